@@ -1,0 +1,36 @@
+"""The whole config, after its files have been read and merged."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, field
+
+from vagus.config.agent import AgentConfig, Profile
+from vagus.config.gateway import ClusterConfig, GatewayConfig
+from vagus.config.model import ModelConfig
+from vagus.config.policy import Policy
+from vagus.config.secrets import Secrets
+from vagus.config.servers import ServerConfig
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    model: ModelConfig = ModelConfig()
+    servers: dict[str, ServerConfig] = field(default_factory=dict)
+    tool_search: Literal["auto", "on", "off"] = "auto"
+    embedding_model: str | None = None  # for tool search; None: the default one
+    policy: Policy = Policy()
+    folder_policy: Policy | None = None  # a folder's own, which can only tighten `policy`
+    agent: AgentConfig = AgentConfig()
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    gateway: GatewayConfig = GatewayConfig()
+    store: str | None = None
+    cluster: ClusterConfig = ClusterConfig()
+
+    folder: Path = field(default_factory=Path.cwd)
+    folder_trusted: bool = False  # its config, AGENTS.md and skills may be used
+    explicit: Path | None = None  # the file named by `--config`
+    files: tuple[Path, ...] = ()  # every config and env file that was read or could appear
+    digest: str = ""  # of those files' contents
+    broken: dict[str, str] = field(default_factory=dict)  # invalid entries: server name to cause
+    warnings: tuple[str, ...] = ()
+    secrets: Secrets = field(default_factory=Secrets)

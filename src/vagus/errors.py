@@ -1,0 +1,13 @@
+"""Failures that a person can act on. Each is one plain message that names the cause and the fix."""
+
+
+class VagusError(Exception):
+    """Something could not be done. The command line prints the message and exits with 1."""
+
+    exit_status = 1
+
+
+class ConfigError(VagusError):
+    """A config file, a flag or an argument is wrong. The command line exits with 2."""
+
+    exit_status = 2

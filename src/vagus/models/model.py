@@ -1,0 +1,78 @@
+"""What the agent needs of a language model, whoever serves it.
+
+Requests and replies use the catalog's real tool names and the servers' original schemas. Aliases
+and repaired schemas are a matter between a `Model` and its provider, and never leave it.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from vagus.errors import VagusError
+from vagus.events import Attachment, Reply
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+class UserTurn(Struct, frozen=True):
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+class ToolReturn(Struct, frozen=True):
+    """A tool's result as the model reads it. `text` is never empty."""
+
+    call_id: str
+    tool: str
+    text: str
+    is_error: bool = False
+    attachments: tuple[Attachment, ...] = ()
+
+
+Message = UserTurn | Reply | ToolReturn
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """One request. The fields stand in the order in which the model reads them."""
+
+    instructions: str = ""
+    tools: tuple[ToolSpec, ...] = ()
+    pinned: str = ""  # the current text of every pinned resource
+    history: tuple[Message, ...] = ()  # every call in a Reply is followed by its ToolReturn
+    answer_schema: dict[str, Any] | None = None  # the final answer is JSON of this shape
+    max_tokens: int | None = None
+    temperature: float | None = None
+
+
+class Abilities(Struct, frozen=True, kw_only=True):
+    context_tokens: int
+    max_tools: int = 128
+    # A small model is offered the best few tools directly, as it cannot search for them, and
+    # is shown the folder's files, as it would invent paths.
+    small: bool = False
+
+
+class ModelError(VagusError):
+    """The model could not answer, even after the retries that made sense."""
+
+
+class ContextOverflow(ModelError):
+    """The provider refused the request as too long. A shorter history may succeed."""
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def abilities(self) -> Abilities: ...
+
+    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+        """Stream the visible text to `on_text` and return the whole reply, or raise ModelError."""
+
+    async def close(self) -> None: ...

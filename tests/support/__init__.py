@@ -1,0 +1,1 @@
+"""Servers, models and programs that the tests start."""
