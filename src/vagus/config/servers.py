@@ -77,9 +77,13 @@ class OpenApi(Struct, frozen=True, kw_only=True, tag=True):
     proxy: str | None = None
 
 
+class Functions(Struct, frozen=True, tag=True):
+    """Python functions in this process. No file can name this endpoint."""
+
+
 class ServerConfig(Struct, frozen=True, kw_only=True):
     name: str
-    endpoint: Command | Remote | Builtin | OpenApi
+    endpoint: Command | Remote | Builtin | OpenApi | Functions
     origin: Path | None = None  # the file that it came from
     timeout_seconds: float = 60  # without progress
     max_seconds: float = 3600  # for one call, whatever its progress

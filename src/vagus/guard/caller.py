@@ -1,0 +1,21 @@
+"""Who is calling, and by which route."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from vagus.config.agent import Profile
+
+# "agent": a model chose the call. "direct": a person or their program did (`vagus call`,
+# `Host.call`, a gateway client on stdio or with credentials). "open": a gateway client over HTTP
+# with no auth.
+Route = Literal["agent", "direct", "open"]
+
+
+class Caller(Struct, frozen=True, kw_only=True):
+    name: str = "user"
+    groups: tuple[str, ...] = ()
+    route: Route = "direct"
+    allow: tuple[str, ...] = ()  # globs from `--allow`, each one more allow rule
+    # A tool must be in every one of them, so a sub-agent never has more rights than its parent.
+    profiles: tuple[Profile, ...] = ()

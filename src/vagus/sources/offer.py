@@ -1,0 +1,67 @@
+"""One thing that a source offers, with what Vagus believes about it.
+
+A server's annotations are claims. This is the one place that decides which of them count.
+"""
+
+import hashlib
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+
+import msgspec
+
+from vagus.config.servers import Builtin, Functions, OpenApi, ServerConfig
+from vagus.protocol.result import Json
+
+Kind = Literal["tool", "prompt", "resource"]
+
+
+class Offer(msgspec.Struct, frozen=True, kw_only=True):
+    kind: Kind
+    server: str
+    name: str  # the server's own name for it, or a resource's URI
+    id: str  # SERVER__NAME: what rules match, whatever name the caller saw
+    definition: Json
+    fingerprint: str  # of the definition, whatever the order of its keys
+    bundled: bool
+    trusted: bool  # its results are the user's own, unless it is `outside`
+    pinned: bool
+    claims_read_only: bool
+    read_only: bool  # claimed, and believed
+    repeatable: bool  # believed to be read-only or idempotent
+    outside: bool  # its results are outside content
+
+
+def offer_of(server: ServerConfig, kind: Kind, name: str, definition: Json) -> Offer:
+    hints = _mapping(definition.get("annotations"))
+    bundled = isinstance(server.endpoint, Builtin)
+    # An OpenAPI tool's hints come from its HTTP method, and a function's from its author.
+    believed = server.trusted or isinstance(server.endpoint, Builtin | OpenApi | Functions)
+    claims_read_only = kind != "tool" or hints.get("readOnlyHint") is True
+    read_only = claims_read_only and (believed or kind != "tool")
+    bare = isinstance(server.endpoint, Functions) and not server.prefix
+    return Offer(
+        kind=kind,
+        server=server.name,
+        name=name,
+        id=name if bare else f"{server.name}__{name}",
+        definition=definition,
+        fingerprint=hashlib.sha256(msgspec.json.encode(definition, order="sorted")).hexdigest(),
+        bundled=bundled,
+        trusted=server.trusted or isinstance(server.endpoint, Builtin | Functions),
+        pinned=server.pinned,
+        claims_read_only=claims_read_only,
+        read_only=read_only,
+        repeatable=read_only or (believed and hints.get("idempotentHint") is True),
+        outside=_is_outside(server, name, hints),
+    )
+
+
+def _is_outside(server: ServerConfig, name: str, hints: Json) -> bool:
+    if isinstance(server.outside, bool):
+        return server.outside
+    labelled = any(fnmatchcase(name, glob) for glob in server.outside or ())
+    return labelled or hints.get("openWorldHint") is True
+
+
+def _mapping(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
