@@ -1,0 +1,64 @@
+"""Recall@5 and warm latency of tool search: python -m benchmarks.tool_search DATA_FOLDER"""
+
+import argparse
+import asyncio
+import json
+import statistics
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from vagus.catalog.search import ToolSearch
+
+
+def read_lines(path: Path) -> list[dict]:
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def listed(corpus: list[dict]) -> tuple[list[dict], dict[str, str]]:
+    """The tools as a host lists them, and the corpus id of each listed name."""
+    tools, ids = [], {}
+    for entry in corpus:
+        server = entry["server"]
+        while f"{server}__{entry['name']}" in ids:  # the same server in another catalogue
+            server += "-"
+        name = f"{server}__{entry['name']}"
+        ids[name] = entry["id"]
+        tools.append({**entry, "name": name})
+    return tools, ids
+
+
+async def measure(folder: Path, model: str | None) -> None:
+    tools, ids = listed(read_lines(folder / "corpus.jsonl"))
+    search = ToolSearch(model)
+    started = time.perf_counter()
+    await search.rank("warm up", tools)
+    print(f"first search over {len(tools)} tools: {time.perf_counter() - started:.1f} s")
+    last_notice = None
+    while search.notice != last_notice:
+        last_notice = search.notice
+        await search.rank("warm up", tools)
+    print(search.notice or f"all embedded after {time.perf_counter() - started:.1f} s")
+
+    recalls, seconds = defaultdict(list), []
+    for case in read_lines(folder / "queries.jsonl"):
+        started = time.perf_counter()
+        names = await search.rank(case["query"], tools)
+        seconds.append(time.perf_counter() - started)
+        found = {ids[name] for name in names[:5]}
+        recall = statistics.mean(not found.isdisjoint(group) for group in case["gold"])
+        recalls[case["source"]].append(recall)
+        recalls["all"].append(recall)
+    for source, values in sorted(recalls.items()):
+        print(f"recall@5 {source:9} {statistics.mean(values):.3f}  ({len(values)} queries)")
+    cuts = statistics.quantiles(seconds, n=20)
+    print(f"warm search: median {cuts[9] * 1000:.1f} ms, p95 {cuts[18] * 1000:.1f} ms")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds tool-search/")
+    parser.add_argument("--model", help="an embedding model's hub name or folder")
+    arguments = parser.parse_args()
+    asyncio.run(measure(arguments.data / "tool-search", arguments.model))

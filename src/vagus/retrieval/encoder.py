@@ -1,0 +1,123 @@
+"""A BERT-like ONNX model with its tokenizer, from a folder or from the Hugging Face hub."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vagus.confine import places
+
+Vector: TypeAlias = NDArray[np.float32]
+
+# The 8-bit weights come first: they are a quarter of the size and nearly twice as fast.
+_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+_TOKENIZER = "tokenizer.json"
+_HUB_SECONDS = 4
+_MOST_CHARACTERS_A_TOKEN = 16
+_COMMON_CHINESE = "检索这份报告里关于排放量的数据"
+
+
+class ModelUnavailable(Exception):
+    """A model cannot be had, or stopped answering. The message says why."""
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    weights: Path
+    tokenizer: Path
+
+
+def find_model(name: str) -> ModelFiles:
+    """The files in the folder `name`, or of that hub model, which is downloaded only once."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        return _cached(name) or _download(name)
+    for weights in _WEIGHTS:
+        if (folder / weights).is_file() and (folder / _TOKENIZER).is_file():
+            return ModelFiles(folder / weights, folder / _TOKENIZER)
+    raise ModelUnavailable(f"the folder {name} needs a model.onnx and a {_TOKENIZER}")
+
+
+def _cached(name: str) -> ModelFiles | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    def look_up(file: str) -> Path | None:
+        try:
+            found = try_to_load_from_cache(name, file, cache_dir=places.cache() / "hub")
+        except ValueError as error:
+            raise ModelUnavailable(f"{name} is neither a folder nor a hub model") from error
+        return Path(found) if isinstance(found, str) else None
+
+    weights = next(filter(None, map(look_up, _WEIGHTS)), None)
+    tokenizer = look_up(_TOKENIZER)
+    return ModelFiles(weights, tokenizer) if weights and tokenizer else None
+
+
+def _download(name: str) -> ModelFiles:
+    from huggingface_hub import file_exists, get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+    def fetch(file: str) -> Path:
+        return Path(hf_hub_download(name, file, cache_dir=places.cache() / "hub"))
+
+    try:
+        # A download retries for half a minute when offline. This one request does not.
+        get_hf_file_metadata(hf_hub_url(name, _TOKENIZER), timeout=_HUB_SECONDS)
+        weights = next((file for file in _WEIGHTS if file_exists(name, file)), None)
+        if weights:
+            return ModelFiles(fetch(weights), fetch(_TOKENIZER))
+    except Exception as error:  # the hub's client lets its HTTP library's errors through
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise ModelUnavailable(f"{name} could not be downloaded ({reason})") from error
+    raise ModelUnavailable(f"{name} has no ONNX weights on the hub")
+
+
+class Encoder:
+    """Runs one text at a time: on a CPU, batches are no faster and their padding is waste."""
+
+    def __init__(self, files: ModelFiles, most_tokens: int) -> None:
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            tokenizer = Tokenizer.from_file(files.tokenizer)
+            tokenizer.padding = None
+            tokenizer.truncation = Truncation(max_length=most_tokens)
+            self._tokenizer = tokenizer.compile()
+            self._session = onnxruntime.InferenceSession(
+                files.weights, options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # onnxruntime's errors share no other base
+            raise ModelUnavailable(f"{files.weights} could not be loaded ({error})") from error
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+        self._most_characters = most_tokens * _MOST_CHARACTERS_A_TOKEN
+        spelled = self._tokenizer.decode(self._tokenizer.encode(_COMMON_CHINESE))
+        self._is_multilingual = "".join(spelled.split()) == _COMMON_CHINESE
+
+    def run(self, *texts: str) -> Vector:
+        """The model's first output for a text, or for a pair of texts."""
+        parts = [text[: self._most_characters].encode(errors="replace").decode() for text in texts]
+        encoding = self._tokenizer.encode(parts if len(parts) > 1 else parts[0])
+        tensors = {
+            "input_ids": encoding.ids,
+            "attention_mask": encoding.attention_mask,
+            "token_type_ids": encoding.type_ids,
+        }
+        feed = {name: np.array([tensors[name]], dtype=np.int64) for name in self._inputs}
+        return np.asarray(self._session.run(None, feed)[0][0], dtype=np.float32)
+
+    def legibility(self, text: str) -> float:
+        """The share of the text that the model can read. An English one reads Latin letters."""
+        if self._is_multilingual:
+            return 1
+        # A character of another script takes two or three bytes, and says that much more.
+        letters = "".join(filter(str.isalpha, text))
+        latin = len(letters.encode("ascii", errors="ignore"))
+        return latin / len(letters.encode()) if letters else 0

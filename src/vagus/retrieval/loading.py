@@ -1,0 +1,42 @@
+"""A model that loads in the background, so that a slow download never holds up a search."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+from vagus.retrieval.encoder import ModelFiles, ModelUnavailable, find_model
+
+Model = TypeVar("Model")
+
+
+class Loading(Generic[Model]):
+    def __init__(self, name: str, build: Callable[[ModelFiles], Model]) -> None:
+        self._name = name
+        self._build = build
+        self._files: Future[ModelFiles] | None = None
+        self._model: Model | None = None
+
+    def get(self, patience: float | None) -> Model:
+        """The model, or `ModelUnavailable`. Only the first caller waits for a download."""
+        if self._model is None:
+            self._model = self._build(self._wait_for_files(patience))
+        return self._model
+
+    def _wait_for_files(self, patience: float | None) -> ModelFiles:
+        if self._files is None:
+            self._files = Future()
+            # A download cannot be cancelled, and must not keep the program from ending.
+            threading.Thread(target=self._find, args=[self._files], daemon=True).start()
+        elif patience is not None:
+            patience = 0
+        try:
+            return self._files.result(patience)
+        except TimeoutError:
+            raise ModelUnavailable(f"{self._name} is still downloading") from None
+
+    def _find(self, files: Future[ModelFiles]) -> None:
+        try:
+            files.set_result(find_model(self._name))
+        except Exception as error:
+            files.set_exception(error)
