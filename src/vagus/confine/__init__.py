@@ -1,0 +1,1 @@
+"""What tools may touch: the one root check, and the process sandbox."""

@@ -1,0 +1,1 @@
+"""The `files` server: text files inside the roots."""

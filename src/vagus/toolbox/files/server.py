@@ -1,0 +1,130 @@
+"""The tools of `files`. They are few and plain, so that a small model can use them."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.mcpserver.resolve import Resolve
+from mcp_types import CallToolResult
+from pydantic import BaseModel, Field
+
+from vagus.confine.roots import Roots
+from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, write_undoably, writing
+from vagus.toolbox.files import finding
+from vagus.toolbox.files.leave import Answer, asking, given
+from vagus.toolbox.files.text import TextFile, page_starts, read_text
+from vagus.toolbox.frame import RootedOptions, Server, existing_file, reply
+
+Options = RootedOptions
+
+
+class Page(BaseModel):
+    path: str
+    text: str
+    page: int
+    pages: int
+
+
+def build(options: Options) -> Server:
+    server = Server("files")
+    roots = options.open_roots()
+    _add_reading(server, roots)
+    _add_writing(server, roots)
+    _add_finding(server, roots)
+    add_undo_tool(server, roots)
+    return server
+
+
+def _add_reading(server: Server, roots: Roots) -> None:
+    @server.reads(outside=False)
+    def read_file(
+        path: str,
+        answer: Annotated[Answer, Resolve(asking(roots, "read"))],
+        page: Annotated[int, Field(ge=1)] = 1,
+    ) -> Annotated[CallToolResult, Page]:
+        """Read a text file."""
+        target = existing_file(roots, path, leave=given(answer))
+        whole = read_text(target).text
+        bounds = [*page_starts(whole), len(whole)]
+        pages = len(bounds) - 1
+        if page > pages:
+            raise ToolError(f"{path} ends with page {pages}.")
+        text = whole[bounds[page - 1] : bounds[page]]
+        more = f"\n[Page {page} of {pages}. Read page={page + 1} for more.]" if page < pages else ""
+        data = Page(path=roots.show(target), text=text, page=page, pages=pages)
+        return reply(text + more or "[The file is empty.]", data)
+
+
+def _add_writing(server: Server, roots: Roots) -> None:
+    @server.acts(outside=False, destructive=True, meta=UNDOABLE)
+    def write_file(
+        path: str,
+        content: str,
+        answer: Annotated[Answer, Resolve(asking(roots, "write"))],
+        overwrite: bool = False,
+    ) -> Annotated[CallToolResult, Written]:
+        """Save text as a new file. Replaces an existing file only if overwrite is true."""
+        target = roots.check(path, "write", leave=given(answer))
+        earlier = TextFile()
+        with writing:
+            if target.is_file():
+                if not overwrite:
+                    raise ToolError(
+                        f"{path} already exists, and was not changed. Read it, choose another "
+                        "name, or pass overwrite=true if the user wants it replaced."
+                    )
+                with suppress(ToolError):  # what is not text has no style to keep
+                    earlier = read_text(target)
+            encoded = earlier.encode(earlier.with_line_endings(content))
+            written = write_undoably(roots, target, encoded)
+        return reply(f"Saved {written.path}.", written)
+
+    @server.acts(outside=False, destructive=True, meta=UNDOABLE)
+    def edit_file(
+        path: str,
+        old_text: Annotated[str, Field(min_length=1)],
+        new_text: str,
+        answer: Annotated[Answer, Resolve(asking(roots, "write"))],
+        replace_all: bool = False,
+    ) -> Annotated[CallToolResult, Written]:
+        """Change part of a file: replace old_text, copied exactly from it, with new_text."""
+        target = roots.check(path, "write", leave=given(answer))
+        with writing:
+            file = read_text(existing_file(roots, path, leave=given(answer)))
+            old = old_text if old_text in file.text else file.with_line_endings(old_text)
+            count = file.text.count(old)
+            if count == 0:
+                raise ToolError(f"old_text is not in {path}. Read the file and copy it exactly.")
+            if count > 1 and not replace_all:
+                raise ToolError(
+                    f"old_text is in {path} {count} times. Include more of the text around it, "
+                    "or pass replace_all=true."
+                )
+            edited = file.text.replace(old, file.with_line_endings(new_text))
+            written = write_undoably(roots, target, file.encode(edited))
+        return reply(f"Edited {written.path}.", written)
+
+
+def _add_finding(server: Server, roots: Roots) -> None:
+    @server.reads(outside=False)
+    def list_files(
+        path: str = ".", pattern: str = "*"
+    ) -> Annotated[CallToolResult, finding.Listing]:
+        """List the files in a folder and its subfolders."""
+        listing = finding.list_paths(roots, path, pattern)
+        lines = listing.paths or [f"Nothing in {path} has a name like {pattern}"]
+        more = [] if listing.complete else ["[There are more. Name a subfolder or a pattern.]"]
+        return reply("\n".join(lines + more), listing)
+
+    @server.reads(outside=False)
+    def search_files(
+        text: Annotated[str, Field(min_length=1, max_length=1000)], path: str = "."
+    ) -> Annotated[CallToolResult, finding.Matches]:
+        """Find which files contain a word or phrase, and show those lines."""
+        found = finding.search(roots, path, text)
+        lines = [
+            f"{match.path}:{match.line}{f' (page {match.page})' * (match.page > 1)}: {match.text}"
+            for match in found.matches
+        ] or [f"No file contains {text!r}. Try a shorter phrase or a single word."]
+        more = [] if found.complete else ["[The search stopped early. Narrow the text or path.]"]
+        return reply("\n".join(lines + more), found)

@@ -1,0 +1,63 @@
+"""A text file as its owner saved it, and its pages."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcp.server.mcpserver.exceptions import ToolError
+
+MAX_BYTES = 64 << 20
+PAGE_CHARACTERS = 40_000
+
+
+@dataclass(frozen=True)
+class TextFile:
+    text: str = ""  # with the file's own line endings
+    encoding: str = "utf_8"
+    bom: bool = False
+
+    def with_line_endings(self, text: str) -> str:
+        """`text` with the line ending that most of this file's lines have."""
+        if "\n" not in self.text:
+            return text
+        ending = "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
+        return text.replace("\r\n", "\n").replace("\n", ending)
+
+    def encode(self, text: str) -> bytes:
+        """`text` in this file's encoding."""
+        if self.bom and self.encoding != "utf_16":  # that codec writes its own mark
+            text = "\ufeff" + text.removeprefix("\ufeff")
+        try:
+            content = text.encode(self.encoding)
+        except UnicodeEncodeError as error:
+            raise ToolError(
+                f"A {self.encoding} file cannot hold {text[error.start]!a}. Write a new file."
+            ) from None
+        if len(content) > MAX_BYTES:
+            raise ToolError(f"The limit for a text file is {MAX_BYTES >> 20} MiB.")
+        return content
+
+
+def read_text(path: Path) -> TextFile:
+    from charset_normalizer import from_bytes
+
+    if path.stat().st_size > MAX_BYTES:
+        raise ToolError(f"{path.name} is over the limit of {MAX_BYTES >> 20} MiB for a text file.")
+    matches = from_bytes(
+        path.read_bytes(),
+        cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"],
+        preemptive_behaviour=False,
+        threshold=math.inf,  # source code and logs look like noise to it, and are still text
+    )
+    match = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
+    if match is None or "\0" in str(match):
+        raise ToolError(f"{path.name} is not a text file. Use a tool for its kind of file.")
+    return TextFile(str(match).removeprefix("\ufeff"), match.encoding, match.bom)
+
+
+def page_starts(text: str) -> list[int]:
+    """Where each page begins. A page ends with a line, unless one line is longer than a page."""
+    starts = [0]
+    while (end := starts[-1] + PAGE_CHARACTERS) < len(text):
+        starts.append(text.rfind("\n", starts[-1], end) + 1 or end)
+    return starts

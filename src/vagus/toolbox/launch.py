@@ -1,0 +1,58 @@
+"""From a server's name and options to a running server, or to a message that says what is wrong."""
+
+import os
+import shlex
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+
+from vagus.confine.roots import Refused
+from vagus.toolbox import SERVERS
+from vagus.toolbox.frame import CannotStart, Server
+
+_MODULES_OF_EXTRA = {
+    "knowledge": ("markitdown", "pypdfium2", "usearch"),
+    "reports": ("docx", "openpyxl", "typst", "vl_convert"),
+    "web": ("trafilatura",),
+    "gis": ("geopandas", "matplotlib", "rasterio"),
+}
+
+
+def launch(name: str) -> None:
+    try:
+        server = load(name, os.environ.get("VAGUS_OPTIONS") or "{}")
+    except (CannotStart, Refused) as error:
+        print(f'Bundled server "{name}": {error}', file=sys.stderr)
+        raise SystemExit(2) from None
+    server.run()
+
+
+def load(name: str, options_json: str) -> Server:
+    if name not in SERVERS:
+        raise CannotStart(f"there is no such server. Choose one of: {', '.join(SERVERS)}.")
+    extra = SERVERS[name].extra
+    if extra and not all(find_spec(module) for module in _MODULES_OF_EXTRA[extra]):
+        raise CannotStart(f'it needs the "{extra}" extra. Run: {install_command(extra)}')
+    module = import_module(f"vagus.toolbox.{name}")
+    if hasattr(module, "__path__"):
+        module = import_module(f"vagus.toolbox.{name}.server")
+    try:
+        options = msgspec.json.decode(options_json, type=module.Options)
+    except msgspec.DecodeError as error:
+        known = ", ".join(field.encode_name for field in msgspec.structs.fields(module.Options))
+        raise CannotStart(f"wrong options: {error}. It takes: {known}.") from None
+    server: Server = module.build(options)
+    return server
+
+
+def install_command(extra: str) -> str:
+    """The command that adds an extra to this very installation."""
+    clone = Path(__file__).parents[3]
+    script = clone / "scripts" / "vagus"
+    if script.exists() and Path(sys.prefix) == clone / ".venv":
+        return shlex.join([str(script), "--install", extra])
+    project = clone if (clone / "pyproject.toml").exists() else "PATH_TO_VAGUS"
+    return shlex.join([sys.executable, "-m", "pip", "install", f"{project}[{extra}]"])
