@@ -1,0 +1,1 @@
+"""What all the sources offer, under one set of names: resolving, checking and searching it."""

@@ -1,0 +1,240 @@
+"""Keeps the index in step with its sources, and finds an entry while starting as few as it can."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+
+from vagus.catalog.index import Entry, Index, Shelf, nearest
+from vagus.config.servers import Builtin, Functions
+from vagus.errors import VagusError
+from vagus.protocol.result import Json
+from vagus.sources.offer import Kind, Offer
+from vagus.sources.source import Listener, Source
+from vagus.wire.failures import NotSent
+
+PATIENCE_SECONDS = 20  # how long a server that is starting may hold up those that are ready
+RELIST_SECONDS = 2  # unknown names make a running server list its tools at most this often
+
+# Sees a server's tools before anyone else does, and returns what the user should be told.
+Review = Callable[[Sequence[Offer]], Awaitable[list[str]]]
+Visible = Callable[[Offer], bool]
+
+
+class NotFound(VagusError):
+    """Nothing has that name. The message gives the names that may have been meant."""
+
+
+class Catalog:
+    """It reads its sources. Closing them is left to whoever made them."""
+
+    def __init__(self, sources: Iterable[Source], review: Review) -> None:
+        self.sources: dict[str, Source] = {}
+        self.failures: dict[str, str] = {}  # by server
+        self.notices: list[str] = []  # from reviews; whoever shows them clears them
+        self._index = Index([], ())
+        self._review = review
+        self._shelves: dict[str, Shelf] = {}
+        self._loading: dict[str, asyncio.Task[None]] = {}
+        self._relisted: dict[str, float] = {}
+        self._listeners: list[Listener] = []
+        self._stale = False
+        for source in sources:
+            self.add(source)
+
+    def add(self, source: Source) -> None:
+        """Add a source, or replace the one of the same name."""
+        name = source.config.name
+        if name in self.sources:
+            self.remove(name)
+        self.sources[name] = source
+        source.listen(partial(self._heard, source))
+
+    def remove(self, name: str) -> None:
+        del self.sources[name]
+        self.failures.pop(name, None)
+        if loading := self._loading.pop(name, None):
+            loading.cancel()
+        self._shelve(name, None)
+
+    def listen(self, listener: Listener) -> Callable[[], None]:
+        """Hear of list changes, resource updates and logs. Returns the way to stop."""
+        self._listeners.append(listener)
+        return lambda: self._listeners.remove(listener)
+
+    async def load(self, servers: Iterable[str] | None = None) -> Index:
+        """Bring the index up to date, side by side. A server that fails goes to `failures`."""
+        names = [name for name in self.sources if servers is None or name in servers]
+        loads = {name: self._begin(name) for name in names}
+        # One that has failed or run late before is tried again, but nobody waits for it.
+        awaited = {task for name, task in loads.items() if name not in self.failures}
+        if awaited:
+            _, late = await asyncio.wait(awaited, timeout=PATIENCE_SECONDS)
+            while late and not self._has_own_server(names):
+                _, late = await asyncio.wait(late, return_when=asyncio.FIRST_COMPLETED)
+            for name in (name for name, task in loads.items() if task in late):
+                self.failures[name] = (
+                    f'server "{name}" is still starting after {PATIENCE_SECONDS} s. Its tools '
+                    "join the list when it is ready; `vagus doctor` waits for it."
+                )
+        return self._current()
+
+    async def tool(self, name: str) -> Entry:
+        """The tool that a model means by a name. This starts nothing that has a remembered list."""
+        return await self.find("tool", name, lambda _: True, lenient=True)
+
+    async def find(self, kind: Kind, name: str, visible: Visible, *, lenient: bool) -> Entry:
+        """Raise NotFound, or NotSent if the server that the name points to cannot be reached.
+
+        If `lenient`, a name without its prefix will do where only one server has it.
+        """
+        if kind == "resource":
+            return await self._resource(name, visible)
+        if entry := self._current().callable[kind].get(name):
+            return entry
+
+        named = [server for server in self.sources if name.startswith(f"{server}__")]
+        likely = named or [key for key, each in self.sources.items() if not each.config.prefix]
+        for fresh in (False, True):  # a remembered list may be out of date
+            await self._wait_for(likely, fresh=fresh)
+            if entry := self._current().callable[kind].get(name):
+                return entry
+            if failed := [self.failures[server] for server in named if server in self.failures]:
+                raise NotSent(failed[0])
+
+        index = await self.load(named or None)
+        listed = index.tools if kind == "tool" else index.prompts
+        shown = {key: entry for key, entry in listed.items() if visible(entry.offer)}
+        near = nearest(name, shown)
+        if lenient and len(near) == 1 and shown[near[0]].offer.name == name:
+            return shown[near[0]]
+        hint = f" Did you mean {' or '.join(near)}?" if near else ""
+        raise NotFound(f'There is no {kind} named "{name[:200]}".{hint}')
+
+    async def confirm(self, entry: Entry) -> Entry:
+        """The entry as its server defines it now, not as it was remembered. This starts it."""
+        offer = entry.offer
+        if offer.kind == "resource" or entry.source.health().state == "ready":
+            return entry
+        await asyncio.wait([self._begin(offer.server, fresh=True)])
+        if offer.server in self.failures:
+            raise NotSent(self.failures[offer.server])
+        if current := self._current().callable[offer.kind].get(offer.id):
+            return current
+        raise NotFound(f'Server "{offer.server}" no longer offers "{offer.name}".')
+
+    async def subscribe(self, uri: str) -> bool:
+        """Ask for a resource's updates. False if its server sends none."""
+        entry = await self._resource(uri, lambda _: True)
+        return await entry.source.subscribe(entry.offer.name)
+
+    async def unsubscribe(self, uri: str) -> None:
+        for entry in self._current().holders(uri)[:1]:
+            await entry.source.unsubscribe(entry.offer.name)
+
+    async def close(self) -> None:
+        loads = list(self._loading.values())
+        for task in loads:
+            task.cancel()
+        await asyncio.gather(*loads, return_exceptions=True)
+
+    async def _resource(self, uri: str, visible: Visible) -> Entry:
+        if entry := self._current().resources.get(uri):
+            return entry
+        holders = (await self.load()).holders(uri)
+        holders = [entry for entry in holders if visible(entry.offer)] or holders[:1]
+        if len(holders) == 1:
+            return holders[0]
+        if not holders:
+            raise NotFound(f'No server offers the resource "{uri[:200]}".')
+        choices = " or ".join(f"{entry.offer.server}+{uri[:200]}" for entry in holders[:5])
+        raise NotFound(f'Several servers could have "{uri[:200]}". Name one: {choices}')
+
+    async def _wait_for(self, servers: list[str], *, fresh: bool) -> None:
+        if fresh:
+            due = time.monotonic() - RELIST_SECONDS
+            servers = [name for name in servers if self._relisted.get(name, due) <= due]
+        if loads := [self._begin(name, fresh=fresh) for name in servers if name in self.sources]:
+            await asyncio.wait(loads)
+
+    def _begin(self, name: str, *, fresh: bool = False) -> asyncio.Task[None]:
+        """The task that loads a source. Whoever asks while it runs shares it."""
+        earlier = self._loading.get(name)
+        if earlier and not earlier.done() and (not fresh or earlier.get_name() == "fresh"):
+            return earlier
+        loading = self._load(self.sources[name], earlier, fresh=fresh)
+        self._loading[name] = asyncio.create_task(loading, name="fresh" if fresh else "listing")
+        return self._loading[name]
+
+    async def _load(
+        self, source: Source, earlier: asyncio.Task[None] | None, *, fresh: bool
+    ) -> None:
+        name = source.config.name
+        if earlier and not earlier.done():
+            await earlier
+        try:
+            listing = await source.listing(fresh=fresh)
+            while name not in self._shelves or self._shelves[name].listing is not listing:
+                shelf = Shelf(source, listing)
+                self.notices += await self._review([entry.offer for entry in shelf.tools])
+                self._shelve(name, shelf)
+                listing = await source.listing()  # it may have changed during the review
+        except VagusError as error:
+            self.failures[name] = str(error)
+        else:
+            self.failures.pop(name, None)
+        if fresh:
+            self._relisted[name] = time.monotonic()
+
+    def _shelve(self, name: str, shelf: Shelf | None) -> None:
+        old = self._shelves.pop(name, None)
+        if shelf:
+            self._shelves[name] = shelf
+        self._stale = True
+        for kind in _changed_lists(old, shelf):
+            self._tell(f"notifications/{kind}/list_changed", {})
+
+    def _current(self) -> Index:
+        if self._stale:
+            shelves = [self._shelves[name] for name in self.sources if name in self._shelves]
+            self._index = Index(shelves, self.sources)
+            self._stale = False
+        return self._index
+
+    def _has_own_server(self, names: list[str]) -> bool:
+        """Whether any of the user's own servers is ready: only then is going on worth it."""
+        return any(
+            not isinstance(shelf.source.config.endpoint, Builtin | Functions)
+            for name, shelf in self._shelves.items()
+            if name in names
+        )
+
+    def _heard(self, source: Source, method: str, params: Json) -> None:
+        name = source.config.name
+        if self.sources.get(name) is not source:
+            return
+        if method.endswith("/list_changed"):
+            self._begin(name)
+        elif method == "notifications/resources/updated":
+            # A subscriber may know the resource by either of its names.
+            for uri in (params.get("uri"), f"{name}+{params.get('uri')}"):
+                if [entry.source for entry in self._current().holders(str(uri))] == [source]:
+                    self._tell(method, params | {"uri": uri})
+        else:
+            self._tell(method, params)
+
+    def _tell(self, method: str, params: Json) -> None:
+        for listener in list(self._listeners):
+            listener(method, params)
+
+
+def _changed_lists(old: Shelf | None, new: Shelf | None) -> list[str]:
+    def lists(shelf: Shelf | None) -> dict[str, tuple[Json, ...]]:
+        if shelf is None:
+            return {"tools": (), "prompts": (), "resources": ()}
+        listing = shelf.listing
+        resources = listing.resources + listing.templates
+        return {"tools": listing.tools, "prompts": listing.prompts, "resources": resources}
+
+    before, after = lists(old), lists(new)
+    return [kind for kind in before if before[kind] != after[kind]]
