@@ -1,0 +1,154 @@
+"""One config file as text and as values, and messages that point at its lines."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyjson5
+
+from vagus.config.outline import Node, outline, tokens
+from vagus.errors import ConfigError
+
+MAX_BYTES = 4 * 2**20
+MAX_DEPTH = 64
+
+Keys = tuple[str | int, ...]
+
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
+_WINDOWS_PATH = re.compile(r"""["'][A-Za-z]:\\[^\\]""")
+_BACKSLASH_ADVICE = r"a backslash in a string must be doubled, as in C:\\Tools. Or write / instead."
+
+
+class Mistake(Exception):
+    """Something wrong at `keys`, found by code that sees values and knows of no file."""
+
+    def __init__(self, cause: str, *keys: str | int) -> None:
+        self.cause = cause
+        self.keys: Keys = keys
+
+
+@dataclass(frozen=True)
+class Document:
+    content: dict[str, Any]
+    path: Path | None = None  # None: it came from a program
+    text: str = ""
+
+    @cached_property
+    def root(self) -> Node | None:
+        is_toml = self.path is not None and self.path.suffix == ".toml"
+        return None if is_toml or _is_blank(self.text) else outline(self.text)
+
+    def where(self, *keys: str | int) -> str:
+        """`FILE:LINE` of the value at `keys`, or of the nearest one around it that exists."""
+        node = self.root
+        if node is None:
+            return str(self.path or "config")
+        for key in keys:
+            if (child := node.child(key)) is None:
+                break
+            node = child
+        return f"{self.path}:{_line(self.text, node.start)}"
+
+
+def read_text(path: Path, *, max_bytes: int = MAX_BYTES) -> str:
+    """The text of a file in any Unicode encoding, with its line endings as they are."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from error
+    if len(data) > max_bytes:
+        raise ConfigError(f"{path}: the file is larger than the limit of {max_bytes >> 20} MiB.")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}:{line}: this is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_document(path: Path, *, max_bytes: int = MAX_BYTES) -> Document:
+    return parse_document(path, read_text(path, max_bytes=max_bytes))
+
+
+def parse_document(path: Path, text: str) -> Document:
+    if path.suffix == ".toml":
+        return Document(_parse_toml(path, text), path, text)
+    if _is_blank(text):
+        return Document({}, path, text)
+    try:
+        content = pyjson5.decode(text, maxdepth=MAX_DEPTH)
+    except pyjson5.Json5NestingTooDeep as error:
+        raise ConfigError(f"{path}: values are nested more than {MAX_DEPTH} deep.") from error
+    except pyjson5.Json5DecoderException as error:
+        offset, cause = _explain(error, text)
+        raise ConfigError(f"{path}:{_line(text, offset)}: {cause}") from error
+    if not isinstance(content, dict):
+        raise ConfigError(f'{path}:1: expected an object, such as {{"mcpServers": {{}}}}.')
+    document = Document(content, path, text)
+    _refuse_lost_backslashes(document)
+    _refuse_repeated_keys(document, document.root)
+    return document
+
+
+def _parse_toml(path: Path, text: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path}: {error}.") from error
+    except RecursionError as error:
+        raise ConfigError(f"{path}: values are nested too deep.") from error
+
+
+def _is_blank(text: str) -> bool:
+    return next(tokens(text), None) is None
+
+
+def _line(text: str, offset: int) -> int:
+    return len(re.findall(r"\r\n?|\n", text[:offset])) + 1
+
+
+def _explain(error: pyjson5.Json5DecoderException, text: str) -> tuple[int, str]:
+    """The offset of a syntax error, and its cause in plain words."""
+    message = str(error.message)
+    near = re.search(r"near (\d+)", message)
+    offset = max(int(near[1]) - 1, 0) if near else 0
+    found = text[offset : offset + 1]
+    if unclosed := re.match(r"Unclosed b'(string|array|object|comment)'", message):
+        return offset, f"the {unclosed[1]} that starts here is never closed."
+    if "hexadecimal" in message:
+        return offset, _BACKSLASH_ADVICE
+    if found in tuple("“”‘’，：｛｝［］"):
+        return offset, f"{found} is a typographic character. Use plain ASCII punctuation."
+    if "comma" in message:
+        return offset, f"expected a comma or a closing bracket before {found!r}."
+    if "colon" in message:
+        return offset, f"expected a colon before {found!r}."
+    if isinstance(error, pyjson5.Json5ExtraData):
+        return offset, f"unexpected {found!r} after the closing brace."
+    return offset, f"this is not valid JSON at {found!r}. Check the quotes, commas and brackets."
+
+
+def _refuse_lost_backslashes(document: Document) -> None:
+    """The parser would quietly read `C:\\Tools` as `C:Tools`, and `C:\\new` with a line break."""
+    for token in tokens(document.text):
+        escapes = _ESCAPE.findall(token[0])
+        is_lost = any(len(escape) == 1 and escape not in "\"'\\/bfnrt\r\n" for escape in escapes)
+        if is_lost or _WINDOWS_PATH.match(token[0]):
+            line = _line(document.text, token.start())
+            raise ConfigError(f"{document.path}:{line}: {_BACKSLASH_ADVICE}")
+
+
+def _refuse_repeated_keys(document: Document, node: Node | None) -> None:
+    """The parser would keep the last, and a first `rules` would vanish without a word."""
+    seen = set()
+    for child in node.children if node else ():
+        if child.key in seen and child.key not in ("//", "_comment", "$comment"):
+            line = _line(document.text, child.start)
+            raise ConfigError(f'{document.path}:{line}: "{child.key}" appears twice. Keep one.')
+        seen.add(child.key)
+        _refuse_repeated_keys(document, child)

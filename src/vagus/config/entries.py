@@ -1,0 +1,218 @@
+"""One server's entry into a `ServerConfig`: variables expanded, paths absolute, values checked."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec.structs import fields, replace
+
+from vagus.config.conversion import convert, fold
+from vagus.config.dialects import ENDPOINT_KEYS, split_words
+from vagus.config.document import Mistake
+from vagus.config.section import Section
+from vagus.config.servers import (
+    Builtin,
+    Command,
+    OAuth,
+    OpenApi,
+    Remote,
+    ServerConfig,
+    ServerOptions,
+    Tls,
+)
+from vagus.config.variables import Variables, absolute, with_home
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class _Whereabouts(Section, frozen=True, kw_only=True):
+    """The keys of an entry that make its endpoint."""
+
+    type: str = "auto"
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    cwd: str = ""
+    url: str = ""
+    headers: dict[str, str] = {}  # noqa: RUF012
+    oauth: OAuth | None = None
+    tls: Tls | None = None
+    proxy: str | None = None
+    builtin: str = ""
+    options: dict[str, Any] = {}  # noqa: RUF012
+    openapi: str = ""
+    base_url: str | None = None
+
+
+_WHEREABOUTS = _Whereabouts.__struct_encode_fields__
+ENTRY_KEYS = (*_WHEREABOUTS, *ServerOptions.__struct_encode_fields__, "envFile", "disabled")
+
+
+def resolve_entry(
+    name: str, entry: dict[str, Any], *, base: Path, variables: Variables, origin: Path | None
+) -> ServerConfig:
+    """`entry` has been through `dialects.translate`, and has its env file's values in `env`."""
+    if not name.strip() or not name.isprintable():
+        raise Mistake("a server's name must be printable text, and not empty.")
+    entry = _with_command_split(entry, base, variables)
+    written = {key: value for key, value in entry.items() if key in _WHEREABOUTS}
+    if isinstance(written.get("oauth"), dict):
+        written["oauth"] = _oauth_keys(written["oauth"])
+    place = convert(variables.expand(written), _Whereabouts)
+    options = _options({key: entry[key] for key in entry.keys() - written}, base, variables)
+    stated = {field.name: getattr(options, field.name) for field in fields(options)}
+    return ServerConfig(name=name, endpoint=_endpoint(place, base), origin=origin, **stated)
+
+
+def _with_command_split(entry: dict[str, Any], base: Path, variables: Variables) -> dict[str, Any]:
+    """Split before expanding, so that a space in a variable's value splits nothing."""
+    line, args = entry.get("command"), entry.get("args", [])
+    if not (isinstance(line, str) and isinstance(args, list) and re.search(r"""[\s"']""", line)):
+        return entry
+    if Path(absolute(variables.expand([line], ("command",))[0], base)).name and os.path.isfile(  # noqa: PTH113 (never raises)
+        absolute(variables.expand(line), base)
+    ):
+        return entry
+    words = split_words(line.strip())
+    return entry | {"command": words[0] if words else "", "args": [*words[1:], *args]}
+
+
+def _oauth_keys(written: dict[str, Any]) -> dict[str, Any]:
+    """Other hosts state endpoints here, which Vagus discovers from the server."""
+    known = {fold(key): key for key in OAuth.__struct_encode_fields__} | {"scope": "scopes"}
+    foreign = ("enabled", "authorizationurl", "tokenurl", "redirecturi", "authservermetadataurl")
+    oauth = {known.get(fold(k), k): v for k, v in written.items() if fold(k) not in foreign}
+    if isinstance(oauth.get("scopes"), str):
+        oauth["scopes"] = oauth["scopes"].split()
+    return oauth
+
+
+def _options(written: dict[str, Any], base: Path, variables: Variables) -> ServerOptions:
+    # An undo's arguments have references of their own, to the call that is being undone.
+    expanded = {k: v if k == "undo" else variables.expand(v, (k,)) for k, v in written.items()}
+    if expanded.get("sandbox") is True:
+        expanded["sandbox"] = {}
+    options = convert(expanded, ServerOptions)
+    for field in fields(options):
+        if field.name.endswith("_seconds") and not getattr(options, field.name) > 0:
+            raise Mistake("expected a number of seconds above 0.", field.encode_name)
+    if not options.sandbox:
+        return options
+    sandbox = replace(
+        options.sandbox,
+        write=tuple(absolute(path, base) for path in options.sandbox.write),
+        read=tuple(absolute(path, base) for path in options.sandbox.read),
+    )
+    return replace(options, sandbox=sandbox)
+
+
+def _endpoint(place: _Whereabouts, base: Path) -> Command | Remote | Builtin | OpenApi:
+    stated = [key for key in ENDPOINT_KEYS if getattr(place, key)]
+    if stated == ["command", "url"] and place.type != "auto":
+        stated = ["command" if place.type == "stdio" else "url"]
+    match stated:
+        case ["command"]:
+            return _command(place, base)
+        case ["url"]:
+            return _remote(place, base)
+        case ["builtin"]:
+            return _builtin(place, base)
+        case ["openapi"]:
+            return _openapi(place, base)
+        case []:
+            raise Mistake('it needs a "command", a "url", a "builtin" or an "openapi".')
+        case _:
+            raise Mistake(f'it has both "{stated[0]}" and "{stated[1]}". Keep one.', stated[1])
+
+
+def _command(place: _Whereabouts, base: Path) -> Command:
+    cwd = _folder(place.cwd, base)
+    command = with_home(place.command)
+    if "/" in command and not re.match(r"/|[A-Za-z]:", command):
+        beside_file = absolute(command, base)
+        command = beside_file if os.path.lexists(beside_file) else absolute(command, Path(cwd))
+    if any("\0" in word for word in (command, *place.args)):
+        raise Mistake("a command cannot hold a NUL character.", "command")
+    args = tuple(map(with_home, place.args))
+    return Command(command=command, args=args, env=_env(place.env), cwd=cwd)
+
+
+def _remote(place: _Whereabouts, base: Path) -> Remote:
+    url = _url(place.url, "url", ("http", "https", "ws", "wss"))
+    transport = "websocket" if url.lower().startswith("ws") else place.type
+    if transport == "stdio":
+        raise Mistake('a stdio server needs a "command", not a "url".', "type")
+    return Remote(
+        url=url,
+        transport=transport,  # type: ignore[arg-type]
+        headers=_headers(place.headers),
+        oauth=place.oauth,
+        tls=_tls(place.tls, base),
+        proxy=place.proxy,
+    )
+
+
+def _builtin(place: _Whereabouts, base: Path) -> Builtin:
+    options = dict(place.options)
+    if "roots" in options:
+        roots = [options["roots"]] if isinstance(options["roots"], str) else options["roots"]
+        if not isinstance(roots, list) or not all(isinstance(root, str) for root in roots):
+            raise Mistake("expected a list of folders.", "options", "roots")
+        options["roots"] = [absolute(root, base) for root in roots]
+    cwd = _folder(place.cwd, base) if place.cwd else str(Path.cwd())
+    return Builtin(name=place.builtin, options=options, env=_env(place.env), cwd=cwd)
+
+
+def _openapi(place: _Whereabouts, base: Path) -> OpenApi:
+    web = ("http", "https")
+    is_url = "://" in place.openapi
+    return OpenApi(
+        document=_url(place.openapi, "openapi", web) if is_url else absolute(place.openapi, base),
+        base_url=_url(place.base_url, "baseUrl", web) if place.base_url else None,
+        headers=_headers(place.headers),
+        tls=_tls(place.tls, base),
+        proxy=place.proxy,
+    )
+
+
+def _folder(written: str, base: Path) -> str:
+    folder = absolute(written, base)
+    if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
+        raise Mistake(f'the folder "{folder}" does not exist. Create it, or correct "cwd".', "cwd")
+    return folder
+
+
+def _url(written: str, key: str, schemes: tuple[str, ...]) -> str:
+    url = written.strip()
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid or not url.isprintable():
+        raise Mistake("expected a full address, such as https://example.com/mcp.", key)
+    return url
+
+
+def _env(env: dict[str, str]) -> dict[str, str]:
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise Mistake("this cannot be an environment variable.", "env", name)
+    return env
+
+
+def _headers(written: dict[str, str]) -> dict[str, str]:
+    headers = {name.strip(): value.strip() for name, value in written.items()}
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or re.search(r"[\0\r\n]", value):
+            raise Mistake("a header needs a plain name and a value on one line.", "headers", name)
+    return headers
+
+
+def _tls(tls: Tls | None, base: Path) -> Tls | None:
+    if tls is None:
+        return None
+    paths = {key: getattr(tls, key) for key in ("ca", "cert", "key")}
+    return replace(tls, **{key: absolute(path, base) for key, path in paths.items() if path})

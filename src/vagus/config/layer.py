@@ -1,0 +1,205 @@
+"""What one config file says, before it is merged with another."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vagus.config.conversion import convert, dotted, fold, nearest, unknown_key
+from vagus.config.dialects import SERVER_LISTS, is_entry, server_lists, translate
+from vagus.config.document import Document, Keys, Mistake
+from vagus.config.entries import ENTRY_KEYS, resolve_entry
+from vagus.config.servers import ServerConfig
+from vagus.config.settings import Settings
+from vagus.config.variables import Variables, absolute, read_env_file, variables_for
+from vagus.errors import ConfigError
+
+_EDITOR_FOLDERS = (".cursor", ".vscode", ".gemini", ".codex", ".roo", ".zed")
+_SETTINGS = {fold(key): key for key in Settings.__struct_encode_fields__}
+_OTHER_KEYS = ("envFile", "inputs", "$schema", "$comment", "//")
+_POLICY_WORDS = ("policy", "policies", "rules", "limits")
+
+
+@dataclass
+class Layer:
+    document: Document
+    settings: dict[str, Any] = field(default_factory=dict)  # only those stated, by field name
+    servers: dict[str, ServerConfig] = field(default_factory=dict)
+    disabled: set[str] = field(default_factory=set)
+    broken: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    env_files: list[Path] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)  # those that it used
+
+
+def base_folder(path: Path | None) -> Path:
+    """Where a file's relative paths start."""
+    if path is None:
+        return Path.cwd()
+    return path.parent.parent if path.parent.name in _EDITOR_FOLDERS else path.parent
+
+
+def written_entries(document: Document) -> dict[str, tuple[Keys, Any]]:
+    """Each server's entry as it was written, and where."""
+    entries: dict[str, tuple[Keys, Any]] = {}
+    for keys in server_lists(document.content):
+        listed: Any = document.content
+        for key in keys:
+            listed = listed[key]
+        for name, place, entry in _listed(listed or {}, document, keys):
+            if name in ("//", "_comment", "$comment"):
+                continue
+            if not keys and _is_setting(name) and not is_entry(entry):
+                continue
+            if name in entries:
+                raise ConfigError(f'{document.where(*place)}: server "{name}" appears twice.')
+            entries[name] = (place, entry)
+    return entries
+
+
+def _listed(listed: Any, document: Document, keys: Keys) -> list[tuple[str, Keys, Any]]:
+    if isinstance(listed, dict):
+        return [(name, (*keys, name), entry) for name, entry in listed.items()]
+    if isinstance(listed, list) and all(isinstance(e, dict) and "name" in e for e in listed):
+        return [(str(entry["name"]), (*keys, index), entry) for index, entry in enumerate(listed)]
+    raise ConfigError(f'{document.where(*keys)}: "{keys[-1]}" must map each name to its server.')
+
+
+def _is_setting(key: str) -> bool:
+    return fold(key) in _SETTINGS or key in _OTHER_KEYS or bool(nearest(key, _POLICY_WORDS))
+
+
+def read_layer(document: Document, *, workspace: Path | None = None) -> Layer:
+    """`workspace` is `${workspaceFolder}`, where that is not the file's own folder."""
+    layer = Layer(document)
+    base = base_folder(document.path)
+    entries = written_entries(document)
+    variables = variables_for(workspace or base, document.content.get("inputs"))
+    layer.variables = variables.used
+    try:
+        variables = variables.including(_env_files(layer, document.content, variables))
+        taken = {keys[0] for keys in server_lists(document.content) if keys}
+        taken |= {keys[0] for keys, _ in entries.values()}
+        rest = {key: value for key, value in document.content.items() if key not in taken}
+        layer.settings = _settings(_own_keys(layer, rest), variables, base)
+    except Mistake as mistake:
+        raise ConfigError(f"{document.where(*mistake.keys)}: {_describe(mistake)}") from mistake
+    for name, (keys, written) in entries.items():
+        _add_server(layer, name, keys, written, variables)
+    return layer
+
+
+def _describe(mistake: Mistake) -> str:
+    keys = mistake.keys[:-1] if mistake.cause.startswith("unknown key") else mistake.keys
+    return f"{dotted(keys)}: {mistake.cause}" if keys else mistake.cause
+
+
+def _env_files(layer: Layer, holder: dict[str, Any], variables: Variables) -> dict[str, str]:
+    written = variables.expand(holder.get("envFile") or [], ("envFile",))
+    values: dict[str, str] = {}
+    for name in written if isinstance(written, list) else [written]:
+        if not isinstance(name, str):
+            raise Mistake("expected the path of a file.", "envFile")
+        path = Path(absolute(name, base_folder(layer.document.path)))
+        layer.env_files.append(path)
+        try:
+            values |= read_env_file(path)
+        except ConfigError as error:
+            raise Mistake(str(error), "envFile") from error
+    return values
+
+
+def _own_keys(layer: Layer, content: dict[str, Any]) -> dict[str, Any]:
+    """The settings in a file that may also hold another host's."""
+    path = layer.document.path
+    own = {}
+    for key, value in content.items():
+        if name := _SETTINGS.get(fold(key)):
+            if name in own:
+                raise Mistake(f'"{name}" appears twice. Keep one.', key)
+            if value is not None and (name == "policy" or not _is_another_hosts(layer.document)):
+                own[name] = value
+        elif nearest(key, _POLICY_WORDS, cutoff=0.75):
+            raise Mistake(f'unknown key "{key}". Rules and limits go inside "policy".', key)
+        elif nearest(key, SERVER_LISTS[:2]) and isinstance(value, dict):
+            raise Mistake(unknown_key(key, ["mcpServers"]), key)
+        elif key not in _OTHER_KEYS and (
+            nearest(key, _SETTINGS.values()) or (path and path.name == "vagus.json")
+        ):
+            remark = unknown_key(key, ["mcpServers", *_SETTINGS.values()])
+            layer.warnings.append(f"{layer.document.where(key)}: {remark}")
+    return own
+
+
+def _is_another_hosts(document: Document) -> bool:
+    """Whether this is a host's whole settings file, whose `model` or `agent` is not for Vagus."""
+    path = document.path
+    return not document.content.keys().isdisjoint(("context_servers", "mcp")) or (
+        path is not None
+        and (path.name in (".claude.json", "config.toml") or path.parent.name == ".gemini")
+    )
+
+
+def _settings(written: dict[str, Any], variables: Variables, base: Path) -> dict[str, Any]:
+    content = {key: _expand_setting(key, value, variables) for key, value in written.items()}
+    profiles = content.get("profiles")
+    for holder in (content, *(profiles.values() if isinstance(profiles, dict) else ())):
+        if isinstance(holder, dict) and "model" in holder:
+            holder["model"] = _model(holder["model"], base)
+    if isinstance(content.get("toolSearch"), bool):
+        content["toolSearch"] = "on" if content["toolSearch"] else "off"
+    store = content.get("store")
+    if isinstance(store, str) and store.startswith("sqlite:///") and ":memory:" not in store:
+        content["store"] = "sqlite:///" + absolute(store.removeprefix("sqlite:///"), base)
+    settings = convert(content, Settings)
+    names = dict(zip(Settings.__struct_encode_fields__, Settings.__struct_fields__, strict=True))
+    return {names[key]: getattr(settings, names[key]) for key in content}
+
+
+def _expand_setting(key: str, value: Any, variables: Variables, keys: Keys = ()) -> Any:
+    """Prose and conditions are left alone: `$` means something else in them."""
+    if key in ("instructions", "description", "when"):
+        return value
+    if isinstance(value, dict):
+        return {k: _expand_setting(k, item, variables, (*keys, key)) for k, item in value.items()}
+    if key == "rules" and isinstance(value, list):
+        return value
+    return variables.expand(value, (*keys, key))
+
+
+def _model(written: Any, base: Path) -> Any:
+    model = {"name": written} if isinstance(written, str) else written
+    if isinstance(model, dict) and str(model.get("name")).startswith(("local:.", "local:~")):
+        return model | {"name": "local:" + absolute(model["name"].removeprefix("local:"), base)}
+    return model
+
+
+def _add_server(layer: Layer, name: str, keys: Keys, written: Any, variables: Variables) -> None:
+    document = layer.document
+    remarks: list[str] = []
+    try:
+        entry, remarks = translate(False if written is None else written, ENTRY_KEYS)
+        if _is_disabled(entry, variables):
+            layer.disabled.add(name)
+            return
+        from_files = _env_files(layer, entry, variables)
+        entry = {key: value for key, value in entry.items() if key not in ("envFile", "disabled")}
+        layer.servers[name] = resolve_entry(
+            name,
+            entry,
+            base=base_folder(document.path),
+            variables=variables.including(from_files),
+            env=from_files,
+            origin=document.path,
+        )
+    except Mistake as mistake:
+        cause = " Also, ".join([_describe(mistake), *remarks])
+        layer.broken[name] = f'{document.where(*keys, *mistake.keys)}: server "{name}": {cause}'
+    else:
+        layer.warnings += [f'{document.where(*keys)}: server "{name}": {text}' for text in remarks]
+
+
+def _is_disabled(entry: dict[str, Any], variables: Variables) -> bool:
+    disabled = str(variables.expand(entry.get("disabled", False), ("disabled",))).lower()
+    if disabled not in ("true", "false", "1", "0"):
+        raise Mistake("expected true or false.", "disabled")
+    return disabled in ("true", "1")

@@ -1,0 +1,144 @@
+"""Finding the config files, and making one `Config` of them.
+
+`document` reads a file, `dialects` and `entries` make sense of each server in it, `layer` holds
+what one file says, and `merging` lays a folder's over the user's.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from vagus.config.document import Document, parse_document, read_document, read_text
+from vagus.config.layer import Layer, read_layer
+from vagus.config.merging import merge
+from vagus.config.model import ModelConfig
+from vagus.config.secrets import Secrets
+from vagus.config.sensitive import secrets_in
+from vagus.config.servers import Builtin, ServerConfig
+from vagus.config.settings import Config
+from vagus.config.trust import FOLDER_FILES, folder_file, is_trusted, trust_file, was_trusted
+from vagus.confine.places import home
+from vagus.errors import ConfigError
+
+BUNDLED = ("files", "tables")
+
+
+def user_file() -> Path:
+    return home() / "vagus.json"
+
+
+def load_config(
+    source: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    *,
+    model: str | None = None,
+    bundled: bool = True,
+) -> Config:
+    """Read the one file or mapping given, or else the user's file and the current folder's.
+
+    `model` overrides $VAGUS_MODEL, which overrides the files. `bundled` turns on the servers that
+    need no entry, unless a source is given.
+    """
+    folder = Path.cwd()
+    explicit = None
+    if source is None:
+        layer, trusted = _discover(folder)
+        files = [user_file(), *(folder / name for name in FOLDER_FILES), trust_file()]
+        if bundled:
+            layer.servers |= _bundled(layer, folder)
+    elif isinstance(source, Mapping):
+        layer, trusted, files = read_layer(_from_program(source)), False, []
+    else:
+        explicit = Path(os.path.normpath(Path(source).expanduser().absolute()))
+        layer, trusted, files = read_layer(read_document(explicit)), _is_agreed(folder), [explicit]
+
+    settings = layer.settings | {"model": _chosen_model(layer.settings.get("model"), model)}
+    stated = msgspec.to_builtins([settings, list(layer.servers.values())], enc_hook=str)
+    return Config(
+        **settings,
+        servers=layer.servers,
+        folder=folder,
+        folder_trusted=trusted,
+        explicit=explicit,
+        files=tuple(dict.fromkeys(files + layer.env_files)),
+        digest=_digest(layer),
+        broken=layer.broken,
+        warnings=tuple(layer.warnings),
+        secrets=Secrets(secrets_in([stated, layer.variables, _provider_keys()])),
+    )
+
+
+def _discover(folder: Path) -> tuple[Layer, bool]:
+    """The user's file, with the folder's over it if the folder is trusted; and whether it is."""
+    own = user_file()
+    user = read_layer(read_document(own) if own.exists() else Document({}), workspace=folder)
+    path = folder_file(folder)
+    if path is None or (own.exists() and path.samefile(own)):
+        return user, _is_agreed(folder)
+    # Not parsed until it is trusted, so that a stranger's broken file stops nothing.
+    text = _text_or_none(path)
+    if text is None or not is_trusted(folder, text):
+        state = "has changed since you trusted it" if was_trusted(folder) else "is not trusted yet"
+        if text is None or text.strip():
+            user.warnings.append(f"{path} {state}, so it is left out. Review it: vagus trust")
+        return user, False
+    merged = merge(user, read_layer(parse_document(path, text)))
+    if path.name != FOLDER_FILES[-1] and (other := folder / FOLDER_FILES[-1]).is_file():
+        merged.warnings.append(f"{other} is not read, as {path.name} is beside it.")
+    return merged, True
+
+
+def _is_agreed(folder: Path) -> bool:
+    path = folder_file(folder)
+    text = _text_or_none(path) if path else ""
+    return text is not None and is_trusted(folder, text)
+
+
+def _text_or_none(path: Path) -> str | None:
+    try:
+        return read_text(path)
+    except ConfigError:
+        return None  # `vagus trust` says why
+
+
+def _from_program(source: Mapping[str, Any]) -> Document:
+    def plain(value: Any) -> Any:
+        return dict(value) if isinstance(value, Mapping) else os.fspath(value)
+
+    try:
+        return Document(json.loads(json.dumps(source, default=plain)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"config: it must hold only JSON values and paths: {error}.") from error
+
+
+def _bundled(layer: Layer, folder: Path) -> dict[str, ServerConfig]:
+    mentioned = {*layer.servers, *layer.disabled, *layer.broken}
+    return {
+        name: ServerConfig(name=name, endpoint=Builtin(name=name, cwd=str(folder)))
+        for name in BUNDLED
+        if name not in mentioned
+    }
+
+
+def _chosen_model(stated: ModelConfig | None, flag: str | None) -> ModelConfig:
+    stated = stated or ModelConfig()
+    name = flag or os.environ.get("VAGUS_MODEL") or stated.name
+    if name == stated.name:
+        return stated
+    if name.partition(":")[0] == stated.name.partition(":")[0]:
+        return ModelConfig(name=name, base_url=stated.base_url, api_key=stated.api_key)
+    return ModelConfig(name=name)
+
+
+def _provider_keys() -> dict[str, str]:
+    """Providers read these themselves, so no file need mention them."""
+    return {name: value for name, value in os.environ.items() if name.endswith("_API_KEY")}
+
+
+def _digest(layer: Layer) -> str:
+    """Of what the files say, so that a new comment or a renewed key is no change."""
+    return hashlib.sha256(json.dumps(layer.contents, default=str).encode()).hexdigest()

@@ -1,0 +1,119 @@
+"""`${NAME}` in a config's values: the environment, env files, editors' variables and inputs."""
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from vagus.config.document import Keys, Mistake, read_text
+
+_BRACED = r"(?P<escape>\$)?\$\{(?P<body>(?:[^{}]|\{[^{}]*\})*+)\}"
+_BARE = r"(?<![\w$])(?P<bare_escape>\$)?\$(?P<bare>[A-Z_][A-Z0-9_]*+)(?!\w)"
+_ANY_REFERENCE = re.compile(f"{_BRACED}|{_BARE}")
+_BRACED_REFERENCE = re.compile(_BRACED)
+_BODY = re.compile(r"(?:(?P<scope>env|localEnv|input):)?(?P<name>.*?)(?::-(?P<default>.*))?", re.S)
+
+# The argument after one of these is a script, in which `$NAME` is the script's own variable.
+_SCRIPT_FLAGS = re.compile(r"-[il]*c|-e|--eval|-command", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Variables:
+    values: Mapping[str, str]
+    input_defaults: Mapping[str, str] = field(default_factory=dict)
+    used: dict[str, str] = field(default_factory=dict)  # every variable that was looked up
+
+    def including(self, values: Mapping[str, str]) -> "Variables":
+        """With the values of an env file, for names that have none yet."""
+        return replace(self, values={**values, **self.values})
+
+    def expand(self, value: Any, keys: Keys = ()) -> Any:
+        """Any JSON value, with the references in its strings replaced."""
+        if isinstance(value, str):
+            return self._substitute(_ANY_REFERENCE, value, keys)
+        if isinstance(value, dict):
+            return {key: self.expand(item, (*keys, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._expand_item(value, index, keys) for index in range(len(value))]
+        return value
+
+    def _expand_item(self, items: list[Any], index: int, keys: Keys) -> Any:
+        item = items[index]
+        if index and isinstance(item, str) and _SCRIPT_FLAGS.fullmatch(str(items[index - 1])):
+            if not re.fullmatch(r"(\w+=)?\$\w+", item):  # as in `docker run -e KEY=$KEY`
+                return self._substitute(_BRACED_REFERENCE, item, (*keys, index))
+        return self.expand(item, (*keys, index))
+
+    def _substitute(self, references: re.Pattern[str], text: str, keys: Keys) -> str:
+        def value_of(reference: re.Match[str]) -> str:
+            if reference[0].startswith("$$"):
+                return reference[0][1:]
+            return self._resolve(reference["body"] or reference.groupdict().get("bare") or "", keys)
+
+        return references.sub(value_of, text)
+
+    def _resolve(self, body: str, keys: Keys) -> str:
+        parts = _BODY.fullmatch(body)
+        assert parts  # every part of the pattern is optional
+        name, default = parts["name"], parts["default"]
+        if parts["scope"] == "input":
+            name, default = input_variable(name), self.input_defaults.get(name, default)
+        value = self.values.get(name)
+        if not value and default is not None:
+            return self._substitute(_BRACED_REFERENCE, default, keys)
+        if value is None and parts["scope"] == "input":
+            raise Mistake(f"${{{body}}} has no value. Set the variable {name}.", *keys)
+        if value is None:
+            advice = f"Set it, put it in an envFile, or give a default: ${{{name}:-VALUE}}."
+            raise Mistake(f"the variable {name} is not set. {advice}", *keys)
+        self.used[name] = value
+        return value
+
+
+def variables_for(workspace: Path, inputs: Any) -> Variables:
+    """The environment, the names that editors define, and the defaults of VS Code's `inputs`."""
+    editors = {
+        "workspaceFolder": str(workspace),
+        "workspaceRoot": str(workspace),
+        "workspaceFolderBasename": workspace.name,
+        "userHome": str(Path.home()),
+        "cwd": str(Path.cwd()),
+        "pathSeparator": os.sep,
+        "/": os.sep,
+    }
+    fallbacks = {"HOME": str(Path.home()), "CLAUDE_PROJECT_DIR": str(workspace)}
+    defaults = {
+        str(item.get("id")): str(item["default"])
+        for item in (inputs if isinstance(inputs, list) else ())
+        if isinstance(item, dict) and "default" in item
+    }
+    return Variables({**fallbacks, **os.environ, **editors}, defaults)
+
+
+def input_variable(input_id: str) -> str:
+    """The environment variable that answers `${input:ID}`."""
+    return "VAGUS_INPUT_" + re.sub(r"\W", "_", input_id).upper()
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    from dotenv.parser import parse_stream
+
+    values = {}
+    for binding in parse_stream(io.StringIO(read_text(path), newline=None)):
+        if binding.error:
+            raise Mistake(f"{path}:{binding.original.line}: expected NAME=VALUE.", "envFile")
+        if binding.key and binding.value is not None:
+            values[binding.key] = binding.value
+    return values
+
+
+def absolute(path: str, base: Path) -> str:
+    """A path from a config, where `~` is the user's home and the rest start at `base`."""
+    return os.path.normpath(base / with_home(path))
+
+
+def with_home(text: str) -> str:
+    return str(Path.home()) + text[1:] if text == "~" or text[:2] in ("~/", "~\\") else text
