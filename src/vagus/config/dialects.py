@@ -132,9 +132,9 @@ def _translate_switches(entry: dict[str, Any]) -> None:
         entry.setdefault("timeoutSeconds", timeout / 1000 if timeout > 3600 else timeout)
     if isinstance(milliseconds := entry.pop("startup_timeout_ms", None), int | float):
         entry.setdefault("startTimeoutSeconds", milliseconds / 1000)
-    if isinstance(tools := entry.pop("tools", None), list):
-        if all(isinstance(tool, str) for tool in tools):
-            entry.setdefault("enabledTools", tools)
+    tools = entry.pop("tools", None)
+    if isinstance(tools, list) and all(isinstance(tool, str) for tool in tools):
+        entry.setdefault("enabledTools", tools)
     if isinstance(entry.get("oauth"), bool):
         del entry["oauth"]
 
@@ -146,9 +146,7 @@ def _translate_environment(entry: dict[str, Any]) -> None:
         headers = {key: f"${{{name}}}" for key, name in entry.pop("env_http_headers", {}).items()}
         headers |= entry.pop("requestInit", {}).get("headers", {})
     except (AttributeError, TypeError, ValueError) as error:
-        raise Mistake(
-            "env_vars is a list; env_http_headers and requestInit are objects."
-        ) from error
+        raise Mistake("env_vars, env_http_headers or requestInit is malformed.") from error
     if token := entry.pop("bearer_token_env_var", None):
         headers["Authorization"] = f"Bearer ${{{token}}}"
     for key, implied in (("env", env), ("headers", headers)):

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from msgspec.structs import fields, replace
+from msgspec import field
+from msgspec.structs import asdict, replace
 
 from vagus.config.conversion import convert, fold
 from vagus.config.dialects import ENDPOINT_KEYS, split_words
@@ -33,15 +34,15 @@ class _Whereabouts(Section, frozen=True, kw_only=True):
     type: str = "auto"
     command: str = ""
     args: tuple[str, ...] = ()
-    env: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    env: dict[str, str] = field(default_factory=dict)
     cwd: str = ""
     url: str = ""
-    headers: dict[str, str] = {}  # noqa: RUF012
+    headers: dict[str, str] = field(default_factory=dict)
     oauth: OAuth | None = None
     tls: Tls | None = None
     proxy: str | None = None
     builtin: str = ""
-    options: dict[str, Any] = {}  # noqa: RUF012
+    options: dict[str, Any] = field(default_factory=dict)
     openapi: str = ""
     base_url: str | None = None
 
@@ -51,9 +52,15 @@ ENTRY_KEYS = (*_WHEREABOUTS, *ServerOptions.__struct_encode_fields__, "envFile",
 
 
 def resolve_entry(
-    name: str, entry: dict[str, Any], *, base: Path, variables: Variables, origin: Path | None
+    name: str,
+    entry: dict[str, Any],
+    *,
+    base: Path,
+    variables: Variables,
+    env: dict[str, str],
+    origin: Path | None,
 ) -> ServerConfig:
-    """`entry` has been through `dialects.translate`, and has its env file's values in `env`."""
+    """`entry` has been through `dialects.translate`, and `env` comes from its env files."""
     if not name.strip() or not name.isprintable():
         raise Mistake("a server's name must be printable text, and not empty.")
     entry = _with_command_split(entry, base, variables)
@@ -61,9 +68,11 @@ def resolve_entry(
     if isinstance(written.get("oauth"), dict):
         written["oauth"] = _oauth_keys(written["oauth"])
     place = convert(variables.expand(written), _Whereabouts)
+    place = replace(place, env=env | place.env)
     options = _options({key: entry[key] for key in entry.keys() - written}, base, variables)
-    stated = {field.name: getattr(options, field.name) for field in fields(options)}
-    return ServerConfig(name=name, endpoint=_endpoint(place, base), origin=origin, **stated)
+    return ServerConfig(
+        name=name, endpoint=_endpoint(place, base), origin=origin, **asdict(options)
+    )
 
 
 def _with_command_split(entry: dict[str, Any], base: Path, variables: Variables) -> dict[str, Any]:
@@ -71,9 +80,7 @@ def _with_command_split(entry: dict[str, Any], base: Path, variables: Variables)
     line, args = entry.get("command"), entry.get("args", [])
     if not (isinstance(line, str) and isinstance(args, list) and re.search(r"""[\s"']""", line)):
         return entry
-    if Path(absolute(variables.expand([line], ("command",))[0], base)).name and os.path.isfile(  # noqa: PTH113 (never raises)
-        absolute(variables.expand(line), base)
-    ):
+    if os.path.lexists(absolute(variables.expand_script(line, ("command",)), base)):
         return entry
     words = split_words(line.strip())
     return entry | {"command": words[0] if words else "", "args": [*words[1:], *args]}
@@ -95,9 +102,9 @@ def _options(written: dict[str, Any], base: Path, variables: Variables) -> Serve
     if expanded.get("sandbox") is True:
         expanded["sandbox"] = {}
     options = convert(expanded, ServerOptions)
-    for field in fields(options):
-        if field.name.endswith("_seconds") and not getattr(options, field.name) > 0:
-            raise Mistake("expected a number of seconds above 0.", field.encode_name)
+    for key, value in expanded.items():
+        if key.endswith("Seconds") and not float(value) > 0:
+            raise Mistake("expected a number of seconds above 0.", key)
     if not options.sandbox:
         return options
     sandbox = replace(

@@ -22,6 +22,7 @@ _POLICY_WORDS = ("policy", "policies", "rules", "limits")
 @dataclass
 class Layer:
     document: Document
+    contents: list[dict[str, Any]]  # of each file that went into it
     settings: dict[str, Any] = field(default_factory=dict)  # only those stated, by field name
     servers: dict[str, ServerConfig] = field(default_factory=dict)
     disabled: set[str] = field(default_factory=set)
@@ -70,7 +71,7 @@ def _is_setting(key: str) -> bool:
 
 def read_layer(document: Document, *, workspace: Path | None = None) -> Layer:
     """`workspace` is `${workspaceFolder}`, where that is not the file's own folder."""
-    layer = Layer(document)
+    layer = Layer(document, [document.content])
     base = base_folder(document.path)
     entries = written_entries(document)
     variables = variables_for(workspace or base, document.content.get("inputs"))
@@ -177,7 +178,7 @@ def _add_server(layer: Layer, name: str, keys: Keys, written: Any, variables: Va
     document = layer.document
     remarks: list[str] = []
     try:
-        entry, remarks = translate(False if written is None else written, ENTRY_KEYS)
+        entry, remarks = translate(written, ENTRY_KEYS)
         if _is_disabled(entry, variables):
             layer.disabled.add(name)
             return

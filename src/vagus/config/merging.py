@@ -18,6 +18,7 @@ NO_KEY = "none"
 def merge(user: Layer, folder: Layer) -> Layer:
     merged = Layer(
         folder.document,
+        contents=user.contents + folder.contents,
         settings=dict(user.settings),
         servers=dict(user.servers),
         disabled=user.disabled | folder.disabled,

@@ -81,10 +81,9 @@ class Functions(Struct, frozen=True, tag=True):
     """Python functions in this process. No file can name this endpoint."""
 
 
-class ServerConfig(Struct, frozen=True, kw_only=True):
-    name: str
-    endpoint: Command | Remote | Builtin | OpenApi | Functions
-    origin: Path | None = None  # the file that it came from
+class ServerOptions(Section, frozen=True, kw_only=True):
+    """The keys that any entry may have, wherever its server is."""
+
     timeout_seconds: float = 60  # without progress
     max_seconds: float = 3600  # for one call, whatever its progress
     start_timeout_seconds: float = 120
@@ -95,7 +94,14 @@ class ServerConfig(Struct, frozen=True, kw_only=True):
     prefix: bool = True
     sandbox: Sandbox | Literal[False] | None = None  # None: not stated
     disabled_tools: tuple[str, ...] = ()  # globs over its own tool names
+    enabled_tools: tuple[str, ...] | None = None  # the same; None: all of them
     undo: dict[str, Undo] = field(default_factory=dict)
     shared: bool = False  # one connection serves every gateway caller
     credentials: dict[str, Credentials] = field(default_factory=dict)  # by caller
     forward_headers: tuple[str, ...] = ()  # of a gateway client's request
+
+
+class ServerConfig(ServerOptions, frozen=True, kw_only=True):
+    name: str
+    endpoint: Command | Remote | Builtin | OpenApi | Functions
+    origin: Path | None = None  # the file that it came from

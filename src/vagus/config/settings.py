@@ -3,34 +3,39 @@
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import field
 
 from vagus.config.agent import AgentConfig, Profile
 from vagus.config.gateway import ClusterConfig, GatewayConfig
 from vagus.config.model import ModelConfig
 from vagus.config.policy import Policy
 from vagus.config.secrets import Secrets
+from vagus.config.section import Section
 from vagus.config.servers import ServerConfig
 
 
-class Config(Struct, frozen=True, kw_only=True):
+class Settings(Section, frozen=True, kw_only=True):
+    """The top-level keys of a file, but for its servers."""
+
     model: ModelConfig = ModelConfig()
-    servers: dict[str, ServerConfig] = field(default_factory=dict)
     tool_search: Literal["auto", "on", "off"] = "auto"
     embedding_model: str | None = None  # for tool search; None: the default one
     policy: Policy = Policy()
-    folder_policy: Policy | None = None  # a folder's own, which can only tighten `policy`
     agent: AgentConfig = AgentConfig()
     profiles: dict[str, Profile] = field(default_factory=dict)
     gateway: GatewayConfig = GatewayConfig()
     store: str | None = None
     cluster: ClusterConfig = ClusterConfig()
 
+
+class Config(Settings, frozen=True, kw_only=True):
+    servers: dict[str, ServerConfig] = field(default_factory=dict)
+    folder_policy: Policy | None = None  # a folder's own, which can only tighten `policy`
     folder: Path = field(default_factory=Path.cwd)
     folder_trusted: bool = False  # its config, AGENTS.md and skills may be used
     explicit: Path | None = None  # the file named by `--config`
     files: tuple[Path, ...] = ()  # every config and env file that was read or could appear
-    digest: str = ""  # of those files' contents
+    digest: str = ""  # of what the config files say
     broken: dict[str, str] = field(default_factory=dict)  # invalid entries: server name to cause
     warnings: tuple[str, ...] = ()
     secrets: Secrets = field(default_factory=Secrets)

@@ -16,7 +16,6 @@ _ANY_REFERENCE = re.compile(f"{_BRACED}|{_BARE}")
 _BRACED_REFERENCE = re.compile(_BRACED)
 _BODY = re.compile(r"(?:(?P<scope>env|localEnv|input):)?(?P<name>.*?)(?::-(?P<default>.*))?", re.S)
 
-# The argument after one of these is a script, in which `$NAME` is the script's own variable.
 _SCRIPT_FLAGS = re.compile(r"-[il]*c|-e|--eval|-command", re.IGNORECASE)
 
 
@@ -40,11 +39,16 @@ class Variables:
             return [self._expand_item(value, index, keys) for index in range(len(value))]
         return value
 
+    def expand_script(self, text: str, keys: Keys) -> str:
+        """Only `${NAME}`: in a script, `$NAME` is the script's own."""
+        return self._substitute(_BRACED_REFERENCE, text, keys)
+
     def _expand_item(self, items: list[Any], index: int, keys: Keys) -> Any:
         item = items[index]
-        if index and isinstance(item, str) and _SCRIPT_FLAGS.fullmatch(str(items[index - 1])):
-            if not re.fullmatch(r"(\w+=)?\$\w+", item):  # as in `docker run -e KEY=$KEY`
-                return self._substitute(_BRACED_REFERENCE, item, (*keys, index))
+        follows_flag = index and _SCRIPT_FLAGS.fullmatch(str(items[index - 1]))
+        # One word is no script: `docker run -e KEY=$KEY`.
+        if follows_flag and isinstance(item, str) and " " in item:
+            return self.expand_script(item, (*keys, index))
         return self.expand(item, (*keys, index))
 
     def _substitute(self, references: re.Pattern[str], text: str, keys: Keys) -> str:
@@ -63,7 +67,7 @@ class Variables:
             name, default = input_variable(name), self.input_defaults.get(name, default)
         value = self.values.get(name)
         if not value and default is not None:
-            return self._substitute(_BRACED_REFERENCE, default, keys)
+            return self.expand_script(default, keys)
         if value is None and parts["scope"] == "input":
             raise Mistake(f"${{{body}}} has no value. Set the variable {name}.", *keys)
         if value is None:
