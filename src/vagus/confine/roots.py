@@ -16,7 +16,9 @@ from vagus.confine import places
 Access = Literal["read", "write"]
 
 CONFIG_NAMES = ("vagus.json", ".mcp.json")
-BULKY_FOLDERS = frozenset({".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"})
+BULKY_FOLDERS = frozenset(
+    {".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules", "site-packages"}
+)
 _MAX_PATH_CHARACTERS = 4096
 
 
@@ -62,7 +64,9 @@ class Roots:
                 f"Use a path inside {' or '.join(map(str, self.folders))}."
             )
         # A link's own name counts as much as its target's.
-        names = _folded((root.name, *target.relative_to(root).parts, Path(path).name))
+        spelled = self.folders[0] / path
+        links = spelled.relative_to(root).parts if spelled.is_relative_to(root) else (spelled.name,)
+        names = _folded((root.name, *target.relative_to(root).parts, *links))
         if self._is_protected(target) or any(name in CONFIG_NAMES for name in names):
             raise Refused(f"{path} is part of Vagus's own settings, which no tool may touch.")
         given = leave or any(target.is_relative_to(allowed) for allowed in self.allowed)
