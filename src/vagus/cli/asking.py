@@ -1,0 +1,42 @@
+"""Reading a person's reply in the terminal, without holding up the calls that are running."""
+
+import asyncio
+import signal
+import sys
+
+
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+async def ask(question: str, default: str = "") -> str | None:
+    """One line, edited from `default`. None at Ctrl-D; Ctrl-C cancels the work that asked."""
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.output import create_output
+    from prompt_toolkit.output.vt100 import Vt100_Output
+
+    output = create_output(sys.stderr)
+    if isinstance(output, Vt100_Output):
+        output.enable_cpr = False  # one line needs no cursor report, and not all terminals send it
+    session: PromptSession[str] = PromptSession(output=output, interrupt_exception=_Interrupted)
+    try:
+        return await session.prompt_async(
+            question, default=default, handle_sigint=False, set_exception_handler=False
+        )
+    except EOFError:
+        return None
+    except _Interrupted:
+        signal.raise_signal(signal.SIGINT)  # the prompt had the terminal, so the key raised none
+        await asyncio.sleep(1)
+        raise asyncio.CancelledError from None
+
+
+async def confirm(question: str) -> bool:
+    return (await ask(f"{question} [y/N] ") or "").strip().lower() in YES
+
+
+YES = ("y", "yes", "是", "好")
+
+
+class _Interrupted(Exception):
+    pass

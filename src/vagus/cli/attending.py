@@ -1,0 +1,92 @@
+"""The terminal as a run's attendant: the answer on stdout, and everything else on stderr."""
+
+import sys
+
+import msgspec
+
+from vagus import events
+from vagus.agent.attendant import Attendant
+from vagus.cli.asking import can_ask
+from vagus.cli.content import result_text
+from vagus.cli.output import clipped, inert, note, say, say_json, warn
+from vagus.protocol.result import Json
+
+EXIT_STATUS = {"done": 0, "failed": 1, "paused": 3}
+
+
+class Asking(Attendant):
+    """Puts questions to the person at the terminal, if there is one."""
+
+    async def approve(self, question: events.ApprovalRequired) -> events.Answer | None:
+        if not can_ask():
+            return None
+        from vagus.cli.approval import ask_approval
+
+        return await ask_approval(question)
+
+    async def elicit(self, server: str, request: Json) -> Json:
+        if not can_ask():
+            warn(f'server "{server}" had a question, and there is no terminal to ask it on.')
+            return {"action": "cancel"}
+        from vagus.cli.elicitation import ask_elicitation
+
+        return await ask_elicitation(server, request)
+
+
+class JsonLines(Asking):
+    def show(self, event: events.Event) -> None:
+        say_json(event)
+
+
+class Terminal(Asking):
+    def __init__(self) -> None:
+        self._streaming = False  # a reply is on the screen, with its line still open
+        self._streamed = ""  # the last reply, if it was shown as it came
+
+    def show(self, event: events.Event) -> None:
+        if isinstance(event, events.Text):
+            self._stream(event.delta)
+            return
+        was_streaming, self._streaming = self._streaming, False
+        if was_streaming:
+            print(flush=True)
+        match event:
+            case events.Reply():
+                self._streamed = event.text if was_streaming else ""
+                if event.calls and event.text.strip() and not was_streaming:
+                    note(event.text.strip())
+            case events.ToolCall():
+                arguments = msgspec.json.encode(event.arguments).decode()
+                note(clipped(f"→ {event.tool} {arguments}"), "cyan")
+            case events.Progress():
+                note(clipped(f"  {progress_text(event)}"))
+            case events.ToolResult():
+                text = " ".join(result_text(event.content, event.structured)[:1000].split())
+                if event.is_error:
+                    note(f"  ✗ {text}", "red")
+                else:
+                    note(clipped(f"  ✓ {text}"))
+            case events.Notice():
+                warn(event.message)
+            case events.RunFinished():
+                self._finish(event)
+
+    def _stream(self, delta: str) -> None:
+        """Only to a terminal: a pipe gets the answer alone, and a reply may not be the answer."""
+        if sys.stdout.isatty():
+            self._streaming = True
+            print(inert(delta), end="", flush=True)
+
+    def _finish(self, finished: events.RunFinished) -> None:
+        if finished.answer and finished.answer.strip() != self._streamed.strip():
+            say(finished.answer)
+        if finished.status == "failed":
+            warn(finished.reason)
+        elif finished.status == "paused":
+            warn(finished.reason)
+            note(f"To go on: vagus resume {finished.run_id} --approve (or --deny)", "bold")
+
+
+def progress_text(event: events.Progress) -> str:
+    done = f"{event.progress / event.total:.0%}" if event.total else f"{event.progress:g}"
+    return " ".join([done, *event.message.split()])

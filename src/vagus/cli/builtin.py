@@ -1,0 +1,42 @@
+"""`vagus builtin`."""
+
+import json
+import os
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from vagus.cli.frame import ConfigFile
+from vagus.cli.output import say_table
+from vagus.toolbox import SERVERS, serve
+
+
+def builtin(
+    name: Annotated[str | None, Parameter(help="Leave it out to list them.")] = None,
+    /,
+    *,
+    options: Annotated[str | None, Parameter(help="The server's options, as JSON.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    if name is None:
+        say_table([(server.name, server.summary) for server in SERVERS.values()])
+        return
+    if config:
+        _adopt(name, config)
+    if options:
+        os.environ["VAGUS_OPTIONS"] = options
+    serve(name)
+
+
+def _adopt(name: str, file: ConfigFile) -> None:
+    """Take the options of the file's entry for this server, and keep the server out of the file."""
+    from vagus.config.loading import load_config
+    from vagus.config.servers import Builtin
+
+    config = load_config(file)
+    os.environ["VAGUS_PROTECTED"] = json.dumps([str(path) for path in config.files])
+    for server in config.servers.values():
+        if isinstance(server.endpoint, Builtin) and server.endpoint.name == name:
+            os.environ.update(server.endpoint.env)
+            os.environ["VAGUS_OPTIONS"] = json.dumps(server.endpoint.options)
+            return

@@ -1,0 +1,117 @@
+"""From the words on the command line to a command, and from how it ends to an exit status."""
+
+import inspect
+import io
+import os
+import sys
+import traceback
+from collections.abc import Coroutine
+from typing import Any
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from vagus.cli import COMMANDS
+from vagus.cli.output import warn
+from vagus.errors import ConfigError, VagusError
+from vagus.version import VERSION
+
+INTERRUPTED = 130
+
+
+def build_app() -> App:
+    app = App(
+        name="vagus",
+        help="Connect any language model to any tool over MCP, with you in control.",
+        help_epilogue="--config FILE reads that file alone. --debug shows an error's traceback.",
+        help_format="plaintext",
+        version=VERSION,
+        default_parameter=Parameter(
+            negative=(), json_dict=False, json_list=False, show_default=False
+        ),
+        group_commands=Group("About", sort_key=len(COMMANDS)),
+    )
+    for position, (title, commands) in enumerate(COMMANDS.items()):
+        group = Group(title, sort_key=position)
+        for place, (name, (target, summary)) in enumerate(commands.items()):
+            app.command(f"vagus.cli.{target}", name, help=summary, group=group, sort_key=place)
+    return app
+
+
+def dispatch(words: list[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    words, debug = _without_debug(words)
+    try:
+        status = _execute(_command_first(words))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader has left, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        if debug:
+            traceback.print_exc()
+        if isinstance(error, VagusError):
+            warn(str(error))
+            return error.exit_status
+        warn(f"{type(error).__name__}: {error}. Add --debug to see where this happened.")
+        return 1
+    return status
+
+
+def _execute(words: list[str]) -> int:
+    try:
+        command, bound, _ = build_app().parse_args(words, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        path = " ".join(("vagus", *(error.command_chain or ())))
+        raise ConfigError(f"{error} See: {path} --help") from error
+    outcome = command(*bound.args, **bound.kwargs)
+    if inspect.iscoroutine(outcome):
+        outcome = _complete(outcome)
+    return outcome if isinstance(outcome, int) else 0
+
+
+def _complete(work: Coroutine[Any, Any, object]) -> object:
+    """Run a command. Ctrl-C, SIGTERM and a hang-up cancel it, so that it ends its servers."""
+    import asyncio
+    import signal
+
+    stopped_by: list[int] = []
+
+    async def guarded() -> object:
+        task = asyncio.ensure_future(work)
+
+        def stop(number: int) -> None:
+            stopped_by.append(number)
+            task.cancel()
+
+        if sys.platform != "win32":
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        return await task
+
+    try:
+        if sys.platform == "win32":
+            return asyncio.run(guarded())
+        import uvloop
+
+        return uvloop.run(guarded())
+    except asyncio.CancelledError:
+        return 128 + stopped_by[0] if stopped_by else INTERRUPTED
+
+
+def _without_debug(words: list[str]) -> tuple[list[str], bool]:
+    end = words.index("--") if "--" in words else len(words)
+    kept = [word for word in words[:end] if word != "--debug"]
+    return kept + words[end:], len(kept) < end
+
+
+def _command_first(words: list[str]) -> list[str]:
+    """`vagus --config FILE audit verify` means `vagus audit verify --config FILE`."""
+    if not words or words[0].partition("=")[0] != "--config":
+        return words
+    width = 1 if "=" in words[0] else 2
+    end = words.index("--") if "--" in words else len(words)
+    return words[width:end] + words[:width] + words[end:]

@@ -1,0 +1,42 @@
+"""What the commands share: their common options, and a host that reports what went wrong."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from vagus.cli.output import warn
+from vagus.errors import ConfigError
+
+if TYPE_CHECKING:
+    from vagus.host import Host
+
+ConfigFile = Annotated[Path | None, Parameter(help="Read this config file and no other.")]
+AsJson = Annotated[bool, Parameter(help="Print JSON.")]
+ModelName = Annotated[str | None, Parameter(help='A model, such as "anthropic:NAME" or "local".')]
+ProfileName = Annotated[str | None, Parameter(help="A profile from the config.")]
+
+
+@asynccontextmanager
+async def open_host(
+    config: Path | None, *, model: str | None = None, watch: bool = False
+) -> AsyncIterator["Host"]:
+    from vagus.host import Host
+
+    async with Host(config, model=model, watch=watch, report=warn) as host:
+        yield host
+
+
+def report_servers(host: "Host") -> None:
+    """After a listing: the servers that are missing from it, and what has changed in the rest."""
+    for message in host.problems():
+        warn(message)
+
+
+def pairs(words: Sequence[str]) -> dict[str, str]:
+    """`KEY=VALUE` words as a mapping."""
+    if wrong := [word for word in words if "=" not in word[1:]]:
+        raise ConfigError(f'"{wrong[0]}" is not KEY=VALUE.')
+    return dict(word.split("=", 1) for word in words)

@@ -1,0 +1,83 @@
+"""`vagus tools` and `vagus call`."""
+
+import sys
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter
+
+from vagus.cli.attending import Terminal
+from vagus.cli.content import result_text
+from vagus.cli.frame import AsJson, ConfigFile, ProfileName, open_host, report_servers
+from vagus.cli.output import note, say, say_json, say_table
+from vagus.errors import ConfigError
+from vagus.protocol.result import Json
+
+MAX_STDIN_BYTES = 64 * 2**20
+
+
+async def tools(
+    *,
+    search: Annotated[str | None, Parameter(help="List the best tools for this job.")] = None,
+    limit: Annotated[int, Parameter(help="How many a search lists.")] = 10,
+    profile: ProfileName = None,
+    json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    if limit < 1:
+        raise ConfigError("--limit must be at least 1.")
+    async with open_host(config) as host:
+        if search is None:
+            listed = await host.tools(profile=profile, fresh=True)
+        else:
+            listed = await host.search_tools(search, limit=limit, profile=profile)
+        report_servers(host)
+    if json:
+        say_json(listed)
+    elif listed:
+        say_table([(tool["name"], _summary(tool)) for tool in listed])
+    else:
+        note("No tool matches." if search else "There are no tools. Add a server: vagus add")
+
+
+async def call(
+    tool: Annotated[str, Parameter(help="SERVER__NAME, as `vagus tools` lists it.")],
+    arguments: Annotated[
+        str, Parameter(help="A JSON object, or - to read it from stdin.", allow_leading_hyphen=True)
+    ] = "{}",
+    /,
+    *,
+    json: AsJson = False,
+    config: ConfigFile = None,
+) -> int:
+    parsed = _parse(arguments)
+    async with open_host(config) as host:
+        outcome = await host.direct(Terminal()).call(tool, parsed)
+        for message in host.notices():
+            note(message, "yellow")
+        result = outcome.result.json()
+        text = result_text(result.get("content"), result.get("structuredContent"))
+        if json:
+            say_json(result)
+        elif outcome.result.is_error:
+            note(text or f"{tool} failed, and gave no reason.", "red")
+        elif text:
+            say(text)
+    return int(outcome.result.is_error)
+
+
+def _parse(arguments: str) -> Json:
+    text = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1) if arguments == "-" else arguments
+    if len(text) > MAX_STDIN_BYTES:
+        raise ConfigError(f"The arguments are larger than {MAX_STDIN_BYTES // 2**20} MiB.")
+    try:
+        text = text.decode("utf-8-sig") if isinstance(text, bytes) else text
+        return msgspec.json.decode(text, type=Json)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(
+            f"""The arguments must be one JSON object, such as '{{"path": "a.txt"}}': {error}."""
+        ) from error
+
+
+def _summary(tool: Json) -> str:
+    return str(tool.get("description") or tool.get("title") or "").strip().partition("\n")[0]
