@@ -10,8 +10,15 @@ _Value = TypeVar("_Value")
 
 class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
+        self._values: list[str] = []
+        self.add(values)
+
+    def add(self, values: Iterable[str]) -> None:
         # Longest first, so that a secret which contains another is masked whole.
-        self._values = sorted(set(filter(None, values)), key=len, reverse=True)
+        self._values = sorted({*self._values, *filter(None, values)}, key=len, reverse=True)
+
+    def absorb(self, other: "Secrets") -> None:
+        self.add(other._values)
 
     def mask(self, value: _Value) -> _Value:
         """Text, or any JSON value, with every secret in it replaced."""

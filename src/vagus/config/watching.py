@@ -1,7 +1,7 @@
 """Noticing that a config file was saved, replaced, created or deleted."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from pathlib import Path
 
 POLL_SECONDS = 0.25
@@ -9,7 +9,7 @@ POLL_SECONDS = 0.25
 _Stamp = tuple[int, int, int] | None
 
 
-async def changes(files: Iterable[Path]) -> AsyncIterator[None]:
+async def changes(files: Iterable[Path]) -> AsyncGenerator[None]:
     """Yield each time that any of `files` has changed and then stayed still for a moment.
 
     A handful of `stat` calls needs no thread, and sees what a watch on a folder misses: a folder
