@@ -1,1 +1,43 @@
-"""Vagus connects any language model to any tool over the Model Context Protocol."""
+"""Connect any language model to any tool over MCP, with the user in control of every action."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from vagus.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from vagus.api.conversation import Conversation, RunFailed, RunResult
+    from vagus.api.functions import Tool
+    from vagus.errors import ConfigError, VagusError
+    from vagus.events import Answer, ApprovalRequired, Event, Usage
+    from vagus.host import Host, run
+
+__all__ = [
+    "Answer",
+    "ApprovalRequired",
+    "ConfigError",
+    "Conversation",
+    "Event",
+    "Host",
+    "RunFailed",
+    "RunResult",
+    "Tool",
+    "Usage",
+    "VagusError",
+    "__version__",
+    "run",
+]
+
+_HOMES = ("errors", "events", "api.functions", "api.conversation", "host")
+
+
+def __getattr__(name: str) -> object:
+    """Import a public name on first use: each bundled server and command imports this package."""
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(f"vagus.{home}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'vagus' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

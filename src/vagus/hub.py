@@ -11,6 +11,7 @@ to a tool. That is what makes a rule that is written once hold everywhere.
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Literal
@@ -34,6 +35,7 @@ from vagus.guard.trail import Trail
 from vagus.protocol.exchange import Exchange
 from vagus.protocol.result import Json, Result
 from vagus.sources.offer import Kind, Offer
+from vagus.sources.source import Source
 from vagus.store.audit import AuditLog, Intent
 from vagus.wire.failures import Lost, NotSent, RpcError, TimedOut
 
@@ -59,8 +61,8 @@ class Terms(Struct, frozen=True, kw_only=True):
     exchange: Exchange = Exchange()
     run: str | None = None
     trail: Trail | None = None
-    # It may raise, to pause. Without it, an `ask` is a refusal that says why.
-    approve: Callable[[Question], Awaitable[Answer]] | None = None
+    # It may raise, to pause. Without an answer, an `ask` is a refusal that says why.
+    approve: Callable[[Question], Awaitable[Answer | None]] | None = None
     # Awaited just before the call leaves. A run puts its intent on disk here.
     sending: Callable[[Offer, Json], Awaitable[None]] | None = None
     # Answers a server's request for input. Without it, `input_required` is passed up.
@@ -124,6 +126,7 @@ class Hub:
         self.guard = guard
         self.audit = audit
         self.tool_search = search
+        self._in_flight: Counter[Source] = Counter()
 
     async def call(
         self, caller: Caller, tool: str, arguments: Json, terms: Terms = _PLAIN
@@ -146,6 +149,8 @@ class Hub:
         try:
             entry = await self._resolve(call)
             await self._authorize(call, entry)
+            if self.catalog.sources.get(entry.offer.server) is not entry.source:
+                raise NotSent(f'Server "{entry.offer.server}" was changed meanwhile. Call again.')
             counted = not call.terms.continued
             release = await self.guard.admit(call.caller, entry.offer) if counted else None
         except tuple(_REFUSALS) as refusal:
@@ -154,6 +159,7 @@ class Hub:
             wait = refusal.retry_after if isinstance(refusal, Limited) else None
             return Outcome(status, _failure(refusal), call.offer, retry_after=wait)
 
+        self._in_flight[entry.source] += 1
         try:
             ticket = await self.audit.intend(call.intent())
             try:
@@ -165,8 +171,16 @@ class Hub:
             await self.audit.conclude(ticket, outcome.status)
             return outcome
         finally:
+            self._in_flight[entry.source] -= 1
             if release:
                 release()
+
+    async def retire(self, source: Source) -> None:
+        """Close a source that has left the catalog, once its calls in flight have ended."""
+        while self._in_flight[source]:
+            await asyncio.sleep(0.05)
+        del self._in_flight[source]
+        await source.close()
 
     async def _resolve(self, call: _Call) -> Entry:
         if call.kind == "tool" and call.name == generic.CALL_TOOL:
@@ -195,12 +209,13 @@ class Hub:
                 raise _Denied(f"{offer.id} was denied: {decision.reason}")
             if decision.action == "allow" or terms.continued or decision.approver == answered:
                 return
-            if terms.approve is None:
+
+            question = Question(offer, call.arguments, decision)
+            answer = await terms.approve(question) if terms.approve else None
+            if answer is None:
                 raise _Denied(
                     f"{offer.id} needs approval, and nobody can be asked: {decision.reason}"
                 )
-
-            answer = await terms.approve(Question(offer, call.arguments, decision))
             if not answer.approved:
                 why = f": {answer.reason}" if answer.reason else "."
                 raise _Denied(f"The user denied this call to {offer.id}{why}")

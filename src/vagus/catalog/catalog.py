@@ -31,6 +31,7 @@ class Catalog:
     def __init__(self, sources: Iterable[Source], review: Review) -> None:
         self.sources: dict[str, Source] = {}
         self.failures: dict[str, str] = {}  # by server
+        self.broken: dict[str, str] = {}  # servers whose config entries could not be used
         self.notices: list[str] = []  # from reviews; whoever shows them clears them
         self._index = Index([], ())
         self._review = review
@@ -62,12 +63,15 @@ class Catalog:
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
 
-    async def load(self, servers: Iterable[str] | None = None) -> Index:
-        """Bring the index up to date, side by side. A server that fails goes to `failures`."""
+    async def load(self, servers: Iterable[str] | None = None, *, fresh: bool = False) -> Index:
+        """Bring the index up to date, side by side. A server that fails goes to `failures`.
+
+        If `fresh`, each server is started and asked. Otherwise a remembered list will do.
+        """
         names = [name for name in self.sources if servers is None or name in servers]
-        loads = {name: self._begin(name) for name in names}
+        loads = {name: self._begin(name, fresh=fresh) for name in names}
         # One that has failed or run late before is tried again, but nobody waits for it.
-        awaited = {task for name, task in loads.items() if name not in self.failures}
+        awaited = {task for name, task in loads.items() if fresh or name not in self.failures}
         if awaited:
             _, late = await asyncio.wait(awaited, timeout=PATIENCE_SECONDS)
             while late and not self._has_own_server(names):
@@ -93,6 +97,9 @@ class Catalog:
         if entry := self._current().callable[kind].get(name):
             return entry
 
+        for server, cause in self.broken.items():
+            if name.startswith(f"{server}__"):
+                raise NotSent(cause)
         named = [server for server in self.sources if name.startswith(f"{server}__")]
         likely = named or [key for key, each in self.sources.items() if not each.config.prefix]
         for fresh in (False, True):  # a remembered list may be out of date

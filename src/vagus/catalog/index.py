@@ -27,7 +27,7 @@ class Shelf:
     def __init__(self, source: Source, listing: Listing) -> None:
         self.source = source
         self.listing = listing
-        off = source.config.disabled_tools
+        on, off = source.config.enabled_tools, source.config.disabled_tools
         self.tools = [
             Entry(
                 self._offer("tool", tool["name"], tool),
@@ -35,7 +35,7 @@ class Shelf:
                 ArgumentCheck(tool.get("inputSchema")),
             )
             for tool in listing.tools
-            if not any(fnmatchcase(tool["name"], glob) for glob in off)
+            if (on is None or _matches(tool["name"], on)) and not _matches(tool["name"], off)
         ]
         self.prompts = self._entries("prompt", "name", listing.prompts)
         self.resources = self._entries("resource", "uri", listing.resources)
@@ -92,6 +92,10 @@ def nearest(name: str, entries: dict[str, Entry]) -> list[str]:
     last = name.rpartition("__")[2]
     same = [listed for listed, entry in entries.items() if entry.offer.name in (name, last)]
     return same or difflib.get_close_matches(name[:200], entries, n=5, cutoff=0.5)
+
+
+def _matches(name: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
 
 
 def _by_name(entries: Iterable[Entry], servers: Collection[str]) -> dict[str, Entry]:

@@ -1,0 +1,74 @@
+"""Calls that a person or their program makes, with no model and no run."""
+
+from vagus import events
+from vagus.agent.attendant import Attendant
+from vagus.errors import VagusError
+from vagus.guard.caller import Caller
+from vagus.hub import Hub, Outcome, Question, Terms
+from vagus.protocol.exchange import Exchange
+from vagus.protocol.result import Json
+from vagus.sources.offer import Offer
+from vagus.wire.failures import Lost
+
+_CALL_ID = "call"
+
+
+class Direct:
+    def __init__(self, hub: Hub, caller: Caller, attendant: Attendant) -> None:
+        self._hub = hub
+        self._caller = caller
+        self._attendant = attendant
+        exchange = Exchange(
+            owner=caller.name,
+            meta={"progressToken": _CALL_ID},
+            capabilities={"elicitation": {"form": {}, "url": {}}},
+            notify=self._notify,
+        )
+        self._terms = Terms(exchange=exchange, approve=self._approve, supply=self._supply)
+
+    async def call(self, tool: str, arguments: Json) -> Outcome:
+        return await self._hub.call(self._caller, tool, arguments, self._terms)
+
+    async def read(self, uri: str) -> Json:
+        return _or_raise(await self._hub.read(self._caller, uri, self._terms))
+
+    async def prompt(self, name: str, arguments: Json) -> Json:
+        return _or_raise(await self._hub.prompt(self._caller, name, arguments, self._terms))
+
+    async def _approve(self, question: Question) -> events.Answer | None:
+        offer, decision = question.offer, question.decision
+        return await self._attendant.approve(
+            events.ApprovalRequired(
+                id=_CALL_ID,
+                tool=offer.id,
+                arguments=question.arguments,
+                reason=decision.reason,
+                server=offer.server,
+                firm=decision.firm,
+            )
+        )
+
+    async def _supply(self, offer: Offer, method: str, params: Json) -> Json:
+        if method != "elicitation/create":
+            raise Lost(f"{offer.id} asked for {method}, which only a run can give: use vagus run.")
+        return await self._attendant.elicit(offer.server, params)
+
+    def _notify(self, method: str, params: Json) -> None:
+        match method, params:
+            case "notifications/progress", {"progress": int(done) | float(done)}:
+                total = params.get("total")
+                self._attendant.show(
+                    events.Progress(
+                        id=_CALL_ID,
+                        progress=done,
+                        total=total if isinstance(total, int | float) else None,
+                        message=str(params.get("message") or ""),
+                    )
+                )
+
+
+def _or_raise(outcome: Outcome) -> Json:
+    result = outcome.result.json()
+    if outcome.status != "ok":
+        raise VagusError(" ".join(str(each.get("text")) for each in result.get("content", ())))
+    return result

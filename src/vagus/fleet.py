@@ -1,0 +1,72 @@
+"""The servers that a config names, kept in step with it, behind one catalog and one hub."""
+
+import asyncio
+
+from vagus.catalog.catalog import Catalog
+from vagus.catalog.search import ToolSearch
+from vagus.config.servers import OpenApi, ServerConfig
+from vagus.config.settings import Config
+from vagus.guard.guard import Guard
+from vagus.hub import Hub
+from vagus.protocol.result import Json
+from vagus.sources.server import Server
+from vagus.sources.source import Source
+from vagus.store.audit import AuditLog
+
+# What a handshake-era server is told that it may ask. Each request still says what its caller
+# can really answer.
+CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+
+
+class Fleet:
+    def __init__(self, guard: Guard, audit: AuditLog, search: ToolSearch) -> None:
+        self.catalog = Catalog((), guard.review)
+        self.hub = Hub(self.catalog, guard, audit, search)
+        self._own: dict[str, Source] = {}
+        self._retiring: dict[asyncio.Task[None], Source] = {}
+
+    def follow(self, config: Config) -> None:
+        """Add, replace and remove sources to match. The unchanged ones are left alone."""
+        for name, source in list(self._own.items()):
+            if config.servers.get(name) != source.config:
+                self._retire(name)
+        for name, server in config.servers.items():
+            if name not in self._own:
+                self._own[name] = _source(server, config)
+                self.catalog.add(self._own[name])
+        self.catalog.broken = config.broken
+
+    def restart(self, name: str, config: Config) -> None:
+        """Give one server a new process or connection, and a clean record."""
+        if name in self._own:
+            self._retire(name)
+        self.follow(config)
+
+    async def close(self) -> None:
+        await self.catalog.close()
+        sources = [*self._own.values(), *self._retiring.values()]
+        for task in self._retiring:
+            task.cancel()
+        await asyncio.gather(*self._retiring, return_exceptions=True)
+        await asyncio.gather(*(source.close() for source in sources))
+
+    def _retire(self, name: str) -> None:
+        source = self._own.pop(name)
+        self.catalog.remove(name)
+        task = asyncio.create_task(self.hub.retire(source))
+        self._retiring[task] = source
+        task.add_done_callback(self._retiring.pop)
+
+
+def _source(server: ServerConfig, config: Config) -> Source:
+    if isinstance(server.endpoint, OpenApi):
+        from vagus.sources.openapi import OpenApiSource
+
+        return OpenApiSource(server, secrets=config.secrets)
+    return Server(
+        server,
+        protected=config.files,
+        secrets=config.secrets,
+        capabilities=CAPABILITIES,
+        roots=[config.folder],
+    )

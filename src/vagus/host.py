@@ -1,0 +1,311 @@
+"""The public `Host`: it builds every room below it from a config, and closes them again."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from msgspec.structs import replace
+
+from vagus.agent.attendant import Attendant
+from vagus.api.blocking import run_to_end
+from vagus.api.callbacks import Approve, Callbacks, Elicit
+from vagus.api.conversation import Conversation, Output, RunOptions, RunResult, schema_of
+from vagus.api.direct import Direct
+from vagus.api.functions import Tool, function_tool
+from vagus.catalog.search import ToolSearch
+from vagus.config.loading import load_config
+from vagus.config.watching import changes
+from vagus.errors import ConfigError, VagusError
+from vagus.events import Event
+from vagus.fleet import Fleet
+from vagus.guard.caller import Caller
+from vagus.guard.guard import Guard
+from vagus.models.pool import ModelPool
+from vagus.protocol.result import Json
+from vagus.sources.functions import FunctionSource
+from vagus.store.store import Store
+
+if TYPE_CHECKING:
+    from vagus.agent.run import Run
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
+Tools = Sequence[Tool | Callable[..., Any]]
+
+FUNCTIONS = "python"  # the source that holds a program's own functions
+
+_log = logging.getLogger("vagus")
+
+
+class Host:
+    """Servers, rules, a store and a model. Use it in `async with`; several can share a process."""
+
+    def __init__(
+        self,
+        config: ConfigSource = None,
+        *,
+        tools: Tools = (),
+        model: str | None = None,
+        watch: bool = False,
+        bundled: bool = True,
+        report: Callable[[str], None] = _log.warning,
+    ) -> None:
+        self._load = lambda: load_config(config, model=model, bundled=bundled)
+        self.config = self._load()
+        self._functions = [function_tool(tool) for tool in tools]
+        self._watch = watch
+        self._report = report
+        self._reload_listeners: list[Callable[[], None]] = []
+        self._exits: AsyncExitStack | None = None
+        for message in (*self.config.warnings, *self.config.broken.values()):
+            report(message)
+
+    @classmethod
+    def from_config(
+        cls,
+        config: ConfigSource = None,
+        *,
+        tools: Tools = (),
+        model: str | None = None,
+        watch: bool = False,
+    ) -> Self:
+        """`config` is a file or the same as a mapping. None: the user's and the folder's files."""
+        return cls(config, tools=tools, model=model, watch=watch)
+
+    async def __aenter__(self) -> Self:
+        from vagus.agent.agent import Agent
+
+        async with AsyncExitStack() as exits:
+            self.store = await Store.open(self.config.store, self.config.secrets)
+            exits.push_async_callback(self.store.close)
+            self.guard = await Guard.open(self.config, self.store)
+            self.models = ModelPool()
+            exits.push_async_callback(self.models.close)
+
+            self.fleet = Fleet(
+                self.guard, self.store.audit, ToolSearch(self.config.embedding_model)
+            )
+            exits.push_async_callback(self.fleet.close)
+            self.catalog, self.hub = self.fleet.catalog, self.fleet.hub
+            self.fleet.follow(self.config)
+            self.agent = Agent(self.hub, self.store.journal, lambda: self.config, self.models.get)
+            for source in (FunctionSource(FUNCTIONS, self._functions), *self.agent.sources()):
+                if source.config.name not in self.config.servers:
+                    self.catalog.add(source)
+
+            if self._watch:
+                watcher = asyncio.create_task(self._follow_edits())
+                exits.push_async_callback(asyncio.wait, [watcher])
+                exits.callback(watcher.cancel)
+            self._exits = exits.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        exits, self._exits = self._exits, None
+        if exits:
+            await exits.aclose()
+
+    # Runs
+
+    async def run(
+        self,
+        task: str,
+        *,
+        output: type[Output] | None = None,
+        approve: Approve | None = None,
+        elicit: Elicit | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult[Output]:
+        """Carry out one task. A question that `approve` does not answer pauses the run."""
+        async with self.conversation(
+            output=output, approve=approve, elicit=elicit, **options
+        ) as it:
+            return await it.run(task)
+
+    async def stream(
+        self,
+        task: str,
+        *,
+        approve: Approve | None = None,
+        elicit: Elicit | None = None,
+        **options: Unpack[RunOptions],
+    ) -> AsyncIterator[Event]:
+        """The same as `run`, as events."""
+        opening = self.conversation(approve=approve, elicit=elicit, **options)
+        async with opening as conversation, aclosing(conversation.stream(task)) as stream:
+            async for event in stream:
+                yield event
+
+    @asynccontextmanager
+    async def conversation(
+        self,
+        run_id: str | None = None,
+        *,
+        output: type[Output] | None = None,
+        approve: Approve | None = None,
+        elicit: Elicit | None = None,
+        **options: Unpack[RunOptions],
+    ) -> AsyncIterator[Conversation[Output]]:
+        """A new conversation, or the earlier or paused run that has this id."""
+        self._require_open()
+        if run_id is None:
+            started = await self.start(answer_schema=schema_of(output), **options)
+        else:
+            started = await self.agent.reopen(run_id, yes=options.get("yes", False))
+        try:
+            yield Conversation(started, output, approve, elicit)
+        finally:
+            await started.close()
+
+    async def start(
+        self, *, kind: str = "run", answer_schema: Json | None = None, **options: Unpack[RunOptions]
+    ) -> "Run":
+        from vagus.agent.agent import Brief
+
+        if unknown := set(options) - set(RunOptions.__annotations__):
+            raise TypeError(f"Unknown option: {', '.join(sorted(unknown))}")
+        max_steps = options.get("max_steps")
+        if max_steps is not None and max_steps < 1:
+            raise ConfigError("The step limit must be at least 1.")
+        brief = Brief(
+            caller=Caller(route="agent", allow=_several(options.get("allow", ()))),
+            kind=kind,
+            profile=options.get("profile"),
+            pins=_several(options.get("pins", ())),
+            max_steps=max_steps,
+            yes=options.get("yes", False),
+            plan=options.get("plan", False),
+            answer_schema=answer_schema,
+        )
+        return await self.agent.start(brief)
+
+    # Without a model
+
+    async def call(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        approve: Approve | None = None,
+        elicit: Elicit | None = None,
+    ) -> Json:
+        """One call, as an MCP result object. A refused or failed call has `isError` set."""
+        outcome = await self.direct(Callbacks(approve, elicit)).call(tool, dict(arguments or {}))
+        return outcome.result.json()
+
+    async def read(self, uri: str, *, approve: Approve | None = None) -> Json:
+        return await self.direct(Callbacks(approve)).read(uri)
+
+    async def prompt(
+        self,
+        name: str,
+        arguments: Mapping[str, str] | None = None,
+        *,
+        approve: Approve | None = None,
+    ) -> Json:
+        return await self.direct(Callbacks(approve)).prompt(name, dict(arguments or {}))
+
+    async def tools(self, *, profile: str | None = None, fresh: bool = False) -> list[Json]:
+        """MCP tool objects. If `fresh`, every server is asked; else remembered lists will do."""
+        return await self.hub.tools(await self._looking(profile, fresh=fresh))
+
+    async def search_tools(
+        self, query: str, *, limit: int = 5, profile: str | None = None
+    ) -> list[Json]:
+        return await self.hub.search(await self._looking(profile, fresh=False), query, limit)
+
+    async def resources(self, *, fresh: bool = False) -> list[Json]:
+        """MCP resource objects, and then resource templates."""
+        caller = await self._looking(None, fresh=fresh)
+        return await self.hub.resources(caller) + await self.hub.templates(caller)
+
+    async def prompts(self, *, fresh: bool = False) -> list[Json]:
+        return await self.hub.prompts(await self._looking(None, fresh=fresh))
+
+    def direct(self, attendant: Attendant) -> Direct:
+        self._require_open()
+        return Direct(self.hub, Caller(), attendant)
+
+    def problems(self) -> list[str]:
+        """Why the last listing or search was less than complete."""
+        found = [*self.catalog.failures.values(), *self.notices(), self.hub.tool_search.notice]
+        return [self.config.secrets.mask(message) for message in found if message]
+
+    def notices(self) -> list[str]:
+        """What has changed in the servers' tools since this was last asked."""
+        found, self.catalog.notices = self.catalog.notices, []
+        return found
+
+    # The config
+
+    async def reload(self) -> None:
+        """Read the config again. If it is wrong, raise ConfigError and keep the old one."""
+        self._require_open()
+        old, new = self.config, self._load()
+        old.secrets.absorb(new.secrets)  # the store and the servers hold the old object
+        new = replace(new, secrets=old.secrets)
+        self.guard.reload(new)
+        self.config = new
+        self.fleet.follow(new)
+        for listener in self._reload_listeners:
+            listener()
+        known = {*old.warnings, *old.broken.values()}
+        for message in (*new.warnings, *new.broken.values()):
+            if message not in known:
+                self._report(message)
+
+    def on_reload(self, listener: Callable[[], None]) -> None:
+        self._reload_listeners.append(listener)
+
+    async def _follow_edits(self) -> None:
+        while True:
+            files = self.config.files
+            async with aclosing(changes(files)) as edits:
+                async for _ in edits:
+                    try:
+                        await self.reload()
+                    except VagusError as error:
+                        self._report(f"{error} The config from before stays in force.")
+                    if self.config.files != files:
+                        break
+
+    async def _looking(self, profile: str | None, *, fresh: bool) -> Caller:
+        self._require_open()
+        if profile is not None and profile not in self.config.profiles:
+            known = ", ".join(self.config.profiles) or "none"
+            raise ConfigError(f'There is no profile "{profile}". The config has: {known}.')
+        chosen = self.config.profiles[profile] if profile else None
+        if fresh:
+            await self.catalog.load(chosen.servers if chosen else None, fresh=True)
+        return Caller(profiles=(chosen,) if chosen else ())
+
+    def _require_open(self) -> None:
+        if self._exits is None:
+            raise VagusError("This host is not open. Use it in: async with Host.from_config(...)")
+
+
+def run(
+    task: str,
+    *,
+    config: ConfigSource = None,
+    tools: Tools = (),
+    model: str | None = None,
+    output: type[Output] | None = None,
+    approve: Approve | None = None,
+    elicit: Elicit | None = None,
+    **options: Unpack[RunOptions],
+) -> RunResult[Output]:
+    """One task, from code that is not async. It works in a notebook too."""
+
+    async def once() -> RunResult[Output]:
+        async with Host(config, tools=tools, model=model) as host:
+            return await host.run(task, output=output, approve=approve, elicit=elicit, **options)
+
+    return run_to_end(once())
+
+
+def _several(given: Sequence[str]) -> tuple[str, ...]:
+    """A lone string is one item: as a sequence, "files__*" would hold the glob "*"."""
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
