@@ -1,0 +1,87 @@
+"""The other programs that the full tests run against. Most go under `.venv/programs`."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from environment import VENV, step
+
+PROGRAMS = VENV / "programs"
+
+CONDA = ["nodejs=22", "postgresql", "pgvector", "valkey-server", "temporalio-cli"]
+NPM = [
+    "@modelcontextprotocol/conformance@0.2.0-alpha.12",
+    "@modelcontextprotocol/inspector@2.12.0",
+    "@modelcontextprotocol/sdk@1.32.3",
+    "@modelcontextprotocol/server-everything@2026.8.31",
+    "@modelcontextprotocol/server-filesystem@2026.8.31",
+    "@modelcontextprotocol/server-memory@2026.8.31",
+    "@playwright/mcp@0.0.86",
+]
+PYPI = ["mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19"]
+# Each Debian package, and a file that shows that it is there.
+DEBIAN = {
+    "bubblewrap": "/usr/bin/bwrap",
+    "chromium": "/usr/bin/chromium",
+    "fonts-noto-cjk": "/usr/share/fonts/opentype/noto/NotoSansCJK-Regular.ttc",
+    "gdal-bin": "/usr/bin/gdaldem",
+    "nginx-light": "/usr/sbin/nginx",
+    "poppler-utils": "/usr/bin/pdftotext",
+}
+
+
+def install_all():
+    install_debian()
+    install_conda()
+    _once("npm", NPM, _npm)
+    _once("python", PYPI, _pypi)
+
+
+def install_conda():
+    _once("conda", CONDA, _conda)
+
+
+def install_debian():
+    missing = [package for package, file in DEBIAN.items() if not Path(file).exists()]
+    if not missing:
+        return
+    if not shutil.which("apt-get"):
+        sys.exit(f"The full tests need Debian, for: {' '.join(missing)}")
+    apt = [*([] if os.geteuid() == 0 else ["sudo"]), "apt-get", "-qq"]
+    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    step("Updating Debian's package lists", *apt, "update")
+    step(
+        f"Installing {', '.join(missing)}",
+        *(*apt, "install", "-y", "--no-install-recommends", "-o=Dpkg::Use-Pty=0", *missing),
+        env=environment,
+    )
+
+
+def _once(name, packages, install):
+    folder, stamp = PROGRAMS / name, PROGRAMS / f"{name}.txt"
+    if stamp.exists() and stamp.read_text(encoding="utf-8").split() == packages:
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    PROGRAMS.mkdir(parents=True, exist_ok=True)
+    install(f"Installing {', '.join(packages)}", folder, packages)
+    stamp.write_text("\n".join(packages), encoding="utf-8")
+
+
+def _conda(what, folder, packages):
+    if not shutil.which("micromamba"):
+        sys.exit(f"Install micromamba first. It fetches from conda-forge: {' '.join(packages)}")
+    step(what, "micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *packages)
+
+
+def _npm(what, folder, packages):
+    folder.mkdir()
+    node = PROGRAMS / "conda" / "bin"
+    environment = os.environ | {"PATH": f"{node}{os.pathsep}{os.environ['PATH']}"}
+    quiet = ("--no-audit", "--no-fund", "--loglevel=error")
+    step(what, node / "npm", "install", *quiet, "--prefix", folder, *packages, env=environment)
+
+
+def _pypi(what, folder, packages):
+    step("Creating an environment for third-party servers", sys.executable, "-m", "venv", folder)
+    step(what, folder / "bin" / "pip", "install", "-q", "--disable-pip-version-check", *packages)
