@@ -1,0 +1,90 @@
+"""The form of a reply: the grammar that holds the model to it, and its writing and reading.
+
+Thought: one line
+Call: TOOL {"argument": "value"}     (or several calls of that tool, one a line)
+
+Thought: one line
+Answer: any text, or JSON of a given shape
+"""
+
+import json
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from vagus.catalog.schemas_repair import Schema
+from vagus.events import ProposedCall, Reply
+from vagus.models.embedded.grammar import Grammar, literal
+from vagus.models.model import ToolSpec
+
+_MOST_CALLS = 8
+_LONGEST_THOUGHT = 400  # characters
+_ANSWER = re.compile(r"(?:Thought: .*\n)?Answer: ")
+
+
+def action_grammar(tools: Sequence[ToolSpec], answer_schema: Schema | None) -> str:
+    """Like the answer's, the tools' schemas must be plain."""
+    grammar = Grammar()
+    answer = grammar.json(answer_schema) if answer_schema else r"[^\x00]+"
+    actions = [f'"Answer: " {answer}']
+    for tool in tools:
+        arguments = grammar.json({"additionalProperties": False} | tool.schema)
+        call = grammar.rule(f"{literal(f'Call: {tool.name} ')} {arguments}")
+        # One tool a reply: allowed a second, the model would use results that it has not yet seen.
+        actions.append(rf'{call} ("\n" {call}){{0,{_MOST_CALLS - 1}}}')
+    thought = rf'"Thought: " [^\r\n]{{1,{_LONGEST_THOUGHT}}} "\n"'
+    return grammar.text(f"{thought} {grammar.rule(*actions)}")
+
+
+def json_grammar(schema: Schema) -> str:
+    grammar = Grammar()
+    return grammar.text(grammar.json(schema))
+
+
+def write_reply(reply: Reply) -> str:
+    """A reply as this model would have written it, whichever model did."""
+    thought = reply.opaque.get("thought") if isinstance(reply.opaque, dict) else None
+    lines = [
+        f"Call: {call.tool} {json.dumps(call.arguments, ensure_ascii=False)}"
+        for call in reply.calls
+    ]
+    opening = f"Thought: {thought or ('I need a tool.' if lines else 'I can answer.')}"
+    return "\n".join([opening, *(lines or [f"Answer: {reply.text}"])])
+
+
+def read_reply(text: str, tools: Sequence[ToolSpec]) -> Reply:
+    first, _, action = text.partition("\n")
+    opaque = {"thought": first.removeprefix("Thought: ")}
+    if action.startswith("Answer: "):
+        return Reply(text=action.removeprefix("Answer: ").strip(), opaque=opaque)
+    calls: list[ProposedCall] = []
+    for line in dict.fromkeys(action.split("\n")):  # the same call twice is a stutter
+        calls += [
+            _read_call(tool.name, line.removeprefix(f"Call: {tool.name} "))
+            for tool in tools
+            if line.startswith(f"Call: {tool.name} {{")
+        ]
+    return Reply(calls=tuple(calls), opaque=opaque)
+
+
+def _read_call(tool: str, text: str) -> ProposedCall:
+    call_id = f"call_{secrets.token_hex(8)}"
+    try:
+        arguments: dict[str, Any] = json.loads(text)
+    except ValueError:
+        return ProposedCall(call_id, tool, {}, "Its arguments were cut off. Keep them shorter.")
+    return ProposedCall(call_id, tool, arguments)
+
+
+def answer_only(on_text: Callable[[str], None]) -> Callable[[str], None]:
+    """A listener to a reply's pieces that passes on those of the answer, and no others."""
+    written = ""
+
+    def listen(piece: str) -> None:
+        nonlocal written
+        written += piece
+        if opening := _ANSWER.match(written):
+            on_text(written[max(opening.end(), len(written) - len(piece)) :])
+
+    return listen

@@ -1,0 +1,133 @@
+"""Vagus's line to the worker: start it, ask its llama.cpp server, and end it."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import aiohttp
+import msgspec
+from msgspec import Struct
+
+from vagus.errors import ConfigError
+from vagus.events import Usage
+from vagus.models.embedded.launch import Failed, Launch, Serving
+from vagus.models.model import ModelError
+
+
+class Completion(Struct, frozen=True):
+    text: str
+    usage: Usage
+    cut: bool
+
+
+class Refused(ModelError):
+    """llama.cpp is running, but would not do what it was asked."""
+
+
+class Engine:
+    def __init__(
+        self, process: asyncio.subprocess.Process, serving: Serving, key: str, log: str
+    ) -> None:
+        self.serving = serving
+        self._process = process
+        self._log = log
+        self._session = aiohttp.ClientSession(
+            serving.url,
+            headers={"Authorization": f"Bearer {key}"},
+            connector=aiohttp.TCPConnector(force_close=True),  # llama.cpp drops idle connections
+            timeout=aiohttp.ClientTimeout(sock_read=1800),
+        )
+
+    @classmethod
+    async def start(cls, launch: Launch) -> "Engine":
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "vagus.models.embedded.worker"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # Ctrl-C may be meant for one turn of a chat, so it must not reach the worker.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        try:
+            return cls(process, await _handshake(process, launch), launch.key, launch.log)
+        except BaseException:
+            await _end(process)
+            raise
+
+    @property
+    def alive(self) -> bool:
+        return self._process.returncode is None
+
+    async def close(self) -> None:
+        await _end(self._process)
+        await self._session.close()
+
+    async def ask(self, path: str, **body: Any) -> Any:
+        async with self._post(path, body) as response:
+            return await response.json()
+
+    async def complete(
+        self, tokens: list[int], on_text: Callable[[str], None], **sampling: Any
+    ) -> Completion:
+        """Cancelling this closes the connection, at which llama.cpp stops generating."""
+        pieces = []
+        body = {"prompt": tokens, "stream": True, "response_fields": _FIELDS} | sampling
+        async with self._post("/completion", body) as response:
+            async for line in response.content:
+                if not line.startswith(b"data:"):
+                    continue
+                event = json.loads(line.removeprefix(b"data:"))
+                if "error" in event:
+                    raise Refused(f"The embedded model failed: {event['error']['message']}")
+                pieces.append(event["content"])
+                on_text(event["content"])
+                if event["stop"]:
+                    timings = event["timings"]
+                    usage = Usage(len(tokens), timings["predicted_n"], timings["cache_n"], 1)
+                    return Completion("".join(pieces), usage, event["stop_type"] == "limit")
+        raise self._stopped()
+
+    @asynccontextmanager
+    async def _post(self, path: str, body: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            async with self._session.post(path, json=body) as response:
+                if not response.ok:
+                    raise Refused(f"The embedded model failed: {await response.text()}")
+                yield response
+        except aiohttp.ClientError as error:
+            await _end(self._process)
+            raise self._stopped() from error
+
+    def _stopped(self) -> ModelError:
+        return ModelError(
+            f"The embedded model stopped, perhaps for lack of memory (its log is {self._log}). "
+            "Try again, or name a smaller model with --model."
+        )
+
+
+_FIELDS = ["content", "stop", "stop_type", "timings"]
+
+
+async def _handshake(process: asyncio.subprocess.Process, launch: Launch) -> Serving:
+    assert process.stdin and process.stdout
+    process.stdin.write(msgspec.json.encode(launch) + b"\n")
+    line = await process.stdout.readline()
+    if not line:
+        raise ModelError(
+            f"The embedded model crashed as it started (status {await process.wait()}; its log "
+            f"is {launch.log}). Name another model with --model."
+        )
+    outcome: Serving | Failed = msgspec.json.decode(line, type=Serving | Failed)
+    if isinstance(outcome, Failed):
+        raise (ConfigError if outcome.misnamed else ModelError)(outcome.message)
+    return outcome
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError):
+        process.kill()
+    await process.wait()

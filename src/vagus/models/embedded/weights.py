@@ -1,0 +1,152 @@
+"""From a model's name to a GGUF file on this machine, downloaded and converted at most once.
+
+A file gets its final name only when it is whole, so a process may be killed at any point.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from vagus.confine.places import cache
+from vagus.errors import ConfigError, VagusError
+from vagus.models.embedded.memory import require_memory
+from vagus.models.embedded.progress import Progress, say, size_text
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(/.+\.gguf)?")
+_CONVERTED_SHARE = 0.35  # of the size of 16-bit weights
+
+
+def obtain(name: str) -> Path:
+    """`name` is a GGUF file, a folder of safetensors, or a repository or file on the hub."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path
+    if shards := sorted(path.glob("model*.safetensors")):
+        return _obtain_from_folder(path, shards)
+    if not _HUB_NAME.fullmatch(name) or (name.endswith(".gguf") and name.count("/") == 1):
+        raise ConfigError(
+            f'The model "{name}" was not found. After "local:", give a GGUF file, a folder of '
+            "safetensors, or a Hugging Face repository as OWNER/NAME."
+        )
+    target = cache() / "models" / f"{name.removesuffix('.gguf').replace('/', '--')}.gguf"
+    if not target.exists():
+        with _workspace(target) as workspace:
+            if not target.exists():
+                _publish(_download(name, workspace), target, workspace)
+    return target
+
+
+def fingerprint(*files: Path) -> str:
+    """A short name that changes when one of the files does."""
+    facts = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+
+
+def _obtain_from_folder(folder: Path, shards: list[Path]) -> Path:
+    target = cache() / "models" / f"{folder.resolve().name}-{fingerprint(*shards)}.gguf"
+    if not target.exists():
+        with _workspace(target) as workspace:
+            if not target.exists():
+                size = sum(shard.stat().st_size for shard in shards) * _CONVERTED_SHARE
+                _require_disk(size, workspace)
+                require_memory(size)
+                _publish(_convert(folder, workspace), target, workspace)
+    return target
+
+
+@contextmanager
+def _workspace(target: Path) -> Iterator[Path]:
+    """A folder for one process at a time. Whole downloads in it outlast an interruption."""
+    from filelock import FileLock, Timeout
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(target.with_suffix(".lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        say("Waiting for another Vagus process, which is preparing the same model.")
+        lock.acquire()
+    try:
+        workspace = target.with_suffix(".partial")
+        for leftover in workspace.rglob("*.incomplete"):
+            leftover.unlink()
+        yield workspace
+    finally:
+        lock.release()
+
+
+def _download(name: str, workspace: Path) -> Path:
+    import httpx2
+    from huggingface_hub import constants
+
+    try:
+        return _fetch_files(name, workspace)
+    except httpx2.HTTPError as error:
+        response = getattr(error, "response", None)
+        if response is not None and response.status_code in (401, 403, 404):
+            raise ConfigError(
+                f'{constants.ENDPOINT} has no model "{name}" that you may read (HTTP '
+                f"{response.status_code}). Check the name, or set HF_TOKEN if it is gated."
+            ) from error
+        raise VagusError(
+            f"Could not download {name} from {constants.ENDPOINT}: {error}. Try again, set "
+            "HF_ENDPOINT to a mirror, or name another model with --model."
+        ) from error
+
+
+def _fetch_files(name: str, workspace: Path) -> Path:
+    from vagus.models.embedded import convert, hub
+
+    download = hub.find(name)
+    total = sum(download.sizes.values())
+    converted = 0 if download.gguf else total * _CONVERTED_SHARE
+    missing = {file: n for file, n in download.sizes.items() if not (workspace / file).exists()}
+    _require_disk(sum(missing.values()) + converted, workspace)
+    require_memory(converted or total)
+    say(
+        f"Downloading {download.repository} ({size_text(total)}, once) to {workspace.parent}. "
+        "To use another model, pass --model NAME or run `vagus model NAME`."
+    )
+    if not download.gguf:
+        convert.read_config(download.fetch("config.json", workspace))
+        missing.pop("config.json", None)
+    progress = Progress("Downloading", sum(missing.values()))
+    for file in download.sizes:
+        download.fetch(file, workspace, progress)
+    return workspace / download.gguf if download.gguf else _convert(workspace, workspace)
+
+
+def _convert(folder: Path, workspace: Path) -> Path:
+    from vagus.models.embedded.convert import convert
+
+    workspace.mkdir(exist_ok=True)
+    converted = workspace / "gguf.incomplete"
+    try:
+        convert(folder, converted)
+    except (KeyError, ValueError) as error:
+        raise VagusError(
+            f"The model in {folder} is damaged or incomplete ({error!r}). "
+            "Delete that folder and download it again."
+        ) from error
+    return converted
+
+
+def _publish(finished: Path, target: Path, workspace: Path) -> None:
+    with finished.open("rb+") as file:
+        os.fsync(file.fileno())
+    finished.replace(target)
+    shutil.rmtree(workspace)
+
+
+def _require_disk(size: float, workspace: Path) -> None:
+    free = shutil.disk_usage(workspace.parent).free
+    if free < size:
+        raise VagusError(
+            f"Preparing the model needs {size_text(size)} of disk in {workspace.parent}, and "
+            f"{size_text(free)} is free. Make room, set VAGUS_CACHE to another folder, or name "
+            "another model with --model."
+        )

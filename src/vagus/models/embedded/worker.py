@@ -1,0 +1,95 @@
+"""The process that obtains a model and serves it on loopback, until its stdin closes.
+
+Apart from Vagus's own process, a download or a generation can be ended at any moment, and
+neither llama.cpp's log, nor its signal handlers, nor a crash of it reach the user's terminal.
+"""
+
+import logging
+import os
+import sys
+import threading
+from pathlib import Path
+
+import msgspec
+import psutil
+import xllamacpp
+
+from vagus.errors import ConfigError, VagusError
+from vagus.models.embedded import weights
+from vagus.models.embedded.launch import Failed, Launch, Serving
+from vagus.models.embedded.memory import require_memory
+
+
+def main() -> None:
+    launch = msgspec.json.decode(sys.stdin.buffer.readline(), type=Launch)
+    lifeline = threading.Thread(target=_exit_with_parent, daemon=True)
+    lifeline.start()
+    logging.disable()
+    parent = os.fdopen(os.dup(1), "wb", buffering=0)
+    _keep_only_progress_on_stderr(Path(launch.log))
+    outcome: Serving | Failed
+    try:
+        path = weights.obtain(launch.source)
+        _check(path)
+        Path(launch.prefixes).mkdir(parents=True, exist_ok=True)
+        server = xllamacpp.Server(_parameters(path, launch))
+        fingerprint = f"{weights.fingerprint(path)}-{xllamacpp.__version__}"
+        outcome = Serving(server.listening_address, fingerprint, launch.context_tokens)
+    except VagusError as error:
+        outcome = Failed(str(error), isinstance(error, ConfigError))
+    except Exception as error:  # the libraries' own; the parent has only this line to go by
+        log = Path(launch.log).read_text("utf-8", "replace").splitlines()
+        cause = next((line for line in log if "error" in line), error)
+        outcome = Failed(f"The model {launch.source} could not be started: {cause}")
+    parent.write(msgspec.json.encode(outcome) + b"\n")
+    lifeline.join()
+
+
+def _exit_with_parent() -> None:
+    sys.stdin.buffer.read()
+    os._exit(0)
+
+
+def _keep_only_progress_on_stderr(log: Path) -> None:
+    sys.stderr = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="replace")
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("wb") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+
+
+def _check(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise ConfigError(f"{path} is not a GGUF file. Name a .gguf file or a model's folder.")
+    require_memory(path.stat().st_size)
+
+
+def _parameters(path: Path, launch: Launch) -> xllamacpp.CommonParams:
+    parameters = xllamacpp.CommonParams()
+    parameters.model.path = str(path)
+    parameters.hostnames = ["127.0.0.1"]
+    parameters.api_keys = [launch.key]
+    parameters.ui = False
+    parameters.verbosity = 1  # errors only
+    parameters.warmup = False
+    parameters.n_ctx = launch.context_tokens
+    parameters.n_batch = 512  # a cancelled request is noticed between batches
+    parameters.cache_ram_mib = 512  # for the prompts of runs that take turns
+    parameters.slot_save_path = launch.prefixes + os.sep
+    parameters.cpuparams.n_threads = launch.settings.threads or _usable_cores()
+    parameters.cpuparams_batch.n_threads = parameters.cpuparams.n_threads
+    if launch.settings.gpu_layers is not None:
+        parameters.n_gpu_layers = launch.settings.gpu_layers
+    return parameters
+
+
+def _usable_cores() -> int:
+    cores = psutil.cpu_count(logical=False) or 1
+    if sys.platform == "linux":
+        return min(cores, len(os.sched_getaffinity(0)))
+    return cores
+
+
+if __name__ == "__main__":
+    main()
