@@ -1,0 +1,141 @@
+"""Chat Completions, spoken directly: the provider for any OpenAI-compatible URL.
+
+Importing `pydantic_ai` and `openai` takes longer than all the rest of a short run, and they know
+nothing particular about a model at an arbitrary URL.
+"""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from aiohttp.http_exceptions import HttpProcessingError
+
+from vagus.config.model import ModelConfig
+from vagus.models.chat_reply import ChatReply
+from vagus.models.chat_request import chat_request
+from vagus.models.failures import refusal
+from vagus.models.model import Request
+from vagus.models.prices import Prices
+from vagus.models.provider import (
+    CONNECT_SECONDS,
+    MAX_REPLY_BYTES,
+    SILENCE_SECONDS,
+    Cause,
+    Completion,
+    Failure,
+    Traits,
+    too_large,
+)
+from vagus.version import VERSION
+
+_OPENAI_URL = "https://api.openai.com/v1"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_MAX_ERROR_BYTES = 64 * 1024
+_PARAMETERS_SOME_REFUSE = ("stream_options", "max_tokens", "temperature")
+
+
+class ChatProvider:
+    def __init__(self, name: str, config: ModelConfig) -> None:
+        base = urlsplit(config.base_url or _OPENAI_URL)
+        is_local = base.hostname in _LOOPBACK
+        self._url = base._replace(path=f"{base.path}/chat/completions").geturl()
+        is_direct = is_local or proxy_bypass(base.hostname or "")
+        self._proxy = None if is_direct else getproxies().get(base.scheme)
+        self._name = name
+        self._settings = dict(config.settings or {})
+        self._timeout = self._settings.pop("timeout", SILENCE_SECONDS)
+        self._headers = {"User-Agent": f"vagus/{VERSION}", "Content-Type": "application/json"}
+        if config.api_key:
+            self._headers["Authorization"] = f"Bearer {config.api_key}"
+        self._headers |= self._settings.pop("extra_headers", {})
+        self._prices = None if is_local else Prices.find(name, self._url)
+        self._refused: set[str] = set()
+        self._session: aiohttp.ClientSession | None = None
+        self.traits = Traits(
+            url=base.geturl(), context_tokens=self._prices and self._prices.context_tokens
+        )
+
+    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+        while True:
+            body = chat_request(self._name, request, self._settings, self._refused)
+            try:
+                completion = await self._post(body, on_text)
+                return self._prices.priced(completion) if self._prices else completion
+            except Failure as failure:
+                named = {key for key in _PARAMETERS_SOME_REFUSE if key in str(failure)}
+                ours = named - self._refused - self._settings.keys()
+                if failure.cause is not Cause.REJECTED or not ours & body.keys():
+                    raise
+                self._refused |= ours
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _post(self, body: dict[str, Any], on_text: Callable[[str], None]) -> Completion:
+        self._session = self._session or aiohttp.ClientSession(
+            headers=self._headers,
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=self._timeout),
+            connector=aiohttp.TCPConnector(limit=0),
+        )
+        data = aiohttp.BytesPayload(json.dumps(body, ensure_ascii=False).encode(errors="replace"))
+        try:
+            async with self._session.post(self._url, data=data, proxy=self._proxy) as response:
+                return await _read(response, ChatReply(on_text))
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise Failure(Cause.UNREACHABLE, str(error)) from error
+        except TimeoutError as error:
+            raise Failure(Cause.SILENT, f"it sent nothing for {self._timeout} s") from error
+        except (aiohttp.ClientError, HttpProcessingError) as error:
+            raise Failure(Cause.PASSING, "the connection broke during the reply") from error
+        except ValueError as error:  # a header or a URL that cannot be sent
+            raise Failure(Cause.FINAL, str(error)) from error
+
+
+async def _read(response: aiohttp.ClientResponse, reply: ChatReply) -> Completion:
+    if not response.ok:
+        raise refusal(response.status, await _error_body(response), response.headers)
+    # Some servers do not stream, whatever they are asked, and not all label what they send.
+    other_lines = []
+    async for line in _lines(response.content):
+        if not line.startswith(b"data:"):
+            other_lines.append(line)
+        elif (data := line[5:].strip()) == b"[DONE]":
+            reply.end()
+            break
+        elif data:
+            reply.add(data)
+    if reply.is_empty and response.content_type != "text/event-stream":
+        reply.add_whole(b"".join(other_lines))
+    return reply.completion()
+
+
+async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    pending = bytearray()
+    size = 0
+    async for piece in content.iter_any():
+        if (size := size + len(piece)) > MAX_REPLY_BYTES:
+            raise too_large()
+        pending += piece
+        if b"\n" in piece:
+            *lines, rest = bytes(pending).split(b"\n")
+            pending[:] = rest
+            for line in lines:
+                yield line
+    yield bytes(pending)
+
+
+async def _error_body(response: aiohttp.ClientResponse) -> Any:
+    try:
+        data = await response.content.readexactly(_MAX_ERROR_BYTES)
+    except asyncio.IncompleteReadError as short:
+        data = short.partial
+    text = data.decode(errors="replace")
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return response.reason if response.content_type == "text/html" else text

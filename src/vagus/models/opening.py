@@ -1,0 +1,101 @@
+"""From the config's `model` section to a `Model`."""
+
+import asyncio
+import os
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from vagus.config.model import ModelConfig
+from vagus.errors import ConfigError
+from vagus.models.model import Model
+
+
+class _Access(Struct, frozen=True):
+    """Where a provider's key and address are looked for when the config gives none."""
+
+    key_variables: tuple[str, ...]
+    url_variable: str = ""
+    url: str | None = None
+
+
+_OPENAI = _Access(("OPENAI_API_KEY",), "OPENAI_BASE_URL")
+_ACCESS = {
+    "openai": _OPENAI,
+    "openai-responses": _OPENAI,
+    "openai-chat": _OPENAI,
+    "anthropic": _Access(("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL"),
+    "google": _Access(("GOOGLE_API_KEY", "GEMINI_API_KEY"), "GOOGLE_GEMINI_BASE_URL"),
+    "deepseek": _Access(("DEEPSEEK_API_KEY",)),
+    "alibaba": _Access(("DASHSCOPE_API_KEY", "ALIBABA_API_KEY")),
+    "openrouter": _Access(("OPENROUTER_API_KEY",)),
+    "ollama": _Access(("OLLAMA_API_KEY",), "OLLAMA_BASE_URL", "http://localhost:11434/v1"),
+}
+_OTHER_NAMES = {"gemini": "google", "google-gla": "google", "qwen": "alibaba"}
+
+
+async def open_model(config: ModelConfig) -> Model:
+    """Nothing is sent to a provider until the first reply is asked for."""
+    if config.name.partition(":")[0] == "local":
+        from vagus.models.embedded.model import open_embedded
+
+        return await open_embedded(config)
+    # Importing a provider's library is slow, and servers can start meanwhile.
+    return await asyncio.to_thread(_open_remote, config)
+
+
+def _open_remote(config: ModelConfig) -> Model:
+    from vagus.models.remote import RemoteModel
+
+    kind, name = _split(config)
+    access = _ACCESS.get(kind)
+    config = _with_access(config, access) if access else config
+    key_variable = access.key_variables[0] if access else None
+    if kind == "openai-chat":
+        from vagus.models.chat import ChatProvider
+
+        return RemoteModel(config, ChatProvider(name, config), key_variable)
+    from vagus.models.direct import DirectProvider
+
+    provider = DirectProvider(kind, name, config, known_kinds=list(_ACCESS))
+    return RemoteModel(config, provider, key_variable)
+
+
+def _split(config: ModelConfig) -> tuple[str, str]:
+    kind, _, name = (part.strip() for part in config.name.partition(":"))
+    if not kind or not name:
+        example = f"openai-chat:{kind or 'NAME'}" if config.base_url else "anthropic:NAME"
+        raise ConfigError(
+            f'model "{config.name}": write PROVIDER:NAME, such as "{example}", or "local". '
+            f"Providers include {', '.join(_ACCESS)}."
+        )
+    return _OTHER_NAMES.get(kind.lower(), kind.lower()), name
+
+
+def _with_access(config: ModelConfig, access: _Access) -> ModelConfig:
+    url = config.base_url or os.environ.get(access.url_variable) or access.url
+    keys = [config.api_key, *map(os.environ.get, access.key_variables)]
+    key = next(filter(None, keys), "").strip()
+    if not key and not url:
+        raise ConfigError(
+            f'model "{config.name}" needs an API key. '
+            f'Set {access.key_variables[0]}, or "apiKey" in the config\'s "model".'
+        )
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError(
+            f'model "{config.name}": the API key has a line break or a character that is not '
+            "ASCII in it. Copy it again."
+        )
+    return replace(config, api_key=key or None, base_url=url and _checked_url(config.name, url))
+
+
+def _checked_url(model: str, url: str) -> str:
+    url = url.strip().rstrip("/").removesuffix("/chat/completions")
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    except ValueError:
+        pass
+    raise ConfigError(f'model "{model}": "baseUrl" must be a URL such as http://localhost:8000/v1.')

@@ -1,0 +1,108 @@
+"""Which part of a streaming reply can be shown before its end is known."""
+
+import re
+from collections.abc import Callable
+
+from vagus.models.written_calls import OPENERS
+
+_THINK, _THINK_END = "<think>", "</think>"
+
+
+class CallScreen:
+    """Passes text on until a written call may be starting, and the rest once that is settled."""
+
+    def __init__(self, show: Callable[[str], None], *, invited: bool) -> None:
+        self._show = show
+        self._openers = (*OPENERS, "```json", "```tool_call", "```\n{") if invited else OPENERS
+        self._opener = re.compile("|".join(map(re.escape, self._openers)))
+        self._beginnings = {each[:end] for each in self._openers for end in range(1, len(each))}
+        self._longest = max(map(len, self._openers))
+        self._spaces: list[str] = []  # held back, as a reply's text ends before them
+        self._tail = ""  # held back, as it may grow into an opener
+        self._holding = False
+        self._shown = 0
+
+    def add(self, delta: str) -> None:
+        if self._holding:
+            return
+        text = self._tail + delta
+        if not self._shown and text.lstrip().startswith(("{", "[", "`")):
+            self._holding = True  # the whole reply may be one call in JSON
+            return
+        opener = self._opener.search(text)
+        self._holding = opener is not None
+        safe = opener.start() if opener else self._start_of_beginning(text)
+        words = text[:safe].rstrip()
+        if words:
+            self._emit("".join(self._spaces) + words)
+            self._spaces.clear()
+        self._spaces.append(text[len(words) : safe])
+        self._tail = text[safe:]
+
+    def finish(self, text: str) -> None:
+        """Show what is left of the reply's final text."""
+        self._emit(text[self._shown :])
+
+    def abandon(self) -> None:
+        """End the line of a reply that broke off."""
+        if self._shown:
+            self._show("\n")
+
+    def _start_of_beginning(self, text: str) -> int:
+        starts = range(max(0, len(text) - self._longest), len(text))
+        return next((start for start in starts if text[start:] in self._beginnings), len(text))
+
+    def _emit(self, text: str) -> None:
+        if text:
+            self._shown += len(text)
+            self._show(text)
+
+
+class ThoughtScreen:
+    """Parts a reply from the `<think>` block that it opens with, where a server leaves that in."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+        self._thought: list[str] = []
+        self._text: list[str] = []
+        self._pending = ""
+        self._thinking = False
+        self._thought_is_over = False
+
+    def add(self, delta: str) -> None:
+        text, self._pending = self._pending + delta, ""
+        if self._thinking:
+            self._add_thought(text)
+        elif self._text:
+            self._add_text(text)
+        elif self._thought_is_over:
+            self._add_text(text.lstrip())
+        elif text.lstrip().startswith(_THINK):
+            self._thinking = True
+            self._add_thought(text.lstrip())
+        elif _THINK.startswith(text.lstrip()):
+            self._pending = text.lstrip()
+        else:
+            self._add_text(text)
+
+    def finish(self) -> tuple[str, str]:
+        """The thought with its tags, and the text."""
+        if self._thinking:
+            return "".join(self._thought) + self._pending + _THINK_END, ""
+        self._add_text(self._pending)
+        return "".join(self._thought), "".join(self._text)
+
+    def _add_thought(self, text: str) -> None:
+        thought, closer, rest = text.partition(_THINK_END)
+        if closer:
+            self._thought.append(thought + closer)
+            self._thinking, self._thought_is_over = False, True
+            self._add_text(rest.lstrip())
+        else:
+            self._thought.append(text[: -len(_THINK_END)])
+            self._pending = text[-len(_THINK_END) :]
+
+    def _add_text(self, text: str) -> None:
+        if text:
+            self._text.append(text)
+            self._show(text)

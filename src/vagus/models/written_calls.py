@@ -1,0 +1,182 @@
+"""Tool calls that a model writes into its text, in the notations that model families are taught.
+
+Every scan moves forward only, so time grows with the length of the text and no faster.
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any
+
+from vagus.models.loose_json import Malformed, read_value, read_whole
+from vagus.models.provider import RawCall
+
+OPENERS = (
+    "<tool_call>",
+    "<tool_calls>",
+    "<function_call>",
+    "<function_calls>",
+    "<function=",
+    "<invoke name=",
+    "<minimax:tool_call>",
+    "[TOOL_CALLS]",
+    "<|python_tag|>",
+    "<|tool_calls_section_begin|>",
+    "<|tool_call_begin|>",
+    "<｜tool▁calls▁begin｜>",
+    "<｜tool▁call▁begin｜>",
+)
+OPENER = re.compile("|".join(map(re.escape, OPENERS)))
+
+_NAME = r"[\w.:/-]{1,200}+"
+_CODE_OR_OPENER = re.compile(rf"(?P<code>```.*?(?:```|\Z)|`[^`\n]*+`)|{OPENER.pattern}", re.DOTALL)
+_WRAPPERS = re.compile(
+    rf"(?:\s*+(?:(?!<function=|<invoke)(?:{OPENER.pattern})|```(?:json)?))*+\s*+"
+)
+_CLOSERS = re.compile(
+    r"(?:\s*+(?:</(?:minimax:)?(?:tool_calls?|function(?:_calls?)?|invoke)>|<\|eom_id\|>"
+    r"|<[|｜]tool[_▁]calls?[_▁](?:section_)?end[|｜]>|```(?=\s*+<[/|｜])))++"
+)
+_HEAD = re.compile(
+    rf"""<function="?({_NAME})"?>
+       | <invoke\ name="({_NAME})">
+       | (?:function<｜tool▁sep｜>)?({_NAME})\s*+
+         (?: \[ARGS\] | <\|tool_call_argument_begin\|> | <｜tool▁sep｜> | ```json
+           | (?=[{{]|<arg_key>|</tool_call>) )""",
+    re.VERBOSE,
+)
+_PARAMETER = re.compile(
+    r"""\s*+(?: <parameter(?:="?|\ name=")([^<>"]++)[^<>]*+>
+              | <arg_key>([^<>]++)</arg_key>\s*+<arg_value> )""",
+    re.VERBOSE,
+)
+_PARAMETER_END = re.compile(r"</parameter>|</arg_value>")
+_VALUE_START = re.compile(r"\s*+[{\[]")
+_NAME_FIELD = re.compile(rf"""["']name["']\s*+:\s*+["']({_NAME})["']""")
+_LAST_FENCE = re.compile(r"```(?:json|tool_call)?\s*+([{\[](?:[^`]|`(?!``))*+)```\s*+\Z")
+_NAME_KEYS = ("name", "tool", "tool_name", "function")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
+_CALL_KEYS = {*_NAME_KEYS, *_ARGUMENT_KEYS, "id", "type"}
+
+
+def find_calls(text: str, offered: Collection[str], *, invited: bool) -> tuple[str, list[RawCall]]:
+    """The text without its calls, and the calls.
+
+    A model that was `invited` to write calls means one by any tag, whatever the name in it. From
+    any other, only the name of an offered tool makes a call. Tags quoted as code are never calls.
+    """
+
+    def is_meant(call: RawCall) -> bool:
+        unprefixed = (name.partition("__")[2] for name in offered)
+        return invited or call.name in offered or bool(call.name and call.name in unprefixed)
+
+    if calls := _bare_calls(text, offered):
+        return "", calls
+    rest, calls = _tagged_calls(text, is_meant)
+    fence = _LAST_FENCE.search(text) if invited and not calls else None
+    if fence and (calls := _bare_calls(fence[1], offered)):
+        rest = text[: fence.start()]
+    return (rest.rstrip(), calls) if calls else (text, [])
+
+
+def _bare_calls(text: str, offered: Collection[str]) -> list[RawCall]:
+    with suppress(Malformed):
+        calls = _calls_in(read_whole(text))
+        if all(call.name in offered for call in calls):
+            return calls
+    return []
+
+
+def _tagged_calls(text: str, is_meant: Callable[[RawCall], bool]) -> tuple[str, list[RawCall]]:
+    kept = []
+    calls: list[RawCall] = []
+    kept_from = position = 0
+    while found := _CODE_OR_OPENER.search(text, position):
+        position = found.end()
+        if found["code"]:
+            continue
+        block, end = _read_block(text, found.start())
+        position = max(position, end)
+        if block and all(map(is_meant, block)):
+            kept.append(text[kept_from : found.start()])
+            kept_from = position
+            calls += block
+    return "".join(kept) + text[kept_from:], calls
+
+
+def _read_block(text: str, start: int) -> tuple[list[RawCall], int]:
+    """The calls that an opening tag brings, and where they end."""
+    position = _skip(_WRAPPERS, text, start)
+    name = ""
+    if head := _HEAD.match(text, position):
+        name = re.sub(r"^functions\.|:\d+$", "", head[head.lastindex or 0])
+        position = head.end()
+    if _VALUE_START.match(text, position):
+        calls, position = _read_json(text, position, name)
+    elif name:
+        calls, position = _read_parameters(text, position, name)
+    else:
+        return [], position  # a tag that is only mentioned
+    return calls, _skip(_CLOSERS, text, position)
+
+
+def _read_json(text: str, start: int, name: str) -> tuple[list[RawCall], int]:
+    try:
+        value, end = read_value(text, start)
+    except Malformed as error:
+        # Whatever follows may be the inside of a string, so no more calls are read from it.
+        named = _NAME_FIELD.search(text, start, error.end)
+        return [RawCall(name or (named[1] if named else ""), text[start:], cut=True)], len(text)
+    if name:
+        return [RawCall(name, _as_arguments(value))], end
+    calls = _calls_in(value)
+    while calls and _VALUE_START.match(text, end):  # several objects in one tag
+        try:
+            value, end = read_value(text, end)
+        except Malformed:
+            break
+        calls += _calls_in(value)
+    return calls or [RawCall("", {})], end
+
+
+def _read_parameters(text: str, position: int, name: str) -> tuple[list[RawCall], int]:
+    """Values stay text here. The tool's schema says later which of them are something else."""
+    arguments: dict[str, Any] = {}
+    while parameter := _PARAMETER.match(text, position):
+        closer = _PARAMETER_END.search(text, parameter.end())
+        if closer is None:
+            break
+        value = text[parameter.end() : closer.start()]
+        key = (parameter[1] or parameter[2]).strip()
+        arguments[key] = value.removeprefix("\n").removesuffix("\n")
+        position = closer.end()
+    if _CLOSERS.match(text, position):
+        return [RawCall(name, arguments)], position
+    return [RawCall(name, {}, cut=True)], len(text)
+
+
+def _calls_in(value: Any) -> list[RawCall]:
+    """The calls that a JSON value is, or none if any part of it is something else."""
+    if isinstance(value, dict) and "tool_calls" in value:
+        value = value["tool_calls"]
+    calls = []
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, dict) and isinstance(each.get("function"), dict):
+            each = each["function"]
+        if not isinstance(each, dict) or not each.keys() <= _CALL_KEYS:
+            return []
+        name = next((each[key] for key in _NAME_KEYS if key in each), None)
+        if not isinstance(name, str):
+            return []
+        arguments = next((each[key] for key in _ARGUMENT_KEYS if key in each), {})
+        calls.append(RawCall(name, _as_arguments(arguments)))
+    return calls
+
+
+def _as_arguments(value: Any) -> str | dict[str, Any]:
+    return value if isinstance(value, str | dict) else json.dumps(value)
+
+
+def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    return found.end() if (found := pattern.match(text, position)) else position
