@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from vagus.config.conversion import fold, nearest, unknown_key
-from vagus.config.document import Keys, Mistake
+from vagus.config.document import COMMENT_KEYS, Keys, Mistake
 
 SERVER_LISTS = ("mcpServers", "servers", "context_servers", "mcp", "amp.mcpServers")
 ENDPOINT_KEYS = ("command", "url", "builtin", "openapi")
@@ -38,7 +38,7 @@ _IGNORED = {
     for key in (
         *("autoApprove", "alwaysAllow", "trust", "description", "name", "id", "icon", "title"),
         *("version", "gallery", "source", "dev", "settings", "watchPaths", "required", "note"),
-        *("encoding", "comment", "$comment", "//", "sandboxEnabled", "headersHelper", "tags"),
+        *("encoding", "comment", "sandboxEnabled", "headersHelper", "tags", *COMMENT_KEYS),
     )
 }
 # A slip in one of these would leave a server with more freedom than its entry meant to give.
@@ -59,6 +59,8 @@ def server_lists(content: dict[str, Any]) -> list[Keys]:
     for key, value in content.items():
         if key == "mcp" and isinstance(value, dict) and isinstance(value.get("servers"), dict):
             found.append((key, "servers"))
+        elif key == "mcp" and not (isinstance(value, dict) and any(map(is_entry, value.values()))):
+            continue  # in Gemini CLI it holds settings, and no servers
         elif fold(key) in map(fold, SERVER_LISTS) and not is_entry(value):
             found.append((key,))
     if not found and any(map(is_entry, content.values())):
@@ -70,7 +72,8 @@ def is_entry(value: Any) -> bool:
     """Whether this says where a server is."""
     if not isinstance(value, dict):
         return False
-    names = {_ALIASES.get(key, key) for key, item in value.items() if isinstance(item, str | list)}
+    stated = (key for key, item in _flattened(value).items() if isinstance(item, str | list))
+    names = {_ALIASES.get(key, key) for key in stated}
     return not names.isdisjoint(ENDPOINT_KEYS)
 
 
@@ -101,9 +104,9 @@ def translate(written: Any, known: tuple[str, ...]) -> tuple[dict[str, Any], lis
 def _flattened(written: dict[str, Any]) -> dict[str, Any]:
     """Continue nests the endpoint under `transport`, and Zed under `command`."""
     flat = dict(written)
-    if isinstance(flat.get("transport"), dict):
+    if isinstance(flat.get("transport"), dict) and "type" in flat["transport"]:
         flat |= flat.pop("transport")
-    if isinstance(flat.get("command"), dict):
+    if isinstance(flat.get("command"), dict) and isinstance(flat["command"].get("path"), str):
         flat |= {"command" if key == "path" else key: v for key, v in flat.pop("command").items()}
     return flat
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,8 @@ from vagus.errors import ConfigError
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 64
+
+COMMENT_KEYS = ("//", "_comment", "$comment")
 
 Keys = tuple[str | int, ...]
 
@@ -50,7 +53,14 @@ class Document:
             if (child := node.child(key)) is None:
                 break
             node = child
-        return f"{self.path}:{_line(self.text, node.start)}"
+        return self.at(node.start)
+
+    def at(self, offset: int) -> str:
+        return f"{self.path}:{bisect(self._line_starts, offset) + 1}"
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [line_end.end() for line_end in re.finditer(r"\r\n?|\n", self.text)]
 
 
 def read_text(path: Path, *, max_bytes: int = MAX_BYTES) -> str:
@@ -84,7 +94,7 @@ def parse_document(path: Path, text: str) -> Document:
         raise ConfigError(f"{path}: values are nested more than {MAX_DEPTH} deep.") from error
     except pyjson5.Json5DecoderException as error:
         offset, cause = _explain(error, text)
-        raise ConfigError(f"{path}:{_line(text, offset)}: {cause}") from error
+        raise ConfigError(f"{Document({}, path, text).at(offset)}: {cause}") from error
     if not isinstance(content, dict):
         raise ConfigError(f'{path}:1: expected an object, such as {{"mcpServers": {{}}}}.')
     document = Document(content, path, text)
@@ -106,10 +116,6 @@ def _parse_toml(path: Path, text: str) -> dict[str, Any]:
 
 def _is_blank(text: str) -> bool:
     return next(tokens(text), None) is None
-
-
-def _line(text: str, offset: int) -> int:
-    return len(re.findall(r"\r\n?|\n", text[:offset])) + 1
 
 
 def _explain(error: pyjson5.Json5DecoderException, text: str) -> tuple[int, str]:
@@ -139,16 +145,14 @@ def _refuse_lost_backslashes(document: Document) -> None:
         escapes = _ESCAPE.findall(token[0])
         is_lost = any(len(escape) == 1 and escape not in "\"'\\/bfnrt\r\n" for escape in escapes)
         if is_lost or _WINDOWS_PATH.match(token[0]):
-            line = _line(document.text, token.start())
-            raise ConfigError(f"{document.path}:{line}: {_BACKSLASH_ADVICE}")
+            raise ConfigError(f"{document.at(token.start())}: {_BACKSLASH_ADVICE}")
 
 
 def _refuse_repeated_keys(document: Document, node: Node | None) -> None:
     """The parser would keep the last, and a first `rules` would vanish without a word."""
     seen = set()
     for child in node.children if node else ():
-        if child.key in seen and child.key not in ("//", "_comment", "$comment"):
-            line = _line(document.text, child.start)
-            raise ConfigError(f'{document.path}:{line}: "{child.key}" appears twice. Keep one.')
+        if child.key in seen and child.key not in COMMENT_KEYS:
+            raise ConfigError(f'{document.at(child.start)}: "{child.key}" appears twice. Keep one.')
         seen.add(child.key)
         _refuse_repeated_keys(document, child)

@@ -1,5 +1,6 @@
 """One server's entry into a `ServerConfig`: variables expanded, paths absolute, values checked."""
 
+import math
 import os
 import re
 from pathlib import Path
@@ -14,6 +15,7 @@ from vagus.config.dialects import ENDPOINT_KEYS, split_words
 from vagus.config.document import Mistake
 from vagus.config.section import Section
 from vagus.config.servers import (
+    ApiAuth,
     Builtin,
     Command,
     OAuth,
@@ -28,26 +30,28 @@ from vagus.config.variables import Variables, absolute, with_home
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
-class _Whereabouts(Section, frozen=True, kw_only=True):
+class Whereabouts(Section, frozen=True, kw_only=True):
     """The keys of an entry that make its endpoint."""
 
-    type: str = "auto"
-    command: str = ""
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = field(default_factory=dict)
-    cwd: str = ""
-    url: str = ""
-    headers: dict[str, str] = field(default_factory=dict)
-    oauth: OAuth | None = None
-    tls: Tls | None = None
-    proxy: str | None = None
-    builtin: str = ""
-    options: dict[str, Any] = field(default_factory=dict)
-    openapi: str = ""
-    base_url: str | None = None
+    type: str = "auto"  # `stdio`, `http`, `sse` or `websocket`, where it is not to be detected
+    command: str = ""  # a program to start, or a whole command line
+    args: tuple[str, ...] = ()  # the program's arguments
+    env: dict[str, str] = field(default_factory=dict)  # variables for the program
+    cwd: str = ""  # where the program starts; by default, the folder of the config file
+    url: str = ""  # the address of a remote server
+    headers: dict[str, str] = field(default_factory=dict)  # sent with every HTTP request
+    oauth: OAuth | None = None  # for `vagus login`
+    tls: Tls | None = None  # a private CA, and a client certificate
+    proxy: str | None = None  # the URL of an HTTP proxy
+    builtin: str = ""  # the name of a bundled server
+    options: dict[str, Any] = field(default_factory=dict)  # of the bundled server
+    openapi: str = ""  # the path or URL of an OpenAPI document or an `ai-plugin.json`
+    base_url: str | None = None  # of the OpenAPI service, in place of the document's own
+    auth: ApiAuth = ApiAuth()  # for the OpenAPI service
+    path_slashes: bool = False  # let an OpenAPI path argument hold `/`, sent as `%2F`
 
 
-_WHEREABOUTS = _Whereabouts.__struct_encode_fields__
+_WHEREABOUTS = Whereabouts.__struct_encode_fields__
 ENTRY_KEYS = (*_WHEREABOUTS, *ServerOptions.__struct_encode_fields__, "envFile", "disabled")
 
 
@@ -67,9 +71,13 @@ def resolve_entry(
     written = {key: value for key, value in entry.items() if key in _WHEREABOUTS}
     if isinstance(written.get("oauth"), dict):
         written["oauth"] = _oauth_keys(written["oauth"])
-    place = convert(variables.expand(written), _Whereabouts)
+    if "openapi" not in written:
+        _check_auth(written.pop("auth", "none"))
+    place = convert(variables.expand(written), Whereabouts)
     place = replace(place, env=env | place.env)
-    options = _options({key: entry[key] for key in entry.keys() - written}, base, variables)
+    options = _options(
+        {key: entry[key] for key in entry if key not in _WHEREABOUTS}, base, variables
+    )
     return ServerConfig(
         name=name, endpoint=_endpoint(place, base), origin=origin, **asdict(options)
     )
@@ -84,6 +92,13 @@ def _with_command_split(entry: dict[str, Any], base: Path, variables: Variables)
         return entry
     words = split_words(line.strip())
     return entry | {"command": words[0] if words else "", "args": [*words[1:], *args]}
+
+
+def _check_auth(written: Any) -> None:
+    """Other hosts say here that a server uses OAuth, which Vagus finds out by itself."""
+    kind = written.get("type") if isinstance(written, dict) else written
+    if str(kind).lower() not in ("oauth", "oauth2", "none"):
+        raise Mistake('this is for OpenAPI. An MCP server takes "headers" or "oauth".', "auth")
 
 
 def _oauth_keys(written: dict[str, Any]) -> dict[str, Any]:
@@ -103,7 +118,7 @@ def _options(written: dict[str, Any], base: Path, variables: Variables) -> Serve
         expanded["sandbox"] = {}
     options = convert(expanded, ServerOptions)
     for key, value in expanded.items():
-        if key.endswith("Seconds") and not float(value) > 0:
+        if key.endswith("Seconds") and not 0 < float(value) < math.inf:
             raise Mistake("expected a number of seconds above 0.", key)
     if not options.sandbox:
         return options
@@ -115,7 +130,7 @@ def _options(written: dict[str, Any], base: Path, variables: Variables) -> Serve
     return replace(options, sandbox=sandbox)
 
 
-def _endpoint(place: _Whereabouts, base: Path) -> Command | Remote | Builtin | OpenApi:
+def _endpoint(place: Whereabouts, base: Path) -> Command | Remote | Builtin | OpenApi:
     stated = [key for key in ENDPOINT_KEYS if getattr(place, key)]
     if stated == ["command", "url"] and place.type != "auto":
         stated = ["command" if place.type == "stdio" else "url"]
@@ -134,7 +149,7 @@ def _endpoint(place: _Whereabouts, base: Path) -> Command | Remote | Builtin | O
             raise Mistake(f'it has both "{stated[0]}" and "{stated[1]}". Keep one.', stated[1])
 
 
-def _command(place: _Whereabouts, base: Path) -> Command:
+def _command(place: Whereabouts, base: Path) -> Command:
     cwd = _folder(place.cwd, base)
     command = with_home(place.command)
     if "/" in command and not re.match(r"/|[A-Za-z]:", command):
@@ -146,7 +161,7 @@ def _command(place: _Whereabouts, base: Path) -> Command:
     return Command(command=command, args=args, env=_env(place.env), cwd=cwd)
 
 
-def _remote(place: _Whereabouts, base: Path) -> Remote:
+def _remote(place: Whereabouts, base: Path) -> Remote:
     url = _url(place.url, "url", ("http", "https", "ws", "wss"))
     transport = "websocket" if url.lower().startswith("ws") else place.type
     if transport == "stdio":
@@ -161,7 +176,7 @@ def _remote(place: _Whereabouts, base: Path) -> Remote:
     )
 
 
-def _builtin(place: _Whereabouts, base: Path) -> Builtin:
+def _builtin(place: Whereabouts, base: Path) -> Builtin:
     options = dict(place.options)
     if "roots" in options:
         roots = [options["roots"]] if isinstance(options["roots"], str) else options["roots"]
@@ -172,12 +187,14 @@ def _builtin(place: _Whereabouts, base: Path) -> Builtin:
     return Builtin(name=place.builtin, options=options, env=_env(place.env), cwd=cwd)
 
 
-def _openapi(place: _Whereabouts, base: Path) -> OpenApi:
+def _openapi(place: Whereabouts, base: Path) -> OpenApi:
     web = ("http", "https")
     is_url = "://" in place.openapi
     return OpenApi(
         document=_url(place.openapi, "openapi", web) if is_url else absolute(place.openapi, base),
         base_url=_url(place.base_url, "baseUrl", web) if place.base_url else None,
+        auth=place.auth,
+        path_slashes=place.path_slashes,
         headers=_headers(place.headers),
         tls=_tls(place.tls, base),
         proxy=place.proxy,

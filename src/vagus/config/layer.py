@@ -6,16 +6,18 @@ from typing import Any
 
 from vagus.config.conversion import convert, dotted, fold, nearest, unknown_key
 from vagus.config.dialects import SERVER_LISTS, is_entry, server_lists, translate
-from vagus.config.document import Document, Keys, Mistake
+from vagus.config.document import COMMENT_KEYS, Document, Keys, Mistake
 from vagus.config.entries import ENTRY_KEYS, resolve_entry
 from vagus.config.servers import ServerConfig
 from vagus.config.settings import Settings
 from vagus.config.variables import Variables, absolute, read_env_file, variables_for
 from vagus.errors import ConfigError
 
+MAX_SERVERS = 2000
+
 _EDITOR_FOLDERS = (".cursor", ".vscode", ".gemini", ".codex", ".roo", ".zed")
 _SETTINGS = {fold(key): key for key in Settings.__struct_encode_fields__}
-_OTHER_KEYS = ("envFile", "inputs", "$schema", "$comment", "//")
+_OTHER_KEYS = ("envFile", "inputs", "$schema", *COMMENT_KEYS)
 _POLICY_WORDS = ("policy", "policies", "rules", "limits")
 
 
@@ -47,12 +49,14 @@ def written_entries(document: Document) -> dict[str, tuple[Keys, Any]]:
         for key in keys:
             listed = listed[key]
         for name, place, entry in _listed(listed or {}, document, keys):
-            if name in ("//", "_comment", "$comment"):
+            if name in COMMENT_KEYS:
                 continue
             if not keys and _is_setting(name) and not is_entry(entry):
                 continue
             if name in entries:
                 raise ConfigError(f'{document.where(*place)}: server "{name}" appears twice.')
+            if len(entries) == MAX_SERVERS:
+                raise ConfigError(f"{document.where(*place)}: the limit is {MAX_SERVERS} servers.")
             entries[name] = (place, entry)
     return entries
 

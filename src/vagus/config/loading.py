@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from vagus.config.document import Document, parse_document, read_document, read_text
+from vagus.config.inputs import inputs_file, saved_inputs
 from vagus.config.layer import Layer, read_layer
 from vagus.config.merging import merge
 from vagus.config.model import ModelConfig
@@ -64,11 +65,12 @@ def load_config(
         folder=folder,
         folder_trusted=trusted,
         explicit=explicit,
-        files=tuple(dict.fromkeys(files + layer.env_files)),
+        files=tuple(dict.fromkeys([*files, *layer.env_files, inputs_file()])),
         digest=_digest(layer),
+        disabled=tuple(sorted(layer.disabled - layer.servers.keys())),
         broken=layer.broken,
         warnings=tuple(layer.warnings),
-        secrets=Secrets(secrets_in([stated, layer.variables, _provider_keys()])),
+        secrets=Secrets(secrets_in([stated, layer.variables, _unwritten_secrets()])),
     )
 
 
@@ -134,9 +136,10 @@ def _chosen_model(stated: ModelConfig | None, flag: str | None) -> ModelConfig:
     return ModelConfig(name=name)
 
 
-def _provider_keys() -> dict[str, str]:
-    """Providers read these themselves, so no file need mention them."""
-    return {name: value for name, value in os.environ.items() if name.endswith("_API_KEY")}
+def _unwritten_secrets() -> dict[str, list[str]]:
+    """The keys that providers read for themselves, and those that the user typed."""
+    keys = [value for name, value in os.environ.items() if name.endswith("_API_KEY")]
+    return {"secret": [*keys, *saved_inputs().values()]}
 
 
 def _digest(layer: Layer) -> str:

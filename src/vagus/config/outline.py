@@ -6,6 +6,7 @@ The parser gives values and no positions. Messages need a line, and edits need a
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pyjson5
 
@@ -14,7 +15,7 @@ _TOKEN = re.compile(
       (?P<comment> //[^\r\n]* | /\*.*?\*/ )
     | "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+'
     | [][{}:,]
-    | [^][{}:,\s/]+
+    | [^][{}:,\s/\ufeff]+
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -32,7 +33,11 @@ class Node:
     children: list["Node"] = field(default_factory=list)
 
     def child(self, key: str | int) -> "Node | None":
-        return next((child for child in self.children if child.key == key), None)
+        return self._by_key.get(key)
+
+    @cached_property
+    def _by_key(self) -> dict[str | int, "Node"]:
+        return {child.key: child for child in self.children}
 
 
 def tokens(text: str) -> Iterator[re.Match[str]]:

@@ -32,6 +32,15 @@ class Tls(Section, frozen=True, kw_only=True):
     key: str | None = None
 
 
+class ApiAuth(Section, frozen=True, kw_only=True):
+    """How an OpenAPI service is signed in to."""
+
+    api_key: str | None = None  # sent in the header, query or cookie that the document names
+    bearer: str | None = None  # a token
+    username: str | None = None  # for basic auth
+    password: str = ""  # for basic auth
+
+
 class Undo(Section, frozen=True, kw_only=True):
     """The call that reverses a tool. Its arguments draw on that tool's arguments and result."""
 
@@ -72,6 +81,8 @@ class Builtin(Struct, frozen=True, kw_only=True, tag=True):
 class OpenApi(Struct, frozen=True, kw_only=True, tag=True):
     document: str  # an absolute path or a URL
     base_url: str | None = None
+    auth: ApiAuth = ApiAuth()
+    path_slashes: bool = False
     headers: dict[str, str] = field(default_factory=dict)
     tls: Tls | None = None
     proxy: str | None = None

@@ -17,15 +17,16 @@ from vagus.config.servers import ServerConfig
 class Settings(Section, frozen=True, kw_only=True):
     """The top-level keys of a file, but for its servers."""
 
-    model: ModelConfig = ModelConfig()
+    model: ModelConfig = ModelConfig()  # or just its name
+    # Whether a model gets `search_tools` and `call_tool` in place of every tool.
     tool_search: Literal["auto", "on", "off"] = "auto"
     embedding_model: str | None = None  # for tool search; None: the default one
-    policy: Policy = Policy()
-    agent: AgentConfig = AgentConfig()
-    profiles: dict[str, Profile] = field(default_factory=dict)
-    gateway: GatewayConfig = GatewayConfig()
-    store: str | None = None
-    cluster: ClusterConfig = ClusterConfig()
+    policy: Policy = Policy()  # which calls are allowed, asked about or denied
+    agent: AgentConfig = AgentConfig()  # how runs go
+    profiles: dict[str, Profile] = field(default_factory=dict)  # by name, for `--profile`
+    gateway: GatewayConfig = GatewayConfig()  # for `vagus serve`
+    store: str | None = None  # a database URL; by default, SQLite in the home
+    cluster: ClusterConfig = ClusterConfig()  # the services that several instances share
 
 
 class Config(Settings, frozen=True, kw_only=True):
@@ -36,6 +37,7 @@ class Config(Settings, frozen=True, kw_only=True):
     explicit: Path | None = None  # the file named by `--config`
     files: tuple[Path, ...] = ()  # every config and env file that was read or could appear
     digest: str = ""  # of what the config files say
+    disabled: tuple[str, ...] = ()  # servers that are switched off
     broken: dict[str, str] = field(default_factory=dict)  # invalid entries: server name to cause
     warnings: tuple[str, ...] = ()
     secrets: Secrets = field(default_factory=Secrets)

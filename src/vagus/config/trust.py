@@ -3,17 +3,10 @@
 import hashlib
 from pathlib import Path
 
-import msgspec
-
+from vagus.config.ledger import read_ledger, update_ledger
 from vagus.confine.places import home
-from vagus.errors import ConfigError
 
 FOLDER_FILES = ("vagus.json", ".mcp.json")
-
-
-class _Agreements(msgspec.Struct):
-    version: int = 1
-    folders: dict[str, str] = {}
 
 
 def trust_file() -> Path:
@@ -27,36 +20,26 @@ def folder_file(folder: Path) -> Path | None:
 
 def is_trusted(folder: Path, config_text: str) -> bool:
     """Whether the user agreed to this folder with exactly this config (empty, if it has none)."""
-    return _read().folders.get(str(folder.resolve())) == _digest(config_text)
+    return read_ledger(trust_file()).get(_key(folder)) == _digest(config_text)
 
 
 def was_trusted(folder: Path) -> bool:
-    return str(folder.resolve()) in _read().folders
+    return _key(folder) in read_ledger(trust_file())
 
 
 def grant_trust(folder: Path, config_text: str) -> None:
     """Takes the text that the user was shown, as the file may have changed since."""
-    from vagus.config.saving import locked, save_text
+    update_ledger(trust_file(), {_key(folder): _digest(config_text)})
 
-    with locked():
-        agreements = _read()
-        agreements.folders[str(folder.resolve())] = _digest(config_text)
-        save_text(trust_file(), msgspec.json.format(msgspec.json.encode(agreements).decode()))
+
+def revoke_trust(folder: Path) -> None:
+    update_ledger(trust_file(), {_key(folder): None})
+
+
+def _key(folder: Path) -> str:
+    return folder.resolve().as_uri()
 
 
 def _digest(text: str) -> str:
     # A checkout with other line endings is the same config.
     return hashlib.sha256(text.replace("\r\n", "\n").encode()).hexdigest()
-
-
-def _read() -> _Agreements:
-    path = trust_file()
-    try:
-        agreements = msgspec.json.decode(path.read_bytes(), type=_Agreements)
-    except (FileNotFoundError, NotADirectoryError):
-        return _Agreements()
-    except (OSError, msgspec.DecodeError) as error:
-        raise ConfigError(f"{path}: {error}. Delete it, and run `vagus trust` again.") from error
-    if agreements.version != 1:
-        raise ConfigError(f"{path} was written by a newer Vagus. Upgrade Vagus.")
-    return agreements

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from vagus.config.document import Keys, Mistake, read_text
+from vagus.config.inputs import input_variable, saved_inputs
 
-_BRACED = r"(?P<escape>\$)?\$\{(?P<body>(?:[^{}]|\{[^{}]*\})*+)\}"
-_BARE = r"(?<![\w$])(?P<bare_escape>\$)?\$(?P<bare>[A-Z_][A-Z0-9_]*+)(?!\w)"
+# A doubled `$` escapes. OpenCode writes `{env:NAME}`, with none.
+_BRACED = r"(?:\$\$?|(?=\{env:))\{(?P<body>(?:[^{}]|\{[^{}]*+\})*+)\}"
+_BARE = r"(?<![\w$])\$\$?(?P<bare>[A-Z_][A-Z0-9_]*+)(?!\w)"
 _ANY_REFERENCE = re.compile(f"{_BRACED}|{_BARE}")
 _BRACED_REFERENCE = re.compile(_BRACED)
 _BODY = re.compile(r"(?:(?P<scope>env|localEnv|input):)?(?P<name>.*?)(?::-(?P<default>.*))?", re.S)
@@ -94,12 +96,12 @@ def variables_for(workspace: Path, inputs: Any) -> Variables:
         for item in (inputs if isinstance(inputs, list) else ())
         if isinstance(item, dict) and "default" in item
     }
-    return Variables({**fallbacks, **os.environ, **editors}, defaults)
+    return Variables({**fallbacks, **saved_inputs(), **os.environ, **editors}, defaults)
 
 
-def input_variable(input_id: str) -> str:
-    """The environment variable that answers `${input:ID}`."""
-    return "VAGUS_INPUT_" + re.sub(r"\W", "_", input_id).upper()
+def literal(text: str) -> str:
+    """A stranger's text, written so that it cannot draw on the user's variables."""
+    return _ANY_REFERENCE.sub(lambda reference: "$$" + reference[0].lstrip("$"), text)
 
 
 def read_env_file(path: Path) -> dict[str, str]:
