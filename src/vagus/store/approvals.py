@@ -1,0 +1,71 @@
+"""Approvals that a caller asked Vagus to remember."""
+
+import hashlib
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from vagus.store import clock
+from vagus.store.database import Database, execute, storable, where
+
+_KEY = "caller = ? AND server = ? AND kind = ? AND name = ?"
+
+
+class Subject(Struct, frozen=True):
+    """Who may use what."""
+
+    caller: str
+    server: str
+    kind: str
+    name: str
+
+
+class Approval(Struct, frozen=True):
+    id: str
+    subject: Subject
+    created: datetime
+
+
+class Approvals:
+    """Nothing is cached, so a revocation holds at once in every process."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def grant(self, subject: Subject, fingerprint: str) -> None:
+        """It holds only while what it is for has this fingerprint."""
+        statement = (
+            "INSERT INTO approvals (caller, server, kind, name, fingerprint, created)"
+            " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (caller, server, kind, name)"
+            " DO UPDATE SET fingerprint = excluded.fingerprint, created = excluded.created"
+        )
+        await execute(self._database, "write", statement, *_key(subject), fingerprint, clock.now())
+
+    async def holds(self, subject: Subject, fingerprint: str) -> bool:
+        statement = f"SELECT 1 FROM approvals WHERE {_KEY} AND fingerprint = ?"
+        return bool(await execute(self._database, "look", statement, *_key(subject), fingerprint))
+
+    async def revoke(self, subject: Subject) -> None:
+        statement = f"DELETE FROM approvals WHERE {_KEY}"
+        await execute(self._database, "sync", statement, *_key(subject))
+
+    async def granted(self, caller: str | None = None) -> list[Approval]:
+        clause, values = where({"caller = ?": caller})
+        statement = (
+            f"SELECT caller, server, kind, name, created FROM approvals WHERE {clause}"
+            " ORDER BY caller, server, kind, name"
+        )
+        return [
+            Approval(_short_id(key), Subject(*key), clock.to_datetime(created))
+            for *key, created in await execute(self._database, "scan", statement, *values)
+        ]
+
+
+def _key(subject: Subject) -> list[str]:
+    return [storable(part) for part in astuple(subject)]
+
+
+def _short_id(key: list[str]) -> str:
+    return hashlib.sha256(msgspec.json.encode(key)).hexdigest()[:8]

@@ -1,0 +1,58 @@
+"""Each tool's definition as it was last seen or accepted, so that a change can be shown."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from vagus.store.database import Database, Transaction, execute, storable
+
+
+class Definition(Struct, frozen=True):
+    name: str
+    fingerprint: str
+    body: dict[str, Any]
+    accepted: bool  # by a person, and not merely seen
+
+
+class Definitions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def of(self, server: str) -> dict[str, Definition]:
+        statement = (
+            "SELECT name, fingerprint, definition, accepted FROM definitions WHERE server = ?"
+        )
+        rows = await execute(self._database, "look", statement, server)
+        return {
+            name: Definition(name, fingerprint, msgspec.json.decode(body), bool(accepted))
+            for name, fingerprint, body, accepted in rows
+        }
+
+    async def keep(self, server: str, definitions: Sequence[Definition]) -> None:
+        """Approvals that were given for other definitions of these tools end here, for good."""
+        rows = [
+            (server, storable(d.name), d.fingerprint, _text(d.body), int(d.accepted))
+            for d in definitions
+        ]
+
+        def write(transaction: Transaction) -> None:
+            transaction.execute_many(
+                "INSERT INTO definitions (server, name, fingerprint, definition, accepted)"
+                " VALUES (?, ?, ?, ?, ?) ON CONFLICT (server, name) DO UPDATE SET"
+                " fingerprint = excluded.fingerprint, definition = excluded.definition,"
+                " accepted = excluded.accepted",
+                rows,
+            )
+            transaction.execute_many(
+                "DELETE FROM approvals"
+                " WHERE kind = 'tool' AND server = ? AND name = ? AND fingerprint <> ?",
+                [row[:3] for row in rows],
+            )
+
+        await self._database.run("write", write)
+
+
+def _text(body: dict[str, Any]) -> str:
+    return msgspec.json.encode(body).decode()

@@ -1,0 +1,227 @@
+"""Runs, each an append-only list of events."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from vagus.errors import VagusError
+from vagus.events import Event, RunFinished, Usage, UserMessage
+from vagus.store import clock
+from vagus.store.database import Database, Row, StoreError, Transaction, execute, storable, where
+
+TITLE_CHARACTERS = 200
+
+# "running" is also what a killed process leaves behind. `Journal.is_claimed` tells them apart.
+RunStatus = Literal["running", "done", "failed", "paused"]
+
+_COLUMNS = "id, caller, kind, title, parent, brief, status, usage, created, updated, length"
+_EVENT = msgspec.json.Decoder(Event)
+
+
+class RunNotFound(VagusError):
+    pass
+
+
+class RunBusy(VagusError):
+    """Another process, or another task of this one, is running it."""
+
+
+class RunRecord(Struct, frozen=True, kw_only=True):
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    caller: str = "user"
+    kind: str = "run"
+    title: str = ""  # if empty, the first message becomes the title
+    parent: str | None = None
+    brief: dict[str, Any] = field(default_factory=dict)  # what the agent needs to reopen it
+    # The journal keeps the rest up to date.
+    status: RunStatus = "running"
+    usage: Usage = Usage()
+    created: datetime = field(default_factory=lambda: datetime.now(UTC))
+    updated: datetime = field(default_factory=lambda: datetime.now(UTC))
+    length: int = 0  # the number of its events
+
+
+class Entry(Struct, frozen=True):
+    seq: int  # from 1, with no gaps
+    time: datetime
+    event: Event
+
+
+class Journal:
+    def __init__(self, database: Database, mask: Callable[[Any], Any]) -> None:
+        self._database = database
+        self._mask = mask
+        self._holders: dict[str, str] = {}  # the runs claimed here, each with the claim's token
+
+    async def create(self, run: RunRecord) -> None:
+        await execute(
+            self._database,
+            "write",
+            f"INSERT INTO runs ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+            run.id,
+            storable(run.caller),
+            run.kind,
+            self._title(run.title),
+            run.parent,
+            self._encode(run.brief),
+            run.status,
+            self._encode(run.usage),
+            clock.to_stored(run.created),
+            clock.to_stored(run.updated),
+        )
+
+    async def append(self, run_id: str, events: Sequence[Event], *, sync: bool = False) -> int:
+        """Add all of the events or none, and return the number of the last.
+
+        They survive `kill -9`. With `sync`, they and all before them survive a power cut.
+        """
+        texts = [self._encode(event) for event in events]
+        title = next((self._title(e.text) for e in events if isinstance(e, UserMessage)), "")
+        end = events[-1] if events and isinstance(events[-1], RunFinished) else None
+        status = end.status if end else "running" if events else None
+        usage = self._encode(end.usage) if end else None
+        mine = self._holders.get(run_id)
+
+        def write(transaction: Transaction) -> int:
+            now = clock.now()
+            rows = transaction.execute(
+                "UPDATE runs SET length = length + ?, updated = ?, status = COALESCE(?, status),"
+                " usage = COALESCE(?, usage), title = COALESCE(NULLIF(title, ''), ?)"
+                " WHERE id = ? RETURNING length, holder",
+                (len(texts), now, status, usage, title, run_id),
+            )
+            if not rows:
+                raise _not_found(run_id)
+            length, holder = rows[0]
+            # A restart of PostgreSQL drops its locks, so a claim can be lost without notice.
+            if mine and holder != mine:
+                raise RunBusy(f"Run {run_id} has been taken over by another process.")
+            transaction.execute_many(
+                "INSERT INTO events (run, seq, time, event) VALUES (?, ?, ?, ?)",
+                [
+                    (run_id, seq, now, text)
+                    for seq, text in enumerate(texts, length - len(texts) + 1)
+                ],
+            )
+            return int(length)
+
+        return await self._database.run("sync" if sync else "write", write)
+
+    async def read(self, run_id: str, *, after: int = 0) -> list[Entry]:
+        statement = "SELECT seq, time, event FROM events WHERE run = ? AND seq > ? ORDER BY seq"
+        rows = await execute(self._database, "scan", statement, storable(run_id), after)
+        try:
+            return [
+                Entry(seq, clock.to_datetime(at), _EVENT.decode(text)) for seq, at, text in rows
+            ]
+        except msgspec.DecodeError as error:
+            raise StoreError(
+                f"Run {run_id} holds an event that this Vagus cannot read ({error}). If a newer "
+                "Vagus wrote it, upgrade."
+            ) from error
+
+    async def find(self, run_id: str, *, caller: str | None = None) -> RunRecord:
+        """By its id, or by a beginning that no other has. Another caller's run is not found."""
+        start = storable(run_id)
+        clause, values = where({"id >= ?": start, "caller = ?": caller})
+        statement = f"SELECT {_COLUMNS} FROM runs WHERE {clause} ORDER BY id LIMIT 2"
+        rows = await execute(self._database, "look", statement, *values)
+        found = [_record(row) for row in rows if start and row[0].startswith(start)]
+        if not found:
+            raise _not_found(start)
+        if len(found) > 1 and found[0].id != start:
+            raise RunNotFound(f'Several runs begin with "{start}". Give more of the id.')
+        return found[0]
+
+    async def runs(
+        self,
+        *,
+        caller: str | None = None,
+        kind: str | None = None,
+        status: RunStatus | None = None,
+        parent: str | None = None,
+        before: str | None = None,
+        limit: int = 50,
+    ) -> list[RunRecord]:
+        """Newest first: the children of `parent`, or else the runs that have none.
+
+        `before` is the id of the last run on the previous page.
+        """
+        clause, values = where(
+            {
+                "caller = ?": caller,
+                "kind = ?": kind,
+                "status = ?": status,
+                "parent = ?": parent,
+                "(created, id) < (SELECT created, id FROM runs WHERE id = ?)": before,
+            }
+        )
+        if parent is None:
+            clause += " AND parent IS NULL"
+        statement = (
+            f"SELECT {_COLUMNS} FROM runs WHERE {clause} ORDER BY created DESC, id DESC LIMIT ?"
+        )
+        rows = await execute(self._database, "scan", statement, *values, limit)
+        return [_record(row) for row in rows]
+
+    async def claim(self, run_id: str) -> None:
+        """Become the one who runs it, until `release` or this process's end. Raises RunBusy."""
+        busy = RunBusy(f"Run {run_id} is being run elsewhere. Wait for it, or stop that process.")
+        if run_id in self._holders:
+            raise busy
+        self._holders[run_id] = token = uuid.uuid4().hex
+        try:
+            if not await self._database.lock(run_id):
+                raise busy
+            statement = "UPDATE runs SET holder = ? WHERE id = ? RETURNING id"
+            if not await execute(self._database, "write", statement, token, run_id):
+                raise _not_found(run_id)
+        except BaseException:
+            await self.release(run_id)
+            raise
+
+    async def release(self, run_id: str) -> None:
+        try:
+            with suppress(StoreError):  # the lock has gone with the connection
+                await self._database.unlock(run_id)
+        finally:
+            self._holders.pop(run_id, None)
+
+    async def is_claimed(self, run_id: str) -> bool:
+        if run_id in self._holders or not await self._database.lock(run_id):
+            return True
+        await self._database.unlock(run_id)
+        return False
+
+    def _encode(self, value: object) -> str:
+        plain = msgspec.json.decode(msgspec.json.encode(value))
+        return msgspec.json.encode(self._mask(plain)).decode()
+
+    def _title(self, text: str) -> str:
+        return storable(self._mask(text)[:TITLE_CHARACTERS])
+
+
+def _record(row: Row) -> RunRecord:
+    run_id, caller, kind, title, parent, brief, status, usage, created, updated, length = row
+    return RunRecord(
+        id=run_id,
+        caller=caller,
+        kind=kind,
+        title=title,
+        parent=parent,
+        brief=msgspec.json.decode(brief),
+        status=status,
+        usage=msgspec.json.decode(usage, type=Usage),
+        created=clock.to_datetime(created),
+        updated=clock.to_datetime(updated),
+        length=length,
+    )
+
+
+def _not_found(run_id: str) -> RunNotFound:
+    return RunNotFound(f'There is no run "{run_id[:80]}". `vagus runs` lists them.')

@@ -1,0 +1,59 @@
+"""The store's tables, as Alembic migrations that serve both engines.
+
+To change a table, add a file to `versions/`, name it in `REVISIONS`, and run
+`python -m vagus.store.migrations` to write `sqlite.sql` anew.
+"""
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vagus.store.database import WAIT_SECONDS, StoreError
+
+if TYPE_CHECKING:
+    from alembic.config import Config
+
+REVISIONS = ("0001",)  # oldest first
+
+FOLDER = Path(__file__).parent
+SQLITE_SCRIPT = FOLDER / "sqlite.sql"
+
+
+def upgrade(url: str, lock: str) -> None:
+    """Apply what is missing, all or nothing. `lock` is a statement that keeps others out."""
+    from alembic import command
+    from sqlalchemy import NullPool, create_engine
+    from sqlalchemy.exc import DBAPIError
+
+    waiting = {"timeout": WAIT_SECONDS} if url.startswith("sqlite") else {}
+    config = _config()
+    try:
+        with create_engine(url, poolclass=NullPool, connect_args=waiting).begin() as connection:
+            connection.exec_driver_sql(lock)
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+    except DBAPIError as error:
+        raise StoreError(f"The store could not be upgraded: {error.orig}") from error
+
+
+def sqlite_statements() -> list[str]:
+    return SQLITE_SCRIPT.read_text(encoding="utf-8").split(";")
+
+
+def render_sqlite_script() -> str:
+    """What the migrations do to an empty SQLite file."""
+    from alembic import command
+
+    config = _config()
+    config.output_buffer = script = io.StringIO()
+    command.upgrade(config, "head", sql=True)
+    lines = ["-- Written by `python -m vagus.store.migrations`.", *script.getvalue().splitlines()]
+    return "".join(f"{line.rstrip()}\n" for line in lines if line)
+
+
+def _config() -> "Config":
+    from alembic.config import Config
+
+    config = Config()
+    config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
+    return config

@@ -1,0 +1,81 @@
+-- Written by `python -m vagus.store.migrations`.
+CREATE TABLE alembic_version (
+    version_num VARCHAR(32) NOT NULL,
+    CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
+);
+-- Running upgrade  -> 0001
+CREATE TABLE runs (
+    id TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    title TEXT NOT NULL,
+    parent TEXT,
+    brief TEXT NOT NULL,
+    status TEXT NOT NULL,
+    usage TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    updated INTEGER NOT NULL,
+    length INTEGER NOT NULL,
+    holder TEXT,
+    PRIMARY KEY (id)
+);
+CREATE INDEX runs_by_parent ON runs (parent, created, id);
+CREATE INDEX runs_by_caller ON runs (caller, parent, created, id);
+CREATE INDEX runs_by_status ON runs (status, parent, created, id);
+CREATE TABLE events (
+    run TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    event TEXT NOT NULL,
+    PRIMARY KEY (run, seq),
+    FOREIGN KEY(run) REFERENCES runs (id)
+);
+CREATE TABLE audit (
+    seq INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    concludes INTEGER,
+    caller TEXT,
+    kind TEXT,
+    tool TEXT,
+    arguments TEXT,
+    decision TEXT,
+    rule TEXT,
+    approved_by TEXT,
+    run TEXT,
+    outcome TEXT,
+    hash TEXT NOT NULL,
+    PRIMARY KEY (seq)
+);
+CREATE INDEX audit_by_concludes ON audit (concludes) WHERE concludes IS NOT NULL;
+CREATE INDEX audit_by_run ON audit (run) WHERE run IS NOT NULL;
+CREATE TABLE audit_head (
+    seq INTEGER NOT NULL,
+    hash TEXT NOT NULL
+);
+INSERT INTO audit_head (seq, hash) VALUES (0, '');
+CREATE TABLE approvals (
+    caller TEXT NOT NULL,
+    server TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    PRIMARY KEY (caller, server, kind, name)
+);
+CREATE TABLE definitions (
+    server TEXT NOT NULL,
+    name TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    definition TEXT NOT NULL,
+    accepted INTEGER NOT NULL,
+    PRIMARY KEY (server, name)
+);
+CREATE TABLE api_keys (
+    name TEXT NOT NULL,
+    hash TEXT NOT NULL,
+    member_of TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    PRIMARY KEY (name),
+    UNIQUE (hash)
+);
+INSERT INTO alembic_version (version_num) VALUES ('0001') RETURNING version_num;

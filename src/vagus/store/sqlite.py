@@ -1,0 +1,152 @@
+"""The default engine: one SQLite file, which any number of processes share."""
+
+import asyncio
+import hashlib
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vagus.store import migrations
+from vagus.store.database import WAIT_SECONDS, Mode, Row, StoreError, Transaction, Value, execute
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_RETRY_SECONDS = 0.001
+
+
+class _Connection:
+    def __init__(self, path: Path, synchronous: str) -> None:
+        self._path = path
+        self._synchronous = synchronous
+        self._link: sqlite3.Connection | None = None
+
+    def execute(self, statement: str, parameters: Row = (), /) -> list[Row]:
+        return self._open().execute(statement, parameters).fetchall()
+
+    def execute_many(self, statement: str, rows: Sequence[Row], /) -> None:
+        self._open().executemany(statement, rows)
+
+    def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
+        if mode == "look":
+            return work(self)
+        with self._open() as link:  # commits, or rolls back
+            link.execute("BEGIN" if mode == "scan" else "BEGIN IMMEDIATE")
+            return work(self)
+
+    def close(self) -> None:
+        if self._link:
+            self._link.close()
+            self._link = None
+
+    def _open(self) -> sqlite3.Connection:
+        if self._link is None:
+            link = sqlite3.connect(
+                self._path, timeout=0, isolation_level=None, check_same_thread=False
+            )
+            link.execute(f"PRAGMA synchronous = {self._synchronous}")
+            self._link = link
+        return self._link
+
+
+class Sqlite:
+    """Small work is done on the event loop, as it takes less time than waking a thread would.
+
+    No connection waits for a lock: the task sleeps and tries again, so the loop is never held up.
+    """
+
+    for_update = ""  # a writer has the whole file
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self.url = f"sqlite:///{path}"
+        self._path = path
+        self._inline = _Connection(path, "NORMAL")
+        # Apart, so that a long search does not hold up a run that is about to act.
+        self._lanes = {
+            mode: (ThreadPoolExecutor(1, f"store-{mode}"), _Connection(path, "FULL"))
+            for mode in ("scan", "sync")
+        }
+        self._locks: dict[str, BaseFileLock] = {}
+
+    async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
+        deadline = time.monotonic() + WAIT_SECONDS
+        while True:
+            try:
+                if mode not in self._lanes:
+                    return self._inline.run(mode, work)
+                thread, connection = self._lanes[mode]
+                return await asyncio.wrap_future(thread.submit(connection.run, mode, work))
+            except sqlite3.Error as error:
+                busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+                if not busy or time.monotonic() > deadline:
+                    raise self._failure(error) from error
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def revision(self) -> str | None:
+        try:
+            if not self._path.exists():
+                return None
+        except OSError as error:
+            raise self._failure(error) from error
+        listed = "SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'"
+        if not await execute(self, "look", listed):
+            return None
+        rows = await execute(self, "look", "SELECT version_num FROM alembic_version")
+        return str(rows[0][0]) if rows else None
+
+    async def migrate(self) -> None:
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self._path.exists():  # closing any handle on the file would drop our locks
+                self._path.touch(mode=0o600)
+        except OSError as error:
+            raise self._failure(error) from error
+        await execute(self, "look", "PRAGMA journal_mode = WAL")
+        if not await self.run("write", _create):
+            await asyncio.to_thread(migrations.upgrade, self.url, "BEGIN IMMEDIATE")
+
+    async def lock(self, name: str) -> bool:
+        from filelock import FileLock, Timeout
+
+        path = self._path.with_suffix(".locks") / hashlib.sha256(name.encode()).hexdigest()[:32]
+        lock = FileLock(path, blocking=False, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            return False
+        except OSError as error:
+            raise self._failure(error) from error
+        self._locks[name] = lock
+        return True
+
+    async def unlock(self, name: str) -> None:
+        if lock := self._locks.pop(name, None):
+            lock.release()
+
+    async def close(self) -> None:
+        for name in list(self._locks):
+            await self.unlock(name)
+        for thread, connection in self._lanes.values():
+            with closing(connection):
+                thread.shutdown(cancel_futures=True)
+        self._inline.close()
+
+    def _failure(self, error: Exception) -> StoreError:
+        return StoreError(
+            f"The store {self.name} cannot be used: {error}. Check the file, its permissions and "
+            "the free space on its disk."
+        )
+
+
+def _create(transaction: Transaction) -> bool:
+    """Give a new file its tables without loading Alembic. False if the file is not new."""
+    if transaction.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'"):
+        return False
+    for statement in migrations.sqlite_statements():
+        transaction.execute(statement)
+    return True

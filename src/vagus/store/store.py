@@ -1,0 +1,77 @@
+"""Opens the store that a config names."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from vagus.config.secrets import Secrets
+from vagus.confine.places import home
+from vagus.errors import ConfigError
+from vagus.store.approvals import Approvals
+from vagus.store.audit import AuditLog
+from vagus.store.database import Database, StoreError, execute
+from vagus.store.definitions import Definitions
+from vagus.store.journal import Journal
+from vagus.store.keys import Keys
+from vagus.store.migrations import REVISIONS
+from vagus.store.sqlite import Sqlite
+
+
+class Store:
+    def __init__(self, database: Database, secrets: Secrets) -> None:
+        self.database = database
+        self.secrets = secrets  # replaced when the config is reloaded
+        self.journal = Journal(database, self._mask)
+        self.audit = AuditLog(database, self._mask)
+        self.approvals = Approvals(database)
+        self.definitions = Definitions(database)
+        self.keys = Keys(database)
+
+    @classmethod
+    async def open(cls, url: str | None, secrets: Secrets) -> Self:
+        """None is the SQLite file in the home. A store that is new or old is brought up to date."""
+        database = _database(url)
+        try:
+            revision = await database.revision()
+            if revision is not None and revision not in REVISIONS:
+                raise StoreError(
+                    f"The store {database.name} was written by a newer Vagus (revision {revision}; "
+                    f"this one knows up to {REVISIONS[-1]}). It was not changed. Upgrade Vagus."
+                )
+            if revision != REVISIONS[-1]:
+                await database.migrate()
+        except BaseException:
+            await database.close()
+            raise
+        return cls(database, secrets)
+
+    async def check(self) -> None:
+        """Raise StoreError unless a call could be audited now."""
+        await execute(self.database, "write", "UPDATE audit_head SET seq = seq")
+
+    async def close(self) -> None:
+        try:
+            await self.audit.drain()
+        finally:
+            await self.database.close()
+
+    def _mask(self, value: Any) -> Any:
+        return self.secrets.mask(value)
+
+
+def _database(url: str | None) -> Database:
+    if not url:
+        return Sqlite(home() / "vagus.db")
+    if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
+        return Sqlite(Path(path).expanduser().absolute())
+    if url.startswith(("postgresql://", "postgres://")):
+        try:
+            from vagus.store.postgres import Postgres
+        except ImportError as error:
+            raise ConfigError(
+                'A PostgreSQL store needs the cluster extra: pip install "vagus[cluster]"'
+            ) from error
+        return Postgres(url)
+    raise ConfigError(
+        'A store is "postgresql://USER@HOST/DATABASE" or "sqlite:///PATH". Leave "store" out to '
+        "use SQLite in the home."
+    )
