@@ -75,7 +75,7 @@ def _install(extras):
     target = f".[{','.join(extras)}]" if extras else "."
     step(
         f"Installing Vagus{target[1:]} into .venv, which takes a minute or two the first time",
-        *(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"),
+        *(PYTHON, "-m", "pip", "install", "-qq", "--disable-pip-version-check"),
         *("--no-compile", "--constraint", "constraints.txt", "--editable", target),
         cwd=ROOT,
     )

@@ -84,4 +84,4 @@ def _npm(what, folder, packages):
 
 def _pypi(what, folder, packages):
     step("Creating an environment for third-party servers", sys.executable, "-m", "venv", folder)
-    step(what, folder / "bin" / "pip", "install", "-q", "--disable-pip-version-check", *packages)
+    step(what, folder / "bin" / "pip", "install", "-qq", "--disable-pip-version-check", *packages)
