@@ -4,13 +4,40 @@ from typing import Any, Self
 
 import msgspec
 
+from vagus.wire.failures import Lost
+
 Json = dict[str, Any]
+
+
+class _Kind(msgspec.Struct, rename="camel", gc=False):
+    is_error: Any = None
+    result_type: Any = None
+
+
+_decode_kind = msgspec.json.Decoder(_Kind).decode
+_decode = msgspec.json.Decoder(float_hook=float).decode  # the hook lets 1e999 through
 
 
 class Result(msgspec.Struct, frozen=True):
     raw: bytes  # one JSON object, in valid UTF-8 and on one line
     is_error: bool = False
     needs_input: bool = False  # an `input_required` result: the request is to be continued
+    is_task: bool = False  # a task's handle: only a caller that declares the extension gets one
+
+    @classmethod
+    def received(cls, raw: bytes) -> Self:
+        if raw == b"null":
+            raw = b"{}"
+        try:
+            kind = _decode_kind(raw)
+        except msgspec.DecodeError:
+            raise Lost("its answer could not be read: the result is not an object.") from None
+        return cls(
+            raw,
+            kind.is_error is True,
+            kind.result_type == "input_required",
+            kind.result_type == "task",
+        )
 
     @classmethod
     def of(cls, value: Json) -> Self:
@@ -31,5 +58,5 @@ class Result(msgspec.Struct, frozen=True):
         return cls.of({"content": content, "structuredContent": value, "isError": False})
 
     def json(self) -> Json:
-        value: Json = msgspec.json.decode(self.raw)
+        value: Json = _decode(self.raw)
         return value

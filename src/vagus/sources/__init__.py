@@ -1,0 +1,1 @@
+"""Whatever offers tools, behind one interface: MCP servers, OpenAPI services and functions."""

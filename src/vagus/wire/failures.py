@@ -3,6 +3,8 @@
 They differ in the one thing that decides whether it may be sent again: did it leave?
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from vagus.errors import VagusError
@@ -34,3 +36,25 @@ class Lost(VagusError):
 
 class TimedOut(Lost):
     """The request left, and was cancelled when its time ran out."""
+
+
+class Disconnected(NotSent):
+    """The connection or its session was over before the request left. A new one may serve."""
+
+
+class Refused(NotSent):
+    """An HTTP status that turns a request away unread."""
+
+    def __init__(self, message: str, status: int, error: RpcError | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.error = error  # what the body said, if it was JSON-RPC
+
+
+@contextmanager
+def taken_on() -> Iterator[None]:
+    """The other side is at work, so a follow-up that cannot be sent leaves the outcome unknown."""
+    try:
+        yield
+    except NotSent as error:
+        raise Lost(str(error)) from None

@@ -1,0 +1,83 @@
+"""The HTTP headers in which the newest revision mirrors parts of a request."""
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from vagus.protocol.result import Json
+from vagus.protocol.revisions import NEWEST, section
+
+# From a header's name to the path of the argument that it mirrors.
+Mirrors = dict[str, tuple[str, ...]]
+
+_ANNOTATION = "x-mcp-header"
+_TOKEN = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
+_PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
+_NAMED_BY = {
+    "tools/call": "name",
+    "prompts/get": "name",
+    "resources/read": "uri",
+    "tasks/get": "taskId",
+    "tasks/update": "taskId",
+    "tasks/cancel": "taskId",
+}
+_INSTANCE_KEYWORDS = ("const", "default", "enum", "examples")
+_SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+
+
+def request_headers(method: str, params: Json, mirrors: Mirrors | None = None) -> dict[str, str]:
+    headers = {"MCP-Protocol-Version": NEWEST, "Mcp-Method": method}
+    if method in _NAMED_BY and (name := params.get(_NAMED_BY[method])) is not None:
+        headers["Mcp-Name"] = header_value(name)
+    for header, (*parents, last) in (mirrors or {}).items():
+        value = section(params, "arguments", *parents).get(last)
+        if isinstance(value, str | int | float):
+            headers[f"Mcp-Param-{header}"] = header_value(value)
+    return headers
+
+
+def header_value(value: str | float) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    looks_encoded = text.startswith("=?base64?") and text.endswith("?=")
+    if _PLAIN.fullmatch(text) and not looks_encoded:
+        return text
+    return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="
+
+
+def mirrors_of(schema: Any) -> Mirrors:
+    """What a tool's input schema wants mirrored. ValueError says why it breaks the rules."""
+    mirrors: Mirrors = {}
+    for path, annotated in _annotated(schema, ()):
+        name, types = annotated[_ANNOTATION], annotated.get("type")
+        if not isinstance(name, str) or not _TOKEN.fullmatch(name):
+            raise ValueError(f"{_ANNOTATION} {name!r} is not a header name")
+        if name.lower() in map(str.lower, mirrors):
+            raise ValueError(f"{_ANNOTATION} {name!r} is used twice")
+        if not path:
+            raise ValueError(f"{_ANNOTATION} {name!r} is not on a plain property")
+        allowed = ("string", "integer", "boolean", "null")
+        if not all(each in allowed for each in (types if isinstance(types, list) else [types])):
+            raise ValueError(f"{_ANNOTATION} {name!r} is not on a string, integer or boolean")
+        mirrors[name] = path
+    return mirrors
+
+
+def _annotated(
+    schema: Any, path: tuple[str, ...] | None
+) -> Iterator[tuple[tuple[str, ...] | None, Json]]:
+    """Each annotated schema, with its path if only `properties` lead to it."""
+    if isinstance(schema, list):
+        for item in schema:
+            yield from _annotated(item, None)
+    for keyword, value in section(schema).items():
+        if keyword == _ANNOTATION:
+            yield path, schema
+        elif keyword in _SCHEMA_MAPS:
+            for name, inner in section(value).items():
+                reachable = keyword == "properties" and path is not None
+                yield from _annotated(inner, (*(path or ()), name) if reachable else None)
+        elif keyword not in _INSTANCE_KEYWORDS:
+            yield from _annotated(value, None)

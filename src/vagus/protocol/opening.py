@@ -1,0 +1,145 @@
+"""Finds out which era a server belongs to, and opens a connection in it.
+
+An older server may answer the `server/discover` probe with any error, with silence or by exiting.
+Silence also is what a slow start looks like, so the probe stays open while `initialize` is tried.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from vagus.errors import VagusError
+from vagus.protocol.client import IDENTITY, Client
+from vagus.protocol.connection import Connection
+from vagus.protocol.handshake import Handshake
+from vagus.protocol.headers import request_headers
+from vagus.protocol.link import Link, Request
+from vagus.protocol.newest import Newest, envelope
+from vagus.protocol.questions import Questions
+from vagus.protocol.result import Json, Result
+from vagus.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST, UNSUPPORTED_VERSION, section
+from vagus.wire.failures import Disconnected, Lost, NotSent, Refused, RpcError
+from vagus.wire.transport import Transport
+
+PROBE_SECONDS = 3.0
+
+
+async def open_connection(
+    transport: Callable[[], Transport], client: Client, *, handshake_first: bool, over_http: bool
+) -> Connection:
+    """Raise a VagusError that says why not. This waits as long as its caller lets it."""
+    first = _Opening(Link(transport(), client), over_http)
+    try:
+        return await first.open(handshake_first)
+    except (Lost, Disconnected):
+        if not first.died_of_probe:
+            raise
+    return await _Opening(Link(transport(), client), over_http).open(handshake_first=True)
+
+
+class _Opening:
+    def __init__(self, link: Link, over_http: bool) -> None:
+        self.died_of_probe = False
+        self._link = link
+        self._peer = link.peer
+        self._over_http = over_http
+        self._offered = HANDSHAKE_REVISIONS[0]
+
+    async def open(self, handshake_first: bool) -> Connection:
+        try:
+            await self._peer.transport.open(self._peer)
+            return await (self._shake_then_probe() if handshake_first else self._probe_then_shake())
+        except BaseException:
+            self.died_of_probe = self._link.over.done() and not handshake_first
+            await self._peer.close()
+            raise
+
+    async def _shake_then_probe(self) -> Connection:
+        try:
+            return await self._shake(self._initialize())
+        except (RpcError, Refused):  # it may have moved on since we last met
+            if newest := await self._discovered(self._probe()):
+                return newest
+            raise
+
+    async def _probe_then_shake(self) -> Connection:
+        probe = self._probe()
+        await asyncio.wait([probe.answer], timeout=PROBE_SECONDS)
+        if probe.answer.done():
+            return await self._discovered(probe) or await self._shake(self._initialize())
+
+        greeting = self._initialize()
+        await asyncio.wait([probe.answer, greeting.answer], return_when=asyncio.FIRST_COMPLETED)
+        # It has been sent both. If it takes up the handshake, that is now its era.
+        await asyncio.wait([greeting.answer], timeout=PROBE_SECONDS)
+        if not greeting.answer.done() or isinstance(greeting.answer.result(), VagusError):
+            await asyncio.wait([probe.answer], timeout=PROBE_SECONDS)
+            if probe.answer.done() and (newest := await self._discovered(probe)):
+                self._peer.abandon(greeting, Lost("the handshake is not needed."))
+                return newest
+        self._peer.abandon(probe, Lost("the probe is not needed."))
+        return await self._shake(greeting)
+
+    def _probe(self) -> Request:
+        params = {"_meta": envelope(self._link.client.declared())}
+        headers = request_headers("server/discover", params) if self._over_http else None
+        return self._peer.call("server/discover", params, None, headers=headers)
+
+    async def _discovered(self, probe: Request, *, again: bool = True) -> Newest | None:
+        """None if the handshake is worth trying."""
+        try:
+            discovery = Result.received(await self._peer.wait(probe)).json()
+        except (RpcError, Refused) as refusal:
+            error = refusal.error if isinstance(refusal, Refused) else refusal
+            if error is None or error.code != UNSUPPORTED_VERSION:
+                return None
+            if self._choose(section(error.data).get("supported")) and again:
+                return await self._discovered(self._probe(), again=False)
+            return None
+        except Lost:
+            if self._link.over.done():
+                raise
+            return None
+        if self._choose(discovery.get("supportedVersions")):
+            return Newest(self._link, discovery, over_http=self._over_http)
+        return None
+
+    def _choose(self, supported: object) -> bool:
+        """Whether the newest revision is among these. If not, note the best that is."""
+        if not isinstance(supported, list) or not supported:
+            return False
+        if NEWEST in supported:
+            return True
+        shared = [revision for revision in HANDSHAKE_REVISIONS if revision in supported]
+        if not shared:
+            raise _no_common_revision(supported)
+        self._offered = shared[0]
+        return False
+
+    def _initialize(self) -> Request:
+        capabilities = dict(self._link.client.declared())
+        capabilities.pop("extensions", None)
+        self._questions = Questions(self._link)
+        params: Json = {
+            "protocolVersion": self._offered,
+            "capabilities": capabilities,
+            "clientInfo": IDENTITY,
+        }
+        return self._peer.call("initialize", params, None)
+
+    async def _shake(self, call: Request) -> Handshake:
+        greeting = Result.received(await self._peer.wait(call)).json()
+        revision = greeting.get("protocolVersion", self._offered)
+        if revision not in HANDSHAKE_REVISIONS:
+            raise _no_common_revision([revision])
+        connection = Handshake(self._link, revision, greeting, self._questions)
+        self._peer.headers = {"MCP-Protocol-Version": revision}
+        self._peer.notify("notifications/initialized")
+        await self._peer.transport.settle()
+        return connection
+
+
+def _no_common_revision(theirs: list[object]) -> NotSent:
+    return NotSent(
+        f"it speaks MCP revision {', '.join(map(str, theirs))[:200]}, and Vagus speaks "
+        f"{HANDSHAKE_REVISIONS[-1]} to {NEWEST}. Update the older of the two."
+    )

@@ -1,0 +1,99 @@
+"""The tasks extension: follows a long call's task, so that its caller sees one ordinary call."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from vagus.protocol.continuation import Continuation
+from vagus.protocol.exchange import Exchange
+from vagus.protocol.link import Link, Send, report_progress
+from vagus.protocol.result import Json, Result
+from vagus.protocol.revisions import section
+from vagus.wire.failures import Lost, NotSent, TimedOut, taken_on
+from vagus.wire.messages import Message
+from vagus.wire.peer import overran
+
+_POLL_SECONDS = (0.05, 1.0, 30.0)  # the least, the default and the most
+_MAX_MISSED_POLLS = 3
+
+
+class Follower:
+    def __init__(self, link: Link, send: Send, exchange: Exchange) -> None:
+        self._link = link
+        self._send = send
+        self._exchange = exchange
+        self._answered: set[str] = set()  # a poll may still show requests that we have answered
+        self._began = time.monotonic()
+
+    async def resume(self, task_id: str, responses: Json) -> Result:
+        with taken_on():
+            await self._update(task_id, responses)
+        return await self.follow({"taskId": task_id, "pollIntervalMs": 0})
+
+    async def follow(self, task: Json) -> Result:
+        """The task's result, or its request for input."""
+        task_id = task.get("taskId")
+        if not isinstance(task_id, str):
+            raise Lost("its answer could not be read: the task has no id.")
+        try:
+            with taken_on():
+                while True:
+                    await asyncio.wait([self._link.over], timeout=_interval(task))
+                    task = await self._poll(task_id)
+                    if result := await self._conclusion(task_id, task):
+                        return result
+        except (asyncio.CancelledError, TimedOut):
+            with suppress(NotSent):
+                self._send("tasks/cancel", {"taskId": task_id}, self._exchange, _POLL_SECONDS[-1])
+            raise
+
+    async def _conclusion(self, task_id: str, task: Json) -> Result | None:
+        status, message = task.get("status"), task.get("statusMessage")
+        if status == "completed":
+            return Result.of(section(task, "result"))
+        if status == "failed":
+            raise Message(error=task.get("error") or message).failure()
+        if status == "cancelled":
+            raise Lost("it cancelled the call's task.")
+
+        elapsed = time.monotonic() - self._began
+        if elapsed > self._link.client.limit:
+            raise overran(self._link.client.limit)
+        if isinstance(message, str):
+            report_progress(self._exchange, {"progress": elapsed, "message": message})
+        requests = section(task, "inputRequests")
+        roots, others = self._link.client.sort_requests(
+            {key: each for key, each in requests.items() if key not in self._answered}
+        )
+        if others:
+            return Continuation(task=task_id, roots=roots).asking(others)
+        if roots:
+            await self._update(task_id, dict.fromkeys(roots, self._link.client.list_roots()))
+        return None
+
+    async def _poll(self, task_id: str) -> Json:
+        """A task outlives a broken connection, which is much of its point."""
+        for _ in range(_MAX_MISSED_POLLS):
+            try:
+                return await self._request("tasks/get", {"taskId": task_id})
+            except TimedOut:
+                raise
+            except (NotSent, Lost):
+                await asyncio.wait([self._link.over], timeout=_POLL_SECONDS[1])
+        return await self._request("tasks/get", {"taskId": task_id})
+
+    async def _update(self, task_id: str, responses: Json) -> None:
+        await self._request("tasks/update", {"taskId": task_id, "inputResponses": responses})
+        self._answered |= set(responses)
+
+    async def _request(self, method: str, params: Json) -> Json:
+        call = self._send(method, params, self._exchange, self._link.client.patience)
+        return Result.received(await self._link.peer.wait(call)).json()
+
+
+def _interval(task: Json) -> float:
+    least, default, most = _POLL_SECONDS
+    if task.get("status") not in (None, "working", "input_required"):
+        return 0
+    wanted = task.get("pollIntervalMs")
+    return min(max(wanted / 1000, least), most) if isinstance(wanted, int | float) else default

@@ -1,0 +1,61 @@
+"""One server's log: its stderr, its log messages and what Vagus has to say about it."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from vagus.config.secrets import Secrets
+from vagus.confine.places import home
+from vagus.wire.framing import Lines, Oversized
+
+MAX_FILE_BYTES = 2**20  # then it becomes NAME.log.1, in place of the one before
+_LINE_BYTES = 16 * 2**10
+_TAIL_CHARACTERS = 8000
+
+
+def file_name(server: str) -> str:
+    return re.sub(r"[^\w-]", "_", server)[:60]
+
+
+class ServerLog:
+    def __init__(self, server: str, secrets: Secrets) -> None:
+        self._server = server
+        self._secrets = secrets
+        self._lines = Lines(_LINE_BYTES)
+        self.tail = ""  # since the server last started
+
+    @property
+    def path(self) -> Path:
+        return home() / "logs" / f"{file_name(self._server)}.log"
+
+    def feed(self, chunk: bytes) -> None:
+        """Take stderr. Only whole lines are kept, so that no secret escapes its mask in halves."""
+        lines = [
+            b"(a line of more than 16 KiB)" if isinstance(line, Oversized) else line
+            for line in self._lines.feed(chunk)
+        ]
+        if lines:
+            self.write(b"\n".join(lines).decode(errors="replace"))
+
+    def write(self, text: str) -> None:
+        text = self._secrets.mask(text)[-MAX_FILE_BYTES // 8 :] + "\n"
+        self.tail = (self.tail + text)[-_TAIL_CHARACTERS:]
+        with suppress(OSError):  # a full disk must not take the server down
+            self._append(text.encode(errors="replace"))
+
+    def last_words(self) -> str:
+        """The end of the log, to follow the message of a failure."""
+        if unfinished := self._lines.feed(b"\n")[0]:
+            self.feed(unfinished + b"\n")
+        lines = [line[:300] for line in self.tail.splitlines() if line.strip()][-8:]
+        return "".join([" Its last output:", *(f"\n  {line}" for line in lines)]) if lines else ""
+
+    def _append(self, data: bytes) -> None:
+        path = self.path
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        elif path.stat().st_size + len(data) > MAX_FILE_BYTES:
+            path.replace(path.with_suffix(".log.1"))
+        with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)

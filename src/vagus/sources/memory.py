@@ -1,0 +1,89 @@
+"""What is remembered of a server between runs, so that an unused one never has to start."""
+
+import hashlib
+import os
+import time
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from vagus.config.secrets import Secrets
+from vagus.config.servers import Command, ServerConfig
+from vagus.confine.places import home
+from vagus.protocol.result import Json
+from vagus.sources.log import file_name
+from vagus.sources.source import Listing
+from vagus.version import VERSION
+
+MAX_AGE_SECONDS = 7 * 24 * 3600
+_FORMAT = 1
+
+
+class Remembered(msgspec.Struct, frozen=True):
+    revision: str
+    over_sse: bool
+    listing: Listing
+
+
+class _File(msgspec.Struct):
+    format: int
+    stamp: list[int]
+    remembered: Remembered
+
+
+class Memory:
+    """It is only a cache: whatever cannot be read or written is found out again."""
+
+    def __init__(self, config: ServerConfig, capabilities: Json, secrets: Secrets) -> None:
+        self._config = config
+        self._capabilities = capabilities
+        self._secrets = secrets
+
+    def recall(self) -> Remembered | None:
+        with suppress(OSError, ValueError):
+            if time.time() - self._path.stat().st_mtime < MAX_AGE_SECONDS:
+                file = msgspec.json.decode(self._path.read_bytes(), type=_File)
+                if file.format == _FORMAT and file.stamp == self.stamp():
+                    return file.remembered
+        return None
+
+    def keep(self, remembered: Remembered, stamp: list[int]) -> None:
+        text = msgspec.json.encode(_File(_FORMAT, stamp, remembered)).decode()
+        if self._secrets.mask(text) == text:
+            with suppress(OSError):
+                write_privately(self._path, text.encode())
+
+    def forget(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+
+    def stamp(self) -> list[int]:
+        """When the files on its command line last changed: editing a server outdates its list."""
+        endpoint = self._config.endpoint
+        stamp = []
+        if isinstance(endpoint, Command):
+            for word in (endpoint.command, *endpoint.args):
+                with suppress(OSError, ValueError):
+                    if (path := Path(endpoint.cwd, word)).is_file():
+                        stamp.append(path.stat().st_mtime_ns)
+        return stamp
+
+    @cached_property
+    def _path(self) -> Path:
+        identity = [VERSION, self._config.endpoint, self._config.sandbox, self._capabilities]
+        digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()
+        return home() / "servers" / f"{file_name(self._config.name)}-{digest[:32]}.json"
+
+
+def write_privately(path: Path, data: bytes) -> None:
+    """Replace a file in one step, with one that only its owner can read."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    draft = path.with_name(f".{os.urandom(8).hex()}")
+    try:
+        draft.touch(0o600, exist_ok=False)
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

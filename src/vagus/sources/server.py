@@ -1,0 +1,355 @@
+"""One MCP server under supervision: started when needed, stopped when idle, restarted when it dies.
+
+Starts and refreshes run in tasks of the server's own. So callers share them, one caller's
+cancellation spoils nothing for another, and any task may close the server.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from vagus.config.secrets import Secrets
+from vagus.config.servers import ServerConfig
+from vagus.errors import VagusError
+from vagus.protocol.client import Client
+from vagus.protocol.connection import Connection
+from vagus.protocol.exchange import Exchange
+from vagus.protocol.result import Json, Result
+from vagus.protocol.revisions import HEADER_MISMATCH, section
+from vagus.sources.breaker import OPENS_AT, Breaker
+from vagus.sources.dialling import Dialler
+from vagus.sources.log import ServerLog
+from vagus.sources.memory import Memory, Remembered
+from vagus.sources.reading import CAPABILITIES, changed_lists, read_listing
+from vagus.sources.source import Health, Listener, Listing
+from vagus.wire.failures import Disconnected, Lost, NotSent, RpcError, TimedOut
+
+_REFRESH_PAUSE_SECONDS = 0.1  # between refreshes, for a server that announces changes without end
+
+_T = TypeVar("_T")
+
+
+class Server:
+    def __init__(
+        self,
+        config: ServerConfig,
+        *,
+        protected: Sequence[Path] = (),
+        secrets: Secrets | None = None,
+        capabilities: Json | None = None,
+        roots: Sequence[Path] = (),
+    ) -> None:
+        self.config = config
+        self._secrets = secrets or Secrets()
+        self._log = ServerLog(config.name, self._secrets)
+        client = Client(
+            capabilities=capabilities or {},
+            roots=roots,
+            patience=config.timeout_seconds,
+            limit=config.max_seconds,
+            notified=self._notified,
+            log=self._log.write,
+        )
+        self.dialler = Dialler(config, client, protected, self._log.feed)
+        self._memory = Memory(config, client.declared(), self._secrets)
+        self._breaker = Breaker()
+        self._health = Health(state="idle")
+        self._listing: Listing | None = None
+        self._recalled = False
+        self._stamp: list[int] = []
+        self._stale: set[str] = set()
+        self._listeners: list[Listener] = []
+        self._subscribers: Counter[str] = Counter()
+        self._connection: Connection | None = None
+        self._starting: asyncio.Task[Connection] | None = None
+        self._refreshing: asyncio.Task[None] | None = None
+        self._queued = False
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._in_flight = 0
+        self._used_at = 0.0
+        self._closed = False
+
+    # The source
+
+    def health(self) -> Health:
+        return self._health
+
+    def listen(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+    def log_tail(self) -> str:
+        return self._log.tail
+
+    def start_soon(self) -> None:
+        """Begin to start it, without waiting. A failure shows in `health`, and at its next use."""
+        if self._connection is None:
+            with suppress(NotSent):
+                self._begin_start()
+
+    async def listing(self, *, fresh: bool = False) -> Listing:
+        self._recall()
+        if self._connection is None and (fresh or self._listing is None):
+            await self._connect()
+        elif fresh:
+            self._used_at = time.monotonic()
+            self._outdate(*CAPABILITIES)
+        if self._refreshing and not self._refreshing.done():
+            await asyncio.wait([self._refreshing])
+        assert self._listing is not None
+        return self._listing
+
+    async def request(
+        self, method: str, params: Json, exchange: Exchange, *, repeatable: bool = False
+    ) -> Result:
+        self._in_flight += 1
+        repeated = False
+        try:
+            while True:
+                connection = self._connection or await self._connect()
+                began = time.monotonic()
+                try:
+                    result = await connection.request(method, params, exchange)
+                except VagusError as error:
+                    unread = await self._digest(error, connection, began)
+                    broken = isinstance(error, Lost) and connection.link.over.done()
+                    if repeated or not (unread or (repeatable and broken)):
+                        raise self._explained(error, connection) from None
+                    repeated = True
+                else:
+                    self._breaker.failures = 0
+                    return result
+        finally:
+            self._in_flight -= 1
+            self._used_at = time.monotonic()
+
+    async def subscribe(self, uri: str) -> bool:
+        connection = self._connection or await self._connect()
+        if not section(connection.capabilities, "resources").get("subscribe"):
+            return False
+        self._subscribers[uri] += 1
+        try:
+            await connection.watch(frozenset(self._subscribers))
+        except VagusError as error:
+            self._log.write(f"Vagus could not subscribe to {uri}: {error}")
+            await self.unsubscribe(uri)
+            return False
+        return True
+
+    async def unsubscribe(self, uri: str) -> None:
+        self._subscribers -= Counter([uri])
+        if self._connection:
+            with suppress(VagusError):
+                await self._connection.watch(frozenset(self._subscribers))
+
+    async def close(self) -> None:
+        self._closed = True
+        self._connection = None
+        self._health = Health(state="idle", revision=self._health.revision)
+        for task in self._tasks:
+            if not task.cancelling():
+                task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    # Starting and stopping
+
+    async def _connect(self) -> Connection:
+        starting = self._begin_start()
+        await asyncio.wait([starting])
+        if starting.cancelled():
+            raise NotSent(self._named("it was closed."))
+        return starting.result()
+
+    def _begin_start(self) -> asyncio.Task[Connection]:
+        if self._closed:
+            raise NotSent(self._named("it was closed."))
+        if self._starting is None or self._starting.done():
+            if self._breaker.tripped and self._breaker.wait():
+                raise NotSent(self._named(self._breaker.refusal()))
+            self._health = Health(state="starting", failure=self._health.failure)
+            self._starting = self._spawn(self._start())
+        return self._starting
+
+    async def _start(self) -> Connection:
+        await asyncio.sleep(self._breaker.wait())
+        self._recall()
+        self._log.tail = ""
+        self._stamp = self._memory.stamp()
+        began = time.monotonic()
+        try:
+            connection = await self._open()
+        except VagusError as error:
+            self._memory.forget()  # or the next run would list its tools as if all were well
+            self._failed(f"{error}{self._log.last_words()}")
+            raise NotSent(self._health.failure) from None
+
+        self._connection = connection
+        self._used_at = time.monotonic()
+        seconds = self._used_at - began
+        self._health = Health(state="ready", revision=connection.revision, start_seconds=seconds)
+        self._outdate()
+        for uri in self._subscribers:  # it may have changed while nobody was watching
+            self._tell("notifications/resources/updated", {"uri": uri})
+        return connection
+
+    async def _open(self) -> Connection:
+        seconds = self.config.start_timeout_seconds
+        keeper = None
+        try:
+            async with asyncio.timeout(seconds):
+                connection = await self.dialler.dial()
+                keeper = self._spawn(self._keep(connection))
+                with suppress(RpcError):
+                    await connection.watch(frozenset(self._subscribers))
+                self._stale = set(CAPABILITIES)
+                await self._read(connection, seconds)
+                if connection.link.over.done():
+                    raise Lost(connection.link.over.result())
+                return connection
+        except BaseException as error:
+            if keeper:
+                await connection.link.peer.close()
+            if isinstance(error, TimeoutError):
+                raise NotSent(
+                    f"it did not finish starting in {seconds:g} s. If it is only slow, "
+                    'raise its "startTimeoutSeconds".'
+                ) from None
+            if isinstance(error, RpcError):
+                raise NotSent(f"it refused to start: {error} (error {error.code}).") from None
+            raise
+
+    async def _keep(self, connection: Connection) -> None:
+        """Owns a connection: closes it when it ends or falls idle, or when the server is closed."""
+        over, idle = connection.link.over, self.config.idle_seconds
+        try:
+            while not over.done():
+                running = self._connection is connection
+                busy = not running or self._in_flight or self._subscribers
+                quiet = 0 if busy or connection.link.callers() else time.monotonic() - self._used_at
+                if 0 < idle <= quiet:
+                    self._connection = None
+                    self._health = Health(state="idle", revision=connection.revision)
+                    return
+                await asyncio.wait([over], timeout=idle - quiet if idle > 0 else None)
+            self._lose(connection, f"{over.result()}{self._log.last_words()}")
+        finally:
+            await connection.link.peer.close()
+
+    def _lose(self, connection: Connection, cause: str) -> None:
+        """Stop using a connection. The calls that it still carries may finish."""
+        if self._connection is not connection:
+            return
+        self._connection = None
+        self._failed(cause)
+        self._spawn(self._retire(connection))
+        if self._subscribers:
+            self._spawn(self._restart())
+
+    async def _retire(self, connection: Connection) -> None:
+        await connection.link.drain()
+        await connection.link.peer.close()
+
+    async def _restart(self) -> None:
+        """Subscribers make no calls, so nothing else would bring it back."""
+        while self._subscribers and self._connection is None:
+            await asyncio.sleep(self._breaker.wait())
+            with suppress(NotSent):
+                await self._connect()
+
+    def _spawn(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    def _reap(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        with suppress(VagusError, asyncio.CancelledError):  # those are in `health` already
+            task.result()
+
+    # Failures
+
+    async def _digest(self, error: VagusError, connection: Connection, began: float) -> bool:
+        """Learn from a failed request. True if it went unread, and another try may do better."""
+        if isinstance(error, RpcError):
+            self._breaker.failures = 0
+            if error.code == HEADER_MISMATCH:  # the tool's schema has changed
+                await self.listing(fresh=True)
+                return True
+        elif isinstance(error, Disconnected) or connection.link.over.done():
+            self._lose(connection, f"{error}{self._log.last_words()}")
+            return isinstance(error, Disconnected)
+        elif isinstance(error, TimedOut) and began > self._breaker.failed_at:
+            if self._breaker.failures + 1 < OPENS_AT:
+                self._breaker.failed(str(error))
+            else:
+                self._lose(connection, str(error))
+        return False
+
+    def _explained(self, error: VagusError, connection: Connection) -> VagusError:
+        if isinstance(error, RpcError):
+            return error
+        if isinstance(error, TimedOut):
+            setting = "maxSeconds" if "overall" in str(error) else "timeoutSeconds"
+            return TimedOut(self._named(f'{error} If it needs longer, raise its "{setting}".'))
+        words = self._log.last_words() if connection.link.over.done() else ""
+        return (Lost if isinstance(error, Lost) else NotSent)(self._named(f"{error}{words}"))
+
+    def _failed(self, cause: str) -> None:
+        self._breaker.failed(cause)
+        self._health = Health(state="failed", failure=self._named(cause))
+
+    def _named(self, cause: str) -> str:
+        return self._secrets.mask(f'server "{self.config.name}": {cause}')
+
+    # Lists and notifications
+
+    def _recall(self) -> None:
+        if not self._recalled and (remembered := self._memory.recall()):
+            self._listing = remembered.listing
+            self.dialler.revision, self.dialler.over_sse = remembered.revision, remembered.over_sse
+        self._recalled = True
+
+    def _notified(self, method: str, params: Json) -> None:
+        kind = method.removeprefix("notifications/").removesuffix("/list_changed")
+        if kind in CAPABILITIES:
+            self._outdate(kind)
+        else:
+            self._tell(method, params)
+
+    def _outdate(self, *capabilities: str) -> None:
+        self._stale.update(capabilities)
+        if self._stale and self._connection and not self._queued:
+            self._queued = True
+            self._refreshing = self._spawn(self._refresh(self._connection, self._refreshing))
+
+    async def _refresh(self, connection: Connection, earlier: asyncio.Task[None] | None) -> None:
+        """At most one runs, and one more waits its turn with all that was announced meanwhile."""
+        if earlier and not earlier.done():
+            await asyncio.wait([earlier])
+            await asyncio.sleep(_REFRESH_PAUSE_SECONDS)
+        self._queued = False
+        try:
+            await self._read(connection, self.config.timeout_seconds)
+        except Disconnected as error:
+            self._lose(connection, str(error))
+        except VagusError as error:
+            self._log.write(f"Vagus keeps the lists that it had: {error}")
+
+    async def _read(self, connection: Connection, patience: float) -> None:
+        stale, self._stale = self._stale, set()
+        old = self._listing
+        self._listing = new = await read_listing(connection, old, stale, patience)
+        if new is not old or self._connection is None:
+            remembered = Remembered(connection.revision, self.dialler.over_sse, new)
+            self._memory.keep(remembered, self._stamp)
+        for kind in changed_lists(old, new) if old else ():
+            self._tell(f"notifications/{kind}/list_changed", {})
+
+    def _tell(self, method: str, params: Json) -> None:
+        for listener in self._listeners:
+            listener(method, params)

@@ -1,0 +1,142 @@
+"""A child process that takes and gives one message a line."""
+
+import asyncio
+import re
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from typing import cast
+
+from msgspec import Struct
+
+from vagus.wire.failures import Disconnected, NotSent
+from vagus.wire.framing import Lines
+from vagus.wire.messages import MAX_MESSAGE_BYTES
+from vagus.wire.transport import Headers, Receiver
+from vagus.wire.tree import GRACE_SECONDS, MARK, Tree
+
+_STDIN, _STDOUT, _STDERR = range(3)
+_LAST_WORDS_SECONDS = 0.25  # how far apart an exit and the end of its output may be
+_RESPONSE = re.compile(rb'\{"(?:jsonrpc|id|result)"(?!.{0,60}"method")')
+
+
+class Program(Struct, frozen=True):
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: str
+
+
+class Stdio(asyncio.SubprocessProtocol):
+    def __init__(self, program: Program, stderr: Callable[[bytes], None]) -> None:
+        self._program = program
+        self._stderr = stderr
+        self._lines = Lines()
+        self._loop = asyncio.get_running_loop()
+        self._tree: Tree | None = None
+        self._process: asyncio.SubprocessTransport | None = None
+        self._exited = asyncio.Event()
+        self._open_outputs = {_STDOUT, _STDERR}
+        self._closing: asyncio.Task[None] | None = None
+
+    async def open(self, receiver: Receiver) -> None:
+        self._receiver = receiver
+        program = self._program
+        try:
+            self._tree = Tree()
+            self._process, _ = await self._loop.subprocess_exec(
+                lambda: self,
+                *program.argv,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=program.cwd,
+                env={**program.env, MARK: self._tree.mark},
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise NotSent(f'"{program.argv[0]}" could not be started: {cause}.') from None
+        self._tree.adopt(self._process.get_pid())
+        self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(_STDIN))
+
+    def send(self, data: bytes, id: int | None, headers: Headers | None) -> None:
+        if self._stdin.is_closing() or self._exited.is_set():
+            raise Disconnected(self._fate())
+        if self._stdin.get_write_buffer_size() > 2 * MAX_MESSAGE_BYTES:
+            raise NotSent("it is not reading its input. Try again later.")
+        self._stdin.write(data + b"\n")
+
+    def abandon(self, id: int) -> bool:
+        return False
+
+    async def settle(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        self._closing = self._closing or asyncio.create_task(self._stop())
+        await asyncio.shield(self._closing)
+
+    async def _stop(self) -> None:
+        try:
+            if self._process:
+                self._stdin.close()
+                await self._exit_within(GRACE_SECONDS)
+        finally:
+            if self._tree:
+                await asyncio.to_thread(self._tree.end)
+            if self._process:
+                await self._exit_within(GRACE_SECONDS)
+                if self._stdin.get_write_buffer_size():
+                    self._stdin.abort()
+                self._process.close()
+
+    async def _exit_within(self, seconds: float) -> None:
+        try:
+            await asyncio.wait_for(self._exited.wait(), seconds)
+        except TimeoutError:
+            return
+
+    # What the event loop reports
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == _STDERR:
+            self._stderr(data)
+            return
+        for line in self._lines.feed(data):
+            if line.startswith(b"{"):
+                self._receiver.received(line)
+            elif line.strip():
+                self._received_after_noise(line)
+
+    def _received_after_noise(self, line: bytes) -> None:
+        """A stray `print` without a newline leaves its text in front of the next response."""
+        is_batch = line.startswith(b"[{")
+        if not is_batch and (found := _RESPONSE.search(line)):
+            self._stderr(line[: found.start()] + b"\n")
+            line = line[found.start() :]
+        self._receiver.received(line)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self._open_outputs.discard(fd)
+        if fd != _STDERR or self._exited.is_set():
+            self._ending()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        self._ending()
+
+    def _ending(self) -> None:
+        # A grandchild can hold the pipes open, and a process can close them and live on.
+        complete = self._exited.is_set() and not self._open_outputs
+        self._loop.call_later(0 if complete else _LAST_WORDS_SECONDS, self._report_end)
+
+    def _report_end(self) -> None:
+        self._receiver.ended(self._fate())
+
+    def _fate(self) -> str:
+        status = self._process.get_returncode() if self._process else None
+        if status is None:
+            return "its process closed the connection."
+        if status < 0:
+            return f"its process was ended by signal {-status} ({signal.strsignal(-status)})."
+        return f"its process exited with status {status}."
