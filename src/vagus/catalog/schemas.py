@@ -51,6 +51,12 @@ def alternatives(schema: Schema) -> Iterator[Schema]:
         yield from alternatives(branch)
 
 
+def property_names(schema: Schema) -> list[str]:
+    """Every property that a plain schema declares, in any of its alternatives."""
+    declared = (name for each in alternatives(schema) for name in each.get("properties", ()))
+    return list(dict.fromkeys(declared))
+
+
 def property_schema(schema: Schema, name: str) -> Schema:
     """What a plain schema says of one property of an object."""
     branches = list(alternatives(schema))
@@ -187,9 +193,7 @@ def _both(first: Schema, second: Schema) -> Schema:
 
 def _as_root(plain: Schema) -> Schema:
     """Providers take only an object at the root, so alternatives are folded into one."""
-    branches = list(alternatives(plain))
-    names = dict.fromkeys(name for each in branches for name in each.get("properties", ()))
-    names |= dict.fromkeys(plain.get("required", ()))
+    names = dict.fromkeys([*property_names(plain), *plain.get("required", ())])
     own = plain.get("properties", {})
     root: Schema = {
         "type": "object",

@@ -5,8 +5,9 @@ proxies convert to. What it cannot say is said in the description.
 """
 
 import json
+from collections.abc import Iterator
 
-from vagus.catalog.schemas import alternatives
+from vagus.catalog.schemas import property_names, property_schema
 from vagus.catalog.schemas_repair import Schema
 
 _KEYWORDS = {
@@ -16,28 +17,35 @@ _KEYWORDS = {
     "array": ("minItems", "maxItems"),
 }
 _TOLD = ("enum", "format", "exclusiveMinimum", "exclusiveMaximum")
-_ANY_TYPE = ("string", "number", "boolean", "object")
+_LEAVES = [{"type": kind} for kind in ("string", "number", "boolean", "object")]
+_ANYTHING = [*_LEAVES, {"type": "array", "items": {"anyOf": _LEAVES}}]
 
 
 def gemini_schema(plain: Schema) -> Schema:
     """One `type` in each schema, or else an `anyOf` that stands alone."""
-    shapes = _shapes(plain)
-    return shapes[0] if len(shapes) == 1 else {"anyOf": shapes}
+    typed = list(_typed(plain))
+    first, *others = [each for each in typed if each["type"] != "null"] or typed
+    first = first | {key: plain[key] for key in ("description", "default") if key in plain}
+    shapes = [_shape(each) for each in (first, *others)]
+    if len(shapes) < len(typed):
+        shapes[0]["nullable"] = True
+    return {"anyOf": shapes} if others else shapes[0]
 
 
-def _shapes(plain: Schema) -> list[Schema]:
-    if "anyOf" in plain and "type" not in plain:
-        shared = {key: plain[key] for key in ("description", "default") if key in plain}
-        branches = [each for each in alternatives(plain) if "type" in each or "anyOf" not in each]
-        branches = [each for each in branches if each.get("type") != "null"] or branches
-        return [shape for each in branches for shape in _shapes(shared | each)]
-    declared = plain.get("type", _ANY_TYPE)
-    kinds = [declared] if isinstance(declared, str) else declared
-    # Null is left out, as a model says the same by leaving the property out.
-    return [_shape(plain, kind) for kind in [each for each in kinds if each != "null"] or ["null"]]
+def _typed(plain: Schema) -> Iterator[Schema]:
+    """The alternatives that a schema allows, each of one type."""
+    if declared := plain.get("type"):
+        # The properties of an object's alternatives are all offered, as they are at the root.
+        folded = {name: property_schema(plain, name) for name in property_names(plain)}
+        for kind in [declared] if isinstance(declared, str) else declared:
+            yield plain | {"type": kind, "properties": folded}
+    else:
+        for branch in plain.get("anyOf", _ANYTHING):
+            yield from _typed(branch)
 
 
-def _shape(plain: Schema, kind: str) -> Schema:
+def _shape(plain: Schema) -> Schema:
+    kind = plain["type"]
     shape: Schema = {"type": kind}
     shape |= {key: plain[key] for key in ("default", *_KEYWORDS.get(kind, ())) if key in plain}
     values = [value for value in plain.get("enum", ()) if value is not None]
@@ -46,7 +54,7 @@ def _shape(plain: Schema, kind: str) -> Schema:
     if kind == "array":
         shape["items"] = gemini_schema(plain.get("items", {}))
     if kind == "object":
-        properties = plain.get("properties", {})
+        properties = plain["properties"]
         shape["properties"] = {name: gemini_schema(each) for name, each in properties.items()}
         if required := [name for name in plain.get("required", ()) if name in properties]:
             shape["required"] = required

@@ -35,6 +35,7 @@ from vagus.version import VERSION
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LAST_BYTES_SECONDS = 0.05
 _MAX_ERROR_BYTES = 64 * 1024
 _PARAMETERS_SOME_REFUSE = ("stream_options", "max_tokens", "temperature")
 
@@ -107,6 +108,8 @@ async def _read(response: aiohttp.ClientResponse, reply: ChatReply) -> Completio
             other_lines.append(line)
         elif (data := line[5:].strip()) == b"[DONE]":
             reply.end()
+            with suppress(TimeoutError, aiohttp.ClientError):  # so that the connection is reused
+                await asyncio.wait_for(response.content.readany(), _LAST_BYTES_SECONDS)
             break
         elif data:
             reply.add(data)

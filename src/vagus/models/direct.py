@@ -1,5 +1,6 @@
 """Every provider that `pydantic_ai` has a name for, through its `direct` API."""
 
+import binascii
 import inspect
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack
@@ -33,10 +34,10 @@ from vagus.models.provider import (
 # Retries are `RemoteModel`'s.
 _SETTINGS = {"max_retries": 0, "cache": True, "timeout": SILENCE_SECONDS}
 _AUDIO_TYPES = frozenset({"audio/wav", "audio/mpeg"})
+_REJECTIONS = (exceptions.UserError, exceptions.ModelRequestRejectedError, binascii.Error)
 _CAUSES = {
     exceptions.ModelContextWindowExceededError: Cause.OVERFLOW,
     exceptions.ModelAuthenticationError: Cause.KEY,
-    exceptions.ModelNotFoundError: Cause.NAME,
     exceptions.ModelQuotaExceededError: Cause.FINAL,
 }
 
@@ -191,13 +192,12 @@ def _failure(error: Exception) -> Failure:
         failure = Failure(Cause.SILENT, str(error))
     elif isinstance(error, exceptions.ContentFilterError):
         failure = filtered()
-    elif isinstance(error, exceptions.UserError | exceptions.ModelRequestRejectedError):
+    elif isinstance(error, _REJECTIONS):
         failure = Failure(Cause.REJECTED, str(error))
     elif isinstance(error, exceptions.AgentRunError):
         failure = Failure(Cause.PASSING, str(error))
     else:
         failure = Failure(Cause.FINAL, f"{type(error).__name__}: {error}")
-    if failure.cause is not Cause.REJECTED or not isinstance(error, exceptions.ModelNotFoundError):
-        causes = (cause for kind, cause in _CAUSES.items() if isinstance(error, kind))
-        failure.cause = next(causes, failure.cause)
+    causes = (cause for kind, cause in _CAUSES.items() if isinstance(error, kind))
+    failure.cause = next(causes, failure.cause)
     return failure

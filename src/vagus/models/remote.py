@@ -78,25 +78,33 @@ class RemoteModel:
         self, request: Request, offering: Offering, on_text: Callable[[str], None]
     ) -> tuple[Completion, CallScreen]:
         """If the request is rejected, try it without the parts that a model may not support."""
+
+        def new_screen() -> CallScreen:
+            return CallScreen(
+                lambda text: on_text(well_formed(text)),
+                invited=self._prompted,
+                holding=request.answer_schema is not None,  # its code fence is taken off
+            )
+
         sent = self._outward(request, offering, self._takes)
         try:
-            return await self._persist(sent, on_text)
+            return await self._persist(sent, new_screen)
         except Failure as failure:
             attachments = attachments_in(sent.history)
             if failure.cause is not Cause.REJECTED or not (attachments or sent.answer_schema):
                 raise
         plainer = replace(self._outward(request, offering, lambda _: False), answer_schema=None)
-        answered = await self._persist(plainer, on_text)
+        answered = await self._persist(plainer, new_screen)
         self._refused.update(map(hash, attachments))
         return answered
 
     async def _persist(
-        self, request: Request, on_text: Callable[[str], None]
+        self, request: Request, new_screen: Callable[[], CallScreen]
     ) -> tuple[Completion, CallScreen]:
         attempt = 0
         while True:
             attempt += 1
-            screen = CallScreen(lambda text: on_text(well_formed(text)), invited=self._prompted)
+            screen = new_screen()
             try:
                 return await self._provider.complete(request, screen.add), screen
             except Failure as failure:
@@ -130,7 +138,7 @@ class RemoteModel:
             text = prompted.before_made_up_results(text) if self._prompted else text
             text, calls = find_calls(text, offering.names, invited=self._prompted)
         if request.answer_schema is not None and not calls:
-            text = unfenced(text) if text.lstrip().startswith("```") else text
+            text = unfenced(text)
         proposed = proposals(calls, request.history, at_limit=completion.cut)
         return Reply(
             text=text,

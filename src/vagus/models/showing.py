@@ -3,31 +3,40 @@
 import re
 from collections.abc import Callable
 
-from vagus.models.written_calls import OPENERS
+from vagus.models.written_calls import FENCED_OPENERS, OPENERS
 
 _THINK, _THINK_END = "<think>", "</think>"
+_FENCE = r"```(?:json|xml|tool_call)?\s*+"
+# How a reply begins that may be one call as a whole, and the beginnings of that.
+_WHOLE_CALL = re.compile(rf"(?:{_FENCE})?(?:\[\s*+)?\{{|{_FENCE}[<\[]", re.IGNORECASE)
+_UNDECIDED = re.compile(r"(?:`{1,3}\w{0,9})?\s*+\[?\s*+")
+_MAX_UNDECIDED = 100
 
 
 class CallScreen:
     """Passes text on until a written call may be starting, and the rest once that is settled."""
 
-    def __init__(self, show: Callable[[str], None], *, invited: bool) -> None:
+    def __init__(self, show: Callable[[str], None], *, invited: bool, holding: bool) -> None:
         self._show = show
-        self._openers = (*OPENERS, "```json", "```tool_call", "```\n{") if invited else OPENERS
+        self._openers = OPENERS + FENCED_OPENERS if invited else OPENERS
         self._opener = re.compile("|".join(map(re.escape, self._openers)))
         self._beginnings = {each[:end] for each in self._openers for end in range(1, len(each))}
         self._longest = max(map(len, self._openers))
         self._spaces: list[str] = []  # held back, as a reply's text ends before them
         self._tail = ""  # held back, as it may grow into an opener
-        self._holding = False
+        self._holding = holding
         self._shown = 0
 
     def add(self, delta: str) -> None:
         if self._holding:
             return
         text = self._tail + delta
-        if not self._shown and text.lstrip().startswith(("{", "[", "`")):
-            self._holding = True  # the whole reply may be one call in JSON
+        if not self._shown and _WHOLE_CALL.match(text.lstrip()):
+            self._holding = True
+            return
+        if not self._shown and _UNDECIDED.fullmatch(text.lstrip()):
+            self._tail = text
+            self._holding = len(text) > _MAX_UNDECIDED
             return
         opener = self._opener.search(text)
         self._holding = opener is not None

@@ -27,13 +27,12 @@ OPENERS = (
     "<｜tool▁calls▁begin｜>",
     "<｜tool▁call▁begin｜>",
 )
-OPENER = re.compile("|".join(map(re.escape, OPENERS)))
+FENCED_OPENERS = ("```json", "```tool_call", "```\n{")  # only where calls were invited
 
+_OPENER = "|".join(map(re.escape, OPENERS))
 _NAME = r"[\w.:/-]{1,200}+"
-_CODE_OR_OPENER = re.compile(rf"(?P<code>```.*?(?:```|\Z)|`[^`\n]*+`)|{OPENER.pattern}", re.DOTALL)
-_WRAPPERS = re.compile(
-    rf"(?:\s*+(?:(?!<function=|<invoke)(?:{OPENER.pattern})|```(?:json)?))*+\s*+"
-)
+_CODE_OR_OPENER = re.compile(rf"(?P<code>```.*?(?:```|\Z)|`[^`\n]*+`)|{_OPENER}", re.DOTALL)
+_WRAPPERS = re.compile(rf"(?:\s*+(?:(?!<function=|<invoke)(?:{_OPENER})|```(?:json)?))*+\s*+")
 _CLOSERS = re.compile(
     r"(?:\s*+(?:</(?:minimax:)?(?:tool_calls?|function(?:_calls?)?|invoke)>|<\|eom_id\|>"
     r"|<[|｜]tool[_▁]calls?[_▁](?:section_)?end[|｜]>|```(?=\s*+<[/|｜])))++"
@@ -52,9 +51,10 @@ _PARAMETER = re.compile(
     re.VERBOSE,
 )
 _PARAMETER_END = re.compile(r"</parameter>|</arg_value>")
-_VALUE_START = re.compile(r"\s*+[{\[]")
+_VALUE_START = re.compile(r"\s*+(?:\{|\[\s*+\{)")
 _NAME_FIELD = re.compile(rf"""["']name["']\s*+:\s*+["']({_NAME})["']""")
-_LAST_FENCE = re.compile(r"```(?:json|tool_call)?\s*+([{\[](?:[^`]|`(?!``))*+)```\s*+\Z")
+_LAST_FENCE = re.compile(r"```(?:json|tool_call|\n(?={))((?:[^`]|`(?!``))*+)```\s*+\Z")
+_ONLY_FENCE = re.compile(r"```(?:json|xml|tool_call)?\s*+([{\[<].*)```", re.DOTALL)
 _NAME_KEYS = ("name", "tool", "tool_name", "function")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _CALL_KEYS = {*_NAME_KEYS, *_ARGUMENT_KEYS, "id", "type"}
@@ -64,15 +64,22 @@ def find_calls(text: str, offered: Collection[str], *, invited: bool) -> tuple[s
     """The text without its calls, and the calls.
 
     A model that was `invited` to write calls means one by any tag, whatever the name in it. From
-    any other, only the name of an offered tool makes a call. Tags quoted as code are never calls.
+    any other, only the name of an offered tool makes a call. A tag that is quoted as code, among
+    other words, is not a call.
     """
 
     def is_meant(call: RawCall) -> bool:
         unprefixed = (name.partition("__")[2] for name in offered)
         return invited or call.name in offered or bool(call.name and call.name in unprefixed)
 
-    if calls := _bare_calls(text, offered):
+    only_fence = _ONLY_FENCE.fullmatch(text.strip())
+    whole = only_fence[1] if only_fence else text
+    if calls := _bare_calls(whole, offered):
         return "", calls
+    if only_fence:
+        rest, calls = _tagged_calls(whole, is_meant)
+        if calls and not rest.strip():
+            return "", calls
     rest, calls = _tagged_calls(text, is_meant)
     fence = _LAST_FENCE.search(text) if invited and not calls else None
     if fence and (calls := _bare_calls(fence[1], offered)):
@@ -122,22 +129,18 @@ def _read_block(text: str, start: int) -> tuple[list[RawCall], int]:
 
 
 def _read_json(text: str, start: int, name: str) -> tuple[list[RawCall], int]:
-    try:
-        value, end = read_value(text, start)
-    except Malformed as error:
-        # Whatever follows may be the inside of a string, so no more calls are read from it.
-        named = _NAME_FIELD.search(text, start, error.end)
-        return [RawCall(name or (named[1] if named else ""), text[start:], cut=True)], len(text)
-    if name:
-        return [RawCall(name, _as_arguments(value))], end
-    calls = _calls_in(value)
-    while calls and _VALUE_START.match(text, end):  # several objects in one tag
+    calls: list[RawCall] = []
+    while _VALUE_START.match(text, start):
         try:
-            value, end = read_value(text, end)
-        except Malformed:
-            break
-        calls += _calls_in(value)
-    return calls or [RawCall("", {})], end
+            value, start = read_value(text, start)
+        except Malformed as error:
+            # Whatever follows may be the inside of a string, so no more calls are read from it.
+            named = _NAME_FIELD.search(text, start, error.end)
+            return [*calls, RawCall(name or (named[1] if named else ""), {}, cut=True)], len(text)
+        if name:
+            return [RawCall(name, _as_arguments(value))], start
+        calls += _calls_in(value) or [RawCall("", {})]
+    return calls, start
 
 
 def _read_parameters(text: str, position: int, name: str) -> tuple[list[RawCall], int]:
