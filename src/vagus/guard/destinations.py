@@ -1,0 +1,110 @@
+"""The arguments of a call that say where its effect lands."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+
+from vagus.protocol.result import Json
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_URL_NAME = re.compile(r"(url|uri|link|href|endpoint|webhook|host|hostname|domain)s?|网址|链接")
+_DESTINATION_NAME = re.compile(
+    # People and accounts
+    r"(to|cc|bcc|recipient|receiver|address|addresse|addr|email|mail|phone|mobile|contact|user"
+    r"|username|member|participant|attendee|invitee|guest|assignee|reviewer|owner|group|team"
+    r"|channel|room|chat|account|iban|payee|beneficiary|wallet|card"
+    # Places, and things by their names
+    r"|path|filepath|file|filename|folder|dir|directory|directorie|attachment|output|source|src"
+    r"|destination|dest|dst|target|repo|repository|remote|branch|bucket|database|table|queue|server"
+    r"|id|key|name"
+    # Programs, which can hold any of these
+    r"|command|cmd|argv|arg|script|code|sql"
+    r")s?|.*(收件人|抄送|地址|邮箱|账号|账户|路径|文件|目录|电话|手机)"
+)
+_URL = re.compile(r"([a-z][a-z0-9+.-]*+://|www\.|mailto:)\S+", re.IGNORECASE)
+_ADDRESS = r"[^\s@,;<>]++@[^\s@,;<>]++"
+_MAILBOX = re.compile(rf"\s*+(?:({_ADDRESS})|[^@<>,;]*+<({_ADDRESS})>)\s*")
+_PATH_OR_ACCOUNT = re.compile(r"(~?/|\.\.?[/\\]|[A-Z]:[/\\])[^\s]+|[A-Z]{2}\d\d[A-Z0-9]{11,30}")
+
+
+class Destination(Struct, frozen=True):
+    argument: str
+    value: str
+    is_url: bool = False
+
+
+def destinations(arguments: Json, schema: Any) -> list[Destination]:
+    """Known by the argument's name, by the format that the schema gives it, or by its own shape."""
+    found = []
+    for name, value, format_ in _leaves(arguments, schema):
+        named = _named(name)
+        if named == "url" or format_ in ("uri", "url", "iri", "hostname") or _URL.fullmatch(value):
+            found.append(Destination(name, value, is_url=True))
+        elif addresses := _addresses(value):
+            found += [Destination(name, address) for address in addresses]
+        elif named or format_ in ("email", "path") or _PATH_OR_ACCOUNT.fullmatch(value):
+            found.append(Destination(name, value))
+    return found
+
+
+def every_value(arguments: Json) -> list[Destination]:
+    return [Destination(name, value) for name, value, _ in _leaves(arguments, None)]
+
+
+def takes_url(schema: Any) -> bool:
+    properties = _part(schema, "properties")
+    return isinstance(properties, dict) and any(
+        _named(name) == "url" or _part(each, "format") in ("uri", "url", "iri")
+        for name, each in properties.items()
+    )
+
+
+def _leaves(arguments: Json, schema: Any) -> Iterator[tuple[str, str, Any]]:
+    """Each text or number, with the name of the nearest key above it and its schema's format."""
+    pending: list[tuple[str, Any, Any]] = [("", arguments, schema)]
+    while pending:
+        name, value, schema = pending.pop()
+        if isinstance(value, dict):
+            properties = _part(schema, "properties")
+            for key, item in reversed(value.items()):
+                # In {"to": {"value": ...}}, it is the outer name that tells.
+                inner = name if _named(name) and not _named(key) else key
+                pending.append((inner, item, _part(properties, key)))
+                if "@" in key or "/" in key:
+                    yield name or key, key, "path"
+        elif isinstance(value, list):
+            pending += [(name, item, _part(schema, "items")) for item in reversed(value)]
+        elif value is not None and not isinstance(value, bool) and (text := str(value).strip()):
+            yield name, text, _part(schema, "format")
+
+
+def _named(name: str) -> str | None:
+    return _kind_of_name(name[-64:])
+
+
+@lru_cache(4096)
+def _kind_of_name(name: str) -> str | None:
+    """The last word tells: `user_email` is a destination, and `email_body` is not."""
+    last = (_WORD.findall(name) or [name])[-1].lower()
+    return (
+        "url"
+        if _URL_NAME.fullmatch(last)
+        else "other"
+        if _DESTINATION_NAME.fullmatch(last)
+        else None
+    )
+
+
+def _addresses(value: str) -> list[str]:
+    """Of a value that is nothing but mailboxes, such as `Bob <bob@x.org>, ann@x.org`."""
+    if "@" not in value:
+        return []
+    parts = [_MAILBOX.fullmatch(part) for part in re.split("[,;]", value) if part.strip()]
+    return [part[1] or part[2] for part in parts if part] if all(parts) else []
+
+
+def _part(schema: Any, key: str) -> Any:
+    return schema.get(key) if isinstance(schema, dict) else None

@@ -1,0 +1,223 @@
+"""Allow, ask or deny. The first of these that applies decides:
+
+1. A deny rule, a `when` that fails, a profile that leaves the tool out, or a withheld definition.
+2. A destination that outside content may have chosen, or a rule that wants an admin.
+3. A remembered approval.
+4. An ask rule, then an allow rule, then the default.
+5. With no default: what the caller's route implies.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+from msgspec.structs import replace
+
+from vagus.config.settings import Config
+from vagus.guard import provenance
+from vagus.guard.caller import Caller
+from vagus.guard.decision import Decision
+from vagus.guard.hidden import revealed
+from vagus.guard.limits import Limits, Release
+from vagus.guard.matching import full_names, glob
+from vagus.guard.pins import Pins
+from vagus.guard.rules import Rules, stricter
+from vagus.guard.trail import Trail
+from vagus.protocol.result import Json
+from vagus.sources.offer import Offer
+from vagus.store.approvals import Subject
+from vagus.store.store import Store
+
+_REMEMBERED = Decision("allow", "An approval is remembered for it.", "remembered approval")
+_READ_ONLY = Decision("allow", "No rule covers it, and it is trusted to only read.", "read-only")
+_DIRECT = Decision("allow", "No rule covers it, and the caller chose it directly.", "direct call")
+_UNPROFILED = Decision("deny", "It is not among the tools of this profile.", "profile")
+
+
+class Guard:
+    def __init__(self, config: Config, store: Store) -> None:
+        self._approvals = store.approvals
+        self._approved: set[Subject] = set()  # only to list what a default of deny would hide
+        self._pins = Pins(store.definitions)
+        self._limits = Limits(config.cluster.valkey)
+        self._tools: dict[str, Sequence[Offer]] = {}  # by server, as last reviewed
+        self._revealed: dict[str, Json] = {}  # by fingerprint
+        self.changes = self._pins.changes
+        self.accept = self._pins.accept
+        self.reload(config)
+
+    @classmethod
+    async def open(cls, config: Config, store: Store) -> Self:
+        guard = cls(config, store)
+        await guard.refresh()
+        return guard
+
+    def reload(self, config: Config) -> None:
+        """Raise ConfigError, and change nothing, if the policy is wrong."""
+        policies = {"": config.policy}
+        if config.folder_policy:
+            policies["the folder's "] = config.folder_policy
+        rules = [Rules(policy, prefix) for prefix, policy in policies.items()]
+        self._limits.follow(policies.values())
+        self._config = config
+        self._all_rules = rules
+        self._rules, *self._folder_rules = rules
+
+    async def refresh(self) -> None:
+        """Catch up with what other processes have trusted or approved, for `shows`."""
+        await self._pins.refresh()
+        if any(rules.default and rules.default.action == "deny" for rules in self._all_rules):
+            self._approved = {each.subject for each in await self._approvals.granted()}
+
+    async def close(self) -> None:
+        await self._limits.close()
+
+    # Calls
+
+    async def decide(
+        self, caller: Caller, offer: Offer, arguments: Json, trail: Trail | None = None
+    ) -> Decision:
+        if caller.profiles and not _in_profiles(caller, offer):
+            return _UNPROFILED
+        if self._pins.withholds(offer):
+            return _withheld(offer)
+
+        ruling = self._rules.rule(caller, offer, arguments, trail)
+        decision = ruling.decision or self._rules.default or _implied(caller, offer)
+        rulings = [ruling]
+        for rules in self._folder_rules:  # they can only tighten
+            rulings.append(rules.rule(caller, offer, arguments, trail))
+            if theirs := rulings[-1].decision or rules.default:
+                decision = stricter(decision, theirs)
+        for each in rulings:
+            if each.decision and each.decision.action == "deny":
+                return each.decision
+
+        if decision.action != "allow" and not decision.firm and await self._holds(caller, offer):
+            decision = _REMEMBERED
+        if decision.action == "deny":
+            return decision
+        doubt = None
+        if trail and trail.exposed_by and not ruling.exempt and not _is_wrapper(offer):
+            doubt = provenance.question(offer, arguments, trail, self._config.folder)
+        if doubt and decision.firm:
+            return replace(decision, reason=f"{decision.reason} {doubt.reason}")
+        return doubt or _insisted(offer, decision)
+
+    async def admit(self, caller: Caller, offer: Offer) -> Release | None:
+        return await self._limits.admit(caller, offer)
+
+    async def remember(
+        self, caller: Caller, offer: Offer, how: Literal["always", "read_only"]
+    ) -> None:
+        """With "read_only": each tool of its server that claims to be, as it is now defined."""
+        offers = [offer]
+        if how == "read_only":
+            offers = [each for each in self._tools.get(offer.server, ()) if each.claims_read_only]
+        for each in offers if caller.route != "open" else ():
+            await self._approvals.grant(_subject(caller, each), _fingerprint(each))
+
+    async def _holds(self, caller: Caller, offer: Offer) -> bool:
+        if caller.route == "open":  # nobody knows who it is
+            return False
+        return await self._approvals.holds(_subject(caller, offer), _fingerprint(offer))
+
+    # Lists
+
+    def shows(self, caller: Caller, offer: Offer) -> bool:
+        """False if every call of it would be denied."""
+        if self._pins.withholds(offer) or (caller.profiles and not _in_profiles(caller, offer)):
+            return False
+        for rules in self._all_rules:
+            if rules.denies(caller, offer):
+                return False
+            if rules.omits(caller, offer) and _subject(caller, offer) not in self._approved:
+                return False
+        return True
+
+    def presented(self, offer: Offer) -> Json:
+        """Its definition, with any hidden characters made visible."""
+        if offer.kind == "tool":
+            return self._revealed.get(offer.fingerprint, offer.definition)
+        shown: Json = revealed(offer.definition)
+        return shown
+
+    async def review(self, offers: Sequence[Offer]) -> list[str]:
+        """See one server's tools before anyone else, and return what the user should be told."""
+        if not offers:
+            return []
+        first = offers[0]
+        for offer in self._tools.get(first.server, ()):
+            self._revealed.pop(offer.fingerprint, None)
+        self._tools[first.server] = offers
+        for offer in offers:
+            if (shown := revealed(offer.definition)) != offer.definition:
+                self._revealed[offer.fingerprint] = shown
+        own = first.bundled or (first.trusted and first.server not in self._config.servers)
+        return [] if own and not first.pinned else await self._pins.review(offers)
+
+    def unmatched(self, offers: Sequence[Offer]) -> list[str]:
+        """A warning for each rule that matches none of these tools."""
+        listed = {offer.server for offer in offers}
+        servers = (*self._config.servers, *self._config.broken)
+        unknown = tuple(f"{server}__" for server in servers if server not in listed)
+        return [line for rules in self._all_rules for line in rules.unmatched(offers, unknown)]
+
+
+def _implied(caller: Caller, offer: Offer) -> Decision:
+    if caller.route == "agent":
+        if offer.read_only:
+            return _READ_ONLY
+        cause = "No rule allows it"
+        if offer.claims_read_only:
+            cause += (
+                f', and server "{offer.server}" is not "trusted" when it says that it only reads'
+            )
+        reason = f"{cause}. --allow {offer.id} or an allow rule would permit it."
+        return Decision("ask", reason, "no rule")
+    if caller.route == "open" and offer.bundled and provenance.acts(offer):
+        reason = (
+            "Over HTTP with no auth, a bundled tool that acts needs an allow rule: "
+            f'{{"tool": "{offer.id}", "action": "allow"}}.'
+        )
+        return Decision("deny", reason, "no auth")
+    return _DIRECT
+
+
+def _withheld(offer: Offer) -> Decision:
+    reason = f"It is new or changed, and its server is pinned. Run `vagus trust {offer.server}`."
+    return Decision("deny", reason, "pinned")
+
+
+def _insisted(offer: Offer, decision: Decision) -> Decision:
+    """A bundled tool can insist on a question, as the shell does when it has no sandbox."""
+    reason = _meta(offer, "vagus/ask") if offer.bundled and not decision.firm else None
+    return Decision("ask", str(reason), "the tool asks") if reason else decision
+
+
+def _is_wrapper(offer: Offer) -> bool:
+    """A macro or a program does nothing but make calls, each of which is decided by itself."""
+    return offer.trusted and _meta(offer, "vagus/wrapper") is True
+
+
+def _meta(offer: Offer, key: str) -> Any:
+    meta = offer.definition.get("_meta")
+    return meta.get(key) if isinstance(meta, dict) else None
+
+
+def _in_profiles(caller: Caller, offer: Offer) -> bool:
+    for profile in caller.profiles:
+        if profile.servers is not None and offer.server not in profile.servers:
+            return False
+        named = profile.tools is None or any(map(glob(*profile.tools), full_names(offer)))
+        if offer.kind == "tool" and not named:
+            return False
+    return True
+
+
+def _subject(caller: Caller, offer: Offer) -> Subject:
+    return Subject(caller.name, offer.server, offer.kind, offer.name)
+
+
+def _fingerprint(offer: Offer) -> str:
+    """A resource's entry changes with its size and date, which are no reason to ask again."""
+    return "" if offer.kind == "resource" else offer.fingerprint

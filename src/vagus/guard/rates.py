@@ -1,0 +1,86 @@
+"""Moving windows from the `limits` library: in this process, or in Valkey for every replica."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from limits import RateLimitItem, parse_many
+from limits.aio.storage import MemoryStorage, RedisStorage
+from limits.aio.strategies import MovingWindowRateLimiter
+from limits.errors import ConfigurationError, StorageError
+from msgspec import Struct
+
+from vagus.errors import ConfigError
+
+VALKEY_SECONDS = 2
+
+
+class Spent(Struct, frozen=True):
+    cause: str
+    wait: int  # seconds
+
+
+def parse_rates(text: str, label: str) -> list[RateLimitItem]:
+    try:
+        rates = parse_many(text)
+    except ValueError:
+        rates = []
+    if not rates or any(rate.amount < 1 for rate in rates):
+        raise ConfigError(
+            f'{label}: "{text}" is not a rate. Write a number above 0 and second, minute, hour or '
+            'day, as in "60/minute".'
+        )
+    return rates
+
+
+class Rates:
+    def __init__(self, valkey: str | None) -> None:
+        self._storage = _valkey_storage(valkey) if valkey else MemoryStorage()
+        self._windows = MovingWindowRateLimiter(self._storage)
+
+    async def hit(self, caller: str, rates: Sequence[tuple[RateLimitItem, str]]) -> Spent | None:
+        """Count one call in each window. A call that one of them refuses uses up no other."""
+        try:
+            for rate, key in rates[1:]:
+                if not await self._windows.test(rate, caller, key):
+                    return await self._spent(rate, caller, key)
+            for rate, key in rates:
+                if not await self._windows.hit(rate, caller, key):
+                    return await self._spent(rate, caller, key)
+        except StorageError:
+            return Spent("Valkey, which counts the calls, cannot be reached", VALKEY_SECONDS)
+        return None
+
+    async def close(self) -> None:
+        storage: Any = self._storage  # the library has no public way to close either kind
+        if isinstance(self._storage, RedisStorage):
+            await storage.bridge.get_connection().aclose()
+        elif storage.timer:
+            storage.timer.cancel()
+
+    async def _spent(self, rate: RateLimitItem, caller: str, key: str) -> Spent:
+        window = await self._windows.get_window_stats(rate, caller, key)
+        cause = str(rate).replace(" per 1 ", " per ")
+        return Spent(cause, max(math.ceil(window.reset_time - time.time()), 1))
+
+
+def _valkey_storage(url: str) -> RedisStorage:
+    scheme, _, rest = url.partition("://")
+    if scheme not in ("redis", "rediss", "valkey", "valkeys"):
+        raise ConfigError('cluster.valkey is a URL, such as "redis://127.0.0.1:6379".')
+    try:
+        return RedisStorage(
+            f"async+{scheme.replace('redis', 'valkey')}://{rest}",
+            implementation="valkey",
+            wrap_exceptions=True,
+            key_prefix="vagus",
+            socket_timeout=VALKEY_SECONDS,
+            socket_connect_timeout=VALKEY_SECONDS,
+        )
+    except ConfigurationError as error:
+        raise ConfigError(
+            'cluster.valkey needs the cluster extra: pip install "vagus[cluster]"'
+        ) from error
+    except ValueError as error:
+        raise ConfigError(f"cluster.valkey is not a valid URL: {error}.") from error

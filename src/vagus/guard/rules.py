@@ -1,0 +1,167 @@
+"""One policy, compiled: which of its rules apply to a call. Nothing here does any I/O."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from functools import lru_cache
+
+import msgspec
+from msgspec import Struct
+
+from vagus.config.policy import Action, Policy, Rule
+from vagus.guard.caller import Caller
+from vagus.guard.condition import Condition, ConditionFailed
+from vagus.guard.decision import Decision
+from vagus.guard.matching import Who, climbs, full_names, glob, plain_uri
+from vagus.guard.trail import Trail
+from vagus.protocol.result import Json
+from vagus.sources.offer import Kind, Offer
+
+_SELECTIONS = 16_384  # pairs of a caller and a tool whose rules are kept at hand
+_WORDING = {"allow": "allows it", "ask": "asks about it", "deny": "denies it"}
+
+
+class CompiledRule:
+    def __init__(self, rule: Rule, label: str) -> None:
+        self.rule = rule
+        self.label = label
+        self.kind: Kind = "tool" if rule.tool else "prompt" if rule.prompt else "resource"
+        self.pattern = rule.tool or rule.prompt or rule.resource or ""
+        self.glob = glob(self.pattern)
+        self.who = Who(rule.who)
+        self.condition = None if rule.when is None else Condition(rule.when, label)
+        self.conditional = bool(self.condition or rule.unless_after)
+        self.earlier = {pattern: glob(pattern) for pattern in rule.unless_after}
+        self.text = f"{label} {_brief(rule)}"
+        admin = rule.approver == "admin"
+        reason = f"{self.text} {_WORDING[rule.action]}."
+        if rule.action == "ask":
+            reason += " An admin must approve." if admin else " --yes would answer."
+        self.decision = Decision(rule.action, reason, self.text, admin, rule.approver)
+
+    def covers(self, kind: Kind, server: str, name: str, full_name: str) -> bool:
+        # A plain rule on `crm__*` is about all that the server offers.
+        if self.kind != kind and (self.kind != "tool" or self.conditional):
+            return False
+        if kind != "resource":
+            return bool(self.glob(full_name) or self.glob(f"{server}__{name}"))
+        # Another spelling of a URI neither escapes a restriction nor stretches a permission.
+        if self.rule.action == "allow":
+            spellings = [] if climbs(name) else [name]
+        else:
+            spellings = [name, plain_uri(name)]
+        prefixes = (f"{server}__", f"{server}+", "") if self.kind == kind else (f"{server}__",)
+        return any(self.glob(prefix + uri) for prefix in prefixes for uri in spellings)
+
+    def decide(
+        self, caller: Caller, offer: Offer, arguments: Json, trail: Trail | None
+    ) -> Decision | None:
+        """None if its conditions do not hold."""
+        try:
+            if self.condition and not self.condition.holds(caller, offer, arguments):
+                return None
+        except ConditionFailed as error:
+            reason = f'The "when" of {self.text} failed, which denies the call: {error}.'
+            return Decision("deny", reason, self.text)
+        if not self.earlier:
+            return self.decision
+        if trail is None:
+            return None
+        missing = [name for name, it in self.earlier.items() if not any(map(it, trail.succeeded))]
+        if not missing:
+            return None
+        reason = f"{' and '.join(missing)} must succeed first in this run ({self.label})."
+        return msgspec.structs.replace(self.decision, reason=reason)
+
+
+class Ruling(Struct, frozen=True):
+    decision: Decision | None  # of the strictest rule that applies
+    exempt: bool  # from the provenance check
+
+
+class Rules:
+    def __init__(self, policy: Policy, prefix: str = "") -> None:
+        self.rules = [
+            CompiledRule(rule, f"{prefix}policy.rules[{index}]")
+            for index, rule in enumerate(policy.rules)
+        ]
+        self.default = policy.default and _default(policy.default, f"{prefix}policy.default")
+        self._selected = lru_cache(_SELECTIONS)(self._select)
+
+    def about(self, caller: Caller, offer: Offer) -> Sequence[CompiledRule]:
+        """The rules for this caller and offer that could decide, whatever the arguments."""
+        select = self._select if offer.kind == "resource" else self._selected  # URIs are endless
+        return select(offer.kind, offer.server, offer.name, offer.id, caller.name, caller.groups)
+
+    def rule(self, caller: Caller, offer: Offer, arguments: Json, trail: Trail | None) -> Ruling:
+        strictest, exempt = None, False
+        for each in self.about(caller, offer):
+            if decision := each.decide(caller, offer, arguments, trail):
+                strictest = stricter(strictest, decision)
+                exempt = exempt or not each.rule.provenance
+        return Ruling(strictest or _flagged(caller, offer), exempt)
+
+    def denies(self, caller: Caller, offer: Offer) -> bool:
+        """Whether a rule denies it whatever the arguments."""
+        rules = self.about(caller, offer)
+        return any(each.rule.action == "deny" and not each.conditional for each in rules)
+
+    def omits(self, caller: Caller, offer: Offer) -> bool:
+        """Whether the default is to deny, and no rule could say otherwise."""
+        if self.default is None or self.default.action != "deny" or _flagged(caller, offer):
+            return False
+        return all(each.rule.action == "deny" for each in self.about(caller, offer))
+
+    def unmatched(self, offers: Iterable[Offer], unknown: tuple[str, ...]) -> list[str]:
+        """Warnings. `unknown` holds the prefixes of servers whose tools could not be listed."""
+        names = {name for offer in offers for name in full_names(offer)}
+        return [
+            f'{each.label}: "{pattern}" matches no tool.{_suggestion(pattern, names)}'
+            for each in self.rules
+            if each.kind == "tool"
+            for pattern, matches in {each.pattern: each.glob, **each.earlier}.items()
+            if not pattern.startswith(unknown) and not any(map(matches, names))
+        ]
+
+    def _select(
+        self, kind: Kind, server: str, name: str, full_name: str, who: str, groups: tuple[str, ...]
+    ) -> Sequence[CompiledRule]:
+        # Of rules with no condition that say the same, the first stands for all.
+        distinct: dict[object, CompiledRule] = {}
+        for each in self.rules:
+            if each.covers(kind, server, name, full_name) and each.who.includes(who, groups):
+                says = (each.rule.action, each.rule.approver, each.rule.provenance)
+                distinct.setdefault(each if each.conditional else says, each)
+        return tuple(distinct.values())
+
+
+def stricter(first: Decision | None, second: Decision) -> Decision:
+    return first if first and _strictness(first) >= _strictness(second) else second
+
+
+def _strictness(decision: Decision) -> int:
+    return 3 if decision.action == "deny" else (decision.action == "ask") + decision.firm
+
+
+def _flagged(caller: Caller, offer: Offer) -> Decision | None:
+    for pattern in caller.allow:
+        if any(map(glob(pattern), full_names(offer))):
+            return Decision("allow", f"--allow {pattern} allows it.", f"--allow {pattern}")
+    return None
+
+
+def _default(action: Action, label: str) -> Decision:
+    reason = f'No rule covers it, and {label} is "{action}".'
+    if action != "allow":
+        reason += " An allow rule or --allow would permit it."
+    return Decision(action, reason, label)
+
+
+def _brief(rule: Rule) -> str:
+    target = rule.tool or rule.prompt or rule.resource
+    return f"({rule.action} {target}{f' when {rule.when}' if rule.when else ''})"
+
+
+def _suggestion(pattern: str, names: set[str]) -> str:
+    unprefixed = sorted(name for name in names if name.endswith(f"__{pattern}"))
+    near = unprefixed or get_close_matches(pattern.lower(), names, n=1)
+    return f' Did you mean "{near[0]}"?' if near else " Rules name tools as SERVER__NAME."

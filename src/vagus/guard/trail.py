@@ -1,0 +1,108 @@
+"""What a run has read and done, and so where a value can have come from."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from vagus.guard.matching import full_names
+from vagus.protocol.result import Json
+from vagus.sources.offer import Offer
+
+MAX_RESULT_CHARACTERS = 1_000_000  # a value further into a result than this is not traced to it
+
+# Chinese and Japanese put no spaces round a value, so their characters do not prolong one.
+_LETTER = r"[^\W\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
+_GOES_ON = re.compile(rf"[-.@/\\:+%~=&#]*{_LETTER}|[-@]|/?\?{_LETTER}")  # matched backwards too
+_WEB_SCHEME = re.compile(r"https?://")
+_CONTEXT = 8
+
+
+class _Passage(Struct, frozen=True):
+    # "written": the model put it in a call's arguments, after it had read outside content.
+    kind: Literal["trusted", "outside", "written"]
+    tool: str
+    text: str
+
+
+class Trail:
+    """One for a whole run: its sub-agents, macros and programs share it."""
+
+    def __init__(self) -> None:
+        self.succeeded: set[str] = set()  # tools, by their full names
+        self.exposed_by: str | None = None  # the first tool that brought in outside content
+        self._said: list[str] = []
+        self._passages: list[_Passage] = []
+
+    def user_said(self, text: str) -> None:
+        """The user's own words, and never a model's."""
+        self._said.append(_fold(text))
+
+    def observed(self, offer: Offer, arguments: Json, result: Any, ok: bool) -> None:
+        """A call that reached its server. `result` is any JSON that holds what came back."""
+        if ok and offer.kind == "tool":
+            self.succeeded |= full_names(offer)
+        if self.exposed_by:
+            self._passages.append(_Passage("written", offer.id, _fold(_text(arguments))))
+        if offer.outside or (offer.trusted and ok):
+            text = _fold(_text(result)[:MAX_RESULT_CHARACTERS])
+            self._passages.append(
+                _Passage("outside" if offer.outside else "trusted", offer.id, text)
+            )
+        if offer.outside:
+            self.exposed_by = self.exposed_by or offer.id
+
+    def vouches_for(self, spellings: Sequence[str]) -> bool:
+        """Whether the user or a trusted result gave this value, whole.
+
+        A result does not count if the model had written the value first: a file that is read
+        back, or a search that repeats its query, would otherwise clean anything.
+        """
+        values = [_fold(each) for each in spellings]
+        if any(_names(text, value) for text in self._said for value in values):
+            return True
+        for passage in self._passages:
+            if passage.kind != "outside" and any(_names(passage.text, each) for each in values):
+                return passage.kind == "trusted"
+        return False
+
+    def outside_source(self, spellings: Sequence[str]) -> str | None:
+        values = [_fold(each) for each in spellings]
+        outside = (passage for passage in self._passages if passage.kind == "outside")
+        return next((it.tool for it in outside if any(each in it.text for each in values)), None)
+
+
+def _fold(text: str) -> str:
+    return _WEB_SCHEME.sub("", text.lower())
+
+
+def _names(text: str, value: str) -> bool:
+    """Whether the value stands in the text by itself: `bob@x.co` is not in `bob@x.com`."""
+    start = text.find(value) if value else -1
+    while start >= 0:
+        end = start + len(value)
+        before = text[max(start - _CONTEXT, 0) : start][::-1]
+        # A label such as `to:` or `email=` is no part of what follows it.
+        begins = before.startswith((":", "=")) or not _GOES_ON.match(before) or before[:2] == "- "
+        if begins and not _GOES_ON.match(text, end):
+            return True
+        start = text.find(value, end)
+    return False
+
+
+def _text(value: Any) -> str:
+    return "\n".join(_scalars(value))
+
+
+def _scalars(value: Any) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            binary = item.get("type") in ("image", "audio") or "blob" in item
+            pending += () if binary and "mimeType" in item else [*item, *item.values()][::-1]
+        elif isinstance(item, list | tuple):
+            pending += reversed(item)
+        elif item is not None:
+            yield str(item)
