@@ -39,19 +39,23 @@ class TextFile:
 
 
 def read_text(path: Path) -> TextFile:
-    from charset_normalizer import from_bytes
-
     if path.stat().st_size > MAX_BYTES:
         raise ToolError(f"{path.name} is over the limit of {MAX_BYTES >> 20} MiB for a text file.")
+    return decode(path.read_bytes(), path.name)
+
+
+def decode(content: bytes, name: str) -> TextFile:
+    from charset_normalizer import from_bytes
+
     matches = from_bytes(
-        path.read_bytes(),
+        content,
         cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"],
         preemptive_behaviour=False,
         threshold=math.inf,  # source code and logs look like noise to it, and are still text
     )
     match = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
     if match is None or "\0" in str(match):
-        raise ToolError(f"{path.name} is not a text file. Use a tool for its kind of file.")
+        raise ToolError(f"{name} is not a text file. Use a tool for its kind of file.")
     return TextFile(str(match).removeprefix("\ufeff"), match.encoding, match.bom)
 
 
@@ -61,3 +65,13 @@ def page_starts(text: str) -> list[int]:
     while (end := starts[-1] + PAGE_CHARACTERS) < len(text):
         starts.append(text.rfind("\n", starts[-1], end) + 1 or end)
     return starts
+
+
+def page_of(text: str, page: int, name: str) -> tuple[str, int, str]:
+    """One page of `text`, the number of pages, and a line that says how to read on."""
+    bounds = [*page_starts(text), len(text)]
+    pages = len(bounds) - 1
+    if page > pages:
+        raise ToolError(f"{name} ends with page {pages}.")
+    more = f"\n[Page {page} of {pages}. Read page={page + 1} for more.]" if page < pages else ""
+    return text[bounds[page - 1] : bounds[page]], pages, more

@@ -1,0 +1,174 @@
+"""What a column of text holds. A type is chosen only if every value fits it, so nothing is lost.
+
+Columns are judged by their shapes, the values with each digit as 9, of which there are few.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from vagus.toolbox.tables.names import literal
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_MOST_SHAPES = 500
+_MISSING = r"(?i)n/?a|#n/a|nan|null|none|\\N|[-–—*/?.]+|#[a-z/09]+[!?]"
+_UNIT = r"[$€£¥￥%元]"
+_GAPS = " '’\xa0\u202f"
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?((9+|9{{1,3}}([{group}{_GAPS}]999)+)([{mark}]9+)?"
+        rf"|[{mark}]9+)([eE][-+]99?)?"
+    )
+    for mark, group in ((".", ","), (",", "."))
+}
+_CLOCKS = ("", " %H:%M:%S", " %H:%M", "T%H:%M:%S", "T%H:%M", " %H:%M:%S.%f", "T%H:%M:%S.%f")
+_CLOCKS += (" %I:%M %p", " %I:%M:%S %p")
+_PLAIN_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y")
+_NAMED_DAYS = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%y", "%d-%b-%Y")
+_ORDERED_DAYS = {
+    "day-first": ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y"),
+    "month-first": ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y"),
+}
+_DATE_SHAPE = re.compile(
+    r"(9999\D99?\D99?日?|99?\D99?\D9999|99?/99?/99|99?[ -]\w{3,9}[ -]99(99)?|\w{3,9} 99?, 9999)"
+    r"([ T]99?:99.*)?"
+)
+
+Mark = Literal[".", ","]
+DateOrder = Literal["day-first", "month-first"]
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How to read what could be read in two ways. None: as the file's other values suggest."""
+
+    decimal_mark: Mark | None = None
+    date_order: DateOrder | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    sql: str
+    note: str | None = None
+
+
+def read_columns(
+    database: "DuckDBPyConnection", columns: Sequence[str], spelling: Spelling, usual_mark: Mark
+) -> list[Reading]:
+    """How to read each of these text columns of the table `raw`."""
+    found = [_Column(database, name) for name in columns]
+    proven = {column.marks[0] for column in found if len(column.marks) == 1}
+    mark = spelling.decimal_mark or (proven.pop() if len(proven) == 1 else None)
+    return [
+        column.as_number(mark, usual_mark)
+        or column.as_date(spelling.date_order)
+        or column.as_boolean()
+        or column.as_text()
+        for column in found
+    ]
+
+
+class _Column:
+    def __init__(self, database: "DuckDBPyConnection", name: str) -> None:
+        self._database = database
+        self._name = name
+        self._value = f"(CASE WHEN NOT regexp_full_match({name}, '{_MISSING}') THEN {name} END)"
+        self._shapes: list[str] = [
+            shape
+            for (shape,) in database.execute(
+                f"SELECT DISTINCT regexp_replace({name}, '[0-9]', '9', 'g') "
+                f"FROM (FROM raw WHERE {name} IS NOT NULL) LIMIT {_MOST_SHAPES}"
+            ).fetchall()
+        ]
+        self._is_varied = len(self._shapes) == _MOST_SHAPES
+        self._shapes = [shape for shape in self._shapes if not re.fullmatch(_MISSING, shape)]
+        self._bare = [_bare(shape) for shape in self._shapes]
+        self.marks = self._decimal_marks()
+
+    def _decimal_marks(self) -> list[Mark]:
+        """The marks with which every value is a number."""
+        marks: list[Mark] = [".", ","]
+        if self._is_varied or not self._shapes:
+            return []
+        marks = [mark for mark in marks if all(map(_NUMBER[mark].fullmatch, self._bare))]
+        if len(marks) == 2:  # no number starts "0,123" with a thousands separator
+            marks = [mark for mark in marks if self._example(rf"\D*0[{mark}].*")] or marks
+        return marks
+
+    def as_number(self, known_mark: Mark | None, usual_mark: Mark) -> Reading | None:
+        units = {unit for shape in self._shapes for unit in re.findall(_UNIT, shape)}
+        if not self.marks or len(units) > 1 or self._example(r"0\d.*|\d{16,}|\+\d{10,}"):
+            return None  # ids, postcodes and phone numbers are not for arithmetic
+        notes = [f"is in {unit}" for unit in units]
+        mark = self.marks[0] if len(self.marks) == 1 else known_mark or usual_mark
+        is_open = len(self.marks) == 2 and not known_mark
+        if is_open and (example := self._example(".*[.,].*" if usual_mark == "," else ".*,.*")):
+            notes.append(
+                f'has {example}, read with "{mark}" as the decimal mark (option "decimalMark")'
+            )
+        signed = rf"regexp_replace(replace({self._value}, '−', '-'), '^\((.*)\)$|^(.*)-$', '-\1\2')"
+        digits = f"replace(regexp_replace({signed}, '[^-0-9eE{mark}]', '', 'g'), ',', '.')"
+        is_whole = not any(re.search(f"[{mark}eE]|(9\\D?){{19}}", shape) for shape in self._bare)
+        sql = f"CAST({digits} AS {'BIGINT' if is_whole else 'DOUBLE'})"
+        return Reading(sql, " and ".join(notes) or None)
+
+    def as_date(self, order: DateOrder | None) -> Reading | None:
+        if self._is_varied or not self._shapes or not all(map(_DATE_SHAPE.fullmatch, self._shapes)):
+            return None
+        has_clock = any(":" in shape for shape in self._shapes)
+        if all(re.search(r":99(\.9+)?(Z|[-+]99:?99)$", shape) for shape in self._shapes):
+            in_utc = f"timezone('UTC', TRY_CAST({self._value} AS TIMESTAMPTZ))"
+            return Reading(in_utc, "is in UTC") if self._fits(in_utc) else None
+        fitting = {}
+        for name, days in _ORDERED_DAYS.items():
+            formats = [
+                literal(day + clock)
+                for day in (*days, *_PLAIN_DAYS, *_NAMED_DAYS)
+                for clock in (_CLOCKS if has_clock else [""])
+                if day[:2] != "%Y" or any(shape.startswith("9999") for shape in self._shapes)
+            ]
+            sql = f"try_strptime({self._value}, [{', '.join(formats)}])"
+            if self._fits(sql):
+                fitting[name] = sql if has_clock else f"CAST({sql} AS DATE)"
+        if len(fitting) == 2 and (unclear := self._first(" <> ".join(fitting.values()))):
+            if order is None:
+                return Reading(
+                    self._name,
+                    f"is left as text: {unclear} could be day-first or month-first. "
+                    'Use strptime, or set the option "dateOrder"',
+                )
+            return Reading(fitting[order])
+        return next(map(Reading, fitting.values()), None)
+
+    def as_boolean(self) -> Reading | None:
+        if self._shapes and {shape.lower() for shape in self._shapes} <= {"true", "false"}:
+            return Reading(f"CAST({self._value} AS BOOLEAN)")
+        return None
+
+    def as_text(self) -> Reading:
+        numbers = "|".join(pattern.pattern.replace("9", r"\d") for pattern in _NUMBER.values())
+        is_number = f"regexp_full_match({self._value}, {literal(numbers)})"
+        if not self.marks and any("9" in shape for shape in self._shapes):
+            [(share,)] = self._database.execute(f"SELECT avg({is_number}::INT) FROM raw").fetchall()
+            if share and share > 0.6 and (odd := self._first(f"NOT {is_number}")):
+                return Reading(self._name, f"is text because of {odd[:40]!r}. Use TRY_CAST")
+        return Reading(self._name)
+
+    def _fits(self, sql: str) -> bool:
+        return self._first(f"{self._value} IS NOT NULL AND {sql} IS NULL") is None
+
+    def _example(self, pattern: str) -> str | None:
+        return self._first(f"regexp_full_match({self._value}, {literal(pattern)})")
+
+    def _first(self, condition: str) -> str | None:
+        query = f"SELECT {self._name} FROM raw WHERE {condition} LIMIT 1"
+        return next((str(value) for (value,) in self._database.execute(query).fetchall()), None)
+
+
+def _bare(shape: str) -> str:
+    """A number's shape without its unit, and with an accountant's (9) or 9- as -9."""
+    shape = re.sub(rf"^([-+−(]?){_UNIT}\s?|\s?{_UNIT}$", r"\1", shape).replace("−", "-")
+    return re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", shape)

@@ -1,0 +1,184 @@
+"""The tables that a path holds, under the names that SQL knows them by."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from mcp.server.mcpserver.exceptions import ToolError
+
+from vagus.confine.roots import Roots
+from vagus.toolbox.frame import existing_file
+from vagus.toolbox.tables import engine, shelf
+from vagus.toolbox.tables.columns import Spelling
+from vagus.toolbox.tables.databases import SQLITE, Database, open_postgres, open_sqlite
+from vagus.toolbox.tables.names import distinct, identifier, literal, quoted
+from vagus.toolbox.tables.schema import Table, summarise
+
+SUFFIXES = (*shelf.DELIMITED, *shelf.WORKBOOKS, *shelf.PARQUET, *SQLITE, *shelf.JSON)
+MAX_COPIED_ROWS = 5_000_000
+_ROWS_SAMPLED = 1000
+_PATHS_WALKED = 5000
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    aliases: frozenset[str]  # what else a query may call it, if no other table shares the name
+    describe: Callable[[str], Table]
+    whole: Callable[[], Path]
+
+
+class Library:
+    def __init__(
+        self, roots: Roots, servers: Mapping[str, str], spelling: Spelling, limits: engine.Limits
+    ) -> None:
+        self._roots = roots
+        self._servers = servers
+        self._limits = limits
+        self._shelf = shelf.Shelf(spelling, limits)
+
+    def paths(self, folder: Path) -> list[str]:
+        """What can be queried in a folder. JSON comes last, as most of it is not a table."""
+        found = islice(self._roots.walk(folder), _PATHS_WALKED)
+        files = [
+            path
+            for path in found
+            if path.suffix.lower() in SUFFIXES and not path.name.startswith("~$") and path.is_file()
+        ]
+        files.sort(key=lambda path: path.suffix.lower() in shelf.JSON)
+        return [*self._servers, *map(self._roots.show, files)]
+
+    def describe(self, path: str) -> list[Table]:
+        with self._open([path]) as entries:
+            return [entry.describe(entry.name) for entry in entries]
+
+    def query(self, paths: Sequence[str], sql: str) -> engine.Result:
+        with self._open(paths) as entries:
+            tables = {}
+            for entry, names in zip(entries, _usable_names(entries), strict=True):
+                if used := [name for name in names if _mentions(sql, name)]:
+                    tables |= dict.fromkeys(used, entry.whole())
+            try:
+                return engine.run(sql, tables, self._limits)
+            except engine.SqlError as error:
+                named = [entry for entry in entries if _mentions(sql, entry.name)] or entries
+                outlines = [entry.describe(entry.name).outline() for entry in named[:5]]
+                others = [entry.name for entry in entries if entry not in named[:5]]
+                more = [f"Other tables: {', '.join(others)}"] if others else []
+                raise ToolError("\n\n".join([str(error), *outlines, *more])) from None
+
+    @contextmanager
+    def _open(self, paths: Sequence[str]) -> Iterator[list[Entry]]:
+        with ExitStack() as stack:
+            entries: list[Entry] = []
+            for path in dict.fromkeys(paths):
+                with _blaming(path):
+                    entries += self._entries(path, stack)
+            names = distinct(entry.name for entry in entries)
+            yield [replace(entry, name=name) for entry, name in zip(entries, names, strict=True)]
+
+    def _entries(self, path: str, stack: ExitStack) -> list[Entry]:
+        seconds = self._limits.seconds
+        if path in self._servers:
+            database = stack.enter_context(open_postgres(path, self._servers[path], seconds))
+            return self._database_entries(path, database, stack)
+        file = existing_file(self._roots, path)
+        if file.suffix.lower() in SQLITE:
+            database = stack.enter_context(open_sqlite(file, seconds))
+            return self._database_entries(file.stem, database, stack)
+        if file.suffix.lower() not in (*SUFFIXES, ".txt", ".dat", ""):
+            raise ToolError(f"this is not a table. These are: {' '.join(SUFFIXES)}")
+        if not (tables := self._shelf.tables(file)):
+            raise ToolError("it is empty.")
+        stem = self._stem(file)
+        entries = []
+        for table in tables:
+            is_alone = len(tables) == 1
+            aliases = [file.stem, file.name, path] if is_alone else []
+            aliases += [table.sheet, f"{file.stem}_{table.sheet}"] if table.sheet else []
+            entries.append(
+                Entry(
+                    identifier(stem if is_alone else f"{stem}_{table.sheet}"),
+                    frozenset([*aliases, *map(identifier, aliases)]),
+                    partial(self._describe_stored, path, table),
+                    partial(Path, table.file),
+                )
+            )
+        return entries
+
+    def _stem(self, file: Path) -> str:
+        """Tells a file from its namesakes in other folders and formats."""
+        root = next(folder for folder in self._roots.folders if file.is_relative_to(folder))
+        twins = [file.with_suffix(suffix) for suffix in SUFFIXES if suffix != file.suffix.lower()]
+        relative = file.relative_to(root)
+        return str(relative if any(map(Path.exists, twins)) else relative.with_suffix(""))
+
+    def _describe_stored(self, path: str, table: shelf.Stored, name: str) -> Table:
+        with _blaming(path), engine.connect(self._limits) as database:
+            return summarise(database, name, table)
+
+    def _database_entries(self, label: str, database: Database, stack: ExitStack) -> list[Entry]:
+        workshop, folder = stack.enter_context(self._shelf.workshop())
+
+        def copy(table: str, limit: int) -> Path:
+            types = database.columns(table)
+            file = folder / f"{len(list(folder.iterdir()))}.parquet"
+            # A first column keeps a row of one NULL from being an empty line.
+            rows = ([0, *row] for row in database.rows(table, limit))
+            raw = [f"c{number}" for number in range(len(types) + 1)]
+            text = shelf.read_rows(shelf.write_rows(folder / "rows.csv", rows), raw)
+            selected = ", ".join(
+                f"CAST({column} AS {kind}) AS {quoted(name)}"
+                for column, (name, kind) in zip(raw[1:], types.items(), strict=True)
+            )
+            workshop.execute(f"COPY (SELECT {selected} FROM {text}) TO {literal(file)}")
+            return file
+
+        def describe(table: str, name: str) -> Table:
+            sample = summarise(workshop, name, shelf.Stored(None, copy(table, _ROWS_SAMPLED)))
+            return sample.model_copy(update={"rows": database.count(table)})
+
+        def whole(table: str) -> Path:
+            if database.count(table) > MAX_COPIED_ROWS:
+                raise ToolError(f"{table} has over {MAX_COPIED_ROWS:,} rows. Query a smaller view.")
+            return copy(table, MAX_COPIED_ROWS)
+
+        return [
+            Entry(
+                identifier(table),
+                frozenset([table, identifier(f"{label}_{table}")]),
+                partial(describe, table),
+                partial(whole, table),
+            )
+            for table in database.tables()
+        ]
+
+
+def _usable_names(entries: Sequence[Entry]) -> list[list[str]]:
+    """Each table's name, and those of its aliases that could mean no other table."""
+    folded = [{name.lower(): name for name in (*entry.aliases, entry.name)} for entry in entries]
+    uses = Counter(key for names in folded for key in names)
+    return [
+        [name for key, name in names.items() if uses[key] == 1 or name == entry.name]
+        for entry, names in zip(entries, folded, strict=True)
+    ]
+
+
+def _mentions(sql: str, name: str) -> bool:
+    return re.search(rf"(?<!\w){re.escape(name.lower())}(?!\w)", sql.lower()) is not None
+
+
+@contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    import duckdb
+
+    try:
+        yield
+    except (ToolError, duckdb.Error) as error:
+        reason = str(error).partition("\n")[0]
+        raise ToolError(reason if path in reason else f"{path}: {reason}") from None

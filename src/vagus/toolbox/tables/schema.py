@@ -1,0 +1,68 @@
+"""What a table holds, told so that a model can write SQL for it."""
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from vagus.toolbox.tables.engine import parquet, plain
+from vagus.toolbox.tables.names import literal, spelled
+from vagus.toolbox.tables.shelf import Stored
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_ROWS_SAMPLED = 1000
+_SAMPLES = 3
+_FEW_VALUES = 6  # a column of so few shows them all, as a filter must spell them exactly
+_SAMPLE_CHARACTERS = 60
+
+
+class Column(BaseModel):
+    name: str
+    type: str
+    samples: list[Any]
+
+
+class Table(BaseModel):
+    name: str
+    sheet: str | None
+    columns: list[Column]
+    rows: int
+    header_row: int | None
+    notes: list[str]
+
+    def outline(self) -> str:
+        sheet = f'sheet "{self.sheet}", ' if self.sheet else ""
+        lines = [f"Table {self.name} ({sheet}{self.rows} rows) has the columns:"]
+        for column in self.columns:
+            samples = ", ".join(
+                literal(value) if isinstance(value, str) else str(value) for value in column.samples
+            )
+            lines.append(f"  {spelled(column.name)} {column.type}, e.g. {samples or 'NULL'}")
+        return "\n".join([*lines, *self.notes])
+
+
+def summarise(database: "DuckDBPyConnection", name: str, stored: Stored) -> Table:
+    table = database.sql(f"FROM {parquet(stored.file)}")
+    rows = table.limit(_ROWS_SAMPLED).fetchall()
+    columns = [
+        Column(name=column, type=str(kind), samples=_samples([row[place] for row in rows]))
+        for place, (column, kind) in enumerate(zip(table.columns, table.types, strict=True))
+    ]
+    return Table(
+        name=name,
+        sheet=stored.sheet,
+        columns=columns,
+        rows=len(table),
+        header_row=stored.header_row,
+        notes=list(stored.notes),
+    )
+
+
+def _samples(values: list[object]) -> list[Any]:
+    found = {str(value): plain(value) for value in values if value is not None}
+    shown = list(found.items())[: _FEW_VALUES if len(found) <= _FEW_VALUES else _SAMPLES]
+    return [
+        value if len(text) <= _SAMPLE_CHARACTERS else f"{text[:_SAMPLE_CHARACTERS]}…"
+        for text, value in shown
+    ]

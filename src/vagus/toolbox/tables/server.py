@@ -1,0 +1,116 @@
+"""The two tools of `tables`, and each file's schema as a resource."""
+
+import asyncio
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from mcp.server.mcpserver import ResourceSecurity
+from mcp.server.mcpserver.exceptions import ResourceError, ToolError
+from mcp_types import CallToolResult, Resource
+from msgspec import Meta, field
+from pydantic import BaseModel, Field
+
+from vagus.confine.roots import Refused
+from vagus.toolbox.frame import RootedOptions, Server, reply
+from vagus.toolbox.tables.columns import DateOrder, Mark, Spelling
+from vagus.toolbox.tables.engine import Limits, Result
+from vagus.toolbox.tables.library import Library
+from vagus.toolbox.tables.schema import Table
+
+_SCHEMA_URI = "tables://schema/"
+_PATHS_LISTED = 200
+_ROOTS_DECIDE = ResourceSecurity(exempt_params={"path"})  # a second root's paths are absolute
+
+
+class Options(RootedOptions, frozen=True, kw_only=True):
+    databases: dict[str, str] = field(default_factory=dict)  # a name for each PostgreSQL URL
+    max_rows: Annotated[int, Meta(ge=1)] = 1000
+    max_seconds: Annotated[float, Meta(gt=0)] = 20
+    max_memory_megabytes: Annotated[int, Meta(ge=100)] = 2000
+    decimal_mark: Mark | None = None
+    date_order: DateOrder | None = None
+
+
+class Description(BaseModel):
+    tables: list[Table] = []
+    paths: list[str] = []  # of a folder
+
+
+class Rows(BaseModel):
+    columns: list[str]
+    rows: list[list[Any]]
+    truncated: bool
+
+
+class TablesServer(Server):
+    def __init__(self, options: Options) -> None:
+        super().__init__("tables")
+        self.roots = options.open_roots()
+        self.library = Library(
+            self.roots,
+            options.databases,
+            Spelling(options.decimal_mark, options.date_order),
+            Limits(options.max_rows, options.max_seconds, options.max_memory_megabytes),
+        )
+
+    async def list_resources(self) -> list[Resource]:
+        found = [await asyncio.to_thread(self.library.paths, root) for root in self.roots.folders]
+        paths = list(dict.fromkeys(path for paths in found for path in paths))
+        return [
+            Resource(uri=_SCHEMA_URI + quote(path), name=path, mime_type="text/plain")
+            for path in paths[:_PATHS_LISTED]
+        ]
+
+
+def build(options: Options) -> Server:
+    server = TablesServer(options)
+    library = server.library
+
+    @server.reads(outside=False)
+    def describe(path: str = ".") -> Annotated[CallToolResult, Description]:
+        """Show the table names, columns and sample values of a CSV, Excel or database file."""
+        if path not in options.databases and (folder := server.roots.check(path)).is_dir():
+            paths = library.paths(folder)[:_PATHS_LISTED]
+            lines = ["Describe one of these:", *paths] if paths else [f"{path} has no tables."]
+            return reply("\n".join(lines), Description(paths=paths))
+        tables = library.describe(path)
+        return reply(_outline(tables), Description(tables=tables))
+
+    @server.reads(outside=False)
+    def query(
+        paths: Annotated[list[str], Field(max_length=100)],
+        sql: Annotated[str, Field(max_length=100_000)],
+    ) -> Annotated[CallToolResult, Rows]:
+        """Answer from CSV, Excel or database files with one SQL SELECT (DuckDB).
+
+        Call describe first, for the table and column names.
+        """
+        result = library.query(paths, sql)
+        data = Rows(columns=result.columns, rows=result.rows, truncated=result.truncated)
+        return reply(_grid(result), data)
+
+    @server.resource(_SCHEMA_URI + "{+path}", mime_type="text/plain", security=_ROOTS_DECIDE)
+    async def schema(path: str) -> str:
+        """A file's tables, with their columns and sample values."""
+        try:
+            return _outline(await asyncio.to_thread(library.describe, path))
+        except (ToolError, Refused, OSError) as error:
+            raise ResourceError(str(error)) from None
+
+    return server
+
+
+def _outline(tables: list[Table]) -> str:
+    return "\n\n".join(table.outline() for table in tables) or "There are no tables in it."
+
+
+def _grid(result: Result) -> str:
+    def cell(value: object) -> str:
+        return "NULL" if value is None else " ".join(str(value).split()).replace("|", "\\|")
+
+    lines = [" | ".join(map(cell, row)) for row in (result.columns, *result.rows)]
+    if result.truncated:
+        lines.append(f"[Only the first {len(result.rows)} rows. Filter or aggregate for the rest.]")
+    elif not result.rows:
+        lines.append("[No rows match. Check the values against those that describe shows.]")
+    return "\n".join(lines)
