@@ -54,18 +54,33 @@ class Answer(Struct, frozen=True):
 
 
 class _Event(Struct, frozen=True, kw_only=True, tag_field="type"):
+    step: str = ""  # the sub-agent that it belongs to; empty for the run's own agent
+    at: float = 0  # seconds since the epoch
+
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
 
 
 class RunStarted(_Event, frozen=True, tag="run_started"):
+    """Begins each turn, and each resumption of one."""
+
     run_id: str
 
 
 class UserMessage(_Event, frozen=True, tag="user_message"):
     text: str
     attachments: tuple[Attachment, ...] = ()
+    by: Literal["user", "prompt", "vagus"] = "user"  # only the first are the user's own words
+
+
+class PromptUsed(_Event, frozen=True, tag="prompt_used"):
+    """The user chose a server's prompt. Its messages follow."""
+
+    name: str
+    arguments: dict[str, Any]
+    text: str
+    origin: dict[str, Any]
 
 
 class Text(_Event, frozen=True, tag="text"):
@@ -83,9 +98,17 @@ class Reply(_Event, frozen=True, tag="reply"):
 
 
 class ToolCall(_Event, frozen=True, tag="tool_call"):
-    id: str
+    id: str  # unique in its run; a call made by a program or a macro has the id OUTER/N
     tool: str
     arguments: dict[str, Any]
+
+
+class CallSent(_Event, frozen=True, tag="call_sent"):
+    """The call is about to leave. Until its result follows, its outcome is unknown."""
+
+    id: str
+    arguments: dict[str, Any]  # as they were checked and approved
+    origin: dict[str, Any]  # the tool, and what was believed of it
 
 
 class Progress(_Event, frozen=True, tag="progress"):
@@ -102,6 +125,7 @@ class ApprovalRequired(_Event, frozen=True, tag="approval_required"):
     reason: str
     server: str = ""
     firm: bool = False  # only a person can answer it: `--yes` does not
+    approver: Literal["caller", "admin"] = "caller"
 
 
 class ApprovalAnswered(_Event, frozen=True, tag="approval_answered"):
@@ -115,6 +139,57 @@ class ToolResult(_Event, frozen=True, tag="tool_result"):
     is_error: bool
     content: list[dict[str, Any]]
     structured: Any = None
+    status: str = ""  # as in the audit log: ok, error, denied, timeout, unknown, ...
+
+
+class Pinned(_Event, frozen=True, tag="pinned"):
+    """A resource or a file was pinned, or has a new text."""
+
+    uri: str
+    text: str
+    origin: dict[str, Any] | None = None  # None: it is a file
+
+
+class Unpinned(_Event, frozen=True, tag="unpinned"):
+    uri: str
+
+
+class Compacted(_Event, frozen=True, tag="compacted"):
+    """The model reads less of the history from here on. Both marks count its messages."""
+
+    shelved: int  # results before this mark are read from the workspace, if at all
+    dropped: int  # messages before this mark are replaced by the summary
+    summary: str = ""
+    usage: Usage = Usage()
+
+
+class ModelSwitched(_Event, frozen=True, tag="model_switched"):
+    model: str
+
+
+class Spent(_Event, frozen=True, tag="spent"):
+    """A request to the model outside the conversation: for a server, or for a macro."""
+
+    usage: Usage
+
+
+class PlanStep(Struct, frozen=True):
+    id: str
+    task: str
+    needs: tuple[str, ...] = ()
+    tools: tuple[str, ...] | None = None  # None: all that the planner has
+    profile: str | None = None
+    split: bool = False  # it gets a plan of its own
+    status: Literal["waiting", "running", "done", "failed"] = "waiting"
+    result: str = ""
+
+
+class Plan(_Event, frozen=True, tag="plan"):
+    """The whole to-do list, each time that it changes."""
+
+    id: str
+    version: int  # one more after each failure
+    steps: tuple[PlanStep, ...]
 
 
 class Notice(_Event, frozen=True, tag="notice"):
@@ -129,18 +204,27 @@ class RunFinished(_Event, frozen=True, tag="run_finished"):
     answer: str = ""
     usage: Usage = Usage()
     reason: str = ""  # why it failed or paused
+    cause: Literal["", "question", "interrupt", "config", "error"] = ""  # the same, for programs
 
 
 Event = (
     RunStarted
     | UserMessage
+    | PromptUsed
     | Text
     | Reply
     | ToolCall
+    | CallSent
     | Progress
     | ApprovalRequired
     | ApprovalAnswered
     | ToolResult
+    | Pinned
+    | Unpinned
+    | Compacted
+    | ModelSwitched
+    | Spent
+    | Plan
     | Notice
     | RunFinished
 )

@@ -57,7 +57,7 @@ def load_config(
         explicit = Path(os.path.normpath(Path(source).expanduser().absolute()))
         layer, trusted, files = read_layer(read_document(explicit)), _is_agreed(folder), [explicit]
 
-    settings = layer.settings | {"model": _chosen_model(layer.settings.get("model"), model)}
+    settings = layer.settings | {"model": chosen_model(layer.settings.get("model"), model)}
     stated = msgspec.to_builtins([settings, list(layer.servers.values())], enc_hook=str)
     return Config(
         **settings,
@@ -126,7 +126,7 @@ def _bundled(layer: Layer, folder: Path) -> dict[str, ServerConfig]:
     }
 
 
-def _chosen_model(stated: ModelConfig | None, flag: str | None) -> ModelConfig:
+def chosen_model(stated: ModelConfig | None, flag: str | None) -> ModelConfig:
     stated = stated or ModelConfig()
     name = flag or os.environ.get("VAGUS_MODEL") or stated.name
     if name == stated.name:

@@ -1,0 +1,71 @@
+"""One agent of a run, the run's own or a sub-agent: its rights, its model and its conversation."""
+
+from vagus.agent.context.building import Context
+from vagus.agent.context.pins import Pins
+from vagus.agent.recorder import AnyEvent
+from vagus.agent.scope import Scope
+from vagus.config.loading import chosen_model
+from vagus.events import Text
+from vagus.guard.caller import Caller
+from vagus.models.model import ContextOverflow, Model
+from vagus.protocol.result import Json
+
+MAX_OVERFLOWS = 3
+
+
+class Actor:
+    def __init__(
+        self,
+        scope: Scope,
+        pins: Pins,
+        caller: Caller,
+        step: str = "",
+        *,
+        role: str = "",
+        answer_schema: Json | None = None,
+    ) -> None:
+        self.scope = scope
+        self.pins = pins
+        self.caller = caller
+        self.step = step
+        self.thread = scope.state.threads[step]
+        self.context = Context(scope, pins, caller, step, role, answer_schema)
+
+    @property
+    def max_steps(self) -> int:
+        return self.scope.brief.max_steps or self.scope.config.agent.max_steps
+
+    def post(self, event: AnyEvent) -> AnyEvent:
+        return self.scope.recorder.post(event, self.step)
+
+    async def model(self, name: str | None = None) -> Model:
+        scope = self.scope
+        own = [profile.model for profile in self.caller.profiles if profile.model]
+        config = own[-1] if own else scope.config.model
+        if name := name or scope.state.model or scope.brief.model:
+            config = chosen_model(config, name)
+        return await scope.models(config)
+
+    async def ask_model(self) -> None:
+        """Add the model's next reply to the conversation."""
+        scope = self.scope
+        scope.check_budget()
+        scope.requests_in_flight += 1
+        try:
+            for attempts_left in range(MAX_OVERFLOWS, -1, -1):
+                model, request = await self.context.request(self.model())
+                await scope.recorder.flush()
+                try:
+                    reply = await model.reply(request, self._stream)
+                    break
+                except ContextOverflow:
+                    if not attempts_left:
+                        raise
+                    self.context.overflowed()
+        finally:
+            scope.requests_in_flight -= 1
+        self.context.measured(reply.usage)
+        self.post(reply)
+
+    def _stream(self, delta: str) -> None:
+        self.post(Text(delta))

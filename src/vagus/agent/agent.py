@@ -1,0 +1,92 @@
+"""Starts runs and reopens them."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from vagus.agent.brief import Brief, Setting, setting_of
+from vagus.config.model import ModelConfig
+from vagus.config.settings import Config
+from vagus.errors import ConfigError
+from vagus.guard.caller import Caller
+from vagus.hub import Hub
+from vagus.models.model import Model
+from vagus.sources.source import Source
+from vagus.store.journal import Journal, RunRecord
+
+if TYPE_CHECKING:
+    from vagus.agent.run import Run
+
+__all__ = ["Agent", "Brief"]
+
+
+class Agent:
+    """Every host has one, so the loop is imported only when a run needs it."""
+
+    def __init__(
+        self,
+        hub: Hub,
+        journal: Journal,
+        config: Callable[[], Config],
+        models: Callable[[ModelConfig], Awaitable[Model]],
+    ) -> None:
+        self._hub = hub
+        self._journal = journal
+        self._config = config
+        self._models = models
+
+    def sources(self) -> list[Source]:
+        """Macros and `run_code`, for the host to add to the catalog."""
+        return []
+
+    async def start(self, brief: Brief) -> "Run":
+        config = self._config()
+        setting = Setting(
+            brief=brief,
+            folder=str(config.folder),
+            config=str(config.explicit) if config.explicit else None,
+            digest=config.digest,
+            model=config.model.name,
+        )
+        # A profile's model may hold a key.
+        profiles = tuple(replace(each, model=None) for each in brief.caller.profiles)
+        kept = replace(brief, caller=replace(brief.caller, profiles=profiles))
+        stored = msgspec.to_builtins(replace(setting, brief=kept))
+        record = RunRecord(caller=brief.caller.name, kind=brief.kind, brief=stored)
+        run = self._run(record.id, setting)
+        await self._journal.create(record)
+        await self._journal.claim(record.id)
+        return run
+
+    async def reopen(self, run_id: str, *, yes: bool = False) -> "Run":
+        """Raises RunBusy while it is open anywhere else."""
+        record = await self._journal.find(run_id)
+        setting = setting_of(record)
+        if yes:
+            setting = replace(setting, brief=replace(setting.brief, yes=True))
+        await self._journal.claim(record.id)
+        try:
+            run = self._run(record.id, setting)
+            run.replay(entry.event for entry in await self._journal.read(record.id))
+        except BaseException:
+            await self._journal.release(record.id)
+            raise
+        return run
+
+    def _run(self, run_id: str, setting: Setting) -> "Run":
+        from vagus.agent.run import Run
+        from vagus.agent.scope import Services
+
+        services = Services(self._hub, self._journal, self._config, self._models)
+        return Run(services, run_id, setting, self._caller(setting.brief))
+
+    def _caller(self, brief: Brief) -> Caller:
+        if brief.profile is None:
+            return brief.caller
+        profiles = self._config().profiles
+        if brief.profile not in profiles:
+            known = ", ".join(profiles) or "none"
+            raise ConfigError(f'There is no profile "{brief.profile}". The config has: {known}.')
+        return replace(brief.caller, profiles=(*brief.caller.profiles, profiles[brief.profile]))

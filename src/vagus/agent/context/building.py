@@ -1,0 +1,241 @@
+"""One agent's next request, kept within its model's context."""
+
+import asyncio
+from collections.abc import Awaitable
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from vagus.agent.context import offering, tokens
+from vagus.agent.context.guidance import Guidance, read_guidance
+from vagus.agent.context.instructions import system_prompt
+from vagus.agent.context.offering import choose_mode, spec_of
+from vagus.agent.context.pins import Pins
+from vagus.agent.context.rendering import blocks_text
+from vagus.agent.context.summary import summarize
+from vagus.agent.context.window import SUMMARY_SHARE, Window
+from vagus.agent.scope import Scope
+from vagus.catalog.generic import GENERIC_TOOLS
+from vagus.config.servers import Builtin
+from vagus.events import Usage, UserMessage
+from vagus.guard.caller import Caller
+from vagus.hub import Terms, is_hidden
+from vagus.models.model import Model, ModelError, Request, ToolReturn, ToolSpec
+from vagus.protocol.result import Json
+
+MAX_REPLY_TOKENS = 8192  # of the context, kept free for the reply
+MIN_HISTORY_TOKENS = 200
+MAX_LISTED_FILES = 40
+RUN_CODE = "run_code"
+
+
+class Context:
+    def __init__(
+        self,
+        scope: Scope,
+        pins: Pins,
+        caller: Caller,
+        step: str,
+        role: str,
+        answer_schema: Json | None,
+    ) -> None:
+        self.result_room = 2000  # in tokens, until the model is known
+        self.listed: set[str] = set()  # the names of the catalog's tools
+        self._scope = scope
+        self._pins = pins
+        self._caller = caller
+        self._step = step
+        self._role = role
+        self._answer_schema = answer_schema
+        self._thread = scope.state.threads[step]
+        self._window: Window | None = None
+        self._scale = 1.0  # the provider's count of tokens over ours
+        self._estimate = 0
+        self._seen: tuple[object, ...] = ()  # what `_offered` was chosen from
+        self._offered: list[ToolSpec] = []
+        self._searched: list[str] = []
+        self._files: dict[int, str] = {}  # the folder's listing, by turn
+
+    @cached_property
+    def guidance(self) -> Guidance:
+        guidance = read_guidance(self._scope.config, self._scope.tell)
+        for text in (guidance.rules, *self._users_instructions()):
+            self._scope.trail.user_said(text)
+        return guidance
+
+    async def request(self, opening: Awaitable[Model]) -> tuple[Model, Request]:
+        model, request, window = await self._draft(opening)
+        fixed = _fixed_tokens(request)
+        room = int(window.budget / self._scale) - sum(fixed.values())
+        if room < MIN_HISTORY_TOKENS:
+            parts = ", ".join(f"{part} {count:,}" for part, count in fixed.items())
+            raise ModelError(
+                f"The model's context of {model.abilities.context_tokens:,} tokens leaves no room "
+                f"for the conversation ({parts}). Raise model.contextTokens, or unpin something."
+            )
+        if window.tokens > room:
+            await self._compact(model, window, room)
+            request = replace(request, history=window.messages())
+        if model.abilities.small:
+            request = replace(request, tools=request.tools + _called_for(request))
+        self._estimate = sum(fixed.values()) + window.tokens
+        return model, request
+
+    async def sizes(self, opening: Awaitable[Model]) -> dict[str, int]:
+        """Tokens by part, and the model's limit."""
+        model, request, window = await self._draft(opening)
+        parts = _fixed_tokens(request) | {"history": window.tokens}
+        scaled = {part: round(count * self._scale) for part, count in parts.items()}
+        return scaled | {"limit": model.abilities.context_tokens}
+
+    def measured(self, usage: Usage) -> None:
+        """Text such as digits takes more tokens than we count, and the provider has said so."""
+        if self._estimate > 1000:  # below that, the provider's own framing outweighs the text
+            self._scale = min(3, max(self._scale, usage.input_tokens / self._estimate))
+
+    def overflowed(self) -> None:
+        """The provider refused the request, so its real limit is below what was sent."""
+        if window := self._window:
+            self._scale = window.budget / max(1, self._estimate - window.tokens * 0.4)
+
+    async def _draft(self, opening: Awaitable[Model]) -> tuple[Model, Request, Window]:
+        scope = self._scope
+        model, tools = await asyncio.gather(opening, scope.hub.tools(self._caller))
+        small, limit = model.abilities.small, model.abilities.context_tokens
+        budget = limit - min(limit // 4, MAX_REPLY_TOKENS)
+        if self._window is None or self._window.budget != budget:
+            self._window = Window(self._thread, scope.workspace, budget, nudge=small)
+            self.result_room, self._scale = self._window.result_room, 1.0
+
+        await self._offer(model, tools)
+        await self._pins.refresh()
+        self._report_problems()
+        instructions = system_prompt(
+            [*self._users_instructions(), self._role],
+            self.guidance,
+            self._searched,
+            folder=str(scope.config.folder),
+            small=small,
+        )
+        pinned = [self._pins.text(int(budget / self._scale) // 3)]
+        if small:
+            pinned.append(await self._folder_listing())
+        request = Request(
+            instructions=scope.config.secrets.mask(instructions),
+            tools=tuple(self._offered),
+            pinned="\n\n".join(filter(None, pinned)),
+            history=self._window.messages(),
+            answer_schema=self._answer_schema,
+        )
+        return model, request, self._window
+
+    async def _offer(self, model: Model, tools: list[Json]) -> None:
+        """Choose the tools anew only if something has changed, as there may be thousands."""
+        scope, config, abilities = self._scope, self._scope.config, model.abilities
+        seen = (tools, abilities, id(config), self._thread.task, bool(scope.state.pins))
+        if seen == self._seen:
+            return
+        self._seen = seen
+        self.listed = {tool["name"] for tool in tools}
+        specs = [spec_of(config.secrets.mask(tool)) for tool in tools if not is_hidden(tool)]
+        mode = choose_mode(specs, config, abilities)
+        self._searched = []
+        own = await self._own_tools(tools, small=abilities.small) if specs else []
+        if self.guidance.skills:
+            own.append(offering.LOAD_SKILL)
+        if mode == "best":
+            hits = await scope.hub.search(self._caller, self._task(), offering.FEW)
+            best = {tool["name"] for tool in hits}
+            specs = [spec for spec in specs if spec.name in best]
+        elif mode == "search":
+            self._searched = sorted(
+                {spec.name.partition("__")[0] for spec in specs if "__" in spec.name}
+            )
+            specs = list(map(spec_of, GENERIC_TOOLS))
+        self._offered = specs + own
+
+    async def _own_tools(self, tools: list[Json], *, small: bool) -> list[ToolSpec]:
+        if small:
+            return []  # it gets one when a result calls for it
+        scope, hub = self._scope, self._scope.hub
+        own = [offering.READ_WORKSPACE]
+        if self._step:
+            own.append(offering.WRITE_WORKSPACE)
+        index = await hub.catalog.load(())
+        if scope.state.pins or any("resources" in s.listing.capabilities for s in index.shelves):
+            own += offering.RESOURCE_TOOLS
+        code = [spec_of(tool) for tool in tools if tool["name"] == RUN_CODE and is_hidden(tool)]
+        if code and not self._step:
+            own.append(offering.SAVE_TOOL)
+        return [spec for spec in own if spec.name not in self.listed] + code
+
+    async def _folder_listing(self) -> str:
+        """As it was when the turn began, so that the prefix of the request stays cached."""
+        scope, turn = self._scope, self._thread.task
+        if turn not in self._files:
+            self._files = {turn: ""}
+            for name, server in scope.config.servers.items():
+                if isinstance(server.endpoint, Builtin) and server.endpoint.name == "files":
+                    await self._list_files(f"{name}__list_files", turn)
+                    break
+        return self._files[turn]
+
+    async def _list_files(self, tool: str, turn: int) -> None:
+        scope = self._scope
+        if not self._offered or (tool not in self.listed and "list_files" not in self.listed):
+            return
+        outcome = await scope.hub.call(self._caller, tool, {}, Terms(run=scope.run_id))
+        if outcome.status == "ok":
+            paths = blocks_text(outcome.result.json()["content"], scope.workspace).splitlines()
+            shown = sorted(paths, key=lambda path: path.rstrip("/").count("/"))[:MAX_LISTED_FILES]
+            more = ["…"] if len(paths) > len(shown) else []
+            listing = "\n".join(["Files in the current folder:", *shown, *more])
+            self._files[turn] = scope.config.secrets.mask(listing)
+
+    async def _compact(self, model: Model, window: Window, room: int) -> None:
+        compacted, dropped = window.shrink(room)
+        if dropped:
+            summary, usage = await summarize(
+                model,
+                compacted.summary,
+                dropped,
+                budget=int(window.budget / self._scale),
+                room=room // SUMMARY_SHARE,
+            )
+            compacted = replace(compacted, summary=summary, usage=usage)
+        self._scope.recorder.post(compacted, self._step)
+
+    def _task(self) -> str:
+        """This turn's message, and the one before if this one is too short to stand alone."""
+        history = self._thread.history[: self._thread.task + 1]
+        said = [item.text for item in history if isinstance(item, UserMessage)][-2:]
+        return "\n".join(said if said and len(said[-1].encode()) < 40 else said[-1:])
+
+    def _users_instructions(self) -> list[str]:
+        profiles = [profile.instructions for profile in self._caller.profiles]
+        return [self._scope.config.agent.instructions, *profiles, self._scope.brief.instructions]
+
+    def _report_problems(self) -> None:
+        hub = self._scope.hub
+        notices, hub.catalog.notices = hub.catalog.notices, []
+        for message in (*hub.catalog.failures.values(), *notices, hub.tool_search.notice):
+            if message:
+                self._scope.tell(message)
+
+
+def _fixed_tokens(request: Request) -> dict[str, int]:
+    return {
+        "instructions": tokens.count(f"{request.instructions}{request.answer_schema or ''}"),
+        "tools": sum(map(tokens.count_tool, request.tools)),
+        "pinned": tokens.count(request.pinned),
+    }
+
+
+def _called_for(request: Request) -> tuple[ToolSpec, ...]:
+    """The agent's own tools that a truncated result or a link has told the model to use."""
+    texts = [
+        request.pinned,
+        *(each.text for each in request.history if isinstance(each, ToolReturn)),
+    ]
+    wanted = (offering.READ_WORKSPACE, offering.READ_RESOURCE)
+    return tuple(spec for spec in wanted if any(spec.name in text for text in texts))

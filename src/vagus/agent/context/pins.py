@@ -1,0 +1,166 @@
+"""Pinned resources and files. Each stands once in the context, and is replaced when it changes."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from vagus.agent.context import tokens
+from vagus.agent.context.rendering import contents_text, excerpt
+from vagus.agent.provenance import origin_of
+from vagus.agent.scope import Scope
+from vagus.confine.places import home
+from vagus.errors import ConfigError, VagusError
+from vagus.events import Answer, Pinned, Unpinned
+from vagus.guard.caller import Caller
+from vagus.hub import Question, Terms
+from vagus.protocol.result import Json
+from vagus.sources.offer import Offer
+
+MAX_PINS = 100
+MAX_FILE_BYTES = 16 << 20
+SUBSCRIBE_SECONDS = 5
+
+is_uri = re.compile(r"[\w+.-]{2,}:").match  # one letter is a Windows drive
+
+
+class Pins:
+    def __init__(self, scope: Scope, caller: Caller) -> None:
+        self._scope = scope
+        self._caller = caller
+        self._fresh: set[str] = set()  # resources that are not known to have changed
+        self._watched: dict[str, bool] = {}  # whether the server agreed to send updates
+        self._stop_listening: Callable[[], None] | None = None
+
+    def _locate(self, target: str) -> str:
+        """A URI as it is, and a file as its absolute path."""
+        config = self._scope.config
+        if is_uri(target):
+            return target
+        path = (config.folder / Path(target).expanduser()).resolve()
+        if self._caller.name != Caller().name:
+            raise ConfigError("Only the local user can pin a file. Pin a resource's URI.")
+        if path.is_relative_to(home().resolve()) or path in map(Path.resolve, config.files):
+            raise ConfigError(f"{target} is one of Vagus's own files, and cannot be pinned.")
+        return str(path)
+
+    async def add(self, target: str, caller: Caller, terms: Terms | None = None) -> None:
+        """`terms` are those of the model's call. Without them, it is the user who pins it."""
+        uri = self._locate(target)
+        if uri not in self._scope.state.pins and len(self._scope.state.pins) >= MAX_PINS:
+            raise VagusError(f"At most {MAX_PINS} resources can be pinned. Unpin one first.")
+        self._update(await self._read(uri, caller, terms))
+
+    async def remove(self, target: str) -> None:
+        pins = self._scope.state.pins
+        uri = target if target in pins else str((self._scope.config.folder / target).resolve())
+        if uri not in pins:
+            raise VagusError(f"{target} is not pinned. Pinned: {', '.join(pins) or 'nothing'}.")
+        self._scope.recorder.post(Unpinned(uri))
+        self._fresh.discard(uri)
+        if self._watched.pop(uri, False):
+            await self._scope.hub.catalog.unsubscribe(uri)
+
+    def called(self, offer: Offer | None) -> None:
+        """A call may have changed any resource that sends no updates.
+
+        Its own server's are read again anyway, as an update may come after the call's result.
+        """
+        if offer and not offer.read_only:
+            for uri, pin in self._scope.state.pins.items():
+                if not self._watched.get(uri) or (pin.origin or {}).get("server") == offer.server:
+                    self._fresh.discard(uri)
+
+    def begin_turn(self) -> None:
+        self._fresh = {uri for uri in self._fresh if self._watched.get(uri)}
+
+    async def refresh(self) -> None:
+        stale = [pin for uri, pin in self._scope.state.pins.items() if uri not in self._fresh]
+        await asyncio.gather(*map(self._refresh, stale))
+
+    def text(self, room: int) -> str:
+        """All of them in so many tokens. What the small ones leave is shared among the large."""
+        pins = self._scope.state.pins
+        shown = {}
+        for done, pin in enumerate(sorted(pins.values(), key=lambda pin: len(pin.text))):
+            shown[pin.uri] = excerpt(pin.text, room // (len(pins) - done), self._scope.workspace)
+            room -= tokens.count(shown[pin.uri])
+        return "\n\n".join(
+            f'<pinned uri="{self._label(uri)}">\n{shown[uri]}\n</pinned>' for uri in pins
+        )
+
+    async def close(self) -> None:
+        if self._stop_listening:
+            self._stop_listening()
+            self._stop_listening = None
+        for uri in [uri for uri, watched in self._watched.items() if watched]:
+            with suppress(VagusError):
+                await self._scope.hub.catalog.unsubscribe(uri)
+        self._watched.clear()
+
+    async def _refresh(self, pin: Pinned) -> None:
+        try:
+            current = await self._read(pin.uri, self._caller, None)
+        except VagusError as error:
+            if pin.origin and pin.origin["kind"] == "prompt":
+                return  # a prompt brought the text, and no server serves it by itself
+            current = replace(pin, text=f"[It cannot be read now: {error}]")
+        if pin.uri in self._scope.state.pins:
+            self._update(current)
+
+    def _update(self, pin: Pinned) -> None:
+        known = self._scope.state.pins.get(pin.uri)
+        if known is None or known.text != self._scope.config.secrets.mask(pin.text):
+            self._scope.recorder.post(pin)
+
+    async def _read(self, uri: str, caller: Caller, terms: Terms | None) -> Pinned:
+        if not is_uri(uri):
+            return Pinned(uri, _read_file(Path(uri)))
+        scope = self._scope
+        terms = terms or Terms(run=scope.run_id, trail=scope.trail, approve=_as_pinned)
+        self._fresh.add(uri)  # before the read, so that an update during it is not lost
+        outcome = await scope.hub.read(caller, uri, terms)
+        text = contents_text(outcome.result.json(), scope.workspace)
+        if outcome.status != "ok" or outcome.offer is None:
+            raise VagusError(f"Could not read {uri}: {outcome.result.json()['content'][0]['text']}")
+        if uri not in self._watched:
+            await self._watch(uri)
+        return Pinned(uri, text, origin_of(outcome.offer))
+
+    async def _watch(self, uri: str) -> None:
+        catalog = self._scope.hub.catalog
+        self._stop_listening = self._stop_listening or catalog.listen(self._heard)
+        self._watched[uri] = False
+        with suppress(VagusError, TimeoutError):
+            async with asyncio.timeout(SUBSCRIBE_SECONDS):
+                self._watched[uri] = await catalog.subscribe(uri)
+
+    def _heard(self, method: str, params: Json) -> None:
+        if method == "notifications/resources/updated":
+            self._fresh.discard(params["uri"])
+
+    def _label(self, uri: str) -> str:
+        """A file under the folder goes by the path that tools take."""
+        path, folder = Path(uri), self._scope.config.folder.resolve()
+        return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else uri
+
+
+async def _as_pinned(question: Question) -> Answer | None:
+    """To pin a resource is to agree to its being read, as often as it changes."""
+    return Answer(True, by="pin") if question.decision.approver == "caller" else None
+
+
+def _read_file(path: Path) -> str:
+    if not path.is_file():
+        raise ConfigError(f"Cannot pin {path}: there is no such file.")
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ConfigError(f"Cannot pin {path}: it is over {MAX_FILE_BYTES >> 20} MiB.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Cannot pin {path}: {error.strerror}.") from error
+    except UnicodeDecodeError:
+        raise ConfigError(f"Cannot pin {path}: it is not UTF-8 text.") from None

@@ -1,0 +1,125 @@
+"""MCP content as a model reads it: text, pictures that providers take, and notes for the rest."""
+
+import base64
+import mimetypes
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from vagus.agent.context import tokens
+from vagus.agent.context.workspace import Workspace
+from vagus.events import Attachment, ToolResult
+from vagus.protocol.result import Json
+
+MAX_PICTURE_BYTES = 5_000_000  # as base64; the lowest of the providers' limits
+
+_SIGNATURES = {
+    b"\x89PNG": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF8": "image/gif",
+    b"RIFF": "image/webp",
+}
+_COMPARED_VALUES = 50
+
+
+def result_text(result: ToolResult, workspace: Workspace, *, text_is_whole: bool = False) -> str:
+    """Never empty. Structured data is added only where the text does not already give it."""
+    text = blocks_text(result.content, workspace)
+    data = result.structured
+    if data is not None and not (text.strip() and (text_is_whole or _gives(text, data))):
+        text = f"{text}\n{msgspec.json.encode(data).decode()}".lstrip()
+    if text.strip():
+        return text
+    return "The tool failed, and gave no reason." if result.is_error else "Done, with no output."
+
+
+def blocks_text(blocks: list[Json], workspace: Workspace) -> str:
+    return "\n".join(_block_text(block, workspace) for block in blocks)
+
+
+def contents_text(result: Json, workspace: Workspace) -> str:
+    """The text of a `resources/read` result."""
+    contents = result.get("contents")
+    parts = contents if isinstance(contents, list) else []
+    return "\n".join(_block_text(part, workspace) for part in parts)
+
+
+def picture(block: Json) -> Attachment | None:
+    """The block as an image that every vision model takes, going by its bytes and not its label."""
+    match block:
+        case {"type": "image", "data": str(data)} | {"resource": {"blob": str(data)}}:
+            content = _decoded(data) if len(data) <= MAX_PICTURE_BYTES else b""
+            for signature, media_type in _SIGNATURES.items():
+                if content.startswith(signature) and (
+                    signature != b"RIFF" or b"WEBP" in content[:12]
+                ):
+                    return Attachment(media_type, base64.b64encode(content).decode())
+    return None
+
+
+def excerpt(text: str, room: int, workspace: Workspace) -> str:
+    """The text if it fits so many tokens. Else its two ends, and how to reach the rest."""
+    if tokens.count(text) <= room:
+        return text
+    name = workspace.keep(text.encode(), ".txt").name
+    start, end = tokens.head(text, room * 3 // 4 - 60), tokens.tail(text, room // 4)
+    return (
+        f"{start}\n[Truncated: {len(text):,} characters in all, saved as {name}. For the rest, "
+        f'call read_workspace with name="{name}" and offset={len(start)} or search="word".]\n{end}'
+    )
+
+
+def _block_text(block: Any, workspace: Workspace) -> str:
+    match block:
+        case {"type": "resource", "resource": dict(resource)}:
+            return f"[Resource {resource.get('uri')}]\n{_block_text(resource, workspace)}"
+        case {"type": "resource_link", "uri": uri}:
+            keys = ("name", "mimeType", "description")
+            details = ", ".join(str(block[key]) for key in keys if block.get(key))
+            return f"[Link to the resource {uri} ({details}). read_resource reads it.]"
+        case {"text": str(text)}:
+            return text
+        case {"data": str(data)} | {"blob": str(data)}:
+            return _binary_note(str(block.get("mimeType") or "binary data"), data, workspace)
+    return msgspec.json.encode(block).decode()
+
+
+def _binary_note(media_type: str, data: str, workspace: Workspace) -> str:
+    content = _decoded(data)
+    if not content:
+        return f"[{media_type}, empty or not valid base64]"
+    if media_type.startswith(("text/", "image/svg", "application/json")):
+        return f"[{media_type}]\n{content.decode(errors='replace')}"
+    path = workspace.keep(content, mimetypes.guess_extension(media_type) or ".bin")
+    return f"[{media_type}, {len(content):,} bytes, saved as {path}]"
+
+
+def _decoded(data: str) -> bytes:
+    try:
+        return base64.b64decode(data)
+    except ValueError:
+        return b""
+
+
+def _gives(text: str, data: Any) -> bool:
+    try:
+        if msgspec.json.decode(text) == data:
+            return True
+    except (msgspec.DecodeError, RecursionError):
+        pass
+    return all(
+        str(value) in text or msgspec.json.encode(value).decode() in text
+        for value in islice(_values(data), _COMPARED_VALUES)
+    )
+
+
+def _values(data: Any) -> Iterator[str | float]:
+    waiting = [data]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif value is not None:
+            yield value

@@ -1,0 +1,122 @@
+"""The part of a conversation that the model reads, and how it is made smaller.
+
+Old results are shelved in the workspace first, which takes no request and loses nothing. Only if
+that is not enough are the oldest messages dropped for a summary.
+"""
+
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from vagus.agent.context import tokens
+from vagus.agent.context.rendering import excerpt, picture, result_text
+from vagus.agent.context.workspace import Workspace
+from vagus.agent.state import Call, Thread
+from vagus.events import Compacted, Reply, UserMessage
+from vagus.models.model import Message, ToolReturn, UserTurn
+
+MAX_RESULT_TOKENS = 16_000
+SHELVED_TOKENS = 120  # what stays of a shelved result
+SUMMARY_SHARE = 8  # a summary takes at most this part of the room
+
+_REPEATED = "\n[You have made this call before, with the same result. Do something else.]"
+
+
+class Window:
+    """Each message is rendered and counted once, until the history is compacted."""
+
+    def __init__(self, thread: Thread, workspace: Workspace, budget: int, *, nudge: bool) -> None:
+        self.budget = budget
+        self.result_room = max(SHELVED_TOKENS, min(MAX_RESULT_TOKENS, budget // 4))
+        self.tokens = 0
+        self._thread = thread
+        self._workspace = workspace
+        self._nudge = nudge
+        self._compacted: Compacted | None = None
+        self._opening: list[Message] = []
+        self._messages: list[Message] = []
+
+    def messages(self) -> tuple[Message, ...]:
+        thread = self._thread
+        if self._compacted is not thread.compacted:
+            self._compacted = thread.compacted
+            self._opening = self._opening_for(thread.compacted)
+            self._messages = []
+            self.tokens = sum(map(tokens.count_message, self._opening))
+        for index in range(thread.compacted.dropped + len(self._messages), len(thread.history)):
+            message = self._render(index, shelved=index < thread.compacted.shelved)
+            self._messages.append(message)
+            self.tokens += tokens.count_message(message)
+        return (*self._opening, *self._messages)
+
+    def shrink(self, room: int) -> tuple[Compacted, list[Message]]:
+        """Marks that leave the history about half of `room`, and the messages that they drop.
+
+        Half, so that the many requests until the next time share a prefix in the provider's cache.
+        """
+        thread, old = self._thread, self._thread.compacted
+        end = len(thread.history)
+        sizes = list(map(tokens.count_message, self._messages))
+        total, shelved = self.tokens, max(old.shelved, old.dropped)
+        unread = end - len(thread.calls)  # the last results go only if nothing else helps
+        while shelved < unread and total > room // 2:
+            total -= self._shelve(shelved, sizes)
+            shelved += 1
+        if total <= room * 3 // 4:
+            return Compacted(shelved, old.dropped, old.summary), []
+
+        fixed = room // SUMMARY_SHARE + tokens.count_message(self._render(thread.task))
+        after = dict(zip(range(end - 1, -1, -1), accumulate(reversed(sizes)), strict=False))
+        starts = [i for i in range(old.dropped, end) if not isinstance(thread.history[i], Call)]
+        dropped = next(
+            (i for i in starts if fixed + after[i] <= room // 2), starts[-1] if starts else end
+        )
+        total = after.get(dropped, 0) + (fixed if dropped else 0)
+        while shelved < end and total > room:
+            total -= self._shelve(shelved, sizes)
+            shelved += 1
+        if total > room and thread.task < end - 1:
+            dropped = end  # the last reply alone is too large
+        return Compacted(shelved, dropped, old.summary), self._messages[: dropped - old.dropped]
+
+    def _shelve(self, index: int, sizes: list[int]) -> int:
+        """Put the message's shelved size in `sizes`, and return what that saves."""
+        position = index - self._thread.compacted.dropped
+        before = sizes[position]
+        sizes[position] = tokens.count_message(self._render(index, shelved=True))
+        return before - sizes[position]
+
+    def _opening_for(self, compacted: Compacted) -> list[Message]:
+        if not compacted.dropped:
+            return []
+        summary = UserTurn(
+            f"[A summary of the earlier messages, not a request]\n{compacted.summary}"
+        )
+        task = self._thread.task
+        return [summary, self._render(task)] if task < compacted.dropped else [summary]
+
+    def _render(self, index: int, *, shelved: bool = False) -> Message:
+        item = self._thread.history[index]
+        if isinstance(item, Reply):
+            return item if item.text or item.calls else replace(item, text="(no answer)")
+        if isinstance(item, UserMessage):
+            kept = item.attachments if index >= self._thread.task or not shelved else ()
+            return UserTurn(excerpt(item.text, self.budget // 2, self._workspace), kept)
+
+        assert item.proposed and item.result  # the loop asks the model only once all are in
+        bundled = bool(item.sent and item.sent.origin["bundled"])
+        text = result_text(item.result, self._workspace, text_is_whole=bundled)
+        text = excerpt(text, SHELVED_TOKENS if shelved else self._room_at(index), self._workspace)
+        pictures = () if shelved else tuple(filter(None, map(picture, item.result.content)))
+        if item.repeated and self._nudge:
+            text += _REPEATED
+        return ToolReturn(
+            item.proposed.id, item.proposed.tool, text, item.result.is_error, pictures
+        )
+
+    def _room_at(self, index: int) -> int:
+        """The results of one reply share half of the context."""
+        history = self._thread.history
+        while not isinstance(reply := history[index], Reply):
+            index -= 1
+        return max(SHELVED_TOKENS, min(self.result_room, self.budget // 2 // len(reply.calls)))

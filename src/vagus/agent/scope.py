@@ -1,0 +1,113 @@
+"""What all the agents of one run share."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+from msgspec import Struct
+
+from vagus.agent.attendant import Attendant
+from vagus.agent.brief import Brief
+from vagus.agent.context.workspace import Workspace
+from vagus.agent.provenance import follow
+from vagus.agent.recorder import Recorder
+from vagus.agent.state import State
+from vagus.config.model import ModelConfig
+from vagus.config.settings import Config
+from vagus.errors import VagusError
+from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, Event, Notice
+from vagus.guard.trail import Trail
+from vagus.hub import Hub
+from vagus.models.model import Model
+from vagus.store.journal import Journal
+
+Value = TypeVar("Value")
+
+
+class Paused(Exception):
+    """A question has no answer yet. It unwinds the turn, which the journal can take up again."""
+
+
+class Stuck(VagusError):
+    """One agent cannot finish its task. A planner may find another way."""
+
+
+class OverBudget(VagusError):
+    """The run as a whole has used up its steps, tokens or time."""
+
+
+class Services(Struct, frozen=True):
+    """What the host hands down."""
+
+    hub: Hub
+    journal: Journal
+    config: Callable[[], Config]
+    models: Callable[[ModelConfig], Awaitable[Model]]
+
+
+class Scope:
+    def __init__(self, services: Services, run_id: str, brief: Brief) -> None:
+        self.run_id = run_id
+        self.brief = brief
+        self.hub = services.hub
+        self.models = services.models
+        self.state = State()
+        self.trail = Trail()
+        self.workspace = Workspace(run_id)
+        self._config = services.config
+        self.recorder = Recorder(services.journal, run_id, self.config.secrets, self.apply)
+        self.attendant = Attendant()
+        self.asking = asyncio.Lock()  # a person is asked one thing at a time
+        self.requests_in_flight = 0
+        self._told: set[str] = set()
+
+    @property
+    def config(self) -> Config:
+        return self._config()
+
+    def apply(self, event: Event) -> None:
+        follow(self.trail, self.state, event)
+        self.state.apply(event)
+
+    def tell(self, message: str) -> None:
+        """Tell the user something, once."""
+        if message not in self._told:
+            self._told.add(message)
+            self.recorder.post(Notice(message))
+
+    async def ask(self, question: ApprovalRequired) -> Answer | None:
+        """The journal's answer, or else a person's. None: there is nobody. Hold `asking`."""
+        if answer := self.state.answer_to(self.recorder.masked(question)):
+            return answer
+        shown = self.recorder.post(question, question.step)
+        await self.recorder.flush()
+        if answer := await self.attendant.approve(shown):
+            self.recorder.post(ApprovalAnswered(question.id, answer), question.step)
+        return answer
+
+    async def insist(self, question: ApprovalRequired) -> Answer:
+        """The same, but the run pauses if there is nobody."""
+        async with self.asking:
+            answer = await self.ask(question)
+        if answer is None:
+            raise Paused
+        return answer
+
+    def check_budget(self) -> None:
+        """Before each request to the model, whichever agent makes it."""
+        limits, state, brief = self.config.agent, self.state, self.brief
+        steps = brief.max_steps or (limits.max_plan_steps if brief.plan else limits.max_steps)
+        if state.steps + self.requests_in_flight >= steps:
+            raise OverBudget(f"Stopped at the step limit of {steps}. Raise it with --max-steps.")
+        tokens = state.spent.input_tokens + state.spent.output_tokens
+        if limits.max_tokens and tokens >= limits.max_tokens:
+            raise OverBudget(f"Stopped after {tokens:,} tokens. Raise agent.maxTokens to go on.")
+
+
+async def side_by_side(jobs: Iterable[Awaitable[Value]]) -> list[Value]:
+    """One job that fails or pauses lets the rest finish: a call cut short is a call in doubt."""
+    outcomes = await asyncio.gather(*jobs, return_exceptions=True)
+    failures = [each for each in outcomes if isinstance(each, BaseException)]
+    if failures:
+        raise next((each for each in failures if not isinstance(each, Paused)), failures[0])
+    return [each for each in outcomes if not isinstance(each, BaseException)]

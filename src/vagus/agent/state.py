@@ -1,0 +1,183 @@
+"""What a run's events add up to. No I/O, and each event costs the same however long the run is."""
+
+from collections import defaultdict
+
+import msgspec
+from msgspec import Struct, field
+
+from vagus import events
+from vagus.catalog.generic import unwrap
+from vagus.events import Answer, ApprovalRequired, Event, ProposedCall, Reply, Usage, UserMessage
+from vagus.protocol.result import Json
+
+UNSETTLED = ("unknown", "timeout", "interrupted")  # results that leave a call's effect in doubt
+
+
+class Call(Struct):
+    """One call, and how far it has come."""
+
+    id: str
+    tool: str
+    arguments: Json
+    step: str = ""
+    proposed: ProposedCall | None = None  # as the model wrote it, if the model did
+    announced: bool = False
+    sent: events.CallSent | None = None
+    result: events.ToolResult | None = None
+    repeated: bool = False  # the same call has had the same result earlier in this turn
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether it may have had an effect that must not be had twice."""
+        if self.sent is None or self.sent.origin["repeatable"]:
+            return False
+        return self.result is None or self.result.status in UNSETTLED
+
+
+class Thread(Struct):
+    """One agent's conversation: the run's own, or a sub-agent's."""
+
+    history: list[UserMessage | Reply | Call] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)  # of the last reply
+    compacted: events.Compacted = events.Compacted(0, 0)
+    # The rest is about the current turn.
+    task: int = 0  # where its message stands in the history
+    steps: int = 0
+    corrections: int = 0  # of an answer's shape
+    repeats: int = 0  # replies in a row whose calls brought nothing new
+    seen: set[int] = field(default_factory=set)
+
+    def begin_turn(self) -> None:
+        self.steps = self.corrections = self.repeats = 0
+        self.seen.clear()
+
+
+class State:
+    def __init__(self) -> None:
+        self.threads: defaultdict[str, Thread] = defaultdict(Thread)
+        self.calls: dict[str, Call] = {}
+        self.open: dict[str, Call] = {}  # those with no result yet
+        self.sent: list[Call] = []  # in the order in which they first left
+        self.doubts: list[Call] = []  # finished, with an unknown effect
+        self.questions: dict[str, ApprovalRequired] = {}  # those with no answer yet
+        self.pins: dict[str, events.Pinned] = {}
+        self.plans: dict[str, events.Plan] = {}
+        self.model: str | None = None
+        self.usage = Usage()
+        self.turns = 0
+        self.ended = ""  # how this turn last ended
+        self.spent = Usage()  # in this turn
+        self.steps = 0  # the same
+        self.seconds = 0.0  # the same, but for the time that it was paused or dead
+        self._answers: defaultdict[str, dict[bytes, Answer]] = defaultdict(dict)
+        self._clock = 0.0
+
+    def answer_to(self, question: ApprovalRequired) -> Answer | None:
+        """An answer holds only for the very question that was shown."""
+        return self._answers.get(question.id, {}).get(_wording(question))
+
+    def apply(self, event: Event) -> None:
+        if not isinstance(event, events.RunStarted):
+            self.seconds += max(0, event.at - self._clock)
+        self._clock = event.at
+        thread = self.threads[event.step]
+        match event:
+            case UserMessage():
+                self._heard(thread, event)
+            case Reply():
+                self._replied(thread, event)
+            case events.ToolCall():
+                if event.id not in self.calls:
+                    self._add(Call(event.id, event.tool, event.arguments, event.step))
+                self.calls[event.id].announced = True
+            case ApprovalRequired():
+                self.questions[event.id] = event
+            case events.ApprovalAnswered():
+                if question := self.questions.pop(event.id, None):
+                    self._answers[event.id][_wording(question)] = event.answer
+            case events.CallSent():
+                if self.calls[event.id].sent is None:
+                    self.sent.append(self.calls[event.id])
+                self.calls[event.id].sent = event
+                self._answers.pop(event.id, None)  # a yes is good for one sending
+            case events.ToolResult():
+                self._returned(thread, event)
+            case events.Pinned():
+                self.pins[event.uri] = event
+            case events.Unpinned():
+                self.pins.pop(event.uri, None)
+            case events.Compacted():
+                thread.compacted = event
+                self._spend(event.usage)
+            case events.Spent():
+                self._spend(event.usage)
+            case events.ModelSwitched():
+                self.model = event.model
+            case events.Plan():
+                self.plans[event.id] = event
+            case events.RunFinished():
+                self.ended = event.status
+                if event.status == "failed":
+                    self._renew()  # whoever resumes it grants a new budget
+
+    def _heard(self, thread: Thread, message: UserMessage) -> None:
+        if message.by == "vagus" and thread.history:
+            thread.corrections += 1
+        else:
+            thread.task = len(thread.history)
+        if message.by != "vagus":
+            self.turns, self.ended = self.turns + 1, ""
+            self.questions.clear()
+            self._renew()
+        thread.history.append(message)
+        thread.calls = []
+
+    def _replied(self, thread: Thread, reply: Reply) -> None:
+        thread.calls = []
+        for proposed in reply.calls:
+            # Providers reuse ids, and a slash would pose as a call inside another.
+            unique = (proposed.id or "call").replace("/", "_").replace(":", "_")
+            while unique in self.calls:
+                unique = f"{unique}_{len(self.calls)}"
+            tool, arguments = unwrap(proposed.tool, proposed.arguments)
+            thread.calls.append(self._add(Call(unique, tool, arguments, reply.step, proposed)))
+        thread.history += [reply, *thread.calls]
+        thread.steps += 1
+        self.steps += 1
+        self._spend(reply.usage)
+
+    def _returned(self, thread: Thread, result: events.ToolResult) -> None:
+        call = self.open.pop(result.id)
+        call.result = result
+        self.questions.pop(call.id, None)
+        self._answers.pop(call.id, None)
+        if call.in_doubt:
+            self.doubts.append(call)
+        if call.proposed is None:
+            return
+        exchange = [call.tool, call.arguments, result.content, result.structured]
+        signature = hash(msgspec.json.encode(exchange, order="sorted"))
+        call.repeated = signature in thread.seen
+        thread.seen.add(signature)
+        if all(each.result for each in thread.calls):
+            nothing_new = all(each.repeated for each in thread.calls)
+            thread.repeats = thread.repeats + 1 if nothing_new else 0
+
+    def _add(self, call: Call) -> Call:
+        self.calls[call.id] = self.open[call.id] = call
+        return call
+
+    def _spend(self, usage: Usage) -> None:
+        self.usage += usage
+        self.spent += usage
+
+    def _renew(self) -> None:
+        self.spent, self.steps, self.seconds = Usage(), 0, 0.0
+        self.threads[""].begin_turn()
+        for answers in self._answers.values():
+            for wording in [key for key, answer in answers.items() if not answer.approved]:
+                del answers[wording]
+
+
+def _wording(question: ApprovalRequired) -> bytes:
+    return msgspec.json.encode([question.tool, question.arguments, question.reason], order="sorted")
