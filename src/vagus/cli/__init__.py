@@ -19,6 +19,13 @@ COMMANDS = {
         "prompt": ("prompts:prompt", "Show one prompt, filled in."),
     },
     "Servers and settings": {
+        "add": ("manage.add:add", "Add a server: a command, a URL, a registry name or a preset."),
+        "remove": ("manage.remove:remove", "Remove a server."),
+        "import": ("manage.importing:import_servers", "Copy the servers of another host."),
+        "doctor": ("manage.doctor:doctor", "Check every server, and say how to mend failures."),
+        "trust": ("manage.trust:trust", "Accept this folder's config, or a server's tools."),
+        "model": ("manage.model:model", "Show or save the default model."),
+        "new": ("manage.new:new", "Write a small server to start from."),
         "builtin": ("builtin:builtin", "Serve a bundled server on stdio, for any host."),
         "completion": ("completion:completion", "Print the completion script for a shell."),
     },

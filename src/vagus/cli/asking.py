@@ -9,7 +9,7 @@ def can_ask() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-async def ask(question: str, default: str = "") -> str | None:
+async def ask(question: str, default: str = "", *, hidden: bool = False) -> str | None:
     """One line, edited from `default`. None at Ctrl-D; Ctrl-C cancels the work that asked."""
     from prompt_toolkit import PromptSession
     from prompt_toolkit.output import create_output
@@ -21,7 +21,11 @@ async def ask(question: str, default: str = "") -> str | None:
     session: PromptSession[str] = PromptSession(output=output, interrupt_exception=_Interrupted)
     try:
         return await session.prompt_async(
-            question, default=default, handle_sigint=False, set_exception_handler=False
+            question,
+            default=default,
+            is_password=hidden,
+            handle_sigint=False,
+            set_exception_handler=False,
         )
     except EOFError:
         return None

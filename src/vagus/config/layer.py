@@ -10,7 +10,13 @@ from vagus.config.document import COMMENT_KEYS, Document, Keys, Mistake
 from vagus.config.entries import ENTRY_KEYS, resolve_entry
 from vagus.config.servers import ServerConfig
 from vagus.config.settings import Settings
-from vagus.config.variables import Variables, absolute, read_env_file, variables_for
+from vagus.config.variables import (
+    Variables,
+    absolute,
+    declared_inputs,
+    read_env_file,
+    variables_for,
+)
 from vagus.errors import ConfigError
 
 MAX_SERVERS = 2000
@@ -78,7 +84,7 @@ def read_layer(document: Document, *, workspace: Path | None = None) -> Layer:
     layer = Layer(document, [document.content])
     base = base_folder(document.path)
     entries = written_entries(document)
-    variables = variables_for(workspace or base, document.content.get("inputs"))
+    variables = variables_for(workspace or base, declared_inputs(document.content))
     layer.variables = variables.used
     try:
         variables = variables.including(_env_files(layer, document.content, variables))

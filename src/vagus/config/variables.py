@@ -79,7 +79,7 @@ class Variables:
         return value
 
 
-def variables_for(workspace: Path, inputs: Any) -> Variables:
+def variables_for(workspace: Path, inputs: dict[str, dict[str, Any]]) -> Variables:
     """The environment, the names that editors define, and the defaults of VS Code's `inputs`."""
     editors = {
         "workspaceFolder": str(workspace),
@@ -91,12 +91,16 @@ def variables_for(workspace: Path, inputs: Any) -> Variables:
         "/": os.sep,
     }
     fallbacks = {"HOME": str(Path.home()), "CLAUDE_PROJECT_DIR": str(workspace)}
-    defaults = {
-        str(item.get("id")): str(item["default"])
-        for item in (inputs if isinstance(inputs, list) else ())
-        if isinstance(item, dict) and "default" in item
-    }
+    defaults = {key: str(about["default"]) for key, about in inputs.items() if "default" in about}
     return Variables({**fallbacks, **saved_inputs(), **os.environ, **editors}, defaults)
+
+
+def declared_inputs(content: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """VS Code's `inputs`, by id. In its settings file they are under `mcp`."""
+    match content:
+        case {"inputs": list(inputs)} | {"mcp": {"inputs": list(inputs)}}:
+            return {str(about.get("id")): about for about in inputs if isinstance(about, dict)}
+    return {}
 
 
 def literal(text: str) -> str:

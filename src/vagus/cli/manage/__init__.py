@@ -1,0 +1,1 @@
+"""The commands that change or check the config: one module for each, and what they share."""

@@ -1,0 +1,235 @@
+"""`vagus add`."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from vagus.cli.frame import pairs
+from vagus.cli.manage import registry as mcp_registry
+from vagus.cli.manage.form import Form, require_consent
+from vagus.cli.manage.presets import PRESETS, preset_entry
+from vagus.cli.manage.target import ChangedFile, Draft, InProject, editing, target_file, whereabouts
+from vagus.cli.output import note, say, say_table, warn
+from vagus.config.dialects import split_words
+from vagus.config.document import Document, Mistake
+from vagus.config.inputs import save_inputs
+from vagus.config.layer import base_folder, read_layer
+from vagus.errors import ConfigError
+from vagus.toolbox import SERVERS
+
+_USAGE = """
+vagus add NAME -- COMMAND [ARGUMENT...]
+vagus add NAME URL
+vagus add NAME --openapi FILE_OR_URL
+vagus add [NAME] io.github.OWNER/SERVER[@VERSION]"""
+
+# The keys that go with each kind of server.
+_APPLIES = {
+    "command": ("args", "env"),
+    "url": ("headers", "type"),
+    "builtin": ("options", "env"),
+    "openapi": ("headers", "baseUrl"),
+}
+
+Entry = dict[str, Any]
+
+
+def _several(text: str, *names: str) -> Parameter:
+    return Parameter(name=names or None, help=text, allow_leading_hyphen=True)
+
+
+async def add(
+    *words: Annotated[
+        str, Parameter(help="[NAME] and a URL, a registry name, a preset, or -- and a command.")
+    ],
+    builtin: Annotated[str | None, Parameter(help="A bundled server.")] = None,
+    openapi: Annotated[str | None, Parameter(help="An OpenAPI document: a file or a URL.")] = None,
+    base_url: Annotated[str | None, Parameter(help="The OpenAPI service's address.")] = None,
+    transport: Annotated[str | None, Parameter(help="http, sse or websocket.")] = None,
+    env: Annotated[tuple[str, ...], _several("NAME=VALUE, for the program.", "--env", "-e")] = (),
+    header: Annotated[tuple[str, ...], _several("'NAME: VALUE'.", "--header", "-H")] = (),
+    option: Annotated[tuple[str, ...], _several("NAME=VALUE, for a bundled server.")] = (),
+    arg: Annotated[tuple[str, ...], _several("A further argument for a preset's program.")] = (),
+    answers: Annotated[
+        tuple[str, ...], _several("NAME=VALUE, in place of a question.", "--set")
+    ] = (),
+    trusted: Annotated[bool, Parameter(help="Believe its annotations and results.")] = False,
+    outside: Annotated[bool, Parameter(help="Its results come from the web or mail.")] = False,
+    remote: Annotated[
+        bool, Parameter(help="Use a registry server's URL, not its package.")
+    ] = False,
+    registry: Annotated[
+        str, Parameter(help="Another registry's URL.", env_var="VAGUS_REGISTRY")
+    ] = mcp_registry.OFFICIAL,
+    replace: Annotated[bool, Parameter(help="Replace an entry of the same name.")] = False,
+    yes: Annotated[bool, Parameter(help="Agree to a registry server's command.")] = False,
+    project: InProject = False,
+    config: ChangedFile = None,
+) -> None:
+    if not (words or builtin or openapi):
+        _list_choices()
+        return
+    path = target_file(config, project)
+    name, target = _name_and_target(words, builtin, openapi)
+    _require_free(Draft(path), name, replace)
+
+    form = Form(name, pairs(answers))
+    published = None
+    if builtin or openapi:
+        entry = _bundled(builtin) if builtin else _openapi(openapi or "", path)
+    elif len(target) == 1 and (listed := _registry_name(target[0])):
+        published = await mcp_registry.look_up(registry, listed[1], listed[2])
+        note(f"{published.name} {published.version}: {published.description}", "bold")
+        entry = await mcp_registry.registry_entry(published, form, remote=remote)
+    else:
+        entry = await _entry(target, form, path)
+    form.refuse_unused()
+
+    stated: Entry = {
+        "args": [*entry.get("args", ()), *arg],
+        "env": entry.get("env", {}) | pairs(env),
+        "headers": entry.get("headers", {}) | dict(map(_header, header)),
+        "options": {key: _typed(value) for key, value in pairs(option).items()},
+        "type": transport,
+        "baseUrl": base_url,
+        "trusted": trusted,
+        "outside": outside,
+    }
+    entry |= {key: value for key, value in stated.items() if value}
+    _check(name, entry)
+    if published:
+        note(json.dumps(entry, ensure_ascii=False, indent=2), "cyan")
+        verb = "run" if "command" in entry else "connect to"
+        await require_consent(f"Vagus will {verb}: {whereabouts(entry)}\nAdd it?", yes=yes)
+
+    save_inputs(form.secrets)
+    with editing(path) as draft:
+        _require_free(draft, name, replace)
+        draft.put_server(name, entry)
+    say(f'Added "{name}" to {path}')
+    _advise(name, entry, f" --config {config}" if config else "")
+
+
+def _list_choices() -> None:
+    rows = [(name, preset.summary) for name, preset in PRESETS.items()]
+    for name, server in SERVERS.items():
+        rows.append((f"NAME --builtin {name}" if name in PRESETS else name, server.summary))
+    say_table([(f"vagus add {words}", summary) for words, summary in rows])
+    say(_USAGE)
+
+
+def _name_and_target(
+    words: tuple[str, ...], builtin: str | None, openapi: str | None
+) -> tuple[str, tuple[str, ...]]:
+    if (builtin or openapi) and (len(words) > 1 or (builtin and openapi)):
+        raise ConfigError("Give one of a command, a URL, --builtin and --openapi.")
+    if openapi and not words:
+        raise ConfigError(f"Give it a name: vagus add NAME --openapi {openapi}")
+    if builtin or openapi or len(words) > 1:
+        name, target = words[0] if words else str(builtin), words[1:]
+    elif "://" in words[0]:
+        site = re.search(r"://(?:[^/]*@)?(?:(?:mcp|www|api)\.)*([a-z][\w-]*)", words[0].lower())
+        name, target = site[1] if site else "remote", words
+    elif listed := _registry_name(words[0]):
+        name, target = listed[1].rpartition("/")[2].replace(".", "-"), words
+    elif words[0] in PRESETS or words[0] in SERVERS:
+        name, target = words[0], words
+    else:
+        raise ConfigError(f'"{words[0]}" is no preset: `vagus add` lists them. Or write:{_USAGE}')
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name) or "__" in name:
+        raise ConfigError(
+            f'"{name}" cannot name a server. Use up to 64 letters, digits, "-" and single "_".'
+        )
+    return name, target
+
+
+def _registry_name(word: str) -> re.Match[str] | None:
+    return None if os.path.lexists(word) else mcp_registry.NAME.fullmatch(word)
+
+
+def _require_free(draft: Draft, name: str, replace: bool) -> None:
+    if not replace and draft.entry(name) not in (None, {"disabled": True}):
+        raise ConfigError(f'{draft.path} has a server "{name}". Use another name, or --replace.')
+
+
+async def _entry(target: tuple[str, ...], form: Form, path: Path) -> Entry:
+    first, *rest = target
+    if not rest and re.match(r"\w+://", first):
+        return {"url": first}
+    if not rest and first in PRESETS:
+        return await preset_entry(first, form)
+    if not rest and first in SERVERS:
+        return _bundled(first)
+    return _command(list(target), path)
+
+
+def _bundled(name: str) -> Entry:
+    if name not in SERVERS:
+        raise ConfigError(f'There is no bundled server "{name}". Choose: {", ".join(SERVERS)}.')
+    return {"builtin": name}
+
+
+def _openapi(location: str, path: Path) -> Entry:
+    if "://" in location:
+        return {"openapi": location}
+    if not Path(location).is_file():
+        raise ConfigError(f"{location}: there is no such file.")
+    return {"openapi": location if _is_beside(path) else str(Path(location).absolute())}
+
+
+def _command(words: list[str], path: Path) -> Entry:
+    if len(words) == 1 and not os.path.lexists(words[0]):
+        try:
+            words = split_words(words[0]) or words
+        except Mistake as mistake:
+            raise ConfigError(mistake.cause.capitalize()) from mistake
+    if os.path.isdir(words[0]) and not shutil.which(words[0]):  # noqa: PTH112 (never raises)
+        raise ConfigError(f"{words[0]} is a folder, not a program. A preset takes it as --arg.")
+    entry: Entry = {"command": words[0]} | ({"args": words[1:]} if words[1:] else {})
+    # In the file, a relative path would start at the file's folder, and not where it was typed.
+    paths = (word.rpartition("=")[2] for word in words)
+    is_local = any(os.path.lexists(each) and not Path(each).is_absolute() for each in paths)
+    return entry | {"cwd": str(Path.cwd())} if is_local and not _is_beside(path) else entry
+
+
+def _is_beside(path: Path) -> bool:
+    return base_folder(path) == Path.cwd()
+
+
+def _header(line: str) -> tuple[str, str]:
+    if not (header := re.fullmatch(r"([^:=]+)[:=](.*)", line)):
+        raise ConfigError("--header takes 'NAME: VALUE'.")
+    return header[1].strip(), header[2].strip()
+
+
+def _typed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _check(name: str, entry: Entry) -> None:
+    """Refuse what would not load, and the flags that this kind of server would ignore."""
+    kind = next(key for key in _APPLIES if key in entry)
+    others = {key for keys in _APPLIES.values() for key in keys}.difference(_APPLIES[kind])
+    if idle := sorted(others.intersection(entry)):
+        raise ConfigError(f'"{idle[0]}" does not apply to a server with a "{kind}".')
+    fixed = {key: value for key, value in entry.items() if key == kind or "$" not in str(value)}
+    if "$" not in entry[kind]:  # a variable need not be set until the server is used
+        for cause in read_layer(Document({"mcpServers": {name: fixed}})).broken.values():
+            raise ConfigError(cause.removeprefix("config: "))
+
+
+def _advise(name: str, entry: Entry, config_flag: str) -> None:
+    command = entry.get("command")
+    if command and "$" not in command and not shutil.which(command):
+        warn(f'"{command}" was not found. Install it before you use this server.')
+    if entry.keys().isdisjoint(("builtin", "trusted", "outside")):
+        note('If it reads the web or mail, label it: "outside": true in its entry (--outside).')
+    note(f"Check it: vagus doctor {name}{config_flag}")

@@ -1,0 +1,76 @@
+"""`vagus model`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from vagus.cli.manage.target import ChangedFile, InProject, editing, target_file
+from vagus.cli.output import note, say, warn
+from vagus.config.loading import load_config, user_file
+from vagus.config.model import ModelConfig
+from vagus.config.saving import save_text
+from vagus.config.variables import absolute
+from vagus.errors import ConfigError, VagusError
+
+
+async def model(
+    name: Annotated[
+        str | None, Parameter(help='Such as "anthropic:NAME" or "local". Leave it out to show it.')
+    ] = None,
+    /,
+    *,
+    base_url: Annotated[str | None, Parameter(help="The address of the model's API.")] = None,
+    project: InProject = False,
+    config: ChangedFile = None,
+) -> None:
+    if name is not None:
+        path = target_file(config, project)
+        _save(name, base_url, path)
+        if problem := await model_problem(load_config(path, model=name).model):
+            warn(problem)
+    elif base_url:
+        raise ConfigError("Name the model too: vagus model openai-chat:NAME --base-url URL")
+    else:
+        loaded = load_config(config)
+        for message in loaded.warnings:
+            warn(message)
+        say(loaded.model.name)
+    if os.environ.get("VAGUS_MODEL"):
+        note("$VAGUS_MODEL is set, and comes before any config file.")
+
+
+async def model_problem(config: ModelConfig) -> str | None:
+    """What would stop a hosted model, as far as can be told without sending it anything."""
+    from vagus.models.opening import open_model
+
+    if config.name.partition(":")[0] != "local":
+        try:
+            await (await open_model(config)).close()
+        except VagusError as error:
+            return str(error)
+    return None
+
+
+def _save(name: str, base_url: str | None, path: Path) -> None:
+    if name.startswith(("local:.", "local:~")):
+        name = "local:" + absolute(name.removeprefix("local:"), Path.cwd())
+    elif not re.fullmatch(r"local|[\w-]+:\S.*", name):
+        raise ConfigError(f'"{name}": write PROVIDER:NAME, such as "anthropic:NAME", or "local".')
+    stated: dict[str, Any] = {"name": name} | ({"baseUrl": base_url} if base_url else {})
+    with editing(path) as draft:
+        old = draft.document.content.get("model")
+        settings = old if isinstance(old, dict) else {}
+        if str(settings.get("name")).partition(":")[0] == name.partition(":")[0]:
+            for key, value in stated.items():
+                draft.set(("model", key), value)
+        else:
+            # One provider's address and key must not be used for another's model.
+            if settings.keys() - {"name"}:
+                backup = user_file().with_name("vagus.json.before-model-change")
+                save_text(backup, draft.document.text)
+                note(f"The other provider's settings were taken out. The old file is {backup}")
+            draft.set(("model",), stated if base_url else name)
+    say(f"The model is now {name}, in {path}")

@@ -1,0 +1,185 @@
+"""A server in the MCP Registry, as a config entry at one fixed version."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from vagus.cli.manage.form import Blank, Form
+from vagus.cli.output import warn
+from vagus.config.variables import literal
+from vagus.errors import ConfigError, VagusError
+
+OFFICIAL = "https://registry.modelcontextprotocol.io"
+NAME = re.compile(r"([a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)+/[\w.-]+)(?:@(\S+))?", re.ASCII)
+MAX_BYTES = 2**20
+TIMEOUT_SECONDS = 30
+
+# By registry type: the program, its own arguments, and what comes between them and the package's.
+_RUNNERS: dict[str, tuple[str, list[str], list[str]]] = {
+    "npm": ("npx", ["-y"], []),
+    "pypi": ("uvx", [], []),
+    "oci": ("docker", ["run", "-i", "--rm"], []),
+    "nuget": ("dnx", [], ["--yes", "--"]),
+}
+_IDENTIFIER = re.compile(r"[\w@][\w@./:+\[\],-]*", re.ASCII)
+_VERSION = re.compile(r"v?\d[\w.+!-]*", re.ASCII)
+_VARIABLE = re.compile(r"\$?\{([\w.-]+)\}")
+
+
+class _Argument(Blank, frozen=True, kw_only=True):
+    type: str = "positional"
+    value_hint: str = "argument"
+
+
+class _Transport(Struct, frozen=True):
+    type: str = "stdio"
+    url: str = ""
+    headers: list[Blank] | None = None
+    variables: dict[str, Blank] = field(default_factory=dict)
+
+
+class _Package(Struct, frozen=True, rename="camel"):
+    registry_type: str
+    identifier: str
+    version: str = ""
+    transport: _Transport = field(default_factory=_Transport)
+    runtime_arguments: list[_Argument] | None = None
+    package_arguments: list[_Argument] | None = None
+    environment_variables: list[Blank] | None = None
+
+
+class Published(Struct, frozen=True):
+    name: str
+    version: str
+    description: str = ""
+    packages: list[_Package] | None = None
+    remotes: list[_Transport] | None = None
+
+
+class _Answer(Struct):
+    server: Published
+    meta: dict[str, Any] = field(default_factory=dict, name="_meta")
+
+
+async def look_up(registry: str, name: str, version: str | None) -> Published:
+    path = f"servers/{quote(name, safe='')}/versions/{quote(version or 'latest', safe='')}"
+    status, content = await _get(f"{registry.rstrip('/')}/v0.1/{path}")
+    if status == 404:
+        wanted = f'"{name}"' + (f" at version {version}" if version else "")
+        raise ConfigError(f"{registry} has no server {wanted}. Check the name there.")
+    if status != 200:
+        raise VagusError(f"{registry} answered with HTTP {status}. Try again later.")
+    try:
+        answer = msgspec.json.decode(content, type=_Answer)
+    except (ValueError, RecursionError) as error:
+        raise VagusError(f"{registry} did not answer as an MCP registry does: {error}.") from error
+    match answer.meta.get("io.modelcontextprotocol.registry/official"):
+        case {"status": "deleted"}:
+            raise VagusError(f'"{name}" was withdrawn from the registry, and is not added.')
+        case {"status": "deprecated"}:
+            warn(f'"{name}" is marked as deprecated.')
+    return answer.server
+
+
+async def _get(url: str) -> tuple[int, bytes]:
+    from vagus.config.servers import OpenApi
+    from vagus.sources.openapi.requests import Request
+    from vagus.sources.openapi.service import Service
+
+    service = Service(OpenApi(document=url))
+    try:
+        response = await service.send(Request("GET", url, {}), TIMEOUT_SECONDS, MAX_BYTES)
+    finally:
+        await service.close()
+    return response.status, response.content
+
+
+async def registry_entry(server: Published, form: Form, *, remote: bool) -> dict[str, Any]:
+    runnable = [
+        package
+        for package in server.packages or ()
+        if package.registry_type in _RUNNERS and package.transport.type == "stdio"
+    ]
+    if runnable and not remote:
+        return await _package_entry(runnable[0], server.version, form)
+    if server.remotes:
+        return await _remote_entry(min(server.remotes, key=lambda each: each.type == "sse"), form)
+    missing = (
+        "remote address" if remote else "address, and no npm, PyPI, OCI or NuGet package on stdio"
+    )
+    raise VagusError(f'"{server.name}" has no {missing}. Add it by its own instructions.')
+
+
+async def _remote_entry(remote: _Transport, form: Form) -> dict[str, Any]:
+    address = Blank(value=remote.url, variables=remote.variables, is_required=True)
+    entry: dict[str, Any] = {
+        "type": literal(remote.type),
+        "url": await _value("url", address, form),
+    }
+    headers = await _named_values(remote.headers, form)
+    return entry | {"headers": headers} if headers else entry
+
+
+async def _package_entry(package: _Package, version: str, form: Form) -> dict[str, Any]:
+    command, own, separator = _RUNNERS[package.registry_type]
+    pinned = _pinned(package, package.version or version)
+    env = await _named_values(package.environment_variables, form)
+    stated = await _arguments(package.runtime_arguments, form)
+    args = [word for word in own if word not in stated] + stated
+    if command == "docker":
+        args = ["run", *(word for word in args if word != "run")]
+        args += [word for name in env for word in ("-e", literal(name))]
+    args += [pinned, *separator, *await _arguments(package.package_arguments, form)]
+    return {"command": command, "args": args} | ({"env": env} if env else {})
+
+
+def _pinned(package: _Package, version: str) -> str:
+    identifier, is_image = package.identifier, package.registry_type == "oci"
+    if not _IDENTIFIER.fullmatch(identifier):
+        raise VagusError(f'"{identifier}" is not the name of a package.')
+    if is_image:
+        identifier = identifier.removesuffix(":latest")
+        if ":" in identifier.rpartition("/")[2]:
+            return identifier
+    if not _VERSION.fullmatch(version):
+        raise VagusError(f'"{identifier}" has no fixed version ("{version}"), so it is not added.')
+    return f"{identifier}{':' if is_image else '@'}{version}"
+
+
+async def _arguments(arguments: list[_Argument] | None, form: Form) -> list[str]:
+    words = []
+    for argument in arguments or ():
+        is_named = argument.type == "named"
+        value = await _value(argument.name if is_named else argument.value_hint, argument, form)
+        if value is not None:
+            words += [literal(argument.name), *filter(None, [value])] if is_named else [value]
+    return words
+
+
+async def _named_values(blanks: list[Blank] | None, form: Form) -> dict[str, str]:
+    values = {blank.name: await _value(blank.name, blank, form) for blank in blanks or ()}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+async def _value(name: str, blank: Blank, form: Form) -> str | None:
+    if blank.value is None:
+        return await form.fill(name, blank)
+    text, position = "", 0
+    for found in _VARIABLE.finditer(blank.value):
+        # Publishers often write `Bearer {token}` and declare no variable for it.
+        implied = Blank(description=blank.description, is_secret=True) if blank.is_secret else None
+        if variable := blank.variables.get(found[1], implied):
+            variable = replace(
+                variable,
+                is_required=variable.is_required or blank.is_required,
+                is_secret=variable.is_secret or blank.is_secret,
+            )
+            if (value := await form.fill(found[1], variable)) is None:
+                return None
+            text += literal(blank.value[position : found.start()]) + value
+            position = found.end()
+    return text + literal(blank.value[position:])

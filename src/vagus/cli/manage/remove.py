@@ -1,0 +1,35 @@
+"""`vagus remove`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from vagus.cli.manage.target import ChangedFile, InProject, editing, target_file
+from vagus.cli.output import say
+from vagus.config.layer import written_entries
+from vagus.config.loading import BUNDLED
+from vagus.config.trust import folder_file
+from vagus.errors import ConfigError
+
+
+def remove(
+    name: Annotated[str, Parameter(help="The server's name.")],
+    /,
+    *,
+    project: InProject = False,
+    config: ChangedFile = None,
+) -> None:
+    path = target_file(config, project)
+    with editing(path) as draft:
+        names = list(written_entries(draft.document))
+        if name in BUNDLED and not config:  # without an entry it would be on
+            draft.put_server(name, {"disabled": True})
+        elif name in names:
+            draft.drop_server(name)
+        else:
+            elsewhere = not (config or project) and folder_file(Path.cwd())
+            hint = f" For {elsewhere}, add --project." if elsewhere else ""
+            known = ", ".join(names) or "none"
+            raise ConfigError(f'{path} has no server "{name}". It has: {known}.{hint}')
+    say(f'Removed "{name}" from {path}')

@@ -1,0 +1,88 @@
+"""The config file that a command changes."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from vagus.config.dialects import server_lists, translate
+from vagus.config.document import Document, Keys, Mistake, parse_document, read_document
+from vagus.config.editing import with_value, without
+from vagus.config.entries import ENTRY_KEYS
+from vagus.config.layer import written_entries
+from vagus.config.loading import user_file
+from vagus.config.saving import locked, save_text
+from vagus.config.trust import FOLDER_FILES, folder_file, grant_trust, is_trusted
+from vagus.errors import ConfigError
+
+ChangedFile = Annotated[Path | None, Parameter(help="Change this file, in place of your own.")]
+InProject = Annotated[bool, Parameter(help="Change this folder's config, in place of your own.")]
+
+
+def target_file(config: Path | None, project: bool) -> Path:
+    if config and project:
+        raise ConfigError("Give --config or --project, not both.")
+    if project:
+        return folder_file(Path.cwd()) or Path.cwd() / FOLDER_FILES[0]
+    return config.expanduser().absolute() if config else user_file()
+
+
+class Draft:
+    """A file's text, as it is being changed. A file that cannot be parsed gives no draft."""
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix == ".toml":
+            raise ConfigError(f"{path}: Vagus reads TOML and does not write it. Try: vagus import")
+        self.path = path
+        self.document = read_document(path) if path.exists() else Document({}, path)
+
+    def set(self, keys: Keys, value: Any) -> None:
+        self.document = parse_document(self.path, with_value(self.document.text, keys, value))
+
+    def entry(self, name: str) -> Any:
+        """As it was written, or None."""
+        return written_entries(self.document).get(name, ((), None))[1]
+
+    def put_server(self, name: str, entry: dict[str, Any]) -> None:
+        holder = next(iter(server_lists(self.document.content)), ("mcpServers",))
+        if holder and isinstance(self.document.content.get(str(holder[0])), list):
+            raise ConfigError(f"{self.path}: its servers are in an array. Add this one by hand.")
+        keys, _ = written_entries(self.document).get(name, ((*holder, name), None))
+        self.set(keys, entry)
+
+    def drop_server(self, name: str) -> None:
+        keys, _ = written_entries(self.document)[name]
+        self.document = parse_document(self.path, without(self.document.text, keys))
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[Draft]:
+    """Saves at the end. The user's own change to a trusted folder's file keeps it trusted."""
+    folder = Path.cwd()
+    with locked():
+        draft = Draft(path)
+        before = draft.document.text
+        yield draft
+        if draft.document.text == before:
+            return
+        save_text(path, draft.document.text)
+    if path == folder_file(folder) and is_trusted(folder, before):
+        grant_trust(folder, draft.document.text)
+
+
+def whereabouts(written: Any) -> str:
+    """An entry's command line or address, with its variables as they were written."""
+    try:
+        entry, _ = translate(written, ENTRY_KEYS)
+    except Mistake:
+        return "(not a valid entry)"
+    if "command" in entry:
+        args = entry.get("args")
+        words = map(str, args if isinstance(args, list) else ())
+        return f"{entry['command']} {shlex.join(words)}".strip()
+    if "builtin" in entry:
+        return f"bundled server {entry['builtin']}"
+    return str(entry.get("url") or entry.get("openapi") or "")

@@ -1,0 +1,80 @@
+"""`vagus trust`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from vagus.cli.frame import ConfigFile, open_host
+from vagus.cli.manage.form import require_consent
+from vagus.cli.manage.target import whereabouts
+from vagus.cli.output import say, warn
+from vagus.config.document import Document, read_document
+from vagus.config.layer import read_layer, written_entries
+from vagus.config.trust import folder_file, grant_trust, is_trusted, revoke_trust
+from vagus.errors import ConfigError
+
+
+async def trust(
+    server: Annotated[
+        str | None, Parameter(help="Accept this server's tools. Leave it out for the folder.")
+    ] = None,
+    /,
+    *,
+    yes: Annotated[bool, Parameter(help="Accept what is shown, without being asked.")] = False,
+    revoke: Annotated[bool, Parameter(help="Stop trusting the folder.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    folder = Path.cwd()
+    if server and revoke:
+        raise ConfigError(f"--revoke is for the folder. For a server: vagus remove {server}")
+    if server:
+        await _trust_server(server, config, yes)
+    elif revoke:
+        revoke_trust(folder)
+        say(f"{folder} is no longer trusted.")
+    else:
+        await _trust_folder(folder, yes)
+
+
+async def _trust_folder(folder: Path, yes: bool) -> None:
+    path = folder_file(folder)
+    document = read_document(path) if path else Document({})
+    layer = read_layer(document)
+    if path:
+        # From its values, so that no comment or run of spaces can hide one.
+        say(f"{path} says:\n{json.dumps(document.content, ensure_ascii=False, indent=2)}\n")
+    for name, (_, entry) in written_entries(document).items():
+        if name not in layer.disabled:
+            say(f'Server "{name}": {whereabouts(entry)}')
+    for message in (*layer.warnings, *layer.broken.values()):
+        warn(message)
+    if is_trusted(folder, document.text):
+        say(f"{folder} is trusted already.")
+        return
+    if layer.servers:
+        say("Its servers will run with your rights, and get the variables that they name.")
+    say("The agent will follow the folder's AGENTS.md and skills, if it has any.")
+    await require_consent(f"Trust {folder}?", yes=yes)
+    grant_trust(folder, document.text)
+    say(f"{folder} is trusted{f' until {path.name} changes' if path else ''}.")
+
+
+async def _trust_server(name: str, config: Path | None, yes: bool) -> None:
+    from vagus.catalog.index import Shelf
+
+    async with open_host(config) as host:
+        if name not in host.config.servers:
+            known = ", ".join(host.config.servers) or "none"
+            raise ConfigError(f'There is no working server "{name}". The config has: {known}.')
+        source = host.catalog.sources[name]
+        offers = [entry.offer for entry in Shelf(source, await source.listing(fresh=True)).tools]
+        changes = await host.guard.changes(offers)
+        if not changes:
+            say(f'"{name}" has no tool that is new or changed since you accepted it.')
+            return
+        say("\n\n".join(changes))
+        await require_consent(f'Accept these definitions from "{name}"?', yes=yes)
+        await host.guard.accept(offers)
+    say(f'Accepted the current tools of "{name}".')

@@ -1,0 +1,135 @@
+"""A service's OpenAPI document, with its manifest and the files that it refers to."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
+from urllib.request import url2pathname
+
+from vagus.protocol.result import Json
+from vagus.sources.openapi.parsing import MAX_BYTES, Unusable, items, mapping, parse
+
+MAX_FILES = 1000
+
+Download = Callable[[str], Awaitable[bytes]]
+
+_MAX_HOPS = 32
+_SUFFIXES = (".json", ".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Description:
+    url: str  # of the main document
+    files: dict[str, Json]  # by URL. Every `$ref` in them is absolute.
+    manifest: Json
+
+    @property
+    def root(self) -> Json:
+        return self.files[self.url]
+
+    def target(self, reference: str) -> Any:
+        """What a `$ref` points to, or None."""
+        url, _, pointer = reference.partition("#")
+        value: Any = self.files.get(url)
+        for step in unquote(pointer).split("/")[1:]:
+            key = step.replace("~1", "/").replace("~0", "~")
+            if isinstance(value, list) and key.isdecimal() and int(key[:9]) < len(value):
+                value = value[int(key[:9])]
+            else:
+                value = mapping(value).get(key)
+        return value
+
+    def follow(self, value: Any) -> Json:
+        """An object, or the one that it refers to with its own keys laid over."""
+        node = mapping(value)
+        for _ in range(_MAX_HOPS):
+            if not isinstance(reference := node.get("$ref"), str):
+                return node
+            beside = {key: item for key, item in node.items() if key != "$ref"}
+            node = mapping(self.target(reference)) | beside
+        return {}
+
+
+async def load(location: str, download: Download) -> Description:
+    """`location` is the URL or the absolute path of a document or of a plugin's manifest."""
+    url = location.partition("#")[0] if "://" in location else Path(location).as_uri()
+    root, manifest = await _read(url, download), {}
+    if "paths" not in root and isinstance(mapping(root.get("api")).get("url"), str):
+        manifest, url = root, _named_by(root, url)
+        root = await _read(url, download)
+    version = str(root.get("openapi") or root.get("swagger"))
+    if not version.startswith(("2", "3")):
+        raise Unusable(f'{_shown(url)} has no "openapi": "3.x" or "swagger": "2.0" at its top.')
+
+    files, waiting = {url: root}, [url]
+    folder = urljoin(url, ".")
+    while waiting:
+        current = waiting.pop()
+        for other in set(_anchor_references(files[current], current)) - files.keys():
+            # A document may not have other files of the user's read, or other hosts asked.
+            if not _is_inside(other, folder):
+                continue
+            if len(files) == MAX_FILES:
+                raise Unusable(f"{_shown(url)} refers to more than {MAX_FILES} files.")
+            files[other] = await _read(other, download)
+            waiting.append(other)
+    return Description(url, files, manifest)
+
+
+def _named_by(manifest: Json, url: str) -> str:
+    """A manifest in a repository names a placeholder host, and has its document beside it."""
+    named = _joined(url, manifest["api"]["url"])
+    beside = _joined(url, "./" + named.rpartition("/")[2])
+    if url.startswith("file:") and _is_inside(beside, urljoin(url, ".")):
+        return beside if Path(_shown(beside)).is_file() else _web_only(named, url)
+    return _web_only(named, url)
+
+
+def _web_only(named: str, url: str) -> str:
+    if not named.startswith(("http://", "https://")):
+        raise Unusable(f'{_shown(url)}: "api.url" is neither on the web nor a file beside it.')
+    return named
+
+
+async def _read(url: str, download: Download) -> Json:
+    data = _read_file(_shown(url)) if url.startswith("file:") else await download(url)
+    return await asyncio.to_thread(parse, data, _shown(url))
+
+
+def _read_file(path: str) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise Unusable(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _anchor_references(value: Any, url: str) -> Iterator[str]:
+    """Make each `$ref` absolute, in place, and yield the files that they name."""
+    if isinstance(reference := mapping(value).get("$ref"), str):
+        file, _, pointer = reference.partition("#")
+        file = _joined(url, file) if file else url
+        value["$ref"] = f"{file}#{pointer}"
+        yield file
+    for child in value.values() if isinstance(value, dict) else items(value):
+        if isinstance(child, dict | list):
+            yield from _anchor_references(child, url)
+
+
+def _joined(url: str, relative: str) -> str:
+    try:
+        return urljoin(url, relative)
+    except ValueError:
+        return ""
+
+
+def _is_inside(url: str, folder: str) -> bool:
+    plain = unquote(url).replace("\\", "/")
+    is_document = plain.endswith(_SUFFIXES) and plain.isprintable()
+    return url.startswith(folder) and is_document and ".." not in plain.split("/")
+
+
+def _shown(url: str) -> str:
+    return url2pathname(urlsplit(url).path) if url.startswith("file:") else url

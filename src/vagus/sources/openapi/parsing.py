@@ -1,0 +1,112 @@
+"""The text of a document, in JSON or YAML, as JSON values."""
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+from vagus.errors import VagusError
+from vagus.protocol.result import Json
+
+MAX_BYTES = 32 * 2**20
+MAX_DEPTH = 100
+MAX_VALUES = 5_000_000  # with every YAML alias written out
+
+_KEPT_TAGS = ("null", "int", "float", "merge")
+
+
+class Unusable(VagusError):
+    """A document, or a part of one, cannot be made into tools."""
+
+
+class _Loader(yaml.CSafeLoader):
+    """OpenAPI asks for YAML 1.2, in which `on`, `no` and `2024-01-01` are text."""
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, form) for tag, form in resolvers if tag.rpartition(":")[2] in _KEPT_TAGS]
+    for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("(?i:true|false)$"), "tTfF")  # type: ignore[no-untyped-call]
+_Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: _integer(node.value))
+
+
+def parse(data: bytes, location: str) -> Json:
+    if len(data) > MAX_BYTES:
+        raise Unusable(f"{location} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+    try:
+        text = data.decode(json.detect_encoding(data)).rstrip()
+        if text.lstrip().startswith("{"):
+            content = json.loads(text)
+        else:
+            _check_size(text, location)
+            content = yaml.load(text, _Loader)
+        if not isinstance(content, dict):
+            raise Unusable(f"{location} is not an OpenAPI document in JSON or YAML.")
+        plain: Json = _plain(content, MAX_DEPTH)
+    except json.JSONDecodeError as error:
+        raise Unusable(f"{location}:{error.lineno}: not valid JSON: {error.msg}.") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Unusable(f"{location}:{line}: not valid YAML: {error.problem}.") from error
+    except UnicodeError as error:
+        raise Unusable(f"{location} is not UTF-8 text. Save it as UTF-8.") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise Unusable(f"{location} cannot be read: {error}") from error
+    except RecursionError as error:
+        raise Unusable(f"{location}: values are nested more than {MAX_DEPTH} deep.") from error
+    return plain
+
+
+def mapping(value: Any) -> Json:
+    """Documents are written by hand: a part of the wrong type counts as missing."""
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _integer(text: str) -> int | str:
+    """`12:30` and `007` are numbers only to YAML 1.1."""
+    try:
+        return int(text, 0)
+    except ValueError:
+        return text
+
+
+def _check_size(text: str, location: str) -> None:
+    """Before anything is built: aliases multiply, and libyaml's builder recurses without limit."""
+    count = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH:
+            raise RecursionError
+        if count > MAX_VALUES:
+            raise Unusable(f"{location} holds more than the limit of {MAX_VALUES:,} values.")
+
+
+def _plain(value: Any, room: int) -> Any:
+    """With text for keys, as YAML also has `200:` and `null:`."""
+    if room < 0:
+        raise RecursionError
+    if isinstance(value, dict):
+        return {
+            _plain(key, room) if isinstance(key, str) else json.dumps(key, default=str): (
+                _plain(item, room - 1)
+            )
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_plain(item, room - 1) for item in value]
+    if value is None or isinstance(value, int | float):
+        return value
+    return str(value).encode(errors="replace").decode()  # JSON can spell half a character

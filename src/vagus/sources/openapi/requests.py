@@ -1,0 +1,151 @@
+"""A tool's arguments as an HTTP request. No I/O."""
+
+import base64
+import re
+import secrets
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+from msgspec import Struct
+
+from vagus.config.servers import OpenApi
+from vagus.protocol.result import Json
+from vagus.sources.openapi.operations import FORM, MULTIPART, Body, is_json
+from vagus.sources.openapi.parsing import mapping
+from vagus.sources.openapi.routes import Routes
+from vagus.sources.openapi.styles import as_text, escaped, pairs, segment
+from vagus.sources.openapi.tools import Tool
+from vagus.wire.failures import NotSent
+
+_DATA_URL = re.compile(r"data:([\w.+/-]*+)((?:;[\w-]++=[^;,]*+)*+);base64,(.*)", re.DOTALL)
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+
+class Request(Struct, frozen=True):
+    method: str
+    url: str  # percent-encoded
+    headers: dict[str, str]
+    content: bytes | None = None
+
+
+def request_for(tool: Tool, arguments: Json, endpoint: OpenApi, routes: Routes) -> Request:
+    operation = tool.operation
+    path: dict[str, str] = {}
+    headers = {"Accept": "application/json, */*;q=0.8"}
+    listed: dict[str, list[str]] = {"query": [], "cookie": []}
+    for argument, each in tool.parameters.items():
+        if (value := arguments.get(argument)) is None:
+            continue
+        if each.place == "path":
+            path[each.name] = segment(each.name, value, each.style, each.explode)
+        elif each.place == "header":
+            headers[each.name] = segment(each.name, value, each.style, each.explode, str)
+        else:
+            listed[each.place] += pairs(each.name, value, each.style, each.explode)
+
+    content = None
+    if operation.body and (body := _body_value(tool, operation.body, arguments)) is not None:
+        headers["Content-Type"], content = _encoded(body, operation.body, tool.files)
+    headers |= signing_headers(endpoint)
+    if key := endpoint.auth.api_key:
+        place, name = operation.key or ("header", "Authorization")
+        if place == "header":
+            headers[name] = key if operation.key else f"Bearer {key}"
+        else:
+            listed[place].append(f"{escaped(name)}={escaped(key) if place == 'query' else key}")
+    if listed["cookie"]:
+        stated = [headers.pop(name) for name in list(headers) if name.lower() == "cookie"]
+        headers["Cookie"] = "; ".join(listed["cookie"] + stated)
+    if wrong := [name for name, value in headers.items() if _CONTROL.search(name + value)]:
+        raise NotSent(f'The header "{wrong[0]}" must be one line of text.')
+
+    base, _, base_query = _base_url(endpoint, tool).partition("?")
+    route, _, route_query = routes.fill(operation, path).partition("?")
+    query = "&".join(filter(None, (base_query, route_query, *listed["query"])))
+    url = base.rstrip("/") + route + (f"?{query}" if query else "")
+    return Request(operation.method, url, headers, content)
+
+
+def signing_headers(endpoint: OpenApi) -> dict[str, str]:
+    """The credentials that need no document to say where they go."""
+    auth, headers = endpoint.auth, {}
+    if auth.bearer:
+        headers["Authorization"] = f"Bearer {auth.bearer}"
+    elif auth.username is not None:
+        pair = f"{auth.username}:{auth.password}".encode()
+        headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+    return headers | endpoint.headers
+
+
+def _base_url(endpoint: OpenApi, tool: Tool) -> str:
+    url = endpoint.base_url or tool.operation.server
+    if not re.match(r"https?://[^/{}]+(/[^{}]*)?$", url, re.IGNORECASE):
+        raise NotSent('The document gives no full address for the service. Set "baseUrl".')
+    return url
+
+
+def _body_value(tool: Tool, body: Body, arguments: Json) -> Any:
+    if tool.body_argument:
+        return arguments.get(tool.body_argument)
+    fields = {name: value for name, value in arguments.items() if name not in tool.parameters}
+    return fields if fields or body.required else None
+
+
+def _encoded(value: Any, body: Body, files: frozenset[str]) -> tuple[str, bytes]:
+    if is_json(body.media_type):
+        return body.media_type.replace("*+", ""), msgspec.json.encode(value)
+    if body.media_type.startswith(MULTIPART):
+        return _multipart(_fields(value), files)
+    if body.media_type.startswith(FORM):
+        return FORM, _form(_fields(value), body.encoding).encode()
+    _, media_type, content = _file(as_text(value))
+    return media_type if "*" in body.media_type else body.media_type, content
+
+
+def _fields(value: Any) -> Json:
+    if not isinstance(value, dict):
+        raise NotSent("The body of a form must be an object.")
+    return {name: item for name, item in value.items() if item is not None}
+
+
+def _form(fields: Json, encoding: Json) -> str:
+    encoded = []
+    for name, value in fields.items():
+        way = mapping(encoding.get(name))
+        style = str(way.get("style", "form" if way or not isinstance(value, dict) else "json"))
+        encoded += pairs(name, value, style, way.get("explode", style == "form") is True)
+    return "&".join(encoded)
+
+
+def _multipart(fields: Json, files: frozenset[str]) -> tuple[str, bytes]:
+    """As bytes, unlike the HTTP client's own, so that a redirect can send it again."""
+    boundary = secrets.token_hex(16)
+    parts = []
+    for name, value in fields.items():
+        for item in value if isinstance(value, list) else [value]:
+            head = f'--{boundary}\r\nContent-Disposition: form-data; name="{_quoted(name)}"'
+            content = as_text(item).encode()
+            if name in files:
+                filename, media_type, content = _file(as_text(item))
+                head += f'; filename="{_quoted(filename or name)}"\r\nContent-Type: {media_type}'
+            elif isinstance(item, dict | list):
+                head += "\r\nContent-Type: application/json"
+            parts += [head.encode(), b"\r\n\r\n", content, b"\r\n"]
+    return f"{MULTIPART}; boundary={boundary}", b"".join([*parts, f"--{boundary}--\r\n".encode()])
+
+
+def _quoted(name: str) -> str:
+    return re.sub(r'["\\\r\n]', lambda found: escaped(found[0]), name)
+
+
+def _file(text: str) -> tuple[str, str, bytes]:
+    """The name, type and bytes of a data URL or of plain text. No argument names a local file."""
+    if not (data := _DATA_URL.fullmatch(text)):
+        return "", "text/plain; charset=utf-8", text.encode()
+    attributes = dict(pair.split("=", 1) for pair in data[2].split(";")[1:])
+    try:
+        content = base64.b64decode("".join(data[3].split()), validate=True)
+    except ValueError as error:
+        raise NotSent(f"A file's data URL is not valid base64: {error}.") from error
+    return unquote(attributes.get("name", "")), data[1] or "application/octet-stream", content

@@ -1,0 +1,103 @@
+"""Sending one HTTP request, never twice, and knowing whether it left."""
+
+import asyncio
+
+import aiohttp
+from msgspec.structs import replace
+from yarl import URL
+
+from vagus.config.servers import OpenApi
+from vagus.sources.openapi.requests import Request
+from vagus.sources.openapi.responses import Response
+from vagus.sources.remote import route_of
+from vagus.wire.failures import Lost, NotSent, TimedOut
+from vagus.wire.http import failure, open_session
+
+MAX_REDIRECTS = 5
+
+_READS = ("GET", "HEAD")
+
+
+class Service:
+    def __init__(self, endpoint: OpenApi) -> None:
+        self._endpoint = endpoint
+        self._session: aiohttp.ClientSession | None = None
+
+    async def send(self, request: Request, seconds: float, max_bytes: int) -> Response:
+        """Raises NotSent or Lost. Redirects stay on one origin, as the headers hold its keys."""
+        try:
+            async with asyncio.timeout(seconds):
+                response = await self._once(request, max_bytes)
+                for _ in range(MAX_REDIRECTS):
+                    if not (redirected := _redirected(request, response)):
+                        break
+                    request = redirected
+                    response = await self._once(request, max_bytes)
+                return response
+        except TimeoutError:
+            raise TimedOut(f"{_shown(request.url)} did not answer in {seconds:g} s.") from None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _once(self, request: Request, max_bytes: int) -> Response:
+        if self._session is None:
+            self._session = open_session(route_of(self._endpoint))
+        url = _shown(request.url)
+        try:
+            async with self._session.request(
+                request.method,
+                URL(request.url, encoded=True),
+                headers=request.headers,
+                data=request.content,
+                allow_redirects=False,
+                middlewares=() if request.method in _READS else (_never_again,),
+            ) as answer:
+                content = bytearray()
+                async for chunk in answer.content.iter_any():
+                    content += chunk
+                    if len(content) > max_bytes:
+                        raise Lost(f"{url} sent more than the limit of {max_bytes >> 20} MiB.")
+        except (aiohttp.ClientError, OSError) as error:
+            raise failure(error, url) from None
+        except ValueError as error:
+            raise NotSent(f"the request to {url} cannot be made: {error}") from None
+        return Response(
+            url=url,
+            status=answer.status,
+            reason=(answer.reason or "").encode(errors="replace").decode(),
+            media_type=answer.content_type,
+            charset=answer.charset,
+            location=answer.headers.get("Location"),
+            content=bytes(content),
+        )
+
+
+async def _never_again(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp would send a PUT or a DELETE again when the connection breaks."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise failure(error, _shown(str(request.url))) from None
+
+
+def _redirected(request: Request, response: Response) -> Request | None:
+    """A call that acts follows only the redirect that adds or drops a final slash."""
+    if response.status not in (301, 302, 303, 307, 308) or not response.location:
+        return None
+    try:
+        old = URL(request.url, encoded=True)
+        new = old.join(URL(response.location, encoded=True))
+        if new.origin() != old.origin():
+            return None
+    except ValueError:
+        return None
+    is_same_route = response.status >= 307 and new.raw_path.rstrip("/") == old.raw_path.rstrip("/")
+    return replace(request, url=str(new)) if is_same_route or request.method in _READS else None
+
+
+def _shown(url: str) -> str:
+    return url.partition("?")[0]

@@ -1,0 +1,134 @@
+"""The `Source` for an OpenAPI service. It has no process and no session to keep alive."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from vagus.config.secrets import Secrets
+from vagus.config.servers import OpenApi, ServerConfig
+from vagus.errors import VagusError
+from vagus.protocol.exchange import Exchange
+from vagus.protocol.result import Json, Result
+from vagus.sources.openapi.description import Description, load
+from vagus.sources.openapi.parsing import MAX_BYTES, Unusable, mapping
+from vagus.sources.openapi.requests import Request, request_for, signing_headers
+from vagus.sources.openapi.responses import Response, failure_text, result_of
+from vagus.sources.openapi.routes import Routes
+from vagus.sources.openapi.tools import Tool, tools_of
+from vagus.sources.source import Health, Listener, Listing
+from vagus.wire.failures import Lost, NotSent
+
+if TYPE_CHECKING:
+    from vagus.sources.openapi.service import Service
+
+MAX_RESPONSE_BYTES = 32 * 2**20
+MAX_INSTRUCTIONS = 8000
+
+
+class OpenApiSource:
+    def __init__(self, config: ServerConfig, *, secrets: Secrets) -> None:
+        assert isinstance(config.endpoint, OpenApi)
+        self.config = config
+        self._endpoint = config.endpoint
+        self._secrets = secrets
+        self._service: Service | None = None
+        self._loading = asyncio.Lock()
+        self._listing: Listing | None = None
+        self._tools: dict[str, Tool] = {}
+        self._routes = Routes((), slashes=False)
+        self._health = Health(state="idle")
+
+    async def listing(self, *, fresh: bool = False) -> Listing:
+        if self._listing is None or fresh:
+            async with self._loading:
+                if self._listing is None or fresh:
+                    self._listing = await self._load()
+        return self._listing
+
+    async def request(
+        self, method: str, params: Json, exchange: Exchange, *, repeatable: bool = False
+    ) -> Result:
+        await self.listing()
+        try:
+            tool = self._tools.get(params.get("name", "")) if method == "tools/call" else None
+            if tool is None:
+                raise NotSent(f'it does not offer "{params.get("name", method)}".')
+            request = request_for(tool, params.get("arguments") or {}, self._endpoint, self._routes)
+            request.headers.update(exchange.headers or {})
+            response = await self._send(request, self.config.timeout_seconds, MAX_RESPONSE_BYTES)
+            if response.status in (502, 504) and not repeatable:  # from a proxy that lost track
+                raise Lost(failure_text(response))
+        except (NotSent, Lost) as error:
+            raise type(error)(self._named(error)) from None
+        if response.succeeded:
+            return result_of(response)
+        return Result.text(self._secrets.mask(failure_text(response)), is_error=True)
+
+    def listen(self, listener: Listener) -> None:
+        pass  # a service announces no changes
+
+    async def subscribe(self, uri: str) -> bool:
+        return False
+
+    async def unsubscribe(self, uri: str) -> None:
+        pass
+
+    def health(self) -> Health:
+        return self._health
+
+    async def close(self) -> None:
+        if self._service:
+            await self._service.close()
+
+    async def _load(self) -> Listing:
+        began = time.monotonic()
+        try:
+            description = await load(self._endpoint.document, self._download)
+            tools = await asyncio.to_thread(
+                tools_of, description, self._endpoint, trusted=self.config.trusted
+            )
+        except VagusError as error:
+            self._health = Health(state="failed", failure=self._named(error))
+            raise NotSent(self._health.failure) from None
+        self._tools = tools
+        operations = (tool.operation for tool in tools.values())
+        self._routes = Routes(operations, slashes=self._endpoint.path_slashes)
+        root = description.root
+        revision = f"OpenAPI {root.get('openapi') or root.get('swagger')}"
+        seconds = time.monotonic() - began
+        self._health = Health(state="ready", revision=revision, start_seconds=seconds)
+        listing = Listing(
+            tools=tuple(tool.definition for tool in tools.values()),
+            capabilities={"tools": {}},
+            instructions=_instructions(description),
+        )
+        return self._listing if self._listing == listing else listing
+
+    async def _download(self, url: str) -> bytes:
+        """The service's credentials go to the service, and not to whoever hosts its document."""
+        service = self._endpoint.base_url or self._endpoint.document
+        is_own = urlsplit(url)[:2] == urlsplit(service)[:2]
+        request = Request("GET", url, signing_headers(self._endpoint) if is_own else {})
+        response = await self._send(request, self.config.start_timeout_seconds, MAX_BYTES)
+        if not response.succeeded:
+            raise Unusable(f"{response.url} answered with {response.status_line()}")
+        return response.content
+
+    async def _send(self, request: Request, seconds: float, max_bytes: int) -> Response:
+        if self._service is None:
+            from vagus.sources.openapi.service import Service
+
+            self._service = Service(self._endpoint)
+        return await self._service.send(request, seconds, max_bytes)
+
+    def _named(self, error: VagusError) -> str:
+        return self._secrets.mask(f'server "{self.config.name}": {error}')
+
+
+def _instructions(description: Description) -> str:
+    """A manifest speaks to the model. A document's own description is a manual for people."""
+    stated = description.manifest.get("description_for_model")
+    return str(stated or mapping(description.root.get("info")).get("summary") or "")[
+        :MAX_INSTRUCTIONS
+    ]
