@@ -152,7 +152,7 @@ class Anthropic:
     model = "anthropic:claude-sonnet-4-6"
     path = "/v1/messages"
     suffix = ""
-    key_header = "x-api-key", "{}"
+    key_header = "authorization", "Bearer {}"
     rules = "anthropic"
     returned = SIGNATURE
     overflow = 400, "prompt is too long: 210000 tokens > 200000 maximum"

@@ -30,7 +30,7 @@ def gemini_breaches(name, schema):
     yield from _property_names(schema, r"[A-Za-z_][A-Za-z0-9_]{0,63}")
     try:
         types.Schema.model_validate(schema)
-    except ValueError as error:
+    except (ValueError, AttributeError) as error:  # the second: a list of types
         yield str(error)
     for node in _nodes(schema):
         if "anyOf" in node and len(node) > 1:

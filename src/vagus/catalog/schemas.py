@@ -193,7 +193,8 @@ def _both(first: Schema, second: Schema) -> Schema:
 
 def _as_root(plain: Schema) -> Schema:
     """Providers take only an object at the root, so alternatives are folded into one."""
-    names = dict.fromkeys([*property_names(plain), *plain.get("required", ())])
+    demanded = [name for each in alternatives(plain) for name in each.get("required", ())]
+    names = dict.fromkeys([*property_names(plain), *demanded])
     own = plain.get("properties", {})
     root: Schema = {
         "type": "object",

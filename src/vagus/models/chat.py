@@ -32,6 +32,7 @@ from vagus.models.provider import (
     too_large,
 )
 from vagus.version import VERSION
+from vagus.wire.framing import Events
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -58,7 +59,7 @@ class ChatProvider:
         self._refused: set[str] = set()
         self._session: aiohttp.ClientSession | None = None
         self.traits = Traits(
-            url=base.geturl(), context_tokens=self._prices and self._prices.context_tokens
+            url=base.geturl(), context_tokens=self._prices.context_tokens if self._prices else None
         )
 
     async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
@@ -101,36 +102,30 @@ class ChatProvider:
 async def _read(response: aiohttp.ClientResponse, reply: ChatReply) -> Completion:
     if not response.ok:
         raise refusal(response.status, await _error_body(response), response.headers)
-    # Some servers do not stream, whatever they are asked, and not all label what they send.
-    other_lines = []
-    async for line in _lines(response.content):
-        if not line.startswith(b"data:"):
-            other_lines.append(line)
-        elif (data := line[5:].strip()) == b"[DONE]":
-            reply.end()
-            with suppress(TimeoutError, aiohttp.ClientError):  # so that the connection is reused
-                await asyncio.wait_for(response.content.readany(), _LAST_BYTES_SECONDS)
-            break
-        elif data:
-            reply.add(data)
+    events = Events(MAX_REPLY_BYTES)
+    body = bytearray()  # some servers do not stream, whatever they are asked
+    async for piece in _pieces(response.content):
+        if reply.is_empty:
+            body += piece
+        for event in events.feed(piece):
+            if event.data.strip() == b"[DONE]":
+                with suppress(TimeoutError, aiohttp.ClientError):  # lets the connection be reused
+                    await asyncio.wait_for(response.content.readany(), _LAST_BYTES_SECONDS)
+                reply.end()
+                return reply.completion()
+            reply.add(event.data)
     if reply.is_empty and response.content_type != "text/event-stream":
-        reply.add_whole(b"".join(other_lines))
+        reply.add_whole(bytes(body))
     return reply.completion()
 
 
-async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    pending = bytearray()
+async def _pieces(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
     size = 0
     async for piece in content.iter_any():
         if (size := size + len(piece)) > MAX_REPLY_BYTES:
             raise too_large()
-        pending += piece
-        if b"\n" in piece:
-            *lines, rest = bytes(pending).split(b"\n")
-            pending[:] = rest
-            for line in lines:
-                yield line
-    yield bytes(pending)
+        yield piece
+    yield b"\n\n"  # not every server ends its last event
 
 
 async def _error_body(response: aiohttp.ClientResponse) -> Any:

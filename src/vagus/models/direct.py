@@ -2,6 +2,7 @@
 
 import binascii
 import inspect
+import warnings
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any, cast
@@ -46,6 +47,8 @@ class DirectProvider:
     def __init__(
         self, kind: str, name: str, config: ModelConfig, *, known_kinds: Sequence[str]
     ) -> None:
+        # It would come with a file and a line number. A retired model is reported when it fails.
+        warnings.simplefilter("ignore", exceptions.DeprecatedModelWarning)
         try:
             provider = _provider(kind, config, known_kinds)
             model = models.infer_model(f"{kind}:{name}", lambda _: provider)

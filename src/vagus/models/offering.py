@@ -120,10 +120,10 @@ class _Renaming:
             return value
         renamed = {}
         for key, item in value.items():
-            name = self._real_names.get(key, key) if inward else key
+            name: str = self._real_names[key] if inward and key in self._real_names else key
             below = self._named.get(name) or self._inner.get("additionalProperties")
-            key = name if inward else self._aliases.get(name, name)
-            renamed[key] = below.value(item, inward=inward) if below else item
+            new_key = name if inward else self._aliases.get(name, name)
+            renamed[new_key] = below.value(item, inward=inward) if below else item
         return renamed
 
     def _encoded(self, text: str) -> str:

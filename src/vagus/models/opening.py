@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from msgspec import Struct
+from msgspec import Meta, Struct, ValidationError, convert
 from msgspec.structs import replace
 
 from vagus.config.model import ModelConfig
@@ -18,6 +19,14 @@ class _Access(Struct, frozen=True):
     key_variables: tuple[str, ...]
     url_variable: str = ""
     url: str | None = None
+
+
+class _OwnSettings(Struct):
+    """The settings that are read here. The provider judges the rest."""
+
+    timeout: Annotated[float, Meta(gt=0)] | None = None
+    extra_headers: dict[str, str] = {}
+    extra_body: dict[str, Any] = {}
 
 
 _OPENAI = _Access(("OPENAI_API_KEY",), "OPENAI_BASE_URL")
@@ -49,6 +58,7 @@ def _open_remote(config: ModelConfig) -> Model:
     from vagus.models.remote import RemoteModel
 
     kind, name = _split(config)
+    _check_settings(config)
     access = _ACCESS.get(kind)
     config = _with_access(config, access) if access else config
     key_variable = access.key_variables[0] if access else None
@@ -71,6 +81,13 @@ def _split(config: ModelConfig) -> tuple[str, str]:
             f"Providers include {', '.join(_ACCESS)}."
         )
     return _OTHER_NAMES.get(kind.lower(), kind.lower()), name
+
+
+def _check_settings(config: ModelConfig) -> None:
+    try:
+        convert(config.settings or {}, _OwnSettings)
+    except ValidationError as error:
+        raise ConfigError(f'model "{config.name}": in "settings": {error}.') from None
 
 
 def _with_access(config: ModelConfig, access: _Access) -> ModelConfig:

@@ -172,7 +172,7 @@ def _calls_in(value: Any) -> list[RawCall]:
         name = next((each[key] for key in _NAME_KEYS if key in each), None)
         if not isinstance(name, str):
             return []
-        arguments = next((each[key] for key in _ARGUMENT_KEYS if key in each), {})
+        arguments: Any = next((each[key] for key in _ARGUMENT_KEYS if key in each), {})
         calls.append(RawCall(name, _as_arguments(arguments)))
     return calls
 

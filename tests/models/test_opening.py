@@ -1,0 +1,57 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.scripted_model import ScriptedServer
+from vagus.config.model import ModelConfig
+from vagus.errors import ConfigError
+from vagus.models.model import Request
+from vagus.models.opening import open_model
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"name": "anthropic:m"}, "Set ANTHROPIC_API_KEY"),
+        ({"name": "openai-chat:m", "api_key": " "}, "Set OPENAI_API_KEY"),
+        ({"name": "Gemini:m"}, "Set GOOGLE_API_KEY"),
+        ({"name": "qwen:m"}, "Set DASHSCOPE_API_KEY"),
+        ({"name": "gpt-4o"}, "PROVIDER:NAME"),
+        ({"name": "openai:"}, "PROVIDER:NAME"),
+        ({"name": "antropic:m"}, 'no provider "antropic".*anthropic'),
+        ({"name": "together:m"}, "TOGETHER_API_KEY"),
+        ({"name": "openai-chat:m", "base_url": "localhost:8000"}, "baseUrl"),
+        ({"name": "openai-chat:m", "base_url": "http://localhost:port"}, "baseUrl"),
+        ({"name": "openai-chat:m", "api_key": "sk-密钥"}, "Copy it again"),
+        ({"name": "openai-chat:m", "api_key": "k", "settings": {"timeout": "1m"}}, "timeout"),
+    ],
+)
+async def test_a_wrong_setting_is_one_line(fields, words):
+    with pytest.raises(ConfigError, match=words) as raised:
+        await open_model(ModelConfig(**fields))
+    assert "\n" not in str(raised.value)
+
+
+async def test_the_key_and_url_may_come_from_the_environment_as_they_were_pasted(monkeypatch):
+    with ScriptedServer(["Hi."]) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/chat/completions/")
+        monkeypatch.setenv("OPENAI_API_KEY", "made-up\n")
+        model = await open_model(ModelConfig(name="openai-chat:org/m:8b", context_tokens=9000))
+        await model.reply(Request(), print)
+        await model.close()
+
+    assert server.paths == ["/v1/chat/completions"]
+    assert server.headers[0]["authorization"] == "Bearer made-up"
+    assert (server.requests[0]["model"], model.abilities.context_tokens) == ("org/m:8b", 9000)
+
+
+def test_a_compatible_url_loads_no_provider_library():
+    program = """
+import asyncio, sys
+from vagus.config.model import ModelConfig
+from vagus.models.opening import open_model
+asyncio.run(open_model(ModelConfig(name="openai-chat:m", base_url="http://127.0.0.1/v1")))
+print(sys.modules.keys() & {"pydantic_ai", "openai", "genai_prices", "aiohttp"})
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "{'aiohttp'}\n"
