@@ -9,6 +9,7 @@ from vagus.config.settings import Config
 from vagus.guard.guard import Guard
 from vagus.hub import Hub
 from vagus.protocol.result import Json
+from vagus.sources.login.bearer import Visit
 from vagus.sources.server import Server
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog
@@ -19,7 +20,10 @@ CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "r
 
 
 class Fleet:
-    def __init__(self, guard: Guard, audit: AuditLog, search: ToolSearch) -> None:
+    def __init__(
+        self, guard: Guard, audit: AuditLog, search: ToolSearch, visit: Visit | None = None
+    ) -> None:
+        self._visit = visit
         self.catalog = Catalog((), guard.review)
         self.hub = Hub(self.catalog, guard, audit, search)
         self._own: dict[str, Source] = {}
@@ -32,7 +36,7 @@ class Fleet:
                 self._retire(name)
         for name, server in config.servers.items():
             if name not in self._own:
-                self._own[name] = _source(server, config)
+                self._own[name] = source_of(server, config, self._visit)
                 self.catalog.add(self._own[name])
         self.catalog.broken = config.broken
 
@@ -58,7 +62,7 @@ class Fleet:
         task.add_done_callback(self._retiring.pop)
 
 
-def _source(server: ServerConfig, config: Config) -> Source:
+def source_of(server: ServerConfig, config: Config, visit: Visit | None = None) -> Source:
     if isinstance(server.endpoint, OpenApi):
         from vagus.sources.openapi import OpenApiSource
 
@@ -69,4 +73,5 @@ def _source(server: ServerConfig, config: Config) -> Source:
         secrets=config.secrets,
         capabilities=CAPABILITIES,
         roots=[config.folder],
+        visit=visit,
     )

@@ -26,6 +26,7 @@ from vagus.guard.guard import Guard
 from vagus.models.pool import ModelPool
 from vagus.protocol.result import Json
 from vagus.sources.functions import FunctionSource
+from vagus.sources.login.bearer import Visit
 from vagus.store.store import Store
 
 if TYPE_CHECKING:
@@ -51,12 +52,14 @@ class Host:
         watch: bool = False,
         bundled: bool = True,
         report: Callable[[str], None] = _log.warning,
+        visit: Visit | None = None,
     ) -> None:
         self._load = lambda: load_config(config, model=model, bundled=bundled)
         self.config = self._load()
         self._functions = [function_tool(tool) for tool in tools]
         self._watch = watch
         self._report = report
+        self._visit = visit
         self._reload_listeners: list[Callable[[], None]] = []
         self._exits: AsyncExitStack | None = None
         for message in (*self.config.warnings, *self.config.broken.values()):
@@ -85,7 +88,7 @@ class Host:
             exits.push_async_callback(self.models.close)
 
             self.fleet = Fleet(
-                self.guard, self.store.audit, ToolSearch(self.config.embedding_model)
+                self.guard, self.store.audit, ToolSearch(self.config.embedding_model), self._visit
             )
             exits.push_async_callback(self.fleet.close)
             self.catalog, self.hub = self.fleet.catalog, self.fleet.hub

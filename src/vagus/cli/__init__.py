@@ -26,10 +26,17 @@ COMMANDS = {
         "trust": ("manage.trust:trust", "Accept this folder's config, or a server's tools."),
         "model": ("manage.model:model", "Show or save the default model."),
         "new": ("manage.new:new", "Write a small server to start from."),
+        "login": ("login:login", "Log in to a remote server."),
+        "logout": ("login:logout", "Delete a remote server's tokens."),
         "builtin": ("builtin:builtin", "Serve a bundled server on stdio, for any host."),
         "completion": ("completion:completion", "Print the completion script for a shell."),
     },
-    "Rules and records": {},
+    "Rules and records": {
+        "policy": ("policy:policy", "Explain a decision. List and revoke remembered approvals."),
+        "audit": ("audit:audit", "Read, export, verify and prune the audit log."),
+        "keys": ("keys:keys", "Add, list and revoke API keys."),
+        "store": ("store:store", "Copy the store, as from SQLite to PostgreSQL."),
+    },
 }
 
 

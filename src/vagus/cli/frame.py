@@ -23,9 +23,10 @@ ProfileName = Annotated[str | None, Parameter(help="A profile from the config.")
 async def open_host(
     config: Path | None, *, model: str | None = None, watch: bool = False
 ) -> AsyncIterator["Host"]:
+    from vagus.cli.browsing import visitor
     from vagus.host import Host
 
-    async with Host(config, model=model, watch=watch, report=warn) as host:
+    async with Host(config, model=model, watch=watch, report=warn, visit=visitor()) as host:
         yield host
 
 

@@ -99,6 +99,7 @@ class ServerOptions(Section, frozen=True, kw_only=True):
     max_seconds: float = 3600  # for one call, whatever its progress
     start_timeout_seconds: float = 120
     idle_seconds: float = 600
+    roots: tuple[str, ...] | None = None  # the folders that it is told to work in
     trusted: bool = False
     outside: bool | tuple[str, ...] | None = None  # None: no label
     pinned: bool = False

@@ -22,8 +22,9 @@ class Client(Struct, frozen=True, kw_only=True):
 
     def declared(self, capabilities: Json | None = None) -> Json:
         """The capabilities to tell a server, with the one that needs nobody to be asked."""
-        stated = self.capabilities if capabilities is None else capabilities
-        return stated | {"roots": {}} if self.roots else stated
+        if capabilities is None:
+            capabilities = {key: each for key, each in self.capabilities.items() if key != "roots"}
+        return capabilities | {"roots": {}} if self.roots else capabilities
 
     def list_roots(self) -> Json:
         roots = [root.absolute() for root in self.roots]

@@ -75,7 +75,7 @@ class Newest:
     ) -> Request:
         capabilities = self._client.declared(exchange.capabilities if exchange else None)
         if self._has_tasks:
-            extensions = {TASKS_EXTENSION: {}} | section(capabilities, "extensions")
+            extensions: Json = {TASKS_EXTENSION: {}} | section(capabilities, "extensions")
             capabilities = capabilities | {"extensions": extensions}
         meta = envelope(capabilities)
         if exchange:

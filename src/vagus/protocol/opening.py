@@ -4,7 +4,6 @@ An older server may answer the `server/discover` probe with any error, with sile
 Silence also is what a slow start looks like, so the probe stays open while `initialize` is tried.
 """
 
-import asyncio
 from collections.abc import Callable
 
 from vagus.errors import VagusError
@@ -19,6 +18,7 @@ from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST, UNSUPPORTED_VERSION, section
 from vagus.wire.failures import Disconnected, Lost, NotSent, Refused, RpcError
 from vagus.wire.transport import Transport
+from vagus.wire.waiting import first_of
 
 PROBE_SECONDS = 3.0
 
@@ -63,16 +63,18 @@ class _Opening:
 
     async def _probe_then_shake(self) -> Connection:
         probe = self._probe()
-        await asyncio.wait([probe.answer], timeout=PROBE_SECONDS)
+        await first_of(probe.answer, seconds=PROBE_SECONDS)
+        while probe.holds and not probe.answer.done():
+            await first_of(probe.answer, seconds=PROBE_SECONDS)
         if probe.answer.done():
             return await self._discovered(probe) or await self._shake(self._initialize())
 
         greeting = self._initialize()
-        await asyncio.wait([probe.answer, greeting.answer], return_when=asyncio.FIRST_COMPLETED)
+        await first_of(probe.answer, greeting.answer)
         # It has been sent both. If it takes up the handshake, that is now its era.
-        await asyncio.wait([greeting.answer], timeout=PROBE_SECONDS)
+        await first_of(greeting.answer, seconds=PROBE_SECONDS)
         if not greeting.answer.done() or isinstance(greeting.answer.result(), VagusError):
-            await asyncio.wait([probe.answer], timeout=PROBE_SECONDS)
+            await first_of(probe.answer, seconds=PROBE_SECONDS)
             if probe.answer.done() and (newest := await self._discovered(probe)):
                 self._peer.abandon(greeting, Lost("the handshake is not needed."))
                 return newest

@@ -8,6 +8,7 @@ from vagus.protocol.link import Link, Request, Send
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import SUBSCRIPTION_KEY, section
 from vagus.wire.failures import METHOD_NOT_FOUND, Lost, NotSent, RpcError
+from vagus.wire.waiting import first_of
 
 _ACKNOWLEDGE_SECONDS = 5
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 60.0
@@ -38,10 +39,7 @@ class Subscription:
         try:
             self._listen()
             if self._call and uris:
-                settled = [self._acknowledged, self._call.answer]
-                await asyncio.wait(
-                    settled, timeout=_ACKNOWLEDGE_SECONDS, return_when=asyncio.FIRST_COMPLETED
-                )
+                await first_of(self._acknowledged, self._call.answer, seconds=_ACKNOWLEDGE_SECONDS)
         finally:
             if old and old is not self._call:
                 self._link.peer.abandon(old, Lost("the subscription was replaced."))

@@ -12,6 +12,7 @@ from vagus.protocol.revisions import section
 from vagus.wire.failures import Lost, NotSent, TimedOut, taken_on
 from vagus.wire.messages import Message
 from vagus.wire.peer import overran
+from vagus.wire.waiting import first_of
 
 _POLL_SECONDS = (0.05, 1.0, 30.0)  # the least, the default and the most
 _MAX_MISSED_POLLS = 3
@@ -38,7 +39,7 @@ class Follower:
         try:
             with taken_on():
                 while True:
-                    await asyncio.wait([self._link.over], timeout=_interval(task))
+                    await first_of(self._link.over, seconds=_interval(task))
                     task = await self._poll(task_id)
                     if result := await self._conclusion(task_id, task):
                         return result
@@ -79,7 +80,7 @@ class Follower:
             except TimedOut:
                 raise
             except (NotSent, Lost):
-                await asyncio.wait([self._link.over], timeout=_POLL_SECONDS[1])
+                await first_of(self._link.over, seconds=_POLL_SECONDS[1])
         return await self._request("tasks/get", {"taskId": task_id})
 
     async def _update(self, task_id: str, responses: Json) -> None:

@@ -1,7 +1,6 @@
 """What is remembered of a server between runs, so that an unused one never has to start."""
 
 import hashlib
-import os
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -13,7 +12,9 @@ from vagus.config.secrets import Secrets
 from vagus.config.servers import Command, ServerConfig
 from vagus.confine.places import home
 from vagus.protocol.result import Json
+from vagus.sources.dialling import Contact
 from vagus.sources.log import file_name
+from vagus.sources.private import write_privately
 from vagus.sources.source import Listing
 from vagus.version import VERSION
 
@@ -22,8 +23,7 @@ _FORMAT = 1
 
 
 class Remembered(msgspec.Struct, frozen=True):
-    revision: str
-    over_sse: bool
+    contact: Contact
     listing: Listing
 
 
@@ -75,15 +75,3 @@ class Memory:
         identity = [VERSION, self._config.endpoint, self._config.sandbox, self._capabilities]
         digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()
         return home() / "servers" / f"{file_name(self._config.name)}-{digest[:32]}.json"
-
-
-def write_privately(path: Path, data: bytes) -> None:
-    """Replace a file in one step, with one that only its owner can read."""
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    draft = path.with_name(f".{os.urandom(8).hex()}")
-    try:
-        draft.touch(0o600, exist_ok=False)
-        draft.write_bytes(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

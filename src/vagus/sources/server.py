@@ -21,12 +21,14 @@ from vagus.protocol.exchange import Exchange
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import HEADER_MISMATCH, section
 from vagus.sources.breaker import OPENS_AT, Breaker
-from vagus.sources.dialling import Dialler
+from vagus.sources.dialling import Dialler, roots_for
 from vagus.sources.log import ServerLog
+from vagus.sources.login.bearer import Visit
 from vagus.sources.memory import Memory, Remembered
 from vagus.sources.reading import CAPABILITIES, changed_lists, read_listing
 from vagus.sources.source import Health, Listener, Listing
 from vagus.wire.failures import Disconnected, Lost, NotSent, RpcError, TimedOut
+from vagus.wire.waiting import first_of
 
 _REFRESH_PAUSE_SECONDS = 0.1  # between refreshes, for a server that announces changes without end
 
@@ -42,19 +44,21 @@ class Server:
         secrets: Secrets | None = None,
         capabilities: Json | None = None,
         roots: Sequence[Path] = (),
+        visit: Visit | None = None,
     ) -> None:
+        """With `visit`, a call that needs a wider login takes the user there, and then goes on."""
         self.config = config
         self._secrets = secrets or Secrets()
         self._log = ServerLog(config.name, self._secrets)
         client = Client(
             capabilities=capabilities or {},
-            roots=roots,
+            roots=roots_for(config, roots),
             patience=config.timeout_seconds,
             limit=config.max_seconds,
             notified=self._notified,
             log=self._log.write,
         )
-        self.dialler = Dialler(config, client, protected, self._log.feed)
+        self._dialler = Dialler(config, client, protected, self._secrets, self._log, visit)
         self._memory = Memory(config, client.declared(), self._secrets)
         self._breaker = Breaker()
         self._health = Health(state="idle")
@@ -98,7 +102,7 @@ class Server:
             self._used_at = time.monotonic()
             self._outdate(*CAPABILITIES)
         if self._refreshing and not self._refreshing.done():
-            await asyncio.wait([self._refreshing])
+            await first_of(self._refreshing)
         assert self._listing is not None
         return self._listing
 
@@ -159,7 +163,7 @@ class Server:
 
     async def _connect(self) -> Connection:
         starting = self._begin_start()
-        await asyncio.wait([starting])
+        await first_of(starting)
         if starting.cancelled():
             raise NotSent(self._named("it was closed."))
         return starting.result()
@@ -201,7 +205,7 @@ class Server:
         keeper = None
         try:
             async with asyncio.timeout(seconds):
-                connection = await self.dialler.dial()
+                connection = await self._dialler.dial()
                 keeper = self._spawn(self._keep(connection))
                 with suppress(RpcError):
                     await connection.watch(frozenset(self._subscribers))
@@ -234,7 +238,7 @@ class Server:
                     self._connection = None
                     self._health = Health(state="idle", revision=connection.revision)
                     return
-                await asyncio.wait([over], timeout=idle - quiet if idle > 0 else None)
+                await first_of(over, seconds=idle - quiet if idle > 0 else None)
             self._lose(connection, f"{over.result()}{self._log.last_words()}")
         finally:
             await connection.link.peer.close()
@@ -311,7 +315,7 @@ class Server:
     def _recall(self) -> None:
         if not self._recalled and (remembered := self._memory.recall()):
             self._listing = remembered.listing
-            self.dialler.revision, self.dialler.over_sse = remembered.revision, remembered.over_sse
+            self._dialler.contact = remembered.contact
         self._recalled = True
 
     def _notified(self, method: str, params: Json) -> None:
@@ -330,7 +334,7 @@ class Server:
     async def _refresh(self, connection: Connection, earlier: asyncio.Task[None] | None) -> None:
         """At most one runs, and one more waits its turn with all that was announced meanwhile."""
         if earlier and not earlier.done():
-            await asyncio.wait([earlier])
+            await first_of(earlier)
             await asyncio.sleep(_REFRESH_PAUSE_SECONDS)
         self._queued = False
         try:
@@ -344,9 +348,8 @@ class Server:
         stale, self._stale = self._stale, set()
         old = self._listing
         self._listing = new = await read_listing(connection, old, stale, patience)
-        if new is not old or self._connection is None:
-            remembered = Remembered(connection.revision, self.dialler.over_sse, new)
-            self._memory.keep(remembered, self._stamp)
+        if self._dialler.contact and (new is not old or self._connection is None):
+            self._memory.keep(Remembered(self._dialler.contact, new), self._stamp)
         for kind in changed_lists(old, new) if old else ():
             self._tell(f"notifications/{kind}/list_changed", {})
 

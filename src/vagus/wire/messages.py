@@ -98,11 +98,12 @@ _RESPONSE_HEAD = re.compile(
 _RESPONSE_TAIL = re.compile(_ID + rb'(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*\Z')
 
 
-def answered_id(data: bytes) -> int | None:
-    """The request that an unreadable response was meant for, judging by its two ends."""
-    head = _RESPONSE_HEAD.match(data)
-    found = head and (head if head[1] else _RESPONSE_TAIL.search(data[-200:]))
-    return int(found[1]) if found else None
+def answered_id(data: bytes, likely: int | None = None) -> int | None:
+    """The request that unreadable bytes answer, judging by their two ends. None if they do not."""
+    if not (head := _RESPONSE_HEAD.match(data)):
+        return None
+    found = head if head[1] else _RESPONSE_TAIL.search(data[-200:])
+    return int(found[1]) if found else likely
 
 
 def request(id: Id, method: str, params: dict[str, Any]) -> bytes:

@@ -5,7 +5,8 @@ A call costs one future. One timer serves all deadlines, and nothing here starts
 
 import asyncio
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
@@ -63,6 +64,7 @@ class Peer(Generic[Context]):
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
+        self._closing: asyncio.Task[None] | None = None
 
     def call(
         self,
@@ -128,7 +130,8 @@ class Peer(Generic[Context]):
 
     async def close(self) -> None:
         self.ended("the connection was closed.")
-        await self.transport.close()
+        self._closing = self._closing or asyncio.create_task(self.transport.close())
+        await asyncio.shield(self._closing)
 
     # What the transport reports
 
@@ -138,7 +141,7 @@ class Peer(Generic[Context]):
                 raise Malformed(TOO_LARGE)
             decoded = messages.decode(data)
         except Malformed as why:
-            self._unreadable(data, why)
+            self._unreadable(data, why, during)
             return
         for message in decoded if isinstance(decoded, list) else (decoded,):
             if message.method is None:
@@ -164,6 +167,17 @@ class Peer(Generic[Context]):
     def awaits(self, id: int) -> bool:
         return id in self.calls
 
+    @contextmanager
+    def hold(self, id: int | None) -> Iterator[None]:
+        if call := self.calls.get(id):
+            call.holds += 1
+        try:
+            yield
+        finally:
+            if call:
+                call.holds -= 1
+                self.extend(call)
+
     def _answered(self, message: Message, data: bytes) -> None:
         id = message.id
         if isinstance(id, str) and id.isdecimal() and len(id) < 19:  # some echo ids as text
@@ -173,10 +187,12 @@ class Peer(Generic[Context]):
         else:
             self._settle(id, bytes(message.result) if message.error is None else message.failure())
 
-    def _unreadable(self, data: bytes, why: Malformed) -> None:
+    def _unreadable(self, data: bytes, why: Malformed, during: int | None) -> None:
         self._skip(data)
-        if (id := messages.answered_id(data)) is not None:
-            self._settle(id, Lost(f"its answer could not be read: {why}."))
+        waiting = [call.id for call in self.calls.values() if call.patience < math.inf]
+        likely = during or (waiting[0] if len(waiting) == 1 else None)
+        id = messages.answered_id(data, likely)
+        self._settle(id, Lost(f"its answer could not be read: {why}."))
 
     def _skip(self, data: bytes) -> None:
         self._handler.skipped(data[:2000].decode(errors="replace"))

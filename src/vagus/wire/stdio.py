@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import cast
 
 from msgspec import Struct
@@ -36,7 +37,6 @@ class Stdio(asyncio.SubprocessProtocol):
         self._process: asyncio.SubprocessTransport | None = None
         self._exited = asyncio.Event()
         self._open_outputs = {_STDOUT, _STDERR}
-        self._closing: asyncio.Task[None] | None = None
 
     async def open(self, receiver: Receiver) -> None:
         self._receiver = receiver
@@ -73,15 +73,11 @@ class Stdio(asyncio.SubprocessProtocol):
         pass
 
     async def close(self) -> None:
-        self._closing = self._closing or asyncio.create_task(self._stop())
-        await asyncio.shield(self._closing)
-
-    async def _stop(self) -> None:
         try:
             if self._process:
                 self._stdin.close()
                 await self._exit_within(GRACE_SECONDS)
-        finally:
+        finally:  # also when the loop itself is being shut down
             if self._tree:
                 await asyncio.to_thread(self._tree.end)
             if self._process:
@@ -91,10 +87,8 @@ class Stdio(asyncio.SubprocessProtocol):
                 self._process.close()
 
     async def _exit_within(self, seconds: float) -> None:
-        try:
+        with suppress(TimeoutError):
             await asyncio.wait_for(self._exited.wait(), seconds)
-        except TimeoutError:
-            return
 
     # What the event loop reports
 

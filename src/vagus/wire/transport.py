@@ -1,6 +1,7 @@
 """What a peer needs of whatever carries its messages, and what that tells it in return."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from vagus.errors import VagusError
@@ -21,6 +22,9 @@ class Receiver(Protocol):
     def awaits(self, id: int) -> bool:
         """Whether this request is still unanswered."""
 
+    def hold(self, id: int | None) -> AbstractContextManager[None]:
+        """Meanwhile the request waits for a login, which does not count against its time."""
+
 
 class Transport(Protocol):
     async def open(self, receiver: Receiver) -> None:
@@ -36,4 +40,4 @@ class Transport(Protocol):
         """The opening messages are queued. Return once later ones cannot overtake them."""
 
     async def close(self) -> None:
-        """Release everything. It may be called at any point, and more than once."""
+        """Release everything. It is called once, at any point, and is not cancelled."""

@@ -1,0 +1,73 @@
+"""`vagus login` and `vagus logout`."""
+
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from vagus.cli.browsing import visit_for_login
+from vagus.cli.frame import ConfigFile
+from vagus.cli.output import say
+from vagus.errors import ConfigError, VagusError
+
+if TYPE_CHECKING:
+    from vagus.config.settings import Config
+    from vagus.sources.login.bearer import Bearer
+
+ServerName = Annotated[str, Parameter(help="A server that has a URL.")]
+
+
+async def login(
+    server: ServerName,
+    /,
+    *,
+    scope: Annotated[
+        tuple[str, ...], Parameter(help="Ask for this scope as well.", negative="")
+    ] = (),
+    browser: Annotated[bool, Parameter(help="Open the login page in a browser.")] = True,
+    config: ConfigFile = None,
+) -> None:
+    from vagus.config.loading import load_config
+    from vagus.fleet import source_of
+    from vagus.wire.failures import NotSent
+
+    settings = load_config(config)
+    bearer = _bearer(settings, server)
+    source = source_of(settings.servers[server], settings)
+    try:
+        # Only its refusal says where its login is, and which scopes it wants.
+        with suppress(NotSent):
+            await source.listing(fresh=True)
+        try:
+            scopes = await bearer.log_in(partial(visit_for_login, browser=browser), scope)
+        except NotSent as error:
+            raise VagusError(settings.secrets.mask(f'server "{server}": {error}')) from error
+        tools = (await source.listing(fresh=True)).tools
+    finally:
+        await source.close()
+    granted = f" with the scopes {' '.join(scopes)}" if scopes else ""
+    say(f'Logged in to "{server}"{granted}. Tools: {len(tools)}.')
+
+
+async def logout(server: ServerName, /, *, config: ConfigFile = None) -> None:
+    from vagus.config.loading import load_config
+
+    had_login = await _bearer(load_config(config), server).log_out()
+    say(f'Logged out of "{server}".' if had_login else f'There is no login for "{server}".')
+
+
+def _bearer(settings: "Config", name: str) -> "Bearer":
+    from vagus.config.servers import Remote
+    from vagus.sources.login.bearer import Bearer
+
+    if name not in settings.servers:
+        remote = [key for key, each in settings.servers.items() if type(each.endpoint) is Remote]
+        choices = f"Those with a URL: {', '.join(remote)}." if remote else "Add one: vagus add"
+        raise ConfigError(settings.broken.get(name) or f'There is no server "{name}". {choices}')
+    if bearer := Bearer.of(settings.servers[name], settings.secrets):
+        return bearer
+    raise ConfigError(
+        f'server "{name}" has no login: that is for an MCP server with a "url" and no '
+        '"Authorization" header.'
+    )

@@ -1,0 +1,153 @@
+"""The token for one server, and what is noted about its login outside the vault."""
+
+import asyncio
+import hashlib
+import shlex
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import msgspec
+
+from vagus.config.secrets import Secrets
+from vagus.config.servers import OAuth, Remote, ServerConfig
+from vagus.confine.places import home
+from vagus.sources.private import write_privately
+from vagus.wire.failures import NotSent
+
+if TYPE_CHECKING:
+    from mcp.client.oauth import Tokens
+
+    from vagus.sources.login.flow import Flow
+
+# Takes the user to a login page. It returns the address that their browser ended at, if they
+# paste that. It is cancelled if the browser gets back here by itself.
+Visit = Callable[[str], Awaitable[str | None]]
+
+
+class Rejection(msgspec.Struct, frozen=True):
+    status: int
+    challenge: str  # the WWW-Authenticate header
+
+
+class Note(msgspec.Struct):
+    """Holds no secret."""
+
+    format: int = 1
+    logged_in: bool = False  # without it, the SDK and the keyring are left alone
+    issuer: str | None = None  # the first to be shown the client's secret, and so the only one
+    rejection: Rejection | None = None  # what the next `vagus login` has to satisfy
+
+
+class LoginNeeded(NotSent):
+    pass
+
+
+class Bearer:
+    def __init__(self, name: str, remote: Remote, secrets: Secrets, visit: Visit | None) -> None:
+        self._name = name
+        self._remote = remote
+        self._secrets = secrets
+        self._visit = visit
+        self._unattended = (remote.oauth or OAuth()).grant == "client_credentials"
+        self._anonymous: bool | None = None
+        self._tokens: Tokens | None = None
+        self._flow: Flow | None = None
+        self._lock = asyncio.Lock()
+
+    @classmethod
+    def of(cls, config: ServerConfig, secrets: Secrets, visit: Visit | None = None) -> Self | None:
+        """None for a server that is not remote, or whose entry brings its own credentials."""
+        remote = config.endpoint
+        if not isinstance(remote, Remote) or "authorization" in map(str.lower, remote.headers):
+            return None
+        return cls(config.name, remote, secrets, visit)
+
+    async def token(self) -> str | None:
+        if self._tokens and not self._tokens.expires_soon:
+            return self._tokens.access_token
+        if self._anonymous is None:
+            self._anonymous = not self._note().logged_in
+        return None if self._anonymous else await self._obtain(None, None)
+
+    async def renewed(self, rejected: str | None, status: int, challenge: str) -> str:
+        return await self._obtain(rejected, Rejection(status, challenge))
+
+    async def log_in(self, visit: Visit, scopes: Sequence[str] = ()) -> tuple[str, ...]:
+        """Log in anew. Returns the scopes that were granted."""
+        async with self._lock:
+            note, flow = self._note(), await self._open()
+            await flow.log_in(visit, note, note.rejection, scopes)
+            return (await self._take(flow, note, None, None)).scopes
+
+    async def log_out(self) -> bool:
+        """Delete the tokens, and have them revoked where that is offered. False if it had none."""
+        note = self._note()
+        if note.logged_in:
+            await (await self._open()).log_out(note)
+        self._path().unlink(missing_ok=True)
+        return note.logged_in
+
+    async def _obtain(self, rejected: str | None, rejection: Rejection | None) -> str:
+        async with self._lock:
+            note = self._note()
+            try:
+                if not (note.logged_in or self._unattended):
+                    raise LoginNeeded("it needs a login")
+                return (await self._renew(note, rejected, rejection)).access_token
+            except LoginNeeded as why:
+                self._tokens = None
+                self._anonymous = not note.logged_in
+                note.rejection = rejection or note.rejection
+                self._save(note)
+                keyed = ' Or, if it takes a key, check its "headers".' if self._anonymous else ""
+                raise NotSent(
+                    f"{why}. Run `vagus login {shlex.quote(self._name)}`.{keyed}"
+                ) from None
+
+    async def _renew(
+        self, note: Note, rejected: str | None, rejection: Rejection | None
+    ) -> "Tokens":
+        flow = await self._open()
+        try:
+            return await self._take(flow, note, rejected, rejection)
+        except LoginNeeded:
+            if not (self._visit and rejection and await flow.could_widen(rejection)):
+                raise
+        await flow.log_in(self._visit, note, rejection, ())
+        return await self._take(flow, note, None, None)
+
+    async def _take(
+        self, flow: "Flow", note: Note, rejected: str | None, rejection: Rejection | None
+    ) -> "Tokens":
+        self._tokens = tokens = await flow.tokens(note, rejected, rejection)
+        self._anonymous = False
+        self._secrets.add([tokens.access_token, tokens.refresh_token or ""])
+        # A request for more scopes stands until a login has asked for them.
+        if note.rejection and not await flow.could_widen(note.rejection):
+            note.rejection = None
+        note.logged_in = True
+        self._save(note)
+        return tokens
+
+    async def _open(self) -> "Flow":
+        if self._flow is None:
+            module = await asyncio.to_thread(import_module, "vagus.sources.login.flow")
+            self._flow = await asyncio.to_thread(module.Flow, self._remote)
+        return self._flow
+
+    def _note(self) -> Note:
+        with suppress(OSError, ValueError):
+            return msgspec.json.decode(self._path().read_bytes(), type=Note)
+        return Note()
+
+    def _save(self, note: Note) -> None:
+        if note != self._note():
+            write_privately(self._path(), msgspec.json.encode(note))
+
+    def _path(self) -> Path:
+        client = (self._remote.oauth or OAuth()).client_id
+        digest = hashlib.sha256(f"{self._remote.url} {client}".encode()).hexdigest()
+        return home() / "logins" / f"{digest[:32]}.json"

@@ -1,0 +1,175 @@
+"""A server's `oauth` settings in the terms of the official SDK, and its errors in ours."""
+
+import dataclasses
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import httpx2
+from mcp.client import oauth as sdk
+from mcp.client.auth.extensions.client_credentials import SignedJWTParameters
+
+from vagus.config.servers import OAuth, Remote
+from vagus.sources.login.bearer import LoginNeeded, Note, Rejection, Visit
+from vagus.sources.login.callback import listening
+from vagus.sources.login.vault import open_vault
+from vagus.sources.remote import route_of
+from vagus.wire.failures import NotSent
+
+_USER = "user"  # a home is one person's
+
+# Its failures reach the user as errors. Without a handler, Python would print them a second time.
+logging.getLogger("mcp.client.oauth").addHandler(logging.NullHandler())
+
+
+class _Steps(sdk.OAuthSteps):
+    async def get_client(
+        self, ctx: sdk.StepContext, discovery: sdk.Discovery, scopes: Sequence[str], /
+    ) -> sdk.RegisteredClient:
+        """Register anew for each login. One that was forgotten fails in the browser, unseen."""
+        fresh = dataclasses.replace(ctx, reusable_client=None)
+        return await super().get_client(fresh, discovery, scopes)
+
+
+class Flow:
+    def __init__(self, remote: Remote) -> None:
+        self._url = re.sub("^ws", "http", remote.url)
+        self._oauth = oauth = remote.oauth or OAuth()
+        self._route = route_of(remote)
+        self._unattended = oauth.grant == "client_credentials"
+        self._scopes = oauth.scopes  # for client credentials, they grow with the challenges
+        self._settings = sdk.ServerSettings()
+        with _explained():
+            self._auth = sdk.OAuthApp(
+                "Vagus",
+                store=open_vault(),
+                client_metadata_url=oauth.client_metadata_url,
+                server_settings=self._current_settings,
+                steps=_Steps(),
+                http_client_factory=self._http_client,
+            ).auth(self._url, user_id=_USER, account=oauth.client_id)
+
+    async def tokens(
+        self, note: Note, rejected: str | None, rejection: Rejection | None
+    ) -> sdk.Tokens:
+        """Tokens that are in force, refreshed if need be, without the user. Or LoginNeeded."""
+        with _explained():
+            challenge = self._challenge(rejection)
+            if (
+                self._unattended
+                and challenge
+                and (challenge.insufficient_scope or not self._scopes)
+            ):
+                self._scopes = tuple(dict.fromkeys([*self._scopes, *challenge.scopes]))
+            await self._prepare(note)
+            await self._auth.get_access_token(rejected_token=rejected, challenge=challenge)
+            if tokens := await self._auth.get_tokens():
+                return tokens
+        raise LoginNeeded("it needs a login")
+
+    async def could_widen(self, rejection: Rejection) -> bool:
+        """Whether it wants scopes that the user has not been asked for yet."""
+        with _explained():
+            challenge, tokens = self._challenge(rejection), await self._auth.get_tokens()
+        if not (challenge and challenge.insufficient_scope and tokens):
+            return False
+        return not set(challenge.scopes) <= set(tokens.requested_scopes)
+
+    async def log_in(
+        self, visit: Visit, note: Note, rejection: Rejection | None, scopes: Sequence[str]
+    ) -> None:
+        if self._unattended:
+            return
+        with _explained():
+            await self._prepare(note)
+            async with listening(self._oauth.callback_port) as callback:
+                request = await self._auth.start_authorization(
+                    self._challenge(rejection),
+                    session_id=_USER,
+                    additional_scopes=scopes,
+                    redirect_uri=self._redirect_uri(callback.port),
+                )
+                returned = await callback.wait(visit, request.url, request.state)
+            await self._auth.finish_authorization(returned, session_id=_USER)
+
+    async def log_out(self, note: Note) -> None:
+        with _explained():
+            await self._prepare(note)
+            await self._auth.delete_tokens()
+
+    async def _prepare(self, note: Note) -> None:
+        oauth = self._oauth
+        if self._unattended and not oauth.client_id:
+            raise NotSent('the "client_credentials" grant needs a "clientId".')
+        if oauth.client_id and not (oauth.issuer or note.issuer):
+            note.issuer = (await self._auth.discover()).authorization_server.issuer
+        self._settings = sdk.ServerSettings(
+            client=self._client(oauth.issuer or note.issuer),
+            issuer=oauth.issuer,
+            grant=sdk.client_credentials if self._unattended else None,
+            scopes=self._scopes if self._unattended else oauth.scopes or None,
+            allow_fixed_redirect_uri=self._is_known(),
+        )
+
+    async def _current_settings(self, _: sdk.AuthContext) -> sdk.ServerSettings:
+        return self._settings
+
+    def _client(self, issuer: str | None) -> sdk.RegisteredClient | None:
+        oauth = self._oauth
+        if not (oauth.client_id and issuer):
+            return None
+        signer = None
+        if oauth.private_key:
+            signer = SignedJWTParameters(
+                issuer=oauth.client_id,
+                subject=oauth.client_id,
+                signing_key=oauth.private_key,
+                signing_algorithm=oauth.signing_algorithm,
+            ).create_assertion_provider()
+        return sdk.RegisteredClient(
+            issuer=issuer,
+            client_id=oauth.client_id,
+            client_secret=oauth.client_secret,
+            assertion_provider=signer,
+        )
+
+    def _is_known(self) -> bool:
+        """Whether the client was made known in advance, and with it a fixed redirect URI."""
+        return bool(self._oauth.client_id or self._oauth.client_metadata_url)
+
+    def _redirect_uri(self, port: int) -> str:
+        # Other hosts' users have registered `localhost` along with their `callbackPort`.
+        host = "localhost" if self._oauth.callback_port else "127.0.0.1"
+        return f"http://{host}:{port}{'' if self._is_known() else '/{issuer_hash}'}/callback"
+
+    def _challenge(self, rejection: Rejection | None) -> sdk.Challenge | None:
+        if rejection is None:
+            return None
+        header = rejection.challenge.encode(errors="replace")
+        response = httpx2.Response(rejection.status, headers=[(b"WWW-Authenticate", header)])
+        return sdk.Challenge.from_response(response, self._url)
+
+    def _http_client(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(verify=self._route.tls(), proxy=self._route.proxy)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except sdk.AuthorizationRequiredError as error:
+        if error.challenge and error.challenge.insufficient_scope:
+            raise LoginNeeded(f"it needs the scopes {' '.join(error.challenge.scopes)}") from None
+        raise LoginNeeded("its login has ended") from None
+    except sdk.PreRegistrationRequiredError as error:
+        raise NotSent(
+            f"{error.issuer} does not register clients by itself. Register one there for the "
+            'redirect URI http://localhost:PORT/callback, and add "oauth": {"clientId": "ID", '
+            '"callbackPort": PORT} to the entry.'
+        ) from None
+    except sdk.OAuthError as error:
+        detail = f" ({error.description[:200]})" if error.description else ""
+        raise NotSent(f"the login failed: {str(error).rstrip('.')}{detail}.") from None
+    except (ValueError, ImportError) as error:
+        raise NotSent(f'its "oauth" settings cannot be used: {error}') from None
