@@ -103,6 +103,15 @@ class Guard:
             return replace(decision, reason=f"{decision.reason} {doubt.reason}")
         return doubt or _insisted(offer, decision)
 
+    def consulted(self, caller: Caller, offer: Offer, arguments: Json) -> dict[str, str]:
+        """Each rule that names the offer, and what it says of this call at the start of a run."""
+        return {
+            rule.text: rule.verdict(caller, offer, arguments)
+            for rules in self._all_rules
+            for rule in rules.rules
+            if rule.covers(offer.kind, offer.server, offer.name, offer.id)
+        }
+
     async def admit(self, caller: Caller, offer: Offer) -> Release | None:
         return await self._limits.admit(caller, offer)
 

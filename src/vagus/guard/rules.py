@@ -72,6 +72,12 @@ class CompiledRule:
         reason = f"{' and '.join(missing)} must succeed first in this run ({self.label})."
         return msgspec.structs.replace(self.decision, reason=reason)
 
+    def verdict(self, caller: Caller, offer: Offer, arguments: Json) -> str:
+        if not self.who.includes(caller.name, caller.groups):
+            return "is for other callers"
+        decision = self.decide(caller, offer, arguments, Trail())
+        return "applies" if decision else '"when" is false'
+
 
 class Ruling(Struct, frozen=True):
     decision: Decision | None  # of the strictest rule that applies

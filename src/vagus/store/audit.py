@@ -6,7 +6,6 @@ outcome, and a refused call makes one. Records that arrive together are committe
 
 import asyncio
 import hashlib
-from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from vagus.config.secrets import Secrets
 from vagus.store import chain, clock
 from vagus.store.calls import Calls
 from vagus.store.database import Database, Row, StoreError, storable
@@ -37,9 +37,9 @@ class Intent(Struct, frozen=True):
 class AuditLog(Calls):
     """Each method that writes returns once its record is committed, or raises StoreError."""
 
-    def __init__(self, database: Database, mask: Callable[[Any], Any]) -> None:
+    def __init__(self, database: Database, secrets: Secrets) -> None:
         super().__init__(database)
-        self._mask = mask
+        self._mask = secrets.mask
         self._waiting: list[tuple[Row, asyncio.Future[int]]] = []
         self._writer: asyncio.Task[None] | None = None
 

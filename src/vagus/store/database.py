@@ -1,9 +1,12 @@
 """What the store needs of a database engine."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from vagus.errors import VagusError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
 
 Row = Sequence[Any]
 Value = TypeVar("Value")
@@ -29,8 +32,8 @@ class Transaction(Protocol):
 
 class Database(Protocol):
     name: str  # for messages: it holds no password
-    url: str  # for SQLAlchemy
     for_update: str  # ends a SELECT whose rows no other writer may touch until the commit
+    begin_snapshot: str  # for a connection of `engine()`: later commits are not seen
 
     async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
         """Do the work in one transaction. It may be begun again if it did not commit."""
@@ -40,6 +43,9 @@ class Database(Protocol):
 
     async def migrate(self) -> None:
         """Bring the tables up to date, also when other processes try at the same moment."""
+
+    def engine(self) -> "Engine":
+        """For migrating and copying. This imports SQLAlchemy."""
 
     async def lock(self, name: str) -> bool:
         """Take a lock that ends with this process. False if another has it."""

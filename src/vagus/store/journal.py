@@ -1,7 +1,7 @@
 """Runs, each an append-only list of events."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
+from vagus.config.secrets import Secrets
 from vagus.errors import VagusError
 from vagus.events import Event, RunFinished, Usage, UserMessage
 from vagus.store import clock
@@ -53,9 +54,9 @@ class Entry(Struct, frozen=True):
 
 
 class Journal:
-    def __init__(self, database: Database, mask: Callable[[Any], Any]) -> None:
+    def __init__(self, database: Database, secrets: Secrets) -> None:
         self._database = database
-        self._mask = mask
+        self._mask = secrets.mask
         self._holders: dict[str, str] = {}  # the runs claimed here, each with the claim's token
 
     async def create(self, run: RunRecord) -> None:

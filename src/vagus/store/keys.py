@@ -38,6 +38,8 @@ class Keys:
                     f'"{storable(word[:120])}" cannot name a key or a group. Use up to 100 '
                     "letters, digits and . _ @ + -"
                 )
+        if name == "user":
+            raise ConfigError('"user" is whoever sits at this machine. Give the key another name.')
         token = f"vagus_{secrets.token_urlsafe(32)}"
         statement = (
             "INSERT INTO api_keys (name, hash, member_of, created) VALUES (?, ?, ?, ?)"

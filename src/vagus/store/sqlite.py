@@ -6,7 +6,6 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,7 @@ from vagus.store.database import WAIT_SECONDS, Mode, Row, StoreError, Transactio
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+    from sqlalchemy import Engine
 
 _RETRY_SECONDS = 0.001
 
@@ -60,10 +60,10 @@ class Sqlite:
     """
 
     for_update = ""  # a writer has the whole file
+    begin_snapshot = "BEGIN"
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
-        self.url = f"sqlite:///{path}"
         self._path = path
         self._inline = _Connection(path, "NORMAL")
         # Apart, so that a long search does not hold up a run that is about to act.
@@ -108,7 +108,13 @@ class Sqlite:
             raise self._failure(error) from error
         await execute(self, "look", "PRAGMA journal_mode = WAL")
         if not await self.run("write", _create):
-            await asyncio.to_thread(migrations.upgrade, self.url, "BEGIN IMMEDIATE")
+            await asyncio.to_thread(lambda: migrations.upgrade(self.engine(), "BEGIN IMMEDIATE"))
+
+    def engine(self) -> "Engine":
+        from sqlalchemy import URL, NullPool, create_engine
+
+        url = URL.create("sqlite", database=str(self._path))
+        return create_engine(url, connect_args={"timeout": WAIT_SECONDS}, poolclass=NullPool)
 
     async def lock(self, name: str) -> bool:
         from filelock import FileLock, Timeout
@@ -132,8 +138,8 @@ class Sqlite:
         for name in list(self._locks):
             await self.unlock(name)
         for thread, connection in self._lanes.values():
-            with closing(connection):
-                thread.shutdown(cancel_futures=True)
+            thread.shutdown(cancel_futures=True)
+            connection.close()
         self._inline.close()
 
     def _failure(self, error: Exception) -> StoreError:

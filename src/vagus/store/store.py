@@ -1,7 +1,7 @@
 """Opens the store that a config names."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from vagus.config.secrets import Secrets
 from vagus.confine.places import home
@@ -19,19 +19,20 @@ from vagus.store.sqlite import Sqlite
 class Store:
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self.database = database
-        self.secrets = secrets  # replaced when the config is reloaded
-        self.journal = Journal(database, self._mask)
-        self.audit = AuditLog(database, self._mask)
+        self.journal = Journal(database, secrets)
+        self.audit = AuditLog(database, secrets)
         self.approvals = Approvals(database)
         self.definitions = Definitions(database)
         self.keys = Keys(database)
 
     @classmethod
-    async def open(cls, url: str | None, secrets: Secrets) -> Self:
+    async def open(cls, url: str | None, secrets: Secrets, *, create: bool = True) -> Self:
         """None is the SQLite file in the home. A store that is new or old is brought up to date."""
         database = _database(url)
         try:
             revision = await database.revision()
+            if revision is None and not create:
+                raise StoreError(f"There is no store at {database.name}.")
             if revision is not None and revision not in REVISIONS:
                 raise StoreError(
                     f"The store {database.name} was written by a newer Vagus (revision {revision}; "
@@ -44,6 +45,12 @@ class Store:
             raise
         return cls(database, secrets)
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
     async def check(self) -> None:
         """Raise StoreError unless a call could be audited now."""
         await execute(self.database, "write", "UPDATE audit_head SET seq = seq")
@@ -53,9 +60,6 @@ class Store:
             await self.audit.drain()
         finally:
             await self.database.close()
-
-    def _mask(self, value: Any) -> Any:
-        return self.secrets.mask(value)
 
 
 def _database(url: str | None) -> Database:

@@ -8,27 +8,27 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vagus.store.database import WAIT_SECONDS, StoreError
+from vagus.store.database import StoreError
 
 if TYPE_CHECKING:
     from alembic.config import Config
+    from sqlalchemy import Engine
 
 REVISIONS = ("0001",)  # oldest first
+TABLES = ("runs", "events", "audit", "audit_head", "approvals", "definitions", "api_keys")
 
 FOLDER = Path(__file__).parent
 SQLITE_SCRIPT = FOLDER / "sqlite.sql"
 
 
-def upgrade(url: str, lock: str) -> None:
+def upgrade(engine: "Engine", lock: str) -> None:
     """Apply what is missing, all or nothing. `lock` is a statement that keeps others out."""
     from alembic import command
-    from sqlalchemy import NullPool, create_engine
     from sqlalchemy.exc import DBAPIError
 
-    waiting = {"timeout": WAIT_SECONDS} if url.startswith("sqlite") else {}
     config = _config()
     try:
-        with create_engine(url, poolclass=NullPool, connect_args=waiting).begin() as connection:
+        with engine.begin() as connection:
             connection.exec_driver_sql(lock)
             config.attributes["connection"] = connection
             command.upgrade(config, "head")

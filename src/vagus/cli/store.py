@@ -1,0 +1,62 @@
+"""`vagus store`, and the way to the store for commands that need no server."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from vagus.cli.frame import ConfigFile
+from vagus.cli.output import note
+from vagus.config.loading import load_config
+from vagus.config.secrets import Secrets
+from vagus.store.store import Store
+
+store = App(name="store")
+
+
+@asynccontextmanager
+async def open_store(config: Path | None) -> AsyncIterator[Store]:
+    loaded = load_config(config)
+    async with await Store.open(loaded.store, loaded.secrets) as opened:
+        yield opened
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+@store.command
+async def copy(
+    to: Annotated[
+        str | None, Parameter(help="An empty store's URL. Default: the config's \"store\".")
+    ] = None,
+    *,
+    source: Annotated[
+        str | None, Parameter(name="--from", help="Default: the SQLite store in the home.")
+    ] = None,
+    config: ConfigFile = None,
+) -> int:
+    """Copy runs, the audit log, approvals, definitions and keys to another store."""
+    from vagus.store.copying import copy_store
+
+    async with (
+        await Store.open(source, Secrets(), create=False) as old,
+        await Store.open(to or load_config(config).store, Secrets()) as new,
+    ):
+        rows = await copy_store(old, new)
+        verdict = await new.audit.verify()
+    note(
+        f"Copied {rows['runs']} runs, {rows['audit']} audit records, "
+        f"{rows['approvals']} approvals, {rows['definitions']} tool definitions and "
+        f"{rows['api_keys']} keys from {old.database.name} to {new.database.name}."
+    )
+    if verdict.flaw:
+        note(f"The audit log was copied as it is, and is not sound. {verdict.flaw}", "red")
+        return 1
+    note(f"Its audit log is sound, with the head {verdict.head}", "green")
+    if to:
+        note('To use it, set "store" to its URL in your config.')
+    return 0

@@ -1,0 +1,48 @@
+"""Copies one store into another, whole or not at all."""
+
+import asyncio
+
+from sqlalchemy import Connection, MetaData, Table, func, select
+from sqlalchemy.exc import DBAPIError
+
+from vagus.store.database import Database, StoreError
+from vagus.store.migrations import TABLES
+from vagus.store.store import Store
+
+_BATCH = 500
+
+
+async def copy_store(source: Store, target: Store) -> dict[str, int]:
+    """Into a store that holds nothing yet. Returns the number of rows, by table."""
+    if source.database.name == target.database.name:
+        raise StoreError(f"{source.database.name} is the store in use. Name another.")
+    try:
+        return await asyncio.to_thread(_copy, source.database, target.database)
+    except DBAPIError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise StoreError(f"Nothing was copied: {cause}.") from error
+
+
+def _copy(source: Database, target: Database) -> dict[str, int]:
+    with source.engine().connect() as reading, target.engine().begin() as writing:
+        reading.exec_driver_sql(source.begin_snapshot)
+        schema = MetaData()
+        schema.reflect(reading, only=TABLES)
+        head = schema.tables["audit_head"]
+        writing.execute(head.delete())  # this also keeps the target's own writers out
+        for table in schema.sorted_tables:
+            if writing.scalar(select(func.count()).select_from(table)):
+                raise StoreError(
+                    f"Nothing was copied: {target.name} already holds {table.name}, and two "
+                    "stores cannot be merged. Name an empty database."
+                )
+        return {table.name: _copy_rows(table, reading, writing) for table in schema.sorted_tables}
+
+
+def _copy_rows(table: Table, reading: Connection, writing: Connection) -> int:
+    copied = 0
+    rows = reading.execute(table.select(), execution_options={"yield_per": _BATCH}).mappings()
+    for batch in rows.partitions():
+        writing.execute(table.insert(), [dict(row) for row in batch])
+        copied += len(batch)
+    return copied

@@ -1,0 +1,189 @@
+"""The engine for several machines: PostgreSQL."""
+
+import asyncio
+import hashlib
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from vagus.errors import ConfigError
+from vagus.store import migrations
+from vagus.store.database import WAIT_SECONDS, Mode, Row, StoreError, Transaction, Value, execute
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+_BEGIN = {
+    "write": "BEGIN ISOLATION LEVEL READ COMMITTED",
+    "sync": "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on",
+    "scan": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+}
+# The URL can override these. Without them, a server that vanished would be awaited for minutes.
+_DEFAULTS = {
+    "application_name": "vagus",
+    "client_encoding": "utf8",
+    "connect_timeout": 5,
+    "keepalives_idle": WAIT_SECONDS,
+    "tcp_user_timeout": WAIT_SECONDS * 1000,
+}
+# A replica that froze or vanished must not keep the audit log's head, or its runs, from the rest.
+_SESSION = (
+    f"SET idle_in_transaction_session_timeout = '{WAIT_SECONDS // 2}s';"
+    f" SET tcp_keepalives_idle = {WAIT_SECONDS}; SET tcp_keepalives_interval = 2;"
+    " SET tcp_keepalives_count = 5"
+)
+
+
+class _Connection:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._settings = settings
+        self._link: psycopg.Connection[Any] | None = None
+
+    def execute(self, statement: str, parameters: Row = (), /) -> list[Row]:
+        cursor = self._open().execute(statement.replace("?", "%s"), parameters or None)
+        return cursor.fetchall() if cursor.description else []
+
+    def execute_many(self, statement: str, rows: Sequence[Row], /) -> None:
+        self._open().cursor().executemany(statement.replace("?", "%s"), rows)
+
+    def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
+        try:
+            try:
+                used = self._link
+                value = self._begin(mode, work)
+            except psycopg.Error:
+                if used is None or not used.broken:
+                    raise
+                # The server has restarted since the last use. Nothing was committed, so try anew.
+                self.close()
+                value = self._begin(mode, work)
+            self._open().commit()
+        except BaseException:
+            self._abandon()
+            raise
+        return value
+
+    def close(self) -> None:
+        if self._link:
+            self._link.close()
+            self._link = None
+
+    def _begin(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
+        if mode != "look":
+            self._open().execute(_BEGIN[mode], prepare=False)
+        return work(self)
+
+    def _abandon(self) -> None:
+        try:
+            if self._link:
+                self._link.rollback()
+        except psycopg.Error:
+            self.close()
+
+    def _open(self) -> psycopg.Connection[Any]:
+        if self._link is None:
+            self._link = psycopg.connect(autocommit=True, **self._settings)
+            self._link.execute(_SESSION)
+        return self._link
+
+
+class _Lane:
+    """Threads that each open a connection when they first need one."""
+
+    def __init__(self, threads: int, settings: dict[str, Any]) -> None:
+        self._threads = ThreadPoolExecutor(threads, "store")
+        self._settings = settings
+        self._connections: dict[int, _Connection] = {}
+
+    async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
+        return await asyncio.wrap_future(self._threads.submit(self._run, mode, work))
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        for connection in self._connections.values():
+            connection.close()
+
+    def _run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
+        thread = threading.get_ident()
+        if thread not in self._connections:
+            self._connections[thread] = _Connection(self._settings)
+        return self._connections[thread].run(mode, work)
+
+
+class Postgres:
+    for_update = " FOR UPDATE"
+    begin_snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+
+    def __init__(self, url: str) -> None:
+        try:
+            given: dict[str, Any] = conninfo_to_dict(url)
+        except psycopg.Error:
+            # Its message would quote the URL, password and all.
+            raise ConfigError(
+                'The store is not a valid PostgreSQL URL, such as "postgresql://USER:PASSWORD@HOST/'
+                'DATABASE". Percent-encode any special characters in the password.'
+            ) from None
+        host = str(given.get("host", "")).rpartition("@")[2]
+        port = f":{given['port']}" if "port" in given else ""
+        self.name = f"postgresql://{host}{port}/{given.get('dbname', '')}"
+        self._settings = _DEFAULTS | given
+        self._brief = _Lane(4, self._settings)
+        self._long = _Lane(2, self._settings)
+        self._locks = _Lane(1, self._settings)  # advisory locks belong to their connection
+
+    async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
+        return await self._on(self._long if mode == "scan" else self._brief, mode, work)
+
+    async def revision(self) -> str | None:
+        [(table,)] = await execute(self, "look", "SELECT to_regclass('alembic_version')")
+        rows = (
+            await execute(self, "look", "SELECT version_num FROM alembic_version") if table else []
+        )
+        return str(rows[0][0]) if rows else None
+
+    async def migrate(self) -> None:
+        lock = f"SELECT pg_advisory_xact_lock({_lock_key('migrations')})"
+        await asyncio.to_thread(lambda: migrations.upgrade(self.engine(), lock))
+
+    def engine(self) -> "Engine":
+        from sqlalchemy import NullPool, create_engine
+
+        return create_engine(
+            "postgresql+psycopg://", connect_args=self._settings, poolclass=NullPool
+        )
+
+    async def lock(self, name: str) -> bool:
+        return await self._advise("pg_try_advisory_lock", name)
+
+    async def unlock(self, name: str) -> None:
+        await self._advise("pg_advisory_unlock", name)
+
+    async def close(self) -> None:
+        for lane in (self._brief, self._long, self._locks):
+            await asyncio.to_thread(lane.close)
+
+    async def _advise(self, function: str, name: str) -> bool:
+        statement = f"SELECT {function}(CAST(? AS bigint))"
+        rows = await self._on(
+            self._locks, "look", lambda to: to.execute(statement, [_lock_key(name)])
+        )
+        return bool(rows[0][0])
+
+    async def _on(self, lane: _Lane, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
+        try:
+            async with asyncio.timeout(WAIT_SECONDS if mode in ("look", "write") else None):
+                return await lane.run(mode, work)
+        except (psycopg.Error, TimeoutError) as error:
+            cause = str(error).partition("\n")[0] or f"no answer in {WAIT_SECONDS} s"
+            raise StoreError(
+                f"The store {self.name} cannot be used: {cause}. Check that it is running, and "
+                'the "store" setting.'
+            ) from error
+
+
+def _lock_key(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"vagus {name}".encode()).digest()[:7])
