@@ -86,7 +86,7 @@ def test_a_script_starts_from_wherever_it_is_installed(work, tmp_path):
     assert run([sys.executable, "-u", str(script)], work).stdout == "hello\n"
     assert run([str(tmp_path / "user/start")], work).stdout == "hello\n"
     assert run([sys.executable, "-c", "import vagus.confine"], work).returncode == 0
-    assert run(["cat", str(script)], work, show_program=False).stdout == ""
+    assert run(["cat", str(script)], work, program=[]).stdout == ""
 
 
 def test_without_bubblewrap_the_message_names_the_choice(work, monkeypatch):

@@ -98,6 +98,9 @@ class Roots:
                 if entry.is_dir(follow_symlinks=False) and entry.name not in BULKY_FOLDERS:
                     pending.append(Path(entry.path))
 
+    def holds(self, target: Path) -> bool:
+        return any(target.is_relative_to(folder) for folder in self.folders)
+
     def show(self, path: Path) -> str:
         """The shortest spelling that leads `check` back to `path`."""
         first = self.folders[0]

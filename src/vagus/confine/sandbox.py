@@ -38,25 +38,28 @@ def sandboxed(
     read: _Paths = (),
     network: bool = False,
     protected: _Paths = (),
-    show_program: bool = True,
+    program: Iterable[Path] | None = None,
 ) -> list[str]:
     """The command that runs `argv` in the sandbox. Relative paths start at `cwd`.
 
-    Turn `show_program` off if a model wrote `argv`, or it could name a file to have it shown.
+    `program` is the files that it needs to start, by default found from `argv`. Give them if a
+    model wrote `argv`, or it could name a file to have it shown.
     """
     command = [bubblewrap(), *_ISOLATION, *(["--share-net"] if network else [])]
     cwd = Path(cwd).absolute()
     layout = _Layout()
-    for folder in _SYSTEM:
-        layout.show(Path(folder), "read")
+    for system in _SYSTEM:
+        layout.show(Path(system), "read")
     for path in read:
         layout.show_named(cwd / path, "read")
     for path in write:
         layout.show_named(cwd / path, "write")
     if not layout.shows(cwd) and not real(Path.home()).is_relative_to(real(cwd)):
         layout.show_named(cwd, "read")
-    for path in programs.needed_by(argv, cwd) if show_program else ():
+    for path in programs.needed_by(argv, cwd) if program is None else program:
         layout.show(path, layout.view(real(path)) if layout.shows(path) else "read")
+    for path in programs.own_python():  # Vagus runs this code outside the sandbox
+        layout.restrict(real(path), "read")
     if network:
         layout.show(Path("/etc/resolv.conf"), "read")  # often a link into /run
     layout.hide_secrets()
@@ -134,17 +137,17 @@ class _Layout:
             elif path in self._named:
                 continue
             elif is_sensitive(entry.name, "read"):
-                self._restrict(path, "hidden")
-            elif self.view(path) == "write":
-                self._restrict(path, "read")
+                self.restrict(path, "hidden")
+            else:
+                self.restrict(path, "read")
 
     def protect(self, path: Path) -> None:
         """Hide `path` and all below it, whatever was named."""
         self._views = {at: view for at, view in self._views.items() if not at.is_relative_to(path)}
-        self._restrict(path, "hidden")
+        self.restrict(path, "hidden")
 
-    def _restrict(self, path: Path, view: _View) -> None:
-        if not path.exists() or not self.shows(path):
+    def restrict(self, path: Path, view: _View) -> None:
+        if not path.exists() or not self.shows(path) or self.view(path) == view:
             return
         self._views[path] = view
         # A mount cannot be renamed, so no folder above can be moved aside and made anew.

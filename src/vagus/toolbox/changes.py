@@ -8,7 +8,7 @@ import secrets
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -86,6 +86,28 @@ def write_undoably(roots: Roots, target: Path, content: bytes) -> Written:
         _write(target, content)
         _forget_oldest()
     return Written(path=roots.show(target), change=record.name)
+
+
+def check_output(roots: Roots, path: str, suffixes: Collection[str], overwrite: bool) -> Path:
+    """Where to save a report or map. An earlier one that nobody has changed may be made again."""
+    target = roots.check(path, "write")
+    if target.suffix.lower() not in suffixes:
+        raise ToolError(f"{path} must end in {' or '.join(suffixes)}.")
+    if target.is_file() and not overwrite and not _is_as_written(target):
+        raise ToolError(
+            f"{path} already exists, and was not changed. Choose another name, or pass "
+            "overwrite=true if the user wants it replaced."
+        )
+    return target
+
+
+def _is_as_written(target: Path) -> bool:
+    for record in sorted(_records().iterdir(), reverse=True):
+        with suppress(FileNotFoundError, msgspec.DecodeError), record.open("rb") as file:
+            change = msgspec.json.decode(file.readline(), type=_Change)
+            if change.path == str(target):
+                return change.sha256 == _sha256(target)
+    return False
 
 
 def add_undo_tool(server: Server, roots: Roots) -> None:

@@ -4,12 +4,13 @@ A tool raises `ToolError` for what its caller can put right. A refused path and 
 such errors by themselves.
 """
 
+import asyncio
 import difflib
 import errno
 import inspect
 import os
 from collections.abc import Callable
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ from vagus.version import VERSION
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _NAMES_COMPARED = 2000
+_PROGRESS_SECONDS = 5
 
 
 class CannotStart(Exception):
@@ -55,10 +57,14 @@ class RootedOptions(ServerOptions, frozen=True, kw_only=True):
 
 
 class Server(MCPServer[None]):
-    """Register tools with `reads` or `acts`. `outside` tools meet the web, mail or documents."""
+    """Register tools with `reads` or `acts`. `outside` tools meet the web, mail or documents.
+
+    A `slow` tool reports progress for as long as it runs, so that its client keeps waiting.
+    """
 
     def __init__(self, name: str, **settings: Any) -> None:
         super().__init__(f"vagus-{name}", version=VERSION, log_level="WARNING", **settings)
+        self._slow: set[str] = set()
 
     def reads(self, *, outside: bool, name: str | None = None) -> Callable[[Function], Function]:
         return self._register(name, ToolAnnotations(read_only_hint=True, open_world_hint=outside))
@@ -69,6 +75,7 @@ class Server(MCPServer[None]):
         outside: bool,
         destructive: bool,
         idempotent: bool = False,
+        slow: bool = False,
         name: str | None = None,
         meta: dict[str, Any] | None = None,
     ) -> Callable[[Function], Function]:
@@ -78,16 +85,22 @@ class Server(MCPServer[None]):
             idempotent_hint=idempotent,
             open_world_hint=outside,
         )
-        return self._register(name, annotations, meta)
+        return self._register(name, annotations, meta, slow)
 
     def _register(
-        self, name: str | None, annotations: ToolAnnotations, meta: dict[str, Any] | None = None
+        self,
+        name: str | None,
+        annotations: ToolAnnotations,
+        meta: dict[str, Any] | None = None,
+        slow: bool = False,
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
             description = " ".join((inspect.getdoc(function) or "").split())
             self.add_tool(
                 function, name=name, description=description, annotations=annotations, meta=meta
             )
+            if slow:
+                self._slow.add(name or function.__name__)
             return function
 
         return register
@@ -106,12 +119,26 @@ class Server(MCPServer[None]):
             known = schema.get("properties", {})
             if unknown := ", ".join(sorted(arguments.keys() - known.keys())):
                 raise ToolError(f"{name} has no argument {unknown}. It takes: {', '.join(known)}.")
+        beat = (
+            asyncio.create_task(_keep_reporting(context))
+            if context and name in self._slow
+            else None
+        )
         try:
             return await super().call_tool(name, arguments, context)
         except ToolError as error:
             if (message := _explain(error)) is None:
                 raise
             raise ToolError(message) from None
+        finally:
+            if beat:
+                beat.cancel()
+
+
+async def _keep_reporting(context: Context[None, Any]) -> None:
+    for seconds in count(_PROGRESS_SECONDS, _PROGRESS_SECONDS):
+        await asyncio.sleep(_PROGRESS_SECONDS)
+        await context.report_progress(seconds, message=f"Working for {seconds} s")
 
 
 def _explain(error: ToolError) -> str | None:

@@ -12,7 +12,7 @@ from vagus.confine.roots import Roots
 from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, write_undoably, writing
 from vagus.toolbox.files import finding
 from vagus.toolbox.files.leave import Answer, asking, given
-from vagus.toolbox.files.text import TextFile, page_starts, read_text
+from vagus.toolbox.files.text import TextFile, page_of, read_text
 from vagus.toolbox.frame import RootedOptions, Server, existing_file, reply
 
 Options = RootedOptions
@@ -44,13 +44,7 @@ def _add_reading(server: Server, roots: Roots) -> None:
     ) -> Annotated[CallToolResult, Page]:
         """Read a text file."""
         target = existing_file(roots, path, leave=given(answer))
-        whole = read_text(target).text
-        bounds = [*page_starts(whole), len(whole)]
-        pages = len(bounds) - 1
-        if page > pages:
-            raise ToolError(f"{path} ends with page {pages}.")
-        text = whole[bounds[page - 1] : bounds[page]]
-        more = f"\n[Page {page} of {pages}. Read page={page + 1} for more.]" if page < pages else ""
+        text, pages, more = page_of(read_text(target).text, page, path)
         data = Page(path=roots.show(target), text=text, page=page, pages=pages)
         return reply(text + more or "[The file is empty.]", data)
 

@@ -1,0 +1,1 @@
+"""The `git` server: what `mcp-server-git` lacks."""

@@ -1,0 +1,1 @@
+"""The `mail` server: sending over SMTP, or saving a draft."""

@@ -1,0 +1,1 @@
+"""The `shell` server: commands and Python scripts, in a sandbox."""

@@ -1,0 +1,1 @@
+"""The `weather` server: forecasts from Open-Meteo."""

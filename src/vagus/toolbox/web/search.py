@@ -1,0 +1,65 @@
+"""Searching through SearXNG or Brave."""
+
+import html
+from collections.abc import Awaitable, Callable
+
+import msgspec
+from pydantic import BaseModel
+
+from vagus.toolbox.services import Service
+
+
+class Hit(BaseModel):
+    title: str
+    url: str
+    snippet: str
+
+
+Engine = Callable[[str, int], Awaitable[list[Hit]]]
+
+
+class _Result(msgspec.Struct):
+    url: str | None = None
+    title: str = ""
+    content: str | None = None  # SearXNG's name for the snippet
+    description: str = ""  # and Brave's
+
+
+class _Results(msgspec.Struct):
+    results: list[_Result] = []
+
+    def hits(self, limit: int) -> list[Hit]:
+        return [
+            Hit(
+                title=each.title,
+                url=each.url,
+                snippet=each.content or html.unescape(each.description),
+            )
+            for each in self.results
+            if each.url
+        ][:limit]
+
+
+class _Brave(msgspec.Struct):
+    web: _Results | None = None
+
+
+def searxng(url: str) -> Engine:
+    advice = {403: 'the user must add "json" to search.formats in its settings.yml.'}
+    service = Service("SearXNG", url.rstrip("/").removesuffix("/search"), advice=advice)
+
+    async def search(query: str, limit: int) -> list[Hit]:
+        return (await service.get("/search", {"q": query, "format": "json"}, _Results)).hits(limit)
+
+    return search
+
+
+def brave(url: str, key: str) -> Engine:
+    service = Service("Brave Search", url, headers={"X-Subscription-Token": key})
+
+    async def search(query: str, limit: int) -> list[Hit]:
+        asked = {"q": query, "count": str(limit), "text_decorations": "false"}
+        found = await service.get("/res/v1/web/search", asked, _Brave)
+        return found.web.hits(limit) if found.web else []
+
+    return search

@@ -1,0 +1,61 @@
+import asyncio
+
+import pytest
+
+from tests.support.bundled import Bundled
+from vagus.toolbox.frame import CannotStart
+
+BOTH = pytest.mark.parametrize("sandbox", [False, pytest.param({}, marks=pytest.mark.full)])
+
+
+@BOTH
+async def test_output_and_exit_code_come_back(tmp_path, sandbox):
+    shell = Bundled("shell", roots=[tmp_path], sandbox=sandbox)
+    ran = await shell.data("run_python", code="open('a', 'w').write('北京'); print(6 * 7)")
+    assert (ran["output"], (tmp_path / "a").read_text()) == ("42\n", "北京")
+    failed = await shell.error("run_command", command="cat a -; echo ! >&2; exit 3")
+    assert failed == "北京!\n\n[Exit code 3.]"
+
+
+async def test_long_output_keeps_its_start_and_end(tmp_path):
+    shell = Bundled("shell", roots=[tmp_path], sandbox=False)
+    output = (await shell.data("run_command", command="seq 100000"))["output"]
+    assert output.startswith("1\n2\n")
+    assert output.endswith("\n100000\n")
+    assert "[568,895 bytes left out]" in output
+
+
+@BOTH
+@pytest.mark.parametrize("end", ["cancel", "timeout", "exit"])
+async def test_nothing_of_a_command_is_left_running(tmp_path, sandbox, end):
+    """Every process holds one socket open, so its closing shows that all of them have ended."""
+    connected = asyncio.Queue()
+    listener = await asyncio.start_unix_server(
+        lambda *streams: connected.put_nowait(streams), tmp_path / "s"
+    )
+    code = f"""if True:
+        import socket, subprocess, time
+        line = socket.socket(socket.AF_UNIX); line.connect("s")
+        subprocess.Popen(["sleep", "600"], stdin=line, start_new_session={end != "exit"})
+        line.send(b"x")
+        time.sleep({0 if end == "exit" else 600})"""
+    seconds = 2 if end == "timeout" else 600
+    shell = Bundled("shell", roots=[tmp_path], sandbox=sandbox, timeoutSeconds=seconds)
+    async with listener, shell.client() as client:
+        call = asyncio.create_task(client.call_tool("run_python", {"code": code}))
+        reader, writer = await connected.get()
+        await reader.readexactly(1)
+        if end == "cancel":
+            call.cancel()
+        else:
+            assert ("limit of 2 seconds" in (await call).content[0].text) == (end == "timeout")
+        assert await reader.read() == b""
+        writer.close()
+
+
+async def test_without_the_sandbox_every_tool_says_that_it_must_ask(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(CannotStart, match='"sandbox": false'):
+        Bundled("shell", roots=[tmp_path])
+    tools = await Bundled("shell", roots=[tmp_path], sandbox=False).server.list_tools()
+    assert [bool(tool.meta["vagus/ask"]) for tool in tools] == [True, True]
