@@ -18,7 +18,7 @@ from vagus.events import ProposedCall, Reply
 from vagus.models.embedded.grammar import Grammar, literal
 from vagus.models.model import ToolSpec
 
-_MOST_CALLS = 8
+_MOST_CALLS = 6
 _LONGEST_THOUGHT = 400  # characters
 _ANSWER = re.compile(r"(?:Thought: .*\n)?Answer: ")
 
@@ -29,12 +29,21 @@ def action_grammar(tools: Sequence[ToolSpec], answer_schema: Schema | None) -> s
     answer = grammar.json(answer_schema) if answer_schema else r"[^\x00]+"
     actions = [f'"Answer: " {answer}']
     for tool in tools:
-        arguments = grammar.json({"additionalProperties": False} | tool.schema)
-        call = grammar.rule(f"{literal(f'Call: {tool.name} ')} {arguments}")
         # One tool a reply: allowed a second, the model would use results that it has not yet seen.
-        actions.append(rf'{call} ("\n" {call}){{0,{_MOST_CALLS - 1}}}')
+        # Optional arguments end the reply, or it would count through pages that do not exist.
+        required = {
+            name: tool.schema["properties"][name] for name in tool.schema.get("required", ())
+        }
+        bare = _call(grammar, tool.name, tool.schema | {"properties": required})
+        earlier = rf'({bare} "\n"){{0,{_MOST_CALLS - 1}}} ' if required else ""
+        actions.append(earlier + _call(grammar, tool.name, tool.schema))
     thought = rf'"Thought: " [^\r\n]{{1,{_LONGEST_THOUGHT}}} "\n"'
     return grammar.text(f"{thought} {grammar.rule(*actions)}")
+
+
+def _call(grammar: Grammar, tool: str, schema: Schema) -> str:
+    arguments = grammar.json({"additionalProperties": False} | schema)
+    return grammar.rule(f"{literal(f'Call: {tool} ')} {arguments}")
 
 
 def json_grammar(schema: Schema) -> str:

@@ -34,6 +34,8 @@ def _answer(thought: str, text: str) -> Reply:
 _OPEN = _tool("wiki__open", "Read a page.", "page")
 _FIND = _tool("wiki__find", "Find the pages that contain a word.", "word")
 _SAVE = _tool("wiki__save", "Save a new page.", "page", "text")
+_COLUMNS = _tool("sheets__describe", "Show the columns of a table.", "file")
+_SQL = _tool("sheets__query", "Run SQL on a table.", "file", "sql")
 _TOOLS = (_FIND, _OPEN, _SAVE)
 
 EXAMPLES = (
@@ -92,6 +94,35 @@ EXAMPLES = (
             ),
             UserTurn("How far away is the Moon?"),
             _answer("No tool fits this request.", "About 384,000 km."),
+        ),
+    ),
+    Request(
+        tools=(_COLUMNS, _SQL, _OPEN, _SAVE),
+        history=(
+            UserTurn("Which driver has the most miles in trips.csv? Save the name to winner."),
+            *_step(
+                "Steps: 1. describe the table trips.csv, 2. query it, 3. save the name to winner.",
+                _COLUMNS,
+                ({"file": "trips.csv"}, "Table trips has the columns: who, day, miles"),
+            ),
+            *_step(
+                "The driver is the column who. Next, query it.",
+                _SQL,
+                (
+                    {
+                        "file": "trips.csv",
+                        "sql": "SELECT who, SUM(miles) AS total FROM trips "
+                        "GROUP BY who ORDER BY total DESC LIMIT 1",
+                    },
+                    "who | total\nNadia | 812",
+                ),
+            ),
+            *_step(
+                "It is Nadia. Next, save the name to winner.",
+                _SAVE,
+                ({"page": "winner", "text": "Nadia"}, "Saved winner."),
+            ),
+            _answer("All steps are done.", "Nadia, with 812 miles. I saved the name to winner."),
         ),
     ),
 )

@@ -5,11 +5,14 @@ holds its tokens, and llama.cpp uses only the part that matches, so a stale one 
 """
 
 import hashlib
+import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
 
 from vagus.models.embedded.engine import Engine, Refused
+from vagus.models.embedded.progress import say
+from vagus.models.model import ModelError
 
 _KEPT = 6  # each is about 100 MB for the default model
 
@@ -21,19 +24,34 @@ async def load_prefix(engine: Engine, folder: Path, tokens: list[int]) -> None:
     # Failing to restore or to save costs only time: the disk is full, or another process prunes.
     with suppress(Refused, OSError):
         if file.exists():
-            await engine.ask("/slots/0?action=restore", filename=file.name)
+            await _restore(engine, file)
             file.touch()
             return
-        for other in _newest_first(folder, f"{model}-*.prefix")[:1]:  # it shares the examples
-            await engine.ask("/slots/0?action=restore", filename=other.name)
+        if others := _newest_first(folder, f"{model}-*.prefix"):
+            await _restore(engine, others[0])  # it has other tools, but the same examples
+    say("The model is reading its instructions and these tools. Later runs skip this.")
     await engine.complete(tokens, lambda _: None, n_predict=1)
     with suppress(Refused, OSError):
-        unfinished = folder / f"{secrets.token_hex(8)}.incomplete"
-        await engine.ask("/slots/0?action=save", filename=unfinished.name)
-        unfinished.replace(file)
+        await _save(engine, file)
     with suppress(OSError):
         for old in _newest_first(folder, "*")[_KEPT:]:
             old.unlink()
+
+
+async def _restore(engine: Engine, file: Path) -> None:
+    try:
+        await engine.ask("/slots/0?action=restore", filename=file.name)
+    except ModelError:
+        file.unlink()  # a damaged one can crash llama.cpp, and must not do so twice
+        raise
+
+
+async def _save(engine: Engine, file: Path) -> None:
+    unfinished = file.with_name(f"{secrets.token_hex(8)}.incomplete")
+    await engine.ask("/slots/0?action=save", filename=unfinished.name)
+    with unfinished.open("rb+") as written:
+        os.fsync(written.fileno())
+    unfinished.replace(file)
 
 
 def _newest_first(folder: Path, pattern: str) -> list[Path]:

@@ -76,6 +76,12 @@ def _parameters(path: Path, launch: Launch) -> xllamacpp.CommonParams:
     parameters.n_ctx = launch.context_tokens
     parameters.n_batch = 512  # a cancelled request is noticed between batches
     parameters.cache_ram_mib = 512  # for the prompts of runs that take turns
+    # Much of a reply is copied from the prompt, and checking a guess is cheaper than generating.
+    parameters.speculative.types = [
+        xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE
+    ]
+    parameters.speculative.ngram_simple.size_n = 3
+    parameters.speculative.ngram_simple.size_m = 3
     parameters.slot_save_path = launch.prefixes + os.sep
     parameters.cpuparams.n_threads = launch.settings.threads or _usable_cores()
     parameters.cpuparams_batch.n_threads = parameters.cpuparams.n_threads

@@ -1,0 +1,99 @@
+"""The embedded model on BFCL: python -m benchmarks.function_calling DATA_FOLDER
+
+The folder holds cases.jsonl. Each case is asked twice with the same prompt: as Vagus asks it, and
+with no grammar. The first reply is scored as BFCL scores it, by its calls' names and values.
+"""
+
+import argparse
+import asyncio
+import json
+import re
+from collections import defaultdict
+from itertools import permutations
+from pathlib import Path
+from unittest.mock import patch
+
+from vagus.config.model import ModelConfig
+from vagus.events import ProposedCall
+from vagus.models.embedded.model import open_embedded
+from vagus.models.model import Request, ToolSpec, UserTurn
+
+
+def as_request(case: dict) -> Request:
+    def said_by(role: str) -> str:
+        return "\n".join(each["content"] for each in case["question"] if each["role"] == role)
+
+    tools = [ToolSpec(f["name"], f["description"], f["parameters"]) for f in case["functions"]]
+    return Request(
+        instructions=said_by("system"),
+        tools=tuple(tools),
+        history=(UserTurn(said_by("user")),),
+        max_tokens=600,
+    )
+
+
+def is_same(value: object, expected: object) -> bool:
+    if isinstance(value, str) and isinstance(expected, str):
+        ignored = r"[ ,./\-_*^]"
+        return re.sub(ignored, "", value.lower()) == re.sub(ignored, "", expected.lower())
+    if isinstance(value, list) and isinstance(expected, list):
+        return len(value) == len(expected) and all(map(is_same, value, expected))
+    if isinstance(value, dict) and isinstance(expected, dict):
+        return fits(value, expected)
+    return value == expected and isinstance(value, bool) == isinstance(expected, bool)
+
+
+def fits(arguments: dict, choices: dict[str, list]) -> bool:
+    """`choices` lists the right values of each argument, with "" if it may be left out."""
+    return arguments.keys() <= choices.keys() and all(
+        any(is_same(arguments.get(name, ""), each) for each in right)
+        for name, right in choices.items()
+    )
+
+
+def is_right(calls: tuple[ProposedCall, ...], truth: list[dict]) -> bool:
+    return len(calls) == len(truth) and any(
+        all(
+            not call.flaw and call.tool in wanted and fits(call.arguments, wanted[call.tool])
+            for call, wanted in zip(order, truth, strict=True)
+        )
+        for order in permutations(calls)
+    )
+
+
+async def measure(folder: Path, each: int, config: ModelConfig) -> None:
+    categories = defaultdict(list)
+    for line in (folder / "cases.jsonl").read_text("utf-8").splitlines():
+        case = json.loads(line)
+        categories[case["category"]].append(case)
+
+    scores = defaultdict(list)
+    model = await open_embedded(config)
+    try:
+        # Categories take turns, so that a run that is stopped early is still balanced.
+        for cases in zip(*(cases[:each] for cases in categories.values()), strict=False):
+            for case in cases:
+                held = await model.reply(as_request(case), lambda _: None)
+                with patch("vagus.models.embedded.actions.action_grammar", return_value=""):
+                    free = await model.reply(as_request(case), lambda _: None)
+                score = [is_right(reply.calls, case["ground_truth"]) for reply in (held, free)]
+                scores[case["category"]].append(score)
+                print(case["id"], *score, flush=True)
+    finally:
+        await model.close()
+
+    print("\n| Category | Cases | Constrained | Unconstrained |\n|---|---|---|---|")
+    for category, rows in scores.items():
+        held, free = map(sum, zip(*rows, strict=True))
+        print(f"| {category} | {len(rows)} | {held} | {free} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--each", type=int, default=25, help="cases of each category")
+    parser.add_argument("--model", default="local")
+    parser.add_argument("--threads", type=int)
+    options = parser.parse_args()
+    config = ModelConfig(name=options.model, settings={"threads": options.threads})
+    asyncio.run(measure(options.folder, options.each, config))

@@ -1,0 +1,68 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vagus.catalog.schemas import plain_schema
+from vagus.events import ProposedCall, Reply
+from vagus.models.embedded.actions import answer_only, read_reply, write_reply
+from vagus.models.embedded.prompt import write_prompt
+from vagus.models.model import Request, ToolReturn, ToolSpec, UserTurn
+
+PROPERTIES = {
+    "limit": {"type": "integer", "default": 5},
+    "tags": {"type": "array", "items": {"enum": ["新", "old"]}, "description": "Which\n ones."},
+}
+FIND = ToolSpec(
+    "shop__find", "Find\ngoods.", plain_schema({"properties": PROPERTIES, "required": ["tags"]})
+)
+CALL = ProposedCall("1", FIND.name, {"tags": ["新"]})
+quick = settings(max_examples=60, derandomize=True, deadline=None)
+
+
+def test_a_tool_is_one_line_with_its_required_arguments_first():
+    turn = write_prompt(Request(tools=(FIND,), history=(UserTurn("Go"),))).turns[-1]
+    signature = (
+        '- shop__find(tags: ["新"|"old"] /* Which ones. */, limit?: integer = 5): Find goods.'
+    )
+    assert signature in turn.splitlines()
+
+
+def test_each_step_only_adds_to_the_prompt_so_that_it_stays_cached():
+    history = (UserTurn("Go"), Reply(calls=(CALL,)), ToolReturn("1", FIND.name, "tea"))
+    before = write_prompt(Request(tools=(FIND,), history=history[:1])).turns
+    after = write_prompt(Request(tools=(FIND,), history=history)).turns
+    assert after[:-2] == before
+    assert '{"tags": ["新"]}' in after[-2]
+    assert "tea" in after[-1]
+
+
+def test_turns_alternate_whatever_the_history():
+    history = (UserTurn("a"), UserTurn("b"), Reply("c"), Reply("d"), UserTurn("e"))
+    assert write_prompt(Request(history=history)).turns == ["a\n\nb", "c\n\nd", "e"]
+
+
+@quick
+@given(st.dictionaries(st.text(), st.text() | st.integers() | st.lists(st.booleans())))
+def test_a_written_call_reads_back(arguments):
+    reply = Reply(calls=(ProposedCall("1", FIND.name, arguments),), opaque={"thought": "Look."})
+    read = read_reply(write_reply(reply), [FIND])
+    assert [(call.tool, call.arguments) for call in read.calls] == [(FIND.name, arguments)]
+    assert read.opaque == reply.opaque
+
+
+def test_a_call_that_was_cut_off_is_flawed():
+    (call,) = read_reply('Thought: Look.\nCall: shop__find {"tags": ["o', [FIND]).calls
+    assert "cut off" in call.flaw
+
+
+def test_a_call_quoted_in_an_answer_is_text():
+    assert not read_reply("Thought: x\nAnswer: Write\nCall: shop__find {}", [FIND]).calls
+
+
+@quick
+@given(st.text(), st.integers(1, 9))
+def test_only_the_answer_is_streamed_however_the_reply_is_split(answer, size):
+    text, shown = f"Thought: The Answer: soon.\nAnswer: {answer}", []
+    listen = answer_only(shown.append)
+    for start in range(0, len(text), size):
+        listen(text[start : start + size])
+    assert "".join(shown) == answer

@@ -1,0 +1,49 @@
+"""A real, small model from the hub, through every step that the default one takes."""
+
+import subprocess
+import sys
+
+import pytest
+
+from vagus.config.model import ModelConfig
+from vagus.models.embedded.model import open_embedded
+from vagus.models.model import Request, ToolSpec, UserTurn
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
+
+
+def kill_while(step):
+    program = f"from vagus.models.embedded.weights import obtain; obtain({NAME!r})"
+    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE) as process:
+        for line in process.stderr:
+            words = line.decode().split()
+            if words[:1] == [step] and words[1].endswith("%") and int(words[1][:-1]) >= 10:
+                process.kill()
+                return
+    pytest.fail(f"It never reported {step}")
+
+
+@pytest.mark.full
+@pytest.mark.timeout(600)
+async def test_a_model_killed_in_download_and_in_conversion_then_answers_and_calls(cache):
+    for step in ("Downloading", "Converting"):
+        kill_while(step)
+        assert not list(cache.rglob("*.gguf"))
+
+    model = await open_embedded(ModelConfig(name=f"local:{NAME}", settings={"threads": 1}))
+    try:
+        assert not list(cache.rglob("*.partial"))
+
+        shown = []
+        question = UserTurn("What is the capital of France?")
+        reply = await model.reply(Request(history=(question,), max_tokens=30), shown.append)
+        assert "Paris" in reply.text  # which a wrong conversion does not know
+        assert "".join(shown).strip() == reply.text
+
+        tool = ToolSpec("files__read_file", "Read a text file.", SCHEMA)
+        request = Request(tools=(tool,), history=(UserTurn("Read a.txt."),), max_tokens=200)
+        call, *_ = (await model.reply(request, shown.append)).calls
+        assert (call.tool, list(call.arguments), call.flaw) == (tool.name, ["path"], None)
+    finally:
+        await model.close()
