@@ -14,7 +14,7 @@ from vagus.toolbox import SERVERS
 from vagus.toolbox.frame import CannotStart, Server
 
 _MODULES_OF_EXTRA = {
-    "knowledge": ("markitdown", "pypdfium2", "usearch"),
+    "knowledge": ("markitdown", "pdfplumber", "pypdfium2"),
     "reports": ("docx", "openpyxl", "typst", "vl_convert"),
     "web": ("trafilatura",),
     "gis": ("geopandas", "matplotlib", "rasterio"),
