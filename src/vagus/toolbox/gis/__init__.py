@@ -1,0 +1,1 @@
+"""The `gis` server: vector and raster analysis, maps and tiles."""

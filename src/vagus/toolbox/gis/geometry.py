@@ -1,0 +1,92 @@
+"""Moving, growing, cutting and joining layers, whatever coordinate system each is in."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+from mcp.server.mcpserver.exceptions import ToolError
+from pyproj import CRS
+from pyproj.exceptions import CRSError
+from rasterio import features, warp
+from rasterio.transform import Affine
+
+from vagus.toolbox.gis.layers import WGS84, Raster, Vector, check_size
+
+_ZONE_DEGREES = 5
+
+
+def reprojected(layer: Raster | Vector, crs_name: str) -> Raster | Vector:
+    try:
+        crs = CRS.from_authority(*(crs_name.strip().upper().split(":", 1)))
+    except (CRSError, TypeError):
+        raise ToolError(
+            f"{crs_name!r} is not a coordinate system. Name one like {WGS84}."
+        ) from None
+    return in_crs(layer, crs)
+
+
+def in_crs(layer: Raster | Vector, crs: Any) -> Raster | Vector:
+    if layer.crs == crs:
+        return layer
+    if not isinstance(layer, Raster):
+        return layer.to_crs(crs)
+    count, height, width = layer.bands.shape
+    grid, width, height = warp.calculate_default_transform(
+        layer.crs, crs, width, height, *layer.total_bounds
+    )
+    check_size(count, height, width)
+    return resampled(layer, crs, grid, (height, width))
+
+
+def resampled(raster: Raster, crs: Any, grid: Any, shape: tuple[int, ...]) -> Raster:
+    if (raster.crs, raster.transform, raster.cells.shape) == (crs, grid, shape):
+        return raster
+    bands = np.full((len(raster.bands), *shape), np.nan, np.float32)
+    warp.reproject(
+        raster.bands,
+        bands,
+        src_transform=raster.transform,
+        src_crs=raster.crs,
+        src_nodata=np.nan,
+        dst_transform=grid,
+        dst_crs=crs,
+        dst_nodata=np.nan,
+        resampling=warp.Resampling.nearest if raster.is_classes else warp.Resampling.bilinear,
+    )
+    return Raster(bands, grid, crs)
+
+
+def buffered(layer: Vector, meters: float) -> Vector:
+    """Each feature is grown in a projection centred near it, where a metre is a metre."""
+    shapes = layer.geometry.to_crs(WGS84)
+    middles = (shapes.bounds[["minx", "miny"]] + shapes.bounds[["maxx", "maxy"]].to_numpy()) / 2
+    zones = (middles / _ZONE_DEGREES).round() * _ZONE_DEGREES
+    for (longitude, latitude), members in zones.groupby(["minx", "miny"]):
+        local = f"+proj=aeqd +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
+        grown = shapes.loc[members.index].to_crs(local).buffer(meters)
+        unbroken = f"+proj=longlat +datum=WGS84 +lon_wrap={longitude}"  # at the 180th meridian
+        shapes.loc[members.index] = grown.to_crs(unbroken).to_numpy()
+    return layer.set_geometry(shapes.to_crs(layer.crs))
+
+
+def clipped(layer: Raster | Vector, mask: Vector) -> Raster | Vector:
+    area = mask.to_crs(layer.crs).make_valid().union_all()
+    if not area.area:
+        raise ToolError("The mask has no polygons. Buffer it first.")
+    if not area.intersects(shapely.box(*layer.total_bounds)):
+        raise ToolError("The mask does not overlap the layer. Describe both to see where they are.")
+    if not isinstance(layer, Raster):
+        return layer.set_geometry(layer.make_valid()).clip(area, sort=True)
+    inside = features.geometry_mask([area], layer.cells.shape, layer.transform, invert=True)
+    rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
+    if not rows.size:
+        raise ToolError("The mask is smaller than one cell of the raster.")
+    bands = np.where(inside, layer.bands, np.nan)
+    window = bands[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    return Raster(window, layer.transform @ Affine.translation(columns[0], rows[0]), layer.crs)
+
+
+def joined(layer: Vector, other: Vector) -> Vector:
+    """A feature appears once for each that it touches, and once if it touches none."""
+    both = layer.sjoin(other.to_crs(layer.crs), how="left", lsuffix=None, rsuffix="joined")
+    return both.drop(columns="index_joined").reset_index(drop=True)

@@ -1,0 +1,223 @@
+"""Reading and saving layers.
+
+GDAL follows references in a file, to other files and to URLs. So it is given only formats that have
+none, as copies in a folder that holds nothing but files which passed the root check.
+"""
+
+import io
+import shutil
+import tempfile
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import geopandas
+import msgspec
+import numpy as np
+import pandas
+import rasterio
+from mcp.server.mcpserver.exceptions import ToolError
+from numpy.typing import NDArray
+from pyproj import CRS
+from shapely.errors import ShapelyError
+
+from vagus.confine.roots import Roots
+from vagus.toolbox.files.text import read_text
+from vagus.toolbox.frame import existing_file
+
+MAX_BYTES = 500 << 20
+MAX_CELLS = 50_000_000
+WGS84 = "EPSG:4326"
+
+RASTER_OUTPUTS = (".tif", ".tiff")
+VECTOR_OUTPUTS = (".geojson", ".gpkg")
+_RASTER_DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid", ".hgt": "SRTMHGT"}
+_SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
+_MAX_CLASSES = 50
+_COMPANIONS = (".prj", ".tfw", ".shx", ".dbf", ".cpg")
+_LONGITUDES = ("longitude", "lon", "lng", "long", "经度")
+_LATITUDES = ("latitude", "lat", "纬度")
+
+Cells = NDArray[np.float32]
+Vector = Any  # a GeoDataFrame
+
+
+@dataclass(frozen=True)
+class Raster:
+    bands: Cells  # by band, row and column. NaN where there is no data.
+    transform: Any
+    crs: Any
+
+    @property
+    def cells(self) -> Cells:
+        first: Cells = self.bands[0]
+        return first
+
+    @property
+    def total_bounds(self) -> tuple[float, float, float, float]:
+        height, width = self.cells.shape
+        (left, top), (right, bottom) = self.transform @ (0, 0), self.transform @ (width, height)
+        return min(left, right), min(top, bottom), max(left, right), max(top, bottom)
+
+    @cached_property
+    def is_classes(self) -> bool:
+        """Whether its values are a few codes, such as land cover, which must not be averaged."""
+        values = np.unique(self.cells[:: len(self.cells) // 500 + 1])
+        return len(values) <= _MAX_CLASSES and not np.nansum(values % 1)
+
+    def with_cells(self, cells: NDArray[Any]) -> "Raster":
+        return Raster(cells.astype(np.float32, copy=False)[np.newaxis], self.transform, self.crs)
+
+
+def read(roots: Roots, path: str) -> Raster | Vector:
+    file = existing_file(roots, path)
+    suffix = file.suffix.lower()
+    try:
+        if suffix in (".geojson", ".json"):
+            layer = _read_geojson(file)
+        elif suffix == ".csv":
+            layer = _read_points(file)
+        elif suffix in _RASTER_DRIVERS or suffix in _SIGNATURES:
+            with tempfile.TemporaryDirectory() as folder:
+                copy = _copy(roots, file, Path(folder))
+                layer = _read_raster(copy) if suffix in _RASTER_DRIVERS else _read_vector(copy)
+        else:
+            known = " ".join([*_RASTER_DRIVERS, *_SIGNATURES, ".geojson", ".csv"])
+            raise ToolError(f"{path} is not a map layer. These can be read: {known}")
+    except (
+        OSError,
+        RuntimeError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ShapelyError,
+    ) as error:
+        raise ToolError(f"{path} cannot be read as a {suffix} file: {str(error)[:200]}") from None
+    if layer.crs is None:
+        raise ToolError(f"{path} has no coordinate system. It needs a .prj file beside it.")
+    return layer
+
+
+def read_raster(roots: Roots, path: str) -> Raster:
+    layer = read(roots, path)
+    if not isinstance(layer, Raster):
+        raise ToolError(f"{path} holds features, and a raster (.tif) is needed.")
+    return layer
+
+
+def read_vector(roots: Roots, path: str) -> Vector:
+    layer = read(roots, path)
+    if isinstance(layer, Raster):
+        raise ToolError(f"{path} is a raster, and features (.geojson, .gpkg or .shp) are needed.")
+    return layer
+
+
+def encode(layer: Raster | Vector, target: Path) -> bytes:
+    content = io.BytesIO()
+    if isinstance(layer, Raster):
+        count, height, width = layer.bands.shape
+        place = {"crs": layer.crs, "transform": layer.transform, "nodata": np.nan}
+        with rasterio.open(
+            content,
+            "w",
+            "GTiff",
+            width,
+            height,
+            count,
+            dtype="float32",
+            compress="deflate",
+            **place,
+        ) as file:
+            file.write(layer.bands)
+    else:
+        driver = "GPKG" if target.suffix.lower() == ".gpkg" else "GeoJSON"
+        layer.to_file(content, driver=driver, layer=target.stem, index=False)
+    return content.getvalue()
+
+
+def _copy(roots: Roots, file: Path, folder: Path) -> Path:
+    names = {f"{file.stem}{suffix}".casefold() for suffix in (file.suffix, *_COMPANIONS)}
+    names.add(f"{file.name}.aux.xml".casefold())
+    stem = file.stem if file.suffix.lower() == ".hgt" else "layer"  # an SRTM tile's name places it
+    for sibling in sorted(file.parent.iterdir(), key=lambda path: path.stem == file.stem):
+        if sibling.name.casefold() in names:
+            source = existing_file(roots, str(sibling))
+            if source.stat().st_size > MAX_BYTES:
+                raise ToolError(f"{sibling.name} is over the limit of {MAX_BYTES >> 20} MiB.")
+            shutil.copyfile(source, folder / (stem + sibling.name[len(file.stem) :].lower()))
+    return folder / (stem + file.suffix.lower())
+
+
+def _read_raster(file: Path) -> Raster:
+    with warnings.catch_warnings(action="ignore"):  # a missing coordinate system is reported
+        source = rasterio.open(file, driver=_RASTER_DRIVERS[file.suffix])
+    with source:
+        check_size(source.count, source.height, source.width)
+        if not source.transform.is_rectilinear:
+            raise ValueError("its grid is rotated. Straighten it with gdalwarp.")
+        bands = source.read(masked=True, out_dtype="float32").filled(np.nan)
+        for band, scale, offset in zip(bands, source.scales, source.offsets, strict=True):
+            band *= scale
+            band += offset
+        return Raster(bands, source.transform, source.crs and CRS(source.crs))
+
+
+def check_size(*shape: int) -> None:
+    if np.prod(shape, dtype=float) > MAX_CELLS:
+        raise ToolError(f"A raster has at most {MAX_CELLS:,} cells. Use a smaller or coarser one.")
+
+
+def _read_vector(file: Path) -> Vector:
+    with file.open("rb") as content:
+        if not content.read(16).startswith(_SIGNATURES[file.suffix]):
+            raise ValueError("it holds another format.")
+    if len(names := list(geopandas.list_layers(file).dropna()["name"])) != 1:
+        raise ValueError(f"it holds the layers {names}. Export one to a file of its own.")
+    return geopandas.read_file(file, layer=names[0])
+
+
+def _read_geojson(file: Path) -> Vector:
+    data = msgspec.json.decode(read_text(file).text)
+    lone = data if data["type"] == "Feature" else {"geometry": data}
+    features = [{"properties": {}, **feature} for feature in data.get("features", [lone])]
+    crs = CRS(data["crs"]["properties"]["name"] if data.get("crs") else WGS84)
+    crs = WGS84 if crs.equals(WGS84, ignore_axis_order=True) else crs
+    if not features:
+        return geopandas.GeoDataFrame(geometry=[], crs=crs)
+    return _on_earth(geopandas.GeoDataFrame.from_features(features, crs=crs))
+
+
+def _read_points(file: Path) -> Vector:
+    lines = read_text(file).text.splitlines(keepends=True)
+    for start, line in enumerate(lines[:50]):  # a title may stand above the header
+        separator = max(",;\t", key=line.count)
+        names = [name.strip(' "\r\n').casefold() for name in line.split(separator)]
+        if set(names) & set(_LONGITUDES) and set(names) & set(_LATITUDES):
+            text = io.StringIO("".join(lines[start:]))
+            table = pandas.read_csv(text, sep=separator, skipinitialspace=True, index_col=False)
+            break
+    else:
+        raise ValueError('it needs columns named "longitude" and "latitude".')
+    table = table.dropna(how="all").rename(columns=str.strip)
+
+    def degrees(known: tuple[str, ...]) -> Any:
+        column = table[next(name for name in table if name.casefold() in known)]
+        return pandas.to_numeric(column.astype(str).str.replace(",", ".").dropna()).reindex(
+            table.index
+        )
+
+    x, y = degrees(_LONGITUDES), degrees(_LATITUDES)
+    points = geopandas.GeoSeries.from_xy(x, y, crs=WGS84).where(x.notna() & y.notna())
+    return _on_earth(geopandas.GeoDataFrame(table, geometry=points))
+
+
+def _on_earth(layer: Vector) -> Vector:
+    west, south, east, north = np.abs(layer.total_bounds)
+    if layer.crs.is_geographic and (max(south, north) > 90 or max(west, east) > 360):
+        raise ValueError(
+            "its coordinates are not longitude and latitude in degrees, in that order."
+        )
+    return layer

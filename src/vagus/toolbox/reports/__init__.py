@@ -1,0 +1,1 @@
+"""The `reports` server: documents from Markdown, and cells in workbooks."""

@@ -1,0 +1,130 @@
+"""Reading Markdown into a `Document`. HTML in it is text like any other."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from urllib.parse import unquote, urlsplit
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode as Node
+from mcp.server.mcpserver.exceptions import ToolError
+from msgspec.structs import replace
+
+from vagus.toolbox.fonts import has_chinese
+from vagus.toolbox.reports import charts
+from vagus.toolbox.reports.document import (
+    Align,
+    Block,
+    Code,
+    Document,
+    Heading,
+    Items,
+    Paragraph,
+    Picture,
+    Quote,
+    Rule,
+    Span,
+    Table,
+)
+
+MAX_LEVELS = 16  # a quotation counts one, and a list two
+MAX_PICTURES = 100
+MAX_COLUMNS = 30
+MAX_LINKS = 2000
+
+_STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
+_ALIGNS: dict[object, Align] = {
+    "text-align:left": "left",
+    "text-align:center": "center",
+    "text-align:right": "right",
+}
+
+
+def parse(markdown: str, load_picture: Callable[[str, str], Picture]) -> Document:
+    """`load_picture` takes an image's path and description."""
+    parser = MarkdownIt("js-default", {"maxNesting": MAX_LEVELS * 2})
+    tokens = parser.parse(markdown.removeprefix("\ufeff"))
+    every = [*tokens, *(child for token in tokens for child in token.children or ())]
+    if any(token.level > MAX_LEVELS for token in every):
+        raise ToolError(f"The Markdown is nested more than {MAX_LEVELS} deep. Flatten it.")
+    if sum(token.type == "image" or charts.is_chart(token.info) for token in every) > MAX_PICTURES:
+        raise ToolError(f"A report holds at most {MAX_PICTURES} charts and images.")
+    if sum(token.type == "link_open" for token in every) > MAX_LINKS:
+        raise ToolError(f"A report holds at most {MAX_LINKS:,} links.")
+    blocks = _Reader(load_picture).blocks(Node(tokens).children)
+    title = next((_plain(block.spans) for block in blocks if isinstance(block, Heading)), "")
+    return Document(title, "zh" if has_chinese(title or markdown) else "en", blocks)
+
+
+class _Reader:
+    def __init__(self, load_picture: Callable[[str, str], Picture]) -> None:
+        self._load_picture = load_picture
+
+    def blocks(self, nodes: Sequence[Node]) -> list[Block]:
+        return [block for node in nodes for block in self._block(node)]
+
+    def _block(self, node: Node) -> Iterator[Block]:
+        match node.type:
+            case "heading":
+                yield Heading(int(node.tag[1]), _spans(node))
+            case "paragraph":
+                yield from self._paragraph(node.children[0])
+            case "fence" if charts.is_chart(node.info):
+                yield charts.draw(node.info, node.content)
+            case "fence" | "code_block":
+                yield Code(node.content.rstrip("\n"))
+            case "blockquote":
+                yield Quote(self.blocks(node.children))
+            case "bullet_list" | "ordered_list":
+                start = int(node.attrs.get("start", 1)) if node.type == "ordered_list" else None
+                yield Items(start, [self.blocks(item.children) for item in node.children])
+            case "table":
+                yield _table(node)
+            case "hr":
+                yield Rule()
+
+    def _paragraph(self, inline: Node) -> Iterator[Block]:
+        """An image stands by itself, between the text before and after it."""
+        spans: list[Span] = []
+        for node in [*inline.children, None]:
+            if node is not None and node.type != "image":
+                spans += _spans(node)
+                continue
+            if _plain(spans).strip():
+                yield Paragraph(spans)
+            spans = []
+            if node is not None:
+                yield self._load_picture(unquote(str(node.attrs["src"])), node.content)
+
+
+def _spans(node: Node, style: Span = Span("")) -> list[Span]:  # noqa: B008 it is frozen
+    match node.type:
+        case "text" | "code_inline":
+            return [replace(style, text=node.content, code=node.type == "code_inline")]
+        case "softbreak" | "hardbreak":
+            return [Span("\n" if node.type == "hardbreak" else " ")]
+        case "link" if urlsplit(link := str(node.attrs["href"])).scheme in (
+            "http",
+            "https",
+            "mailto",
+        ):
+            style = replace(style, link=link)
+        case kind if kind in _STYLES:
+            style = replace(style, **{_STYLES[kind]: True})
+    return [span for child in node.children for span in _spans(child, style)]
+
+
+def _table(node: Node) -> Table:
+    lines = [row.children for section in node.children for row in section.children]
+    if len(lines[0]) > MAX_COLUMNS:
+        raise ToolError(f"A table has at most {MAX_COLUMNS} columns. Split it.")
+    rows = [[_spans(cell) for cell in line] for line in lines]
+    aligns: list[Align] = []
+    for column, header in enumerate(lines[0]):
+        cells = [text for row in rows[1:] if re.search(r"\w", text := _plain(row[column]))]
+        numeric = cells and all(charts.number(text) is not None for text in cells)
+        aligns.append(_ALIGNS.get(header.attrs.get("style"), "right" if numeric else "left"))
+    return Table(aligns, rows)
+
+
+def _plain(spans: Sequence[Span]) -> str:
+    return "".join(span.text for span in spans)

@@ -1,0 +1,86 @@
+"""The tools of `reports`."""
+
+import re
+from functools import partial
+from importlib import import_module
+from typing import Annotated
+
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp_types import CallToolResult
+from pydantic import Field
+
+from vagus.confine.roots import Roots
+from vagus.toolbox.changes import (
+    UNDOABLE,
+    Written,
+    add_undo_tool,
+    check_output,
+    write_undoably,
+    writing,
+)
+from vagus.toolbox.frame import RootedOptions, Server, existing_file, reply
+from vagus.toolbox.reports.document import Image, Picture
+from vagus.toolbox.reports.markdown import parse
+
+Options = RootedOptions
+
+MAX_CHARACTERS = 500_000
+MAX_IMAGE_BYTES = 20 << 20
+
+_RENDERERS = {".pdf": "pdf", ".html": "webpage", ".docx": "word"}  # each is slow to import
+_CONTROLS = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufffe\uffff]")  # no format can hold them
+
+
+def build(options: Options) -> Server:
+    server = Server("reports")
+    roots = options.open_roots()
+
+    @server.acts(outside=False, destructive=True, slow=True, meta=UNDOABLE)
+    def create(
+        path: str,
+        markdown: Annotated[str, Field(min_length=1, max_length=MAX_CHARACTERS)],
+        overwrite: bool = False,
+    ) -> Annotated[CallToolResult, Written]:
+        """Make a report from Markdown text. path ends in .pdf, .docx or .html.
+        For a chart, add a code block that starts with ```chart bar TITLE (or line, or pie)
+        and holds CSV with a header row."""
+        target = check_output(roots, path, _RENDERERS, overwrite)
+        document = parse(_CONTROLS.sub("", markdown), partial(_picture, roots))
+        renderer = import_module(f"{__package__}.{_RENDERERS[target.suffix.lower()]}")
+        written = write_undoably(roots, target, renderer.render(document))
+        return reply(f"Saved {written.path}.", written)
+
+    @server.acts(outside=False, destructive=True, slow=True, meta=UNDOABLE)
+    def write_cells(
+        path: str,
+        rows: Annotated[list[list[str | bool | int | float | None]], Field(min_length=1)],
+        start: str = "A1",
+        sheet: str = "",
+        overwrite: bool = False,
+    ) -> Annotated[CallToolResult, Written]:
+        """Write rows of values in a new or existing .xlsx workbook, from the cell start.
+        null leaves a cell as it is."""
+        from vagus.toolbox.reports.workbook import with_cells
+
+        target = check_output(roots, path, [".xlsx"], overwrite=True)
+        with writing:
+            if target.exists():
+                existing_file(roots, path)
+            content, sheet = with_cells(target, sheet, start, rows, overwrite)
+            written = write_undoably(roots, target, content)
+        return reply(f"Wrote {len(rows)} rows at {sheet}!{start} in {written.path}.", written)
+
+    add_undo_tool(server, roots)
+    return server
+
+
+def _picture(roots: Roots, path: str, description: str) -> Picture:
+    if "://" in path or path.startswith("data:"):
+        raise ToolError("An image must be a file in the workspace. Remove it, or use a chart.")
+    file = existing_file(roots, path)
+    if file.stat().st_size > MAX_IMAGE_BYTES:
+        raise ToolError(f"{path} is over the limit of {MAX_IMAGE_BYTES >> 20} MiB for an image.")
+    content = file.read_bytes()
+    if not content.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+        raise ToolError(f"{path} is not a PNG or JPEG image.")
+    return Picture(Image(content, "png" if content[1:4] == b"PNG" else "jpeg"), description)
