@@ -97,7 +97,7 @@ class Guard:
         if decision.action == "deny":
             return decision
         doubt = None
-        if trail and trail.exposed_by and not ruling.exempt and not _is_wrapper(offer):
+        if trail and trail.exposed_by and not ruling.exempt and not _is_program(offer):
             doubt = provenance.question(offer, arguments, trail, self._config.folder)
         if doubt and decision.firm:
             return replace(decision, reason=f"{decision.reason} {doubt.reason}")
@@ -203,9 +203,9 @@ def _insisted(offer: Offer, decision: Decision) -> Decision:
     return Decision("ask", str(reason), "the tool asks") if reason else decision
 
 
-def _is_wrapper(offer: Offer) -> bool:
+def _is_program(offer: Offer) -> bool:
     """A macro or a program does nothing but make calls, each of which is decided by itself."""
-    return offer.trusted and _meta(offer, "vagus/wrapper") is True
+    return offer.trusted and _meta(offer, "vagus/program") is True
 
 
 def _meta(offer: Offer, key: str) -> Any:

@@ -9,7 +9,7 @@ _ALWAYS = (
 )
 # Emoji and some scripts need joiners and variation selectors, but not after ASCII or in rows.
 _JOINING = "[\u200c\u200d\ufe00-\ufe0f]"
-_HIDDEN = re.compile(f"[{_ALWAYS}]+|(?<![^\x00-\x7f]){_JOINING}+|{_JOINING}{{3,}}")
+_HIDDEN = re.compile(f"[{_ALWAYS}]+|(?<![^\x00-\x7f]){_JOINING}+(?!\u20e3)|{_JOINING}{{3,}}")
 _PROSE = ("description", "title")
 
 

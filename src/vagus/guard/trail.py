@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from vagus.guard.matching import full_names
@@ -14,9 +15,10 @@ MAX_RESULT_CHARACTERS = 1_000_000  # a value further into a result than this is 
 
 # Chinese and Japanese put no spaces round a value, so their characters do not prolong one.
 _LETTER = r"[^\W\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
-_GOES_ON = re.compile(rf"[-.@/\\:+%~=&#]*{_LETTER}|[-@]|/?\?{_LETTER}")  # matched backwards too
+_GOES_ON = re.compile(rf"[-.@/\\:+%~=&#]*{_LETTER}|/?\?{_LETTER}")  # matched backwards too
 _WEB_SCHEME = re.compile(r"https?://")
 _CONTEXT = 8
+_DISTINCTIVE = 6  # a shorter value occurs inside other words by chance
 
 
 class _Passage(Struct, frozen=True):
@@ -63,18 +65,24 @@ class Trail:
         if any(_names(text, value) for text in self._said for value in values):
             return True
         for passage in self._passages:
-            if passage.kind != "outside" and any(_names(passage.text, each) for each in values):
-                return passage.kind == "trusted"
+            if passage.kind == "written" and any(_holds(passage.text, each) for each in values):
+                return False
+            if passage.kind == "trusted" and any(_names(passage.text, each) for each in values):
+                return True
         return False
 
     def outside_source(self, spellings: Sequence[str]) -> str | None:
         values = [_fold(each) for each in spellings]
         outside = (passage for passage in self._passages if passage.kind == "outside")
-        return next((it.tool for it in outside if any(each in it.text for each in values)), None)
+        return next((it.tool for it in outside if any(_holds(it.text, v) for v in values)), None)
 
 
 def _fold(text: str) -> str:
     return _WEB_SCHEME.sub("", text.lower())
+
+
+def _holds(text: str, value: str) -> bool:
+    return value in text if len(value) >= _DISTINCTIVE else _names(text, value)
 
 
 def _names(text: str, value: str) -> bool:
@@ -84,7 +92,7 @@ def _names(text: str, value: str) -> bool:
         end = start + len(value)
         before = text[max(start - _CONTEXT, 0) : start][::-1]
         # A label such as `to:` or `email=` is no part of what follows it.
-        begins = before.startswith((":", "=")) or not _GOES_ON.match(before) or before[:2] == "- "
+        begins = before.startswith((":", "=")) or not _GOES_ON.match(before)
         if begins and not _GOES_ON.match(text, end):
             return True
         start = text.find(value, end)
@@ -104,5 +112,17 @@ def _scalars(value: Any) -> Iterator[str]:
             pending += () if binary and "mimeType" in item else [*item, *item.values()][::-1]
         elif isinstance(item, list | tuple):
             pending += reversed(item)
+        elif isinstance(item, str) and (inner := _escaped_json(item)):
+            pending.append(inner)
         elif item is not None:
             yield str(item)
+
+
+def _escaped_json(text: str) -> Any:
+    """Many servers answer with JSON in a text block, where an escape would hide a value."""
+    if not text.startswith(("{", "[")) or "\\" not in text:
+        return None
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return None

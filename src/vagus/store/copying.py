@@ -15,7 +15,9 @@ _BATCH = 500
 async def copy_store(source: Store, target: Store) -> dict[str, int]:
     """Into a store that holds nothing yet. Returns the number of rows, by table."""
     if source.database.name == target.database.name:
-        raise StoreError(f"{source.database.name} is the store in use. Name another.")
+        raise StoreError(
+            f"{source.database.name} cannot be copied into itself. Name another store."
+        )
     try:
         return await asyncio.to_thread(_copy, source.database, target.database)
     except DBAPIError as error:
@@ -27,7 +29,7 @@ def _copy(source: Database, target: Database) -> dict[str, int]:
     with source.engine().connect() as reading, target.engine().begin() as writing:
         reading.exec_driver_sql(source.begin_snapshot)
         schema = MetaData()
-        schema.reflect(reading, only=TABLES)
+        schema.reflect(writing, only=TABLES)  # the target's types: its integers may be wider
         head = schema.tables["audit_head"]
         writing.execute(head.delete())  # this also keeps the target's own writers out
         for table in schema.sorted_tables:

@@ -1,5 +1,6 @@
 """Runs, each an append-only list of events."""
 
+import asyncio
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +17,9 @@ from vagus.store import clock
 from vagus.store.database import Database, Row, StoreError, Transaction, execute, storable, where
 
 TITLE_CHARACTERS = 200
+
+# A lock is held for a moment by whoever asks `is_claimed`, and by the session of a killed process.
+_CLAIM_DELAYS = (0, 0.02, 0.1, 0.4)
 
 # "running" is also what a killed process leaves behind. `Journal.is_claimed` tells them apart.
 RunStatus = Literal["running", "done", "failed", "paused"]
@@ -177,7 +181,11 @@ class Journal:
             raise busy
         self._holders[run_id] = token = uuid.uuid4().hex
         try:
-            if not await self._database.lock(run_id):
+            for delay in _CLAIM_DELAYS:
+                await asyncio.sleep(delay)
+                if await self._database.lock(run_id):
+                    break
+            else:
                 raise busy
             statement = "UPDATE runs SET holder = ? WHERE id = ? RETURNING id"
             if not await execute(self._database, "write", statement, token, run_id):

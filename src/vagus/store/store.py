@@ -65,7 +65,8 @@ class Store:
 def _database(url: str | None) -> Database:
     if not url:
         return Sqlite(home() / "vagus.db")
-    if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
+    path = url.removeprefix("sqlite:///")
+    if path not in (url, "", ":memory:"):
         return Sqlite(Path(path).expanduser().absolute())
     if url.startswith(("postgresql://", "postgres://")):
         try:

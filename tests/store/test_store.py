@@ -1,0 +1,169 @@
+import asyncio
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from vagus.config.secrets import Secrets
+from vagus.errors import ConfigError, VagusError
+from vagus.events import UserMessage
+from vagus.store import migrations
+from vagus.store.approvals import Subject
+from vagus.store.audit import Intent
+from vagus.store.copying import copy_store
+from vagus.store.database import StoreError, execute
+from vagus.store.definitions import Definition
+from vagus.store.journal import RunRecord
+from vagus.store.sqlite import Sqlite
+from vagus.store.store import Store
+
+CALL = Intent("ann", "tool", "a__b", {"text": "你好"}, "allow", "")
+SUBJECT = Subject("ann", "a", "tool", "b")
+
+
+def test_the_script_for_a_new_file_is_what_the_migrations_write():
+    assert migrations.SQLITE_SCRIPT.read_text("utf-8") == migrations.render_sqlite_script()
+    files = sorted((migrations.FOLDER / "versions").glob("[0-9]*.py"))
+    assert tuple(file.name.partition("_")[0] for file in files) == migrations.REVISIONS
+
+
+async def test_alembic_makes_a_sqlite_store_that_opens_and_copy_knows_every_table(tmp_path):
+    migrations.upgrade(Sqlite(tmp_path / "db").engine(), "BEGIN IMMEDIATE")
+
+    async with await Store.open(f"sqlite:///{tmp_path}/db", Secrets()) as store:
+        await store.audit.refuse(CALL, "denied")
+        listed = "SELECT name FROM sqlite_master WHERE type = 'table'"
+        tables = {name for (name,) in await execute(store.database, "look", listed)}
+    assert tables == {*migrations.TABLES, "alembic_version"}
+
+
+def test_the_default_store_is_private_and_loads_no_heavy_library(home):
+    program = (
+        "import asyncio, sys; from vagus.host import Host\n"
+        "async def main():\n"
+        "    async with Host({}): pass\n"
+        "asyncio.run(main())\n"
+        "print({'sqlalchemy', 'alembic', 'cel', 'limits', 'psycopg'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+    if sys.platform != "win32":
+        assert (home / "vagus.db").stat().st_mode & 0o077 == 0
+
+
+async def test_a_newer_store_is_refused_untouched(store, url):
+    await execute(store.database, "write", "UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(StoreError, match="newer Vagus"):
+        await Store.open(url, Secrets())
+    assert await store.database.revision() == "9999"
+
+
+@pytest.mark.parametrize("name", ["text.db", "folder.db", "text.db/below.db"])
+async def test_a_path_that_holds_no_store_is_named_and_left_alone(tmp_path, name):
+    (tmp_path / "text.db").write_text("my notes " * 100)
+    (tmp_path / "folder.db").mkdir()
+    with pytest.raises(StoreError, match=name[-7:]):
+        await Store.open(f"sqlite:///{tmp_path / name}", Secrets())
+    assert (tmp_path / "text.db").read_text() == "my notes " * 100
+
+
+@pytest.mark.parametrize("url", ["mysql://ann:hunter22@127.0.0.1/db", "sqlite:///:memory:", "x.db"])
+async def test_an_unknown_kind_of_store_is_a_config_error(url):
+    with pytest.raises(ConfigError, match="sqlite:///PATH") as raised:
+        await Store.open(url, Secrets())
+    assert "hunter22" not in str(raised.value)
+
+
+async def test_a_write_waits_for_another_process_without_holding_up_the_loop(home):
+    async with await Store.open(None, Secrets()) as store:
+        with closing(sqlite3.connect(home / "vagus.db")) as rival:
+            rival.execute("BEGIN IMMEDIATE")
+            writing = asyncio.create_task(store.audit.intend(CALL))
+            assert await store.audit.page() == []
+            assert not writing.done()
+        assert await writing == 1
+
+
+async def test_a_full_disk_refuses_the_write_and_the_store_recovers():
+    async with await Store.open(None, Secrets()) as store:
+        await execute(store.database, "look", "PRAGMA max_page_count = 1")
+        with pytest.raises(StoreError, match="full"):
+            await store.audit.intend(Intent("u", "tool", "t", {"x": "x" * 99_999}, "allow", ""))
+        await execute(store.database, "look", "PRAGMA max_page_count = 100000")
+
+        assert await store.audit.intend(CALL) == 1
+        assert (await store.audit.verify()).flaw is None
+
+
+@pytest.mark.full
+async def test_postgresql_is_used_again_after_it_was_down(postgres):
+    url = postgres.new_database().replace("vagus@", "vagus:hunter22@")
+    async with await Store.open(url, Secrets()) as store:
+        await store.audit.intend(CALL)
+        await store.journal.create(RunRecord(id="r"))
+        await store.journal.claim("r")
+        postgres.stop()
+        try:
+            for work in (store.check(), store.audit.intend(CALL), Store.open(url, Secrets())):
+                with pytest.raises(StoreError, match="cannot be used") as raised:
+                    await work
+                assert "hunter22" not in str(raised.value)
+        finally:
+            postgres.start()
+
+        await store.check()
+        assert await store.audit.intend(CALL) == 2
+        assert await store.journal.append("r", [UserMessage(text="hi")]) == 1
+        await store.journal.release("r")
+        await store.journal.claim("r")
+        assert (await store.audit.verify()).flaw is None
+
+
+async def test_a_key_is_kept_hashed_and_ends_at_once_for_everyone(store, other):
+    token = await store.keys.add("张三", ["admin", "ops"])
+    assert (await other.keys.find(token)).groups == ("admin", "ops")
+    assert await other.keys.find(token[:-1]) is None
+    assert token not in repr(await execute(store.database, "look", "SELECT * FROM api_keys"))
+    for name in ("张三", "user", "", "a b", "group:admin"):
+        with pytest.raises(VagusError):
+            await store.keys.add(name)
+
+    await store.keys.revoke("张三")
+    assert await other.keys.find(token) is None
+    with pytest.raises(VagusError, match="no key"):
+        await store.keys.revoke("张三")
+
+
+async def test_an_approval_does_not_come_back_with_its_old_definition(store):
+    await store.approvals.grant(SUBJECT, "old")
+    await store.definitions.keep("a", [Definition("b", "old", {}, False)])
+    assert await store.approvals.holds(SUBJECT, "old")
+    assert not await store.approvals.holds(SUBJECT, "new")
+
+    await store.definitions.keep("a", [Definition("b", "new", {}, False)])
+    assert not await store.approvals.holds(SUBJECT, "old")
+
+
+async def test_copy_moves_everything_once(store):
+    async with await Store.open(None, Secrets()) as old:
+        await old.journal.create(RunRecord(id="r"))
+        await old.journal.append("r", [UserMessage(text="你好\0")])
+        await asyncio.gather(*(old.audit.intend(CALL) for _ in range(600)))
+        await old.approvals.grant(SUBJECT, "f")
+        await old.definitions.keep("a", [Definition("b", "f", {"name": "b"}, True)])
+        token = await old.keys.add("ann")
+
+        assert all((await copy_store(old, store)).values())
+
+        async def contents(it):
+            runs, events = await it.journal.runs(), await it.journal.read("r")
+            kept = await it.approvals.granted(), await it.definitions.of("a")
+            return runs, events, kept, await it.keys.find(token), await it.audit.verify()
+
+        assert await contents(store) == await contents(old)
+        for target in (store, old):
+            with pytest.raises(StoreError, match=r"already holds|Name another"):
+                await copy_store(old, target)
+    assert await store.audit.intend(CALL) == 601
+    assert (await store.audit.verify()).flaw is None
