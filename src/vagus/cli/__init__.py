@@ -9,6 +9,16 @@ from vagus.version import VERSION
 COMMANDS = {
     "Work": {
         "run": ("run:run", "Carry out one task."),
+        "runs": ("runs:runs", "List runs."),
+        "show": ("runs:show", "Read a run, or export it as Markdown or HTML."),
+        "resume": ("runs:resume", "Go on with a run that paused, failed or was killed."),
+        "undo": ("runs:undo", "Take back what a run did, last call first."),
+        "macro": ("macro:macro", "Record a run's calls, and replay them with no model."),
+    },
+    "Knowledge": {
+        "index": ("knowledge:index", "Add documents to the search index, or bring it up to date."),
+        "search": ("knowledge:search", "Search the indexed documents."),
+        "eval": ("evaluation:evaluate", "Measure search on a file of your own questions."),
     },
     "Tools, resources and prompts": {
         "tools": ("tools:tools", "List or search the tools of every server."),

@@ -18,13 +18,16 @@ class Loading(Generic[Model]):
         self._model: Model | None = None
 
     def get(self, patience: float | None) -> Model:
-        """The model, or `ModelUnavailable`. Only the first caller waits for a download."""
+        """The model, or `ModelUnavailable`. Only the first caller waits for a download.
+
+        With no limit to its patience, a caller always waits, and tries a failed download again.
+        """
         if self._model is None:
             self._model = self._build(self._wait_for_files(patience))
         return self._model
 
     def _wait_for_files(self, patience: float | None) -> ModelFiles:
-        if self._files is None:
+        if self._files is None or (patience is None and self._files.done()):
             self._files = Future()
             # A download cannot be cancelled, and must not keep the program from ending.
             threading.Thread(target=self._find, args=[self._files], daemon=True).start()

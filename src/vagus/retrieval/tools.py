@@ -57,7 +57,7 @@ class ToolIndex:
         self._names: list[str] = [tool["name"] for tool in tools]
         self._texts = [ToolText.of(tool) for tool in tools]
         self._lexical = LexicalIndex(_FIELD_WEIGHTS, Analyzer())
-        self._lexical.add(enumerate(text.fields for text in self._texts))
+        self._lexical.add((key, 0, text.fields) for key, text in enumerate(self._texts))
         self._vectors: dict[int, Vector] = {}
         self._matrix = np.empty((0, 0), dtype=np.float32)
 

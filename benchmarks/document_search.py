@@ -1,0 +1,73 @@
+"""Ranking quality on SciFact and CMRC2018: python -m benchmarks.document_search DATA_FOLDER"""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.tool_search import read_lines
+from vagus.retrieval.quality import ndcg, percentile, recall
+from vagus.toolbox.knowledge.library import Library
+from vagus.toolbox.knowledge.options import Options
+from vagus.toolbox.knowledge.search import Filter
+
+
+def write_corpus(corpus: list[dict], folder: Path) -> None:
+    folder.mkdir(parents=True)
+    for entry in corpus:
+        text = f"# {entry['title']}\n\n{entry['text']}\n"
+        (folder / f"{entry['id']}.md").write_text(text, encoding="utf-8")
+
+
+def indexed(folder: Path, **settings) -> Library:
+    options = Options(roots=(str(folder),), **settings)
+    roots = options.open_roots()
+    library = Library(options, roots)
+    outcome = library.index(roots.folders, "default", lambda share, message: None)
+    if outcome.notice or outcome.unreadable:
+        raise SystemExit(outcome)
+    return library
+
+
+def score(label: str, library: Library, cases: list[dict]) -> None:
+    gains, recalls, seconds = [], [], []
+    for case in cases:
+        started = time.perf_counter()
+        best, notices = library.search([case["query"]], 30, Filter())
+        seconds.append(time.perf_counter() - started)
+        if notices:
+            raise SystemExit(notices)
+        ranked = list(dict.fromkeys(Path(passage.document.source).stem for passage, _ in best))
+        gains.append(ndcg(ranked, set(case["gold"]), 10))
+        recalls.append(recall(ranked, set(case["gold"]), 5))
+    print(
+        f"  {label:9} nDCG@10 {statistics.mean(gains):.3f}  recall@5 {statistics.mean(recalls):.3f}"
+        f"  median {percentile(seconds, 0.5) * 1000:.0f} ms",
+        flush=True,
+    )
+
+
+def measure(data: Path, model: str | bool, reranker: str | None) -> None:
+    cases = read_lines(data / "queries.jsonl")
+    print(f"{data.name}, {len(cases)} queries")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["VAGUS_HOME"] = f"{scratch}/home"
+        folder = Path(scratch, "documents")
+        write_corpus(read_lines(data / "corpus.jsonl"), folder)
+        score("BM25", indexed(folder, embedding_model=False), cases)
+        score("hybrid", indexed(folder, embedding_model=model), cases)
+        if reranker:
+            score("reranked", indexed(folder, embedding_model=model, reranker=reranker), cases)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds retrieval-en/ and -zh/")
+    parser.add_argument("--sets", nargs="+", default=["retrieval-zh", "retrieval-en"])
+    parser.add_argument("--model", default=True, help="an embedding model's hub name or folder")
+    parser.add_argument("--reranker", help="a cross-encoder's hub name or folder")
+    arguments = parser.parse_args()
+    for name in arguments.sets:
+        measure(arguments.data / name, arguments.model, arguments.reranker)

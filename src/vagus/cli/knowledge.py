@@ -1,0 +1,170 @@
+"""`vagus index` and `vagus search`. Each is a call to the `knowledge` server."""
+
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+from msgspec.structs import replace
+
+from vagus import events
+from vagus.api.direct import Direct
+from vagus.cli.attending import Terminal, progress_text
+from vagus.cli.content import result_text
+from vagus.cli.frame import AsJson, ConfigFile
+from vagus.cli.output import clipped, inert, note, say, say_json, styled, warn
+from vagus.config.servers import Builtin, ServerConfig
+from vagus.config.settings import Config
+from vagus.confine.roots import Refused, real
+from vagus.errors import ConfigError, VagusError
+from vagus.host import Host
+from vagus.protocol.result import Json
+
+Collection = Annotated[str, Parameter(help="A named set of documents.")]
+
+_LONGEST_INDEXING_SECONDS = 7 * 24 * 3600
+_LOGGED_PERCENT = 10
+_EXCERPT_CHARACTERS = 600
+
+
+async def index(
+    *paths: Annotated[Path, Parameter(help="Files and folders. With none, list the collections.")],
+    collection: Collection = "",
+    forget: Annotated[bool, Parameter(help="Take them out of the index.")] = False,
+    json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    try:
+        targets = [real(path) for path in paths]
+    except Refused as error:
+        raise ConfigError(str(error)) from None
+    async with open_knowledge(config, targets) as knowledge:
+        if targets:
+            arguments = {"paths": list(map(str, targets)), "collection": collection}
+            result = await knowledge.call("forget" if forget else "index", arguments)
+        else:
+            result = await knowledge.call("collections", {})
+    if json:
+        say_json(result["structuredContent"])
+    else:
+        say(result_text(result["content"], None))
+    if targets and not forget and not knowledge.is_configured:
+        note("To let a model search them: vagus add knowledge")
+
+
+async def search(
+    query: str,
+    /,
+    *,
+    limit: Annotated[int, Parameter(help="How many passages.")] = 5,
+    also: Annotated[tuple[str, ...], Parameter(help="Another wording, to fuse with it.")] = (),
+    collection: Collection = "",
+    path: Annotated[str, Parameter(help="A part of the file's path. * is a wildcard.")] = "",
+    since: Annotated[str, Parameter(help="The earliest file date: 2026 or 2026-03-01.")] = "",
+    until: Annotated[str, Parameter(help="The latest file date.")] = "",
+    json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    filters = {"collection": collection, "path": path, "since": since, "until": until}
+    async with open_knowledge(config) as knowledge:
+        result = await knowledge.call(
+            "search", {"query": query, "limit": limit, "also": list(also), **filters}
+        )
+    found = result["structuredContent"]
+    for notice in found["notices"]:
+        warn(notice)
+    if json:
+        say_json(found)
+    elif found["results"]:
+        print("\n\n".join(map(_shown, found["results"])))
+    elif not found["notices"]:
+        note("Nothing was found.")
+
+
+def _shown(hit: Json) -> str:
+    source = Path(hit["source"])
+    name = source.relative_to(Path.cwd()) if source.is_relative_to(Path.cwd()) else source
+    place = [hit["page"] and f"page {hit['page']}", hit["heading"], hit["date"]]
+    text = hit["text"][:_EXCERPT_CHARACTERS] + "…" * (len(hit["text"]) > _EXCERPT_CHARACTERS)
+    return (
+        f"{styled(str(name), 'bold', sys.stdout)}  "
+        f"{styled(' · '.join(filter(None, place)), 'dim', sys.stdout)}\n{inert(text)}"
+    )
+
+
+class _Progress(Terminal):
+    """One line that changes on a terminal, and a line for each tenth of the work elsewhere."""
+
+    _logged = -1.0
+
+    def show(self, event: events.Event) -> None:
+        if not isinstance(event, events.Progress):
+            super().show(event)
+        elif sys.stderr.isatty():
+            line = styled(clipped(f"{progress_text(event)} "), "dim")
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+        elif event.progress // _LOGGED_PERCENT > self._logged:
+            self._logged = event.progress // _LOGGED_PERCENT
+            super().show(event)
+
+    def clear(self) -> None:
+        if sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    server: ServerConfig
+    is_configured: bool
+    _direct: Direct
+    _progress: _Progress
+
+    async def call(self, tool: str, arguments: Json) -> Json:
+        name = f"{self.server.name}__{tool}" if self.server.prefix else tool
+        try:
+            outcome = await self._direct.call(name, arguments)
+        finally:
+            self._progress.clear()
+        result = outcome.result.json()
+        if outcome.result.is_error:
+            raise VagusError(result_text(result.get("content"), None))
+        return result
+
+
+@asynccontextmanager
+async def open_knowledge(
+    config: Path | None, paths: Sequence[Path] = ()
+) -> AsyncIterator[Knowledge]:
+    """The config's `knowledge` server or a plain one, allowed the paths that the user typed."""
+    host = Host(config, report=warn)
+    configured = _configured(host.config)
+    endpoint = Builtin(name="knowledge", cwd=str(Path.cwd()))
+    server = configured or ServerConfig(name="knowledge", endpoint=endpoint)
+    if paths:
+        assert isinstance(server.endpoint, Builtin)
+        options = server.endpoint.options | {"roots": sorted({_folder_of(path) for path in paths})}
+        endpoint = replace(server.endpoint, options=options)
+        server = replace(server, endpoint=endpoint, max_seconds=_LONGEST_INDEXING_SECONDS)
+    host.config = replace(host.config, servers={server.name: server})
+    async with host:
+        progress = _Progress()
+        yield Knowledge(server, configured is not None, host.direct(progress), progress)
+
+
+def _configured(config: Config) -> ServerConfig | None:
+    if "knowledge" in config.broken:
+        raise ConfigError("Correct the knowledge server's entry first.")
+    ours = [
+        server
+        for server in config.servers.values()
+        if isinstance(server.endpoint, Builtin) and server.endpoint.name == "knowledge"
+    ]
+    return max(ours, key=lambda server: server.name == "knowledge", default=None)
+
+
+def _folder_of(path: Path) -> str:
+    """The nearest one that exists, as the path may name a deleted file."""
+    return str(next(folder for folder in (path, *path.parents) if folder.is_dir()))

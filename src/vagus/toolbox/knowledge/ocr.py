@@ -1,0 +1,29 @@
+"""The text in a picture, English or Chinese. The models come with `rapidocr`."""
+
+from functools import cache
+from typing import Any
+
+_SMALLEST_SIDE = 32
+_SMALLEST_AREA = 20_000  # below this it is an icon or a bullet
+
+
+def read_picture(picture: Any) -> str:
+    """The lines of a Pillow image. Boxes side by side make one line, as a table's row does."""
+    if min(picture.size) < _SMALLEST_SIDE or picture.width * picture.height < _SMALLEST_AREA:
+        return ""
+    found = _engine()(picture if picture.mode == "RGBA" else picture.convert("RGB"))
+    lines: list[list[str]] = []
+    bottom = -1.0
+    for box, text in zip(found.boxes, found.txts, strict=True) if found.txts else ():
+        if box[:, 1].mean() > bottom:
+            lines.append([])
+            bottom = box[:, 1].max()
+        lines[-1].append(text)
+    return "\n".join(map(" ".join, lines))
+
+
+@cache
+def _engine() -> Any:
+    from rapidocr import RapidOCR
+
+    return RapidOCR(params={"Global.log_level": "critical"})

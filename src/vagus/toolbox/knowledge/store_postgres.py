@@ -1,0 +1,99 @@
+"""The store in PostgreSQL, which several machines can share. `pgvector` searches its vectors."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from mcp.server.mcpserver.exceptions import ToolError
+
+from vagus.retrieval.encoder import Vector
+from vagus.retrieval.fusion import Scores
+from vagus.toolbox.knowledge.store import Store, listed
+from vagus.toolbox.launch import install_command
+
+_WRITER_LOCK = 0x7661_6B6E
+_MOST_INDEXED_DIMENSIONS = 2000  # HNSW's limit. Longer vectors are scanned.
+
+
+class PostgresStore(Store):
+    KEY_TYPE = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+    VECTOR_TYPE = "vector"
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._connection: Any = None
+        self._indexed: set[str] = set()
+        super().__init__()
+
+    def likeness(
+        self, model: str, query: Vector, limit: int, also: Iterable[int], among: list[int] | None
+    ) -> Scores:
+        distance = f"embedding::vector({len(query)}) <#> ?::vector"
+        scored = f"SELECT chunk, {distance} AS distance FROM knowledge_vectors WHERE {_of(model)}"
+        nearest = f"{scored} ORDER BY distance"
+        if among is not None:  # an exact scan, as HNSW filters only what it has already found
+            chunks = f"SELECT id FROM knowledge_chunks WHERE document IN ({listed(among)})"
+            nearest = f"SELECT * FROM ({scored} AND chunk IN ({chunks})) few ORDER BY distance + 0"
+        rows = self._run(
+            f"({nearest} LIMIT {limit}) UNION ALL ({scored} AND chunk IN ({listed(also)}))",
+            *[self._encoded(query)] * 2,
+        )
+        return {key: -distance for key, distance in rows}
+
+    def add_vectors(self, model: str, vectors: Mapping[int, Vector | None]) -> None:
+        size = max((len(vector) for vector in vectors.values() if vector is not None), default=0)
+        if model not in self._indexed and 0 < size <= _MOST_INDEXED_DIMENSIONS:
+            with self._transaction():
+                self._run(
+                    f"CREATE INDEX IF NOT EXISTS knowledge_near_{model} ON knowledge_vectors "
+                    f"USING hnsw ((embedding::vector({size})) vector_ip_ops) WHERE {_of(model)}"
+                )
+            self._indexed.add(model)
+        super().add_vectors(model, vectors)
+
+    def _run(self, sql: str, *values: object) -> list[Any]:
+        with self._connected() as connection:
+            cursor = connection.execute(sql.replace("?", "%s"), values)
+            return list(cursor) if cursor.description else []
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._connected() as connection, connection.transaction():
+            self._run(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+            yield
+
+    def _encoded(self, vector: Vector) -> str:
+        return str(vector.tolist())
+
+    @contextmanager
+    def _connected(self) -> Iterator[Any]:
+        """A lost connection fails the call that finds it so. The next call connects again."""
+        try:
+            import psycopg
+        except ImportError:
+            raise ToolError(f"PostgreSQL needs: {install_command('cluster')}") from None
+        with self._lock:
+            try:
+                if self._connection is None or self._connection.closed:
+                    self._connection = _prepared(
+                        psycopg.connect(self._url, autocommit=True, connect_timeout=10)
+                    )
+                yield self._connection
+            except psycopg.Error as error:
+                # An error about the URL would quote its password.
+                is_url = isinstance(error, psycopg.ProgrammingError) and not error.sqlstate
+                reason = "its URL is wrong" if is_url else str(error).partition("\n")[0]
+                raise ToolError(f"The knowledge store: {reason}") from None
+
+
+def _prepared(connection: Any) -> Any:
+    with connection.transaction():
+        connection.execute(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+        connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+    connection.execute("SET hnsw.ef_search = 200")
+    return connection
+
+
+def _of(model: str) -> str:
+    """Written out, so that it matches the partial index. An identity is hexadecimal."""
+    return f"model = '{model}' AND embedding IS NOT NULL"
