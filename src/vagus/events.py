@@ -173,6 +173,10 @@ class Spent(_Event, frozen=True, tag="spent"):
     usage: Usage
 
 
+class UndoBegun(_Event, frozen=True, tag="undo_begun"):
+    """The user asked to take the run's calls back. The call that undoes ID has the id ID:undoN."""
+
+
 class PlanStep(Struct, frozen=True):
     id: str
     task: str
@@ -224,6 +228,7 @@ Event = (
     | Compacted
     | ModelSwitched
     | Spent
+    | UndoBegun
     | Plan
     | Notice
     | RunFinished

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from vagus.agent.brief import Brief, Setting, setting_of
+from vagus.agent.programs.tools import program_sources
 from vagus.config.model import ModelConfig
 from vagus.config.settings import Config
 from vagus.errors import ConfigError
@@ -39,7 +40,7 @@ class Agent:
 
     def sources(self) -> list[Source]:
         """Macros and `run_code`, for the host to add to the catalog."""
-        return []
+        return program_sources(self._hub.catalog, self._config)
 
     async def start(self, brief: Brief) -> "Run":
         config = self._config()

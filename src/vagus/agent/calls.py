@@ -13,7 +13,8 @@ from vagus.agent.actor import Actor
 from vagus.agent.provenance import is_program, origin_of
 from vagus.agent.scope import Paused, side_by_side
 from vagus.agent.serving import CAPABILITIES, Reports, supply
-from vagus.agent.state import Call
+from vagus.agent.state import UNDO, Call
+from vagus.agent.undo import Effect, Report, compensate
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, CallSent, ToolCall, ToolResult
 from vagus.hub import Outcome, Question, Terms
@@ -23,6 +24,7 @@ from vagus.sources.offer import Offer
 
 MAX_PARALLEL_CALLS = 16
 
+_NO_RULE = ("no rule", "policy.default")
 _UNKNOWN = (
     "outcome unknown: this call was sent before and no result came back, so it may have taken "
     "effect. Approving sends it again."
@@ -55,6 +57,28 @@ async def call_once(actor: Actor, call_id: str, tool: str, arguments: Json) -> T
             "Put it back as it was, or start a new run."
         )
     return call.result or await _make(actor, call)
+
+
+async def undo_calls(actor: Actor, calls: list[Call]) -> Report:
+    """Each undoing is a call like any other, so it is guarded and outlasts a crash."""
+    state = actor.scope.state
+
+    async def reverse(call_id: str, tool: str, arguments: Json) -> Result:
+        undoing = f"{call_id}{UNDO}{state.undos or ''}"
+        return _result(await call_once(actor, undoing, tool, arguments))
+
+    effects = [
+        Effect(
+            call.id,
+            call.sent.origin["id"],
+            call.sent.arguments,
+            _result(call.result) if call.result and not call.result.is_error else None,
+            call.undone,
+        )
+        for call in calls
+        if call.sent and call.left_a_mark
+    ]
+    return await compensate(actor.scope.hub.catalog, effects, reverse)
 
 
 def abandon_calls(actor: Actor) -> None:
@@ -127,7 +151,7 @@ async def _approve(actor: Actor, call: Call, consent: Answer | None, asked: Ques
     if decision.approver == "caller":
         if consent:
             return Answer(True, by=consent.by)
-        if is_program(offer) and not decision.rule.startswith("policy.rules"):
+        if is_program(offer) and decision.rule in _NO_RULE:
             return Answer(True, by="program")  # it can do nothing but make calls, each guarded
         if scope.brief.yes and not decision.firm:
             return Answer(True, by="--yes")
@@ -173,11 +197,17 @@ class Replay:
         return self._outer.sent.at if self._outer.sent else None
 
     async def __call__(self, key: str, tool: str, arguments: Json) -> Result:
-        done = await call_once(self._actor, f"{self._outer.id}/{key}", tool, arguments)
-        result: Json = {"content": done.content, "isError": done.is_error}
-        if done.structured is not None:
-            result["structuredContent"] = done.structured
-        return Result.of(result)
+        return _result(await call_once(self._actor, f"{self._outer.id}/{key}", tool, arguments))
+
+    async def undo(self) -> Report:
+        inside = f"{self._outer.id}/"
+        sent = self._actor.scope.state.sent
+        return await undo_calls(self._actor, [call for call in sent if call.id.startswith(inside)])
+
+
+def _result(event: ToolResult) -> Result:
+    result = {"content": event.content, "structuredContent": event.structured}
+    return Result.of(result | {"isError": event.is_error})
 
 
 def _event(call: Call, outcome: Outcome, status: str) -> ToolResult:

@@ -102,7 +102,7 @@ async def _write_workspace(use: Use) -> str:
 
 
 async def _load_skill(use: Use) -> str:
-    skills = use.actor.context.guidance.skills
+    skills = use.actor.scope.guidance.skills
     if skill := skills.get(use.arguments["name"]):
         return skill.read(use.arguments.get("file"))
     raise VagusError(f"There is no such skill. There are: {', '.join(skills) or 'none'}.")

@@ -11,7 +11,7 @@ from vagus.agent.context.rendering import blocks_text, picture
 from vagus.agent.provenance import origin_of
 from vagus.agent.serving import CAPABILITIES, supply
 from vagus.errors import VagusError
-from vagus.events import Answer, Pinned, PromptUsed, Reply, UserMessage
+from vagus.events import Answer, Attachment, Pinned, PromptUsed, Reply, UserMessage
 from vagus.hub import Question, Terms
 from vagus.protocol.exchange import Exchange
 from vagus.protocol.result import Json
@@ -47,7 +47,7 @@ async def open_with_prompt(actor: Actor, name: str, arguments: Json) -> None:
     texts = [await _text(actor, message.content, origin) for message in messages]
     actor.post(PromptUsed(name, arguments, "\n".join(texts), origin))
     said: list[str] = []
-    pictures = []
+    pictures: list[Attachment] = []
     for message, text in zip(messages, texts, strict=True):
         if message.role == "assistant" and said:
             actor.post(UserMessage("\n\n".join(said), tuple(pictures), by="prompt"))

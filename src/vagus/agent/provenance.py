@@ -1,14 +1,15 @@
 """Where a run's values came from. The guard's trail is fed from events, so a resumed run has it."""
 
+import hashlib
+
 import msgspec
 
 from vagus import events
+from vagus.agent.programs.tools import PROGRAM
 from vagus.agent.state import State
 from vagus.guard.trail import Trail
 from vagus.protocol.result import Json
 from vagus.sources.offer import Offer
-
-PROGRAM = "vagus/program"  # in a tool's `_meta`: it does nothing but call other tools
 
 
 def is_program(offer: Offer) -> bool:
@@ -18,8 +19,14 @@ def is_program(offer: Offer) -> bool:
 
 def origin_of(offer: Offer) -> Json:
     """What the journal keeps of an offer. A program is replayed, so it is safe to run again."""
-    origin = msgspec.structs.asdict(offer) | {"definition": {}}
+    origin: Json = msgspec.structs.asdict(offer)
+    origin |= {"definition": {}, "schema": schema_digest(offer)}
     return origin | {"repeatable": True, "program": True} if is_program(offer) else origin
+
+
+def schema_digest(offer: Offer) -> str:
+    schemas = [offer.definition.get("inputSchema"), offer.definition.get("outputSchema")]
+    return hashlib.sha256(msgspec.json.encode(schemas, order="sorted")).hexdigest()[:12]
 
 
 def follow(trail: Trail, state: State, event: events.Event) -> None:

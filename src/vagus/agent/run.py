@@ -12,7 +12,7 @@ from vagus.agent.actor import Actor
 from vagus.agent.answers import json_answer
 from vagus.agent.attendant import Attendant
 from vagus.agent.brief import Setting
-from vagus.agent.calls import abandon_calls, call_once
+from vagus.agent.calls import abandon_calls, call_once, undo_calls
 from vagus.agent.context.pins import Pins
 from vagus.agent.context.rendering import result_text
 from vagus.agent.loop import converse
@@ -31,6 +31,7 @@ class Run:
         self._journal = services.journal
         self._scope = scope = Scope(services, run_id, setting.brief)
         self.state = scope.state
+        scope.trail.user_said("\n".join(scope.instructions_for(caller)))
         self._pins = Pins(scope, caller)
         self._actor = Actor(scope, self._pins, caller, answer_schema=self.brief.answer_schema)
         self._config_changed = setting.digest != scope.config.digest
@@ -68,14 +69,11 @@ class Run:
 
     async def undo(self, attendant: Attendant) -> RunFinished:
         """Take back its calls, last first. The answer lists what was undone and what was not."""
-        from vagus.agent.undo import undo_calls
 
         async def work() -> str:
-            user = Actor(self._scope, self._pins, replace(self._actor.caller, route="direct"))
-            report = await undo_calls(user, self.state.sent)
-            if report.failed:
-                raise VagusError(str(report))
-            return str(report)
+            abandon_calls(self._actor)
+            self._actor.post(events.UndoBegun())
+            return await self._undo()
 
         return await self._attend(attendant, work)
 
@@ -134,6 +132,8 @@ class Run:
 
     async def _work(self) -> str:
         actor, brief = self._actor, self.brief
+        if self.state.undoing:
+            return await self._undo()
         if not actor.thread.history:
             raise VagusError(f"Run {self.id} ended before it had a task. Start a new one.")
         async with self._in_time():
@@ -151,6 +151,13 @@ class Run:
 
                 return await pursue(actor, check)
             return await converse(actor, check)
+
+    async def _undo(self) -> str:
+        user = Actor(self._scope, self._pins, replace(self._actor.caller, route="direct"))
+        report = await undo_calls(user, self.state.sent)
+        if report.failed:
+            raise VagusError(str(report))
+        return str(report)
 
     @asynccontextmanager
     async def _in_time(self) -> AsyncIterator[None]:

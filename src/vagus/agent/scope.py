@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from functools import cached_property
 from typing import TypeVar
 
 from msgspec import Struct
 
 from vagus.agent.attendant import Attendant
 from vagus.agent.brief import Brief
+from vagus.agent.context.guidance import Guidance, read_guidance
 from vagus.agent.context.workspace import Workspace
 from vagus.agent.provenance import follow
 from vagus.agent.recorder import Recorder
@@ -16,6 +18,7 @@ from vagus.config.model import ModelConfig
 from vagus.config.settings import Config
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, Event, Notice
+from vagus.guard.caller import Caller
 from vagus.guard.trail import Trail
 from vagus.hub import Hub
 from vagus.models.model import Model
@@ -64,6 +67,14 @@ class Scope:
     @property
     def config(self) -> Config:
         return self._config()
+
+    @cached_property
+    def guidance(self) -> Guidance:
+        return read_guidance(self.config, self.tell)
+
+    def instructions_for(self, caller: Caller) -> list[str]:
+        profiles = [profile.instructions for profile in caller.profiles]
+        return [self.config.agent.instructions, *profiles, self.brief.instructions]
 
     def apply(self, event: Event) -> None:
         follow(self.trail, self.state, event)

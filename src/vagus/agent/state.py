@@ -11,6 +11,10 @@ from vagus.events import Answer, ApprovalRequired, Event, ProposedCall, Reply, U
 from vagus.protocol.result import Json
 
 UNSETTLED = ("unknown", "timeout", "interrupted")  # results that leave a call's effect in doubt
+RECALLED_CHARACTERS = 500
+UNDO = ":undo"  # in the id of the call that undoes another
+
+_UNDONE = "[The user has undone the calls above, as far as they could be undone.]"
 
 
 class Call(Struct):
@@ -24,6 +28,7 @@ class Call(Struct):
     announced: bool = False
     sent: events.CallSent | None = None
     result: events.ToolResult | None = None
+    undone: bool = False
     repeated: bool = False  # the same call has had the same result earlier in this turn
 
     @property
@@ -32,6 +37,14 @@ class Call(Struct):
         if self.sent is None or self.sent.origin["repeatable"]:
             return False
         return self.result is None or self.result.status in UNSETTLED
+
+    @property
+    def left_a_mark(self) -> bool:
+        """Whether it is a call that acts, and did or may have. A program's marks are its calls'."""
+        if self.sent is None or UNDO in self.id:
+            return False
+        acts = not (self.sent.origin["read_only"] or self.sent.origin.get("program"))
+        return acts and (self.result is None or self.result.status in ("ok", *UNSETTLED))
 
 
 class Thread(Struct):
@@ -46,6 +59,14 @@ class Thread(Struct):
     corrections: int = 0  # of an answer's shape
     repeats: int = 0  # replies in a row whose calls brought nothing new
     seen: set[int] = field(default_factory=set)
+
+    def goal(self) -> str:
+        """This turn's message. It may lean on the answer before, so the start of that follows."""
+        before, task = [None, None, *self.history[max(0, self.task - 1) : self.task + 1]][-2:]
+        goal = task.text if isinstance(task, UserMessage) else ""
+        if isinstance(before, Reply):
+            return f"{goal}\n\n(The previous answer: {before.text[:RECALLED_CHARACTERS]})"
+        return goal
 
     def begin_turn(self) -> None:
         self.steps = self.corrections = self.repeats = 0
@@ -65,6 +86,8 @@ class State:
         self.model: str | None = None
         self.usage = Usage()
         self.turns = 0
+        self.undos = 0
+        self.undoing = False  # in place of a turn
         self.ended = ""  # how this turn last ended
         self.spent = Usage()  # in this turn
         self.steps = 0  # the same
@@ -113,6 +136,10 @@ class State:
                 self._spend(event.usage)
             case events.ModelSwitched():
                 self.model = event.model
+            case events.UndoBegun():
+                self.undos, self.undoing = self.undos + 1, True
+                self.questions.clear()
+                thread.history.append(UserMessage(_UNDONE, by="vagus"))
             case events.Plan():
                 self.plans[event.id] = event
             case events.RunFinished():
@@ -121,14 +148,13 @@ class State:
                     self._renew()  # whoever resumes it grants a new budget
 
     def _heard(self, thread: Thread, message: UserMessage) -> None:
-        if message.by == "vagus" and thread.history:
-            thread.corrections += 1
-        else:
-            thread.task = len(thread.history)
         if message.by != "vagus":
-            self.turns, self.ended = self.turns + 1, ""
+            thread.task = len(thread.history)
+            self.turns, self.ended, self.undoing = self.turns + 1, "", False
             self.questions.clear()
             self._renew()
+        elif thread.history and isinstance(thread.history[-1], Reply):
+            thread.corrections += 1
         thread.history.append(message)
         thread.calls = []
 
@@ -153,6 +179,8 @@ class State:
         self._answers.pop(call.id, None)
         if call.in_doubt:
             self.doubts.append(call)
+        if UNDO in call.id and not result.is_error:
+            self.calls[call.id.partition(UNDO)[0]].undone |= "/" not in call.id.partition(UNDO)[2]
         if call.proposed is None:
             return
         exchange = [call.tool, call.arguments, result.content, result.structured]

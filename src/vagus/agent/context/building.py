@@ -2,22 +2,21 @@
 
 import asyncio
 from collections.abc import Awaitable
-from functools import cached_property
 
 from msgspec.structs import replace
 
 from vagus.agent.context import offering, tokens
-from vagus.agent.context.guidance import Guidance, read_guidance
 from vagus.agent.context.instructions import system_prompt
 from vagus.agent.context.offering import choose_mode, spec_of
 from vagus.agent.context.pins import Pins
 from vagus.agent.context.rendering import blocks_text
 from vagus.agent.context.summary import summarize
 from vagus.agent.context.window import SUMMARY_SHARE, Window
+from vagus.agent.programs.tools import RUN_CODE
 from vagus.agent.scope import Scope
 from vagus.catalog.generic import GENERIC_TOOLS
 from vagus.config.servers import Builtin
-from vagus.events import Usage, UserMessage
+from vagus.events import Usage
 from vagus.guard.caller import Caller
 from vagus.hub import Terms, is_hidden
 from vagus.models.model import Model, ModelError, Request, ToolReturn, ToolSpec
@@ -26,7 +25,6 @@ from vagus.protocol.result import Json
 MAX_REPLY_TOKENS = 8192  # of the context, kept free for the reply
 MIN_HISTORY_TOKENS = 200
 MAX_LISTED_FILES = 40
-RUN_CODE = "run_code"
 
 
 class Context:
@@ -46,7 +44,7 @@ class Context:
         self._caller = caller
         self._step = step
         self._role = role
-        self._answer_schema = answer_schema
+        self.answer_schema = answer_schema
         self._thread = scope.state.threads[step]
         self._window: Window | None = None
         self._scale = 1.0  # the provider's count of tokens over ours
@@ -55,13 +53,6 @@ class Context:
         self._offered: list[ToolSpec] = []
         self._searched: list[str] = []
         self._files: dict[int, str] = {}  # the folder's listing, by turn
-
-    @cached_property
-    def guidance(self) -> Guidance:
-        guidance = read_guidance(self._scope.config, self._scope.tell)
-        for text in (guidance.rules, *self._users_instructions()):
-            self._scope.trail.user_said(text)
-        return guidance
 
     async def request(self, opening: Awaitable[Model]) -> tuple[Model, Request]:
         model, request, window = await self._draft(opening)
@@ -111,8 +102,8 @@ class Context:
         await self._pins.refresh()
         self._report_problems()
         instructions = system_prompt(
-            [*self._users_instructions(), self._role],
-            self.guidance,
+            [*scope.instructions_for(self._caller), self._role],
+            scope.guidance,
             self._searched,
             folder=str(scope.config.folder),
             small=small,
@@ -125,7 +116,7 @@ class Context:
             tools=tuple(self._offered),
             pinned="\n\n".join(filter(None, pinned)),
             history=self._window.messages(),
-            answer_schema=self._answer_schema,
+            answer_schema=self.answer_schema,
         )
         return model, request, self._window
 
@@ -141,10 +132,10 @@ class Context:
         mode = choose_mode(specs, config, abilities)
         self._searched = []
         own = await self._own_tools(tools, small=abilities.small) if specs else []
-        if self.guidance.skills:
+        if scope.guidance.skills:
             own.append(offering.LOAD_SKILL)
         if mode == "best":
-            hits = await scope.hub.search(self._caller, self._task(), offering.FEW)
+            hits = await scope.hub.search(self._caller, self._thread.goal(), offering.FEW)
             best = {tool["name"] for tool in hits}
             specs = [spec for spec in specs if spec.name in best]
         elif mode == "search":
@@ -204,16 +195,6 @@ class Context:
             )
             compacted = replace(compacted, summary=summary, usage=usage)
         self._scope.recorder.post(compacted, self._step)
-
-    def _task(self) -> str:
-        """This turn's message, and the one before if this one is too short to stand alone."""
-        history = self._thread.history[: self._thread.task + 1]
-        said = [item.text for item in history if isinstance(item, UserMessage)][-2:]
-        return "\n".join(said if said and len(said[-1].encode()) < 40 else said[-1:])
-
-    def _users_instructions(self) -> list[str]:
-        profiles = [profile.instructions for profile in self._caller.profiles]
-        return [self._scope.config.agent.instructions, *profiles, self._scope.brief.instructions]
 
     def _report_problems(self) -> None:
         hub = self._scope.hub

@@ -1,0 +1,124 @@
+"""A plan's shape, its checks and its texts. No I/O."""
+
+from collections.abc import Collection, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+import msgspec
+from msgspec import Struct
+
+from vagus.events import Plan, PlanStep
+from vagus.protocol.result import Json
+
+MAX_STEPS = 30
+FAILED = "FAILED:"
+
+_NAMES: Json = {"type": "array", "items": {"type": "string"}}
+_STEP: Json = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string"},
+        "task": {"type": "string"},
+        "needs": _NAMES,
+        "tools": _NAMES,
+        "profile": {"type": ["string", "null"]},
+        "split": {"type": "boolean"},
+    },
+    "required": ["id", "task"],
+}
+SCHEMA: Json = {
+    "type": "object",
+    "properties": {"steps": {"type": "array", "items": _STEP}},
+    "required": ["steps"],
+}
+
+PLANNER = (
+    "Split the goal into as few steps as it needs, and answer with that plan as JSON. Each step is "
+    "done by a worker who sees only the goal, its own `task`, and the results of the steps that it "
+    "`needs` (their ids). Steps that do not need each other run at the same time. Give each an "
+    "`id`, and in `tools` the names of the tools that it may use. Set `split` only for a step that "
+    "needs a plan of its own. Add no step for the final answer. Write tasks in the goal's language."
+)
+WORKER = (
+    "You do one step of a plan, and others do the rest. Answer with your step's result, with every "
+    f"fact that later steps need. If you cannot do it, begin your answer with {FAILED} and say why."
+)
+MERGER = "The steps are finished. Answer the user's request from their results:"
+
+_MARKS = {"waiting": " ", "running": "~", "done": "x", "failed": "!"}
+
+
+class _Draft(Struct):
+    steps: list[PlanStep]
+
+
+class Means(Struct, frozen=True):
+    """What a plan may draw on."""
+
+    tools: Collection[str]
+    profiles: Collection[str]
+    done: Sequence[PlanStep] = ()
+
+
+def checked(draft: Json, means: Means) -> tuple[PlanStep, ...]:
+    """The steps that are done, then the new ones. A ValueError says what is wrong."""
+    try:
+        drafted = msgspec.convert(draft, _Draft).steps
+    except msgspec.ValidationError as error:
+        raise ValueError(f"The plan is malformed: {error}.") from None
+    done = {(step.id, step.task) for step in means.done}
+    new = [
+        PlanStep(step.id, step.task, step.needs, step.tools, step.profile or None, step.split)
+        for step in drafted
+        if (step.id, step.task) not in done
+    ]
+    if not 0 < len(new) <= MAX_STEPS:
+        raise ValueError(f"A plan has 1 to {MAX_STEPS} steps that are still to do.")
+    steps = (*means.done, *new)
+    ids = [step.id for step in steps]
+    for step in new:
+        _check_step(step, ids, means)
+    try:
+        TopologicalSorter({step.id: step.needs for step in steps}).prepare()
+    except CycleError as cycle:
+        raise ValueError(f"The steps wait in a cycle: {' -> '.join(cycle.args[1])}.") from None
+    return steps
+
+
+def editable(plan: Plan) -> Json:
+    """The steps still to do, as the user is shown them and may change them."""
+    keys = ("id", "task", "needs", "tools", "profile", "split")
+    steps = msgspec.json.decode(msgspec.json.encode(plan.steps))
+    return {
+        "steps": [
+            {key: step[key] for key in keys if step[key] not in (None, False)}
+            for step in steps
+            if step["status"] != "done"
+        ]
+    }
+
+
+def todo_list(plan: Plan) -> str:
+    def line(step: PlanStep) -> str:
+        after = f" (after {', '.join(step.needs)})" if step.needs else ""
+        return f"- [{_MARKS[step.status]}] {step.id}: {' '.join(step.task.split())}{after}"
+
+    return "\n".join(map(line, plan.steps))
+
+
+def results_text(steps: Sequence[PlanStep]) -> str:
+    return "\n\n".join(f"Step {s.id} ({s.status}): {s.task}\nResult: {s.result}" for s in steps)
+
+
+def _check_step(step: PlanStep, ids: list[str], means: Means) -> None:
+    name = f'Step "{step.id[:40]}"'
+    if not 0 < len(step.id) <= 40 or "/" in step.id or ids.count(step.id) > 1:
+        raise ValueError(f"{name} needs an id that no other step has: short, with no slash.")
+    if not step.task.strip():
+        raise ValueError(f"{name} has no task.")
+    if unknown := [need for need in step.needs if need not in ids]:
+        raise ValueError(f"{name} needs {', '.join(unknown)}, which the plan does not have.")
+    if unknown := [tool for tool in step.tools or () if tool not in means.tools]:
+        raise ValueError(f"{name} names tools that do not exist: {', '.join(unknown)}.")
+    if step.profile and step.profile not in means.profiles:
+        known = ", ".join(means.profiles) or "none"
+        raise ValueError(f'{name} names the profile "{step.profile}". There are: {known}.')

@@ -1,0 +1,112 @@
+"""Runs a program in Monty, where calling a tool is its only way to the world.
+
+It is resumed by being run again: its calls are numbered, and its clock and its random numbers
+follow from when it first began.
+"""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import pydantic_monty as monty
+from msgspec import Struct
+
+from vagus.agent.values import error_text, result_value
+from vagus.protocol.result import Json, Result
+
+MAX_CALLS = 10_000
+MAX_SECONDS = 20  # of computing, as the wait for a tool does not count
+MAX_MEMORY_BYTES = 256 << 20
+MAX_OUTPUT_BYTES = 8 << 20
+RECALLED_CHARACTERS = 400
+
+_LIMITS: monty.ResourceLimits = {
+    "max_feed_duration_secs": MAX_SECONDS,
+    "max_memory": MAX_MEMORY_BYTES,
+    "max_suspensions": MAX_CALLS,
+    "max_total_sleep_secs": 300,
+}
+_MAIN_CALL = "\nmain(**__arguments__)"
+
+Nested = Callable[[str, str, Json], Awaitable[Result]]
+
+
+class Ending(Struct, frozen=True):
+    value: Any = None  # JSON
+    printed: str = ""
+    error: str = ""
+    calls: int = 0
+    last_result: str = ""  # the start of it, which shows its shape
+
+
+async def interpret(code: str, arguments: Json | None, nested: Nested, began: float) -> Ending:
+    """With `arguments`, the program's `main` is called with them."""
+    printed = monty.CollectString(MAX_OUTPUT_BYTES)
+    tools = _Tools(nested)
+    policy: monty.OSPolicy = {
+        "datetime": datetime.fromtimestamp(began).astimezone(),
+        "random_start": {"seed": str(began)},
+    }
+    try:
+        async with (
+            monty.AsyncMonty(min_processes=0, max_processes=1) as pool,
+            pool.checkout(limits=_LIMITS, os_policy=policy) as session,
+        ):
+            now = await session.feed_start(
+                code if arguments is None else code + _MAIN_CALL,
+                inputs={"__arguments__": arguments},
+                print_callback=printed,
+            )
+            while not isinstance(now, monty.MontyComplete):
+                if isinstance(now, monty.AsyncFunctionSnapshot) and not now.is_os_function:
+                    now = await now.resume(await tools.use(now.function_name, now.args, now.kwargs))
+                else:
+                    now = await now.resume_auto()  # which refuses files, imports and the like
+            return Ending(_json(now.output), printed.output, calls=tools.count)
+    except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
+        problem = error.display().replace('File "<python-input-0>", line', "Line")
+    except (monty.MontyError, _NotJson) as error:
+        problem = str(error)
+    return Ending(None, printed.output, problem, tools.count, tools.last_result)
+
+
+class _NotJson(Exception):
+    pass
+
+
+class _Tools:
+    def __init__(self, nested: Nested) -> None:
+        self.count = 0
+        self.last_result = ""
+        self._nested = nested
+
+    async def use(self, tool: str, listed: tuple[Any, ...], named: Json) -> monty.ExternalResult:
+        if tool == "call" and listed and isinstance(listed[0], str):
+            tool, listed = listed[0], listed[1:]
+        if tool == "ask_model" and len(listed) == 1 and isinstance(listed[0], str):
+            listed = ({"prompt": listed[0]},)
+        if len(listed) > 1 or (listed and not isinstance(listed[0], dict)):
+            return {"exception": TypeError(f"Pass the arguments of {tool} by name.")}
+        try:
+            arguments = _json((listed[0] if listed else {}) | named)
+        except _NotJson as error:
+            return {"exception": TypeError(str(error))}
+
+        self.count += 1
+        result = await self._nested(str(self.count), tool, arguments)
+        if result.is_error:
+            return {"exception": RuntimeError(f"{tool} failed: {error_text(result)}")}
+        value = result_value(result)
+        self.last_result = f"{tool} returned {value!r}"[:RECALLED_CHARACTERS]
+        return {"return_value": value}
+
+
+def _json(value: Any) -> Any:
+    try:
+        encoded = msgspec.json.encode(value, enc_hook=str)
+        if len(encoded) > MAX_OUTPUT_BYTES:
+            raise _NotJson(f"The value is over {MAX_OUTPUT_BYTES >> 20} MiB as JSON.")
+        return msgspec.json.decode(encoded)
+    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
+        raise _NotJson(f"The value cannot be written as JSON: {error}") from None

@@ -1,0 +1,99 @@
+"""`run_code` and the macros as tools. Every host lists these, so the rest is imported on use."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from vagus.agent.programs.macros import SERVER, macro_folder, read_macro
+from vagus.catalog.catalog import Catalog
+from vagus.config.settings import Config
+from vagus.errors import VagusError
+from vagus.protocol.exchange import Exchange
+from vagus.protocol.result import Json, Result
+from vagus.sources.functions import FunctionSource, FunctionTool
+from vagus.sources.source import Listing, Source
+
+PROGRAM = "vagus/program"  # in a tool's `_meta`: it does nothing but call other tools
+RUN_CODE = "run_code"
+
+_RUN_CODE: Json = {
+    "name": RUN_CODE,
+    "description": (
+        "Run a short Python program that calls the other tools, for work over many items or large "
+        "results. Call a tool as a plain function, with named arguments: tool_name(x=1), or "
+        'call("tool-name", {"x": 1}). It returns its structured or JSON result, or else text, and '
+        "raises RuntimeError if it fails. You get back only what is printed and the value of the "
+        "last line, or of main(**arguments) if the program defines main and does not call it. No "
+        "files or network; only basic modules such as json, re, math and datetime."
+    ),
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "code": {"type": "string"},
+            "arguments": {"type": "object", "additionalProperties": True},
+        },
+        "required": ["code"],
+    },
+    # It is for Vagus's own agent: other hosts have their own ways to run code.
+    "_meta": {PROGRAM: True, "vagus/hidden": True},
+}
+
+
+def program_sources(catalog: Catalog, config: Callable[[], Config]) -> list[Source]:
+    return [_Code(config), _Macros(catalog)]
+
+
+class _Code(FunctionSource):
+    def __init__(self, config: Callable[[], Config]) -> None:
+        super().__init__("code", [FunctionTool(_RUN_CODE, self._run)])
+        self._settings = config
+        self._nothing = Listing()
+
+    async def listing(self, *, fresh: bool = False) -> Listing:
+        return await super().listing() if self._settings().agent.code_mode else self._nothing
+
+    async def _run(self, arguments: Json, exchange: Exchange) -> Result:
+        from vagus.agent.programs.running import run_code
+
+        return await run_code(arguments["code"], arguments.get("arguments") or {}, exchange)
+
+
+class _Macros(FunctionSource):
+    """Follows the folder, as a macro may be saved or edited while a host is running."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        super().__init__(SERVER, [], prefix=True)
+        self._catalog = catalog
+        self._folder = macro_folder()
+        self._files: dict[str, tuple[int, int]] = {}
+
+    async def listing(self, *, fresh: bool = False) -> Listing:
+        files = {}
+        with suppress(OSError), os.scandir(self._folder) as entries:
+            for entry in entries:
+                if entry.name.endswith(".py"):
+                    files[entry.name[:-3]] = (entry.stat().st_mtime_ns, entry.stat().st_size)
+        if files != self._files:
+            self._files = files
+            self.offer([tool for name in sorted(files) if (tool := self._tool(name))])
+        return await super().listing()
+
+    def _tool(self, name: str) -> FunctionTool | None:
+        try:
+            macro = read_macro(name)
+        except VagusError as error:
+            self._catalog.notices.append(f"A macro is left out: {error}")
+            return None
+        definition = {
+            "name": name,
+            "description": macro.description,
+            "inputSchema": macro.parameters,
+            "_meta": {PROGRAM: True},
+        }
+        return FunctionTool(definition, partial(self._run, name))
+
+    async def _run(self, name: str, arguments: Json, exchange: Exchange) -> Result:
+        from vagus.agent.programs.running import run_macro
+
+        return await run_macro(name, arguments, exchange, self._catalog)

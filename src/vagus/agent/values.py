@@ -1,0 +1,44 @@
+"""A tool's result as a plain value: what a program gets, and what an undoing draws on."""
+
+from typing import Any
+
+import msgspec
+
+from vagus.protocol.result import Json, Result
+
+
+def value_of(content: list[Json], structured: Any) -> Any:
+    """Its structured data, or else the JSON object or array in its text, or else its text."""
+    if isinstance(structured, dict) and list(structured) == ["result"]:
+        structured = structured["result"]  # the SDKs' wrapper for what is not an object
+    elif structured is None:
+        texts = _texts(content)
+        values = list(map(_decoded, texts))
+        several = len(values) > 1 and not any(isinstance(each, str) for each in values)
+        structured = values if several else "\n".join(texts)
+    return _decoded(structured) if isinstance(structured, str) else structured
+
+
+def result_value(result: Result) -> Any:
+    whole = result.json()
+    return value_of(whole.get("content") or [], whole.get("structuredContent"))
+
+
+def error_text(result: Result) -> str:
+    return "\n".join(_texts(result.json().get("content") or [])) or "it gave no reason"
+
+
+def _texts(content: list[Json]) -> list[str]:
+    texts = []
+    for block in content:
+        match block:
+            case {"text": str(text)} | {"resource": {"text": str(text)}} | {"uri": str(text)}:
+                texts.append(text)
+    return texts
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text, type=dict[str, Any] | list[Any])
+    except (msgspec.DecodeError, RecursionError):
+        return text

@@ -1,0 +1,118 @@
+"""`vagus macro`."""
+
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from vagus.agent.programs.macros import SERVER, macro_file, macro_folder, read_macro, write_macro
+from vagus.cli.attending import EXIT_STATUS, JsonLines, Terminal
+from vagus.cli.frame import ConfigFile, ModelName, open_host, pairs
+from vagus.cli.output import note, say, say_table, warn
+from vagus.cli.run import Allowed, Events, Yes
+from vagus.cli.runs import RunId
+from vagus.cli.store import open_store
+from vagus.errors import ConfigError, VagusError
+
+macro = App(name="macro")
+
+
+@macro.command
+async def save(
+    run: RunId,
+    name: str,
+    /,
+    *,
+    param: Annotated[
+        tuple[str, ...], Parameter(help="NAME=VALUE: make this value a parameter. May be repeated.")
+    ] = (),
+    model_step: Annotated[
+        tuple[str, ...], Parameter(help="Have the model write this argument anew on each replay.")
+    ] = (),
+    force: Annotated[bool, Parameter(help="Replace the macro of that name.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Write a run's successful calls as a Python file, and print its path."""
+    from vagus.agent.programs.recording import record
+    from vagus.agent.state import State
+
+    state = State()
+    async with open_store(config) as store:
+        run_id = (await store.journal.find(run)).id
+        for entry in await store.journal.read(run_id):
+            state.apply(entry.event)
+    recording = record(run_id, state, pairs(param), model_step)
+    say(str(write_macro(name, recording.code, replace=force)))
+    for remark in recording.notes:
+        warn(remark)
+    if recording.notes and not model_step:
+        note("To have the model write an argument each time, add --model-step ARGUMENT --force.")
+    note(f"To replay it: vagus macro run {name} {' '.join(f'{key}=…' for key in pairs(param))}")
+
+
+@macro.command(name="run")
+async def replay(
+    name: str,
+    /,
+    *values: Annotated[str, Parameter(help="NAME=VALUE for its parameters.")],
+    allow: Allowed = (),
+    yes: Yes = False,
+    model: ModelName = None,
+    json: Events = False,
+    config: ConfigFile = None,
+) -> int:
+    """Replay a macro through the guard, as a run that can be resumed and undone."""
+    from vagus.agent.brief import Brief
+    from vagus.catalog.arguments import ArgumentCheck, InvalidArguments
+    from vagus.events import ProposedCall
+    from vagus.guard.caller import Caller
+
+    saved = read_macro(name)
+    try:
+        arguments = ArgumentCheck(saved.parameters).check(dict(pairs(values)), coerce=True)
+    except InvalidArguments as error:
+        raise ConfigError(f'Macro "{name}": {error}') from None
+    brief = Brief(
+        caller=Caller(route="agent", allow=allow),
+        kind="macro",
+        yes=yes,
+        call=ProposedCall("macro", f"{SERVER}__{name}", arguments),
+        instructions=saved.code,
+    )
+    async with open_host(config, model=model, watch=True) as host:
+        run = await host.agent.start(brief)
+        try:
+            attendant = JsonLines() if json else Terminal()
+            finished = await run.turn(" ".join([name, *values]), attendant)
+            return EXIT_STATUS[finished.status]
+        finally:
+            await run.close()
+
+
+@macro.command(name="list")
+def list_macros(*, config: ConfigFile = None) -> None:
+    """List the macros, with their parameters."""
+    rows = []
+    for path in sorted(macro_folder().glob("*.py")):
+        try:
+            saved = read_macro(path.stem)
+            rows.append((saved.name, " ".join(saved.parameters["properties"]), saved.description))
+        except VagusError as error:
+            warn(str(error))
+    say_table(rows)
+    note(f"{len(rows)} in {macro_folder()}")
+
+
+@macro.command
+def show(name: str, /, *, config: ConfigFile = None) -> None:
+    """Print a macro's code."""
+    say(read_macro(name).code.rstrip())
+    note(str(macro_file(name)))
+
+
+@macro.command
+def remove(name: str, /, *, config: ConfigFile = None) -> None:
+    """Delete a macro's file."""
+    try:
+        macro_file(name).unlink()
+    except OSError as error:
+        raise ConfigError(f'Could not remove the macro "{name}": {error.strerror}.') from error
