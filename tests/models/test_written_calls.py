@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from vagus.models.chat_reply import ChatReply
 from vagus.models.loose_json import Malformed, read_whole, well_formed
 from vagus.models.proposals import proposals
-from vagus.models.provider import RawCall
+from vagus.models.provider import Failure, RawCall
 from vagus.models.showing import CallScreen, ThoughtScreen
 from vagus.models.written_calls import OPENERS, find_calls
 
@@ -191,6 +192,33 @@ def test_a_thought_is_never_shown_however_it_arrives(output, size):
     for piece in in_pieces(f"\n{thought}\n\nSo {output}", size):
         screen.add(piece)
     assert screen.finish() == (thought, f"So {output}") == (thought, "".join(shown))
+
+
+def objects(**fields):
+    odd = st.sampled_from([None, 0, 1, 1e999, True, "", "x", "\ud83d", "{", [], [1], {}, {"a": 1}])
+    return st.fixed_dictionaries({}, optional={key: each | odd for key, each in fields.items()})
+
+
+_word = st.just("add")
+_piece = objects(index=st.just(0), id=_word, function=objects(name=_word, arguments=fragments))
+_delta = objects(content=fragments, reasoning=fragments, tool_calls=st.lists(_piece, max_size=2))
+_choices = st.lists(objects(delta=_delta, finish_reason=st.just("length")), min_size=1, max_size=1)
+
+
+@seeded
+@given(st.lists(objects(choices=_choices, usage=objects(prompt_tokens=st.just(1))), max_size=3))
+def test_any_stream_is_a_reply_that_can_be_stored_or_a_failure(chunks):
+    shown = []
+    reply = ChatReply(shown.append)
+    try:
+        for chunk in chunks:
+            reply.add(json.dumps(chunk).encode())
+        reply.end()
+        completion = reply.completion()
+    except Failure:
+        return
+    assert "".join(shown) == completion.text
+    assert msgspec.json.encode([completion.opaque, proposals(completion.calls, (), at_limit=False)])
 
 
 @pytest.mark.parametrize("start", ["[A link](x) and", "```python\nx = 1", "`x` is", "a < b"])

@@ -16,6 +16,7 @@ Json = dict[str, Any]
 
 _REASONING_TEXTS = ("reasoning_content", "reasoning")
 _CALL_FIELDS = ("index", "id", "type", "function")
+_MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _BREAKS = ("error", "insufficient_system_resource")
 
 
@@ -102,7 +103,7 @@ class ChatReply:
                 self.is_empty = False
                 self._finish_reason = choice.get("finish_reason") or self._finish_reason
                 self._add_delta(choice.get("delta") or choice.get("message") or {})
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        except _MISSHAPEN as error:
             raise if_misshapen from error
 
     def _add_delta(self, delta: Json) -> None:

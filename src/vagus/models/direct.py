@@ -78,7 +78,10 @@ class DirectProvider:
             raise _failure(error) from error
         if response.finish_reason == "content_filter":
             raise filtered()
-        if response.finish_reason in (None, "error"):
+        stated_end = response.finish_reason or (response.provider_details or {}).get(
+            "finish_reason"
+        )
+        if stated_end in (None, "error"):
             raise broken_off()
         return to_completion(response)
 
