@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from vagus.events import Event
 from vagus.fleet import Fleet
 from vagus.guard.caller import Caller
 from vagus.guard.guard import Guard
+from vagus.hub import is_hidden
 from vagus.models.pool import ModelPool
 from vagus.protocol.result import Json
 from vagus.sources.functions import FunctionSource
@@ -54,7 +56,7 @@ class Host:
         report: Callable[[str], None] = _log.warning,
         visit: Visit | None = None,
     ) -> None:
-        self._load = lambda: load_config(config, model=model, bundled=bundled)
+        self._load = partial(load_config, config, model=model, bundled=bundled)
         self.config = self._load()
         self._functions = [function_tool(tool) for tool in tools]
         self._watch = watch
@@ -84,6 +86,7 @@ class Host:
             self.store = await Store.open(self.config.store, self.config.secrets)
             exits.push_async_callback(self.store.close)
             self.guard = await Guard.open(self.config, self.store)
+            exits.push_async_callback(self.guard.close)
             self.models = ModelPool()
             exits.push_async_callback(self.models.close)
 
@@ -136,8 +139,11 @@ class Host:
         **options: Unpack[RunOptions],
     ) -> AsyncIterator[Event]:
         """The same as `run`, as events."""
-        opening = self.conversation(approve=approve, elicit=elicit, **options)
-        async with opening as conversation, aclosing(conversation.stream(task)) as stream:
+        it: Conversation[None]
+        async with (
+            self.conversation(approve=approve, elicit=elicit, **options) as it,
+            aclosing(it.stream(task)) as stream,
+        ):
             async for event in stream:
                 yield event
 
@@ -212,7 +218,8 @@ class Host:
 
     async def tools(self, *, profile: str | None = None, fresh: bool = False) -> list[Json]:
         """MCP tool objects. If `fresh`, every server is asked; else remembered lists will do."""
-        return await self.hub.tools(await self._looking(profile, fresh=fresh))
+        listed = await self.hub.tools(await self._looking(profile, fresh=fresh))
+        return [tool for tool in listed if not is_hidden(tool)]
 
     async def search_tools(
         self, query: str, *, limit: int = 5, profile: str | None = None

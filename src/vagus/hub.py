@@ -34,10 +34,11 @@ from vagus.guard.limits import Limited
 from vagus.guard.trail import Trail
 from vagus.protocol.exchange import Exchange
 from vagus.protocol.result import Json, Result
+from vagus.protocol.revisions import section
 from vagus.sources.offer import Kind, Offer
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog, Intent
-from vagus.wire.failures import Lost, NotSent, RpcError, TimedOut
+from vagus.wire.failures import INVALID_PARAMS, METHOD_NOT_FOUND, Lost, NotSent, RpcError, TimedOut
 
 MAX_INPUT_ROUNDS = 20
 
@@ -127,6 +128,8 @@ class Hub:
         self.audit = audit
         self.tool_search = search
         self._in_flight: Counter[Source] = Counter()
+        self._checked: Index | None = None
+        self._idle_rules: list[str] = []  # the warnings that the checked index gave
 
     async def call(
         self, caller: Caller, tool: str, arguments: Json, terms: Terms = _PLAIN
@@ -189,10 +192,13 @@ class Hub:
         lenient = call.caller.route == "agent"
         entry = await self.catalog.find(call.kind, call.name, visible, lenient=lenient)
         call.offer = entry.offer
-        if visible(entry.offer):  # else it is about to be denied, and its server need not start
-            entry = await self.catalog.confirm(entry)
-            call.offer = entry.offer
-            self._validate(call, entry)
+        if not visible(entry.offer):
+            await self.guard.refresh()  # another process may have trusted or approved it
+            if not visible(entry.offer):
+                return entry  # it is about to be denied, and its server need not start
+        entry = await self.catalog.confirm(entry)
+        call.offer = entry.offer
+        self._validate(call, entry)
         return entry
 
     def _validate(self, call: _Call, entry: Entry) -> None:
@@ -286,15 +292,40 @@ class Hub:
         ranked = await self.tool_search.rank(query, list(tools.values()))
         return [tools[name] for name in ranked[:limit]]
 
+    async def complete(self, caller: Caller, params: Json) -> Result:
+        """A server's suggestions for an argument of a prompt or template that the caller sees."""
+        index, ref = await self._index(caller), section(params, "ref")
+        key = "name" if ref.get("type") == "ref/prompt" else "uri"
+        entries = index.callable["prompt"] if key == "name" else index.resources | index.templates
+        entry = entries.get(str(ref.get(key)))
+        if entry is None or not self.guard.shows(caller, entry.offer):
+            raise RpcError(INVALID_PARAMS, f'Nothing named "{str(ref.get(key))[:200]}" is offered.')
+        theirs = params | {"ref": ref | {key: entry.offer.name}}
+        try:
+            return await entry.source.request(
+                "completion/complete", theirs, Exchange(owner=caller.name), repeatable=True
+            )
+        except RpcError as error:
+            if error.code != METHOD_NOT_FOUND:
+                raise
+            return Result.of({"completion": {"values": []}})
+
     async def _index(self, caller: Caller) -> Index:
         servers = set(self.catalog.sources)
         for profile in caller.profiles:
             servers &= servers if profile.servers is None else set(profile.servers)
-        return await self.catalog.load(servers)
+        await self.guard.refresh()
+        index = await self.catalog.load(servers)
+        if index is not self._checked:
+            self._checked = index
+            idle = self.guard.unmatched([entry.offer for entry in index.tools.values()])
+            self.catalog.notices += [line for line in idle if line not in self._idle_rules]
+            self._idle_rules = idle
+        return index
 
     def _shown(self, caller: Caller, entries: dict[str, Entry], key: str) -> list[Json]:
         return [
-            entry.offer.definition | {key: name}
+            self.guard.presented(entry.offer) | {key: name}
             for name, entry in entries.items()
             if self.guard.shows(caller, entry.offer)
         ]

@@ -1,7 +1,7 @@
 """A run as a program sees it: messages in, and results or events out."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, cast
 
@@ -82,7 +82,7 @@ class Conversation(Generic[Output]):
             usage=finished.usage,
         )
 
-    async def stream(self, message: str | None = None) -> AsyncIterator[Event]:
+    async def stream(self, message: str | None = None) -> AsyncGenerator[Event, None]:
         """One turn's events as they happen, ending with `run_finished`. Leaving cancels it."""
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
         turn = asyncio.create_task(self._turn(message, queue.put_nowait))

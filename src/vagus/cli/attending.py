@@ -9,9 +9,15 @@ from vagus.agent.attendant import Attendant
 from vagus.cli.asking import can_ask
 from vagus.cli.content import result_text
 from vagus.cli.output import clipped, inert, note, say, say_json, warn
+from vagus.errors import ConfigError
 from vagus.protocol.result import Json
 
 EXIT_STATUS = {"done": 0, "failed": 1, "paused": 3}
+_MARKS = {"waiting": "○", "running": "◐", "done": "●", "failed": "✗"}
+
+
+def exit_status(finished: events.RunFinished) -> int:
+    return ConfigError.exit_status if finished.cause == "config" else EXIT_STATUS[finished.status]
 
 
 class Asking(Attendant):
@@ -36,6 +42,10 @@ class Asking(Attendant):
 class JsonLines(Asking):
     def show(self, event: events.Event) -> None:
         say_json(event)
+        if isinstance(event, events.Notice):
+            warn(event.message)
+        elif isinstance(event, events.RunFinished) and event.reason:
+            warn(event.reason)
 
 
 class Terminal(Asking):
@@ -45,27 +55,31 @@ class Terminal(Asking):
 
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.Text):
-            self._stream(event.delta)
+            if not event.step:
+                self._stream(event.delta)
             return
         was_streaming, self._streaming = self._streaming, False
         if was_streaming:
             print(flush=True)
+        step = f"[{event.step}] " if event.step else ""
         match event:
-            case events.Reply():
+            case events.Reply(step=""):
                 self._streamed = event.text if was_streaming else ""
                 if event.calls and event.text.strip() and not was_streaming:
                     note(event.text.strip())
             case events.ToolCall():
                 arguments = msgspec.json.encode(event.arguments).decode()
-                note(clipped(f"→ {event.tool} {arguments}"), "cyan")
+                note(clipped(f"{step}→ {event.tool} {arguments}"), "cyan")
             case events.Progress():
-                note(clipped(f"  {progress_text(event)}"))
+                note(clipped(f"{step}  {progress_text(event)}"))
             case events.ToolResult():
                 text = " ".join(result_text(event.content, event.structured)[:1000].split())
                 if event.is_error:
-                    note(f"  ✗ {text}", "red")
+                    note(f"{step}  ✗ {text}", "red")
                 else:
-                    note(clipped(f"  ✓ {text}"))
+                    note(clipped(f"{step}  ✓ {text}"))
+            case events.Plan():
+                note("\n".join(plan_lines(event)), "bold")
             case events.Notice():
                 warn(event.message)
             case events.RunFinished():
@@ -84,7 +98,15 @@ class Terminal(Asking):
             warn(finished.reason)
         elif finished.status == "paused":
             warn(finished.reason)
-            note(f"To go on: vagus resume {finished.run_id} --approve (or --deny)", "bold")
+            answer = " --approve (or --deny)" if finished.cause == "question" else ""
+            note(f"To go on: vagus resume {finished.run_id}{answer}", "bold")
+
+
+def plan_lines(plan: events.Plan) -> list[str]:
+    return [
+        clipped(f"{_MARKS[each.status]} {each.id}: {' '.join(each.task.split())}")
+        for each in plan.steps
+    ]
 
 
 def progress_text(event: events.Progress) -> str:

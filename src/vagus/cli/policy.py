@@ -10,7 +10,7 @@ from cyclopts import App, Parameter
 from vagus.cli.frame import AsJson, ConfigFile, open_host
 from vagus.cli.output import note, say, say_json, say_table
 from vagus.cli.store import local_time, open_store
-from vagus.cli.tools import _parse as parse_arguments
+from vagus.cli.tools import parse_arguments as parse_arguments
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller, Route
 from vagus.guard.trail import Trail

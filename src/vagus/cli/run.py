@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from vagus.cli.attending import EXIT_STATUS, JsonLines, Terminal
+from vagus.cli.attending import JsonLines, Terminal, exit_status
 from vagus.cli.frame import ConfigFile, ModelName, ProfileName, open_host
 from vagus.errors import ConfigError
 
@@ -47,7 +47,7 @@ async def run(
             finished = await started.turn(task, JsonLines() if json else Terminal())
         finally:
             await started.close()
-    return EXIT_STATUS[finished.status]
+    return exit_status(finished)
 
 
 def _read(task: str) -> str:

@@ -50,7 +50,7 @@ async def call(
     json: AsJson = False,
     config: ConfigFile = None,
 ) -> int:
-    parsed = _parse(arguments)
+    parsed = parse_arguments(arguments)
     async with open_host(config) as host:
         outcome = await host.direct(Terminal()).call(tool, parsed)
         for message in host.notices():
@@ -66,7 +66,7 @@ async def call(
     return int(outcome.result.is_error)
 
 
-def _parse(arguments: str) -> Json:
+def parse_arguments(arguments: str) -> Json:
     text = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1) if arguments == "-" else arguments
     if len(text) > MAX_STDIN_BYTES:
         raise ConfigError(f"The arguments are larger than {MAX_STDIN_BYTES // 2**20} MiB.")
