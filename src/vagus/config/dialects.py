@@ -167,7 +167,7 @@ def _translate_command(entry: dict[str, Any]) -> None:
     if not isinstance(args, list):
         return
     if isinstance(entry.get("command"), list) and entry["command"]:
-        entry["command"], *args = [*entry["command"], *args]
+        entry["command"], args = entry["command"][0], entry["command"][1:] + args
     if args or "args" in entry:
         entry["args"] = [_text(argument) for argument in args]
 

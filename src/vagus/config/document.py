@@ -123,6 +123,8 @@ def _explain(error: pyjson5.Json5DecoderException, text: str) -> tuple[int, str]
     message = str(error.message)
     near = re.search(r"near (\d+)", message)
     offset = max(int(near[1]) - 1, 0) if near else 0
+    if isinstance(error, pyjson5.Json5ExtraData):  # its offset is that of the closing brace
+        return offset, "the closing brace here ends the config, but more follows. Check the braces."
     found = text[offset : offset + 1]
     if unclosed := re.match(r"Unclosed b'(string|array|object|comment)'", message):
         return offset, f"the {unclosed[1]} that starts here is never closed."
@@ -130,12 +132,14 @@ def _explain(error: pyjson5.Json5DecoderException, text: str) -> tuple[int, str]
         return offset, _BACKSLASH_ADVICE
     if found in tuple("“”‘’，：｛｝［］"):
         return offset, f"{found} is a typographic character. Use plain ASCII punctuation."
+    if message.startswith("Stray"):
+        return offset, "there is one comma too many."
     if "comma" in message:
         return offset, f"expected a comma or a closing bracket before {found!r}."
     if "colon" in message:
         return offset, f"expected a colon before {found!r}."
-    if isinstance(error, pyjson5.Json5ExtraData):
-        return offset, f"unexpected {found!r} after the closing brace."
+    if found == "#":
+        return offset, "a comment starts with //, not #."
     return offset, f"this is not valid JSON at {found!r}. Check the quotes, commas and brackets."
 
 

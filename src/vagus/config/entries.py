@@ -75,9 +75,8 @@ def resolve_entry(
         _check_auth(written.pop("auth", "none"))
     place = convert(variables.expand(written), Whereabouts)
     place = replace(place, env=env | place.env)
-    options = _options(
-        {key: entry[key] for key in entry if key not in _WHEREABOUTS}, base, variables
-    )
+    rest = {key: value for key, value in entry.items() if key not in _WHEREABOUTS}
+    options = _options(rest, base, variables)
     return ServerConfig(
         name=name, endpoint=_endpoint(place, base), origin=origin, **asdict(options)
     )
@@ -96,7 +95,7 @@ def _with_command_split(entry: dict[str, Any], base: Path, variables: Variables)
 
 def _check_auth(written: Any) -> None:
     """Other hosts say here that a server uses OAuth, which Vagus finds out by itself."""
-    kind = written.get("type") if isinstance(written, dict) else written
+    kind = written.get("type", "") if isinstance(written, dict) else written
     if str(kind).lower() not in ("oauth", "oauth2", "none"):
         raise Mistake('this is for OpenAPI. An MCP server takes "headers" or "oauth".', "auth")
 

@@ -57,7 +57,9 @@ def load_config(
         explicit = Path(os.path.normpath(Path(source).expanduser().absolute()))
         layer, trusted, files = read_layer(read_document(explicit)), _is_agreed(folder), [explicit]
 
-    settings = layer.settings | {"model": chosen_model(layer.settings.get("model"), model)}
+    settings: dict[str, Any] = layer.settings | {
+        "model": chosen_model(layer.settings.get("model"), model)
+    }
     stated = msgspec.to_builtins([settings, list(layer.servers.values())], enc_hook=str)
     return Config(
         **settings,

@@ -22,7 +22,7 @@ class Secrets:
 
     def mask(self, value: _Value) -> _Value:
         """Text, or any JSON value, with every secret in it replaced."""
-        return self._mask(value) if self._values else value  # type: ignore[no-any-return]
+        return self._mask(value) if self._values else value
 
     def _mask(self, value: Any) -> Any:
         if isinstance(value, str):

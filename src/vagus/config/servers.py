@@ -9,27 +9,28 @@ from vagus.config.section import Section
 
 
 class Sandbox(Section, frozen=True, kw_only=True):
-    write: tuple[str, ...] = ()
-    read: tuple[str, ...] = ()
-    network: bool = False
+    write: tuple[str, ...] = ()  # the folders that it may change
+    read: tuple[str, ...] = ()  # further folders that it may read
+    network: bool = False  # whether it may use the network
 
 
 class OAuth(Section, frozen=True, kw_only=True):
+    # Whether a person signs in, or the client itself.
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
-    client_id: str | None = None
-    client_secret: str | None = None
-    client_metadata_url: str | None = None
+    client_id: str | None = None  # of a client that was registered in advance
+    client_secret: str | None = None  # of that client
+    client_metadata_url: str | None = None  # of a client ID metadata document
     private_key: str | None = None  # PEM text, for `private_key_jwt`
-    signing_algorithm: str = "RS256"
-    issuer: str | None = None
-    scopes: tuple[str, ...] = ()
-    callback_port: int = 0
+    signing_algorithm: str = "RS256"  # of the private key
+    issuer: str | None = None  # the authorization server that the client is registered with
+    scopes: tuple[str, ...] = ()  # to ask for
+    callback_port: int = 0  # on loopback, for the browser to return to; 0: any free one
 
 
 class Tls(Section, frozen=True, kw_only=True):
-    ca: str | None = None
-    cert: str | None = None
-    key: str | None = None
+    ca: str | None = None  # a PEM file of authorities to trust
+    cert: str | None = None  # a PEM file with the client's certificate
+    key: str | None = None  # a PEM file with its private key
 
 
 class ApiAuth(Section, frozen=True, kw_only=True):
@@ -44,15 +45,15 @@ class ApiAuth(Section, frozen=True, kw_only=True):
 class Undo(Section, frozen=True, kw_only=True):
     """The call that reverses a tool. Its arguments draw on that tool's arguments and result."""
 
-    tool: str
-    arguments: dict[str, Any] = field(default_factory=dict)
+    tool: str  # the tool to call
+    arguments: dict[str, Any] = field(default_factory=dict)  # for that call
 
 
 class Credentials(Section, frozen=True, kw_only=True):
     """What one gateway caller adds to the server's entry."""
 
-    env: dict[str, str] = field(default_factory=dict)
-    headers: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)  # for a program
+    headers: dict[str, str] = field(default_factory=dict)  # for a remote server
 
 
 class Command(Struct, frozen=True, kw_only=True, tag=True):
@@ -95,22 +96,23 @@ class Functions(Struct, frozen=True, tag=True):
 class ServerOptions(Section, frozen=True, kw_only=True):
     """The keys that any entry may have, wherever its server is."""
 
-    timeout_seconds: float = 60  # without progress
+    timeout_seconds: float = 60  # for a call that reports no progress
     max_seconds: float = 3600  # for one call, whatever its progress
-    start_timeout_seconds: float = 120
-    idle_seconds: float = 600
+    start_timeout_seconds: float = 120  # for starting and listing its tools
+    idle_seconds: float = 600  # unused for this long, it is stopped
     roots: tuple[str, ...] | None = None  # the folders that it is told to work in
-    trusted: bool = False
-    outside: bool | tuple[str, ...] | None = None  # None: no label
-    pinned: bool = False
-    prefix: bool = True
-    sandbox: Sandbox | Literal[False] | None = None  # None: not stated
-    disabled_tools: tuple[str, ...] = ()  # globs over its own tool names
-    enabled_tools: tuple[str, ...] | None = None  # the same; None: all of them
-    undo: dict[str, Undo] = field(default_factory=dict)
+    trusted: bool = False  # believe its annotations, such as `readOnlyHint`
+    # Whether its results are outside content, or globs over the tools whose are. None: no label.
+    outside: bool | tuple[str, ...] | None = None
+    pinned: bool = False  # withhold new or changed tools until `vagus trust SERVER`
+    prefix: bool = True  # False: its tools keep their own names
+    sandbox: Sandbox | Literal[False] | None = None  # confine its program; None: not stated
+    disabled_tools: tuple[str, ...] = ()  # globs over the names of the tools to leave out
+    enabled_tools: tuple[str, ...] | None = None  # globs over those to keep; None: all of them
+    undo: dict[str, Undo] = field(default_factory=dict)  # by tool, the call that reverses it
     shared: bool = False  # one connection serves every gateway caller
-    credentials: dict[str, Credentials] = field(default_factory=dict)  # by caller
-    forward_headers: tuple[str, ...] = ()  # of a gateway client's request
+    credentials: dict[str, Credentials] = field(default_factory=dict)  # by gateway caller
+    forward_headers: tuple[str, ...] = ()  # to pass on from a gateway client's request
 
 
 class ServerConfig(ServerOptions, frozen=True, kw_only=True):

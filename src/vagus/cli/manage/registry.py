@@ -1,5 +1,6 @@
 """A server in the MCP Registry, as a config entry at one fixed version."""
 
+import asyncio
 import re
 from typing import Any
 from urllib.parse import quote
@@ -86,16 +87,20 @@ async def look_up(registry: str, name: str, version: str | None) -> Published:
 
 
 async def _get(url: str) -> tuple[int, bytes]:
-    from vagus.config.servers import OpenApi
-    from vagus.sources.openapi.requests import Request
-    from vagus.sources.openapi.service import Service
+    from vagus.wire.http import ERRORS, Route, failure, open_session, read_bounded
 
-    service = Service(OpenApi(document=url))
     try:
-        response = await service.send(Request("GET", url, {}), TIMEOUT_SECONDS, MAX_BYTES)
-    finally:
-        await service.close()
-    return response.status, response.content
+        async with (
+            asyncio.timeout(TIMEOUT_SECONDS),
+            open_session(url, Route()) as session,
+            session.get(url) as response,
+        ):
+            content = await read_bounded(response, MAX_BYTES)
+    except ERRORS as error:
+        raise failure(error, url) from None
+    if len(content) > MAX_BYTES:
+        raise VagusError(f"{url} sent more than the limit of {MAX_BYTES >> 20} MiB.")
+    return response.status, content
 
 
 async def registry_entry(server: Published, form: Form, *, remote: bool) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from vagus.cli.output import warn
 from vagus.config.dialects import server_lists, translate
 from vagus.config.document import Document, Keys, Mistake, parse_document, read_document
 from vagus.config.editing import with_value, without
@@ -60,7 +61,7 @@ class Draft:
 
 @contextmanager
 def editing(path: Path) -> Iterator[Draft]:
-    """Saves at the end. The user's own change to a trusted folder's file keeps it trusted."""
+    """Saves at the end. A folder's file is trusted if all in it is the user's or was agreed to."""
     folder = Path.cwd()
     with locked():
         draft = Draft(path)
@@ -69,8 +70,12 @@ def editing(path: Path) -> Iterator[Draft]:
         if draft.document.text == before:
             return
         save_text(path, draft.document.text)
-    if path == folder_file(folder) and is_trusted(folder, before):
+    if path != folder_file(folder) or path == user_file():
+        return
+    if not before or is_trusted(folder, before):
         grant_trust(folder, draft.document.text)
+    else:
+        warn(f"{path} is left out until you have reviewed it: vagus trust")
 
 
 def whereabouts(written: Any) -> str:

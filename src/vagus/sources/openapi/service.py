@@ -11,7 +11,7 @@ from vagus.sources.openapi.requests import Request
 from vagus.sources.openapi.responses import Response
 from vagus.sources.remote import route_of
 from vagus.wire.failures import Lost, NotSent, TimedOut
-from vagus.wire.http import failure, open_session
+from vagus.wire.http import ERRORS, failure, open_session, read_bounded, shown
 
 MAX_REDIRECTS = 5
 
@@ -20,8 +20,8 @@ _READS = ("GET", "HEAD")
 
 class Service:
     def __init__(self, endpoint: OpenApi) -> None:
-        self._endpoint = endpoint
-        self._session: aiohttp.ClientSession | None = None
+        self._route = route_of(endpoint)
+        self._sessions: dict[URL, aiohttp.ClientSession] = {}
 
     async def send(self, request: Request, seconds: float, max_bytes: int) -> Response:
         """Raises NotSent or Lost. Redirects stay on one origin, as the headers hold its keys."""
@@ -35,43 +35,46 @@ class Service:
                     response = await self._once(request, max_bytes)
                 return response
         except TimeoutError:
-            raise TimedOut(f"{_shown(request.url)} did not answer in {seconds:g} s.") from None
+            raise TimedOut(f"{shown(request.url)} did not answer in {seconds:g} s.") from None
+        except ValueError as error:
+            raise NotSent(f"its address is not a valid URL: {error}.") from None
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        await asyncio.gather(*(session.close() for session in self._sessions.values()))
 
     async def _once(self, request: Request, max_bytes: int) -> Response:
-        if self._session is None:
-            self._session = open_session(route_of(self._endpoint))
-        url = _shown(request.url)
+        url = URL(request.url, encoded=True)
         try:
-            async with self._session.request(
+            async with self._session(url).request(
                 request.method,
-                URL(request.url, encoded=True),
+                url,
                 headers=request.headers,
                 data=request.content,
                 allow_redirects=False,
                 middlewares=() if request.method in _READS else (_never_again,),
             ) as answer:
-                content = bytearray()
-                async for chunk in answer.content.iter_any():
-                    content += chunk
-                    if len(content) > max_bytes:
-                        raise Lost(f"{url} sent more than the limit of {max_bytes >> 20} MiB.")
-        except (aiohttp.ClientError, OSError) as error:
+                content = await read_bounded(answer, max_bytes)
+        except ERRORS as error:
             raise failure(error, url) from None
-        except ValueError as error:
-            raise NotSent(f"the request to {url} cannot be made: {error}") from None
+        if len(content) > max_bytes:
+            raise Lost(f"{shown(url)} sent more than the limit of {max_bytes >> 20} MiB.")
         return Response(
-            url=url,
+            url=shown(url),
             status=answer.status,
             reason=(answer.reason or "").encode(errors="replace").decode(),
             media_type=answer.content_type,
             charset=answer.charset,
             location=answer.headers.get("Location"),
-            content=bytes(content),
+            content=content,
         )
+
+    def _session(self, url: URL) -> aiohttp.ClientSession:
+        """One for each origin, as the proxy depends on it. No caller gets another's cookies."""
+        origin = url.origin()
+        if origin not in self._sessions:
+            jar = aiohttp.DummyCookieJar()
+            self._sessions[origin] = open_session(str(origin), self._route, cookie_jar=jar)
+        return self._sessions[origin]
 
 
 async def _never_again(
@@ -81,7 +84,7 @@ async def _never_again(
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise failure(error, _shown(str(request.url))) from None
+        raise failure(error, request.url) from None
 
 
 def _redirected(request: Request, response: Response) -> Request | None:
@@ -97,7 +100,3 @@ def _redirected(request: Request, response: Response) -> Request | None:
         return None
     is_same_route = response.status >= 307 and new.raw_path.rstrip("/") == old.raw_path.rstrip("/")
     return replace(request, url=str(new)) if is_same_route or request.method in _READS else None
-
-
-def _shown(url: str) -> str:
-    return url.partition("?")[0]
