@@ -46,6 +46,17 @@ async def test_the_key_and_url_may_come_from_the_environment_as_they_were_pasted
     assert (server.requests[0]["model"], model.abilities.context_tokens) == ("org/m:8b", 9000)
 
 
+async def test_a_proxy_carries_requests_to_other_machines_only(monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with ScriptedServer(["Proxied."]) as proxy, ScriptedServer(["Direct."]) as local:
+        monkeypatch.setenv("http_proxy", proxy.origin)
+        for url, expected in (("http://model.invalid/v1", "Proxied."), (local.url, "Direct.")):
+            model = await open_model(ModelConfig(name="openai-chat:m", base_url=url))
+            assert (await model.reply(Request(), print)).text == expected
+            await model.close()
+
+
 def test_a_compatible_url_loads_no_provider_library():
     program = """
 import asyncio, sys

@@ -10,12 +10,12 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from aiohttp.http_exceptions import HttpProcessingError
 
 from vagus.config.model import ModelConfig
+from vagus.errors import ConfigError
 from vagus.models.chat_reply import ChatReply
 from vagus.models.chat_request import chat_request
 from vagus.models.failures import refusal
@@ -32,7 +32,9 @@ from vagus.models.provider import (
     too_large,
 )
 from vagus.version import VERSION
+from vagus.wire.failures import NotSent
 from vagus.wire.framing import Events
+from vagus.wire.http import Route, read_bounded
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -46,8 +48,13 @@ class ChatProvider:
         base = urlsplit(config.base_url or _OPENAI_URL)
         is_local = base.hostname in _LOOPBACK
         self._url = base._replace(path=f"{base.path}/chat/completions").geturl()
-        is_direct = is_local or proxy_bypass(base.hostname or "")
-        self._proxy = None if is_direct else getproxies().get(base.scheme)
+        try:
+            self._proxy = None if is_local else Route().proxy_for(self._url)
+        except NotSent:
+            raise ConfigError(
+                f'model "{config.name}": SOCKS proxies are not supported. '
+                "Set HTTPS_PROXY to an HTTP one."
+            ) from None
         self._name = name
         self._settings = dict(config.settings or {})
         self._timeout = self._settings.pop("timeout", SILENCE_SECONDS)
@@ -129,11 +136,7 @@ async def _pieces(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
 
 
 async def _error_body(response: aiohttp.ClientResponse) -> Any:
-    try:
-        data = await response.content.readexactly(_MAX_ERROR_BYTES)
-    except asyncio.IncompleteReadError as short:
-        data = short.partial
-    text = data.decode(errors="replace")
+    text = (await read_bounded(response, _MAX_ERROR_BYTES)).decode(errors="replace")
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     return response.reason if response.content_type == "text/html" else text
