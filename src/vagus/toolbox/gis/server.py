@@ -47,7 +47,8 @@ def _add_geometry(makes: Callable[[Any], Any], roots: Roots) -> None:
     @makes
     def reproject(path: str, crs: str, output: str, overwrite: bool = False) -> Made:
         """Convert a layer to another coordinate system. crs is like EPSG:4326."""
-        return _save(roots, geometry.reprojected(read(roots, path), crs), output, overwrite)
+        save = _saving(roots, output, overwrite)
+        return save(geometry.reprojected(read(roots, path), crs))
 
     @makes
     def buffer(
@@ -57,31 +58,36 @@ def _add_geometry(makes: Callable[[Any], Any], roots: Roots) -> None:
         overwrite: bool = False,
     ) -> Made:
         """Make the area within a distance of each feature. output ends in .geojson."""
-        return _save(roots, geometry.buffered(read_vector(roots, path), meters), output, overwrite)
+        save = _saving(roots, output, overwrite)
+        return save(geometry.buffered(read_vector(roots, path), meters))
 
     @makes
     def clip(path: str, mask: str, output: str, overwrite: bool = False) -> Made:
         """Keep the part of a layer that lies inside the polygons of the file mask."""
+        save = _saving(roots, output, overwrite)
         inside = geometry.clipped(read(roots, path), read_vector(roots, mask))
-        return _save(roots, inside, output, overwrite)
+        return save(inside)
 
     @makes
     def join(path: str, other: str, output: str, overwrite: bool = False) -> Made:
         """Give each feature the columns of the features that it touches in the file other."""
+        save = _saving(roots, output, overwrite)
         both = geometry.joined(read_vector(roots, path), read_vector(roots, other))
-        return _save(roots, both, output, overwrite)
+        return save(both)
 
 
 def _add_rasters(makes: Callable[[Any], Any], roots: Roots) -> None:
     @makes
     def slope(path: str, output: str, overwrite: bool = False) -> Made:
         """Compute steepness in degrees from an elevation raster. output ends in .tif."""
-        return _save(roots, terrain.slope(read_raster(roots, path)), output, overwrite)
+        save = _saving(roots, output, overwrite)
+        return save(terrain.slope(read_raster(roots, path)))
 
     @makes
     def aspect(path: str, output: str, overwrite: bool = False) -> Made:
         """Compute which way the ground faces (0 is north, 90 east) from an elevation raster."""
-        return _save(roots, terrain.aspect(read_raster(roots, path)), output, overwrite)
+        save = _saving(roots, output, overwrite)
+        return save(terrain.aspect(read_raster(roots, path)))
 
     @makes
     def hillshade(
@@ -93,8 +99,9 @@ def _add_rasters(makes: Callable[[Any], Any], roots: Roots) -> None:
     ) -> Made:
         """Compute how brightly the sun lights an elevation raster, from 1 to 255.
         azimuth is the sun's direction (180 is south), and altitude its height in degrees."""
+        save = _saving(roots, output, overwrite)
         shade = terrain.hillshade(read_raster(roots, path), azimuth, altitude)
-        return _save(roots, shade, output, overwrite)
+        return save(shade)
 
     @makes
     def calculate(
@@ -105,8 +112,9 @@ def _add_rasters(makes: Callable[[Any], Any], roots: Roots) -> None:
     ) -> Made:
         """Compute a new raster with a formula, like (A - B) / 2.
         A is the first raster in paths, and B the second."""
+        save = _saving(roots, output, overwrite)
         rasters = [read_raster(roots, path) for path in paths]
-        return _save(roots, evaluate(formula, paths, rasters), output, overwrite)
+        return save(evaluate(formula, paths, rasters))
 
 
 def _add_maps(makes: Callable[[Any], Any], roots: Roots) -> None:
@@ -160,9 +168,17 @@ def _add_tiles(server: Server, roots: Roots) -> None:
         return reply(f"Saved {made.tiles} tiles, {zooms}, in the folder {made.path}.", made)
 
 
-def _save(roots: Roots, layer: Raster | Vector, output: str, overwrite: bool) -> CallToolResult:
-    suffixes = layers.RASTER_OUTPUTS if isinstance(layer, Raster) else layers.VECTOR_OUTPUTS
-    target = check_output(roots, output, suffixes, overwrite)
-    summary = summarize(roots.show(target), layer)
-    summary.change = write_undoably(roots, target, layers.encode(layer, target)).change
-    return reply(f"Saved {summary.path}. {summary.in_words()}", summary)
+def _saving(
+    roots: Roots, output: str, overwrite: bool
+) -> Callable[[Raster | Vector], CallToolResult]:
+    """Refuses a wrong `output` now, before the work is done."""
+    check_output(roots, output, layers.RASTER_OUTPUTS + layers.VECTOR_OUTPUTS, overwrite)
+
+    def save(layer: Raster | Vector) -> CallToolResult:
+        suffixes = layers.RASTER_OUTPUTS if isinstance(layer, Raster) else layers.VECTOR_OUTPUTS
+        target = check_output(roots, output, suffixes, overwrite)
+        summary = summarize(roots.show(target), layer)
+        summary.change = write_undoably(roots, target, layers.encode(layer, target)).change
+        return reply(f"Saved {summary.path}. {summary.in_words()}", summary)
+
+    return save
