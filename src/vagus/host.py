@@ -238,6 +238,15 @@ class Host:
         self._require_open()
         return Direct(self.hub, Caller(), attendant)
 
+    def caller(self, profile: str | None) -> Caller:
+        """The local user, held to a profile."""
+        if profile is None:
+            return Caller()
+        if profile not in self.config.profiles:
+            known = ", ".join(self.config.profiles) or "none"
+            raise ConfigError(f'There is no profile "{profile}". The config has: {known}.')
+        return Caller(profiles=(self.config.profiles[profile],))
+
     def problems(self) -> list[str]:
         """Why the last listing or search was less than complete."""
         found = [*self.catalog.failures.values(), *self.notices(), self.hub.tool_search.notice]
@@ -283,13 +292,10 @@ class Host:
 
     async def _looking(self, profile: str | None, *, fresh: bool) -> Caller:
         self._require_open()
-        if profile is not None and profile not in self.config.profiles:
-            known = ", ".join(self.config.profiles) or "none"
-            raise ConfigError(f'There is no profile "{profile}". The config has: {known}.')
-        chosen = self.config.profiles[profile] if profile else None
+        caller = self.caller(profile)
         if fresh:
-            await self.catalog.load(chosen.servers if chosen else None, fresh=True)
-        return Caller(profiles=(chosen,) if chosen else ())
+            await self.hub.index(caller, fresh=True)
+        return caller
 
     def _require_open(self) -> None:
         if self._exits is None:

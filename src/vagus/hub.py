@@ -276,16 +276,16 @@ class Hub:
     # What a caller sees
 
     async def tools(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self._index(caller)).tools, "name")
+        return self._shown(caller, (await self.index(caller)).tools, "name")
 
     async def prompts(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self._index(caller)).prompts, "name")
+        return self._shown(caller, (await self.index(caller)).prompts, "name")
 
     async def resources(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self._index(caller)).resources, "uri")
+        return self._shown(caller, (await self.index(caller)).resources, "uri")
 
     async def templates(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self._index(caller)).templates, "uriTemplate")
+        return self._shown(caller, (await self.index(caller)).templates, "uriTemplate")
 
     async def search(self, caller: Caller, query: str, limit: int) -> list[Json]:
         tools = {tool["name"]: tool for tool in await self.tools(caller) if not is_hidden(tool)}
@@ -294,7 +294,7 @@ class Hub:
 
     async def complete(self, caller: Caller, params: Json) -> Result:
         """A server's suggestions for an argument of a prompt or template that the caller sees."""
-        index, ref = await self._index(caller), section(params, "ref")
+        index, ref = await self.index(caller), section(params, "ref")
         key = "name" if ref.get("type") == "ref/prompt" else "uri"
         entries = index.callable["prompt"] if key == "name" else index.resources | index.templates
         entry = entries.get(str(ref.get(key)))
@@ -310,12 +310,12 @@ class Hub:
                 raise
             return Result.of({"completion": {"values": []}})
 
-    async def _index(self, caller: Caller) -> Index:
+    async def index(self, caller: Caller, *, fresh: bool = False) -> Index:
         servers = set(self.catalog.sources)
         for profile in caller.profiles:
             servers &= servers if profile.servers is None else set(profile.servers)
         await self.guard.refresh()
-        index = await self.catalog.load(servers)
+        index = await self.catalog.load(servers, fresh=fresh)
         if index is not self._checked:
             self._checked = index
             idle = self.guard.unmatched([entry.offer for entry in index.tools.values()])

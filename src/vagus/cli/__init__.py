@@ -9,6 +9,7 @@ from vagus.version import VERSION
 COMMANDS = {
     "Work": {
         "run": ("run:run", "Carry out one task."),
+        "chat": ("chat.command:chat", "The same, as a conversation."),
         "runs": ("runs:runs", "List runs."),
         "show": ("runs:show", "Read a run, or export it as Markdown or HTML."),
         "resume": ("runs:resume", "Go on with a run that paused, failed or was killed."),

@@ -3,6 +3,16 @@
 import asyncio
 import signal
 import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from prompt_toolkit.output import Output
+
+YES = ("y", "yes", "是", "好")
+
+
+class Interrupted(Exception):
+    """Ctrl-C at a prompt. A KeyboardInterrupt there would stop the whole event loop."""
 
 
 def can_ask() -> bool:
@@ -12,13 +22,8 @@ def can_ask() -> bool:
 async def ask(question: str, default: str = "", *, hidden: bool = False) -> str | None:
     """One line, edited from `default`. None at Ctrl-D; Ctrl-C cancels the work that asked."""
     from prompt_toolkit import PromptSession
-    from prompt_toolkit.output import create_output
-    from prompt_toolkit.output.vt100 import Vt100_Output
 
-    output = create_output(sys.stderr)
-    if isinstance(output, Vt100_Output):
-        output.enable_cpr = False  # one line needs no cursor report, and not all terminals send it
-    session: PromptSession[str] = PromptSession(output=output, interrupt_exception=_Interrupted)
+    session = PromptSession[str](output=quiet_output(), interrupt_exception=Interrupted)
     try:
         return await session.prompt_async(
             question,
@@ -29,7 +34,7 @@ async def ask(question: str, default: str = "", *, hidden: bool = False) -> str 
         )
     except EOFError:
         return None
-    except _Interrupted:
+    except Interrupted:
         signal.raise_signal(signal.SIGINT)  # the prompt had the terminal, so the key raised none
         await asyncio.sleep(1)
         raise asyncio.CancelledError from None
@@ -39,8 +44,12 @@ async def confirm(question: str) -> bool:
     return (await ask(f"{question} [y/N] ") or "").strip().lower() in YES
 
 
-YES = ("y", "yes", "是", "好")
+def quiet_output() -> "Output":
+    """Stderr, with no requests for the cursor's position, which not every terminal answers."""
+    from prompt_toolkit.output import create_output
+    from prompt_toolkit.output.vt100 import Vt100_Output
 
-
-class _Interrupted(Exception):
-    pass
+    output = create_output(sys.stderr)
+    if isinstance(output, Vt100_Output):
+        output.enable_cpr = False
+    return output

@@ -6,18 +6,18 @@ import msgspec
 
 from vagus import events
 from vagus.agent.attendant import Attendant
+from vagus.agent.plans import todo_list
 from vagus.cli.asking import can_ask
 from vagus.cli.content import result_text
 from vagus.cli.output import clipped, inert, note, say, say_json, warn
 from vagus.errors import ConfigError
 from vagus.protocol.result import Json
 
-EXIT_STATUS = {"done": 0, "failed": 1, "paused": 3}
-_MARKS = {"waiting": "○", "running": "◐", "done": "●", "failed": "✗"}
+_STATUS = {"done": 0, "failed": 1, "paused": 3}
 
 
 def exit_status(finished: events.RunFinished) -> int:
-    return ConfigError.exit_status if finished.cause == "config" else EXIT_STATUS[finished.status]
+    return ConfigError.exit_status if finished.cause == "config" else _STATUS[finished.status]
 
 
 class Asking(Attendant):
@@ -52,6 +52,7 @@ class Terminal(Asking):
     def __init__(self) -> None:
         self._streaming = False  # a reply is on the screen, with its line still open
         self._streamed = ""  # the last reply, if it was shown as it came
+        self._plan_lines: set[tuple[str, int, str]] = set()
 
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.Text):
@@ -61,25 +62,21 @@ class Terminal(Asking):
         was_streaming, self._streaming = self._streaming, False
         if was_streaming:
             print(flush=True)
-        step = f"[{event.step}] " if event.step else ""
         match event:
             case events.Reply(step=""):
                 self._streamed = event.text if was_streaming else ""
                 if event.calls and event.text.strip() and not was_streaming:
                     note(event.text.strip())
             case events.ToolCall():
-                arguments = msgspec.json.encode(event.arguments).decode()
-                note(clipped(f"{step}→ {event.tool} {arguments}"), "cyan")
+                note(clipped(f"→ {call_text(event)}"), "cyan")
             case events.Progress():
-                note(clipped(f"{step}  {progress_text(event)}"))
+                note(clipped(f"  {_step(event)}{progress_text(event)}"))
+            case events.ToolResult(is_error=True):
+                note(f"  ✗ {_step(event)}{result_summary(event)}", "red")
             case events.ToolResult():
-                text = " ".join(result_text(event.content, event.structured)[:1000].split())
-                if event.is_error:
-                    note(f"{step}  ✗ {text}", "red")
-                else:
-                    note(clipped(f"{step}  ✓ {text}"))
+                note(clipped(f"  ✓ {_step(event)}{result_summary(event)}"))
             case events.Plan():
-                note("\n".join(plan_lines(event)), "bold")
+                self._show_plan(event)
             case events.Notice():
                 warn(event.message)
             case events.RunFinished():
@@ -90,6 +87,13 @@ class Terminal(Asking):
         if sys.stdout.isatty():
             self._streaming = True
             print(inert(delta), end="", flush=True)
+
+    def _show_plan(self, plan: events.Plan) -> None:
+        """All of a new plan, and later the steps that have changed."""
+        for line in todo_list(plan).splitlines():
+            if (plan.id, plan.version, line) not in self._plan_lines:
+                self._plan_lines.add((plan.id, plan.version, line))
+                note(line, "bold")
 
     def _finish(self, finished: events.RunFinished) -> None:
         if finished.answer and finished.answer.strip() != self._streamed.strip():
@@ -102,11 +106,16 @@ class Terminal(Asking):
             note(f"To go on: vagus resume {finished.run_id}{answer}", "bold")
 
 
-def plan_lines(plan: events.Plan) -> list[str]:
-    return [
-        clipped(f"{_MARKS[each.status]} {each.id}: {' '.join(each.task.split())}")
-        for each in plan.steps
-    ]
+def call_text(call: events.ToolCall) -> str:
+    return f"{_step(call)}{call.tool} {msgspec.json.encode(call.arguments).decode()[:1000]}"
+
+
+def result_summary(result: events.ToolResult) -> str:
+    return " ".join(result_text(result.content, result.structured)[:1000].split())
+
+
+def _step(event: events.Event) -> str:
+    return f"[{event.step}] " if event.step else ""
 
 
 def progress_text(event: events.Progress) -> str:

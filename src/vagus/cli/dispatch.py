@@ -74,32 +74,15 @@ def _execute(words: list[str]) -> int:
 
 
 def _complete(work: Coroutine[Any, Any, object]) -> object:
-    """Run a command. Ctrl-C, SIGTERM and a hang-up cancel it, so that it ends its servers."""
     import asyncio
-    import signal
 
-    stopped_by: list[int] = []
+    from vagus.cli.interrupts import until_stopped
 
-    async def guarded() -> object:
-        task = asyncio.ensure_future(work)
+    if sys.platform == "win32":
+        return asyncio.run(until_stopped(work))
+    import uvloop
 
-        def stop(number: int) -> None:
-            stopped_by.append(number)
-            task.cancel()
-
-        if sys.platform != "win32":
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, stop, number)
-        return await task
-
-    try:
-        if sys.platform == "win32":
-            return asyncio.run(guarded())
-        import uvloop
-
-        return uvloop.run(guarded())
-    except asyncio.CancelledError:
-        return 128 + stopped_by[0] if stopped_by else INTERRUPTED
+    return uvloop.run(until_stopped(work))
 
 
 def _without_debug(words: list[str]) -> tuple[list[str], bool]:

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from vagus.agent.programs.macros import SERVER, macro_file, macro_folder, read_macro, write_macro
-from vagus.cli.attending import EXIT_STATUS, JsonLines, Terminal
+from vagus.cli.attending import JsonLines, Terminal, exit_status
 from vagus.cli.frame import ConfigFile, ModelName, open_host, pairs
 from vagus.cli.output import note, say, say_table, warn
 from vagus.cli.run import Allowed, Events, Yes
@@ -83,7 +83,7 @@ async def replay(
         try:
             attendant = JsonLines() if json else Terminal()
             finished = await run.turn(" ".join([name, *values]), attendant)
-            return EXIT_STATUS[finished.status]
+            return exit_status(finished)
         finally:
             await run.close()
 

@@ -17,11 +17,13 @@ async def prompts(*, json: AsJson = False, config: ConfigFile = None) -> None:
         report_servers(host)
     if json:
         say_json(listed)
-    elif listed:
-        say_table(
-            [(each["name"], usage(each), str(each.get("description") or "")) for each in listed]
-        )
     else:
+        say_prompts(listed)
+
+
+def say_prompts(listed: list[Json]) -> None:
+    say_table([(each["name"], _usage(each), str(each.get("description") or "")) for each in listed])
+    if not listed:
         note("No server offers prompts.")
 
 
@@ -43,10 +45,13 @@ async def prompt(
         say(block_text(message.get("content")))
 
 
-def usage(definition: Json) -> str:
+def declared_arguments(definition: Json) -> list[Json]:
+    return [each for each in definition.get("arguments") or () if isinstance(each, dict)]
+
+
+def _usage(definition: Json) -> str:
     """A prompt's arguments, with the optional ones in brackets."""
     return " ".join(
         f"{each.get('name')}=…" if each.get("required") else f"[{each.get('name')}=…]"
-        for each in definition.get("arguments") or ()
-        if isinstance(each, dict)
+        for each in declared_arguments(definition)
     )

@@ -10,6 +10,7 @@ from vagus.cli.attending import Terminal
 from vagus.cli.content import block_text
 from vagus.cli.frame import AsJson, ConfigFile, open_host, report_servers
 from vagus.cli.output import note, say, say_json, say_table
+from vagus.protocol.result import Json
 
 
 async def resources(*, json: AsJson = False, config: ConfigFile = None) -> None:
@@ -18,18 +19,17 @@ async def resources(*, json: AsJson = False, config: ConfigFile = None) -> None:
         report_servers(host)
     if json:
         say_json(listed)
-    elif listed:
-        say_table(
-            [
-                (
-                    each.get("uri") or each["uriTemplate"],
-                    str(each.get("title") or each.get("name") or ""),
-                    str(each.get("description") or ""),
-                )
-                for each in listed
-            ]
-        )
     else:
+        say_resources(listed)
+
+
+def say_resources(listed: list[Json]) -> None:
+    def row(each: Json) -> tuple[str, ...]:
+        title = each.get("title") or each.get("name") or ""
+        return each.get("uri") or each["uriTemplate"], str(title), str(each.get("description", ""))
+
+    say_table([row(each) for each in listed])
+    if not listed:
         note("No server offers resources.")
 
 

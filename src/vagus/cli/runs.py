@@ -12,7 +12,7 @@ import msgspec
 from cyclopts import Parameter
 
 from vagus.agent.brief import setting_of
-from vagus.cli.attending import EXIT_STATUS, JsonLines, Terminal
+from vagus.cli.attending import JsonLines, Terminal, exit_status
 from vagus.cli.frame import AsJson, ConfigFile, open_host
 from vagus.cli.output import note, say, say_json, say_table, styled
 from vagus.cli.run import Events, Yes
@@ -24,6 +24,7 @@ from vagus.store.journal import Journal, RunRecord
 
 if TYPE_CHECKING:
     from vagus.agent.run import Run
+    from vagus.host import Host
 
 RunId = Annotated[str, Parameter(name="RUN", help="A run's id, or the start of it.")]
 
@@ -108,7 +109,7 @@ async def resume(
         for question in reopened.questions if approve or deny else ():
             await reopened.answer(question.id, Answer(approve))
         finished = await reopened.turn(None, JsonLines() if json else Terminal())
-        return EXIT_STATUS[finished.status]
+        return exit_status(finished)
 
 
 async def undo(
@@ -116,11 +117,21 @@ async def undo(
 ) -> int:
     async with _reopened(run, config, yes=yes) as reopened:
         finished = await reopened.undo(JsonLines() if json else Terminal())
-        return EXIT_STATUS[finished.status]
+        return exit_status(finished)
 
 
 @asynccontextmanager
 async def _reopened(run_id: str, config: Path | None, *, yes: bool) -> AsyncIterator["Run"]:
+    async with host_of(run_id, config) as host:
+        run = await host.agent.reopen(run_id, yes=yes)
+        try:
+            yield run
+        finally:
+            await run.close()
+
+
+@asynccontextmanager
+async def host_of(run_id: str, config: Path | None) -> AsyncIterator["Host"]:
     """In the folder, and with the config file and the model, that the run began with."""
     async with open_store(config) as store:
         record = await store.journal.find(run_id)
@@ -132,11 +143,7 @@ async def _reopened(run_id: str, config: Path | None, *, yes: bool) -> AsyncIter
         raise VagusError(f"Run {record.id} began in {setting.folder}: {error.strerror}.") from error
     same = load_config(config).digest == setting.digest
     async with open_host(config, model=setting.model if same else None, watch=True) as host:
-        run = await host.agent.reopen(record.id, yes=yes)
-        try:
-            yield run
-        finally:
-            await run.close()
+        yield host
 
 
 async def _status(journal: Journal, record: RunRecord) -> str:

@@ -34,10 +34,14 @@ async def tools(
         report_servers(host)
     if json:
         say_json(listed)
-    elif listed:
-        say_table([(tool["name"], _summary(tool)) for tool in listed])
     else:
-        note("No tool matches." if search else "There are no tools. Add a server: vagus add")
+        say_tools(listed)
+
+
+def say_tools(listed: list[Json]) -> None:
+    say_table([(tool["name"], _summary(tool)) for tool in listed])
+    if not listed:
+        note("No tool was found. To add a server: vagus add")
 
 
 async def call(

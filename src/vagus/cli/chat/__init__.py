@@ -1,0 +1,1 @@
+"""`vagus chat`: a prompt, slash commands, and each turn drawn as it happens."""

@@ -1,0 +1,156 @@
+"""A turn on a terminal. What is finished scrolls by, and what is under way is redrawn below it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from markdown_it import MarkdownIt
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.markdown import Markdown
+from rich.segment import Segment, Segments
+from rich.spinner import Spinner
+from rich.text import Text
+
+from vagus import events
+from vagus.agent.plans import todo_list
+from vagus.cli.attending import Terminal, call_text, progress_text, result_summary
+from vagus.cli.output import inert
+from vagus.protocol.result import Json
+
+_FENCE = re.compile(r" {0,3}(```+|~~~+)")
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+
+
+class Screen(Terminal):
+    def __init__(self) -> None:
+        super().__init__()
+        self._console = Console(highlight=False)
+        self._live: Live | None = None
+        self._spinner = Spinner("dots", style="cyan")
+        self._tail = ""  # the part of the reply whose block is still open
+        self._reply = ""  # the last whole reply
+        self._calls: dict[str, str] = {}  # those under way
+        self._progress: dict[str, str] = {}
+        self._plans: dict[str, events.Plan] = {}
+
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.RunStarted():
+                self._begin()
+            case events.Text(step=""):
+                finished, self._tail = finished_blocks(self._tail + event.delta)
+                self._print_markdown(finished)
+            case events.Reply(step=""):
+                self._reply = event.text
+                self._end_reply()
+            case events.ToolCall():
+                self._calls[event.id] = call_text(event)
+            case events.Progress():
+                self._progress[event.id] = progress_text(event)
+            case events.ToolResult():
+                self._end_call(event.id, result_summary(event), failed=event.is_error)
+            case events.Plan():
+                self._plans[event.id] = event
+            case events.Compacted():
+                self._print("Older messages were shortened to fit the context.", "dim")
+            case events.Notice():
+                self._print(event.message, "yellow")
+            case events.RunFinished():
+                self._end(event)
+
+    async def approve(self, question: events.ApprovalRequired) -> events.Answer | None:
+        with self._still():
+            return await super().approve(question)
+
+    async def elicit(self, server: str, request: Json) -> Json:
+        with self._still():
+            return await super().elicit(server, request)
+
+    def _begin(self) -> None:
+        self._live = Live(console=self._console, transient=True, get_renderable=self._under_way)
+        self._live.start()
+
+    def _stop(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    @contextmanager
+    def _still(self) -> Iterator[None]:
+        self._stop()
+        try:
+            yield
+        finally:
+            self._begin()
+
+    def _under_way(self) -> RenderableType:
+        """Called on the display's own thread, so it works on copies."""
+        frame = self._spinner.render(self._console.get_time())
+        lines = [_line(todo_list(plan), "bold") for plan in list(self._plans.values())]
+        for call_id, text in list(self._calls.items()):
+            line = _line(f" {text}", "")
+            progress = _line(f"  {self._progress.get(call_id, '')}", "cyan")
+            line.truncate(max(20, self._console.width - progress.cell_len - 2), overflow="ellipsis")
+            lines.append(Text.assemble(str(frame), line, progress, no_wrap=True))
+        if not self._tail:
+            return Group(*lines) if self._calls else Group(*lines, frame)
+        rows = self._console.render_lines(_markdown(self._tail), pad=False)
+        rows = rows[-max(1, self._console.height - len(lines) - 2) :]
+        return Group(*lines, Segments(each for row in rows for each in (*row, Segment.line())))
+
+    def _end_reply(self) -> None:
+        tail, self._tail = self._tail, ""
+        self._print_markdown(tail)
+
+    def _end_call(self, call_id: str, summary: str, *, failed: bool) -> None:
+        self._progress.pop(call_id, None)
+        mark = Text("✗ ", "red") if failed else Text("✓ ", "green")
+        call = mark + _line(self._calls.pop(call_id, ""), "")
+        self._console.print(call, no_wrap=True, overflow="ellipsis")
+        outcome = _line(f"  {summary}", "red" if failed else "dim")
+        self._console.print(outcome, no_wrap=not failed, overflow="fold" if failed else "ellipsis")
+
+    def _end(self, finished: events.RunFinished) -> None:
+        self._end_reply()
+        self._stop()
+        for call_id in list(self._calls):
+            self._end_call(call_id, "Not finished.", failed=True)
+        while self._plans:
+            self._print(todo_list(self._plans.popitem()[1]), "dim")
+        if finished.answer.strip() != self._reply.strip():
+            self._print_markdown(finished.answer)
+        if finished.status != "done":
+            style = "red" if finished.status == "failed" else "yellow"
+            self._print(f"{finished.reason} /retry goes on from here.", style)
+
+    def _print(self, text: str, style: str) -> None:
+        self._console.print(_line(text, style))
+
+    def _print_markdown(self, text: str) -> None:
+        if text.strip():
+            self._console.print(Group("", _markdown(text)))
+
+
+def finished_blocks(text: str) -> tuple[str, str]:
+    """Split Markdown where a later block has begun, so that what comes before cannot change."""
+    cut = position = 0
+    fence, after_blank = "", False
+    for line in text.splitlines(keepends=True):
+        if after_blank and not fence and not line[0].isspace():
+            cut = position
+        if found := _FENCE.match(line):
+            fence = ("" if found[1].startswith(fence) else fence) if fence else found[1]
+        after_blank = not line.strip()
+        position += len(line)
+    return text[:cut], text[cut:]
+
+
+def _markdown(text: str) -> Markdown:
+    markdown = Markdown("", hyperlinks=False)
+    markdown.parsed = _PARSER.parse(inert(text))  # rich's own parser drops what looks like HTML
+    return markdown
+
+
+def _line(text: str, style: str) -> Text:
+    return Text(inert(text), style)

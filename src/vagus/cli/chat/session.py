@@ -1,0 +1,125 @@
+"""One sitting: read a line, act on it, and again."""
+
+import asyncio
+import sys
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, Unpack
+
+from vagus.agent.run import Run
+from vagus.api.conversation import RunOptions
+from vagus.cli.asking import can_ask
+from vagus.cli.attending import Terminal, exit_status
+from vagus.cli.chat import mentions, slash
+from vagus.cli.interrupts import on_interrupt
+from vagus.cli.output import note, warn
+from vagus.errors import VagusError
+from vagus.events import RunFinished, UserMessage
+from vagus.guard.caller import Caller
+from vagus.host import Host
+
+RECALLED_MESSAGES = 3
+
+
+class Session:
+    def __init__(self, host: Host, **options: Unpack[RunOptions]) -> None:
+        self.host = host
+        self.options = options
+        self.ended = False
+        self._run: Run | None = None
+        self._last: RunFinished | None = None
+        self._interactive = can_ask() and sys.stdout.isatty()
+        if self._interactive:
+            from vagus.cli.chat.screen import Screen
+
+            self.screen: Terminal = Screen()
+        else:
+            self.screen = Terminal()
+
+    async def run(self) -> Run:
+        """The conversation. It is begun on first need, so that a look around leaves no record."""
+        self._run = self._run or await self.host.start(kind="chat", **self.options)
+        return self._run
+
+    @property
+    def pins(self) -> list[str]:
+        return self._run.pins if self._run else []
+
+    @property
+    def caller(self) -> Caller:
+        profile = self._run.brief.profile if self._run else self.options.get("profile")
+        return self.host.caller(profile)
+
+    async def reopen(self, run_id: str, model: str | None) -> None:
+        self._run = run = await self.host.agent.reopen(run_id, yes=self.options.get("yes", False))
+        if model:
+            await run.switch_model(model)
+        events = [entry.event for entry in await self.host.store.journal.read(run.id)]
+        said = [each for each in events if isinstance(each, UserMessage) and each.by != "vagus"]
+        note(f"Continuing {run.id}. `vagus show {run.id}` has all of it.")
+        for message in said[-RECALLED_MESSAGES:]:
+            note(f"> {message.text[:300]}")
+        if run.state.ended != "done":
+            note("Its last turn did not finish. /retry goes on with it.", "yellow")
+
+    async def converse(self) -> int:
+        if not self._interactive:
+            return await self._follow_stdin()
+        from vagus.cli.chat.prompt import Prompt
+
+        prompt = Prompt(self)
+        note(f"Vagus on {self.host.config.model.name}. /help lists the commands; Ctrl-D leaves.")
+        warming = asyncio.create_task(self.host.hub.tools(self.caller))
+        try:
+            while not self.ended and (line := await prompt.read()) is not None:
+                await self._until_interrupted(self._take(line))
+        finally:
+            warming.cancel()
+            await asyncio.gather(warming, return_exceptions=True)
+        if self._run and self._run.state.turns:
+            note(f"To continue: vagus chat {self._run.id}")
+        return 0
+
+    async def turn(self, message: str | None) -> None:
+        self._last = await (await self.run()).turn(message, self.screen)
+
+    async def use_prompt(self, name: str, arguments: dict[str, str]) -> None:
+        self._last = await (await self.run()).use_prompt(name, arguments, self.screen)
+
+    async def close(self) -> None:
+        run, self._run = self._run, None
+        if run:
+            await run.close()
+
+    async def _follow_stdin(self) -> int:
+        """A message to a line. A question ends it, as the next line is no answer to that."""
+        from vagus.cli.chat.piped import stdin_lines
+
+        async for line in stdin_lines():
+            await self._take(line)
+            if self.ended or (self._last and self._last.status == "paused"):
+                break
+        return exit_status(self._last) if self._last else 0
+
+    async def _take(self, line: str) -> None:
+        try:
+            if slash.is_command(line):
+                await slash.perform(self, line.strip())
+            elif line.strip():
+                for target in await mentions.targets(self, line):
+                    await (await self.run()).pin(target)
+                    note(f"Pinned {target}")
+                await self.turn(line)
+        except VagusError as error:
+            warn(str(error))
+
+    async def _until_interrupted(self, work: Coroutine[Any, Any, None]) -> None:
+        """Ctrl-C cancels this work alone, and the conversation stays."""
+        task = asyncio.create_task(work)
+        with on_interrupt(task.cancel):
+            try:
+                await asyncio.wait([task])
+            finally:
+                task.cancel()
+                with suppress(asyncio.CancelledError):
+                    await task

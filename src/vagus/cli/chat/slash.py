@@ -1,0 +1,184 @@
+"""The slash commands. Each is a function, and the first line of its docstring is its help."""
+
+import re
+import shlex
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from vagus.cli.asking import ask, can_ask
+from vagus.cli.frame import report_servers
+from vagus.cli.output import inert, note, say_table
+from vagus.cli.prompts import declared_arguments, say_prompts
+from vagus.cli.resources import say_resources
+from vagus.cli.tools import say_tools
+from vagus.errors import ConfigError
+from vagus.hub import is_hidden
+from vagus.protocol.result import Json
+
+if TYPE_CHECKING:
+    from vagus.cli.chat.session import Session
+
+_KEYS = (
+    ("@FILE, @URI", "Pin it, from inside a message."),
+    ("/SERVER__PROMPT", "Use a server's prompt. Give its arguments as KEY=VALUE."),
+    ("Alt-Enter, \\", "Begin a new line in the same message."),
+    ("Ctrl-C", "Cancel the reply or the call, and keep the conversation."),
+)
+
+
+def is_command(line: str) -> bool:
+    """A message may begin with a path, such as /etc/hosts."""
+    return re.match(r"\s*/[^\s/]+(\s|$)", line) is not None
+
+
+async def perform(session: "Session", line: str) -> None:
+    name, rest = [*line[1:].split(maxsplit=1), ""][:2]
+    if command := COMMANDS.get(_ALIASES.get(name, name)):
+        await command(session, rest)
+        return
+    offered = await session.host.hub.prompts(session.caller)
+    named = [each for each in offered if each["name"] == name]
+    named = named or [each for each in offered if each["name"].endswith(f"__{name}")]
+    if len(named) != 1:
+        raise ConfigError(f"There is no command /{name}. /help and /prompts list what there is.")
+    await session.use_prompt(named[0]["name"], await _prompt_arguments(named[0], rest))
+
+
+async def _prompt_arguments(prompt: Json, text: str) -> dict[str, str]:
+    """By name, then in order, and then by asking for any that is still required."""
+    declared = {str(each.get("name")): each for each in declared_arguments(prompt)}
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape, lexer.quotes = True, "", "", '"'
+    try:
+        words = list(lexer)
+    except ValueError as error:
+        raise ConfigError(f"{error}.") from None
+    named = [word for word in words if "=" in word and word.partition("=")[0] in declared]
+    values = dict(word.split("=", 1) for word in named)
+    loose = [word for word in words if word not in named]
+    free = [name for name in declared if name not in values]
+    if loose and not free:
+        raise ConfigError(f'/{prompt["name"]} has no place for "{loose[0]}". Quote a long value.')
+    for name in free:
+        if loose:  # the last one takes all that is left
+            values[name] = " ".join(loose) if name == free[-1] else loose.pop(0)
+        elif declared[name].get("required"):
+            if not (value := can_ask() and await ask(inert(f"{name}: "))):
+                raise ConfigError(f"/{prompt['name']} needs {name}=VALUE.")
+            values[name] = value
+    return values
+
+
+async def _help(session: "Session", _: str) -> None:
+    """List the commands and keys."""
+    say_table([*((f"/{name}", summary(name)) for name in COMMANDS), *_KEYS])
+
+
+async def _tools(session: "Session", text: str) -> None:
+    """List the tools, or the best for some words."""
+    hub = session.host.hub
+    found = await (hub.search(session.caller, text, 10) if text else hub.tools(session.caller))
+    say_tools([tool for tool in found if not is_hidden(tool)])
+    report_servers(session.host)
+
+
+async def _servers(session: "Session", _: str) -> None:
+    """Show the state of each server."""
+    host = session.host
+    tools = [entry.offer.server for entry in (await host.catalog.load()).tools.values()]
+    rows = [(name, "wrong entry", "", cause) for name, cause in host.config.broken.items()]
+    for name in host.config.servers:
+        health = host.catalog.sources[name].health()
+        detail = host.config.secrets.mask(health.failure or health.revision or "")
+        rows.append((name, health.state, f"{tools.count(name)} tools", detail))
+    say_table(rows or [("There are no servers. Add one: vagus add",)])
+
+
+async def _resources(session: "Session", _: str) -> None:
+    """List the resources."""
+    hub = session.host.hub
+    say_resources(await hub.resources(session.caller) + await hub.templates(session.caller))
+
+
+async def _prompts(session: "Session", _: str) -> None:
+    """List the servers' prompts."""
+    say_prompts(await session.host.hub.prompts(session.caller))
+
+
+async def _reload(session: "Session", name: str) -> None:
+    """Read the config again, and restart failed servers, or the one named."""
+    host = session.host
+    await host.reload()
+    if name and name not in host.config.servers:
+        raise ConfigError(f'There is no server "{name}". /servers lists them.')
+    for server in [name] if name else host.config.servers:
+        if name or host.catalog.sources[server].health().state == "failed":
+            host.fleet.restart(server, host.config)
+    await _servers(session, "")
+
+
+async def _pin(session: "Session", target: str) -> None:
+    """Keep a file or a resource in view, or list those that are."""
+    if target:
+        await (await session.run()).pin(target.removeprefix("@").strip('"'))
+    note("\n".join(f"Pinned {each}" for each in session.pins) or "Nothing is pinned.")
+
+
+async def _unpin(session: "Session", target: str) -> None:
+    """Take a file or a resource out of view."""
+    await (await session.run()).unpin(target.removeprefix("@").strip('"'))
+    await _pin(session, "")
+
+
+async def _model(session: "Session", name: str) -> None:
+    """Show the model, or switch to another."""
+    run = await session.run()
+    if name:
+        await run.switch_model(name)
+    note(f"The model is {await run.model_name()}.")
+
+
+async def _context(session: "Session", _: str) -> None:
+    """Show the tokens of the next request by part, and what has been spent."""
+    run = await session.run()
+    parts = await run.context()
+    limit = parts.pop("limit")
+    parts["total"] = sum(parts.values())
+    say_table([(part, f"{count:9,}", f"{count / limit:4.0%}") for part, count in parts.items()])
+    usage = run.state.usage
+    cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
+    note(
+        f"Estimated, of a limit of {limit:,} tokens. So far: {usage.requests} requests, "
+        f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), "
+        f"{usage.output_tokens:,} out{cost}."
+    )
+
+
+async def _retry(session: "Session", _: str) -> None:
+    """Go on with a turn that was cancelled, paused or failed."""
+    await session.turn(None)
+
+
+async def _new(session: "Session", _: str) -> None:
+    """Begin a new conversation."""
+    await session.close()
+    note("A new conversation begins.")
+
+
+async def _exit(session: "Session", _: str) -> None:
+    """Leave. `vagus chat --continue` comes back."""
+    session.ended = True
+
+
+COMMANDS: dict[str, Callable[["Session", str], Awaitable[None]]] = {
+    command.__name__.lstrip("_"): command
+    for command in (
+        *(_help, _tools, _servers, _resources, _prompts, _reload),
+        *(_pin, _unpin, _model, _context, _retry, _new, _exit),
+    )
+}
+_ALIASES = {"quit": "exit", "clear": "new"}
+
+
+def summary(name: str) -> str:
+    return COMMANDS[name].__doc__ or ""

@@ -1,0 +1,122 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.command import NOTES, vagus, write_config
+from tests.support.scripted_model import ScriptedServer, call
+from tests.support.terminal import Screen
+from vagus.cli.chat.screen import finished_blocks
+
+PROMPT = "\x1b[?2004h"  # the prompt turns on bracketed paste when it is ready
+
+
+def said(request):
+    return [each["content"] for each in request["messages"] if each["role"] == "user"]
+
+
+@pytest.fixture
+def config(tmp_path):
+    return lambda model: write_config(tmp_path, model=model.config, mcpServers={"notes": NOTES})
+
+
+def test_a_conversation_survives_ctrl_c_and_is_continued_later(tmp_path, config):
+    script = [
+        "# Plan\n\n**Bold** <tag> \x1b]0;title\x07 end.",
+        call("notes__wait"),
+        "Still here.",
+        "Welcome back.",
+    ]
+    with ScriptedServer(script) as model:
+        with Screen("chat", "--yes", "--config", config(model), cwd=tmp_path) as screen:
+            screen.answer(PROMPT, "one\\\r两行")
+            assert r"Bold <tag> \x1b]0;title\x07" in screen.until("end.")
+            screen.answer(PROMPT, "wait")
+            screen.until("25% begun")
+            screen.sendintr()
+            screen.until("Interrupted.")
+            screen.answer(PROMPT, "there?")
+            screen.until("Still here.")
+            screen.answer(PROMPT, "/context")
+            assert "history" in screen.until("So far: 3 requests")
+            screen.until(PROMPT)
+            screen.sendeof()
+            assert screen.finish() == 0
+        assert "\x1b]0;" not in screen.raw
+        assert (tmp_path / "cancelled.txt").exists()
+
+        with Screen("chat", "--continue", cwd=tmp_path) as screen:
+            screen.until(PROMPT)
+            screen.send("the")
+            screen.answer("re?", "\x1b[C")  # the history suggests the rest, and → takes it
+            screen.until("Welcome back.")
+            screen.answer(PROMPT, "/exit")
+            assert screen.finish() == 0
+    assert said(model.requests[-1]) == ["one\n两行", "wait", "there?", "there?"]
+
+
+def test_prompts_and_resources_are_completed_and_used(tmp_path, config):
+    (tmp_path / "notes.txt").write_text("old note\n")
+    script = ["Reviewed.", call("notes__add", text="new note"), "Added."]
+    with (
+        ScriptedServer(script) as model,
+        Screen("chat", "--config", config(model), cwd=tmp_path) as screen,
+    ):
+        screen.answer(PROMPT, "/servers")
+        screen.until("5 tools")
+        screen.until(PROMPT)
+        screen.send("/notes__review topic=tr")
+        screen.answer("travel", "\t")
+        screen.until("Reviewed.")
+        screen.until(PROMPT)
+        screen.send("add to @notes://a")
+        screen.answer("notes://all", "\t")
+        screen.answer("Allow?", "y")
+        screen.until("Added.")
+    assert said(model.requests[0]) == ["Review the notes on travel."]
+    assert str(model.requests[-1]).count("old note\\nnew note") == 1
+
+
+def test_replacing_a_file_shows_the_difference(tmp_path):
+    (tmp_path / "a.txt").write_text("same\nold\n")
+    write = call("files__write_file", path="a.txt", content="same\nnew\n", overwrite=True)
+    with ScriptedServer([write, "Kept."]) as model:
+        servers = {"files": {"builtin": "files"}}
+        config = write_config(tmp_path, model=model.config, mcpServers=servers)
+        with Screen("chat", "--config", config, cwd=tmp_path) as screen:
+            screen.answer(PROMPT, "Change it")
+            shown = screen.answer("Allow?", "n")
+            screen.until("Kept.")
+    assert "-old" in shown
+    assert "+new" in shown
+    assert (tmp_path / "a.txt").read_text() == "same\nold\n"
+
+
+def test_piped_lines_are_messages_and_commands(tmp_path, config):
+    (tmp_path / "计划.txt").write_text("周五发布", encoding="utf-8")
+    lines = [
+        "\ufeff看看@计划.txt，发给 li@example.com 和 @li",
+        "/nothing",
+        "/model openai-chat:other",
+        "/review the old taxes",
+        "/new",
+        "/etc/hosts is what?",
+        "add",
+        "y",
+    ]
+    with ScriptedServer(["一", "Two", "Three", call("notes__add", text="x")]) as model:
+        done = vagus("chat", "--config", config(model), stdin="\r\n".join(lines), cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (3, "一\nTwo\nThree\n")
+    assert "no command /nothing" in done.stderr
+    first, second, third, _ = model.requests
+    assert "周五发布" in str(first)
+    assert (second["model"], said(second)[-1]) == ("other", "Review the notes on the old taxes.")
+    assert said(third) == ["/etc/hosts is what?"]
+    assert not (tmp_path / "notes.txt").exists()
+
+
+@settings(derandomize=True, max_examples=200, database=None, deadline=None)
+@given(st.lists(st.sampled_from(["word\n", "\n", "```\n", "  indented\n"]), max_size=12))
+def test_a_reply_is_never_cut_inside_a_code_block(lines):
+    finished, tail = finished_blocks("".join(lines))
+    assert finished + tail == "".join(lines)
+    assert finished.count("```") % 2 == 0
