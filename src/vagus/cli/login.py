@@ -22,10 +22,8 @@ async def login(
     server: ServerName,
     /,
     *,
-    scope: Annotated[
-        tuple[str, ...], Parameter(help="Ask for this scope as well.", negative="")
-    ] = (),
-    browser: Annotated[bool, Parameter(help="Open the login page in a browser.")] = True,
+    scope: Annotated[tuple[str, ...], Parameter(help="Ask for this scope as well.")] = (),
+    no_browser: Annotated[bool, Parameter(help="Only print the login page's address.")] = False,
     config: ConfigFile = None,
 ) -> None:
     from vagus.config.loading import load_config
@@ -40,7 +38,7 @@ async def login(
         with suppress(NotSent):
             await source.listing(fresh=True)
         try:
-            scopes = await bearer.log_in(partial(visit_for_login, browser=browser), scope)
+            scopes = await bearer.log_in(partial(visit_for_login, browser=not no_browser), scope)
         except NotSent as error:
             raise VagusError(settings.secrets.mask(f'server "{server}": {error}')) from error
         tools = (await source.listing(fresh=True)).tools

@@ -24,6 +24,8 @@ class OAuth(Section, frozen=True, kw_only=True):
     signing_algorithm: str = "RS256"  # of the private key
     issuer: str | None = None  # the authorization server that the client is registered with
     scopes: tuple[str, ...] = ()  # to ask for
+    resource: str | None = None  # what tokens are asked for, if that is not its URL
+    assume_pkce: bool = False  # for an issuer that supports S256, and does not say so
     callback_port: int = 0  # on loopback, for the browser to return to; 0: any free one
 
 
@@ -102,11 +104,11 @@ class ServerOptions(Section, frozen=True, kw_only=True):
     idle_seconds: float = 600  # unused for this long, it is stopped
     roots: tuple[str, ...] | None = None  # the folders that it is told to work in
     trusted: bool = False  # believe its annotations, such as `readOnlyHint`
-    # Whether its results are outside content, or globs over the tools whose are. None: no label.
+    # Whether its results are outside content, or globs naming such tools. None: no label.
     outside: bool | tuple[str, ...] | None = None
     pinned: bool = False  # withhold new or changed tools until `vagus trust SERVER`
     prefix: bool = True  # False: its tools keep their own names
-    sandbox: Sandbox | Literal[False] | None = None  # confine its program; None: not stated
+    sandbox: Sandbox | Literal[False] | None = None  # confine its program
     disabled_tools: tuple[str, ...] = ()  # globs over the names of the tools to leave out
     enabled_tools: tuple[str, ...] | None = None  # globs over those to keep; None: all of them
     undo: dict[str, Undo] = field(default_factory=dict)  # by tool, the call that reverses it

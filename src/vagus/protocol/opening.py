@@ -16,7 +16,7 @@ from vagus.protocol.newest import Newest, envelope
 from vagus.protocol.questions import Questions
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST, UNSUPPORTED_VERSION, section
-from vagus.wire.failures import Disconnected, Lost, NotSent, Refused, RpcError
+from vagus.wire.failures import Disconnected, Lost, NotSent, Refused, RpcError, rpc_error_in
 from vagus.wire.transport import Transport
 from vagus.wire.waiting import first_of
 
@@ -91,7 +91,7 @@ class _Opening:
         try:
             discovery = Result.received(await self._peer.wait(probe)).json()
         except (RpcError, Refused) as refusal:
-            error = refusal.error if isinstance(refusal, Refused) else refusal
+            error = rpc_error_in(refusal)
             if error is None or error.code != UNSUPPORTED_VERSION:
                 return None
             if self._choose(section(error.data).get("supported")) and again:

@@ -31,6 +31,7 @@ _CAPABILITY = {
 
 class _Parked(Struct):
     id: Id  # of the server's request
+    form: Json  # the fields that it asks for, if it is an elicitation
     owner: str
     call: Request
     sequel: Answer  # what the call brings next: its result, or another question
@@ -53,8 +54,10 @@ class Questions:
         if parked is None or parked.owner != exchange.owner:
             raise Lost("the call that asked for this input is over.")
         response = responses.get(_KEY)
-        refusal = RpcError(INTERNAL_ERROR, "The client gave no answer.")
-        self._close(name, response if isinstance(response, dict) else refusal)
+        if isinstance(response, dict):
+            self._close(name, _with_defaults(response, parked.form))
+        else:
+            self._close(name, RpcError(INTERNAL_ERROR, "The client gave no answer."))
         parked.call.context = exchange
         return parked.call, parked.sequel
 
@@ -89,7 +92,8 @@ class Questions:
         for each in held:
             each.holds += 1
         expiry = loop.call_later(ANSWER_SECONDS, self._expire, name)
-        self._parked[name] = _Parked(id, call.context.owner, call, call.answer, held, expiry)
+        form = section(request, "params", "requestedSchema", "properties")
+        self._parked[name] = _Parked(id, form, call.context.owner, call, call.answer, held, expiry)
         interrupted.set_result(Continuation(question=name).asking({_KEY: request}).raw)
 
     def _close(self, name: str, answer: Json | RpcError) -> None:
@@ -120,3 +124,12 @@ class Questions:
         for parked in self._parked.values():
             parked.expiry.cancel()
         self._parked.clear()
+
+
+def _with_defaults(response: Json, form: Json) -> Json:
+    """Servers of this era count on the client to fill in the fields that the user left alone."""
+    if response.get("action") != "accept" or not form:
+        return response
+    defaults = {name: section(form, name).get("default") for name in form}
+    stated = {name: value for name, value in defaults.items() if value is not None}
+    return response | {"content": stated | section(response, "content")}

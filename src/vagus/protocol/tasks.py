@@ -9,9 +9,8 @@ from vagus.protocol.exchange import Exchange
 from vagus.protocol.link import Link, Send, report_progress
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import section
-from vagus.wire.failures import Lost, NotSent, TimedOut, taken_on
+from vagus.wire.failures import Lost, NotSent, Overran, TimedOut, taken_on
 from vagus.wire.messages import Message
-from vagus.wire.peer import overran
 from vagus.wire.waiting import first_of
 
 _POLL_SECONDS = (0.05, 1.0, 30.0)  # the least, the default and the most
@@ -59,7 +58,7 @@ class Follower:
 
         elapsed = time.monotonic() - self._began
         if elapsed > self._link.client.limit:
-            raise overran(self._link.client.limit)
+            raise Overran(self._link.client.limit)
         if isinstance(message, str):
             report_progress(self._exchange, {"progress": elapsed, "message": message})
         requests = section(task, "inputRequests")

@@ -55,11 +55,13 @@ class Dialler:
 
     async def _launch(self, endpoint: Command | Builtin, handshake_first: bool) -> Connection:
         program = program_of(endpoint, self._config.sandbox, self._protected)
+
+        def start() -> Stdio:
+            self._log.tail = ""
+            return Stdio(program, self._log.feed)
+
         return await open_connection(
-            lambda: Stdio(program, self._log.feed),
-            self._client,
-            handshake_first=handshake_first,
-            over_http=False,
+            start, self._client, handshake_first=handshake_first, over_http=False
         )
 
     async def _reach(self, endpoint: Remote, handshake_first: bool) -> tuple[Connection, str]:

@@ -40,17 +40,22 @@ class Memory:
         self._config = config
         self._capabilities = capabilities
         self._secrets = secrets
+        self._started: list[int] = []
 
     def recall(self) -> Remembered | None:
         with suppress(OSError, ValueError):
             if time.time() - self._path.stat().st_mtime < MAX_AGE_SECONDS:
                 file = msgspec.json.decode(self._path.read_bytes(), type=_File)
-                if file.format == _FORMAT and file.stamp == self.stamp():
+                if file.format == _FORMAT and file.stamp == self._stamp():
                     return file.remembered
         return None
 
-    def keep(self, remembered: Remembered, stamp: list[int]) -> None:
-        text = msgspec.json.encode(_File(_FORMAT, stamp, remembered)).decode()
+    def mark_start(self) -> None:
+        """What is kept from now on belongs to its files as they are now."""
+        self._started = self._stamp()
+
+    def keep(self, remembered: Remembered) -> None:
+        text = msgspec.json.encode(_File(_FORMAT, self._started, remembered)).decode()
         if self._secrets.mask(text) == text:
             with suppress(OSError):
                 write_privately(self._path, text.encode())
@@ -59,7 +64,7 @@ class Memory:
         with suppress(OSError):
             self._path.unlink()
 
-    def stamp(self) -> list[int]:
+    def _stamp(self) -> list[int]:
         """When the files on its command line last changed: editing a server outdates its list."""
         endpoint = self._config.endpoint
         stamp = []

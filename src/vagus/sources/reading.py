@@ -8,7 +8,7 @@ from vagus.protocol.connection import Connection
 from vagus.protocol.lists import PROMPTS, RESOURCES, TEMPLATES, TOOLS, ListKind, read_list
 from vagus.protocol.result import Json
 from vagus.sources.source import Listing
-from vagus.wire.failures import METHOD_NOT_FOUND, RpcError
+from vagus.wire.failures import METHOD_NOT_FOUND, Broken, Disconnected, RpcError
 
 CAPABILITIES = ("tools", "prompts", "resources")
 OPTIONAL_SECONDS = 10  # how long prompts and resources may keep the tools waiting
@@ -23,22 +23,23 @@ async def read_listing(
         if kind.capability not in stale:
             return before
         if kind is TOOLS:
-            return tuple(await _tools(connection, patience))
-        return tuple(await _optional(connection, kind, min(patience, OPTIONAL_SECONDS)))
+            return tuple(connection.learn(await _tools(connection, patience)))
+        declared = kind.capability in connection.capabilities
+        return tuple(await _optional(connection, kind, patience) if declared else ())
 
     before = old or Listing()
-    optional = asyncio.gather(
-        read(PROMPTS, before.prompts),
-        read(RESOURCES, before.resources),
-        read(TEMPLATES, before.templates),
-    )
+    readers = [
+        asyncio.create_task(read(TOOLS, before.tools)),
+        asyncio.create_task(read(PROMPTS, before.prompts)),
+        asyncio.create_task(read(RESOURCES, before.resources)),
+        asyncio.create_task(read(TEMPLATES, before.templates)),
+    ]
     try:
-        tools = await read(TOOLS, before.tools)
-    except BaseException:
-        optional.cancel()
-        await asyncio.gather(optional, return_exceptions=True)
-        raise
-    prompts, resources, templates = await optional
+        tools, prompts, resources, templates = await asyncio.gather(*readers)
+    finally:
+        for reader in readers:
+            reader.cancel()
+        await asyncio.gather(*readers, return_exceptions=True)
     listing = Listing(
         tools=tools,
         prompts=prompts,
@@ -60,29 +61,25 @@ def changed_lists(old: Listing, new: Listing) -> list[str]:
 
 
 async def _tools(connection: Connection, patience: float) -> list[Json]:
-    # A server that declares nothing at all has usually just forgotten to.
-    declared = "tools" in connection.capabilities
-    if not declared and any(each in connection.capabilities for each in CAPABILITIES):
-        return []
-    if not declared:
-        return connection.learn(await _tolerantly(connection, TOOLS, OPTIONAL_SECONDS))
+    if "tools" not in connection.capabilities:
+        # A server that declares nothing at all has usually just forgotten to.
+        forgot = not any(each in connection.capabilities for each in CAPABILITIES)
+        return await _optional(connection, TOOLS, patience) if forgot else []
     try:
-        return connection.learn(await read_list(connection, TOOLS, patience))
+        return await read_list(connection, TOOLS, patience)
     except RpcError as error:
         if error.code == METHOD_NOT_FOUND:
             return []
         raise
 
 
-async def _optional(connection: Connection, kind: ListKind, seconds: float) -> list[Json]:
-    declared = kind.capability in connection.capabilities
-    return await _tolerantly(connection, kind, seconds) if declared else []
-
-
-async def _tolerantly(connection: Connection, kind: ListKind, seconds: float) -> list[Json]:
+async def _optional(connection: Connection, kind: ListKind, patience: float) -> list[Json]:
+    seconds = min(patience, OPTIONAL_SECONDS)
     try:
         async with asyncio.timeout(seconds):
             return await read_list(connection, kind, seconds)
+    except (Broken, Disconnected):
+        raise
     except (VagusError, TimeoutError) as error:
         if not isinstance(error, RpcError) or error.code != METHOD_NOT_FOUND:
             cause = str(error) or f"it took more than {seconds:g} s."

@@ -7,7 +7,7 @@ from vagus.config.servers import OpenApi, Remote
 from vagus.protocol.client import Client
 from vagus.protocol.connection import Connection
 from vagus.protocol.opening import open_connection
-from vagus.wire.failures import Refused
+from vagus.wire.failures import Broken, Refused
 from vagus.wire.http import Address, Route
 from vagus.wire.sse import Sse
 from vagus.wire.streamable import Streamable
@@ -38,7 +38,13 @@ async def reach(
         make = transports[kind]
         shake = handshake_first or kind == "sse"
         opening = open_connection(make, client, handshake_first=shake, over_http=kind == "http")
-        return await opening, kind
+        try:
+            return await opening, kind
+        except Broken as error:
+            if address.route.cert or not address.url.startswith(("https", "wss")):
+                raise
+            hint = 'If it wants a client certificate, name one as "tls": {"cert": "FILE"}.'
+            raise Broken(f"{error} {hint}") from None
 
     if transport == "websocket" or address.url.lower().startswith("ws"):
         return await over("websocket")

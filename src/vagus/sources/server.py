@@ -7,32 +7,39 @@ cancellation spoils nothing for another, and any task may close the server.
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
 
 from vagus.config.secrets import Secrets
 from vagus.config.servers import ServerConfig
 from vagus.errors import VagusError
 from vagus.protocol.client import Client
 from vagus.protocol.connection import Connection
+from vagus.protocol.continuation import Continuation
 from vagus.protocol.exchange import Exchange
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import HEADER_MISMATCH, section
+from vagus.protocol.revisions import HEADER_MISMATCH, NEWEST, section
 from vagus.sources.breaker import OPENS_AT, Breaker
 from vagus.sources.dialling import Dialler, roots_for
 from vagus.sources.log import ServerLog
 from vagus.sources.login.bearer import Visit
 from vagus.sources.memory import Memory, Remembered
-from vagus.sources.reading import CAPABILITIES, changed_lists, read_listing
+from vagus.sources.reading import CAPABILITIES, changed_lists
+from vagus.sources.refreshing import Refresher
 from vagus.sources.source import Health, Listener, Listing
-from vagus.wire.failures import Disconnected, Lost, NotSent, RpcError, TimedOut
+from vagus.wire.chores import Chores
+from vagus.wire.failures import (
+    Broken,
+    Disconnected,
+    Lost,
+    NotSent,
+    Overran,
+    RpcError,
+    TimedOut,
+    rpc_error_in,
+)
 from vagus.wire.waiting import first_of
-
-_REFRESH_PAUSE_SECONDS = 0.1  # between refreshes, for a server that announces changes without end
-
-_T = TypeVar("_T")
 
 
 class Server:
@@ -62,17 +69,13 @@ class Server:
         self._memory = Memory(config, client.declared(), self._secrets)
         self._breaker = Breaker()
         self._health = Health(state="idle")
-        self._listing: Listing | None = None
+        self._chores = Chores()
+        self._lists = Refresher(self._chores, self._listed, self._lose)
         self._recalled = False
-        self._stamp: list[int] = []
-        self._stale: set[str] = set()
         self._listeners: list[Listener] = []
         self._subscribers: Counter[str] = Counter()
         self._connection: Connection | None = None
         self._starting: asyncio.Task[Connection] | None = None
-        self._refreshing: asyncio.Task[None] | None = None
-        self._queued = False
-        self._tasks: set[asyncio.Task[Any]] = set()
         self._in_flight = 0
         self._used_at = 0.0
         self._closed = False
@@ -96,15 +99,17 @@ class Server:
 
     async def listing(self, *, fresh: bool = False) -> Listing:
         self._recall()
-        if self._connection is None and (fresh or self._listing is None):
-            await self._connect()
-        elif fresh:
+        if fresh and self._connection:
             self._used_at = time.monotonic()
-            self._outdate(*CAPABILITIES)
-        if self._refreshing and not self._refreshing.done():
-            await first_of(self._refreshing)
-        assert self._listing is not None
-        return self._listing
+            self._lists.outdate(self._connection, CAPABILITIES)
+        await self._lists.caught_up()
+        if self._connection:
+            self._lists.outdate_if_old(self._connection)
+        elif fresh or self._lists.listing is None:
+            await self._connect()
+            await self._lists.caught_up()
+        assert self._lists.listing is not None
+        return self._lists.listing
 
     async def request(
         self, method: str, params: Json, exchange: Exchange, *, repeatable: bool = False
@@ -119,13 +124,17 @@ class Server:
                     result = await connection.request(method, params, exchange)
                 except VagusError as error:
                     unread = await self._digest(error, connection, began)
-                    broken = isinstance(error, Lost) and connection.link.over.done()
-                    if repeated or not (unread or (repeatable and broken)):
+                    if repeated or not (unread or (repeatable and isinstance(error, Broken))):
                         raise self._explained(error, connection) from None
                     repeated = True
                 else:
                     self._breaker.failures = 0
                     return result
+        except NotSent as error:
+            ours = Continuation.named_by(params.get("requestState"))
+            if ours and (ours.question or ours.task):  # the call that it continues did leave
+                raise Lost(str(error)) from None
+            raise
         finally:
             self._in_flight -= 1
             self._used_at = time.monotonic()
@@ -153,11 +162,7 @@ class Server:
         self._closed = True
         self._connection = None
         self._health = Health(state="idle", revision=self._health.revision)
-        for task in self._tasks:
-            if not task.cancelling():
-                task.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._chores.end()
 
     # Starting and stopping
 
@@ -175,14 +180,13 @@ class Server:
             if self._breaker.tripped and self._breaker.wait():
                 raise NotSent(self._named(self._breaker.refusal()))
             self._health = Health(state="starting", failure=self._health.failure)
-            self._starting = self._spawn(self._start())
+            self._starting = self._chores.begin(self._start())
         return self._starting
 
     async def _start(self) -> Connection:
         await asyncio.sleep(self._breaker.wait())
         self._recall()
-        self._log.tail = ""
-        self._stamp = self._memory.stamp()
+        self._memory.mark_start()
         began = time.monotonic()
         try:
             connection = await self._open()
@@ -195,7 +199,7 @@ class Server:
         self._used_at = time.monotonic()
         seconds = self._used_at - began
         self._health = Health(state="ready", revision=connection.revision, start_seconds=seconds)
-        self._outdate()
+        self._lists.outdate(connection)  # with what it announced while it started
         for uri in self._subscribers:  # it may have changed while nobody was watching
             self._tell("notifications/resources/updated", {"uri": uri})
         return connection
@@ -206,13 +210,10 @@ class Server:
         try:
             async with asyncio.timeout(seconds):
                 connection = await self._dialler.dial()
-                keeper = self._spawn(self._keep(connection))
+                keeper = self._chores.begin(self._keep(connection))
                 with suppress(RpcError):
                     await connection.watch(frozenset(self._subscribers))
-                self._stale = set(CAPABILITIES)
-                await self._read(connection, seconds)
-                if connection.link.over.done():
-                    raise Lost(connection.link.over.result())
+                await self._lists.read_all(connection, seconds)
                 return connection
         except BaseException as error:
             if keeper:
@@ -249,9 +250,9 @@ class Server:
             return
         self._connection = None
         self._failed(cause)
-        self._spawn(self._retire(connection))
+        self._chores.begin(self._retire(connection))
         if self._subscribers:
-            self._spawn(self._restart())
+            self._chores.begin(self._restart())
 
     async def _retire(self, connection: Connection) -> None:
         await connection.link.drain()
@@ -264,24 +265,13 @@ class Server:
             with suppress(NotSent):
                 await self._connect()
 
-    def _spawn(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._reap)
-        return task
-
-    def _reap(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
-        with suppress(VagusError, asyncio.CancelledError):  # those are in `health` already
-            task.result()
-
     # Failures
 
     async def _digest(self, error: VagusError, connection: Connection, began: float) -> bool:
         """Learn from a failed request. True if it went unread, and another try may do better."""
-        if isinstance(error, RpcError):
+        if said := rpc_error_in(error):
             self._breaker.failures = 0
-            if error.code == HEADER_MISMATCH:  # the tool's schema has changed
+            if said.code == HEADER_MISMATCH and connection.revision == NEWEST:  # a changed schema
                 await self.listing(fresh=True)
                 return True
         elif isinstance(error, Disconnected) or connection.link.over.done():
@@ -298,7 +288,7 @@ class Server:
         if isinstance(error, RpcError):
             return error
         if isinstance(error, TimedOut):
-            setting = "maxSeconds" if "overall" in str(error) else "timeoutSeconds"
+            setting = "maxSeconds" if isinstance(error, Overran) else "timeoutSeconds"
             return TimedOut(self._named(f'{error} If it needs longer, raise its "{setting}".'))
         words = self._log.last_words() if connection.link.over.done() else ""
         return (Lost if isinstance(error, Lost) else NotSent)(self._named(f"{error}{words}"))
@@ -314,42 +304,20 @@ class Server:
 
     def _recall(self) -> None:
         if not self._recalled and (remembered := self._memory.recall()):
-            self._listing = remembered.listing
+            self._lists.listing = remembered.listing
             self._dialler.contact = remembered.contact
         self._recalled = True
 
     def _notified(self, method: str, params: Json) -> None:
         kind = method.removeprefix("notifications/").removesuffix("/list_changed")
         if kind in CAPABILITIES:
-            self._outdate(kind)
+            self._lists.outdate(self._connection, [kind])
         else:
             self._tell(method, params)
 
-    def _outdate(self, *capabilities: str) -> None:
-        self._stale.update(capabilities)
-        if self._stale and self._connection and not self._queued:
-            self._queued = True
-            self._refreshing = self._spawn(self._refresh(self._connection, self._refreshing))
-
-    async def _refresh(self, connection: Connection, earlier: asyncio.Task[None] | None) -> None:
-        """At most one runs, and one more waits its turn with all that was announced meanwhile."""
-        if earlier and not earlier.done():
-            await first_of(earlier)
-            await asyncio.sleep(_REFRESH_PAUSE_SECONDS)
-        self._queued = False
-        try:
-            await self._read(connection, self.config.timeout_seconds)
-        except Disconnected as error:
-            self._lose(connection, str(error))
-        except VagusError as error:
-            self._log.write(f"Vagus keeps the lists that it had: {error}")
-
-    async def _read(self, connection: Connection, patience: float) -> None:
-        stale, self._stale = self._stale, set()
-        old = self._listing
-        self._listing = new = await read_listing(connection, old, stale, patience)
+    def _listed(self, old: Listing | None, new: Listing) -> None:
         if self._dialler.contact and (new is not old or self._connection is None):
-            self._memory.keep(Remembered(self._dialler.contact, new), self._stamp)
+            self._memory.keep(Remembered(self._dialler.contact, new))
         for kind in changed_lists(old, new) if old else ():
             self._tell(f"notifications/{kind}/list_changed", {})
 

@@ -34,8 +34,19 @@ class Lost(VagusError):
     """The request left and no usable answer came back, so its outcome is unknown."""
 
 
+class Broken(Lost):
+    """The connection broke under the request. One that is safe to repeat may do better."""
+
+
 class TimedOut(Lost):
     """The request left, and was cancelled when its time ran out."""
+
+
+class Overran(TimedOut):
+    """It reached the limit that no progress extends."""
+
+    def __init__(self, limit: float) -> None:
+        super().__init__(f"timed out: the call reached its overall limit of {limit:g} s.")
 
 
 class Disconnected(NotSent):
@@ -49,6 +60,13 @@ class Refused(NotSent):
         super().__init__(message)
         self.status = status
         self.error = error  # what the body said, if it was JSON-RPC
+
+
+def rpc_error_in(failure: VagusError) -> RpcError | None:
+    """What the other side said in JSON-RPC, whether or not that came with an HTTP error."""
+    if isinstance(failure, Refused):
+        return failure.error
+    return failure if isinstance(failure, RpcError) else None
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from yarl import URL
 from vagus.errors import VagusError
 from vagus.version import VERSION
 from vagus.wire import messages
-from vagus.wire.failures import Disconnected, Lost, NotSent, Refused
+from vagus.wire.failures import Broken, Disconnected, Lost, NotSent, Refused
 from vagus.wire.transport import Headers
 
 # What aiohttp raises when a request fails. ValueError is for a header or URL that it refuses.
@@ -103,7 +103,7 @@ def failure(error: Exception, url: str | URL) -> NotSent | Lost:
             return Disconnected(f"{where} cannot be reached: connecting timed out.")
         case ValueError():
             return NotSent(f"the request to {where} cannot be made: {error}")
-    return Lost(f"the connection to {where} broke ({type(error).__name__}).")
+    return Broken(f"the connection to {where} broke ({type(error).__name__}).")
 
 
 def shown(url: str | URL) -> str:

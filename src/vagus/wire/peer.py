@@ -13,11 +13,14 @@ import msgspec
 
 from vagus.errors import VagusError
 from vagus.wire import messages
-from vagus.wire.failures import Disconnected, Lost, NotSent, RpcError, TimedOut
+from vagus.wire.failures import Broken, Disconnected, Lost, NotSent, Overran, RpcError, TimedOut
 from vagus.wire.framing import Oversized
 from vagus.wire.messages import MAX_MESSAGE_BYTES, TOO_LARGE, Id, Malformed, Message
 from vagus.wire.transport import Headers, Transport
+from vagus.wire.waiting import first_of
 
+# Clear of the other side's ids, so that its echo of our answer is never taken for an answer to us.
+_FIRST_ID = 1000
 _TICK_SECONDS = 0.02  # deadlines closer together than this share one look at the calls
 
 Context = TypeVar("Context")
@@ -57,7 +60,7 @@ class Peer(Generic[Context]):
     def __init__(self, transport: Transport, handler: Handler[Context]) -> None:
         self.transport = transport
         self.calls: dict[Id | None, Call[Context]] = {}
-        self.next_id = 1
+        self.next_id = _FIRST_ID
         self.headers: Headers | None = None  # for every message
         self.end: str | None = None  # why it is over
         self._handler = handler
@@ -131,7 +134,11 @@ class Peer(Generic[Context]):
     async def close(self) -> None:
         self.ended("the connection was closed.")
         self._closing = self._closing or asyncio.create_task(self.transport.close())
-        await asyncio.shield(self._closing)
+        try:
+            await asyncio.shield(self._closing)
+        except asyncio.CancelledError:
+            await first_of(self._closing)  # it is brief, and must not be left half done
+            raise
 
     # What the transport reports
 
@@ -161,7 +168,7 @@ class Peer(Generic[Context]):
         if self._timer:
             self._timer.cancel()
         for id in list(self.calls):
-            self._settle(id, Lost(reason))
+            self._settle(id, Broken(reason))
         self._handler.ended(reason)
 
     def awaits(self, id: int) -> bool:
@@ -221,14 +228,10 @@ class Peer(Generic[Context]):
         for call in list(self.calls.values()):
             due = math.inf if call.holds else call.due
             if now >= call.began + call.limit:
-                self.abandon(call, overran(call.limit))
+                self.abandon(call, Overran(call.limit))
             elif now >= due:
                 silence = f"timed out: no answer or progress came in {call.patience:g} s."
                 self.abandon(call, TimedOut(silence))
             else:
                 soonest = min(soonest, due, call.began + call.limit)
         self._wake_by(soonest)
-
-
-def overran(limit: float) -> TimedOut:
-    return TimedOut(f"timed out: the call reached its overall limit of {limit:g} s.")

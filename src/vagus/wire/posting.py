@@ -2,12 +2,12 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Coroutine
-from typing import Any
+from collections.abc import AsyncIterator
 
 import aiohttp
 
 from vagus.errors import VagusError
+from vagus.wire.chores import Chores
 from vagus.wire.failures import NotSent
 from vagus.wire.framing import Event, Events
 from vagus.wire.http import ERRORS, Address, Endpoint, failure
@@ -22,7 +22,7 @@ _SETTLE_SECONDS = 5.0
 class Posting(ABC):
     def __init__(self, address: Address) -> None:
         self._endpoint = Endpoint(address)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._chores = Chores()
         self._requests: dict[int, asyncio.Task[None]] = {}
         self._notices: set[asyncio.Task[None]] = set()  # the posts that expect no answer
 
@@ -30,9 +30,9 @@ class Posting(ABC):
         self._receiver = receiver
 
     def send(self, data: bytes, id: int | None, headers: Headers | None) -> None:
-        if len(self._tasks) >= MAX_OPEN_POSTS:
+        if len(self._chores) >= MAX_OPEN_POSTS:
             raise NotSent(f"{MAX_OPEN_POSTS:,} requests to it are open already. Try again later.")
-        task = self._spawn(self._deliver(data, id, headers))
+        task = self._chores.begin(self._deliver(data, id, headers))
         if id is None:
             self._notices.add(task)
             task.add_done_callback(self._notices.discard)
@@ -49,9 +49,7 @@ class Posting(ABC):
     async def close(self) -> None:
         try:
             await self._flush(PARTING_SECONDS)  # cancellations, most likely
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._chores.end()
             await self._part()
         finally:
             await self._endpoint.session.close()
@@ -77,12 +75,6 @@ class Posting(ABC):
     async def _flush(self, seconds: float) -> None:
         if self._notices:
             await asyncio.wait(self._notices, timeout=seconds)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
 
 
 async def read_events(response: aiohttp.ClientResponse, parser: Events) -> AsyncIterator[Event]:

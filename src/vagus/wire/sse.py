@@ -30,7 +30,7 @@ class Sse(Posting):
 
         self._post_to: asyncio.Future[URL] = asyncio.get_running_loop().create_future()
         if response.content_type == EVENT_STREAM:
-            reading = self._spawn(self._read(response))
+            reading = self._chores.begin(self._read(response))
             await first_of(self._post_to, reading, seconds=_ENDPOINT_SECONDS)
         if not self._post_to.done():
             raise Refused(f'{shown(url)} named no address to post to. Check its "url".', 405)

@@ -10,15 +10,16 @@ from typing import cast
 
 from msgspec import Struct
 
+from vagus.wire import messages
 from vagus.wire.failures import Disconnected, NotSent
 from vagus.wire.framing import Lines
-from vagus.wire.messages import MAX_MESSAGE_BYTES
+from vagus.wire.messages import MAX_MESSAGE_BYTES, Malformed, Message
 from vagus.wire.transport import Headers, Receiver
 from vagus.wire.tree import GRACE_SECONDS, MARK, Tree
 
 _STDIN, _STDOUT, _STDERR = range(3)
 _LAST_WORDS_SECONDS = 0.25  # how far apart an exit and the end of its output may be
-_RESPONSE = re.compile(rb'\{"(?:jsonrpc|id|result)"(?!.{0,60}"method")')
+_MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"')
 
 
 class Program(Struct, frozen=True):
@@ -96,19 +97,17 @@ class Stdio(asyncio.SubprocessProtocol):
         if fd == _STDERR:
             self._stderr(data)
             return
+        noise = []
         for line in self._lines.feed(data):
-            if line.startswith(b"{"):
+            if line.startswith((b"{", b"[{")):
                 self._receiver.received(line)
-            elif line.strip():
-                self._received_after_noise(line)
-
-    def _received_after_noise(self, line: bytes) -> None:
-        """A stray `print` without a newline leaves its text in front of the next response."""
-        is_batch = line.startswith(b"[{")
-        if not is_batch and (found := _RESPONSE.search(line)):
-            self._stderr(line[: found.start()] + b"\n")
-            line = line[found.start() :]
-        self._receiver.received(line)
+            elif message := _message_after_noise(line):
+                noise.append(line[: -len(message)])
+                self._receiver.received(message)
+            else:
+                noise.append(line)
+        if noise:
+            self._stderr(b"\n".join(noise) + b"\n")
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         self._open_outputs.discard(fd)
@@ -134,3 +133,18 @@ class Stdio(asyncio.SubprocessProtocol):
         if status < 0:
             return f"its process was ended by signal {-status} ({signal.strsignal(-status)})."
         return f"its process exited with status {status}."
+
+
+def _message_after_noise(line: bytes) -> bytes | None:
+    """A stray `print` without a newline leaves its text in front of the next message."""
+    if not (found := _MESSAGE_START.search(line)):
+        return None
+    noise, rest = line[: found.start()], line[found.start() :]
+    if not noise.strip(b"\xef\xbb\xbf \t\r"):
+        return rest
+    # After other text it may be a mere log of a message. Only a whole response is safe to take.
+    with suppress(Malformed):
+        message = messages.decode(rest)
+        if isinstance(message, Message) and message.method is None:
+            return rest
+    return None

@@ -12,7 +12,7 @@ from functools import partial
 import aiohttp
 
 from vagus.errors import VagusError
-from vagus.wire.failures import Disconnected, Lost, Refused, RpcError
+from vagus.wire.failures import Broken, Disconnected, Lost, Refused, RpcError
 from vagus.wire.framing import Events
 from vagus.wire.http import ERRORS, Address, failure, read_bounded, shown
 from vagus.wire.messages import MAX_MESSAGE_BYTES, TOO_LARGE
@@ -35,7 +35,7 @@ class Streamable(Posting):
 
     async def settle(self) -> None:
         await super().settle()
-        self._spawn(self._listen())
+        self._chores.begin(self._listen())
 
     async def _post(self, data: bytes, id: int | None, headers: Headers | None) -> None:
         if id is None and headers:
@@ -84,8 +84,8 @@ class Streamable(Posting):
                     if not self._receiver.awaits(id) and rest.when() is None:
                         rest.reschedule(asyncio.get_running_loop().time() + PARTING_SECONDS)
         except ERRORS as error:
-            return Lost(str(failure(error, self._endpoint.url)))
-        return Lost("it closed the connection without answering.")
+            return Broken(str(failure(error, self._endpoint.url)))
+        return Broken("it closed the connection without answering.")
 
     async def _resume(self, events: Events, id: int, headers: Headers, broken: Lost) -> None:
         """Fetch the rest of a stream whose events have ids. The request is never sent again."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 import aiohttp
 
+from vagus.wire.chores import Chores
 from vagus.wire.failures import Disconnected, NotSent, Refused
 from vagus.wire.http import ERRORS, Address, Endpoint, challenge, failure, shown
 from vagus.wire.messages import MAX_MESSAGE_BYTES, TOO_LARGE
@@ -23,7 +24,7 @@ class WebSocket:
         self._socket: _Socket | None = None
         self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
         self._queued_bytes = 0
-        self._tasks: list[asyncio.Task[None]] = []
+        self._chores = Chores()
 
     async def open(self, receiver: Receiver) -> None:
         try:
@@ -36,10 +37,8 @@ class WebSocket:
             raise Refused(text, error.status) from None
         except ERRORS as error:
             raise failure(error, self._endpoint.url) from None
-        self._tasks = [
-            asyncio.create_task(self._read(socket, receiver)),
-            asyncio.create_task(self._write(socket, receiver)),
-        ]
+        self._chores.begin(self._read(socket, receiver))
+        self._chores.begin(self._write(socket, receiver))
 
     def send(self, data: bytes, id: int | None, headers: Headers | None) -> None:
         if self._socket is None or self._socket.closed:
@@ -62,9 +61,7 @@ class WebSocket:
                     async with asyncio.timeout(_PARTING_SECONDS):
                         await self._outbox.join()
                         await self._socket.close()
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._chores.end()
         finally:
             await self._endpoint.session.close()
 

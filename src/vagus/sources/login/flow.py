@@ -103,10 +103,13 @@ class Flow:
         if self._unattended and not oauth.client_id:
             raise NotSent('the "client_credentials" grant needs a "clientId".')
         if oauth.client_id and not (oauth.issuer or note.issuer):
+            self._settings = sdk.ServerSettings(resource=oauth.resource)
             note.issuer = (await self._auth.discover()).authorization_server.issuer
         self._settings = sdk.ServerSettings(
             client=self._client(oauth.issuer or note.issuer),
             issuer=oauth.issuer,
+            resource=oauth.resource,
+            assume_pkce_support=oauth.assume_pkce,
             grant=sdk.client_credentials if self._unattended else None,
             scopes=self._scopes if self._unattended else oauth.scopes or None,
             allow_fixed_redirect_uri=self._is_known(),
@@ -169,7 +172,12 @@ def _explained() -> Iterator[None]:
             '"callbackPort": PORT} to the entry.'
         ) from None
     except sdk.OAuthError as error:
+        # The SDK's advice is for programmers, and names its own arguments.
+        cause = re.sub(
+            r"set (?:ServerSettings\()?(resource|issuer)=.*", r'set "\1" in "oauth"', str(error)
+        )
+        cause = cause.replace("ServerSettings(assume_pkce_support=True)", '"assumePkce" in "oauth"')
         detail = f" ({error.description[:200]})" if error.description else ""
-        raise NotSent(f"the login failed: {str(error).rstrip('.')}{detail}.") from None
+        raise NotSent(f"the login failed: {cause.rstrip('.')}{detail}.") from None
     except (ValueError, ImportError) as error:
         raise NotSent(f'its "oauth" settings cannot be used: {error}') from None

@@ -1,0 +1,1 @@
+from tests.support.unruly_rig import rig  # noqa: F401

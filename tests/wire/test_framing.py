@@ -1,0 +1,52 @@
+from itertools import pairwise
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vagus.wire.framing import Event, Events, Lines, Oversized
+
+quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
+cuts = st.lists(st.integers(0, 120), max_size=30)
+words = st.text("ab :中", min_size=1, max_size=12).map(str.encode)
+
+
+def fed(parser, data, at):
+    edges = sorted({0, len(data), *(min(cut, len(data)) for cut in at)})
+    return [item for start, end in pairwise(edges) for item in parser.feed(data[start:end])]
+
+
+@quick
+@given(st.lists(words, max_size=6), cuts)
+def test_lines_and_their_limit_do_not_depend_on_chunks(lines, at):
+    got = fed(Lines(limit=8), b"".join(line + b"\n" for line in lines), at)
+    assert got == lines
+    assert [isinstance(line, Oversized) for line in got] == [len(line) > 8 for line in lines]
+
+
+@quick
+@given(
+    st.lists(st.lists(words, min_size=1, max_size=3), max_size=3),
+    st.sampled_from([b"\n", b"\r", b"\r\n"]),
+    cuts,
+)
+def test_events_do_not_depend_on_chunks_or_line_endings(events, end, at):
+    stream = b"\xef\xbb\xbf"
+    for lines in events:
+        stream += b"".join(b"data: " + line + end for line in lines) + b": hi" + end + end
+    assert fed(Events(), stream, at) == [Event("message", b"\n".join(each)) for each in events]
+
+
+def test_only_a_finished_event_moves_the_place_to_resume_at():
+    events = Events()
+    assert events.feed(b"id: 1\nretry: 250\ndata:\n\nid: 2\ndata: half") == []
+    events.restart()
+    assert events.feed(b"event:e\ndata:x\n\n") == [Event("e", b"x")]
+    assert (events.last_id, events.retry_seconds) == ("1", 0.25)
+
+
+def test_only_the_ends_of_an_oversized_event_are_kept():
+    events = Events(limit=1000)
+    big, small = events.feed(b"data: head\n" + b"data: x\n" * 5000 + b"data: tail\n\ndata: y\n\n")
+    assert isinstance(big.data, Oversized) and len(big.data) <= 400
+    assert big.data.startswith(b"head") and big.data.endswith(b"tail")
+    assert type(small.data) is bytes
