@@ -33,6 +33,8 @@ async def test_it_beats_the_default_but_not_a_deny_rule_or_an_admin(guard_of):
     guard = await guard_of(rule("ask", "*"), rule("ask", "mail__*", approver="admin"))
     decision = await guard.decide(AGENT, SEND, {})
     assert (decision.action, decision.approver, decision.firm) == ("ask", "admin", True)
+    loosened = await guard_of(rule("ask", "*", approver="admin"), folder={"default": "deny"})
+    assert await action(loosened) == "deny"
 
 
 async def test_nothing_is_remembered_for_a_caller_who_is_not_known(guard_of, store):

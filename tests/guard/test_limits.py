@@ -51,6 +51,12 @@ async def test_a_place_is_free_again_when_its_call_ends(guard_of):
     assert await admitted(guard, caller=intern)
 
 
+async def test_a_program_takes_no_place_from_its_own_calls(guard_of):
+    guard = await guard_of(limits=[{"concurrent": 1}])
+    macro = offer("macro__m", trusted=True, definition={"_meta": {"vagus/program": True}})
+    assert [await admitted(guard, each) for each in (macro, FIND, FIND)] == [True, True, False]
+
+
 @pytest.mark.full
 async def test_replicas_share_a_rate_through_valkey_and_refuse_while_it_is_down(guard_of):
     with Valkey() as valkey:

@@ -5,6 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.guard.setting import AGENT, DIRECT, OPEN, SEND, action, config_of, offer, rule
+from tests.support.command import write_config
+from vagus import Host
 from vagus.config.agent import Profile
 from vagus.errors import ConfigError
 from vagus.guard.trail import Trail
@@ -172,16 +174,18 @@ async def test_a_rule_that_matches_no_tool_draws_a_warning(guard_of):
         {"limits": [{"rate": "0/minute"}]},
     ],
 )
-async def test_a_wrong_policy_does_not_start_and_on_reload_the_old_one_stays(guard_of, wrong):
-    with pytest.raises(ConfigError, match=r"policy\.\w+\[0\]"):
-        await guard_of(**wrong)
-    guard = await guard_of(rule("deny", "*"))
-    with pytest.raises(ConfigError):
-        guard.reload(config_of(**wrong))
-    assert await action(guard) == "deny"
+async def test_a_wrong_policy_does_not_start_and_on_reload_the_old_one_stays(tmp_path, wrong):
+    def act() -> str:
+        return "Done."
 
-    guard.reload(config_of(default="allow"))
-    assert await action(guard) == "allow"
+    path = write_config(tmp_path, policy={"default": "deny"})
+    async with Host(path, tools=[act]) as host:
+        write_config(tmp_path, policy=wrong)
+        with pytest.raises(ConfigError, match=r"vagus\.json:1: policy\.\w+\[0\]"):
+            Host(path)
+        with pytest.raises(ConfigError):
+            await host.reload()
+        assert (await host.call("act"))["isError"]
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,12 @@ from cyclopts import App, Parameter
 from vagus.cli.frame import AsJson, ConfigFile, open_host
 from vagus.cli.output import note, say, say_json, say_table
 from vagus.cli.store import local_time, open_store
-from vagus.cli.tools import parse_arguments as parse_arguments
+from vagus.cli.tools import parse_arguments
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller, Route
 from vagus.guard.trail import Trail
-from vagus.sources.offer import Kind
+from vagus.hub import is_hidden
+from vagus.sources.offer import Kind, Offer
 from vagus.store.approvals import Approval
 
 _ROUTES: dict[Route, str] = {
@@ -48,7 +49,7 @@ async def explain(
         keys = await host.store.keys.issued()
         groups = tuple(group or next((key.groups for key in keys if key.name == caller), ()))
         who = partial(Caller, name=caller, groups=groups)
-        offer = (await host.catalog.find(kind, tool, lambda _: True, lenient=True)).offer
+        offer = (await host.catalog.find(kind, tool, _is_listed, lenient=True)).offer
         decisions = {
             route: await host.guard.decide(
                 who(route=route), offer, parsed, Trail() if route == "agent" else None
@@ -109,6 +110,10 @@ async def revoke(
         for approval in chosen:
             await store.approvals.revoke(approval.subject)
             note(f"Revoked {_name(approval)} for {approval.subject.caller}.")
+
+
+def _is_listed(offer: Offer) -> bool:
+    return not is_hidden(offer.definition)
 
 
 def _name(approval: Approval) -> str:

@@ -1,22 +1,29 @@
 """The `policy` section."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from vagus.config.section import Section
+
+if TYPE_CHECKING:
+    from cel.cel import Program
+    from limits import RateLimitItem
 
 Action = Literal["allow", "ask", "deny"]
 
 
+MAX_WHEN_CHARACTERS = 4000
+
+
 class Rule(Section, frozen=True, kw_only=True):
-    tool: str | None = None
-    resource: str | None = None
-    prompt: str | None = None
-    action: Action
-    who: tuple[str, ...] = ()
-    when: str | None = None
+    tool: str | None = None  # a glob over SERVER__NAME
+    resource: str | None = None  # a glob over a URI, or over SERVER__URI
+    prompt: str | None = None  # a glob over SERVER__NAME
+    action: Action  # deny beats ask, and ask beats allow, in any order
+    who: tuple[str, ...] = ()  # "user:NAME" and "group:NAME" globs; empty: every caller
+    when: str | None = None  # CEL over `args`, `name`, `server` and `caller`
     unless_after: tuple[str, ...] = ()  # it lapses once each of these tools has succeeded in a run
-    approver: Literal["caller", "admin"] = "caller"
-    provenance: bool = True  # False: outside content may choose this tool's destinations
+    approver: Literal["caller", "admin"] = "caller"  # who answers an ask rule
+    provenance: bool = True  # false: outside content may choose this tool's destinations
 
     def __post_init__(self) -> None:
         if sum(bool(glob) for glob in (self.tool, self.resource, self.prompt)) != 1:
@@ -27,27 +34,60 @@ class Rule(Section, frozen=True, kw_only=True):
             raise ValueError('"approver" belongs on an "ask" rule')
         if not self.provenance and self.action != "allow":
             raise ValueError('"provenance": false belongs on an "allow" rule')
+        if self.when is not None:
+            compile_when(self.when)
         _check_who(self.who)
 
 
 class Limit(Section, frozen=True, kw_only=True):
-    tool: str = "*"
-    who: tuple[str, ...] = ()
-    rate: str | None = None
-    concurrent: int | None = None
+    tool: str = "*"  # a glob; the tools that it matches share one count for each caller
+    who: tuple[str, ...] = ()  # as in a rule
+    rate: str | None = None  # such as "60/minute", or "5/second; 1000/day"
+    concurrent: int | None = None  # calls at once, in one process
 
     def __post_init__(self) -> None:
         if self.rate is None and self.concurrent is None:
             raise ValueError('a limit needs a "rate", such as "60/minute", or "concurrent"')
         if self.concurrent is not None and self.concurrent < 1:
             raise ValueError('"concurrent" must be at least 1')
+        if self.rate is not None:
+            parse_rates(self.rate)
         _check_who(self.who)
 
 
 class Policy(Section, frozen=True, kw_only=True):
-    default: Action | None = None
+    default: Action | None = None  # where no rule applies; None: by how the call was made
     rules: tuple[Rule, ...] = ()
     limits: tuple[Limit, ...] = ()
+
+
+def compile_when(source: str) -> "Program":
+    import cel
+
+    if len(source) > MAX_WHEN_CHARACTERS:
+        raise ValueError(f'"when" is longer than {MAX_WHEN_CHARACTERS} characters')
+    try:
+        return cel.compile(source)
+    except ValueError as error:
+        cause = str(error).rpartition("ERROR: <input>:")[2].partition("\n")[0]
+        raise ValueError(
+            f'"when" is not valid CEL: {cause.split(" expecting ")[0][:200]}'
+        ) from error
+
+
+def parse_rates(text: str) -> list["RateLimitItem"]:
+    from limits import parse_many
+
+    try:
+        rates = parse_many(text)
+    except ValueError:
+        rates = []
+    if not rates or any(rate.amount < 1 for rate in rates):
+        raise ValueError(
+            f'"{text}" is not a rate. Write a number above 0 and second, minute, hour or day, as '
+            'in "60/minute"'
+        )
+    return rates
 
 
 def split_who(who: str) -> tuple[str, str]:

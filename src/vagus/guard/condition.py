@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from vagus.errors import ConfigError
+from vagus.config.policy import compile_when
 from vagus.guard.caller import Caller
 from vagus.protocol.result import Json
 from vagus.sources.offer import Offer
-
-MAX_CHARACTERS = 4000
 
 
 class ConditionFailed(Exception):
@@ -16,17 +14,11 @@ class ConditionFailed(Exception):
 
 
 class Condition:
-    def __init__(self, source: str, label: str) -> None:
+    def __init__(self, source: str) -> None:
         import cel
         from cel.stdlib import STDLIB_FUNCTIONS
 
-        if len(source) > MAX_CHARACTERS:
-            raise ConfigError(f'{label}: "when" is longer than {MAX_CHARACTERS} characters.')
-        try:
-            self._program = cel.compile(source)
-        except ValueError as error:
-            cause = str(error).rpartition("': ERROR: <input>:")[2].partition("\n")[0]
-            raise ConfigError(f'{label}: "when" is not valid CEL: {cause[:300]}') from error
+        self._program = compile_when(source)
         self._context = cel.Context
         # Extensions such as lowerAscii(). Each costs time on every call, so only those it uses.
         used = set(self._program.functions()) - {"contains"}

@@ -52,7 +52,7 @@ class Guard:
         return guard
 
     def reload(self, config: Config) -> None:
-        """Raise ConfigError, and change nothing, if the policy is wrong."""
+        """Raise ConfigError, and change nothing, if a rate needs a Valkey that is misconfigured."""
         policies = {"": config.policy}
         if config.folder_policy:
             policies["the folder's "] = config.folder_policy
@@ -88,12 +88,12 @@ class Guard:
             rulings.append(rules.rule(caller, offer, arguments, trail))
             if theirs := rulings[-1].decision or rules.default:
                 decision = stricter(decision, theirs)
-        for each in rulings:
-            if each.decision and each.decision.action == "deny":
-                return each.decision
-
-        if decision.action != "allow" and not decision.firm and await self._holds(caller, offer):
-            decision = _REMEMBERED
+        if decision.action != "allow":
+            ruled = [each.decision for each in rulings if each.decision]
+            if denial := next((each for each in ruled if each.action == "deny"), None):
+                return denial
+            if not any(each.firm for each in ruled) and await self._holds(caller, offer):
+                decision = _REMEMBERED
         if decision.action == "deny":
             return decision
         doubt = None
@@ -113,7 +113,8 @@ class Guard:
         }
 
     async def admit(self, caller: Caller, offer: Offer) -> Release | None:
-        return await self._limits.admit(caller, offer)
+        """Count a call against its limits, or raise Limited."""
+        return None if _is_program(offer) else await self._limits.admit(caller, offer)
 
     async def remember(
         self, caller: Caller, offer: Offer, how: Literal["always", "read_only"]
@@ -204,7 +205,7 @@ def _insisted(offer: Offer, decision: Decision) -> Decision:
 
 
 def _is_program(offer: Offer) -> bool:
-    """A macro or a program does nothing but make calls, each of which is decided by itself."""
+    """A macro or a program does nothing but make calls, each of which is judged by itself."""
     return offer.trusted and _meta(offer, "vagus/program") is True
 
 

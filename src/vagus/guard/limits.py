@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from vagus.config.policy import Limit, Policy
+from vagus.config.policy import Limit, Policy, parse_rates
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
 from vagus.guard.matching import Who, full_names, glob
@@ -23,17 +23,13 @@ class Limited(VagusError):
 
 
 class _CompiledLimit:
-    def __init__(self, limit: Limit, label: str) -> None:
+    def __init__(self, limit: Limit) -> None:
         self.limit = limit
         self.glob = glob(limit.tool)
         self.who = Who(limit.who)
         # Named by what it is about, so that its counts outlast a reload and hold across replicas.
         self.key = " ".join((limit.tool, *limit.who))
-        self.rates = []
-        if limit.rate is not None:
-            from vagus.guard.rates import parse_rates
-
-            self.rates = parse_rates(limit.rate, label)
+        self.rates = parse_rates(limit.rate) if limit.rate else []
 
 
 class Limits:
@@ -44,12 +40,7 @@ class Limits:
         self._running: Counter[tuple[str, str]] = Counter()
 
     def follow(self, policies: Iterable[Policy]) -> None:
-        """Raise ConfigError, and change nothing, if a limit is wrong."""
-        limits = [
-            _CompiledLimit(limit, f"policy.limits[{index}]")
-            for policy in policies
-            for index, limit in enumerate(policy.limits)
-        ]
+        limits = [_CompiledLimit(limit) for policy in policies for limit in policy.limits]
         if self._rates is None and any(each.rates for each in limits):
             from vagus.guard.rates import Rates
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from limits import RateLimitItem, parse_many
+from limits import RateLimitItem
 from limits.aio.storage import MemoryStorage, RedisStorage
 from limits.aio.strategies import MovingWindowRateLimiter
 from limits.errors import ConfigurationError, StorageError
@@ -19,19 +19,6 @@ VALKEY_SECONDS = 2
 class Spent(Struct, frozen=True):
     cause: str
     wait: int  # seconds
-
-
-def parse_rates(text: str, label: str) -> list[RateLimitItem]:
-    try:
-        rates = parse_many(text)
-    except ValueError:
-        rates = []
-    if not rates or any(rate.amount < 1 for rate in rates):
-        raise ConfigError(
-            f'{label}: "{text}" is not a rate. Write a number above 0 and second, minute, hour or '
-            'day, as in "60/minute".'
-        )
-    return rates
 
 
 class Rates:

@@ -28,7 +28,7 @@ class CompiledRule:
         self.pattern = rule.tool or rule.prompt or rule.resource or ""
         self.glob = glob(self.pattern)
         self.who = Who(rule.who)
-        self.condition = None if rule.when is None else Condition(rule.when, label)
+        self.condition = None if rule.when is None else Condition(rule.when)
         self.conditional = bool(self.condition or rule.unless_after)
         self.earlier = {pattern: glob(pattern) for pattern in rule.unless_after}
         self.text = f"{label} {_brief(rule)}"
