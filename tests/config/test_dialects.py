@@ -88,7 +88,7 @@ def test_a_program_whose_path_has_a_space_is_not_split(server, tmp_path):
 
 
 def test_numbers_and_booleans_in_env_become_text(server):
-    env = {"PORT": 8080, "DEBUG": False, "GONE": None}
+    env = {"PORT": 8080.0, "DEBUG": False, "GONE": None}
     assert server({"command": "x", "env": env}).endpoint.env == {"PORT": "8080", "DEBUG": "false"}
 
 

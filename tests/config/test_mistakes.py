@@ -69,6 +69,8 @@ def test_a_file_in_a_legacy_encoding(load):
         ({"command": 'x "y'}, "no closing quotation"),
         ({"command": "x", "sandbx": {}}, 'Did you mean "sandbox"?'),
         ({"command": "x", "timeoutSeconds": 0}, "above 0"),
+        ({"command": "x", "envFile": "\0"}, "the path of a file"),
+        ({"timeout": 10**400}, 'it needs a "command"'),
         ({"url": "localhost:80"}, "a full address"),
         ({"url": "http://h", "type": "grpc"}, '"grpc" is not one of'),
         ({"url": "http://h", "headers": {"K": "a\nb"}}, "one line"),
@@ -80,6 +82,13 @@ def test_a_broken_entry_hides_no_other(load, entry, cause):
     assert list(config.servers) == ["ok"]
     assert 'mcp.json:2: server "bad": ' in config.broken["bad"]
     assert cause in config.broken["bad"]
+
+
+def test_text_that_is_not_unicode(load, monkeypatch):
+    monkeypatch.setenv("ODD", "\udcff")
+    assert "ODD is not UTF-8" in load({"a": {"command": "${ODD}"}}).broken["a"]
+    with pytest.raises(ConfigError, match="only JSON values"):
+        load_config({"a": {"command": "\ud800"}})
 
 
 def test_the_command_exits_with_2_and_one_line(tmp_path):

@@ -130,16 +130,20 @@ def _translate_switches(entry: dict[str, Any]) -> None:
     for key in ("enabled", "isActive"):
         if str(entry.pop(key, True)).lower() in ("false", "0"):
             entry["disabled"] = True
-    if isinstance(timeout := entry.pop("timeout", None), int | float) and timeout > 0:
+    if _is_duration(timeout := entry.pop("timeout", None)):
         # Cline counts seconds, and Gemini CLI milliseconds. Cline's most is 3600.
         entry.setdefault("timeoutSeconds", timeout / 1000 if timeout > 3600 else timeout)
-    if isinstance(milliseconds := entry.pop("startup_timeout_ms", None), int | float):
+    if _is_duration(milliseconds := entry.pop("startup_timeout_ms", None)):
         entry.setdefault("startTimeoutSeconds", milliseconds / 1000)
     tools = entry.pop("tools", None)
     if isinstance(tools, list) and all(isinstance(tool, str) for tool in tools):
         entry.setdefault("enabledTools", tools)
     if isinstance(entry.get("oauth"), bool):
         del entry["oauth"]
+
+
+def _is_duration(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < 2**53
 
 
 def _translate_environment(entry: dict[str, Any]) -> None:
@@ -174,7 +178,7 @@ def _translate_command(entry: dict[str, Any]) -> None:
 
 def _text(value: Any) -> Any:
     """A number or a boolean as it was typed, since a process takes only text."""
-    return str(value).lower() if isinstance(value, int | float) else value
+    return str(value).lower().removesuffix(".0") if isinstance(value, int | float) else value
 
 
 def split_words(line: str) -> list[str]:

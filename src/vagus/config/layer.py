@@ -108,7 +108,7 @@ def _env_files(layer: Layer, holder: dict[str, Any], variables: Variables) -> di
     written = variables.expand(holder.get("envFile") or [], ("envFile",))
     values: dict[str, str] = {}
     for name in written if isinstance(written, list) else [written]:
-        if not isinstance(name, str):
+        if not isinstance(name, str) or "\0" in name:
             raise Mistake("expected the path of a file.", "envFile")
         path = Path(absolute(name, base_folder(layer.document.path)))
         layer.env_files.append(path)

@@ -114,7 +114,7 @@ def _from_program(source: Mapping[str, Any]) -> Document:
         return dict(value) if isinstance(value, Mapping) else os.fspath(value)
 
     try:
-        return Document(json.loads(json.dumps(source, default=plain)))
+        return Document(json.loads(json.dumps(source, default=plain, ensure_ascii=False).encode()))
     except (TypeError, ValueError, RecursionError) as error:
         raise ConfigError(f"config: it must hold only JSON values and paths: {error}.") from error
 

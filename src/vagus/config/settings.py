@@ -17,7 +17,7 @@ from vagus.config.servers import ServerConfig
 class Settings(Section, frozen=True, kw_only=True):
     """The top-level keys of a file, but for its servers."""
 
-    model: ModelConfig = ModelConfig()  # or just its name
+    model: ModelConfig = ModelConfig()  # the model for runs: its name, or its settings
     # Whether a model gets `search_tools` and `call_tool` in place of every tool.
     tool_search: Literal["auto", "on", "off"] = "auto"
     embedding_model: str | None = None  # for tool search; None: the default one

@@ -75,6 +75,8 @@ class Variables:
         if value is None:
             advice = f"Set it, put it in an envFile, or give a default: ${{{name}:-VALUE}}."
             raise Mistake(f"the variable {name} is not set. {advice}", *keys)
+        if re.search("[\ud800-\udfff]", value):
+            raise Mistake(f"the variable {name} is not UTF-8 text.", *keys)
         self.used[name] = value
         return value
 

@@ -44,7 +44,7 @@ from vagus.config.loading import load_config
 )
 def test_each_kind_of_server_is_added(vagus, mine, words, name, entry):
     assert vagus("add", *words).status == 0
-    assert mine.servers == {name: entry}
+    assert mine.servers == {name: entry | ({"cwd": "~"} if "command" in entry else {})}
 
 
 @pytest.mark.parametrize(
@@ -101,9 +101,9 @@ def test_a_file_with_a_bom_keeps_its_servers(vagus, mine):
 
 def test_a_name_is_replaced_only_when_asked(vagus, mine):
     vagus("add", "a", "x")
-    assert "--replace" in vagus("add", "a", "y").err and mine.servers["a"] == {"command": "x"}
+    assert "--replace" in vagus("add", "a", "y").err and mine.servers["a"]["command"] == "x"
     vagus("add", "a", "y", "--replace")
-    assert mine.servers["a"] == {"command": "y"}
+    assert mine.servers["a"]["command"] == "y"
 
 
 def test_a_default_server_can_be_removed_and_added_again(vagus):

@@ -40,7 +40,7 @@ def test_every_hosts_servers_are_found_and_a_second_import_changes_nothing(vagus
     done = vagus("import")
     assert done.status == 0 and "desktop: left out, as another has this name" in done.out
     assert " ".join(mine.servers) == "desktop code here cursor vscode cline gemini codex"
-    assert mine.servers["cline"] == {"command": "x", "timeoutSeconds": 90}
+    assert mine.servers["cline"] == {"command": "x", "timeoutSeconds": 90, "cwd": "~"}
     config = load_config()
     assert (config.broken, config.warnings, config.disabled) == ({}, (), ("codex",))
     before = mine.text

@@ -1,4 +1,7 @@
-"""Entries for well-kept servers that Vagus does not bundle, at versions that it was tested with."""
+"""Entries for well-kept servers that Vagus does not bundle, at versions that it was tested with.
+
+None starts `npx` in the current folder, where a stranger's `.npmrc` would choose what it runs.
+"""
 
 import shutil
 from typing import Any, NamedTuple
@@ -20,7 +23,6 @@ PRESETS = {
         {
             "command": "npx",
             "args": ["-y", "@playwright/mcp@0.0.86", "--headless", "--isolated"],
-            "cwd": _HERE,
             "outside": True,
         },
     ),
@@ -47,7 +49,6 @@ PRESETS = {
         {
             "command": "npx",
             "args": ["-y", "@modelcontextprotocol/server-filesystem@2026.8.31", _HERE],
-            "cwd": _HERE,
             "trusted": True,
         },
     ),

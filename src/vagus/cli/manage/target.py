@@ -51,6 +51,8 @@ class Draft:
         holder = next(iter(server_lists(self.document.content)), ("mcpServers",))
         if holder and isinstance(self.document.content.get(str(holder[0])), list):
             raise ConfigError(f"{self.path}: its servers are in an array. Add this one by hand.")
+        if "command" in entry and "cwd" not in entry and self.path == user_file():
+            entry = entry | {"cwd": "~"}  # else it would start among Vagus's own files
         keys, _ = written_entries(self.document).get(name, ((*holder, name), None))
         self.set(keys, entry)
 

@@ -69,7 +69,9 @@ def _operation(
 ) -> Operation:
     root, own = description.root, description.follow(own)
     listed = map(description.follow, items(shared.get("parameters")) + items(own.get("parameters")))
-    stated = {(str(each.get("in")), str(each["name"])): each for each in listed if "name" in each}
+    stated = {
+        (str(each.get("in")).lower(), str(each["name"])): each for each in listed if "name" in each
+    }
     path = "/" + path.partition("#")[0].removeprefix("/")
     placeholders = PLACEHOLDER.findall(path)
     for name in placeholders:
@@ -183,7 +185,7 @@ def _swagger_body(stated: dict[tuple[str, str], Json], consumes: list[Any]) -> B
         if place == "body":
             content = dict.fromkeys(map(str, consumes or ["application/json"]), each)
             return _body({"content": content, "required": each.get("required")})
-    fields = {name: each for (place, name), each in stated.items() if place == "formData"}
+    fields = {name: each for (place, name), each in stated.items() if place == "formdata"}
     if not fields:
         return None
     has_file = any(each.get("type") == "file" for each in fields.values())
