@@ -15,8 +15,8 @@ from vagus.protocol.result import Json
 
 MAX_DIFF_BYTES = 2**20
 
-_CHOICES = "[y]es once, [n]o, [a]lways, [t]rust this server's read-only tools, [e]dit"
-_FIRM_CHOICES = "[y]es, [n]o, [e]dit"
+_CHOICES = "[y]es  [n]o [REASON]  [a]lways  [t]rust this server's read-only tools  [e]dit"
+_FIRM_CHOICES = "[y]es  [n]o [REASON]  [e]dit"
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -25,7 +25,7 @@ async def ask_approval(question: ApprovalRequired) -> Answer:
     note(f"\n? {question.tool}{server}", "bold")
     _show_arguments(question.tool, question.arguments)
     note(f"  {question.reason}", "yellow")
-    note(f'  {_FIRM_CHOICES if question.firm else _CHOICES}. "n REASON" tells the model why not.')
+    note(f"  {_FIRM_CHOICES if question.firm else _CHOICES}")
     while True:
         reply = await ask("Allow? ")
         if reply is None:

@@ -1,6 +1,8 @@
 """The terminal as a run's attendant: the answer on stdout, and everything else on stderr."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -28,7 +30,8 @@ class Asking(Attendant):
             return None
         from vagus.cli.approval import ask_approval
 
-        return await ask_approval(question)
+        with self._questioning():
+            return await ask_approval(question)
 
     async def elicit(self, server: str, request: Json) -> Json:
         if not can_ask():
@@ -36,7 +39,12 @@ class Asking(Attendant):
             return {"action": "cancel"}
         from vagus.cli.elicitation import ask_elicitation
 
-        return await ask_elicitation(server, request)
+        with self._questioning():
+            return await ask_elicitation(server, request)
+
+    @contextmanager
+    def _questioning(self) -> Iterator[None]:
+        yield
 
 
 class JsonLines(Asking):
@@ -53,8 +61,27 @@ class Terminal(Asking):
         self._streaming = False  # a reply is on the screen, with its line still open
         self._streamed = ""  # the last reply, if it was shown as it came
         self._plan_lines: set[tuple[str, int, str]] = set()
+        self._held: list[events.Event] | None = None
 
     def show(self, event: events.Event) -> None:
+        if self._held is None:
+            self._draw(event)
+        elif not isinstance(event, events.Progress):
+            self._held.append(event)
+
+    @contextmanager
+    def _questioning(self) -> Iterator[None]:
+        """Other calls go on meanwhile, but nothing may come between a question and its answer."""
+        held: list[events.Event] = []
+        self._held = held
+        try:
+            yield
+        finally:
+            self._held = None
+            for event in held:
+                self._draw(event)
+
+    def _draw(self, event: events.Event) -> None:
         if isinstance(event, events.Text):
             if not event.step:
                 self._stream(event.delta)

@@ -16,7 +16,6 @@ from vagus import events
 from vagus.agent.plans import todo_list
 from vagus.cli.attending import Terminal, call_text, progress_text, result_summary
 from vagus.cli.output import inert
-from vagus.protocol.result import Json
 
 _FENCE = re.compile(r" {0,3}(```+|~~~+)")
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
@@ -34,7 +33,7 @@ class Screen(Terminal):
         self._progress: dict[str, str] = {}
         self._plans: dict[str, events.Plan] = {}
 
-    def show(self, event: events.Event) -> None:
+    def _draw(self, event: events.Event) -> None:
         match event:
             case events.RunStarted():
                 self._begin()
@@ -59,14 +58,6 @@ class Screen(Terminal):
             case events.RunFinished():
                 self._end(event)
 
-    async def approve(self, question: events.ApprovalRequired) -> events.Answer | None:
-        with self._still():
-            return await super().approve(question)
-
-    async def elicit(self, server: str, request: Json) -> Json:
-        with self._still():
-            return await super().elicit(server, request)
-
     def _begin(self) -> None:
         self._live = Live(console=self._console, transient=True, get_renderable=self._under_way)
         self._live.start()
@@ -77,12 +68,13 @@ class Screen(Terminal):
             self._live = None
 
     @contextmanager
-    def _still(self) -> Iterator[None]:
-        self._stop()
-        try:
-            yield
-        finally:
-            self._begin()
+    def _questioning(self) -> Iterator[None]:
+        with super()._questioning():
+            self._stop()
+            try:
+                yield
+            finally:
+                self._begin()
 
     def _under_way(self) -> RenderableType:
         """Called on the display's own thread, so it works on copies."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from vagus.cli.asking import ask, can_ask
 from vagus.cli.frame import report_servers
-from vagus.cli.output import inert, note, say_table
+from vagus.cli.output import inert, note, say, say_table
 from vagus.cli.prompts import declared_arguments, say_prompts
 from vagus.cli.resources import say_resources
 from vagus.cli.tools import say_tools
@@ -144,7 +144,8 @@ async def _context(session: "Session", _: str) -> None:
     parts = await run.context()
     limit = parts.pop("limit")
     parts["total"] = sum(parts.values())
-    say_table([(part, f"{count:9,}", f"{count / limit:4.0%}") for part, count in parts.items()])
+    for part, count in parts.items():
+        say(f"{part:12}{count:10,}{count / limit:6.0%}")
     usage = run.state.usage
     cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
     note(
