@@ -41,7 +41,7 @@ async def measure(folder: Path, model: str | None) -> None:
         await search.rank("warm up", tools)
     print(search.notice or f"all embedded after {time.perf_counter() - started:.1f} s")
 
-    recalls, seconds = defaultdict(list), []
+    recalls, seconds, cpu = defaultdict(list), [], time.process_time()
     for case in read_lines(folder / "queries.jsonl"):
         started = time.perf_counter()
         names = await search.rank(case["query"], tools)
@@ -52,6 +52,7 @@ async def measure(folder: Path, model: str | None) -> None:
         recalls["all"].append(recall)
     for source, values in sorted(recalls.items()):
         print(f"recall@5 {source:9} {statistics.mean(values):.3f}  ({len(values)} queries)")
+    print(f"CPU time: {(time.process_time() - cpu) / len(seconds) * 1000:.1f} ms a search")
     cuts = statistics.quantiles(seconds, n=20)
     print(f"warm search: median {cuts[9] * 1000:.1f} ms, p95 {cuts[18] * 1000:.1f} ms")
 

@@ -3,6 +3,7 @@ import io
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.bundled import Bundled
+from tests.support.databases import Postgres
 from vagus.toolbox.tables.layout import Layout
 
 SALES = "city,units,price\nBonn,3,1.5\nKöln,4,2.25\n"
@@ -248,3 +250,41 @@ async def test_schemas_are_resources(read, tables):
         [resource] = (await client.list_resources()).resources
         [content] = (await client.read_resource(resource.uri)).contents
     assert "units BIGINT, e.g. 3, 4" in content.text
+
+
+async def test_the_emissions_example_has_one_company_that_grew_by_a_fifth():
+    tables = Bundled("tables", roots=[Path(__file__).parents[2] / "examples/emissions"])
+    sql = """
+        SELECT 企业名称, round(100 * (b.排放量 / a.排放量 - 1))
+        FROM emissions a JOIN emissions b USING (地区, 天气, 企业名称)
+        WHERE 地区 = '北京' AND 天气 = '晴天' AND b.年份 = a.年份 + 1
+        ORDER BY b.排放量 DESC LIMIT 2
+    """
+    result = await tables.data("query", paths=["emissions.xlsx"], sql=sql)
+    assert result["rows"] == [["企业A", 20]]
+
+
+@pytest.mark.full
+async def test_a_postgresql_table_joins_a_file_and_no_query_runs_on_the_server(tmp_path):
+    import psycopg
+
+    (tmp_path / "sales.csv").write_text(SALES, encoding="utf-8")
+    with Postgres() as postgres:
+        url = postgres.new_database()
+        with psycopg.connect(url) as connection:
+            connection.execute(
+                "CREATE SCHEMA geo; CREATE TABLE geo.towns (city text, zip text, big bool, "
+                "area numeric, seen timestamptz); INSERT INTO geo.towns VALUES "
+                "('Köln', '05067', true, 405.02, '2024-01-01 12:00+01'), ('', NULL, NULL, 1, NULL)"
+            )
+        servers = {"crm": url, "typo": "postgresql://u:hunter2%zz@127.0.0.1:1/x"}
+        tables = Bundled("tables", roots=[tmp_path], databases=servers)
+        [towns] = (await tables.data("describe", path="crm"))["tables"]
+        assert (towns["name"], towns["rows"]) == ("geo_towns", 2)
+        sql = "SELECT zip, big, area, seen, units FROM geo_towns JOIN sales USING (city)"
+        result = await tables.data("query", paths=["crm", "sales.csv"], sql=sql)
+        assert result["rows"] == [["05067", True, 405.02, "2024-01-01 11:00:00", 4]]
+        result = await tables.data("query", paths=["crm"], sql="SELECT city, zip FROM geo_towns")
+        assert result["rows"][1] == ["", None]
+        await tables.error("query", paths=["crm"], sql="SELECT pg_read_file('PG_VERSION')")
+        assert "hunter2" not in await tables.error("describe", path="typo")

@@ -65,4 +65,9 @@ class ToolSearch:
                 f"{index.unembedded} of {len(self._tools)} tools were searched by keywords only. "
                 "Each search embeds more of them, once and for all."
             )
+        elif not embedder.reads(query):
+            self.notice = (
+                "The embedding model cannot read this request, so the search was by keywords "
+                'only. Ask in English, or set a multilingual "embeddingModel".'
+            )
         return embedder

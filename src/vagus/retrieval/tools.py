@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from vagus.retrieval.embedding import unit
 from vagus.retrieval.embedding_cache import CachedEmbedder
 from vagus.retrieval.encoder import Vector
 from vagus.retrieval.fusion import Scores, best_first, blend
@@ -15,12 +16,18 @@ from vagus.retrieval.lexical import LexicalIndex
 from vagus.retrieval.terms import Analyzer
 
 _FIELD_WEIGHTS = {"text": 1.0, "name": 0.2, "parameters": 0.15}
-_MEANING_WEIGHT = 0.65
+_MEANING_WEIGHT = 0.75
+_VIEW_WEIGHTS = np.array([1, 0.5, 0.5], dtype=np.float32)
+_TWIN_LIKENESS = 0.7
+_TWIN_DISCOUNT = 0.75
+_FEW_TOOLS = 20
 _CANDIDATES = 500
 _GIST_CHARACTERS = 400
 _FIELD_CHARACTERS = 10_000
-_EMBEDDING_BATCH = 16
+_EMBEDDING_BATCH = 8
 _WORD_BOUNDARY = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|(?<=[。！？])")
+_FILE_PATH = re.compile(r"(?<!\S)(?:~|\.{0,2}|[A-Z]:)[/\\]\S{0,300}?\.(\w{1,5})\b")
 
 
 @dataclass(frozen=True)
@@ -46,8 +53,11 @@ class ToolText:
         return {"text": text, "name": self.name, "parameters": self.parameters}
 
     @property
-    def gist(self) -> str:
-        return f"{self.name}: {self.description[:_GIST_CHARACTERS]}"
+    def views(self) -> list[str]:
+        """What is embedded. Its name and first sentence count again, as details dilute them."""
+        gist = self.description[:_GIST_CHARACTERS]
+        purpose = _SENTENCE_END.split(gist)[0][: _GIST_CHARACTERS // 2]
+        return [f"{self.name}: {gist}", self.name, purpose or self.name]
 
 
 class ToolIndex:
@@ -60,6 +70,7 @@ class ToolIndex:
         self._lexical.add((key, 0, text.fields) for key, text in enumerate(self._texts))
         self._vectors: dict[int, Vector] = {}
         self._matrix = np.empty((0, 0), dtype=np.float32)
+        self._centre = np.empty(0, dtype=np.float32)
 
     @property
     def unembedded(self) -> int:
@@ -69,26 +80,47 @@ class ToolIndex:
         """Embeds for so long, first the tools that share words with the query."""
         deadline = time.monotonic() + seconds
         order = [*best_first(self._lexical.search(query, _CANDIDATES)), *range(len(self._texts))]
-        gists = {key: self._texts[key].gist for key in order if key not in self._vectors}
-        known = embedder.known(list(gists.values()))
-        missing = [gist for gist in gists.values() if gist not in known]
+        views = {key: self._texts[key].views for key in order if key not in self._vectors}
+        known = embedder.known([view for each in views.values() for view in each])
+        missing = [each for each in views.values() if not known.keys() >= set(each)]
         while missing and time.monotonic() < deadline:
-            batch, missing = missing[:_EMBEDDING_BATCH], missing[_EMBEDDING_BATCH:]
+            batch = [view for each in missing[:_EMBEDDING_BATCH] for view in each]
             known.update(zip(batch, embedder.embed(batch), strict=True))
-        self._vectors |= {key: known[gist] for key, gist in gists.items() if gist in known}
-        self._matrix = np.array(list(self._vectors.values()))
+            del missing[:_EMBEDDING_BATCH]
+        for key, each in views.items():
+            if known.keys() >= set(each):
+                self._vectors[key] = unit(_VIEW_WEIGHTS @ np.array([known[view] for view in each]))
+        if vectors := list(self._vectors.values()):
+            # What all tools have in common says nothing about which one suits a request.
+            self._centre = np.sum(vectors, axis=0) / (len(vectors) + _FEW_TOOLS)
+            self._matrix = np.array([unit(vector - self._centre) for vector in vectors])
 
     def search(self, query: str, embedder: CachedEmbedder | None, limit: int) -> list[str]:
+        query = _FILE_PATH.sub(r"a \1 file", query)  # a file's name says little of the job
         by_words = self._lexical.search(query, _CANDIDATES)
         by_meaning = self._by_meaning(query, embedder) if embedder else {}
         scores = blend((1 - _MEANING_WEIGHT, by_words), (_MEANING_WEIGHT, by_meaning))
-        return [self._names[key] for key in best_first(scores)[:limit]]
+        best = best_first(scores)[:limit]
+        varied = {
+            key: scores[key] * (_TWIN_DISCOUNT if self._has_twin(key, best[:rank]) else 1)
+            for rank, key in enumerate(best)
+        }
+        return [self._names[key] for key in best_first(varied)]
 
     def _by_meaning(self, query: str, embedder: CachedEmbedder) -> Scores:
         if not self._vectors or not embedder.reads(query):
             return {}
-        likeness = self._matrix @ embedder.model.embed([query])[0]
+        likeness = np.vecdot(self._matrix, embedder.model.embed([query])[0] - self._centre)
         return dict(zip(self._vectors, likeness.tolist(), strict=True))
+
+    def _has_twin(self, key: int, others: list[int]) -> bool:
+        """Whether another server's tool of the same name and meaning is among the others."""
+        name = self._names[key].rpartition("__")[2]
+        return any(
+            self._vectors[key] @ self._vectors[other] > _TWIN_LIKENESS
+            for other in others
+            if self._names[other].endswith(f"__{name}") and self._vectors.keys() >= {key, other}
+        )
 
 
 def _words(identifier: str) -> str:

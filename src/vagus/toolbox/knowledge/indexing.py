@@ -17,7 +17,7 @@ from vagus.toolbox.knowledge.store import Document, Store
 Report = Callable[[float, str], None]
 """Takes the share that is done and what is going on. It raises if the work is to stop."""
 
-_WINDOW_BYTES = 1200  # about what a small model reads at once
+WINDOW_BYTES = 1200  # about what a small model reads at once
 _BATCH = 32
 _OLD_OFFICE = (".doc", ".ppt", ".rtf", ".odt", ".odp")
 
@@ -116,7 +116,7 @@ def _chunks(file: Path, share: float, report: Report) -> list[Chunk]:
 
 def _windows(chunk: Chunk, embedder: Embedder) -> list[str]:
     """The parts of a chunk that the model can read, each under the chunk's heading."""
-    parts = (f"{chunk.heading}\n{part}".strip() for part in split(chunk.text, _WINDOW_BYTES))
+    parts = (f"{chunk.heading}\n{part}".strip() for part in split(chunk.text, WINDOW_BYTES))
     return list(filter(embedder.reads, parts))
 
 

@@ -26,4 +26,5 @@ def read_picture(picture: Any) -> str:
 def _engine() -> Any:
     from rapidocr import RapidOCR
 
-    return RapidOCR(params={"Global.log_level": "critical"})
+    # By default a small picture is enlarged many times over, which is slow and finds stray marks.
+    return RapidOCR(params={"Global.log_level": "critical", "Det.limit_side_len": _SMALLEST_SIDE})

@@ -52,7 +52,7 @@ class SqliteStore(Store):
         self, model: str, query: Vector, limit: int, also: Iterable[int], among: list[int] | None
     ) -> Scores:
         matrix = self._loaded(model, len(query))
-        scores = matrix.vectors @ query
+        scores = np.vecdot(matrix.vectors, query)  # `@` starts threads, which a busy machine stalls
         places = np.arange(len(scores))
         if among is not None:
             places = places[np.isin(matrix.documents, among)]

@@ -128,13 +128,16 @@ class Library:
         def copy(table: str, limit: int) -> Path:
             types = database.columns(table)
             file = folder / f"{len(list(folder.iterdir()))}.parquet"
-            # A first column keeps a row of one NULL from being an empty line.
-            rows = ([0, *row] for row in database.rows(table, limit))
-            raw = [f"c{number}" for number in range(len(types) + 1)]
+            # A mark before each value keeps empty text apart from NULL.
+            rows = (
+                [None if value is None else f"'{value}" for value in row]
+                for row in database.rows(table, limit)
+            )
+            raw = [f"c{number}" for number in range(len(types))]
             text = shelf.read_rows(shelf.write_rows(folder / "rows.csv", rows), raw)
             selected = ", ".join(
-                f"CAST({column} AS {kind}) AS {quoted(name)}"
-                for column, (name, kind) in zip(raw[1:], types.items(), strict=True)
+                f"CAST({column}[2:] AS {kind}) AS {quoted(name)}"
+                for column, (name, kind) in zip(raw, types.items(), strict=True)
             )
             workshop.execute(f"COPY (SELECT {selected} FROM {text}) TO {literal(file)}")
             return file

@@ -1,0 +1,23 @@
+import pytest
+
+from vagus.retrieval.fusion import best_first, blend, fuse_ranks
+from vagus.retrieval.quality import ndcg, percentile, recall
+from vagus.retrieval.terms import Analyzer
+
+
+def test_terms_ignore_case_width_accents_and_endings():
+    terms = Analyzer().terms
+    assert terms("The ＣＡＦÉＳ were Running") == terms("cafe were runs")
+    assert terms("查询PDF文件") == ["查询", "pdf", "文件"]
+
+
+def test_a_blend_keeps_a_clear_lead_and_rank_fusion_rewards_agreement():
+    clear, close = {1: 9.0, 2: 1.0}, {2: 0.51, 3: 0.505, 1: 0.5}
+    assert best_first(blend((0.5, clear), (0.5, close)))[0] == 1
+    assert best_first(fuse_ranks([clear, close]))[0] == 2
+
+
+def test_the_measures_agree_with_their_definitions():
+    assert recall(["a", "x", "b"], {"a", "b"}, 2) == 0.5
+    assert ndcg(["x", "a", "b"], {"a", "b"}, 10) == pytest.approx(1.1309 / 1.6309, abs=1e-4)
+    assert percentile(range(1, 101), 0.95) == 95
