@@ -81,7 +81,7 @@ async def test_a_schema_stays_small_where_everything_refers_to_everything(api):
         for n in range(2000)
     }
     tool = (await api(posting(ref("S0"), **schemas)).tools())["post"]
-    assert len(json.dumps(tool)) < 80_000
+    assert len(json.dumps(tool)) < 40_000
     assert tool["inputSchema"]["$defs"]["S1"]["properties"]["a"] == {"$ref": "#/$defs/S2"}
 
 

@@ -12,7 +12,7 @@ from vagus.sources.openapi.description import Description
 from vagus.sources.openapi.parsing import items, mapping
 
 # In some APIs everything refers to everything. Past this, the farthest definitions accept anything.
-MAX_DEFINITION_BYTES = 64 * 2**10
+MAX_DEFINITION_BYTES = 32 * 2**10
 
 _DEFINITIONS = "#/$defs/"
 _MAX_MERGED = 64
