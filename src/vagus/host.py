@@ -24,12 +24,12 @@ from vagus.events import Event
 from vagus.fleet import Fleet
 from vagus.guard.caller import Caller
 from vagus.guard.guard import Guard
-from vagus.hub import is_hidden
 from vagus.models.pool import ModelPool
 from vagus.protocol.result import Json
 from vagus.sources.functions import FunctionSource
 from vagus.sources.login.bearer import Visit
 from vagus.store.store import Store
+from vagus.view import is_hidden
 
 if TYPE_CHECKING:
     from vagus.agent.run import Run

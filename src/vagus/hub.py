@@ -16,14 +16,13 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from vagus.catalog import generic
 from vagus.catalog.arguments import ArgumentCheck, InvalidArguments
 from vagus.catalog.catalog import Catalog, NotFound
-from vagus.catalog.index import Entry, Index
+from vagus.catalog.index import Entry
 from vagus.catalog.search import ToolSearch
 from vagus.config.servers import Functions
 from vagus.events import Answer
@@ -32,13 +31,14 @@ from vagus.guard.decision import Decision
 from vagus.guard.guard import Guard
 from vagus.guard.limits import Limited
 from vagus.guard.trail import Trail
+from vagus.protocol.continuation import answered
 from vagus.protocol.exchange import Exchange
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import section
 from vagus.sources.offer import Kind, Offer
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog, Intent
-from vagus.wire.failures import INVALID_PARAMS, METHOD_NOT_FOUND, Lost, NotSent, RpcError, TimedOut
+from vagus.view import View
+from vagus.wire.failures import Lost, NotSent, RpcError, TimedOut
 
 MAX_INPUT_ROUNDS = 20
 
@@ -121,15 +121,11 @@ class _Call(Struct):
         )
 
 
-class Hub:
+class Hub(View):
     def __init__(self, catalog: Catalog, guard: Guard, audit: AuditLog, search: ToolSearch) -> None:
-        self.catalog = catalog
-        self.guard = guard
+        super().__init__(catalog, guard, search)
         self.audit = audit
-        self.tool_search = search
         self._in_flight: Counter[Source] = Counter()
-        self._checked: Index | None = None
-        self._idle_rules: list[str] = []  # the warnings that the checked index gave
 
     async def call(
         self, caller: Caller, tool: str, arguments: Json, terms: Terms = _PLAIN
@@ -207,13 +203,13 @@ class Hub:
 
     async def _authorize(self, call: _Call, entry: Entry) -> None:
         caller, offer, terms = call.caller, entry.offer, call.terms
-        answered = None  # the kind of approver who has said yes
+        approver = None  # the kind of approver who has said yes
         while True:
             decision = await self.guard.decide(caller, offer, call.arguments, terms.trail)
             call.decision = decision
             if decision.action == "deny":
                 raise _Denied(f"{offer.id} was denied: {decision.reason}")
-            if decision.action == "allow" or terms.continued or decision.approver == answered:
+            if decision.action == "allow" or terms.continued or decision.approver == approver:
                 return
 
             question = Question(offer, call.arguments, decision)
@@ -226,7 +222,7 @@ class Hub:
                 why = f": {answer.reason}" if answer.reason else "."
                 raise _Denied(f"The user denied this call to {offer.id}{why}")
             call.approved_by = answer.by
-            answered = decision.approver
+            approver = decision.approver
             if answer.remember != "once":
                 await self.guard.remember(caller, offer, answer.remember)
             # The arguments may have been edited, and the rules changed during the wait.
@@ -266,69 +262,12 @@ class Hub:
             )
             if not result.needs_input or terms.supply is None:
                 return result
-            more = await _continuation(result, partial(terms.supply, offer))
+            more = await answered(result, partial(terms.supply, offer))
         raise Lost(f"{offer.id} still wanted input after {MAX_INPUT_ROUNDS} rounds.")
 
     async def _nested(self, outer: _Call, _key: str, tool: str, arguments: Json) -> Result:
         terms = replace(outer.terms, params=None, continued=False)
         return (await self.call(outer.caller, tool, arguments, terms)).result
-
-    # What a caller sees
-
-    async def tools(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self.index(caller)).tools, "name")
-
-    async def prompts(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self.index(caller)).prompts, "name")
-
-    async def resources(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self.index(caller)).resources, "uri")
-
-    async def templates(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self.index(caller)).templates, "uriTemplate")
-
-    async def search(self, caller: Caller, query: str, limit: int) -> list[Json]:
-        tools = {tool["name"]: tool for tool in await self.tools(caller) if not is_hidden(tool)}
-        ranked = await self.tool_search.rank(query, list(tools.values()))
-        return [tools[name] for name in ranked[:limit]]
-
-    async def complete(self, caller: Caller, params: Json) -> Result:
-        """A server's suggestions for an argument of a prompt or template that the caller sees."""
-        index, ref = await self.index(caller), section(params, "ref")
-        key = "name" if ref.get("type") == "ref/prompt" else "uri"
-        entries = index.callable["prompt"] if key == "name" else index.resources | index.templates
-        entry = entries.get(str(ref.get(key)))
-        if entry is None or not self.guard.shows(caller, entry.offer):
-            raise RpcError(INVALID_PARAMS, f'Nothing named "{str(ref.get(key))[:200]}" is offered.')
-        theirs = params | {"ref": ref | {key: entry.offer.name}}
-        try:
-            return await entry.source.request(
-                "completion/complete", theirs, Exchange(owner=caller.name), repeatable=True
-            )
-        except RpcError as error:
-            if error.code != METHOD_NOT_FOUND:
-                raise
-            return Result.of({"completion": {"values": []}})
-
-    async def index(self, caller: Caller, *, fresh: bool = False) -> Index:
-        servers = set(self.catalog.sources)
-        for profile in caller.profiles:
-            servers &= servers if profile.servers is None else set(profile.servers)
-        await self.guard.refresh()
-        index = await self.catalog.load(servers, fresh=fresh)
-        if index is not self._checked:
-            self._checked = index
-            idle = self.guard.unmatched([entry.offer for entry in index.tools.values()])
-            self.catalog.notices += [line for line in idle if line not in self._idle_rules]
-            self._idle_rules = idle
-        return index
-
-    def _shown(self, caller: Caller, entries: dict[str, Entry], key: str) -> list[Json]:
-        return [
-            self.guard.presented(entry.offer) | {key: name}
-            for name, entry in entries.items()
-            if self.guard.shows(caller, entry.offer)
-        ]
 
     async def _search_tools(self, caller: Caller, arguments: Json) -> Outcome:
         try:
@@ -350,38 +289,5 @@ class Hub:
 _UNKNOWN = " The outcome is unknown: the call may have taken effect. Check before repeating it."
 
 
-def is_hidden(tool: Json) -> bool:
-    """Whether a tool is for the host to call, and is not offered to models."""
-    meta = tool.get("_meta")
-    return isinstance(meta, dict) and meta.get("vagus/hidden") is True
-
-
 def _failure(cause: object) -> Result:
     return Result.text(str(cause), is_error=True)
-
-
-class _InputRequest(Struct):
-    method: str
-    params: Json = {}
-
-
-class _InputRequired(Struct, rename="camel"):
-    input_requests: dict[str, _InputRequest] | None = None
-    request_state: str | None = None
-
-
-async def _continuation(result: Result, supply: Callable[[str, Json], Awaitable[Json]]) -> Json:
-    """The parameters that carry the answers to an `input_required` result."""
-    try:
-        wanted = msgspec.json.decode(result.raw, type=_InputRequired)
-    except msgspec.DecodeError as error:
-        raise Lost(f"The server's request for input is malformed: {error}.") from None
-    params: Json = {}
-    if wanted.input_requests:
-        params["inputResponses"] = {
-            key: await supply(request.method, request.params)
-            for key, request in wanted.input_requests.items()
-        }
-    if wanted.request_state is not None:
-        params["requestState"] = wanted.request_state
-    return params

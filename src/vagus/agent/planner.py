@@ -19,8 +19,8 @@ from vagus.agent.programs.tools import RUN_CODE
 from vagus.agent.scope import Stuck, side_by_side
 from vagus.config.agent import Profile
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, Plan, PlanStep, UserMessage
-from vagus.hub import is_hidden
 from vagus.protocol.result import Json
+from vagus.view import is_hidden
 
 MAX_VERSIONS = 3  # of a plan, before a failed step fails the run
 MAX_PARALLEL_STEPS = 8

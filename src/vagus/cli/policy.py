@@ -14,9 +14,9 @@ from vagus.cli.tools import parse_arguments
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller, Route
 from vagus.guard.trail import Trail
-from vagus.hub import is_hidden
 from vagus.sources.offer import Kind, Offer
 from vagus.store.approvals import Approval
+from vagus.view import is_hidden
 
 _ROUTES: dict[Route, str] = {
     "agent": "At the start of a run",

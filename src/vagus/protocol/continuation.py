@@ -1,11 +1,12 @@
-"""`input_required` results of our own making, and what their `requestState` stands for."""
+"""`input_required` results: how one is answered, and what the `requestState` of ours stands for."""
 
+from collections.abc import Awaitable, Callable
 from typing import Self
 
 import msgspec
 
 from vagus.protocol.result import Json, Result
-from vagus.wire.failures import INVALID_PARAMS, RpcError
+from vagus.wire.failures import INVALID_PARAMS, Lost, RpcError
 
 _PREFIX = "vagus-client:"
 
@@ -31,3 +32,30 @@ class Continuation(msgspec.Struct, frozen=True, omit_defaults=True):
             return msgspec.json.decode(state.removeprefix(_PREFIX), type=cls)
         except msgspec.DecodeError:
             raise RpcError(INVALID_PARAMS, "The requestState is not valid.") from None
+
+
+class _InputRequest(msgspec.Struct):
+    method: str
+    params: Json = {}
+
+
+class _InputRequired(msgspec.Struct, rename="camel"):
+    input_requests: dict[str, _InputRequest] | None = None
+    request_state: str | None = None
+
+
+async def answered(result: Result, supply: Callable[[str, Json], Awaitable[Json]]) -> Json:
+    """The parameters that carry the answers to an `input_required` result."""
+    try:
+        wanted = msgspec.json.decode(result.raw, type=_InputRequired)
+    except msgspec.DecodeError as error:
+        raise Lost(f"The server's request for input is malformed: {error}.") from None
+    params: Json = {}
+    if wanted.input_requests:
+        params["inputResponses"] = {
+            key: await supply(request.method, request.params)
+            for key, request in wanted.input_requests.items()
+        }
+    if wanted.request_state is not None:
+        params["requestState"] = wanted.request_state
+    return params

@@ -18,9 +18,10 @@ from vagus.catalog.generic import GENERIC_TOOLS
 from vagus.config.servers import Builtin
 from vagus.events import Usage
 from vagus.guard.caller import Caller
-from vagus.hub import Terms, is_hidden
+from vagus.hub import Terms
 from vagus.models.model import Model, ModelError, Request, ToolReturn, ToolSpec
 from vagus.protocol.result import Json
+from vagus.view import is_hidden
 
 MAX_REPLY_TOKENS = 8192  # of the context, kept free for the reply
 MIN_HISTORY_TOKENS = 200

@@ -12,8 +12,8 @@ from vagus.cli.prompts import declared_arguments, say_prompts
 from vagus.cli.resources import say_resources
 from vagus.cli.tools import say_tools
 from vagus.errors import ConfigError
-from vagus.hub import is_hidden
 from vagus.protocol.result import Json
+from vagus.view import is_hidden
 
 if TYPE_CHECKING:
     from vagus.cli.chat.session import Session
