@@ -60,6 +60,7 @@ class Host:
         self.config = self._load()
         self._functions = [function_tool(tool) for tool in tools]
         self._watch = watch
+        self._model = model
         self._report = report
         self._visit = visit
         self._reload_listeners: list[Callable[[], None]] = []
@@ -181,6 +182,7 @@ class Host:
         brief = Brief(
             caller=Caller(route="agent", allow=_several(options.get("allow", ()))),
             kind=kind,
+            model=self._model,  # named outright, it outranks a profile's too
             profile=options.get("profile"),
             pins=_several(options.get("pins", ())),
             max_steps=max_steps,
