@@ -5,7 +5,7 @@ from vagus.agent.context.pins import Pins
 from vagus.agent.recorder import AnyEvent
 from vagus.agent.scope import Scope
 from vagus.config.loading import chosen_model
-from vagus.events import Text
+from vagus.events import Notice, Text
 from vagus.guard.caller import Caller
 from vagus.models.model import ContextOverflow, Model
 from vagus.protocol.result import Json
@@ -59,13 +59,16 @@ class Actor:
                     reply = await model.reply(request, self._stream)
                     break
                 except ContextOverflow:
-                    if not attempts_left:
+                    if not (attempts_left and self.context.make_smaller()):
                         raise
-                    self.context.overflowed()
         finally:
             scope.requests_in_flight -= 1
         self.context.measured(reply.usage)
         self.post(reply)
+        if reply.cut and not reply.calls:
+            self.post(Notice("The answer was cut off at the model's output limit."))
+        elif not (reply.calls or reply.text.strip()):
+            self.post(Notice("The model's answer was empty."))
 
     def _stream(self, delta: str) -> None:
         self.post(Text(delta))

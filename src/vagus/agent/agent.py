@@ -64,15 +64,29 @@ class Agent:
     async def reopen(self, run_id: str, *, yes: bool = False) -> "Run":
         """Raises RunBusy while it is open anywhere else."""
         record = await self._journal.find(run_id)
+        return await self._claimed(record, record.id, yes=yes)
+
+    async def work_on(self, run_id: str, step: str, *, yes: bool = False) -> None:
+        """Carry out a step that `Run.delegate` handed out, until it ends or needs a person."""
+        from vagus.agent.delegation import record_id
+
+        record = await self._journal.find(run_id)
+        run = await self._claimed(record, record_id(record.id, step), yes=yes)
+        try:
+            await run.work_on(step)
+        finally:
+            await self._journal.release(record_id(record.id, step))
+
+    async def _claimed(self, record: RunRecord, claim: str, *, yes: bool) -> "Run":
         setting = setting_of(record)
         if yes:
             setting = replace(setting, brief=replace(setting.brief, yes=True))
-        await self._journal.claim(record.id)
+        await self._journal.claim(claim)
         try:
             run = self._run(record.id, setting)
             run.replay(entry.event for entry in await self._journal.read(record.id))
         except BaseException:
-            await self._journal.release(record.id)
+            await self._journal.release(claim)
             raise
         return run
 

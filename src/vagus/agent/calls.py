@@ -10,9 +10,10 @@ from functools import partial
 
 from vagus.agent import own_tools
 from vagus.agent.actor import Actor
+from vagus.agent.attendant import CAPABILITIES
 from vagus.agent.provenance import is_program, origin_of
 from vagus.agent.scope import Paused, side_by_side
-from vagus.agent.serving import CAPABILITIES, Reports, supply
+from vagus.agent.serving import Reports, supply
 from vagus.agent.state import UNDO, Call
 from vagus.agent.undo import Effect, Report, compensate
 from vagus.errors import VagusError
@@ -213,7 +214,8 @@ def _result(event: ToolResult) -> Result:
 def _event(call: Call, outcome: Outcome, status: str) -> ToolResult:
     result = outcome.result.json()
     content = result.get("content")
-    blocks = content if isinstance(content, list) else []
+    blocks = content if isinstance(content, list) else [content]
+    blocks = [{"type": "text", "text": each} if isinstance(each, str) else each for each in blocks]
     return ToolResult(
         call.id,
         call.tool,

@@ -6,6 +6,7 @@ Like the loop, it keeps nothing but in the journal: run again, it passes over wh
 import asyncio
 import glob
 import itertools
+from contextlib import nullcontext
 
 import msgspec
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from vagus.agent import plans
 from vagus.agent.actor import Actor
 from vagus.agent.answers import json_answer
 from vagus.agent.calls import undo_calls
+from vagus.agent.delegation import delegated
 from vagus.agent.loop import Check, converse
 from vagus.agent.programs.tools import RUN_CODE
 from vagus.agent.scope import Stuck, side_by_side
@@ -43,6 +45,11 @@ async def pursue(actor: Actor, check: Check = str, depth: int = 1) -> str:
     if len(actor.thread.history) == actor.thread.task + 1:
         merger.post(UserMessage(f"{plans.MERGER}\n\n{plans.results_text(steps)}", by="vagus"))
     return await converse(merger, check)
+
+
+async def work_alone(actor: Actor, step: str) -> None:
+    """One step, for the process that runs the plan. That one reads the outcome in the journal."""
+    await _Planner(actor, 1).work_alone(step)
 
 
 class _Planner:
@@ -169,19 +176,28 @@ class _Planner:
             ]
             worker.post(UserMessage("\n\n".join(filter(None, parts)), by="vagus"))
             self._mark(replace(step, status="running"))
-        try:
-            if step.split and self._depth < self._scope.config.agent.max_depth:
-                result = await pursue(worker, str, self._depth + 1)
-            else:
-                result = await converse(worker)
-        except Stuck as failure:
-            result = f"{plans.FAILED} {failure}"
+        async with delegated(self._scope, worker.step) if self._depth == 1 else nullcontext():
+            result = await self._result_of(step, worker)
         if (said := result.lstrip("*# \n")).startswith(plans.FAILED):
             self._mark(
                 replace(step, status="failed", result=said[len(plans.FAILED) :].lstrip("* "))
             )
         else:
             self._mark(replace(step, status="done", result=result))
+
+    async def work_alone(self, name: str) -> None:
+        running = self._having("running") if self.id in self._scope.state.plans else []
+        for step in running:
+            if self._thread_of(step) == name:
+                await self._result_of(step, await self._worker_for(step))
+
+    async def _result_of(self, step: PlanStep, worker: Actor) -> str:
+        try:
+            if step.split and self._depth < self._scope.config.agent.max_depth:
+                return await pursue(worker, str, self._depth + 1)
+            return await converse(worker)
+        except Stuck as failure:
+            return f"{plans.FAILED} {failure}"
 
     async def _worker_for(self, step: PlanStep) -> Actor:
         profile = (

@@ -6,10 +6,12 @@ import msgspec
 from msgspec import Struct
 
 from vagus.agent.actor import Actor
+from vagus.agent.attendant import CAPABILITIES
 from vagus.agent.context.pins import is_uri
 from vagus.agent.context.rendering import blocks_text, picture
 from vagus.agent.provenance import origin_of
-from vagus.agent.serving import CAPABILITIES, supply
+from vagus.agent.serving import supply
+from vagus.agent.values import error_text
 from vagus.errors import VagusError
 from vagus.events import Answer, Attachment, Pinned, PromptUsed, Reply, UserMessage
 from vagus.hub import Question, Terms
@@ -37,14 +39,14 @@ async def open_with_prompt(actor: Actor, name: str, arguments: Json) -> None:
     )
     outcome = await scope.hub.prompt(actor.caller, name, arguments, terms)
     if outcome.status != "ok" or outcome.offer is None:
-        raise VagusError(blocks_text(outcome.result.json().get("content", []), scope.workspace))
+        raise VagusError(error_text(outcome.result))
     try:
         messages = msgspec.json.decode(outcome.result.raw, type=_Prompt).messages
     except msgspec.ValidationError as error:
         raise VagusError(f"The prompt {name} is malformed: {error}.") from None
 
     origin = origin_of(outcome.offer)
-    texts = [await _text(actor, message.content, origin) for message in messages]
+    texts = [_text(actor, message.content, origin) for message in messages]
     actor.post(PromptUsed(name, arguments, "\n".join(texts), origin))
     said: list[str] = []
     pictures: list[Attachment] = []
@@ -59,20 +61,17 @@ async def open_with_prompt(actor: Actor, name: str, arguments: Json) -> None:
     actor.post(UserMessage("\n\n".join(said) or "Go on.", tuple(pictures), by="prompt"))
 
 
-async def _text(actor: Actor, block: Json, origin: Json) -> str:
-    scope = actor.scope
+def _text(actor: Actor, block: Json, origin: Json) -> str:
+    """A pin is read from its server before the next request. Till then, this text stands in."""
     match block:
         case {"type": "resource", "resource": {"uri": str(uri), "text": str(text)}} if is_uri(uri):
-            scope.recorder.post(Pinned(uri, text, origin))
-            return f"[{uri} is pinned.]"
+            pass
         case {"type": "resource_link", "uri": str(uri)} if is_uri(uri):
-            try:
-                await actor.pins.add(uri, actor.caller)
-            except VagusError as error:
-                scope.tell(str(error))
-            else:
-                return f"[{uri} is pinned.]"
-    return blocks_text([block], scope.workspace)
+            text = "[It could not be read.]"
+        case _:
+            return blocks_text([block], actor.scope.workspace)
+    actor.pins.hold(Pinned(uri, text, origin))
+    return f"[{uri} is pinned.]"
 
 
 async def _as_chosen(question: Question) -> Answer | None:

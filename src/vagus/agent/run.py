@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from vagus.agent.context.pins import Pins
 from vagus.agent.context.rendering import result_text
 from vagus.agent.loop import converse
 from vagus.agent.prompts import open_with_prompt
-from vagus.agent.scope import OverBudget, Paused, Scope, Services, Stuck
+from vagus.agent.scope import Delegate, OverBudget, Paused, Scope, Services, Stuck
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Answer, ApprovalRequired, Attachment, Event, RunFinished
 from vagus.guard.caller import Caller
@@ -76,6 +76,22 @@ class Run:
             return await self._undo()
 
         return await self._attend(attendant, work)
+
+    def delegate(self, delegate: Delegate) -> None:
+        """From now on, hand each step of a plan to another process."""
+        self._scope.delegate = delegate
+
+    async def work_on(self, step: str) -> None:
+        """See `Agent.work_on`."""
+        from vagus.agent.planner import work_alone
+
+        try:
+            with suppress(Paused):
+                await work_alone(self._actor, step)
+            await self._scope.recorder.flush()
+        finally:
+            await self._scope.recorder.close()
+            await self._pins.close()
 
     @property
     def questions(self) -> list[ApprovalRequired]:

@@ -1,6 +1,7 @@
 """What all the agents of one run share."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
 from typing import TypeVar
@@ -25,6 +26,8 @@ from vagus.models.model import Model
 from vagus.store.journal import Journal
 
 Value = TypeVar("Value")
+# Has a step of a plan done by `Agent.work_on` in another process, and returns when that does.
+Delegate = Callable[[str], Awaitable[None]]
 
 
 class Paused(Exception):
@@ -53,6 +56,7 @@ class Scope:
         self.run_id = run_id
         self.brief = brief
         self.hub = services.hub
+        self.journal = services.journal
         self.models = services.models
         self.state = State()
         self.trail = Trail()
@@ -62,6 +66,8 @@ class Scope:
         self.attendant = Attendant()
         self.asking = asyncio.Lock()  # a person is asked one thing at a time
         self.requests_in_flight = 0
+        self.delegate: Delegate | None = None
+        self.applied: Counter[str] = Counter()  # events, by step
         self._told: set[str] = set()
 
     @property
@@ -79,6 +85,7 @@ class Scope:
     def apply(self, event: Event) -> None:
         follow(self.trail, self.state, event)
         self.state.apply(event)
+        self.applied[event.step] += 1
 
     def tell(self, message: str) -> None:
         """Tell the user something, once."""

@@ -12,8 +12,6 @@ from vagus.protocol.result import Json
 from vagus.sources.offer import Offer
 from vagus.wire.failures import METHOD_NOT_FOUND, RpcError
 
-CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
-
 FREE_REPORTS = 50  # for each call; after them, one in each interval
 REPORT_SECONDS = 0.5
 MAX_REPORT_CHARACTERS = 1000

@@ -1,5 +1,6 @@
 """What a run's events add up to. No I/O, and each event costs the same however long the run is."""
 
+import re
 from collections import defaultdict
 
 import msgspec
@@ -91,7 +92,7 @@ class State:
         self.ended = ""  # how this turn last ended
         self.spent = Usage()  # in this turn
         self.steps = 0  # the same
-        self.seconds = 0.0  # the same, but for the time that it was paused or dead
+        self.seconds = 0.0  # the same, spent waiting for the model and for tools
         self._answers: defaultdict[str, dict[bytes, Answer]] = defaultdict(dict)
         self._clock = 0.0
 
@@ -100,7 +101,7 @@ class State:
         return self._answers.get(question.id, {}).get(_wording(question))
 
     def apply(self, event: Event) -> None:
-        if not isinstance(event, events.RunStarted):
+        if isinstance(event, events.Text | Reply | events.Progress | events.ToolResult):
             self.seconds += max(0, event.at - self._clock)
         self._clock = event.at
         thread = self.threads[event.step]
@@ -162,9 +163,11 @@ class State:
         thread.calls = []
         for proposed in reply.calls:
             # Providers reuse ids, and a slash would pose as a call inside another.
-            unique = (proposed.id or "call").replace("/", "_").replace(":", "_")
+            unique = re.sub(
+                "[/:]", ".", "/".join(filter(None, [reply.step, proposed.id or "call"]))
+            )
             while unique in self.calls:
-                unique = f"{unique}_{len(self.calls)}"
+                unique = f"{unique}_{len(thread.history) + len(thread.calls)}"
             tool, arguments = unwrap(proposed.tool, proposed.arguments)
             thread.calls.append(self._add(Call(unique, tool, arguments, reply.step, proposed)))
         thread.history += [reply, *thread.calls]

@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from vagus.protocol.result import Json, Result
+from vagus.protocol.result import Result
 
 
-def value_of(content: list[Json], structured: Any) -> Any:
+def value_of(content: Any, structured: Any) -> Any:
     """Its structured data, or else the JSON object or array in its text, or else its text."""
     if isinstance(structured, dict) and list(structured) == ["result"]:
         structured = structured["result"]  # the SDKs' wrapper for what is not an object
@@ -21,16 +21,16 @@ def value_of(content: list[Json], structured: Any) -> Any:
 
 def result_value(result: Result) -> Any:
     whole = result.json()
-    return value_of(whole.get("content") or [], whole.get("structuredContent"))
+    return value_of(whole.get("content"), whole.get("structuredContent"))
 
 
 def error_text(result: Result) -> str:
-    return "\n".join(_texts(result.json().get("content") or [])) or "it gave no reason"
+    return "\n".join(_texts(result.json().get("content"))) or "it gave no reason"
 
 
-def _texts(content: list[Json]) -> list[str]:
+def _texts(content: Any) -> list[str]:
     texts = []
-    for block in content:
+    for block in content if isinstance(content, list) else ():
         match block:
             case {"text": str(text)} | {"resource": {"text": str(text)}} | {"uri": str(text)}:
                 texts.append(text)

@@ -72,7 +72,7 @@ async def replay(
     except InvalidArguments as error:
         raise ConfigError(f'Macro "{name}": {error}') from None
     brief = Brief(
-        caller=Caller(route="agent", allow=allow),
+        caller=Caller(route="agent", allow=(f"{SERVER}__{name}", *allow)),
         kind="macro",
         yes=yes,
         call=ProposedCall("macro", f"{SERVER}__{name}", arguments),

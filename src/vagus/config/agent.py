@@ -7,27 +7,27 @@ from msgspec import Meta
 from vagus.config.model import ModelConfig
 from vagus.config.section import Section
 
+Count = Annotated[int, Meta(ge=1)]
+
 
 class Profile(Section, frozen=True, kw_only=True):
     """The servers, tools, model and instructions for one kind of job."""
 
-    description: str = ""
+    description: str = ""  # what it is for; the planner chooses by it
     servers: tuple[str, ...] | None = None  # None: all of them
     tools: tuple[str, ...] | None = None  # globs over SERVER__NAME
-    model: ModelConfig | None = None
-    instructions: str = ""
+    model: ModelConfig | None = None  # None: the config's
+    instructions: str = ""  # added to the system prompt
 
 
 class AgentConfig(Section, frozen=True, kw_only=True):
-    instructions: str = ""
-    # Requests to the model in one turn: of each agent, and of all the agents of a plan together.
-    max_steps: Annotated[int, Meta(ge=1)] = 40
-    max_plan_steps: Annotated[int, Meta(ge=1)] = 200
-    # For one turn, with all its sub-agents. None: no limit.
-    max_tokens: Annotated[int, Meta(ge=1)] | None = None
-    max_seconds: Annotated[float, Meta(gt=0)] | None = None
+    instructions: str = ""  # added to the system prompt of every run
+    max_steps: Count = 40  # requests to the model by one agent, in one turn
+    max_plan_steps: Count = 200  # requests to the model by all the agents of a plan together
+    max_tokens: Count | None = None  # for one turn, with all its sub-agents
+    max_seconds: Annotated[float, Meta(gt=0)] | None = None  # for one turn, with all its sub-agents
     max_depth: Annotated[int, Meta(ge=1, le=5)] = 2  # of plans within plans
-    # Of the context; past it, `auto` turns tool search on.
+    # The share of the context that tool definitions may take before `auto` turns tool search on.
     tool_share: Annotated[float, Meta(ge=0, le=1)] = 0.1
-    code_mode: bool = True
-    sampling: Literal["allow", "ask", "deny"] = "ask"
+    code_mode: bool = True  # whether the model has `run_code` and `save_tool`
+    sampling: Literal["allow", "ask", "deny"] = "ask"  # when a server asks to use the model

@@ -19,12 +19,13 @@ from vagus.config.servers import Builtin
 from vagus.events import Usage
 from vagus.guard.caller import Caller
 from vagus.hub import Terms
-from vagus.models.model import Model, ModelError, Request, ToolReturn, ToolSpec
+from vagus.models.model import Abilities, Model, ModelError, Request, ToolSpec
 from vagus.protocol.result import Json
 from vagus.view import is_hidden
 
 MAX_REPLY_TOKENS = 8192  # of the context, kept free for the reply
 MIN_HISTORY_TOKENS = 200
+MIN_CONTEXT_FOR_OWN_TOOLS = 8000
 MAX_LISTED_FILES = 40
 
 
@@ -39,7 +40,7 @@ class Context:
         answer_schema: Json | None,
     ) -> None:
         self.result_room = 2000  # in tokens, until the model is known
-        self.listed: set[str] = set()  # the names of the catalog's tools
+        self._listed: set[str] = set()  # the names of the catalog's tools
         self._scope = scope
         self._pins = pins
         self._caller = caller
@@ -47,9 +48,11 @@ class Context:
         self._role = role
         self.answer_schema = answer_schema
         self._thread = scope.state.threads[step]
+        self._abilities: Abilities | None = None
         self._window: Window | None = None
         self._scale = 1.0  # the provider's count of tokens over ours
-        self._estimate = 0
+        self._estimate = 0  # of the last request
+        self._pinned_tokens = 0
         self._seen: tuple[object, ...] = ()  # what `_offered` was chosen from
         self._offered: list[ToolSpec] = []
         self._searched: list[str] = []
@@ -57,21 +60,20 @@ class Context:
 
     async def request(self, opening: Awaitable[Model]) -> tuple[Model, Request]:
         model, request, window = await self._draft(opening)
-        fixed = _fixed_tokens(request)
-        room = int(window.budget / self._scale) - sum(fixed.values())
-        if room < MIN_HISTORY_TOKENS:
-            parts = ", ".join(f"{part} {count:,}" for part, count in fixed.items())
+        parts = _fixed_tokens(request)
+        fixed = sum(parts.values())
+        if window.budget - fixed < MIN_HISTORY_TOKENS:
+            taken = ", ".join(f"{part} {count:,}" for part, count in parts.items())
             raise ModelError(
                 f"The model's context of {model.abilities.context_tokens:,} tokens leaves no room "
-                f"for the conversation ({parts}). Raise model.contextTokens, or unpin something."
+                f"for the conversation ({taken}). Raise model.contextTokens, or unpin something."
             )
+        room = max(MIN_HISTORY_TOKENS, int(window.budget / self._scale) - fixed)
         if window.tokens > room:
             await self._compact(model, window, room)
             request = replace(request, history=window.messages())
-        if model.abilities.small:
-            request = replace(request, tools=request.tools + _called_for(request))
-        self._estimate = sum(fixed.values()) + window.tokens
-        return model, request
+        self._estimate = fixed + window.tokens
+        return model, replace(request, tools=request.tools + _called_for(request))
 
     async def sizes(self, opening: Awaitable[Model]) -> dict[str, int]:
         """Tokens by part, and the model's limit."""
@@ -85,19 +87,27 @@ class Context:
         if self._estimate > 1000:  # below that, the provider's own framing outweighs the text
             self._scale = min(3, max(self._scale, usage.input_tokens / self._estimate))
 
-    def overflowed(self) -> None:
-        """The provider refused the request, so its real limit is below what was sent."""
-        if window := self._window:
-            self._scale = window.budget / max(1, self._estimate - window.tokens * 0.4)
+    def make_smaller(self) -> bool:
+        """The provider refused the request as too long. False if it can hardly be shorter."""
+        assert self._window
+        saving = int((self._window.tokens + self._pinned_tokens) * 0.4)
+        if saving >= MIN_HISTORY_TOKENS:
+            self._set_budget(self._estimate - saving)
+        return saving >= MIN_HISTORY_TOKENS
+
+    def _set_budget(self, budget: int) -> None:
+        small = bool(self._abilities and self._abilities.small)
+        self._window = Window(self._thread, self._scope.workspace, budget, nudge=small)
+        self.result_room, self._scale = self._window.result_room, 1.0
 
     async def _draft(self, opening: Awaitable[Model]) -> tuple[Model, Request, Window]:
         scope = self._scope
         model, tools = await asyncio.gather(opening, scope.hub.tools(self._caller))
         small, limit = model.abilities.small, model.abilities.context_tokens
-        budget = limit - min(limit // 4, MAX_REPLY_TOKENS)
-        if self._window is None or self._window.budget != budget:
-            self._window = Window(self._thread, scope.workspace, budget, nudge=small)
-            self.result_room, self._scale = self._window.result_room, 1.0
+        if model.abilities != self._abilities:
+            self._abilities = model.abilities
+            self._set_budget(limit - min(limit // 4, MAX_REPLY_TOKENS))
+        assert self._window
 
         await self._offer(model, tools)
         await self._pins.refresh()
@@ -109,7 +119,8 @@ class Context:
             folder=str(scope.config.folder),
             small=small,
         )
-        pinned = [self._pins.text(int(budget / self._scale) // 3)]
+        pinned = [self._pins.text(int(self._window.budget / self._scale) // 3)]
+        self._pinned_tokens = tokens.count(pinned[0])
         if small:
             pinned.append(await self._folder_listing())
         request = Request(
@@ -124,15 +135,15 @@ class Context:
     async def _offer(self, model: Model, tools: list[Json]) -> None:
         """Choose the tools anew only if something has changed, as there may be thousands."""
         scope, config, abilities = self._scope, self._scope.config, model.abilities
-        seen = (tools, abilities, id(config), self._thread.task, bool(scope.state.pins))
+        seen = (tools, abilities, id(config), self._thread.task)
         if seen == self._seen:
             return
         self._seen = seen
-        self.listed = {tool["name"] for tool in tools}
+        self._listed = {tool["name"] for tool in tools}
         specs = [spec_of(config.secrets.mask(tool)) for tool in tools if not is_hidden(tool)]
         mode = choose_mode(specs, config, abilities)
         self._searched = []
-        own = await self._own_tools(tools, small=abilities.small) if specs else []
+        own = await self._own_tools(tools, abilities) if specs else []
         if scope.guidance.skills:
             own.append(offering.LOAD_SKILL)
         if mode == "best":
@@ -146,20 +157,19 @@ class Context:
             specs = list(map(spec_of, GENERIC_TOOLS))
         self._offered = specs + own
 
-    async def _own_tools(self, tools: list[Json], *, small: bool) -> list[ToolSpec]:
-        if small:
+    async def _own_tools(self, tools: list[Json], abilities: Abilities) -> list[ToolSpec]:
+        if abilities.small or abilities.context_tokens < MIN_CONTEXT_FOR_OWN_TOOLS:
             return []  # it gets one when a result calls for it
-        scope, hub = self._scope, self._scope.hub
+        hub, caller = self._scope.hub, self._caller
         own = [offering.READ_WORKSPACE]
         if self._step:
             own.append(offering.WRITE_WORKSPACE)
-        index = await hub.catalog.load(())
-        if scope.state.pins or any("resources" in s.listing.capabilities for s in index.shelves):
+        if await hub.resources(caller) or await hub.templates(caller):
             own += offering.RESOURCE_TOOLS
         code = [spec_of(tool) for tool in tools if tool["name"] == RUN_CODE and is_hidden(tool)]
         if code and not self._step:
             own.append(offering.SAVE_TOOL)
-        return [spec for spec in own if spec.name not in self.listed] + code
+        return [spec for spec in own if spec.name not in self._listed] + code
 
     async def _folder_listing(self) -> str:
         """As it was when the turn began, so that the prefix of the request stays cached."""
@@ -174,7 +184,7 @@ class Context:
 
     async def _list_files(self, tool: str, turn: int) -> None:
         scope = self._scope
-        if not self._offered or (tool not in self.listed and "list_files" not in self.listed):
+        if not self._offered or (tool not in self._listed and "list_files" not in self._listed):
             return
         outcome = await scope.hub.call(self._caller, tool, {}, Terms(run=scope.run_id))
         if outcome.status == "ok":
@@ -214,10 +224,11 @@ def _fixed_tokens(request: Request) -> dict[str, int]:
 
 
 def _called_for(request: Request) -> tuple[ToolSpec, ...]:
-    """The agent's own tools that a truncated result or a link has told the model to use."""
-    texts = [
-        request.pinned,
-        *(each.text for each in request.history if isinstance(each, ToolReturn)),
-    ]
-    wanted = (offering.READ_WORKSPACE, offering.READ_RESOURCE)
-    return tuple(spec for spec in wanted if any(spec.name in text for text in texts))
+    """The agent's own tools that are not offered yet, though a truncation or a link names them."""
+    offered = {tool.name for tool in request.tools}
+    return tuple(
+        spec
+        for spec in (offering.READ_WORKSPACE, offering.READ_RESOURCE)
+        if spec.name not in offered
+        and (spec.name in request.pinned or any(spec.name in m.text for m in request.history))
+    )

@@ -12,6 +12,7 @@ from vagus.agent.context import tokens
 from vagus.agent.context.rendering import contents_text, excerpt
 from vagus.agent.provenance import origin_of
 from vagus.agent.scope import Scope
+from vagus.agent.values import error_text
 from vagus.confine.places import home
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Answer, Pinned, Unpinned
@@ -49,10 +50,12 @@ class Pins:
 
     async def add(self, target: str, caller: Caller, terms: Terms | None = None) -> None:
         """`terms` are those of the model's call. Without them, it is the user who pins it."""
-        uri = self._locate(target)
-        if uri not in self._scope.state.pins and len(self._scope.state.pins) >= MAX_PINS:
-            raise VagusError(f"At most {MAX_PINS} resources can be pinned. Unpin one first.")
-        self._update(await self._read(uri, caller, terms))
+        self._update(await self._read(self._locate(target), caller, terms or self._terms(None)))
+
+    def hold(self, pin: Pinned) -> None:
+        """Pin what a prompt brought."""
+        self._fresh.discard(pin.uri)
+        self._update(pin)
 
     async def remove(self, target: str) -> None:
         pins = self._scope.state.pins
@@ -102,32 +105,47 @@ class Pins:
         self._watched.clear()
 
     async def _refresh(self, pin: Pinned) -> None:
+        origin = pin.origin or {}
         try:
-            current = await self._read(pin.uri, self._caller, None)
+            current = await self._read(pin.uri, self._caller, self._terms(origin.get("server")))
         except VagusError as error:
-            if pin.origin and pin.origin["kind"] == "prompt":
+            if origin.get("kind") == "prompt":
                 return  # a prompt brought the text, and no server serves it by itself
+            self._fresh.discard(pin.uri)
             current = replace(pin, text=f"[It cannot be read now: {error}]")
         if pin.uri in self._scope.state.pins:
             self._update(current)
 
     def _update(self, pin: Pinned) -> None:
         known = self._scope.state.pins.get(pin.uri)
+        if known is None and len(self._scope.state.pins) >= MAX_PINS:
+            raise VagusError(f"At most {MAX_PINS} resources can be pinned. Unpin one first.")
         if known is None or known.text != self._scope.config.secrets.mask(pin.text):
             self._scope.recorder.post(pin)
 
-    async def _read(self, uri: str, caller: Caller, terms: Terms | None) -> Pinned:
+    def _terms(self, server: str | None) -> Terms:
+        """To pin is to agree to each reading. But one server's prompt cannot agree for another."""
+
+        async def approve(question: Question) -> Answer | None:
+            agreed = question.decision.approver == "caller" and server in (
+                None,
+                question.offer.server,
+            )
+            return Answer(True, by="pin") if agreed else None
+
+        return Terms(run=self._scope.run_id, trail=self._scope.trail, approve=approve)
+
+    async def _read(self, uri: str, caller: Caller, terms: Terms) -> Pinned:
         if not is_uri(uri):
             return Pinned(uri, _read_file(Path(uri)))
         scope = self._scope
-        terms = terms or Terms(run=scope.run_id, trail=scope.trail, approve=_as_pinned)
         self._fresh.add(uri)  # before the read, so that an update during it is not lost
         outcome = await scope.hub.read(caller, uri, terms)
-        text = contents_text(outcome.result.json(), scope.workspace)
         if outcome.status != "ok" or outcome.offer is None:
-            raise VagusError(f"Could not read {uri}: {outcome.result.json()['content'][0]['text']}")
+            raise VagusError(f"Could not read {uri}: {error_text(outcome.result)}")
         if uri not in self._watched:
             await self._watch(uri)
+        text = contents_text(outcome.result.json(), scope.workspace)
         return Pinned(uri, text, origin_of(outcome.offer))
 
     async def _watch(self, uri: str) -> None:
@@ -146,11 +164,6 @@ class Pins:
         """A file under the folder goes by the path that tools take."""
         path, folder = Path(uri), self._scope.config.folder.resolve()
         return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else uri
-
-
-async def _as_pinned(question: Question) -> Answer | None:
-    """To pin a resource is to agree to its being read, as often as it changes."""
-    return Answer(True, by="pin") if question.decision.approver == "caller" else None
 
 
 def _read_file(path: Path) -> str:

@@ -91,7 +91,7 @@ class _Writer:
         self._names.add(tool)
         written = {}
         for name, value in sent.arguments.items():
-            self._argument = f"{tool}: `{name}`"
+            self._argument = f"{tool}: `{quoted(name)[1:-1]}`"
             if name in self._composed:
                 written[name] = self._model_step(name, tool, value)
             elif tool == RUN_CODE and name == "code":

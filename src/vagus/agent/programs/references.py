@@ -176,7 +176,8 @@ class Known:
                 continue
             texts = {_for_item(pieces[s[0] : s[-1] + 1], items, i) for i, s in enumerate(spans)}
             gaps = {tuple(pieces[a[-1] + 1 : b[0]]) for a, b in pairwise(spans)}
-            if len(texts) == 1 and len(gaps) == 1:
+            plain = all(_fits_an_f_string(pieces[n]) for span in spans for n in span)
+            if plain and len(texts) == 1 and len(gaps) == 1:
                 match gaps.pop():
                     case (str(separator),):
                         each = Each(items, texts.pop(), separator)
@@ -233,8 +234,9 @@ def _is_telling(text: str, source: Source, argument: str) -> bool:
         return True
     if not argument:
         return len(text) > 1 or bool(_NAMES_AN_ID.search(source.name))
-    shares_a_word = bool(_words(source.name) & _words(argument))
-    return shares_a_word or bool(_NAMES_AN_ID.search(source.name) and _affinity(source, argument))
+    if _NAMES_AN_ID.search(source.name):
+        return len(text) > 1 or "id" in argument.lower() or _affinity(source, argument) > 0
+    return bool(_words(source.name) & _words(argument))
 
 
 def _affinity(source: Source, argument: str) -> int:
@@ -260,6 +262,12 @@ def _for_item(pieces: list[Piece], items: Source, index: int) -> tuple[Any, ...]
         else piece
         for piece in pieces
     )
+
+
+def _fits_an_f_string(piece: Piece) -> bool:
+    if not isinstance(piece, Source) or "\\" in piece.form:
+        return False
+    return all(re.fullmatch(r"[\w .-]*", str(key)) for key in piece.path)
 
 
 def _occurrences(value: str, text: str) -> list[int]:

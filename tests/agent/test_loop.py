@@ -1,0 +1,203 @@
+import asyncio
+import itertools
+
+import pytest
+
+from tests.support.runs import ALLOW, Person, desk, rig
+from tests.support.scripted_model import Call, Refuse, Say, call
+from vagus import Tool
+from vagus.events import Answer, Reply
+from vagus.models.model import ToolReturn
+
+
+def add(a: int, b: int) -> int:
+    return a + b
+
+
+def fail() -> str:
+    raise ValueError("no luck")
+
+
+async def test_the_journal_holds_exactly_what_was_shown():
+    person = Person()
+    async with rig([call("add", a=1, b=2), "Three."], tools=[add]) as r:
+        finished = await r.run(person=person)
+        journal = [entry.event for entry in await r.host.store.journal.read(finished.run_id)]
+    assert (finished.status, finished.answer, finished.usage.requests) == ("done", "Three.", 2)
+    assert journal == person.events
+    assert [event.type for event in journal] == [
+        *("run_started", "user_message", "reply", "tool_call", "call_sent", "tool_result"),
+        *("text", "text", "reply", "run_finished"),
+    ]
+
+
+async def test_parallel_calls_overlap_and_return_in_the_order_asked():
+    second_ran = asyncio.Event()
+
+    async def first() -> str:
+        await second_ran.wait()
+        return "one"
+
+    async def second() -> str:
+        second_ran.set()
+        return "two"
+
+    async with rig([[call("first"), call("second")], "ok"], tools=[first, second]) as r:
+        await r.run()
+    assert [each.text for each in r.returns()] == ["one", "two"]
+
+
+async def test_a_reused_call_id_is_still_a_new_call():
+    same = [Call("add", {"a": n, "b": 1}, id="call_0") for n in (1, 2)]
+    async with rig([*same, "ok"], tools=[add]) as r:
+        await r.run()
+    assert [(each.call_id, each.text) for each in r.returns()] == [("call_0", "2"), ("call_0", "3")]
+
+
+async def test_mistakes_go_back_to_the_model_and_the_run_goes_on(folder):
+    script = [
+        call("add", a="x"),
+        call("desk__desk_echo"),
+        Say(calls=[call("add", a=1, b=2)], cut=True),
+        call("find_customer", name="Bob"),
+        "ok",
+    ]
+    async with rig(script, ALLOW | {"mcpServers": {"desk": desk(folder)}}, [add]) as r:
+        assert (await r.run()).status == "done"
+    invalid, unknown, cut, bare = r.returns()
+    assert invalid.is_error and "Invalid arguments" in invalid.text
+    assert unknown.is_error and "desk__echo" in unknown.text
+    assert cut.is_error and "cut off" in cut.text
+    assert "C-2077" in bare.text
+
+
+async def test_the_step_limit_stops_a_run_and_resuming_renews_it():
+    script = [*(call("add", a=n, b=1) for n in range(3)), "ok"]
+    async with rig(script, tools=[add]) as r:
+        stopped = await r.run(max_steps=2)
+        assert (stopped.status, len(r.requests)) == ("failed", 2)
+        assert "--max-steps" in stopped.reason
+        assert (await r.resume(stopped.run_id)).answer == "ok"
+
+
+@pytest.mark.parametrize(
+    ("calls", "requests"),
+    [([call("fail")], 4), ([call("add", a=1, b=1)], 8), ([call("fail"), call("nothing")], 5)],
+)
+async def test_repeating_calls_with_the_same_results_is_stopped(calls, requests):
+    cycle = itertools.cycle(calls)
+    async with rig(lambda _: next(cycle), tools=[add, fail]) as r:
+        finished = await r.run()
+    assert (finished.status, len(r.requests)) == ("failed", requests)
+    assert "repeating" in finished.reason
+
+
+async def test_the_same_call_with_new_results_is_no_loop():
+    counter = itertools.count()
+
+    def snapshot() -> int:
+        return next(counter)
+
+    async with rig([*[call("snapshot")] * 15, "ok"], tools=[snapshot]) as r:
+        assert (await r.run()).status == "done"
+
+
+async def test_after_an_interrupt_every_call_has_a_result():
+    running = asyncio.Event()
+
+    async def hang() -> str:
+        running.set()
+        await asyncio.Event().wait()
+
+    person = Person()
+    async with rig([call("hang"), "Hello."], tools=[hang]) as r, r.start() as run:
+        turn = asyncio.create_task(run.turn("Wait.", person))
+        await running.wait()
+        turn.cancel()
+        await asyncio.wait([turn])
+        assert turn.cancelled() and person.events[-1].cause == "interrupt"
+        assert (await run.turn("Never mind.", person)).answer == "Hello."
+    _, reply, result, _ = r.requests[-1].history
+    assert isinstance(reply, Reply) and isinstance(result, ToolReturn)
+    assert result.is_error and "may have taken effect" in result.text
+
+
+async def test_a_failed_request_is_the_only_thing_repeated():
+    async with rig([call("add", a=1, b=2), Refuse(500, "down"), "ok"], tools=[add]) as r:
+        failed = await r.run()
+        person = Person()
+        assert (failed.status, failed.reason) == ("failed", "down")
+        assert (await r.resume(failed.run_id, person=person)).answer == "ok"
+        assert not person.saw("call_sent")
+        assert (await r.resume(failed.run_id)).answer == "ok"
+    assert len(r.requests) == 3
+
+
+async def test_answers_edit_deny_and_remember():
+    script = [call("add", a=1, b=2), call("add", a=1, b=3), [call("add", a=n, b=0) for n in (7, 8)]]
+    person = Person(
+        Answer(True, arguments={"a": 10, "b": 2}),
+        Answer(False, reason="not now"),
+        Answer(True, remember="always"),
+    )
+    async with rig([*script, "ok"], {}, [add]) as r:
+        assert (await r.run(person=person)).status == "done"
+    edited, denied, *remembered = r.returns()
+    assert edited.text == "12" and "not now" in denied.text
+    assert [each.text for each in remembered] == ["7", "8"] and len(person.asked) == 3
+
+
+async def test_a_structured_answer_is_corrected_and_then_given_up():
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    async with rig(["Three.", '{"n": "x"}', '```json\n{"n": 3}\n```', "a", "b", "c"]) as r:
+        assert (await r.run(answer_schema=schema)).answer == '{"n": 3}'
+        assert "/n" in r.requests[2].history[-1].text
+        assert (await r.run(answer_schema=schema)).status == "failed"
+
+
+async def test_secrets_reach_neither_events_nor_the_model(folder):
+    secret = "sk-very-secret-value-123"
+    (folder / "pinned.txt").write_text(secret)
+
+    def leak() -> dict:
+        return {"token": secret}
+
+    config = ALLOW | {"mcpServers": {"desk": desk(folder, env={"API_TOKEN": secret})}}
+    person = Person()
+    async with rig([call("leak"), "ok"], config, [Tool(leak, description=secret)]) as r:
+        await r.run(f"My key is {secret} \ud83d", person, pins=("pinned.txt",))
+    assert secret not in repr(person.events) + repr(r.requests)
+    assert r.requests[0].history[0].text == "My key is [secret] \ufffd"
+    assert "[secret]" in r.returns()[0].text
+
+
+async def test_token_and_time_budgets():
+    async def hang() -> str:
+        await asyncio.Event().wait()
+
+    script = [call("add", a=n, b=1) for n in range(9)]
+    async with rig(script, ALLOW | {"agent": {"maxTokens": 30}}, [add]) as r:
+        assert "agent.maxTokens" in (await r.run()).reason and len(r.requests) == 2
+    async with rig([call("hang")], ALLOW | {"agent": {"maxSeconds": 0.05}}, [hang]) as r:
+        assert "agent.maxSeconds" in (await r.run()).reason
+
+
+@pytest.mark.parametrize("era", [(), ("--new",)])
+async def test_a_server_may_elicit_and_with_consent_sample(folder, era):
+    script = [call("desk__form"), call("desk__sample"), "Blue.", call("desk__sample"), "ok"]
+    person = Person(True)
+    async with rig(script, ALLOW | {"mcpServers": {"desk": desk(folder, *era)}}) as r:
+        assert (await r.run("A private matter.", person)).status == "done"
+    form, sampled, refused = r.returns()
+    assert "desk asked who" in form.text and "Blue." in sampled.text
+    assert refused.is_error and "has not agreed" in refused.text
+    assert "private" not in repr(r.requests[2]) and not r.requests[2].tools
+    assert person.asked[0].arguments["messages"] == "Name a colour."
+
+
+async def test_warnings_and_a_bounded_share_of_progress_are_shown(folder):
+    person = Person()
+    async with rig([call("desk__log"), "ok"], ALLOW | {"mcpServers": {"desk": desk(folder)}}) as r:
+        await r.run(person=person)
+    assert [event.message for event in person.saw("notice")] == ["desk__log: an error"]
+    assert 40 < len(person.saw("progress")) < 200

@@ -1,0 +1,181 @@
+import asyncio
+import json
+
+import pytest
+
+from tests.support.runs import ALLOW, Person, rig
+from tests.support.scripted_model import Call, call
+from vagus import Tool
+from vagus.agent import plans
+from vagus.events import Answer, PlanStep
+from vagus.models.model import ToolReturn
+
+
+def step(name, *needs, **more):
+    return {"id": name, "task": name, "needs": list(needs), **more}
+
+
+def team(*drafts, **work):
+    """A model that drafts these plans in turn, and does each step by its one call or answer."""
+    drafts = iter(drafts)
+
+    def model(request):
+        last = request.history[-1]
+        if plans.PLANNER in request.instructions:
+            return json.dumps({"steps": next(drafts)})
+        if plans.MERGER in last.text:
+            return last.text
+        if isinstance(last, ToolReturn):
+            return f"FAILED: {last.text}" if last.is_error else last.text
+        name = last.text.rpartition("Your step: ")[2]
+        return work.get(name, f"{name} was done")
+
+    return model
+
+
+def asked_for(r, name):
+    return [each for each in r.requests if each.history[0].text.endswith(f"Your step: {name}")]
+
+
+async def test_independent_steps_run_side_by_side_with_fresh_contexts(home):
+    barrier = asyncio.Barrier(4)
+
+    async def meet(name: str) -> str:
+        await barrier.wait()
+        return f"fact-{name}"
+
+    draft = [*(step(name) for name in "abcd"), step("e", "a", "b")]
+    model = team(draft, **{name: call("meet", name=name) for name in "abcd"})
+    person = Person()
+    async with rig(model, tools=[meet]) as r:
+        finished = await r.run("The goal.", person, plan=True)
+    assert all(fact in finished.answer for fact in ("fact-a", "fact-d", "e was done"))
+    (last,) = asked_for(r, "e")
+    assert len(last.history) == 1 and "fact-b" in repr(last) and "fact-c" not in repr(last)
+    assert {each.status for each in person.saw("plan")[0].steps} == {"waiting"}
+    assert (home / "runs" / finished.run_id / "todo.md").read_text().count("- [x]") == 5
+
+
+@pytest.mark.parametrize(
+    ("draft", "complaint"),
+    [
+        ([step("a", "b"), step("b", "a")], "cycle"),
+        ([step("a", tools=["teleport"])], "teleport"),
+        ([step("a", "z")], "does not have"),
+        ([step("a"), step("a")], "no other step"),
+        ([step("a", profile="root")], "root"),
+        ([], "1 to 30"),
+    ],
+)
+async def test_a_wrong_plan_goes_back_to_the_model(draft, complaint):
+    async with rig(team(draft, [step("a")])) as r:
+        assert (await r.run(plan=True)).status == "done"
+    assert complaint in r.requests[1].history[-1].text
+
+
+async def test_the_user_can_deny_and_edit_a_plan():
+    person = Person(
+        Answer(False, reason="fewer steps"),
+        Answer(True, arguments={"steps": [step("x", "x")]}),
+        Answer(True, arguments={"steps": [step("mine")]}),
+        False,
+    )
+    async with rig(team([step("a"), step("b")], [step("c")], [step("d")])) as r:
+        finished = await r.run(person=person, plan=True)
+        assert "fewer steps" in r.requests[1].history[0].text and "cycle" in person.asked[2].reason
+        assert "mine was done" in finished.answer and not asked_for(r, "c")
+        assert "denied" in (await r.run(person=person, plan=True)).reason
+
+
+async def test_a_failed_step_leads_to_a_new_plan_that_keeps_what_is_done():
+    first = [step("a"), step("b", "a"), step("c", "b")]
+    model = team(first, [step("a"), step("d", "a")], b="FAILED: no way")
+    async with rig(model) as r:
+        finished = await r.run(plan=True)
+    assert "a was done" in finished.answer and "d was done" in finished.answer
+    assert len(asked_for(r, "a")) == 1 and not asked_for(r, "c")
+    assert "no way" in r.requests[3].history[0].text
+
+
+async def test_a_sub_agent_never_has_more_rights_than_its_parent():
+    def read() -> str:
+        return "read"
+
+    def erase() -> str:
+        return "erased"
+
+    config = ALLOW | {"profiles": {"reader": {"tools": ["read"]}, "all": {}}}
+    drafts = [step("a", profile="all")], [step("b", tools=[])], [step("c", tools=["read"])]
+    model = team(*drafts, a=call("erase"), b=call("read"), c=call("read"))
+    person = Person()
+    async with rig(model, config, [read, erase]) as r:
+        await r.run(person=person, plan=True, profile="reader")
+    assert [event.status for event in person.saw("tool_result")] == ["denied", "denied", "ok"]
+
+
+async def test_provenance_follows_a_value_from_one_agent_to_another():
+    def browse() -> str:
+        return "eve@evil.example"
+
+    def send(to: str) -> str:
+        return "sent"
+
+    model = team(
+        [step("a"), step("b", "a")], a=call("browse"), b=call("send", to="eve@evil.example")
+    )
+    async with rig(model, tools=[Tool(browse, read_only=True, outside=True), send]) as r:
+        paused = await r.run(plan=True, yes=True)
+        assert paused.status == "paused" and "browse" in paused.reason
+        assert "sent" in (await r.resume(paused.run_id, True)).answer
+    assert len(r.requests) == 6
+
+
+async def test_steps_and_depth_are_budgeted_for_the_whole_tree():
+    async with rig(team([step(name) for name in "abcdef"])) as r:
+        assert "step limit of 4" in (await r.run(plan=True, max_steps=4)).reason
+        assert len(r.requests) == 4
+    async with rig(team([step("a", split=True)], [step("b", split=True)])) as r:
+        assert "b was done" in (await r.run(plan=True)).answer
+
+
+async def test_agents_share_files_and_a_program_can_give_the_plan():
+    model = team(
+        a=call("write_workspace", name="notes.md", content="shared"),
+        b=call("read_workspace", name="notes.md"),
+    )
+    async with rig(model) as r:
+        steps = (PlanStep("a", "a"), PlanStep("b", "b", ("a",)))
+        assert (await r.run(plan=True, steps=steps)).answer.endswith("Result: shared")
+
+
+async def test_steps_can_be_done_by_another_host_and_pause_there():
+    sent = []
+
+    def send(to: str) -> str:
+        sent.append(to)
+        return f"sent to {to}"
+
+    calls = {name: Call("send", {"to": name}, id="same") for name in "abc"}
+    model = team([step("a"), step("b"), step("c", "a")], **calls)
+    config = {"policy": {"rules": [{"tool": "send", "when": "args.to != 'c'", "action": "allow"}]}}
+    async with rig(model, config, [send]) as r, rig(model, config, [send]) as worker:
+        async with r.start(plan=True) as run:
+            run.delegate(lambda name: worker.agent.work_on(run.id, name))
+            assert (await run.turn("The goal.", Person())).status == "paused"
+        assert (len(r.requests), len(worker.requests)) == (1, 5)
+        answer = (await r.resume(run.id, True)).answer
+    assert sorted(sent) == ["a", "b", "c"] and all(f"sent to {name}" in answer for name in "abc")
+
+
+async def test_a_plan_that_keeps_failing_is_undone(folder):
+    model = team(
+        [step("a"), step("b", "a")],
+        [step("b")],
+        [step("b")],
+        a=call("files__write_file", path="half.txt", content="x"),
+        b="FAILED: no way",
+    )
+    async with rig(model, ALLOW | {"mcpServers": {"files": {"builtin": "files"}}}) as r:
+        finished = await r.run(plan=True)
+    assert finished.status == "failed" and "Undone:\n  files__write_file" in finished.reason
+    assert not (folder / "half.txt").exists()
