@@ -31,6 +31,7 @@ def test_any_text_survives_as_a_header(text, frame):
         {"a": field("two words")},
         {"a": field("X"), "b": field("x")},
         {"a": field("X", "number")},
+        {"a": field("X", "null")},
         {"a": {"type": "array", "items": field("X")}},
         {"a": {"oneOf": [{"properties": {"b": field("X")}}]}},
     ],

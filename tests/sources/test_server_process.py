@@ -104,6 +104,21 @@ async def test_a_crash_fails_its_calls_and_the_next_call_restarts_it(rig, revisi
     assert len(rig.heard("tools/call")) == 4
 
 
+async def test_a_shared_servers_output_is_shown_to_no_caller(rig):
+    server = await rig.over("stdio", shared=True)
+    with pytest.raises(Lost, match=r"status 3\.$"):
+        await call(server, "die")
+    assert "the last words" in server.log_tail()
+
+
+async def test_a_new_process_waits_for_the_end_of_the_old(rig, hasty):
+    server = await rig.over("stdio", quirks={"outlives_stdin": True}, idle_seconds=0.01)
+    await call(server, "echo")
+    await until(lambda: server.health().state == "idle")
+    await call(server, "echo")
+    assert not alive(rig.pids()[0])
+
+
 async def test_a_kill_is_noticed_although_a_child_holds_the_pipes(rig, hasty):
     script = 'sleep 300 & exec "$@"'
     args = ("-c", script, "sh", sys.executable, *rig.command().args)

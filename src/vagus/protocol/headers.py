@@ -58,8 +58,8 @@ def mirrors_of(schema: Any) -> Mirrors:
             raise ValueError(f"{_ANNOTATION} {name!r} is used twice")
         if not path:
             raise ValueError(f"{_ANNOTATION} {name!r} is not on a plain property")
-        allowed = ("string", "integer", "boolean", "null")
-        if not all(each in allowed for each in (types if isinstance(types, list) else [types])):
+        types = [each for each in types if each != "null"] if isinstance(types, list) else [types]
+        if not types or any(each not in ("string", "integer", "boolean") for each in types):
             raise ValueError(f"{_ANNOTATION} {name!r} is not on a string, integer or boolean")
         mirrors[name] = path
     return mirrors

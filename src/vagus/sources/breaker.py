@@ -4,6 +4,7 @@ import math
 import time
 
 OPENS_AT = 5  # failures in a row
+STEADY_SECONDS = 60  # a connection that lasts this long ends a row, as any answer does
 _FIRST_PAUSE_SECONDS = 0.25
 _FIRST_OPEN_SECONDS, _LONGEST_OPEN_SECONDS = 5.0, 60.0
 

@@ -68,6 +68,7 @@ class Dialler:
         from vagus.sources.remote import reach, route_of
         from vagus.wire.http import Address
 
+        self._log.tail = ""
         address = Address(
             url=endpoint.url,
             headers=endpoint.headers,

@@ -20,7 +20,7 @@ from vagus.protocol.continuation import Continuation
 from vagus.protocol.exchange import Exchange
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import HEADER_MISMATCH, NEWEST, section
-from vagus.sources.breaker import OPENS_AT, Breaker
+from vagus.sources.breaker import OPENS_AT, STEADY_SECONDS, Breaker
 from vagus.sources.dialling import Dialler, roots_for
 from vagus.sources.log import ServerLog
 from vagus.sources.login.bearer import Visit
@@ -39,6 +39,7 @@ from vagus.wire.failures import (
     TimedOut,
     rpc_error_in,
 )
+from vagus.wire.peer import Peer
 from vagus.wire.waiting import first_of
 
 
@@ -75,6 +76,7 @@ class Server:
         self._listeners: list[Listener] = []
         self._subscribers: Counter[str] = Counter()
         self._connection: Connection | None = None
+        self._previous: Peer[Exchange | None] | None = None
         self._starting: asyncio.Task[Connection] | None = None
         self._in_flight = 0
         self._used_at = 0.0
@@ -185,6 +187,8 @@ class Server:
 
     async def _start(self) -> Connection:
         await asyncio.sleep(self._breaker.wait())
+        if self._previous and self._previous.end:  # its process may still hold a port or a lock
+            await self._previous.close()
         self._recall()
         self._memory.mark_start()
         began = time.monotonic()
@@ -195,7 +199,7 @@ class Server:
             self._failed(f"{error}{self._log.last_words()}")
             raise NotSent(self._health.failure) from None
 
-        self._connection = connection
+        self._connection, self._previous = connection, connection.link.peer
         self._used_at = time.monotonic()
         seconds = self._used_at - began
         self._health = Health(state="ready", revision=connection.revision, start_seconds=seconds)
@@ -230,6 +234,7 @@ class Server:
     async def _keep(self, connection: Connection) -> None:
         """Owns a connection: closes it when it ends or falls idle, or when the server is closed."""
         over, idle = connection.link.over, self.config.idle_seconds
+        opened = time.monotonic()
         try:
             while not over.done():
                 running = self._connection is connection
@@ -240,7 +245,9 @@ class Server:
                     self._health = Health(state="idle", revision=connection.revision)
                     return
                 await first_of(over, seconds=idle - quiet if idle > 0 else None)
-            self._lose(connection, f"{over.result()}{self._log.last_words()}")
+            if self._connection is connection and time.monotonic() - opened > STEADY_SECONDS:
+                self._breaker.failures = 0
+            self._lose(connection, self._with_last_words(over.result()))
         finally:
             await connection.link.peer.close()
 
@@ -275,7 +282,7 @@ class Server:
                 await self.listing(fresh=True)
                 return True
         elif isinstance(error, Disconnected) or connection.link.over.done():
-            self._lose(connection, f"{error}{self._log.last_words()}")
+            self._lose(connection, self._with_last_words(error))
             return isinstance(error, Disconnected)
         elif isinstance(error, TimedOut) and began > self._breaker.failed_at:
             if self._breaker.failures + 1 < OPENS_AT:
@@ -290,8 +297,12 @@ class Server:
         if isinstance(error, TimedOut):
             setting = "maxSeconds" if isinstance(error, Overran) else "timeoutSeconds"
             return TimedOut(self._named(f'{error} If it needs longer, raise its "{setting}".'))
-        words = self._log.last_words() if connection.link.over.done() else ""
-        return (Lost if isinstance(error, Lost) else NotSent)(self._named(f"{error}{words}"))
+        cause = self._with_last_words(error) if connection.link.over.done() else str(error)
+        return (Lost if isinstance(error, Lost) else NotSent)(self._named(cause))
+
+    def _with_last_words(self, cause: object) -> str:
+        """Not for a shared server, whose output may be about another caller."""
+        return f"{cause}{'' if self.config.shared else self._log.last_words()}"
 
     def _failed(self, cause: str) -> None:
         self._breaker.failed(cause)

@@ -4,6 +4,7 @@ import asyncio
 import re
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import cast
@@ -19,6 +20,7 @@ from vagus.wire.tree import GRACE_SECONDS, MARK, Tree
 
 _STDIN, _STDOUT, _STDERR = range(3)
 _LAST_WORDS_SECONDS = 0.25  # how far apart an exit and the end of its output may be
+_FLOOD_BYTES = 16 * 2**10
 _MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"')
 
 
@@ -94,9 +96,21 @@ class Stdio(asyncio.SubprocessProtocol):
     # What the event loop reports
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if len(data) < _FLOOD_BYTES:
+            self._take(fd, data)
+            return
+        began = time.thread_time()
+        if self._take(fd, data) and self._process:
+            # A server that logs without end must leave the loop to the others.
+            pipe = cast(asyncio.ReadTransport, self._process.get_pipe_transport(fd))
+            pipe.pause_reading()
+            self._loop.call_later(4 * (time.thread_time() - began), _resume, pipe)
+
+    def _take(self, fd: int, data: bytes) -> bool:
+        """True if any of it was no message."""
         if fd == _STDERR:
             self._stderr(data)
-            return
+            return True
         noise = []
         for line in self._lines.feed(data):
             if line.startswith((b"{", b"[{")):
@@ -108,6 +122,7 @@ class Stdio(asyncio.SubprocessProtocol):
                 noise.append(line)
         if noise:
             self._stderr(b"\n".join(noise) + b"\n")
+        return bool(noise)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         self._open_outputs.discard(fd)
@@ -133,6 +148,11 @@ class Stdio(asyncio.SubprocessProtocol):
         if status < 0:
             return f"its process was ended by signal {-status} ({signal.strsignal(-status)})."
         return f"its process exited with status {status}."
+
+
+def _resume(pipe: asyncio.ReadTransport) -> None:
+    if not pipe.is_closing():
+        pipe.resume_reading()
 
 
 def _message_after_noise(line: bytes) -> bytes | None:

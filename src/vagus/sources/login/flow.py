@@ -36,7 +36,8 @@ class Flow:
     def __init__(self, remote: Remote) -> None:
         self._url = re.sub("^ws", "http", remote.url)
         self._oauth = oauth = remote.oauth or OAuth()
-        self._route = route_of(remote)
+        self._proxy = remote.proxy
+        self._tls = httpx2.create_ssl_context(verify=route_of(remote).tls())
         self._unattended = oauth.grant == "client_credentials"
         self._scopes = oauth.scopes  # for client credentials, they grow with the challenges
         self._settings = sdk.ServerSettings()
@@ -154,7 +155,7 @@ class Flow:
         return sdk.Challenge.from_response(response, self._url)
 
     def _http_client(self) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(verify=self._route.tls(), proxy=self._route.proxy)
+        return httpx2.AsyncClient(verify=self._tls, proxy=self._proxy)
 
 
 @contextmanager
