@@ -56,6 +56,8 @@ def show(events: list[dict]) -> None:
     for event in events:
         if event["type"] == "reply":
             print("   ", event["opaque"], event["text"], event["usage"])
+        elif event["type"] == "notice":
+            print("   ", event["message"])
         elif event["type"] == "tool_call":
             print("   ", event["tool"], event["arguments"])
         elif event["type"] == "tool_result":
