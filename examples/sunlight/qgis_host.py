@@ -3,6 +3,8 @@
 They are async so that they run on the main thread, as Qt's objects require.
 """
 
+import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -31,9 +33,15 @@ def approve(question: vagus.ApprovalRequired) -> bool:
     return input(f"Allow {question.tool} {question.arguments}? [y/N] ").lower() == "y"
 
 
+async def carry_out(task: str) -> None:
+    tools = [vagus.Tool(list_layers, read_only=True), add_raster]
+    async with vagus.Host.from_config(HERE / "vagus.json", tools=tools) as host:
+        print(await host.run(task, approve=approve))
+
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")  # it opens no window
 application = QgsApplication([], False)
 application.initQgis()
-tools = [vagus.Tool(list_layers, read_only=True), add_raster]
-print(vagus.run(sys.argv[1], config=HERE / "vagus.json", tools=tools, approve=approve))
+asyncio.run(carry_out(sys.argv[1]))
 QgsProject.instance().write(str(HERE / "sunlight.qgs"))
 application.exitQgis()

@@ -141,7 +141,7 @@ async def test_a_map_is_saved_and_shown(gis, settings):
 async def test_tiles_are_where_a_web_map_looks_for_them(gis, tmp_path):
     from matplotlib.image import imread
 
-    save("dem.tif", HILLS, "EPSG:4326", (116.39, 39.91), 0.0002)
+    save("dem.tif", HILLS, "EPSG:4326", (116.39, 39.91), 0.002)
     steps = []
 
     async def progress(done, total, message):

@@ -40,5 +40,5 @@ def given(answer: Answer) -> bool:
 
 
 def _can_ask(context: Context[Any, Any]) -> bool:
-    offered = context.client_capabilities and context.client_capabilities.elicitation
+    offered = context.client_capabilities.elicitation if context.client_capabilities else None
     return offered is not None and (offered.form is not None or offered.url is None)

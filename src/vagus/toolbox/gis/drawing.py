@@ -121,7 +121,9 @@ def _figure(
     if scaled := [
         each for each in (*axes.images, *axes.collections) if each.get_array() is not None
     ]:
-        bar = figure.colorbar(scaled[-1], cax=axes.inset_axes((1.03, 0, 0.03, 1)))
+        bar = figure.colorbar(
+            scaled[-1], cax=axes.inset_axes((1.03, 0, 0.03, 1)), extend=_cut_ends(scaled[-1])
+        )
         bar.set_label(captions.legend or column or next(iter(layers)))
         bar.outline.set_visible(False)
     if keys:
@@ -149,6 +151,14 @@ def _figure(
         linespacing=1.5,
     )
     return figure
+
+
+def _cut_ends(scaled: Any) -> str:
+    """The ends of the key to draw pointed, as some values lie beyond them."""
+    values, (low, high) = scaled.get_array(), scaled.get_clim()
+    slack = (high - low) / 100
+    below, above = np.nanmin(values) < low - slack, np.nanmax(values) > high + slack
+    return "both" if below and above else "min" if below else "max" if above else "neither"
 
 
 def _draw_raster(axes: Any, raster: Raster, colors: str, order: int) -> None:
@@ -191,6 +201,8 @@ def _draw_features(
     axes: Any, layer: Vector, name: str, ink: Any, order: int, filled: bool = False
 ) -> Any:
     style = {"ax": axes, "zorder": order, "aspect": None}
+    if axes.images:
+        style["path_effects"] = _HALO
     shapes = layer.geometry[~layer.geometry.is_empty & layer.geometry.notna()]
     kinds = shapes.geom_type.str.removeprefix("Multi")
     if (areas := shapes[kinds == "Polygon"]).size:

@@ -26,6 +26,8 @@ from shapely.errors import ShapelyError
 from vagus.confine.roots import Roots
 from vagus.toolbox.files.text import read_text
 from vagus.toolbox.frame import existing_file
+from vagus.toolbox.tables import engine, shelf
+from vagus.toolbox.tables.columns import Spelling
 
 MAX_BYTES = 500 << 20
 MAX_CELLS = 50_000_000
@@ -36,6 +38,8 @@ VECTOR_OUTPUTS = (".geojson", ".gpkg")
 _RASTER_DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid", ".hgt": "SRTMHGT"}
 _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 _MAX_CLASSES = 50
+_TABLES = (".csv", ".tsv", ".xlsx")
+_TABLE_LIMITS = engine.Limits(rows=MAX_CELLS, seconds=60, memory_megabytes=2000)
 _COMPANIONS = (".prj", ".tfw", ".shx", ".dbf", ".cpg")
 _LONGITUDES = ("longitude", "lon", "lng", "long", "经度")
 _LATITUDES = ("latitude", "lat", "纬度")
@@ -77,14 +81,14 @@ def read(roots: Roots, path: str) -> Raster | Vector:
     try:
         if suffix in (".geojson", ".json"):
             layer = _read_geojson(file)
-        elif suffix == ".csv":
+        elif suffix in _TABLES:
             layer = _read_points(file)
         elif suffix in _RASTER_DRIVERS or suffix in _SIGNATURES:
             with tempfile.TemporaryDirectory() as folder:
                 copy = _copy(roots, file, Path(folder))
                 layer = _read_raster(copy) if suffix in _RASTER_DRIVERS else _read_vector(copy)
         else:
-            known = " ".join([*_RASTER_DRIVERS, *_SIGNATURES, ".geojson", ".csv"])
+            known = " ".join([*_RASTER_DRIVERS, *_SIGNATURES, ".geojson", *_TABLES])
             raise ToolError(f"{path} is not a map layer. These can be read: {known}")
     except (
         OSError,
@@ -191,27 +195,20 @@ def _read_geojson(file: Path) -> Vector:
 
 
 def _read_points(file: Path) -> Vector:
-    lines = read_text(file).text.splitlines(keepends=True)
-    for start, line in enumerate(lines[:50]):  # a title may stand above the header
-        separator = max(",;\t", key=line.count)
-        names = [name.strip(' "\r\n').casefold() for name in line.split(separator)]
-        if set(names) & set(_LONGITUDES) and set(names) & set(_LATITUDES):
-            text = io.StringIO("".join(lines[start:]))
-            table = pandas.read_csv(text, sep=separator, skipinitialspace=True, index_col=False)
-            break
-    else:
-        raise ValueError('it needs columns named "longitude" and "latitude".')
-    table = table.dropna(how="all").rename(columns=str.strip)
-
-    def degrees(known: tuple[str, ...]) -> Any:
-        column = table[next(name for name in table if name.casefold() in known)]
-        return pandas.to_numeric(column.astype(str).str.replace(",", ".").dropna()).reindex(
-            table.index
-        )
-
-    x, y = degrees(_LONGITUDES), degrees(_LATITUDES)
-    points = geopandas.GeoSeries.from_xy(x, y, crs=WGS84).where(x.notna() & y.notna())
-    return _on_earth(geopandas.GeoDataFrame(table, geometry=points))
+    """From the first table in it that has coordinates, read as the `tables` server reads it."""
+    converted = shelf.Shelf(Spelling(), _TABLE_LIMITS)  # its files last as long as it does
+    for stored in converted.tables(file):
+        with engine.connect(_TABLE_LIMITS) as database:
+            table = database.sql(f"FROM {engine.parquet(stored.file)}").df()
+        names = {name.casefold(): name for name in table.columns}
+        found = [
+            next(filter(None, map(names.get, known)), None) for known in (_LONGITUDES, _LATITUDES)
+        ]
+        if all(found):
+            x, y = (pandas.to_numeric(table[name]).astype(float) for name in found)
+            points = geopandas.GeoSeries.from_xy(x, y, crs=WGS84).where(x.notna() & y.notna())
+            return _on_earth(geopandas.GeoDataFrame(table, geometry=points))
+    raise ValueError('it needs rows, under columns named "longitude" and "latitude".')
 
 
 def _on_earth(layer: Vector) -> Vector:

@@ -21,7 +21,7 @@ from vagus.toolbox.gis.summary import Summary, summarize
 Options = RootedOptions
 Made = Annotated[CallToolResult, Summary]
 Paths = Annotated[list[str], Field(min_length=1, max_length=8)]
-Colors = Literal["viridis", "inferno", "terrain", "gray"]
+Colors = Literal["viridis", "inferno", "YlOrRd", "terrain", "gray"]
 
 
 def build(options: Options) -> Server:
@@ -126,7 +126,7 @@ def _add_maps(makes: Callable[[Any], Any], roots: Roots) -> None:
         legend: Annotated[str, Field(max_length=100)] = "",
         note: Annotated[str, Field(max_length=1000)] = "",
         column: str = "",
-        colors: Colors = "viridis",
+        colors: Colors | None = None,
         heatmap: bool = False,
         overwrite: bool = False,
     ) -> Annotated[CallToolResult, Written]:
@@ -136,10 +136,12 @@ def _add_maps(makes: Callable[[Any], Any], roots: Roots) -> None:
         drawn = {path: read(roots, path) for path in paths}
         if heatmap:
             drawn[paths[0]] = drawing.density(read_vector(roots, paths[0]))
+            colors = colors or "YlOrRd"
             legend = legend or f"{Path(paths[0]).stem} / km²"
         stems = {Path(path).stem: layer for path, layer in drawn.items()}
         captions = drawing.Captions(title, legend, note)
-        image = drawing.draw(stems if len(stems) == len(drawn) else drawn, captions, column, colors)
+        named = stems if len(stems) == len(drawn) else drawn
+        image = drawing.draw(named, captions, column, colors or "viridis")
         written = write_undoably(roots, target, image)
         result = reply(f"Saved {written.path}.", written)
         data = base64.b64encode(image).decode()

@@ -107,6 +107,7 @@ def _plot(kind: str, header: list[str], rows: list[list[str]]) -> dict[str, Any]
     series = len(header) - 1
     crowded = sum(len(row[0].encode()) + 2 for row in rows) > 95
     axis = {"labelAngle": -40 if crowded else 0, "labelOverlap": True}
+    falls = any((number(text) or 0) < 0 for row in rows for text in row[1:])  # labels go below
     legend = {"orient": "top"} if series > 1 else None
     encoding: dict[str, Any] = {
         "x": {"field": "label", "sort": None, "title": None, "axis": axis},
@@ -114,7 +115,7 @@ def _plot(kind: str, header: list[str], rows: list[list[str]]) -> dict[str, Any]
             "field": "value",
             "type": "quantitative",
             "title": header[1] if series == 1 else None,
-            "scale": {"zero": kind == "bar"},
+            "scale": {"zero": kind == "bar", "padding": 14 if falls else 0},
         },
         "color": {"field": "series", "sort": None, "legend": legend},
     }

@@ -41,9 +41,9 @@ def build(options: Options) -> Server:
         markdown: Annotated[str, Field(min_length=1, max_length=MAX_CHARACTERS)],
         overwrite: bool = False,
     ) -> Annotated[CallToolResult, Written]:
-        """Make a report from Markdown text. path ends in .pdf, .docx or .html.
-        For a chart, add a code block that starts with ```chart bar TITLE (or line, or pie)
-        and holds CSV with a header row."""
+        r"""Make a report from Markdown text. path ends in .pdf, .docx or .html.
+        A chart (bar, line or pie) is a block like: ```chart bar Title\nName,Value\nA,12\nB,15\n```
+        """
         target = check_output(roots, path, _RENDERERS, overwrite)
         document = parse(_CONTROLS.sub("", markdown), partial(_picture, roots))
         renderer = import_module(f"{__package__}.{_RENDERERS[target.suffix.lower()]}")
