@@ -48,6 +48,7 @@ def names(table):
         SALES.encode("utf-16"),
         SALES.replace("\n", "\r"),
         SALES.replace(",", "\t"),
+        SALES.replace("price\n", "price\n,pcs,€\n").replace("1.5", "１．５"),
         "city;units;price\r\nBonn;3;1,5\r\nKöln;4;2,25\r\n",
         "sep=|\ncity|units|price\nBonn|3|1.5\nKöln|4|2.25",
         "Sales report\n\n" + SALES + "\nSource: the shop\n",
@@ -138,6 +139,7 @@ def test_each_row_is_data_a_header_or_a_reported_note(rows):
     body = list(layout.body())
     header = rows[layout.header_row - 1] if layout.header_row else None
     headers = rows[layout.header_row - 1 :].count(header) if header else 0
+    headers += bool(layout.units)
     assert len(layout.above) + headers + len(body) + len(layout.below) == sum(map(any, rows))
     assert not any(any(row[layout.width :]) for row in body)
 
@@ -208,6 +210,16 @@ async def test_sql_can_neither_write_nor_reach_other_files(tmp_path):
     for path in ["../secret.csv", "link.csv"]:
         assert "outside" in await tables.error("query", paths=[path], sql="SELECT 1")
     assert sorted(path.name for path in root.iterdir()) == [".env", "link.csv", "t.csv"]
+
+
+async def test_sql_cannot_overwrite_the_parquet_file_that_it_reads(tables, tmp_path):
+    file = tmp_path / "own.parquet"
+    duckdb.execute(f"COPY (SELECT 1 AS a) TO '{file}'")
+    copy = f"WITH c AS (COPY (SELECT 2) TO '{file}' (USE_TMP_FILE false)) FROM c"
+    for sql in (copy, f'FROM main."Query"($${copy}$$)', "FROM json_execute_serialized_sql('')"):
+        assert "read-only" in await tables.error("query", paths=["own.parquet"], sql=sql)
+    result = await tables.data("query", paths=["own.parquet"], sql="FROM own.parquet")
+    assert result["rows"] == [[1]]
 
 
 async def test_time_and_rows_are_limited(tmp_path):

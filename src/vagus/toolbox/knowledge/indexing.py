@@ -72,7 +72,7 @@ def under(store: Store, paths: Sequence[Path], collection: str) -> list[tuple[in
         (key, document)
         for key, document in store.documents().items()
         if document.collection == collection
-        and not wanted.isdisjoint([source := Path(document.source), *source.parents])
+        and not wanted.isdisjoint([Path(document.source), *Path(document.source).parents])
     ]
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ _DELIMITERS = "\t;|,"  # in a tie the first wins, being the least likely in ordi
 _LINES_SNIFFED = 300
 _END = "\uffff"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_WIDE_NUMBER = re.compile(r"[\d．，－＋％／：.,-]+")
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
@@ -67,16 +69,21 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
                 return
             if row and row[-1].endswith(_END):
                 raise ToolError(f"the quotation mark that opens on line {line} is never closed.")
-            yield [_unwrapped(cell) if cell[:1] == "=" else cell.strip() for cell in row]
+            yield list(map(_tidy, row))
             line = reader.line_num + 1
     except csv.Error as error:
         raise ToolError(f"line {line}: {error}. Is a quotation mark left open?") from None
 
 
-def _unwrapped(cell: str) -> str:
-    """Exports write ="007" so that Excel keeps the zeros."""
+def _tidy(cell: str) -> str:
     cell = cell.strip()
-    return cell[2:-1].strip() if cell.startswith('="') and cell.endswith('"') else cell
+    if cell[:2] == '="' and cell.endswith('"'):  # exports write ="007", so Excel keeps the zeros
+        return cell[2:-1].strip()
+    if cell.isascii():
+        return cell
+    if _WIDE_NUMBER.fullmatch(cell):
+        return unicodedata.normalize("NFKC", cell)
+    return cell.replace("\xa0", " ")
 
 
 def read_workbook(path: Path) -> Iterator[Sheet]:
@@ -108,7 +115,7 @@ def _text(value: object) -> str:
         # A fourth decimal keeps the point of 1.234 from being read as a thousands separator.
         written = f"{value:.15g}"
         return f"{written}0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", written) else written
-    return str(value).strip()
+    return _tidy(str(value))
 
 
 def _fill_down(rows: list[Row], merged: list[tuple[tuple[int, int], tuple[int, int]]]) -> None:

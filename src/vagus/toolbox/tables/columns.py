@@ -4,7 +4,7 @@ Columns are judged by their shapes, the values with each digit as 9, of which th
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -24,14 +24,15 @@ _NUMBER = {
     )
     for mark, group in ((".", ","), (",", "."))
 }
-_CLOCKS = ("", " %H:%M:%S", " %H:%M", "T%H:%M:%S", "T%H:%M", " %H:%M:%S.%f", "T%H:%M:%S.%f")
-_CLOCKS += (" %I:%M %p", " %I:%M:%S %p")
+_TIMES = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+_CLOCKS = ("", *(gap + time for gap in " T" for time in _TIMES))
 _PLAIN_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y")
 _NAMED_DAYS = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%y", "%d-%b-%Y")
 _ORDERED_DAYS = {
     "day-first": ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y"),
     "month-first": ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y"),
 }
+_ISO_SHAPES = {"9999-99-99", "9999-99-99 99:99:99", "9999-99-99T99:99:99"}
 _DATE_SHAPE = re.compile(
     r"(9999\D99?\D99?日?|99?\D99?\D9999|99?/99?/99|99?[ -]\w{3,9}[ -]99(99)?|\w{3,9} 99?, 9999)"
     r"([ T]99?:99.*)?"
@@ -56,10 +57,10 @@ class Reading:
 
 
 def read_columns(
-    database: "DuckDBPyConnection", columns: Sequence[str], spelling: Spelling, usual_mark: Mark
+    database: "DuckDBPyConnection", columns: Mapping[str, str], spelling: Spelling, usual_mark: Mark
 ) -> list[Reading]:
-    """How to read each of these text columns of the table `raw`."""
-    found = [_Column(database, name) for name in columns]
+    """How to read each of these text columns of the table `raw`, given with their headings."""
+    found = [_Column(database, name, heading) for name, heading in columns.items()]
     proven = {column.marks[0] for column in found if len(column.marks) == 1}
     mark = spelling.decimal_mark or (proven.pop() if len(proven) == 1 else None)
     return [
@@ -72,19 +73,19 @@ def read_columns(
 
 
 class _Column:
-    def __init__(self, database: "DuckDBPyConnection", name: str) -> None:
+    def __init__(self, database: "DuckDBPyConnection", name: str, heading: str) -> None:
+        self._heading = heading
         self._database = database
         self._name = name
-        self._value = f"(CASE WHEN NOT regexp_full_match({name}, '{_MISSING}') THEN {name} END)"
-        self._shapes: list[str] = [
-            shape
-            for (shape,) in database.execute(
-                f"SELECT DISTINCT regexp_replace({name}, '[0-9]', '9', 'g') "
-                f"FROM (FROM raw WHERE {name} IS NOT NULL) LIMIT {_MOST_SHAPES}"
-            ).fetchall()
-        ]
-        self._is_varied = len(self._shapes) == _MOST_SHAPES
-        self._shapes = [shape for shape in self._shapes if not re.fullmatch(_MISSING, shape)]
+        found = database.execute(
+            f"SELECT DISTINCT translate({name}, '012345678', '999999999') "
+            f"FROM raw WHERE {name} IS NOT NULL LIMIT {_MOST_SHAPES}"
+        ).fetchall()
+        self._is_varied = len(found) == _MOST_SHAPES
+        self._shapes: list[str] = [shape for (shape,) in found if not re.fullmatch(_MISSING, shape)]
+        self._value = name
+        if len(self._shapes) < len(found):
+            self._value = f"(CASE WHEN NOT regexp_full_match({name}, '{_MISSING}') THEN {name} END)"
         self._bare = [_bare(shape) for shape in self._shapes]
         self.marks = self._decimal_marks()
 
@@ -94,7 +95,7 @@ class _Column:
         if self._is_varied or not self._shapes:
             return []
         marks = [mark for mark in marks if all(map(_NUMBER[mark].fullmatch, self._bare))]
-        if len(marks) == 2:  # no number starts "0,123" with a thousands separator
+        if len(marks) == 2 and self._has("[.,]"):  # the comma of "0,123" marks no thousands
             marks = [mark for mark in marks if self._example(rf"\D*0[{mark}].*")] or marks
         return marks
 
@@ -104,13 +105,17 @@ class _Column:
             return None  # ids, postcodes and phone numbers are not for arithmetic
         notes = [f"is in {unit}" for unit in units]
         mark = self.marks[0] if len(self.marks) == 1 else known_mark or usual_mark
-        is_open = len(self.marks) == 2 and not known_mark
+        if self._shapes == ["99999"] and re.search(r"(?i)(\b|_)date(\b|_)|日期", self._heading):
+            notes.append("may count days as Excel does: add it to DATE '1899-12-30' as an INTEGER")
+        is_open = len(self.marks) == 2 and not known_mark and self._has("[.,]")
         if is_open and (example := self._example(".*[.,].*" if usual_mark == "," else ".*,.*")):
             notes.append(
                 f'has {example}, read with "{mark}" as the decimal mark (option "decimalMark")'
             )
         signed = rf"regexp_replace(replace({self._value}, '−', '-'), '^\((.*)\)$|^(.*)-$', '-\1\2')"
         digits = f"replace(regexp_replace({signed}, '[^-0-9eE{mark}]', '', 'g'), ',', '.')"
+        if (mark == "." and not self._has("[^9.]")) or not self._has("[^9]"):
+            digits = self._value  # the same, and faster
         is_whole = not any(re.search(f"[{mark}eE]|(9\\D?){{19}}", shape) for shape in self._bare)
         sql = f"CAST({digits} AS {'BIGINT' if is_whole else 'DOUBLE'})"
         return Reading(sql, " and ".join(notes) or None)
@@ -118,7 +123,10 @@ class _Column:
     def as_date(self, order: DateOrder | None) -> Reading | None:
         if self._is_varied or not self._shapes or not all(map(_DATE_SHAPE.fullmatch, self._shapes)):
             return None
-        has_clock = any(":" in shape for shape in self._shapes)
+        has_clock = self._has(":")
+        as_iso = f"TRY_CAST({self._value} AS {'TIMESTAMP' if has_clock else 'DATE'})"
+        if set(self._shapes) <= _ISO_SHAPES and self._fits(as_iso):
+            return Reading(as_iso)
         if all(re.search(r":99(\.9+)?(Z|[-+]99:?99)$", shape) for shape in self._shapes):
             in_utc = f"timezone('UTC', TRY_CAST({self._value} AS TIMESTAMPTZ))"
             return Reading(in_utc, "is in UTC") if self._fits(in_utc) else None
@@ -128,7 +136,7 @@ class _Column:
                 literal(day + clock)
                 for day in (*days, *_PLAIN_DAYS, *_NAMED_DAYS)
                 for clock in (_CLOCKS if has_clock else [""])
-                if day[:2] != "%Y" or any(shape.startswith("9999") for shape in self._shapes)
+                if day[:2] != "%Y" or self._has("^9999")
             ]
             sql = f"try_strptime({self._value}, [{', '.join(formats)}])"
             if self._fits(sql):
@@ -151,11 +159,14 @@ class _Column:
     def as_text(self) -> Reading:
         numbers = "|".join(pattern.pattern.replace("9", r"\d") for pattern in _NUMBER.values())
         is_number = f"regexp_full_match({self._value}, {literal(numbers)})"
-        if not self.marks and any("9" in shape for shape in self._shapes):
+        if not self.marks and self._has("9"):
             [(share,)] = self._database.execute(f"SELECT avg({is_number}::INT) FROM raw").fetchall()
             if share and share > 0.6 and (odd := self._first(f"NOT {is_number}")):
                 return Reading(self._name, f"is text because of {odd[:40]!r}. Use TRY_CAST")
         return Reading(self._name)
+
+    def _has(self, pattern: str) -> bool:
+        return any(re.search(pattern, shape) for shape in self._shapes)
 
     def _fits(self, sql: str) -> bool:
         return self._first(f"{self._value} IS NOT NULL AND {sql} IS NULL") is None

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 MAX_RESULT_CHARACTERS = 4_000_000
 _ROWS_FETCHED = 100
+_READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
+_RUNS_TEXT = re.compile('"function_name":"(query|json_execute_serialized_sql)"', re.IGNORECASE)
+_DOTTED = re.compile(r"(?!(?:temp|system|memory)\.)(\w+)\.(\w+)", re.IGNORECASE)
 
 
 class SqlError(ToolError):
@@ -70,6 +73,12 @@ def run(sql: str, tables: Mapping[str, Path], limits: Limits) -> Result:
     with connect(limits) as database:
         for name, file in tables.items():
             database.execute(f"CREATE VIEW {quoted(name)} AS FROM {parquet(file)}")
+            if dotted := _DOTTED.fullmatch(name):  # unquoted, sales.csv is a table in a schema
+                schema, table = map(quoted, dotted.groups())
+                database.execute(
+                    f"CREATE SCHEMA IF NOT EXISTS {schema}; "
+                    f"CREATE VIEW {schema}.{table} AS FROM {parquet(file)}"
+                )
         files = [literal(name) for file in tables.values() for name in (file, unglobbed(file))]
         database.execute(
             f"SET allowed_paths = [{', '.join(files)}]; SET enable_external_access = false; "
@@ -94,11 +103,14 @@ def run(sql: str, tables: Mapping[str, Path], limits: Limits) -> Result:
 
 
 def _require_select(database: "DuckDBPyConnection", sql: str) -> None:
-    import duckdb
-
+    """A file that DuckDB may read it may also write, and a SELECT can hold a COPY in its WITH."""
     statements = database.extract_statements(sql)
-    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-        raise ToolError("The tables are read-only. Send exactly one SELECT statement.")
+    [(tree,)] = database.execute(f"SELECT json_serialize_sql({literal(sql)})").fetchall()
+    nodes = set(re.findall(r'"type":"(\w+_NODE)"', tree))
+    if len(statements) != 1 or not nodes or nodes - _READING_NODES or _RUNS_TEXT.search(tree):
+        raise ToolError(
+            "The tables are read-only. Send one SELECT. A PIVOT must list its IN values."
+        )
 
 
 def _fetch(cursor: "DuckDBPyConnection", most_rows: int) -> Result:

@@ -11,6 +11,7 @@ _ROWS_SEARCHED = 300
 _LONGEST_FOOTER = 60
 _LONGEST_PREAMBLE = 12
 _VALUE = re.compile(r"[-+−(]?[$€£¥￥]? ?[-+]?\.?\d[\d.,:/' \xa0\u202fTZeE年月日+-]*[%)€元]?")
+_UNIT = re.compile(r"\D{1,12}[23]?[])]?")
 _TOTAL = re.compile(
     r"(grand |sub-?)?totals?\b|(sum|summe|gesamt)\W*$|[合总總小]\s*[计計]\W*$", re.IGNORECASE
 )
@@ -33,8 +34,10 @@ class Layout:
         start, has_header = _find_header(head, self._core) if self._core else (0, False)
         self._header = head[start] if has_header else []
         self._upper = head[start - 1] if start else []
-        self._rows = chain(head[start + has_header :], rows)
-        self._numeric = _value_columns(head[start + has_header :])
+        below = head[start + has_header :]
+        self._numeric = _value_columns(below[1:] or below)
+        self.units = below.pop(0) if has_header and self._starts_with_units(below) else []
+        self._rows = chain(below, rows)
         self.header_row = start + 1 if has_header else None
         self.above = [_joined(row) for row in head[:start] if any(row)]
         self.below: list[str] = []
@@ -73,6 +76,12 @@ class Layout:
         self.below = [_joined(row) for row in waiting[end:] if any(row)]
         yield from self._kept(waiting[:end])
 
+    def _starts_with_units(self, rows: list[Row]) -> bool:
+        """Whether the first row only says what the numbers below are measured in."""
+        filled = _filled(rows[0]) if rows else set()
+        is_over_numbers = bool(filled) and filled <= self._numeric - {self._left}
+        return is_over_numbers and all(_UNIT.fullmatch(rows[0][column]) for column in filled)
+
     def _kept(self, rows: list[Row]) -> Iterator[Row]:
         for row in filter(any, rows):
             if any(row[self.width :]):
@@ -95,16 +104,14 @@ class Layout:
         return count * 2 <= len(self._core) and not has_value
 
     def _start_of_notes(self, tail: list[Row]) -> int:
-        """All below a blank row are notes, and so is a run of sparse rows if one is clearly so."""
+        """All below a blank row are notes, and so is all from a row that is clearly one."""
         gap = next((place for place, row in enumerate(tail) if not any(row)), len(tail))
         clear = [self._is_clearly_note(row) for row in tail[:gap]]
         if not any(clear):
             return gap
-        return max(clear.index(True) - self._opens_note(tail, clear.index(True)), 0)
-
-    def _opens_note(self, tail: list[Row], first_clear: int) -> bool:
-        """A note that wanders over the columns began in the row before."""
-        return not _padded(tail[first_clear], self._left + 1)[self._left]
+        first = clear.index(True)
+        is_indented = min(_filled(tail[first])) > self._left  # so it goes on from the row before
+        return max(first - is_indented, 0)
 
     def _is_clearly_note(self, row: Row) -> bool:
         filled = _filled(row)

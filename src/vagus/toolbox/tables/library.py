@@ -59,7 +59,7 @@ class Library:
 
     def query(self, paths: Sequence[str], sql: str) -> engine.Result:
         with self._open(paths) as entries:
-            tables = {}
+            tables: dict[str, Path] = {}
             for entry, names in zip(entries, _usable_names(entries), strict=True):
                 if used := [name for name in names if _mentions(sql, name)]:
                     tables |= dict.fromkeys(used, entry.whole())
@@ -184,4 +184,5 @@ def _blaming(path: str) -> Iterator[None]:
         yield
     except (ToolError, duckdb.Error) as error:
         reason = str(error).partition("\n")[0]
-        raise ToolError(reason if path in reason else f"{path}: {reason}") from None
+        is_named = Path(path).name in reason
+        raise ToolError(reason if is_named else f"{path}: {reason}") from None

@@ -14,7 +14,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.toolbox.files.text import decode
 from vagus.toolbox.tables import cells, engine
-from vagus.toolbox.tables.columns import Spelling, read_columns
+from vagus.toolbox.tables.columns import Mark, Spelling, read_columns
 from vagus.toolbox.tables.layout import Layout
 from vagus.toolbox.tables.names import distinct, literal, quoted, spelled
 
@@ -57,7 +57,8 @@ class Shelf:
         with self._lock:
             if path in self._kept and self._kept[path][0] != version:
                 self._discard(path)
-            self._kept[path] = self._kept.pop(path, None) or (version, self._convert(path))
+            is_kept = path in self._kept  # it is put back last, so the least used goes first
+            self._kept[path] = self._kept.pop(path) if is_kept else (version, self._convert(path))
             if len(self._kept) > _FILES_KEPT:
                 self._discard(next(iter(self._kept)))
             return self._kept[path][1]
@@ -101,8 +102,8 @@ class Shelf:
             for number, (column, name) in enumerate(zip(raw, layout.names(), strict=True))
             if name or counts[number]
         }
-        usual_mark = "," if sheet.delimiter == ";" else "."
-        readings = read_columns(database, list(used), self._spelling, usual_mark)
+        usual_mark: Mark = "," if sheet.delimiter == ";" else "."
+        readings = read_columns(database, used, self._spelling, usual_mark)
         named = dict(zip(distinct(used.values()), readings, strict=True))
         selected = ", ".join(f"{each.sql} AS {quoted(name)}" for name, each in named.items())
         notes = [f"{spelled(name)} {each.note}." for name, each in named.items() if each.note]
@@ -153,6 +154,9 @@ def read_rows(file: Path, columns: Iterable[str]) -> str:
 def _layout_notes(layout: Layout) -> Iterator[str]:
     if layout.header_row is None:
         yield "The file has no header row."
+    if layout.units:
+        pairs = zip(layout.names(), layout.units, strict=False)
+        yield "Units: " + ", ".join(f"{name} in {unit}" for name, unit in pairs if unit)
     for where, lines in (("above", layout.above), ("below", layout.below)):
         if lines:
             yield f"Text {where} the table: {' / '.join(lines)[:_NOTE_CHARACTERS]}"
