@@ -1,28 +1,33 @@
 """The servers that a config names, kept in step with it, behind one catalog and one hub."""
 
 import asyncio
+import hashlib
+from collections.abc import Callable
+
+import msgspec
 
 from vagus.catalog.catalog import Catalog
 from vagus.catalog.search import ToolSearch
-from vagus.config.servers import OpenApi, ServerConfig
+from vagus.config.servers import Command, OpenApi, Remote, ServerConfig
 from vagus.config.settings import Config
 from vagus.guard.guard import Guard
 from vagus.hub import Hub
-from vagus.protocol.result import Json
+from vagus.protocol.exchange import CAPABILITIES
 from vagus.sources.login.bearer import Visit
 from vagus.sources.server import Server
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog
 
-# What a handshake-era server is told that it may ask. Each request still says what its caller
-# can really answer.
-CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+# The experimental capability in which a gateway names the entry that it is following.
+RELAY = "vagus/relay"
 
 
 class Fleet:
     def __init__(
         self, guard: Guard, audit: AuditLog, search: ToolSearch, visit: Visit | None = None
     ) -> None:
+        self.relaying = False  # its callers are other hosts
+        self.on_change: Callable[[], None] = lambda: None
         self._visit = visit
         self.catalog = Catalog((), guard.review)
         self.hub = Hub(self.catalog, guard, audit, search)
@@ -36,9 +41,10 @@ class Fleet:
                 self._retire(name)
         for name, server in config.servers.items():
             if name not in self._own:
-                self._own[name] = source_of(server, config, self._visit)
+                self._own[name] = source_of(server, config, self._visit, relaying=self.relaying)
                 self.catalog.add(self._own[name])
         self.catalog.broken = config.broken
+        self.on_change()
 
     def restart(self, name: str, config: Config) -> None:
         """Give one server a new process or connection, and a clean record."""
@@ -62,16 +68,31 @@ class Fleet:
         task.add_done_callback(self._retiring.pop)
 
 
-def source_of(server: ServerConfig, config: Config, visit: Visit | None = None) -> Source:
+def source_of(
+    server: ServerConfig, config: Config, visit: Visit | None = None, *, relaying: bool = False
+) -> Source:
     if isinstance(server.endpoint, OpenApi):
         from vagus.sources.openapi import OpenApiSource
 
         return OpenApiSource(server, secrets=config.secrets)
+    marked = {"experimental": {RELAY: {"entry": entry_mark(server)}}} if relaying else {}
     return Server(
         server,
         protected=config.files,
         secrets=config.secrets,
-        capabilities=CAPABILITIES,
-        roots=[config.folder],
+        capabilities=CAPABILITIES | marked,
+        roots=[] if relaying else [config.folder],  # a gateway's clients have their own
         visit=visit,
     )
+
+
+def entry_mark(server: ServerConfig) -> str:
+    """A gateway that is reached under the mark of one of its own entries has reached itself."""
+    match server.endpoint:
+        case Remote(url=url):
+            place = [url.partition("?")[0].rpartition("@")[2]]  # without its secrets
+        case Command(command=command, cwd=cwd):
+            place = [command, cwd, str(server.origin)]
+        case _:
+            place = []
+    return hashlib.sha256(msgspec.json.encode([server.name, *place])).hexdigest()[:16]

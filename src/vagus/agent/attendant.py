@@ -3,9 +3,6 @@
 from vagus.events import Answer, ApprovalRequired, Event
 from vagus.protocol.result import Json
 
-# What a server may ask during a run, as MCP client capabilities.
-CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
-
 
 class Attendant:
     """Nobody. A front end overrides what it can do."""

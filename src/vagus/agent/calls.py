@@ -10,7 +10,6 @@ from functools import partial
 
 from vagus.agent import own_tools
 from vagus.agent.actor import Actor
-from vagus.agent.attendant import CAPABILITIES
 from vagus.agent.provenance import is_program, origin_of
 from vagus.agent.scope import Paused, side_by_side
 from vagus.agent.serving import Reports, supply
@@ -19,7 +18,7 @@ from vagus.agent.undo import Effect, Report, compensate
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, CallSent, ToolCall, ToolResult
 from vagus.hub import Outcome, Question, Terms
-from vagus.protocol.exchange import Exchange
+from vagus.protocol.exchange import CAPABILITIES, Exchange
 from vagus.protocol.result import Json, Result
 from vagus.sources.offer import Offer
 

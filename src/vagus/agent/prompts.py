@@ -6,7 +6,6 @@ import msgspec
 from msgspec import Struct
 
 from vagus.agent.actor import Actor
-from vagus.agent.attendant import CAPABILITIES
 from vagus.agent.context.pins import is_uri
 from vagus.agent.context.rendering import blocks_text, picture
 from vagus.agent.provenance import origin_of
@@ -15,7 +14,7 @@ from vagus.agent.values import error_text
 from vagus.errors import VagusError
 from vagus.events import Answer, Attachment, Pinned, PromptUsed, Reply, UserMessage
 from vagus.hub import Question, Terms
-from vagus.protocol.exchange import Exchange
+from vagus.protocol.exchange import CAPABILITIES, Exchange
 from vagus.protocol.result import Json
 
 

@@ -8,7 +8,7 @@ from vagus.hub import Hub, Outcome, Question, Terms
 from vagus.protocol.exchange import Exchange
 from vagus.protocol.result import Json
 from vagus.sources.offer import Offer
-from vagus.wire.failures import Lost
+from vagus.wire.failures import METHOD_NOT_FOUND, RpcError
 
 _CALL_ID = "call"
 
@@ -50,7 +50,7 @@ class Direct:
 
     async def _supply(self, offer: Offer, method: str, params: Json) -> Json:
         if method != "elicitation/create":
-            raise Lost(f"{offer.id} asked for {method}, which only a run can give: use vagus run.")
+            raise RpcError(METHOD_NOT_FOUND, f"{offer.id} asked for {method}, which needs a run.")
         return await self._attendant.elicit(offer.server, params)
 
     def _notify(self, method: str, params: Json) -> None:

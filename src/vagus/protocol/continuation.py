@@ -51,11 +51,17 @@ async def answered(result: Result, supply: Callable[[str, Json], Awaitable[Json]
     except msgspec.DecodeError as error:
         raise Lost(f"The server's request for input is malformed: {error}.") from None
     params: Json = {}
-    if wanted.input_requests:
-        params["inputResponses"] = {
-            key: await supply(request.method, request.params)
-            for key, request in wanted.input_requests.items()
-        }
+    try:
+        if wanted.input_requests:
+            params["inputResponses"] = {
+                key: await supply(request.method, request.params)
+                for key, request in wanted.input_requests.items()
+            }
+    except RpcError:
+        ours = Continuation.named_by(wanted.request_state)
+        if not (ours and ours.question):
+            raise
+        params["inputResponses"] = {}  # a handshake-era server waits until it hears the refusal
     if wanted.request_state is not None:
         params["requestState"] = wanted.request_state
     return params

@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from vagus.protocol.result import Json, Result
 
+# All that a server may ask of a client. A run can answer all of it.
+CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+
 
 class Exchange(Struct, frozen=True, kw_only=True):
     # Whose request this is. A handshake-era server's question names no call, so it is refused
