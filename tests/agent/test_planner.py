@@ -7,7 +7,7 @@ from tests.support.runs import ALLOW, Person, rig
 from tests.support.scripted_model import Call, call
 from vagus import Tool
 from vagus.agent import plans
-from vagus.events import Answer, PlanStep
+from vagus.events import Answer
 from vagus.models.model import ToolReturn
 
 
@@ -138,14 +138,14 @@ async def test_steps_and_depth_are_budgeted_for_the_whole_tree():
         assert "b was done" in (await r.run(plan=True)).answer
 
 
-async def test_agents_share_files_and_a_program_can_give_the_plan():
+async def test_agents_share_files():
     model = team(
+        [step("a"), step("b", "a")],
         a=call("write_workspace", name="notes.md", content="shared"),
         b=call("read_workspace", name="notes.md"),
     )
     async with rig(model) as r:
-        steps = (PlanStep("a", "a"), PlanStep("b", "b", ("a",)))
-        assert (await r.run(plan=True, steps=steps)).answer.endswith("Result: shared")
+        assert (await r.run(plan=True)).answer.endswith("Result: shared")
 
 
 async def test_steps_can_be_done_by_another_host_and_pause_there():

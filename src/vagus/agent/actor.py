@@ -1,9 +1,12 @@
 """One agent of a run, the run's own or a sub-agent: its rights, its model and its conversation."""
 
+from msgspec.structs import replace
+
 from vagus.agent.context.building import Context
 from vagus.agent.context.pins import Pins
 from vagus.agent.recorder import AnyEvent
 from vagus.agent.scope import Scope
+from vagus.config.agent import Profile
 from vagus.config.loading import chosen_model
 from vagus.events import Notice, Text
 from vagus.guard.caller import Caller
@@ -11,6 +14,7 @@ from vagus.models.model import ContextOverflow, Model
 from vagus.protocol.result import Json
 
 MAX_OVERFLOWS = 3
+NO_TOOLS = Profile(servers=())
 
 
 class Actor:
@@ -33,7 +37,15 @@ class Actor:
 
     @property
     def max_steps(self) -> int:
-        return self.scope.brief.max_steps or self.scope.config.agent.max_steps
+        brief = self.scope.brief
+        return brief.max_steps_each or brief.max_steps or self.scope.config.agent.max_steps
+
+    def sub_agent(
+        self, step: str, *profiles: Profile, role: str = "", answer_schema: Json | None = None
+    ) -> "Actor":
+        """It must fit its parent's profiles as well as its own, so it never has more rights."""
+        caller = replace(self.caller, profiles=(*self.caller.profiles, *profiles))
+        return Actor(self.scope, self.pins, caller, step, role=role, answer_schema=answer_schema)
 
     def post(self, event: AnyEvent) -> AnyEvent:
         return self.scope.recorder.post(event, self.step)

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from vagus.errors import VagusError
-from vagus.events import PlanStep, ProposedCall
+from vagus.events import ProposedCall
 from vagus.guard.caller import Caller
 from vagus.protocol.result import Json
 from vagus.store.journal import RunRecord
@@ -19,10 +19,11 @@ class Brief(Struct, frozen=True, kw_only=True):
     model: str | None = None  # in place of the profile's and the config's
     instructions: str = ""  # after the config's and the profile's
     pins: tuple[str, ...] = ()
-    max_steps: int | None = None
+    max_steps: int | None = None  # of all its agents together
+    max_steps_each: int | None = None
     yes: bool = False
     plan: bool = False
-    steps: tuple[PlanStep, ...] = ()  # a first plan, so that the model is not asked for one
+    rounds: int = 3  # of searching, in research
     answer_schema: Json | None = None
     call: ProposedCall | None = None  # the run is this one call, with no model
 

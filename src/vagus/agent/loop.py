@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from vagus.agent.actor import Actor
 from vagus.agent.calls import make_calls
-from vagus.agent.scope import Stuck
+from vagus.agent.scope import Stuck, Value
 from vagus.agent.state import Call, Thread
 from vagus.events import Reply, UserMessage
 
@@ -79,3 +79,15 @@ async def converse(actor: Actor, check: Check = str) -> str:
                 return answer
             case Stop(reason):
                 raise Stuck(reason)
+
+
+async def consult(actor: Actor, message: str, read: Callable[[str], Value]) -> Value:
+    """Give a new agent one message, and `read` its answer. A ValueError sends that back."""
+
+    def check(text: str) -> str:
+        read(text)
+        return text
+
+    if not actor.thread.history:
+        actor.post(UserMessage(message, by="vagus"))
+    return read(await converse(actor, check))

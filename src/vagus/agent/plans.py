@@ -105,6 +105,10 @@ def todo_list(plan: Plan) -> str:
     return "\n".join(map(line, plan.steps))
 
 
+def tool_line(tool: Json) -> str:
+    return f"- {tool['name']}: {' '.join(str(tool.get('description') or '').split())[:160]}"
+
+
 def results_text(steps: Sequence[PlanStep]) -> str:
     return "\n\n".join(f"Step {s.id} ({s.status}): {s.task}\nResult: {s.result}" for s in steps)
 

@@ -83,11 +83,12 @@ class Run:
 
     async def work_on(self, step: str) -> None:
         """See `Agent.work_on`."""
-        from vagus.agent.planner import work_alone
+        from vagus.agent.planner import work_on
+        from vagus.agent.team import Team
 
         try:
             with suppress(Paused):
-                await work_alone(self._actor, step)
+                await Team(self._actor, work_on).work_alone(step)
             await self._scope.recorder.flush()
         finally:
             await self._scope.recorder.close()
@@ -162,6 +163,10 @@ class Run:
                     raise Stuck(text)
                 return text
             check = partial(json_answer, brief.answer_schema) if brief.answer_schema else str
+            if brief.kind == "research":
+                from vagus.agent.research.inquiry import research
+
+                return await research(actor)
             if brief.plan:
                 from vagus.agent.planner import pursue
 

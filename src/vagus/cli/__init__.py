@@ -10,6 +10,10 @@ COMMANDS = {
     "Work": {
         "run": ("run:run", "Carry out one task."),
         "chat": ("chat.command:chat", "The same, as a conversation."),
+        "research": (
+            "research:research",
+            "Answer a question from sources, with checked citations.",
+        ),
         "runs": ("runs:runs", "List runs."),
         "show": ("runs:show", "Read a run, or export it as Markdown or HTML."),
         "resume": ("runs:resume", "Go on with a run that paused, failed or was killed."),
@@ -43,6 +47,7 @@ COMMANDS = {
         "completion": ("completion:completion", "Print the completion script for a shell."),
     },
     "Rules and records": {
+        "serve": ("serve:serve", "Serve every server as one, with the API and the console."),
         "policy": ("policy:policy", "Explain a decision. List and revoke remembered approvals."),
         "audit": ("audit:audit", "Read, export, verify and prune the audit log."),
         "keys": ("keys:keys", "Add, list and revoke API keys."),

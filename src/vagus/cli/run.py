@@ -38,7 +38,7 @@ async def run(
     json: Events = False,
     config: ConfigFile = None,
 ) -> int:
-    task = _read(task)
+    task = read_task(task)
     async with open_host(config, model=model, watch=True) as host:
         started = await host.start(
             pins=pin, allow=allow, yes=yes, plan=plan, max_steps=max_steps, profile=profile
@@ -50,7 +50,7 @@ async def run(
     return exit_status(finished)
 
 
-def _read(task: str) -> str:
+def read_task(task: str) -> str:
     if task == "-":
         task = sys.stdin.read(MAX_TASK_CHARACTERS + 1)
     elif task.startswith("--") and " " not in task:

@@ -15,6 +15,7 @@ from vagus.agent.brief import setting_of
 from vagus.cli.attending import JsonLines, Terminal, exit_status
 from vagus.cli.frame import AsJson, ConfigFile, open_host
 from vagus.cli.output import note, say, say_json, say_table, styled
+from vagus.cli.research import research_host
 from vagus.cli.run import Events, Yes
 from vagus.cli.store import open_store
 from vagus.config.loading import load_config
@@ -142,8 +143,13 @@ async def host_of(run_id: str, config: Path | None) -> AsyncIterator["Host"]:
     except OSError as error:
         raise VagusError(f"Run {record.id} began in {setting.folder}: {error.strerror}.") from error
     same = load_config(config).digest == setting.digest
-    async with open_host(config, model=setting.model if same else None, watch=True) as host:
-        yield host
+    model = setting.model if same else None
+    if record.kind == "research":
+        async with research_host(config, model) as host:
+            yield host
+    else:
+        async with open_host(config, model=model, watch=True) as host:
+            yield host
 
 
 async def _status(journal: Journal, record: RunRecord) -> str:

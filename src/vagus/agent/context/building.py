@@ -73,7 +73,7 @@ class Context:
             await self._compact(model, window, room)
             request = replace(request, history=window.messages())
         self._estimate = fixed + window.tokens
-        return model, replace(request, tools=request.tools + _called_for(request))
+        return model, replace(request, tools=request.tools + _called_for(request, window))
 
     async def sizes(self, opening: Awaitable[Model]) -> dict[str, int]:
         """Tokens by part, and the model's limit."""
@@ -223,12 +223,7 @@ def _fixed_tokens(request: Request) -> dict[str, int]:
     }
 
 
-def _called_for(request: Request) -> tuple[ToolSpec, ...]:
-    """The agent's own tools that are not offered yet, though a truncation or a link names them."""
+def _called_for(request: Request, window: Window) -> tuple[ToolSpec, ...]:
     offered = {tool.name for tool in request.tools}
-    return tuple(
-        spec
-        for spec in (offering.READ_WORKSPACE, offering.READ_RESOURCE)
-        if spec.name not in offered
-        and (spec.name in request.pinned or any(spec.name in m.text for m in request.history))
-    )
+    missing = (tool for tool in offering.ON_DEMAND if tool.name not in offered)
+    return tuple(t for t in missing if t.name in window.called_for or t.name in request.pinned)

@@ -8,14 +8,15 @@ from vagus.models.model import Abilities, ToolSpec
 from vagus.protocol.result import Json
 
 FEW = 8
-OWN_TOOLS = 8  # room that is kept for the agent's own
+OWN_TOOLS = 9  # room that is kept for the agent's own
 
 Mode = Literal["all", "search", "best"]
 
 
 def choose_mode(tools: list[ToolSpec], config: Config, abilities: Abilities) -> Mode:
     share = sum(map(tokens.count_tool, tools)) / abilities.context_tokens
-    impossible = len(tools) + OWN_TOOLS > abilities.max_tools or share > 0.6
+    own = len(ON_DEMAND) + 1 if abilities.small else OWN_TOOLS
+    impossible = len(tools) + own > abilities.max_tools or share > 0.6
     if not tools or (config.tool_search == "off" and not impossible):
         return "all"
     if abilities.small:
@@ -54,6 +55,7 @@ READ_WORKSPACE = own_spec(
     offset={"type": "integer", "minimum": 0},
     search=_TEXT,
 )
+ON_DEMAND = (READ_WORKSPACE, READ_RESOURCE)  # offered once a truncation or a link names them
 WRITE_WORKSPACE = own_spec(
     "write_workspace",
     "Save intermediate text for later steps. The user does not get these files.",

@@ -9,6 +9,7 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from vagus.agent.context import tokens
+from vagus.agent.context.offering import ON_DEMAND
 from vagus.agent.context.rendering import excerpt, picture, result_text
 from vagus.agent.context.workspace import Workspace
 from vagus.agent.state import Call, Thread
@@ -29,6 +30,7 @@ class Window:
         self.budget = budget
         self.result_room = max(SHELVED_TOKENS, min(MAX_RESULT_TOKENS, budget // 4))
         self.tokens = 0
+        self.called_for: set[str] = set()  # the agent's own tools that its messages name
         self._thread = thread
         self._workspace = workspace
         self._nudge = nudge
@@ -47,6 +49,7 @@ class Window:
             message = self._render(index, shelved=index < thread.compacted.shelved)
             self._messages.append(message)
             self.tokens += tokens.count_message(message)
+            self.called_for.update(tool.name for tool in ON_DEMAND if tool.name in message.text)
         return (*self._opening, *self._messages)
 
     def shrink(self, room: int) -> tuple[Compacted, list[Message]]:

@@ -1,0 +1,68 @@
+import json
+import re
+
+import pytest
+
+from tests.support.command import json_lines, vagus, write_config
+from tests.support.runs import rig
+from tests.support.scripted_model import Refuse, ScriptedServer, call
+from vagus import Tool
+from vagus.models.model import ToolReturn
+
+FACTS = {"Solaris": "Solaris was directed by Tarkovsky.", "Tarkovsky": "Tarkovsky died in Paris."}
+
+
+def asking(*questions, source="tools", **more):
+    return json.dumps({"questions": [{"question": q, "source": source} for q in questions], **more})
+
+
+def search(name: str) -> str:
+    return FACTS[name]
+
+
+def erase() -> str:
+    return "erased"
+
+
+TOOLS = [Tool(search, read_only=True), erase]
+
+
+async def test_it_searches_again_for_what_is_missing_and_survives_a_failure():
+    def reading(request):
+        assert isinstance(request.history[-1], ToolReturn)
+        return request.history[-1].text
+
+    script = [
+        asking("Who directed Solaris?", sections=["Answer"]),
+        *(call("search", name="Solaris"), reading),
+        asking("Where did Tarkovsky die?", "Who directed Solaris?"),
+        Refuse(),
+        *(call("search", name="Tarkovsky"), reading),
+        asking(),
+        "Tarkovsky directed Solaris [2]. He died in Paris [1]. He won 9 prizes [1].",
+    ]
+    async with rig(script, {}, TOOLS) as r:
+        failed = await r.run("Where did the director of Solaris die?", kind="research", plan=True)
+        report = (await r.resume(failed.run_id)).answer
+        assert (await r.resume(failed.run_id)).answer == report
+    assert "search" in r.offered(1) and "erase" not in r.offered(1)
+    assert "Paris [1]. He won 9 prizes [1]. **[unsupported]**" in report
+    assert '- [1] search {"name":"Tarkovsky"}' in report and "2 of 3 claims" in report
+
+
+async def test_with_nothing_retrieved_no_report_is_written():
+    async with rig(lambda _: "From memory: Paris.", {}, TOOLS) as r:
+        assert "Nothing was found" in (await r.run(kind="research", plan=True)).reason
+
+
+@pytest.mark.full
+def test_the_command_researches_indexed_documents_with_a_model_that_only_writes_prose(folder):
+    (folder / "film.md").write_text(FACTS["Tarkovsky"])
+    servers = {"knowledge": {"builtin": "knowledge", "options": {"embeddingModel": False}}}
+    with ScriptedServer(lambda _: "Tarkovsky died in Paris.") as model:
+        config = write_config(folder, model=model.config, mcpServers=servers)
+        assert vagus("index", "film.md", "--config", config).returncode == 0
+        done = vagus("research", "Where did Tarkovsky die?", "--json", "--config", config)
+    assert re.search(
+        r"Paris\. \[1\].*- \[1\] \S*film\.md", json_lines(done.stdout)[-1]["answer"], re.S
+    )
