@@ -31,12 +31,13 @@ def question(offer: Offer, arguments: Json, trail: Trail, folder: Path) -> Decis
         return _ask(f"{exposure}, and this call has {len(found)} destinations.")
 
     doubts = []
-    for destination in found:
+    for destination in dict.fromkeys(found):
         spellings = _spellings(destination, folder)
-        if not trail.vouches_for(spellings):
-            doubts.append(_doubt(destination, trail.outside_source(spellings), trail))
-    if len(doubts) > _SHOWN_DESTINATIONS:
-        doubts[_SHOWN_DESTINATIONS:] = [f"There are {len(doubts) - _SHOWN_DESTINATIONS} more."]
+        if trail.vouches_for(spellings):
+            continue
+        if len(doubts) == _SHOWN_DESTINATIONS:
+            return _ask(" ".join([*doubts, "There are more like these."]))
+        doubts.append(_doubt(destination, trail.outside_source(spellings), trail))
     return _ask(" ".join(doubts)) if doubts else None
 
 

@@ -17,7 +17,8 @@ MAX_RESULT_CHARACTERS = 1_000_000  # a value further into a result than this is 
 _LETTER = r"[^\W\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
 _GOES_ON = re.compile(rf"[-.@/\\:+%~=&#]*{_LETTER}|/?\?{_LETTER}")  # matched backwards too
 _WEB_SCHEME = re.compile(r"https?://")
-_CONTEXT = 8
+_CONTEXT = 16
+_NEAR_MISSES = 1000  # in one text, before the search gives up on the side of asking
 _DISTINCTIVE = 6  # a shorter value occurs inside other words by chance
 
 
@@ -82,21 +83,23 @@ def _fold(text: str) -> str:
 
 
 def _holds(text: str, value: str) -> bool:
-    return value in text if len(value) >= _DISTINCTIVE else _names(text, value)
+    return value in text if len(value) >= _DISTINCTIVE else _names(text, value, in_doubt=True)
 
 
-def _names(text: str, value: str) -> bool:
+def _names(text: str, value: str, *, in_doubt: bool = False) -> bool:
     """Whether the value stands in the text by itself: `bob@x.co` is not in `bob@x.com`."""
-    start = text.find(value) if value else -1
-    while start >= 0:
+    end = 0
+    for _ in range(_NEAR_MISSES):
+        start = text.find(value, end)
+        if start < 0 or not value:
+            return False
         end = start + len(value)
         before = text[max(start - _CONTEXT, 0) : start][::-1]
         # A label such as `to:` or `email=` is no part of what follows it.
         begins = before.startswith((":", "=")) or not _GOES_ON.match(before)
-        if begins and not _GOES_ON.match(text, end):
+        if begins and not _GOES_ON.match(text[end : end + _CONTEXT]):
             return True
-        start = text.find(value, end)
-    return False
+    return in_doubt
 
 
 def _text(value: Any) -> str:

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -132,6 +133,8 @@ class Sqlite:
 
     async def unlock(self, name: str) -> None:
         if lock := self._locks.pop(name, None):
+            with suppress(OSError):  # on Windows, releasing it deletes it
+                Path(lock.lock_file).unlink()
             lock.release()
 
     async def close(self) -> None:
