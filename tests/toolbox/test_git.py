@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.bundled import Bundled
 from vagus.toolbox.frame import CannotStart
+from vagus.toolbox.git import server
 
 
 def git(folder, *arguments):
@@ -60,11 +61,28 @@ async def test_an_edit_and_a_commit_are_announced(branch):
             assert "Say later" in await read(client, "git://log")
 
 
+async def test_edits_are_announced_where_the_folder_cannot_be_watched(branch, monkeypatch):
+    async def refusing(*_, **__):
+        raise OSError("OS file watch limit reached")
+        yield
+
+    monkeypatch.setattr(server, "awatch", refusing)
+    monkeypatch.setattr(server, "_POLL_SECONDS", 0.01)
+    async with (
+        Bundled("git", roots=[branch]).client() as client,
+        client.listen(resource_subscriptions=["git://diff"]) as events,
+    ):
+        await read(client, "git://diff")
+        (branch / "old.txt").write_text("later\n")
+        assert (await anext(events)).uri == "git://diff"
+
+
 @pytest.mark.filterwarnings("ignore:resources/subscribe")
 async def test_a_handshake_client_hears_of_an_edit_too(branch):
     heard = asyncio.Queue()
-    server = Bundled("git", roots=[branch])
-    async with server.client(mode="legacy", message_handler=heard.put) as client:
+    async with Bundled("git", roots=[branch]).client(
+        mode="legacy", message_handler=heard.put
+    ) as client:
         await read(client, "git://diff")
         await client.subscribe_resource("git://diff")
         (branch / "old.txt").write_text("later\n")

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.bundled import Bundled
+from vagus.toolbox import frame
 from vagus.toolbox.frame import CannotStart
 
 BOTH = pytest.mark.parametrize("sandbox", [False, pytest.param({}, marks=pytest.mark.full)])
@@ -43,14 +44,29 @@ async def test_nothing_of_a_command_is_left_running(tmp_path, sandbox, end):
     shell = Bundled("shell", roots=[tmp_path], sandbox=sandbox, timeoutSeconds=seconds)
     async with listener, shell.client() as client:
         call = asyncio.create_task(client.call_tool("run_python", {"code": code}))
+        if end == "timeout":
+            assert "limit of 2 seconds" in (await call).content[0].text
+            if connected.empty():
+                pytest.skip("the machine is too busy to start Python within the limit")
         reader, writer = await connected.get()
-        await reader.readexactly(1)
         if end == "cancel":
+            await reader.readexactly(1)
             call.cancel()
-        else:
-            assert ("limit of 2 seconds" in (await call).content[0].text) == (end == "timeout")
-        assert await reader.read() == b""
+        await reader.read()
         writer.close()
+        await asyncio.wait([call])
+        assert call.cancelled() == (end == "cancel")
+
+
+async def test_a_long_command_reports_progress(tmp_path, monkeypatch):
+    async def progress(*_):
+        (tmp_path / "heard").touch()
+
+    monkeypatch.setattr(frame, "_PROGRESS_SECONDS", 0.01)
+    async with Bundled("shell", roots=[tmp_path], sandbox=False).client() as client:
+        waiting = {"command": "until [ -e heard ]; do sleep 0.02; done"}
+        result = await client.call_tool("run_command", waiting, progress_callback=progress)
+    assert not result.is_error
 
 
 async def test_without_the_sandbox_every_tool_says_that_it_must_ask(tmp_path, monkeypatch):

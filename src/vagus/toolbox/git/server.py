@@ -26,6 +26,7 @@ from vagus.toolbox.git.repository import GitFailed, Repository
 
 DIFF = "git://diff"
 LOG = "git://log"
+_POLL_SECONDS = 2
 _REQUEST = """\
 Write a pull request for the changes in the diff above.
 
@@ -90,12 +91,19 @@ class _Live:
             ignore_permission_denied=True,
         )
         begun = False  # the first look catches what changed before watching began
-        async for changed in changes:
-            if changed or not begun:
-                for uri in self._readers:
-                    with suppress(MCPError):  # Git is in the middle of something
-                        await self._announce_if_changed(uri)
-            begun = True
+        with suppress(OSError):  # the system's limit on watched folders
+            async for changed in changes:
+                if changed or not begun:
+                    await self._look()
+                begun = True
+        while not stop.is_set():
+            await self._look()
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _look(self) -> None:
+        for uri in self._readers:
+            with suppress(MCPError):  # Git is in the middle of something
+                await self._announce_if_changed(uri)
 
     async def _announce_if_changed(self, uri: str) -> None:
         unread = not self._served[uri]
