@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 
 from tests.support.databases import Postgres
@@ -11,12 +13,27 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def schemas(postgres):
+    """Makes empty schemas, which are far cheaper to make and delete than databases."""
+    import psycopg
+
+    database = postgres.new_database()
+
+    def new_schema(name):
+        with psycopg.connect(database) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{database}?options=-csearch_path%3D{name}"
+
+    return new_schema
+
+
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.full)])
 def url(request, tmp_path):
     """An empty database. Every test that takes it runs on both engines."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/vagus.db"
-    return request.getfixturevalue("postgres").new_database()
+    return request.getfixturevalue("schemas")(f"test_{uuid.uuid4().hex}")
 
 
 @pytest.fixture

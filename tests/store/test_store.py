@@ -135,6 +135,14 @@ async def test_a_key_is_kept_hashed_and_ends_at_once_for_everyone(store, other):
         await store.keys.revoke("张三")
 
 
+async def test_a_ticket_is_redeemed_once_and_not_after_it_expires(store, other):
+    await store.tickets.issue("new", 600)
+    await store.tickets.issue("old", -1)
+    assert [await other.tickets.holds(each) for each in ("new", "old")] == [True, False]
+    assert not await other.tickets.redeem("old")
+    assert sum(await asyncio.gather(store.tickets.redeem("new"), other.tickets.redeem("new"))) == 1
+
+
 async def test_an_approval_does_not_come_back_with_its_old_definition(store):
     await store.approvals.grant(SUBJECT, "old")
     await store.definitions.keep("a", [Definition("b", "old", {}, False)])
@@ -153,6 +161,7 @@ async def test_copy_moves_everything_once(store):
         await old.approvals.grant(SUBJECT, "f")
         await old.definitions.keep("a", [Definition("b", "f", {"name": "b"}, True)])
         token = await old.keys.add("ann")
+        await old.tickets.issue("t", 60)
 
         assert all((await copy_store(old, store)).values())
 

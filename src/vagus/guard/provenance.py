@@ -30,7 +30,7 @@ def question(offer: Offer, arguments: Json, trail: Trail, folder: Path) -> Decis
     if len(found) > MAX_DESTINATIONS:
         return _ask(f"{exposure}, and this call has {len(found)} destinations.")
 
-    doubts = []
+    doubts: list[str] = []
     for destination in dict.fromkeys(found):
         spellings = _spellings(destination, folder)
         if trail.vouches_for(spellings):

@@ -14,6 +14,7 @@ from vagus.store.journal import Journal
 from vagus.store.keys import Keys
 from vagus.store.migrations import REVISIONS
 from vagus.store.sqlite import Sqlite
+from vagus.store.tickets import Tickets
 
 
 class Store:
@@ -24,6 +25,7 @@ class Store:
         self.approvals = Approvals(database)
         self.definitions = Definitions(database)
         self.keys = Keys(database)
+        self.tickets = Tickets(database)
 
     @classmethod
     async def open(cls, url: str | None, secrets: Secrets, *, create: bool = True) -> Self:

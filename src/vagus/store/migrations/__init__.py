@@ -15,7 +15,16 @@ if TYPE_CHECKING:
     from sqlalchemy import Engine
 
 REVISIONS = ("0001",)  # oldest first
-TABLES = ("runs", "events", "audit", "audit_head", "approvals", "definitions", "api_keys")
+TABLES = (
+    "runs",
+    "events",
+    "audit",
+    "audit_head",
+    "approvals",
+    "definitions",
+    "api_keys",
+    "tickets",
+)
 
 FOLDER = Path(__file__).parent
 SQLITE_SCRIPT = FOLDER / "sqlite.sql"

@@ -78,4 +78,10 @@ CREATE TABLE api_keys (
     PRIMARY KEY (name),
     UNIQUE (hash)
 );
+CREATE TABLE tickets (
+    digest TEXT NOT NULL,
+    expires INTEGER NOT NULL,
+    PRIMARY KEY (digest)
+);
+CREATE INDEX tickets_by_expiry ON tickets (expires);
 INSERT INTO alembic_version (version_num) VALUES ('0001') RETURNING version_num;

@@ -38,6 +38,10 @@ def upgrade() -> None:
         _required("member_of", Text),
         _required("created", _NUMBER),
     )
+    op.create_table(
+        "tickets", Column("digest", Text, primary_key=True), _required("expires", _NUMBER)
+    )
+    op.create_index("tickets_by_expiry", "tickets", ["expires"])
 
 
 def _journal() -> None:
