@@ -20,6 +20,7 @@ NPM = [
     "@playwright/mcp@0.0.86",
 ]
 PYPI = ["mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19"]
+LANGCHAIN = ["langchain==1.7.1", "langchain-mcp-adapters==0.3.2"]  # it needs an older `mcp`
 # Each Debian package, and a file that shows that it is there.
 DEBIAN = {
     "bubblewrap": "/usr/bin/bwrap",
@@ -36,6 +37,7 @@ def install_all():
     install_conda()
     _once("npm", NPM, _npm)
     _once("python", PYPI, _pypi)
+    _once("langchain", LANGCHAIN, _pypi)
 
 
 def install_conda():

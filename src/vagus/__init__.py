@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from vagus.api.functions import Tool
     from vagus.errors import ConfigError, VagusError
     from vagus.events import Answer, ApprovalRequired, Event, Usage
+    from vagus.gateway.app import Gateway
     from vagus.host import Host, run
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "ConfigError",
     "Conversation",
     "Event",
+    "Gateway",
     "Host",
     "RunFailed",
     "RunResult",
@@ -28,7 +30,7 @@ __all__ = [
     "run",
 ]
 
-_HOMES = ("errors", "events", "api.functions", "api.conversation", "host")
+_HOMES = ("errors", "events", "api.functions", "api.conversation", "host", "gateway.app")
 
 
 def __getattr__(name: str) -> object:

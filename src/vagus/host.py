@@ -114,6 +114,10 @@ class Host:
         if exits:
             await exits.aclose()
 
+    @property
+    def is_open(self) -> bool:
+        return self._exits is not None
+
     # Runs
 
     async def run(
@@ -300,7 +304,7 @@ class Host:
         return caller
 
     def _require_open(self) -> None:
-        if self._exits is None:
+        if not self.is_open:
             raise VagusError("This host is not open. Use it in: async with Host.from_config(...)")
 
 

@@ -125,7 +125,7 @@ class Hub(View):
     def __init__(self, catalog: Catalog, guard: Guard, audit: AuditLog, search: ToolSearch) -> None:
         super().__init__(catalog, guard, search)
         self.audit = audit
-        self._in_flight: Counter[Source] = Counter()
+        self.in_flight: Counter[Source] = Counter()  # hubs that share sources share this too
 
     async def call(
         self, caller: Caller, tool: str, arguments: Json, terms: Terms = _PLAIN
@@ -158,7 +158,7 @@ class Hub(View):
             wait = refusal.retry_after if isinstance(refusal, Limited) else None
             return Outcome(status, _failure(refusal), call.offer, retry_after=wait)
 
-        self._in_flight[entry.source] += 1
+        self.in_flight[entry.source] += 1
         try:
             ticket = await self.audit.intend(call.intent())
             try:
@@ -170,15 +170,16 @@ class Hub(View):
             await self.audit.conclude(ticket, outcome.status)
             return outcome
         finally:
-            self._in_flight[entry.source] -= 1
+            self.in_flight[entry.source] -= 1
+            if not self.in_flight[entry.source]:
+                del self.in_flight[entry.source]
             if release:
                 release()
 
     async def retire(self, source: Source) -> None:
         """Close a source that has left the catalog, once its calls in flight have ended."""
-        while self._in_flight[source]:
+        while self.in_flight[source]:
             await asyncio.sleep(0.05)
-        del self._in_flight[source]
         await source.close()
 
     async def _resolve(self, call: _Call) -> Entry:
@@ -250,6 +251,9 @@ class Hub(View):
         offer, terms, exchange = entry.offer, call.terms, call.terms.exchange
         if exchange.nested is None and isinstance(entry.source.config.endpoint, Functions):
             exchange = replace(exchange, nested=partial(self._nested, call))
+        if headers := exchange.headers:
+            wanted = map(str.lower, entry.source.config.forward_headers)
+            exchange = replace(exchange, headers={k: headers[k] for k in wanted if k in headers})
         subject: Json = {"name": offer.name, "arguments": call.arguments}
         if offer.kind == "resource":
             subject = {"uri": offer.name}
@@ -262,7 +266,12 @@ class Hub(View):
             )
             if not result.needs_input or terms.supply is None:
                 return result
-            more = await answered(result, partial(terms.supply, offer))
+            try:
+                more = await answered(result, partial(terms.supply, offer))
+            except BaseException:
+                if result.withdraw:
+                    result.withdraw()
+                raise
         raise Lost(f"{offer.id} still wanted input after {MAX_INPUT_ROUNDS} rounds.")
 
     async def _nested(self, outer: _Call, _key: str, tool: str, arguments: Json) -> Result:
@@ -286,7 +295,7 @@ class Hub(View):
         return Outcome("ok", Result.structured({"tools": hits}))
 
 
-_UNKNOWN = " The outcome is unknown: the call may have taken effect. Check before repeating it."
+_UNKNOWN = "\nThe outcome is unknown: the call may have taken effect. Check before repeating it."
 
 
 def _failure(cause: object) -> Result:

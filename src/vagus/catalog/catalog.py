@@ -43,13 +43,14 @@ class Catalog:
         for source in sources:
             self.add(source)
 
-    def add(self, source: Source) -> None:
-        """Add a source, or replace the one of the same name."""
+    def add(self, source: Source, *, listen: bool = True) -> None:
+        """Add a source, or replace the one of the same name. Unless `listen`, call `heard`."""
         name = source.config.name
         if name in self.sources:
             self.remove(name)
         self.sources[name] = source
-        source.listen(partial(self._heard, source))
+        if listen:
+            source.listen(partial(self.heard, source))
 
     def remove(self, name: str) -> None:
         del self.sources[name]
@@ -199,7 +200,7 @@ class Catalog:
             self._shelves[name] = shelf
         self._stale = True
         for kind in _changed_lists(old, shelf):
-            self._tell(f"notifications/{kind}/list_changed", {})
+            self.tell(f"notifications/{kind}/list_changed", {})
 
     def _current(self) -> Index:
         if self._stale:
@@ -216,7 +217,7 @@ class Catalog:
             if name in names
         )
 
-    def _heard(self, source: Source, method: str, params: Json) -> None:
+    def heard(self, source: Source, method: str, params: Json) -> None:
         name = source.config.name
         if self.sources.get(name) is not source:
             return
@@ -226,11 +227,11 @@ class Catalog:
             # A subscriber may know the resource by either of its names.
             for uri in (params.get("uri"), f"{name}+{params.get('uri')}"):
                 if [entry.source for entry in self._current().holders(str(uri))] == [source]:
-                    self._tell(method, params | {"uri": uri})
+                    self.tell(method, params | {"uri": uri})
         else:
-            self._tell(method, params)
+            self.tell(method, params)
 
-    def _tell(self, method: str, params: Json) -> None:
+    def tell(self, method: str, params: Json) -> None:
         for listener in list(self._listeners):
             listener(method, params)
 

@@ -14,7 +14,7 @@ Mirrors = dict[str, tuple[str, ...]]
 _ANNOTATION = "x-mcp-header"
 _TOKEN = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 _PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
-_NAMED_BY = {
+NAMED_BY = {
     "tools/call": "name",
     "prompts/get": "name",
     "resources/read": "uri",
@@ -28,7 +28,7 @@ _SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", 
 
 def request_headers(method: str, params: Json, mirrors: Mirrors | None = None) -> dict[str, str]:
     headers = {"MCP-Protocol-Version": NEWEST, "Mcp-Method": method}
-    if method in _NAMED_BY and (name := params.get(_NAMED_BY[method])) is not None:
+    if method in NAMED_BY and (name := params.get(NAMED_BY[method])) is not None:
         headers["Mcp-Name"] = header_value(name)
     for header, (*parents, last) in (mirrors or {}).items():
         value = section(params, "arguments", *parents).get(last)

@@ -1,0 +1,119 @@
+"""`vagus serve`."""
+
+import asyncio
+import gc
+import logging
+import os
+import secrets
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from vagus.cli.frame import ConfigFile
+from vagus.cli.interrupts import on_interrupt
+from vagus.cli.output import say
+from vagus.errors import ConfigError
+
+if TYPE_CHECKING:
+    from vagus.gateway.app import Gateway
+    from vagus.gateway.http import Receive, Scope, Transmit
+    from vagus.host import Host
+
+_log = logging.getLogger("vagus")
+
+
+async def serve(
+    *,
+    host: Annotated[str, Parameter(help="The address to listen on (127.0.0.1).")] = "127.0.0.1",
+    port: Annotated[int, Parameter(help="The port (8765). 0 takes any free one.")] = 8765,
+    stdio: Annotated[bool, Parameter(help="Serve one client on stdin and stdout.")] = False,
+    profile: Annotated[str | None, Parameter(help="With --stdio: serve this profile.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    from vagus.gateway.logs import start_logging
+    from vagus.host import Host
+
+    if profile and not stdio:
+        raise ConfigError(f"--profile goes with --stdio. Over HTTP, it is at /mcp/{profile}.")
+    log = start_logging()
+    backend = Host(config, watch=True, bundled=False, report=lambda text: _log.warning("%s", text))
+    log.secrets = backend.config.secrets
+    await (_on_stdio(backend, profile) if stdio else _on_port(backend, host, port))
+
+
+async def _on_stdio(host: "Host", profile: str | None) -> None:
+    from vagus.gateway.channels import serve_stdio
+    from vagus.gateway.service import Service
+
+    caller = host.caller(profile)
+    async with host:
+        service = Service(host)
+        try:
+            with _stop_signal() as stop:
+                await serve_stdio(service, caller, stop)
+        finally:
+            await service.close()
+
+
+async def _on_port(host: "Host", name: str, port: int) -> None:
+    from vagus.gateway.app import Gateway
+    from vagus.gateway.listening import address_of, bind, serving
+
+    with bind(host.config, name, port) as listener:
+        async with Gateway(host) as gateway, serving(gateway, host.config, listener):
+            address = gateway.access.address = address_of(host.config, name, listener)
+            gateway.fallback = console = _Console(host, gateway)
+            gateway.service.held.attended = True
+            gc.freeze()  # what start-up made will never be garbage
+            try:
+                with _stop_signal() as stop:
+                    _log.info("Serving %s/mcp", address)
+                    say(f"MCP:     {address}/mcp\nConsole: {address}/#token={console.token}")
+                    await stop
+                _log.info("Stopping, with %d calls in flight.", gateway.service.in_flight)
+                await gateway.service.drain()
+            finally:
+                await console.close()
+
+
+@contextmanager
+def _stop_signal() -> Iterator[asyncio.Future[None]]:
+    """The first signal asks for a drain. After the block, another one stops at once."""
+    stop = asyncio.get_running_loop().create_future()
+
+    def heard() -> None:
+        if not stop.done():
+            stop.set_result(None)
+
+    with on_interrupt(heard), on_interrupt(heard, signal.SIGTERM):
+        yield stop
+
+
+class _Console:
+    """The API and the console, which are loaded when someone first asks for them."""
+
+    def __init__(self, host: "Host", gateway: "Gateway") -> None:
+        self.token = os.environ.get("VAGUS_TOKEN") or secrets.token_urlsafe(32)
+        self._host = host
+        self._gateway = gateway
+        self._app: Any = None
+
+    async def __call__(self, scope: "Scope", receive: "Receive", transmit: "Transmit") -> None:
+        if self._app is None:
+            from vagus.web.app import create_app
+
+            self._app = create_app(
+                self._host,
+                authenticate=self._gateway.access.authenticate,
+                held=self._gateway.service.held,
+                hub_for=self._gateway.service.tenants.hub_for,
+                token=self.token,
+            )
+        await self._app(scope, receive, transmit)
+
+    async def close(self) -> None:
+        if self._app:
+            await self._app.close()

@@ -1,0 +1,180 @@
+"""The gateway as an ASGI app: its routes, and its life."""
+
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Self
+
+import msgspec
+
+from vagus.errors import VagusError
+from vagus.gateway.access import METADATA_PATH, Access, is_remote
+from vagus.gateway.backend import Backend
+from vagus.gateway.channels import Channels
+from vagus.gateway.http import JSON, App, Receive, Refusal, Scope, Transmit, respond
+from vagus.gateway.request import Headers
+from vagus.gateway.service import Busy, Service
+from vagus.gateway.sessions import Sessions
+from vagus.gateway.streamable import Streamable, retry_header
+from vagus.guard.limits import Limited
+from vagus.store.database import StoreError
+
+_TEXT = [(b"content-type", b"text/plain; charset=utf-8")]
+_METRICS = [(b"content-type", b"text/plain; version=0.0.4; charset=utf-8")]
+
+
+class Gateway:
+    """A host's servers and functions, served over MCP at `/mcp`, `/sse` and `/ws`.
+
+    Give it to an ASGI server, or mount it in another app and keep it open with `async with`.
+    It opens and closes the host too, unless that is open already.
+    """
+
+    def __init__(self, host: Backend) -> None:
+        self.access = Access(host)
+        self.fallback: App | None = None  # for every other path
+        self._host = host
+        self._exits: AsyncExitStack | None = None
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as exits:
+            if not self._host.is_open:
+                await exits.enter_async_context(self._host)
+            self.service = Service(self._host)
+            exits.push_async_callback(self.service.close)
+            exits.push_async_callback(self.service.drain)
+            self.service.chores.begin(self.service.upstreams.check())
+            sessions = Sessions(self.service)
+            self._streamable = Streamable(self.service, sessions)
+            self._channels = Channels(self.service, sessions)
+            self._exits = exits.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._exits:
+            await self._exits.aclose()
+            self._exits = None
+
+    async def __call__(self, scope: Scope, receive: Receive, transmit: Transmit) -> None:
+        if scope["type"] == "lifespan":
+            await self._live(receive, transmit)
+            return
+        if self._exits is None:
+            raise VagusError("This gateway is not open. Use it in: async with Gateway(host)")
+        headers: Headers = dict(scope["headers"])
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        if path in ("/healthz", "/readyz"):  # probes come under any name
+            await self._probe(path, transmit)
+            return
+        app: App = partial(self._serve, path, headers)
+        try:
+            if self.access.check_place(headers):
+                app = _across_origins(app)
+        except Refusal as refusal:
+            await _refuse(refusal, scope, transmit)
+        else:
+            await app(scope, receive, transmit)
+
+    async def _serve(
+        self, path: str, headers: Headers, scope: Scope, receive: Receive, transmit: Transmit
+    ) -> None:
+        door, _, profile = path[1:].partition("/")
+        try:
+            if door not in ("mcp", "sse", "ws"):
+                return await self._serve_other(path, headers, scope, receive, transmit)
+            who = await self.access.admit(scope, headers, profile.rstrip("/"))
+            match door, scope.get("method"):
+                case "mcp", "POST":
+                    await self._streamable.post(who, receive, transmit)
+                case "mcp", "GET":
+                    await self._streamable.get(who, receive, transmit)
+                case "mcp", "DELETE":
+                    await self._streamable.delete(who, transmit)
+                case "sse", "GET":
+                    await self._channels.open_events(who, scope, receive, transmit)
+                case "sse", "POST":
+                    await self._channels.post_event(who, scope, receive, transmit)
+                case "ws", None:
+                    await self._channels.open_socket(who, scope, receive, transmit)
+                case _:
+                    raise Refusal(405, "/mcp is Streamable HTTP, /sse is SSE and /ws is WebSocket.")
+        except Refusal as refusal:
+            await _refuse(refusal, scope, transmit)
+        except (Busy, Limited) as error:
+            busy = self.service.failure(error)
+            await _refuse(Refusal(503, busy.message, [retry_header(busy)]), scope, transmit)
+
+    async def _serve_other(
+        self, path: str, headers: Headers, scope: Scope, receive: Receive, transmit: Transmit
+    ) -> None:
+        if scope["type"] != "http":
+            raise Refusal(404, "The WebSocket is at /ws.")
+        if path == "/metrics":
+            if is_remote(scope) or b"x-forwarded-for" in headers:
+                await self.access.admit(scope, headers, "")
+            await respond(transmit, 200, self._metrics(), _METRICS)
+        elif path.startswith(METADATA_PATH) and (metadata := self.access.metadata()):
+            await respond(transmit, 200, msgspec.json.encode(metadata), [JSON])
+        elif self.fallback and not path.startswith("/.well-known/"):
+            await self.fallback(scope, receive, transmit)
+        else:
+            raise Refusal(404, "There is nothing here. MCP is served at /mcp.")
+
+    async def _probe(self, path: str, transmit: Transmit) -> None:
+        status, text = 200, b"ok\n"
+        if path == "/readyz":
+            try:
+                await self._host.store.check()
+            except StoreError as error:
+                self.service.upstreams.report(None, str(error))
+                status, text = 503, b"the store is down\n"
+            if self.service.draining:
+                status, text = 503, b"stopping\n"
+        await respond(transmit, status, text, _TEXT)
+
+    def _metrics(self) -> bytes:
+        service, sources = self.service, self._host.fleet.catalog.sources
+        gauges: dict[str, float] = {
+            "calls_in_flight": service.in_flight,
+            "calls_held": len(service.held.waiting()),
+            "sessions": service.sessions,
+            "callers": len(service.tenants.active),
+        }
+        up = {name: source.health().failure is None for name, source in sources.items()}
+        return service.metrics.render(gauges, up)
+
+    async def _live(self, receive: Receive, transmit: Transmit) -> None:
+        await receive()
+        try:
+            await self.__aenter__()
+        except VagusError as error:
+            await transmit({"type": "lifespan.startup.failed", "message": str(error)})
+            return
+        try:
+            await transmit({"type": "lifespan.startup.complete"})
+            await receive()
+        finally:
+            await self.__aexit__()
+        await transmit({"type": "lifespan.shutdown.complete"})
+
+
+async def _refuse(refusal: Refusal, scope: Scope, transmit: Transmit) -> None:
+    if scope["type"] == "http":
+        await respond(transmit, refusal.status, refusal.body, refusal.headers)
+    elif "websocket.http.response" in scope.get("extensions", ()):
+
+        async def as_denial(message: Scope) -> None:
+            await transmit({**message, "type": f"websocket.{message['type']}"})
+
+        await respond(as_denial, refusal.status, refusal.body, refusal.headers)
+    else:
+        await transmit({"type": "websocket.close"})
+
+
+def _across_origins(app: App) -> App:
+    """Its origin has been checked already."""
+    from starlette.middleware.cors import CORSMiddleware
+
+    exposed = ["Mcp-Session-Id", "WWW-Authenticate", "Retry-After"]
+    return CORSMiddleware(
+        app, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
+    )

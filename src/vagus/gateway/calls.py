@@ -1,0 +1,196 @@
+"""Tool calls, resource reads and prompt fetches: into the hub, and the questions that result."""
+
+import os
+from functools import partial
+
+import msgspec
+from msgspec import Struct
+
+from vagus.events import Answer
+from vagus.gateway import tasks
+from vagus.gateway.backend import Backend
+from vagus.gateway.held import Held
+from vagus.gateway.request import Ask, Request, can_answer
+from vagus.gateway.seals import seal, unseal
+from vagus.guard.hidden import revealed
+from vagus.hub import Hub, Outcome, Question, Terms
+from vagus.protocol.exchange import Exchange
+from vagus.protocol.questions import ANSWER_SECONDS
+from vagus.protocol.result import Json, Result
+from vagus.protocol.revisions import section
+from vagus.sources.offer import Offer
+from vagus.wire.failures import INTERNAL_ERROR, INVALID_PARAMS, RpcError
+
+METHODS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+RETRY_KEY = "vagus/retryAfterSeconds"
+RESOURCE_NOT_FOUND = -32002  # in the handshake era
+MAX_SHOWN_CHARACTERS = 10_000  # of the arguments, in a request for approval
+
+_OURS = frozenset(("name", "uri", "arguments", "_meta", "requestState", "task"))
+_ELICIT = "elicitation/create"
+_APPROVAL = "vagus/approval"
+
+
+class _State(Struct, frozen=True, array_like=True):
+    """What a `requestState` of ours stands for."""
+
+    owner: str
+    let_through: bool  # if not, it is we who asked, for approval
+    theirs: str | None = None
+
+
+class _NeedsApproval(Exception):
+    def __init__(self, params: Json) -> None:
+        self.params = params
+
+
+class Calls:
+    def __init__(self, host: Backend, held: Held) -> None:
+        self._host = host
+        self._held = held
+        self._tickets = host.store.tickets
+
+    async def carry(self, hub: Hub, request: Request) -> Outcome | Result:
+        """How the hub's call ended, or a question that comes before it."""
+        method, params, caller = request.method, request.params, request.caller
+        name = request.text(METHODS[method])
+        arguments = params.get("arguments")
+        if arguments is None:
+            arguments = {}
+        elif not isinstance(arguments, dict):
+            raise RpcError(INVALID_PARAMS, f'The "arguments" of {method} must be an object.')
+
+        more = None
+        if not _OURS.issuperset(params):
+            more = {key: value for key, value in params.items() if key not in _OURS}
+        state = await self._redeem(request) if params.get("requestState") is not None else None
+        if state:
+            request.owner = state.owner
+            if state.theirs is not None:
+                more = (more or {}) | {"requestState": state.theirs}
+            if more and not state.let_through:
+                more.pop("inputResponses", None)
+        elif request.owner is None:
+            # With no session and no name, nothing shows that two calls are one client's.
+            request.owner = os.urandom(8).hex() if caller.route == "open" else caller.name
+
+        terms = Terms(
+            exchange=Exchange(
+                owner=request.owner or "",
+                meta=request.meta,
+                capabilities=request.capabilities,
+                log_level=request.log_level,
+                notify=request.notify,
+                headers=self._forwardable(request),
+            ),
+            approve=partial(self._approve, request, state),
+            supply=request.ask and partial(_supply, request.ask),
+            params=more,
+            continued=state is not None and state.let_through,
+        )
+        try:
+            if method == "tools/call":
+                return await hub.call(caller, name, arguments, terms)
+            if method == "prompts/get":
+                return await hub.prompt(caller, name, arguments, terms)
+            return await hub.read(caller, name, terms)
+        except _NeedsApproval as need:
+            asking = {_APPROVAL: {"method": _ELICIT, "params": need.params}}
+            wanted = {"resultType": "input_required", "inputRequests": asking}
+            return await self._sealed(request, wanted, let_through=False)
+
+    async def result(self, request: Request, outcome: Outcome) -> Result:
+        """What the client is to get, or raise the RpcError that it is to get."""
+        result = outcome.result
+        if result.needs_input:
+            return await self._sealed(request, result.json(), let_through=True)
+        if result.is_task and outcome.offer:
+            return await tasks.handed_over(self._tickets, request, outcome.offer.server, result)
+        if outcome.error:
+            raise self._passed_on(request, outcome.error)
+        if outcome.status in ("ok", "error"):
+            return result
+
+        refusal = self._host.config.secrets.mask(result.json())
+        wait = {} if outcome.retry_after is None else {RETRY_KEY: outcome.retry_after}
+        if request.method == "tools/call":
+            return Result.of(refusal | {"_meta": wait} if wait else refusal)
+        cause = refusal["content"][0]["text"]
+        if outcome.status == "not_found" and request.method == "resources/read":
+            code = RESOURCE_NOT_FOUND if request.ask else INVALID_PARAMS
+            raise RpcError(code, cause, {"uri": request.params["uri"]})
+        theirs = outcome.status in ("not_found", "invalid", "denied")
+        raise RpcError(INVALID_PARAMS if theirs else INTERNAL_ERROR, cause, wait or None)
+
+    def _passed_on(self, request: Request, error: RpcError) -> RpcError:
+        mask = self._host.config.secrets.mask
+        renamed = error.code == RESOURCE_NOT_FOUND and request.ask is None
+        return RpcError(
+            INVALID_PARAMS if renamed else error.code, mask(error.message), mask(error.data)
+        )
+
+    def _forwardable(self, request: Request) -> dict[str, str] | None:
+        """The hub gives each server only those that its own entry names."""
+        if not request.headers:
+            return None
+        return {
+            name.lower(): value.decode("latin-1")
+            for server in self._host.config.servers.values()
+            for name in server.forward_headers
+            if (value := request.headers.get(name.lower().encode()))
+        }
+
+    async def _approve(
+        self, request: Request, state: _State | None, question: Question
+    ) -> Answer | None:
+        config = self._host.config
+        if question.decision.approver == "admin":
+            return await self._held.hold(request.caller, question, config.gateway.approval_seconds)
+        if not can_answer(request.capabilities, _ELICIT, {}):
+            return None
+        params = config.secrets.mask(_approval_form(question))
+        if request.ask:
+            try:
+                response = await request.ask(_ELICIT, params)
+            except RpcError:
+                return None
+        else:
+            response = section(request.params, "inputResponses", _APPROVAL) if state else {}
+            if not response:
+                raise _NeedsApproval(params)
+        return Answer(response.get("action") == "accept", by=request.caller.name)
+
+    async def _sealed(self, request: Request, wanted: Json, *, let_through: bool) -> Result:
+        theirs = wanted.get("requestState")
+        state = _State(request.owner or "", let_through, None if theirs is None else str(theirs))
+        text = await seal(self._tickets, state, _binding(request), ANSWER_SECONDS)
+        return Result.of(wanted | {"requestState": text})
+
+    async def _redeem(self, request: Request) -> _State:
+        text = request.params["requestState"]
+        if state := await unseal(self._tickets, text, _binding(request), _State, once=True):
+            return state
+        raise RpcError(
+            INVALID_PARAMS,
+            "The requestState is not valid: it works once, for its own caller and call, within "
+            f"{ANSWER_SECONDS} s. Call again without it.",
+        )
+
+
+async def _supply(ask: Ask, _: Offer, method: str, params: Json) -> Json:
+    return await ask(method, params)
+
+
+def _binding(request: Request) -> object:
+    subject = request.params[METHODS[request.method]]
+    return (request.caller.name, request.method, subject, request.params.get("arguments") or {})
+
+
+def _approval_form(question: Question) -> Json:
+    shown = msgspec.json.format(msgspec.json.encode(revealed(question.arguments))).decode()
+    if (left_out := len(shown) - MAX_SHOWN_CHARACTERS) > 0:
+        shown = f"{shown[:MAX_SHOWN_CHARACTERS]}\n… and {left_out:,} more characters"
+    return {
+        "message": f"Allow {question.offer.id}? {question.decision.reason}\n\n{shown}",
+        "requestedSchema": {"type": "object", "properties": {}},
+    }

@@ -1,0 +1,196 @@
+"""The transports that carry a whole session over one connection: SSE, WebSocket and stdio."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from urllib.parse import quote
+
+from vagus.gateway.access import Pass
+from vagus.gateway.http import (
+    Receive,
+    Refusal,
+    Scope,
+    Transmit,
+    departure,
+    read_message,
+    respond,
+    stream,
+    unreadable,
+)
+from vagus.gateway.outbox import Outbox
+from vagus.gateway.request import Headers
+from vagus.gateway.service import GREETING_SECONDS, Service
+from vagus.gateway.session import Session
+from vagus.gateway.sessions import Sessions
+from vagus.guard.caller import Caller
+from vagus.wire import messages
+from vagus.wire.chores import Chores
+from vagus.wire.framing import Lines, Oversized
+from vagus.wire.messages import Malformed, Message
+from vagus.wire.waiting import first_of
+
+
+class Channel:
+    def __init__(self, session: Session, limit: int) -> None:
+        self.session = session
+        self.outbox = Outbox()
+        self.requests: set[asyncio.Task[None]] = set()
+        self._limit = limit
+        session.attach(self.outbox.put)
+
+    async def feed(self, data: bytes, headers: Headers | None = None) -> None:
+        try:
+            if isinstance(data, Oversized) or len(data) > self._limit:
+                raise Malformed(f"it is over the limit of {self._limit} bytes")
+            await self.take(messages.decode(data), headers)
+        except Malformed as why:
+            self.outbox.put(messages.error_response(None, unreadable(why)))
+            await self.outbox.has_room.wait()
+
+    async def take(self, incoming: Message | list[Message], headers: Headers | None) -> None:
+        """A client that does not read its answers has to wait here."""
+        await self.outbox.has_room.wait()
+        task = asyncio.create_task(self._answer(incoming, headers))
+        self.requests.add(task)
+        task.add_done_callback(self.requests.discard)
+        await asyncio.sleep(0)  # it begins before the next message, which may cancel it
+
+    async def settle(self) -> None:
+        """Give the last requests a moment to end, as cancelled ones do at once."""
+        if self.requests:
+            await asyncio.wait(self.requests, timeout=GREETING_SECONDS + 1)
+
+    async def _answer(self, incoming: Message | list[Message], headers: Headers | None) -> None:
+        if response := await self.session.take(incoming, self.outbox.put, headers):
+            self.outbox.put(response)
+
+
+class Channels:
+    def __init__(self, service: Service, sessions: Sessions) -> None:
+        self._service = service
+        self._sessions = sessions
+        self._streams: dict[str, Channel] = {}
+
+    async def open_events(
+        self, who: Pass, scope: Scope, receive: Receive, transmit: Transmit
+    ) -> None:
+        """HTTP with SSE, as revision 2024-11-05 has it. Messages are posted to the same path."""
+        channel = self._begin(who)
+        id = channel.session.id
+        endpoint = b"event: endpoint\ndata: %b?session=%b\n\n" % (
+            quote(scope["path"]).encode(),
+            id.encode(),
+        )
+        self._streams[id] = channel
+        try:
+            writing = stream(transmit, channel.outbox, endpoint)
+            await self._sessions.hold(
+                who, channel.session, channel.outbox, writing, departure(receive)
+            )
+        finally:
+            del self._streams[id]
+            await self._end(channel)
+
+    async def post_event(
+        self, who: Pass, scope: Scope, receive: Receive, transmit: Transmit
+    ) -> None:
+        key, _, id = scope["query_string"].decode("latin-1").partition("=")
+        if key != "session":
+            raise Refusal(405, "Open this stream with GET, or use /mcp.", [(b"allow", b"GET")])
+        self._sessions.find(id, who)
+        if (channel := self._streams.get(id)) is None:
+            raise Refusal(404, "That session has no stream here.")
+        limit = self._service.host.config.gateway.max_body_bytes
+        await channel.take(await read_message(receive, who.headers, limit), who.headers)
+        await respond(transmit, 202, b"", ())
+
+    async def open_socket(
+        self, who: Pass, scope: Scope, receive: Receive, transmit: Transmit
+    ) -> None:
+        async def write(message: bytes) -> None:
+            if message:
+                await transmit({"type": "websocket.send", "text": message.decode()})
+
+        async def read() -> None:
+            while (frame := await receive())["type"] == "websocket.receive":
+                if not await who.renew():
+                    return
+                channel.session.caller = who.caller
+                await channel.feed(
+                    frame.get("bytes") or (frame.get("text") or "").encode(), who.headers
+                )
+
+        await receive()  # the request to connect
+        channel = self._begin(who)
+        try:
+            subprotocol = "mcp" if "mcp" in scope.get("subprotocols", ()) else None
+            await transmit({"type": "websocket.accept", "subprotocol": subprotocol})
+            writing = channel.outbox.deliver(write)
+            await self._sessions.hold(who, channel.session, channel.outbox, writing, read())
+            with suppress(OSError, RuntimeError):  # it may be closed already
+                await transmit({"type": "websocket.close"})
+        finally:
+            await self._end(channel)
+
+    def _begin(self, who: Pass) -> Channel:
+        return Channel(self._sessions.begin(who), self._service.host.config.gateway.max_body_bytes)
+
+    async def _end(self, channel: Channel) -> None:
+        self._sessions.end(channel.session)
+        await channel.settle()
+
+
+async def serve_stdio(service: Service, caller: Caller, stop: asyncio.Future[None]) -> None:
+    """Until the input ends or `stop` is done. The requests that were read are still answered."""
+    limit = service.host.config.gateway.max_body_bytes
+    channel, chores = Channel(Session(service, caller), limit), Chores()
+
+    async def read() -> None:
+        lines = Lines(limit)
+        async for chunk in _stdin():
+            for line in lines.feed(chunk):
+                if line.strip():
+                    await channel.feed(line)
+
+    async def write(message: bytes) -> None:
+        if message:
+            await asyncio.to_thread(_write_line, message)
+
+    try:
+        written = chores.begin(channel.outbox.deliver(write))
+        await first_of(chores.begin(read()), written, stop)
+        await service.drain()
+        await channel.settle()
+        channel.outbox.close()
+        await first_of(written)
+    finally:
+        channel.session.close()
+        await channel.settle()
+        await chores.end()
+
+
+async def _stdin() -> AsyncIterator[bytes]:
+    """Read in a thread, as only that works for pipes, files and consoles on every system."""
+    loop, chunks = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+    wanted = threading.Semaphore()
+
+    def pump() -> None:
+        with suppress(OSError, RuntimeError):
+            while wanted.acquire() and (chunk := os.read(0, 2**16)):
+                loop.call_soon_threadsafe(chunks.put_nowait, chunk)
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(chunks.put_nowait, b"")
+
+    threading.Thread(target=pump, daemon=True).start()
+    while chunk := await chunks.get():
+        wanted.release()
+        yield chunk
+    yield b"\n"  # the last line may lack one
+
+
+def _write_line(message: bytes) -> None:
+    sys.stdout.buffer.write(message + b"\n")
+    sys.stdout.buffer.flush()

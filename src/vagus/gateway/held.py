@@ -1,0 +1,52 @@
+"""Calls that wait for an admin's approval, which the console gives."""
+
+import asyncio
+import os
+import time
+
+from msgspec import Struct
+
+from vagus.events import Answer
+from vagus.guard.caller import Caller
+from vagus.hub import Question
+
+
+class HeldCall(Struct, frozen=True):
+    id: str
+    caller: Caller
+    question: Question
+    since: float  # seconds since the epoch
+    expires: float
+
+
+class Held:
+    def __init__(self) -> None:
+        self.attended = False  # whether there is a console to answer in
+        self._calls: dict[str, tuple[HeldCall, asyncio.Future[Answer]]] = {}
+
+    def waiting(self) -> list[HeldCall]:
+        return [call for call, _ in self._calls.values()]
+
+    def answer(self, id: str, answer: Answer) -> bool:
+        """False if no such call waits, or if the approval is its own caller's."""
+        call, answered = self._calls.get(id, (None, None))
+        if call is None or answered is None or answered.done():
+            return False
+        if answer.approved and answer.by == call.caller.name:
+            return False
+        # Its continuations repeat the caller's arguments, so edited ones could not be kept to.
+        answered.set_result(Answer(answer.approved, reason=answer.reason, by=answer.by))
+        return True
+
+    async def hold(self, caller: Caller, question: Question, seconds: float) -> Answer | None:
+        if not self.attended:
+            return None
+        id, now = os.urandom(8).hex(), time.time()
+        answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._calls[id] = (HeldCall(id, caller, question, now, now + seconds), answered)
+        try:
+            return await asyncio.wait_for(answered, seconds)
+        except TimeoutError:
+            return Answer(False, reason=f"no admin approved it within {seconds:g} s.")
+        finally:
+            del self._calls[id]

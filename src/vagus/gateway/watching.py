@@ -1,0 +1,56 @@
+"""The changes that one client has asked to hear of."""
+
+import asyncio
+from contextlib import ExitStack
+
+from vagus.gateway.tenants import Tenant
+from vagus.guard.caller import Caller
+from vagus.protocol.result import Json
+from vagus.sources.source import Listener, Source
+from vagus.wire.failures import INVALID_PARAMS, RpcError
+
+MAX_SUBSCRIPTIONS = 1000  # of one client
+
+
+class Watch:
+    """It keeps its tenant's servers from being ended, until it is closed."""
+
+    def __init__(self, tenant: Tenant, caller: Caller, listener: Listener) -> None:
+        self.sources: dict[str, tuple[Source, str]] = {}  # by the client's URI, with the server's
+        self._caller = caller
+        self._listener = listener
+        self._exits = ExitStack()
+        self._hub = self._exits.enter_context(tenant)
+        self._exits.callback(self._hub.catalog.listen(self._heard))
+
+    async def subscribe(self, uri: str) -> bool:
+        """False if its server sends no updates. Raise VagusError if the caller may not read it."""
+        if uri in self.sources:
+            return True
+        if len(self.sources) >= MAX_SUBSCRIPTIONS:
+            raise RpcError(INVALID_PARAMS, f"A client may have {MAX_SUBSCRIPTIONS} subscriptions.")
+        guard, caller = self._hub.guard, self._caller
+        entry = await self._hub.catalog.find(
+            "resource", uri, lambda offer: guard.shows(caller, offer), lenient=False
+        )
+        decision = await guard.decide(caller, entry.offer, {})
+        if decision.action == "deny":
+            raise RpcError(INVALID_PARAMS, f"{entry.offer.id} was denied: {decision.reason}")
+        if not await entry.source.subscribe(entry.offer.name):
+            return False
+        await self.unsubscribe(uri)  # the same request may have come twice meanwhile
+        self.sources[uri] = (entry.source, entry.offer.name)
+        return True
+
+    async def unsubscribe(self, uri: str) -> None:
+        if subscribed := self.sources.pop(uri, None):
+            source, name = subscribed
+            await source.unsubscribe(name)
+
+    async def close(self) -> None:
+        self._exits.close()
+        await asyncio.gather(*map(self.unsubscribe, list(self.sources)))
+
+    def _heard(self, method: str, params: Json) -> None:
+        if method != "notifications/resources/updated" or params.get("uri") in self.sources:
+            self._listener(method, params)
