@@ -60,10 +60,10 @@ async def test_a_hung_call_times_out_and_is_cancelled(rig):
 
 @both_eras
 async def test_progress_extends_the_timeout_and_carries_the_callers_token(rig, revision):
-    server, seen = await rig.over("websocket", revision, timeout_seconds=0.5), []
+    server, seen = await rig.over("websocket", revision, timeout_seconds=1), []
     exchange = Exchange(meta={"progressToken": "p1"}, notify=lambda _, params: seen.append(params))
-    assert await call(server, "slow", exchange, steps=14, pause=0.05) == "done"
-    assert seen == [{"progressToken": "p1", "progress": step} for step in range(14)]
+    assert await call(server, "slow", exchange, steps=22, pause=0.05) == "done"
+    assert seen == [{"progressToken": "p1", "progress": step} for step in range(22)]
 
 
 async def test_progress_does_not_extend_the_overall_limit(rig):

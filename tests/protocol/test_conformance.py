@@ -10,7 +10,6 @@ import json
 import re
 import shlex
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -34,7 +33,9 @@ EXTENSIONS = {"auth/client-credentials-basic", "auth/client-credentials-jwt"}
 
 @pytest.mark.full
 @pytest.mark.parametrize(("revision", "count"), [("2025-11-25", 18), ("2026-07-28", 32)])
-async def test_every_required_client_scenario_passes(revision, count, tmp_path):
+async def test_every_required_client_scenario_passes(revision, count, tmp_path, monkeypatch):
+    # The suite starts all scenarios at once, which can keep its mock servers silent for seconds.
+    monkeypatch.setattr("vagus.protocol.opening.PROBE_SECONDS", 60)
     requirements = (SUITE / "requirements" / f"{revision}.yaml").read_text(encoding="utf-8")
     required = set(yaml.safe_load(requirements)["client"])
     async with await asyncio.start_server(take_scenario, "127.0.0.1", 0) as desk:
@@ -58,8 +59,9 @@ async def test_every_required_client_scenario_passes(revision, count, tmp_path):
 async def take_scenario(reader, writer):
     url, scenario, context = json.loads(await reader.readline())
     try:
-        with suppress(VagusError):  # several scenarios are passed by refusing to go on
-            await play(entry(url, scenario, context), context)
+        await play(entry(url, scenario, context), context)
+    except VagusError as error:
+        print(scenario, error)  # several scenarios are passed by refusing to go on
     finally:
         writer.close()
 
@@ -76,7 +78,7 @@ def entry(url, scenario, context):
         if known_by_url
         else None,
     )
-    return ServerConfig(name="mock", endpoint=Remote(url=url, oauth=oauth), timeout_seconds=20)
+    return ServerConfig(name="mock", endpoint=Remote(url=url, oauth=oauth))
 
 
 async def browse(url):

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.unruly_rig import NEW, OLD, alive, call, every_way
+from tests.support.unruly_rig import NEW, OLD, alive, call, every_way, until
+from tests.support.unruly_web import MESSAGE
 from vagus.protocol import opening
 from vagus.protocol.exchange import Exchange
 from vagus.protocol.revisions import REVISIONS
@@ -41,6 +42,20 @@ async def test_a_start_that_outlasts_the_probe_still_finds_the_era(rig, monkeypa
     server = await rig.over("stdio", NEW, quirks | {"delay": 0.15})
     await server.listing()
     assert server.health().revision == quirks.get("revision", NEW)
+
+
+async def test_a_slow_http_server_of_both_eras_is_met_in_the_newest(rig, monkeypatch):
+    monkeypatch.setattr(opening, "PROBE_SECONDS", 0.01)
+    server = await rig.over("http", NEW, {"initialize": {"protocolVersion": OLD}})
+
+    async def dawdle(request):
+        await until(lambda: len(rig.web.requests) > 1)
+        if request[MESSAGE]["method"] == "initialize":
+            await until(lambda: rig.heard("tools/list"))
+
+    rig.web.intercept = dawdle
+    await server.listing()
+    assert server.health().revision == NEW
 
 
 async def test_a_remembered_era_spares_the_probe(rig):

@@ -40,9 +40,9 @@ async def test_questions_look_the_same_in_both_eras_and_roots_need_nobody(rig, t
 
 
 async def test_a_parked_call_is_sent_once_and_its_time_stands_still(rig):
-    server = await rig.over("websocket", timeout_seconds=0.3)
+    server = await rig.over("websocket", timeout_seconds=1)
     params, result = await begin(server)
-    await asyncio.sleep(0.4)  # the user thinks for longer than the timeout
+    await asyncio.sleep(1.1)  # the user thinks for longer than the timeout
     assert await go_on(server, params, result) == [ACCEPT]
     assert len(rig.heard("tools/call")) == 1
 
@@ -94,6 +94,15 @@ async def test_a_question_is_answered_once_and_only_by_its_owner(rig):
         await go_on(server, *begun)
 
 
+async def test_withdrawing_from_a_parked_call_refuses_each_of_its_questions(rig):
+    server = await rig.over("websocket")
+    _, result = await begin(server, kinds=["form", "sample"])
+    await call(server, "echo")  # by now the second question is here too
+    result.withdraw()
+    await until(lambda: rig.heard("notifications/cancelled") and len(rig.heard(None)) == 2)
+    assert all("error" in reply for reply in rig.heard(None))
+
+
 async def test_a_question_that_nobody_answers_expires(rig, monkeypatch):
     monkeypatch.setattr(questions, "ANSWER_SECONDS", 0.01)
     await begin(await rig.over("websocket"))
@@ -117,6 +126,13 @@ async def test_a_task_is_cancelled_with_its_call(rig, revision):
     running.cancel()
     await until(lambda: rig.heard("tasks/cancel"))
     assert rig.heard("tasks/cancel")[0]["params"]["taskId"] == "task0"
+
+
+@both_eras
+async def test_a_task_is_cancelled_when_its_question_is_withdrawn_from(rig, revision):
+    _, result = await begin(await rig.over("http", revision), "task", ending="ask")
+    result.withdraw()
+    await until(lambda: rig.heard("tasks/cancel"))
 
 
 @both_eras

@@ -132,11 +132,11 @@ async def test_client_credentials_need_nobody_and_widen_by_themselves(rig, autho
 
 async def test_a_call_that_needs_more_scopes_asks_once_and_waits_for_the_user(rig, authority):
     async def slowly(url):
-        await asyncio.sleep(0.6)
+        await asyncio.sleep(1.1)
         await browse(url)
 
     endpoint = guarded(rig).config.endpoint
-    server = rig.server(endpoint, given={"visit": slowly}, timeout_seconds=0.5)
+    server = rig.server(endpoint, given={"visit": slowly}, timeout_seconds=1)
     await log_in(server)
     authority.call_scopes = {"write"}
     assert await asyncio.gather(*(call(server, "echo", text=t) for t in "ab")) == ["a", "b"]

@@ -64,6 +64,8 @@ async def test_a_server_without_the_get_stream_is_asked_for_it_once(rig, monkeyp
     monkeypatch.setattr("vagus.wire.streamable._FIRST_PAUSE_SECONDS", 0)
     server = await rig.over("http")
     answer(rig.web, lambda request: request.method == "GET", **response)
+    await server.listing()
+    await until(lambda: any(request.method == "GET" for request in rig.web.requests))
     assert await call(server, "slow", steps=2, pause=0.02) == "done"
     assert [request.method for request in rig.web.requests].count("GET") == 1
     assert len(rig.heard("initialize")) == 1

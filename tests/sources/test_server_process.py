@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.support.unruly_rig import alive, both_eras, call, hanging, until
+from vagus.config.loading import load_config
 from vagus.config.secrets import Secrets
 from vagus.config.servers import ServerConfig
 from vagus.protocol.exchange import Exchange
@@ -102,6 +103,17 @@ async def test_a_crash_fails_its_calls_and_the_next_call_restarts_it(rig, revisi
     assert [await call(server, "echo", text=text) for text in "ab"] == ["a", "b"]
     assert [alive(pid) for pid in rig.pids()] == [False, True]
     assert len(rig.heard("tools/call")) == 4
+
+
+async def test_a_restart_uses_the_command_as_it_was_first_expanded(rig, monkeypatch):
+    monkeypatch.setenv("PROGRAM", sys.executable)
+    entry = {"command": "${PROGRAM}", "args": rig.command().args, "env": {"WAS": "${PROGRAM}"}}
+    (rig.folder / "vagus.json").write_text(json.dumps({"mcpServers": {"s": entry}}))
+    server = rig.server(load_config(rig.folder / "vagus.json").servers["s"].endpoint)
+    with pytest.raises(Lost):
+        await call(server, "die")
+    monkeypatch.delenv("PROGRAM")
+    assert json.loads(await call(server, "about"))["env"]["WAS"] == sys.executable
 
 
 async def test_a_shared_servers_output_is_shown_to_no_caller(rig):

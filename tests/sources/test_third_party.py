@@ -5,12 +5,13 @@ import json
 import os
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support.programs import NODE_BIN, program
-from tests.support.unruly_rig import OLD, call, names, send, text_of
+from tests.support.unruly_rig import NEW, OLD, call, names, send, text_of
 from vagus.config.servers import Command, Remote
 from vagus.protocol.exchange import Exchange
 
@@ -97,3 +98,42 @@ async def test_the_filesystem_server_keeps_the_folder_that_it_was_given(rig):
     assert await call(server, "read_text_file", path=str(rig.folder / "data" / "a.txt")) == "inside"
     refused = await send(server, "read_text_file", path=str(rig.folder / "b.txt"))
     assert refused.is_error and "outside allowed" in text_of(refused)
+
+
+SDK_SERVER = """
+import socket, uvicorn
+from mcp.server.mcpserver import Context, MCPServer
+
+server = MCPServer("sdk")
+
+@server.tool()
+async def grow(name: str, ctx: Context) -> str:
+    await ctx.report_progress(1)
+    server.add_tool(lambda: "new", name=name)
+    await ctx.notify_tools_changed()
+    return name
+
+listener = socket.create_server(("127.0.0.1", 0))
+print(listener.getsockname()[1], flush=True)
+uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="error")).run([listener])
+"""
+
+
+async def test_the_official_python_sdk_over_http(rig):
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", SDK_SERVER, stdout=subprocess.PIPE
+    )
+    rig.push_async_callback(process.communicate)
+    rig.callback(process.kill)
+    port = int(await process.stdout.readline())
+    server, changed, steps = (
+        rig.server(Remote(url=f"http://127.0.0.1:{port}/mcp/")),
+        asyncio.Event(),
+        [],
+    )
+    server.listen(lambda *_: changed.set())
+    exchange = Exchange(notify=lambda _, params: steps.append(params["progress"]))
+    assert await call(server, "grow", exchange, name="late") == "late"
+    await changed.wait()
+    assert (server.health().revision, steps) == (NEW, [1])
+    assert "late" in names(await server.listing())

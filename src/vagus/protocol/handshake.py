@@ -3,7 +3,10 @@
 import asyncio
 import math
 from contextlib import suppress
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from vagus.protocol.continuation import Continuation
 from vagus.protocol.exchange import Exchange
@@ -17,7 +20,7 @@ from vagus.protocol.revisions import (
     VERSION_KEY,
     section,
 )
-from vagus.wire.failures import NotSent, RpcError, taken_on
+from vagus.wire.failures import Lost, NotSent, RpcError, taken_on
 
 # A server of both eras would take a request with these for one of the newest revision.
 _NEWEST_KEYS = (VERSION_KEY, CLIENT_KEY, CAPABILITIES_KEY, LOG_LEVEL_KEY)
@@ -36,7 +39,7 @@ class Handshake:
         self._watched: frozenset[str] = frozenset()
         self._task_tools: set[str] = set()
         self._tasks: dict[str, Request] = {}  # the call that waits for each task's result
-        link.on_abandon = self._cancel_task
+        link.on_abandon.append(self._cancel_task)
         link.notifications["notifications/tasks/status"] = self._task_changed
 
     async def request(self, method: str, params: Json, exchange: Exchange) -> Result:
@@ -47,7 +50,7 @@ class Handshake:
         if self._task_tools and method == "tools/call" and params["name"] in self._task_tools:
             return await self._run_task(params, exchange)
         call = self._send(method, params, exchange, self._client.patience)
-        return Result.received(await self._peer.wait(call))
+        return self._result(call, await self._peer.wait(call))
 
     async def ask(self, method: str, params: Json, patience: float) -> Json:
         call = self._peer.call(method, params, None, patience=patience)
@@ -83,13 +86,20 @@ class Handshake:
             headers=exchange.headers,
         )
 
+    def _result(self, call: Request, raw: bytes) -> Result:
+        result = Result.received(raw)
+        if not result.needs_input:
+            return result
+        cancel = partial(self._peer.abandon, call, Lost("the call was cancelled."))
+        return replace(result, withdraw=cancel)
+
     async def _resume(self, params: Json, exchange: Exchange) -> Result:
         continuation = Continuation.named_by(params["requestState"])
         if not continuation or not continuation.question:
             raise NotSent("the call cannot be continued, as this server never interrupted it.")
         responses = section(params, "inputResponses")
         call, answer = self._questions.answer(continuation.question, responses, exchange)
-        return Result.received(await self._peer.wait(call, answer))
+        return self._result(call, await self._peer.wait(call, answer))
 
     async def _lower_log_level(self, level: str) -> None:
         """The level belongs to the whole session, so it is the lowest that any caller wants."""
@@ -113,7 +123,7 @@ class Handshake:
                 id: each for id, each in self._tasks.items() if each.id in self._peer.calls
             }
             self._tasks[task_id] = call
-            return Result.received(await self._peer.wait(call))
+            return self._result(call, await self._peer.wait(call))
 
     def _task_changed(self, params: Json) -> None:
         call = self._tasks.get(str(params.get("taskId")))

@@ -34,7 +34,7 @@ class Link:
         self.peer: Peer[Exchange | None] = Peer(transport, self)
         self.over: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.closing_cancels = False  # whether closing a request's stream is all that it takes
-        self.on_abandon: Callable[[Request], None] | None = None
+        self.on_abandon: list[Callable[[Request], None]] = []
         self.requests: dict[str, Callable[[Id, str, Json, Request | None], None]] = {}
         self.notifications: dict[str, Callable[[Json], None]] = {
             "notifications/progress": self._progressed
@@ -83,8 +83,8 @@ class Link:
         opening = call.method in ("initialize", "server/discover")
         if not opening and not (stream_closed and self.closing_cancels):
             self.peer.notify("notifications/cancelled", {"requestId": call.id})
-        if self.on_abandon:
-            self.on_abandon(call)
+        for tidy in self.on_abandon:
+            tidy(call)
 
     def skipped(self, text: str) -> None:
         self.client.log(text)

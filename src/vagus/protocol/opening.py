@@ -71,9 +71,11 @@ class _Opening:
 
         greeting = self._initialize()
         await first_of(probe.answer, greeting.answer)
-        # It has been sent both. If it takes up the handshake, that is now its era.
-        await first_of(greeting.answer, seconds=PROBE_SECONDS)
-        if not greeting.answer.done() or isinstance(greeting.answer.result(), VagusError):
+        # It has been sent both. On one shared channel, taking up the handshake settles its era.
+        if not self._over_http:
+            await first_of(greeting.answer, seconds=PROBE_SECONDS)
+        shaken = greeting.answer.done() and not isinstance(greeting.answer.result(), VagusError)
+        if not shaken or (self._over_http and probe.answer.done()):
             await first_of(probe.answer, seconds=PROBE_SECONDS)
             if probe.answer.done() and (newest := await self._discovered(probe)):
                 self._peer.abandon(greeting, Lost("the handshake is not needed."))

@@ -46,6 +46,7 @@ class Questions:
         self._parked: dict[str, _Parked] = {}
         link.requests |= dict.fromkeys(_CAPABILITY, self._asked)
         link.notifications["notifications/cancelled"] = self._withdrawn
+        link.on_abandon.append(self._refuse_all)
         link.over.add_done_callback(lambda _: self._forget_all())
 
     def answer(self, name: str, responses: Json, exchange: Exchange) -> tuple[Request, Answer]:
@@ -113,6 +114,11 @@ class Questions:
         call = self._parked[name].call
         self._close(name, RpcError(INTERNAL_ERROR, "Nobody answered in time."))
         self._peer.abandon(call, TimedOut(f"its question had no answer in {ANSWER_SECONDS} s."))
+
+    def _refuse_all(self, abandoned: Request) -> None:
+        """A server that takes one thing at a time would else wait for these answers first."""
+        for name in [name for name, parked in self._parked.items() if parked.call is abandoned]:
+            self._close(name, RpcError(INTERNAL_ERROR, "The call was cancelled."))
 
     def _withdrawn(self, params: Json) -> None:
         """The server has stopped waiting. Its call stays parked, to be collected."""

@@ -1,5 +1,6 @@
 """A server's result, kept as the bytes that it came in so that a relay need not re-encode it."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import msgspec
@@ -23,6 +24,8 @@ class Result(msgspec.Struct, frozen=True):
     is_error: bool = False
     needs_input: bool = False  # an `input_required` result: the request is to be continued
     is_task: bool = False  # a task's handle: only a caller that declares the extension gets one
+    # Where the server is kept waiting for the input: says that none will come, and ends the call.
+    withdraw: Callable[[], None] | None = None
 
     @classmethod
     def received(cls, raw: bytes) -> Self:

@@ -3,6 +3,9 @@
 import asyncio
 import time
 from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
 
 from vagus.protocol.continuation import Continuation
 from vagus.protocol.exchange import Exchange
@@ -43,9 +46,12 @@ class Follower:
                     if result := await self._conclusion(task_id, task):
                         return result
         except (asyncio.CancelledError, TimedOut):
-            with suppress(NotSent):
-                self._send("tasks/cancel", {"taskId": task_id}, self._exchange, _POLL_SECONDS[-1])
+            self._cancel(task_id)
             raise
+
+    def _cancel(self, task_id: str) -> None:
+        with suppress(NotSent):
+            self._send("tasks/cancel", {"taskId": task_id}, self._exchange, _POLL_SECONDS[-1])
 
     async def _conclusion(self, task_id: str, task: Json) -> Result | None:
         status, message = task.get("status"), task.get("statusMessage")
@@ -66,7 +72,8 @@ class Follower:
             {key: each for key, each in requests.items() if key not in self._answered}
         )
         if others:
-            return Continuation(task=task_id, roots=roots).asking(others)
+            asking = Continuation(task=task_id, roots=roots).asking(others)
+            return replace(asking, withdraw=partial(self._cancel, task_id))
         if roots:
             await self._update(task_id, dict.fromkeys(roots, self._link.client.list_roots()))
         return None
