@@ -55,7 +55,7 @@ def decode(data: bytes) -> Message | list[Message]:
 
     Invalid UTF-8 and lone surrogates become U+FFFD, and NaN and Infinity become null.
     """
-    if len(data) > MAX_DEPTH and _too_deep(data):
+    if len(data) > MAX_DEPTH and too_deep(data):
         raise Malformed(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
     try:
         if not data.isascii():
@@ -81,7 +81,7 @@ def _decode_leniently(data: bytes) -> Message | list[Message]:
     return message
 
 
-def _too_deep(data: bytes) -> bool:
+def too_deep(data: bytes) -> bool:
     if data.count(b"{") + data.count(b"[") <= MAX_DEPTH:
         return False
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")

@@ -1,0 +1,249 @@
+"""The agent as an OpenAI-compatible model. Each conversation is a run, under the caller's rules."""
+
+import hashlib
+import re
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from vagus import events
+from vagus.agent.brief import Brief
+from vagus.agent.orders import Order
+from vagus.protocol.result import Json
+from vagus.web.endpoints import FAILED, HEARTBEAT, Endpoints, EventStream, Refusal, server_event
+from vagus.web.visitor import Visitor
+
+endpoints = Endpoints()
+
+MODEL = "vagus"
+REMEMBERED_CONVERSATIONS = 10_000
+
+_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,")
+
+
+class ImageUrl(Struct):
+    url: str
+
+
+class TextPart(Struct, tag="text"):
+    text: str
+
+
+class ImagePart(Struct, tag="image_url"):
+    image_url: ImageUrl
+
+
+class ChatMessage(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[TextPart | ImagePart] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content if isinstance(part, TextPart))
+        return self.content or ""
+
+    @property
+    def images(self) -> tuple[events.Attachment, ...]:
+        parts = self.content if isinstance(self.content, list) else []
+        return tuple(_image(part.image_url.url) for part in parts if isinstance(part, ImagePart))
+
+
+class NamedSchema(Struct):
+    schema: Json = {}
+
+
+class ResponseFormat(Struct):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+
+
+class StreamOptions(Struct):
+    include_usage: bool = False
+
+
+class Chat(Struct):
+    messages: Annotated[list[ChatMessage], Meta(min_length=1, max_length=10_000)]
+    model: Annotated[str, Meta(max_length=200)] = MODEL
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    response_format: ResponseFormat | None = None
+    n: Literal[1] | None = None
+
+    @property
+    def answer_schema(self) -> Json | None:
+        wanted = self.response_format
+        if wanted is None or wanted.type == "text":
+            return None
+        return (wanted.json_schema and wanted.json_schema.schema) or {"type": "object"}
+
+
+@endpoints.add("GET", "/v1/models")
+async def list_models(visitor: Visitor) -> Json:
+    """List `vagus`, and `vagus/PROFILE` for each profile."""
+    return {"object": "list", "data": [_model(name) for name in _model_names(visitor)]}
+
+
+@endpoints.add("GET", "/v1/models/{model:path}")
+async def read_model(visitor: Visitor, model: str) -> Json:
+    """Read one of them."""
+    if model not in (names := _model_names(visitor)):
+        raise Refusal(404, f'There is no model "{model[:200]}". There are: {", ".join(names)}.')
+    return _model(model)
+
+
+@endpoints.add("POST", "/v1/chat/completions")
+async def complete_chat(visitor: Visitor, body: Chat) -> Json | EventStream:
+    """Answer a conversation, with every tool that the caller may use."""
+    if body.messages[-1].role != "user":
+        raise Refusal(400, "The last message must be the user's.")
+    if body.model.startswith(f"{MODEL}/"):
+        await read_model(visitor, body.model)
+    completion = _Completion(visitor, body)
+    await completion.begin()
+    return EventStream(completion.streamed()) if body.stream else await completion.whole()
+
+
+class _Completion:
+    def __init__(self, visitor: Visitor, chat: Chat) -> None:
+        self._visitor = visitor
+        self._site = visitor.site
+        self._chat = chat
+        self._created = int(time.time())
+        self._usage = events.Usage()
+
+    async def begin(self) -> None:
+        *earlier, last = self._chat.messages
+        order = Order(message=last.text, attachments=last.images)
+        known = self._site.conversations.pop(self._digest(earlier), None)
+        self._run_id = known or await self._new_run(earlier)
+        self._before = await self._site.journal.find(self._run_id)
+        await self._site.runner.send(self._run_id, order)
+
+    async def whole(self) -> Json:
+        pieces = [piece async for piece in self._pieces(live=False) if piece]
+        message = {"role": "assistant", "content": "".join(pieces)}
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        return self._envelope("chat.completion", [choice]) | self._tokens()
+
+    async def streamed(self) -> AsyncIterator[bytes]:
+        try:
+            yield self._chunk({"role": "assistant", "content": ""})
+            async for piece in self._pieces(live=self._chat.answer_schema is None):
+                yield self._chunk({"content": piece}) if piece else HEARTBEAT
+        except Refusal as error:
+            yield server_event({"error": {"message": str(error), "type": "failed_dependency"}})
+            return
+        yield self._chunk({}, "stop")
+        if self._chat.stream_options and self._chat.stream_options.include_usage:
+            yield server_event(self._envelope("chat.completion.chunk", []) | self._tokens())
+        yield b"data: [DONE]\n\n"
+
+    async def _pieces(self, *, live: bool) -> AsyncIterator[str | None]:
+        """The reply's text. If `live`, with what the model says between its calls."""
+        said: list[str] = []
+        gap, ending = "", None
+        try:
+            async for entry in self._site.follow(self._run_id, self._before.length):
+                match entry and entry.event:
+                    case events.Text(delta, step="") if live:
+                        said.append(gap + delta)
+                        gap = ""
+                        yield said[-1]
+                    case events.Reply(step="") if said:
+                        gap = "\n\n"
+                    case events.RunFinished() as ending:
+                        break
+                    case None if await self._visitor.request.is_disconnected():
+                        break
+                    case None:
+                        yield None
+        finally:
+            if ending is None:
+                self._site.chores.begin(self._site.runner.cancel(self._run_id))
+        if ending is None or ending.status == "failed":
+            raise Refusal(FAILED, ending.reason if ending else "The run was interrupted.")
+        self._usage = ending.usage
+        if ending.status == "paused" or not "".join(said).rstrip().endswith(ending.answer.strip()):
+            said.append(("\n\n" if said else "") + (ending.answer or self._pause(ending)))
+            yield said[-1]
+        self._remember("".join(said))
+
+    async def _new_run(self, earlier: list[ChatMessage]) -> str:
+        history: list[events.Event] = []
+        for message in earlier:
+            if message.role == "user":
+                history.append(events.UserMessage(message.text, message.images, at=time.time()))
+            elif message.role == "assistant" and message.text and history:
+                history.append(events.Reply(message.text, at=time.time()))
+        model = self._chat.model
+        brief = Brief(
+            caller=self._visitor.as_agent,
+            kind="completion",
+            profile=model.removeprefix(f"{MODEL}/") if model.startswith(f"{MODEL}/") else None,
+            instructions="\n\n".join(m.text for m in earlier if m.role in ("system", "developer")),
+            answer_schema=self._chat.answer_schema,
+        )
+        run_id = (await self._site.create(brief)).id
+        await self._site.journal.append(run_id, history)
+        return run_id
+
+    def _remember(self, reply: str) -> None:
+        """The next message goes to the same run, which has the calls' results and their origins."""
+        known = self._site.conversations
+        known[self._digest([*self._chat.messages, ChatMessage("assistant", reply)])] = self._run_id
+        if len(known) > REMEMBERED_CONVERSATIONS:
+            del known[next(iter(known))]
+
+    def _digest(self, messages: list[ChatMessage]) -> bytes:
+        said = [(each.role, each.text.strip(), each.images) for each in messages]
+        facts = (self._visitor.caller, self._chat.model, self._chat.answer_schema, said)
+        return hashlib.sha256(msgspec.json.encode(facts)).digest()
+
+    def _pause(self, ending: events.RunFinished) -> str:
+        address = f"{self._visitor.request.base_url}#/chat/{self._run_id}"
+        return f"{ending.reason}\n\nThe run is paused. Take it up at {address} and write again."
+
+    def _tokens(self) -> Json:
+        now, before = self._usage, self._before.usage
+        read, wrote = (
+            now.input_tokens - before.input_tokens,
+            now.output_tokens - before.output_tokens,
+        )
+        return {
+            "usage": {
+                "prompt_tokens": read,
+                "completion_tokens": wrote,
+                "total_tokens": read + wrote,
+            }
+        }
+
+    def _chunk(self, delta: Json, finish_reason: str | None = None) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return server_event(self._envelope("chat.completion.chunk", [choice]))
+
+    def _envelope(self, kind: str, choices: list[Json]) -> Json:
+        return {
+            "id": f"chatcmpl-{self._run_id}-{self._before.length}",
+            "object": kind,
+            "created": self._created,
+            "model": self._chat.model,
+            "choices": choices,
+        }
+
+
+def _image(url: str) -> events.Attachment:
+    if not (head := _DATA_URL.match(url)):
+        raise Refusal(400, "Send an image as a data: URL. Vagus does not fetch other addresses.")
+    return events.Attachment(head[1], url[head.end() :])
+
+
+def _model_names(visitor: Visitor) -> list[str]:
+    return [MODEL, *(f"{MODEL}/{name}" for name in visitor.site.host.config.profiles)]
+
+
+def _model(name: str) -> Json:
+    return {"id": name, "object": "model", "created": 0, "owned_by": MODEL}

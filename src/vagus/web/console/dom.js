@@ -1,0 +1,74 @@
+// The page is built from nodes, never from HTML, so nobody's text can become markup.
+
+const SHAPES = new Set(["svg", "path", "rect", "line", "title"]);
+
+const ICONS = {
+  chat: "M4 5h16v11H10l-4 4v-4H4z",
+  approvals: "M12 3l8 3v6c0 4-3 8-8 9-5-1-8-5-8-9V6zM9 12l2 2 4-4",
+  servers: "M4 4h16v7H4zM4 13h16v7H4zM8 7.5h.01M8 16.5h.01",
+  runs: "M4 6h9M8 12h12M6 18h8",
+  macros: "M17 3l3 3-3 3M20 6H8a4 4 0 0 0-4 4v1M7 21l-3-3 3-3M4 18h12a4 4 0 0 0 4-4v-1",
+  audit: "M4 20h16M7 16v-5M12 16V5M17 16V9",
+  plus: "M12 5v14M5 12h14",
+  send: "M12 19V5M6 11l6-6 6 6",
+  stop: "M7 7h10v10H7z",
+  file: "M6 3h8l4 4v14H6zM14 3v4h4",
+  pin: "M9 4h6v6l3 4H6l3-4zM12 14v7",
+  prompt: "M15 4L9 20",
+  close: "M6 6l12 12M18 6L6 18",
+  copy: "M9 9h11v11H9zM5 15H4V4h11v1",
+  done: "M5 12l5 5 9-10",
+  settings: "M4 7h8M16 7h4M4 17h4M12 17h8M14 4v6M10 14v6",
+};
+
+/** `h("a.big.red", {href, onclick}, ...children)`. False and null are left out everywhere. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const node = SHAPES.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  if (classes.length) node.classList.add(...classes);
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (!isGiven(value)) continue;
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.assign(node.style, value);
+    else if (name === "value") node.value = value;
+    else node.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(node, children);
+}
+
+export function fill(node, ...children) {
+  node.replaceChildren();
+  for (const child of children.flat(Infinity)) if (isGiven(child)) node.append(child);
+  return node;
+}
+
+function isGiven(value) {
+  return value !== null && value !== undefined && value !== false;
+}
+
+export function icon(name) {
+  return h("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: ICONS[name] }));
+}
+
+/** Only web and mail addresses become links. */
+export function link(address, ...children) {
+  if (!/^(https?:\/\/|mailto:)/i.test(address)) return h("span", children);
+  return h("a", { href: address, title: address, target: "_blank", rel: "noreferrer" }, children);
+}
+
+/** What is typed outlasts a reload of its tab. `set` says whether there was room. */
+export const drafts = {
+  get: (key) => JSON.parse(sessionStorage.getItem(`draft ${key}`)),
+  drop: (key) => sessionStorage.removeItem(`draft ${key}`),
+  set(key, value) {
+    try {
+      sessionStorage.setItem(`draft ${key}`, JSON.stringify(value));
+      return true;
+    } catch {
+      return false;
+    }
+  },
+};

@@ -1,0 +1,109 @@
+// The frame and the router. All that a page needs to be rebuilt is in its address.
+
+import { changed, get, me, poll } from "./api.js";
+import { fill, h, icon } from "./dom.js";
+import { approvals } from "./pages/approvals.js";
+import { audit } from "./pages/audit.js";
+import { chat } from "./pages/chat.js";
+import { macros } from "./pages/macros.js";
+import { runs } from "./pages/runs.js";
+import { servers } from "./pages/servers.js";
+import { button, dialog, empty, field, iconButton, select, toneOf } from "./parts.js";
+import { signIn, signOut } from "./signin.js";
+import { language, t } from "./words.js";
+
+const PAGES = new Map([
+  ["chat", [t("Chat"), chat]],
+  ["approvals", [t("Approvals"), approvals]],
+  ["servers", [t("Servers"), servers]],
+  ["runs", [t("Runs"), runs]],
+  ["macros", [t("Macros"), macros]],
+  ["audit", [t("Audit"), audit]],
+]);
+
+const main = h("main", { tabindex: -1 });
+const waiting = h("span.count");
+const recent = h("div.recent");
+let leaving = new AbortController();
+
+async function route() {
+  if (location.hash.startsWith("#token=")) return location.reload();
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  const [path, search] = location.hash.slice(2).split("?");
+  const [name, ...rest] = path.split("/");
+  const section = PAGES.has(name) ? name : "chat";
+  const [title, page] = PAGES.get(section);
+  document.title = `${title} · Vagus`;
+  for (const each of document.querySelectorAll("nav a")) each.ariaCurrent = each.hash === `#/${section}` ? "page" : null;
+  main.ariaBusy = "true";
+  let content;
+  try {
+    const options = Object.fromEntries(new URLSearchParams(search));
+    content = await page({ path: rest.map(decodeURIComponent), options, signal });
+  } catch (error) {
+    content = h("div.page", empty(t("This page could not be loaded"), error.message, button(t("Try again"), route)));
+  }
+  if (signal.aborted) return;
+  const focused = main.contains(document.activeElement) && document.activeElement.id;
+  fill(main, content).ariaBusy = null;
+  (document.getElementById(focused) ?? main.querySelector("[autofocus]") ?? main).focus();
+  changed();
+}
+
+async function refreshFrame() {
+  const [inbox, latest] = await Promise.all([get("v1/approvals"), get("v1/runs", { limit: 30 })]);
+  fill(waiting, inbox.approvals.length + inbox.forms.length || null);
+  const own = latest.runs.filter((run) => run.caller === me.name && run.kind !== "call").slice(0, 12);
+  const shown = JSON.stringify([location.hash, own.map((run) => [run.run_id, run.status, run.title])]);
+  if (recent.dataset.shown === shown) return;
+  recent.dataset.shown = shown;
+  const entry = ({ run_id, status, title }) => {
+    const href = `#/chat/${run_id}`;
+    const mark = status !== "done" && h(`span.dot.${toneOf(status)}`, { title: t(status) });
+    return h("a", { href, "aria-current": location.hash === href && "page" }, h("span.clipped", title || run_id), mark);
+  };
+  fill(recent, own.length > 0 && h("h2", t("Recent")), own.map(entry));
+}
+
+function settings() {
+  const choice = (name, options) => {
+    const onchange = (event) => {
+      localStorage.setItem(name, event.target.value);
+      location.reload();
+    };
+    return select([["", t("As the browser")], ...options], localStorage.getItem(name), { onchange });
+  };
+  const body = h(
+    "div.stack",
+    field(t("Language"), choice("language", [["en", "English"], ["zh-CN", "中文"]])),
+    field(t("Theme"), choice("theme", [["light", t("Light")], ["dark", t("Dark")]])),
+    h("p.muted", [me.name, ...me.groups, `Vagus ${me.version}`].join(" · ")),
+    h("div.row", button(t("Sign out"), signOut)),
+  );
+  dialog(t("Settings"), body);
+}
+
+function frame() {
+  const entry = ([name, [title]]) =>
+    h("a", { href: `#/${name}` }, icon(name), h("span", title), name === "approvals" && waiting);
+  return [
+    button(t("Skip to the content"), () => main.focus(), "skip"),
+    h("a.brand", { href: "#/chat" }, h("img", { src: "console/logo.svg", alt: "" }), "Vagus"),
+    h("nav", [...PAGES].map(entry)),
+    recent,
+    h("div.row.account", h("span.clipped", me.name), iconButton("settings", t("Settings"), settings)),
+    main,
+    h("div.alert.wary.lost", { role: "status" }, t("Vagus does not answer. Check that “vagus serve” is running.")),
+  ];
+}
+
+document.documentElement.lang = language;
+document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? "";
+const entrance = await signIn();
+fill(document.body, entrance ?? frame(), h("div.toasts", { "aria-live": "polite" }));
+addEventListener("hashchange", entrance ? () => location.reload() : route);
+if (!entrance) {
+  route();
+  poll(refreshFrame, new AbortController().signal, 4000);
+}

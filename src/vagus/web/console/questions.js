@@ -1,0 +1,102 @@
+// What waits for a person: calls that need approval, and servers' forms.
+
+import { changed, get, me, parse, poll, post } from "./api.js";
+import { argumentList, pretty, revealed } from "./content.js";
+import { drafts, h, icon, link } from "./dom.js";
+import { fields } from "./fields.js";
+import { ask, button, field, form } from "./parts.js";
+import { moment, t } from "./words.js";
+
+const DIFF_TONES = { "+": "good", "-": "bad", "@": "busy" };
+
+/** The questions of one run, or of all. A card stays as it is while somebody fills it in. */
+export function questions(runId, signal) {
+  const node = h("div.stack.questions", { "aria-live": "polite" });
+  const cards = new Map();
+  const update = async () => {
+    const { approvals, forms } = await get("v1/approvals", { run: runId });
+    const waiting = new Map([...forms, ...approvals].map((each) => [each.id, each]));
+    for (const [id, card] of cards) {
+      if (waiting.has(id)) continue;
+      card.remove();
+      cards.delete(id);
+    }
+    for (const [id, each] of waiting) {
+      if (cards.has(id)) continue;
+      const source = runId ? null : origin(each);
+      cards.set(id, node.appendChild(each.request ? formCard(each, source) : approvalCard(each, source)));
+    }
+    node.dataset.count = cards.size;
+  };
+  poll(update, signal, 1000);
+  return node;
+}
+
+function origin({ caller, run_id, title, expires }) {
+  const place = run_id
+    ? h("a", { href: `#/chat/${run_id}` }, title || run_id)
+    : t("through the gateway, held until {0}", moment(expires, { seconds: true }));
+  return h("p.muted.clipped", caller, " · ", place);
+}
+
+function approvalCard(approval, source) {
+  const { tool, reason, firm, diff, may_approve } = approval;
+  const answer = async (given) => {
+    await post(`v1/approvals/${approval.id}`, { ...given, forms: true }).finally(changed);
+  };
+  const why = h("input", { placeholder: t("Why not? (optional)"), "aria-label": t("Why not? (optional)") });
+  const deny = () => answer({ approved: false, reason: why.value });
+  const edit = () => {
+    const text = h("textarea.mono", { rows: 10, value: pretty(approval.arguments) });
+    const approve = () => answer({ approved: true, arguments: parse(text.value) });
+    ask(tool, t("Approve"), approve, field(t("Arguments"), text, t("The rules check them again.")));
+  };
+  const always = () => answer({ approved: true, remember: "always" });
+  return h(
+    "section.card.question",
+    { "aria-label": t("Approval needed") },
+    h("h2", icon("approvals"), t("Approval needed"), h("code", revealed(tool))),
+    source,
+    argumentList(approval.arguments),
+    diff.length > 0 && h("pre.diff", { tabindex: 0 }, diff.map(diffLine)),
+    h("p.muted", reason),
+    !may_approve && h("p", t("An admin other than the caller has to approve this.")),
+    h(
+      "div.row",
+      may_approve && [
+        button(t("Approve"), () => answer({ approved: true }), "primary"),
+        !firm && approval.caller === me.name && button(t("Always allow"), always),
+        approval.run_id && button(t("Edit"), edit),
+      ],
+      h("div.row.refusal", why, button(t("Deny"), deny, "danger")),
+    ),
+  );
+}
+
+function diffLine(line) {
+  return h(`div.${DIFF_TONES[line[0]] ?? "same"}`, revealed(line));
+}
+
+function formCard({ id, server, request }, source) {
+  const { nodes, read } = fields(request.requestedSchema, id);
+  const isVisit = request.mode === "url";
+  const reply = async (action, content) => {
+    await post(`v1/forms/${id}`, { action, content }).finally(changed);
+    drafts.drop(id);
+  };
+  return h(
+    "section.card.question",
+    h("h2", icon("servers"), t("A server asks"), h("code", server)),
+    source,
+    h("p", String(request.message ?? "")),
+    form(
+      () => reply("accept", isVisit ? undefined : read()),
+      isVisit ? h("p", link(request.url, revealed(String(request.url)))) : nodes,
+      h(
+        "div.row",
+        h("button.primary", isVisit ? t("Continue") : t("Send")),
+        button(t("Decline"), () => reply("decline")),
+      ),
+    ),
+  );
+}

@@ -1,0 +1,109 @@
+"""Runs carried out in this process. A question pauses its run, so waiting costs nothing."""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack, suppress
+
+from vagus.agent.agent import Agent
+from vagus.agent.attendant import Attendant
+from vagus.agent.brief import setting_of
+from vagus.agent.orders import Order, carry_out, give_answers
+from vagus.agent.run import Run
+from vagus.events import Event, RunStarted
+from vagus.gateway.tenants import Tenants
+from vagus.guard.limits import Limited
+from vagus.host import Host
+from vagus.protocol.result import Json
+
+MAX_TURNS = 100  # at once, for each caller
+
+_CLOSING_SECONDS = 1  # a turn's last event can be read a moment before its run is free
+_log = logging.getLogger("vagus.web")
+
+
+class _Turn(Attendant):
+    task: asyncio.Task[None]
+
+    def __init__(self, run: Run, attendant: Attendant) -> None:
+        self.run = run
+        self.attendant = attendant
+        self.begun: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.answered = False  # an answer came while its other calls were still under way
+        self.over = False
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, RunStarted) and not self.begun.done():
+            self.begun.set_result(None)
+
+    async def elicit(self, server: str, request: Json) -> Json:
+        return await self.attendant.elicit(server, request)
+
+
+class LocalRunner:
+    def __init__(self, host: Host, tenants: Tenants) -> None:
+        self._host = host
+        self._tenants = tenants
+        self._turns: dict[str, _Turn] = {}
+
+    async def send(self, run_id: str, order: Order, attendant: Attendant | None = None) -> None:
+        if turn := self._turns.get(run_id):
+            if order.answers and not turn.over:
+                turn.answered = True
+                await give_answers(turn.run, order.answers)
+                return
+            await asyncio.wait([turn.task], timeout=_CLOSING_SECONDS)
+
+        host, journal = self._host, self._host.store.journal
+        caller = setting_of(await journal.find(run_id)).brief.caller
+        async with AsyncExitStack() as exits:
+            hub = exits.enter_context(self._tenants.hub_for(caller))
+            run = await Agent(hub, journal, lambda: host.config, host.models.get).reopen(run_id)
+            exits.push_async_callback(run.close)
+            callers = [each.run.brief.caller.name for each in self._turns.values()]
+            if callers.count(caller.name) >= MAX_TURNS:
+                raise Limited(f"You have {MAX_TURNS} runs under way. Wait for one to end.", 5)
+            turn = self._turns[run_id] = _Turn(run, attendant or Attendant())
+            turn.task = asyncio.create_task(self._take(turn, order, exits.pop_all()))
+        await asyncio.wait([turn.task, turn.begun], return_when=asyncio.FIRST_COMPLETED)
+        if turn.begun.done():
+            turn.begun.result()
+
+    async def cancel(self, run_id: str) -> None:
+        if turn := self._turns.get(run_id):
+            if not turn.over:
+                turn.over = True
+                turn.task.cancel()
+            await asyncio.wait([turn.task])
+
+    async def is_alive(self, run_id: str) -> bool:
+        return await self._host.store.journal.is_claimed(run_id)
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self._wind_down, list(self._turns.values())))
+
+    async def _wind_down(self, turn: _Turn) -> None:
+        """A call that is cut short has an unknown outcome, so it gets some time to finish."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._host.config.gateway.drain_seconds):
+                while not turn.over and any(call.in_doubt for call in turn.run.state.open.values()):
+                    await asyncio.sleep(0.02)
+        await self.cancel(turn.run.id)
+
+    async def _take(self, turn: _Turn, order: Order, exits: AsyncExitStack) -> None:
+        run = turn.run
+        try:
+            finished = await carry_out(run, order, turn)
+            while turn.answered and finished.cause == "question":
+                turn.answered = False
+                finished = await carry_out(run, Order(), turn)
+        except Exception as error:
+            if turn.begun.done():
+                _log.exception("Run %s broke off.", run.id)
+            else:
+                turn.begun.set_exception(error)
+        finally:
+            turn.over = True
+            try:
+                await exits.aclose()
+            finally:
+                del self._turns[run.id]
