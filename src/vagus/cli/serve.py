@@ -8,7 +8,7 @@ import secrets
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from vagus.gateway.app import Gateway
     from vagus.gateway.http import Receive, Scope, Transmit
     from vagus.host import Host
+    from vagus.web.app import App
 
 _log = logging.getLogger("vagus")
 
@@ -99,19 +100,13 @@ class _Console:
         self.token = os.environ.get("VAGUS_TOKEN") or secrets.token_urlsafe(32)
         self._host = host
         self._gateway = gateway
-        self._app: Any = None
+        self._app: App | None = None
 
     async def __call__(self, scope: "Scope", receive: "Receive", transmit: "Transmit") -> None:
         if self._app is None:
-            from vagus.web.app import create_app
+            from vagus.web.app import App
 
-            self._app = create_app(
-                self._host,
-                authenticate=self._gateway.access.authenticate,
-                held=self._gateway.service.held,
-                hub_for=self._gateway.service.tenants.hub_for,
-                token=self.token,
-            )
+            self._app = App(self._host, self._gateway, self.token)
         await self._app(scope, receive, transmit)
 
     async def close(self) -> None:

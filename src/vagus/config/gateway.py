@@ -18,6 +18,7 @@ class Issuer(Section, frozen=True, kw_only=True):
     jwks_url: str | None = None  # of its keys; None: the one that its metadata gives
     groups_claim: str = "groups"  # dots lead into an object, as in `realm_access.roles`
     client_id: str | None = None  # of the public client with which people sign in to the console
+    scope: str = "openid"  # that the console asks for; some issuers give groups only for another
 
 
 class ServerTls(Section, frozen=True, kw_only=True):
