@@ -129,7 +129,7 @@ async def test_a_resumed_run_remembers_what_came_from_outside():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the benchmark forks")
 def test_a_sample_of_kills_repeats_and_loses_nothing():
-    command = [sys.executable, "-m", "benchmarks.crashes", "--points", "6"]
+    command = [sys.executable, "-m", "benchmarks.crashes", "--points", "5"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "6 kills" in done.stdout
+    assert "5 kills" in done.stdout

@@ -1,8 +1,10 @@
 import asyncio
 import itertools
+import re
 
 import pytest
 
+from tests.support.programs import program
 from tests.support.runs import ALLOW, Person, desk, rig
 from tests.support.scripted_model import Call, Refuse, Say, call
 from vagus import Tool
@@ -190,7 +192,7 @@ async def test_a_server_may_elicit_and_with_consent_sample(folder, era):
         assert (await r.run("A private matter.", person)).status == "done"
     form, sampled, refused = r.returns()
     assert "desk asked who" in form.text and "Blue." in sampled.text
-    assert refused.is_error and "has not agreed" in refused.text
+    assert "has not agreed" in refused.text if era else refused.text == "refused"
     assert "private" not in repr(r.requests[2]) and not r.requests[2].tools
     assert person.asked[0].arguments["messages"] == "Name a colour."
 
@@ -201,3 +203,24 @@ async def test_warnings_and_a_bounded_share_of_progress_are_shown(folder):
         await r.run(person=person)
     assert [event.message for event in person.saw("notice")] == ["desk__log: an error"]
     assert 40 < len(person.saw("progress")) < 200
+
+
+@pytest.mark.full
+async def test_the_reference_server_s_pictures_links_prompts_and_sampling():
+    server = {"command": program("node"), "args": [program("mcp-server-everything")]}
+    script = [
+        call("all__get-tiny-image"),
+        call("all__get-resource-links", count=2),
+        lambda request: call(
+            "read_resource", uri=re.findall(r"demo:\S+", request.history[-1].text)[-1]
+        ),
+        call("all__trigger-sampling-request", prompt="Name a colour."),
+        *("Blue.", "ok", "Read."),
+    ]
+    async with rig(script, ALLOW | {"mcpServers": {"all": server}}) as r, r.start() as run:
+        await run.turn("Try them.", Person(True))
+        arguments = {"resourceType": "Text", "resourceId": "1"}
+        assert (await run.use_prompt("all__resource-prompt", arguments, Person())).answer == "Read."
+    picture, _, linked, sampled = r.returns()
+    assert picture.attachments and "Resource 2" in linked.text and "Blue." in sampled.text
+    assert "Resource 1" in r.requests[-1].pinned

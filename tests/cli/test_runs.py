@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.command import json_lines, vagus, write_config
 from tests.support.runs import desk
 from tests.support.scripted_model import ScriptedServer, call
@@ -26,6 +28,7 @@ def test_a_paused_run_is_listed_resumed_from_elsewhere_and_shown(tmp_path, home)
     assert "````\ntext: <script>" in markdown and "<script>" not in html
 
 
+@pytest.mark.full
 def test_a_recorded_job_is_replayed_for_another_customer_with_no_model_and_undone(tmp_path):
     script = [
         call("desk__find_customer", name="Alice"),

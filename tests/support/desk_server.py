@@ -87,6 +87,7 @@ def prompt(name):
     content = {
         "embed": embedded,
         "link": {"type": "resource_link", "uri": DOC, "name": "doc"},
+        "foreign": {"type": "resource_link", "uri": "notes://all", "name": "notes"},
         "loose": {"type": "resource", "resource": {"uri": "desk://rules", "text": "Be brief."}},
     }[name]
     blocks = [{"type": "text", "text": "Improve the document."}, content]
@@ -119,7 +120,7 @@ def answer(request_id, method, params):
             subscribed = method == "resources/subscribe"
             return {}
         case "prompts/list":
-            return {"prompts": [{"name": name} for name in ("embed", "link", "loose")]}
+            return {"prompts": [{"name": name} for name in ("embed", "link", "foreign", "loose")]}
         case "prompts/get":
             return prompt(params["name"])
     raise KeyError(method)

@@ -134,6 +134,7 @@ class State:
                 thread.compacted = event
                 self._spend(event.usage)
             case events.Spent():
+                self.steps += 1
                 self._spend(event.usage)
             case events.ModelSwitched():
                 self.model = event.model

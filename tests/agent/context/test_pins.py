@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.command import NOTES
 from tests.support.runs import ALLOW, Person, desk, rig
 from tests.support.scripted_model import call
 from vagus.guard.caller import Caller
@@ -101,3 +102,12 @@ async def test_a_huge_pin_leaves_room_for_the_rest(folder):
         await r.run(pins=("huge.txt", "small.txt"))
     assert len(r.requests[0].pinned) < 8000 and "small but whole" in r.requests[0].pinned
     assert "read_workspace" in r.offered()
+
+
+async def test_one_server_s_prompt_cannot_agree_to_reading_another_s_resource(folder):
+    servers = {"desk": desk(folder), "notes": NOTES | {"cwd": str(folder)}}
+    (folder / "notes.txt").write_text("private")
+    policy = {"rules": [{"resource": "notes://*", "action": "ask"}]}
+    async with rig(["ok"], {"mcpServers": servers, "policy": policy}) as r, r.start() as run:
+        await run.use_prompt("desk__foreign", {}, Person())
+    assert "notes://all" in r.requests[0].pinned and "private" not in repr(r.requests)

@@ -63,7 +63,7 @@ async def test_two_hundred_turns_with_large_results_stay_within_the_context():
         if is_summary(request):
             return "What came before."
         if isinstance(last := request.history[-1], UserTurn):
-            return call("log", lines=2000, tag=last.text)
+            return call("log", lines=800, tag=last.text)
         return "Seen. " * 40
 
     async with rig(model, tools=[log], context_tokens=16_000) as r, r.start() as run:

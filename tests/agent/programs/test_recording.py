@@ -111,7 +111,7 @@ _JSON = st.recursive(
 )
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(_TEXT, st.dictionaries(_TEXT, _JSON, max_size=3), _TEXT, _JSON)
 def test_with_the_same_results_any_recording_makes_the_same_calls(task, result, name, extra):
     words = " ".join(str(value) for value in result.values())

@@ -65,7 +65,8 @@ async def interpret(code: str, arguments: Json | None, nested: Nested, began: fl
                     now = await now.resume_auto()  # which refuses files, imports and the like
             return Ending(_json(now.output), printed.output, calls=tools.count)
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
-        problem = error.display().replace('File "<python-input-0>", line', "Line")
+        places = [f"In line {f.line}: {(f.source_line or '').strip()}" for f in error.traceback()]
+        problem = "\n".join([error.display("type-msg"), *places[-1:]])
     except (monty.MontyError, _NotJson) as error:
         problem = str(error)
     return Ending(None, printed.output, problem, tools.count, tools.last_result)

@@ -175,12 +175,12 @@ class _Writer:
             each = f"{self._template(piece.pieces)} for item in {items}"
             joined = f"{quoted(piece.separator)}.join({each})"
             return f"{{{self._variable(f'{piece.items.name}_text', joined)}}}"
-        code = self._code(piece)
+        code, part = self._code(piece), piece.name if piece.path else "text"
         if piece.root == "item":
             return "{" + code.replace('"', "'") + "}"
         if re.fullmatch(r"[\w.()]+", code):
             return f"{{{code}}}"
-        return f"{{{self._variable(piece.name if piece.path else f'{piece.root}_text', code)}}}"
+        return f"{{{self._variable(f'{piece.root}_{part}', code)}}}"
 
     def _code(self, source: Source) -> str:
         self.used.add(source.root)

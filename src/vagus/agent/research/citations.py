@@ -14,6 +14,7 @@ from vagus.agent.research.evidence import Passage
 from vagus.retrieval.terms import HAN, Analyzer
 
 SUPPORTING_SHARE = 0.5  # of a claim's words
+SAME_SHARE = 0.85  # of them, in a passage that the claim did not cite
 RIVAL_SHARE = 0.7  # of the words of two sentences that are about the same thing
 MIN_CLAIM_WORDS = 3
 QUOTED_CHARACTERS = 160
@@ -84,7 +85,7 @@ class _Checker:
         supported = self._supports(cited, claim)
         if not supported:  # the citation may be missing or wrong, and the claim still true
             shared = {n: len(claim.words & gist.words) for n, gist in self._gists.items()}
-            close = [n for n in shared if shared[n] >= max(1, RIVAL_SHARE * len(claim.words))]
+            close = [n for n in shared if shared[n] >= max(1, SAME_SHARE * len(claim.words))]
             if able := [number for number in close if self._supports([number], claim)]:
                 cited, supported = [max(able, key=shared.__getitem__)], True
         self._verdicts.append(supported)
@@ -102,7 +103,8 @@ class _Checker:
         # The question's words frame a claim, and words of another script cannot be compared.
         words = {word for gist in gists for word in gist.words}
         scripts = {word.isascii() for word in words}
-        own = {word for word in claim.words - self._question.words if word.isascii() in scripts}
+        comparable = {word for word in claim.words if word.isascii() in scripts}
+        own = comparable - self._question.words or comparable
         return len(own & words) >= SUPPORTING_SHARE * len(own)
 
     def _conflict(self, claim: _Gist, cited: list[int]) -> str:
