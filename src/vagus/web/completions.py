@@ -145,7 +145,8 @@ class _Completion:
     async def _pieces(self, *, live: bool) -> AsyncIterator[str | None]:
         """The reply's text. If `live`, with what the model says between its calls."""
         said: list[str] = []
-        gap, ending = "", None
+        ending: events.RunFinished | None = None
+        gap = ""
         try:
             async for entry in self._site.follow(self._run_id, self._before.length):
                 match entry and entry.event:

@@ -92,7 +92,8 @@ def _json(schema: Json) -> Json:
 
 def _never_null(schema: Json) -> Json:
     """A query has no null: the parameter is left out."""
-    return next(each for each in schema.get("anyOf", [schema]) if each != {"type": "null"})
+    choices: list[Json] = schema.get("anyOf", [schema])
+    return next(each for each in choices if each != {"type": "null"})
 
 
 def _moved(value: Any, root: str) -> Any:

@@ -47,6 +47,11 @@ function ending({ run_id, caller, status, reason, usage }, cause) {
   return h("p.muted.small", spent, h("a", { href: `#/runs/${run_id}` }, t("Timeline")));
 }
 
+/** Its JSON is not shown, as the plan follows. A worker's name is PLAN/STEP, and a planner's PLAN. */
+function isPlanner({ step }) {
+  return step && step.split("/").length % 2 === 1;
+}
+
 /** Each method that is named as a type of event takes that event. */
 class Log {
   node = h("div.stack", { role: "log" });
@@ -97,7 +102,7 @@ class Log {
   }
 
   text(event) {
-    if (event.step && !event.step.includes("/")) return; // the planner's draft
+    if (isPlanner(event)) return;
     if (!this.#speaking.has(event.step)) {
       this.#speaking.set(event.step, { text: "", node: this.#add(event, h("div.reply")) });
     }
@@ -105,7 +110,7 @@ class Log {
   }
 
   reply(event) {
-    if (event.step && !event.step.includes("/")) return;
+    if (isPlanner(event)) return;
     const streamed = this.#speaking.get(event.step);
     this.#speaking.delete(event.step);
     cancelAnimationFrame(streamed?.frame);

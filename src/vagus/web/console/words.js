@@ -5,7 +5,7 @@ import chinese from "./zh.js";
 const preferred = localStorage.getItem("language") || navigator.language;
 export const language = preferred.startsWith("zh") ? "zh-CN" : "en";
 
-/** `t("Hello, {0}", name)`. */
+/** The text in that language, with the values in place of {0} and {1}. */
 export function t(english, ...values) {
   const text = language === "zh-CN" && Object.hasOwn(chinese, english) ? chinese[english] : english;
   return text.replace(/\{(\d)\}/g, (_, index) => values[index]);
