@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable
@@ -48,6 +49,8 @@ class Engine:
             *(sys.executable, "-P", "-m", "vagus.models.embedded.worker"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            # On a busy machine, a thread that spins long takes the core from the one it waits for.
+            env={"GOMP_SPINCOUNT": "5000"} | os.environ,
             # Ctrl-C may be meant for one turn of a chat, so it must not reach the worker.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),

@@ -17,7 +17,7 @@ import xllamacpp
 from vagus.errors import ConfigError, VagusError
 from vagus.models.embedded import weights
 from vagus.models.embedded.launch import Failed, Launch, Serving
-from vagus.models.embedded.memory import require_memory
+from vagus.models.embedded.memory import free_on_gpus, require_memory
 
 
 def main() -> None:
@@ -85,6 +85,8 @@ def _parameters(path: Path, launch: Launch) -> xllamacpp.CommonParams:
     parameters.slot_save_path = launch.prefixes + os.sep
     parameters.cpuparams.n_threads = launch.settings.threads or _usable_cores()
     parameters.cpuparams_batch.n_threads = parameters.cpuparams.n_threads
+    if not free_on_gpus():  # on a CPU it makes each token of a reply slower
+        parameters.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     if launch.settings.gpu_layers is not None:
         parameters.n_gpu_layers = launch.settings.gpu_layers
     return parameters

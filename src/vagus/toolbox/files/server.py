@@ -119,6 +119,6 @@ def _add_finding(server: Server, roots: Roots) -> None:
         lines = [
             f"{match.path}:{match.line}{f' (page {match.page})' * (match.page > 1)}: {match.text}"
             for match in found.matches
-        ] or [f"No file contains {text!r}. Try a shorter phrase or a single word."]
+        ] or [f"No file contains {text!r}. Read the likeliest file, or try another word."]
         more = [] if found.complete else ["[The search stopped early. Narrow the text or path.]"]
         return reply("\n".join(lines + more), found)
