@@ -74,7 +74,7 @@ async def step_cost():
     clock = []
 
     def model(request):
-        clock.append(time.perf_counter())
+        clock.append((time.perf_counter(), time.process_time()))
         r.requests.clear()
         assert len(clock) == 1 or isinstance(request.history[-1], ToolReturn)
         return call("touch", number=len(clock)) if len(clock) <= 1000 else "Done."
@@ -82,8 +82,12 @@ async def step_cost():
     async with rig(model, tools=[touch], context_tokens=1_000_000) as r:
         assert (await r.run(max_steps=2000)).status == "done"
     for end in (100, 1000):
-        median = statistics.median(clock[n] - clock[n - 1] for n in range(end - 49, end + 1))
-        print(f"An acting step, median of the 50 up to step {end}: {median * 1000:.2f} ms")
+        steps = range(end - 49, end + 1)
+        wall, cpu = (
+            1000 * statistics.median(clock[n][kind] - clock[n - 1][kind] for n in steps)
+            for kind in (0, 1)
+        )
+        print(f"An acting step, median of the 50 up to step {end}: {wall:.2f} ms, {cpu:.2f} of CPU")
 
 
 async def main():

@@ -118,6 +118,7 @@ async def test_after_an_interrupt_every_call_has_a_result():
         turn.cancel()
         await asyncio.wait([turn])
         assert turn.cancelled() and person.events[-1].cause == "interrupt"
+        assert (await run.context())["history"] > 0
         assert (await run.turn("Never mind.", person)).answer == "Hello."
     _, reply, result, _ = r.requests[-1].history
     assert isinstance(reply, Reply) and isinstance(result, ToolReturn)

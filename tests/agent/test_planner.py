@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 
 import pytest
@@ -9,6 +10,7 @@ from vagus import Tool
 from vagus.agent import plans
 from vagus.events import Answer
 from vagus.models.model import ToolReturn
+from vagus.store.database import StoreError
 
 
 def step(name, *needs, **more):
@@ -167,6 +169,42 @@ async def test_steps_can_be_done_by_another_host_and_pause_there():
     assert sorted(sent) == ["a", "b", "c"] and all(f"sent to {name}" in answer for name in "abc")
 
 
+async def test_a_plan_with_a_program_can_be_cut_off_at_any_write_and_resumed(monkeypatch):
+    sent = []
+
+    def send(to: str) -> str:
+        sent.append(to)
+        return "sent"
+
+    def model(request):
+        work = {"a": call("run_code", code="send(to='1')\nsend(to='2')"), "b": call("send", to="3")}
+        return team([step("a"), step("b", "a")], **work)(request)
+
+    async with rig(model, tools=[send]) as r:
+        journal, append = r.host.store.journal, r.host.store.journal.append
+        for fatal in itertools.count(1):
+            sent.clear()
+            writes = itertools.count(-fatal)
+
+            async def dying(*arguments, writes=writes, **options):
+                if next(writes) == 0:
+                    raise StoreError("cut off")
+                return await append(*arguments, **options)
+
+            with monkeypatch.context() as patch:
+                patch.setattr(journal, "append", dying)
+                finished = await r.run(plan=True, yes=True)
+            if finished.status == "done":
+                break
+            resumed = await r.resume(finished.run_id)
+            if resumed.status == "paused":
+                assert "outcome unknown" in resumed.reason
+                sent.pop()  # the user has taken it back, and has it sent again
+                resumed = await r.resume(finished.run_id, True)
+            assert sent == ["1", "2", "3"] or "before it had a task" in resumed.reason
+    assert fatal > 10
+
+
 async def test_a_plan_that_keeps_failing_is_undone(folder):
     model = team(
         [step("a"), step("b", "a")],
@@ -179,3 +217,5 @@ async def test_a_plan_that_keeps_failing_is_undone(folder):
         finished = await r.run(plan=True)
     assert finished.status == "failed" and "Undone:\n  files__write_file" in finished.reason
     assert not (folder / "half.txt").exists()
+    last_draft = [each for each in r.requests if plans.PLANNER in each.instructions][-1]
+    assert "half.txt" in last_draft.history[0].text.partition("must not be repeated")[2]

@@ -14,12 +14,13 @@ from vagus.agent.answers import json_answer
 from vagus.agent.calls import undo_calls
 from vagus.agent.loop import Check, consult, converse
 from vagus.agent.scope import Stuck
+from vagus.agent.state import Call
 from vagus.agent.team import Team
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, PlanStep, UserMessage
 from vagus.view import is_hidden
 
 MAX_VERSIONS = 3  # of a plan, before a failed step fails the run
-MAX_DESCRIBED_TOOLS = 50
+MAX_LISTED = 50  # tools, and calls already made, in the request for a plan
 
 _REVIEW = "Approve the plan, edit it, or deny it with a reason to get another."
 
@@ -31,8 +32,7 @@ async def pursue(actor: Actor, check: Check = str) -> str:
     except Stuck as failure:
         if actor.step:
             raise  # the plan above may find another way
-        own = [call for call in actor.scope.state.sent if call.step.startswith(f"{team.id}.")]
-        raise Stuck(f"{failure}\n{await undo_calls(actor, own)}") from None
+        raise Stuck(f"{failure}\n{await undo_calls(actor, _calls_of(actor, team))}") from None
 
     if len(actor.thread.history) == actor.thread.task + 1:
         results = plans.results_text(team.plan.steps)
@@ -84,8 +84,8 @@ async def _draft(actor: Actor, team: Team, setback: str) -> None:
 async def _assignment(actor: Actor, team: Team, setback: str) -> str:
     hub, goal = actor.scope.hub, actor.thread.goal()
     tools = [tool for tool in await hub.tools(actor.caller) if not is_hidden(tool)]
-    if len(tools) > MAX_DESCRIBED_TOOLS:
-        tools = await hub.search(actor.caller, goal, MAX_DESCRIBED_TOOLS)
+    if len(tools) > MAX_LISTED:
+        tools = await hub.search(actor.caller, goal, MAX_LISTED)
     parts = [f"Goal: {goal}\n\nTools:", *map(plans.tool_line, tools)]
     if profiles := actor.scope.config.profiles:
         parts.append("\nA step may name a `profile`:")
@@ -93,6 +93,9 @@ async def _assignment(actor: Actor, team: Team, setback: str) -> str:
     if setback:
         parts.append(f"\nThe last plan:\n{plans.todo_list(team.plan)}")
         parts.append(f"{plans.results_text(team.having('done'))}\n{setback}")
+        if acted := [call for call in _calls_of(actor, team) if call.left_a_mark]:
+            parts.append("These calls were made, and must not be repeated:")
+            parts += (f"- {call.tool} {call.arguments}"[:200] for call in acted[-MAX_LISTED:])
         parts.append("Plan only what remains. New steps may need the steps that are done.")
     return "\n".join(parts)
 
@@ -125,3 +128,7 @@ async def _objection(actor: Actor, team: Team) -> str:
 async def _means(actor: Actor, team: Team) -> plans.Means:
     tools = {tool["name"] for tool in await actor.scope.hub.tools(actor.caller)}
     return plans.Means(tools, actor.scope.config.profiles, team.having("done"))
+
+
+def _calls_of(actor: Actor, team: Team) -> list[Call]:
+    return [call for call in actor.scope.state.sent if call.step.startswith(f"{team.id}.")]

@@ -7,26 +7,18 @@ from msgspec.structs import replace
 
 from vagus.agent.context import offering, tokens
 from vagus.agent.context.instructions import system_prompt
-from vagus.agent.context.offering import choose_mode, spec_of
 from vagus.agent.context.pins import Pins
-from vagus.agent.context.rendering import blocks_text
 from vagus.agent.context.summary import summarize
+from vagus.agent.context.toolset import Toolset
 from vagus.agent.context.window import SUMMARY_SHARE, Window
-from vagus.agent.programs.tools import RUN_CODE
 from vagus.agent.scope import Scope
-from vagus.catalog.generic import GENERIC_TOOLS
-from vagus.config.servers import Builtin
 from vagus.events import Usage
 from vagus.guard.caller import Caller
-from vagus.hub import Terms
 from vagus.models.model import Abilities, Model, ModelError, Request, ToolSpec
 from vagus.protocol.result import Json
-from vagus.view import is_hidden
 
 MAX_REPLY_TOKENS = 8192  # of the context, kept free for the reply
 MIN_HISTORY_TOKENS = 200
-MIN_CONTEXT_FOR_OWN_TOOLS = 8000
-MAX_LISTED_FILES = 40
 
 
 class Context:
@@ -40,7 +32,6 @@ class Context:
         answer_schema: Json | None,
     ) -> None:
         self.result_room = 2000  # in tokens, until the model is known
-        self._listed: set[str] = set()  # the names of the catalog's tools
         self._scope = scope
         self._pins = pins
         self._caller = caller
@@ -48,15 +39,12 @@ class Context:
         self._role = role
         self.answer_schema = answer_schema
         self._thread = scope.state.threads[step]
+        self._toolset = Toolset(scope, caller, step)
         self._abilities: Abilities | None = None
         self._window: Window | None = None
         self._scale = 1.0  # the provider's count of tokens over ours
         self._estimate = 0  # of the last request
         self._pinned_tokens = 0
-        self._seen: tuple[object, ...] = ()  # what `_offered` was chosen from
-        self._offered: list[ToolSpec] = []
-        self._searched: list[str] = []
-        self._files: dict[int, str] = {}  # the folder's listing, by turn
 
     async def request(self, opening: Awaitable[Model]) -> tuple[Model, Request]:
         model, request, window = await self._draft(opening)
@@ -97,7 +85,7 @@ class Context:
 
     def _set_budget(self, budget: int) -> None:
         small = bool(self._abilities and self._abilities.small)
-        self._window = Window(self._thread, self._scope.workspace, budget, nudge=small)
+        self._window = Window(self._thread, self._scope, budget, nudge=small)
         self.result_room, self._scale = self._window.result_room, 1.0
 
     async def _draft(self, opening: Awaitable[Model]) -> tuple[Model, Request, Window]:
@@ -109,90 +97,26 @@ class Context:
             self._set_budget(limit - min(limit // 4, MAX_REPLY_TOKENS))
         assert self._window
 
-        await self._offer(model, tools)
+        await self._toolset.choose(tools, model.abilities)
         await self._pins.refresh()
         self._report_problems()
         instructions = system_prompt(
             [*scope.instructions_for(self._caller), self._role],
             scope.guidance,
-            self._searched,
+            self._toolset.searched,
             folder=str(scope.config.folder),
             small=small,
         )
-        pinned = [self._pins.text(int(self._window.budget / self._scale) // 3)]
-        self._pinned_tokens = tokens.count(pinned[0])
-        if small:
-            pinned.append(await self._folder_listing())
+        pinned = self._pins.text(int(self._window.budget / self._scale) // 3)
+        self._pinned_tokens = tokens.count(pinned)
         request = Request(
             instructions=scope.config.secrets.mask(instructions),
-            tools=tuple(self._offered),
-            pinned="\n\n".join(filter(None, pinned)),
+            tools=self._toolset.offered,
+            pinned="\n\n".join(filter(None, [pinned, self._toolset.files])),
             history=self._window.messages(),
             answer_schema=self.answer_schema,
         )
         return model, request, self._window
-
-    async def _offer(self, model: Model, tools: list[Json]) -> None:
-        """Choose the tools anew only if something has changed, as there may be thousands."""
-        scope, config, abilities = self._scope, self._scope.config, model.abilities
-        seen = (tools, abilities, id(config), self._thread.task)
-        if seen == self._seen:
-            return
-        self._seen = seen
-        self._listed = {tool["name"] for tool in tools}
-        specs = [spec_of(config.secrets.mask(tool)) for tool in tools if not is_hidden(tool)]
-        mode = choose_mode(specs, config, abilities)
-        self._searched = []
-        own = await self._own_tools(tools, abilities) if specs else []
-        if scope.guidance.skills:
-            own.append(offering.LOAD_SKILL)
-        if mode == "best":
-            hits = await scope.hub.search(self._caller, self._thread.goal(), offering.FEW)
-            best = {tool["name"] for tool in hits}
-            specs = [spec for spec in specs if spec.name in best]
-        elif mode == "search":
-            self._searched = sorted(
-                {spec.name.partition("__")[0] for spec in specs if "__" in spec.name}
-            )
-            specs = list(map(spec_of, GENERIC_TOOLS))
-        self._offered = specs + own
-
-    async def _own_tools(self, tools: list[Json], abilities: Abilities) -> list[ToolSpec]:
-        if abilities.small or abilities.context_tokens < MIN_CONTEXT_FOR_OWN_TOOLS:
-            return []  # it gets one when a result calls for it
-        hub, caller = self._scope.hub, self._caller
-        own = [offering.READ_WORKSPACE]
-        if self._step:
-            own.append(offering.WRITE_WORKSPACE)
-        if await hub.resources(caller) or await hub.templates(caller):
-            own += offering.RESOURCE_TOOLS
-        code = [spec_of(tool) for tool in tools if tool["name"] == RUN_CODE and is_hidden(tool)]
-        if code and not self._step:
-            own.append(offering.SAVE_TOOL)
-        return [spec for spec in own if spec.name not in self._listed] + code
-
-    async def _folder_listing(self) -> str:
-        """As it was when the turn began, so that the prefix of the request stays cached."""
-        scope, turn = self._scope, self._thread.task
-        if turn not in self._files:
-            self._files = {turn: ""}
-            for name, server in scope.config.servers.items():
-                if isinstance(server.endpoint, Builtin) and server.endpoint.name == "files":
-                    await self._list_files(f"{name}__list_files", turn)
-                    break
-        return self._files[turn]
-
-    async def _list_files(self, tool: str, turn: int) -> None:
-        scope = self._scope
-        if not self._offered or (tool not in self._listed and "list_files" not in self._listed):
-            return
-        outcome = await scope.hub.call(self._caller, tool, {}, Terms(run=scope.run_id))
-        if outcome.status == "ok":
-            paths = blocks_text(outcome.result.json()["content"], scope.workspace).splitlines()
-            shown = sorted(paths, key=lambda path: path.rstrip("/").count("/"))[:MAX_LISTED_FILES]
-            more = ["…"] if len(paths) > len(shown) else []
-            listing = "\n".join(["Files in the current folder:", *shown, *more])
-            self._files[turn] = scope.config.secrets.mask(listing)
 
     async def _compact(self, model: Model, window: Window, room: int) -> None:
         compacted, dropped = window.shrink(room)

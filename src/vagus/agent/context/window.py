@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from vagus.agent.context import tokens
 from vagus.agent.context.offering import ON_DEMAND
 from vagus.agent.context.rendering import excerpt, picture, result_text
-from vagus.agent.context.workspace import Workspace
+from vagus.agent.scope import Scope
 from vagus.agent.state import Call, Thread
 from vagus.events import Compacted, Reply, UserMessage
 from vagus.models.model import Message, ToolReturn, UserTurn
@@ -26,13 +26,14 @@ _REPEATED = "\n[You have made this call before, with the same result. Do somethi
 class Window:
     """Each message is rendered and counted once, until the history is compacted."""
 
-    def __init__(self, thread: Thread, workspace: Workspace, budget: int, *, nudge: bool) -> None:
+    def __init__(self, thread: Thread, scope: Scope, budget: int, *, nudge: bool) -> None:
         self.budget = budget
         self.result_room = max(SHELVED_TOKENS, min(MAX_RESULT_TOKENS, budget // 4))
         self.tokens = 0
         self.called_for: set[str] = set()  # the agent's own tools that its messages name
         self._thread = thread
-        self._workspace = workspace
+        self._workspace = scope.workspace
+        self._secrets = scope.config.secrets
         self._nudge = nudge
         self._compacted: Compacted | None = None
         self._opening: list[Message] = []
@@ -45,7 +46,9 @@ class Window:
             self._opening = self._opening_for(thread.compacted)
             self._messages = []
             self.tokens = sum(map(tokens.count_message, self._opening))
-        for index in range(thread.compacted.dropped + len(self._messages), len(thread.history)):
+        waiting = len(thread.calls) if any(call.result is None for call in thread.calls) else 0
+        start = thread.compacted.dropped + len(self._messages)
+        for index in range(start, len(thread.history) - waiting):
             message = self._render(index, shelved=index < thread.compacted.shelved)
             self._messages.append(message)
             self.tokens += tokens.count_message(message)
@@ -106,9 +109,10 @@ class Window:
             kept = item.attachments if index >= self._thread.task or not shelved else ()
             return UserTurn(excerpt(item.text, self.budget // 2, self._workspace), kept)
 
-        assert item.proposed and item.result  # the loop asks the model only once all are in
+        assert item.proposed and item.result
         bundled = bool(item.sent and item.sent.origin["bundled"])
         text = result_text(item.result, self._workspace, text_is_whole=bundled)
+        text = self._secrets.mask(text)  # again, for text that came as base64
         text = excerpt(text, SHELVED_TOKENS if shelved else self._room_at(index), self._workspace)
         pictures = () if shelved else tuple(filter(None, map(picture, item.result.content)))
         if item.repeated and self._nudge:
