@@ -82,3 +82,16 @@ def test_secrets_are_masked_and_ordinary_values_are_not(load, monkeypatch):
 def test_a_strangers_text_draws_on_no_variable(text):
     variables = Variables({"K": "leaked"})
     assert "leaked" not in str(variables.expand([literal(text), "-c", literal(text)]))
+
+
+def test_a_key_is_known_by_its_shape_and_in_its_escaped_forms(load):
+    one, two, plain = ("4eC39HqLyjWDarjtT1zdp7d" + end for end in "abc")
+    env = {
+        "STRIPE": f"sk_live_{one}",
+        "BOARD_ID": plain,
+        "DATA": f"/srv/{plain}",
+        "PASS": 'a"b/é+1',
+    }
+    secrets = load({"a": {"command": "x", "env": env}, "b": {"url": f"http://h/{two}/mcp"}}).secrets
+    escaped = ['a\\"b/\\u00e9+1', "a%22b%2F%C3%A9%2B1"]
+    assert secrets.mask([one, two, *escaped, plain]) == [*["[secret]"] * 4, plain]

@@ -91,6 +91,13 @@ def test_a_destination_in_the_user_s_words_needs_no_question(said, arguments):
         {"to": "bob@example.com", "rights": {"eve@evil.test": True}},
         {"to": "bob@example.com", "收件人": "eve"},
         {"to": "bob@example.com", "forwardTo": "eve"},
+        {"to": "bob@example.com", "cc_list": ["eve"]},
+        {"to": "bob@example.com", "accountNumber": 99887766},
+        {"to": "bob@example.com", "account_no": "99887766"},
+        {"to": "bob@example.com", "callbackurl": "evil.test"},
+        {"text": "Hello there", "where": "elsewhere"},
+        {"text": "eve@evil.test"},
+        {"query": "DROP TABLE customers"},
         {"url": "https://example.com"},
         {"url": "https://site.test/a?data=1"},
         {"url": "https://site.test.evil.test/a"},
@@ -106,6 +113,12 @@ def test_a_destination_in_the_user_s_words_needs_no_question(said, arguments):
 def test_anything_else_is_asked_about(arguments):
     said = "Mail bob@example.com and jo.smith@example.com out/a.md and site.test/a by 2026-5-1."
     assert asks(arguments, exposed(said))
+
+
+def test_a_call_that_can_go_nowhere_else_needs_no_question():
+    assert not asks({"title": "News", "note": {"text": "The page asks for mail."}}, exposed())
+    assert not asks({"内容": "摘要"}, exposed())
+    assert not asks({}, exposed(), offer("browser__snapshot", read_only=True))
 
 
 def test_a_trusted_result_vouches_but_an_untrusted_or_failed_one_does_not():

@@ -5,10 +5,11 @@ Masking also applies to tool results, so an ordinary value taken for a secret wo
 
 import base64
 import binascii
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 MIN_LENGTH = 6
 
@@ -32,11 +33,17 @@ _PLAIN_HEADER = re.compile(
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*+:([^/\s]+)@")
 _PAIR = re.compile(r"(?<![\w-])([\w-]++)=([^&;\s]+)")
 _HEADER_LINE = re.compile(r"([\w-]++):\s*+(.+)")
+_RANDOM = re.compile(r"(?<![^\W_])(?=[A-Za-z]*+\d)(?=[a-z\d]*+[A-Z])(?=[A-Z\d]*+[a-z])[^\W_]{24,}")
 _SCHEME = re.compile(r"(bearer|basic|token) +(\S+)", re.IGNORECASE)
 
 
-def is_secret_name(name: str) -> bool:
-    words = [word.lower() for word in _WORD.findall(name)]
+def words_of(name: str) -> list[str]:
+    """The same for `apiKey`, `API_KEY` and `--api-key`."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def _is_secret_name(name: str) -> bool:
+    words = words_of(name)
     if name in ("PWD", "OLDPWD") or not words or _ABOUT_WORD.fullmatch(words[-1]):
         return False
     return any(_SECRET_WORD.fullmatch(word) for word in words)
@@ -44,8 +51,12 @@ def is_secret_name(name: str) -> bool:
 
 def secrets_in(value: Any) -> set[str]:
     """The secrets in any JSON value, judged by the keys and flags that name them."""
-    found = _candidates("", value)
-    return {text for text in found if len(text) >= MIN_LENGTH and not _ORDINARY.fullmatch(text)}
+    return {
+        spelling
+        for text in _candidates("", value)
+        if len(text) >= MIN_LENGTH and not _ORDINARY.fullmatch(text)
+        for spelling in (text, json.dumps(text)[1:-1], quote(text, safe="", errors="replace"))
+    }
 
 
 def _candidates(name: str, value: Any) -> Iterator[str]:
@@ -53,6 +64,8 @@ def _candidates(name: str, value: Any) -> Iterator[str]:
         for key, item in value.items():
             if name == "headers" and _is_secret_header(key, item):
                 yield from _credential(item)
+            if (name == "env" or key == "url") and isinstance(item, str):
+                yield from _random_parts(key, item)
             yield from _candidates(str(key), item)
     elif isinstance(value, list | tuple):
         for before, item in zip(("", *value), value, strict=False):
@@ -62,7 +75,7 @@ def _candidates(name: str, value: Any) -> Iterator[str]:
             else:
                 yield from _candidates(name, item)
     elif isinstance(value, str):
-        if is_secret_name(name):
+        if _is_secret_name(name):
             yield from _credential(value)
         yield from _embedded(value)
 
@@ -74,14 +87,20 @@ def _is_secret_header(name: str, value: Any) -> bool:
     return len(value) >= 12 and bool(re.search(r"\d", value))
 
 
+def _random_parts(name: str, value: str) -> list[str]:
+    """A key under a name such as `STRIPE`, or in the path of a webhook. An id is not one."""
+    is_id = not {"id", "ids", "sha", "hash", "commit"}.isdisjoint(words_of(name))
+    return [] if is_id or _ORDINARY.fullmatch(value) else _RANDOM.findall(value)
+
+
 def _embedded(text: str) -> Iterator[str]:
     """Secrets inside a URL, a connection string, `--token=...` or `Authorization: ...`."""
     for password in _URL_PASSWORD.findall(text):
         yield from (password, unquote(password))
     for name, value in _PAIR.findall(text):
-        if is_secret_name(name):
+        if _is_secret_name(name):
             yield from (value, unquote(value))
-    if (header := _HEADER_LINE.fullmatch(text)) and is_secret_name(header[1]):
+    if (header := _HEADER_LINE.fullmatch(text)) and _is_secret_name(header[1]):
         yield from _credential(header[2])
 
 

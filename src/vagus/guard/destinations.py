@@ -2,27 +2,32 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
 
+from vagus.config.sensitive import words_of
 from vagus.protocol.result import Json
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_URL_NAME = re.compile(r"(url|uri|link|href|endpoint|webhook|host|hostname|domain)s?|网址|链接")
+_URL_NAME = re.compile(r"(.*url|uri|link|href|endpoint|webhook|host(name)?|domain)s?|.*(网址|链接)")
 _DESTINATION_NAME = re.compile(
     # People and accounts
-    r"(to|cc|bcc|recipient|receiver|address|addresse|addr|email|mail|phone|mobile|contact|user"
+    r"(to|cc|bcc|recipient|receiver|.*addresse?|addr|.*mail|mailto|phone|mobile|contact|user"
     r"|username|member|participant|attendee|invitee|guest|assignee|reviewer|owner|group|team"
-    r"|channel|room|chat|account|iban|payee|beneficiary|wallet|card"
+    r"|who|person|people|customer|client|subscriber|handle|number|channel|room|chat"
+    r"|account|iban|payee|beneficiary|wallet|card"
     # Places, and things by their names
-    r"|path|filepath|file|filename|folder|dir|directory|directorie|attachment|output|source|src"
+    r"|.*path|file|filename|folder|dir|directory|directorie|attachment|output|source|src"
     r"|destination|dest|dst|target|repo|repository|remote|branch|bucket|database|table|queue|server"
-    r"|id|key|name"
+    r"|project|org|organization|workspace|id|key|name"
     # Programs, which can hold any of these
     r"|command|cmd|argv|arg|script|code|sql"
     r")s?|.*(收件人|抄送|地址|邮箱|账号|账户|路径|文件|目录|电话|手机)"
+)
+# What is said, and not where.
+_CONTENT_NAME = re.compile(
+    r"(text|body|content|message|subject|title|summary|description|note|comment|markdown)s?"
+    r"|.*(内容|正文|标题|主题|备注)"
 )
 _URL = re.compile(r"([a-z][a-z0-9+.-]*+://|www\.|mailto:)\S+", re.IGNORECASE)
 _ADDRESS = r"[^\s@,;<>]++@[^\s@,;<>]++"
@@ -54,6 +59,10 @@ def every_value(arguments: Json) -> list[Destination]:
     return [Destination(name, value) for name, value, _ in _leaves(arguments, None)]
 
 
+def is_content(name: str) -> bool:
+    return bool(_CONTENT_NAME.fullmatch(_last_word(name)))
+
+
 def takes_url(schema: Any) -> bool:
     properties = _part(schema, "properties")
     return isinstance(properties, dict) and any(
@@ -82,20 +91,15 @@ def _leaves(arguments: Json, schema: Any) -> Iterator[tuple[str, str, Any]]:
 
 
 def _named(name: str) -> str | None:
-    return _kind_of_name(name[-64:])
+    if _URL_NAME.fullmatch(word := _last_word(name)):
+        return "url"
+    return "other" if _DESTINATION_NAME.fullmatch(word) else None
 
 
-@lru_cache(4096)
-def _kind_of_name(name: str) -> str | None:
-    """The last word tells: `user_email` is a destination, and `email_body` is not."""
-    last = (_WORD.findall(name) or [name])[-1].lower()
-    return (
-        "url"
-        if _URL_NAME.fullmatch(last)
-        else "other"
-        if _DESTINATION_NAME.fullmatch(last)
-        else None
-    )
+def _last_word(name: str) -> str:
+    """The one that tells: `user_email` and `cc_list` are destinations, and `email_body` is not."""
+    name = name[-64:]
+    return next((word for word in reversed(words_of(name)) if word not in ("list", "no")), name)
 
 
 def _addresses(value: str) -> list[str]:

@@ -3,7 +3,7 @@
 from pathlib import Path, PurePath
 
 from vagus.guard.decision import Decision
-from vagus.guard.destinations import Destination, destinations, every_value, takes_url
+from vagus.guard.destinations import Destination, destinations, every_value, is_content, takes_url
 from vagus.guard.trail import Trail
 from vagus.protocol.result import Json
 from vagus.sources.offer import Offer
@@ -42,7 +42,7 @@ def question(offer: Offer, arguments: Json, trail: Trail, folder: Path) -> Decis
 
 
 def _destinations(offer: Offer, arguments: Json) -> list[Destination] | None:
-    """None if the call does not act."""
+    """None if nothing in the call can steer it, and empty if it acts with no value to trace."""
     if offer.kind == "resource":
         composed = offer.definition.keys() == {"uri"}  # its server did not list it
         fetches = composed and offer.name.lower().startswith(("http:", "https:"))
@@ -50,8 +50,12 @@ def _destinations(offer: Offer, arguments: Json) -> list[Destination] | None:
     found = destinations(arguments, offer.definition.get("inputSchema"))
     if offer.read_only:
         return [each for each in found if each.is_url] or None
-    # Where no argument is known for a destination, any of them may be one.
-    return found or every_value(arguments)
+    if found:
+        return found
+    # Where no argument is known for a destination, any but the content may be one.
+    if values := every_value(arguments):
+        return [each for each in values if not is_content(each.argument)] or None
+    return None if offer.claims_read_only else []
 
 
 def _spellings(destination: Destination, folder: Path) -> list[str]:
