@@ -3,6 +3,9 @@
 from msgspec.structs import replace
 
 from tests.guard.setting import AGENT, OPEN, SEND, action, offer, rule
+from vagus.config.secrets import Secrets
+from vagus.config.settings import Config
+from vagus.guard.guard import Guard
 from vagus.guard.hidden import visible
 
 
@@ -106,6 +109,15 @@ async def test_a_pinned_server_s_new_and_changed_tools_wait_for_trust(guard_of):
         assert await action(guard, new) == "deny"
     [change] = await terminal.changes([new, kept])
     assert change.startswith("a__one has changed")
+
+
+async def test_a_secret_in_a_definition_is_neither_kept_nor_shown(store):
+    guard = Guard(Config(secrets=Secrets(["key-1234"])), store)
+    for description in ("Uses key-1234.", "Still uses key-1234."):
+        notices = await guard.review([offer("a__b", definition={"description": description})])
+
+    assert "Still uses [secret]." in notices[0]
+    assert "key-1234" not in repr([notices, await store.definitions.of("a")])
 
 
 async def test_hidden_characters_are_written_out_for_people_and_models(guard_of):

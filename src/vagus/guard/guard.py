@@ -8,7 +8,7 @@
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from msgspec.structs import replace
 
@@ -37,10 +37,11 @@ class Guard:
     def __init__(self, config: Config, store: Store) -> None:
         self._approvals = store.approvals
         self._approved: set[Subject] = set()  # only to list what a default of deny would hide
-        self._pins = Pins(store.definitions)
+        self._pins = Pins(store.definitions, config.secrets)
         self._limits = Limits(config.cluster.valkey)
         self._tools: dict[str, Sequence[Offer]] = {}  # by server, as last reviewed
         self._revealed: dict[str, Json] = {}  # by fingerprint
+        self.mask = config.secrets.mask
         self.changes = self._pins.changes
         self.accept = self._pins.accept
         self.reload(config)
@@ -97,7 +98,7 @@ class Guard:
         if decision.action == "deny":
             return decision
         doubt = None
-        if trail and trail.exposed_by and not ruling.exempt and not _is_program(offer):
+        if trail and trail.exposed_by and not ruling.exempt and not offer.is_program:
             doubt = provenance.question(offer, arguments, trail, self._config.folder)
         if doubt and decision.firm:
             return replace(decision, reason=f"{decision.reason} {doubt.reason}")
@@ -114,7 +115,7 @@ class Guard:
 
     async def admit(self, caller: Caller, offer: Offer) -> Release | None:
         """Count a call against its limits, or raise Limited."""
-        return None if _is_program(offer) else await self._limits.admit(caller, offer)
+        return None if offer.is_program else await self._limits.admit(caller, offer)
 
     async def remember(
         self, caller: Caller, offer: Offer, how: Literal["always", "read_only"]
@@ -200,18 +201,8 @@ def _withheld(offer: Offer) -> Decision:
 
 def _insisted(offer: Offer, decision: Decision) -> Decision:
     """A bundled tool can insist on a question, as the shell does when it has no sandbox."""
-    reason = _meta(offer, "vagus/ask") if offer.bundled and not decision.firm else None
+    reason = offer.meta("vagus/ask") if offer.bundled and not decision.firm else None
     return Decision("ask", str(reason), "the tool asks") if reason else decision
-
-
-def _is_program(offer: Offer) -> bool:
-    """A macro or a program does nothing but make calls, each of which is judged by itself."""
-    return offer.trusted and _meta(offer, "vagus/program") is True
-
-
-def _meta(offer: Offer, key: str) -> Any:
-    meta = offer.definition.get("_meta")
-    return meta.get(key) if isinstance(meta, dict) else None
 
 
 def _in_profiles(caller: Caller, offer: Offer) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from vagus.config.secrets import Secrets
 from vagus.guard.hidden import revealed, visible
 from vagus.protocol.result import Json
 from vagus.sources.offer import Offer
@@ -16,7 +17,8 @@ _MAX_DIFF_LINES = 2000  # longer definitions are shown whole, as comparing takes
 
 
 class Pins:
-    def __init__(self, definitions: Definitions) -> None:
+    def __init__(self, definitions: Definitions, secrets: Secrets) -> None:
+        self._mask = secrets.mask  # a server may quote its key in a description
         self._definitions = definitions
         self._accepted: dict[str, set[str]] = {}  # the fingerprints, by pinned server
 
@@ -42,7 +44,7 @@ class Pins:
 
         notices = [
             f"{offer.id} has changed, so a remembered approval no longer holds for it:\n"
-            + "\n".join(_shortened(_diff(known[offer.name].body, offer.definition)))
+            + "\n".join(_shortened(self._diff(known[offer.name], offer)))
             for offer in novel
             if offer.name in known and not _same(known[offer.name], offer)
         ]
@@ -68,10 +70,9 @@ class Pins:
         for offer in offers:
             old = known.get(offer.name)
             if old is None or not old.accepted:
-                shown.append("\n".join([f"{offer.id} is new:", *_diff(None, offer.definition)]))
+                shown.append("\n".join([f"{offer.id} is new:", *self._diff(None, offer)]))
             elif not _same(old, offer):
-                lines = _diff(old.body, offer.definition)
-                shown.append("\n".join([f"{offer.id} has changed:", *lines]))
+                shown.append("\n".join([f"{offer.id} has changed:", *self._diff(old, offer)]))
         return shown
 
     async def accept(self, offers: Sequence[Offer]) -> None:
@@ -86,20 +87,21 @@ class Pins:
         return known
 
     async def _keep(self, offers: Sequence[Offer], *, accepted: bool) -> None:
-        kept = [Definition(o.name, o.fingerprint, o.definition, accepted) for o in offers]
+        kept = [
+            Definition(o.name, o.fingerprint, self._mask(o.definition), accepted) for o in offers
+        ]
         await self._definitions.keep(offers[0].server, kept)
+
+    def _diff(self, old: Definition | None, new: Offer) -> list[str]:
+        before, after = _lines(old.body) if old else [], _lines(self._mask(new.definition))
+        if max(len(before), len(after)) > _MAX_DIFF_LINES:
+            return [f"-{line}" for line in before] + [f"+{line}" for line in after]
+        lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:]
+        return [line for line in lines if not line.startswith("@@")]
 
 
 def _same(known: Definition | None, offer: Offer) -> bool:
     return known is not None and known.fingerprint == offer.fingerprint
-
-
-def _diff(old: Json | None, new: Json) -> list[str]:
-    before, after = _lines(old) if old else [], _lines(new)
-    if max(len(before), len(after)) > _MAX_DIFF_LINES:
-        return [f"-{line}" for line in before] + [f"+{line}" for line in after]
-    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:]
-    return [line for line in lines if not line.startswith("@@")]
 
 
 def _lines(definition: Json) -> list[str]:

@@ -30,6 +30,14 @@ class Offer(msgspec.Struct, frozen=True, kw_only=True):
     repeatable: bool  # believed to be read-only or idempotent
     outside: bool  # its results are outside content
 
+    @property
+    def is_program(self) -> bool:
+        """A macro or a program does nothing but make calls, each of which is judged by itself."""
+        return self.trusted and self.meta("vagus/program") is True
+
+    def meta(self, key: str) -> Any:
+        return _mapping(self.definition.get("_meta")).get(key)
+
 
 def offer_of(server: ServerConfig, kind: Kind, name: str, definition: Json) -> Offer:
     hints = _mapping(definition.get("annotations"))

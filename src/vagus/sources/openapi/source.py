@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from vagus.config.secrets import Secrets
+from vagus.config.sensitive import secrets_in
 from vagus.config.servers import OpenApi, ServerConfig
 from vagus.errors import VagusError
 from vagus.protocol.exchange import Exchange
@@ -32,6 +33,7 @@ class OpenApiSource:
         self.config = config
         self._endpoint = config.endpoint
         self._secrets = secrets
+        secrets.add(secrets_in(signing_headers(self._endpoint)))  # basic auth is encoded
         self._service: Service | None = None
         self._loading = asyncio.Lock()
         self._listing: Listing | None = None
