@@ -52,6 +52,8 @@ def test_codex_toml_is_read(load, monkeypatch):
         ({"type": "STREAMABLE_HTTP", **ENTRY}, "http"),
         ({"transport": "sse", **ENTRY}, "sse"),
         ({"transport": {"type": "sse", **ENTRY}}, "sse"),
+        ({"transport": ENTRY}, "auto"),
+        ({"type": "streamableHttp", "baseUrl": URL, "isActive": True, "provider": "x"}, "http"),
         ({"httpUrl": URL}, "http"),
         ({"serverUrl": URL, "auth": "oauth"}, "auto"),
     ],
@@ -125,3 +127,9 @@ def test_relative_paths_start_at_the_project_wherever_vagus_started(load, tmp_pa
 )
 def test_an_empty_file_has_no_servers(load, text):
     assert load(text).servers == {}
+
+
+@pytest.mark.parametrize("key", ["enabled", "disabled"])
+def test_a_switch_that_is_neither_true_nor_false_starts_nothing(load, key):
+    config = load({"mcpServers": {"a": ENTRY | {key: "no"}}})
+    assert not config.servers and f"{key}: expected true or false" in config.broken["a"]

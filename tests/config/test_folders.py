@@ -95,3 +95,12 @@ def test_a_newer_releases_trust_file_is_not_overwritten(tmp_path):
     trust_file().write_text('{"version": 2}')
     with pytest.raises(ConfigError, match="newer Vagus"):
         grant_trust(tmp_path, "")
+
+
+def test_a_folder_can_only_tighten_what_servers_may_ask_of_the_model(both):
+    def sampling(users, folders):
+        return both({"agent": users}, {"agent": folders}).agent.sampling
+
+    assert sampling({}, {"sampling": "allow"}) == "ask"
+    assert sampling({"sampling": "deny"}, {"maxSteps": 5}) == "deny"
+    assert sampling({"sampling": "allow"}, {"sampling": "deny"}) == "deny"

@@ -38,6 +38,7 @@ _IGNORED = {
     for key in (
         *("autoApprove", "alwaysAllow", "trust", "description", "name", "id", "icon", "title"),
         *("version", "gallery", "source", "dev", "settings", "watchPaths", "required", "note"),
+        *("provider", "providerUrl", "logoUrl", "registryUrl", "longRunning"),
         *("encoding", "comment", "sandboxEnabled", "headersHelper", "tags", *COMMENT_KEYS),
     )
 }
@@ -93,6 +94,8 @@ def translate(written: Any, known: tuple[str, ...]) -> tuple[dict[str, Any], lis
             remarks.append(_remark(key, spellings))
     if "httpUrl" in written:
         entry |= {"url": written["httpUrl"], "type": entry.get("type", "http")}
+    if "baseUrl" in entry and entry.keys().isdisjoint(ENDPOINT_KEYS):  # Cherry Studio
+        entry["url"] = entry.pop("baseUrl")
     _translate_switches(entry)
     _translate_environment(entry)
     _translate_command(entry)
@@ -104,7 +107,7 @@ def translate(written: Any, known: tuple[str, ...]) -> tuple[dict[str, Any], lis
 def _flattened(written: dict[str, Any]) -> dict[str, Any]:
     """Continue nests the endpoint under `transport`, and Zed under `command`."""
     flat = dict(written)
-    if isinstance(flat.get("transport"), dict) and "type" in flat["transport"]:
+    if isinstance(flat.get("transport"), dict):
         flat |= flat.pop("transport")
     if isinstance(flat.get("command"), dict) and isinstance(flat["command"].get("path"), str):
         flat |= {"command" if key == "path" else key: v for key, v in flat.pop("command").items()}
@@ -128,7 +131,7 @@ def _transport(written: Any) -> str:
 
 def _translate_switches(entry: dict[str, Any]) -> None:
     for key in ("enabled", "isActive"):
-        if str(entry.pop(key, True)).lower() in ("false", "0"):
+        if not is_true(entry.pop(key, True), key):
             entry["disabled"] = True
     if _is_duration(timeout := entry.pop("timeout", None)):
         # Cline counts seconds, and Gemini CLI milliseconds. Cline's most is 3600.
@@ -140,6 +143,12 @@ def _translate_switches(entry: dict[str, Any]) -> None:
         entry.setdefault("enabledTools", tools)
     if isinstance(entry.get("oauth"), bool):
         del entry["oauth"]
+
+
+def is_true(written: Any, key: str) -> bool:
+    if (word := str(written).lower()) not in ("true", "false", "1", "0"):
+        raise Mistake("expected true or false.", key)
+    return word in ("true", "1")
 
 
 def _is_duration(value: Any) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vagus.config.conversion import convert, dotted, fold, nearest, unknown_key
-from vagus.config.dialects import SERVER_LISTS, is_entry, server_lists, translate
+from vagus.config.dialects import SERVER_LISTS, is_entry, is_true, server_lists, translate
 from vagus.config.document import COMMENT_KEYS, Document, Keys, Mistake
 from vagus.config.entries import ENTRY_KEYS, resolve_entry
 from vagus.config.servers import ServerConfig
@@ -189,7 +189,7 @@ def _add_server(layer: Layer, name: str, keys: Keys, written: Any, variables: Va
     remarks: list[str] = []
     try:
         entry, remarks = translate(written, ENTRY_KEYS)
-        if _is_disabled(entry, variables):
+        if is_true(variables.expand(entry.get("disabled", False), ("disabled",)), "disabled"):
             layer.disabled.add(name)
             return
         from_files = _env_files(layer, entry, variables)
@@ -207,10 +207,3 @@ def _add_server(layer: Layer, name: str, keys: Keys, written: Any, variables: Va
         layer.broken[name] = f'{document.where(*keys, *mistake.keys)}: server "{name}": {cause}'
     else:
         layer.warnings += [f'{document.where(*keys)}: server "{name}": {text}' for text in remarks]
-
-
-def _is_disabled(entry: dict[str, Any], variables: Variables) -> bool:
-    disabled = str(variables.expand(entry.get("disabled", False), ("disabled",))).lower()
-    if disabled not in ("true", "false", "1", "0"):
-        raise Mistake("expected true or false.", "disabled")
-    return disabled in ("true", "1")

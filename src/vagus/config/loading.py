@@ -22,8 +22,8 @@ from vagus.config.secrets import Secrets
 from vagus.config.sensitive import secrets_in
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.config.settings import Config
-from vagus.config.trust import FOLDER_FILES, folder_file, is_trusted, trust_file, was_trusted
-from vagus.confine.places import home
+from vagus.config.trust import folder_file, is_trusted, trust_file, was_trusted
+from vagus.confine.places import FOLDER_FILES, home
 from vagus.errors import ConfigError
 
 BUNDLED = ("files", "tables")

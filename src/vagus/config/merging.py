@@ -1,11 +1,13 @@
 """A folder's config laid over the user's. It may add and tighten, and never loosen."""
 
-from typing import Any
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
+from vagus.config.agent import AgentConfig
 from vagus.config.layer import Layer
 from vagus.config.model import ModelConfig
+from vagus.config.policy import Action
 from vagus.config.servers import ServerConfig
 
 # These hold the audit log, remembered approvals, keys and rate counters.
@@ -55,6 +57,9 @@ def _setting(key: str, value: Any, users: dict[str, Any]) -> dict[str, Any]:
             return {"folder_policy": value}
         case "model":
             return {key: _model(value, users_model)}
+        case "agent":
+            both = (value.sampling, users.get(key, AgentConfig()).sampling)
+            return {key: replace(value, sampling=max(both, key=get_args(Action).index))}
         case "profiles":
             profiles = {
                 name: replace(profile, model=profile.model and _model(profile.model, users_model))

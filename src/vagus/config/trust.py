@@ -4,9 +4,7 @@ import hashlib
 from pathlib import Path
 
 from vagus.config.ledger import read_ledger, update_ledger
-from vagus.confine.places import home
-
-FOLDER_FILES = ("vagus.json", ".mcp.json")
+from vagus.confine.places import FOLDER_FILES, home
 
 
 def trust_file() -> Path:

@@ -1,7 +1,9 @@
-"""Where Vagus keeps its own files. No tool may reach into either place."""
+"""Where Vagus keeps its own files. No tool may reach any of them."""
 
 import os
 from pathlib import Path
+
+FOLDER_FILES = ("vagus.json", ".mcp.json")  # the config that a folder brings: the first found
 
 
 def home() -> Path:

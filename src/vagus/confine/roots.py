@@ -15,7 +15,6 @@ from vagus.confine import places
 
 Access = Literal["read", "write"]
 
-CONFIG_NAMES = ("vagus.json", ".mcp.json")
 BULKY_FOLDERS = frozenset(
     {".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules", "site-packages"}
 )
@@ -67,7 +66,7 @@ class Roots:
         spelled = self.folders[0] / path
         links = spelled.relative_to(root).parts if spelled.is_relative_to(root) else (spelled.name,)
         names = _folded((root.name, *target.relative_to(root).parts, *links))
-        if self._is_protected(target) or any(name in CONFIG_NAMES for name in names):
+        if self._is_protected(target) or any(name in places.FOLDER_FILES for name in names):
             raise Refused(f"{path} is part of Vagus's own settings, which no tool may touch.")
         given = leave or any(target.is_relative_to(allowed) for allowed in self.allowed)
         if not given and any(is_sensitive(name, access) for name in names):

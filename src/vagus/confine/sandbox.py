@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal
 
 from vagus.confine import places, programs
-from vagus.confine.roots import BULKY_FOLDERS, CONFIG_NAMES, is_sensitive, real
+from vagus.confine.roots import BULKY_FOLDERS, is_sensitive, real
 
 MAX_FOLDERS = 200_000  # searched for secrets before each start
 
@@ -132,7 +132,7 @@ class _Layout:
     def hide_secrets(self) -> None:
         for entry in _guarded_entries(self._named):
             path = real(entry)
-            if entry.name in CONFIG_NAMES:
+            if entry.name in places.FOLDER_FILES:
                 self.protect(path)
             elif path in self._named:
                 continue
@@ -186,7 +186,7 @@ def _guarded_entries(folders: Iterable[Path]) -> Iterator[Path]:
         except OSError:
             continue
         for entry in entries:
-            if entry.name in CONFIG_NAMES or is_sensitive(entry.name, "write"):
+            if entry.name in places.FOLDER_FILES or is_sensitive(entry.name, "write"):
                 yield Path(entry.path)
             elif entry.is_dir(follow_symlinks=False) and entry.name not in BULKY_FOLDERS:
                 pending.append(entry.path)

@@ -16,7 +16,8 @@ from vagus.config.entries import ENTRY_KEYS
 from vagus.config.layer import written_entries
 from vagus.config.loading import user_file
 from vagus.config.saving import locked, save_text
-from vagus.config.trust import FOLDER_FILES, folder_file, grant_trust, is_trusted
+from vagus.config.trust import folder_file, grant_trust, is_trusted
+from vagus.confine.places import FOLDER_FILES
 from vagus.errors import ConfigError
 
 ChangedFile = Annotated[Path | None, Parameter(help="Change this file, in place of your own.")]
