@@ -43,6 +43,22 @@ QUIRKS = {
     "interleaved": calls(
         piece('{"a":', index=0, id="x"), piece(TWO, index=1, id="y"), piece("1}", None, index=0)
     ),
+    "interleaved at one index": calls(
+        piece('{"a":', index=0, id="x"),
+        piece(TWO, index=0, id="y"),
+        piece("1}", None, index=0, id="x"),
+    ),
+    "the name again without the id": calls(
+        piece('{"a":', index=0, id="x"), piece("1}", index=0), piece(TWO, index=1, id="y")
+    ),
+    "the id before the name": calls(
+        piece("", None, index=0, id="x"), piece(ONE, index=0), piece(TWO, index=1, id="y")
+    ),
+    "the name in pieces": calls(
+        piece("", ADD.name[:2], index=0, id="x"),
+        piece(ONE, ADD.name[2:], index=0),
+        piece(TWO, index=1, id="y"),
+    ),
     "comments, CRLF and no reason": Chunks(
         [
             ": keep-alive\r\n\r\n",
@@ -59,6 +75,7 @@ async def test_two_calls_are_read_with_ids_of_their_own(quirk):
         replies = [await talk.ask(), await talk.ask()]
 
     assert [each.arguments for each in replies[0].calls] == [{"a": 1}, {"a": 2}]
+    assert {each.tool for each in replies[0].calls} == {ADD.name}
     assert len({each.id for reply in replies for each in reply.calls}) == 4
 
 

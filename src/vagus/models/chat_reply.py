@@ -24,16 +24,22 @@ class CallPlaces:
     """Which call a streamed piece belongs to. Some servers give every call the index 0, or none."""
 
     def __init__(self) -> None:
-        self._open: dict[int | None, tuple[int, str | None]] = {}
-        self._count = 0
+        self._heads: list[tuple[str | None, str | None]] = []  # the id and name at each place
+        self._latest: dict[int | None, int] = {}  # by index
+        self._by_id: dict[tuple[int | None, str], int] = {}
 
     def place(self, index: int | None, call_id: str | None, name: str | None) -> int:
-        place, open_id = self._open.get(index, (None, None))
-        # A piece that goes on with a call may repeat its name, but then it repeats its id too.
-        if place is None or (name and (call_id != open_id or not call_id)):
-            place = self._count
-            self._count += 1
-            self._open[index] = place, call_id
+        place = self._by_id.get((index, call_id or ""), self._latest.get(index))
+        open_id, open_name = (None, None) if place is None else self._heads[place]
+        # A second name opens another call, unless the ids show that it is the same one.
+        is_same = open_id and (call_id or open_id) == open_id
+        if place is None or (name and open_name and not is_same):
+            place, open_id, open_name = len(self._heads), None, None
+            self._heads.append((None, None))
+        self._heads[place] = open_id or call_id, open_name or name
+        self._latest[index] = place
+        if call_id and name:
+            self._by_id[index, call_id] = place
         return place
 
 
@@ -126,7 +132,7 @@ class ChatReply:
         name, arguments = function.get("name"), function.get("arguments") or ""
         call = self._calls[self._places.place(piece.get("index"), piece.get("id"), name)]
         call.id = call.id or str(piece.get("id") or "")
-        call.name = call.name or str(name or "")
+        call.name += "" if name == call.name else str(name or "")  # repeated, or in pieces
         call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
         call.extra |= {key: each for key, each in piece.items() if key not in _CALL_FIELDS and each}
 
