@@ -66,7 +66,7 @@ def embedding_rate(data: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds retrieval-en/")
-    parser.add_argument("--copies", type=int, help="only this size, in place of 1, 10 and 19")
+    parser.add_argument("--copies", type=int, help="only this size, in place of 1, 10 and 16")
     parser.add_argument("--distinct", action="store_true")
     arguments = parser.parse_args()
     if arguments.copies:
@@ -74,7 +74,7 @@ if __name__ == "__main__":
             data = arguments.data / "retrieval-en"
             measure(data, arguments.copies, arguments.distinct, Path(folder))
     else:
-        for size in ("1", "10", "19"):
+        for size in ("1", "10", "16"):
             command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--copies", size]
             subprocess.run(command, check=True)
         embedding_rate(arguments.data / "retrieval-en")

@@ -262,3 +262,26 @@ async def test_every_kind_of_document_is_read(tmp_path):
         assert (Path(hit["source"]).name, hit["page"], hit["heading"]) == (name, number, heading)
         assert text in hit["text"]
     assert await found(knowledge, "lemur") == []
+
+
+async def test_a_reranker_reorders_what_it_can_read_and_its_absence_is_told(docs, monkeypatch):
+    from vagus.toolbox.knowledge import library
+
+    class PrefersCars:
+        def __init__(self, files):
+            self.reads = str.isascii
+            self.relevance = lambda query, passage: float("car" in passage)
+
+    (docs / "model").mkdir()
+    options = {"roots": [docs], "embeddingModel": False, "reranker": docs / "model"}
+    without = Bundled("knowledge", **options)
+    await without.data("index", paths=["."])
+    assert "not reranked" in (await without.data("search", query="car"))["notices"][0]
+    assert await found(without, "staff pay, car") == ["leave.md", "cars.txt"]
+
+    (docs / "model/model.onnx").touch()
+    (docs / "model/tokenizer.json").touch()
+    monkeypatch.setattr(library, "Reranker", PrefersCars)
+    reranking = Bundled("knowledge", **options)
+    assert await found(reranking, "staff pay, car") == ["cars.txt", "leave.md"]
+    assert await found(reranking, "staff pay, car 吗") == ["leave.md", "cars.txt"]

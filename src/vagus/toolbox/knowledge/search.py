@@ -2,7 +2,6 @@
 
 import fnmatch
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vagus.retrieval.embedding import Embedder
@@ -52,7 +51,7 @@ def hybrid(
 
 def reranked(query: str, scores: Scores, store: Store, reranker: Reranker) -> Scores:
     """The reranker's opinion is added to the first ranking's, which it does not overrule."""
-    keys: Sequence[int] = best_first(scores)[:_RERANKED]
+    keys = best_first(scores)[:_RERANKED]
     texts = {
         key: f"{passage.chunk.heading}\n{passage.chunk.text}"
         for key, passage in store.passages(keys).items()

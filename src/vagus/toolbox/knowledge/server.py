@@ -71,7 +71,7 @@ def build(options: Options) -> Server:
     def search(
         query: Query,
         limit: Annotated[int, Field(ge=1, le=100)] = 5,
-        also: Annotated[list[Query], Field(max_length=8)] = [],  # noqa: B006
+        also: Annotated[list[Query], Field(max_length=8)] = [],  # noqa: B006 (the SDK copies it)
         collection: Name = "",
         path: Annotated[str, Field(max_length=1000)] = "",
         since: Day = "",
