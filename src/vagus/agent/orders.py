@@ -1,12 +1,15 @@
 """A turn as data, so that one process can ask for it and another can carry it out."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Protocol
 
+import msgspec
 from msgspec import Struct, field
 
 from vagus.agent.attendant import Attendant
-from vagus.events import Answer, Attachment, RunFinished
+from vagus.errors import VagusError
+from vagus.events import Answer, ApprovalRequired, Attachment, RunFinished
 from vagus.protocol.result import Json
 
 if TYPE_CHECKING:
@@ -25,9 +28,10 @@ class Order(Struct, frozen=True, kw_only=True):
     attachments: tuple[Attachment, ...] = ()
     prompt: Prompt | None = None
     undo: bool = False
+    yes: bool = False  # as `resume --yes`, which only a terminal can give to a worker
     pin: tuple[str, ...] = ()
     unpin: tuple[str, ...] = ()
-    answers: dict[str, Answer] = field(default_factory=dict)  # by the id of their question
+    answers: dict[str, Answer] = field(default_factory=dict)  # by `question_key`
 
 
 class Runner(Protocol):
@@ -64,5 +68,14 @@ async def carry_out(run: "Run", order: Order, attendant: Attendant) -> RunFinish
 
 
 async def give_answers(run: "Run", answers: Mapping[str, Answer]) -> None:
-    for question_id, answer in answers.items():
-        await run.answer(question_id, answer)
+    for key, answer in answers.items():
+        asked = [each for each in run.questions if question_key(each) == key]
+        if not asked:
+            raise VagusError("That question has been answered already.")
+        await run.answer(asked[0].id, answer)
+
+
+def question_key(question: ApprovalRequired) -> str:
+    """One call can raise several questions, and an answer holds only for the one that was shown."""
+    shown = [question.id, question.tool, question.arguments, question.reason, question.approver]
+    return hashlib.sha256(msgspec.json.encode(shown, order="sorted")).hexdigest()[:20]

@@ -26,6 +26,7 @@ class Recorder:
     ) -> None:
         self.show: Callable[[Event], None] = lambda _: None
         self.failure: Exception | None = None  # once a write has failed, nothing more may happen
+        self.claim: str | None = None  # the step's record, if it writes for a delegated step
         self._journal = journal
         self._run_id = run_id
         self._secrets = secrets
@@ -71,7 +72,8 @@ class Recorder:
             batch, written, self._queue = self._queue, self._written, []
             try:
                 if self.failure is None:
-                    await self._journal.append(self._run_id, batch, sync=any(map(_acts, batch)))
+                    sync = any(map(_acts, batch))
+                    await self._journal.append(self._run_id, batch, sync=sync, claim=self.claim)
                     for event in batch:
                         self.show(event)
             except Exception as error:

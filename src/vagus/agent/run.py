@@ -15,6 +15,7 @@ from vagus.agent.brief import Setting
 from vagus.agent.calls import abandon_calls, call_once, undo_calls
 from vagus.agent.context.pins import Pins
 from vagus.agent.context.rendering import result_text
+from vagus.agent.delegation import record_id
 from vagus.agent.loop import converse
 from vagus.agent.prompts import open_with_prompt
 from vagus.agent.scope import Delegate, OverBudget, Paused, Scope, Services, Stuck
@@ -22,6 +23,8 @@ from vagus.errors import ConfigError, VagusError
 from vagus.events import Answer, ApprovalRequired, Attachment, Event, RunFinished
 from vagus.guard.caller import Caller
 from vagus.protocol.result import Json
+from vagus.store.database import StoreError
+from vagus.store.journal import RunBusy
 
 
 class Run:
@@ -36,6 +39,7 @@ class Run:
         self._actor = Actor(scope, self._pins, caller, answer_schema=self.brief.answer_schema)
         self._config_changed = setting.digest != scope.config.digest
         self._busy = False
+        self._supervised = False
 
     def replay(self, earlier: Iterable[Event]) -> None:
         for event in earlier:
@@ -81,11 +85,20 @@ class Run:
         """From now on, hand each step of a plan to another process."""
         self._scope.delegate = delegate
 
+    def supervise(self, *, yes: bool) -> None:
+        """A worker has it, under the worker's config, and another takes over if it breaks off.
+
+        So a store that is down, or being cancelled, raises and leaves the turn open.
+        """
+        self._supervised, self._config_changed = True, False
+        self.brief = self._scope.brief = replace(self.brief, yes=self.brief.yes or yes)
+
     async def work_on(self, step: str) -> None:
         """See `Agent.work_on`."""
         from vagus.agent.planner import work_on
         from vagus.agent.team import Team
 
+        self._scope.recorder.claim = record_id(self.id, step)
         try:
             with suppress(Paused):
                 await Team(self._actor, work_on).work_alone(step)
@@ -218,9 +231,12 @@ class Run:
             except ConfigError as error:
                 finished = end("failed", reason=str(error), cause="config")
             except VagusError as error:
+                if self._supervised and isinstance(error, StoreError | RunBusy):
+                    raise
                 finished = end("failed", reason=str(error), cause="error")
             except asyncio.CancelledError:
-                await self._finish(end("paused", reason="Interrupted.", cause="interrupt"))
+                if not self._supervised:
+                    await self._finish(end("paused", reason="Interrupted.", cause="interrupt"))
                 raise
             return await self._finish(finished)
         finally:
@@ -232,6 +248,8 @@ class Run:
         try:
             await self._scope.recorder.flush()
         except VagusError as error:  # the journal cannot be written, but the user must hear
+            if self._supervised:
+                raise
             finished = replace(finished, status="failed", reason=str(error), cause="error")
             self._scope.attendant.show(finished)
         return finished

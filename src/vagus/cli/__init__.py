@@ -18,7 +18,9 @@ COMMANDS = {
         "show": ("runs:show", "Read a run, or export it as Markdown or HTML."),
         "resume": ("runs:resume", "Go on with a run that paused, failed or was killed."),
         "undo": ("runs:undo", "Take back what a run did, last call first."),
+        "cancel": ("detached:cancel", "Stop a run that a worker carries out."),
         "macro": ("macro:macro", "Record a run's calls, and replay them with no model."),
+        "schedule": ("schedule:schedule", "Have workers replay macros at set times."),
     },
     "Knowledge": {
         "index": ("knowledge:index", "Add documents to the search index, or bring it up to date."),
@@ -48,6 +50,7 @@ COMMANDS = {
     },
     "Rules and records": {
         "serve": ("serve:serve", "Serve every server as one, with the API and the console."),
+        "worker": ("worker:worker", "Carry out the runs that Temporal hands out."),
         "policy": ("policy:policy", "Explain a decision. List and revoke remembered approvals."),
         "audit": ("audit:audit", "Read, export, verify and prune the audit log."),
         "keys": ("keys:keys", "Add, list and revoke API keys."),

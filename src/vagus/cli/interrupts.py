@@ -32,6 +32,19 @@ async def until_stopped(work: Awaitable[object]) -> object:
 
 
 @contextmanager
+def stop_signal() -> Iterator[asyncio.Future[None]]:
+    """The first signal asks for a drain. After the block, another one stops at once."""
+    stop = asyncio.get_running_loop().create_future()
+
+    def heard() -> None:
+        if not stop.done():
+            stop.set_result(None)
+
+    with on_interrupt(heard), on_interrupt(heard, signal.SIGTERM):
+        yield stop
+
+
+@contextmanager
 def on_interrupt(handler: Callable[[], object], number: int = signal.SIGINT) -> Iterator[None]:
     """The innermost block's handler is the one that is called, on the running loop."""
     loop = asyncio.get_running_loop()

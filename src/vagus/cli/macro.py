@@ -1,10 +1,18 @@
 """`vagus macro`."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from vagus.agent.programs.macros import SERVER, macro_file, macro_folder, read_macro, write_macro
+from vagus.agent.programs.macros import (
+    SERVER,
+    Macro,
+    macro_file,
+    macro_folder,
+    read_macro,
+    write_macro,
+)
 from vagus.cli.attending import JsonLines, Terminal, exit_status
 from vagus.cli.frame import ConfigFile, ModelName, open_host, pairs
 from vagus.cli.output import note, say, say_table, warn
@@ -12,6 +20,9 @@ from vagus.cli.run import Allowed, Events, Yes
 from vagus.cli.runs import RunId
 from vagus.cli.store import open_store
 from vagus.errors import ConfigError, VagusError
+from vagus.protocol.result import Json
+
+Values = Annotated[str, Parameter(help="NAME=VALUE for its parameters.")]
 
 macro = App(name="macro")
 
@@ -53,7 +64,7 @@ async def save(
 async def replay(
     name: str,
     /,
-    *values: Annotated[str, Parameter(help="NAME=VALUE for its parameters.")],
+    *values: Values,
     allow: Allowed = (),
     yes: Yes = False,
     model: ModelName = None,
@@ -62,15 +73,11 @@ async def replay(
 ) -> int:
     """Replay a macro through the guard, as a run that can be resumed and undone."""
     from vagus.agent.brief import Brief
-    from vagus.catalog.arguments import ArgumentCheck, InvalidArguments
     from vagus.events import ProposedCall
     from vagus.guard.caller import Caller
 
     saved = read_macro(name)
-    try:
-        arguments = ArgumentCheck(saved.parameters).check(dict(pairs(values)), coerce=True)
-    except InvalidArguments as error:
-        raise ConfigError(f'Macro "{name}": {error}') from None
+    arguments = checked_arguments(saved, values)
     brief = Brief(
         caller=Caller(route="agent", allow=(f"{SERVER}__{name}", *allow)),
         kind="macro",
@@ -86,6 +93,15 @@ async def replay(
             return exit_status(finished)
         finally:
             await run.close()
+
+
+def checked_arguments(saved: Macro, values: Sequence[str]) -> Json:
+    from vagus.catalog.arguments import ArgumentCheck, InvalidArguments
+
+    try:
+        return ArgumentCheck(saved.parameters).check(dict(pairs(values)), coerce=True)
+    except InvalidArguments as error:
+        raise ConfigError(f'Macro "{saved.name}": {error}') from None
 
 
 @macro.command(name="list")

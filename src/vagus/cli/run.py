@@ -32,17 +32,25 @@ async def run(
     allow: Allowed = (),
     yes: Yes = False,
     plan: Annotated[bool, Parameter(help="Split the task into steps for sub-agents.")] = False,
+    detach: Annotated[bool, Parameter(help="Hand it to the workers, and print its id.")] = False,
     max_steps: MaxSteps = None,
     model: ModelName = None,
     profile: ProfileName = None,
     json: Events = False,
     config: ConfigFile = None,
 ) -> int:
+    from vagus.api.conversation import RunOptions
+
     task = read_task(task)
     async with open_host(config, model=model, watch=True) as host:
-        started = await host.start(
+        options = RunOptions(
             pins=pin, allow=allow, yes=yes, plan=plan, max_steps=max_steps, profile=profile
         )
+        if detach:
+            from vagus.cli.detached import start
+
+            return await start(host, task, options, json=json)
+        started = await host.start(**options)
         try:
             finished = await started.turn(task, JsonLines() if json else Terminal())
         finally:

@@ -12,6 +12,7 @@ import msgspec
 from cyclopts import Parameter
 
 from vagus.agent.brief import setting_of
+from vagus.cli import detached
 from vagus.cli.attending import JsonLines, Terminal, exit_status
 from vagus.cli.frame import AsJson, ConfigFile, open_host
 from vagus.cli.output import note, say, say_json, say_table, styled
@@ -21,7 +22,8 @@ from vagus.cli.store import open_store
 from vagus.config.loading import load_config
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Answer
-from vagus.store.journal import Journal, RunRecord
+from vagus.store.journal import RunRecord
+from vagus.store.store import Store
 
 if TYPE_CHECKING:
     from vagus.agent.run import Run
@@ -43,7 +45,7 @@ async def runs(
         raise ConfigError("--limit must be from 1 to 1,000,000.")
     async with open_store(config) as store:
         records = await store.journal.runs(status=status, limit=limit)
-        states = [await _status(store.journal, record) for record in records]
+        states = [await _status(store, record) for record in records]
     listed = list(zip(records, states, strict=True))
     if json:
         say_json([_summary(record) | {"status": state} for record, state in listed])
@@ -106,6 +108,10 @@ async def resume(
 ) -> int:
     if approve and deny:
         raise ConfigError("Give --approve or --deny, not both.")
+    if await detached.is_detached(run, config):
+        attendant = JsonLines() if json else Terminal()
+        given = Answer(approve) if approve or deny else None
+        return await detached.go_on(run, config, attendant, answer=given, yes=yes)
     async with _reopened(run, config, yes=yes) as reopened:
         for question in reopened.questions if approve or deny else ():
             await reopened.answer(question.id, Answer(approve))
@@ -116,6 +122,9 @@ async def resume(
 async def undo(
     run: RunId, /, *, yes: Yes = False, json: Events = False, config: ConfigFile = None
 ) -> int:
+    if await detached.is_detached(run, config):
+        attendant = JsonLines() if json else Terminal()
+        return await detached.go_on(run, config, attendant, undo=True, yes=yes)
     async with _reopened(run, config, yes=yes) as reopened:
         finished = await reopened.undo(JsonLines() if json else Terminal())
         return exit_status(finished)
@@ -152,9 +161,10 @@ async def host_of(run_id: str, config: Path | None) -> AsyncIterator["Host"]:
             yield host
 
 
-async def _status(journal: Journal, record: RunRecord) -> str:
-    dead = record.status == "running" and not await journal.is_claimed(record.id)
-    return "stopped" if dead else record.status
+async def _status(store: Store, record: RunRecord) -> str:
+    if record.status != "running" or await store.journal.is_claimed(record.id):
+        return record.status
+    return "queued" if (await store.orders.count(record.id))[1] else "stopped"
 
 
 def _summary(record: RunRecord) -> dict[str, object]:

@@ -1,19 +1,15 @@
 """`vagus serve`."""
 
-import asyncio
 import gc
 import logging
 import os
 import secrets
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from vagus.cli.frame import ConfigFile
-from vagus.cli.interrupts import on_interrupt
+from vagus.cli.interrupts import stop_signal
 from vagus.cli.output import say
 from vagus.errors import ConfigError
 
@@ -53,7 +49,7 @@ async def _on_stdio(host: "Host", profile: str | None) -> None:
     async with host:
         service = Service(host)
         try:
-            with _stop_signal() as stop:
+            with stop_signal() as stop:
                 await serve_stdio(service, caller, stop)
         finally:
             await service.close()
@@ -70,7 +66,7 @@ async def _on_port(host: "Host", name: str, port: int) -> None:
             gateway.service.held.attended = True
             gc.freeze()  # what start-up made will never be garbage
             try:
-                with _stop_signal() as stop:
+                with stop_signal() as stop:
                     _log.info("Serving %s/mcp", address)
                     say(f"MCP:     {address}/mcp\nConsole: {address}/#token={console.token}")
                     await stop
@@ -78,19 +74,6 @@ async def _on_port(host: "Host", name: str, port: int) -> None:
                 await gateway.service.drain()
             finally:
                 await console.close()
-
-
-@contextmanager
-def _stop_signal() -> Iterator[asyncio.Future[None]]:
-    """The first signal asks for a drain. After the block, another one stops at once."""
-    stop = asyncio.get_running_loop().create_future()
-
-    def heard() -> None:
-        if not stop.done():
-            stop.set_result(None)
-
-    with on_interrupt(heard), on_interrupt(heard, signal.SIGTERM):
-        yield stop
 
 
 class _Console:
@@ -104,9 +87,12 @@ class _Console:
 
     async def __call__(self, scope: "Scope", receive: "Receive", transmit: "Transmit") -> None:
         if self._app is None:
+            from vagus.cli.detached import runner_for
             from vagus.web.app import App
 
-            self._app = App(self._host, self._gateway, self.token)
+            config, store = self._host.config, self._host.store
+            runner = runner_for(config, store) if config.cluster.temporal else None
+            self._app = App(self._host, self._gateway, self.token, runner)
         await self._app(scope, receive, transmit)
 
     async def close(self) -> None:

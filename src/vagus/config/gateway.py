@@ -44,5 +44,7 @@ class GatewayConfig(Section, frozen=True, kw_only=True):
 
 
 class ClusterConfig(Section, frozen=True, kw_only=True):
-    valkey: str | None = None
-    temporal: str | None = None
+    valkey: str | None = None  # a `redis://` URL, for rate limits and notices between replicas
+    temporal: str | None = None  # HOST:PORT; with it, `vagus worker` carries out the API's runs
+    # Its Temporal task queue and Valkey channel. Deployments that share those services must differ.
+    name: Annotated[str, Meta(pattern=r"^[\w.-]{1,100}$")] = "vagus"

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -20,6 +20,8 @@ from vagus.sources.source import Source
 from vagus.wire.chores import Chores
 
 RESTING_SECONDS = 60  # a caller who has been idle for this long gives way to a new one
+
+Owner = tuple[str, bool]  # a caller's name, and whether they are at this machine
 
 
 class Tenant:
@@ -73,7 +75,9 @@ class Tenant:
 
 class Tenants:
     def __init__(self, host: Backend, chores: Chores) -> None:
-        self.active: dict[tuple[str, bool], Tenant] = {}
+        self.active: dict[Owner, Tenant] = {}
+        # Takes each server's notifications, with whose own server it is, for other replicas.
+        self.on_heard: Callable[[Owner | None, Source, str, Json], None] = lambda *_: None
         self._host = host
         self._chores = chores
         self._closing: set[asyncio.Task[None]] = set()
@@ -97,7 +101,7 @@ class Tenants:
                 raise Limited(f"{cause} Try again in {RESTING_SECONDS} s.", RESTING_SECONDS)
             self._end(idlest)
         tenant = self.active[key] = Tenant(caller.name, self._host.fleet, local=key[1])
-        tenant.follow(self._host.config)
+        self._follow_for(key)
         return tenant
 
     @contextmanager
@@ -122,7 +126,7 @@ class Tenants:
             self._end(key)
         await asyncio.gather(*self._closing)
 
-    def _end(self, key: tuple[str, bool]) -> None:
+    def _end(self, key: Owner) -> None:
         task = asyncio.create_task(self.active.pop(key).fleet.close())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
@@ -132,10 +136,18 @@ class Tenants:
         for source in sources - self._heard:
             source.listen(partial(self._pass_on, source))
         self._heard = sources
-        for tenant in self.active.values():
-            tenant.follow(self._host.config)
+        for key in self.active:
+            self._follow_for(key)
+
+    def _follow_for(self, key: Owner) -> None:
+        sources = self.active[key].hub.catalog.sources
+        known = {*sources.values(), *self._heard}
+        self.active[key].follow(self._host.config)
+        for source in set(sources.values()) - known:
+            source.listen(partial(self.on_heard, key, source))
 
     def _pass_on(self, source: Source, method: str, params: Json) -> None:
+        self.on_heard(None, source, method, params)
         for tenant in self.active.values():
             # A shared server's log may speak of any caller.
             if tenant.local or method != "notifications/message":

@@ -80,17 +80,20 @@ class Journal:
             clock.to_stored(run.updated),
         )
 
-    async def append(self, run_id: str, events: Sequence[Event], *, sync: bool = False) -> int:
+    async def append(
+        self, run_id: str, events: Sequence[Event], *, sync: bool = False, claim: str | None = None
+    ) -> int:
         """Add all of the events or none, and return the number of the last.
 
         They survive `kill -9`. With `sync`, they and all before them survive a power cut.
+        `claim` names the record that the writer has claimed, if that is not the run itself.
         """
         texts = [self._encode(event) for event in events]
         title = next((self._title(e.text) for e in events if isinstance(e, UserMessage)), "")
         end = events[-1] if events and isinstance(events[-1], RunFinished) else None
         status = end.status if end else "running" if events else None
         usage = self._encode(end.usage) if end else None
-        mine = self._holders.get(run_id)
+        mine = self._holders.get(claim or run_id)
 
         def write(transaction: Transaction) -> int:
             now = clock.now()
@@ -103,6 +106,9 @@ class Journal:
             if not rows:
                 raise _not_found(run_id)
             length, holder = rows[0]
+            if claim:
+                statement = f"SELECT holder FROM runs WHERE id = ?{self._database.for_update}"
+                [(holder,)] = transaction.execute(statement, (claim,))
             # A restart of PostgreSQL drops its locks, so a claim can be lost without notice.
             if mine and holder != mine:
                 raise RunBusy(f"Run {run_id} has been taken over by another process.")

@@ -13,6 +13,7 @@ from vagus.store.definitions import Definitions
 from vagus.store.journal import Journal
 from vagus.store.keys import Keys
 from vagus.store.migrations import REVISIONS
+from vagus.store.orders import Orders
 from vagus.store.sqlite import Sqlite
 from vagus.store.tickets import Tickets
 
@@ -21,6 +22,7 @@ class Store:
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self.database = database
         self.journal = Journal(database, secrets)
+        self.orders = Orders(database, secrets)
         self.audit = AuditLog(database, secrets)
         self.approvals = Approvals(database)
         self.definitions = Definitions(database)

@@ -18,6 +18,7 @@ REVISIONS = ("0001",)  # oldest first
 TABLES = (
     "runs",
     "events",
+    "orders",
     "audit",
     "audit_head",
     "approvals",

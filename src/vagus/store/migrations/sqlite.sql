@@ -30,6 +30,15 @@ CREATE TABLE events (
     PRIMARY KEY (run, seq),
     FOREIGN KEY(run) REFERENCES runs (id)
 );
+CREATE TABLE orders (
+    run TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    body TEXT,
+    placed INTEGER NOT NULL,
+    taken INTEGER,
+    PRIMARY KEY (run, number),
+    FOREIGN KEY(run) REFERENCES runs (id)
+);
 CREATE TABLE audit (
     seq INTEGER NOT NULL,
     time INTEGER NOT NULL,

@@ -70,6 +70,14 @@ def _journal() -> None:
         _required("time", _NUMBER),
         _required("event", Text),
     )
+    op.create_table(
+        "orders",
+        Column("run", Text, ForeignKey("runs.id"), primary_key=True),
+        Column("number", _NUMBER, primary_key=True),
+        Column("body", Text),
+        _required("placed", _NUMBER),
+        Column("taken", _NUMBER),
+    )
 
 
 def _audit() -> None:

@@ -1,0 +1,64 @@
+"""`vagus schedule`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import App, Parameter
+
+from vagus.cli.frame import ConfigFile
+from vagus.cli.macro import Values, checked_arguments
+from vagus.cli.output import note, say_table
+from vagus.cli.run import Allowed, Yes
+from vagus.cli.store import local_time
+from vagus.config.loading import load_config
+from vagus.errors import ConfigError
+
+if TYPE_CHECKING:
+    from vagus.cluster.schedules import Schedules
+
+schedule = App(name="schedule")
+
+
+@schedule.default
+async def list_schedules(*, config: ConfigFile = None) -> None:
+    """List the schedules, with when each is next due."""
+    listed = await _schedules(config).listed()
+    say_table([(s.name, local_time(s.next_time) if s.next_time else "-", s.note) for s in listed])
+    if not listed:
+        note('There are no schedules. Add one: vagus schedule add MACRO "0 9 * * MON"')
+
+
+@schedule.command
+async def add(
+    macro: str,
+    cron: Annotated[str, Parameter(help='When, such as "0 9 * * MON" or "@every 15m".')],
+    /,
+    *values: Values,
+    name: Annotated[str | None, Parameter(help="By default the macro's.")] = None,
+    zone: Annotated[str, Parameter(help="A time zone, such as Asia/Shanghai (UTC).")] = "UTC",
+    allow: Allowed = (),
+    yes: Yes = False,
+    config: ConfigFile = None,
+) -> None:
+    """Have workers replay a macro at set times."""
+    from vagus.agent.programs.macros import read_macro
+    from vagus.cluster.schedules import Replay
+
+    if not cron.strip():
+        raise ConfigError('Say when, such as "0 9 * * MON" or "@every 15m".')
+    replay = Replay(macro, checked_arguments(read_macro(macro), values), allow, yes)
+    first = await _schedules(config).add(name or macro, cron, zone, replay)
+    note(f"It is first due at {local_time(first)}." if first else "It will never be due.")
+
+
+@schedule.command
+async def remove(name: str, /, *, config: ConfigFile = None) -> None:
+    """Delete a schedule. A run that it has begun goes on."""
+    await _schedules(config).remove(name)
+
+
+def _schedules(config: Path | None) -> "Schedules":
+    from vagus.cluster.schedules import Schedules
+    from vagus.cluster.temporal import Temporal
+
+    return Schedules(Temporal(load_config(config).cluster))

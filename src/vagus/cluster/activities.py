@@ -1,0 +1,167 @@
+"""What a worker does: the one loop, over the one journal, with each caller's own servers."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+from temporalio import activity
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from vagus.agent.agent import Agent
+from vagus.agent.attendant import Attendant
+from vagus.agent.brief import setting_of
+from vagus.agent.delegation import record_id
+from vagus.agent.orders import Order, carry_out
+from vagus.cluster.remainder import remainder
+from vagus.cluster.schedules import Replay
+from vagus.cluster.temporal import Temporal
+from vagus.cluster.workflows import StepWorkflow, workflow_id
+from vagus.config.model import ModelConfig
+from vagus.errors import ConfigError, VagusError
+from vagus.events import RunFinished
+from vagus.gateway.tenants import Tenants
+from vagus.guard.limits import Limited
+from vagus.host import Host
+from vagus.models.model import Model
+from vagus.store.database import StoreError
+from vagus.store.journal import RunBusy, RunNotFound, RunRecord
+from vagus.wire.waiting import first_of
+
+HEARTBEAT_SECONDS = 1
+
+_log = logging.getLogger("vagus")
+
+
+class Leaving(Exception):
+    """This worker is stopping, and the run is at a point where another can take over cleanly."""
+
+
+_PASSING = (Leaving, Limited, RunBusy, RunNotFound, StoreError)  # another try may fare better
+
+
+class Activities:
+    def __init__(self, host: Host, tenants: Tenants, temporal: Temporal) -> None:
+        self._host = host
+        self._journal = host.store.journal
+        self._orders = host.store.orders
+        self._tenants = tenants
+        self._temporal = temporal
+
+    @activity.defn
+    async def fill_orders(self, run_id: str) -> None:
+        async with _attempt():
+            record = await self._journal.find(run_id)
+            while (await self._orders.count(run_id))[1]:
+                try:
+                    await self._fill_next(record)
+                except _PASSING:
+                    raise
+                except Exception as error:
+                    await self._fail(run_id, error)
+
+    @activity.defn
+    async def work_on_step(self, run_id: str, step: str, yes: bool) -> None:
+        async with _attempt():
+            try:
+                with self._agent_for(await self._journal.find(run_id)) as agent:
+                    await agent.work_on(run_id, step, yes=yes)
+            except _PASSING:
+                raise
+            except Exception as error:  # the run's own worker takes up what is left, or fails
+                _log.warning("Run %s: step %s broke off: %s", run_id, step, error)
+
+    @activity.defn
+    async def order_macro(self, given: dict[str, Any]) -> str:
+        """A try that breaks off leaves a run which nothing starts."""
+        async with _attempt():
+            replay = msgspec.convert(given, Replay)
+            run = await self._host.agent.start(replay.brief())
+            await run.close()
+            await self._orders.place(run.id, Order(message=replay.title))
+            return run.id
+
+    async def _fill_next(self, record: RunRecord) -> None:
+        with self._agent_for(record) as agent:
+            run = await agent.reopen(record.id)
+            try:
+                if (placed := await self._orders.take(run.id)) is None:
+                    return
+                journal = [entry.event for entry in await self._journal.read(run.id)]
+                order = msgspec.convert(placed.body, Order)
+                if left := remainder(order, journal, placed.placed, placed.taken):
+                    run.supervise(yes=left.yes)
+                    run.delegate(partial(self._hand_out, run.id, left.yes))
+                    await carry_out(run, left, Attendant())
+                await self._orders.close(run.id, placed.number)
+            finally:
+                await run.close()
+
+    async def _fail(self, run_id: str, error: Exception) -> None:
+        """For what goes wrong outside a turn, such as a profile that this worker lacks."""
+        if not isinstance(error, VagusError):
+            _log.error("Run %s broke off.", run_id, exc_info=error)
+        cause: Any = "config" if isinstance(error, ConfigError) else "error"
+        end = RunFinished(run_id, "failed", reason=str(error), cause=cause, at=time.time())
+        await self._journal.append(run_id, [end])
+        await self._orders.close(run_id)
+
+    async def _hand_out(self, run_id: str, yes: bool, step: str) -> None:
+        """If this worker dies, the step goes on, and the next one finds it under way."""
+        async with self._temporal.client() as client:
+            work = asyncio.create_task(
+                client.execute_workflow(
+                    StepWorkflow.run,
+                    args=[run_id, step, yes],
+                    id=workflow_id(record_id(run_id, step)),
+                    id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                    task_queue=self._temporal.step_queue,
+                )
+            )
+            leaving = asyncio.create_task(activity.wait_for_worker_shutdown())
+            try:
+                await first_of(work, leaving)
+                if not work.done():
+                    raise Leaving
+                work.result()
+            finally:
+                work.cancel()
+                leaving.cancel()
+
+    @contextmanager
+    def _agent_for(self, record: RunRecord) -> Iterator[Agent]:
+        with self._tenants.hub_for(setting_of(record).brief.caller) as hub:
+            yield Agent(hub, self._journal, lambda: self._host.config, self._model)
+
+    async def _model(self, config: ModelConfig) -> Model:
+        if activity.is_worker_shutdown():  # before a request to the model, no call is in flight
+            raise Leaving
+        return await self._host.models.get(config)
+
+
+@asynccontextmanager
+async def _attempt() -> AsyncIterator[None]:
+    """Tell Temporal that this worker lives, and of a failure only its kind: it may quote a run."""
+
+    async def beat() -> None:
+        while True:
+            activity.heartbeat()
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    except _PASSING as error:
+        if not isinstance(error, Leaving):
+            _log.warning("%s will be tried again: %s", activity.info().workflow_id, error)
+        benign = ApplicationErrorCategory.BENIGN
+        raise ApplicationError(type(error).__name__, category=benign) from None
+    finally:
+        beating.cancel()
+        with suppress(asyncio.CancelledError):
+            await beating

@@ -1,0 +1,62 @@
+"""The connection to Temporal."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RetryConfig, RPCError
+
+from vagus.config.gateway import ClusterConfig
+from vagus.errors import ConfigError
+from vagus.store.database import StoreError
+
+WAIT_SECONDS = 5
+
+
+class Unreachable(StoreError):
+    """Like a store that is down, it is worth trying again."""
+
+
+class Temporal:
+    def __init__(self, cluster: ClusterConfig) -> None:
+        if not cluster.temporal:
+            raise ConfigError(
+                'This needs Temporal. Add to the config: "cluster": {"temporal": "HOST:7233"}'
+            )
+        self.address = cluster.temporal
+        self.queue = cluster.name
+        # Steps have their own, or runs that wait for their steps could take up every slot.
+        self.step_queue = f"{cluster.name}-steps"
+        self._client: Client | None = None
+
+    @asynccontextmanager
+    async def client(self) -> AsyncIterator[Client]:
+        """It connects on first use. An RPCError that leaves the block becomes Unreachable."""
+        self._client = self._client or await self._connect()
+        try:
+            yield self._client
+        except RPCError as error:
+            raise self._unreachable(error) from error
+
+    async def _connect(self) -> Client:
+        # The namespace, TLS and an API key come from Temporal's own TEMPORAL_* variables.
+        settings = ClientConfig.load_client_connect_config(disable_file=True)
+        settings["target_host"] = self.address
+        try:
+            return await Client.connect(
+                **settings,
+                connect_timeout=timedelta(seconds=WAIT_SECONDS),
+                retry_config=RetryConfig(max_elapsed_time_millis=WAIT_SECONDS * 1000),
+            )
+        except ValueError as error:
+            raise ConfigError(f"cluster.temporal is HOST:PORT. {error}") from error
+        except RuntimeError as error:
+            raise self._unreachable("no connection could be made") from error
+
+    def _unreachable(self, cause: object) -> Unreachable:
+        return Unreachable(
+            f"Temporal at {self.address} cannot be used: {str(cause).rstrip('.')}. Check that it "
+            'is running, and the "cluster.temporal" setting.'
+        )

@@ -1,0 +1,68 @@
+"""A worker's life: it takes runs and steps from Temporal until it is told to stop."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+from functools import partial
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from vagus.cluster.activities import HEARTBEAT_SECONDS, Activities
+from vagus.cluster.temporal import Temporal
+from vagus.cluster.workflows import MacroWorkflow, RunWorkflow, StepWorkflow
+from vagus.gateway.held import Held
+from vagus.gateway.replicas import Replicas
+from vagus.gateway.tenants import Tenants
+from vagus.host import Host
+from vagus.wire.chores import Chores
+
+
+@asynccontextmanager
+async def working(host: Host, temporal: Temporal, slots: int) -> AsyncIterator[None]:
+    """Leaving the block hands each run on to another worker, once its calls have ended."""
+    async with AsyncExitStack() as exits:
+        client = await exits.enter_async_context(temporal.client())
+        namespace = DescribeNamespaceRequest(namespace=client.namespace)
+        await client.workflow_service.describe_namespace(namespace)
+
+        chores = Chores()
+        tenants = Tenants(host, chores)
+        exits.push_async_callback(tenants.close)
+        exits.push_async_callback(chores.end)
+        chores.begin(_end_idle(tenants))
+        if host.config.cluster.valkey:  # what a run changes, the gateway's clients hear of
+            Replicas(host, tenants, Held(), chores)
+
+        work = Activities(host, tenants, temporal)
+        worker = partial(
+            Worker,
+            client,
+            max_concurrent_activities=slots,
+            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
+            graceful_shutdown_timeout=timedelta(seconds=host.config.gateway.drain_seconds),
+            # The workflows are a few lines with no I/O. With a cache, a signal would first wait
+            # for the worker that has the workflow in memory, which may be dead.
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            max_cached_workflows=0,
+        )
+        runs = worker(
+            task_queue=temporal.queue,
+            workflows=[RunWorkflow, MacroWorkflow],
+            activities=[work.fill_orders, work.order_macro],
+        )
+        steps = worker(
+            task_queue=temporal.step_queue,
+            workflows=[StepWorkflow],
+            activities=[work.work_on_step],
+        )
+        async with runs, steps:
+            yield
+            await asyncio.gather(runs.shutdown(), steps.shutdown())
+
+
+async def _end_idle(tenants: Tenants) -> None:
+    while True:
+        await asyncio.sleep(10)
+        tenants.end_idle()
