@@ -36,7 +36,7 @@ class Download(Struct, frozen=True):
         return next((name for name in self.sizes if name.endswith(".gguf")), None)
 
     def fetch(self, name: str, folder: Path, progress: Progress | None = None) -> Path:
-        class Reporter(tqdm):  # type: ignore[type-arg]
+        class Reporter(tqdm):  # type: ignore[misc]
             def __init__(self, *_: Any, **__: Any) -> None:
                 super().__init__(disable=True)
 
