@@ -1,6 +1,7 @@
 """The gateway as an ASGI app: its routes, and its life."""
 
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Self
 
@@ -25,7 +26,7 @@ _METRICS = [(b"content-type", b"text/plain; version=0.0.4; charset=utf-8")]
 class Gateway:
     """A host's servers and functions, served over MCP at `/mcp`, `/sse` and `/ws`.
 
-    Give it to an ASGI server, or mount it in another app and keep it open with `async with`.
+    Give it to an ASGI server, or mount it in another app and give that its `lifespan`.
     It opens and closes the host too, unless that is open already.
     """
 
@@ -54,6 +55,12 @@ class Gateway:
             await self._exits.aclose()
             self._exits = None
 
+    @asynccontextmanager
+    async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
+        """For the `lifespan` of the Starlette or FastAPI app in which it is mounted."""
+        async with self:
+            yield
+
     async def __call__(self, scope: Scope, receive: Receive, transmit: Transmit) -> None:
         if scope["type"] == "lifespan":
             await self._live(receive, transmit)
@@ -62,7 +69,7 @@ class Gateway:
             raise VagusError("This gateway is not open. Use it in: async with Gateway(host)")
         headers: Headers = dict(scope["headers"])
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if path in ("/healthz", "/readyz"):  # probes come under any name
+        if path in ("/healthz", "/readyz") and scope["type"] == "http":  # under any Host
             await self._probe(path, transmit)
             return
         app: App = partial(self._serve, path, headers)
@@ -132,14 +139,15 @@ class Gateway:
         await respond(transmit, status, text, _TEXT)
 
     def _metrics(self) -> bytes:
-        service, sources = self.service, self._host.fleet.catalog.sources
+        service = self.service
         gauges: dict[str, float] = {
             "calls_in_flight": service.in_flight,
-            "calls_held": len(service.held.waiting()),
+            "calls_held": len(service.held.waiting()) - len(service.held.elsewhere),
             "sessions": service.sessions,
             "callers": len(service.tenants.active),
         }
-        up = {name: source.health().failure is None for name, source in sources.items()}
+        failing = {name for name, _ in service.upstreams.failures()}
+        up = {name: name not in failing for name in self._host.config.servers}
         return service.metrics.render(gauges, up)
 
     async def _live(self, receive: Receive, transmit: Transmit) -> None:

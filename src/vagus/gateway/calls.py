@@ -6,6 +6,7 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
+from vagus.catalog.generic import unwrap
 from vagus.events import Answer
 from vagus.gateway import tasks
 from vagus.gateway.backend import Backend
@@ -154,6 +155,8 @@ class Calls:
                 response = await request.ask(_ELICIT, params)
             except RpcError:
                 return None
+        elif _is_nested(request, question):
+            return None  # the answer would come with a new call, which repeats what went before
         else:
             response = section(request.params, "inputResponses", _APPROVAL) if state else {}
             if not response:
@@ -179,6 +182,14 @@ class Calls:
 
 async def _supply(ask: Ask, _: Offer, method: str, params: Json) -> Json:
     return await ask(method, params)
+
+
+def _is_nested(request: Request, question: Question) -> bool:
+    """Whether it is about a call inside the client's own, such as a step of a macro."""
+    if request.method != "tools/call":
+        return False
+    name, arguments = unwrap(request.params["name"], request.params.get("arguments") or {})
+    return name not in (question.offer.id, question.offer.name) or arguments != question.arguments
 
 
 def _binding(request: Request) -> object:

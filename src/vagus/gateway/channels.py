@@ -144,7 +144,7 @@ class Channels:
 
 
 async def serve_stdio(service: Service, caller: Caller, stop: asyncio.Future[None]) -> None:
-    """Until the input ends or `stop` is done. The requests that were read are still answered."""
+    """Until the input ends or `stop` is done. Unless both, what was read is still answered."""
     limit = service.host.config.gateway.max_body_bytes
     channel, chores = Channel(Session(service, caller), limit), Chores()
 
@@ -162,7 +162,10 @@ async def serve_stdio(service: Service, caller: Caller, stop: asyncio.Future[Non
     try:
         written = chores.begin(channel.outbox.deliver(write))
         await first_of(chores.begin(read()), written, stop)
-        await service.drain()
+        drained = chores.begin(service.drain())
+        await first_of(drained, *([] if stop.done() else [stop]))
+        if not drained.done():
+            return
         await channel.settle()
         channel.outbox.close()
         await first_of(written)

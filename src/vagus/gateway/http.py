@@ -111,7 +111,8 @@ class Reply:
     _watching: asyncio.Task[None] | None = None
     _finished = False
 
-    def __init__(self, receive: Receive, transmit: Transmit) -> None:
+    def __init__(self, headers: Headers, receive: Receive, transmit: Transmit) -> None:
+        self._headers = headers
         self._receive = receive
         self._transmit = transmit
         self.cancels: asyncio.Task[Any] | None = None  # the task to cancel if the client leaves
@@ -121,6 +122,9 @@ class Reply:
         if self._finished:
             return
         if self._outbox is None:
+            accepted = self._headers.get(b"accept", b"*/*")
+            if b"text/event-stream" not in accepted and b"*/*" not in accepted:
+                return
             self._outbox = Outbox()
             self._streaming = asyncio.create_task(stream(self._transmit, self._outbox))
         self._outbox.put(message)

@@ -13,6 +13,7 @@ from vagus.gateway import calls, tasks
 from vagus.gateway.backend import Backend
 from vagus.gateway.held import Held
 from vagus.gateway.metrics import Metrics
+from vagus.gateway.replicas import Replicas
 from vagus.gateway.request import Request
 from vagus.gateway.tenants import Tenant, Tenants
 from vagus.gateway.traces import open_traces
@@ -67,6 +68,8 @@ class Service:
         self.metrics = Metrics()
         self.tenants = Tenants(host, self.chores)
         self.upstreams = Upstreams(host, self.tenants)
+        if host.config.cluster.valkey:
+            Replicas(host, self.tenants, self.held, self.chores)
         self.in_flight = 0
         self.sessions = 0  # with open streams and sockets
         self.draining = False
@@ -121,16 +124,18 @@ class Service:
             raise self._busy(f"{self.sessions} sessions (gateway.maxSessions)")
         self.sessions += 1
 
-    async def greeting(self, caller: Caller, capabilities: Json) -> Json:
-        """What `initialize` and `server/discover` both say."""
+    def refuse_loop(self, capabilities: Json) -> None:
         if mark := section(capabilities, "experimental", RELAY).get("entry"):
             for server in self.host.config.servers.values():
                 if entry_mark(server) == mark:
                     cause = "it is this gateway itself, which would be a loop, so it is skipped"
                     raise RpcError(INVALID_REQUEST, cause)
+
+    async def greeting(self, caller: Caller) -> Json:
+        """What `initialize` and `server/discover` both say."""
         tenant = self.tenants.of(caller)
         with tenant as hub:
-            await first_of(self.tenants.start(tenant), seconds=GREETING_SECONDS)
+            await first_of(self.tenants.start(tenant, caller), seconds=GREETING_SECONDS)
             notes = [profile.instructions for profile in caller.profiles]
             for shelf in (await hub.catalog.load(())).shelves:
                 offered = (*shelf.tools, *shelf.prompts, *shelf.resources)
@@ -158,10 +163,11 @@ class Service:
             await self._traces.close()
 
     async def _answer_other(self, tenant: Tenant, hub: Hub, request: Request) -> Result:
+        request.params.pop("requestState", None)  # only one that was sealed here may go on
         if request.method in LISTS:
             if request.params.get("cursor"):
                 raise RpcError(INVALID_PARAMS, "The cursor is not valid: lists come in one page.")
-            await first_of(self.tenants.start(tenant))
+            await first_of(self.tenants.start(tenant, request.caller))
             return Result.of(await self._list(hub, request.caller, LISTS[request.method]))
         if request.method == "completion/complete":
             return await hub.complete(request.caller, request.params)
@@ -180,7 +186,11 @@ class Service:
             items = [
                 _with_object_schema(each) for each in await hub.tools(caller) if not is_hidden(each)
             ]
-        failures = self.host.config.secrets.mask(hub.catalog.broken | hub.catalog.failures)
+        failures = {
+            server: self.host.config.secrets.mask(cause)
+            for server, cause in (hub.catalog.broken | hub.catalog.failures).items()
+            if all(each.servers is None or server in each.servers for each in caller.profiles)
+        }
         return {kind: items, "_meta": {"vagus/failures": failures}} if failures else {kind: items}
 
     def _busy(self, limit: str) -> Busy:

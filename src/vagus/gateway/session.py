@@ -151,7 +151,8 @@ class Session:
             raise RpcError(INVALID_PARAMS, 'initialize needs "protocolVersion", as a string.')
         if len(msgspec.json.encode(capabilities)) > MAX_CAPABILITY_BYTES:
             raise RpcError(INVALID_PARAMS, f"Capabilities may take {MAX_CAPABILITY_BYTES} bytes.")
-        greeting = await self._service.greeting(self.caller, capabilities)
+        self._service.refuse_loop(capabilities)
+        # Set before any wait, as some clients send their next request without waiting.
         self.revision = wanted if wanted in HANDSHAKE_REVISIONS else HANDSHAKE_REVISIONS[0]
         # Tasks are followed for such a client, which sees one ordinary call.
         self._capabilities = {k: each for k, each in capabilities.items() if k != "tasks"}
@@ -160,6 +161,7 @@ class Session:
             for name, each in section(capabilities, "extensions").items()
             if name != TASKS_EXTENSION
         }
+        greeting = await self._service.greeting(self.caller)
         if self._streams:
             self._watching()
         return Result.of(greeting | {"protocolVersion": self.revision, "serverInfo": IDENTITY}).raw

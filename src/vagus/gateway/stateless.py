@@ -79,7 +79,8 @@ async def answer(service: Service, id: Id, request: Request) -> bytes:
 
 
 async def _discover(service: Service, request: Request) -> Result:
-    greeting = await service.greeting(request.caller, request.capabilities)
+    service.refuse_loop(request.capabilities)
+    greeting = await service.greeting(request.caller)
     return Result.of(
         greeting
         | {
@@ -109,7 +110,7 @@ async def _listen(service: Service, id: Id, request: Request) -> Result:
     service.open_session()
     watch = Watch(tenant, request.caller, tell)
     try:
-        service.tenants.start(tenant)
+        service.tenants.start(tenant, request.caller)
         for uri in uris:
             with suppress(VagusError):
                 await watch.subscribe(str(uri))

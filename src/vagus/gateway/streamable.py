@@ -59,9 +59,9 @@ class Streamable:
         elif isinstance(incoming, list):
             raise Refusal(400, "A batch needs a session.")
         elif version != _NEWEST and not stateless.is_stateless(incoming):
-            return await self._initialize(who, incoming, Reply(receive, transmit))
+            return await self._initialize(who, incoming, Reply(headers, receive, transmit))
 
-        reply = Reply(receive, transmit)
+        reply = Reply(headers, receive, transmit)
         self._unwatched.enter(reply)
         try:
             if session is None:
@@ -113,6 +113,7 @@ class Streamable:
             raise Refusal(
                 400, f"Begin with initialize and send its Mcp-Session-Id, or speak {NEWEST}."
             )
+        self._service.tenants.of(who.caller)  # so that a lack of room is an HTTP error
         session = self._sessions.begin(who)
         try:
             body = await session.take(message, reply.send) or b""

@@ -34,7 +34,7 @@ class Tenant:
         self.fleet.relaying = True
         self.hub = self.fleet.hub
         self.hub.in_flight = lender.hub.in_flight
-        self.started: asyncio.Task[object] | None = None
+        self.started: dict[object, asyncio.Task[object]] = {}  # by the servers of a profile
         self._lender = lender
         self._borrowed: dict[str, Source] = {}
         self._users = 0
@@ -71,6 +71,7 @@ class Tenant:
             if catalog.sources.get(name) is not source:
                 catalog.add(source, listen=False)
         self._borrowed = borrowed
+        self.started.clear()
 
 
 class Tenants:
@@ -109,11 +110,12 @@ class Tenants:
         with self.of(caller) as hub:
             yield hub
 
-    def start(self, tenant: Tenant) -> asyncio.Task[object]:
+    def start(self, tenant: Tenant, caller: Caller) -> asyncio.Task[object]:
         """Its servers list for it alone, as a remembered list may have been another caller's."""
-        if tenant.started is None:
-            tenant.started = self._chores.begin(tenant.hub.catalog.load(fresh=True))
-        return tenant.started
+        key = tuple(profile.servers for profile in caller.profiles)
+        if key not in tenant.started:
+            tenant.started[key] = self._chores.begin(tenant.hub.index(caller, fresh=True))
+        return tenant.started[key]
 
     def end_idle(self) -> None:
         for key, tenant in list(self.active.items()):

@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections.abc import Iterator
 
+from vagus.catalog.catalog import Catalog
 from vagus.gateway.backend import Backend
 from vagus.gateway.tenants import Tenants
 
@@ -29,16 +31,20 @@ class Upstreams:
                     host.fleet.restart(name, host.config)
 
     def look(self) -> None:
-        tenants = self._tenants.active.values()
-        for catalog in (self._host.fleet.catalog, *(each.hub.catalog for each in tenants)):
-            for name, source in catalog.sources.items():
-                health = source.health()
-                if health.state != "ready" and (
-                    cause := catalog.failures.get(name, health.failure)
-                ):
-                    self.report(name, cause)
+        for name, cause in self.failures():
+            self.report(name, cause)
+        for catalog in self._catalogs():
             while catalog.notices:
                 self.report(None, catalog.notices.pop(0))
+
+    def failures(self) -> Iterator[tuple[str, str]]:
+        """Each server that is failing for any caller, and why."""
+        for catalog in self._catalogs():
+            for name, source in catalog.sources.items():
+                health = source.health()
+                late = catalog.failures.get(name) if health.state == "starting" else None
+                if cause := health.failure or late:
+                    yield name, cause
 
     def report(self, server: str | None, cause: str) -> None:
         now = time.monotonic()
@@ -46,3 +52,7 @@ class Upstreams:
             self._reported = {key: due for key, due in self._reported.items() if due > now}
             self._reported[cause] = now + REPEAT_SECONDS
             _log.warning("%s", self._host.config.secrets.mask(cause), extra={"server": server})
+
+    def _catalogs(self) -> list[Catalog]:
+        tenants = self._tenants.active.values()
+        return [self._host.fleet.catalog, *(each.hub.catalog for each in tenants)]

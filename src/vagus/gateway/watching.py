@@ -7,6 +7,7 @@ from vagus.gateway.tenants import Tenant
 from vagus.guard.caller import Caller
 from vagus.protocol.result import Json
 from vagus.sources.source import Listener, Source
+from vagus.wire.chores import Chores
 from vagus.wire.failures import INVALID_PARAMS, RpcError
 
 MAX_SUBSCRIPTIONS = 1000  # of one client
@@ -19,6 +20,7 @@ class Watch:
         self.sources: dict[str, tuple[Source, str]] = {}  # by the client's URI, with the server's
         self._caller = caller
         self._listener = listener
+        self._renewals = Chores()
         self._exits = ExitStack()
         self._hub = self._exits.enter_context(tenant)
         self._exits.callback(self._hub.catalog.listen(self._heard))
@@ -49,8 +51,17 @@ class Watch:
 
     async def close(self) -> None:
         self._exits.close()
+        await self._renewals.end()
         await asyncio.gather(*map(self.unsubscribe, list(self.sources)))
 
+    async def _renew(self, uri: str) -> None:
+        """Its server has been replaced, as by an edit to the config."""
+        if self.sources.pop(uri, None):
+            await self.subscribe(uri)
+
     def _heard(self, method: str, params: Json) -> None:
+        for uri, (source, _) in self.sources.items() if method.endswith("/list_changed") else ():
+            if self._hub.catalog.sources.get(source.config.name) is not source:
+                self._renewals.begin(self._renew(uri))
         if method != "notifications/resources/updated" or params.get("uri") in self.sources:
             self._listener(method, params)

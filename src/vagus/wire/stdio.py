@@ -39,6 +39,7 @@ class Stdio(asyncio.SubprocessProtocol):
         self._tree: Tree | None = None
         self._process: asyncio.SubprocessTransport | None = None
         self._exited = asyncio.Event()
+        self._unsent: list[bytes] = []
         self._open_outputs = {_STDOUT, _STDERR}
 
     async def open(self, receiver: Receiver) -> None:
@@ -67,7 +68,15 @@ class Stdio(asyncio.SubprocessProtocol):
             raise Disconnected(self._fate())
         if self._stdin.get_write_buffer_size() > 2 * MAX_MESSAGE_BYTES:
             raise NotSent("it is not reading its input. Try again later.")
-        self._stdin.write(data + b"\n")
+        if not self._unsent:
+            self._loop.call_soon(self._flush)
+        self._unsent.append(data)
+
+    def _flush(self) -> None:
+        """Messages that come together take one system call, and wake the server once."""
+        lines, self._unsent = self._unsent, []
+        if lines and not self._stdin.is_closing():
+            self._stdin.write(b"\n".join([*lines, b""]))
 
     def abandon(self, id: int) -> bool:
         return False
@@ -78,6 +87,7 @@ class Stdio(asyncio.SubprocessProtocol):
     async def close(self) -> None:
         try:
             if self._process:
+                self._flush()
                 self._stdin.close()
                 await self._exit_within(GRACE_SECONDS)
         finally:  # also when the loop itself is being shut down
