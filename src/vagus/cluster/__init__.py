@@ -7,6 +7,7 @@ it that some worker is on the job, so all that passes through it is ids.
 from importlib.util import find_spec
 
 from vagus.errors import ConfigError
+from vagus.extras import install_command
 
 if find_spec("temporalio") is None:
-    raise ConfigError('Temporal needs the cluster extra: pip install "vagus[cluster]"')
+    raise ConfigError(f"Temporal needs an extra. Run: {install_command('cluster')}")

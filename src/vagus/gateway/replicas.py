@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from vagus.errors import ConfigError, VagusError
+from vagus.extras import install_command
 from vagus.gateway.backend import Backend
 from vagus.gateway.held import Held, HeldCall, Settled
 from vagus.gateway.tenants import Owner, Tenants
@@ -52,7 +53,7 @@ class Replicas:
                 str(host.config.cluster.valkey), socket_connect_timeout=2, socket_keepalive=True
             )
         except ImportError as error:
-            advice = 'pip install "vagus[cluster]"'
+            advice = install_command("cluster")
             raise ConfigError(f"cluster.valkey needs the cluster extra: {advice}") from error
         except ValueError as error:
             raise ConfigError('cluster.valkey is a URL, such as "redis://HOST:6379".') from error

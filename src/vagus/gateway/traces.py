@@ -5,6 +5,7 @@ import os
 from collections.abc import Awaitable
 
 from vagus.errors import ConfigError
+from vagus.extras import install_command
 from vagus.gateway.request import Request
 from vagus.hub import Outcome
 from vagus.protocol.result import Result
@@ -63,5 +64,5 @@ def open_traces() -> Traces | None:
         return Traces()
     except ImportError as error:
         raise ConfigError(
-            f'{_VARIABLES[0]} needs the telemetry extra: pip install "vagus[telemetry]"'
+            f"{_VARIABLES[0]} needs an extra. Run: {install_command('telemetry')}"
         ) from error

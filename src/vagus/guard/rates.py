@@ -12,6 +12,7 @@ from limits.errors import ConfigurationError, StorageError
 from msgspec import Struct
 
 from vagus.errors import ConfigError
+from vagus.extras import install_command
 
 VALKEY_SECONDS = 2
 
@@ -67,7 +68,7 @@ def _valkey_storage(url: str) -> RedisStorage:
         )
     except ConfigurationError as error:
         raise ConfigError(
-            'cluster.valkey needs the cluster extra: pip install "vagus[cluster]"'
+            f"cluster.valkey needs an extra. Run: {install_command('cluster')}"
         ) from error
     except ValueError as error:
         raise ConfigError(f"cluster.valkey is not a valid URL: {error}.") from error

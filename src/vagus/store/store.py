@@ -6,6 +6,7 @@ from typing import Self
 from vagus.config.secrets import Secrets
 from vagus.confine.places import home
 from vagus.errors import ConfigError
+from vagus.extras import install_command
 from vagus.store.approvals import Approvals
 from vagus.store.audit import AuditLog
 from vagus.store.database import Database, StoreError, execute
@@ -77,7 +78,7 @@ def _database(url: str | None) -> Database:
             from vagus.store.postgres import Postgres
         except ImportError as error:
             raise ConfigError(
-                'A PostgreSQL store needs the cluster extra: pip install "vagus[cluster]"'
+                f"A PostgreSQL store needs an extra. Run: {install_command('cluster')}"
             ) from error
         return Postgres(url)
     raise ConfigError(

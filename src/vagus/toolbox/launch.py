@@ -1,15 +1,14 @@
 """From a server's name and options to a running server, or to a message that says what is wrong."""
 
 import os
-import shlex
 import sys
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 
 import msgspec
 
 from vagus.confine.roots import Refused
+from vagus.extras import install_command
 from vagus.toolbox import SERVERS
 from vagus.toolbox.frame import CannotStart, Server
 
@@ -46,13 +45,3 @@ def load(name: str, options_json: str) -> Server:
         raise CannotStart(f"wrong options: {error}. It takes: {known}.") from None
     server: Server = module.build(options)
     return server
-
-
-def install_command(extra: str) -> str:
-    """The command that adds an extra to this very installation."""
-    clone = Path(__file__).parents[3]
-    script = clone / "scripts" / "vagus"
-    if script.exists() and Path(sys.prefix) == clone / ".venv":
-        return shlex.join([str(script), "--install", extra])
-    project = clone if (clone / "pyproject.toml").exists() else "PATH_TO_VAGUS"
-    return shlex.join([sys.executable, "-m", "pip", "install", f"{project}[{extra}]"])

@@ -6,10 +6,10 @@ from typing import Any
 
 from mcp.server.mcpserver.exceptions import ToolError
 
+from vagus.extras import install_command
 from vagus.retrieval.encoder import Vector
 from vagus.retrieval.fusion import Scores
 from vagus.toolbox.knowledge.store import Store, listed
-from vagus.toolbox.launch import install_command
 
 _WRITER_LOCK = 0x7661_6B6E
 _MOST_INDEXED_DIMENSIONS = 2000  # HNSW's limit. Longer vectors are scanned.

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from mcp.server.mcpserver.exceptions import ToolError
 
-from vagus.toolbox.launch import install_command
+from vagus.extras import install_command
 from vagus.toolbox.tables.names import quoted
 
 SQLITE = (".sqlite", ".sqlite3", ".db")
