@@ -43,7 +43,7 @@ async def test_each_call_is_one_line_with_its_outcome(store, other):
     assert await tools(until=two.time) == ["a__one"]
     assert await other.audit.page(before=two.seq) == [one]
     [period] = await other.audit.periods(Filter(), timedelta(days=36500))
-    assert (period.calls, period.errors, period.mean_milliseconds) == (3, 2, one.milliseconds)
+    assert (period.calls, period.errors, period.mean_milliseconds) == (3, 1, one.milliseconds)
 
 
 async def test_an_awkward_call_is_recorded_and_fails_no_other_in_its_group(store):

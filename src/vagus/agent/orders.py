@@ -28,10 +28,12 @@ class Order(Struct, frozen=True, kw_only=True):
     attachments: tuple[Attachment, ...] = ()
     prompt: Prompt | None = None
     undo: bool = False
-    yes: bool = False  # as `resume --yes`, which only a terminal can give to a worker
     pin: tuple[str, ...] = ()
     unpin: tuple[str, ...] = ()
     answers: dict[str, Answer] = field(default_factory=dict)  # by `question_key`
+    # For a worker:
+    yes: bool = False  # as `resume --yes`
+    attended: bool = False  # a person will review its plan
 
 
 class Runner(Protocol):

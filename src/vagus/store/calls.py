@@ -53,7 +53,7 @@ class Filter(Struct, frozen=True, kw_only=True):
 class Period(Struct, frozen=True):
     start: datetime
     calls: int
-    errors: int  # calls that did not end with "ok", refused ones too
+    errors: int  # calls that ended otherwise than "ok", refused ones too
     mean_milliseconds: float | None
 
 
@@ -83,7 +83,8 @@ class Calls:
         width = length // timedelta(microseconds=1)
         clause, values = where(_conditions(wanted))
         statement = (
-            f"SELECT began.time / ?, COUNT(*), COUNT(*) FILTER (WHERE {_OUTCOME} <> 'ok'),"
+            "SELECT began.time / ?, COUNT(*),"
+            " COUNT(*) FILTER (WHERE COALESCE(began.outcome, ended.outcome) <> 'ok'),"
             f" AVG(ended.time - began.time) FROM {_CALLS} AND {clause} GROUP BY 1 ORDER BY 1"
         )
         rows = await execute(self._database, "scan", statement, width, *values)

@@ -1,20 +1,19 @@
 """`/v1/approvals` and `/v1/forms`: all that waits for a person."""
 
 import asyncio
-import hashlib
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from vagus.agent.orders import Order
+from vagus.agent.orders import Order, question_key
+from vagus.api.diffs import diff_of
 from vagus.events import Answer, ApprovalRequired
 from vagus.gateway.held import HeldCall
 from vagus.guard.caller import Caller
 from vagus.protocol.result import Json
 from vagus.store.journal import RunRecord
-from vagus.web.diffs import diff_of
 from vagus.web.endpoints import Endpoints, Name, Refusal
 from vagus.web.forms import Form
 from vagus.web.runs import Turn, begin, check_groups
@@ -79,15 +78,15 @@ async def answer_approval(visitor: Visitor, id: Name, body: Verdict) -> Json:
     site, me = visitor.site, visitor.caller.name
     gone = Refusal(404, "No such call waits for approval. It may have been answered already.")
     answer = Answer(body.approved, body.remember, body.arguments, body.reason, by=me)
-    run_id, _, digest = id.partition(".")
-    if digest:
+    run_id, _, key = id.partition(".")
+    if key:
         record = await visitor.run(run_id)
-        asked = [each for each in await site.questions(record) if _digest(each) == digest]
+        asked = [each for each in await site.questions(record) if question_key(each) == key]
         if not asked:
             raise gone
         check_groups(visitor, record)
         _check_right(visitor, record.caller, asked[0].approver, answer)
-        await begin(visitor, record, Order(answers={asked[0].id: answer}), body)
+        await begin(visitor, record, Order(answers={key: answer}), body)
         return {}
     for call in site.held.waiting():
         if call.id == id and visitor.only in (None, call.caller.name):
@@ -118,19 +117,13 @@ def _check_right(visitor: Visitor, caller: str, approver: str, answer: Answer) -
         raise Refusal(403, "An admin other than the caller has to approve this.")
 
 
-def _digest(question: ApprovalRequired) -> str:
-    """An answer holds only for the very question that was shown."""
-    shown = [question.id, question.tool, question.arguments, question.reason, question.approver]
-    return hashlib.sha256(msgspec.json.encode(shown)).hexdigest()[:20]
-
-
 async def _of_run(visitor: Visitor, record: RunRecord, question: ApprovalRequired) -> Approval:
     config = visitor.site.host.config
     # A diff shows what a file holds, which only whoever sits at this machine may see unguarded.
     folder = config.folder if visitor.caller.name == Caller().name else None
     diff = await asyncio.to_thread(diff_of, question.tool, question.arguments, folder)
     return Approval(
-        id=f"{record.id}.{_digest(question)}",
+        id=f"{record.id}.{question_key(question)}",
         caller=record.caller,
         tool=question.tool,
         arguments=question.arguments,

@@ -118,10 +118,11 @@ class _Completion:
     async def begin(self) -> None:
         *earlier, last = self._chat.messages
         order = Order(message=last.text, attachments=last.images)
-        known = self._site.conversations.pop(self._digest(earlier), None)
-        self._run_id = known or await self._new_run(earlier)
+        known, digest = self._site.conversations, self._digest(earlier)
+        self._run_id = known.get(digest) or await self._new_run(earlier)
         self._before = await self._site.journal.find(self._run_id)
         await self._site.runner.send(self._run_id, order)
+        known.pop(digest, None)  # the run has moved on, so another try starts anew
 
     async def whole(self) -> Json:
         pieces = [piece async for piece in self._pieces(live=False) if piece]
@@ -149,6 +150,8 @@ class _Completion:
         gap = ""
         try:
             async for entry in self._site.follow(self._run_id, self._before.length):
+                if await self._visitor.request.is_disconnected():
+                    break
                 match entry and entry.event:
                     case events.Text(delta, step="") if live:
                         said.append(gap + delta)
@@ -157,8 +160,6 @@ class _Completion:
                     case events.Reply(step="") if said:
                         gap = "\n\n"
                     case events.RunFinished() as ending:
-                        break
-                    case None if await self._visitor.request.is_disconnected():
                         break
                     case None:
                         yield None
@@ -205,7 +206,8 @@ class _Completion:
         return hashlib.sha256(msgspec.json.encode(facts)).digest()
 
     def _pause(self, ending: events.RunFinished) -> str:
-        address = f"{self._visitor.request.base_url}#/chat/{self._run_id}"
+        base = self._site.host.config.gateway.public_url or str(self._visitor.request.base_url)
+        address = f"{base.rstrip('/').removesuffix('/mcp')}/#/chat/{self._run_id}"
         return f"{ending.reason}\n\nThe run is paused. Take it up at {address} and write again."
 
     def _tokens(self) -> Json:

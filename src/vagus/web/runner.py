@@ -9,7 +9,8 @@ from vagus.agent.attendant import Attendant
 from vagus.agent.brief import setting_of
 from vagus.agent.orders import Order, carry_out, give_answers
 from vagus.agent.run import Run
-from vagus.events import Event, RunStarted
+from vagus.agent.scope import Paused
+from vagus.events import ApprovalRequired, Event, RunStarted
 from vagus.gateway.tenants import Tenants
 from vagus.guard.limits import Limited
 from vagus.host import Host
@@ -24,7 +25,7 @@ _log = logging.getLogger("vagus.web")
 class _Turn(Attendant):
     task: asyncio.Task[None]
 
-    def __init__(self, run: Run, attendant: Attendant) -> None:
+    def __init__(self, run: Run, attendant: Attendant | None) -> None:
         self.run = run
         self.attendant = attendant
         self.begun: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -35,8 +36,12 @@ class _Turn(Attendant):
         if isinstance(event, RunStarted) and not self.begun.done():
             self.begun.set_result(None)
 
+    async def approve(self, question: ApprovalRequired) -> None:
+        if self.attendant and question.tool == "plan":
+            raise Paused  # with no answer, a plan would go on unseen
+
     async def elicit(self, server: str, request: Json) -> Json:
-        return await self.attendant.elicit(server, request)
+        return await (self.attendant or super()).elicit(server, request)
 
 
 class LocalRunner:
@@ -62,7 +67,7 @@ class LocalRunner:
             callers = [each.run.brief.caller.name for each in self._turns.values()]
             if callers.count(caller.name) >= MAX_TURNS:
                 raise Limited(f"You have {MAX_TURNS} runs under way. Wait for one to end.", 5)
-            turn = self._turns[run_id] = _Turn(run, attendant or Attendant())
+            turn = self._turns[run_id] = _Turn(run, attendant)
             turn.task = asyncio.create_task(self._take(turn, order, exits.pop_all()))
         await asyncio.wait([turn.task, turn.begun], return_when=asyncio.FIRST_COMPLETED)
         if turn.begun.done():

@@ -33,8 +33,8 @@ Targets = Annotated[tuple[Name, ...], Meta(max_length=100)]
 
 
 class Turn(Struct, kw_only=True, forbid_unknown_fields=True):
-    # Whether a server's question waits at /v1/forms. If not, it is cancelled at once.
-    forms: bool = False
+    # Whether a person is there to review a plan and to fill in servers' forms.
+    attended: bool = False
 
 
 class Said(Turn, kw_only=True):
@@ -89,11 +89,10 @@ async def start_run(visitor: Visitor, body: NewRun) -> Started:
     brief = Brief(
         caller=visitor.as_agent,
         profile=body.profile,
-        pins=body.pin,
         max_steps=body.max_steps,
         plan=body.plan,
     )
-    order = Order(message=body.task, attachments=body.attachments, prompt=body.prompt)
+    order = Order(message=body.task, attachments=body.attachments, prompt=body.prompt, pin=body.pin)
     return await begin(visitor, await visitor.site.create(brief), order, body)
 
 
@@ -187,7 +186,7 @@ async def cancel_run(visitor: Visitor, run_id: Name) -> Detail:
 
 async def begin(visitor: Visitor, record: RunRecord, order: Order, turn: Turn) -> Started:
     site = visitor.site
-    taker = FormTaker(site.forms, record.id, record.caller) if turn.forms else None
+    taker = FormTaker(site.forms, record.id, record.caller) if turn.attended else None
     await site.runner.send(record.id, order, taker)
     return Started(record.id)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
+from vagus.agent.programs.macros import SERVER as MACROS
 from vagus.config.servers import Builtin, Command, Functions, OpenApi, Remote
 from vagus.protocol.result import Json
 from vagus.sources.server import Server
@@ -49,13 +50,9 @@ async def list_servers(visitor: Visitor) -> Servers:
         if hub.guard.shows(visitor.caller, entry.offer) and not is_hidden(entry.offer.definition):
             offered[entry.offer.server, entry.offer.kind].append(name)
 
-    def told(failure: str | None) -> str | None:
-        """It may quote the server's log."""
-        return failure and (config.secrets.mask(failure) if visitor.is_admin else "Ask an admin.")
-
     servers = []
     for name, source in hub.catalog.sources.items():
-        if name in config.servers:
+        if name in config.servers or (offered[name, "tool"] and name != MACROS):
             health = source.health()
             failure = health.failure or hub.catalog.failures.get(name)
             standing = Standing(
@@ -64,13 +61,13 @@ async def list_servers(visitor: Visitor) -> Servers:
                 state="failed" if failure and health.state == "idle" else health.state,
                 revision=health.revision,
                 start_seconds=health.start_seconds,
-                failure=told(failure),
+                failure=config.secrets.mask(failure),
                 tools=offered[name, "tool"],
                 resources=offered[name, "resource"],
             )
             servers.append(standing)
     for name, cause in hub.catalog.broken.items():
-        servers.append(Standing(name=name, state="failed", failure=told(cause)))
+        servers.append(Standing(name=name, state="failed", failure=config.secrets.mask(cause)))
     return Servers(sorted(servers, key=lambda each: each.name))
 
 

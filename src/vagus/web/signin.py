@@ -4,6 +4,7 @@ The page keeps the state and the verifier, so any replica can finish a sign-in. 
 its own origin, so the requests to the issuer are made here.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 import aiohttp
@@ -24,6 +25,7 @@ from vagus.web.endpoints import Refusal, json_response, read_body
 Authenticate = Callable[[str], Awaitable[Caller | None]]
 
 FETCH_SECONDS = 10
+MAX_FETCHES = 50  # at once, as anyone can cause one
 MAX_GRANT_BYTES = 2**16
 
 
@@ -37,6 +39,7 @@ class SignIn:
     def __init__(self, host: Host, authenticate: Authenticate) -> None:
         self._host = host
         self._authenticate = authenticate
+        self._fetching = asyncio.Semaphore(MAX_FETCHES)
         self.routes = [
             Route("/signin", self._offer),
             Route("/signin", self._finish, methods=["POST"]),
@@ -50,7 +53,7 @@ class SignIn:
 
     async def _address(self, _: Request) -> Response:
         issuer = self._issuer()
-        address = URL(await _endpoint(issuer, "authorization_endpoint")).update_query(
+        address = URL(await self._endpoint(issuer, "authorization_endpoint")).update_query(
             response_type="code",
             client_id=str(issuer.client_id),
             scope=issuer.scope,
@@ -62,7 +65,7 @@ class SignIn:
         issuer = self._issuer()
         form = asdict(await read_body(request, Grant, MAX_GRANT_BYTES))
         form |= {"grant_type": "authorization_code", "client_id": issuer.client_id}
-        reply = await _fetch(await _endpoint(issuer, "token_endpoint"), form)
+        reply = await self._fetch(await self._endpoint(issuer, "token_endpoint"), form)
         if "error" in reply:
             cause = reply.get("error_description") or reply["error"]
             raise Refusal(403, f"The issuer refused the sign-in: {cause}")
@@ -77,22 +80,25 @@ class SignIn:
             raise Refusal(404, 'To sign in, "gateway.auth" needs an "issuer" and a "clientId".')
         return auth
 
+    async def _endpoint(self, issuer: Issuer, name: str) -> str:
+        metadata = await self._fetch(
+            f"{issuer.issuer.rstrip('/')}/.well-known/openid-configuration"
+        )
+        url = str(metadata.get(name))
+        if metadata.get("issuer") != issuer.issuer or not url.startswith(("https://", "http://")):
+            raise Refusal(503, f"{issuer.issuer} does not describe itself as an OpenID provider.")
+        return url
 
-async def _endpoint(issuer: Issuer, name: str) -> str:
-    metadata = await _fetch(f"{issuer.issuer.rstrip('/')}/.well-known/openid-configuration")
-    url = str(metadata.get(name))
-    if metadata.get("issuer") != issuer.issuer or not url.startswith(("https://", "http://")):
-        raise Refusal(503, f"{issuer.issuer} does not describe itself as an OpenID provider.")
-    return url
-
-
-async def _fetch(url: str, form: Json | None = None) -> Json:
-    timeout = aiohttp.ClientTimeout(FETCH_SECONDS)
-    try:
-        async with (
-            aiohttp.ClientSession(timeout=timeout, trust_env=True) as session,
-            session.request("POST" if form else "GET", url, data=form) as response,
-        ):
-            return section(await response.json(content_type=None))
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise Refusal(503, f"The issuer does not answer at {url}: {error!r}") from None
+    async def _fetch(self, url: str, form: Json | None = None) -> Json:
+        if self._fetching.locked():
+            raise Refusal(429, "Too many people are signing in. Try again in a moment.")
+        timeout = aiohttp.ClientTimeout(FETCH_SECONDS)
+        try:
+            async with (
+                self._fetching,
+                aiohttp.ClientSession(timeout=timeout, trust_env=True) as session,
+                session.request("POST" if form else "GET", url, data=form) as response,
+            ):
+                return section(await response.json(content_type=None))
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise Refusal(503, f"The issuer does not answer at {url}: {error!r}") from None

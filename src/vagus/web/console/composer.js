@@ -39,7 +39,7 @@ export function composer({ runId, send, stop, signal }) {
     const options = runId
       ? { unpin: draft.unpin.filter((uri) => pinned.has(uri)) }
       : { plan: plan.checked, profile: profile.value || null };
-    await send({ ...said, ...options, pin: draft.pin, forms: true });
+    await send({ ...said, ...options, pin: draft.pin, attended: true });
     change(said.prompt ? { pin: [], unpin: [] } : blank());
     text.value = draft.text;
   };
@@ -53,7 +53,6 @@ export function composer({ runId, send, stop, signal }) {
   const text = h("textarea", {
     rows: 1,
     value: draft.text,
-    autofocus: true,
     "aria-label": t("Message"),
     placeholder: runId ? t("Reply…") : t("Describe a task…"),
     oninput: () => change({ text: text.value }),
@@ -94,9 +93,11 @@ export function composer({ runId, send, stop, signal }) {
     ),
   );
   const update = (now) => {
-    [pinned, running] = [now.pins, now.running];
+    running = now.running;
     [sender.hidden, stopper.hidden] = [running, !running];
-    if (chips.dataset.pins !== (chips.dataset.pins = [...pinned].join())) change({});
+    if ([...pinned].join() === [...now.pins].join()) return;
+    pinned = new Set(now.pins);
+    change({});
   };
   change({});
   return { node, update };

@@ -22,7 +22,8 @@ export function brief(values) {
 
 /** All of them, however long: what is approved must be what was shown. */
 export function argumentList(values) {
-  const shown = (value) => revealed(typeof value === "string" ? value : pretty(value));
+  const json = (value) => (JSON.stringify(value).length > 60 ? pretty(value) : JSON.stringify(value));
+  const shown = (value) => revealed(typeof value === "string" ? value : json(value));
   const pair = ([name, value]) => [h("dt", revealed(name)), h("dd", shown(value))];
   const pairs = Object.entries(values ?? {});
   return pairs.length ? h("dl.pairs", pairs.map(pair)) : null;

@@ -47,21 +47,21 @@ async function route() {
   if (signal.aborted) return;
   const focused = main.contains(document.activeElement) && document.activeElement.id;
   fill(main, content).ariaBusy = null;
-  (document.getElementById(focused) ?? main.querySelector("[autofocus]") ?? main).focus();
+  (document.getElementById(focused) ?? main.querySelector(".composer textarea") ?? main).focus();
   changed();
 }
 
 async function refreshFrame() {
   const [inbox, latest] = await Promise.all([get("v1/approvals"), get("v1/runs", { limit: 30 })]);
   fill(waiting, inbox.approvals.length + inbox.forms.length || null);
-  const own = latest.runs.filter((run) => run.caller === me.name && run.kind !== "call").slice(0, 12);
+  const own = latest.runs.filter((run) => run.caller === me.name && run.kind !== "call" && run.title).slice(0, 12);
   const shown = JSON.stringify([location.hash, own.map((run) => [run.run_id, run.status, run.title])]);
   if (recent.dataset.shown === shown) return;
   recent.dataset.shown = shown;
   const entry = ({ run_id, status, title }) => {
     const href = `#/chat/${run_id}`;
     const mark = status !== "done" && h(`span.dot.${toneOf(status)}`, { title: t(status) });
-    return h("a", { href, "aria-current": location.hash === href && "page" }, h("span.clipped", title || run_id), mark);
+    return h("a", { href, "aria-current": location.hash === href && "page" }, h("span.clipped", title), mark);
   };
   fill(recent, own.length > 0 && h("h2", t("Recent")), own.map(entry));
 }

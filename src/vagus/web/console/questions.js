@@ -4,9 +4,10 @@ import { changed, get, me, parse, poll, post } from "./api.js";
 import { argumentList, pretty, revealed } from "./content.js";
 import { drafts, h, icon, link } from "./dom.js";
 import { fields } from "./fields.js";
-import { ask, button, field, form } from "./parts.js";
+import { ask, button, disclosure, field, form } from "./parts.js";
 import { moment, t } from "./words.js";
 
+const COMPARED = ["old_text", "new_text", "content"];
 const DIFF_TONES = { "+": "good", "-": "bad", "@": "busy" };
 
 /** The questions of one run, or of all. A card stays as it is while somebody fills it in. */
@@ -34,15 +35,15 @@ export function questions(runId, signal) {
 
 function origin({ caller, run_id, title, expires }) {
   const place = run_id
-    ? h("a", { href: `#/chat/${run_id}` }, title || run_id)
+    ? h("a", { href: `#/chat/${run_id}` }, title || t("Open as a chat"))
     : t("through the gateway, held until {0}", moment(expires, { seconds: true }));
   return h("p.muted.clipped", caller, " · ", place);
 }
 
 function approvalCard(approval, source) {
-  const { tool, reason, firm, diff, may_approve } = approval;
+  const { tool, reason, firm, may_approve } = approval;
   const answer = async (given) => {
-    await post(`v1/approvals/${approval.id}`, { ...given, forms: true }).finally(changed);
+    await post(`v1/approvals/${approval.id}`, { ...given, attended: true }).finally(changed);
   };
   const why = h("input", { placeholder: t("Why not? (optional)"), "aria-label": t("Why not? (optional)") });
   const deny = () => answer({ approved: false, reason: why.value });
@@ -57,8 +58,7 @@ function approvalCard(approval, source) {
     { "aria-label": t("Approval needed") },
     h("h2", icon("approvals"), t("Approval needed"), h("code", revealed(tool))),
     source,
-    argumentList(approval.arguments),
-    diff.length > 0 && h("pre.diff", { tabindex: 0 }, diff.map(diffLine)),
+    proposal(approval),
     h("p.muted", reason),
     !may_approve && h("p", t("An admin other than the caller has to approve this.")),
     h(
@@ -73,8 +73,16 @@ function approvalCard(approval, source) {
   );
 }
 
-function diffLine(line) {
-  return h(`div.${DIFF_TONES[line[0]] ?? "same"}`, revealed(line));
+/** The arguments. Where a diff or a list of steps says it better, they are one click away. */
+function proposal({ tool, diff, arguments: given }) {
+  const whole = disclosure("more", t("Arguments"), () => argumentList(given));
+  if (tool === "plan" && given.steps?.[0]?.task) {
+    return [h("div.prose", h("ol", given.steps.map((step) => h("li", revealed(step.task))))), whole];
+  }
+  if (!diff.length) return argumentList(given);
+  const others = Object.entries(given).filter(([name]) => !COMPARED.includes(name));
+  const line = (text) => h(`div.${DIFF_TONES[text[0]] ?? "same"}`, revealed(text));
+  return [argumentList(Object.fromEntries(others)), h("pre.diff", { tabindex: 0 }, diff.map(line)), whole];
 }
 
 function formCard({ id, server, request }, source) {

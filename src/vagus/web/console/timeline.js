@@ -10,7 +10,7 @@ export class Timeline {
   node = h("div.card.flush.timeline");
   seconds = 0;
   calls = 0;
-  #clock = 0; // the time of the last event
+  #clock = 0; // the time of the turn's last event
   #idle = new Map(); // for each agent, when it last did anything but wait for the model
   #calls = new Map();
   #undoing = false;
@@ -18,7 +18,7 @@ export class Timeline {
   take(events) {
     for (const event of events) {
       if (event.type !== "run_started" && this.#clock) this.seconds += Math.max(0, event.at - this.#clock);
-      this.#clock = event.at;
+      this.#clock = event.type === "run_finished" ? 0 : event.at;
       this.#note(event);
       if (event.type !== "text") this.#idle.set(event.step, this.seconds);
     }

@@ -35,7 +35,7 @@ export function transcript(runId, signal, { told = () => {}, bare = false } = {}
 }
 
 export async function resume(runId) {
-  await post(`v1/runs/${runId}/resume`, { forms: true }).finally(changed);
+  await post(`v1/runs/${runId}/resume`, { attended: true }).finally(changed);
 }
 
 function ending({ run_id, caller, status, reason, usage }, cause) {
@@ -59,6 +59,7 @@ class Log {
   cause = "";
   #calls = new Map();
   #plans = new Map();
+  #notices = new Map(); // a server's latest takes the place of its earlier ones
   #steps = new Map(); // where each sub-agent's events go
   #speaking = new Map(); // each agent's unfinished reply
   #said = "";
@@ -175,7 +176,9 @@ class Log {
   }
 
   notice(event) {
-    this.#add(event, alert(event.message, "plain"));
+    const subject = /^server "[^"]*":/.exec(event.message)?.[0] ?? event.message;
+    if (!this.#notices.has(subject)) this.#notices.set(subject, this.#add(event, h("p.notice")));
+    fill(this.#notices.get(subject), event.message);
   }
 
   undo_begun(event) {

@@ -20,7 +20,7 @@ export function trial({ path, schema, place, runId, signal }, ...introduction) {
     fill(outcome, transcript(encodeURIComponent(runId), AbortSignal.any([signal, shown.signal]), { told, bare: true }));
   };
   const run = async () => {
-    runId = (await post(`${path}/runs`, { arguments: read(), forms: true })).run_id;
+    runId = (await post(`${path}/runs`, { arguments: read(), attended: true })).run_id;
     history.replaceState(null, "", `${place}?run=${runId}`);
     show();
   };

@@ -1,5 +1,5 @@
 import { get, me, post } from "../api.js";
-import { h } from "../dom.js";
+import { drafts, h } from "../dom.js";
 import { codeBlock } from "../markdown.js";
 import { ask, button, disclosure, empty, heading } from "../parts.js";
 import { trial } from "../trial.js";
@@ -35,6 +35,7 @@ export async function macros({ path: [name], options, signal }) {
     { path, schema: chosen.parameters, place: address(chosen.name), runId: options.run, signal },
     h("div.heading", h("h2.mono", chosen.name), me.admin && button(t("Delete"), confirm, "danger")),
     h("p.muted.description", chosen.description),
+    (drafts.get(`notes ${chosen.name}`) ?? []).map((note) => h("p.notice", note)),
     code && disclosure("more", t("Code"), () => codeBlock(code)),
   );
   return h("div.page", heading(t("Macros")), h("div.bench", h("div.options", all.map(entry)), view));

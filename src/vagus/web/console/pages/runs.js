@@ -1,6 +1,6 @@
 import { changed, follow, get, me, post } from "../api.js";
-import { fill, h } from "../dom.js";
-import { alert, ask, badge, button, empty, field, heading, pagedList, select, toast } from "../parts.js";
+import { drafts, fill, h } from "../dom.js";
+import { alert, ask, badge, button, empty, field, heading, pagedList, select } from "../parts.js";
 import { questions } from "../questions.js";
 import { Timeline } from "../timeline.js";
 import { resume } from "../transcript.js";
@@ -21,7 +21,7 @@ async function overview(status) {
       h("span", badge(run.status)),
       h("span.muted.clipped", run.caller),
       h("span.muted", tokens(run.usage)),
-      h("span.muted", duration((new Date(run.updated) - new Date(run.created)) / 1000)),
+      h("span.muted", duration(((run.status === "running" ? Date.now() : new Date(run.updated)) - new Date(run.created)) / 1000)),
       h("span.muted", moment(run.created)),
     );
   const more = async (last) => (await get("v1/runs", { status, before: last?.run_id })).runs;
@@ -43,7 +43,7 @@ async function detail(runId, signal) {
 
   const undo = () => {
     const explanation = t("This takes back the run’s calls, last first, and says which could not be taken back.");
-    ask(t("Undo"), t("Undo"), () => post(`${path}/undo`, { forms: true }).finally(changed), h("p", explanation));
+    ask(t("Undo"), t("Undo"), () => post(`${path}/undo`, { attended: true }).finally(changed), h("p", explanation));
   };
   const showActions = () => {
     const [own, running] = [run.caller === me.name, run.status === "running"];
@@ -93,7 +93,7 @@ function saveMacro(runId) {
   const save = async () => {
     const parameters = Object.fromEntries(values.value.split("\n").filter((line) => line.trim()).map(pair));
     const { notes } = await post("v1/macros", { run_id: runId, name: name.value, parameters });
-    if (notes.length) toast(notes.join("\n"), "wary");
+    drafts.set(`notes ${name.value}`, notes);
     location.hash = `/macros/${encodeURIComponent(name.value)}`;
   };
   const hint = t("One NAME=VALUE on each line. Wherever the run used the value, the macro asks for it.");

@@ -21,7 +21,9 @@ function watch(signal, show) {
   let shown;
   const look = async () => {
     const { servers: all } = await get("v1/servers");
-    if (shown !== (shown = JSON.stringify(all))) show(all);
+    if (shown === JSON.stringify(all)) return;
+    shown = JSON.stringify(all);
+    show(all);
   };
   poll(look, signal);
 }
@@ -37,7 +39,7 @@ function overview(first, signal) {
       "a.card.stack.server",
       { href: address(server.name) },
       h("div.heading", h("h2", server.name), badge(server.state)),
-      h("small", facts(server)),
+      h("small", facts({ ...server, start_seconds: null })),
       server.failure
         ? h("p.failure", server.failure)
         : [h("p", t("Tools: {0}", server.tools.length)), h("small.mono.clipped", server.tools.slice(0, 8).map((name) => short(server, name)).join(", "))],

@@ -1,0 +1,115 @@
+"""With the official `openai` client."""
+
+import json
+
+import openai
+import pytest
+from pydantic import BaseModel
+
+from tests.support.scripted_model import Refuse, Say, call
+from tests.support.site import last_said, rules, site
+
+ADD = call("notes__add", text="milk")
+ASK = {"role": "user", "content": "Note milk."}
+
+
+def client_of(visitor):
+    return openai.AsyncOpenAI(base_url=f"{visitor.served.url}/v1", api_key=visitor.token)
+
+
+async def reply(client, *messages, model="vagus"):
+    completion = await client.chat.completions.create(model=model, messages=messages)
+    return completion.choices[0].message.model_dump(include={"role", "content"})
+
+
+async def test_a_chat_client_gains_the_tools_streamed_or_not(tmp_path):
+    script = [Say("One moment.", [ADD]), "Noted."] * 2
+    async with site(tmp_path, script, policy=rules(add="allow")) as user, client_of(user) as client:
+        whole = await client.chat.completions.create(model="vagus", messages=[ASK], temperature=0)
+        assert (whole.choices[0].message.content, whole.usage.total_tokens) == ("Noted.", 30)
+        options = {"model": "vagus", "messages": [ASK], "stream_options": {"include_usage": True}}
+        async with client.chat.completions.stream(**options) as stream:
+            streamed = await stream.get_final_completion()
+        assert streamed.choices[0].message.content == "One moment.\n\nNoted."
+        assert (streamed.choices[0].finish_reason, streamed.usage.total_tokens) == ("stop", 30)
+        assert user.served.notes.read_text() == "milk\nmilk\n"
+
+
+async def test_the_model_gets_the_history_and_the_instructions(tmp_path):
+    async with site(tmp_path, ["Ada."]) as user, client_of(user) as client:
+        await reply(
+            client,
+            {"role": "system", "content": "Be brief."},
+            {"role": "user", "content": "I am Ada."},
+            {"role": "assistant", "content": "Hello."},
+            {"role": "user", "content": [{"type": "text", "text": "Who am I?"}]},
+        )
+        system, *history = user.served.model.requests[0]["messages"]
+        assert "Be brief." in system["content"]
+        assert [each["content"] for each in history] == ["I am Ada.", "Hello.", "Who am I?"]
+
+        picture = {"type": "image_url", "image_url": {"url": f"{user.served.url}/a.png"}}
+        with pytest.raises(openai.BadRequestError, match="data: URL"):
+            await reply(client, {"role": "user", "content": [picture]})
+
+
+async def test_a_call_waits_for_approval_and_the_conversation_keeps_its_run(tmp_path):
+    script = [ADD, "Noted.", json.dumps, json.dumps]
+    async with site(tmp_path, script) as user, client_of(user) as client:
+        paused = await reply(client, ASK)
+        [question] = await user.waiting()
+        assert f"{user.served.url}/#/chat/{question['run_id']}" in paused["content"]
+        assert not user.served.notes.exists()
+        await user.post(f"approvals/{question['id']}", approved=True)
+        await user.end(question["run_id"])
+
+        again = (ASK, paused, {"role": "user", "content": "And?"})
+        async with client_of(await user.other("bob")) as bobs:
+            assert "Added milk" not in (await reply(bobs, *again))["content"]
+        assert "Added milk" in (await reply(client, *again))["content"]
+
+
+async def test_a_denied_tool_stays_denied_and_a_profile_is_a_model(tmp_path):
+    config = {"policy": rules(add="deny"), "profiles": {"bare": {"instructions": "Say little."}}}
+    async with site(tmp_path, [ADD, last_said], **config) as user, client_of(user) as client:
+        assert [each.id async for each in client.models.list()] == ["vagus", "vagus/bare"]
+        assert (await client.models.retrieve("vagus/bare")).owned_by == "vagus"
+        assert "denied" in (await reply(client, ASK, model="vagus/bare"))["content"]
+        assert "Say little." in str(user.served.model.requests[0])
+        assert not user.served.notes.exists()
+        with pytest.raises(openai.NotFoundError):
+            await reply(client, ASK, model="vagus/other")
+
+
+async def test_the_client_does_not_repeat_a_failed_run(tmp_path):
+    script = [ADD, Refuse(400, "out of credit"), Refuse(400, "still out")]
+    async with site(tmp_path, script, policy=rules(add="allow")) as user, client_of(user) as client:
+        with pytest.raises(openai.APIStatusError, match="out of credit"):
+            await reply(client, ASK)
+        assert user.served.notes.read_text() == "milk\n"
+        stream = await client.chat.completions.create(model="vagus", messages=[ASK], stream=True)
+        with pytest.raises(openai.APIError, match="still out"):
+            [chunk async for chunk in stream]
+
+
+async def test_an_answer_can_have_a_shape(tmp_path):
+    class Count(BaseModel):
+        notes: int
+
+    async with site(tmp_path, ["Two.", '{"notes": 2}']) as user, client_of(user) as client:
+        options = {"model": "vagus", "messages": [ASK], "response_format": Count}
+        async with client.chat.completions.stream(**options) as stream:
+            assert (await stream.get_final_completion()).choices[0].message.parsed == Count(notes=2)
+
+
+async def test_a_client_that_hangs_up_interrupts_its_run(tmp_path):
+    script = [call("notes__wait")]
+    async with (
+        site(tmp_path, script, policy=rules(wait="allow")) as user,
+        client_of(user) as client,
+    ):
+        stream = await client.chat.completions.create(model="vagus", messages=[ASK], stream=True)
+        [run] = (await user.get("runs"))["runs"]
+        await user.events(run["run_id"], until="progress")
+        await stream.close()
+        assert (await user.end(run["run_id"]))["status"] == "paused"
