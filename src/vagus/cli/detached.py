@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from vagus.agent.attendant import Attendant
 from vagus.agent.brief import setting_of
-from vagus.agent.orders import Order, Runner
+from vagus.agent.orders import Order, Runner, question_key
 from vagus.agent.state import State
 from vagus.cli.attending import exit_status
 from vagus.cli.frame import ConfigFile
@@ -15,7 +15,7 @@ from vagus.cli.output import note, say, say_json
 from vagus.cli.store import open_store
 from vagus.config.loading import load_config
 from vagus.errors import VagusError
-from vagus.events import Answer, RunFinished, RunStarted
+from vagus.events import Answer, ApprovalAnswered, RunFinished, RunStarted
 from vagus.store.journal import RunRecord
 from vagus.store.store import Store
 
@@ -80,9 +80,10 @@ async def go_on(
             state.apply(entry.event)
         for question in () if undo else state.questions.values():
             if given := answer or await attendant.approve(question):
-                answers[question.id] = given
-        if (await store.journal.find(record.id)).length != record.length and answers:
-            raise VagusError(f"Run {record.id} has gone on meanwhile, so nothing was answered.")
+                answers[question_key(question)] = given
+        now = await store.journal.read(record.id, after=record.length)
+        if answers and any(isinstance(entry.event, ApprovalAnswered) for entry in now):
+            raise VagusError(f"Someone else has answered run {record.id} meanwhile.")
         under_way = record.status == "running" and await runner.is_alive(record.id)
         if answers or undo or not under_way:
             await runner.send(record.id, Order(answers=answers, undo=undo, yes=yes))

@@ -18,13 +18,14 @@ from vagus.agent.attendant import Attendant
 from vagus.agent.brief import setting_of
 from vagus.agent.delegation import record_id
 from vagus.agent.orders import Order, carry_out
+from vagus.agent.scope import Paused
 from vagus.cluster.remainder import remainder
 from vagus.cluster.schedules import Replay
 from vagus.cluster.temporal import Temporal
 from vagus.cluster.workflows import StepWorkflow, workflow_id
 from vagus.config.model import ModelConfig
 from vagus.errors import ConfigError, VagusError
-from vagus.events import RunFinished
+from vagus.events import ApprovalRequired, RunFinished
 from vagus.gateway.tenants import Tenants
 from vagus.guard.limits import Limited
 from vagus.host import Host
@@ -40,6 +41,11 @@ _log = logging.getLogger("vagus")
 
 class Leaving(Exception):
     """This worker is stopping, and the run is at a point where another can take over cleanly."""
+
+
+class _Reviewer(Attendant):
+    async def approve(self, question: ApprovalRequired) -> None:
+        raise Paused  # with no answer, a plan would go on unseen
 
 
 _PASSING = (Leaving, Limited, RunBusy, RunNotFound, StoreError)  # another try may fare better
@@ -97,7 +103,7 @@ class Activities:
                 if left := remainder(order, journal, placed.placed, placed.taken):
                     run.supervise(yes=left.yes)
                     run.delegate(partial(self._hand_out, run.id, left.yes))
-                    await carry_out(run, left, Attendant())
+                    await carry_out(run, left, _Reviewer() if left.attended else Attendant())
                 await self._orders.close(run.id, placed.number)
             finally:
                 await run.close()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from vagus import events
-from vagus.agent.orders import Order
+from vagus.agent.orders import Order, question_key
 from vagus.agent.state import State
 from vagus.events import Event
 
@@ -16,7 +16,7 @@ def remainder(order: Order, journal: Sequence[Event], placed: int, taken: int) -
     if any(isinstance(event, events.RunFinished) for event in since):
         return None
     if any(map(_begins_a_turn, since)):
-        return Order(yes=order.yes)
+        return Order(yes=order.yes, attended=order.attended)
     if not order.answers:
         return order
     waiting = _still_asked(journal, placed)
@@ -32,13 +32,9 @@ def _begins_a_turn(event: Event) -> bool:
 
 
 def _still_asked(journal: Sequence[Event], placed: int) -> set[str]:
-    """A later question may have the id of the one that was answered, as "outcome unknown" has."""
+    """A call that is lost twice asks the very same twice, and one yes is good for one sending."""
     state = State()
-    for event in journal[:placed]:
+    for event in journal:
         state.apply(event)
-    seen = {key: replace(each, at=0) for key, each in state.questions.items()}
-    for event in journal[placed:]:
-        state.apply(event)
-        if isinstance(event, events.ApprovalAnswered):
-            seen.pop(event.id, None)
-    return {key for key, each in state.questions.items() if seen.get(key) == replace(each, at=0)}
+    spent = {event.id for event in journal[placed:] if isinstance(event, events.ApprovalAnswered)}
+    return {question_key(each) for each in state.questions.values() if each.id not in spent}

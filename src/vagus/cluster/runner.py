@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+from msgspec.structs import replace
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -25,12 +26,12 @@ class TemporalRunner:
         self._orders = store.orders
 
     async def send(self, run_id: str, order: Order, attendant: Attendant | None = None) -> None:
-        """It does not wait for a worker. No attendant is within a worker's reach."""
+        """It does not wait for a worker, and a worker cannot pass on a server's question."""
         under_way = await self._has_workflow(run_id) or await self._journal.is_claimed(run_id)
         running = (await self._journal.find(run_id)).status == "running"
         if under_way and running and not order.answers:
             raise RunBusy(f"Run {run_id} is in the middle of a turn. Wait for it, or cancel it.")
-        await self._orders.place(run_id, order)
+        await self._orders.place(run_id, replace(order, attended=attendant is not None))
         async with self._temporal.client() as client:
             await client.start_workflow(
                 RunWorkflow.run,

@@ -50,7 +50,10 @@ class Replicas:
             from valkey.asyncio import Valkey
 
             self._valkey = Valkey.from_url(
-                str(host.config.cluster.valkey), socket_connect_timeout=2, socket_keepalive=True
+                str(host.config.cluster.valkey),
+                socket_connect_timeout=2,
+                socket_timeout=None,  # a channel may be silent for days
+                socket_keepalive=True,
             )
         except ImportError as error:
             advice = install_command("cluster")
