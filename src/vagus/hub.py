@@ -168,7 +168,7 @@ class Hub(View):
                 await self.audit.conclude(ticket, "cancelled" if cancelled else "paused")
                 raise
             await self.audit.conclude(ticket, outcome.status)
-            return outcome
+            return self._masked(outcome) if outcome.result.is_error else outcome
         finally:
             self.in_flight[entry.source] -= 1
             if not self.in_flight[entry.source]:
@@ -246,6 +246,11 @@ class Hub(View):
             warning = "" if offer.repeatable else _UNKNOWN
             return Outcome(status, _failure(f"{error}{warning}"), offer)
         return Outcome("error" if result.is_error else "ok", result, offer)
+
+    def _masked(self, failed: Outcome) -> Outcome:
+        """A server's error often quotes the key that it was given."""
+        masked = self.guard.mask(said := failed.result.json())
+        return failed if masked == said else replace(failed, result=Result.of(masked))
 
     async def _request(self, call: _Call, entry: Entry) -> Result:
         offer, terms, exchange = entry.offer, call.terms, call.terms.exchange

@@ -94,6 +94,14 @@ async def test_remembering_an_approval_leaves_the_server_and_its_calls_alone(tmp
         assert (await host.call("notes__count"))["isError"]
 
 
+async def test_an_error_does_not_quote_a_secret():
+    def sign_in() -> str:
+        raise ValueError("The key tok-9f3a7c is wrong.")
+
+    async with Host({"model": {"apiKey": "tok-9f3a7c"}}, tools=[sign_in]) as host:
+        assert "The key [secret] is wrong." in (await host.call("sign_in"))["content"][0]["text"]
+
+
 async def test_a_secret_is_in_no_event_no_model_request_and_no_file_of_the_home(tmp_path, home):
     secret = 'tok-"9f3a7c1e5b'
     (tmp_path / "notes.txt").write_text(secret)
