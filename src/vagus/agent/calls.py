@@ -10,7 +10,7 @@ from functools import partial
 
 from vagus.agent import own_tools
 from vagus.agent.actor import Actor
-from vagus.agent.provenance import is_program, origin_of
+from vagus.agent.provenance import origin_of
 from vagus.agent.scope import Paused, side_by_side
 from vagus.agent.serving import Reports, supply
 from vagus.agent.state import UNDO, Call
@@ -151,7 +151,7 @@ async def _approve(actor: Actor, call: Call, consent: Answer | None, asked: Ques
     if decision.approver == "caller":
         if consent:
             return Answer(True, by=consent.by)
-        if is_program(offer) and decision.rule in _NO_RULE:
+        if offer.is_program and decision.rule in _NO_RULE:
             return Answer(True, by="program")  # it can do nothing but make calls, each guarded
         if scope.brief.yes and not decision.firm:
             return Answer(True, by="--yes")
@@ -180,7 +180,7 @@ async def _approve(actor: Actor, call: Call, consent: Answer | None, asked: Ques
 
 
 async def _sending(actor: Actor, call: Call, offer: Offer, arguments: Json) -> None:
-    if not (call.sent and is_program(offer)):  # a program keeps the clock that it began with
+    if not (call.sent and offer.is_program):  # a program keeps the clock that it began with
         actor.post(CallSent(call.id, arguments, origin_of(offer)))
     await actor.scope.recorder.flush()
 

@@ -5,23 +5,17 @@ import hashlib
 import msgspec
 
 from vagus import events
-from vagus.agent.programs.tools import PROGRAM
 from vagus.agent.state import State
 from vagus.guard.trail import Trail
 from vagus.protocol.result import Json
 from vagus.sources.offer import Offer
 
 
-def is_program(offer: Offer) -> bool:
-    meta = offer.definition.get("_meta")
-    return offer.trusted and isinstance(meta, dict) and meta.get(PROGRAM) is True
-
-
 def origin_of(offer: Offer) -> Json:
     """What the journal keeps of an offer. A program is replayed, so it is safe to run again."""
     origin: Json = msgspec.structs.asdict(offer)
     origin |= {"definition": {}, "schema": schema_digest(offer)}
-    return origin | {"repeatable": True, "program": True} if is_program(offer) else origin
+    return origin | {"repeatable": True, "program": True} if offer.is_program else origin
 
 
 def schema_digest(offer: Offer) -> str:

@@ -14,6 +14,8 @@ from vagus.protocol.result import Json
 
 Kind = Literal["tool", "prompt", "resource"]
 
+PROGRAM = "vagus/program"  # in a tool's `_meta`: it does nothing but call other tools
+
 
 class Offer(msgspec.Struct, frozen=True, kw_only=True):
     kind: Kind
@@ -33,7 +35,7 @@ class Offer(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_program(self) -> bool:
         """A macro or a program does nothing but make calls, each of which is judged by itself."""
-        return self.trusted and self.meta("vagus/program") is True
+        return self.trusted and self.meta(PROGRAM) is True
 
     def meta(self, key: str) -> Any:
         return _mapping(self.definition.get("_meta")).get(key)
@@ -46,6 +48,8 @@ def offer_of(server: ServerConfig, kind: Kind, name: str, definition: Json) -> O
     believed = server.trusted or isinstance(server.endpoint, Builtin | OpenApi | Functions)
     claims_read_only = kind != "tool" or hints.get("readOnlyHint") is True
     read_only = claims_read_only and (believed or kind != "tool")
+    reaches_out = hints.get("openWorldHint") is True
+    only_sends = bundled and _mapping(definition.get("_meta")).get("vagus/onlySends") is True
     bare = isinstance(server.endpoint, Functions) and not server.prefix
     return Offer(
         kind=kind,
@@ -60,15 +64,14 @@ def offer_of(server: ServerConfig, kind: Kind, name: str, definition: Json) -> O
         claims_read_only=claims_read_only,
         read_only=read_only,
         repeatable=read_only or (believed and hints.get("idempotentHint") is True),
-        outside=_is_outside(server, name, hints),
+        outside=_is_outside(server, name, reaches_out and not only_sends),
     )
 
 
-def _is_outside(server: ServerConfig, name: str, hints: Json) -> bool:
+def _is_outside(server: ServerConfig, name: str, reads_outside: bool) -> bool:
     if isinstance(server.outside, bool):
         return server.outside
-    labelled = any(fnmatchcase(name, glob) for glob in server.outside or ())
-    return labelled or hints.get("openWorldHint") is True
+    return reads_outside or any(fnmatchcase(name, glob) for glob in server.outside or ())
 
 
 def _mapping(value: Any) -> Json:

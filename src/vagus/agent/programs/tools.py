@@ -12,9 +12,9 @@ from vagus.errors import VagusError
 from vagus.protocol.exchange import Exchange
 from vagus.protocol.result import Json, Result
 from vagus.sources.functions import FunctionSource, FunctionTool
+from vagus.sources.offer import PROGRAM
 from vagus.sources.source import Listing, Source
 
-PROGRAM = "vagus/program"  # in a tool's `_meta`: it does nothing but call other tools
 RUN_CODE = "run_code"
 
 _RUN_CODE: Json = {

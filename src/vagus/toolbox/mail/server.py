@@ -51,7 +51,7 @@ def build(options: Options) -> Server:
     if options.port and not (str(options.port).isdecimal() and int(options.port) < 1 << 16):
         raise CannotStart(f'"port" is {options.port!r}. Give a number below 65536.')
 
-    @server.acts(outside=bool(options.host), destructive=False)
+    @server.acts(outside=bool(options.host), destructive=False, meta={"vagus/onlySends": True})
     async def send(
         to: Annotated[list[str], Field(min_length=1, max_length=100)],
         subject: Annotated[str, Field(max_length=900)],
