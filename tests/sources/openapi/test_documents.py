@@ -68,6 +68,18 @@ async def test_openapis_own_keywords_become_json_schema(api):
         assert not check({"name": "a"} | wrong)
 
 
+async def test_a_flaw_in_a_part_that_no_tool_needs_hides_none(api, tmp_path):
+    flawed = YAML.replace("{description: Fine}", "{$ref: gone.yaml, description: it\x92s}")
+    (tmp_path / "a.yaml").write_text(flawed, encoding="utf-8")
+    assert list(await api(tmp_path / "a.yaml").tools()) == ["pets"]
+
+
+async def test_parameters_keep_the_names_that_the_document_gives_them(api):
+    names = ["$top", "page[size]", "城市"]
+    paths = {"/": {"get": {"parameters": [{"name": name, "in": "query"} for name in names]}}}
+    assert list((await api({"paths": paths}).tools())["get"]["inputSchema"]["properties"]) == names
+
+
 async def test_references_that_loop_or_dangle_hide_no_tool(api):
     document = posting(ref("A"), A=ref("B"), B={"allOf": [ref("A"), ref("Missing")]})
     document["paths"]["/loop"] = {"$ref": "#/paths/~1loop"}

@@ -17,6 +17,7 @@ Download = Callable[[str], Awaitable[bytes]]
 
 _MAX_HOPS = 32
 _SUFFIXES = (".json", ".yaml", ".yml")
+_UNUSED = ("responses", "examples")  # no tool needs the files that these refer to
 
 
 @dataclass(frozen=True)
@@ -107,15 +108,16 @@ def _read_file(path: str) -> bytes:
 
 
 def _anchor_references(value: Any, url: str) -> Iterator[str]:
-    """Make each `$ref` absolute, in place, and yield the files that they name."""
+    """Make each `$ref` absolute, in place, and yield the files that are needed."""
     if isinstance(reference := mapping(value).get("$ref"), str):
         file, _, pointer = reference.partition("#")
         file = _joined(url, file) if file else url
         value["$ref"] = f"{file}#{pointer}"
         yield file
-    for child in value.values() if isinstance(value, dict) else items(value):
+    for key, child in value.items() if isinstance(value, dict) else enumerate(items(value)):
         if isinstance(child, dict | list):
-            yield from _anchor_references(child, url)
+            files = list(_anchor_references(child, url))
+            yield from () if key in _UNUSED else files
 
 
 def _joined(url: str, relative: str) -> str:

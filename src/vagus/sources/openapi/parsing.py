@@ -40,6 +40,7 @@ def parse(data: bytes, location: str) -> Json:
         if text.lstrip().startswith("{"):
             content = json.loads(text)
         else:
+            text = yaml.reader.Reader.NON_PRINTABLE.sub(" ", text)  # pasted into a description
             _check_size(text, location)
             content = yaml.load(text, _Loader)
         if not isinstance(content, dict):

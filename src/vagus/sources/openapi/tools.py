@@ -117,8 +117,7 @@ def _arguments(operation: Operation, endpoint: OpenApi) -> dict[str, Parameter]:
     for each in sorted(operation.parameters, key=lambda each: each.place != "path"):
         is_reserved = each.place == "header" and _RESERVED_HEADERS.fullmatch(each.name.lower())
         if not is_reserved and (each.place, each.name.lower()) not in filled:
-            name = _legal(each.name) or each.place
-            name = f"{each.place}_{name}" if name in arguments else name
+            name = f"{each.place}_{each.name}" if each.name in arguments else each.name
             arguments[_unused(name, arguments)] = each
     return arguments
 
