@@ -133,3 +133,9 @@ def test_an_empty_file_has_no_servers(load, text):
 def test_a_switch_that_is_neither_true_nor_false_starts_nothing(load, key):
     config = load({"mcpServers": {"a": ENTRY | {key: "no"}}})
     assert not config.servers and f"{key}: expected true or false" in config.broken["a"]
+
+
+def test_half_an_emoji_in_a_hosts_history_does_no_harm(load):
+    entry = {"command": "x", "args": ["😀", "\\ud83d"]}
+    config = load({"history": {"cut \ud83d": "\ude00"}, "mcpServers": {"a": entry}})
+    assert list(config.servers["a"].endpoint.args) == entry["args"]

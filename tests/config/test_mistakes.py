@@ -30,7 +30,6 @@ SEEDED = settings(
         ('{\n"a": {}},\n"b": {}}', ":2: the closing brace here ends"),
         ('{"a": {},\n,}', ":2: there is one comma too many"),
         ('{\n"a": {"command": "C:\\Tools\\new"}}', ":2: a backslash"),
-        ('{\n"a": "\\ud800"}', ":2: "),
         ('{"policy": {},\n"policy": {}}', ':2: "policy" appears twice'),
         ("[]", ":1: expected an object"),
         ('{\n"mcpServer": {"a": {"command": "x"}}}', ':2: .*Did you mean "mcpServers"'),

@@ -37,6 +37,13 @@ def test_dollars_that_are_no_reference_stay(server, monkeypatch):
     assert server({"command": "sh", "args": args}).endpoint.args == expected
 
 
+def test_a_script_keeps_its_own_references(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("T", "t")
+    script = "run ${1} ${f%.txt} ${@} ${T} ${UNSET_:-d} ${workspaceFolder}"
+    expanded = server({"command": "sh", "args": ["-c", script]}).endpoint.args[1]
+    assert expanded == f"run ${{1}} ${{f%.txt}} ${{@}} t d {tmp_path}"
+
+
 def test_an_input_comes_from_its_variable_then_a_saved_answer_then_its_default(
     load, server, monkeypatch
 ):

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyjson5
 
-from vagus.config.outline import Node, outline, tokens
+from vagus.config.outline import Node, mended, outline, tokens
 from vagus.errors import ConfigError
 
 MAX_BYTES = 4 * 2**20
@@ -89,7 +89,7 @@ def parse_document(path: Path, text: str) -> Document:
     if _is_blank(text):
         return Document({}, path, text)
     try:
-        content = pyjson5.decode(text, maxdepth=MAX_DEPTH)
+        content = pyjson5.decode(mended(text), maxdepth=MAX_DEPTH)
     except pyjson5.Json5NestingTooDeep as error:
         raise ConfigError(f"{path}: values are nested more than {MAX_DEPTH} deep.") from error
     except pyjson5.Json5DecoderException as error:

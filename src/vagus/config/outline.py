@@ -19,6 +19,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_CUT_CHARACTER = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 
 
 @dataclass
@@ -38,6 +39,11 @@ class Node:
     @cached_property
     def _by_key(self) -> dict[str | int, "Node"]:
         return {child.key: child for child in self.children}
+
+
+def mended(text: str) -> str:
+    """JavaScript writes half of an emoji where it cuts a text, and the parser refuses that."""
+    return _CUT_CHARACTER.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
 
 
 def tokens(text: str) -> Iterator[re.Match[str]]:
@@ -63,7 +69,7 @@ def _node(
         elif first[0] == "[":
             node.children.append(_node(len(node.children), token.start(), token, stream))
         else:
-            name = pyjson5.decode(token[0]) if token[0][0] in "\"'" else token[0]
+            name = pyjson5.decode(mended(token[0])) if token[0][0] in "\"'" else token[0]
             next(stream)  # the colon
             node.children.append(_node(name, token.start(), next(stream), stream))
     node.end = token.end()

@@ -18,6 +18,7 @@ _ANY_REFERENCE = re.compile(f"{_BRACED}|{_BARE}")
 _BRACED_REFERENCE = re.compile(_BRACED)
 _BODY = re.compile(r"(?:(?P<scope>env|localEnv|input):)?(?P<name>.*?)(?::-(?P<default>.*))?", re.S)
 
+_OUR_BODY = re.compile(r"(env|localEnv|input):|[A-Z_][A-Z0-9_]*+(:-|$)")
 _SCRIPT_FLAGS = re.compile(r"-[il]*c|-e|--eval|-command", re.IGNORECASE)
 
 
@@ -50,8 +51,13 @@ class Variables:
         follows_flag = index and _SCRIPT_FLAGS.fullmatch(str(items[index - 1]))
         # One word is no script: `docker run -e KEY=$KEY`.
         if follows_flag and isinstance(item, str) and " " in item:
-            return self.expand_script(item, (*keys, index))
+            return self.expand_script(_BRACED_REFERENCE.sub(self._spared, item), (*keys, index))
         return self.expand(item, (*keys, index))
+
+    def _spared(self, reference: re.Match[str]) -> str:
+        """A script has references of its own, such as `${1}` and `${name%.txt}`."""
+        is_ours = reference["body"] in self.values or _OUR_BODY.match(reference["body"])
+        return reference[0] if is_ours or reference[0].startswith("$$") else f"${reference[0]}"
 
     def _substitute(self, references: re.Pattern[str], text: str, keys: Keys) -> str:
         def value_of(reference: re.Match[str]) -> str:

@@ -34,6 +34,7 @@ from vagus.config.loading import load_config
             "mail",
             {"builtin": "mail", "options": {"host": "h", "port": 25}},
         ),
+        (["a", "--url", "http://h"], "a", {"url": "http://h"}),
         (["repo", "--builtin", "git"], "repo", {"builtin": "git"}),
         (
             ["p", "--openapi", "http://h/a.json", "--base-url", "http://i"],
@@ -57,6 +58,7 @@ def test_each_kind_of_server_is_added(vagus, mine, words, name, entry):
         (["a", "--builtin", "nope"], "Choose: files"),
         (["a", "--openapi", "gone.yaml"], "no such file"),
         (["filesystem", "."], "is a folder"),
+        (["a", "--env", "A=1", "B=2", "--", "x"], "--env B=..."),
         (["amap"], "--set key=VALUE"),
         (["time", "--set", "key=1"], 'has no value "key"'),
     ],

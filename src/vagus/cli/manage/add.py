@@ -47,6 +47,7 @@ async def add(
     *words: Annotated[
         str, Parameter(help="[NAME] and a URL, a registry name, a preset, or -- and a command.")
     ],
+    url: Annotated[str | None, Parameter(show=False)] = None,  # as other hosts spell it
     builtin: Annotated[str | None, Parameter(help="A bundled server.")] = None,
     openapi: Annotated[str | None, Parameter(help="An OpenAPI document: a file or a URL.")] = None,
     base_url: Annotated[str | None, Parameter(help="The OpenAPI service's address.")] = None,
@@ -71,6 +72,7 @@ async def add(
     project: InProject = False,
     config: ChangedFile = None,
 ) -> None:
+    words += (url,) if url else ()
     if not (words or builtin or openapi):
         _list_choices()
         return
@@ -188,6 +190,8 @@ def _command(words: list[str], path: Path) -> Entry:
             words = split_words(words[0]) or words
         except Mistake as mistake:
             raise ConfigError(mistake.cause.capitalize()) from mistake
+    if re.match(r"\w+=", words[0]):
+        raise ConfigError(f"Put --env before each variable: --env {words[0].partition('=')[0]}=...")
     if os.path.isdir(words[0]) and not shutil.which(words[0]):  # noqa: PTH112 (never raises)
         raise ConfigError(f"{words[0]} is a folder, not a program. A preset takes it as --arg.")
     entry: Entry = {"command": words[0]} | ({"args": words[1:]} if words[1:] else {})
