@@ -90,6 +90,7 @@ async def test_errors_say_what_to_try(files, tmp_path):
     assert "folder" in await files.error("read_file", path="docs")
     assert "not a text file" in await files.error("read_file", path="photo.png")
     assert "not an ordinary file" in await files.error("read_file", path="pipe")
+    assert "not an ordinary file" in await files.error("write_file", path="pipe", content="")
     assert "It takes: path, page" in await files.error("read_file", file="a")
     assert await files.error("read_file") == "path: Field required"
 

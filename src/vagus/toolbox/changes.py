@@ -54,6 +54,8 @@ def replacing(target: Path) -> Iterator[Path]:
     """A draft to fill, which then takes `target`'s place and mode in one step."""
     if target.is_dir():
         raise ToolError(f"{target} is a folder. Name a file.")
+    if target.exists() and not target.is_file():
+        raise ToolError(f"{target} is not an ordinary file. Choose another path.")
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "the file is read-only", str(target))
     target.parent.mkdir(parents=True, exist_ok=True)
