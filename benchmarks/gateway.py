@@ -23,7 +23,10 @@ from benchmarks.peers import ECHO_SERVER, VAGUS, environment, peer
 CONNECTIONS = 32
 PEERS = ("mcp-proxy", "fastmcp")
 OURS = ("vagus", "vagus-keys", "vagus-newest")
-RULES = [{"tool": "echo__*", "action": "allow"}, {"tool": "*__delete_*", "action": "deny"}]
+RULES = [
+    {"tool": "echo__*", "action": "allow"},
+    {"tool": "*", "who": ["mallory"], "action": "deny"},
+]
 
 
 def vagus_command(folder: Path, port: int, auth: str = "none") -> list[str | Path]:

@@ -11,7 +11,7 @@ from vagus.events import Answer
 from vagus.gateway import tasks
 from vagus.gateway.backend import Backend
 from vagus.gateway.held import Held
-from vagus.gateway.request import Ask, Request, can_answer
+from vagus.gateway.request import Ask, Headers, Request, can_answer
 from vagus.gateway.seals import seal, unseal
 from vagus.guard.hidden import revealed
 from vagus.hub import Hub, Outcome, Question, Terms
@@ -50,6 +50,8 @@ class Calls:
         self._host = host
         self._held = held
         self._tickets = host.store.tickets
+        self._follow()
+        host.on_reload(self._follow)
 
     async def carry(self, hub: Hub, request: Request) -> Outcome | Result:
         """How the hub's call ended, or a question that comes before it."""
@@ -82,7 +84,7 @@ class Calls:
                 capabilities=request.capabilities,
                 log_level=request.log_level,
                 notify=request.notify,
-                headers=self._forwardable(request),
+                headers=self._forwardable(request.headers or {}) if self._forwarded else None,
             ),
             approve=partial(self._approve, request, state),
             supply=request.ask and partial(_supply, request.ask),
@@ -130,16 +132,16 @@ class Calls:
             INVALID_PARAMS if renamed else error.code, mask(error.message), mask(error.data)
         )
 
-    def _forwardable(self, request: Request) -> dict[str, str] | None:
-        """The hub gives each server only those that its own entry names."""
-        if not request.headers:
-            return None
-        return {
-            name.lower(): value.decode("latin-1")
-            for server in self._host.config.servers.values()
-            for name in server.forward_headers
-            if (value := request.headers.get(name.lower().encode()))
+    def _follow(self) -> None:
+        servers = self._host.config.servers.values()
+        self._forwarded = {
+            name.lower().encode() for each in servers for name in each.forward_headers
         }
+
+    def _forwardable(self, headers: Headers) -> dict[str, str]:
+        """The hub gives each server only those that its own entry names."""
+        names = self._forwarded & headers.keys()
+        return {name.decode(): headers[name].decode("latin-1") for name in names}
 
     async def _approve(
         self, request: Request, state: _State | None, question: Question

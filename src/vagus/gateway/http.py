@@ -17,7 +17,7 @@ App = Callable[[Scope, Receive, Transmit], Awaitable[None]]
 HeaderList = Sequence[tuple[bytes, bytes]]
 
 BODY_SECONDS = 60  # for each further part of a body
-WATCH_SECONDS = 0.05  # a reply that takes longer gets a task that notices if its client leaves
+WATCH_SECONDS = 0.1  # a reply that takes longer gets a task that notices if its client leaves
 
 JSON = (b"content-type", b"application/json")
 _EVENTS = (
@@ -149,11 +149,12 @@ class Reply:
                 task.cancel()
 
     async def _watch(self) -> None:
+        # As a stream, a long call shows the proxies on the way that it is alive.
+        timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self.send, b"")
         try:
-            await asyncio.wait_for(departure(self._receive), KEEP_ALIVE_SECONDS)
-        except TimeoutError:
-            self.send(b"")  # as a stream, it shows the proxies on the way that it is alive
             await departure(self._receive)
+        finally:
+            timer.cancel()
         self.abandon()
 
     def abandon(self) -> None:
@@ -162,17 +163,26 @@ class Reply:
             self.cancels.cancel()
 
 
-class Unwatched(set[Reply]):
+class Unwatched:
     """Replies in flight that nothing watches yet. One timer serves them all."""
 
-    _timer: asyncio.TimerHandle | None = None
+    def __init__(self) -> None:
+        self._young: set[Reply] = set()
+        self._old: set[Reply] = set()
+        self._timer: asyncio.TimerHandle | None = None
 
-    def enter(self, reply: Reply) -> None:
-        self.add(reply)
+    def add(self, reply: Reply) -> None:
+        self._young.add(reply)
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(WATCH_SECONDS, self._watch_all)
+            self._timer = asyncio.get_running_loop().call_later(WATCH_SECONDS, self._age)
 
-    def _watch_all(self) -> None:
-        self._timer = None
-        while self:
-            self.pop().watch()
+    def discard(self, reply: Reply) -> None:
+        self._young.discard(reply)
+        self._old.discard(reply)
+
+    def _age(self) -> None:
+        for reply in self._old:
+            reply.watch()
+        self._old, self._young, self._timer = self._young, set(), None
+        if self._old:
+            self._timer = asyncio.get_running_loop().call_later(WATCH_SECONDS, self._age)

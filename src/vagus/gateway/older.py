@@ -5,8 +5,8 @@ import msgspec
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import section
 
-# The revision in which each kind of content came.
-_CONTENT_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
+# The kinds of content that came after a revision.
+_LACKING = {"2024-11-05": ("audio", "resource_link"), "2025-03-26": ("resource_link",)}
 
 
 def downgraded(method: str, result: Result, revision: str) -> bytes:
@@ -17,10 +17,9 @@ def downgraded(method: str, result: Result, revision: str) -> bytes:
         return msgspec.json.encode(listed | {"tools": list(map(_tool, listed["tools"]))})
     if method not in ("tools/call", "prompts/get"):
         return raw
-    lacking = [
-        kind for kind, since in _CONTENT_SINCE.items() if revision < since and kind.encode() in raw
-    ]
-    if not lacking and (b'"structuredContent"' not in raw or _is_object(raw)):
+    lacking = _LACKING.get(revision, ())
+    too_new = lacking and any(kind.encode() in raw for kind in lacking)
+    if not too_new and (b'"structuredContent"' not in raw or _is_object(raw)):
         return raw
 
     value = result.json()
@@ -50,7 +49,7 @@ def _tool(tool: Json) -> Json:
     return tool
 
 
-def _block(block: object, lacking: list[str]) -> object:
+def _block(block: object, lacking: tuple[str, ...]) -> object:
     fields = section(block)
     if fields.get("type") not in lacking:
         return block

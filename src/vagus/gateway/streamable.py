@@ -62,7 +62,7 @@ class Streamable:
             return await self._initialize(who, incoming, Reply(headers, receive, transmit))
 
         reply = Reply(headers, receive, transmit)
-        self._unwatched.enter(reply)
+        self._unwatched.add(reply)
         try:
             if session is None:
                 assert isinstance(incoming, Message)
