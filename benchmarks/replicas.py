@@ -18,41 +18,30 @@ from pathlib import Path
 import aiohttp
 
 from benchmarks.load import free_port, listening
-from benchmarks.peers import ECHO_SERVER
+from benchmarks.peers import ECHO_SERVER, ROOT
 from tests.support.cluster import Cluster
 from tests.support.command import json_lines, vagus, write_config
 from tests.support.gateway import Client, served
 
 CLIENTS = 32
 LIMIT = 100
-NGINX = """
-daemon off; master_process off; pid nginx.pid; events {{}}
-http {{
-    access_log off;
-    {temp_paths}
-    upstream vagus {{ {servers} keepalive 64; }}
-    server {{
-        listen 127.0.0.1:{port};
-        location / {{
-            proxy_pass http://vagus;
-            proxy_http_version 1.1;
-            proxy_set_header Connection "";
-            proxy_set_header Host $http_host;
-            proxy_buffering off;
-            add_header X-Replica $upstream_addr always;
-        }}
-    }}
-}}
-"""
 
 
 def nginx(folder, port, replicas):
+    """With the config in `deploy/`, but taking turns, so that one caller reaches both replicas."""
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    text = NGINX.format(
-        port=port,
-        servers=" ".join(f"server {each.url.removeprefix('http://')};" for each in replicas),
-        temp_paths=" ".join(f"{kind}_temp_path temp;" for kind in kinds),
-    )
+    in_folder = " ".join(f"{kind}_temp_path temp;" for kind in kinds)
+    servers = " ".join(f"server {each.url.removeprefix('http://')};" for each in replicas)
+    text = (ROOT / "deploy" / "nginx.conf").read_text(encoding="utf-8")
+    for old, new in {
+        "events {": "daemon off; master_process off; pid nginx.pid; events {",
+        "http {": f"http {{ access_log off; {in_folder}",
+        "hash $http_authorization consistent;": "",
+        "server gateway:8765;": servers,
+        "listen 8765;": f"listen 127.0.0.1:{port}; add_header X-Replica $upstream_addr always;",
+    }.items():
+        assert old in text, old
+        text = text.replace(old, new)
     (folder / "nginx.conf").write_text(text, encoding="utf-8")
     command = ["/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
     return listening(command, port, folder)
