@@ -18,7 +18,7 @@ def new(
     folder: Annotated[Path, Parameter(name="name", help="The server's name, and its new folder.")],
     /,
     *,
-    config: Annotated[ConfigFile, Parameter(show=False)] = None,
+    config: ConfigFile = None,
 ) -> None:
     name = folder.name
     if not re.fullmatch(r"[A-Za-z]([A-Za-z0-9]|[-_][A-Za-z0-9]){0,63}", name):
