@@ -58,7 +58,9 @@ export function changed() {
 export async function poll(job, signal, milliseconds = RETRY_MS) {
   while (!signal.aborted) {
     const round = new AbortController();
-    const woken = new Promise((wake) => addEventListener("changed", wake, { signal: round.signal }));
+    const woken = new Promise((wake) =>
+      addEventListener("changed", wake, { signal: round.signal }),
+    );
     try {
       await job();
       document.body.classList.remove("offline");

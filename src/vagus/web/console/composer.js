@@ -21,7 +21,9 @@ export function composer({ runId, send, stop, signal }) {
   const chips = h("div.row");
   const change = (changes) => {
     saved = drafts.set(key, Object.assign(draft, changes));
-    const pins = [...new Set([...pinned, ...draft.pin])].filter((uri) => !draft.unpin.includes(uri));
+    const pins = [...new Set([...pinned, ...draft.pin])].filter(
+      (uri) => !draft.unpin.includes(uri),
+    );
     const unpin = (uri) => change({ pin: without(draft.pin, uri), unpin: [...draft.unpin, uri] });
     const drop = (file) => change({ uploads: without(draft.uploads, file) });
     fill(
@@ -46,7 +48,9 @@ export function composer({ runId, send, stop, signal }) {
   const submit = async () => {
     if (running || !text.value.trim()) return;
     const task = draft.uploads.filter((file) => !file.data).reduce(withUpload, text.value);
-    const attachments = draft.uploads.filter((file) => file.data).map(({ media_type, data }) => ({ media_type, data }));
+    const attachments = draft.uploads
+      .filter((file) => file.data)
+      .map(({ media_type, data }) => ({ media_type, data }));
     await deliver({ task, attachments });
   };
 
@@ -56,7 +60,9 @@ export function composer({ runId, send, stop, signal }) {
     "aria-label": t("Message"),
     placeholder: runId ? t("Reply…") : t("Describe a task…"),
     oninput: () => change({ text: text.value }),
-    onpaste: (event) => event.clipboardData.files.length && action(() => upload([...event.clipboardData.files]))(event),
+    onpaste: (event) =>
+      event.clipboardData.files.length &&
+      action(() => upload([...event.clipboardData.files]))(event),
     onkeydown(event) {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
@@ -64,12 +70,22 @@ export function composer({ runId, send, stop, signal }) {
     },
   });
   const picker = h("input", { type: "file", multiple: true, hidden: true });
-  picker.addEventListener("change", action(() => upload([...picker.files]).finally(() => (picker.value = ""))));
+  picker.addEventListener(
+    "change",
+    action(() => upload([...picker.files]).finally(() => (picker.value = ""))),
+  );
   const plan = h("input", { type: "checkbox" });
   const profiles = [["", t("No profile")], ...me.profiles.map((name) => [name, name])];
   const profile = select(profiles, "", { "aria-label": t("Profile"), hidden: !me.profiles.length });
-  const sender = h("button.primary.round", { "aria-label": t("Send"), title: t("Send") }, icon("send"));
-  const stopper = Object.assign(iconButton("stop", t("Stop"), stop), { className: "round", hidden: true });
+  const sender = h(
+    "button.primary.round",
+    { "aria-label": t("Send"), title: t("Send") },
+    icon("send"),
+  );
+  const stopper = Object.assign(iconButton("stop", t("Stop"), stop), {
+    className: "round",
+    hidden: true,
+  });
 
   const node = h(
     "form.card.composer",
@@ -108,7 +124,12 @@ function without(items, unwanted) {
 }
 
 function chip(kind, label, remove) {
-  return h("span.chip", icon(kind), h("span.clipped", label), iconButton("close", t("Remove {0}", label), remove));
+  return h(
+    "span.chip",
+    icon(kind),
+    h("span.clipped", label),
+    iconButton("close", t("Remove {0}", label), remove),
+  );
 }
 
 /** Pictures, sound and PDF go to the model as they are, and text goes into the message. */
@@ -122,9 +143,15 @@ async function read(file) {
     return { name, media_type: type, data: reader.result.split(",")[1] };
   }
   try {
-    return { name, text: new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer()) };
+    return {
+      name,
+      text: new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer()),
+    };
   } catch {
-    const advice = t("“{0}” is not UTF-8 text, an image, a sound or a PDF. Put it in a folder that a server reads, and name it in your message.", name);
+    const advice = t(
+      "“{0}” is not UTF-8 text, an image, a sound or a PDF. Put it in a folder that a server reads, and name it in your message.",
+      name,
+    );
     throw new Error(advice);
   }
 }
@@ -141,21 +168,33 @@ async function chooseResource(pin) {
     if (each.uri) uri.form.requestSubmit();
     else uri.focus();
   };
-  const options = [...resources, ...templates].map((each) => option(each.uri ?? each.uriTemplate, each.name, choose(each)));
+  const options = [...resources, ...templates].map((each) =>
+    option(each.uri ?? each.uriTemplate, each.name, choose(each)),
+  );
   const hint = t("The model sees its current text in every turn.");
-  ask(t("Pin a resource"), t("Pin"), () => pin(uri.value.trim()), field("URI", uri, hint), h("div.options", options));
+  ask(
+    t("Pin a resource"),
+    t("Pin"),
+    () => pin(uri.value.trim()),
+    field("URI", uri, hint),
+    h("div.options", options),
+  );
 }
 
 async function choosePrompt(use) {
   const { prompts } = await get("v1/prompts");
-  const choose = ({ name, arguments: wanted }) => () => {
-    const list = wanted ?? [];
-    const properties = Object.fromEntries(list.map((each) => [each.name, { ...each, type: "string" }]));
-    const required = list.filter((each) => each.required).map((each) => each.name);
-    const { nodes, read } = fields({ properties, required }, `prompt ${name}`);
-    node.close();
-    ask(name, t("Send"), () => use({ name, arguments: read() }), nodes);
-  };
+  const choose =
+    ({ name, arguments: wanted }) =>
+    () => {
+      const list = wanted ?? [];
+      const properties = Object.fromEntries(
+        list.map((each) => [each.name, { ...each, type: "string" }]),
+      );
+      const required = list.filter((each) => each.required).map((each) => each.name);
+      const { nodes, read } = fields({ properties, required }, `prompt ${name}`);
+      node.close();
+      ask(name, t("Send"), () => use({ name, arguments: read() }), nodes);
+    };
   const options = prompts.map((each) => option(each.name, each.description, choose(each)));
   const nothing = empty(t("No prompts"), t("None of your servers offers a prompt."));
   const node = dialog(t("Use a prompt"), options.length ? h("div.options", options) : nothing);

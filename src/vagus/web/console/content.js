@@ -16,13 +16,16 @@ export function revealed(text) {
 }
 
 export function brief(values) {
-  const pairs = Object.entries(values ?? {}).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
+  const pairs = Object.entries(values ?? {}).map(
+    ([name, value]) => `${name}: ${JSON.stringify(value)}`,
+  );
   return revealed(pairs.join(", ").slice(0, 200));
 }
 
 /** All of them, however long: what is approved must be what was shown. */
 export function argumentList(values) {
-  const json = (value) => (JSON.stringify(value).length > 60 ? pretty(value) : JSON.stringify(value));
+  const json = (value) =>
+    JSON.stringify(value).length > 60 ? pretty(value) : JSON.stringify(value);
   const shown = (value) => revealed(typeof value === "string" ? value : json(value));
   const pair = ([name, value]) => [h("dt", revealed(name)), h("dd", shown(value))];
   const pairs = Object.entries(values ?? {});
@@ -61,7 +64,8 @@ export function block(each) {
   if (each.type === "text") return text(each.text);
   if (each.type === "image" || each.type === "audio") return media(each.mimeType, each.data);
   if (each.type === "resource" && each.resource) return resource(each.resource);
-  if (each.type === "resource_link") return h("p", icon("file"), " ", link(each.uri, String(each.uri)));
+  if (each.type === "resource_link")
+    return h("p", icon("file"), " ", link(each.uri, String(each.uri)));
   return text(pretty(each));
 }
 

@@ -5,7 +5,11 @@ import { drafts, h } from "./dom.js";
 import { field, select } from "./parts.js";
 import { t } from "./words.js";
 
-const INPUTS = new Map([["email", "email"], ["uri", "url"], ["date", "date"]]);
+const INPUTS = new Map([
+  ["email", "email"],
+  ["uri", "url"],
+  ["date", "date"],
+]);
 
 /** Returns its nodes, and `read()` for the values. What is typed is kept under `key`. */
 export function fields(schema, key) {
@@ -16,11 +20,18 @@ export function fields(schema, key) {
     const { node, read, kind } = control(property);
     node.required = required.includes(name);
     if (Object.hasOwn(typed, name) && !node.multiple) node.value = typed[name];
-    node.addEventListener("input", () => drafts.set(key, Object.assign(typed, { [name]: node.value })));
+    node.addEventListener("input", () =>
+      drafts.set(key, Object.assign(typed, { [name]: node.value })),
+    );
     const title = String(property.title ?? "");
     const label = title && title.toLowerCase() !== name.replaceAll("_", " ") ? title : name;
     const facts = h("small", [kind, node.required && t("required")].filter(Boolean).join(" · "));
-    return { name, node, read, shown: field([label, facts], node, property.description && String(property.description)) };
+    return {
+      name,
+      node,
+      read,
+      shown: field([label, facts], node, property.description && String(property.description)),
+    };
   });
   const value = ({ name, read }) => {
     try {
@@ -37,7 +48,9 @@ export function fields(schema, key) {
 
 /** With a reference followed, and "or null" dropped. */
 function resolved(given, root) {
-  const choices = Array.isArray(given?.anyOf) ? given.anyOf.filter((each) => each?.type !== "null") : [];
+  const choices = Array.isArray(given?.anyOf)
+    ? given.anyOf.filter((each) => each?.type !== "null")
+    : [];
   const property = { ...given, ...(choices.length === 1 && choices[0]) };
   const path = String(property.$ref).split("/").slice(1);
   return { ...(property.$ref && path.reduce((part, name) => part?.[name], root)), ...property };
@@ -45,17 +58,26 @@ function resolved(given, root) {
 
 /** Pairs of a value and its label, if the schema allows only some values. */
 function choicesOf({ type, enum: values, enumNames, oneOf, anyOf }) {
-  if (type === "boolean") return [[true, t("Yes")], [false, t("No")]];
-  if (Array.isArray(values)) return values.map((value, index) => [value, enumNames?.[index] ?? value]);
+  if (type === "boolean")
+    return [
+      [true, t("Yes")],
+      [false, t("No")],
+    ];
+  if (Array.isArray(values))
+    return values.map((value, index) => [value, enumNames?.[index] ?? value]);
   const titled = oneOf ?? anyOf;
   if (!Array.isArray(titled) || !titled.every((each) => each?.const !== undefined)) return null;
   return titled.map((each) => [each.const, each.title ?? each.const]);
 }
 
 function control(property) {
-  const { type, default: preset } = property;
+  const preset = property.default;
+  const type = [property.type]
+    .flat()
+    .filter((each) => each !== "null")
+    .join();
   const many = type === "array" && choicesOf(property.items ?? {});
-  const choices = many || choicesOf(property);
+  const choices = many || choicesOf({ ...property, type });
   if (choices) {
     const options = choices.map(([value, label]) => [JSON.stringify(value), String(label)]);
     const node = select(many ? options : [["", ""], ...options], null, { multiple: Boolean(many) });
@@ -66,8 +88,18 @@ function control(property) {
   }
   if (type === "integer" || type === "number") {
     const { minimum: min, maximum: max } = property;
-    const node = h("input", { type: "number", step: type === "integer" ? 1 : "any", min, max, value: preset });
-    return { node, kind: type, read: () => (/^-?[1-9]\d*$/.test(node.value) ? parse(node.value) : Number(node.value)) };
+    const node = h("input", {
+      type: "number",
+      step: type === "integer" ? 1 : "any",
+      min,
+      max,
+      value: preset,
+    });
+    return {
+      node,
+      kind: type,
+      read: () => (/^-?[1-9]\d*$/.test(node.value) ? parse(node.value) : Number(node.value)),
+    };
   }
   if (type === "string") {
     const node = INPUTS.has(property.format)
@@ -77,9 +109,17 @@ function control(property) {
   }
   if (type === "array" && property.items?.type === "string") {
     const node = h("textarea", { rows: 2, value: Array.isArray(preset) && preset.join("\n") });
-    return { node, kind: t("one on each line"), read: () => node.value.split("\n").filter(Boolean) };
+    return {
+      node,
+      kind: t("one on each line"),
+      read: () => node.value.split("\n").filter(Boolean),
+    };
   }
   const placeholder = { array: "[]", object: "{}" }[type];
-  const node = h("textarea.mono", { rows: 2, placeholder, value: preset != null && JSON.stringify(preset) });
+  const node = h("textarea.mono", {
+    rows: 2,
+    placeholder,
+    value: preset != null && JSON.stringify(preset),
+  });
   return { node, kind: "JSON", read: () => parse(node.value) };
 }

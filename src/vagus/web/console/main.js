@@ -35,33 +35,48 @@ async function route() {
   const section = PAGES.has(name) ? name : "chat";
   const [title, page] = PAGES.get(section);
   document.title = `${title} · Vagus`;
-  for (const each of document.querySelectorAll("nav a")) each.ariaCurrent = each.hash === `#/${section}` ? "page" : null;
+  for (const each of document.querySelectorAll("nav a"))
+    each.ariaCurrent = each.hash === `#/${section}` ? "page" : null;
   main.ariaBusy = "true";
   let content;
   try {
     const options = Object.fromEntries(new URLSearchParams(search));
     content = await page({ path: rest.map(decodeURIComponent), options, signal });
   } catch (error) {
-    content = h("div.page", empty(t("This page could not be loaded"), error.message, button(t("Try again"), route)));
+    const back = rest.length > 0 && h("a.button", { href: `#/${section}` }, title);
+    const ways = h("div.row", button(t("Try again"), route), back);
+    content = h("div.page", empty(t("This page could not be loaded"), error.message, ways));
   }
   if (signal.aborted) return;
   const focused = main.contains(document.activeElement) && document.activeElement.id;
   fill(main, content).ariaBusy = null;
   (document.getElementById(focused) ?? main.querySelector(".composer textarea") ?? main).focus();
+  const chosen = main.querySelector(".option[aria-current]");
+  chosen?.parentNode.scrollTo(0, chosen.offsetTop - chosen.parentNode.offsetTop - 60);
   changed();
 }
 
 async function refreshFrame() {
   const [inbox, latest] = await Promise.all([get("v1/approvals"), get("v1/runs", { limit: 30 })]);
   fill(waiting, inbox.approvals.length + inbox.forms.length || null);
-  const own = latest.runs.filter((run) => run.caller === me.name && run.kind !== "call" && run.title).slice(0, 12);
-  const shown = JSON.stringify([location.hash, own.map((run) => [run.run_id, run.status, run.title])]);
+  const own = latest.runs
+    .filter((run) => run.caller === me.name && run.kind !== "call" && run.title)
+    .slice(0, 12);
+  const shown = JSON.stringify([
+    location.hash,
+    own.map((run) => [run.run_id, run.status, run.title]),
+  ]);
   if (recent.dataset.shown === shown) return;
   recent.dataset.shown = shown;
   const entry = ({ run_id, status, title }) => {
     const href = `#/chat/${run_id}`;
     const mark = status !== "done" && h(`span.dot.${toneOf(status)}`, { title: t(status) });
-    return h("a", { href, "aria-current": location.hash === href && "page" }, h("span.clipped", title), mark);
+    return h(
+      "a",
+      { href, "aria-current": location.hash === href && "page" },
+      h("span.clipped", title),
+      mark,
+    );
   };
   fill(recent, own.length > 0 && h("h2", t("Recent")), own.map(entry));
 }
@@ -72,12 +87,26 @@ function settings() {
       localStorage.setItem(name, event.target.value);
       location.reload();
     };
-    return select([["", t("As the browser")], ...options], localStorage.getItem(name), { onchange });
+    return select([["", t("As the browser")], ...options], localStorage.getItem(name), {
+      onchange,
+    });
   };
   const body = h(
     "div.stack",
-    field(t("Language"), choice("language", [["en", "English"], ["zh-CN", "中文"]])),
-    field(t("Theme"), choice("theme", [["light", t("Light")], ["dark", t("Dark")]])),
+    field(
+      t("Language"),
+      choice("language", [
+        ["en", "English"],
+        ["zh-CN", "中文"],
+      ]),
+    ),
+    field(
+      t("Theme"),
+      choice("theme", [
+        ["light", t("Light")],
+        ["dark", t("Dark")],
+      ]),
+    ),
     h("p.muted", [me.name, ...me.groups, `Vagus ${me.version}`].join(" · ")),
     h("div.row", button(t("Sign out"), signOut)),
   );
@@ -88,13 +117,24 @@ function frame() {
   const entry = ([name, [title]]) =>
     h("a", { href: `#/${name}` }, icon(name), h("span", title), name === "approvals" && waiting);
   return [
-    button(t("Skip to the content"), () => main.focus(), "skip"),
-    h("a.brand", { href: "#/chat" }, h("img", { src: "console/logo.svg", alt: "" }), "Vagus"),
-    h("nav", [...PAGES].map(entry)),
-    recent,
-    h("div.row.account", h("span.clipped", me.name), iconButton("settings", t("Settings"), settings)),
+    h(
+      "header.side",
+      button(t("Skip to the content"), () => main.focus(), "skip"),
+      h("a.brand", { href: "#/chat" }, h("img", { src: "console/logo.svg", alt: "" }), "Vagus"),
+      h("nav", [...PAGES].map(entry)),
+      recent,
+      h(
+        "div.row.account",
+        h("span.clipped", me.name),
+        iconButton("settings", t("Settings"), settings),
+      ),
+    ),
     main,
-    h("div.alert.wary.lost", { role: "status" }, t("Vagus does not answer. Check that “vagus serve” is running.")),
+    h(
+      "div.alert.wary.lost",
+      { role: "status" },
+      t("Vagus does not answer. Check that “vagus serve” is running."),
+    ),
   ];
 }
 

@@ -24,7 +24,9 @@ const INLINE = new RegExp(
     /~~(?<del>\S.{0,1000}?)~~/,
     /(?<![\w*])\*(?<em>[^\s*][^*]{0,500})(?<!\s)\*/,
     /(?<!\w)_(?<under>[^\s_][^_]{0,500})_(?!\w)/,
-  ].map((pattern) => pattern.source).join("|"),
+  ]
+    .map((pattern) => pattern.source)
+    .join("|"),
   "g",
 );
 
@@ -59,7 +61,13 @@ function blocks(lines, depth) {
     if (!line.trim()) {
       at++;
     } else if ((found = FENCE.exec(line))) {
-      nodes.push(codeBlock(take((next) => !next.trim().startsWith(found[1])).slice(1).join("\n")));
+      nodes.push(
+        codeBlock(
+          take((next) => !next.trim().startsWith(found[1]))
+            .slice(1)
+            .join("\n"),
+        ),
+      );
       at++;
     } else if ((found = HEADING.exec(line))) {
       nodes.push(h(`h${Math.min(found[1].length + 1, 6)}`, inline(found[2])));
@@ -72,11 +80,18 @@ function blocks(lines, depth) {
       nodes.push(h("blockquote", blocks(quoted, depth + 1)));
     } else if (ITEM.test(line)) {
       const alike = (next) => ITEM.test(next) && /^\d/.test(next) === /^ *\d/.test(line);
-      nodes.push(list(take((next) => alike(next) || /^(\s|$)/.test(next)), depth));
+      nodes.push(
+        list(
+          take((next) => alike(next) || /^(\s|$)/.test(next)),
+          depth,
+        ),
+      );
     } else if (atTable()) {
       nodes.push(table(take((next) => next.includes("|"))));
     } else {
-      nodes.push(h("p", inline(take((next) => next.trim() && !opens(next) && !atTable()).join("\n"))));
+      nodes.push(
+        h("p", inline(take((next) => next.trim() && !opens(next) && !atTable()).join("\n"))),
+      );
     }
   }
   return nodes;
@@ -100,9 +115,14 @@ function list(lines, depth) {
 }
 
 function table([head, divider, ...rows]) {
-  const cells = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
+  const cells = (line) =>
+    line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split(/(?<!\\)\|/);
   const sides = cells(divider).map((cell) => (cell.trim().endsWith("-:") ? "right" : "left"));
-  const cell = (tag) => (text, index) => h(tag, { style: { textAlign: sides[index] } }, inline(text.trim()));
+  const cell = (tag) => (text, index) =>
+    h(tag, { style: { textAlign: sides[index] } }, inline(text.trim()));
   const body = rows.map((row) => h("tr", cells(row).map(cell("td"))));
   return h("div.scroll", h("table", h("tr", cells(head).map(cell("th"))), body));
 }

@@ -31,7 +31,11 @@ export function alert(message, tone = "bad", ...actions) {
 }
 
 export function toast(message, tone = "bad") {
-  const node = alert(message, tone, iconButton("close", t("Close"), () => node.remove()));
+  const node = alert(
+    message,
+    tone,
+    iconButton("close", t("Close"), () => node.remove()),
+  );
   fill(document.querySelector(".toasts"), node);
   if (tone !== "bad") setTimeout(() => node.remove(), 5000);
 }
@@ -66,7 +70,10 @@ export function form(work, ...children) {
   const problem = h("div.problem");
   const submit = (event) => work(event, fill(problem));
   const onsubmit = action(submit, (message) => fill(problem, alert(message)));
-  return h("form.stack", { onsubmit }, children, problem);
+  const onkeydown = ({ key, ctrlKey, metaKey, currentTarget }) => {
+    if (key === "Enter" && (ctrlKey || metaKey)) currentTarget.requestSubmit();
+  };
+  return h("form.stack", { onsubmit, onkeydown }, children, problem);
 }
 
 export function field(label, control, hint) {
@@ -119,6 +126,10 @@ export async function pagedList(columns, more, row, nothing) {
   const older = button(t("Show older"), grow);
   await grow();
   if (!last) return nothing;
-  const head = h("div.line.head", { "aria-hidden": "true" }, columns.map((name) => h("span", name)));
+  const head = h(
+    "div.line.head",
+    { "aria-hidden": "true" },
+    columns.map((name) => h("span", name)),
+  );
   return h("div.stack", h("div.card.lines", head, rows), h("div.row", older));
 }

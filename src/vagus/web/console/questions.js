@@ -25,7 +25,10 @@ export function questions(runId, signal) {
     for (const [id, each] of waiting) {
       if (cards.has(id)) continue;
       const source = runId ? null : origin(each);
-      cards.set(id, node.appendChild(each.request ? formCard(each, source) : approvalCard(each, source)));
+      cards.set(
+        id,
+        node.appendChild(each.request ? formCard(each, source) : approvalCard(each, source)),
+      );
     }
     node.dataset.count = cards.size;
   };
@@ -45,14 +48,18 @@ function approvalCard(approval, source) {
   const answer = async (given) => {
     await post(`v1/approvals/${approval.id}`, { ...given, attended: true }).finally(changed);
   };
-  const why = h("input", { placeholder: t("Why not? (optional)"), "aria-label": t("Why not? (optional)") });
+  const why = h("input", {
+    placeholder: t("Why not? (optional)"),
+    "aria-label": t("Why not? (optional)"),
+  });
   const deny = () => answer({ approved: false, reason: why.value });
   const edit = () => {
     const text = h("textarea.mono", { rows: 10, value: pretty(approval.arguments) });
     const approve = () => answer({ approved: true, arguments: parse(text.value) });
     ask(tool, t("Approve"), approve, field(t("Arguments"), text, t("The rules check them again.")));
   };
-  const always = () => answer({ approved: true, remember: "always" });
+  // The second half of a double click may land on the card that has moved up.
+  const grant = (remember) => (click) => click.detail < 2 && answer({ approved: true, remember });
   return h(
     "section.card.question",
     { "aria-label": t("Approval needed") },
@@ -64,8 +71,8 @@ function approvalCard(approval, source) {
     h(
       "div.row",
       may_approve && [
-        button(t("Approve"), () => answer({ approved: true }), "primary"),
-        !firm && approval.caller === me.name && button(t("Always allow"), always),
+        button(t("Approve"), grant("once"), "primary"),
+        !firm && approval.caller === me.name && button(t("Always allow"), grant("always")),
         approval.run_id && button(t("Edit"), edit),
       ],
       h("div.row.refusal", why, button(t("Deny"), deny, "danger")),
@@ -77,12 +84,25 @@ function approvalCard(approval, source) {
 function proposal({ tool, diff, arguments: given }) {
   const whole = disclosure("more", t("Arguments"), () => argumentList(given));
   if (tool === "plan" && given.steps?.[0]?.task) {
-    return [h("div.prose", h("ol", given.steps.map((step) => h("li", revealed(step.task))))), whole];
+    return [
+      h(
+        "div.prose",
+        h(
+          "ol",
+          given.steps.map((step) => h("li", revealed(step.task))),
+        ),
+      ),
+      whole,
+    ];
   }
   if (!diff.length) return argumentList(given);
   const others = Object.entries(given).filter(([name]) => !COMPARED.includes(name));
   const line = (text) => h(`div.${DIFF_TONES[text[0]] ?? "same"}`, revealed(text));
-  return [argumentList(Object.fromEntries(others)), h("pre.diff", { tabindex: 0 }, diff.map(line)), whole];
+  return [
+    argumentList(Object.fromEntries(others)),
+    h("pre.diff", { tabindex: 0 }, diff.map(line)),
+    whole,
+  ];
 }
 
 function formCard({ id, server, request }, source) {

@@ -37,15 +37,21 @@ async function takeToken() {
     const begun = drafts.get("sign-in");
     drafts.drop("sign-in");
     history.replaceState(null, "", HOME + (begun?.hash ?? ""));
-    if (begun?.state !== returned.get("state")) throw new Error(t("That sign-in was not begun here. Try again."));
-    if (returned.has("error")) throw new Error(returned.get("error_description") ?? returned.get("error"));
+    if (begun?.state !== returned.get("state"))
+      throw new Error(t("That sign-in was not begun here. Try again."));
+    if (returned.has("error"))
+      throw new Error(returned.get("error_description") ?? returned.get("error"));
     const grant = { code: returned.get("code"), code_verifier: begun.verifier, redirect_uri: HOME };
     localStorage.setItem("token", (await post("signin", grant)).token);
   }
 }
 
 async function visitIssuer() {
-  const text = (bytes) => btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+  const text = (bytes) =>
+    btoa(String.fromCharCode(...bytes))
+      .replaceAll("+", "-")
+      .replaceAll("/", "_")
+      .replaceAll("=", "");
   const random = () => text(crypto.getRandomValues(new Uint8Array(32)));
   if (!crypto.subtle) throw new Error(t("Signing in needs HTTPS."));
   const [state, verifier] = [random(), random()];
@@ -58,12 +64,19 @@ async function visitIssuer() {
 
 async function page(problem) {
   const { issuer } = await get("signin").catch(() => ({}));
-  const token = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "off" });
+  const token = h("input", {
+    type: "password",
+    required: true,
+    pattern: "\\s*[!-~]+\\s*",
+    autocomplete: "off",
+  });
   const enter = () => {
     localStorage.setItem("token", token.value.trim());
     location.reload();
   };
-  const hint = t("Open the address that “vagus serve” printed, or make a key with “vagus keys add NAME”.");
+  const hint = t(
+    "Open the address that “vagus serve” printed, or make a key with “vagus keys add NAME”.",
+  );
   return h(
     "main.signin",
     h(
@@ -71,7 +84,11 @@ async function page(problem) {
       h("h1.brand", h("img", { src: "console/logo.svg", alt: "" }), "Vagus"),
       problem,
       issuer && button(t("Sign in with {0}", new URL(issuer).host), visitIssuer, "primary"),
-      form(enter, field(t("Token or key"), token, hint), h(`button.${issuer ? "plain" : "primary"}`, t("Sign in"))),
+      form(
+        enter,
+        field(t("Token or key"), token, hint),
+        h(`button.${issuer ? "plain" : "primary"}`, t("Sign in")),
+      ),
     ),
   );
 }

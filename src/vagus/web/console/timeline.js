@@ -17,7 +17,8 @@ export class Timeline {
 
   take(events) {
     for (const event of events) {
-      if (event.type !== "run_started" && this.#clock) this.seconds += Math.max(0, event.at - this.#clock);
+      if (event.type !== "run_started" && this.#clock)
+        this.seconds += Math.max(0, event.at - this.#clock);
       this.#clock = event.type === "run_finished" ? 0 : event.at;
       this.#note(event);
       if (event.type !== "text") this.#idle.set(event.step, this.seconds);
@@ -33,7 +34,9 @@ export class Timeline {
         return this.#row(event, event.step ? t("Step") : t("Message"), text, () => markdown(text));
       case "reply": {
         const wanted = event.calls.map((each) => each.tool).join(", ");
-        const row = this.#row(event, t("Model"), text || `→ ${wanted}`, () => markdown(text || wanted));
+        const row = this.#row(event, t("Model"), text || `→ ${wanted}`, () =>
+          markdown(text || wanted),
+        );
         row.from = this.#idle.get(event.step) ?? this.seconds;
         return this.#end(row, "busy", t("{0} tokens", tokens(event.usage)));
       }
@@ -61,14 +64,24 @@ export class Timeline {
       case "run_finished":
         if (!this.#undoing || event.status === "paused") return;
         this.#undoing = false;
-        return (this.#row(event, t("Undo"), "", () => markdown(event.answer || event.reason)).node.open = true);
+        return (this.#row(event, t("Undo"), "", () =>
+          markdown(event.answer || event.reason),
+        ).node.open = true);
     }
   }
 
   #row({ step }, label, gist, content) {
     const row = { from: this.seconds, bar: h("span.bar"), facts: h("small.facts") };
-    const what = h("span.clipped", step && h("small", `${step} · `), label, " ", h("span.muted", gist.slice(0, 200)));
-    row.node = this.node.appendChild(disclosure("call", [what, h("span.track", row.bar), row.facts], content));
+    const what = h(
+      "span.clipped",
+      step && h("small", `${step} · `),
+      label,
+      " ",
+      h("span.muted", gist.slice(0, 200)),
+    );
+    row.node = this.node.appendChild(
+      disclosure("call", [what, h("span.track", row.bar), row.facts], content),
+    );
     row.bar.style.setProperty("--from", row.from);
     return row;
   }

@@ -18,16 +18,18 @@ export function withUpload(message, { name, text }) {
 export function transcript(runId, signal, { told = () => {}, bare = false } = {}) {
   const log = new Log(bare);
   const state = h("div");
+  const working = h("div.working", { role: "status", "aria-label": t("running") });
   const take = (events) => {
     for (const event of events) log[event.type]?.(event);
     log.paint();
-    fill(state, h("div.working", { role: "status", "aria-label": t("running") }));
+    if (!working.parentNode) fill(state, working);
     told({ running: true, pins: log.pins });
     if (events.some((event) => event.type.startsWith("approval_"))) changed();
   };
   const rest = (run) => {
     log.rest();
-    fill(state, !(bare && run.status === "failed") && ending(run, log.cause));
+    const isShown = bare && run.status === "failed" && log.node.querySelector(".badge.bad");
+    fill(state, !isShown && ending(run, log.cause));
     told({ running: false, pins: log.pins });
   };
   follow(runId, signal, take, rest);
@@ -98,7 +100,9 @@ class Log {
     const files = [...event.text.matchAll(UPLOAD)].map(([, name, text]) =>
       disclosure("more", [icon("file"), name], () => codeBlock(text)),
     );
-    const attached = event.attachments.map((each) => media(each.media_type, each.data, each.media_type.replace("/", ".")));
+    const attached = event.attachments.map((each) =>
+      media(each.media_type, each.data, each.media_type.replace("/", ".")),
+    );
     this.#add(event, h("div.said", h("p", event.text.replace(UPLOAD, "")), files, attached));
   }
 
@@ -116,12 +120,21 @@ class Log {
     this.#speaking.delete(event.step);
     cancelAnimationFrame(streamed?.frame);
     if (!event.step) this.#said = event.text;
-    if (streamed || event.text) fill(streamed?.node ?? this.#add(event, h("div.reply")), markdown(event.text));
+    if (streamed || event.text)
+      fill(streamed?.node ?? this.#add(event, h("div.reply")), markdown(event.text));
   }
 
   tool_call(event) {
-    const call = { state: h("span.state", badge("running")), progress: h("div"), outcome: h("div.stack") };
-    const summary = [h("code", event.tool), h("span.muted.clipped", brief(event.arguments)), call.state];
+    const call = {
+      state: h("span.state", badge("running")),
+      progress: h("div"),
+      outcome: h("div.stack"),
+    };
+    const summary = [
+      h("code", event.tool),
+      h("span.muted.clipped", brief(event.arguments)),
+      call.state,
+    ];
     call.details = disclosure("call", summary, () => [argumentList(event.arguments), call.outcome]);
     call.node = this.#add(event, h("div.card.flush", call.details, call.progress));
     call.details.open = this.#bare;
@@ -148,13 +161,17 @@ class Log {
     const status = event.status || (event.is_error ? "error" : "ok");
     call.ended = true;
     fill(call.state, call.at && h("small", duration(event.at - call.at)), badge(status));
-    fill(call.outcome, result({ ...event, content: event.content.filter((each) => !isPicture(each)) }));
+    fill(
+      call.outcome,
+      result({ ...event, content: event.content.filter((each) => !isPicture(each)) }),
+    );
     fill(call.progress, event.content.filter(isPicture).map(block));
     call.details.open ||= event.is_error;
   }
 
   plan(event) {
-    if (!this.#plans.has(event.id)) this.#plans.set(event.id, this.#add(event, h("div.card.flush.plan")));
+    if (!this.#plans.has(event.id))
+      this.#plans.set(event.id, this.#add(event, h("div.card.flush.plan")));
     const row = ({ id, task, status }) => {
       const key = `${event.id}/${id}`;
       if (!this.#steps.has(key)) this.#steps.set(key, h("div.stack"));

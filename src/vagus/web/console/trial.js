@@ -17,7 +17,13 @@ export function trial({ path, schema, place, runId, signal }, ...introduction) {
     shown?.abort();
     shown = new AbortController();
     const told = ({ running }) => (stop.hidden = !running);
-    fill(outcome, transcript(encodeURIComponent(runId), AbortSignal.any([signal, shown.signal]), { told, bare: true }));
+    fill(
+      outcome,
+      transcript(encodeURIComponent(runId), AbortSignal.any([signal, shown.signal]), {
+        told,
+        bare: true,
+      }),
+    );
   };
   const run = async () => {
     runId = (await post(`${path}/runs`, { arguments: read(), attended: true })).run_id;

@@ -14,17 +14,18 @@ export function t(english, ...values) {
 export const number = new Intl.NumberFormat(language, { maximumFractionDigits: 1 }).format;
 
 export function duration(seconds) {
-  if (seconds < 1) return `${number(seconds < 0.01 ? seconds * 1000 : Math.round(seconds * 1000))} ms`;
+  if (seconds < 1)
+    return `${number(seconds < 0.01 ? seconds * 1000 : Math.round(seconds * 1000))} ms`;
   if (seconds < 120) return `${number(seconds)} s`;
   return seconds < 7200 ? `${number(seconds / 60)} min` : `${number(seconds / 3600)} h`;
 }
 
+const day = new Intl.DateTimeFormat(language, { month: "short", day: "numeric" });
+
 export function moment(time, { seconds = false } = {}) {
   const date = new Date(time);
-  const today = date.toDateString() === new Date().toDateString();
-  const day = today ? {} : { month: "short", day: "numeric" };
-  const clock = { hour: "2-digit", minute: "2-digit", second: seconds ? "2-digit" : undefined };
-  return date.toLocaleString(language, { ...day, ...clock, hourCycle: "h23" });
+  const clock = date.toTimeString().slice(0, seconds ? 8 : 5);
+  return date.toDateString() === new Date().toDateString() ? clock : `${day.format(date)} ${clock}`;
 }
 
 export function tokens(usage) {

@@ -4,7 +4,13 @@ import { questions } from "../questions.js";
 import { t } from "../words.js";
 
 export function approvals({ signal }) {
-  const advice = t("A call that your rules do not allow waits here, with its arguments and the reason.");
-  const nothing = empty(t("Nothing is waiting"), advice, h("a.button", { href: "#/chat" }, t("Start a chat")));
+  const advice = t(
+    "A call that your rules do not allow waits here, with its arguments and the reason.",
+  );
+  const nothing = empty(
+    t("Nothing is waiting"),
+    advice,
+    h("a.button", { href: "#/chat" }, t("Start a chat")),
+  );
   return h("div.page.narrow", heading(t("Approvals")), questions(null, signal), nothing);
 }

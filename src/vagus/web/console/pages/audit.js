@@ -5,8 +5,26 @@ import { badge, disclosure, empty, heading, pagedList, select } from "../parts.j
 import { duration, moment, number, t } from "../words.js";
 
 const DECISIONS = ["allow", "ask", "deny"];
-const OUTCOMES = ["ok", "error", "denied", "invalid", "not_found", "limited", "unavailable", "unknown", "timeout", "cancelled", "unfinished"];
-const RANGES = [["1", t("Last hour")], ["24", t("Last day")], ["168", t("Last week")], ["720", t("Last month")], ["8760", t("Last year")]];
+const OUTCOMES = [
+  "ok",
+  "error",
+  "denied",
+  "invalid",
+  "not_found",
+  "limited",
+  "unavailable",
+  "unknown",
+  "timeout",
+  "cancelled",
+  "unfinished",
+];
+const RANGES = [
+  ["1", t("Last hour")],
+  ["24", t("Last day")],
+  ["168", t("Last week")],
+  ["720", t("Last month")],
+  ["8760", t("Last year")],
+];
 
 export async function audit({ options }) {
   const chosen = { hours: "24", ...options };
@@ -14,16 +32,33 @@ export async function audit({ options }) {
   const wanted = { ...chosen, tool: tool && !tool.includes("*") ? `*${tool}*` : tool };
   const more = async (last) => (await get("v1/audit", { ...wanted, before: last?.seq })).calls;
   const columns = [t("Tool"), t("Outcome"), t("Caller"), t("Decision"), t("Duration"), t("Time")];
-  const nothing = empty(t("No such calls"), t("Every call is recorded here, refused ones too. Choose a longer time, or clear a filter."));
-  const [totals, list] = await Promise.all([get("v1/audit/totals", wanted), pagedList(columns, more, row, nothing)]);
-  return h("div.page.audit", heading(t("Audit")), filters(chosen), totals.periods.length > 0 && charts(totals), list);
+  const nothing = empty(
+    t("No such calls"),
+    t("Every call is recorded here, refused ones too. Choose a longer time, or clear a filter."),
+  );
+  const [totals, list] = await Promise.all([
+    get("v1/audit/totals", wanted),
+    pagedList(columns, more, row, nothing),
+  ]);
+  return h(
+    "div.page.audit",
+    heading(t("Audit")),
+    filters(chosen),
+    totals.periods.length > 0 && charts(totals),
+    list,
+  );
 }
 
 function filters(chosen) {
   const named = (name, label) => ({ name, id: name, "aria-label": label });
-  const text = (name, label) => h("input", { ...named(name, label), type: "search", placeholder: label, value: chosen[name] });
+  const text = (name, label) =>
+    h("input", { ...named(name, label), type: "search", placeholder: label, value: chosen[name] });
   const choice = (name, label, values) =>
-    select([["", label], ...values.map((each) => [each, t(each)])], chosen[name], named(name, label));
+    select(
+      [["", label], ...values.map((each) => [each, t(each)])],
+      chosen[name],
+      named(name, label),
+    );
   const apply = (event) => {
     event.preventDefault();
     location.hash = `/audit?${query(Object.fromEntries(new FormData(event.currentTarget)))}`;
@@ -50,9 +85,15 @@ function row(call) {
     h("span.muted", call.milliseconds === null ? "" : duration(call.milliseconds / 1000)),
     h("span.muted", moment(call.time, { seconds: true })),
   );
-  const facts = [call.rule && t("Decided by: {0}", call.rule), call.approved_by && t("Approved by: {0}", call.approved_by)];
+  const facts = [
+    call.rule && t("Decided by: {0}", call.rule),
+    call.approved_by && t("Approved by: {0}", call.approved_by),
+  ];
   const run = call.run && h("a", { href: `#/runs/${call.run}` }, t("Timeline"));
-  return disclosure("record", summary, () => [argumentList(call.arguments), h("p.row.muted.small", facts.filter(Boolean).join(" · "), run)]);
+  return disclosure("record", summary, () => [
+    argumentList(call.arguments),
+    h("p.row.muted.small", facts.filter(Boolean).join(" · "), run),
+  ]);
 }
 
 function charts({ since, seconds, periods }) {
@@ -69,7 +110,12 @@ function charts({ since, seconds, periods }) {
       const tip = h("title", `${moment(period.start)} · ${format(value(period))}`);
       return h("rect", { x: x + 0.12, y: 100 - height, width: 0.76, height }, tip);
     };
-    const frame = { viewBox: `0 0 ${slots} 100`, preserveAspectRatio: "none", role: "img", "aria-label": title };
+    const frame = {
+      viewBox: `0 0 ${slots} 100`,
+      preserveAspectRatio: "none",
+      role: "img",
+      "aria-label": title,
+    };
     return h(
       "div.card.figure",
       h("small", title),
@@ -79,12 +125,20 @@ function charts({ since, seconds, periods }) {
     );
   };
   const timed = periods.filter((each) => each.mean_milliseconds !== null);
-  const mean = sum(timed, (each) => each.mean_milliseconds * each.calls) / sum(timed, (each) => each.calls) || 0;
+  const mean =
+    sum(timed, (each) => each.mean_milliseconds * each.calls) / sum(timed, (each) => each.calls) ||
+    0;
   const [calls, errors] = [(each) => each.calls, (each) => each.errors];
   return h(
     "div.figures.charts",
     chart(t("Calls"), "good", calls, number, sum(periods, calls)),
     chart(t("Errors and refusals"), "bad", errors, number, sum(periods, errors)),
-    chart(t("Mean latency"), "busy", (each) => each.mean_milliseconds / 1000, duration, mean / 1000),
+    chart(
+      t("Mean latency"),
+      "busy",
+      (each) => each.mean_milliseconds / 1000,
+      duration,
+      mean / 1000,
+    ),
   );
 }

@@ -15,9 +15,17 @@ function opening(signal) {
   const send = async (body) => {
     location.hash = `/chat/${(await post("v1/runs", body)).run_id}`;
   };
-  const advice = t("The model works with your servers’ tools, and asks you before any call that your rules do not allow.");
+  const advice = t(
+    "The model works with your servers’ tools, and asks you before any call that your rules do not allow.",
+  );
   const reach = h("a.small", { href: "#/servers" }, t("See the servers and their tools"));
-  return h("div.opening", h("h1", t("What should Vagus do?")), h("p.muted", advice), composer({ send, signal }).node, reach);
+  return h(
+    "div.opening",
+    h("h1", t("What should Vagus do?")),
+    h("p.muted", advice),
+    composer({ send, signal }).node,
+    reach,
+  );
 }
 
 async function conversation(runId, signal) {
@@ -28,7 +36,12 @@ async function conversation(runId, signal) {
     following = true;
     await post(`${path}/messages`, body).finally(changed);
   };
-  const writing = composer({ runId, send, signal, stop: () => post(`${path}/cancel`).finally(changed) });
+  const writing = composer({
+    runId,
+    send,
+    signal,
+    stop: () => post(`${path}/cancel`).finally(changed),
+  });
   const log = transcript(runId, signal, { told: writing.update });
   const scroller = h("div.conversation", log);
 

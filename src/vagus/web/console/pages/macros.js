@@ -11,7 +11,9 @@ export async function macros({ path: [name], options, signal }) {
   const { macros: all } = await get("v1/macros");
   const chosen = all.find((each) => each.name === name) ?? all[0];
   if (!chosen) {
-    const advice = t("A macro repeats a run’s calls without the model. Open a run that went well, and save it as one.");
+    const advice = t(
+      "A macro repeats a run’s calls without the model. Open a run that went well, and save it as one.",
+    );
     const runs = h("a.button", { href: "#/runs" }, t("Runs"));
     return h("div.page", heading(t("Macros")), empty(t("No macros yet"), advice, runs));
   }
@@ -23,11 +25,16 @@ export async function macros({ path: [name], options, signal }) {
     history.replaceState(null, "", "#/macros");
     dispatchEvent(new Event("hashchange"));
   };
-  const confirm = () => ask(chosen.name, t("Delete"), remove, h("p", t("This deletes the macro’s file.")));
+  const confirm = () =>
+    ask(chosen.name, t("Delete"), remove, h("p", t("This deletes the macro’s file.")));
   const entry = (each) =>
     h(
       "a.option",
-      { id: `macro ${each.name}`, href: address(each.name), "aria-current": each === chosen && "page" },
+      {
+        id: `macro ${each.name}`,
+        href: address(each.name),
+        "aria-current": each === chosen && "page",
+      },
       h("code", each.name),
       h("small.clipped", each.description),
     );
@@ -38,5 +45,9 @@ export async function macros({ path: [name], options, signal }) {
     (drafts.get(`notes ${chosen.name}`) ?? []).map((note) => h("p.notice", note)),
     code && disclosure("more", t("Code"), () => codeBlock(code)),
   );
-  return h("div.page", heading(t("Macros")), h("div.bench", h("div.options", all.map(entry)), view));
+  return h(
+    "div.page",
+    heading(t("Macros")),
+    h("div.bench", h("div.options", all.map(entry)), view),
+  );
 }

@@ -21,18 +21,33 @@ async function overview(status) {
       h("span", badge(run.status)),
       h("span.muted.clipped", run.caller),
       h("span.muted", tokens(run.usage)),
-      h("span.muted", duration(((run.status === "running" ? Date.now() : new Date(run.updated)) - new Date(run.created)) / 1000)),
+      h(
+        "span.muted",
+        duration(
+          ((run.status === "running" ? Date.now() : new Date(run.updated)) -
+            new Date(run.created)) /
+            1000,
+        ),
+      ),
       h("span.muted", moment(run.created)),
     );
   const more = async (last) => (await get("v1/runs", { status, before: last?.run_id })).runs;
   const nothing = status
     ? empty(t("No such runs"), t("Choose another status."))
-    : empty(t("No runs yet"), t("Each chat, macro and trial of a tool is kept here."), h("a.button", { href: "#/chat" }, t("Start a chat")));
+    : empty(
+        t("No runs yet"),
+        t("Each chat, macro and trial of a tool is kept here."),
+        h("a.button", { href: "#/chat" }, t("Start a chat")),
+      );
   const columns = [t("Task"), t("Status"), t("Caller"), t("Tokens"), t("Duration"), t("Started")];
   const onchange = ({ target }) => (location.hash = `/runs?status=${target.value}`);
   const statuses = [["", t("Any status")], ...STATUSES.map((each) => [each, t(each)])];
   const filter = select(statuses, status, { id: "status", "aria-label": t("Status"), onchange });
-  return h("div.page.runs", heading(t("Runs"), filter), await pagedList(columns, more, row, nothing));
+  return h(
+    "div.page.runs",
+    heading(t("Runs"), filter),
+    await pagedList(columns, more, row, nothing),
+  );
 }
 
 async function detail(runId, signal) {
@@ -42,16 +57,28 @@ async function detail(runId, signal) {
   const [actions, figures] = [h("div.row"), h("div.stack")];
 
   const undo = () => {
-    const explanation = t("This takes back the run’s calls, last first, and says which could not be taken back.");
-    ask(t("Undo"), t("Undo"), () => post(`${path}/undo`, { attended: true }).finally(changed), h("p", explanation));
+    const explanation = t(
+      "This takes back the run’s calls, last first, and says which could not be taken back.",
+    );
+    ask(
+      t("Undo"),
+      t("Undo"),
+      () => post(`${path}/undo`, { attended: true }).finally(changed),
+      h("p", explanation),
+    );
   };
   const showActions = () => {
     const [own, running] = [run.caller === me.name, run.status === "running"];
     fill(
       actions,
       h("a.button", { href: `#/chat/${runId}` }, t("Open as a chat")),
-      (running || run.status === "paused") && button(t("Stop"), () => post(`${path}/cancel`).finally(changed)),
-      own && !running && [run.status !== "done" && button(t("Resume"), () => resume(runId)), button(t("Undo"), undo)],
+      (running || run.status === "paused") &&
+        button(t("Stop"), () => post(`${path}/cancel`).finally(changed)),
+      own &&
+        !running && [
+          run.status !== "done" && button(t("Resume"), () => resume(runId)),
+          button(t("Undo"), undo),
+        ],
       me.admin && run.status === "done" && button(t("Save as a macro"), () => saveMacro(runId)),
     );
   };
@@ -80,7 +107,14 @@ async function detail(runId, signal) {
   rest(run);
   follow(runId, signal, take, rest);
   const about = h("small", [run.caller, moment(run.created), run.run_id].join(" · "));
-  return h("div.page", heading(run.title.split("\n")[0] || runId, actions), about, figures, questions(runId, signal), timeline.node);
+  return h(
+    "div.page",
+    heading(run.title.split("\n")[0] || runId, actions),
+    about,
+    figures,
+    questions(runId, signal),
+    timeline.node,
+  );
 }
 
 function saveMacro(runId) {
@@ -91,11 +125,24 @@ function saveMacro(runId) {
     return [key.trim(), value.join("=").trim()];
   };
   const save = async () => {
-    const parameters = Object.fromEntries(values.value.split("\n").filter((line) => line.trim()).map(pair));
+    const parameters = Object.fromEntries(
+      values.value
+        .split("\n")
+        .filter((line) => line.trim())
+        .map(pair),
+    );
     const { notes } = await post("v1/macros", { run_id: runId, name: name.value, parameters });
     drafts.set(`notes ${name.value}`, notes);
     location.hash = `/macros/${encodeURIComponent(name.value)}`;
   };
-  const hint = t("One NAME=VALUE on each line. Wherever the run used the value, the macro asks for it.");
-  ask(t("Save as a macro"), t("Save"), save, field(t("Name"), name), field(t("Parameters"), values, hint));
+  const hint = t(
+    "One NAME=VALUE on each line. Wherever the run used the value, the macro asks for it.",
+  );
+  ask(
+    t("Save as a macro"),
+    t("Save"),
+    save,
+    field(t("Name"), name),
+    field(t("Parameters"), values, hint),
+  );
 }

@@ -1,6 +1,6 @@
 import { changed, get, me, poll, post } from "../api.js";
 import { pretty, resource } from "../content.js";
-import { fill, h } from "../dom.js";
+import { drafts, fill, h } from "../dom.js";
 import { codeBlock } from "../markdown.js";
 import { alert, badge, button, dialog, disclosure, empty, heading, toast } from "../parts.js";
 import { trial } from "../trial.js";
@@ -42,9 +42,21 @@ function overview(first, signal) {
       h("small", facts({ ...server, start_seconds: null })),
       server.failure
         ? h("p.failure", server.failure)
-        : [h("p", t("Tools: {0}", server.tools.length)), h("small.mono.clipped", server.tools.slice(0, 8).map((name) => short(server, name)).join(", "))],
+        : [
+            h("p", t("Tools: {0}", server.tools.length)),
+            h(
+              "small.mono.clipped",
+              server.tools
+                .slice(0, 8)
+                .map((name) => short(server, name))
+                .join(", "),
+            ),
+          ],
     );
-  const nothing = empty(t("No servers yet"), t("Add one with “vagus add”, or bring your other hosts’ with “vagus import”."));
+  const nothing = empty(
+    t("No servers yet"),
+    t("Add one with “vagus add”, or bring your other hosts’ with “vagus import”."),
+  );
   const cards = h("div");
   const show = (all) => fill(cards, all.length ? h("div.tiles", all.map(card)) : nothing);
   const reload = async () => {
@@ -53,7 +65,11 @@ function overview(first, signal) {
   };
   show(first);
   watch(signal, show);
-  return h("div.page", heading(t("Servers"), me.admin && button(t("Reload the config"), reload)), cards);
+  return h(
+    "div.page",
+    heading(t("Servers"), me.admin && button(t("Reload the config"), reload)),
+    cards,
+  );
 }
 
 function short(server, tool) {
@@ -70,7 +86,11 @@ async function detail(server, toolName, runId, signal) {
   const health = h("div.stack");
   const show = (all) => {
     const now = all.find((each) => each.name === server.name) ?? server;
-    fill(health, h("div.row", badge(now.state), h("small", facts(now))), now.failure && alert(now.failure));
+    fill(
+      health,
+      h("div.row", badge(now.state), h("small", facts(now))),
+      now.failure && alert(now.failure),
+    );
     if (now.tools.length && !tools.length) dispatchEvent(new Event("hashchange"));
   };
   show([server]);
@@ -78,7 +98,10 @@ async function detail(server, toolName, runId, signal) {
 
   const showLog = async () => {
     const { log } = await get(`${path}/log`);
-    dialog(t("Log"), log ? codeBlock(log) : h("p.muted", t("It has written nothing since it started.")));
+    dialog(
+      t("Log"),
+      log ? codeBlock(log) : h("p.muted", t("It has written nothing since it started.")),
+    );
   };
   const restart = () => post(`${path}/restart`).finally(changed);
   const actions = [
@@ -86,8 +109,17 @@ async function detail(server, toolName, runId, signal) {
     me.admin && [button(t("Log"), showLog), button(t("Restart"), restart)],
   ];
   const title = [h("a", { href: "#/servers" }, t("Servers")), " / ", server.name];
-  const nothing = empty(t("No tools"), t("It offers none, or the rules hide them from you. “vagus doctor” says which."));
-  const bench = chosen && h("div.bench", toolList(server, tools, chosen), toolView(chosen, address(server.name, chosen.name), runId, signal));
+  const nothing = empty(
+    t("No tools"),
+    t("It offers none, or the rules hide them from you. “vagus doctor” says which."),
+  );
+  const bench =
+    chosen &&
+    h(
+      "div.bench",
+      toolList(server, tools, chosen),
+      toolView(chosen, address(server.name, chosen.name), runId, signal),
+    );
   return h("div.page", heading(title, actions), health, bench ?? nothing);
 }
 
@@ -95,23 +127,45 @@ function toolList(server, tools, chosen) {
   const entry = ({ name, description }) =>
     h(
       "a.option",
-      { id: `tool ${name}`, href: address(server.name, name), "aria-current": name === chosen.name && "page" },
+      {
+        id: `tool ${name}`,
+        href: address(server.name, name),
+        "aria-current": name === chosen.name && "page",
+      },
       h("code", short(server, name)),
       h("small.clipped", String(description ?? "")),
     );
   const entries = tools.map(entry);
-  const oninput = ({ target }) => {
-    for (const each of entries) each.hidden = !each.textContent.toLowerCase().includes(target.value.toLowerCase());
+  const [key, label] = [`filter ${server.name}`, t("Filter the tools")];
+  const filter = h("input", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    value: drafts.get(key),
+  });
+  const narrow = () => {
+    const wanted = filter.value.toLowerCase();
+    for (const each of entries) each.hidden = !each.textContent.toLowerCase().includes(wanted);
+    drafts.set(key, filter.value);
   };
-  const filter = h("input", { type: "search", placeholder: t("Filter the tools"), "aria-label": t("Filter the tools"), oninput });
+  filter.addEventListener("input", narrow);
+  narrow();
   return h("div.stack", filter, h("div.options", entries));
 }
 
 function toolView(tool, place, runId, signal) {
   const { readOnlyHint, destructiveHint } = tool.annotations ?? {};
-  const claim = (readOnlyHint && t("says that it only reads")) || (destructiveHint && t("says that it can destroy"));
+  const claim =
+    (readOnlyHint && t("says that it only reads")) ||
+    (destructiveHint && t("says that it can destroy"));
   return trial(
-    { path: `v1/tools/${encodeURIComponent(tool.name)}`, schema: tool.inputSchema, place, runId, signal },
+    {
+      path: `v1/tools/${encodeURIComponent(tool.name)}`,
+      schema: tool.inputSchema,
+      place,
+      runId,
+      signal,
+    },
     h("div.row", h("h2.mono", tool.name), claim && h("span.badge.plain", claim)),
     tool.description && h("p.muted.description", String(tool.description)),
     disclosure("more", t("Definition"), () => codeBlock(pretty(tool))),
