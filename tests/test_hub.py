@@ -145,3 +145,15 @@ async def test_a_wrong_edit_leaves_the_old_rules_in_force(tmp_path):
         with pytest.raises(ConfigError):
             await host.reload()
         assert "denied" in text(await host.call("notes__count"))
+
+
+async def test_a_stuck_server_does_not_hold_up_a_bundled_one_that_the_user_chose(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("vagus.catalog.catalog.PATIENCE_SECONDS", 0.05)
+    stuck = NOTES | {"args": ["-IS", "-c", "import sys; sys.stdin.read()"]}
+    servers = {"stuck": stuck, "files": {"builtin": "files"}}
+    async with Host(write_config(tmp_path, mcpServers=servers)) as host:
+        assert "files__read_file" in [tool["name"] for tool in await host.tools()]
+        assert 'server "stuck" is still starting' in host.hub.problems()[0]
+        assert "run_code" not in text(await host.call("run_cod"))

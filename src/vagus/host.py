@@ -1,6 +1,5 @@
 """The public `Host`: it builds every room below it from a config, and closes them again."""
 
-import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -17,6 +16,7 @@ from vagus.api.conversation import Conversation, Output, RunOptions, RunResult, 
 from vagus.api.direct import Direct
 from vagus.api.functions import Tool, function_tool
 from vagus.catalog.search import ToolSearch
+from vagus.config.agent import profile_named
 from vagus.config.loading import load_config
 from vagus.config.watching import changes
 from vagus.errors import ConfigError, VagusError
@@ -30,6 +30,7 @@ from vagus.sources.functions import FunctionSource
 from vagus.sources.login.bearer import Visit
 from vagus.store.store import Store
 from vagus.view import is_hidden
+from vagus.wire.chores import Chores
 
 if TYPE_CHECKING:
     from vagus.agent.run import Run
@@ -64,6 +65,7 @@ class Host:
         self._report = report
         self._visit = visit
         self._reload_listeners: list[Callable[[], None]] = []
+        self._chores = Chores()  # the config's watcher, and the turns of open streams
         self._exits: AsyncExitStack | None = None
         for message in (*self.config.warnings, *self.config.broken.values()):
             report(message)
@@ -102,10 +104,9 @@ class Host:
                 if source.config.name not in self.config.servers:
                     self.catalog.add(source)
 
+            exits.push_async_callback(self._chores.end)
             if self._watch:
-                watcher = asyncio.create_task(self._follow_edits())
-                exits.push_async_callback(asyncio.wait, [watcher])
-                exits.callback(watcher.cancel)
+                self._chores.begin(self._follow_edits())
             self._exits = exits.pop_all()
         return self
 
@@ -169,7 +170,7 @@ class Host:
         else:
             started = await self.agent.reopen(run_id, yes=options.get("yes", False))
         try:
-            yield Conversation(started, output, approve, elicit)
+            yield Conversation(started, output, approve, elicit, self._chores)
         finally:
             await started.close()
 
@@ -208,7 +209,7 @@ class Host:
     ) -> Json:
         """One call, as an MCP result object. A refused or failed call has `isError` set."""
         outcome = await self.direct(Callbacks(approve, elicit)).call(tool, dict(arguments or {}))
-        return outcome.result.json()
+        return outcome.result.json() | {"isError": outcome.result.is_error}
 
     async def read(self, uri: str, *, approve: Approve | None = None) -> Json:
         return await self.direct(Callbacks(approve)).read(uri)
@@ -248,20 +249,11 @@ class Host:
         """The local user, held to a profile."""
         if profile is None:
             return Caller()
-        if profile not in self.config.profiles:
-            known = ", ".join(self.config.profiles) or "none"
-            raise ConfigError(f'There is no profile "{profile}". The config has: {known}.')
-        return Caller(profiles=(self.config.profiles[profile],))
+        return Caller(profiles=(profile_named(profile, self.config.profiles),))
 
     def problems(self) -> list[str]:
         """Why the last listing or search was less than complete."""
-        found = [*self.catalog.failures.values(), *self.notices(), self.hub.tool_search.notice]
-        return [self.config.secrets.mask(message) for message in found if message]
-
-    def notices(self) -> list[str]:
-        """What has changed in the servers' tools since this was last asked."""
-        found, self.catalog.notices = self.catalog.notices, []
-        return found
+        return list(map(self.config.secrets.mask, self.hub.problems()))
 
     # The config
 

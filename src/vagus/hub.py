@@ -37,7 +37,7 @@ from vagus.protocol.result import Json, Result
 from vagus.sources.offer import Kind, Offer
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog, Intent
-from vagus.view import View
+from vagus.view import View, is_hidden
 from vagus.wire.failures import Lost, NotSent, RpcError, TimedOut
 
 MAX_INPUT_ROUNDS = 20
@@ -72,6 +72,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     params: Json | None = None
     # It continues a call that was let through, so it is not approved or counted again.
     continued: bool = False
+    listed_only: bool = False  # the tools that are for the host alone count as missing
 
 
 class Outcome(Struct, frozen=True):
@@ -186,8 +187,14 @@ class Hub(View):
         if call.kind == "tool" and call.name == generic.CALL_TOOL:
             raise InvalidArguments('call_tool needs {"name": "TOOL", "arguments": {...}}.')
         visible = partial(self.guard.shows, call.caller)
-        lenient = call.caller.route == "agent"
-        entry = await self.catalog.find(call.kind, call.name, visible, lenient=lenient)
+        entry = await self.catalog.find(
+            call.kind,
+            call.name,
+            lambda offer: visible(offer) and not is_hidden(offer.definition),
+            lenient=call.caller.route == "agent",
+        )
+        if call.terms.listed_only and is_hidden(entry.offer.definition):
+            raise NotFound(f'There is no {call.kind} named "{call.name}".')
         call.offer = entry.offer
         if not visible(entry.offer):
             await self.guard.refresh()  # another process may have trusted or approved it

@@ -67,6 +67,13 @@ class View:
             self._idle_rules = idle
         return index
 
+    def problems(self) -> list[str]:
+        """Why the last listing or search was less than complete, and what has changed."""
+        failures = self.catalog.failures.values()
+        return list(
+            filter(None, [*failures, *self.catalog.take_notices(), self.tool_search.notice])
+        )
+
     def _shown(self, caller: Caller, entries: dict[str, Entry], key: str) -> list[Json]:
         return [
             self.guard.presented(entry.offer) | {key: name}

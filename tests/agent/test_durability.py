@@ -51,15 +51,50 @@ async def test_a_run_pauses_with_nobody_to_ask_and_an_answer_covers_only_what_wa
 
 
 @pytest.mark.parametrize("approved", [True, False])
-async def test_a_call_in_flight_is_repeated_only_by_a_person(approved):
+@pytest.mark.parametrize("shown", [True, False])
+async def test_a_call_in_flight_is_repeated_only_by_a_person(shown, approved):
     post = Post(hangs=True)
     async with rig([call("send", to="ann"), "ok"], {}, [post.send]) as r:
         run_id = await cut_short(r, post, yes=True)
-        paused = await r.resume(run_id, True, yes=True)  # nothing has been shown to approve yet
-        assert paused.status == "paused" and "outcome unknown" in paused.reason
+        if shown:
+            paused = await r.resume(run_id, yes=True)
+            assert paused.status == "paused" and "outcome unknown" in paused.reason
         assert (await r.resume(run_id, approved)).answer == "ok"
     assert post.sent == ["ann"] * (1 + approved)
     assert ("unknown" in r.returns()[0].text) is not approved
+
+
+@pytest.mark.parametrize(
+    ("first", "status"), [({"approved": True}, "paused"), ({"yes": True}, "done")]
+)
+async def test_an_approval_that_was_cut_short_is_not_given_again_unseen(first, status):
+    post = Post(hangs=True)
+    async with rig([call("send", to="ann"), "ok"], {}, [post.send]) as r:
+        run_id = (await r.run()).run_id
+        resuming = asyncio.create_task(r.resume(run_id, **first))
+        await post.hanging.wait()
+        resuming.cancel()
+        await asyncio.wait([resuming])
+        assert (await r.resume(run_id, True)).status == status
+        assert len(post.sent) == 1 + (status == "done")
+        assert (await r.resume(run_id, True)).answer == "ok"
+    assert post.sent == ["ann", "ann"]
+
+
+async def test_an_unforeseen_error_still_ends_the_events():
+    person = Person()
+    async with rig([ValueError("crash")]) as r:
+        with pytest.raises(ValueError):
+            await r.run(person=person)
+    assert (person.events[-1].status, person.events[-1].reason) == ("failed", "ValueError: crash")
+
+
+async def test_a_run_that_stopped_before_its_pins_were_read_is_resumed(folder):
+    async with rig(["ok"]) as r:
+        failed = await r.run(pins=("late.txt",))
+        (folder / "late.txt").write_text("Here now.")
+        assert (await r.resume(failed.run_id)).answer == "ok"
+    assert "Here now." in r.requests[0].pinned
 
 
 async def test_an_idempotent_call_in_flight_is_repeated():
@@ -89,10 +124,10 @@ async def test_a_journal_that_cannot_be_written_stops_the_run_before_it_acts(mon
     async with rig([call("send", to="ann"), call("send", to="bob"), "ok"], tools=[post.send]) as r:
         append = r.host.store.journal.append
 
-        async def filling(run_id, events, *, sync):
+        async def filling(run_id, events, *, sync, **more):
             if sync and post.sent:
                 raise StoreError("The disk is full.")
-            return await append(run_id, events, sync=sync)
+            return await append(run_id, events, sync=sync, **more)
 
         with monkeypatch.context() as patch:
             patch.setattr(r.host.store.journal, "append", filling)

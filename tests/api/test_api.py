@@ -146,3 +146,16 @@ async def test_the_manuals_example_runs(example, tmp_path, monkeypatch):
         if inspect.iscoroutine(running := eval(code, {"__name__": "__main__"})):
             await running
     assert model.requests
+
+
+async def test_a_stream_that_is_left_open_ends_with_its_host():
+    async def wait() -> None:
+        await asyncio.Event().wait()
+
+    with ScriptedServer([call("wait"), "too late"]) as model:
+        async with vagus.Host.from_config(ALLOW | {"model": model.config}, tools=[wait]) as host:
+            stream = host.stream("Wait.")
+            while (await anext(stream)).type != "call_sent":
+                pass
+        assert ((await anext(stream)).status, len(model.requests)) == ("paused", 1)
+        await stream.aclose()

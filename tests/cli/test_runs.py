@@ -23,7 +23,7 @@ def test_a_paused_run_is_listed_resumed_from_elsewhere_and_shown(tmp_path, home)
         vagus("show", listed["run_id"], "--format", form).stdout
         for form in ("text", "markdown", "html")
     )
-    assert all(part in text for part in ("改一下", "desk__edit", "Approved by user", "Edited."))
+    assert all(part in text for part in ("改一下", "desk__edit", "Approved by", "Edited."))
     assert "\x1b" not in text + markdown + html
     assert "````\ntext: <script>" in markdown and "<script>" not in html
 

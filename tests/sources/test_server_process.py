@@ -200,8 +200,7 @@ async def test_servers_start_and_close_apart_from_each_other(rig):
     stuck = await rig.over("stdio", quirks={"server/discover": "silence", "initialize": "silence"})
     first, second = await rig.over("stdio", name="a"), await rig.over("stdio", name="b")
     waiting = asyncio.create_task(stuck.listing())
-    second.start_soon()
-    await first.listing()
+    await asyncio.gather(first.listing(), second.listing())
     await asyncio.create_task(first.close())
     assert await call(second, "echo", text="on") == "on"
     await stuck.close()

@@ -71,8 +71,8 @@ class Rig:
     async def resume(self, run_id, approved=None, person=None, *, undo=False, yes=False):
         run = await self.agent.reopen(run_id, yes=yes)
         try:
-            for question in run.questions if approved is not None else ():
-                await run.answer(question.id, Answer(approved))
+            if approved is not None:
+                await run.answer_all(approved=approved)
             person = person or Person()
             return await (run.undo(person) if undo else run.turn(None, person))
         finally:

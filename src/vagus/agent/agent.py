@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from vagus.agent.brief import Brief, Setting, setting_of
 from vagus.agent.programs.tools import program_sources
+from vagus.config.agent import profile_named
 from vagus.config.model import ModelConfig
 from vagus.config.settings import Config
-from vagus.errors import ConfigError
 from vagus.guard.caller import Caller
 from vagus.hub import Hub
 from vagus.models.model import Model
@@ -100,8 +100,5 @@ class Agent:
     def _caller(self, brief: Brief) -> Caller:
         if brief.profile is None:
             return brief.caller
-        profiles = self._config().profiles
-        if brief.profile not in profiles:
-            known = ", ".join(profiles) or "none"
-            raise ConfigError(f'There is no profile "{brief.profile}". The config has: {known}.')
-        return replace(brief.caller, profiles=(*brief.caller.profiles, profiles[brief.profile]))
+        profile = profile_named(brief.profile, self._config().profiles)
+        return replace(brief.caller, profiles=(*brief.caller.profiles, profile))

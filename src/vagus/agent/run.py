@@ -19,6 +19,7 @@ from vagus.agent.delegation import record_id
 from vagus.agent.loop import converse
 from vagus.agent.prompts import open_with_prompt
 from vagus.agent.scope import Delegate, OverBudget, Paused, Scope, Services, Stuck
+from vagus.agent.state import BY_APPROVE
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Answer, ApprovalRequired, Attachment, Event, RunFinished
 from vagus.guard.caller import Caller
@@ -54,7 +55,7 @@ class Run:
             if message is None:
                 await self._confirm_config()
             else:
-                await self._begin()
+                self._begin()
                 text = message.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
                 self._actor.post(events.UserMessage(text, tuple(attachments)))
             return await self._work()
@@ -65,7 +66,7 @@ class Run:
         """A turn whose message is a server's prompt."""
 
         async def work() -> str:
-            await self._begin()
+            self._begin()
             await open_with_prompt(self._actor, name, arguments)
             return await self._work()
 
@@ -120,6 +121,19 @@ class Run:
         self._scope.recorder.post(events.ApprovalAnswered(question_id, answer), step)
         await self._scope.recorder.flush()
 
+    async def answer_all(self, *, approved: bool) -> None:
+        """Answer what the run stopped at: the questions that it showed, or its calls in doubt.
+
+        A yes to shown questions covers no other. Nor does the same command, given again after it
+        was itself cut short, send its own calls a second time.
+        """
+        answer = Answer(approved, by=BY_APPROVE if approved else "--deny")
+        if not (approved and (self.questions or self.state.approving)):
+            doubts = (call for call in self.state.open.values() if call.in_doubt)
+            self._scope.foreseen = {call.id: answer for call in doubts}
+        for question in self.questions:
+            await self.answer(question.id, answer)
+
     @property
     def pins(self) -> list[str]:
         return list(self.state.pins)
@@ -153,12 +167,10 @@ class Run:
         finally:
             await self._journal.release(self.id)
 
-    async def _begin(self) -> None:
+    def _begin(self) -> None:
         abandon_calls(self._actor)
         self._pins.begin_turn()
         self._config_changed = False  # a new message is sent under the config as it is now
-        for target in () if self.state.turns else self.brief.pins:
-            await self._pins.add(target, self._actor.caller)
 
     async def _work(self) -> str:
         actor, brief = self._actor, self.brief
@@ -166,6 +178,8 @@ class Run:
             return await self._undo()
         if not actor.thread.history:
             raise VagusError(f"Run {self.id} ended before it had a task. Start a new one.")
+        for target in () if self.state.usage.requests else brief.pins:
+            await self._pins.add(target, actor.caller)
         async with self._in_time():
             if brief.call:
                 result = await call_once(
@@ -237,6 +251,11 @@ class Run:
             except asyncio.CancelledError:
                 if not self._supervised:
                     await self._finish(end("paused", reason="Interrupted.", cause="interrupt"))
+                raise
+            except Exception as error:
+                if not self._supervised:
+                    reason = f"{type(error).__name__}: {error}"
+                    await self._finish(end("failed", reason=reason, cause="error"))
                 raise
             return await self._finish(finished)
         finally:

@@ -65,6 +65,7 @@ class Scope:
         self.recorder = Recorder(services.journal, run_id, self.config.secrets, self.apply)
         self.attendant = Attendant()
         self.asking = asyncio.Lock()  # a person is asked one thing at a time
+        self.foreseen: dict[str, Answer] = {}  # by call: the answer to its next question
         self.requests_in_flight = 0
         self.delegate: Delegate | None = None
         self.applied: Counter[str] = Counter()  # events, by step
@@ -99,7 +100,7 @@ class Scope:
             return answer
         shown = self.recorder.post(question, question.step)
         await self.recorder.flush()
-        if answer := await self.attendant.approve(shown):
+        if answer := self.foreseen.pop(question.id, None) or await self.attendant.approve(shown):
             self.recorder.post(ApprovalAnswered(question.id, answer), question.step)
         return answer
 

@@ -14,6 +14,7 @@ from vagus.protocol.result import Json
 UNSETTLED = ("unknown", "timeout", "interrupted")  # results that leave a call's effect in doubt
 RECALLED_CHARACTERS = 500
 UNDO = ":undo"  # in the id of the call that undoes another
+BY_APPROVE = "--approve"  # who has answered, when `resume --approve` has
 
 _UNDONE = "[The user has undone the calls above, as far as they could be undone.]"
 
@@ -90,6 +91,7 @@ class State:
         self.undos = 0
         self.undoing = False  # in place of a turn
         self.ended = ""  # how this turn last ended
+        self.approving = False  # a `resume --approve` has not come to its end
         self.spent = Usage()  # in this turn
         self.steps = 0  # the same
         self.seconds = 0.0  # the same, spent waiting for the model and for tools
@@ -117,13 +119,14 @@ class State:
             case ApprovalRequired():
                 self.questions[event.id] = event
             case events.ApprovalAnswered():
+                self.approving |= event.answer.by == BY_APPROVE
                 if question := self.questions.pop(event.id, None):
                     self._answers[event.id][_wording(question)] = event.answer
             case events.CallSent():
                 if self.calls[event.id].sent is None:
                     self.sent.append(self.calls[event.id])
                 self.calls[event.id].sent = event
-                self._answers.pop(event.id, None)  # a yes is good for one sending
+                self._close_questions(event.id)  # a yes is good for one sending
             case events.ToolResult():
                 self._returned(thread, event)
             case events.Pinned():
@@ -146,6 +149,7 @@ class State:
                 self.plans[event.id] = event
             case events.RunFinished():
                 self.ended = event.status
+                self.approving &= event.cause == "interrupt"
                 if event.status == "failed":
                     self._renew()  # whoever resumes it grants a new budget
 
@@ -179,8 +183,7 @@ class State:
     def _returned(self, thread: Thread, result: events.ToolResult) -> None:
         call = self.open.pop(result.id)
         call.result = result
-        self.questions.pop(call.id, None)
-        self._answers.pop(call.id, None)
+        self._close_questions(call.id)
         if call.in_doubt:
             self.doubts.append(call)
         if UNDO in call.id and not result.is_error:
@@ -194,6 +197,10 @@ class State:
         if all(each.result for each in thread.calls):
             nothing_new = all(each.repeated for each in thread.calls)
             thread.repeats = thread.repeats + 1 if nothing_new else 0
+
+    def _close_questions(self, call_id: str) -> None:
+        self.questions.pop(call_id, None)
+        self._answers.pop(call_id, None)
 
     def _add(self, call: Call) -> Call:
         self.calls[call.id] = self.open[call.id] = call

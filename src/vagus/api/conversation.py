@@ -9,6 +9,7 @@ from vagus.api.callbacks import Approve, Callbacks, Elicit
 from vagus.errors import VagusError
 from vagus.events import Event, RunFinished, Usage
 from vagus.protocol.result import Json
+from vagus.wire.chores import Chores
 
 if TYPE_CHECKING:
     from vagus.agent.run import Run
@@ -57,11 +58,13 @@ class Conversation(Generic[Output]):
         output: type[Output] | None,
         approve: Approve | None,
         elicit: Elicit | None,
+        chores: Chores,
     ) -> None:
         self._run = run
         self._output = output
         self._approve = approve
         self._elicit = elicit
+        self._chores = chores  # the host's, so that a stream left open ends with it
         self._turn_lock = asyncio.Lock()
 
     @property
@@ -85,7 +88,7 @@ class Conversation(Generic[Output]):
     async def stream(self, message: str | None = None) -> AsyncGenerator[Event, None]:
         """One turn's events as they happen, ending with `run_finished`. Leaving cancels it."""
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        turn = asyncio.create_task(self._turn(message, queue.put_nowait))
+        turn = self._chores.begin(self._turn(message, queue.put_nowait))
         turn.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             while (event := await queue.get()) is not None:

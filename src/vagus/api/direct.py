@@ -2,6 +2,7 @@
 
 from vagus import events
 from vagus.agent.attendant import Attendant
+from vagus.agent.values import error_text
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
 from vagus.hub import Hub, Outcome, Question, Terms
@@ -68,7 +69,6 @@ class Direct:
 
 
 def _or_raise(outcome: Outcome) -> Json:
-    result = outcome.result.json()
     if outcome.status != "ok":
-        raise VagusError(" ".join(str(each.get("text")) for each in result.get("content", ())))
-    return result
+        raise VagusError(error_text(outcome.result))
+    return outcome.result.json()

@@ -10,10 +10,12 @@ from vagus.config.servers import Builtin, Functions
 from vagus.errors import VagusError
 from vagus.protocol.result import Json
 from vagus.sources.offer import Kind, Offer
-from vagus.sources.source import Listener, Source
+from vagus.sources.reading import changed_lists
+from vagus.sources.source import Listener, Listing, Source
 from vagus.wire.failures import NotSent
 
-PATIENCE_SECONDS = 20  # how long a server that is starting may hold up those that are ready
+# How long servers that are starting may hold up those that are ready, from when the last one came.
+PATIENCE_SECONDS = 10
 RELIST_SECONDS = 2  # unknown names make a running server list its tools at most this often
 
 # Sees a server's tools before anyone else does, and returns what the user should be told.
@@ -32,7 +34,7 @@ class Catalog:
         self.sources: dict[str, Source] = {}
         self.failures: dict[str, str] = {}  # by server
         self.broken: dict[str, str] = {}  # servers whose config entries could not be used
-        self.notices: list[str] = []  # from reviews; whoever shows them clears them
+        self.notices: list[str] = []  # such as what has changed in a server's tools
         self._index = Index([], ())
         self._review = review
         self._shelves: dict[str, Shelf] = {}
@@ -64,6 +66,10 @@ class Catalog:
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
 
+    def take_notices(self) -> list[str]:
+        taken, self.notices = self.notices, []
+        return taken
+
     async def load(self, servers: Iterable[str] | None = None, *, fresh: bool = False) -> Index:
         """Bring the index up to date, side by side. A server that fails goes to `failures`.
 
@@ -72,16 +78,19 @@ class Catalog:
         names = [name for name in self.sources if servers is None or name in servers]
         loads = {name: self._begin(name, fresh=fresh) for name in names}
         # One that has failed or run late before is tried again, but nobody waits for it.
-        awaited = {task for name, task in loads.items() if fresh or name not in self.failures}
-        if awaited:
-            _, late = await asyncio.wait(awaited, timeout=PATIENCE_SECONDS)
-            while late and not self._has_own_server(names):
-                _, late = await asyncio.wait(late, return_when=asyncio.FIRST_COMPLETED)
-            for name in (name for name, task in loads.items() if task in late):
-                self.failures[name] = (
-                    f'server "{name}" is still starting after {PATIENCE_SECONDS} s. Its tools '
-                    "join the list when it is ready; `vagus doctor` waits for it."
-                )
+        late = {task for name, task in loads.items() if fresh or name not in self.failures}
+        patience = PATIENCE_SECONDS * (2 if fresh else 1)
+        while late:
+            came, late = await asyncio.wait(
+                late, timeout=patience, return_when=asyncio.FIRST_COMPLETED
+            )
+            if not came and self._can_go_on(loads):
+                break
+        for name in (name for name, task in loads.items() if task in late):
+            self.failures[name] = (
+                f'server "{name}" is still starting after {patience} s. Its tools join the list '
+                "when it is ready; `vagus doctor` waits for it."
+            )
         return self._current()
 
     async def tool(self, name: str) -> Entry:
@@ -199,7 +208,8 @@ class Catalog:
         if shelf:
             self._shelves[name] = shelf
         self._stale = True
-        for kind in _changed_lists(old, shelf):
+        before, after = (each.listing if each else Listing() for each in (old, shelf))
+        for kind in changed_lists(before, after):
             self.tell(f"notifications/{kind}/list_changed", {})
 
     def _current(self) -> Index:
@@ -209,13 +219,16 @@ class Catalog:
             self._stale = False
         return self._index
 
-    def _has_own_server(self, names: list[str]) -> bool:
-        """Whether any of the user's own servers is ready: only then is going on worth it."""
-        return any(
-            not isinstance(shelf.source.config.endpoint, Builtin | Functions)
-            for name, shelf in self._shelves.items()
-            if name in names
-        )
+    def _can_go_on(self, loads: dict[str, asyncio.Task[None]]) -> bool:
+        """Whether a server that the user chose is ready. A bundled one may be slow, never stuck."""
+        chosen = False
+        for name in loads.keys() & self.sources:
+            config = self.sources[name].config
+            ours = isinstance(config.endpoint, Builtin | Functions)
+            if ours and not loads[name].done():
+                return False
+            chosen |= name in self._shelves and bool(config.origin or not ours)
+        return chosen
 
     def heard(self, source: Source, method: str, params: Json) -> None:
         name = source.config.name
@@ -234,15 +247,3 @@ class Catalog:
     def tell(self, method: str, params: Json) -> None:
         for listener in list(self._listeners):
             listener(method, params)
-
-
-def _changed_lists(old: Shelf | None, new: Shelf | None) -> list[str]:
-    def lists(shelf: Shelf | None) -> dict[str, tuple[Json, ...]]:
-        if shelf is None:
-            return {"tools": (), "prompts": (), "resources": ()}
-        listing = shelf.listing
-        resources = listing.resources + listing.templates
-        return {"tools": listing.tools, "prompts": listing.prompts, "resources": resources}
-
-    before, after = lists(old), lists(new)
-    return [kind for kind in before if before[kind] != after[kind]]

@@ -100,8 +100,8 @@ async def resume(
     run: RunId,
     /,
     *,
-    approve: Annotated[bool, Parameter(help="Say yes to the questions that paused it.")] = False,
-    deny: Annotated[bool, Parameter(help="Say no to them, and go on.")] = False,
+    approve: Annotated[bool, Parameter(help="Say yes to what stopped it.")] = False,
+    deny: Annotated[bool, Parameter(help="Say no to that, and go on.")] = False,
     yes: Yes = False,
     json: Events = False,
     config: ConfigFile = None,
@@ -113,8 +113,8 @@ async def resume(
         given = Answer(approve) if approve or deny else None
         return await detached.go_on(run, config, attendant, answer=given, yes=yes)
     async with _reopened(run, config, yes=yes) as reopened:
-        for question in reopened.questions if approve or deny else ():
-            await reopened.answer(question.id, Answer(approve))
+        if approve or deny:
+            await reopened.answer_all(approved=approve)
         finished = await reopened.turn(None, JsonLines() if json else Terminal())
         return exit_status(finished)
 

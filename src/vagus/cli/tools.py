@@ -57,7 +57,7 @@ async def call(
     parsed = parse_arguments(arguments)
     async with open_host(config) as host:
         outcome = await host.direct(Terminal()).call(tool, parsed)
-        for message in host.notices():
+        for message in host.catalog.take_notices():
             note(message, "yellow")
         result = outcome.result.json()
         text = result_text(result.get("content"), result.get("structuredContent"))

@@ -1,11 +1,13 @@
 """The `agent` and `profiles` sections."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from vagus.config.model import ModelConfig
 from vagus.config.section import Section
+from vagus.errors import ConfigError
 
 Count = Annotated[int, Meta(ge=1)]
 
@@ -18,6 +20,13 @@ class Profile(Section, frozen=True, kw_only=True):
     tools: tuple[str, ...] | None = None  # globs over SERVER__NAME
     model: ModelConfig | None = None  # None: the config's
     instructions: str = ""  # added to the system prompt
+
+
+def profile_named(name: str, profiles: Mapping[str, Profile]) -> Profile:
+    if name not in profiles:
+        known = ", ".join(profiles) or "none"
+        raise ConfigError(f'There is no profile "{name}". The config has: {known}.')
+    return profiles[name]
 
 
 class AgentConfig(Section, frozen=True, kw_only=True):

@@ -50,6 +50,8 @@ async def answered(result: Result, supply: Callable[[str, Json], Awaitable[Json]
         wanted = msgspec.json.decode(result.raw, type=_InputRequired)
     except msgspec.DecodeError as error:
         raise Lost(f"The server's request for input is malformed: {error}.") from None
+    if not wanted.input_requests and wanted.request_state is None:
+        raise Lost("The server asked for input, and did not say what.")
     params: Json = {}
     try:
         if wanted.input_requests:

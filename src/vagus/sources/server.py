@@ -93,12 +93,6 @@ class Server:
     def log_tail(self) -> str:
         return self._log.tail
 
-    def start_soon(self) -> None:
-        """Begin to start it, without waiting. A failure shows in `health`, and at its next use."""
-        if self._connection is None:
-            with suppress(NotSent):
-                self._begin_start()
-
     async def listing(self, *, fresh: bool = False) -> Listing:
         self._recall()
         if fresh and self._connection:
@@ -169,13 +163,6 @@ class Server:
     # Starting and stopping
 
     async def _connect(self) -> Connection:
-        starting = self._begin_start()
-        await first_of(starting)
-        if starting.cancelled():
-            raise NotSent(self._named("it was closed."))
-        return starting.result()
-
-    def _begin_start(self) -> asyncio.Task[Connection]:
         if self._closed:
             raise NotSent(self._named("it was closed."))
         if self._starting is None or self._starting.done():
@@ -183,7 +170,11 @@ class Server:
                 raise NotSent(self._named(self._breaker.refusal()))
             self._health = Health(state="starting", failure=self._health.failure)
             self._starting = self._chores.begin(self._start())
-        return self._starting
+        starting = self._starting
+        await first_of(starting)
+        if starting.cancelled():
+            raise NotSent(self._named("it was closed."))
+        return starting.result()
 
     async def _start(self) -> Connection:
         await asyncio.sleep(self._breaker.wait())

@@ -111,3 +111,12 @@ async def test_one_server_s_prompt_cannot_agree_to_reading_another_s_resource(fo
     async with rig(["ok"], {"mcpServers": servers, "policy": policy}) as r, r.start() as run:
         await run.use_prompt("desk__foreign", {}, Person())
     assert "notes://all" in r.requests[0].pinned and "private" not in repr(r.requests)
+
+
+async def test_the_user_pins_a_file_by_any_of_its_names_and_the_model_by_none(folder):
+    for name in ("会议_12:30.txt", "a b.txt", "private:1.txt"):
+        (folder / name).write_text(f"Text of {name}", encoding="utf-8")
+    names = ("private:1.txt", (folder / "private:1.txt").as_uri())
+    async with rig([[call("pin_resource", uri=name) for name in names], "ok"]) as r:
+        await r.run(pins=("会议_12:30.txt", (folder / "a b.txt").as_uri()))
+    assert r.requests[-1].pinned.count("Text of") == 2 and "private" not in r.requests[-1].pinned

@@ -28,6 +28,21 @@ async def test_only_the_result_enters_the_context_and_every_call_is_journaled():
     assert len(msgspec.json.encode(r.requests[1].history)) < 1000
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "(await price(item=1))['price'] + (await price(item=2))['price']",
+        "import asyncio\nasync def main():\n"
+        "    both = await asyncio.gather(price(item=1), price(item=2))\n"
+        "    return sum(each['price'] for each in both)\nasyncio.run(main())",
+        "try:\n    await price(item='x')\nexcept RuntimeError:\n    print(6)",
+        "async def main():\n    return (await price(item=3))['price']",
+    ],
+)
+async def test_a_program_may_await_its_tools(code):
+    assert (await result_of(code)).text == "6"
+
+
 async def test_main_gets_the_arguments_unless_the_program_calls_it():
     code = "def main(n=1):\n    print('once')\n    return call('price', {'item': n})['price']\n"
     assert (await result_of(code, arguments={"n": 4})).text == "once\n8"

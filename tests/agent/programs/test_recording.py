@@ -18,6 +18,7 @@ def recorded(task, calls, composed=(), **parameters):
     state.apply(events.UserMessage(task))
     for number, (tool, arguments, result) in enumerate(calls):
         origin = {"id": tool, "name": tool, "kind": "tool", "schema": "0", "repeatable": False}
+        origin["bundled"] = tool == "write_file"
         text = result if isinstance(result, str) else json.dumps(result)
         state.apply(events.ToolCall(str(number), tool, arguments))
         state.apply(events.CallSent(str(number), arguments, origin))
@@ -65,6 +66,12 @@ LATER = [{"id": f"O-{n}", "total": n} for n in (701, 702, 703)]
         (ORDERS, json.dumps(ORDERS), LATER, json.dumps(LATER)),
         (ORDERS, f"All: {json.dumps(ORDERS)}", LATER, f"All: {json.dumps(LATER)}"),
         (ORDERS, "- O-501: 250\n- O-502: 125\n", LATER[:1], "- O-701: 701\n"),
+        ({"id": 1042}, "v1/1042-2026-12-25.txt", {"id": 8}, "v1/8-2026-12-25.txt"),
+        ({"id": "C-10"}, "C-10-2026.txt", {"id": "C-9"}, "C-9-2026.txt"),
+        ({"id": 12}, "12 on 2026-12-25 at 12:30", {"id": 8}, "8 on 2026-12-25 at 12:30"),
+        ({"day": "2026-12-25"}, "2026-12-25T08:00", {"day": "2027-01-01"}, "2027-01-01T08:00"),
+        ("Alice: C-1042", "C-1042", "Bob: C-9", "C-9"),
+        ("1042,Alice,Oslo", 1042, "77,Bob,Rome", 77),
         ({"page": 1}, 1, {"page": 2}, 1),
         (["a.txt", "notes.txt"], "notes.txt", ["notes.txt", "z.txt"], "notes.txt"),
     ],
@@ -90,6 +97,26 @@ def test_composed_text_is_pointed_out_and_can_become_a_model_step():
     recording = recorded("Advise me on Oslo", calls, ["text"], city="Oslo")
     prompt = replayed(recording, {"weather": "sun"}, city="Rome")["text"]
     assert "Advise me on Rome" in prompt and "sun" in prompt
+
+
+def test_an_id_is_followed_though_the_same_number_was_said():
+    calls = [("find", {"limit": 1}, {"id": 1}), ("use", {"customer_id": 1, "limit": 1}, "ok")]
+    assert replayed(recorded("Top 1", calls), {"find": {"id": 2}}) == {"customer_id": 2, "limit": 1}
+
+
+def test_a_parameter_is_followed_into_a_file_name_or_a_url():
+    calls = [("save", {"path": "new_york.md", "url": "/w?q=New%20York"}, "ok")]
+    made = replayed(recorded("New York", calls, city="New York"), {}, city="Hong Kong")
+    assert made == {"path": "hong_kong.md", "url": "/w?q=Hong%20Kong"}
+
+
+@pytest.mark.parametrize(("path", "replaces"), [("report.md", True), ("Oslo.md", False)])
+def test_a_replay_replaces_only_the_very_file_that_the_run_made(path, replaces):
+    recording = recorded(
+        "Oslo", [("write_file", {"path": path, "content": "Oslo"}, "ok")], city="Oslo"
+    )
+    assert ("overwrite" in replayed(recording, {}, city="Rome")) is replaces
+    assert ("overwrite" in "".join(recording.notes)) is replaces
 
 
 def test_a_number_parameter_keeps_its_type():

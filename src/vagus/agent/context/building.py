@@ -99,7 +99,8 @@ class Context:
 
         await self._toolset.choose(tools, model.abilities)
         await self._pins.refresh()
-        self._report_problems()
+        for problem in scope.hub.problems():
+            scope.tell(problem)
         instructions = system_prompt(
             [*scope.instructions_for(self._caller), self._role],
             scope.guidance,
@@ -130,13 +131,6 @@ class Context:
             )
             compacted = replace(compacted, summary=summary, usage=usage)
         self._scope.recorder.post(compacted, self._step)
-
-    def _report_problems(self) -> None:
-        hub = self._scope.hub
-        notices, hub.catalog.notices = hub.catalog.notices, []
-        for message in (*hub.catalog.failures.values(), *notices, hub.tool_search.notice):
-            if message:
-                self._scope.tell(message)
 
 
 def _fixed_tokens(request: Request) -> dict[str, int]:

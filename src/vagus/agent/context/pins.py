@@ -1,6 +1,7 @@
 """Pinned resources and files. Each stands once in the context, and is replaced when it changes."""
 
 import asyncio
+import os.path
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,11 +37,16 @@ class Pins:
         self._watched: dict[str, bool] = {}  # whether the server agreed to send updates
         self._stop_listening: Callable[[], None] | None = None
 
-    def _locate(self, target: str) -> str:
-        """A URI as it is, and a file as its absolute path."""
+    async def _locate(self, target: str) -> str:
+        """A URI as it is, and a file as its absolute path. So too `file:`, if no server has it."""
         config = self._scope.config
-        if is_uri(target):
-            return target
+        if is_uri(target) and not os.path.isfile(config.folder / target):  # noqa: PTH113
+            local = target.startswith("file:///") and self._caller.name == Caller().name
+            if not local or (await self._scope.hub.index(self._caller)).holders(target):
+                return target
+            from urllib.request import url2pathname
+
+            target = url2pathname(target.removeprefix("file://"))
         path = (config.folder / Path(target).expanduser()).resolve()
         if self._caller.name != Caller().name:
             raise ConfigError("Only the local user can pin a file. Pin a resource's URI.")
@@ -50,7 +56,8 @@ class Pins:
 
     async def add(self, target: str, caller: Caller, terms: Terms | None = None) -> None:
         """`terms` are those of the model's call. Without them, it is the user who pins it."""
-        self._update(await self._read(self._locate(target), caller, terms or self._terms(None)))
+        uri = target if terms else await self._locate(target)
+        self._update(await self._read(uri, caller, terms or self._terms(None)))
 
     def hold(self, pin: Pinned) -> None:
         """Pin what a prompt brought."""

@@ -40,7 +40,10 @@ class Toolset:
             own.append(offering.LOAD_SKILL)
         self.files = await self._list_files() if abilities.small and specs else ""
         self.searched = []
-        match choose_mode(specs, config, abilities):
+        mode = choose_mode(specs, config, abilities)
+        if mode != "all" and config.tool_search == "off":
+            scope.tell(f"{len(specs)} tools are too many for the model, so tool search is on.")
+        match mode:
             case "best":
                 hits = await scope.hub.search(self._caller, thread.goal(), offering.FEW)
                 specs = [spec for spec in specs if any(spec.name == hit["name"] for hit in hits)]

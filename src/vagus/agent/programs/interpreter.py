@@ -4,6 +4,7 @@ It is resumed by being run again: its calls are numbered, and its clock and its 
 follow from when it first began.
 """
 
+import ast
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any
@@ -12,6 +13,7 @@ import msgspec
 import pydantic_monty as monty
 from msgspec import Struct
 
+from vagus.agent.programs.macros import main_of, parse_program
 from vagus.agent.values import error_text, result_value
 from vagus.protocol.result import Json, Result
 
@@ -27,7 +29,6 @@ _LIMITS: monty.ResourceLimits = {
     "max_suspensions": MAX_CALLS,
     "max_total_sleep_secs": 300,
 }
-_MAIN_CALL = "\nmain(**__arguments__)"
 
 Nested = Callable[[str, str, Json], Awaitable[Result]]
 
@@ -44,6 +45,13 @@ async def interpret(code: str, arguments: Json | None, nested: Nested, began: fl
     """With `arguments`, the program's `main` is called with them."""
     printed = monty.CollectString(MAX_OUTPUT_BYTES)
     tools = _Tools(nested)
+    module = parse_program(code)
+    if arguments is not None:
+        wait = "await " if isinstance(main_of(module), ast.AsyncFunctionDef) else ""
+        code += f"\n{wait}main(**__arguments__)"
+    # Models often await a tool. To fail only after its call would make them send it again.
+    awaits = any(isinstance(node, ast.Await) for node in ast.walk(module))
+    settled: dict[int, monty.ExternalSettledResult] = {}
     policy: monty.OSPolicy = {
         "datetime": datetime.fromtimestamp(began).astimezone(),
         "random_start": {"seed": str(began)},
@@ -54,13 +62,19 @@ async def interpret(code: str, arguments: Json | None, nested: Nested, began: fl
             pool.checkout(limits=_LIMITS, os_policy=policy) as session,
         ):
             now = await session.feed_start(
-                code if arguments is None else code + _MAIN_CALL,
+                code,
                 inputs={"__arguments__": arguments},
                 print_callback=printed,
             )
             while not isinstance(now, monty.MontyComplete):
                 if isinstance(now, monty.AsyncFunctionSnapshot) and not now.is_os_function:
-                    now = await now.resume(await tools.use(now.function_name, now.args, now.kwargs))
+                    result = await tools.use(now.function_name, now.args, now.kwargs)
+                    if awaits:
+                        settled[now.call_id] = result
+                    now = await now.resume({"future": ...} if awaits else result)
+                elif isinstance(now, monty.AsyncFutureSnapshot) and settled:
+                    ready, settled = settled, {}
+                    now = await now.resume(ready)
                 else:
                     now = await now.resume_auto()  # which refuses files, imports and the like
             return Ending(_json(now.output), printed.output, calls=tools.count)
@@ -82,7 +96,9 @@ class _Tools:
         self.last_result = ""
         self._nested = nested
 
-    async def use(self, tool: str, listed: tuple[Any, ...], named: Json) -> monty.ExternalResult:
+    async def use(
+        self, tool: str, listed: tuple[Any, ...], named: Json
+    ) -> monty.ExternalSettledResult:
         if tool == "call" and listed and isinstance(listed[0], str):
             tool, listed = listed[0], listed[1:]
         if tool == "ask_model" and len(listed) == 1 and isinstance(listed[0], str):

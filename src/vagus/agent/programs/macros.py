@@ -16,6 +16,7 @@ FORMAT = 1
 MAX_CODE_CHARACTERS = 1_000_000
 SERVER = "macro"
 
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 _NAME = re.compile(r"[^\W_][\w-]{0,55}")
 _TYPES = {
     "str": "string",
@@ -107,14 +108,14 @@ def parse_program(code: str) -> ast.Module:
         raise VagusError("the program is nested too deeply, or is not text.") from None
 
 
-def main_of(module: ast.Module) -> ast.FunctionDef | None:
-    functions = (node for node in reversed(module.body) if isinstance(node, ast.FunctionDef))
+def main_of(module: ast.Module) -> _Function | None:
+    functions = (node for node in reversed(module.body) if isinstance(node, _Function))
     return next((function for function in functions if function.name == "main"), None)
 
 
 def calls_main(module: ast.Module) -> bool:
     """Whether the program calls `main` by itself, so that calling it again would act twice."""
-    statements = (node for node in module.body if not isinstance(node, ast.FunctionDef))
+    statements = (node for node in module.body if not isinstance(node, _Function))
     names = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name))
     return any(name.id == "main" for name in names)
 

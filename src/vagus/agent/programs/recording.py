@@ -99,6 +99,9 @@ class _Writer:
                 self._note("is a program that the model wrote, and stays as it is.")
             else:
                 written[name] = self._expression(name, value)
+        if self._makes_the_same_file(sent, written):
+            self._argument, written["overwrite"] = f"{tool}: `overwrite`", "True"
+            self._note("is added, so that each replay replaces the file that this run made.")
 
         if all(each.isidentifier() and not keyword.iskeyword(each) for each in (tool, *written)):
             opening, items, closing = f"{tool}(", [f"{k}={v}" for k, v in written.items()], ")"
@@ -136,6 +139,13 @@ class _Writer:
             f"SCHEMAS = {{\n{digests}}}\n",
         ]
         return "\n\n".join(filter(None, sections))
+
+    def _makes_the_same_file(self, sent: CallSent, written: dict[str, str]) -> bool:
+        """A bundled tool would refuse that on a replay. A path that varies gets no such leave."""
+        target = "path" if sent.origin["name"] in ("write_file", "create") else "output"
+        if not sent.origin["bundled"] or target not in written or sent.arguments.get("overwrite"):
+            return False
+        return written[target] == quoted(sent.arguments[target])
 
     def _expression(self, name: str, value: Any) -> str:
         if source := self._known.whole(name, value):

@@ -20,6 +20,7 @@ Key = str | int
 
 _TOKEN = re.compile(r"[A-Za-z0-9]+(?:[-_./@][A-Za-z0-9]+)*")
 _LABEL = re.compile(r"[^\W\d]{1,30}[^\w\n]{0,4}$")
+_PART_OF_A_DATE = re.compile(r"((19|20)\d\d|\d\d?)([-/:]\d\d?)?")
 _NAMES_AN_ID = re.compile(r"(?i:(^|_)(id|key|no|number|uuid)s?$)|[a-z]I[dD]$")
 
 
@@ -89,11 +90,14 @@ class Known:
             with suppress(ValueError, RecursionError):
                 if source := self.whole(name, json.loads(value)):
                     return _dumped(source, indented="\n" in value.strip())
-        if not isinstance(value, dict | list) and _occurrences(text, self._said):
-            return None
         sources = [s for s in self._sources.get(text, ()) if _is_telling(text, s, name)]
+        if not isinstance(value, dict | list) and _occurrences(text, self._said):
+            # The id 1 may have been said by chance, as a limit or a rank.
+            sources = [s for s in sources if not s.item and _are_ids(s.name, name)]
+        elif not sources and isinstance(value, str | int):
+            return self._within_text(text, type(value))
         if not sources:
-            return self._within_text(text, type(value)) if isinstance(value, str | int) else None
+            return None
         best = max(sources, key=lambda s: (_affinity(s, name), s.item is None, -len(s.path)))
         if isinstance(value, dict | list):
             return Source(best.root, best.path)
@@ -135,9 +139,15 @@ class Known:
 
     def _inside(self, text: str) -> Iterator[tuple[str, list[Source]]]:
         for name, given in self.parameters.items():
-            yield given, [Source(name)]
-            yield given.lower(), [Source(name, form="{}.lower()")]
-            yield given.upper(), [Source(name, form="{}.upper()")]
+            for cased, form in (
+                (given, "{}"),
+                (given.lower(), "{}.lower()"),
+                (given.upper(), "{}.upper()"),
+            ):
+                yield cased, [Source(name, form=form)]
+                for gap in ("_", "-", "+", "%20") if " " in given else ():
+                    joined = f"{form}.replace(' ', '{gap}')"
+                    yield cased.replace(" ", gap), [Source(name, form=joined)]
         for value, sources in self._sources.items():
             if value in text and not _occurrences(value, self._said):
                 yield value, [source for source in sources if _is_telling(value, source, "")]
@@ -148,21 +158,26 @@ class Known:
                     yield part, list(filter(None, [self._within_text(part, str)]))
 
     def _within_text(self, value: str, kind: type) -> Source | None:
-        """A token in a result that is plain text, found again by the label before it."""
+        """A token in a result that is plain text, found again by its label or its shape."""
         if not _TOKEN.fullmatch(value):
             return None
         for source, text in self._values.items():
             for start in _occurrences(value, text)[:3] if isinstance(text, str) else ():
-                label = _LABEL.search(text[max(0, start - 40) : start])
-                if label is None or label[0].strip() in self.parameters.values():
-                    continue
-                if not (re.search(r"[\d@]", value) or re.search("[:=：]", label[0])):
-                    continue
-                escaped = re.escape(label[0]).replace("\\ ", " ")
-                pattern = rf"{escaped}([\w./@-]*\w)"
-                if (again := re.search(pattern, text, re.ASCII)) and again[1] == value:
+                pattern = self._pattern(value, text[max(0, start - 40) : start])
+                if pattern and (again := re.search(pattern, text, re.ASCII)) and again[1] == value:
                     form = f"re.search({quoted(pattern)}, {{}}, re.ASCII)[1]"
                     return Source(source.root, source.path, f"int({form})" if kind is int else form)
+        return None
+
+    def _pattern(self, value: str, before: str) -> str | None:
+        label = _LABEL.search(before)
+        words = label[0] if label else ""
+        given = " ".join(self.parameters.values()).split()  # no label, as it is to change
+        if not words or any(word in words for word in given):
+            shape = re.sub(r"\d+", r"\\d+", re.escape(value))
+            return rf"\b({shape})\b" if len(value) > 2 and re.search(r"\d", value) else None
+        if re.search(r"[\d@]", value) or re.search("[:=：]", words):
+            return re.escape(words).replace("\\ ", " ") + r"([\w./@-]*\w)"
         return None
 
     def _rolled_up(self, pieces: list[Piece]) -> list[Piece]:
@@ -239,6 +254,10 @@ def _is_telling(text: str, source: Source, argument: str) -> bool:
     return bool(_words(source.name) & _words(argument))
 
 
+def _are_ids(*names: str) -> bool:
+    return all(map(_NAMES_AN_ID.search, names))
+
+
 def _affinity(source: Source, argument: str) -> int:
     return len(_words(" ".join(map(str, (source.root, *source.path)))) & _words(argument))
 
@@ -274,9 +293,12 @@ def _occurrences(value: str, text: str) -> list[int]:
     """Where the value stands by itself: not inside a word, a longer number or a date."""
     if not value or value not in text:
         return []
+    joiners = "[-.:/]" if _PART_OF_A_DATE.fullmatch(value) else "[.]"
     before = after = ""
     if value[0].isascii() and value[0].isalnum():
-        before = r"(?<![A-Za-z0-9])" + (r"(?<!\d[-.:/])" if value[0].isdigit() else "")
+        before = r"(?<![A-Za-z0-9])" + (rf"(?<!\d{joiners})" if value[0].isdigit() else "")
     if value[-1].isascii() and value[-1].isalnum():
-        after = r"(?![A-Za-z0-9])" + (r"(?![-.:/]\d)" if value[-1].isdigit() else "")
+        after = r"(?:(?![A-Za-z0-9])|(?=T\d\d:))" + (
+            rf"(?!{joiners}\d)" if value[-1].isdigit() else ""
+        )
     return [found.start() for found in re.finditer(before + re.escape(value) + after, text)]
