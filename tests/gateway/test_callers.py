@@ -205,13 +205,13 @@ async def test_only_an_admin_answers_a_call_that_is_held(era):
 @each_client
 async def test_a_question_inside_a_macro_never_repeats_its_steps(home, era):
     (home / "macros").mkdir()
-    code = 'def main():\n    s__note(text="once")\n    return s__echo(text="asked")\n'
+    code = 'def main():\n    s__note(text="once")\n    return s__test_elicitation()\n'
     (home / "macros" / "both.py").write_text(code, encoding="utf-8")
-    async with running(keyed({"tool": "s__echo", "action": "ask"})) as gateway:
+    async with running(keyed({"tool": "s__test_elicitation", "action": "ask"})) as gateway:
         ada = await gateway.keyed("ada", era=era)
         await ada.names()
-        assert ("nobody can be asked" if era == "new" else "asked") in await ada.text("macro__both")
-        assert len(ada.asked) == (era == "old")
+        assert "Ada" in await ada.text("macro__both")
+        assert len(ada.asked) == 2
         assert (await ada.inspect("s"))["notes"] == ["once"]
 
 

@@ -132,6 +132,7 @@ async def test_every_page_of_every_server_is_listed_once(gateway, era):
     assert len(names) == len(set(names)) > 60
     assert {"new__regional", "old__regional"} <= set(names)
     assert "run_code" not in names
+    assert "no tool" in await (await gateway.client(era)).text("run_code", code="1")
 
 
 @each_client

@@ -1,14 +1,17 @@
 """Tool calls, resource reads and prompt fetches: into the hub, and the questions that result."""
 
 import os
+from collections.abc import Coroutine
 from functools import partial
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from vagus.catalog.generic import unwrap
+from vagus.config.servers import Functions
 from vagus.events import Answer
-from vagus.gateway import tasks
+from vagus.gateway import parking, tasks
 from vagus.gateway.backend import Backend
 from vagus.gateway.held import Held
 from vagus.gateway.request import Ask, Headers, Request, can_answer
@@ -20,6 +23,7 @@ from vagus.protocol.questions import ANSWER_SECONDS
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import section
 from vagus.sources.offer import Offer
+from vagus.wire.chores import Chores
 from vagus.wire.failures import INTERNAL_ERROR, INVALID_PARAMS, RpcError
 
 METHODS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
@@ -35,9 +39,10 @@ _APPROVAL = "vagus/approval"
 class _State(Struct, frozen=True, array_like=True):
     """What a `requestState` of ours stands for."""
 
-    owner: str
-    let_through: bool  # if not, it is we who asked, for approval
-    theirs: str | None = None
+    owner: str | None
+    let_through: bool = False  # if not, it is we who asked, for approval
+    theirs: str | None = None  # the server's own
+    parked: str | None = None  # the macro that waits
 
 
 class _NeedsApproval(Exception):
@@ -46,7 +51,8 @@ class _NeedsApproval(Exception):
 
 
 class Calls:
-    def __init__(self, host: Backend, held: Held) -> None:
+    def __init__(self, host: Backend, held: Held, chores: Chores) -> None:
+        self._lot = parking.Lot(chores)
         self._host = host
         self._held = held
         self._tickets = host.store.tickets
@@ -54,28 +60,43 @@ class Calls:
         host.on_reload(self._follow)
 
     async def carry(self, hub: Hub, request: Request) -> Outcome | Result:
-        """How the hub's call ended, or a question that comes before it."""
-        method, params, caller = request.method, request.params, request.caller
-        name = request.text(METHODS[method])
-        arguments = params.get("arguments")
-        if arguments is None:
-            arguments = {}
-        elif not isinstance(arguments, dict):
-            raise RpcError(INVALID_PARAMS, f'The "arguments" of {method} must be an object.')
+        """How the hub's call ended, or a question that comes before that."""
+        params = request.params
+        request.text(METHODS[request.method])
+        if params.get("arguments") is None:
+            params["arguments"] = {}
+        elif not isinstance(params["arguments"], dict):
+            raise RpcError(
+                INVALID_PARAMS, f'The "arguments" of {request.method} must be an object.'
+            )
 
-        more = None
-        if not _OURS.issuperset(params):
-            more = {key: value for key, value in params.items() if key not in _OURS}
         state = await self._redeem(request) if params.get("requestState") is not None else None
         if state:
             request.owner = state.owner
-            if state.theirs is not None:
-                more = (more or {}) | {"requestState": state.theirs}
-            if more and not state.let_through:
-                more.pop("inputResponses", None)
         elif request.owner is None:
             # With no session and no name, nothing shows that two calls are one client's.
+            caller = request.caller
             request.owner = os.urandom(8).hex() if caller.route == "open" else caller.name
+
+        if (state and state.parked) or (request.ask is None and _is_macro(hub, request)):
+            return await self._carry_macro(hub, request, state)
+        try:
+            return await self._call(hub, state, request)
+        except _NeedsApproval as need:
+            question = {"method": _ELICIT, "params": need.params}
+            return await self._asking(request, _APPROVAL, question, _State(request.owner))
+
+    def _call(
+        self, hub: Hub, state: _State | None, request: Request
+    ) -> Coroutine[Any, Any, Outcome]:
+        method, params, caller = request.method, request.params, request.caller
+        more = None
+        if not _OURS.issuperset(params):
+            more = {key: value for key, value in params.items() if key not in _OURS}
+        if state and state.theirs is not None:
+            more = (more or {}) | {"requestState": state.theirs}
+        if more and state and not state.let_through:
+            more.pop("inputResponses", None)
 
         terms = Terms(
             exchange=Exchange(
@@ -90,23 +111,37 @@ class Calls:
             supply=request.ask and partial(_supply, request.ask),
             params=more,
             continued=state is not None and state.let_through,
+            listed_only=True,
         )
-        try:
-            if method == "tools/call":
-                return await hub.call(caller, name, arguments, terms)
-            if method == "prompts/get":
-                return await hub.prompt(caller, name, arguments, terms)
-            return await hub.read(caller, name, terms)
-        except _NeedsApproval as need:
-            asking = {_APPROVAL: {"method": _ELICIT, "params": need.params}}
-            wanted = {"resultType": "input_required", "inputRequests": asking}
-            return await self._sealed(request, wanted, let_through=False)
+        if method == "tools/call":
+            return hub.call(caller, params["name"], params["arguments"], terms)
+        if method == "prompts/get":
+            return hub.prompt(caller, params["name"], params["arguments"], terms)
+        return hub.read(caller, params["uri"], terms)
+
+    async def _carry_macro(
+        self, hub: Hub, request: Request, state: _State | None
+    ) -> Outcome | Result:
+        if state and state.parked:
+            parked = self._lot.find(state.parked)
+            parked.resume(request, section(request.params, "inputResponses", parking.KEY))
+        else:
+            parked = parking.Parked(request, partial(self._call, hub, None), self._lot)
+        step = await parked.proceed()
+        if isinstance(step, Outcome):
+            return step
+        return await self._asking(
+            request, parking.KEY, step, _State(request.owner, parked=parked.id)
+        )
 
     async def result(self, request: Request, outcome: Outcome) -> Result:
         """What the client is to get, or raise the RpcError that it is to get."""
         result = outcome.result
         if result.needs_input:
-            return await self._sealed(request, result.json(), let_through=True)
+            wanted = result.json()
+            theirs = wanted.get("requestState")
+            state = _State(request.owner, True, None if theirs is None else str(theirs))
+            return await self._sealed(request, wanted, state)
         if result.is_task and outcome.offer:
             return await tasks.handed_over(self._tickets, request, outcome.offer.server, result)
         if outcome.error:
@@ -157,17 +192,17 @@ class Calls:
                 response = await request.ask(_ELICIT, params)
             except RpcError:
                 return None
-        elif _is_nested(request, question):
-            return None  # the answer would come with a new call, which repeats what went before
         else:
             response = section(request.params, "inputResponses", _APPROVAL) if state else {}
             if not response:
                 raise _NeedsApproval(params)
         return Answer(response.get("action") == "accept", by=request.caller.name)
 
-    async def _sealed(self, request: Request, wanted: Json, *, let_through: bool) -> Result:
-        theirs = wanted.get("requestState")
-        state = _State(request.owner or "", let_through, None if theirs is None else str(theirs))
+    async def _asking(self, request: Request, key: str, question: Json, state: _State) -> Result:
+        wanted = {"resultType": "input_required", "inputRequests": {key: question}}
+        return await self._sealed(request, wanted, state)
+
+    async def _sealed(self, request: Request, wanted: Json, state: _State) -> Result:
         text = await seal(self._tickets, state, _binding(request), ANSWER_SECONDS)
         return Result.of(wanted | {"requestState": text})
 
@@ -186,17 +221,18 @@ async def _supply(ask: Ask, _: Offer, method: str, params: Json) -> Json:
     return await ask(method, params)
 
 
-def _is_nested(request: Request, question: Question) -> bool:
-    """Whether it is about a call inside the client's own, such as a step of a macro."""
+def _is_macro(hub: Hub, request: Request) -> bool:
+    """Only what runs in this process can make calls of its own."""
     if request.method != "tools/call":
         return False
-    name, arguments = unwrap(request.params["name"], request.params.get("arguments") or {})
-    return name not in (question.offer.id, question.offer.name) or arguments != question.arguments
+    name, _ = unwrap(request.params["name"], request.params["arguments"])
+    source = hub.catalog.sources.get(name.partition("__")[0])
+    return source is not None and isinstance(source.config.endpoint, Functions)
 
 
 def _binding(request: Request) -> object:
     subject = request.params[METHODS[request.method]]
-    return (request.caller.name, request.method, subject, request.params.get("arguments") or {})
+    return (request.caller.name, request.method, subject, request.params["arguments"])
 
 
 def _approval_form(question: Question) -> Json:

@@ -74,7 +74,7 @@ class Service:
         self.sessions = 0  # with open streams and sockets
         self.draining = False
         self.drained: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._calls = calls.Calls(host, self.held)
+        self._calls = calls.Calls(host, self.held, self.chores)
         self._traces = open_traces()
         self.chores.begin(self._keep_house())
         host.on_reload(self._reloaded)

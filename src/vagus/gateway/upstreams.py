@@ -1,10 +1,14 @@
 """What the operator's log says about the servers behind the gateway."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from vagus.catalog.catalog import Catalog
+from vagus.fleet import Fleet
 from vagus.gateway.backend import Backend
 from vagus.gateway.tenants import Tenants
 
@@ -21,14 +25,27 @@ class Upstreams:
 
     async def check(self) -> None:
         """Start each server once, so that a broken one is named before anyone needs it."""
-        host, catalog = self._host, self._host.fleet.catalog
-        servers = [name for name, each in host.config.servers.items() if not each.credentials]
-        await catalog.load(servers, fresh=True)
-        self.look()
-        if host.config.gateway.auth != "none":  # each caller will start their own
-            for name, server in host.config.servers.items():
-                if not server.shared:
-                    host.fleet.restart(name, host.config)
+        host, config = self._host, self._host.config
+        servers = {name: each for name, each in config.servers.items() if not each.credentials}
+        # Where each caller will start their own, the one that is tried is not kept.
+        tried = {
+            k: each
+            for k, each in servers.items()
+            if config.gateway.auth != "none" and not each.shared
+        }
+        trial = Fleet(host.fleet.hub.guard, host.store.audit, host.fleet.hub.tool_search)
+        trial.relaying = True
+        trial.follow(replace(config, servers=tried))
+        try:
+            kept = servers.keys() - tried.keys()
+            await asyncio.gather(
+                trial.catalog.load(fresh=True), host.fleet.catalog.load(kept, fresh=True)
+            )
+            for name, cause in trial.catalog.failures.items():
+                self.report(name, cause)
+            self.look()
+        finally:
+            await trial.close()
 
     def look(self) -> None:
         for name, cause in self.failures():
