@@ -84,6 +84,38 @@ async def test_a_holder_that_lost_its_lock_cannot_write(store, other):
     assert await other.journal.append("r", [Text(delta="a")]) == 1
 
 
+async def test_a_step_that_was_taken_over_cannot_write_to_its_run(store, other):
+    await store.journal.create(RunRecord(id="r"))
+    await store.journal.create(RunRecord(id="step", parent="r"))
+    await store.journal.claim("step")
+    await other.journal.claim("r")
+    assert await store.journal.append("r", [Text(delta="a")], claim="step") == 1
+
+    await store.database.unlock("step")
+    await other.journal.claim("step")
+    with pytest.raises(RunBusy, match="taken over"):
+        await store.journal.append("r", [Text(delta="late")], claim="step")
+
+
+async def test_orders_wait_in_turn_and_remember_where_they_were_first_taken(store, other):
+    await store.journal.create(RunRecord(id="r", status="done"))
+    for text in ("first", "second"):
+        await store.orders.place("r", Text(delta=text), text)
+    record = await other.journal.find("r")
+    assert (record.status, record.title) == ("running", "first")
+
+    await store.journal.append("r", [Text(delta="a")])
+    first = await other.orders.take("r")
+    assert (first.body["delta"], first.placed, first.taken) == ("first", 0, 1)
+    await store.journal.append("r", [Text(delta="b")])
+    assert await store.orders.take("r") == first
+
+    await store.orders.close("r", first.number)
+    assert (await store.orders.take("r")).taken == 2
+    await store.orders.close("r")
+    assert (await store.orders.take("r"), await store.orders.count("r")) == (None, (2, 0))
+
+
 HOLDER = """
 import asyncio, sys
 from vagus.config.secrets import Secrets

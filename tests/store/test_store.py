@@ -162,6 +162,7 @@ async def test_copy_moves_everything_once(store):
         await old.definitions.keep("a", [Definition("b", "f", {"name": "b"}, True)])
         token = await old.keys.add("ann")
         await old.tickets.issue("t", 60)
+        await old.orders.place("r", UserMessage(text="Go on."))
 
         assert all((await copy_store(old, store)).values())
 

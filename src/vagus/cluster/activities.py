@@ -18,8 +18,8 @@ from vagus.agent.attendant import Attendant
 from vagus.agent.brief import setting_of
 from vagus.agent.delegation import record_id
 from vagus.agent.orders import Order, carry_out
+from vagus.agent.remainder import remainder
 from vagus.agent.scope import Paused
-from vagus.cluster.remainder import remainder
 from vagus.cluster.schedules import Replay
 from vagus.cluster.temporal import Temporal
 from vagus.cluster.workflows import StepWorkflow, workflow_id

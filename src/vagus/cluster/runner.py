@@ -31,7 +31,8 @@ class TemporalRunner:
         running = (await self._journal.find(run_id)).status == "running"
         if under_way and running and not order.answers:
             raise RunBusy(f"Run {run_id} is in the middle of a turn. Wait for it, or cancel it.")
-        await self._orders.place(run_id, replace(order, attended=attendant is not None))
+        order = replace(order, attended=attendant is not None)
+        await self._orders.place(run_id, order, order.message or "")
         async with self._temporal.client() as client:
             await client.start_workflow(
                 RunWorkflow.run,

@@ -1,5 +1,6 @@
 """The connection to Temporal."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -25,6 +26,8 @@ class Temporal:
             raise ConfigError(
                 'This needs Temporal. Add to the config: "cluster": {"temporal": "HOST:7233"}'
             )
+        if not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", cluster.temporal):
+            raise ConfigError('cluster.temporal is HOST:PORT, such as "127.0.0.1:7233".')
         self.address = cluster.temporal
         self.queue = cluster.name
         # Steps have their own, or runs that wait for their steps could take up every slot.
@@ -50,9 +53,7 @@ class Temporal:
                 connect_timeout=timedelta(seconds=WAIT_SECONDS),
                 retry_config=RetryConfig(max_elapsed_time_millis=WAIT_SECONDS * 1000),
             )
-        except ValueError as error:
-            raise ConfigError(f"cluster.temporal is HOST:PORT. {error}") from error
-        except RuntimeError as error:
+        except (RuntimeError, ValueError) as error:
             raise self._unreachable("no connection could be made") from error
 
     def _unreachable(self, cause: object) -> Unreachable:

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from vagus.config.secrets import Secrets
 from vagus.store import clock
-from vagus.store.database import Database, Transaction, execute
+from vagus.store.database import Database, Transaction, execute, storable
+from vagus.store.journal import TITLE_CHARACTERS
 
 
 class Placed(Struct, frozen=True):
@@ -25,14 +26,16 @@ class Orders:
         self._database = database
         self._mask = secrets.mask
 
-    async def place(self, run_id: str, order: Struct) -> None:
-        """From now on the run counts as running."""
+    async def place(self, run_id: str, order: Struct, message: str = "") -> None:
+        """From now on the run counts as running. Its first message becomes its title."""
+        title = storable(self._mask(message)[:TITLE_CHARACTERS])
         body = msgspec.json.encode(self._mask(msgspec.json.decode(msgspec.json.encode(order))))
 
         def write(transaction: Transaction) -> None:
             [(length,)] = transaction.execute(
-                "UPDATE runs SET status = 'running', updated = ? WHERE id = ? RETURNING length",
-                (clock.now(), run_id),
+                "UPDATE runs SET status = 'running', updated = ?,"
+                " title = COALESCE(NULLIF(title, ''), ?) WHERE id = ? RETURNING length",
+                (clock.now(), title, run_id),
             )
             transaction.execute(
                 "INSERT INTO orders (run, number, body, placed)"

@@ -2,7 +2,7 @@ import pytest
 
 from vagus import events
 from vagus.agent.orders import Order, question_key
-from vagus.cluster.remainder import remainder
+from vagus.agent.remainder import remainder
 
 STARTED = events.RunStarted("r")
 SAID = events.UserMessage("Go.")
