@@ -1,10 +1,11 @@
 import asyncio
 import json
 
+import aiohttp
 import pytest
-from openai import OpenAI
 
-from tests.support.gateway import served
+from tests.support.command import NOTES
+from tests.support.gateway import Running, served
 from tests.support.scripted_model import Refuse, ScriptedServer, call
 from tests.support.site import Visitor, last_said, rules, site
 from vagus.agent.brief import Brief
@@ -173,11 +174,24 @@ async def test_a_wrong_body_is_refused_with_its_cause(tmp_path, body, status, ca
         assert cause in await response.text()
 
 
-def test_the_address_that_serve_prints_opens_the_api(tmp_path):
-    with ScriptedServer(["Hello."]) as model, served(tmp_path, model=model.config) as process:
-        token = process.stdout.readline().split("#token=")[1].strip()
-        with OpenAI(base_url=f"{process.url}/v1", api_key=token) as client:
-            hello = [{"role": "user", "content": "Hi."}]
-            reply = client.chat.completions.create(model="vagus", messages=hello)
-    assert reply.choices[0].message.content == "Hello."
-    assert token not in (tmp_path / "log").read_text()
+async def test_the_printed_token_works_and_a_question_outlasts_its_process(tmp_path):
+    notes = {"notes": NOTES | {"cwd": str(tmp_path)}}
+    with ScriptedServer([ADD, "Done."]) as model:
+        async with aiohttp.ClientSession() as http:
+
+            def local_user(process):
+                token = process.stdout.readline().split("#token=")[1].strip()
+                return Visitor(Running(process.url, http), token)
+
+            with served(tmp_path, model=model.config, mcpServers=notes) as process:
+                user = local_user(process)
+                run = await user.start()
+                await user.end(run)
+                process.kill()
+            with served(tmp_path, model=model.config, mcpServers=notes) as process:
+                user = local_user(process)
+                [question] = await user.waiting()
+                await user.post(f"approvals/{question['id']}", approved=True)
+                assert (await user.end(run))["answer"] == "Done."
+    assert (tmp_path / "notes.txt").read_text() == "milk\n"
+    assert user.token not in (tmp_path / "log").read_text()

@@ -41,7 +41,7 @@ class Saved(Struct):
 @endpoints.add("GET", "/v1/macros")
 async def list_macros(visitor: Visitor) -> Macros:
     """List the macros, with their parameters as JSON Schemas."""
-    with visitor.hub() as hub:
+    async with visitor.hub() as hub:
         offers = [entry.offer for entry in (await hub.index(visitor.caller)).tools.values()]
     return Macros(
         [

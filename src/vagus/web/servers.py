@@ -43,7 +43,7 @@ class Servers(Struct):
 async def list_servers(visitor: Visitor) -> Servers:
     """List the servers, with their health and the names of what they offer you."""
     config = visitor.site.host.config
-    with visitor.hub() as hub:
+    async with visitor.hub() as hub:
         index = await hub.index(visitor.caller)
     offered: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for name, entry in (*index.tools.items(), *index.resources.items()):
@@ -83,7 +83,7 @@ async def reload_config(visitor: Visitor) -> Json:
 async def read_log(visitor: Visitor, name: Name) -> Json:
     """Read the end of a server's log. For admins."""
     _check(visitor, name)
-    with visitor.hub() as hub:
+    async with visitor.hub() as hub:
         source = hub.catalog.sources.get(name)
     return {"log": source.log_tail() if isinstance(source, Server) else ""}
 
@@ -97,7 +97,7 @@ async def restart_server(visitor: Visitor, name: Name) -> Json:
     for tenant in visitor.site.tenants.active.values():
         tenant.follow(replace(host.config, servers=others))
     host.fleet.restart(name, host.config)  # which gives it back to them
-    with visitor.hub() as hub:
+    async with visitor.hub() as hub:
         await hub.catalog.load([name], fresh=True)
     return {}
 

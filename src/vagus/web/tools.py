@@ -32,7 +32,7 @@ class Trial(Turn, kw_only=True):
 @endpoints.add("GET", "/v1/tools")
 async def list_tools(visitor: Visitor, search: Name | None = None, limit: PageSize = 10) -> Json:
     """List MCP tool objects: all of them, or the `limit` that best fit `search`."""
-    with visitor.hub() as hub:
+    async with visitor.hub() as hub:
         if search:
             return {"tools": await hub.search(visitor.caller, search, limit)}
         return {"tools": [tool for tool in await hub.tools(visitor.caller) if not is_hidden(tool)]}
@@ -47,7 +47,7 @@ async def describe_tools(visitor: Visitor) -> Json:
 @endpoints.add("POST", "/v1/tools/{name}")
 async def call_tool(visitor: Visitor, name: Name, body: Json) -> Json:
     """Call a tool with the body as its arguments. The reply is an MCP result object."""
-    with visitor.hub() as hub:
+    async with visitor.hub() as hub:
         outcome = await hub.call(visitor.caller, name, body, _terms(visitor))
     return _result(visitor, outcome, accepted=("ok", "error"))
 
@@ -64,7 +64,7 @@ async def run_tool(visitor: Visitor, name: Name, body: Trial) -> Started:
 @endpoints.add("GET", "/v1/resources")
 async def list_resources(visitor: Visitor) -> Json:
     """List MCP resource objects and resource templates."""
-    with visitor.hub() as hub:
+    async with visitor.hub() as hub:
         resources = await hub.resources(visitor.caller)
         return {"resources": resources, "templates": await hub.templates(visitor.caller)}
 
@@ -72,7 +72,7 @@ async def list_resources(visitor: Visitor) -> Json:
 @endpoints.add("GET", "/v1/resources/contents")
 async def read_resource(visitor: Visitor, uri: Name) -> Json:
     """Read a resource."""
-    with visitor.hub() as hub:
+    async with visitor.hub() as hub:
         outcome = await hub.read(visitor.caller, uri, _terms(visitor))
     return _result(visitor, outcome, accepted=("ok",))
 
@@ -80,7 +80,7 @@ async def read_resource(visitor: Visitor, uri: Name) -> Json:
 @endpoints.add("GET", "/v1/prompts")
 async def list_prompts(visitor: Visitor) -> Json:
     """List MCP prompt objects. A run can begin with one."""
-    with visitor.hub() as hub:
+    async with visitor.hub() as hub:
         return {"prompts": await hub.prompts(visitor.caller)}
 
 
