@@ -20,6 +20,7 @@ from vagus.gateway.http import (
     stream,
 )
 from vagus.gateway.outbox import Outbox
+from vagus.gateway.request import Headers
 from vagus.gateway.service import Busy, Service
 from vagus.gateway.session import Session
 from vagus.gateway.sessions import Sessions
@@ -41,6 +42,9 @@ _OLDER = {None, *(revision.encode() for revision in HANDSHAKE_REVISIONS)}
 _NEWEST = NEWEST.encode()
 _PLAIN: HeaderList = (JSON,)
 
+_Answer = tuple[int, bytes, HeaderList]
+_ACCEPTED: _Answer = (202, b"", ())
+
 
 class Streamable:
     def __init__(self, service: Service, sessions: Sessions) -> None:
@@ -53,31 +57,21 @@ class Streamable:
         limit = self._service.host.config.gateway.max_body_bytes
         incoming = await read_message(receive, headers, limit)
         version, id = headers.get(b"mcp-protocol-version"), headers.get(b"mcp-session-id")
-        session = None
+        reply = Reply(headers, receive, transmit)
         if id and version != _NEWEST:
-            session = self._session(who)
+            answering = _answer_in(self._session(who), incoming, reply, headers)
         elif isinstance(incoming, list):
             raise Refusal(400, "A batch needs a session.")
-        elif version != _NEWEST and not stateless.is_stateless(incoming):
-            return await self._initialize(who, incoming, Reply(headers, receive, transmit))
+        elif version == _NEWEST or stateless.is_stateless(incoming):
+            answering = self._answer_alone(who, incoming, reply)
+        else:
+            answering = self._initialize(who, incoming, reply)
 
-        reply = Reply(headers, receive, transmit)
         self._unwatched.add(reply)
         try:
-            if session is None:
-                assert isinstance(incoming, Message)
-                status, body, extra = await self._answer(who, incoming, reply)
-            else:
-                status, extra = 200, _PLAIN
-                body = await session.take(incoming, reply.send, headers) or b""
-                if (
-                    not body
-                    and isinstance(incoming, Message)
-                    and None not in (incoming.id, incoming.method)
-                ):
-                    reply.send(b"")  # it was cancelled, so its stream ends with no response
+            status, body, extra = await answering
             self._unwatched.discard(reply)
-            await reply.finish(status if body else 202, body, extra if body else ())
+            await reply.finish(status, body, extra)
         except BaseException:
             self._unwatched.discard(reply)
             reply.drop()
@@ -108,7 +102,7 @@ class Streamable:
             raise Refusal(400, f"A session's revision is one of {', '.join(HANDSHAKE_REVISIONS)}.")
         return self._sessions.find(id.decode("latin-1"), who)
 
-    async def _initialize(self, who: Pass, message: Message, reply: Reply) -> None:
+    async def _initialize(self, who: Pass, message: Message, reply: Reply) -> _Answer:
         if message.method != "initialize" or message.id is None:
             raise Refusal(
                 400, f"Begin with initialize and send its Mcp-Session-Id, or speak {NEWEST}."
@@ -121,14 +115,12 @@ class Streamable:
             if session.revision is None:
                 self._sessions.end(session)
         named = [(b"mcp-session-id", session.id.encode())] if session.revision else []
-        await reply.finish(200, body, [JSON, *named])
+        return 200, body, [JSON, *named]
 
-    async def _answer(
-        self, who: Pass, message: Message, reply: Reply
-    ) -> tuple[int, bytes, HeaderList]:
+    async def _answer_alone(self, who: Pass, message: Message, reply: Reply) -> _Answer:
         """A request of the newest revision, which its client cancels by leaving."""
         if message.id is None:
-            return 202, b"", ()
+            return _ACCEPTED
         service, status, guard = self._service, 400, None
         task = reply.cancels = asyncio.current_task()
         try:
@@ -145,7 +137,7 @@ class Streamable:
         except asyncio.CancelledError:
             if not reply.abandoned or task is None or task.uncancel():
                 raise
-            return 202, b"", ()
+            return _ACCEPTED
         except Exception as error:
             failure = service.failure(error)
             body = messages.error_response(message.id, failure)
@@ -155,6 +147,16 @@ class Streamable:
         finally:
             if guard:
                 guard.cancel()
+
+
+async def _answer_in(
+    session: Session, incoming: Message | list[Message], reply: Reply, headers: Headers
+) -> _Answer:
+    if body := await session.take(incoming, reply.send, headers):
+        return 200, body, _PLAIN
+    if isinstance(incoming, Message) and incoming.method and incoming.id is not None:
+        reply.send(b"")  # it was cancelled, so its stream ends with no response
+    return _ACCEPTED
 
 
 async def _end_with(who: Pass, reply: Reply) -> None:
