@@ -125,7 +125,7 @@ class _Completion:
         known.pop(digest, None)  # the run has moved on, so another try starts anew
 
     async def whole(self) -> Json:
-        pieces = [piece async for piece in self._pieces(live=False) if piece]
+        pieces = [piece async for piece in self._pieces(live=False)]
         message = {"role": "assistant", "content": "".join(pieces)}
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
         return self._envelope("chat.completion", [choice]) | self._tokens()
@@ -143,26 +143,26 @@ class _Completion:
             yield server_event(self._envelope("chat.completion.chunk", []) | self._tokens())
         yield b"data: [DONE]\n\n"
 
-    async def _pieces(self, *, live: bool) -> AsyncIterator[str | None]:
+    async def _pieces(self, *, live: bool) -> AsyncIterator[str]:
         """The reply's text. If `live`, with what the model says between its calls."""
         said: list[str] = []
         ending: events.RunFinished | None = None
         gap = ""
         try:
-            async for entry in self._site.follow(self._run_id, self._before.length):
-                if await self._visitor.request.is_disconnected():
+            async for entries in self._site.follow(self._run_id, self._before.length):
+                sent = len(said)
+                for entry in entries:
+                    match entry.event:
+                        case events.Text(delta, step="") if live:
+                            said.append(gap + delta)
+                            gap = ""
+                        case events.Reply(step="") if said:
+                            gap = "\n\n"
+                        case events.RunFinished() as ending:
+                            break
+                yield "".join(said[sent:])
+                if ending or await self._visitor.request.is_disconnected():
                     break
-                match entry and entry.event:
-                    case events.Text(delta, step="") if live:
-                        said.append(gap + delta)
-                        gap = ""
-                        yield said[-1]
-                    case events.Reply(step="") if said:
-                        gap = "\n\n"
-                    case events.RunFinished() as ending:
-                        break
-                    case None:
-                        yield None
         finally:
             if ending is None:
                 self._site.chores.begin(self._site.runner.cancel(self._run_id))

@@ -127,8 +127,8 @@ async def follow_run(visitor: Visitor, run_id: Name, after: Position = 0) -> Eve
         after = convert("Last-Event-ID", last, Position)
 
     async def chunks() -> AsyncIterator[bytes]:
-        async for entry in visitor.site.follow(record.id, after):
-            yield server_event(entry.event, entry.seq) if entry else HEARTBEAT
+        async for entries in visitor.site.follow(record.id, after):
+            yield b"".join(server_event(each.event, each.seq) for each in entries) or HEARTBEAT
 
     return EventStream(chunks())
 

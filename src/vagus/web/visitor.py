@@ -94,8 +94,8 @@ class Site:
         last = await self.journal.read(record.id, after=record.length - 1)
         return last[0].event if last and isinstance(last[0].event, RunFinished) else None
 
-    async def follow(self, run_id: str, after: int) -> AsyncIterator[Entry | None]:
-        """A run's events until it is no longer running, and None now and then during a silence.
+    async def follow(self, run_id: str, after: int) -> AsyncIterator[list[Entry]]:
+        """A run's events in batches, until it stops running. An empty one marks a long silence.
 
         They are read from the journal, so it does not matter which process writes them.
         """
@@ -104,9 +104,9 @@ class Site:
         while True:
             record = await self.journal.find(run_id)
             if record.length > after:
-                for entry in await self.journal.read(run_id, after=after):
-                    after = entry.seq
-                    yield entry
+                entries = await self.journal.read(run_id, after=after)
+                after += len(entries)
+                yield entries
                 heard = beat = clock()
             if record.status != "running" and after <= record.length:
                 return
@@ -114,7 +114,7 @@ class Site:
                 return
             if clock() - beat > HEARTBEAT_SECONDS:
                 beat = clock()
-                yield None
+                yield []
             shortest, longest = _POLL_SECONDS
             await asyncio.sleep(min(shortest + (clock() - heard) / 10, longest))
 
