@@ -34,7 +34,7 @@ from vagus.store.database import StoreError
 from vagus.store.journal import RunBusy, RunNotFound, RunRecord
 from vagus.wire.waiting import first_of
 
-HEARTBEAT_SECONDS = 1
+HEARTBEAT_SECONDS = 2
 
 _log = logging.getLogger("vagus")
 

@@ -1,12 +1,15 @@
 """The connection to Temporal."""
 
+import logging
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import cache
 
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RetryConfig, RPCError
 
 from vagus.config.gateway import ClusterConfig
@@ -50,6 +53,7 @@ class Temporal:
         try:
             return await Client.connect(
                 **settings,
+                runtime=_runtime(),
                 connect_timeout=timedelta(seconds=WAIT_SECONDS),
                 retry_config=RetryConfig(max_elapsed_time_millis=WAIT_SECONDS * 1000),
             )
@@ -61,3 +65,11 @@ class Temporal:
             f"Temporal at {self.address} cannot be used: {str(cause).rstrip('.')}. Check that it "
             'is running, and the "cluster.temporal" setting.'
         )
+
+
+@cache
+def _runtime() -> Runtime:
+    """The default one logs to stdout, which is for results."""
+    to_python = LogForwardingConfig(logging.getLogger("temporalio"))
+    logs = LoggingConfig(LoggingConfig.default.filter, forwarding=to_python)
+    return Runtime(telemetry=TelemetryConfig(logging=logs))

@@ -42,10 +42,9 @@ async def working(host: Host, temporal: Temporal, slots: int) -> AsyncIterator[N
             max_concurrent_activities=slots,
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
             graceful_shutdown_timeout=timedelta(seconds=host.config.gateway.drain_seconds),
-            # The workflows are a few lines with no I/O. With a cache, a signal would first wait
-            # for the worker that has the workflow in memory, which may be dead.
-            workflow_runner=UnsandboxedWorkflowRunner(),
-            max_cached_workflows=0,
+            workflow_runner=UnsandboxedWorkflowRunner(),  # they are a few lines, with no I/O
+            # For how long a workflow waits for the worker that had it last, which may be dead.
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
         runs = worker(
             task_queue=temporal.queue,
