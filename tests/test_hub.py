@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.command import NOTES, write_config
+from tests.support.runs import desk
 from vagus import Answer, ConfigError, Host, VagusError
 from vagus.api.callbacks import Callbacks
 from vagus.protocol.exchange import Exchange
@@ -157,3 +158,9 @@ async def test_a_stuck_server_does_not_hold_up_a_bundled_one_that_the_user_chose
         assert "files__read_file" in [tool["name"] for tool in await host.tools()]
         assert 'server "stuck" is still starting' in host.hub.problems()[0]
         assert "run_code" not in text(await host.call("run_cod"))
+
+
+async def test_a_request_for_input_that_names_nothing_is_not_sent_again(tmp_path):
+    async with Host({"mcpServers": {"desk": desk(tmp_path, "--new")}}) as host:
+        assert (await host.call("desk__echo", {"resultType": "input_required"}))["isError"]
+    assert (tmp_path / "desk.log").read_text().split() == ["echo"]

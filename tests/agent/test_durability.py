@@ -59,8 +59,10 @@ async def test_a_call_in_flight_is_repeated_only_by_a_person(shown, approved):
         if shown:
             paused = await r.resume(run_id, yes=True)
             assert paused.status == "paused" and "outcome unknown" in paused.reason
-        assert (await r.resume(run_id, approved)).answer == "ok"
+        person = Person()
+        assert (await r.resume(run_id, approved, person)).answer == "ok"
     assert post.sent == ["ann"] * (1 + approved)
+    assert shown or "outcome unknown" in person.saw("notice")[0].message
     assert ("unknown" in r.returns()[0].text) is not approved
 
 

@@ -65,7 +65,7 @@ class Scope:
         self.recorder = Recorder(services.journal, run_id, self.config.secrets, self.apply)
         self.attendant = Attendant()
         self.asking = asyncio.Lock()  # a person is asked one thing at a time
-        self.foreseen: dict[str, Answer] = {}  # by call: the answer to its next question
+        self.foreseen: dict[str, Answer] = {}  # by call in doubt: whether to send it again
         self.requests_in_flight = 0
         self.delegate: Delegate | None = None
         self.applied: Counter[str] = Counter()  # events, by step
@@ -100,7 +100,10 @@ class Scope:
             return answer
         shown = self.recorder.post(question, question.step)
         await self.recorder.flush()
-        if answer := self.foreseen.pop(question.id, None) or await self.attendant.approve(shown):
+        if answer := self.foreseen.pop(question.id, None):
+            again = "It is sent again" if answer.approved else "It is not sent again"
+            self.tell(f"{question.tool}: outcome unknown. {again}, as {answer.by} says.")
+        if answer := answer or await self.attendant.approve(shown):
             self.recorder.post(ApprovalAnswered(question.id, answer), question.step)
         return answer
 

@@ -48,6 +48,14 @@ async def test_search_follows_the_setting_and_the_provider_s_limit(count, settin
     assert len(names) <= 128
 
 
+async def test_the_user_is_told_when_search_cannot_stay_off():
+    person = Person()
+    async with rig(["ok"], {"toolSearch": "off"}) as r:
+        r.host.catalog.add(many(142))
+        await r.run(person=person)
+    assert "142 tools are too many" in person.saw("notice")[0].message
+
+
 async def test_the_tool_list_does_not_depend_on_the_order_of_listing():
     assert (await first_request(20, {})).tools == (await first_request(20, {}, order=-1)).tools
 
