@@ -156,7 +156,7 @@ async def test_a_stuck_server_does_not_hold_up_a_bundled_one_that_the_user_chose
     servers = {"stuck": stuck, "files": {"builtin": "files"}}
     async with Host(write_config(tmp_path, mcpServers=servers)) as host:
         assert "files__read_file" in [tool["name"] for tool in await host.tools()]
-        assert 'server "stuck" is still starting' in host.hub.problems()[0]
+        assert 'server "stuck" is still starting' in host.problems()[0]
         assert "run_code" not in text(await host.call("run_cod"))
 
 

@@ -253,7 +253,7 @@ class Host:
 
     def problems(self) -> list[str]:
         """Why the last listing or search was less than complete."""
-        return list(map(self.config.secrets.mask, self.hub.problems()))
+        return list(map(self.config.secrets.mask, self.hub.problems().values()))
 
     # The config
 

@@ -67,12 +67,10 @@ class View:
             self._idle_rules = idle
         return index
 
-    def problems(self) -> list[str]:
-        """Why the last listing or search was less than complete, and what has changed."""
-        failures = self.catalog.failures.values()
-        return list(
-            filter(None, [*failures, *self.catalog.take_notices(), self.tool_search.notice])
-        )
+    def problems(self) -> dict[str, str]:
+        """What was amiss in the last listing or search, by server or else by its own text."""
+        others = [*self.catalog.take_notices(), self.tool_search.notice]
+        return self.catalog.failures | {message: message for message in others if message}
 
     def _shown(self, caller: Caller, entries: dict[str, Entry], key: str) -> list[Json]:
         return [

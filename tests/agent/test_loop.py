@@ -225,3 +225,14 @@ async def test_the_reference_server_s_pictures_links_prompts_and_sampling():
     picture, _, linked, sampled = r.returns()
     assert picture.attachments and "Resource 2" in linked.text and "Blue." in sampled.text
     assert "Resource 1" in r.requests[-1].pinned
+
+
+async def test_a_broken_server_is_reported_once_though_its_message_changes():
+    def reword() -> None:
+        r.host.catalog.failures["gone"] = "Vagus will try again in 4 s."
+
+    person = Person()
+    async with rig([call("reword"), "ok"], tools=[reword]) as r:
+        r.host.catalog.failures["gone"] = "Vagus will try again in 5 s."
+        await r.run(person=person)
+    assert [each.message for each in person.saw("notice")] == ["Vagus will try again in 5 s."]

@@ -88,10 +88,10 @@ class Scope:
         self.state.apply(event)
         self.applied[event.step] += 1
 
-    def tell(self, message: str) -> None:
-        """Tell the user something, once."""
-        if message not in self._told:
-            self._told.add(message)
+    def tell(self, message: str, subject: str = "") -> None:
+        """Tell the user something once, or once for a subject whose wording keeps changing."""
+        if (subject or message) not in self._told:
+            self._told.add(subject or message)
             self.recorder.post(Notice(message))
 
     async def ask(self, question: ApprovalRequired) -> Answer | None:

@@ -1,19 +1,17 @@
 """The question that the terminal asks before a call."""
 
-import difflib
 import json
 import sys
 from pathlib import Path
 
 import msgspec
 
+from vagus.api.diffs import diff_of
 from vagus.cli.asking import YES, ask
 from vagus.cli.content import pretty
 from vagus.cli.output import inert, note, styled
 from vagus.events import Answer, ApprovalRequired
 from vagus.protocol.result import Json
-
-MAX_DIFF_BYTES = 2**20
 
 _CHOICES = "[y]es  [n]o [REASON]  [a]lways  [t]rust this server's read-only tools  [e]dit"
 _FIRM_CHOICES = "[y]es  [n]o [REASON]  [e]dit"
@@ -57,7 +55,7 @@ async def _edit(arguments: Json) -> Json | None:
 
 def _show_arguments(tool: str, arguments: Json) -> None:
     """All of them, however long: what is approved must be what was shown."""
-    diff = _diff(tool, arguments)
+    diff = diff_of(tool, arguments, Path.cwd())
     for name, value in arguments.items():
         if diff and name == "content":
             lines = [styled(line, _DIFF_STYLES.get(line[:1], "dim")) for line in diff]
@@ -67,19 +65,3 @@ def _show_arguments(tool: str, arguments: Json) -> None:
         shown = lines[0] if len(lines) == 1 else "".join(f"\n    │ {line}" for line in lines)
         label = styled(" ".join(name.split()), "cyan")
         print(f"  {label}: {shown}", file=sys.stderr)
-
-
-def _diff(tool: str, arguments: Json) -> list[str]:
-    """What a write would change in a file that exists."""
-    path, content = arguments.get("path"), arguments.get("content")
-    if not (tool.endswith("write_file") and isinstance(path, str) and isinstance(content, str)):
-        return []
-    try:
-        file = Path(path)
-        if not file.is_file() or max(file.stat().st_size, len(content)) > MAX_DIFF_BYTES:
-            return []
-        before = file.read_text(encoding="utf-8-sig")
-    except (OSError, ValueError):
-        return []
-    lines = before.splitlines(), content.splitlines()
-    return list(difflib.unified_diff(*lines, str(file.absolute()), "after", lineterm=""))

@@ -99,8 +99,8 @@ class Context:
 
         await self._toolset.choose(tools, model.abilities)
         await self._pins.refresh()
-        for problem in scope.hub.problems():
-            scope.tell(problem)
+        for subject, problem in scope.hub.problems().items():
+            scope.tell(problem, subject)
         instructions = system_prompt(
             [*scope.instructions_for(self._caller), self._role],
             scope.guidance,
