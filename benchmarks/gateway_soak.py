@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.gateway import vagus_command
 from benchmarks.load import Connection, free_port, listening
-from benchmarks.peers import VAGUS, environment
+from benchmarks.peers import ECHO_SERVER, VAGUS, environment
 
 HANG_SECONDS = 60
 IDS = 3  # every client uses these few, over and over
@@ -32,8 +32,9 @@ async def soak(folder: Path, calls: int, clients: int, kills: int) -> dict[str, 
         megabytes.append(gateway.memory_info().rss // 10**6)
         for server in gateway.children():
             with suppress(psutil.NoSuchProcess):
-                server.kill()
-                killed += 1
+                if server.cmdline() == ECHO_SERVER:
+                    server.kill()
+                    killed += 1
 
     async def keep_calling(number: int, gateway: psutil.Process) -> None:
         connection = await Connection.open(port, "echo__echo", newest=number % 2 == 0)

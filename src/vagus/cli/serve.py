@@ -65,6 +65,7 @@ async def _on_port(host: "Host", name: str, port: int) -> None:
             gateway.fallback = console = _Console(host, gateway)
             gateway.service.held.attended = True
             gc.freeze()  # what start-up made will never be garbage
+            gc.set_threshold(10_000, 10, 10)  # what a restarted server leaves soon is
             try:
                 with stop_signal() as stop:
                     _log.info("Serving %s/mcp", address)
