@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -75,7 +75,7 @@ class Activities:
     async def work_on_step(self, run_id: str, step: str, yes: bool) -> None:
         async with _attempt():
             try:
-                with self._agent_for(await self._journal.find(run_id)) as agent:
+                async with self._agent_for(await self._journal.find(run_id)) as agent:
                     await agent.work_on(run_id, step, yes=yes)
             except _PASSING:
                 raise
@@ -93,7 +93,7 @@ class Activities:
             return run.id
 
     async def _fill_next(self, record: RunRecord) -> None:
-        with self._agent_for(record) as agent:
+        async with self._agent_for(record) as agent:
             run = await agent.reopen(record.id)
             try:
                 if (placed := await self._orders.take(run.id)) is None:
@@ -139,9 +139,9 @@ class Activities:
                 work.cancel()
                 leaving.cancel()
 
-    @contextmanager
-    def _agent_for(self, record: RunRecord) -> Iterator[Agent]:
-        with self._tenants.hub_for(setting_of(record).brief.caller) as hub:
+    @asynccontextmanager
+    async def _agent_for(self, record: RunRecord) -> AsyncIterator[Agent]:
+        async with self._tenants.hub_for(setting_of(record).brief.caller) as hub:
             yield Agent(hub, self._journal, lambda: self._host.config, self._model)
 
     async def _model(self, config: ModelConfig) -> Model:

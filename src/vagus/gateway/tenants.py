@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 
 from msgspec.structs import replace
@@ -18,8 +18,10 @@ from vagus.hub import Hub
 from vagus.protocol.result import Json
 from vagus.sources.source import Source
 from vagus.wire.chores import Chores
+from vagus.wire.waiting import first_of
 
 RESTING_SECONDS = 60  # a caller who has been idle for this long gives way to a new one
+_LISTING_SECONDS = 5
 
 Owner = tuple[str, bool]  # a caller's name, and whether they are at this machine
 
@@ -105,9 +107,13 @@ class Tenants:
         self._follow_for(key)
         return tenant
 
-    @contextmanager
-    def hub_for(self, caller: Caller) -> Iterator[Hub]:
-        with self.of(caller) as hub:
+    @asynccontextmanager
+    async def hub_for(self, caller: Caller) -> AsyncIterator[Hub]:
+        """With the caller's own servers, credentials and lists, for the API and for workers."""
+        tenant = self.of(caller)
+        with tenant as hub:
+            if not tenant.local:
+                await first_of(self.start(tenant, caller), seconds=_LISTING_SECONDS)
             yield hub
 
     def start(self, tenant: Tenant, caller: Caller) -> asyncio.Task[object]:

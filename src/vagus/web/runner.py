@@ -15,7 +15,6 @@ from vagus.gateway.tenants import Tenants
 from vagus.guard.limits import Limited
 from vagus.host import Host
 from vagus.protocol.result import Json
-from vagus.web.visitor import own_hub
 
 MAX_TURNS = 100  # at once, for each caller
 
@@ -62,7 +61,7 @@ class LocalRunner:
         host, journal = self._host, self._host.store.journal
         caller = setting_of(await journal.find(run_id)).brief.caller
         async with AsyncExitStack() as exits:
-            hub = await exits.enter_async_context(own_hub(self._tenants, caller))
+            hub = await exits.enter_async_context(self._tenants.hub_for(caller))
             run = await Agent(hub, journal, lambda: host.config, host.models.get).reopen(run_id)
             exits.push_async_callback(run.close)
             callers = [each.run.brief.caller.name for each in self._turns.values()]

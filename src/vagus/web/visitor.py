@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Literal
 
 from msgspec import Struct
@@ -14,7 +14,6 @@ from vagus.agent.orders import Runner
 from vagus.agent.state import State
 from vagus.events import ApprovalRequired, RunFinished
 from vagus.gateway.service import Service
-from vagus.gateway.tenants import Tenants
 from vagus.guard.caller import Caller
 from vagus.host import Host
 from vagus.hub import Hub
@@ -22,27 +21,15 @@ from vagus.store.journal import Entry, RunNotFound, RunRecord
 from vagus.web.endpoints import Refusal
 from vagus.web.forms import Forms
 from vagus.wire.chores import Chores
-from vagus.wire.waiting import first_of
 
 ADMIN = "admin"
 HEARTBEAT_SECONDS = 10
 
 _POLL_SECONDS = (0.005, 0.25)  # while events come, and after a silence
-_LISTING_SECONDS = 5
 _REMEMBERED_RUNS = 2000
 
 # "stopped": its process ended in the middle of a turn.
 Status = Literal["running", "done", "failed", "paused", "stopped"]
-
-
-@asynccontextmanager
-async def own_hub(tenants: Tenants, caller: Caller) -> AsyncIterator[Hub]:
-    """With the caller's own servers, credentials and lists, as at the gateway."""
-    tenant = tenants.of(caller)
-    with tenant as hub:
-        if not tenant.local:
-            await first_of(tenants.start(tenant, caller), seconds=_LISTING_SECONDS)
-        yield hub
 
 
 class Site:
@@ -138,7 +125,7 @@ class Visitor(Struct, frozen=True):
         return replace(self.caller, route="agent")
 
     def hub(self) -> AbstractAsyncContextManager[Hub]:
-        return own_hub(self.site.tenants, self.caller)
+        return self.site.tenants.hub_for(self.caller)
 
     def require_admin(self) -> None:
         if not self.is_admin:
