@@ -26,7 +26,6 @@ class Launch(Struct, frozen=True, kw_only=True):
 class Serving(Struct, frozen=True, tag=True):
     url: str
     fingerprint: str  # of the weights and of the build of llama.cpp
-    context_tokens: int
 
 
 class Failed(Struct, frozen=True, tag=True):

@@ -25,7 +25,6 @@ from vagus.models.model import Abilities, ContextOverflow, Model, Request
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 _CONTEXT_TOKENS = 8192
 _LEAST_ROOM_FOR_A_REPLY = 128
-_MOST_TOOLS = 12
 
 
 async def open_embedded(config: ModelConfig) -> Model:
@@ -54,13 +53,9 @@ class EmbeddedModel:
             log=str(home() / "logs" / "embedded-model.log"),
             prefixes=str(cache() / "prefixes"),
         )
+        self.abilities = Abilities(context_tokens=self._launch.context_tokens, small=True)
         self._one_at_a_time = asyncio.Lock()
         self._has_prefix = False
-
-    @property
-    def abilities(self) -> Abilities:
-        context_tokens = self.engine.serving.context_tokens
-        return Abilities(context_tokens=context_tokens, max_tools=_MOST_TOOLS, small=True)
 
     async def start(self) -> None:
         self.engine = await Engine.start(self._launch)

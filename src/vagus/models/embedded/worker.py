@@ -34,7 +34,7 @@ def main() -> None:
         Path(launch.prefixes).mkdir(parents=True, exist_ok=True)
         server = xllamacpp.Server(_parameters(path, launch))
         fingerprint = f"{weights.fingerprint(path)}-{xllamacpp.__version__}"
-        outcome = Serving(server.listening_address, fingerprint, launch.context_tokens)
+        outcome = Serving(server.listening_address, fingerprint)
     except VagusError as error:
         outcome = Failed(str(error), isinstance(error, ConfigError))
     except Exception as error:  # the libraries' own; the parent has only this line to go by
