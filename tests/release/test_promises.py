@@ -1,0 +1,76 @@
+"""What each release offered still exists, and what it stored still opens."""
+
+import asyncio
+import json
+import shutil
+
+import pytest
+
+import vagus
+from scripts.release_record import RECORDS, SERVERS, surface
+from tests.support.command import json_lines, write_config
+from tests.support.scripted_model import ScriptedServer
+from vagus.cli.dispatch import dispatch
+
+RELEASES = sorted(path.parent for path in RECORDS.glob("*/surface.txt"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def run(release, home, tmp_path, monkeypatch, capsys):
+    """A command in the home that the release left."""
+    shutil.unpack_archive(release / "home.zip", home)
+    monkeypatch.chdir(tmp_path)
+    config = write_config(tmp_path, mcpServers=SERVERS)
+
+    def run(*words):
+        assert dispatch([*words, "--config", str(config)]) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_this_version_has_a_record():
+    assert RECORDS / vagus.__version__ in RELEASES, "Run: python -m scripts.release_record"
+
+
+def test_nothing_public_is_gone(release):
+    promised = (release / "surface.txt").read_text(encoding="utf-8").splitlines()
+    assert sorted(set(promised) - set(surface())) == []
+
+
+def test_its_runs_audit_log_and_keys_are_whole(run):
+    runs = {each["status"]: each["run_id"] for each in json.loads(run("runs", "--json"))}
+    assert "你好, Beijing" in run("show", runs["done"])
+    assert json_lines(run("audit", "--json"))[0]["tool"] == "files__write_file"
+    run("audit", "verify")
+    assert "staff" in run("keys", "list")
+
+
+def test_its_paused_run_goes_on(run, tmp_path):
+    [paused] = json.loads(run("runs", "--json", "--status", "paused"))
+
+    async def resume(config):
+        async with (
+            vagus.Host.from_config(config, model="openai-chat:scripted") as host,
+            host.conversation(paused["run_id"], approve=lambda _: True) as conversation,
+        ):
+            return await conversation.run()
+
+    with ScriptedServer(["Written."]) as model:
+        assert asyncio.run(resume({"model": model.config, "mcpServers": SERVERS})).status == "done"
+    assert (tmp_path / "later.txt").read_text() == "It waited."
+
+
+def test_its_macro_replays(run, tmp_path):
+    run("macro", "run", "greet", "city=Wuhan", "--yes")
+    assert (tmp_path / "Wuhan.txt").read_text(encoding="utf-8") == "你好, Wuhan"
+
+
+@pytest.mark.full
+def test_its_index_is_searched(run):
+    assert "你好, Beijing" in run("search", "你好")
