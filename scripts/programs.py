@@ -21,6 +21,7 @@ NPM = [
 ]
 PYPI = ["mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19"]
 LANGCHAIN = ["langchain==1.7.1", "langchain-mcp-adapters==0.3.2"]  # it needs an older `mcp`
+SCHEMATHESIS = ["schemathesis==4.32.5"]  # it needs an older `jsonschema-rs`
 # Each Debian package, and a file that shows that it is there.
 DEBIAN = {
     "bubblewrap": "/usr/bin/bwrap",
@@ -38,6 +39,7 @@ def install_all():
     _once("npm", NPM, _npm)
     _once("python", PYPI, _pypi)
     _once("langchain", LANGCHAIN, _pypi)
+    _once("schemathesis", SCHEMATHESIS, _pypi)
 
 
 def install_conda():
@@ -85,5 +87,5 @@ def _npm(what, folder, packages):
 
 
 def _pypi(what, folder, packages):
-    step("Creating an environment for third-party servers", sys.executable, "-m", "venv", folder)
+    step(f"Creating an environment in {folder.name}", sys.executable, "-m", "venv", folder)
     step(what, folder / "bin" / "pip", "install", "-qq", "--disable-pip-version-check", *packages)

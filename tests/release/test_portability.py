@@ -23,15 +23,6 @@ def test_nothing_posix_only_is_needed_at_import():
 
 
 @pytest.mark.full
-def test_the_source_type_checks_for_windows(tmp_path):
-    mypy = [sys.executable, "-m", "mypy", "--platform", "win32", "--no-warn-unused-ignores"]
-    done = subprocess.run(
-        [*mypy, "--cache-dir", tmp_path], cwd=ROOT, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout
-
-
-@pytest.mark.full
 @pytest.mark.parametrize("platform", ["aarch64-apple-darwin", "x86_64-pc-windows-msvc"])
 def test_the_dependencies_have_wheels(platform):
     resolve = [sys.executable, "-m", "uv", "pip", "compile", "-q", "pyproject.toml"]

@@ -1,9 +1,8 @@
 import asyncio
-import sys
-from pathlib import Path
 
 import pytest
 
+from tests.support.programs import PROGRAMS
 from tests.support.site import rules, site
 
 CHECKS = "not_a_server_error,content_type_conformance,response_schema_conformance,ignored_auth"
@@ -15,7 +14,7 @@ async def test_schemathesis_finds_no_server_error_and_no_reply_that_departs_from
         run = await user.start()
         (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.run_id" = "{run}"\n')
         process = await asyncio.create_subprocess_exec(
-            Path(sys.executable).with_name("schemathesis"),
+            PROGRAMS / "schemathesis" / "bin" / "schemathesis",
             *("run", f"{user.served.url}/v1/openapi.json", "--url", user.served.url),
             *("--header", f"Authorization: Bearer {user.token}", "--checks", CHECKS),
             *("--phases", "fuzzing", "--max-examples", "5", "--seed", "1"),
