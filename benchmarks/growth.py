@@ -43,7 +43,7 @@ async def _store_runs(count: int) -> None:
 
 
 def main() -> None:
-    for what, few in {"tools": 12, "servers": 10, "steps": 20, "stored_runs": 2_000}.items():
+    for what, few in {"tools": 10, "servers": 10, "steps": 20, "stored_runs": 2_000}.items():
         small, large = seconds(**{what: few}), seconds(**{what: few * 10})
         print(f"{what:12}{few:6}: {small:.2f} s {few * 10:7}: {large:.2f} s  x{large / small:.2f}")
 

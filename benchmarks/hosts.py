@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.peers import ECHO_SERVER, VAGUS, environment, peer
@@ -78,20 +79,37 @@ def callers(folder: Path) -> dict[str, Command]:
     }
 
 
+def run_once(name: str, command: Command, folder: Path) -> float:
+    variables = environment(VAGUS_HOME=str(folder / "home"))
+    start = time.perf_counter()
+    done = subprocess.run(
+        command, cwd=folder, env=variables, input="", capture_output=True, text=True
+    )
+    if ANSWER not in done.stdout:
+        raise SystemExit(f"{name} did not answer:\n{done.stdout}\n{done.stderr}")
+    return time.perf_counter() - start
+
+
 def medians(commands: dict[str, Command], folder: Path, rounds: int) -> dict[str, float]:
     """Seconds for each command. A first round, not counted, warms every cache."""
-    times: dict[str, list[float]] = {name: [] for name in commands}
-    variables = environment(VAGUS_HOME=str(folder / "home"))
-    for _ in range(rounds + 1):
-        for name, command in commands.items():
-            start = time.perf_counter()
-            done = subprocess.run(
-                command, cwd=folder, env=variables, input="", capture_output=True, text=True
-            )
-            times[name].append(time.perf_counter() - start)
-            if ANSWER not in done.stdout:
-                raise SystemExit(f"{name} did not answer:\n{done.stdout}\n{done.stderr}")
-    return {name: statistics.median(each[1:]) for name, each in times.items()}
+    times = [
+        {name: run_once(name, command, folder) for name, command in commands.items()}
+        for _ in range(rounds + 1)
+    ]
+    return {name: statistics.median(each[name] for each in times[1:]) for name in commands}
+
+
+def step_seconds(host: str, folder: Path) -> float:
+    """The median time from one request to the next in a long run, as the model sees it."""
+    arrivals, step = [], script(LONG_RUN)
+
+    def timed(request: dict) -> object:
+        arrivals.append(time.perf_counter())
+        return step(request)
+
+    with ScriptedServer(timed) as model:
+        run_once(host, hosts(folder, model)[host], folder)
+    return statistics.median(later - earlier for earlier, later in pairwise(arrivals))
 
 
 def main(rounds: int = 7) -> None:
@@ -99,14 +117,12 @@ def main(rounds: int = 7) -> None:
         folder = Path(name)
         with ScriptedServer(script(1)) as model:
             short = medians(hosts(folder, model), folder, rounds)
-        with ScriptedServer(script(LONG_RUN)) as model:
-            long = medians(hosts(folder, model), folder, rounds)
+        steps = {host: step_seconds(host, folder) for host in short}
         direct = medians(callers(folder), folder, rounds)
 
     print(f"{'':14}{'launch to answer':>18}{'each further step':>20}")
     for host, seconds in short.items():
-        step = (long[host] - seconds) / (LONG_RUN - 1)
-        print(f"{host:14}{seconds:16.2f} s{step * 1000:17.1f} ms")
+        print(f"{host:14}{seconds:16.2f} s{steps[host] * 1000:17.1f} ms")
     fastest = min(seconds for host, seconds in short.items() if host != "vagus")
     print(f"Vagus takes {short['vagus'] / fastest:.2f} of the fastest other host's time.\n")
     for caller, seconds in direct.items():
