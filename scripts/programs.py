@@ -57,7 +57,7 @@ def install_debian():
     step("Updating Debian's package lists", *apt, "update")
     step(
         f"Installing {', '.join(missing)}",
-        *(*apt, "install", "-y", "--no-install-recommends", "-o=Dpkg::Use-Pty=0", *missing),
+        *(*apt, "install", "-y", "-o=Dpkg::Use-Pty=0", *missing),
         env=environment,
     )
 
