@@ -1,4 +1,4 @@
-"""The six examples on a real model: python -m benchmarks.examples [NAME...]
+"""The examples on a real model: python -m benchmarks.examples [NAME...]
 
 Each starts cold, in a copy of its folder and a new home. Weather, prices and mail come from local
 servers, and every question is answered with yes. It needs what `scripts/test --full` installs.
@@ -31,6 +31,8 @@ def attempt(name: str, model: str, verbose: bool) -> str | None:
                         event["tool"],
                         str(event.get("arguments") or event.get("content"))[:400],
                     )
+                elif event["type"] == "finished":
+                    print("   ", event["answer"][:600])
     return None
 
 

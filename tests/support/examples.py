@@ -158,6 +158,10 @@ def sunlight(example):
     assert list(example.folder.glob("tiles/*/*/*.png")), "there are no tiles"
 
 
+def emissions(example):
+    expect(example.run(), "企业A", r"(?<![\d.])20(\.0+)? ?%")
+
+
 JOBS = {
     "sales": sales,
     "stock-note": stock_note,
@@ -165,4 +169,5 @@ JOBS = {
     "incident": incident,
     "pull-request": pull_request,
     "sunlight": sunlight,
+    "emissions": emissions,
 }

@@ -32,6 +32,7 @@ class ToolReturn(Struct, frozen=True):
     text: str
     is_error: bool = False
     attachments: tuple[Attachment, ...] = ()
+    repeated: bool = False  # the same call had the same result earlier in this turn
 
 
 Message = UserTurn | Reply | ToolReturn

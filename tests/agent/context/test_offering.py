@@ -87,6 +87,20 @@ async def test_a_small_model_gets_the_best_few_tools_and_the_folder(folder):
     assert "销售.csv" in r.requests[0].pinned
 
 
+async def test_a_small_model_sees_the_columns_of_the_tables_that_are_named(folder):
+    (folder / "销售.csv").write_text("城市,金额\n北京,5\n", "utf-8")
+    (folder / "wages.csv").write_text("clerk,pay\nAda,7\n")
+    config = {"mcpServers": {"tables": {"builtin": "tables"}}}
+    async with rig(["ok"], config, small=True) as r:
+        await r.run("根据销售.CSV，北京卖了多少？")
+    assert "金额" in r.requests[0].pinned and "clerk" not in r.requests[0].pinned
+
+    asking = {"policy": {"rules": [{"tool": "tables__describe", "action": "ask"}]}}
+    async with rig(["ok"], config | asking, small=True) as r:
+        await r.run("What is in wages.csv?")
+    assert "clerk" not in r.requests[0].pinned
+
+
 async def test_a_profile_chooses_tools_model_and_instructions():
     profile = {"tools": ["many__t1"], "model": "openai:careful", "instructions": "Be terse."}
     async with rig([call("many__t2"), "ok"], ALLOW | {"profiles": {"one": profile}}) as r:

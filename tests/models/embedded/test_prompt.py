@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from vagus.catalog.schemas import plain_schema
 from vagus.events import ProposedCall, Reply
-from vagus.models.embedded.actions import answer_only, read_reply, write_reply
+from vagus.models.embedded.actions import answer_only, open_to, read_reply, write_reply
 from vagus.models.embedded.prompt import write_prompt
 from vagus.models.model import Request, ToolReturn, ToolSpec, UserTurn
 
@@ -33,6 +33,14 @@ def test_each_step_only_adds_to_the_prompt_so_that_it_stays_cached():
     assert after[:-2] == before
     assert '{"tags": ["新"]}' in after[-2]
     assert "tea" in after[-1]
+
+
+def test_a_tool_rests_for_one_reply_after_a_call_that_was_repeated_in_vain():
+    other = ToolSpec("shop__buy", "Buy.", FIND.schema)
+    again = (UserTurn("Go"), Reply(calls=(CALL,)), ToolReturn("1", FIND.name, "tea", repeated=True))
+    later = (*again, Reply(calls=(CALL,)), ToolReturn("2", other.name, "Bought."))
+    assert open_to(Request(tools=(FIND, other), history=again)) == [other]
+    assert open_to(Request(tools=(FIND, other), history=later)) == [FIND, other]
 
 
 def test_turns_alternate_whatever_the_history():

@@ -84,8 +84,7 @@ class Context:
         return saving >= MIN_HISTORY_TOKENS
 
     def _set_budget(self, budget: int) -> None:
-        small = bool(self._abilities and self._abilities.small)
-        self._window = Window(self._thread, self._scope, budget, nudge=small)
+        self._window = Window(self._thread, self._scope, budget)
         self.result_room, self._scale = self._window.result_room, 1.0
 
     async def _draft(self, opening: Awaitable[Model]) -> tuple[Model, Request, Window]:
@@ -113,7 +112,7 @@ class Context:
         request = Request(
             instructions=scope.config.secrets.mask(instructions),
             tools=self._toolset.offered,
-            pinned="\n\n".join(filter(None, [pinned, self._toolset.files])),
+            pinned="\n\n".join(filter(None, [pinned, self._toolset.glance])),
             history=self._window.messages(),
             answer_schema=self.answer_schema,
         )

@@ -44,15 +44,19 @@ class Pins:
             local = target.startswith("file:///") and self._caller.name == Caller().name
             if not local or (await self._scope.hub.index(self._caller)).holders(target):
                 return target
-            from urllib.request import url2pathname
-
-            target = url2pathname(target.removeprefix("file://"))
-        path = (config.folder / Path(target).expanduser()).resolve()
+        path = self._path(target)
         if self._caller.name != Caller().name:
             raise ConfigError("Only the local user can pin a file. Pin a resource's URI.")
         if path.is_relative_to(home().resolve()) or path in map(Path.resolve, config.files):
             raise ConfigError(f"{target} is one of Vagus's own files, and cannot be pinned.")
         return str(path)
+
+    def _path(self, target: str) -> Path:
+        if target.startswith("file:///"):
+            from urllib.request import url2pathname
+
+            target = url2pathname(target.removeprefix("file://"))
+        return (self._scope.config.folder / os.path.expanduser(target)).resolve()  # noqa: PTH111
 
     async def add(self, target: str, caller: Caller, terms: Terms | None = None) -> None:
         """`terms` are those of the model's call. Without them, it is the user who pins it."""
@@ -66,7 +70,7 @@ class Pins:
 
     async def remove(self, target: str) -> None:
         pins = self._scope.state.pins
-        uri = target if target in pins else str((self._scope.config.folder / target).resolve())
+        uri = target if target in pins else str(self._path(target))
         if uri not in pins:
             raise VagusError(f"{target} is not pinned. Pinned: {', '.join(pins) or 'nothing'}.")
         self._scope.recorder.post(Unpinned(uri))

@@ -1,27 +1,24 @@
 """The tools that one agent is offered."""
 
 from vagus.agent.context import offering
+from vagus.agent.context.glance import glance
 from vagus.agent.context.offering import choose_mode, spec_of
 from vagus.agent.programs.tools import RUN_CODE
 from vagus.agent.scope import Scope
-from vagus.agent.values import result_value
 from vagus.catalog.generic import GENERIC_TOOLS
-from vagus.config.servers import Builtin
 from vagus.guard.caller import Caller
-from vagus.hub import Terms
 from vagus.models.model import Abilities, ToolSpec
 from vagus.protocol.result import Json
 from vagus.view import is_hidden
 
 MIN_CONTEXT_FOR_OWN_TOOLS = 8000
-MAX_LISTED_FILES = 40
 
 
 class Toolset:
     def __init__(self, scope: Scope, caller: Caller, step: str) -> None:
         self.offered: tuple[ToolSpec, ...] = ()
         self.searched: list[str] = []  # the servers behind `search_tools`
-        self.files = ""  # the folder as the turn found it, for a small model
+        self.glance = ""  # the folder as the turn found it, for a small model
         self._scope = scope
         self._caller = caller
         self._step = step
@@ -38,7 +35,10 @@ class Toolset:
         own = await self._own_tools(tools, abilities) if specs else []
         if scope.guidance.skills:
             own.append(offering.LOAD_SKILL)
-        self.files = await self._list_files() if abilities.small and specs else ""
+        request = "\n".join([*scope.instructions_for(self._caller), thread.goal()])
+        self.glance = (
+            await glance(scope, self._caller, request) if abilities.small and specs else ""
+        )
         self.searched = []
         mode = choose_mode(specs, config, abilities)
         if mode != "all" and config.tool_search == "off":
@@ -67,18 +67,3 @@ class Toolset:
             own.append(offering.SAVE_TOOL)
         taken = {tool["name"] for tool in tools}
         return [spec for spec in own if spec.name not in taken] + code
-
-    async def _list_files(self) -> str:
-        """By the bundled server, so that its roots and the rules hold for this too."""
-        scope = self._scope
-        for entry in (await scope.hub.index(self._caller)).tools.values():
-            offer, endpoint = entry.offer, entry.source.config.endpoint
-            lists = isinstance(endpoint, Builtin) and offer.name == "list_files"
-            if lists and scope.hub.guard.shows(self._caller, offer):
-                outcome = await scope.hub.call(self._caller, offer.id, {}, Terms(run=scope.run_id))
-                paths = result_value(outcome.result)["paths"] if outcome.status == "ok" else []
-                shown = sorted(paths, key=lambda path: path.rstrip("/").count("/"))
-                shown[MAX_LISTED_FILES:] = ["…"] if len(paths) > MAX_LISTED_FILES else []
-                listing = "\n".join(["Files in the current folder:", *shown]) if paths else ""
-                return scope.config.secrets.mask(listing)
-        return ""

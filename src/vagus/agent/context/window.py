@@ -20,13 +20,11 @@ MAX_RESULT_TOKENS = 16_000
 SHELVED_TOKENS = 120  # what stays of a shelved result
 SUMMARY_SHARE = 8  # a summary takes at most this part of the room
 
-_REPEATED = "\n[You have made this call before, with the same result. Do something else.]"
-
 
 class Window:
     """Each message is rendered and counted once, until the history is compacted."""
 
-    def __init__(self, thread: Thread, scope: Scope, budget: int, *, nudge: bool) -> None:
+    def __init__(self, thread: Thread, scope: Scope, budget: int) -> None:
         self.budget = budget
         self.result_room = max(SHELVED_TOKENS, min(MAX_RESULT_TOKENS, budget // 4))
         self.tokens = 0
@@ -34,7 +32,6 @@ class Window:
         self._thread = thread
         self._workspace = scope.workspace
         self._secrets = scope.config.secrets
-        self._nudge = nudge
         self._compacted: Compacted | None = None
         self._opening: list[Message] = []
         self._messages: list[Message] = []
@@ -115,10 +112,13 @@ class Window:
         text = self._secrets.mask(text)  # again, for text that came as base64
         text = excerpt(text, SHELVED_TOKENS if shelved else self._room_at(index), self._workspace)
         pictures = () if shelved else tuple(filter(None, map(picture, item.result.content)))
-        if item.repeated and self._nudge:
-            text += _REPEATED
         return ToolReturn(
-            item.proposed.id, item.proposed.tool, text, item.result.is_error, pictures
+            item.proposed.id,
+            item.proposed.tool,
+            text,
+            item.result.is_error,
+            pictures,
+            item.repeated,
         )
 
     def _room_at(self, index: int) -> int:

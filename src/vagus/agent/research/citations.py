@@ -39,6 +39,10 @@ class _Gist(Struct, frozen=True):
     figures: frozenset[str]
 
 
+def sentences(text: str) -> list[str]:
+    return [sentence for line in text.splitlines() for sentence in _SENTENCE.findall(line)]
+
+
 def checked_report(draft: str, passages: Sequence[Passage], question: str) -> str:
     """The draft with its marks, and then the sources that it cites."""
     return _Checker(passages, question).check(draft)
@@ -52,8 +56,7 @@ class _Checker:
         self._sentences = [
             (number, self._gist(sentence))
             for number, passage in self._passages.items()
-            for line in passage.text.splitlines()
-            for sentence in _SENTENCE.findall(line)
+            for sentence in sentences(passage.text)
         ]
         self._question = self._gist(question)
         self._labels = _LABELS[bool(_CHINESE.search(question))]

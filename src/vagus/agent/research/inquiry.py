@@ -15,15 +15,19 @@ from vagus.agent.loop import consult
 from vagus.agent.planner import work_on
 from vagus.agent.research.citations import checked_report
 from vagus.agent.research.evidence import Passage, best, numbered, passages_of
+from vagus.agent.research.excerpts import excerpts
 from vagus.agent.scope import Stuck, side_by_side
+from vagus.agent.state import Call
 from vagus.agent.team import Team
 from vagus.config.servers import Builtin
 from vagus.config.settings import Config
 from vagus.events import PlanStep, Reply
+from vagus.models.model import Abilities
 from vagus.protocol.result import Json
+from vagus.retrieval.terms import Analyzer
 from vagus.view import is_hidden
 
-MAX_QUESTIONS = 4  # in each round
+MAX_QUESTIONS = 4  # in each round; half as many for a small model
 MAX_TOOLS = 30
 HITS = 5
 
@@ -58,19 +62,17 @@ def knowledge_server(config: Config) -> str | None:
 async def research(actor: Actor) -> str:
     if isinstance(last := actor.thread.history[-1], Reply):
         return last.text
-    model = await actor.model()
-    inquiry = _Inquiry(
-        actor, min(model.abilities.context_tokens // 3, 30_000), model.abilities.small
-    )
+    inquiry = _Inquiry(actor, (await actor.model()).abilities)
     return actor.post(Reply(await inquiry.report())).text
 
 
 class _Inquiry:
-    def __init__(self, actor: Actor, room: int, small: bool) -> None:
+    def __init__(self, actor: Actor, abilities: Abilities) -> None:
         self._actor = actor
         self._scope = actor.scope
-        self._room = room  # tokens of evidence in one request
-        self._small = small
+        self._room = min(abilities.context_tokens // 3, 30_000)  # tokens of evidence in one request
+        self._small = abilities.small
+        self._analyzer = Analyzer()
         self._team = Team(actor, work_on)
         self._question = actor.thread.goal()
 
@@ -89,8 +91,7 @@ class _Inquiry:
                 break
 
         calls = [call for call in self._scope.state.sent if call.id.startswith(f"{team.id}.")]
-        rankings = (passages_of(call, self._scope.workspace) for call in reversed(calls))
-        evidence = best(rankings, self._room)
+        evidence = best(map(self._passages, reversed(calls)), self._room)
         if not evidence:
             raise Stuck(
                 "Nothing was found. Index documents (vagus index PATH), or add a search tool."
@@ -120,7 +121,8 @@ class _Inquiry:
         new = {
             each["question"]: each for each in questions if each["question"].casefold() not in asked
         }
-        chosen = enumerate(list(new.values())[:MAX_QUESTIONS], len(earlier) + 1)
+        most = MAX_QUESTIONS // 2 if self._small else MAX_QUESTIONS
+        chosen = enumerate(list(new.values())[:most], len(earlier) + 1)
         steps = await side_by_side(self._step(f"q{number}", each) for number, each in chosen)
         if steps:
             self._team.show(self._team.plan.version + 1, (*earlier, *steps))
@@ -143,7 +145,14 @@ class _Inquiry:
 
     def _found(self, name: str) -> list[Passage]:
         call = self._scope.state.calls.get(f"{self._team.id}.{name}")
-        return best([passages_of(call, self._scope.workspace)], self._room // 2) if call else []
+        return best([self._passages(call)], self._room // 2) if call else []
+
+    def _passages(self, call: Call) -> list[Passage]:
+        passages = passages_of(call, self._scope.workspace)
+        is_search = call.tool == f"{knowledge_server(self._scope.config)}__search"
+        if self._small and is_search and call.sent:
+            return excerpts(passages, str(call.sent.arguments.get("query")), self._analyzer)
+        return passages
 
     def _briefing(self, step: PlanStep) -> str:
         found = self._found(step.id)

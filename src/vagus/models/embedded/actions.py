@@ -11,16 +11,24 @@ import json
 import re
 import secrets
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any
 
 from vagus.catalog.schemas_repair import Schema
 from vagus.events import ProposedCall, Reply
 from vagus.models.embedded.grammar import Grammar, literal
-from vagus.models.model import ToolSpec
+from vagus.models.model import Request, ToolReturn, ToolSpec
 
 _MOST_CALLS = 6
 _LONGEST_THOUGHT = 400  # characters
 _ANSWER = re.compile(r"(?:Thought: .*\n)?Answer: ")
+
+
+def open_to(request: Request) -> list[ToolSpec]:
+    """A tool whose call was just repeated in vain rests for a reply: words do not end a loop."""
+    latest = takewhile(lambda message: not isinstance(message, Reply), reversed(request.history))
+    resting = {each.tool for each in latest if isinstance(each, ToolReturn) and each.repeated}
+    return [tool for tool in request.tools if tool.name not in resting]
 
 
 def action_grammar(tools: Sequence[ToolSpec], answer_schema: Schema | None) -> str:

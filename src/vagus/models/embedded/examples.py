@@ -37,27 +37,34 @@ def _example(tools: tuple[ToolSpec, ...], files: list[str], *history: Message) -
 _SEARCH = _tool("box__search", "Search files for a word.", "word")
 _READ = _tool("box__read", "Read a file.", "file")
 _SAVE = _tool("box__save", "Save a file.", "file", "text")
-_DESCRIBE = _tool("sheets__describe", "Show a table's columns.", "file")
 _QUERY = _tool("sheets__query", "Run SQL.", "file", "sql")
-_SQL = "SELECT who, SUM(miles) AS total FROM trips GROUP BY who ORDER BY total DESC LIMIT 1"
+_TRIPS = """
+In trips.csv:
+Table trips (90 rows) has the columns:
+  "Driver name" VARCHAR, e.g. 'Omar', 'Nadia'
+  shift VARCHAR, e.g. 'day', 'night'
+  month BIGINT, e.g. 4, 5
+  miles BIGINT, e.g. 31, 208"""
+_TOP_DRIVER = (
+    'SELECT "Driver name", SUM(miles) AS total FROM trips '
+    "WHERE shift = 'night' GROUP BY 1 ORDER BY total DESC LIMIT 1"
+)
+_BY_MONTH = (
+    "SELECT month, SUM(miles) AS total FROM trips "
+    "WHERE \"Driver name\" = 'Omar' AND shift = 'day' GROUP BY 1 ORDER BY 1"
+)
 _DONE = "All steps are done."
 
 EXAMPLES = (
     _example(
-        (_DESCRIBE, _QUERY, _READ, _SAVE),
-        ["trips.csv"],
-        UserTurn("Which driver has the most miles in trips.csv? Put the name in best.txt."),
+        (_QUERY, _READ, _SAVE),
+        ["trips.csv", _TRIPS],
+        UserTurn("Who drove the most miles at night in trips.csv? Put the name in best.txt."),
         *_step(
-            "Goal: save the top driver to best.txt. First, describe the table trips.csv.",
-            _DESCRIBE,
-            {"file": "trips.csv"},
-            "Table trips has the columns: who, day, miles",
-        ),
-        *_step(
-            "The driver is the column who. Next, query it.",
+            "Goal: save the top driver to best.txt. First, query the rows whose shift is night.",
             _QUERY,
-            {"file": "trips.csv", "sql": _SQL},
-            "who | total\nNadia | 812",
+            {"file": "trips.csv", "sql": _TOP_DRIVER},
+            "Driver name | total\nNadia | 812",
         ),
         *_step(
             'I see "Nadia | 812". Next, save the name to best.txt.',
@@ -66,6 +73,17 @@ EXAMPLES = (
             "Saved.",
         ),
         _answer(_DONE, "Nadia, with 812 miles. I saved the name to best.txt."),
+        UserTurn("Omar 白班的里程比上个月多了多少？"),
+        *_step(
+            "Goal: tell the user the change. First, query each month's total for Omar and day.",
+            _QUERY,
+            {"file": "trips.csv", "sql": _BY_MONTH},
+            "month | total\n4 | 400\n5 | 460",
+        ),
+        _answer(
+            "I see 400, then 460. 460 - 400 = 60, and 60 / 400 = 15%.",
+            "Omar 白班的里程从 400 增加到 460，多了 15%。",
+        ),
         UserTurn("How far away is the Moon?"),
         _answer("No tool fits this request.", "About 384,000 km."),
     ),

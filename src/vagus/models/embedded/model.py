@@ -95,7 +95,7 @@ class EmbeddedModel:
         }
         if request.tools:
             await self._load_prefix(request, tokens)
-            grammar = actions.action_grammar(request.tools, request.answer_schema)
+            grammar = actions.action_grammar(actions.open_to(request), request.answer_schema)
             listener = actions.answer_only(on_text)
             done = await self.engine.complete(tokens, listener, grammar=grammar, **sampling)
             reply = actions.read_reply(done.text, request.tools)

@@ -59,6 +59,8 @@ def _turns(request: Request, setting: str) -> list[str]:
 def _said(message: UserTurn | ToolReturn, request: Request) -> str:
     text = message.text + "\n[An attachment that you cannot open.]" * len(message.attachments)
     if isinstance(message, ToolReturn):
+        if message.repeated:
+            return f"The same as before: {text}\nDo not make this call again."
         if message.is_error:
             return f"Error: {text}\nFix the arguments and try again, or use another tool."
         return f"Result:\n{text}"
