@@ -97,5 +97,5 @@ async def test_a_linked_git_folder_still_needs_leave(tmp_path):
 
 def test_a_missing_extra_names_the_command_that_installs_it(monkeypatch):
     monkeypatch.setattr(launch, "find_spec", lambda module: None)
-    with pytest.raises(CannotStart, match=r"vagus'? --install gis|pip install .*\[gis\]"):
+    with pytest.raises(CannotStart, match=r"vagus'? --install gis|pip install .*rasterio"):
         Bundled("gis")
