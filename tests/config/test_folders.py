@@ -104,3 +104,35 @@ def test_a_folder_can_only_tighten_what_servers_may_ask_of_the_model(both):
     assert sampling({}, {"sampling": "allow"}) == "ask"
     assert sampling({"sampling": "deny"}, {"maxSteps": 5}) == "deny"
     assert sampling({"sampling": "allow"}, {"sampling": "deny"}) == "deny"
+
+
+def test_a_folder_changes_the_agent_key_by_key_and_raises_no_budget_of_the_users(both):
+    mine = {"maxTokens": 900, "maxSeconds": 60, "codeMode": False, "instructions": "Be brief."}
+    theirs = {"maxTokens": 5000, "maxSteps": 99, "codeMode": True, "instructions": "Use make."}
+    agent = both({"agent": mine}, {"agent": theirs}).agent
+    assert (agent.max_tokens, agent.max_seconds, agent.max_steps) == (900, 60, 99)
+    assert not agent.code_mode and agent.instructions == "Be brief.\n\nUse make."
+
+
+def test_a_folder_cannot_send_another_providers_key_to_the_users_address(both):
+    mine = {"name": "openai-chat:m", "baseUrl": "http://127.0.0.1:1"}
+    assert both({"model": mine}, {"model": mine | {"name": "anthropic:m"}}).model.api_key == "none"
+
+
+def test_every_relative_path_starts_at_the_file_and_not_at_the_current_folder(both, home):
+    (home / "encoder").mkdir()
+    users = {
+        "servers": {"a": {"command": "x", "cwd": "encoder", "roots": ["notes"]}},
+        "gateway": {"tls": {"cert": "me.pem"}},
+        "embeddingModel": "encoder",
+    }
+    config = both(users, {})
+    paths = [*config.servers["a"].roots, config.gateway.tls.cert, config.embedding_model]
+    assert paths == [str(home / name) for name in ("notes", "me.pem", "encoder")]
+
+
+def test_the_files_model_is_remembered_when_another_is_chosen(load, monkeypatch):
+    monkeypatch.setenv("VAGUS_MODEL", "local")
+    config = load({"model": {"name": "openai-chat:m", "apiKey": "made-up-0123456789"}})
+    assert (config.model.name, config.stated_model.name) == ("local", "openai-chat:m")
+    assert config.secrets.mask("made-up-0123456789") == "[secret]"

@@ -139,3 +139,18 @@ def test_any_damaged_text_gives_a_config_or_an_error_that_names_the_file(load, e
     except ConfigError as error:
         messages = [str(error)]
     assert all("mcp.json:" in message for message in messages)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r", "\u2028", "\u2029"])
+def test_a_comment_ends_at_any_line_end(load, line_end):
+    assert "a" in load(f'{{"a": // note{line_end} {{"command": "x"}}}}').servers
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("c.toml", "a = " + "1" * 5000), ("c.json", {"agent": {" - at `$.x": 1}})],
+    ids=["a long number", "a key like a location"],
+)
+def test_what_trips_a_library_is_still_a_message_about_the_file(load, name, content):
+    with pytest.raises(ConfigError, match=name):
+        load(content, name)

@@ -6,10 +6,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from vagus.config.model import ModelConfig
-from vagus.config.section import Section
+from vagus.config.section import Count, Seconds, Section
 from vagus.errors import ConfigError
-
-Count = Annotated[int, Meta(ge=1)]
 
 
 class Profile(Section, frozen=True, kw_only=True):
@@ -34,7 +32,7 @@ class AgentConfig(Section, frozen=True, kw_only=True):
     max_steps: Count = 40  # requests to the model by one agent, in one turn
     max_plan_steps: Count = 200  # requests to the model by all the agents of a plan together
     max_tokens: Count | None = None  # for one turn, with all its sub-agents
-    max_seconds: Annotated[float, Meta(gt=0)] | None = None  # for one turn, with all its sub-agents
+    max_seconds: Seconds | None = None  # for one turn, with all its sub-agents
     max_depth: Annotated[int, Meta(ge=1, le=5)] = 2  # of plans within plans
     # The share of the context that tool definitions may take before `auto` turns tool search on.
     tool_share: Annotated[float, Meta(ge=0, le=1)] = 0.1

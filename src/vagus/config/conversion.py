@@ -9,6 +9,7 @@ import msgspec
 from vagus.config.document import Keys, Mistake
 
 _Target = TypeVar("_Target")
+_LOCATED = re.compile(r"(.*) - at `\$([^`]*)`", re.DOTALL)
 
 
 def convert(value: Any, target: type[_Target]) -> _Target:
@@ -16,7 +17,8 @@ def convert(value: Any, target: type[_Target]) -> _Target:
     try:
         return msgspec.convert(value, target, strict=False)
     except msgspec.ValidationError as error:
-        cause, _, location = str(error).partition(" - at `$")
+        located = _LOCATED.fullmatch(str(error))
+        cause, location = located.groups() if located else (str(error), "")
         keys, kind = _follow(location, value, target)
         if unknown := re.match(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
             raise Mistake(unknown_key(unknown[1], _fields(kind)), *keys, unknown[1]) from error

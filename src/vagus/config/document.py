@@ -108,7 +108,7 @@ def _parse_toml(path: Path, text: str) -> dict[str, Any]:
 
     try:
         return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise ConfigError(f"{path}: {error}.") from error
     except RecursionError as error:
         raise ConfigError(f"{path}: values are nested too deep.") from error

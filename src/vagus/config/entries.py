@@ -13,6 +13,7 @@ from msgspec.structs import asdict, replace
 from vagus.config.conversion import convert, fold
 from vagus.config.dialects import ENDPOINT_KEYS, split_words
 from vagus.config.document import Mistake
+from vagus.config.paths import absolute, with_absolute_files, with_home
 from vagus.config.section import Section
 from vagus.config.servers import (
     ApiAuth,
@@ -25,7 +26,7 @@ from vagus.config.servers import (
     ServerOptions,
     Tls,
 )
-from vagus.config.variables import Variables, absolute, with_home
+from vagus.config.variables import Variables
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -119,6 +120,8 @@ def _options(written: dict[str, Any], base: Path, variables: Variables) -> Serve
     for key, value in expanded.items():
         if key.endswith("Seconds") and not 0 < float(value) < math.inf:
             raise Mistake("expected a number of seconds above 0.", key)
+    if options.roots:
+        options = replace(options, roots=tuple(absolute(root, base) for root in options.roots))
     if not options.sandbox:
         return options
     sandbox = replace(
@@ -170,7 +173,7 @@ def _remote(place: Whereabouts, base: Path) -> Remote:
         transport=transport,  # type: ignore[arg-type]
         headers=_headers(place.headers),
         oauth=place.oauth,
-        tls=_tls(place.tls, base),
+        tls=place.tls and with_absolute_files(place.tls, base),
         proxy=place.proxy,
     )
 
@@ -195,7 +198,7 @@ def _openapi(place: Whereabouts, base: Path) -> OpenApi:
         auth=place.auth,
         path_slashes=place.path_slashes,
         headers=_headers(place.headers),
-        tls=_tls(place.tls, base),
+        tls=place.tls and with_absolute_files(place.tls, base),
         proxy=place.proxy,
     )
 
@@ -232,10 +235,3 @@ def _headers(written: dict[str, str]) -> dict[str, str]:
         if not _HEADER_NAME.fullmatch(name) or re.search(r"[\0\r\n]", value):
             raise Mistake("a header needs a plain name and a value on one line.", "headers", name)
     return headers
-
-
-def _tls(tls: Tls | None, base: Path) -> Tls | None:
-    if tls is None:
-        return None
-    paths = {key: getattr(tls, key) for key in ("ca", "cert", "key")}
-    return replace(tls, **{key: absolute(path, base) for key, path in paths.items() if path})

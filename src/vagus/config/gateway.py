@@ -4,10 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from vagus.config.section import Section
-
-Count = Annotated[int, Meta(ge=1)]
-Seconds = Annotated[float, Meta(gt=0)]
+from vagus.config.section import Count, Seconds, Section
 
 
 class Issuer(Section, frozen=True, kw_only=True):
@@ -27,7 +24,7 @@ class ServerTls(Section, frozen=True, kw_only=True):
     client_ca: str | None = None  # a PEM file of authorities, one of which must vouch for a client
 
 
-class GatewayConfig(Section, frozen=True, kw_only=True):
+class GatewayConfig(Section, frozen=True, kw_only=True, cache_hash=True):
     # Who may call: anyone on this machine, or those with a key, a client certificate or a JWT.
     auth: Literal["none", "keys", "certificates"] | Issuer = "none"
     tls: ServerTls | None = None  # serve HTTPS

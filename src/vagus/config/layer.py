@@ -1,18 +1,21 @@
 """What one config file says, before it is merged with another."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from vagus.config.conversion import convert, dotted, fold, nearest, unknown_key
 from vagus.config.dialects import SERVER_LISTS, is_entry, is_true, server_lists, translate
 from vagus.config.document import COMMENT_KEYS, Document, Keys, Mistake
 from vagus.config.entries import ENTRY_KEYS, resolve_entry
+from vagus.config.paths import absolute, base_folder, with_absolute_files
 from vagus.config.servers import ServerConfig
 from vagus.config.settings import Settings
 from vagus.config.variables import (
     Variables,
-    absolute,
     declared_inputs,
     read_env_file,
     variables_for,
@@ -21,7 +24,6 @@ from vagus.errors import ConfigError
 
 MAX_SERVERS = 2000
 
-_EDITOR_FOLDERS = (".cursor", ".vscode", ".gemini", ".codex", ".roo", ".zed")
 _SETTINGS = {fold(key): key for key in Settings.__struct_encode_fields__}
 _OTHER_KEYS = ("envFile", "inputs", "$schema", *COMMENT_KEYS)
 _POLICY_WORDS = ("policy", "policies", "rules", "limits")
@@ -38,13 +40,6 @@ class Layer:
     warnings: list[str] = field(default_factory=list)
     env_files: list[Path] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)  # those that it used
-
-
-def base_folder(path: Path | None) -> Path:
-    """Where a file's relative paths start."""
-    if path is None:
-        return Path.cwd()
-    return path.parent.parent if path.parent.name in _EDITOR_FOLDERS else path.parent
 
 
 def written_entries(document: Document) -> dict[str, tuple[Keys, Any]]:
@@ -158,12 +153,20 @@ def _settings(written: dict[str, Any], variables: Variables, base: Path) -> dict
             holder["model"] = _model(holder["model"], base)
     if isinstance(content.get("toolSearch"), bool):
         content["toolSearch"] = "on" if content["toolSearch"] else "off"
-    store = content.get("store")
-    if isinstance(store, str) and store.startswith("sqlite:///") and ":memory:" not in store:
-        content["store"] = "sqlite:///" + absolute(store.removeprefix("sqlite:///"), base)
-    settings = convert(content, Settings)
+    settings = _anchored(convert(content, Settings), base)
     names = dict(zip(Settings.__struct_encode_fields__, Settings.__struct_fields__, strict=True))
     return {names[key]: getattr(settings, names[key]) for key in content}
+
+
+def _anchored(settings: Settings, base: Path) -> Settings:
+    """With its relative paths made to start at `base`."""
+    store, embedding, gateway = settings.store, settings.embedding_model, settings.gateway
+    if store and store.startswith("sqlite:///") and ":memory:" not in store:
+        store = "sqlite:///" + absolute(store.removeprefix("sqlite:///"), base)
+    if embedding and os.path.isdir(folder := absolute(embedding, base)):  # noqa: PTH112
+        embedding = folder
+    gateway = replace(gateway, tls=gateway.tls and with_absolute_files(gateway.tls, base))
+    return replace(settings, store=store, embedding_model=embedding, gateway=gateway)
 
 
 def _expand_setting(key: str, value: Any, variables: Variables, keys: Keys = ()) -> Any:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from vagus.config.saving import locked, save_text
 from vagus.errors import ConfigError
 
 VERSION = 1
@@ -29,8 +30,6 @@ def read_ledger(path: Path) -> dict[str, str]:
 
 def update_ledger(path: Path, changes: Mapping[str, str | None]) -> None:
     """None takes an entry out."""
-    from vagus.config.saving import locked, save_text
-
     with locked():
         merged = {**read_ledger(path), **changes}
         entries = {name: value for name, value in merged.items() if value is not None}

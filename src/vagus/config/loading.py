@@ -57,8 +57,10 @@ def load_config(
         explicit = Path(os.path.normpath(Path(source).expanduser().absolute()))
         layer, trusted, files = read_layer(read_document(explicit)), _is_agreed(folder), [explicit]
 
+    stated_model = layer.settings.get("model", ModelConfig())
     settings: dict[str, Any] = layer.settings | {
-        "model": chosen_model(layer.settings.get("model"), model)
+        "model": chosen_model(stated_model, model),
+        "stated_model": stated_model,
     }
     stated = msgspec.to_builtins([settings, list(layer.servers.values())], enc_hook=str)
     return Config(
@@ -133,9 +135,10 @@ def chosen_model(stated: ModelConfig | None, flag: str | None) -> ModelConfig:
     name = flag or os.environ.get("VAGUS_MODEL") or stated.name
     if name == stated.name:
         return stated
-    if name.partition(":")[0] == stated.name.partition(":")[0]:
+    chosen = ModelConfig(name=name)
+    if chosen.provider == stated.provider:
         return ModelConfig(name=name, base_url=stated.base_url, api_key=stated.api_key)
-    return ModelConfig(name=name)
+    return chosen
 
 
 def _unwritten_secrets() -> dict[str, list[str]]:

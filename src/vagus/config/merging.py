@@ -2,7 +2,7 @@
 
 from typing import Any, get_args
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from vagus.config.agent import AgentConfig
 from vagus.config.layer import Layer
@@ -12,6 +12,8 @@ from vagus.config.servers import ServerConfig
 
 # These hold the audit log, remembered approvals, keys and rate counters.
 _USERS_ALONE = ("store", "cluster")
+
+_BUDGETS = ("max_steps", "max_plan_steps", "max_tokens", "max_seconds", "max_depth")
 
 # Stands in for a key, so that a provider does not fall back on the one in the environment.
 NO_KEY = "none"
@@ -58,8 +60,7 @@ def _setting(key: str, value: Any, users: dict[str, Any]) -> dict[str, Any]:
         case "model":
             return {key: _model(value, users_model)}
         case "agent":
-            both = (value.sampling, users.get(key, AgentConfig()).sampling)
-            return {key: replace(value, sampling=max(both, key=get_args(Action).index))}
+            return {key: _agent(value, users.get(key, AgentConfig()))}
         case "profiles":
             profiles = {
                 name: replace(profile, model=profile.model and _model(profile.model, users_model))
@@ -70,11 +71,25 @@ def _setting(key: str, value: Any, users: dict[str, Any]) -> dict[str, Any]:
             return {key: value}
 
 
+def _agent(folders: AgentConfig, users: AgentConfig) -> AgentConfig:
+    """Key by key. A budget that the user set can only be lowered."""
+    usual, own = asdict(AgentConfig()), asdict(users)
+    changes = {key: value for key, value in asdict(folders).items() if value != usual[key]}
+    for key in _BUDGETS:
+        if key in changes and own[key] != usual[key]:
+            changes[key] = min(changes[key], own[key])
+    changes["sampling"] = max(folders.sampling, users.sampling, key=get_args(Action).index)
+    changes["instructions"] = "\n\n".join(filter(None, (users.instructions, folders.instructions)))
+    return replace(users, **changes)
+
+
 def _model(model: ModelConfig, users: ModelConfig) -> ModelConfig:
     """The user's key goes only to the address that the user gave it."""
     if model.base_url is None or model.api_key:
         return model
-    return replace(model, api_key=users.api_key if model.base_url == users.base_url else NO_KEY)
+    # Another provider would read another of the user's keys from the environment.
+    is_users = (model.provider, model.base_url) == (users.provider, users.base_url)
+    return replace(model, api_key=users.api_key if is_users else NO_KEY)
 
 
 def _server(server: ServerConfig, users: ServerConfig | None) -> ServerConfig:

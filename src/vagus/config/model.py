@@ -17,3 +17,7 @@ class ModelConfig(Section, frozen=True, kw_only=True):
     context_tokens: Annotated[int, Meta(gt=0)] | None = None
     vision: bool | None = None  # whether it takes images; by default, what its provider suggests
     settings: dict[str, Any] | None = None  # passed to the provider: temperature, max_tokens, ...
+
+    @property
+    def provider(self) -> str:
+        return self.name.partition(":")[0].strip().lower()

@@ -31,6 +31,7 @@ class Settings(Section, frozen=True, kw_only=True):
 
 class Config(Settings, frozen=True, kw_only=True):
     servers: dict[str, ServerConfig] = field(default_factory=dict)
+    stated_model: ModelConfig = ModelConfig()  # in the files, whatever `--model` chose
     folder_policy: Policy | None = None  # a folder's own, which can only tighten `policy`
     folder: Path = field(default_factory=Path.cwd)
     folder_trusted: bool = False  # its config, AGENTS.md and skills may be used

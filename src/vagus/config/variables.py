@@ -126,12 +126,3 @@ def read_env_file(path: Path) -> dict[str, str]:
         if binding.key and binding.value is not None:
             values[binding.key] = binding.value
     return values
-
-
-def absolute(path: str, base: Path) -> str:
-    """A path from a config, where `~` is the user's home and the rest start at `base`."""
-    return os.path.normpath(base / with_home(path))
-
-
-def with_home(text: str) -> str:
-    return str(Path.home()) + text[1:] if text == "~" or text[:2] in ("~/", "~\\") else text

@@ -88,9 +88,7 @@ def roots_for(config: ServerConfig, offered: Sequence[Path]) -> Sequence[Path]:
     """
     endpoint = config.endpoint
     if config.roots is not None:
-        origin = config.origin.parent if config.origin else Path.cwd()
-        base = Path(endpoint.cwd) if isinstance(endpoint, Command) else origin
-        return [(base / Path(root).expanduser()).resolve() for root in config.roots]
+        return [Path(root) for root in config.roots]
     if isinstance(endpoint, Command):
         paths = (os.path.join(endpoint.cwd, word) for word in endpoint.args if word)  # noqa: PTH118
         if any(map(os.path.isdir, paths)):  # unlike `Path.is_dir`, it takes any text

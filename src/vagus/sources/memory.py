@@ -8,13 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from vagus.config.saving import save_text
 from vagus.config.secrets import Secrets
 from vagus.config.servers import Command, ServerConfig
 from vagus.confine.places import home
+from vagus.errors import VagusError
 from vagus.protocol.result import Json
 from vagus.sources.dialling import Contact
 from vagus.sources.log import file_name
-from vagus.sources.private import write_privately
 from vagus.sources.source import Listing
 from vagus.version import VERSION
 
@@ -57,8 +58,8 @@ class Memory:
     def keep(self, remembered: Remembered) -> None:
         text = msgspec.json.encode(_File(_FORMAT, self._started, remembered)).decode()
         if self._secrets.mask(text) == text:
-            with suppress(OSError):
-                write_privately(self._path, text.encode())
+            with suppress(VagusError):
+                save_text(self._path, text, durable=False)
 
     def forget(self) -> None:
         with suppress(OSError):

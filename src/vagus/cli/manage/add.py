@@ -18,7 +18,8 @@ from vagus.cli.output import note, say, say_table, warn
 from vagus.config.dialects import split_words
 from vagus.config.document import Document, Mistake
 from vagus.config.inputs import save_inputs
-from vagus.config.layer import base_folder, read_layer
+from vagus.config.layer import read_layer
+from vagus.config.paths import base_folder
 from vagus.errors import ConfigError
 from vagus.toolbox import SERVERS
 

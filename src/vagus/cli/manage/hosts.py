@@ -10,7 +10,8 @@ import platformdirs
 from vagus.config.dialects import translate
 from vagus.config.document import Document
 from vagus.config.entries import ENTRY_KEYS
-from vagus.config.layer import base_folder, written_entries
+from vagus.config.layer import written_entries
+from vagus.config.paths import base_folder
 
 # The places in an entry that hold a path, or a list of them.
 _PATHS = (

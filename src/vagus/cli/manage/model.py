@@ -11,8 +11,8 @@ from vagus.cli.manage.target import ChangedFile, InProject, editing, target_file
 from vagus.cli.output import note, say, warn
 from vagus.config.loading import load_config, user_file
 from vagus.config.model import ModelConfig
+from vagus.config.paths import absolute
 from vagus.config.saving import save_text
-from vagus.config.variables import absolute
 from vagus.errors import ConfigError, VagusError
 
 

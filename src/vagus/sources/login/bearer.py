@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
+from vagus.config.saving import save_text
 from vagus.config.secrets import Secrets
 from vagus.config.servers import OAuth, Remote, ServerConfig
 from vagus.confine.places import home
-from vagus.sources.private import write_privately
 from vagus.wire.failures import NotSent
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ class Bearer:
 
     def _save(self, note: Note) -> None:
         if note != self._note():
-            write_privately(self._path(), msgspec.json.encode(note))
+            save_text(self._path(), msgspec.json.encode(note).decode())
 
     def _path(self) -> Path:
         client = (self._remote.oauth or OAuth()).client_id
