@@ -203,3 +203,86 @@ def test_a_listed_model_is_priced_and_an_unlisted_one_is_not():
     prices = Prices.find("gpt-4o", "https://api.openai.com/v1/chat/completions")
     assert prices.priced(completion).usage.cost == pytest.approx(0.6 * 2.5 + 0.4 * 1.25)
     assert Prices.find("gpt-4o", "https://example.com/v1/chat/completions") is None
+
+
+async def test_requests_that_are_refused_side_by_side_are_all_sent_again():
+    both_arrived = threading.Barrier(2)
+
+    def refusal():
+        both_arrived.wait()
+        yield {"error": {"message": "stream_options: extra", "code": 400}}
+
+    async with conversation([Chunks(refusal()), Chunks(refusal()), "Hi.", "Hi."]) as talk:
+        replies = await asyncio.gather(talk.ask(), talk.ask())
+    assert [each.text for each in replies] == ["Hi.", "Hi."]
+
+
+THINKING = Chunks([delta(reasoning="Hm."), *calls(piece(ONE)).pieces])
+
+
+async def test_reasoning_is_left_out_for_a_server_that_sends_it_and_will_not_take_it():
+    script = [THINKING, Refuse(400, "property 'reasoning' is unsupported"), "One.", "Two."]
+    async with conversation(script) as talk:
+        for _ in range(3):
+            await talk.ask()
+    assert ["reasoning" in each["messages"][2] for each in talk.requests[1:]] == [
+        True,
+        False,
+        False,
+    ]
+
+
+async def test_a_field_is_not_given_up_when_leaving_it_out_did_not_help():
+    wanted = Refuse(400, "reasoning must be passed back")
+    async with conversation([THINKING, wanted, wanted, "One."]) as talk:
+        await talk.ask()
+        with pytest.raises(ModelError):
+            await talk.ask()
+        await talk.ask()
+    assert talk.requests[3]["messages"][2]["reasoning"] == "Hm."
+
+
+async def test_a_refused_shape_does_not_cost_the_picture():
+    async with conversation([Refuse(400, "response_format is unavailable"), "{}"]) as talk:
+        talk.history = [UserTurn("Look", (Attachment("image/png", "AAAA"),))]
+        await talk.ask((), answer_schema={"type": "object"})
+    assert talk.requests[1]["messages"][1]["content"][1]["type"] == "image_url"
+
+
+@pytest.mark.parametrize(
+    ("pieces", "text"),
+    [
+        (["Hi \ud83d", "\ude00 there"], "Hi 😀 there"),
+        (["</tool_call>\n<tool_response> ends it"], "</tool_call>\n<tool_response> ends it"),
+    ],
+    ids=["half an emoji", "tags with no call"],
+)
+async def test_what_is_shown_is_what_is_kept(pieces, text):
+    events = [f"data: {json.dumps(delta(content=each))}\n\n" for each in pieces]
+    async with conversation([Chunks([*events, DONE])], tool_calling="prompted") as talk:
+        assert (await talk.ask()).text == "".join(talk.shown) == text
+
+
+@pytest.mark.parametrize("number", [-1, 10**30])
+async def test_counts_that_cannot_be_true_are_not_counted(number):
+    usage = {"prompt_tokens": number, "completion_tokens": 2, "cost": number}
+    async with conversation([Chunks([delta(content="Hi"), {"usage": usage}, DONE])]) as talk:
+        assert (await talk.ask()).usage == Usage(output_tokens=2, requests=1)
+
+
+async def test_a_refusal_with_half_a_character_can_be_printed():
+    refusal = Chunks(['data: {"error": {"message": "No \\ud83d", "code": 403}}\n\n'])
+    async with conversation([refusal]) as talk:
+        with pytest.raises(ModelError, match="No \ufffd"):
+            await talk.ask()
+
+
+@pytest.mark.parametrize(
+    ("name", "suffix", "path"),
+    [("ollama:m", "/", "/v1/chat/completions"), ("anthropic:m", "/v1", "/v1/messages")],
+)
+async def test_an_address_is_understood_with_or_without_its_version(name, suffix, path):
+    async with conversation([Refuse(403)], name, suffix) as talk:
+        with pytest.raises(ModelError):
+            await talk.ask()
+    assert [each.partition("?")[0] for each in talk.server.paths] == [path]

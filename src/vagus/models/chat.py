@@ -40,7 +40,7 @@ _OPENAI_URL = "https://api.openai.com/v1"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LAST_BYTES_SECONDS = 0.05
 _MAX_ERROR_BYTES = 64 * 1024
-_PARAMETERS_SOME_REFUSE = ("stream_options", "max_tokens", "temperature")
+_FIELDS_SOME_REFUSE = ("stream_options", "max_tokens", "temperature", "reasoning")
 
 
 class ChatProvider:
@@ -70,17 +70,21 @@ class ChatProvider:
         )
 
     async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+        """What a refusal names is left out, and for good only if that turns out to help."""
+        refused = set(self._refused)
+        body = chat_request(self._name, request, self._settings, refused)
         while True:
-            body = chat_request(self._name, request, self._settings, self._refused)
             try:
                 completion = await self._post(body, on_text)
-                return self._prices.priced(completion) if self._prices else completion
             except Failure as failure:
-                named = {key for key in _PARAMETERS_SOME_REFUSE if key in str(failure)}
-                ours = named - self._refused - self._settings.keys()
-                if failure.cause is not Cause.REJECTED or not ours & body.keys():
+                named = {key for key in _FIELDS_SOME_REFUSE if key in str(failure)}
+                refused |= named - self._settings.keys()
+                sent, body = body, chat_request(self._name, request, self._settings, refused)
+                if failure.cause is not Cause.REJECTED or body == sent:
                     raise
-                self._refused |= ours
+            else:
+                self._refused |= refused
+                return self._prices.priced(completion) if self._prices else completion
 
     async def close(self) -> None:
         if self._session:

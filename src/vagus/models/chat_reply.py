@@ -11,12 +11,12 @@ from vagus.models.failures import refusal
 from vagus.models.loose_json import well_formed
 from vagus.models.provider import Cause, Completion, Failure, RawCall, broken_off, filtered
 from vagus.models.showing import ThoughtScreen
-
-Json = dict[str, Any]
+from vagus.protocol.result import Json
 
 _REASONING_TEXTS = ("reasoning_content", "reasoning")
 _CALL_FIELDS = ("index", "id", "type", "function")
 _MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+_IMPLAUSIBLE = 10**10  # as the tokens or the dollars of one request
 _BREAKS = ("error", "insufficient_system_resource")
 
 
@@ -152,9 +152,15 @@ def _usage(usage: Json) -> Usage:
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
     cost = usage.get("cost")
     return Usage(
-        input_tokens=int(usage.get("prompt_tokens") or 0),
-        output_tokens=int(usage.get("completion_tokens") or 0),
-        cached_tokens=int(cached or usage.get("prompt_cache_hit_tokens") or 0),
+        input_tokens=_count(usage.get("prompt_tokens")),
+        output_tokens=_count(usage.get("completion_tokens")),
+        cached_tokens=_count(cached or usage.get("prompt_cache_hit_tokens")),
         requests=1,
-        cost=float(cost) if isinstance(cost, int | float) else None,
+        cost=float(cost) if isinstance(cost, int | float) and 0 <= cost < _IMPLAUSIBLE else None,
     )
+
+
+def _count(stated: Any) -> int:
+    """One that cannot be true, such as -1 for "unknown", must not eat into a run's budget."""
+    count = int(stated or 0)
+    return count if 0 <= count < _IMPLAUSIBLE else 0

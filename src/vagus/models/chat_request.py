@@ -3,18 +3,19 @@
 import json
 from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
-from typing import Any
 
 from vagus.events import Attachment, Reply
 from vagus.models.model import Message, Request, ToolReturn, ToolSpec, UserTurn
-
-Json = dict[str, Any]
+from vagus.protocol.result import Json
 
 
 def chat_request(model: str, request: Request, settings: Json, refused: Collection[str]) -> Json:
-    """`refused` names the parameters that this server has turned down."""
+    """`refused` names the fields that this server has turned down."""
+    messages = _messages(request.history)
+    if "reasoning" in refused:  # some servers send it, and refuse to take it back
+        messages = map(_without_reasoning, messages)
     system = [{"role": "system", "content": request.instructions}] if request.instructions else []
-    body: Json = {"model": model, "messages": [*system, *_messages(request.history)]}
+    body: Json = {"model": model, "messages": [*system, *messages]}
     if request.tools:
         body["tools"] = list(map(_tool, request.tools))
     if request.answer_schema is not None:
@@ -55,6 +56,10 @@ def _messages(history: Iterable[Message]) -> Iterator[Json]:
                         images += _parts(f"From the result of {tool} ({call_id}):", attachments)
         if images:
             yield {"role": "user", "content": images}
+
+
+def _without_reasoning(message: Json) -> Json:
+    return {key: each for key, each in message.items() if not key.startswith("reasoning")}
 
 
 def _parts(text: str, images: Iterable[Attachment]) -> list[Json]:

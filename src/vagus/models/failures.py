@@ -22,7 +22,8 @@ _MAX_MESSAGE_LENGTH = 400
 # Few providers give these a code of their own, and their statuses differ.
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input) (is )?too long|maximum prompt length"
-    r"|input token count.{0,40}exceeds|range of input length|exceeded model token limit"
+    r"|(input|prompt) token count.{0,40}exceeds|range of input length|maximum model length"
+    r"|exceed(s|ed model) token limit|token limit exceeded|too many tokens"
     r"|reduce the length of the messages|request_too_large",
     re.IGNORECASE,
 )

@@ -61,6 +61,7 @@ def _open_remote(config: ModelConfig) -> Model:
     _check_settings(config)
     access = _ACCESS.get(kind)
     config = _with_access(config, access) if access else config
+    config = replace(config, base_url=config.base_url and _api_root(kind, config.base_url))
     key_variable = access.key_variables[0] if access else None
     if kind == "openai-chat":
         from vagus.models.chat import ChatProvider
@@ -105,6 +106,13 @@ def _with_access(config: ModelConfig, access: _Access) -> ModelConfig:
             "ASCII in it. Copy it again."
         )
     return replace(config, api_key=key or None, base_url=url and _checked_url(config.name, url))
+
+
+def _api_root(kind: str, url: str) -> str:
+    """People give either form, and each SDK takes only one."""
+    if kind == "anthropic":
+        return url.removesuffix("/messages").removesuffix("/v1")
+    return f"{url}/v1" if kind == "ollama" and not urlsplit(url).path else url
 
 
 def _checked_url(model: str, url: str) -> str:

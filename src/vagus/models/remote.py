@@ -64,7 +64,7 @@ class RemoteModel:
         try:
             completion, screen = await self._complete(request, offering, on_text)
         except Failure as failure:
-            line = explained(failure, self._provider.traits.url, self._key_variable)
+            line = well_formed(explained(failure, self._provider.traits.url, self._key_variable))
             error = ContextOverflow if failure.cause is Cause.OVERFLOW else ModelError
             raise error(self._secrets.mask(f'model "{self.name}": {line}')) from failure
         reply = self._inward(completion, request, offering)
@@ -80,23 +80,27 @@ class RemoteModel:
         """If the request is rejected, try it without the parts that a model may not support."""
 
         def new_screen() -> CallScreen:
-            return CallScreen(
-                lambda text: on_text(well_formed(text)),
-                invited=self._prompted,
-                holding=request.answer_schema is not None,  # its code fence is taken off
-            )
+            holding = request.answer_schema is not None  # its code fence is taken off
+            return CallScreen(on_text, invited=self._prompted, holding=holding)
 
         sent = self._outward(request, offering, self._takes)
-        try:
-            return await self._persist(sent, new_screen)
-        except Failure as failure:
-            attachments = attachments_in(sent.history)
-            if failure.cause is not Cause.REJECTED or not (attachments or sent.answer_schema):
-                raise
-        plainer = replace(self._outward(request, offering, lambda _: False), answer_schema=None)
-        answered = await self._persist(plainer, new_screen)
-        self._refused.update(map(hash, attachments))
-        return answered
+        refused: set[Attachment] = set()
+        while True:
+            try:
+                answered = await self._persist(sent, new_screen)
+            except Failure as failure:
+                if failure.cause is not Cause.REJECTED:
+                    raise
+                if sent.answer_schema is not None:  # the prompt asks for it too
+                    sent = replace(sent, answer_schema=None)
+                elif refused := attachments_in(sent.history):
+                    bare = self._outward(request, offering, lambda _: False)
+                    sent = replace(bare, answer_schema=None)
+                else:
+                    raise
+            else:
+                self._refused.update(map(hash, refused))
+                return answered
 
     async def _persist(
         self, request: Request, new_screen: Callable[[], CallScreen]
@@ -135,8 +139,9 @@ class RemoteModel:
         if calls and completion.cut:  # its JSON may look whole: some servers close it themselves
             calls[-1] = replace(calls[-1], cut=True)
         if request.tools and not calls:
-            text = prompted.before_made_up_results(text) if self._prompted else text
-            text, calls = find_calls(text, offering.names, invited=self._prompted)
+            meant = prompted.before_made_up_results(text) if self._prompted else text
+            rest, calls = find_calls(meant, offering.names, invited=self._prompted)
+            text = rest if calls else text
         if request.answer_schema is not None and not calls:
             text = unfenced(text)
         proposed = proposals(calls, request.history, at_limit=completion.cut)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from vagus.models.loose_json import well_formed
 from vagus.models.written_calls import FENCED_OPENERS, OPENERS
 
 _THINK, _THINK_END = "<think>", "</think>"
@@ -58,11 +59,13 @@ class CallScreen:
             self._show("\n")
 
     def _start_of_beginning(self, text: str) -> int:
+        if "\ud800" <= text[-1:] <= "\udbff":  # a server in JavaScript can cut an emoji in half
+            return len(text) - 1
         starts = range(max(0, len(text) - self._longest), len(text))
         return next((start for start in starts if text[start:] in self._beginnings), len(text))
 
     def _emit(self, text: str) -> None:
-        if text:
+        if text := well_formed(text):
             self._shown += len(text)
             self._show(text)
 
