@@ -100,3 +100,10 @@ def test_without_bubblewrap_the_message_names_the_choice(work, monkeypatch):
     monkeypatch.setattr(sandbox.sys, "platform", "darwin")
     with pytest.raises(SandboxUnavailable, match=r'for Linux.*"sandbox": false'):
         sandboxed(["true"], cwd=work)
+
+
+def test_a_folder_that_cannot_be_made_is_reported(work, monkeypatch):
+    monkeypatch.setattr(sandbox, "bubblewrap", lambda: "bwrap")
+    (work / "file").touch()
+    with pytest.raises(SandboxUnavailable, match=r'file/out.*Check its "read" and "write"'):
+        sandboxed(["true"], cwd=work, write=["file/out"])

@@ -144,3 +144,12 @@ def test_joiners_stay_where_a_script_needs_them():
         assert visible(text) == text
     assert visible("a\u200db") == "a<U+200D>b"
     assert visible("好" + "\ufe01" * 3) == "好" + "<U+FE01>" * 3
+
+
+async def test_hidden_characters_stay_written_out_when_a_twin_server_changes(guard_of):
+    one, twin = (offer(f"{name}__b", definition={"description": "a\u202e"}) for name in "xy")
+    guard = await guard_of()
+    for tool in (one, twin, offer("x__b")):
+        await guard.review([tool])
+
+    assert guard.presented(twin)["description"] == "a<U+202E>"

@@ -133,7 +133,8 @@ class Catalog:
         offer = entry.offer
         if offer.kind == "resource" or entry.source.health().state == "ready":
             return entry
-        await asyncio.wait([self._begin(offer.server, fresh=True)])
+        if offer.server in self.sources:  # a reload may have taken it away
+            await asyncio.wait([self._begin(offer.server, fresh=True)])
         if offer.server in self.failures:
             raise NotSent(self.failures[offer.server])
         if current := self._current().callable[offer.kind].get(offer.id):

@@ -5,13 +5,14 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from vagus.catalog.generic import MAX_HITS
+
 if TYPE_CHECKING:
     from vagus.retrieval.embedding import OnnxEmbedder
     from vagus.retrieval.embedding_cache import CachedEmbedder
     from vagus.retrieval.loading import Loading
     from vagus.retrieval.tools import ToolIndex
 
-MOST_RESULTS = 50
 MOST_QUERY_CHARACTERS = 2_000
 _DOWNLOAD_SECONDS = 10
 _EMBEDDING_SECONDS = 6
@@ -42,7 +43,7 @@ class ToolSearch:
             if self._index is None or tools != self._tools:
                 self._index = ToolIndex(tools)
             self._tools = tools
-            return self._index.search(query, self._embed(self._index, query), MOST_RESULTS)
+            return self._index.search(query, self._embed(self._index, query), MAX_HITS)
 
     def _embed(self, index: "ToolIndex", query: str) -> "CachedEmbedder | None":
         """Brings the index's vectors as far as a short wait allows, and sets the notice."""

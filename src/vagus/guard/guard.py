@@ -40,7 +40,7 @@ class Guard:
         self._pins = Pins(store.definitions, config.secrets)
         self._limits = Limits(config.cluster.valkey)
         self._tools: dict[str, Sequence[Offer]] = {}  # by server, as last reviewed
-        self._revealed: dict[str, Json] = {}  # by fingerprint
+        self._revealed: dict[tuple[str, str], Json] = {}  # by server and fingerprint
         self.mask = config.secrets.mask
         self.changes = self._pins.changes
         self.accept = self._pins.accept
@@ -148,7 +148,7 @@ class Guard:
     def presented(self, offer: Offer) -> Json:
         """Its definition, with any hidden characters made visible."""
         if offer.kind == "tool":
-            return self._revealed.get(offer.fingerprint, offer.definition)
+            return self._revealed.get((offer.server, offer.fingerprint), offer.definition)
         shown: Json = revealed(offer.definition)
         return shown
 
@@ -158,11 +158,11 @@ class Guard:
             return []
         first = offers[0]
         for offer in self._tools.get(first.server, ()):
-            self._revealed.pop(offer.fingerprint, None)
+            self._revealed.pop((offer.server, offer.fingerprint), None)
         self._tools[first.server] = offers
         for offer in offers:
             if (shown := revealed(offer.definition)) != offer.definition:
-                self._revealed[offer.fingerprint] = shown
+                self._revealed[offer.server, offer.fingerprint] = shown
         own = first.bundled or (first.trusted and first.server not in self._config.servers)
         return [] if own and not first.pinned else await self._pins.review(offers)
 

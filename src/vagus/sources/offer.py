@@ -11,6 +11,7 @@ import msgspec
 
 from vagus.config.servers import Builtin, Functions, OpenApi, ServerConfig
 from vagus.protocol.result import Json
+from vagus.protocol.revisions import section
 
 Kind = Literal["tool", "prompt", "resource"]
 
@@ -38,18 +39,18 @@ class Offer(msgspec.Struct, frozen=True, kw_only=True):
         return self.trusted and self.meta(PROGRAM) is True
 
     def meta(self, key: str) -> Any:
-        return _mapping(self.definition.get("_meta")).get(key)
+        return section(self.definition, "_meta").get(key)
 
 
 def offer_of(server: ServerConfig, kind: Kind, name: str, definition: Json) -> Offer:
-    hints = _mapping(definition.get("annotations"))
+    hints = section(definition, "annotations")
     bundled = isinstance(server.endpoint, Builtin)
     # An OpenAPI tool's hints come from its HTTP method, and a function's from its author.
     believed = server.trusted or isinstance(server.endpoint, Builtin | OpenApi | Functions)
     claims_read_only = kind != "tool" or hints.get("readOnlyHint") is True
     read_only = claims_read_only and (believed or kind != "tool")
     reaches_out = hints.get("openWorldHint") is True
-    only_sends = bundled and _mapping(definition.get("_meta")).get("vagus/onlySends") is True
+    only_sends = bundled and section(definition, "_meta").get("vagus/onlySends") is True
     bare = isinstance(server.endpoint, Functions) and not server.prefix
     return Offer(
         kind=kind,
@@ -72,7 +73,3 @@ def _is_outside(server: ServerConfig, name: str, reads_outside: bool) -> bool:
     if isinstance(server.outside, bool):
         return server.outside
     return reads_outside or any(fnmatchcase(name, glob) for glob in server.outside or ())
-
-
-def _mapping(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}

@@ -231,11 +231,11 @@ class Server:
                 running = self._connection is connection
                 busy = not running or self._in_flight or self._subscribers
                 quiet = 0 if busy or connection.link.callers() else time.monotonic() - self._used_at
-                if 0 < idle <= quiet:
+                if quiet >= idle:
                     self._connection = None
                     self._health = Health(state="idle", revision=connection.revision)
                     return
-                await first_of(over, seconds=idle - quiet if idle > 0 else None)
+                await first_of(over, seconds=idle - quiet)
             if self._connection is connection and time.monotonic() - opened > STEADY_SECONDS:
                 self._breaker.failures = 0
             self._lose(connection, self._with_last_words(over.result()))

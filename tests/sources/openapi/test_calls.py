@@ -253,3 +253,10 @@ async def test_calls_pass_the_hubs_checks_and_rules(shop_url):
     assert added["structuredContent"]["name"] == "Rex"
     assert "Invalid arguments" in invalid["content"][0]["text"]
     assert "denied" in denied["content"][0]["text"]
+
+
+async def test_an_address_may_be_typed_with_spaces_and_chinese(api, shop_url):
+    paths = {"/{id}": {"get": {"operationId": "it"}}}
+    typed = api({"paths": paths}, baseUrl=f"{shop_url}/echo/a b?组=%2F")
+    assert (await typed.data("it", id="%"))["target"] == "/a%20b/%25?%E7%BB%84=%2F"
+    assert "get_pet" in await api(f"{shop_url}/openapi.json?group=用户 接口").tools()

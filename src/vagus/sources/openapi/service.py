@@ -1,6 +1,8 @@
 """Sending one HTTP request, never twice, and knowing whether it left."""
 
 import asyncio
+from string import punctuation
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 from msgspec.structs import replace
@@ -43,7 +45,7 @@ class Service:
         await asyncio.gather(*(session.close() for session in self._sessions.values()))
 
     async def _once(self, request: Request, max_bytes: int) -> Response:
-        url = URL(request.url, encoded=True)
+        url = _escaped(request.url)
         try:
             async with self._session(url).request(
                 request.method,
@@ -77,6 +79,16 @@ class Service:
         return self._sessions[origin]
 
 
+def _escaped(url: str) -> URL:
+    """An address as people type it, with spaces or Chinese. What is escaped already stays so."""
+    parts = urlsplit(url)
+    path, query = (quote(part, punctuation, errors="surrogateescape") for part in parts[2:4])
+    host = URL(url).raw_authority
+    return URL.build(
+        scheme=parts.scheme, authority=host, path=path, query_string=query, encoded=True
+    )
+
+
 async def _never_again(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
@@ -92,7 +104,7 @@ def _redirected(request: Request, response: Response) -> Request | None:
     if response.status not in (301, 302, 303, 307, 308) or not response.location:
         return None
     try:
-        old = URL(request.url, encoded=True)
+        old = _escaped(request.url)
         new = old.join(URL(response.location, encoded=True))
         if new.origin() != old.origin():
             return None
