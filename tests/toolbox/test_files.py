@@ -8,7 +8,7 @@ from mcp_types import ElicitResult
 
 from tests.support.bundled import Bundled
 from vagus.toolbox import changes
-from vagus.toolbox.files.text import read_text
+from vagus.toolbox.text import read_text
 
 NOTE = "北京分公司的销售额比去年同期增长了百分之十二。\r\n上海分公司的销售额持平。\r\n"
 

@@ -172,3 +172,12 @@ async def test_a_file_that_points_at_another_is_not_followed(gis, tmp_path, name
     ):
         (tmp_path / name).write_text(content)
         assert (await gis.error("describe", path=name)).startswith(name)
+
+
+@pytest.mark.parametrize(
+    ("last", "count"), [("Total,14,80,3", 2), ("合计,,,3", 2), ("Total,8,9,3", 3)]
+)
+async def test_a_row_of_totals_is_not_a_place(tmp_path, last, count):
+    (tmp_path / "p.csv").write_text(f"name,lon,lat,n\nA,6,40,1\nB,8,40,2\n{last}\n", "utf-8")
+    found = await Bundled("gis", roots=[tmp_path]).data("describe", path="p.csv")
+    assert found["features"] == count

@@ -53,6 +53,7 @@ def names(table):
         "sep=|\ncity|units|price\nBonn|3|1.5\nKöln|4|2.25",
         "Sales report\n\n" + SALES + "\nSource: the shop\n",
         "Sales; 2024;;\n;;\ncity;units;price;\n;;\nBonn;3;1,50 €\nKöln;4;2,25 €\nNote: net;;\n",
+        f"```csv\n{SALES}```\n",
         "# made by a, b, c\n" + SALES + "Exported by the till on Monday\n",
         ',city, units ,price\n,Bonn, 3, "1.5"\n,city,units,price\n,Köln,4,2.25\n',
     ],
@@ -181,6 +182,42 @@ async def test_formats_join_and_namesakes_stay_apart(tables, tmp_path):
     assert result["rows"] == [[10, 20, 30, 40, 0.5]]
 
 
+async def test_a_total_leaves_dates_as_dates_and_another_word_is_named(read):
+    days = "day,n\n31.01.2024,1\n01.02.2024,2\n"
+    table, rows = await read(days + "Total,3\n")
+    assert rows == [["2024-01-31", 1], ["2024-02-01", 2], [None, 3]]
+    assert table["notes"][-1] == "day is NULL in place of 'Total'."
+    table, rows = await read(days + "soon,3\n")
+    assert rows[0][0] == "31.01.2024" and "'soon'" in table["notes"][0]
+
+
+async def test_texts_in_json_are_typed_as_cells_are(read):
+    records = [
+        {"id": "007", "price": "9.5", "n": 1, "day": "31/01/2024", "due": "01-02-2024", "x": [1]},
+        {"id": "010", "price": "10", "n": "n/a", "day": "01/02/2024", "due": None, "x": []},
+    ]
+    table, rows = await read(json.dumps({"items": records}), "t.json")
+    assert rows == [
+        ["007", 9.5, 1, "2024-01-31", "01-02-2024", [1]],
+        ["010", 10, None, "2024-02-01", None, []],
+    ]
+    assert "day-first or month-first" in table["notes"][-1]
+
+
+async def test_the_folder_of_a_killed_server_goes_and_that_of_a_live_one_stays(
+    read, tmp_path, monkeypatch
+):
+    temporary = tmp_path / "temporary"
+    abandoned = temporary / "vagus-tables-killed"
+    (abandoned / "kept").mkdir(parents=True)
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    await read(SALES)
+    assert not abandoned.exists()
+    [live] = temporary.glob("*/kept/*.parquet")
+    await Bundled("tables", roots=[tmp_path]).data("describe", path="t.csv")
+    assert live.exists()
+
+
 async def test_an_edit_shows_in_the_next_query(read):
     await read(SALES)
     _, rows = await read(SALES.replace("3", "9"))
@@ -244,7 +281,8 @@ async def test_an_sql_error_shows_the_columns_and_their_values(read, tables):
         ("t.csv", b'a,b\n1,"2\n3,4\n', "line 2"),
         ("t.csv", b"\x00\x01\x02\xff" * 9, "not a text file"),
         ("t.xlsx", b"a,b\n", "not a workbook"),
-        ("t.json", b"[{", "JSON"),
+        ("t.json", b"[{", "not valid JSON"),
+        ("t.json", b" ", "empty"),
         ("t.parquet", b"no parquet at all", "t.parquet"),
         ("t.db", b"no database at all" * 9, "not a database"),
         ("t.pdf", b"%PDF", "not a table"),

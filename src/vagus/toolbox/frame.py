@@ -66,8 +66,9 @@ class Server(MCPServer[None]):
         super().__init__(f"vagus-{name}", version=VERSION, log_level="WARNING", **settings)
         self._slow: set[str] = set()
 
-    def reads(self, *, outside: bool, name: str | None = None) -> Callable[[Function], Function]:
-        return self._register(name, ToolAnnotations(read_only_hint=True, open_world_hint=outside))
+    def reads(self, *, outside: bool, slow: bool = False) -> Callable[[Function], Function]:
+        annotations = ToolAnnotations(read_only_hint=True, open_world_hint=outside)
+        return self._register(annotations, None, slow)
 
     def acts(
         self,
@@ -76,7 +77,6 @@ class Server(MCPServer[None]):
         destructive: bool,
         idempotent: bool = False,
         slow: bool = False,
-        name: str | None = None,
         meta: dict[str, Any] | None = None,
     ) -> Callable[[Function], Function]:
         annotations = ToolAnnotations(
@@ -85,22 +85,16 @@ class Server(MCPServer[None]):
             idempotent_hint=idempotent,
             open_world_hint=outside,
         )
-        return self._register(name, annotations, meta, slow)
+        return self._register(annotations, meta, slow)
 
     def _register(
-        self,
-        name: str | None,
-        annotations: ToolAnnotations,
-        meta: dict[str, Any] | None = None,
-        slow: bool = False,
+        self, annotations: ToolAnnotations, meta: dict[str, Any] | None, slow: bool
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
             description = " ".join((inspect.getdoc(function) or "").split())
-            self.add_tool(
-                function, name=name, description=description, annotations=annotations, meta=meta
-            )
+            self.add_tool(function, description=description, annotations=annotations, meta=meta)
             if slow:
-                self._slow.add(name or function.__name__)
+                self._slow.add(function.__name__)
             return function
 
         return register

@@ -12,8 +12,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import BaseModel
 
 from vagus.confine.roots import Roots
-from vagus.toolbox.files.text import page_starts, read_text
 from vagus.toolbox.frame import existing_file
+from vagus.toolbox.text import page_starts, read_text
 
 MAX_LISTED = 200
 MAX_MATCHES = 100

@@ -12,8 +12,8 @@ from vagus.confine.roots import Roots
 from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, write_undoably, writing
 from vagus.toolbox.files import finding
 from vagus.toolbox.files.leave import Answer, asking, given
-from vagus.toolbox.files.text import TextFile, page_of, read_text
 from vagus.toolbox.frame import RootedOptions, Server, existing_file, reply
+from vagus.toolbox.text import TextFile, page_of, read_text
 
 Options = RootedOptions
 

@@ -24,10 +24,11 @@ from pyproj import CRS
 from shapely.errors import ShapelyError
 
 from vagus.confine.roots import Roots
-from vagus.toolbox.files.text import read_text
 from vagus.toolbox.frame import existing_file
-from vagus.toolbox.tables import engine, shelf
+from vagus.toolbox.tables import engine
 from vagus.toolbox.tables.columns import Spelling
+from vagus.toolbox.tables.converting import Converter
+from vagus.toolbox.text import read_text
 
 MAX_BYTES = 500 << 20
 MAX_CELLS = 50_000_000
@@ -196,16 +197,21 @@ def _read_geojson(file: Path) -> Vector:
 
 def _read_points(file: Path) -> Vector:
     """From the first table in it that has coordinates, read as the `tables` server reads it."""
-    converted = shelf.Shelf(Spelling(), _TABLE_LIMITS)  # its files last as long as it does
-    for stored in converted.tables(file):
-        with engine.connect(_TABLE_LIMITS) as database:
-            table = database.sql(f"FROM {engine.parquet(stored.file)}").df()
+    with tempfile.TemporaryDirectory() as name, engine.connect(_TABLE_LIMITS) as database:
+        converter = Converter(database, Path(name), Path(name), Spelling())
+        tables = [
+            (database.sql(f"FROM {engine.parquet(stored.file)}").df(), stored.has_totals)
+            for stored in converter.tables(file)
+        ]
+    for table, has_totals in tables:
         names = {name.casefold(): name for name in table.columns}
         found = [
             next(filter(None, map(names.get, known)), None) for known in (_LONGITUDES, _LATITUDES)
         ]
         if all(found):
             x, y = (pandas.to_numeric(table[name]).astype(float) for name in found)
+            if has_totals and not abs(x.iloc[-1] - x.iloc[:-1].sum()) > 0.01:  # empty, or the sum
+                table, x, y = table.iloc[:-1], x.iloc[:-1], y.iloc[:-1]
             points = geopandas.GeoSeries.from_xy(x, y, crs=WGS84).where(x.notna() & y.notna())
             return _on_earth(geopandas.GeoDataFrame(table, geometry=points))
     raise ValueError('it needs rows, under columns named "longitude" and "latitude".')

@@ -29,7 +29,7 @@ def build(options: Options) -> Server:
     roots = options.open_roots()
     makes = server.acts(outside=False, destructive=True, slow=True, meta=UNDOABLE)
 
-    @server.reads(outside=False)
+    @server.reads(outside=False, slow=True)
     def describe(path: str) -> Made:
         """Show a map layer's size, place, values or columns."""
         summary = summarize(path, read(roots, path))

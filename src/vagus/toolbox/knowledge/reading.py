@@ -7,10 +7,10 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from vagus.toolbox.files.text import read_text
 from vagus.toolbox.knowledge.chunks import Page
 from vagus.toolbox.knowledge.ocr import read_picture
 from vagus.toolbox.knowledge.pdf import read_pdf
+from vagus.toolbox.text import read_text
 
 MAX_FILE_BYTES = 512 << 20
 _SLIDE = re.compile(r"<!-- Slide number: (\d+) -->")

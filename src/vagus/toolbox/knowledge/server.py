@@ -67,7 +67,7 @@ def build(options: Options) -> Server:
             raise ToolError(f"The collections here are: {', '.join(options.collections)}.")
         return collection or next(iter(options.collections), "default")
 
-    @server.reads(outside=True)
+    @server.reads(outside=True, slow=True)
     def search(
         query: Query,
         limit: Annotated[int, Field(ge=1, le=100)] = 5,

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from mcp.server.mcpserver.exceptions import ToolError
 
-from vagus.toolbox.files.text import decode
+from vagus.toolbox.text import decode
 
 Row: TypeAlias = list[str]
 

@@ -4,7 +4,7 @@ Columns are judged by their shapes, the values with each digit as 9, of which th
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _MOST_SHAPES = 500
-_MISSING = r"(?i)n/?a|#n/a|nan|null|none|\\N|[-–—*/?.]+|#[a-z/09]+[!?]"
+_MISSING = r"(?i)n/?a|#n/a|nan|null|none|\\N|[-–—*/?.]*|#[a-z/09]+[!?]"
 _UNIT = r"[$€£¥￥%元]"
 _GAPS = " '’\xa0\u202f"
 _NUMBER = {
@@ -57,7 +57,11 @@ class Reading:
 
 
 def read_columns(
-    database: "DuckDBPyConnection", columns: Mapping[str, str], spelling: Spelling, usual_mark: Mark
+    database: "DuckDBPyConnection",
+    columns: Mapping[str, str],
+    spelling: Spelling,
+    usual_mark: Mark,
+    totals: Sequence[str] = (),
 ) -> list[Reading]:
     """How to read each of these text columns of the table `raw`, given with their headings."""
     found = [_Column(database, name, heading) for name, heading in columns.items()]
@@ -66,6 +70,7 @@ def read_columns(
     return [
         column.as_number(mark, usual_mark)
         or column.as_date(spelling.date_order)
+        or column.as_date_without(totals, spelling.date_order)
         or column.as_boolean()
         or column.as_text()
         for column in found
@@ -151,17 +156,32 @@ class _Column:
             return Reading(fitting[order])
         return next(map(Reading, fitting.values()), None)
 
+    def as_date_without(self, totals: Sequence[str], order: DateOrder | None) -> Reading | None:
+        """As text, "Total" would pass for later than any date, and be summed with them."""
+        is_total = f"{self._name} IN ({', '.join(map(literal, totals))})"
+        if not totals or not (label := self._first(is_total)):
+            return None
+        rest = f"(CASE WHEN NOT {is_total} THEN {self._name} END)"
+        dates = _Column(self._database, rest, self._heading).as_date(order)
+        if dates is None:
+            return None
+        if dates.sql == rest:
+            return Reading(self._name, dates.note)
+        notes = [dates.note, f"is NULL in place of {literal(label)}"]
+        return Reading(dates.sql, " and ".join(filter(None, notes)))
+
     def as_boolean(self) -> Reading | None:
         if self._shapes and {shape.lower() for shape in self._shapes} <= {"true", "false"}:
             return Reading(f"CAST({self._value} AS BOOLEAN)")
         return None
 
     def as_text(self) -> Reading:
-        numbers = "|".join(pattern.pattern.replace("9", r"\d") for pattern in _NUMBER.values())
-        is_number = f"regexp_full_match({self._value}, {literal(numbers)})"
+        shapes = "|".join(shape.pattern for shape in (*_NUMBER.values(), _DATE_SHAPE))
+        pattern = re.sub("9(?!})", r"\\d", shapes)  # but for the 9 of {3,9}
+        is_value = f"regexp_full_match({self._value}, {literal(pattern)})"
         if not self.marks and self._has("9"):
-            [(share,)] = self._database.execute(f"SELECT avg({is_number}::INT) FROM raw").fetchall()
-            if share and share > 0.6 and (odd := self._first(f"NOT {is_number}")):
+            [(share,)] = self._database.execute(f"SELECT avg({is_value}::INT) FROM raw").fetchall()
+            if share and share > 0.6 and (odd := self._first(f"NOT {is_value}")):
                 return Reading(self._name, f"is text because of {odd[:40]!r}. Use TRY_CAST")
         return Reading(self._name)
 

@@ -16,7 +16,7 @@ _TOTAL = re.compile(
     r"(grand |sub-?)?totals?\b|(sum|summe|gesamt)\W*$|[合总總小]\s*[计計]\W*$", re.IGNORECASE
 )
 _REMARK = re.compile(
-    r"(#|//|\*+) |[-=]{3}|.*[:：]$"
+    r"(#|//|\*+) |[-=`]{3}|.*[:：]$"
     r"|(notes?|sources?|remarks?|注|备注|说明|(数据|资料)?来源)\s*\d*[:：]",
     re.IGNORECASE,
 )

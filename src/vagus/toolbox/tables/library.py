@@ -13,13 +13,13 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.confine.roots import Roots
 from vagus.toolbox.frame import existing_file
-from vagus.toolbox.tables import engine, shelf
+from vagus.toolbox.tables import converting, engine, shelf
 from vagus.toolbox.tables.columns import Spelling
 from vagus.toolbox.tables.databases import SQLITE, Database, open_postgres, open_sqlite
 from vagus.toolbox.tables.names import distinct, identifier, literal, quoted
 from vagus.toolbox.tables.schema import Table, summarise
 
-SUFFIXES = (*shelf.DELIMITED, *shelf.WORKBOOKS, *shelf.PARQUET, *SQLITE, *shelf.JSON)
+SUFFIXES = (*converting.DELIMITED, *converting.WORKBOOKS, *shelf.PARQUET, *SQLITE, *converting.JSON)
 MAX_COPIED_ROWS = 5_000_000
 _ROWS_SAMPLED = 1000
 _PATHS_WALKED = 5000
@@ -50,7 +50,7 @@ class Library:
             for path in found
             if path.suffix.lower() in SUFFIXES and not path.name.startswith("~$") and path.is_file()
         ]
-        files.sort(key=lambda path: path.suffix.lower() in shelf.JSON)
+        files.sort(key=lambda path: path.suffix.lower() in converting.JSON)
         return [*self._servers, *map(self._roots.show, files)]
 
     def describe(self, path: str) -> list[Table]:
@@ -118,7 +118,7 @@ class Library:
         relative = file.relative_to(root)
         return str(relative if any(map(Path.exists, twins)) else relative.with_suffix(""))
 
-    def _describe_stored(self, path: str, table: shelf.Stored, name: str) -> Table:
+    def _describe_stored(self, path: str, table: converting.Stored, name: str) -> Table:
         with _blaming(path), engine.connect(self._limits) as database:
             return summarise(database, name, table)
 
@@ -134,7 +134,7 @@ class Library:
                 for row in database.rows(table, limit)
             )
             raw = [f"c{number}" for number in range(len(types))]
-            text = shelf.read_rows(shelf.write_rows(folder / "rows.csv", rows), raw)
+            text = converting.read_rows(converting.write_rows(folder / "rows.csv", rows), raw)
             selected = ", ".join(
                 f"CAST({column}[2:] AS {kind}) AS {quoted(name)}"
                 for column, (name, kind) in zip(raw, types.items(), strict=True)
@@ -143,7 +143,7 @@ class Library:
             return file
 
         def describe(table: str, name: str) -> Table:
-            sample = summarise(workshop, name, shelf.Stored(None, copy(table, _ROWS_SAMPLED)))
+            sample = summarise(workshop, name, converting.Stored(None, copy(table, _ROWS_SAMPLED)))
             return sample.model_copy(update={"rows": database.count(table)})
 
         def whole(table: str) -> Path:

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from vagus.toolbox.tables.converting import Stored
 from vagus.toolbox.tables.engine import parquet, plain
 from vagus.toolbox.tables.names import literal, spelled
-from vagus.toolbox.tables.shelf import Stored
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -66,7 +66,7 @@ def build(options: Options) -> Server:
     server = TablesServer(options)
     library = server.library
 
-    @server.reads(outside=False)
+    @server.reads(outside=False, slow=True)
     def describe(path: str = ".") -> Annotated[CallToolResult, Description]:
         """Show the table names, columns and sample values of a CSV, Excel or database file."""
         if path not in options.databases and (folder := server.roots.check(path)).is_dir():
@@ -76,7 +76,7 @@ def build(options: Options) -> Server:
         tables = library.describe(path)
         return reply(_outline(tables), Description(tables=tables))
 
-    @server.reads(outside=False)
+    @server.reads(outside=False, slow=True)
     def query(
         paths: Annotated[list[str], Field(max_length=100)],
         sql: Annotated[str, Field(max_length=100_000)],

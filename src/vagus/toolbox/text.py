@@ -55,7 +55,9 @@ def decode(content: bytes, name: str) -> TextFile:
     )
     match = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
     if match is None or "\0" in str(match):
-        raise ToolError(f"{name} is not a text file. Use a tool for its kind of file.")
+        raise ToolError(
+            f"{name} is not a text file, or has NUL bytes in it. Use a tool for its kind of file."
+        )
     return TextFile(str(match).removeprefix("\ufeff"), match.encoding, match.bom)
 
 
