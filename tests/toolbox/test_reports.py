@@ -140,3 +140,17 @@ async def test_a_write_that_would_lose_something_changes_nothing(reports, budget
     assert "would lose: slicers" in await reports.error("write_cells", path="b.xlsx", rows=[[1]])
     budget.write_text("a,b")
     assert "not an .xlsx" in await reports.error("write_cells", path="b.xlsx", rows=[[1]])
+
+
+async def test_chinese_bold_new_lines_and_amounts_come_out_as_they_were_meant(reports, tmp_path):
+    text = "**结论：**增长**12%**以上，**“好”**。\n2 * 3 * 4\n\n| 额 |\n|---|\n| 5.2万 |\n"
+    await reports.data("create", path="r.html", markdown=text)
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert re.findall("<strong>(.*?)</strong>", page) == ["结论：", "12%", "“好”"]
+    assert "。<br>2 * 3 * 4" in page
+    assert 'right">5.2万' in page
+
+
+async def test_a_damaged_image_is_named(reports, tmp_path):
+    (tmp_path / "cut.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    assert "logo" in await reports.error("create", path="r.docx", markdown="![logo](cut.png)")

@@ -47,7 +47,7 @@ def is_chart(info: str) -> bool:
     return info.lower().split()[:1] == ["chart"]
 
 
-def number(text: str) -> float | None:
+def _number(text: str) -> float | None:
     found = _NUMBER.fullmatch(text.strip().replace("−", "-"))
     return float(found[1] + found[2].replace(",", "")) if found else None
 
@@ -97,7 +97,7 @@ def _cells(body: str) -> list[list[str]]:
 
 
 def _value(text: str) -> float | None:
-    value = number(text)
+    value = _number(text)
     if value is None and text:
         raise ToolError(f"{text!r} in a chart is not a number. {_HOW}")
     return value
@@ -107,7 +107,7 @@ def _plot(kind: str, header: list[str], rows: list[list[str]]) -> dict[str, Any]
     series = len(header) - 1
     crowded = sum(len(row[0].encode()) + 2 for row in rows) > 95
     axis = {"labelAngle": -40 if crowded else 0, "labelOverlap": True}
-    falls = any((number(text) or 0) < 0 for row in rows for text in row[1:])  # labels go below
+    falls = any((_number(text) or 0) < 0 for row in rows for text in row[1:])  # labels go below
     legend = {"orient": "top"} if series > 1 else None
     encoding: dict[str, Any] = {
         "x": {"field": "label", "sort": None, "title": None, "axis": axis},
@@ -115,7 +115,7 @@ def _plot(kind: str, header: list[str], rows: list[list[str]]) -> dict[str, Any]
             "field": "value",
             "type": "quantitative",
             "title": header[1] if series == 1 else None,
-            "scale": {"zero": kind == "bar", "padding": 14 if falls else 0},
+            "scale": {"zero": kind == "bar", "padding": 14 if falls or kind == "line" else 0},
         },
         "color": {"field": "series", "sort": None, "legend": legend},
     }

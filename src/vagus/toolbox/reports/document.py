@@ -7,6 +7,8 @@ from msgspec import Struct
 Align = Literal["left", "center", "right"]
 
 ACCENT = "#1f4e79"
+FAINT = "#d5dbe2"  # rules
+SHADE = "#f3f6f9"  # behind code and every other row
 
 
 class Span(Struct, frozen=True):

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.tree import SyntaxTreeNode as Node
 from mcp.server.mcpserver.exceptions import ToolError
 from msgspec.structs import replace
@@ -32,6 +33,10 @@ MAX_COLUMNS = 30
 MAX_LINKS = 2000
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
+_BREAK = Span("\n")
+_LINK = re.compile("https?:|mailto:", re.IGNORECASE)
+_WIDE = re.compile("[\u3000-\u9fff\uff00-\uffef]")  # Chinese, with its punctuation
+_AMOUNT = re.compile(r"[-+−(]?[$¥￥€£]?[-−]?\d[\d,. ]*[%)]? ?([kKMB]|bn|[万亿]?元?)")
 _ALIGNS: dict[object, Align] = {
     "text-align:left": "left",
     "text-align:center": "center",
@@ -42,6 +47,7 @@ _ALIGNS: dict[object, Align] = {
 def parse(markdown: str, load_picture: Callable[[str, str], Picture]) -> Document:
     """`load_picture` takes an image's path and description."""
     parser = MarkdownIt("js-default", {"maxNesting": MAX_LEVELS * 2})
+    parser.inline.ruler.at("emphasis", _emphasis)
     tokens = parser.parse(markdown.removeprefix("\ufeff"))
     every = [*tokens, *(child for token in tokens for child in token.children or ())]
     if any(token.level > MAX_LEVELS for token in every):
@@ -53,6 +59,18 @@ def parse(markdown: str, load_picture: Callable[[str, str], Picture]) -> Documen
     blocks = _Reader(load_picture).blocks(Node(tokens).children)
     title = next((_plain(block.spans) for block in blocks if isinstance(block, Heading)), "")
     return Document(title, "zh" if has_chinese(title or markdown) else "en", blocks)
+
+
+def _emphasis(state: StateInline, silent: bool) -> bool:
+    """CommonMark wants a space after `**结论：**`, and Chinese has none."""
+    start, known = state.pos, len(state.delimiters)
+    if not emphasis.tokenize(state, silent):
+        return False
+    before, after = state.src[start - 1 : start], state.src[state.pos : state.pos + 1]
+    if state.src[start] == "*" and _WIDE.search(before + after):
+        for mark in state.delimiters[known:]:
+            mark.open, mark.close = bool(after.strip()), bool(before.strip())
+    return True
 
 
 class _Reader:
@@ -90,7 +108,7 @@ class _Reader:
                 spans += _spans(node)
                 continue
             if _plain(spans).strip():
-                yield Paragraph(spans)
+                yield Paragraph(spans[spans[0] == _BREAK : len(spans) - (spans[-1] == _BREAK)])
             spans = []
             if node is not None:
                 yield self._load_picture(unquote(str(node.attrs["src"])), node.content)
@@ -100,13 +118,9 @@ def _spans(node: Node, style: Span = Span("")) -> list[Span]:  # noqa: B008 it i
     match node.type:
         case "text" | "code_inline":
             return [replace(style, text=node.content, code=node.type == "code_inline")]
-        case "softbreak" | "hardbreak":
-            return [Span("\n" if node.type == "hardbreak" else " ")]
-        case "link" if urlsplit(link := str(node.attrs["href"])).scheme in (
-            "http",
-            "https",
-            "mailto",
-        ):
+        case "softbreak" | "hardbreak":  # a model starts a new line only where it wants one
+            return [_BREAK]
+        case "link" if _LINK.match(link := str(node.attrs["href"])):
             style = replace(style, link=link)
         case kind if kind in _STYLES:
             style = replace(style, **{_STYLES[kind]: True})
@@ -121,7 +135,7 @@ def _table(node: Node) -> Table:
     aligns: list[Align] = []
     for column, header in enumerate(lines[0]):
         cells = [text for row in rows[1:] if re.search(r"\w", text := _plain(row[column]))]
-        numeric = cells and all(charts.number(text) is not None for text in cells)
+        numeric = cells and all(map(_AMOUNT.fullmatch, cells))
         aligns.append(_ALIGNS.get(header.attrs.get("style"), "right" if numeric else "left"))
     return Table(aligns, rows)
 

@@ -11,7 +11,7 @@ import typst
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.toolbox import fonts
-from vagus.toolbox.reports.document import ACCENT, Document, Image
+from vagus.toolbox.reports.document import ACCENT, FAINT, SHADE, Document, Image
 
 
 def render(document: Document) -> bytes:
@@ -25,7 +25,8 @@ def render(document: Document) -> bytes:
             file.write_bytes(picture.content)
             return file.name
 
-        report = {"document": document, "accent": ACCENT, "fonts": fonts.LATIN + fonts.CHINESE}
+        colors = {"accent": ACCENT, "faint": FAINT, "shade": SHADE}
+        report = {"document": document, "colors": colors, "fonts": fonts.LATIN + fonts.CHINESE}
         try:
             # PDF/A refuses a letter that no font has, where plain PDF would print an empty box.
             content: bytes = typst.compile(

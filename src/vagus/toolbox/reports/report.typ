@@ -1,8 +1,8 @@
 // Draws the `Document` of document.py. It arrives as JSON, and none of it is evaluated.
 #let report = json(bytes(sys.inputs.report))
-#let accent = rgb(report.accent)
-#let faint = rgb("#d5dbe2")
-#let shade = rgb("#f3f6f9")
+#let accent = rgb(report.colors.accent)
+#let faint = rgb(report.colors.faint)
+#let shade = rgb(report.colors.shade)
 
 #set document(title: report.document.title)
 #set text(font: report.fonts, size: 10.5pt, lang: report.document.language, fill: rgb("#1d232a"))

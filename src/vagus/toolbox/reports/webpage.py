@@ -6,7 +6,7 @@ from html import escape
 
 from vagus.toolbox import fonts
 from vagus.toolbox.reports import document as parts
-from vagus.toolbox.reports.document import ACCENT, Block, Document, Span
+from vagus.toolbox.reports.document import ACCENT, FAINT, SHADE, Block, Document, Span
 
 _FONTS = fonts.css(fonts.LATIN + fonts.CHINESE)
 _STYLE = f"""
@@ -15,11 +15,11 @@ body {{ font: 16px/1.6 {_FONTS}; color: #1d232a; max-width: 46em; margin: 3em au
 h1, h2, h3, h4, h5, h6, a {{ color: {ACCENT} }}
 h1 {{ border-bottom: 2px solid {ACCENT}; padding-bottom: .2em }}
 table {{ border-collapse: collapse; width: 100%; margin: 1em 0 }}
-th, td {{ padding: .4em .8em; border-bottom: 1px solid #d5dbe2 }}
+th, td {{ padding: .4em .8em; border-bottom: 1px solid {FAINT} }}
 th {{ background: {ACCENT}; color: white }}
-tr:nth-child(odd), pre {{ background: #f3f6f9 }}
+tr:nth-child(odd), pre {{ background: {SHADE} }}
 pre {{ padding: .8em; overflow-x: auto }}
-blockquote {{ margin-left: 0; padding-left: 1em; border-left: 3px solid #d5dbe2 }}
+blockquote {{ margin-left: 0; padding-left: 1em; border-left: 3px solid {FAINT} }}
 li > p {{ margin: .2em 0 }}
 img {{ display: block; max-width: 100%; margin: 1.5em auto }}
 """

@@ -4,28 +4,22 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
-import docx
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Cm, RGBColor
+from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.toolbox.reports import document as parts
 from vagus.toolbox.reports.document import ACCENT, Block, Document, Span
+from vagus.toolbox.reports.word_styles import TABLE, TEXT_WIDTH, empty_file
 
-_PICTURE_WIDTH, _PICTURE_HEIGHT = Cm(16.5), Cm(17)
+_PICTURE_HEIGHT = Cm(17)
 
 
 def render(document: Document) -> bytes:
-    file = docx.Document()
-    properties, page = file.core_properties, file.sections[0]
-    properties.title, properties.author, properties.comments = document.title[:255], "", ""
-    page.page_width, page.page_height = Cm(21), Cm(29.7)
-    page.left_margin = page.right_margin = Cm(2.2)
-    normal: Any = file.styles["Normal"]
-    normal.font.name = "Calibri"
-    normal.element.rPr.rFonts.set(qn("w:eastAsia"), "Microsoft YaHei")
+    file = empty_file(document)
     _Body(file).add(document.blocks)
     content = io.BytesIO()
     file.save(content)
@@ -77,19 +71,29 @@ class _Body:
             self.add(item[bool(spans) :], f"List Continue{level}", depth + 1)
 
     def _table(self, table: parts.Table) -> None:
-        grid = self._file.add_table(len(table.rows), len(table.aligns), "Light List Accent 1")
+        grid = self._file.add_table(len(table.rows), len(table.aligns), TABLE)
         for line, row in zip(grid.rows, table.rows, strict=True):
             for cell, spans, align in zip(line.cells, row, table.aligns, strict=True):
                 paragraph = cell.paragraphs[0]
                 paragraph.alignment = WD_ALIGN_PARAGRAPH[align.upper()]
                 _write(paragraph, spans)
         grid.rows[0]._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
-        self._paragraph([])._p.addprevious(grid._tbl)
+        gap = self._paragraph([])
+        gap.paragraph_format.space_after = 0
+        gap._p.addprevious(grid._tbl)
 
     def _picture(self, picture: parts.Picture) -> None:
-        shape = self._paragraph([]).add_run().add_picture(io.BytesIO(picture.image.content))
-        scale = min(1, _PICTURE_WIDTH / shape.width, _PICTURE_HEIGHT / shape.height)
+        paragraph = self._paragraph([])
+        paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER
+        try:
+            shape = paragraph.add_run().add_picture(io.BytesIO(picture.image.content))
+        except Exception:  # the errors of python-docx's image readers share no other base
+            raise ToolError(
+                f"Word cannot take the image {picture.description!r}. Save it again as a PNG."
+            ) from None
+        scale = min(1, TEXT_WIDTH / shape.width, _PICTURE_HEIGHT / shape.height)
         shape.width, shape.height = int(shape.width * scale), int(shape.height * scale)
+        shape._inline.attrib.update({"distL": "0", "distR": "0"})  # or LibreOffice adds margins
         shape._inline.docPr.set("descr", picture.description)
 
 
