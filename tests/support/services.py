@@ -58,6 +58,9 @@ _PLACES = [
     {"name": "Beijing", "country": "China", "latitude": 39.9075, "longitude": 116.4},
     {"name": "Portland", "admin1": "Oregon", "latitude": 45.5, "longitude": -122.7},
     {"name": "Portland", "admin1": "Maine", "latitude": 43.7, "longitude": -70.3},
+    {"name": "Austin", "admin1": "Texas", "code": "TX", "latitude": 30.3, "longitude": -97.7},
+    {"name": "成都", "admin1": "云南", "latitude": 25, "longitude": 103},
+    {"name": "成都市", "admin1": "四川", "population": 13_000_000, "latitude": 30.7},
     {"name": "Greenwich", "latitude": 51.5},
     {"name": "Nowhere", "latitude": 91, "longitude": 1},
 ]
@@ -77,7 +80,9 @@ _DAILY = {
 
 def open_meteo(path, query, headers):
     if path == "/v1/search":
-        found = [place for place in _PLACES if place["name"] == query["name"]]
+        name, _, region = query["name"].partition(", ")
+        found = [place for place in _PLACES if place["name"] == name]
+        found = [each for each in found if region in ("", each.get("admin1"), each.get("code"))]
         return 200, {"generationtime_ms": 0.5} | ({"results": found} if found else {})
     if abs(float(query["latitude"])) > 90:
         return 400, {"error": True, "reason": "Latitude must be in range of -90 to 90°."}

@@ -31,6 +31,14 @@ async def test_a_region_chooses_among_places_of_one_name(weather):
     assert "Latitude must be in range" in await weather.error("forecast", place="Nowhere")
 
 
+@pytest.mark.parametrize(
+    ("asked", "found"),
+    [("Austin, TX", "Austin, Texas"), ("成都", "成都市, 四川"), ("北京市", "北京, 北京市, 中国")],
+)
+async def test_a_city_is_found_as_people_name_it(weather, asked, found):
+    assert (await weather.data("forecast", place=asked))["place"] == found
+
+
 async def test_prices_come_oldest_first_with_their_change(market):
     prices = await Bundled("stocks", baseUrl=market, apiKey=STOCKS_KEY).data(
         "prices", symbol="nvda"

@@ -110,3 +110,10 @@ async def test_both_engines_give_the_same_shape():
         assert "search.formats" in await closed.error("search", query="a")
         wrong = Bundled("web", braveUrl=url, braveKey="other")
         assert "TOKEN_INVALID" in await wrong.error("search", query="a")
+
+
+@pytest.mark.full
+async def test_engines_that_failed_are_not_taken_for_no_results():
+    failed = {"results": [], "unresponsive_engines": [["google", "CAPTCHA"]]}
+    with serving(lambda *_: (200, failed)) as url:
+        assert "google: CAPTCHA" in await Bundled("web", searxngUrl=url).error("search", query="a")

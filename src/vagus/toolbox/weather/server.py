@@ -1,17 +1,16 @@
 """The one tool of `weather`: find the place, then ask for its forecast."""
 
-import re
 from itertools import zip_longest
 from typing import Annotated
 
 import msgspec
-from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
 from vagus.toolbox.frame import Server, ServerOptions, reply
 from vagus.toolbox.services import Service
 from vagus.toolbox.weather import wording
+from vagus.toolbox.weather.places import Place, find
 from vagus.toolbox.weather.wording import Language
 
 
@@ -40,24 +39,6 @@ class Forecast(BaseModel):
     place: str
     now: Now
     days: list[Day]
-
-
-class _Place(msgspec.Struct):
-    """The service leaves out every field that is empty or zero."""
-
-    name: str
-    latitude: float = 0
-    longitude: float = 0
-    admin1: str = ""
-    country: str = ""
-    country_code: str = ""
-
-    def full_name(self) -> str:
-        return ", ".join(dict.fromkeys(filter(None, (self.name, self.admin1, self.country))))
-
-
-class _Places(msgspec.Struct):
-    results: list[_Place] = []
 
 
 class _Current(msgspec.Struct):
@@ -93,9 +74,7 @@ def build(options: Options) -> Server:
     ) -> Annotated[CallToolResult, Forecast]:
         """Get a city's weather: now, today and the next days."""
         language = wording.language_of(place)
-        name, *regions = (part.strip() for part in re.split("[,，]", place))
-        search = {"name": name, "language": language, **key}
-        found = _choose((await gazetteer.get("/v1/search", search, _Places)).results, name, regions)
+        found = await find(gazetteer, key, place)
         query: dict[str, str | float] = {
             "latitude": found.latitude,
             "longitude": found.longitude,
@@ -111,18 +90,7 @@ def build(options: Options) -> Server:
     return server
 
 
-def _choose(places: list[_Place], name: str, regions: list[str]) -> _Place:
-    if not places:
-        raise ToolError(f"No place is called {name}. Give just a city's name, or its English one.")
-    for place in places:
-        own = f"{place.admin1} {place.country} {place.country_code}".casefold()
-        if all(re.search(rf"\b{re.escape(region.casefold())}", own) for region in regions):
-            return place
-    choices = "; ".join(place.full_name() for place in places[:5])
-    raise ToolError(f"There is no {name} in {', '.join(regions)}. Choose one of: {choices}")
-
-
-def _forecast(place: _Place, weather: _Weather, language: Language) -> Forecast:
+def _forecast(place: Place, weather: _Weather, language: Language) -> Forecast:
     current = weather.current
     now = Now(
         sky=wording.sky(current.weather_code, language),

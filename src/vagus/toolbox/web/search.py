@@ -4,8 +4,10 @@ import html
 from collections.abc import Awaitable, Callable
 
 import msgspec
+from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import BaseModel
 
+from vagus.toolbox.fonts import has_chinese
 from vagus.toolbox.services import Service
 
 
@@ -40,6 +42,10 @@ class _Results(msgspec.Struct):
         ][:limit]
 
 
+class _Searxng(_Results):
+    unresponsive_engines: list[list[str]] = []  # each with its reason
+
+
 class _Brave(msgspec.Struct):
     web: _Results | None = None
 
@@ -49,7 +55,11 @@ def searxng(url: str) -> Engine:
     service = Service("SearXNG", url.rstrip("/").removesuffix("/search"), advice=advice)
 
     async def search(query: str, limit: int) -> list[Hit]:
-        return (await service.get("/search", {"q": query, "format": "json"}, _Results)).hits(limit)
+        found = await service.get("/search", {"q": query, "format": "json"}, _Searxng)
+        if not found.results and found.unresponsive_engines:  # which it answers with status 200
+            failures = "; ".join(map(": ".join, found.unresponsive_engines))
+            raise ToolError(f"SearXNG found nothing, and these engines failed: {failures}.")
+        return found.hits(limit)
 
     return search
 
@@ -59,6 +69,8 @@ def brave(url: str, key: str) -> Engine:
 
     async def search(query: str, limit: int) -> list[Hit]:
         asked = {"q": query, "count": str(limit), "text_decorations": "false"}
+        if has_chinese(query):  # it looks for English pages unless told otherwise
+            asked["search_lang"] = "zh-hans"
         found = await service.get("/res/v1/web/search", asked, _Brave)
         return found.web.hits(limit) if found.web else []
 
