@@ -64,7 +64,9 @@ export function composer({ runId, send, stop, signal }) {
       event.clipboardData.files.length &&
       action(() => upload([...event.clipboardData.files]))(event),
     onkeydown(event) {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      // Safari ends a composition before the Enter that confirms it, and marks that key as 229.
+      const isComposing = event.isComposing || event.keyCode === 229;
+      if (event.key !== "Enter" || event.shiftKey || isComposing) return;
       event.preventDefault();
       node.requestSubmit();
     },
