@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from msgspec.structs import replace
 
+from vagus.agent.agent import Agent
 from vagus.agent.attendant import Attendant
+from vagus.agent.brief import Brief
 from vagus.api.blocking import run_to_end
 from vagus.api.callbacks import Approve, Callbacks, Elicit
 from vagus.api.conversation import Conversation, Output, RunOptions, RunResult, schema_of
@@ -18,6 +20,7 @@ from vagus.api.functions import Tool, function_tool
 from vagus.catalog.search import ToolSearch
 from vagus.config.agent import profile_named
 from vagus.config.loading import load_config
+from vagus.config.settings import Config
 from vagus.config.watching import changes
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Event
@@ -54,11 +57,13 @@ class Host:
         model: str | None = None,
         watch: bool = False,
         bundled: bool = True,
+        adapt: Callable[[Config], Config] = lambda config: config,
         report: Callable[[str], None] = _log.warning,
         visit: Visit | None = None,
     ) -> None:
-        self._load = partial(load_config, config, model=model, bundled=bundled)
-        self.config = self._load()
+        self._read = partial(load_config, config, model=model, bundled=bundled)
+        self._adapt = adapt  # what a command changes in the config, each time that it is read
+        self.config = adapt(self._read())
         self._functions = [function_tool(tool) for tool in tools]
         self._watch = watch
         self._model = model
@@ -83,8 +88,6 @@ class Host:
         return cls(config, tools=tools, model=model, watch=watch)
 
     async def __aenter__(self) -> Self:
-        from vagus.agent.agent import Agent
-
         async with AsyncExitStack() as exits:
             self.store = await Store.open(self.config.store, self.config.secrets)
             exits.push_async_callback(self.store.close)
@@ -98,11 +101,9 @@ class Host:
             )
             exits.push_async_callback(self.fleet.close)
             self.catalog, self.hub = self.fleet.catalog, self.fleet.hub
-            self.fleet.follow(self.config)
             self.agent = Agent(self.hub, self.store.journal, lambda: self.config, self.models.get)
-            for source in (FunctionSource(FUNCTIONS, self._functions), *self.agent.sources()):
-                if source.config.name not in self.config.servers:
-                    self.catalog.add(source)
+            self._own = [FunctionSource(FUNCTIONS, self._functions), *self.agent.sources()]
+            self._follow_config()
 
             exits.push_async_callback(self._chores.end)
             if self._watch:
@@ -166,36 +167,43 @@ class Host:
         """A new conversation, or the earlier or paused run that has this id."""
         self._require_open()
         if run_id is None:
-            started = await self.start(answer_schema=schema_of(output), **options)
+            brief = replace(self.brief(**options), answer_schema=schema_of(output))
+            opened = await self.agent.start(brief)
         else:
-            started = await self.agent.reopen(run_id, yes=options.get("yes", False))
-        try:
-            yield Conversation(started, output, approve, elicit, self._chores)
-        finally:
-            await started.close()
+            opened = await self.reopen(run_id, **options)
+        async with opened:
+            yield Conversation(opened, output, approve, elicit, self._chores)
 
-    async def start(
-        self, *, kind: str = "run", answer_schema: Json | None = None, **options: Unpack[RunOptions]
-    ) -> "Run":
-        from vagus.agent.agent import Brief
-
+    def brief(self, **options: Unpack[RunOptions]) -> Brief:
+        """What the local user asks of a run, from a program or from any command."""
         if unknown := set(options) - set(RunOptions.__annotations__):
             raise TypeError(f"Unknown option: {', '.join(sorted(unknown))}")
         max_steps = options.get("max_steps")
         if max_steps is not None and max_steps < 1:
             raise ConfigError("The step limit must be at least 1.")
-        brief = Brief(
+        return Brief(
             caller=Caller(route="agent", allow=_several(options.get("allow", ()))),
-            kind=kind,
             model=self._model,  # named outright, it outranks a profile's too
             profile=options.get("profile"),
             pins=_several(options.get("pins", ())),
             max_steps=max_steps,
             yes=options.get("yes", False),
             plan=options.get("plan", False),
-            answer_schema=answer_schema,
         )
-        return await self.agent.start(brief)
+
+    async def reopen(self, run_id: str, **options: Unpack[RunOptions]) -> "Run":
+        """`yes` and `pins` are added to it. Any other option must be as the run began with it."""
+        asked = self.brief(**options)
+        run = await self.agent.reopen(run_id, yes=asked.yes)
+        try:
+            if changed := run.brief.changed_by(asked):
+                raise ConfigError(f"Run {run.id} keeps its own {changed}. Start a new one.")
+            for target in asked.pins:
+                await run.pin(target)
+        except BaseException:
+            await run.close()
+            raise
+        return run
 
     # Without a model
 
@@ -260,12 +268,12 @@ class Host:
     async def reload(self) -> None:
         """Read the config again. If it is wrong, raise ConfigError and keep the old one."""
         self._require_open()
-        old, new = self.config, self._load()
+        old, new = self.config, self._adapt(self._read())
         old.secrets.absorb(new.secrets)  # the store and the servers hold the old object
         new = replace(new, secrets=old.secrets)
         self.guard.reload(new)
         self.config = new
-        self.fleet.follow(new)
+        self._follow_config()
         for listener in self._reload_listeners:
             listener()
         known = {*old.warnings, *old.broken.values()}
@@ -275,6 +283,18 @@ class Host:
 
     def on_reload(self, listener: Callable[[], None]) -> None:
         self._reload_listeners.append(listener)
+
+    def _follow_config(self) -> None:
+        """A server may be called "python" or "code". Then ours gives way, and keeps its tools."""
+        for source in self._own:
+            name = source.config.name
+            if name in self.config.servers and not source.config.prefix:
+                if self.catalog.sources.get(name) is source:
+                    self.catalog.remove(name)
+                source.config = replace(source.config, name=f"vagus {name}")
+            if source.config.name not in self.catalog.sources:
+                self.catalog.add(source)
+        self.fleet.follow(self.config)
 
     async def _follow_edits(self) -> None:
         while True:

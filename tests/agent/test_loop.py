@@ -8,7 +8,10 @@ from tests.support.programs import program
 from tests.support.runs import ALLOW, Person, desk, rig
 from tests.support.scripted_model import Call, Refuse, Say, call
 from vagus import Tool
+from vagus.agent.actor import model_for
+from vagus.config.loading import load_config
 from vagus.events import Answer, Reply
+from vagus.guard.caller import Caller
 from vagus.models.model import ToolReturn
 
 
@@ -183,6 +186,53 @@ async def test_token_and_time_budgets():
         assert "agent.maxTokens" in (await r.run()).reason and len(r.requests) == 2
     async with rig([call("hang")], ALLOW | {"agent": {"maxSeconds": 0.05}}, [hang]) as r:
         assert "agent.maxSeconds" in (await r.run()).reason
+
+
+async def test_the_time_that_a_person_takes_is_not_the_runs(monkeypatch):
+    loop, passed = asyncio.get_running_loop(), []
+    clock = loop.time
+    monkeypatch.setattr(loop, "time", lambda: clock() + sum(passed))
+
+    class Slow(Person):
+        async def approve(self, question):
+            passed.append(3600)
+            for _ in range(5):  # a deadline that had passed would fire in these
+                await asyncio.sleep(0)
+            return Answer(True)
+
+    async def hang() -> str:
+        passed.append(3600)
+        await asyncio.Event().wait()
+
+    script = [call("add", a=1, b=2), call("hang")]
+    async with rig(script, {"agent": {"maxSeconds": 600}}, [add, hang]) as r:
+        finished = await r.run(person=Slow())
+    assert "agent.maxSeconds" in finished.reason and r.returns()[0].text == "3"
+
+
+async def test_a_server_cannot_sample_past_the_budget(folder):
+    config = ALLOW | {"mcpServers": {"desk": desk(folder)}, "agent": {"maxTokens": 1}}
+    async with rig([call("desk__sample"), "Blue."], config) as r:
+        assert "agent.maxTokens" in (await r.run(yes=True)).reason and len(r.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "address"),
+    [
+        (None, None, "http://profile.invalid"),
+        (None, "ollama:other", "http://profile.invalid"),
+        (None, "openai-chat:other", "http://config.invalid"),
+        ("local", "openai-chat:own", "http://config.invalid"),
+        (None, "anthropic:other", None),
+    ],
+)
+def test_a_model_that_is_named_keeps_the_address_given_for_its_provider(flag, name, address):
+    written = {
+        "model": {"name": "openai-chat:own", "baseUrl": "http://config.invalid"},
+        "profiles": {"p": {"model": {"name": "ollama:own", "baseUrl": "http://profile.invalid"}}},
+    }
+    config = load_config(written, model=flag)
+    assert model_for(config, Caller(profiles=(config.profiles["p"],)), name).base_url == address
 
 
 @pytest.mark.parametrize("era", [(), ("--new",)])

@@ -159,3 +159,31 @@ async def test_a_stream_that_is_left_open_ends_with_its_host():
                 pass
         assert ((await anext(stream)).status, len(model.requests)) == ("paused", 1)
         await stream.aclose()
+
+
+async def test_a_continued_run_refuses_options_that_it_would_ignore(tmp_path):
+    (tmp_path / "plan.md").write_text("The plan.")
+    with ScriptedServer(lambda _: "Yes.") as model:
+        config = {"model": model.config, "profiles": {"narrow": {"tools": []}}}
+        async with vagus.Host.from_config(config) as host:
+            run_id = (await host.run("Hi", allow="a*")).run_id
+            with pytest.raises(vagus.ConfigError, match="keeps its own profile"):
+                async with host.conversation(run_id, profile="narrow"):
+                    pass
+            async with host.conversation(run_id, allow="a*", pins=[tmp_path / "plan.md"]) as again:
+                await again.run("And now?")
+    assert "The plan." in str(model.requests[-1])
+
+
+async def test_servers_named_python_and_code_displace_none_of_the_hosts_own_tools(tmp_path):
+    def one() -> int:
+        return 1
+
+    notes = NOTES | {"cwd": str(tmp_path)}
+    config = {"mcpServers": {"python": notes}}
+    async with vagus.Host.from_config(config, tools=[one]) as host:
+        config["mcpServers"]["code"] = notes
+        await host.reload()
+        program = {"code": "[one(), python__count(), code__count()]"}
+        result = await host.call("run_code", program)
+    assert result["structuredContent"] == {"result": [1, "0 notes", "0 notes"]}

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,6 +8,7 @@ from tests.support.command import NOTES, vagus, write_config
 from tests.support.scripted_model import ScriptedServer, call
 from tests.support.terminal import Screen
 from vagus.cli.chat.screen import finished_blocks
+from vagus.cli.dispatch import dispatch
 
 PROMPT = "\x1b[?2004h"  # the prompt turns on bracketed paste when it is ready
 
@@ -93,8 +96,9 @@ def test_replacing_a_file_shows_the_difference(tmp_path):
 
 def test_piped_lines_are_messages_and_commands(tmp_path, config):
     (tmp_path / "计划.txt").write_text("周五发布", encoding="utf-8")
+    (tmp_path / "表.xlsx").write_bytes(b"PK\xff")
     lines = [
-        "\ufeff看看@计划.txt，发给 li@example.com 和 @li",
+        "\ufeff看看@表.xlsx和@计划.txt的内容，发给 li@example.com 和 @li",
         "/nothing",
         "/model openai-chat:other",
         "/review the old taxes",
@@ -112,6 +116,23 @@ def test_piped_lines_are_messages_and_commands(tmp_path, config):
     assert (second["model"], said(second)[-1]) == ("other", "Review the notes on the old taxes.")
     assert said(third) == ["/etc/hosts is what?"]
     assert not (tmp_path / "notes.txt").exists()
+
+
+def test_a_continued_chat_keeps_its_rights_and_is_not_left_as_crashed(tmp_path, capsys):
+    with ScriptedServer(lambda _: "Yes.") as model:
+        profiles = {"narrow": {"tools": ["notes__count"]}}
+        servers = {"notes": NOTES}
+        config = write_config(tmp_path, model=model.config, mcpServers=servers, profiles=profiles)
+        words = ("chat", "--profile", "narrow", "--config", config)
+        vagus(*words, stdin="one\n/model openai-chat:other", cwd=tmp_path)
+        vagus("chat", "--continue", stdin="/new\n/retry\n/context\n/new\ntwo", cwd=tmp_path)
+    assert model.requests[1]["model"] == "other"
+    assert "notes__count" in str(model.requests[1]) and "notes__add" not in str(model.requests[1])
+    dispatch(["runs", "--json"])
+    runs = json.loads(capsys.readouterr().out)
+    assert [each["status"] for each in runs] == ["done"] * 3
+    dispatch(["show", runs[-1]["run_id"]])
+    assert capsys.readouterr().out.count("Done (") == 1
 
 
 @settings(derandomize=True, max_examples=200, database=None, deadline=None)

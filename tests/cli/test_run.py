@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 
@@ -8,6 +9,8 @@ from tests.support.command import NOTES, VAGUS, json_lines, vagus, write_config
 from tests.support.programs import NODE_BIN, program
 from tests.support.scripted_model import Say, ScriptedServer, call
 from tests.support.terminal import Screen
+from vagus.agent.programs.macros import write_macro
+from vagus.cli.dispatch import dispatch
 
 
 def config_for(folder, model, **more):
@@ -28,10 +31,12 @@ def test_stdout_holds_the_answer_alone(tmp_path):
 
 def test_a_question_with_no_terminal_pauses_the_run(tmp_path):
     with ScriptedServer([call("notes__add", text="x")]) as model:
-        done = vagus("run", "-", "--json", "--config", config_for(tmp_path, model), stdin="Add x")
+        done = vagus(
+            "run", "-", "--json", "--config", config_for(tmp_path, model), stdin="\ufeffAdd"
+        )
     events = json_lines(done.stdout)
     assert done.returncode == 3
-    assert events[0]["type"] == "run_started"
+    assert (events[0]["type"], events[1]["text"]) == ("run_started", "Add")
     assert (events[-1]["type"], events[-1]["status"]) == ("run_finished", "paused")
     [question] = [each for each in events if each["type"] == "approval_required"]
     assert (question["tool"], question["arguments"]) == ("notes__add", {"text": "x"})
@@ -44,7 +49,7 @@ def test_the_terminal_asks_and_takes_each_kind_of_answer(tmp_path):
     with ScriptedServer(script) as model:
         config = config_for(tmp_path, model)
         with Screen("run", "Add", "--allow", "notes__sign", "--config", config) as screen:
-            shown = screen.answer("Allow?", "n too early")
+            shown = screen.answer("Allow?", "不，too early")
             assert 'notes__add on server "notes"' in shown
             assert r"\x1b]0;title\x07one" in shown
             screen.until("text\x1b[0m: two")
@@ -88,6 +93,25 @@ def test_a_signal_cancels_the_call_and_ends_the_server(tmp_path, sent, status):
     assert running.returncode == status
     assert (tmp_path / "cancelled.txt").exists()
     assert not psutil.pid_exists(int((tmp_path / "started.txt").read_text()))
+
+
+def test_a_signal_ends_a_command_that_waits_for_stdin():
+    with subprocess.Popen([VAGUS, "run", "-"], stdin=subprocess.PIPE) as waiting:
+        os.write(waiting.stdin.fileno(), b"x" * 2**20)  # more than a pipe holds: it is reading
+        waiting.send_signal(signal.SIGINT)
+        assert waiting.wait(60) == 130
+
+
+@pytest.mark.parametrize("command", [("run", "Hi"), ("research", "Why?"), ("macro", "run", "ask")])
+def test_every_command_that_starts_a_run_takes_its_model_from_the_flag(tmp_path, command):
+    write_macro("ask", "def main(): return ask_model('Why?')")
+    with ScriptedServer(lambda _: "Because.") as model:
+        profiles = {"research": {"model": model.config | {"name": "openai-chat:profile"}}}
+        servers = {"knowledge": NOTES}  # in place of the bundled one, which is slow to start
+        config = write_config(tmp_path, model=model.config, profiles=profiles, mcpServers=servers)
+        profile = ["--profile", "research"] if command[0] == "run" else []
+        dispatch([*command, *profile, "--model", "openai-chat:flag", "--config", str(config)])
+    assert {request["model"] for request in model.requests} == {"flag"}
 
 
 def test_a_missing_key_is_one_line_and_a_usage_status(tmp_path):

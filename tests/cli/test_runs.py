@@ -5,6 +5,10 @@ import pytest
 from tests.support.command import json_lines, vagus, write_config
 from tests.support.runs import desk
 from tests.support.scripted_model import ScriptedServer, call
+from vagus import Host
+from vagus.agent.brief import Brief
+from vagus.cli.resume import host_of
+from vagus.guard.caller import Caller
 
 HOSTILE = "<script>alert(1)</script> ``` \x1b[2J"
 
@@ -55,3 +59,12 @@ def test_a_recorded_job_is_replayed_for_another_customer_with_no_model_and_undon
     undone = vagus("undo", json_lines(replay.stdout)[0]["run_id"])
     assert "Undone:\n  files__write_file" in undone.stdout
     assert not (tmp_path / "C-2077.txt").exists() and (tmp_path / "C-1042.txt").exists()
+
+
+async def test_another_callers_run_is_not_resumed_with_this_folders_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with Host(bundled=False) as host:
+        for name, servers in (("ada", set()), ("user", {"files", "tables"})):
+            async with await host.agent.start(Brief(caller=Caller(name=name))) as run:
+                record = await host.store.journal.find(run.id)
+            assert set(host_of(record, None).config.servers) == servers

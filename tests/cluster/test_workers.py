@@ -14,8 +14,11 @@ from tests.support.cluster import worker
 from tests.support.command import NOTES, json_lines, vagus, write_config
 from tests.support.databases import free_port
 from tests.support.gateway import eventually, served
+from tests.support.runs import desk
 from tests.support.scripted_model import ScriptedServer, call
+from tests.support.terminal import Screen
 from vagus import Host
+from vagus.agent.attendant import Attendant
 from vagus.agent.orders import Order
 from vagus.store.journal import RunBusy
 
@@ -38,7 +41,7 @@ class Rig:
         return await asyncio.to_thread(vagus, *words, "--config", self.config)
 
     async def start(self, task, **options):
-        run = await self.host.start(**options)
+        run = await self.host.agent.start(self.host.brief(**options))
         await run.close()
         await self.runner.send(run.id, Order(message=task))
         return run.id
@@ -58,9 +61,9 @@ class Rig:
 
 
 @asynccontextmanager
-async def rig(cluster, folder, script):
+async def rig(cluster, folder, script, **servers):
     with ScriptedServer(script, contextTokens=10_000_000) as model, ExitStack() as exits:
-        servers = {"notes": NOTES | {"cwd": str(folder)}}
+        servers["notes"] = NOTES | {"cwd": str(folder)}
         settings = cluster.deployment() | {"model": model.config, "mcpServers": servers}
         config = write_config(folder, **settings)
         async with Host(config) as host:
@@ -92,6 +95,33 @@ async def test_a_detached_run_waits_for_approval_on_no_worker(cluster, tmp_path)
         assert resumed.returncode == 0, resumed.stderr
         assert json_lines(resumed.stdout)[-1]["answer"] == "Noted."
         assert r.notes() == ["a", "a"]
+
+
+async def test_a_watched_run_asks_each_question_in_the_terminal(cluster, tmp_path):
+    def watch(run_id, config):
+        with Screen("resume", run_id, "--config", config) as screen:
+            for text, answer in (("one", "y"), ("two", "n"), ("three", "y")):
+                screen.until(f"text\x1b[0m: {text}")
+                screen.answer("Allow?", answer)
+            assert screen.finish() == 0
+        return screen.raw
+
+    script = [*(call("notes__add", text=text) for text in ("one", "two", "three")), "Noted."]
+    async with rig(cluster, tmp_path, script) as r:
+        r.worker()
+        shown = await asyncio.to_thread(watch, await r.start("Add three."), r.config)
+        assert r.notes() == ["one", "three"]
+    assert "Noted." in shown and "To go on" not in shown
+
+
+async def test_a_servers_wish_to_sample_does_not_pause_an_attended_run(cluster, tmp_path):
+    script = [call("desk__sample"), "It was refused."]
+    async with rig(cluster, tmp_path, script, desk=desk(tmp_path, "--new")) as r:
+        r.worker()
+        async with await r.host.agent.start(r.host.brief(allow="*")) as run:
+            pass
+        await r.runner.send(run.id, Order(message="Sample."), Attendant())
+        assert (await r.ended(run.id)).answer == "It was refused."
 
 
 async def test_steps_spread_over_workers_and_a_stopping_worker_hands_on(cluster, tmp_path):

@@ -5,8 +5,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tests.support.scripted_model import ScriptedModel
-from vagus.agent.agent import Agent, Brief
+from vagus.agent.agent import Agent
 from vagus.agent.attendant import Attendant
+from vagus.agent.brief import Brief
 from vagus.events import Answer
 from vagus.host import Host
 from vagus.models.model import ToolReturn

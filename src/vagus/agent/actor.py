@@ -8,6 +8,8 @@ from vagus.agent.recorder import AnyEvent
 from vagus.agent.scope import Scope
 from vagus.config.agent import Profile
 from vagus.config.loading import chosen_model
+from vagus.config.model import ModelConfig
+from vagus.config.settings import Config
 from vagus.events import Notice, Text
 from vagus.guard.caller import Caller
 from vagus.models.model import ContextOverflow, Model
@@ -50,13 +52,12 @@ class Actor:
     def post(self, event: AnyEvent) -> AnyEvent:
         return self.scope.recorder.post(event, self.step)
 
-    async def model(self, name: str | None = None) -> Model:
+    def model_config(self, name: str | None = None) -> ModelConfig:
         scope = self.scope
-        own = [profile.model for profile in self.caller.profiles if profile.model]
-        config = own[-1] if own else scope.config.model
-        if name := name or scope.state.model or scope.brief.model:
-            config = chosen_model(config, name)
-        return await scope.models(config)
+        return model_for(scope.config, self.caller, name or scope.state.model or scope.brief.model)
+
+    async def model(self, name: str | None = None) -> Model:
+        return await self.scope.models(self.model_config(name))
 
     async def ask_model(self) -> None:
         """Add the model's next reply to the conversation."""
@@ -84,3 +85,19 @@ class Actor:
 
     def _stream(self, delta: str) -> None:
         self.post(Text(delta))
+
+
+def model_for(config: Config, caller: Caller, name: str | None) -> ModelConfig:
+    """The one named, or else the innermost profile's, or else the config's.
+
+    A name alone gets the address and key that the user has given for that model or its provider.
+    Without them, what is meant for a server of their own would go to the provider's.
+    """
+    own = [profile.model for profile in reversed(caller.profiles) if profile.model]
+    if not name:
+        return own[0] if own else config.model
+
+    def likeness(model: ModelConfig) -> tuple[bool, bool]:
+        return model.name == name, model.name.partition(":")[0] == name.partition(":")[0]
+
+    return chosen_model(max([*own, config.stated_model], key=likeness), name)

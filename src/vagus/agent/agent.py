@@ -14,13 +14,11 @@ from vagus.config.settings import Config
 from vagus.guard.caller import Caller
 from vagus.hub import Hub
 from vagus.models.model import Model
-from vagus.sources.source import Source
+from vagus.sources.functions import FunctionSource
 from vagus.store.journal import Journal, RunRecord
 
 if TYPE_CHECKING:
     from vagus.agent.run import Run
-
-__all__ = ["Agent", "Brief"]
 
 
 class Agent:
@@ -38,7 +36,7 @@ class Agent:
         self._config = config
         self._models = models
 
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[FunctionSource]:
         """Macros and `run_code`, for the host to add to the catalog."""
         return program_sources(self._hub.catalog, self._config)
 

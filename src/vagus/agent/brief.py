@@ -4,7 +4,9 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from vagus.agent.programs.macros import SERVER
 from vagus.errors import VagusError
 from vagus.events import ProposedCall
 from vagus.guard.caller import Caller
@@ -26,6 +28,22 @@ class Brief(Struct, frozen=True, kw_only=True):
     rounds: int = 3  # of searching, in research
     answer_schema: Json | None = None
     call: ProposedCall | None = None  # the run is this one call, with no model
+
+    def changed_by(self, asked: "Brief") -> str | None:
+        """The first thing that `asked` sets otherwise, of those which a run keeps for good."""
+        settled = {
+            "allow rules": (self.caller.allow, asked.caller.allow),
+            "profile": (self.profile, asked.profile),
+            "step limit": (self.max_steps, asked.max_steps),
+            "way of planning": (self.plan, asked.plan),
+        }
+        return next((name for name, (old, new) in settled.items() if new and new != old), None)
+
+    def replaying(self, macro: str, arguments: Json, code: str) -> "Brief":
+        """Whoever starts a macro has allowed it, and the values in its code are their own words."""
+        call = ProposedCall("macro", f"{SERVER}__{macro}", arguments)
+        caller = replace(self.caller, allow=(call.tool, *self.caller.allow))
+        return replace(self, caller=caller, kind="macro", call=call, instructions=code)
 
 
 class Setting(Struct, frozen=True, kw_only=True):

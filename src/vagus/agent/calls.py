@@ -11,8 +11,9 @@ from functools import partial
 from vagus.agent import own_tools
 from vagus.agent.actor import Actor
 from vagus.agent.provenance import origin_of
+from vagus.agent.reports import Reports
 from vagus.agent.scope import Paused, side_by_side
-from vagus.agent.serving import Reports, supply
+from vagus.agent.serving import supply
 from vagus.agent.state import UNDO, Call
 from vagus.agent.undo import Effect, Report, compensate
 from vagus.errors import VagusError
@@ -121,7 +122,7 @@ async def _outcome(actor: Actor, call: Call) -> Outcome:
             owner=actor.caller.name,
             capabilities=CAPABILITIES,
             log_level="warning",
-            notify=Reports(actor, call).take,
+            notify=Reports(call.id, call.tool, actor.scope.config.secrets.mask, actor.post).take,
             nested=Replay(actor, call),
         ),
         run=actor.scope.run_id,

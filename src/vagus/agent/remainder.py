@@ -33,8 +33,6 @@ def _begins_a_turn(event: Event) -> bool:
 
 def _still_asked(journal: Sequence[Event], placed: int) -> set[str]:
     """A call that is lost twice asks the very same twice, and one yes is good for one sending."""
-    state = State()
-    for event in journal:
-        state.apply(event)
+    state = State(journal)
     spent = {event.id for event in journal[placed:] if isinstance(event, events.ApprovalAnswered)}
     return {question_key(each) for each in state.questions.values() if each.id not in spent}

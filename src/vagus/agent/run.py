@@ -1,9 +1,10 @@
 """A run as its front end holds it. It is claimed, so nobody else can run it, until it is closed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from vagus.agent.context.rendering import result_text
 from vagus.agent.delegation import record_id
 from vagus.agent.loop import converse
 from vagus.agent.prompts import open_with_prompt
-from vagus.agent.scope import Delegate, OverBudget, Paused, Scope, Services, Stuck
+from vagus.agent.scope import Delegate, Paused, Scope, Services, Stuck
 from vagus.agent.state import BY_APPROVE
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Answer, ApprovalRequired, Attachment, Event, RunFinished
@@ -42,6 +43,12 @@ class Run:
         self._busy = False
         self._supervised = False
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
     def replay(self, earlier: Iterable[Event]) -> None:
         for event in earlier:
             self._scope.apply(event)
@@ -50,6 +57,8 @@ class Run:
         self, message: str | None, attendant: Attendant, attachments: Sequence[Attachment] = ()
     ) -> RunFinished:
         """Answer a message, or with None go on from the journal. Cancelling it pauses the run."""
+        if message is not None:
+            self.require_conversation()
 
         async def work() -> str:
             if message is None:
@@ -64,6 +73,7 @@ class Run:
 
     async def use_prompt(self, name: str, arguments: Json, attendant: Attendant) -> RunFinished:
         """A turn whose message is a server's prompt."""
+        self.require_conversation()
 
         async def work() -> str:
             self._begin()
@@ -81,6 +91,13 @@ class Run:
             return await self._undo()
 
         return await self._attend(attendant, work)
+
+    def require_conversation(self) -> None:
+        """A run that is one call has no model, so it could only repeat its first answer."""
+        if self.brief.call and self.state.turns:
+            raise ConfigError(
+                f"Run {self.id} is one call of {self.brief.call.tool}, and takes no messages."
+            )
 
     def delegate(self, delegate: Delegate) -> None:
         """From now on, hand each step of a plan to another process."""
@@ -153,12 +170,19 @@ class Run:
         self._actor.post(events.ModelSwitched(name))
         await self._scope.recorder.flush()
 
-    async def model_name(self) -> str:
-        return (await self._actor.model()).name
+    @property
+    def model_name(self) -> str:
+        return self._actor.model_config().name
 
     async def context(self) -> dict[str, int]:
         """Estimated tokens of the next request: instructions, tools, pinned, history; and limit."""
         return await self._actor.context.sizes(self._actor.model())
+
+    async def rest(self) -> None:
+        """End the journal as the last turn did. After a pin, say, it would seem to have crashed."""
+        between_turns = self.state.ending or not self.state.turns
+        if between_turns and (await self._journal.find(self.id)).status == "running":
+            await self._finish(self.state.ending or RunFinished(self.id, "done"))
 
     async def close(self) -> None:
         try:
@@ -180,7 +204,7 @@ class Run:
             raise VagusError(f"Run {self.id} ended before it had a task. Start a new one.")
         for target in () if self.state.usage.requests else brief.pins:
             await self._pins.add(target, actor.caller)
-        async with self._in_time():
+        async with self._scope.in_time():
             if brief.call:
                 result = await call_once(
                     actor, brief.call.id, brief.call.tool, brief.call.arguments
@@ -206,17 +230,6 @@ class Run:
         if report.failed:
             raise VagusError(str(report))
         return str(report)
-
-    @asynccontextmanager
-    async def _in_time(self) -> AsyncIterator[None]:
-        allowed = self._scope.config.agent.max_seconds
-        try:
-            async with asyncio.timeout(allowed and allowed - self.state.seconds) as limit:
-                yield
-        except TimeoutError:
-            if not limit.expired():
-                raise
-            raise OverBudget(f"Stopped after {allowed:g} s. Raise agent.maxSeconds.") from None
 
     async def _confirm_config(self) -> None:
         config = self._scope.config

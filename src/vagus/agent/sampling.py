@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from vagus.agent.actor import Actor
 from vagus.agent.context.rendering import picture
+from vagus.agent.scope import OverBudget
 from vagus.events import ApprovalRequired, Reply, Spent
 from vagus.models.model import Message, ModelError, Request, UserTurn
 from vagus.protocol.result import Json
@@ -44,9 +45,10 @@ async def sample(actor: Actor, call_id: str, server: str, params: Json) -> Json:
             'To agree without being asked, pass --yes or set agent.sampling to "allow".',
         )
     try:
+        actor.scope.check_budget()
         model = await actor.model()
         reply = await model.reply(request, lambda _: None)
-    except ModelError as error:
+    except (ModelError, OverBudget) as error:
         raise RpcError(INTERNAL_ERROR, str(error)) from None
     actor.post(Spent(reply.usage))
     return {

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from typing import TypeVar
 
@@ -70,6 +71,7 @@ class Scope:
         self.delegate: Delegate | None = None
         self.applied: Counter[str] = Counter()  # events, by step
         self._told: set[str] = set()
+        self._deadline: asyncio.Timeout | None = None
 
     @property
     def config(self) -> Config:
@@ -103,7 +105,9 @@ class Scope:
         if answer := self.foreseen.pop(question.id, None):
             again = "It is sent again" if answer.approved else "It is not sent again"
             self.tell(f"{question.tool}: outcome unknown. {again}, as {answer.by} says.")
-        if answer := answer or await self.attendant.approve(shown):
+        with self._off_the_clock():
+            answer = answer or await self.attendant.approve(shown)
+        if answer:
             self.recorder.post(ApprovalAnswered(question.id, answer), question.step)
         return answer
 
@@ -124,6 +128,36 @@ class Scope:
         tokens = state.spent.input_tokens + state.spent.output_tokens
         if limits.max_tokens and tokens >= limits.max_tokens:
             raise OverBudget(f"Stopped after {tokens:,} tokens. Raise agent.maxTokens to go on.")
+
+    @asynccontextmanager
+    async def in_time(self) -> AsyncIterator[None]:
+        """Around a turn's work, which gets the seconds that the turn has left."""
+        allowed = self.config.agent.max_seconds
+        self._deadline = deadline = asyncio.timeout(allowed and allowed - self.state.seconds)
+        try:
+            async with deadline:
+                yield
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            raise OverBudget(f"Stopped after {allowed:g} s. Raise agent.maxSeconds.") from None
+        finally:
+            self._deadline = None
+
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        """The time that a person takes to answer is not the run's."""
+        deadline, now = self._deadline, asyncio.get_running_loop().time
+        if deadline is None or deadline.expired() or (due := deadline.when()) is None:
+            yield
+            return
+        left = due - now()
+        deadline.reschedule(None)
+        try:
+            yield
+        finally:
+            if deadline is self._deadline:
+                deadline.reschedule(now() + left)
 
 
 async def side_by_side(jobs: Iterable[Awaitable[Value]]) -> list[Value]:

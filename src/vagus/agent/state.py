@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct, field
@@ -76,7 +77,7 @@ class Thread(Struct):
 
 
 class State:
-    def __init__(self) -> None:
+    def __init__(self, earlier: Iterable[Event] = ()) -> None:
         self.threads: defaultdict[str, Thread] = defaultdict(Thread)
         self.calls: dict[str, Call] = {}
         self.open: dict[str, Call] = {}  # those with no result yet
@@ -91,12 +92,15 @@ class State:
         self.undos = 0
         self.undoing = False  # in place of a turn
         self.ended = ""  # how this turn last ended
+        self.ending: events.RunFinished | None = None  # None in the middle of a turn
         self.approving = False  # a `resume --approve` has not come to its end
         self.spent = Usage()  # in this turn
         self.steps = 0  # the same
         self.seconds = 0.0  # the same, spent waiting for the model and for tools
         self._answers: defaultdict[str, dict[bytes, Answer]] = defaultdict(dict)
         self._clock = 0.0
+        for event in earlier:
+            self.apply(event)
 
     def answer_to(self, question: ApprovalRequired) -> Answer | None:
         """An answer holds only for the very question that was shown."""
@@ -108,6 +112,8 @@ class State:
         self._clock = event.at
         thread = self.threads[event.step]
         match event:
+            case events.RunStarted():
+                self.ending = None
             case UserMessage():
                 self._heard(thread, event)
             case Reply():
@@ -148,7 +154,7 @@ class State:
             case events.Plan():
                 self.plans[event.id] = event
             case events.RunFinished():
-                self.ended = event.status
+                self.ended, self.ending = event.status, event
                 self.approving &= event.cause == "interrupt"
                 if event.status == "failed":
                     self._renew()  # whoever resumes it grants a new budget

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from vagus import events
+from vagus.agent.content import result_text
 from vagus.agent.plans import todo_list
 from vagus.events import Event
 
@@ -35,8 +36,14 @@ class Passage(Struct, frozen=True):
 def passages(journal: Sequence[Event], *, whole: bool) -> Iterator[Passage]:
     """Unless `whole`, only the start of a long result is given."""
     last_plans = {(e.id, e.version): e for e in journal if isinstance(e, events.Plan)}
-    answer = ""
+    answer, ending = "", None
     for event in journal:
+        if isinstance(event, events.RunStarted):
+            ending = None
+        elif isinstance(event, events.RunFinished):
+            if ending and ending.reason == event.reason:
+                continue  # `Run.rest` has repeated it
+            ending = event
         if isinstance(event, events.Plan) and event is not last_plans[event.id, event.version]:
             continue
         for passage in _passages(event, answer):
@@ -88,10 +95,10 @@ def _passages(event: Event, last_answer: str) -> Iterator[Passage]:
             yield Passage("model", "Model", event.text)
         case events.ToolCall():
             yield Passage("call", f"Call {event.id}: {event.tool}", _arguments(event.arguments))
-        case events.ToolResult(is_error=True):
-            yield Passage("error", f"Error of {event.id}", _content(event))
         case events.ToolResult():
-            yield Passage("result", f"Result of {event.id}", _content(event))
+            kind = "error" if event.is_error else "result"
+            text = result_text(event.content, event.structured)
+            yield Passage(kind, f"{kind.title()} of {event.id}", text)
         case events.ApprovalRequired():
             yield Passage("question", f"Question about {event.tool}", event.reason)
         case events.ApprovalAnswered(answer=answer):
@@ -130,18 +137,6 @@ def _arguments(arguments: dict[str, object]) -> str:
         f"{name}: {value if isinstance(value, str) else msgspec.json.encode(value).decode()}"
         for name, value in arguments.items()
     )
-
-
-def _content(result: events.ToolResult) -> str:
-    def text(block: dict[str, object]) -> str:
-        match block:
-            case {"text": str(said)} | {"resource": {"text": str(said)}}:
-                return said
-        return f"[{block.get('uri') or block.get('mimeType') or block.get('type')}]"
-
-    if result.content or result.structured is None:
-        return "\n".join(map(text, result.content))
-    return msgspec.json.encode(result.structured).decode()
 
 
 def _start_of(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from vagus import events
 from vagus.agent.attendant import Attendant
+from vagus.agent.reports import Reports
 from vagus.agent.values import error_text
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
@@ -19,22 +20,24 @@ class Direct:
         self._hub = hub
         self._caller = caller
         self._attendant = attendant
-        exchange = Exchange(
-            owner=caller.name,
-            meta={"progressToken": _CALL_ID},
-            capabilities={"elicitation": {"form": {}, "url": {}}},
-            notify=self._notify,
-        )
-        self._terms = Terms(exchange=exchange, approve=self._approve, supply=self._supply)
 
     async def call(self, tool: str, arguments: Json) -> Outcome:
-        return await self._hub.call(self._caller, tool, arguments, self._terms)
+        return await self._hub.call(self._caller, tool, arguments, self._terms(tool))
 
     async def read(self, uri: str) -> Json:
-        return _or_raise(await self._hub.read(self._caller, uri, self._terms))
+        return _or_raise(await self._hub.read(self._caller, uri, self._terms(uri)))
 
     async def prompt(self, name: str, arguments: Json) -> Json:
-        return _or_raise(await self._hub.prompt(self._caller, name, arguments, self._terms))
+        return _or_raise(await self._hub.prompt(self._caller, name, arguments, self._terms(name)))
+
+    def _terms(self, name: str) -> Terms:
+        exchange = Exchange(
+            owner=self._caller.name,
+            meta={"progressToken": _CALL_ID},
+            capabilities={"elicitation": {"form": {}, "url": {}}},
+            notify=Reports(_CALL_ID, name, self._hub.guard.mask, self._attendant.show).take,
+        )
+        return Terms(exchange=exchange, approve=self._approve, supply=self._supply)
 
     async def _approve(self, question: Question) -> events.Answer | None:
         offer, decision = question.offer, question.decision
@@ -46,6 +49,7 @@ class Direct:
                 reason=decision.reason,
                 server=offer.server,
                 firm=decision.firm,
+                approver=decision.approver,
             )
         )
 
@@ -53,19 +57,6 @@ class Direct:
         if method != "elicitation/create":
             raise RpcError(METHOD_NOT_FOUND, f"{offer.id} asked for {method}, which needs a run.")
         return await self._attendant.elicit(offer.server, params)
-
-    def _notify(self, method: str, params: Json) -> None:
-        match method, params:
-            case "notifications/progress", {"progress": int(done) | float(done)}:
-                total = params.get("total")
-                self._attendant.show(
-                    events.Progress(
-                        id=_CALL_ID,
-                        progress=done,
-                        total=total if isinstance(total, int | float) else None,
-                        message=str(params.get("message") or ""),
-                    )
-                )
 
 
 def _or_raise(outcome: Outcome) -> Json:

@@ -1,20 +1,22 @@
 """The question that the terminal asks before a call."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
 import msgspec
 
+from vagus.agent.content import pretty
 from vagus.api.diffs import diff_of
 from vagus.cli.asking import YES, ask
-from vagus.cli.content import pretty
 from vagus.cli.output import inert, note, styled
 from vagus.events import Answer, ApprovalRequired
 from vagus.protocol.result import Json
 
 _CHOICES = "[y]es  [n]o [REASON]  [a]lways  [t]rust this server's read-only tools  [e]dit"
 _FIRM_CHOICES = "[y]es  [n]o [REASON]  [e]dit"
+_AFTER_CHOICE = re.compile(r"[\s,:，：]+")
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -23,17 +25,17 @@ async def ask_approval(question: ApprovalRequired) -> Answer:
     note(f"\n? {question.tool}{server}", "bold")
     _show_arguments(question.tool, question.arguments)
     note(f"  {question.reason}", "yellow")
-    note(f"  {_FIRM_CHOICES if question.firm else _CHOICES}")
     while True:
+        note(f"  {_FIRM_CHOICES if question.firm else _CHOICES}")
         reply = await ask("Allow? ")
         if reply is None:
             return Answer(False)
-        word, _, reason = reply.strip().partition(" ")
-        match word.lower().rstrip(",:"):
+        word, reason = [*_AFTER_CHOICE.split(reply.strip(), maxsplit=1), ""][:2]
+        match word.lower():
             case choice if choice in YES and not reason:
                 return Answer(True)
             case "n" | "no" | "否" | "不":
-                return Answer(False, reason=reason.strip())
+                return Answer(False, reason=reason)
             case "a" | "always" if not (question.firm or reason):
                 return Answer(True, remember="always")
             case "t" | "trust" if not (question.firm or reason):
@@ -57,11 +59,13 @@ def _show_arguments(tool: str, arguments: Json) -> None:
     """All of them, however long: what is approved must be what was shown."""
     diff = diff_of(tool, arguments, Path.cwd())
     for name, value in arguments.items():
+        label = name
         if diff and name == "content":
+            # Which file it is compared with, as the server may have another folder.
+            label = f"content, compared with {Path.cwd() / arguments['path']}"
             lines = [styled(line, _DIFF_STYLES.get(line[:1], "dim")) for line in diff]
         else:
             lines = inert(value if isinstance(value, str) else pretty(value)).split("\n")
         # A bar marks each further line, so that a value cannot pose as another argument.
         shown = lines[0] if len(lines) == 1 else "".join(f"\n    │ {line}" for line in lines)
-        label = styled(" ".join(name.split()), "cyan")
-        print(f"  {label}: {shown}", file=sys.stderr)
+        print(f"  {styled(' '.join(label.split()), 'cyan')}: {shown}", file=sys.stderr)

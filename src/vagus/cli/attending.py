@@ -8,9 +8,9 @@ import msgspec
 
 from vagus import events
 from vagus.agent.attendant import Attendant
+from vagus.agent.content import result_text
 from vagus.agent.plans import todo_list
 from vagus.cli.asking import can_ask
-from vagus.cli.content import result_text
 from vagus.cli.output import clipped, inert, note, say, say_json, warn
 from vagus.errors import ConfigError
 from vagus.protocol.result import Json
@@ -131,6 +131,10 @@ class Terminal(Asking):
             warn(finished.reason)
             answer = " --approve (or --deny)" if finished.cause == "question" else ""
             note(f"To go on: vagus resume {finished.run_id}{answer}", "bold")
+
+
+def attendant_for(*, json: bool) -> Attendant:
+    return JsonLines() if json else Terminal()
 
 
 def call_text(call: events.ToolCall) -> str:

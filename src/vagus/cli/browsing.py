@@ -1,17 +1,16 @@
 """Takes the user to a login page, and reads the address that they paste back."""
 
-import asyncio
 import os
 import sys
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 from vagus.cli.asking import ask, can_ask
 from vagus.cli.output import note
+from vagus.cli.piped import piped_lines
 
 _PASTE = "If the browser is on another machine, paste the address that it ends at: "
-_MAX_ADDRESS_BYTES = 64 * 2**10
+_MAX_ADDRESS_CHARACTERS = 64 * 2**10
 
 
 async def visit_for_login(url: str, *, browser: bool) -> str | None:
@@ -47,14 +46,5 @@ async def _typed() -> str | None:
 
 
 async def _piped() -> str | None:
-    """A line of stdin. A daemon reads it, as the line may never come."""
-    loop = asyncio.get_running_loop()
-    lines: asyncio.Queue[bytes] = asyncio.Queue()
-
-    def read() -> None:
-        with suppress(OSError, RuntimeError), open(0, "rb", buffering=0, closefd=False) as stdin:
-            loop.call_soon_threadsafe(lines.put_nowait, stdin.readline(_MAX_ADDRESS_BYTES))
-
     note(_PASTE)
-    threading.Thread(target=read, daemon=True).start()
-    return (await lines.get()).decode(errors="replace").strip() or None
+    return (await anext(piped_lines(_MAX_ADDRESS_CHARACTERS), "")).strip() or None

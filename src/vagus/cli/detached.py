@@ -5,12 +5,13 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from vagus.agent.attendant import Attendant
-from vagus.agent.brief import setting_of
+from vagus.agent.brief import Brief, setting_of
 from vagus.agent.orders import Order, Runner, question_key
 from vagus.agent.state import State
-from vagus.cli.attending import exit_status
-from vagus.cli.frame import ConfigFile
+from vagus.cli.frame import ConfigFile, RunId
 from vagus.cli.output import note, say, say_json
 from vagus.cli.store import open_store
 from vagus.config.loading import load_config
@@ -20,7 +21,6 @@ from vagus.store.journal import RunRecord
 from vagus.store.store import Store
 
 if TYPE_CHECKING:
-    from vagus.api.conversation import RunOptions
     from vagus.config.settings import Config
     from vagus.host import Host
 
@@ -33,11 +33,11 @@ def runner_for(config: "Config", store: Store) -> Runner:
     return TemporalRunner(config.cluster, store)
 
 
-async def start(host: "Host", task: str, options: "RunOptions", *, json: bool) -> int:
+async def start(host: "Host", brief: Brief, task: str, *, json: bool) -> int:
     runner = runner_for(host.config, host.store)
     # A worker has another folder.
-    pins = [str(Path(pin).absolute()) if os.path.exists(pin) else pin for pin in options["pins"]]  # noqa: PTH110
-    run = await host.start(**options | {"pins": pins})
+    pins = (str(Path(pin).absolute()) if os.path.exists(pin) else pin for pin in brief.pins)  # noqa: PTH110
+    run = await host.agent.start(replace(brief, pins=tuple(pins)))
     await run.close()
     await runner.send(run.id, Order(message=task))
     if json:
@@ -48,68 +48,83 @@ async def start(host: "Host", task: str, options: "RunOptions", *, json: bool) -
     return 0
 
 
-async def is_detached(run_id: str, config: Path | None) -> bool:
-    async with open_store(config) as store:
-        return bool((await store.orders.count((await store.journal.find(run_id)).id))[0])
-
-
-async def cancel(run: str, /, *, config: ConfigFile = None) -> None:
-    if not await is_detached(run, config):
-        raise VagusError(f"Run {run} is not a worker's. Press Ctrl-C where it runs.")
+async def cancel(run: RunId, /, *, config: ConfigFile = None) -> None:
     async with open_store(config) as store:
         record = await store.journal.find(run)
-        await _runner_of(record, config, store).cancel(record.id)
+        if not (workers := await workers_of(record, store, config)):
+            raise VagusError(f"Run {record.id} is not a worker's. Press Ctrl-C where it runs.")
+        await workers.runner.cancel(record.id)
     note(f"It has stopped. To go on: vagus resume {record.id}")
 
 
-async def go_on(
-    run_id: str,
-    config: Path | None,
-    attendant: Attendant,
-    *,
-    answer: Answer | None = None,
-    undo: bool = False,
-    yes: bool = False,
-) -> int:
-    """Resume or undo it, and watch. `answer` is for the questions that wait now."""
-    async with open_store(config) as store:
-        record = await store.journal.find(run_id)
-        runner = _runner_of(record, config, store)
-        state, answers = State(), {}
-        for entry in await store.journal.read(record.id):
-            state.apply(entry.event)
-        for question in () if undo else state.questions.values():
-            if given := answer or await attendant.approve(question):
-                answers[question_key(question)] = given
-        now = await store.journal.read(record.id, after=record.length)
-        if answers and any(isinstance(entry.event, ApprovalAnswered) for entry in now):
-            raise VagusError(f"Someone else has answered run {record.id} meanwhile.")
-        under_way = record.status == "running" and await runner.is_alive(record.id)
-        if answers or undo or not under_way:
-            await runner.send(record.id, Order(answers=answers, undo=undo, yes=yes))
-        note("A worker carries it out. Ctrl-C only stops watching.")
-        return exit_status(await _watch(store, runner, record, attendant))
-
-
-async def _watch(
-    store: Store, runner: Runner, record: RunRecord, attendant: Attendant
-) -> RunFinished:
-    after, last = record.length, None
-    while True:
-        alive = await runner.is_alive(record.id)
-        for entry in await store.journal.read(record.id, after=after):
-            after, last = entry.seq, entry.event
-            attendant.show(last)
-        if isinstance(last, RunFinished) and not (await store.orders.count(record.id))[1]:
-            if (await store.journal.find(record.id)).length == after:
-                return last
-        elif not alive:
-            raise VagusError(f"Run {record.id} has lost its workflow. Resume it again.")
-        await asyncio.sleep(POLL_SECONDS)
-
-
-def _runner_of(record: RunRecord, config: Path | None, store: Store) -> Runner:
+async def workers_of(record: RunRecord, store: Store, config: Path | None) -> "Workers | None":
+    """None if the run was never handed to any."""
+    ever_ordered, _ = await store.orders.count(record.id)
+    if not ever_ordered:
+        return None
     loaded, begun_with = load_config(config), setting_of(record).config
     if not (config or loaded.cluster.temporal) and begun_with:
         loaded = load_config(begun_with)
-    return runner_for(loaded, store)
+    return Workers(record, store, runner_for(loaded, store))
+
+
+class Workers:
+    """Those of one run. Each order is watched until the run ends, or nobody here can answer it."""
+
+    def __init__(self, record: RunRecord, store: Store, runner: Runner) -> None:
+        self.runner = runner
+        self._id = record.id
+        self._status = record.status
+        self._seen = record.length
+        self._store = store
+
+    async def resume(self, attendant: Attendant, given: Answer | None, *, yes: bool) -> RunFinished:
+        """`given` is for the questions that wait now."""
+        answers = await self._answers(attendant, given)
+        under_way = self._status == "running" and await self.runner.is_alive(self._id)
+        if answers or not under_way:
+            await self.runner.send(self._id, Order(answers=answers, yes=yes))
+        return await self._attend(attendant, yes=yes)
+
+    async def undo(self, attendant: Attendant, *, yes: bool) -> RunFinished:
+        await self.runner.send(self._id, Order(undo=True, yes=yes))
+        return await self._attend(attendant, yes=yes)
+
+    async def _attend(self, attendant: Attendant, *, yes: bool) -> RunFinished:
+        note("A worker carries it out. Ctrl-C only stops watching.")
+        while True:
+            finished = await self._watch(attendant)
+            if finished.cause != "question" or not (answers := await self._answers(attendant)):
+                attendant.show(finished)
+                return finished
+            await self.runner.send(self._id, Order(answers=answers, yes=yes))
+
+    async def _answers(
+        self, attendant: Attendant, given: Answer | None = None
+    ) -> dict[str, Answer]:
+        journal, answers = self._store.journal, {}
+        state = State(entry.event for entry in await journal.read(self._id))
+        for question in state.questions.values():
+            if answer := given or await attendant.approve(question):
+                answers[question_key(question)] = answer
+        since = await journal.read(self._id, after=self._seen)
+        if answers and any(isinstance(entry.event, ApprovalAnswered) for entry in since):
+            raise VagusError(f"Someone else has answered run {self._id} meanwhile.")
+        return answers
+
+    async def _watch(self, attendant: Attendant) -> RunFinished:
+        """Show its events until it has ended and has no order left, but for that ending."""
+        journal, last = self._store.journal, None
+        while True:
+            alive = await self.runner.is_alive(self._id)
+            for entry in await journal.read(self._id, after=self._seen):
+                self._seen, last = entry.seq, entry.event
+                if not isinstance(last, RunFinished):
+                    attendant.show(last)
+            _, still_ordered = await self._store.orders.count(self._id)
+            if isinstance(last, RunFinished) and not still_ordered:
+                if (await journal.find(self._id)).length == self._seen:
+                    return last
+            elif not alive:
+                raise VagusError(f"Run {self._id} has lost its workflow. Resume it again.")
+            await asyncio.sleep(POLL_SECONDS)

@@ -1,7 +1,6 @@
 """What the commands share: their common options, and a host that reports what went wrong."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,23 +10,42 @@ from vagus.cli.output import warn
 from vagus.errors import ConfigError
 
 if TYPE_CHECKING:
+    from vagus.config.settings import Config
     from vagus.host import Host
 
 ConfigFile = Annotated[Path | None, Parameter(help="Read this config file and no other.")]
 AsJson = Annotated[bool, Parameter(help="Print JSON.")]
 ModelName = Annotated[str | None, Parameter(help='A model, such as "anthropic:NAME" or "local".')]
 ProfileName = Annotated[str | None, Parameter(help="A profile from the config.")]
+RunId = Annotated[str, Parameter(name="RUN", help="A run's id, or the start of it.")]
 
 
-@asynccontextmanager
-async def open_host(
-    config: Path | None, *, model: str | None = None, watch: bool = False
-) -> AsyncIterator["Host"]:
+def open_host(
+    config: Path | None,
+    *,
+    model: str | None = None,
+    watch: bool = False,
+    bundled: bool = True,
+    adapt: Callable[["Config"], "Config"] = lambda config: config,
+) -> "Host":
+    """For a person at a terminal."""
     from vagus.cli.browsing import visitor
     from vagus.host import Host
 
-    async with Host(config, model=model, watch=watch, report=warn, visit=visitor()) as host:
-        yield host
+    return Host(
+        config, model=model, watch=watch, bundled=bundled, adapt=adapt, report=warn, visit=visitor()
+    )
+
+
+def service_host(config: Path | None) -> "Host":
+    """For `serve` and `worker`, which write a log and have only the servers that are named."""
+    from vagus.gateway.logs import start_logging
+    from vagus.host import Host
+
+    log = start_logging()
+    host = Host(config, watch=True, bundled=False)
+    log.secrets = host.config.secrets
+    return host
 
 
 def report_servers(host: "Host") -> None:

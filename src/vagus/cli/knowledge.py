@@ -4,6 +4,7 @@ import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,16 +12,15 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from vagus import events
+from vagus.agent.content import result_text
 from vagus.api.direct import Direct
 from vagus.cli.attending import Terminal, progress_text
-from vagus.cli.content import result_text
-from vagus.cli.frame import AsJson, ConfigFile
+from vagus.cli.frame import AsJson, ConfigFile, open_host
 from vagus.cli.output import clipped, inert, note, say, say_json, styled, warn
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.config.settings import Config
 from vagus.confine.roots import Refused, real
 from vagus.errors import ConfigError, VagusError
-from vagus.host import Host
 from vagus.protocol.result import Json
 
 Collection = Annotated[str, Parameter(help="A named set of documents.")]
@@ -51,7 +51,7 @@ async def index(
         say_json(result["structuredContent"])
     else:
         say(result_text(result["content"], None))
-    if targets and not forget and not knowledge.is_configured:
+    if targets and not forget and knowledge.server == _plain():
         note("To let a model search them: vagus add knowledge")
 
 
@@ -118,7 +118,6 @@ class _Progress(Terminal):
 @dataclass(frozen=True)
 class Knowledge:
     server: ServerConfig
-    is_configured: bool
     _direct: Direct
     _progress: _Progress
 
@@ -139,19 +138,31 @@ async def open_knowledge(
     config: Path | None, paths: Sequence[Path] = ()
 ) -> AsyncIterator[Knowledge]:
     """The config's `knowledge` server or a plain one, allowed the paths that the user typed."""
-    host = Host(config, report=warn)
-    configured = _configured(host.config)
-    endpoint = Builtin(name="knowledge", cwd=str(Path.cwd()))
-    server = configured or ServerConfig(name="knowledge", endpoint=endpoint)
+    async with open_host(config, adapt=partial(_knowledge_alone, paths)) as host:
+        [server] = host.config.servers.values()
+        progress = _Progress()
+        yield Knowledge(server, host.direct(progress), progress)
+
+
+def with_knowledge(config: Config) -> Config:
+    """What `vagus index` has indexed can be searched, even with no such server in the config."""
+    if _configured(config):
+        return config
+    return replace(config, servers={"knowledge": _plain()} | config.servers)
+
+
+def _knowledge_alone(paths: Sequence[Path], config: Config) -> Config:
+    server = _configured(config) or _plain()
     if paths:
         assert isinstance(server.endpoint, Builtin)
         options = server.endpoint.options | {"roots": sorted({_folder_of(path) for path in paths})}
         endpoint = replace(server.endpoint, options=options)
         server = replace(server, endpoint=endpoint, max_seconds=_LONGEST_INDEXING_SECONDS)
-    host.config = replace(host.config, servers={server.name: server})
-    async with host:
-        progress = _Progress()
-        yield Knowledge(server, configured is not None, host.direct(progress), progress)
+    return replace(config, servers={server.name: server})
+
+
+def _plain() -> ServerConfig:
+    return ServerConfig(name="knowledge", endpoint=Builtin(name="knowledge", cwd=str(Path.cwd())))
 
 
 def _configured(config: Config) -> ServerConfig | None:

@@ -6,18 +6,16 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from vagus.agent.programs.macros import (
-    SERVER,
     Macro,
     macro_file,
+    macro_files,
     macro_folder,
     read_macro,
     write_macro,
 )
-from vagus.cli.attending import JsonLines, Terminal, exit_status
-from vagus.cli.frame import ConfigFile, ModelName, open_host, pairs
+from vagus.cli.frame import ConfigFile, ModelName, RunId, open_host, pairs
 from vagus.cli.output import note, say, say_table, warn
-from vagus.cli.run import Allowed, Events, Yes
-from vagus.cli.runs import RunId
+from vagus.cli.run import Allowed, Events, Yes, run_here
 from vagus.cli.store import open_store
 from vagus.errors import ConfigError, VagusError
 from vagus.protocol.result import Json
@@ -46,11 +44,9 @@ async def save(
     from vagus.agent.programs.recording import record
     from vagus.agent.state import State
 
-    state = State()
     async with open_store(config) as store:
         run_id = (await store.journal.find(run)).id
-        for entry in await store.journal.read(run_id):
-            state.apply(entry.event)
+        state = State(entry.event for entry in await store.journal.read(run_id))
     recording = record(run_id, state, pairs(param), model_step)
     say(str(write_macro(name, recording.code, replace=force)))
     for remark in recording.notes:
@@ -72,27 +68,11 @@ async def replay(
     config: ConfigFile = None,
 ) -> int:
     """Replay a macro through the guard, as a run that can be resumed and undone."""
-    from vagus.agent.brief import Brief
-    from vagus.events import ProposedCall
-    from vagus.guard.caller import Caller
-
     saved = read_macro(name)
     arguments = checked_arguments(saved, values)
-    brief = Brief(
-        caller=Caller(route="agent", allow=(f"{SERVER}__{name}", *allow)),
-        kind="macro",
-        yes=yes,
-        call=ProposedCall("macro", f"{SERVER}__{name}", arguments),
-        instructions=saved.code,
-    )
     async with open_host(config, model=model, watch=True) as host:
-        run = await host.agent.start(brief)
-        try:
-            attendant = JsonLines() if json else Terminal()
-            finished = await run.turn(" ".join([name, *values]), attendant)
-            return exit_status(finished)
-        finally:
-            await run.close()
+        brief = host.brief(allow=allow, yes=yes).replaying(name, arguments, saved.code)
+        return await run_here(host, brief, " ".join([name, *values]), json=json)
 
 
 def checked_arguments(saved: Macro, values: Sequence[str]) -> Json:
@@ -108,7 +88,7 @@ def checked_arguments(saved: Macro, values: Sequence[str]) -> Json:
 def list_macros(*, config: ConfigFile = None) -> None:
     """List the macros, with their parameters."""
     rows = []
-    for path in sorted(macro_folder().glob("*.py")):
+    for path in macro_files():
         try:
             saved = read_macro(path.stem)
             rows.append((saved.name, " ".join(saved.parameters["properties"]), saved.description))

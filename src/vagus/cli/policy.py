@@ -44,7 +44,7 @@ async def explain(
     config: ConfigFile = None,
 ) -> None:
     """Say which rule decides a call, and why. The call is not made."""
-    parsed = parse_arguments(arguments)
+    parsed = await parse_arguments(arguments)
     async with open_host(config) as host:
         keys = await host.store.keys.issued()
         groups = tuple(group or next((key.groups for key in keys if key.name == caller), ()))

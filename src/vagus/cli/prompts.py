@@ -4,8 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from vagus.agent.content import block_text
 from vagus.cli.attending import Terminal
-from vagus.cli.content import block_text
 from vagus.cli.frame import AsJson, ConfigFile, open_host, pairs, report_servers
 from vagus.cli.output import note, say, say_json, say_table
 from vagus.protocol.result import Json

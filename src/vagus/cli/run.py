@@ -1,13 +1,17 @@
 """`vagus run`."""
 
-import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from vagus.cli.attending import JsonLines, Terminal, exit_status
+from vagus.cli.attending import attendant_for, exit_status
 from vagus.cli.frame import ConfigFile, ModelName, ProfileName, open_host
+from vagus.cli.piped import piped_text
 from vagus.errors import ConfigError
+
+if TYPE_CHECKING:
+    from vagus.agent.brief import Brief
+    from vagus.host import Host
 
 MAX_TASK_CHARACTERS = 4_000_000
 
@@ -39,32 +43,29 @@ async def run(
     json: Events = False,
     config: ConfigFile = None,
 ) -> int:
-    from vagus.api.conversation import RunOptions
-
-    task = read_task(task)
+    task = await read_task(task)
     async with open_host(config, model=model, watch=True) as host:
-        options = RunOptions(
+        brief = host.brief(
             pins=pin, allow=allow, yes=yes, plan=plan, max_steps=max_steps, profile=profile
         )
         if detach:
             from vagus.cli.detached import start
 
-            return await start(host, task, options, json=json)
-        started = await host.start(**options)
-        try:
-            finished = await started.turn(task, JsonLines() if json else Terminal())
-        finally:
-            await started.close()
-    return exit_status(finished)
+            return await start(host, brief, task, json=json)
+        return await run_here(host, brief, task, json=json)
 
 
-def read_task(task: str) -> str:
+async def run_here(host: "Host", brief: "Brief", task: str, *, json: bool) -> int:
+    """A run of one turn, and its exit status."""
+    async with await host.agent.start(brief) as started:
+        return exit_status(await started.turn(task, attendant_for(json=json)))
+
+
+async def read_task(task: str) -> str:
     if task == "-":
-        task = sys.stdin.read(MAX_TASK_CHARACTERS + 1)
+        task = await piped_text(MAX_TASK_CHARACTERS)
     elif task.startswith("--") and " " not in task:
         raise ConfigError(f'Unknown option: "{task}". See: vagus run --help')
-    if len(task) > MAX_TASK_CHARACTERS:
-        raise ConfigError(f"The task is over {MAX_TASK_CHARACTERS:,} characters. Use --pin FILE.")
     if not task.strip():
         raise ConfigError("The task is empty. Say what to do.")
     return task.encode(errors="replace").decode()

@@ -1,35 +1,19 @@
-"""`vagus runs`, `show`, `resume` and `undo`."""
+"""`vagus runs` and `vagus show`."""
 
-import os
 import sys
 import textwrap
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from cyclopts import Parameter
 
-from vagus.agent.brief import setting_of
-from vagus.cli import detached
-from vagus.cli.attending import JsonLines, Terminal, exit_status
-from vagus.cli.frame import AsJson, ConfigFile, open_host
+from vagus.cli.frame import AsJson, ConfigFile, RunId
 from vagus.cli.output import note, say, say_json, say_table, styled
-from vagus.cli.research import research_host
-from vagus.cli.run import Events, Yes
+from vagus.cli.run import Events
 from vagus.cli.store import open_store
-from vagus.config.loading import load_config
-from vagus.errors import ConfigError, VagusError
-from vagus.events import Answer
+from vagus.errors import ConfigError
 from vagus.store.journal import RunRecord
 from vagus.store.store import Store
-
-if TYPE_CHECKING:
-    from vagus.agent.run import Run
-    from vagus.host import Host
-
-RunId = Annotated[str, Parameter(name="RUN", help="A run's id, or the start of it.")]
 
 _STYLES = {"user": "bold", "model": "green", "call": "cyan", "error": "red", "question": "yellow"}
 
@@ -94,71 +78,6 @@ async def show(
             print(f"\n{styled(passage.title, _STYLES.get(passage.kind, 'dim'), sys.stdout)}")
             if passage.text:
                 say(textwrap.indent(passage.text, "  "))
-
-
-async def resume(
-    run: RunId,
-    /,
-    *,
-    approve: Annotated[bool, Parameter(help="Say yes to what stopped it.")] = False,
-    deny: Annotated[bool, Parameter(help="Say no to that, and go on.")] = False,
-    yes: Yes = False,
-    json: Events = False,
-    config: ConfigFile = None,
-) -> int:
-    if approve and deny:
-        raise ConfigError("Give --approve or --deny, not both.")
-    if await detached.is_detached(run, config):
-        attendant = JsonLines() if json else Terminal()
-        given = Answer(approve) if approve or deny else None
-        return await detached.go_on(run, config, attendant, answer=given, yes=yes)
-    async with _reopened(run, config, yes=yes) as reopened:
-        if approve or deny:
-            await reopened.answer_all(approved=approve)
-        finished = await reopened.turn(None, JsonLines() if json else Terminal())
-        return exit_status(finished)
-
-
-async def undo(
-    run: RunId, /, *, yes: Yes = False, json: Events = False, config: ConfigFile = None
-) -> int:
-    if await detached.is_detached(run, config):
-        attendant = JsonLines() if json else Terminal()
-        return await detached.go_on(run, config, attendant, undo=True, yes=yes)
-    async with _reopened(run, config, yes=yes) as reopened:
-        finished = await reopened.undo(JsonLines() if json else Terminal())
-        return exit_status(finished)
-
-
-@asynccontextmanager
-async def _reopened(run_id: str, config: Path | None, *, yes: bool) -> AsyncIterator["Run"]:
-    async with host_of(run_id, config) as host:
-        run = await host.agent.reopen(run_id, yes=yes)
-        try:
-            yield run
-        finally:
-            await run.close()
-
-
-@asynccontextmanager
-async def host_of(run_id: str, config: Path | None) -> AsyncIterator["Host"]:
-    """In the folder, and with the config file and the model, that the run began with."""
-    async with open_store(config) as store:
-        record = await store.journal.find(run_id)
-    setting = setting_of(record)
-    config = config.absolute() if config else Path(setting.config) if setting.config else None
-    try:
-        os.chdir(setting.folder)
-    except OSError as error:
-        raise VagusError(f"Run {record.id} began in {setting.folder}: {error.strerror}.") from error
-    same = load_config(config).digest == setting.digest
-    model = setting.model if same else None
-    if record.kind == "research":
-        async with research_host(config, model) as host:
-            yield host
-    else:
-        async with open_host(config, model=model, watch=True) as host:
-            yield host
 
 
 async def _status(store: Store, record: RunRecord) -> str:

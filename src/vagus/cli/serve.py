@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from vagus.cli.frame import ConfigFile
+from vagus.cli.frame import ConfigFile, service_host
 from vagus.cli.interrupts import stop_signal
 from vagus.cli.output import say
 from vagus.errors import ConfigError
@@ -30,14 +30,9 @@ async def serve(
     profile: Annotated[str | None, Parameter(help="With --stdio: serve this profile.")] = None,
     config: ConfigFile = None,
 ) -> None:
-    from vagus.gateway.logs import start_logging
-    from vagus.host import Host
-
     if profile and not stdio:
         raise ConfigError(f"--profile goes with --stdio. Over HTTP, it is at /mcp/{profile}.")
-    log = start_logging()
-    backend = Host(config, watch=True, bundled=False, report=lambda text: _log.warning("%s", text))
-    log.secrets = backend.config.secrets
+    backend = service_host(config)
     await (_on_stdio(backend, profile) if stdio else _on_port(backend, host, port))
 
 

@@ -1,19 +1,19 @@
 """`vagus tools` and `vagus call`."""
 
-import sys
 from typing import Annotated
 
 import msgspec
 from cyclopts import Parameter
 
+from vagus.agent.content import result_text
 from vagus.cli.attending import Terminal
-from vagus.cli.content import result_text
 from vagus.cli.frame import AsJson, ConfigFile, ProfileName, open_host, report_servers
 from vagus.cli.output import note, say, say_json, say_table
+from vagus.cli.piped import piped_text
 from vagus.errors import ConfigError
 from vagus.protocol.result import Json
 
-MAX_STDIN_BYTES = 64 * 2**20
+MAX_STDIN_CHARACTERS = 64 * 2**20
 
 
 async def tools(
@@ -54,7 +54,7 @@ async def call(
     json: AsJson = False,
     config: ConfigFile = None,
 ) -> int:
-    parsed = parse_arguments(arguments)
+    parsed = await parse_arguments(arguments)
     async with open_host(config) as host:
         outcome = await host.direct(Terminal()).call(tool, parsed)
         for message in host.catalog.take_notices():
@@ -70,12 +70,9 @@ async def call(
     return int(outcome.result.is_error)
 
 
-def parse_arguments(arguments: str) -> Json:
-    text = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1) if arguments == "-" else arguments
-    if len(text) > MAX_STDIN_BYTES:
-        raise ConfigError(f"The arguments are larger than {MAX_STDIN_BYTES // 2**20} MiB.")
+async def parse_arguments(arguments: str) -> Json:
+    text = await piped_text(MAX_STDIN_CHARACTERS) if arguments == "-" else arguments
     try:
-        text = text.decode("utf-8-sig") if isinstance(text, bytes) else text
         return msgspec.json.decode(text, type=Json)
     except (ValueError, RecursionError) as error:
         raise ConfigError(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from vagus.cli.frame import ConfigFile
+from vagus.cli.frame import ConfigFile, service_host
 from vagus.cli.interrupts import stop_signal
 from vagus.errors import ConfigError
 
@@ -21,14 +21,10 @@ async def worker(
 ) -> None:
     from vagus.cluster.temporal import Temporal
     from vagus.cluster.worker import working
-    from vagus.gateway.logs import start_logging
-    from vagus.host import Host
 
     if not 1 <= slots <= 10_000:
         raise ConfigError("--slots is from 1 to 10,000.")
-    log = start_logging()
-    host = Host(config, watch=True, bundled=False, report=lambda text: _log.warning("%s", text))
-    log.secrets = host.config.secrets
+    host = service_host(config)
     temporal = Temporal(host.config.cluster)
     async with host, working(host, temporal, slots):
         with stop_signal() as stop:

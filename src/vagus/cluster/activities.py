@@ -45,7 +45,8 @@ class Leaving(Exception):
 
 class _Reviewer(Attendant):
     async def approve(self, question: ApprovalRequired) -> None:
-        raise Paused  # with no answer, a plan would go on unseen
+        if question.tool == "plan":  # any other pauses by itself, or must not, as in mid-call
+            raise Paused  # with no answer, a plan would go on unseen
 
 
 _PASSING = (Leaving, Limited, RunBusy, RunNotFound, StoreError)  # another try may fare better
@@ -93,27 +94,24 @@ class Activities:
             return run.id
 
     async def _fill_next(self, record: RunRecord) -> None:
-        async with self._agent_for(record) as agent:
-            run = await agent.reopen(record.id)
-            try:
-                if (placed := await self._orders.take(run.id)) is None:
-                    return
-                journal = [entry.event for entry in await self._journal.read(run.id)]
-                order = msgspec.convert(placed.body, Order)
-                if left := remainder(order, journal, placed.placed, placed.taken):
-                    run.supervise(yes=left.yes)
-                    run.delegate(partial(self._hand_out, run.id, left.yes))
-                    await carry_out(run, left, _Reviewer() if left.attended else Attendant())
-                await self._orders.close(run.id, placed.number)
-            finally:
-                await run.close()
+        async with self._agent_for(record) as agent, await agent.reopen(record.id) as run:
+            if (placed := await self._orders.take(run.id)) is None:
+                return
+            journal = [entry.event for entry in await self._journal.read(run.id)]
+            order = msgspec.convert(placed.body, Order)
+            if left := remainder(order, journal, placed.placed, placed.taken):
+                run.supervise(yes=left.yes)
+                run.delegate(partial(self._hand_out, run.id, left.yes))
+                await carry_out(run, left, _Reviewer() if left.attended else Attendant())
+            await self._orders.close(run.id, placed.number)
 
     async def _fail(self, run_id: str, error: Exception) -> None:
         """For what goes wrong outside a turn, such as a profile that this worker lacks."""
         if not isinstance(error, VagusError):
             _log.error("Run %s broke off.", run_id, exc_info=error)
         cause: Any = "config" if isinstance(error, ConfigError) else "error"
-        end = RunFinished(run_id, "failed", reason=str(error), cause=cause, at=time.time())
+        usage = (await self._journal.find(run_id)).usage
+        end = RunFinished(run_id, "failed", "", usage, str(error), cause, at=time.time())
         await self._journal.append(run_id, [end])
         await self._orders.close(run_id)
 

@@ -15,11 +15,10 @@ from temporalio.client import (
 from temporalio.service import RPCError, RPCStatusCode
 
 from vagus.agent.brief import Brief
-from vagus.agent.programs.macros import SERVER, read_macro
+from vagus.agent.programs.macros import read_macro
 from vagus.cluster.temporal import Temporal
 from vagus.cluster.workflows import MacroWorkflow
 from vagus.errors import ConfigError
-from vagus.events import ProposedCall
 from vagus.guard.caller import Caller
 from vagus.protocol.result import Json
 
@@ -40,11 +39,11 @@ class Replay(Struct, frozen=True):
         return " ".join([self.macro, *(f"{key}={each}" for key, each in self.arguments.items())])
 
     def brief(self) -> Brief:
-        call, code = ProposedCall("macro", f"{SERVER}__{self.macro}", self.arguments), ""
+        code = ""
         with suppress(ConfigError):  # then its run fails, where the user can see it
             code = read_macro(self.macro).code
-        caller = Caller(route="agent", allow=(call.tool, *self.allow))
-        return Brief(caller=caller, kind="macro", yes=self.yes, call=call, instructions=code)
+        brief = Brief(caller=Caller(route="agent", allow=self.allow), yes=self.yes)
+        return brief.replaying(self.macro, self.arguments, code)
 
 
 class Listed(Struct, frozen=True):

@@ -120,3 +120,13 @@ async def test_the_user_pins_a_file_by_any_of_its_names_and_the_model_by_none(fo
     async with rig([[call("pin_resource", uri=name) for name in names], "ok"]) as r:
         await r.run(pins=("会议_12:30.txt", (folder / "a b.txt").as_uri()))
     assert r.requests[-1].pinned.count("Text of") == 2 and "private" not in r.requests[-1].pinned
+
+
+async def test_a_file_is_unpinned_by_the_name_that_pinned_it(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    (folder / "my plan.md").write_text("The plan.")
+    async with rig([]) as r, r.start() as run:
+        for name in ("my plan.md", "~/my plan.md", (folder / "my plan.md").as_uri()):
+            await run.pin(name)
+            await run.unpin(name)
+            assert run.pins == []

@@ -85,3 +85,20 @@ def test_a_broken_macro_names_its_file_and_cause(code, cause):
 def test_a_name_cannot_leave_the_folder():
     with pytest.raises(ConfigError):
         write_macro("../vagus", "def main(): pass")
+
+
+async def test_what_an_editor_leaves_in_the_folder_hides_no_macro():
+    folder = write_macro("one", "def main(): pass").parent
+    for name in (".#one.py", "a.py", "z.py"):
+        (folder / name).symlink_to("nowhere")
+    async with rig([]) as r:
+        assert [tool["name"] for tool in await r.host.tools()] == ["macro__one"]
+        assert r.host.problems() == []
+
+
+async def test_a_replay_takes_no_second_message():
+    write_macro("one", "def main(): return 1")
+    async with rig([]) as r, r.start(**replaying("one")) as run:
+        assert (await run.turn("one", Person())).answer == "1"
+        with pytest.raises(ConfigError, match="takes no messages"):
+            await run.turn("And now?", Person())

@@ -40,6 +40,11 @@ def macro_folder() -> Path:
     return home() / "macros"
 
 
+def macro_files() -> list[Path]:
+    """Without what editors leave beside them, such as a link `.#NAME.py` that leads nowhere."""
+    return sorted(path for path in macro_folder().glob("[!.]*.py") if path.is_file())
+
+
 def macro_file(name: str) -> Path:
     if not _NAME.fullmatch(name):
         raise ConfigError(

@@ -1,11 +1,10 @@
 """`run_code` and the macros as tools. Every host lists these, so the rest is imported on use."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from vagus.agent.programs.macros import SERVER, macro_folder, read_macro
+from vagus.agent.programs.macros import SERVER, macro_files, read_macro
 from vagus.catalog.catalog import Catalog
 from vagus.config.settings import Config
 from vagus.errors import VagusError
@@ -13,7 +12,7 @@ from vagus.protocol.exchange import Exchange
 from vagus.protocol.result import Json, Result
 from vagus.sources.functions import FunctionSource, FunctionTool
 from vagus.sources.offer import PROGRAM
-from vagus.sources.source import Listing, Source
+from vagus.sources.source import Listing
 
 RUN_CODE = "run_code"
 
@@ -40,7 +39,7 @@ _RUN_CODE: Json = {
 }
 
 
-def program_sources(catalog: Catalog, config: Callable[[], Config]) -> list[Source]:
+def program_sources(catalog: Catalog, config: Callable[[], Config]) -> list[FunctionSource]:
     return [_Code(config), _Macros(catalog)]
 
 
@@ -65,18 +64,17 @@ class _Macros(FunctionSource):
     def __init__(self, catalog: Catalog) -> None:
         super().__init__(SERVER, [], prefix=True)
         self._catalog = catalog
-        self._folder = macro_folder()
         self._files: dict[str, tuple[int, int]] = {}
 
     async def listing(self, *, fresh: bool = False) -> Listing:
         files = {}
-        with suppress(OSError), os.scandir(self._folder) as entries:
-            for entry in entries:
-                if entry.name.endswith(".py"):
-                    files[entry.name[:-3]] = (entry.stat().st_mtime_ns, entry.stat().st_size)
+        with suppress(OSError):
+            for path in macro_files():
+                status = path.stat()
+                files[path.stem] = (status.st_mtime_ns, status.st_size)
         if files != self._files:
             self._files = files
-            self.offer([tool for name in sorted(files) if (tool := self._tool(name))])
+            self.offer([tool for name in files if (tool := self._tool(name))])
         return await super().listing()
 
     def _tool(self, name: str) -> FunctionTool | None:

@@ -4,14 +4,17 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
+from msgspec.structs import replace
 
 from vagus.agent.brief import setting_of
+from vagus.api.conversation import RunOptions
 from vagus.cli.chat.session import Session
 from vagus.cli.frame import ConfigFile, ModelName, ProfileName, open_host
+from vagus.cli.resume import host_of
 from vagus.cli.run import Allowed, MaxSteps, Pins, Yes
-from vagus.cli.runs import host_of
 from vagus.cli.store import open_store
 from vagus.errors import ConfigError
+from vagus.store.journal import RunRecord
 
 RECENT_CHATS = 200
 
@@ -31,15 +34,14 @@ async def chat(
     profile: ProfileName = None,
     config: ConfigFile = None,
 ) -> int:
-    earlier = run or (await _latest(config) if latest else None)
-    if earlier and (allow or profile or max_steps):
-        raise ConfigError("A continued chat keeps its own --allow, --profile and --max-steps.")
+    earlier = await _earlier(run, config) if run or latest else None
     opening = host_of(earlier, config) if earlier else open_host(config, model=model, watch=True)
     async with opening as host:
-        session = Session(host, allow=allow, yes=yes, max_steps=max_steps, profile=profile)
+        options = RunOptions(allow=allow, yes=yes, max_steps=max_steps, profile=profile)
+        session = Session(host, replace(host.brief(**options), kind="chat", model=model))
         try:
             if earlier:
-                await session.reopen(earlier, model)
+                await session.take_up(await host.reopen(earlier.id, **options))
             for target in pin:
                 await (await session.run()).pin(target)
             return await session.converse()
@@ -47,9 +49,12 @@ async def chat(
             await session.close()
 
 
-async def _latest(config: Path | None) -> str:
+async def _earlier(run_id: str | None, config: Path | None) -> RunRecord:
+    """That run, or else this folder's last chat."""
     async with open_store(config) as store:
+        if run_id:
+            return await store.journal.find(run_id)
         for record in await store.journal.runs(caller="user", kind="chat", limit=RECENT_CHATS):
             if record.title and setting_of(record).folder == str(Path.cwd()):
-                return record.id
+                return record
     raise ConfigError("This folder has no earlier chat. `vagus runs` lists those of every folder.")

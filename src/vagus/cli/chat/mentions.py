@@ -2,6 +2,7 @@
 
 import os.path
 import re
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from vagus.agent.context.pins import is_uri
@@ -9,19 +10,32 @@ from vagus.agent.context.pins import is_uri
 if TYPE_CHECKING:
     from vagus.cli.chat.session import Session
 
+MAX_NAME_CHARACTERS = 1000
+
 # Chinese has no space before it; an address has a letter there.
-_MENTION = re.compile(r'(?<![A-Za-z0-9._%+-])@(?:"([^"\n]+)"|([^\s，。；！？、）]+))')
+_MENTION = re.compile(
+    r'(?<![A-Za-z0-9._%+-])@(?:"([^"\n]+)"|((?:[^\s，。；！？、）@]|(?<=[!-~])@)+))'
+)
+_BEFORE_CHINESE = re.compile(r"[A-Za-z0-9](?=[^\x00-\x7f])")
 _CLOSING = ".,;:!?)"
 
 
 async def targets(session: "Session", message: str) -> list[str]:
     """Those that are a resource or a file. Any other word after an @ is just a word."""
-    found = []
+    found: list[str] = []
     for quoted, bare in _MENTION.findall(message):
-        name = quoted or bare.rstrip(_CLOSING)
-        if is_uri(name):
-            if (await session.host.catalog.load()).holders(name):
-                found.append(name)
-        elif os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (these never raise)
-            found.append(name)
+        names = [quoted] if quoted else _readings(bare)
+        if is_uri(names[0]):
+            index = await session.host.catalog.load()
+            listed = [name for name in names if name in index.resources]
+            found += listed[:1] or (names[:1] if index.holders(names[0]) else [])
+        else:
+            files = (name for name in names if os.path.isfile(os.path.expanduser(name)))  # noqa: PTH111, PTH113 (these never raise)
+            found += islice(files, 1)
     return list(dict.fromkeys(found))
+
+
+def _readings(word: str) -> list[str]:
+    """Longest first. Chinese has no space after a name either: @plan.md的内容."""
+    ends = [found.end() for found in _BEFORE_CHINESE.finditer(word[:MAX_NAME_CHARACTERS])]
+    return [word.rstrip(_CLOSING), *(word[:end] for end in reversed(ends))]

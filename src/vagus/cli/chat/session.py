@@ -4,15 +4,20 @@ import asyncio
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any, Unpack
+from typing import Any
 
+from msgspec.structs import replace
+
+from vagus.agent.actor import model_for
+from vagus.agent.brief import Brief
 from vagus.agent.run import Run
-from vagus.api.conversation import RunOptions
 from vagus.cli.asking import can_ask
 from vagus.cli.attending import Terminal, exit_status
 from vagus.cli.chat import mentions, slash
 from vagus.cli.interrupts import on_interrupt
 from vagus.cli.output import note, warn
+from vagus.cli.piped import piped_lines
+from vagus.cli.run import MAX_TASK_CHARACTERS
 from vagus.errors import VagusError
 from vagus.events import RunFinished, UserMessage
 from vagus.guard.caller import Caller
@@ -22,10 +27,10 @@ RECALLED_MESSAGES = 3
 
 
 class Session:
-    def __init__(self, host: Host, **options: Unpack[RunOptions]) -> None:
+    def __init__(self, host: Host, brief: Brief) -> None:
         self.host = host
-        self.options = options
         self.ended = False
+        self._brief = brief  # for each new conversation
         self._run: Run | None = None
         self._last: RunFinished | None = None
         self._interactive = can_ask() and sys.stdout.isatty()
@@ -38,7 +43,7 @@ class Session:
 
     async def run(self) -> Run:
         """The conversation. It is begun on first need, so that a look around leaves no record."""
-        self._run = self._run or await self.host.start(kind="chat", **self.options)
+        self._run = self._run or await self.host.agent.start(self._brief)
         return self._run
 
     @property
@@ -47,19 +52,42 @@ class Session:
 
     @property
     def caller(self) -> Caller:
-        profile = self._run.brief.profile if self._run else self.options.get("profile")
-        return self.host.caller(profile)
+        return self.host.caller(self._brief.profile)
 
-    async def reopen(self, run_id: str, model: str | None) -> None:
-        self._run = run = await self.host.agent.reopen(run_id, yes=self.options.get("yes", False))
-        if model:
-            await run.switch_model(model)
+    @property
+    def has_turns(self) -> bool:
+        return bool(self._run and self._run.state.turns)
+
+    @property
+    def model_name(self) -> str:
+        if self._run:
+            return self._run.model_name
+        return model_for(self.host.config, self.caller, self._brief.model).name
+
+    async def switch_model(self, name: str) -> None:
+        await (await self.run()).switch_model(name)
+        self._brief = replace(self._brief, model=name)
+
+    async def take_up(self, run: Run) -> None:
+        """Go on with an earlier run. After `/new`, its rights and its model still hold."""
+        self._run, kept = run, run.brief
+        run.require_conversation()
+        if self._brief.model:
+            await run.switch_model(self._brief.model)
+        self._brief = Brief(
+            caller=kept.caller,
+            kind="chat",
+            profile=kept.profile,
+            model=run.state.model or kept.model,
+            max_steps=kept.max_steps,
+            yes=kept.yes,
+        )
         events = [entry.event for entry in await self.host.store.journal.read(run.id)]
         said = [each for each in events if isinstance(each, UserMessage) and each.by != "vagus"]
         note(f"Continuing {run.id}. `vagus show {run.id}` has all of it.")
         for message in said[-RECALLED_MESSAGES:]:
             note(f"> {message.text[:300]}")
-        if run.state.ended != "done":
+        if run.state.turns and run.state.ended != "done":
             note("Its last turn did not finish. /retry goes on with it.", "yellow")
 
     async def converse(self) -> int:
@@ -68,7 +96,7 @@ class Session:
         from vagus.cli.chat.prompt import Prompt
 
         prompt = Prompt(self)
-        note(f"Vagus on {self.host.config.model.name}. /help lists the commands; Ctrl-D leaves.")
+        note(f"Vagus on {self.model_name}. /help lists the commands; Ctrl-D leaves.")
         warming = asyncio.create_task(self.host.hub.tools(self.caller))
         try:
             while not self.ended and (line := await prompt.read()) is not None:
@@ -76,7 +104,7 @@ class Session:
         finally:
             warming.cancel()
             await asyncio.gather(warming, return_exceptions=True)
-        if self._run and self._run.state.turns:
+        if self._run and self.has_turns:
             note(f"To continue: vagus chat {self._run.id}")
         return 0
 
@@ -89,13 +117,12 @@ class Session:
     async def close(self) -> None:
         run, self._run = self._run, None
         if run:
-            await run.close()
+            async with run:
+                await run.rest()
 
     async def _follow_stdin(self) -> int:
         """A message to a line. A question ends it, as the next line is no answer to that."""
-        from vagus.cli.chat.piped import stdin_lines
-
-        async for line in stdin_lines():
+        async for line in piped_lines(MAX_TASK_CHARACTERS):
             await self._take(line)
             if self.ended or (self._last and self._last.status == "paused"):
                 break
@@ -107,11 +134,19 @@ class Session:
                 await slash.perform(self, line.strip())
             elif line.strip():
                 for target in await mentions.targets(self, line):
-                    await (await self.run()).pin(target)
-                    note(f"Pinned {target}")
+                    await self._pin_mentioned(target)
                 await self.turn(line)
         except VagusError as error:
             warn(str(error))
+
+    async def _pin_mentioned(self, target: str) -> None:
+        """A tool may well read what cannot be pinned, such as a spreadsheet."""
+        try:
+            await (await self.run()).pin(target)
+        except VagusError as error:
+            warn(f"{error} The model gets only its name.")
+        else:
+            note(f"Pinned {target}")
 
     async def _until_interrupted(self, work: Coroutine[Any, Any, None]) -> None:
         """Ctrl-C cancels this work alone, and the conversation stays."""

@@ -132,10 +132,9 @@ async def _unpin(session: "Session", target: str) -> None:
 
 async def _model(session: "Session", name: str) -> None:
     """Show the model, or switch to another."""
-    run = await session.run()
     if name:
-        await run.switch_model(name)
-    note(f"The model is {await run.model_name()}.")
+        await session.switch_model(name)
+    note(f"The model is {session.model_name}.")
 
 
 async def _context(session: "Session", _: str) -> None:
@@ -157,6 +156,8 @@ async def _context(session: "Session", _: str) -> None:
 
 async def _retry(session: "Session", _: str) -> None:
     """Go on with a turn that was cancelled, paused or failed."""
+    if not session.has_turns:
+        raise ConfigError("There is no turn to go on with yet.")
     await session.turn(None)
 
 

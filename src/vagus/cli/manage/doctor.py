@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from msgspec import Struct
 
 from vagus.agent.context import tokens
+from vagus.agent.context.offering import spec_of
 from vagus.catalog.index import Shelf
 from vagus.cli.frame import AsJson, ConfigFile
 from vagus.cli.manage.model import model_problem
@@ -15,7 +16,6 @@ from vagus.cli.output import say, say_json, say_table
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.errors import ConfigError, VagusError
 from vagus.host import Host
-from vagus.models.model import ToolSpec
 from vagus.sources.offer import Offer
 
 
@@ -101,9 +101,7 @@ async def _check(host: Host, name: str) -> tuple[Checkup, list[Offer]]:
 
 
 def _tokens(offer: Offer) -> int:
-    tool = offer.definition
-    spec = ToolSpec(offer.id, str(tool.get("description", "")), tool.get("inputSchema", {}))
-    return tokens.count_tool(spec)
+    return tokens.count_tool(spec_of(offer.definition | {"name": offer.id}))
 
 
 def _is_unlabelled(server: ServerConfig) -> bool:

@@ -1,4 +1,4 @@
-"""MCP content blocks as text for a person."""
+"""MCP content blocks as text for a person. What a model reads is in `context/rendering`."""
 
 from typing import Any
 
