@@ -285,3 +285,33 @@ async def test_a_reranker_reorders_what_it_can_read_and_its_absence_is_told(docs
     reranking = Bundled("knowledge", **options)
     assert await found(reranking, "staff pay, car") == ["cars.txt", "leave.md"]
     assert await found(reranking, "staff pay, car 吗") == ["leave.md", "cars.txt"]
+
+
+@pytest.mark.full
+def test_a_table_with_only_level_rules_is_a_table_and_columns_of_prose_keep_their_order(tmp_path):
+    import typst
+
+    from vagus.toolbox.knowledge.pdf import read_pdf
+
+    source = """
+    #line(length: 100%)
+    #columns(2)[
+      Opening #lorem(40)
+      #table(columns: 3, stroke: none, table.hline(), [Test set], [Old], [New], table.hline(),
+        [North sea], [1.5], [], [Alps], [2], [3], table.hline())
+      #lorem(30) closing. #colbreak() Second #lorem(90)
+    ]
+    #line(length: 100%)
+    #columns(2)[#lorem(40) #colbreak() #lorem(40)]
+    #line(length: 100%)
+    """
+    (tmp_path / "paper.pdf").write_bytes(typst.compile(source.encode()))
+    [page] = read_pdf(tmp_path / "paper.pdf")
+    assert [line for line in page.markdown.splitlines() if line.startswith("|")] == [
+        "| Test set | Old | New |",
+        "| --- | --- | --- |",
+        "| North sea | 1.5 |  |",
+        "| Alps | 2 | 3 |",
+    ]
+    places = [page.markdown.index(word) for word in ("Opening", "Alps", "closing", "Second")]
+    assert places == sorted(places)
