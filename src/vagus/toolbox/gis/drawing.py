@@ -14,6 +14,8 @@ import pandas
 from matplotlib import font_manager, patheffects
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import StrMethodFormatter
 from mcp.server.mcpserver.exceptions import ToolError
 from pyproj import Geod, Transformer
 from rasterio.transform import from_bounds
@@ -25,7 +27,6 @@ from vagus.toolbox.gis.layers import WGS84, Raster, Vector
 _INKS = ("#1f4e79", "#c4564f", "#3f8f6b", "#8e7cc3", "#e8973a")
 _MAX_PIXELS = 2000
 _MAX_CATEGORIES = 10
-_HEAT_CELLS = 300
 _HALO = [patheffects.withStroke(linewidth=3, foreground="white")]
 _settings_in_use = threading.Lock()  # Matplotlib's are global
 
@@ -75,26 +76,6 @@ def draw(
     return content.getvalue()
 
 
-def density(points: Vector) -> Raster:
-    """Features in a square kilometre, smoothed with a Gaussian kernel."""
-    shapes = points.geometry[~points.geometry.is_empty & points.geometry.notna()].to_crs(WGS84)
-    if shapes.empty:
-        raise ToolError("A heatmap needs at least one feature.")
-    west, south, east, north = shapes.total_bounds
-    middle = f"+lon_0={(west + east) / 2} +lat_0={(south + north) / 2}"
-    centres = shapes.to_crs(f"+proj=laea {middle} +datum=WGS84").centroid
-    span = max(np.ptp(centres.x), np.ptp(centres.y), 100)
-    left, bottom, right, top = centres.total_bounds + np.array([-1, -1, 1, 1]) * span * 0.12
-    step = span * 1.24 / _HEAT_CELLS
-    edges = np.arange(bottom, top + step, step), np.arange(left, right + step, step)
-    counts = np.histogram2d(centres.y, centres.x, edges)[0][::-1]
-    kernel = np.exp(-0.5 * np.linspace(-4, 4, 49) ** 2)
-    for axis in (0, 1):
-        counts = np.apply_along_axis(np.convolve, axis, counts, kernel / kernel.sum(), "same")
-    grid = from_bounds(left, bottom, edges[1][-1], edges[0][-1], *counts.shape[::-1])
-    return Raster((counts * 1e6 / step**2).astype(np.float32)[np.newaxis], grid, centres.crs)
-
-
 def _fonts_for(text: str) -> list[str]:
     installed = font_manager.get_font_names()
     names = [name for name in fonts.for_text(text) if name in installed]
@@ -124,6 +105,7 @@ def _figure(
         bar = figure.colorbar(
             scaled[-1], cax=axes.inset_axes((1.03, 0, 0.03, 1)), extend=_cut_ends(scaled[-1])
         )
+        bar.formatter = StrMethodFormatter("{x:,.10g}")
         bar.set_label(captions.legend or column or next(iter(layers)))
         bar.outline.set_visible(False)
     if keys:
@@ -205,16 +187,19 @@ def _draw_features(
         style["path_effects"] = _HALO
     shapes = layer.geometry[~layer.geometry.is_empty & layer.geometry.notna()]
     kinds = shapes.geom_type.str.removeprefix("Multi")
+    fill = matplotlib.colors.to_rgba(ink, 0.7 if filled else 0 if axes.images else 0.15)
     if (areas := shapes[kinds == "Polygon"]).size:
-        fill = (ink, 0.7 if filled else 0 if axes.images else 0.15)
-        areas.plot(facecolor=matplotlib.colors.to_rgba(fill), edgecolor=ink, linewidth=1.2, **style)
+        areas.plot(facecolor=fill, edgecolor=ink, linewidth=1.2, **style)
     if (points := shapes[kinds == "Point"]).size:
         points.plot(color=ink, edgecolor="white", linewidth=0.6, markersize=30, **style)
     if (lines := shapes[~kinds.isin(["Polygon", "Point"])]).size:
         lines.plot(color=ink, linewidth=1.2, **style)
-    return Line2D(
-        [], [], color=ink, label=f" {name}", **{"marker": "o", "ls": ""} if points.size else {}
-    )
+    label = f" {name}"  # Matplotlib leaves out a label that starts with an underscore
+    if areas.size:
+        return Patch(facecolor=fill, edgecolor=ink, label=label)
+    if points.size:
+        return Line2D([], [], color=ink, label=label, marker="o", linestyle="")
+    return Line2D([], [], color=ink, label=label)
 
 
 def _orient(axes: Any, crs: Any) -> str:

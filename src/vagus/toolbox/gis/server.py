@@ -13,7 +13,7 @@ from pydantic import Field
 from vagus.confine.roots import Roots
 from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, check_output, write_undoably
 from vagus.toolbox.frame import RootedOptions, Server, reply
-from vagus.toolbox.gis import drawing, geometry, layers, terrain, tiles
+from vagus.toolbox.gis import drawing, geometry, heat, layers, terrain, tiles
 from vagus.toolbox.gis.formula import calculate as evaluate
 from vagus.toolbox.gis.layers import Raster, Vector, read, read_raster, read_vector
 from vagus.toolbox.gis.summary import Summary, summarize
@@ -135,7 +135,7 @@ def _add_maps(makes: Callable[[Any], Any], roots: Roots) -> None:
         target = check_output(roots, output, [".png"], overwrite)
         drawn = {path: read(roots, path) for path in paths}
         if heatmap:
-            drawn[paths[0]] = drawing.density(read_vector(roots, paths[0]))
+            drawn[paths[0]] = heat.density(read_vector(roots, paths[0]))
             colors = colors or "YlOrRd"
             legend = legend or f"{Path(paths[0]).stem} / km²"
         stems = {Path(path).stem: layer for path, layer in drawn.items()}
