@@ -117,3 +117,12 @@ async def test_engines_that_failed_are_not_taken_for_no_results():
     failed = {"results": [], "unresponsive_engines": [["google", "CAPTCHA"]]}
     with serving(lambda *_: (200, failed)) as url:
         assert "google: CAPTCHA" in await Bundled("web", searxngUrl=url).error("search", query="a")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["text/plain; charset=GB2312", "text/plain"])
+async def test_chinese_is_read_as_a_browser_reads_it(kind):
+    text = "朱镕基参加了今天的会议。"  # 镕 is in GBK, and not in GB 2312
+    with serving(lambda *_: (200, text.encode("gbk"), {"Content-Type": kind})) as url:
+        page = await Bundled("web", allowPrivate=["127.0.0.1"]).data("fetch", url=url)
+    assert page["text"] == text

@@ -85,7 +85,11 @@ def write_undoably(roots: Roots, target: Path, content: bytes) -> Written:
         record = _records() / f"{time.time_ns():016x}{secrets.token_hex(4)}"
         earlier = target.read_bytes() if existed else b""
         record.write_bytes(msgspec.json.encode(change) + b"\n" + earlier)
-        _write(target, content)
+        try:
+            _write(target, content)
+        except Exception:
+            record.unlink()  # or it would hide the record of the write before
+            raise
         _forget_oldest()
     return Written(path=roots.show(target), change=record.name)
 

@@ -9,9 +9,11 @@ import aiohttp
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.toolbox.services import describe_failure, new_session, read_body
+from vagus.toolbox.text import decode
 from vagus.toolbox.web.addresses import Network, guarded_sockets
 
 _HTML = ("text/html", "application/xhtml+xml")
+_AS_BROWSERS_READ = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252"}
 
 
 class Fetched(NamedTuple):
@@ -39,12 +41,12 @@ async def fetch(url: str, allowed: Sequence[Network]) -> Fetched:
 def _readable(url: str, kind: str, charset: str | None, body: bytes) -> Fetched:
     import trafilatura
 
-    content: str | bytes = body
-    if charset or kind not in _HTML:  # otherwise the page names its own encoding
+    content: str | bytes = body  # a page may name its own encoding
+    if charset:
         with suppress(LookupError):
-            content = body.decode(charset or "utf-8", errors="replace")
-    if kind not in _HTML and isinstance(content, str):
-        return Fetched(url, "", content)
+            content = body.decode(_AS_BROWSERS_READ.get(charset.lower(), charset), "replace")
+    if kind not in _HTML:
+        return Fetched(url, "", content if isinstance(content, str) else decode(body, url).text)
     tree = trafilatura.load_html(content)
     title = " ".join((tree.findtext(".//title") or "").split()) if tree is not None else ""
     text = trafilatura.extract(
