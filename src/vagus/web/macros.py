@@ -1,13 +1,11 @@
 """`/v1/macros`. A macro is a tool for every caller, so only admins write or read its code."""
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from vagus.agent.brief import Brief
 from vagus.agent.orders import Order
 from vagus.agent.programs.macros import SERVER, Macro, macro_file, read_macro, write_macro
 from vagus.agent.programs.recording import record
-from vagus.events import ProposedCall
 from vagus.protocol.result import Json
 from vagus.web.endpoints import Endpoints, Name, Refusal
 from vagus.web.runs import Started, begin
@@ -80,11 +78,8 @@ async def delete_macro(visitor: Visitor, name: Name) -> Json:
 async def run_macro(visitor: Visitor, name: Name, body: Trial) -> Started:
     """Replay a macro as a run. Each of its calls passes the rules."""
     macro = await _find(visitor, name)
-    call = ProposedCall("macro", f"{SERVER}__{name}", body.arguments)
-    caller = replace(visitor.as_agent, allow=(call.tool,))
-    run = await visitor.site.create(
-        Brief(caller=caller, kind="macro", call=call, instructions=macro.code)
-    )
+    brief = Brief(caller=visitor.as_agent).replaying(name, body.arguments, macro.code)
+    run = await visitor.site.create(brief)
     message = " ".join([name, *(f"{key}={value}" for key, value in body.arguments.items())])
     return await begin(visitor, run, Order(message=message), body)
 

@@ -59,10 +59,7 @@ class Site:
         return "stopped" if now.length == record.length else "running"
 
     async def state(self, run_id: str) -> State:
-        state = State()
-        for entry in await self.journal.read(run_id):
-            state.apply(entry.event)
-        return state
+        return State(entry.event for entry in await self.journal.read(run_id))
 
     async def questions(self, record: RunRecord) -> list[ApprovalRequired]:
         if record.status not in ("running", "paused"):
