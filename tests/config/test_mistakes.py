@@ -154,3 +154,9 @@ def test_a_comment_ends_at_any_line_end(load, line_end):
 def test_what_trips_a_library_is_still_a_message_about_the_file(load, name, content):
     with pytest.raises(ConfigError, match=name):
         load(content, name)
+
+
+def test_a_pasted_code_fence_is_named_and_a_suffix_may_be_in_capitals(load):
+    with pytest.raises(ConfigError, match=r"mcp\.json:1: .*code fence"):
+        load("```json\n{}\n```")
+    assert "a" in load('[mcp_servers.a]\ncommand = "x"', "CONFIG.TOML").servers

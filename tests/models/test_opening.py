@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from tests.support.scripted_model import ScriptedServer
+from vagus.config.loading import chosen_model
 from vagus.config.model import ModelConfig
 from vagus.errors import ConfigError
 from vagus.models.model import Request
@@ -66,3 +67,10 @@ asyncio.run(open_model(ModelConfig(name="openai-chat:m", base_url="http://127.0.
 print(sys.modules.keys() & {"pydantic_ai", "openai", "genai_prices", "aiohttp"})
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "{'aiohttp'}\n"
+
+
+async def test_an_address_with_no_name_is_never_passed_over():
+    stated = ModelConfig(base_url="http://127.0.0.1:1/v1")
+    assert chosen_model(stated, "openai-chat:m").base_url == stated.base_url
+    with pytest.raises(ConfigError, match='Give it a "name"'):
+        await open_model(stated)

@@ -41,8 +41,7 @@ class Document:
 
     @cached_property
     def root(self) -> Node | None:
-        is_toml = self.path is not None and self.path.suffix == ".toml"
-        return None if is_toml or _is_blank(self.text) else outline(self.text)
+        return None if _is_toml(self.path) or _is_blank(self.text) else outline(self.text)
 
     def where(self, *keys: str | int) -> str:
         """`FILE:LINE` of the value at `keys`, or of the nearest one around it that exists."""
@@ -84,7 +83,7 @@ def read_document(path: Path, *, max_bytes: int = MAX_BYTES) -> Document:
 
 
 def parse_document(path: Path, text: str) -> Document:
-    if path.suffix == ".toml":
+    if _is_toml(path):
         return Document(_parse_toml(path, text), path, text)
     if _is_blank(text):
         return Document({}, path, text)
@@ -114,6 +113,10 @@ def _parse_toml(path: Path, text: str) -> dict[str, Any]:
         raise ConfigError(f"{path}: values are nested too deep.") from error
 
 
+def _is_toml(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".toml"
+
+
 def _is_blank(text: str) -> bool:
     return next(tokens(text), None) is None
 
@@ -138,6 +141,8 @@ def _explain(error: pyjson5.Json5DecoderException, text: str) -> tuple[int, str]
         return offset, f"expected a comma or a closing bracket before {found!r}."
     if "colon" in message:
         return offset, f"expected a colon before {found!r}."
+    if text.startswith("```", offset):
+        return offset, "``` is a Markdown code fence. Delete it, and the one that closes it."
     if found == "#":
         return offset, "a comment starts with //, not #."
     return offset, f"this is not valid JSON at {found!r}. Check the quotes, commas and brackets."

@@ -135,6 +135,8 @@ def chosen_model(stated: ModelConfig | None, flag: str | None) -> ModelConfig:
     name = flag or os.environ.get("VAGUS_MODEL") or stated.name
     if name == stated.name:
         return stated
+    if stated.base_url and stated.provider == "local":  # an address, with the name left open
+        return msgspec.structs.replace(stated, name=name)
     chosen = ModelConfig(name=name)
     if chosen.provider == stated.provider:
         return ModelConfig(name=name, base_url=stated.base_url, api_key=stated.api_key)

@@ -47,6 +47,11 @@ _OTHER_NAMES = {"gemini": "google", "google-gla": "google", "qwen": "alibaba"}
 async def open_model(config: ModelConfig) -> Model:
     """Nothing is sent to a provider until the first reply is asked for."""
     if config.name.partition(":")[0] == "local":
+        if config.base_url:
+            raise ConfigError(
+                'The model has a "baseUrl", which the embedded one does not use. '
+                'Give it a "name", such as "openai-chat:NAME".'
+            )
         from vagus.models.embedded.model import open_embedded
 
         return await open_embedded(config)
