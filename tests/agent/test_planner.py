@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.runs import ALLOW, Person, rig
+from tests.support.runs import ALLOW, Person, desk, rig
 from tests.support.scripted_model import Call, call
 from vagus import Tool
 from vagus.agent import plans
@@ -87,6 +87,17 @@ async def test_the_user_can_deny_and_edit_a_plan():
         assert "fewer steps" in r.requests[1].history[0].text and "cycle" in person.asked[2].reason
         assert "mine was done" in finished.answer and not asked_for(r, "c")
         assert "denied" in (await r.run(person=person, plan=True)).reason
+
+
+async def test_a_plan_that_was_denied_and_undone_is_not_resumed_as_if_it_had_not_been(folder):
+    drafts = [step("a"), step("b", "a")], [step("c", "a")]
+    model = team(*drafts, a=call("desk__edit", text="new"), b="FAILED: no way")
+    undo = {"edit": {"tool": "echo", "arguments": {}}}
+    async with rig(model, ALLOW | {"mcpServers": {"desk": desk(folder, undo=undo)}}) as r:
+        failed = await r.run(person=Person(True, False), plan=True)
+        assert "Undone:" in failed.reason
+        assert (await r.resume(failed.run_id, yes=True)).reason == failed.reason
+    assert (folder / "desk.log").read_text().split() == ["edit", "echo"]
 
 
 async def test_a_failed_step_leads_to_a_new_plan_that_keeps_what_is_done():

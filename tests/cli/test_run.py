@@ -95,6 +95,27 @@ def test_a_signal_cancels_the_call_and_ends_the_server(tmp_path, sent, status):
     assert not psutil.pid_exists(int((tmp_path / "started.txt").read_text()))
 
 
+def test_a_command_works_with_its_stdin_closed(tmp_path):
+    command = ["sh", "-c", '"$0" runs --json <&-', VAGUS]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "[]\n")
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["run", "greet", "cty=Wuhan"], 'no parameter "cty". It has: city'),
+        (["run", "greet"], "needs city=VALUE"),
+        (["save", "RUN", "greet"], "--force"),
+        (["remove", "great"], 'There is no macro "great"'),
+    ],
+)
+def test_a_mistake_with_a_macro_says_what_to_type(words, complaint, capsys):
+    write_macro("greet", "def main(city: str): pass")
+    assert dispatch(["macro", *words]) == 2
+    assert complaint in capsys.readouterr().err
+
+
 def test_a_signal_ends_a_command_that_waits_for_stdin():
     with subprocess.Popen([VAGUS, "run", "-"], stdin=subprocess.PIPE) as waiting:
         os.write(waiting.stdin.fileno(), b"x" * 2**20)  # more than a pipe holds: it is reading

@@ -14,7 +14,7 @@ from vagus.agent.answers import json_answer
 from vagus.agent.calls import undo_calls
 from vagus.agent.loop import Check, consult, converse
 from vagus.agent.scope import Stuck
-from vagus.agent.state import Call
+from vagus.agent.state import UNDO, Call
 from vagus.agent.team import Team
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, PlanStep, UserMessage
 from vagus.view import is_hidden
@@ -22,6 +22,7 @@ from vagus.view import is_hidden
 MAX_VERSIONS = 3  # of a plan, before a failed step fails the run
 MAX_LISTED = 50  # tools, and calls already made, in the request for a plan
 
+_DENIED = "The plan was denied."
 _REVIEW = "Approve the plan, edit it, or deny it with a reason to get another."
 
 
@@ -103,7 +104,11 @@ async def _assignment(actor: Actor, team: Team, setback: str) -> str:
 async def _objection(actor: Actor, team: Team) -> str:
     """Let the user approve or edit it. With nobody there it goes on, as its calls are guarded."""
     scope, plan = actor.scope, team.plan
-    if team.has_begun or scope.brief.yes or actor.step:
+    if team.has_begun or actor.step:
+        return ""
+    if _was_taken_back(actor, team):  # else it would build on steps whose effects are gone
+        raise Stuck(_DENIED)
+    if scope.brief.yes:
         return ""
     name = f"{plan.id}.{plan.version}"
     question = ApprovalRequired(name, "plan", plans.editable(plan), _REVIEW, firm=True)
@@ -114,7 +119,7 @@ async def _objection(actor: Actor, team: Team) -> str:
             answer = actor.post(ApprovalAnswered(name, Answer(True, by="nobody"))).answer
         if not answer.approved:
             if not answer.reason:
-                raise Stuck("The plan was denied.")
+                raise Stuck(_DENIED)
             return f"The user denied that plan: {answer.reason}"
         try:
             if answer.arguments is not None:
@@ -132,3 +137,10 @@ async def _means(actor: Actor, team: Team) -> plans.Means:
 
 def _calls_of(actor: Actor, team: Team) -> list[Call]:
     return [call for call in actor.scope.state.sent if call.step.startswith(f"{team.id}.")]
+
+
+def _was_taken_back(actor: Actor, team: Team) -> bool:
+    """By `pursue`, and not by a macro that failed within one step."""
+    ours = {call.id for call in _calls_of(actor, team)}
+    leaders = (call for call in actor.scope.state.sent if call.step == actor.step)
+    return any(call.id.partition(UNDO)[0] in ours for call in leaders)

@@ -125,7 +125,8 @@ def _passages(event: Event, last_answer: str) -> Iterator[Passage]:
 
 def _ending(finished: events.RunFinished, last_answer: str) -> Passage:
     usage = finished.usage
-    spent = f"{usage.requests} requests, {usage.input_tokens + usage.output_tokens:,} tokens"
+    requests = "1 request" if usage.requests == 1 else f"{usage.requests} requests"
+    spent = f"{requests}, {usage.input_tokens + usage.output_tokens:,} tokens"
     cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
     text = finished.reason or (finished.answer if finished.answer != last_answer else "")
     kind = {"done": "note", "failed": "error", "paused": "question"}[finished.status]

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,6 +14,8 @@ from vagus.cli.asking import YES, ask
 from vagus.cli.output import inert, note, styled
 from vagus.events import Answer, ApprovalRequired
 from vagus.protocol.result import Json
+
+ONE_LINE_CHARACTERS = 70
 
 _CHOICES = "[y]es  [n]o [REASON]  [a]lways  [t]rust this server's read-only tools  [e]dit"
 _FIRM_CHOICES = "[y]es  [n]o [REASON]  [e]dit"
@@ -65,7 +68,19 @@ def _show_arguments(tool: str, arguments: Json) -> None:
             label = f"content, compared with {Path.cwd() / arguments['path']}"
             lines = [styled(line, _DIFF_STYLES.get(line[:1], "dim")) for line in diff]
         else:
-            lines = inert(value if isinstance(value, str) else pretty(value)).split("\n")
+            lines = inert(_written(value)).split("\n")
         # A bar marks each further line, so that a value cannot pose as another argument.
         shown = lines[0] if len(lines) == 1 else "".join(f"\n    │ {line}" for line in lines)
         print(f"  {styled(' '.join(label.split()), 'cyan')}: {shown}", file=sys.stderr)
+
+
+def _written(value: Any) -> str:
+    """In few lines, so that a plan or a list of recipients fits the screen."""
+    if isinstance(value, str):
+        return value
+    line = json.dumps(value, ensure_ascii=False)
+    if len(line) <= ONE_LINE_CHARACTERS:
+        return line
+    if isinstance(value, list):
+        return "\n".join(f"- {json.dumps(item, ensure_ascii=False)}" for item in value)
+    return pretty(value)

@@ -16,7 +16,7 @@ class Interrupted(Exception):
 
 
 def can_ask() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 async def ask(question: str, default: str = "", *, hidden: bool = False) -> str | None:

@@ -54,7 +54,10 @@ async def cancel(run: RunId, /, *, config: ConfigFile = None) -> None:
         if not (workers := await workers_of(record, store, config)):
             raise VagusError(f"Run {record.id} is not a worker's. Press Ctrl-C where it runs.")
         await workers.runner.cancel(record.id)
-    note(f"It has stopped. To go on: vagus resume {record.id}")
+    if record.status == "running":
+        note(f"It has stopped. To go on: vagus resume {record.id}")
+    else:
+        note(f"It was not running. Its status is {record.status}.")
 
 
 async def workers_of(record: RunRecord, store: Store, config: Path | None) -> "Workers | None":

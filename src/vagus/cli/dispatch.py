@@ -28,8 +28,8 @@ def build_app() -> App:
         default_parameter=Parameter(
             negative=(), json_dict=False, json_list=False, show_default=False
         ),
-        group_commands=Group("About", sort_key=len(COMMANDS)),
     )
+    app["--help"].group = app["--version"].group = Group("About", sort_key=len(COMMANDS))
     for position, (title, commands) in enumerate(COMMANDS.items()):
         group = Group(title, sort_key=position)
         for place, (name, (target, summary)) in enumerate(commands.items()):
@@ -38,9 +38,7 @@ def build_app() -> App:
 
 
 def dispatch(words: list[str]) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
+    _prepare_streams()
     words, debug = _without_debug(words)
     try:
         status = _execute(_command_first(words))
@@ -59,6 +57,16 @@ def dispatch(words: list[str]) -> int:
         warn(f"{type(error).__name__}: {error}. Add --debug to see where this happened.")
         return 1
     return status
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        # A closed one would leave its number to the event loop, which aborts on closing that.
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: PTH123, SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
 
 
 def _execute(words: list[str]) -> int:

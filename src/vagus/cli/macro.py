@@ -11,6 +11,7 @@ from vagus.agent.programs.macros import (
     macro_files,
     macro_folder,
     read_macro,
+    remove_macro,
     write_macro,
 )
 from vagus.cli.frame import ConfigFile, ModelName, RunId, open_host, pairs
@@ -44,6 +45,8 @@ async def save(
     from vagus.agent.programs.recording import record
     from vagus.agent.state import State
 
+    if macro_file(name).exists() and not force:
+        raise ConfigError(f'There is a macro "{name}" already. Use another name, or --force.')
     async with open_store(config) as store:
         run_id = (await store.journal.find(run)).id
         state = State(entry.event for entry in await store.journal.read(run_id))
@@ -78,12 +81,20 @@ async def replay(
 def checked_arguments(saved: Macro, values: Sequence[str]) -> Json:
     from vagus.catalog.arguments import ArgumentCheck, InvalidArguments
 
+    given: Json = dict(pairs(values))
+    known = saved.parameters["properties"]
+    if unknown := [name for name in given if name not in known]:
+        names = ", ".join(known) or "none"
+        raise ConfigError(f'Macro "{saved.name}" has no parameter "{unknown[0]}". It has: {names}.')
+    if missing := [name for name in saved.parameters["required"] if name not in given]:
+        raise ConfigError(f'Macro "{saved.name}" needs {missing[0]}=VALUE.')
     try:
-        return ArgumentCheck(saved.parameters).check(dict(pairs(values)), coerce=True)
+        return ArgumentCheck(saved.parameters).check(given, coerce=True)
     except InvalidArguments as error:
         raise ConfigError(f'Macro "{saved.name}": {error}') from None
 
 
+@macro.default
 @macro.command(name="list")
 def list_macros(*, config: ConfigFile = None) -> None:
     """List the macros, with their parameters."""
@@ -95,7 +106,10 @@ def list_macros(*, config: ConfigFile = None) -> None:
         except VagusError as error:
             warn(str(error))
     say_table(rows)
-    note(f"{len(rows)} in {macro_folder()}")
+    if rows:
+        note(f"They are in {macro_folder()}")
+    else:
+        note("There are no macros. Record one: vagus macro save RUN NAME")
 
 
 @macro.command
@@ -108,7 +122,4 @@ def show(name: str, /, *, config: ConfigFile = None) -> None:
 @macro.command
 def remove(name: str, /, *, config: ConfigFile = None) -> None:
     """Delete a macro's file."""
-    try:
-        macro_file(name).unlink()
-    except OSError as error:
-        raise ConfigError(f'Could not remove the macro "{name}": {error.strerror}.') from error
+    remove_macro(name)

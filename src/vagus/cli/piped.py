@@ -1,7 +1,6 @@
 """Reading stdin, in such a way that Ctrl-C and the other stop signals still end the command."""
 
 import asyncio
-import io
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -24,8 +23,6 @@ async def piped_lines(limit: int) -> AsyncIterator[str]:
 
 def _stdin() -> TextIO:
     """Not `sys.stdin` itself, whose lock would hold up the exit if a read never returned."""
-    if sys.stdin is None:
-        return io.StringIO()
     return open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False)
 
 

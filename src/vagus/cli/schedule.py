@@ -1,5 +1,6 @@
 """`vagus schedule`."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,7 +24,7 @@ schedule = App(name="schedule")
 async def list_schedules(*, config: ConfigFile = None) -> None:
     """List the schedules, with when each is next due."""
     listed = await _schedules(config).listed()
-    say_table([(s.name, local_time(s.next_time) if s.next_time else "-", s.note) for s in listed])
+    say_table([(each.name, _due(each.next_time), each.note) for each in listed])
     if not listed:
         note('There are no schedules. Add one: vagus schedule add MACRO "0 9 * * MON"')
 
@@ -48,13 +49,18 @@ async def add(
         raise ConfigError('Say when, such as "0 9 * * MON" or "@every 15m".')
     replay = Replay(macro, checked_arguments(read_macro(macro), values), allow, yes)
     first = await _schedules(config).add(name or macro, cron, zone, replay)
-    note(f"It is first due at {local_time(first)}." if first else "It will never be due.")
+    note(f"It is first due: {_due(first)}.")
 
 
 @schedule.command
 async def remove(name: str, /, *, config: ConfigFile = None) -> None:
     """Delete a schedule. A run that it has begun goes on."""
     await _schedules(config).remove(name)
+
+
+def _due(moment: datetime | None) -> str:
+    """With this machine's zone named, as the schedule may have another."""
+    return f"{local_time(moment)} {moment.astimezone():%Z}" if moment else "never"
 
 
 def _schedules(config: Path | None) -> "Schedules":

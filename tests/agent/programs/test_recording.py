@@ -145,3 +145,8 @@ def test_with_the_same_results_any_recording_makes_the_same_calls(task, result, 
     arguments = {name: extra, "all": list(result.values()), "words": words}
     recording = recorded(task, [("a-b", {}, result), ("use", arguments, "ok")])
     assert replayed(recording, {"a-b": result}) == arguments
+
+
+def test_a_file_extension_is_not_pointed_out_as_composed():
+    calls = [("save", {"path": "alice.md"}, "ok")]
+    assert recorded("File Alice's orders", calls, name="Alice").notes == []

@@ -56,6 +56,13 @@ MOUNT = {
     "value": "src={source},dst={other}",
     "variables": {"source": {"isRequired": True, "default": "/a"}},
 }
+SWITCHES = [
+    {"type": "named", "name": "--rm", "isRequired": True},
+    {"type": "named", "name": "--init", "format": "boolean", "value": "true"},
+    {"type": "named", "name": "--read-only", "format": "boolean", "isRequired": True},
+    {"type": "named", "name": "--privileged", "format": "boolean", "default": "false"},
+    {"type": "named", "name": "--tty", "format": "boolean"},
+]
 ARGUMENTS = [
     {"type": "positional", "value": "mcp"},
     {"type": "named", "name": "--port"},
@@ -70,6 +77,10 @@ ARGUMENTS = [
         (package("pypi", "notes"), "uvx notes@1.2.0"),
         (package("nuget", "Ann.Notes"), "dnx Ann.Notes@1.2.0 --yes --"),
         (package("oci", "h:5000/notes:latest"), "docker run -i --rm h:5000/notes:1.2.0"),
+        (
+            package("oci", "ann/notes:7", runtimeArguments=SWITCHES),
+            "docker run -i --rm --init --read-only ann/notes:7",
+        ),
         (
             package(
                 "oci",

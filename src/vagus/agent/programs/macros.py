@@ -59,7 +59,7 @@ def read_macro(name: str) -> Macro:
         with path.open(encoding="utf-8-sig") as file:
             return parse_macro(name, file.read(MAX_CODE_CHARACTERS + 1))
     except FileNotFoundError:
-        raise ConfigError(f'There is no macro "{name}". `vagus macro list` lists them.') from None
+        raise _missing(name) from None
     except (OSError, UnicodeDecodeError, VagusError) as error:
         raise ConfigError(f"{path}: {error}") from None
 
@@ -77,6 +77,20 @@ def write_macro(name: str, code: str, *, replace: bool = False) -> Path:
     except OSError as error:
         raise VagusError(f"Could not write {path}: {error.strerror}.") from error
     return path
+
+
+def remove_macro(name: str) -> None:
+    path = macro_file(name)
+    try:
+        path.unlink()
+    except FileNotFoundError:
+        raise _missing(name) from None
+    except OSError as error:
+        raise VagusError(f"Could not remove {path}: {error.strerror}.") from error
+
+
+def _missing(name: str) -> ConfigError:
+    return ConfigError(f'There is no macro "{name}". `vagus macro list` lists them.')
 
 
 def parse_macro(name: str, code: str) -> Macro:

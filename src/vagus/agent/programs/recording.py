@@ -28,6 +28,7 @@ _DATE = re.compile(
     rf"|\b\d\d?(?:st|nd|rd|th)? (?:{_MONTHS})[a-z]*",
     re.IGNORECASE,
 )
+_EXTENSION = re.compile(r"(?:^|(?<=\s))\.[a-z]\w{0,4}$")  # all that is left of f"{name}.md"
 _RESERVED = {*keyword.kwlist, "ask_model", "call", "item", "json", "main", "re"}
 _VERBS = re.compile(r"^(get|fetch|find|list|look_?up|search|query|read|create|load)_")
 
@@ -213,7 +214,7 @@ class _Writer:
 
     def _point_out(self, constant: str) -> None:
         self._known.add_constants(constant)
-        words = re.findall(r"\w+", constant.casefold())
+        words = re.findall(r"\w+", _EXTENSION.sub("", constant).casefold())
         if date := _DATE.search(constant):
             self._note(f"holds the date {date[0]}, which stays the same on every replay.")
         elif any(word not in self._task.casefold() for word in words):

@@ -34,6 +34,7 @@ _VARIABLE = re.compile(r"\$?\{([\w.-]+)\}")
 class _Argument(Blank, frozen=True, kw_only=True):
     type: str = "positional"
     value_hint: str = "argument"
+    format: str = "string"
 
 
 class _Transport(Struct, frozen=True):
@@ -133,7 +134,8 @@ async def _package_entry(package: _Package, version: str, form: Form) -> dict[st
     command, own, separator = _RUNNERS[package.registry_type]
     pinned = _pinned(package, package.version or version)
     env = await _named_values(package.environment_variables, form)
-    stated = await _arguments(package.runtime_arguments, form)
+    others = [each for each in package.runtime_arguments or () if each.name not in own]
+    stated = await _arguments(others, form)
     args = [word for word in own if word not in stated] + stated
     if command == "docker":
         args = ["run", *(word for word in args if word != "run")]
@@ -159,10 +161,20 @@ async def _arguments(arguments: list[_Argument] | None, form: Form) -> list[str]
     words = []
     for argument in arguments or ():
         is_named = argument.type == "named"
+        if is_named and argument.format == "boolean":
+            words += [literal(argument.name)] if await _is_on(argument, form) else []
+            continue
         value = await _value(argument.name if is_named else argument.value_hint, argument, form)
         if value is not None:
             words += [literal(argument.name), *filter(None, [value])] if is_named else [value]
     return words
+
+
+async def _is_on(switch: _Argument, form: Form) -> bool:
+    """A switch takes no value: after `--init true`, docker would look for the image "true"."""
+    default = switch.default or ("true" if switch.is_required else None)
+    asked = replace(switch, choices=("true", "false"), default=default)
+    return await _value(switch.name, asked, form) in ("true", "True", "")
 
 
 async def _named_values(blanks: list[Blank] | None, form: Form) -> dict[str, str]:
