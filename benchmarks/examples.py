@@ -31,8 +31,8 @@ def attempt(name: str, model: str, verbose: bool) -> str | None:
                         event["tool"],
                         str(event.get("arguments") or event.get("content"))[:400],
                     )
-                elif event["type"] == "finished":
-                    print("   ", event["answer"][:600])
+                elif event["type"] == "run_finished":
+                    print("   ", str(event["answer"])[:600])
     return None
 
 

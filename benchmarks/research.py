@@ -14,10 +14,11 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from benchmarks.document_search import indexed, write_corpus
 from benchmarks.tool_search import read_lines
 from vagus.agent.attendant import Attendant
-from vagus.agent.brief import Brief
 from vagus.agent.research.inquiry import HITS
 from vagus.cli.research import STEPS_FOR_EACH_QUESTION
 from vagus.host import Host
@@ -28,14 +29,16 @@ def ids(structured):
 
 
 async def retrieved(host, question):
-    run = await host.agent.start(
-        Brief(kind="research", plan=True, max_steps_each=STEPS_FOR_EACH_QUESTION)
-    )
+    brief = replace(host.brief(plan=True), kind="research", max_steps_each=STEPS_FOR_EACH_QUESTION)
+    run = await host.agent.start(brief)
     try:
         finished = await run.turn(question, Attendant())
     finally:
         await run.close()
-    print(f"\n{question}\n{finished.answer or finished.reason}", flush=True)
+    asked = [
+        f"  {step.task} {step.result}" for plan in run.state.plans.values() for step in plan.steps
+    ]
+    print(f"\n{question}", *asked, finished.answer or finished.reason, sep="\n", flush=True)
     return {each for call in run.state.sent if call.result for each in ids(call.result.structured)}
 
 
@@ -56,6 +59,7 @@ async def measure(cases, model):
                 )
             for name, passages in found.items():
                 recalls[name].append(len(passages & set(case["gold"])) / len(case["gold"]))
+            print("Recall:", {name: shares[-1] for name, shares in recalls.items()}, flush=True)
     seconds = (time.perf_counter() - began) / len(cases)
     print(
         f"\n{len(cases)} questions, {seconds:.0f} s and {statistics.mean(sizes):.1f} passages each"

@@ -125,6 +125,10 @@ async def test_collections_and_filters(knowledge, docs):
     assert await found(knowledge, "ill", path="*.TXT") == ["cars.txt"]
     assert await found(knowledge, "ill", until="2017") == ["cars.txt"]
     assert "cars.txt" not in await found(knowledge, "car", since="2018-01-01")
+    for spelling in ("2017/12/31", "2017.12", "2017年12月31日"):
+        assert await found(knowledge, "ill", until=spelling) == ["cars.txt"]
+    for wrong in ("01/02/2018", "2018-13"):
+        assert "year first" in await knowledge.error("search", query="car", since=wrong)
 
 
 async def test_without_its_model_it_is_lexical_says_so_and_catches_up(knowledge, endpoint):

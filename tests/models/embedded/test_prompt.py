@@ -62,6 +62,14 @@ def test_a_call_that_was_cut_off_is_flawed():
     assert "cut off" in call.flaw
 
 
+def test_arguments_are_only_what_the_journal_can_store():
+    half, huge = (
+        read_reply(f'Thought: Look.\nCall: shop__find {{"a": {value}}}', [FIND]).calls[0]
+        for value in (r'"\ud83d"', "1e999")
+    )
+    assert half.arguments == {"a": "\ufffd"} and "out of range" in huge.flaw
+
+
 def test_a_call_quoted_in_an_answer_is_text():
     assert not read_reply("Thought: x\nAnswer: Write\nCall: shop__find {}", [FIND]).calls
 

@@ -17,6 +17,7 @@ from typing import Any
 from vagus.catalog.schemas_repair import Schema
 from vagus.events import ProposedCall, Reply
 from vagus.models.embedded.grammar import Grammar, literal
+from vagus.models.loose_json import read_whole
 from vagus.models.model import Request, ToolReturn, ToolSpec
 
 _MOST_CALLS = 6
@@ -88,9 +89,10 @@ def read_reply(text: str, tools: Sequence[ToolSpec]) -> Reply:
 def _read_call(tool: str, text: str) -> ProposedCall:
     call_id = f"call_{secrets.token_hex(8)}"
     try:
-        arguments: dict[str, Any] = json.loads(text)
-    except ValueError:
-        return ProposedCall(call_id, tool, {}, "Its arguments were cut off. Keep them shorter.")
+        arguments: dict[str, Any] = read_whole(text)
+    except ValueError as error:
+        flaw = f"Its arguments were cut off or unusable: {error}. Keep them shorter."
+        return ProposedCall(call_id, tool, {}, flaw)
     return ProposedCall(call_id, tool, arguments)
 
 

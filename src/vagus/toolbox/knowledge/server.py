@@ -1,9 +1,12 @@
 """The tools of `knowledge`."""
 
 import asyncio
+import datetime
+import re
 import threading
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
@@ -20,12 +23,13 @@ from vagus.toolbox.knowledge.search import Filter
 
 Outcome = TypeVar("Outcome")
 Query = Annotated[str, Field(min_length=1, max_length=2000)]
-Day = Annotated[str, Field(pattern=r"^(\d{4}(-\d\d){0,2})?$")]
+Day = Annotated[str, Field(max_length=20)]
 Paths = Annotated[list[str], Field(min_length=1, max_length=10_000)]
 Name = Annotated[str, Field(max_length=100)]
 
 _PROGRESS_SECONDS = 1
 _PROBLEMS_TOLD = 20
+_DAY = re.compile(r"(\d{4})(?:[-/.年](\d\d?))?(?:[-/.月](\d\d?))?[年月日]?")
 
 
 class Hit(BaseModel):
@@ -82,7 +86,7 @@ def build(options: Options) -> Server:
         Optional: also (other wordings), path (part of a file's path), since and until (dates).
         """
         collections = (permitted(collection),) if collection else options.collections
-        wanted = Filter(collections, path, since, until)
+        wanted = Filter(collections, path, _day(since), _day(until))
         best, notices = library().search([query, *also], limit, wanted)
         hits = [
             Hit(
@@ -160,3 +164,15 @@ def _summary(done: Indexed) -> str:
         lines.append(f"{done.skipped} skipped, as not documents.")
     lines += [f"Could not read {each.source}: {each.reason}" for each in done.unreadable]
     return "\n".join(filter(None, [*lines[:_PROBLEMS_TOLD], done.notice]))
+
+
+def _day(text: str) -> str:
+    """A year, month or day, written year first, as the start of an ISO date."""
+    if not text:
+        return ""
+    if found := _DAY.fullmatch(text.strip()):
+        year, month, day = (int(part or 1) for part in found.groups())
+        given = len(list(filter(None, found.groups())))
+        with suppress(ValueError):
+            return "-".join(datetime.date(year, month, day).isoformat().split("-")[:given])
+    raise ToolError(f'"{text}" is not a date. Give the year first: 2026, 2026-03 or 2026-03-01.')
