@@ -137,7 +137,7 @@ def make_branch(top):
 def pull_request(example):
     make_branch(example.top)
     answer = example.output(example.commands()[0])
-    expect(answer, r"(?m)^\W*(Title\W*)?feat(\(.+\))?!?: \S", "(?i)discount")
+    expect(answer, r"(?m)^[#*` ]*(Title\W*)?feat(\(.+\))?!?: \S", "(?i)discount")
 
 
 def sunlight(example):

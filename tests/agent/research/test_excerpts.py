@@ -1,19 +1,24 @@
 from vagus.agent.research.evidence import Passage
-from vagus.agent.research.excerpts import MAX_EXCERPTS, excerpts
-from vagus.retrieval.terms import Analyzer
+from vagus.agent.research.excerpts import excerpts
+
+FILLER = "Tarkovsky made a long and slow film about water. " * 30
+LIFE = Passage("Tarkovsky", f"He was a director. {FILLER}He was buried in Paris. He had two sons.")
 
 
 def test_an_excerpt_keeps_the_sentence_that_answers_and_the_order():
-    filler = "Tarkovsky made a long and slow film about water. " * 30
-    passage = Passage("Tarkovsky", f"He was a director. {filler}He was buried near Paris.")
-    found = excerpts([passage] * 5, "Where was Tarkovsky buried?", Analyzer())
-    assert len(found) == MAX_EXCERPTS
-    assert found[0].text.startswith("He was a director. ")
-    assert found[0].text.endswith("He was buried near Paris.")
-    assert len(found[0].text) < len(filler) / 3
+    (found,) = excerpts([("Where was Tarkovsky buried?", [LIFE])])
+    assert found.text.startswith("He was a director. ") and "buried in Paris." in found.text
+    assert len(found.text) < len(FILLER) / 3
+
+
+def test_a_later_search_adds_only_what_is_new():
+    first = ("Did he make a film about water?", [Passage("a.md", "Hello."), LIFE])
+    both = excerpts([first, ("Where is Tarkovsky buried?", first[1]), ("Buried?", [LIFE])])
+    assert both[:2] == excerpts([first])
+    assert both[2:] == [Passage("Tarkovsky", "He was buried in Paris.")]
 
 
 def test_chinese_is_cut_at_its_own_full_stops():
     passage = Passage("年报.md", "公司成立于北京。" * 40 + "去年的排放量是120吨。")
-    (found,) = excerpts([passage], "排放量是多少？", Analyzer())
+    (found,) = excerpts([("排放量是多少？", [passage])])
     assert found.text.endswith("去年的排放量是120吨。") and len(found.text) < 160

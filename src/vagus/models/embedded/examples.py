@@ -49,9 +49,10 @@ _TOP_DRIVER = (
     'SELECT "Driver name", SUM(miles) AS total FROM trips '
     "WHERE shift = 'night' GROUP BY 1 ORDER BY total DESC LIMIT 1"
 )
-_BY_MONTH = (
-    "SELECT month, SUM(miles) AS total FROM trips "
-    "WHERE \"Driver name\" = 'Omar' AND shift = 'day' GROUP BY 1 ORDER BY 1"
+_GROWTH = (
+    'SELECT "Driver name", SUM(miles) FILTER (month = 4) AS old, '
+    "SUM(miles) FILTER (month = 5) AS new, ROUND(100 * (new - old) / old, 1) AS percent "
+    "FROM trips WHERE shift = 'day' GROUP BY 1 ORDER BY new DESC"
 )
 _DONE = "All steps are done."
 
@@ -73,16 +74,16 @@ EXAMPLES = (
             "Saved.",
         ),
         _answer(_DONE, "Nadia, with 812 miles. I saved the name to best.txt."),
-        UserTurn("Omar 白班的里程比上个月多了多少？"),
+        UserTurn("白班司机的里程比上个月增长了多少？"),
         *_step(
-            "Goal: tell the user the change. First, query each month's total for Omar and day.",
+            "Goal: tell the user the growth. A comparison needs both periods in one query.",
             _QUERY,
-            {"file": "trips.csv", "sql": _BY_MONTH},
-            "month | total\n4 | 400\n5 | 460",
+            {"file": "trips.csv", "sql": _GROWTH},
+            "Driver name | old | new | percent\nOmar | 400 | 460 | 15.0",
         ),
         _answer(
-            "I see 400, then 460. 460 - 400 = 60, and 60 / 400 = 15%.",
-            "Omar 白班的里程从 400 增加到 460，多了 15%。",
+            "I see one row. Next, tell the user.",
+            "符合条件的只有 Omar：里程从 400 增长到 460，增长了 15%。",
         ),
         UserTurn("How far away is the Moon?"),
         _answer("No tool fits this request.", "About 384,000 km."),

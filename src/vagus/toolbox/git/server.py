@@ -30,10 +30,10 @@ _POLL_SECONDS = 2
 _REQUEST = """\
 Write a pull request for the changes in the diff above.
 
-The first line is its title, in the form of Conventional Commits: `type(scope): summary`, where \
-type is feat, fix, docs, refactor, perf, test, build, ci or chore. Put `!` before the colon if the \
-change breaks existing users.
-Then say in a short list what changed and why. Mention only what the diff and the log show."""
+The first line is its title, in the form of Conventional Commits: `type: summary`, where \
+type is feat, fix, docs, refactor, perf, test, build, ci or chore.
+Then say in a short list what changed and why. Mention only what the diff and the log show. \
+Only if existing users must change their code, end with a line that starts `BREAKING CHANGE:`."""
 
 
 class Options(RootedOptions, frozen=True, kw_only=True):
