@@ -1,3 +1,5 @@
+import random
+import re
 from itertools import pairwise
 
 from hypothesis import given, settings
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from vagus.wire.framing import Event, Events, Lines, Oversized
 
+BOM = b"\xef\xbb\xbf"
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 cuts = st.lists(st.integers(0, 120), max_size=30)
 words = st.text("ab :中", min_size=1, max_size=12).map(str.encode)
@@ -30,10 +33,42 @@ def test_lines_and_their_limit_do_not_depend_on_chunks(lines, at):
     cuts,
 )
 def test_events_do_not_depend_on_chunks_or_line_endings(events, end, at):
-    stream = b"\xef\xbb\xbf"
+    stream = BOM
     for lines in events:
         stream += b"".join(b"data: " + line + end for line in lines) + b": hi" + end + end
     assert fed(Events(), stream, at) == [Event("message", b"\n".join(each)) for each in events]
+
+
+def by_the_standard(stream, limit):
+    """The HTML standard's steps on a whole stream. An event with no data carries no message."""
+    events, data, name, id, last_id = [], [], b"", None, None
+    for line in re.split(rb"\r\n|\r|\n", stream.removeprefix(BOM))[:-1]:
+        field, _, value = line.partition(b":")
+        value = value.removeprefix(b" ")
+        if not line:
+            if text := b"\n".join(data):
+                events.append((name or b"message", text if len(text) <= limit else Oversized))
+            data, name, last_id = [], b"", id
+        elif field == b"data":
+            data.append(value)
+        elif field == b"event":
+            name = value
+        elif field == b"id" and b"\0" not in value:
+            id = value.decode() or None
+    return events, last_id
+
+
+def test_any_stream_in_any_chunks_is_read_as_the_standard_says():
+    pieces = [b"data", b"data:", b"data: ", b"event:", b"id:", b":", b" ", b"x", b"\0", BOM]
+    pieces += [b"\n", b"\n\n", b"\r", b"\r\n", b"\r\n\r\n", "中\u2028".encode(), b"y" * 30]
+    for seed in range(3000):
+        chance = random.Random(seed)
+        stream = b"".join(chance.choices(pieces, k=chance.randint(1, 12)))
+        edges = sorted([0, len(stream), *chance.choices(range(len(stream)), k=seed % 20)])
+        parser = Events(limit := chance.choice([29, 30, 31, 1000]))
+        got = [event for start, end in pairwise(edges) for event in parser.feed(stream[start:end])]
+        seen = [(e.name.encode(), Oversized if type(e.data) is Oversized else e.data) for e in got]
+        assert (seen, parser.last_id) == by_the_standard(stream, limit), stream
 
 
 def test_only_a_finished_event_moves_the_place_to_resume_at():

@@ -1,11 +1,13 @@
 import json
+import math
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from vagus.protocol.result import Result
 from vagus.wire import messages
-from vagus.wire.failures import RpcError
+from vagus.wire.failures import INTERNAL_ERROR, RpcError
 from vagus.wire.messages import MAX_DEPTH, Malformed
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -80,6 +82,17 @@ def test_what_sloppy_encoders_write_is_mended(data, value):
 )
 def test_an_unreadable_response_is_traced_to_its_request(data, id):
     assert messages.answered_id(data, 99) == id
+
+
+@pytest.mark.parametrize("number", [b"1e999", b"9" * 5000], ids=["exponent", "digits"])
+def test_a_number_past_every_range_does_not_spoil_its_result(number):
+    raw = bytes(messages.decode(b'{"id":1,"result":{"a":%b,"b":7}}' % number).result)
+    assert Result.received(raw).json() == {"a": math.inf, "b": 7}
+
+
+@pytest.mark.parametrize("code", [b"true", b'"7"', b"1.5", b"null"])
+def test_an_error_code_is_always_an_integer(code):
+    assert messages.decode(b'{"id":1,"error":{"code":%b}}' % code).failure().code == INTERNAL_ERROR
 
 
 def test_what_is_written_reads_back():

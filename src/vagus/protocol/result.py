@@ -1,5 +1,6 @@
 """A server's result, kept as the bytes that it came in so that a relay need not re-encode it."""
 
+import json
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -61,5 +62,16 @@ class Result(msgspec.Struct, frozen=True):
         return cls.of({"content": content, "structuredContent": value, "isError": False})
 
     def json(self) -> Json:
-        value: Json = _decode(self.raw)
+        try:
+            value: Json = _decode(self.raw)
+        except msgspec.ValidationError:
+            value = json.loads(self.raw, parse_int=_integer)
         return value
+
+
+def _integer(digits: str) -> float:
+    """One that is too long for Python is infinite, as 1e999 is."""
+    try:
+        return int(digits)
+    except ValueError:
+        return float(digits)

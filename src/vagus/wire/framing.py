@@ -5,6 +5,7 @@ from msgspec import Struct
 from vagus.wire.messages import MAX_MESSAGE_BYTES
 
 _END_BYTES = 200
+_BOM = b"\xef\xbb\xbf"
 
 
 class Oversized(bytes):
@@ -58,31 +59,35 @@ class Events:
 
     def restart(self) -> None:
         """A new response begins, so an unfinished event is dropped."""
-        self._lines = Lines(self._limit + len("data: "))
+        self._lines = Lines(self._limit + len(_BOM + b"data: "))
         self._data = bytearray()
         self._name = ""
         self._id = self.last_id
         self._overflowed = False
         self._after_return = False
+        self._mark = _BOM  # which only the first line may begin with
 
     def feed(self, chunk: bytes) -> list[Event]:
+        if not chunk:
+            return []
         if self._after_return:
             chunk = chunk.removeprefix(b"\n")
         self._after_return = chunk.endswith(b"\r")
         events = []
         for line in self._lines.feed(chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
-            if line:
-                self._take(line)
+            bare, self._mark = line.removeprefix(self._mark), b""
+            if bare:
+                self._take(bare, cut=isinstance(line, Oversized))
             elif event := self._dispatch():
                 events.append(event)
         return events
 
-    def _take(self, line: bytes) -> None:
-        field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
+    def _take(self, line: bytes, *, cut: bool) -> None:
+        field, _, value = line.partition(b":")
         value = value.removeprefix(b" ")
         if field == b"data":
             self._data += value + b"\n"
-            if self._overflowed or isinstance(line, Oversized) or len(self._data) > self._limit + 1:
+            if self._overflowed or cut or len(self._data) > self._limit + 1:
                 self._overflowed = True
                 del self._data[_END_BYTES:-_END_BYTES]
         elif field == b"event":

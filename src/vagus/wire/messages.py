@@ -36,7 +36,7 @@ class Message(Struct, frozen=True, gc=False):
         error = self.error if isinstance(self.error, dict) else {"message": self.error}
         code = error.get("code")
         return RpcError(
-            code if isinstance(code, int) else INTERNAL_ERROR,
+            code if type(code) is int else INTERNAL_ERROR,
             str(error.get("message") or "The server gave an error without a message."),
             error.get("data"),
         )
@@ -45,6 +45,7 @@ class Message(Struct, frozen=True, gc=False):
 _decode = msgspec.json.Decoder(Message | list[Message]).decode
 _encode = msgspec.json.Encoder().encode
 
+_NEWLINE, _RETURN = b"\n\r"  # as numbers, which `in` finds five times as fast
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # +1 and -1, as signed bytes
@@ -61,7 +62,7 @@ def decode(data: bytes) -> Message | list[Message]:
         if not data.isascii():
             data.decode()  # msgspec does not check the text inside a `Raw`
         message: Message | list[Message] = _decode(data)
-        if b"\n" in data or b"\r" in data:  # in valid JSON these are only ever white space
+        if _NEWLINE in data or _RETURN in data:  # in valid JSON these are only ever white space
             message = _decode(data.translate(None, b"\r\n"))
     except msgspec.ValidationError as error:
         raise Malformed(f"it is not JSON-RPC ({error})") from None
