@@ -71,6 +71,20 @@ async def test_a_question_that_could_be_anothers_is_refused(rig, kind, cancelled
     bobs.cancel()
 
 
+async def test_a_question_that_was_left_gives_way_once_it_is_old(rig, monkeypatch):
+    server, ann, bob = await rig.over("websocket"), Exchange(owner="ann"), Exchange(owner="bob")
+    left = await begin(server, "ask", bob)
+    assert await call(server, "ask", ann) == '["refused"]'
+    assert len(rig.heard(None)) == 1  # Bob's is still open
+
+    monkeypatch.setattr(questions, "GIVE_WAY_SECONDS", 0)
+    assert await call(server, "ask", ann) == '["refused"]'  # this one could still be Bob's
+    await call(server, "echo")  # by now his call has ended
+    assert await go_on(server, *await begin(server, "ask", ann), ann) == [ACCEPT]
+    with pytest.raises(Lost, match="is over"):
+        await go_on(server, *left, bob)
+
+
 async def test_a_question_on_its_calls_own_stream_needs_no_guess(rig):
     server, ann = await rig.over("http"), Exchange(owner="ann")
     bobs = await hanging(server, "bob")

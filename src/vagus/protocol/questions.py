@@ -6,6 +6,7 @@ its caller finds the answer, and the caller's continuation takes up the wait whe
 
 import asyncio
 import os
+import time
 
 from msgspec import Struct
 
@@ -19,6 +20,7 @@ from vagus.wire.messages import Id
 from vagus.wire.peer import Answer
 
 ANSWER_SECONDS = 900
+GIVE_WAY_SECONDS = 60  # a question that has waited this long is dropped if it blocks another
 MAX_OPEN_QUESTIONS = 1000
 
 _KEY = "question"
@@ -36,6 +38,7 @@ class _Parked(Struct):
     call: Request
     sequel: Answer  # what the call brings next: its result, or another question
     held: list[Request]  # every call that may be the one that waits for this answer
+    since: float
     expiry: asyncio.TimerHandle
 
 
@@ -74,6 +77,8 @@ class Questions:
             self._park(id, {"method": method, "params": params}, call, suspects)
         else:
             why = "its caller cannot be asked" if suspects else "it belongs to no single caller"
+            if not suspects and during is None and self._drop_stale():
+                why += ", as an old question was still open. Call again"
             client.log(f"Vagus refused {method}: {why}.")
             self._peer.reply(id, RpcError(INVALID_REQUEST, f"{method} was refused: {why}."))
 
@@ -94,7 +99,8 @@ class Questions:
             each.holds += 1
         expiry = loop.call_later(ANSWER_SECONDS, self._expire, name)
         form = section(request, "params", "requestedSchema", "properties")
-        self._parked[name] = _Parked(id, form, call.context.owner, call, call.answer, held, expiry)
+        owner, now = call.context.owner, time.monotonic()
+        self._parked[name] = _Parked(id, form, owner, call, call.answer, held, now, expiry)
         interrupted.set_result(Continuation(question=name).asking({_KEY: request}).raw)
 
     def _close(self, name: str, answer: Json | RpcError) -> None:
@@ -114,6 +120,17 @@ class Questions:
         call = self._parked[name].call
         self._close(name, RpcError(INTERNAL_ERROR, "Nobody answered in time."))
         self._peer.abandon(call, TimedOut(f"its question had no answer in {ANSWER_SECONDS} s."))
+
+    def _drop_stale(self) -> bool:
+        """A client that walks away from a question says nothing, and its call stays a suspect.
+
+        That call is left to end by itself: a cancelled one would stay a suspect for a while.
+        """
+        due = time.monotonic() - GIVE_WAY_SECONDS
+        stale = [name for name, each in self._parked.items() if each.held and each.since <= due]
+        for name in stale:
+            self._close(name, RpcError(INTERNAL_ERROR, "Nobody answered in time."))
+        return bool(stale)
 
     def _refuse_all(self, abandoned: Request) -> None:
         """A server that takes one thing at a time would else wait for these answers first."""
