@@ -11,10 +11,9 @@ to a tool. That is what makes a rule that is written once hold everywhere.
 """
 
 import asyncio
-from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -48,6 +47,7 @@ _SEARCH_CHECK = ArgumentCheck(generic.SEARCH_SCHEMA)
 Status = Literal[
     "ok", "error", "denied", "invalid", "not_found", "limited", "unavailable", "unknown", "timeout"
 ]
+Supply = Callable[[Offer, str, Json], Awaitable[Json]]
 
 
 class Question(Struct, frozen=True):
@@ -67,7 +67,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     # Awaited just before the call leaves. A run puts its intent on disk here.
     sending: Callable[[Offer, Json], Awaitable[None]] | None = None
     # Answers a server's request for input. Without it, `input_required` is passed up.
-    supply: Callable[[Offer, str, Json], Awaitable[Json]] | None = None
+    supply: Supply | None = None
     # Further parameters for the server, such as `inputResponses` and `requestState`.
     params: Json | None = None
     # It continues a call that was let through, so it is not approved or counted again.
@@ -81,6 +81,9 @@ class Outcome(Struct, frozen=True):
     offer: Offer | None = None
     error: RpcError | None = None
     retry_after: float | None = None
+
+
+Calling = Coroutine[Any, Any, Outcome]
 
 
 class _Denied(Exception):
@@ -97,7 +100,7 @@ _REFUSALS: dict[type[Exception], Status] = {
 }
 
 
-class _Call(Struct):
+class _Call(Struct, eq=False):
     """What is known of a call so far. If it is refused, this is what the audit log gets."""
 
     caller: Caller
@@ -126,24 +129,20 @@ class Hub(View):
     def __init__(self, catalog: Catalog, guard: Guard, audit: AuditLog, search: ToolSearch) -> None:
         super().__init__(catalog, guard, search)
         self.audit = audit
-        self.in_flight: Counter[Source] = Counter()  # hubs that share sources share this too
+        self.in_flight: dict[_Call, Source] = {}  # hubs that share sources share this too
 
-    async def call(
-        self, caller: Caller, tool: str, arguments: Json, terms: Terms = _PLAIN
-    ) -> Outcome:
+    def call(self, caller: Caller, tool: str, arguments: Json, terms: Terms = _PLAIN) -> Calling:
         """A call that is refused or fails is an outcome too. Only a failing store raises."""
         tool, arguments = generic.unwrap(tool, arguments)
         if tool == generic.SEARCH_TOOLS:
-            return await self._search_tools(caller, arguments)
-        return await self._carry(_Call(caller, "tool", tool, arguments, terms))
+            return self._search_tools(caller, arguments)
+        return self._carry(_Call(caller, "tool", tool, arguments, terms))
 
-    async def read(self, caller: Caller, uri: str, terms: Terms = _PLAIN) -> Outcome:
-        return await self._carry(_Call(caller, "resource", uri, {}, terms))
+    def read(self, caller: Caller, uri: str, terms: Terms = _PLAIN) -> Calling:
+        return self._carry(_Call(caller, "resource", uri, {}, terms))
 
-    async def prompt(
-        self, caller: Caller, name: str, arguments: Json, terms: Terms = _PLAIN
-    ) -> Outcome:
-        return await self._carry(_Call(caller, "prompt", name, arguments, terms))
+    def prompt(self, caller: Caller, name: str, arguments: Json, terms: Terms = _PLAIN) -> Calling:
+        return self._carry(_Call(caller, "prompt", name, arguments, terms))
 
     async def _carry(self, call: _Call) -> Outcome:
         try:
@@ -159,7 +158,7 @@ class Hub(View):
             wait = refusal.retry_after if isinstance(refusal, Limited) else None
             return Outcome(status, _failure(refusal), call.offer, retry_after=wait)
 
-        self.in_flight[entry.source] += 1
+        self.in_flight[call] = entry.source
         try:
             ticket = await self.audit.intend(call.intent())
             try:
@@ -171,34 +170,32 @@ class Hub(View):
             await self.audit.conclude(ticket, outcome.status)
             return self._masked(outcome) if outcome.result.is_error else outcome
         finally:
-            self.in_flight[entry.source] -= 1
-            if not self.in_flight[entry.source]:
-                del self.in_flight[entry.source]
+            del self.in_flight[call]
             if release:
                 release()
 
     async def retire(self, source: Source) -> None:
         """Close a source that has left the catalog, once its calls in flight have ended."""
-        while self.in_flight[source]:
+        while source in self.in_flight.values():
             await asyncio.sleep(0.05)
         await source.close()
 
     async def _resolve(self, call: _Call) -> Entry:
         if call.kind == "tool" and call.name == generic.CALL_TOOL:
             raise InvalidArguments('call_tool needs {"name": "TOOL", "arguments": {...}}.')
-        visible = partial(self.guard.shows, call.caller)
+        caller, shows = call.caller, self.guard.shows
         entry = await self.catalog.find(
             call.kind,
             call.name,
-            lambda offer: visible(offer) and not is_hidden(offer.definition),
-            lenient=call.caller.route == "agent",
+            lambda offer: shows(caller, offer) and not is_hidden(offer.definition),
+            lenient=caller.route == "agent",
         )
         if call.terms.listed_only and is_hidden(entry.offer.definition):
             raise NotFound(f'There is no {call.kind} named "{call.name}".')
         call.offer = entry.offer
-        if not visible(entry.offer):
+        if not shows(caller, entry.offer):
             await self.guard.refresh()  # another process may have trusted or approved it
-            if not visible(entry.offer):
+            if not shows(caller, entry.offer):
                 return entry  # it is about to be denied, and its server need not start
         entry = await self.catalog.confirm(entry)
         call.offer = entry.offer
@@ -243,7 +240,9 @@ class Hub(View):
         if call.terms.sending:
             await call.terms.sending(offer, call.arguments)
         try:
-            result = await self._request(call, entry)
+            result = await self._request(call, entry, call.terms.params)
+            if result.needs_input and call.terms.supply:
+                result = await self._supplied(call, entry, result, call.terms.supply)
         except RpcError as error:
             return Outcome("error", _failure(error), offer, error)
         except NotSent as error:
@@ -259,8 +258,8 @@ class Hub(View):
         masked = self.guard.mask(said := failed.result.json())
         return failed if masked == said else replace(failed, result=Result.of(masked))
 
-    async def _request(self, call: _Call, entry: Entry) -> Result:
-        offer, terms, exchange = entry.offer, call.terms, call.terms.exchange
+    def _request(self, call: _Call, entry: Entry, more: Json | None) -> Awaitable[Result]:
+        offer, exchange = entry.offer, call.terms.exchange
         if exchange.nested is None and isinstance(entry.source.config.endpoint, Functions):
             exchange = replace(exchange, nested=partial(self._nested, call))
         if headers := exchange.headers:
@@ -269,22 +268,26 @@ class Hub(View):
         subject: Json = {"name": offer.name, "arguments": call.arguments}
         if offer.kind == "resource":
             subject = {"uri": offer.name}
+        params = more | subject if more else subject
+        return entry.source.request(
+            _METHODS[offer.kind], params, exchange, repeatable=offer.repeatable
+        )
 
-        more = terms.params
+    async def _supplied(self, call: _Call, entry: Entry, result: Result, supply: Supply) -> Result:
+        """Give the server the input that it asks for, until it has a result."""
         for _ in range(MAX_INPUT_ROUNDS):
-            params = more | subject if more else subject
-            result = await entry.source.request(
-                _METHODS[offer.kind], params, exchange, repeatable=offer.repeatable
-            )
-            if not result.needs_input or terms.supply is None:
-                return result
             try:
-                more = await answered(result, partial(terms.supply, offer))
+                answers = await answered(result, partial(supply, entry.offer))
             except BaseException:
                 if result.withdraw:
                     result.withdraw()
                 raise
-        raise Lost(f"{offer.id} still wanted input after {MAX_INPUT_ROUNDS} rounds.")
+            result = await self._request(call, entry, answers)
+            if not result.needs_input:
+                return result
+        if result.withdraw:
+            result.withdraw()
+        raise Lost(f"{entry.offer.id} still wanted input after {MAX_INPUT_ROUNDS} rounds.")
 
     async def _nested(self, outer: _Call, _key: str, tool: str, arguments: Json) -> Result:
         terms = replace(outer.terms, params=None, continued=False)

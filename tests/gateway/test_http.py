@@ -3,13 +3,14 @@
 import asyncio
 import json
 import random
+import socket
 
 import aiohttp
 import pytest
 
 from tests.support.gateway import KEY, NEWEST
 from vagus import Host
-from vagus.gateway import outbox
+from vagus.gateway import connection, outbox
 from vagus.gateway.outbox import Outbox
 from vagus.wire import messages
 
@@ -101,6 +102,39 @@ async def test_headers_without_end_are_refused(gateway):
         await asyncio.wait([answer], timeout=0.05)
     writer.close()
     assert b"400" in answer.result()
+
+
+PING = b"POST /mcp HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n"
+
+
+@pytest.mark.parametrize("said", [b"", PING[:30], PING, PING + b"{", PING + b"{}"])
+async def test_a_client_that_falls_silent_is_let_go(gateway, monkeypatch, said):
+    monkeypatch.setattr(connection, "IDLE_SECONDS", 0.05)
+    reader, writer = await asyncio.open_connection(*gateway.url[7:].split(":"))
+    writer.write(said)
+    await asyncio.wait_for(reader.read(), 30)
+    assert reader.at_eof()
+    writer.close()
+
+
+async def test_an_open_stream_is_not_idle(gateway, monkeypatch):
+    monkeypatch.setattr(connection, "IDLE_SECONDS", 0.5)
+    address = gateway.url[7:].split(":")
+    with socket.create_connection(address) as streaming, socket.create_connection(address) as idle:
+        streaming.sendall(b"GET /sse HTTP/1.1\r\n\r\n")
+        assert await asyncio.to_thread(idle.recv, 1) == b""  # the time is up for both
+        streaming.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            while streaming.recv(1000):
+                pass
+
+
+async def test_requests_that_are_sent_together_are_all_answered(gateway):
+    reader, writer = await asyncio.open_connection(*gateway.url[7:].split(":"))
+    writer.write((PING + b"{}") * 3 + b"GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n")
+    answers = await asyncio.wait_for(reader.read(), 30)
+    writer.close()
+    assert answers.count(b"HTTP/1.1 400") == 3 and answers.endswith(b"ok\n")
 
 
 async def test_a_client_that_takes_only_json_gets_no_stream(gateway):

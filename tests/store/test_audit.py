@@ -64,13 +64,30 @@ async def test_an_awkward_call_is_recorded_and_fails_no_other_in_its_group(store
     assert (await store.audit.verify()).flaw is None
 
 
-async def test_a_cancelled_caller_still_leaves_its_record(store):
+@pytest.mark.parametrize("turns", range(1, 7))
+async def test_an_intent_whose_caller_is_cancelled_is_recorded_and_concluded(store, turns):
+    await store.audit.intend(intent("a__other"))  # so that the next one waits for its group
     task = asyncio.create_task(store.audit.intend(intent()))
-    await asyncio.sleep(0)
-    task.cancel()
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    outcome = "cancelled" if task.cancel() else "unfinished"
+    await asyncio.wait([task])
     await store.audit.drain()
 
-    assert len(await store.audit.page()) == 1
+    assert [call.outcome for call in await store.audit.page()] == [outcome, "unfinished"]
+
+
+async def test_each_record_is_committed_when_its_writer_goes_on(store, other):
+    async def call(name):
+        ticket = await store.audit.intend(intent(name))
+        assert [each.seq for each in await other.audit.page(Filter(tool=name))] == [ticket]
+        await store.audit.conclude(ticket, "ok")
+        assert [each.outcome for each in await other.audit.page(Filter(tool=name))] == ["ok"]
+
+    await call("alone")
+    await asyncio.gather(*(call(f"crowded{number}") for number in range(20)))
+    verdict = await other.audit.verify()
+    assert (verdict.records, verdict.flaw) == (42, None)
 
 
 async def test_a_change_to_any_column_is_found(store):

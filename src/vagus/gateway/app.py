@@ -1,14 +1,13 @@
 """The gateway as an ASGI app: its routes, and its life."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 from typing import Self
 
 import msgspec
 
 from vagus.errors import VagusError
-from vagus.gateway.access import METADATA_PATH, Access, is_remote
+from vagus.gateway.access import METADATA_PATH, Access, Pass, is_remote
 from vagus.gateway.backend import Backend
 from vagus.gateway.channels import Channels
 from vagus.gateway.http import JSON, App, Receive, Refusal, Scope, Transmit, respond
@@ -19,6 +18,7 @@ from vagus.gateway.streamable import Streamable, retry_header
 from vagus.guard.limits import Limited
 from vagus.store.database import StoreError
 
+_HAS_CORS = "vagus.cors"  # in the scope of a request that is being answered across origins
 _TEXT = [(b"content-type", b"text/plain; charset=utf-8")]
 _METRICS = [(b"content-type", b"text/plain; version=0.0.4; charset=utf-8")]
 
@@ -69,46 +69,40 @@ class Gateway:
             raise VagusError("This gateway is not open. Use it in: async with Gateway(host)")
         headers: Headers = dict(scope["headers"])
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if path in ("/healthz", "/readyz") and scope["type"] == "http":  # under any Host
-            await self._probe(path, transmit)
-            return
-        app: App = partial(self._serve, path, headers)
-        try:
-            if self.access.check_place(headers):
-                app = _across_origins(app)
-        except Refusal as refusal:
-            await _refuse(refusal, scope, transmit)
-        else:
-            await app(scope, receive, transmit)
-
-    async def _serve(
-        self, path: str, headers: Headers, scope: Scope, receive: Receive, transmit: Transmit
-    ) -> None:
         door, _, profile = path[1:].partition("/")
         try:
-            if door not in ("mcp", "sse", "ws"):
-                return await self._serve_other(path, headers, scope, receive, transmit)
-            who = await self.access.admit(scope, headers, profile.rstrip("/"))
-            match door, scope.get("method"):
-                case "mcp", "POST":
-                    await self._streamable.post(who, receive, transmit)
-                case "mcp", "GET":
-                    await self._streamable.get(who, receive, transmit)
-                case "mcp", "DELETE":
-                    await self._streamable.delete(who, transmit)
-                case "sse", "GET":
-                    await self._channels.open_events(who, scope, receive, transmit)
-                case "sse", "POST":
-                    await self._channels.post_event(who, scope, receive, transmit)
-                case "ws", None:
-                    await self._channels.open_socket(who, scope, receive, transmit)
-                case _:
-                    raise Refusal(405, "/mcp is Streamable HTTP, /sse is SSE and /ws is WebSocket.")
+            if path in ("/healthz", "/readyz") and scope["type"] == "http":  # under any Host
+                await self._probe(path, transmit)
+            elif self.access.check_place(headers) and _HAS_CORS not in scope:
+                await _across_origins(self)({**scope, _HAS_CORS: True}, receive, transmit)
+            elif door in ("mcp", "sse", "ws"):
+                who = await self.access.admit(scope, headers, profile.rstrip("/"))
+                await self._serve_mcp(door, who, receive, transmit)
+            else:
+                await self._serve_other(path, headers, scope, receive, transmit)
         except Refusal as refusal:
             await _refuse(refusal, scope, transmit)
         except (Busy, Limited) as error:
             busy = self.service.failure(error)
             await _refuse(Refusal(503, busy.message, [retry_header(busy)]), scope, transmit)
+
+    def _serve_mcp(
+        self, door: str, who: Pass, receive: Receive, transmit: Transmit
+    ) -> Awaitable[None]:
+        match door, who.scope.get("method"):
+            case "mcp", "POST":
+                return self._streamable.post(who, receive, transmit)
+            case "mcp", "GET":
+                return self._streamable.get(who, receive, transmit)
+            case "mcp", "DELETE":
+                return self._streamable.delete(who, transmit)
+            case "sse", "GET":
+                return self._channels.open_events(who, receive, transmit)
+            case "sse", "POST":
+                return self._channels.post_event(who, receive, transmit)
+            case "ws", None:
+                return self._channels.open_socket(who, receive, transmit)
+        raise Refusal(405, "/mcp is Streamable HTTP, /sse is SSE and /ws is WebSocket.")
 
     async def _serve_other(
         self, path: str, headers: Headers, scope: Scope, receive: Receive, transmit: Transmit

@@ -1,9 +1,7 @@
 """Tool calls, resource reads and prompt fetches: into the hub, and the questions that result."""
 
 import os
-from collections.abc import Coroutine
 from functools import partial
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -17,7 +15,7 @@ from vagus.gateway.held import Held
 from vagus.gateway.request import Ask, Headers, Request, can_answer
 from vagus.gateway.seals import seal, unseal
 from vagus.guard.hidden import revealed
-from vagus.hub import Hub, Outcome, Question, Terms
+from vagus.hub import Calling, Hub, Outcome, Question, Terms
 from vagus.protocol.exchange import Exchange
 from vagus.protocol.questions import ANSWER_SECONDS
 from vagus.protocol.result import Json, Result
@@ -86,9 +84,7 @@ class Calls:
             question = {"method": _ELICIT, "params": need.params}
             return await self._asking(request, _APPROVAL, question, _State(request.owner))
 
-    def _call(
-        self, hub: Hub, state: _State | None, request: Request
-    ) -> Coroutine[Any, Any, Outcome]:
+    def _call(self, hub: Hub, state: _State | None, request: Request) -> Calling:
         method, params, caller = request.method, request.params, request.caller
         more = None
         if not _OURS.issuperset(params):

@@ -12,7 +12,6 @@ from vagus.gateway.access import Pass
 from vagus.gateway.http import (
     Receive,
     Refusal,
-    Scope,
     Transmit,
     departure,
     read_message,
@@ -74,14 +73,12 @@ class Channels:
         self._sessions = sessions
         self._streams: dict[str, Channel] = {}
 
-    async def open_events(
-        self, who: Pass, scope: Scope, receive: Receive, transmit: Transmit
-    ) -> None:
+    async def open_events(self, who: Pass, receive: Receive, transmit: Transmit) -> None:
         """HTTP with SSE, as revision 2024-11-05 has it. Messages are posted to the same path."""
         channel = self._begin(who)
         id = channel.session.id
         endpoint = b"event: endpoint\ndata: %b?session=%b\n\n" % (
-            quote(scope["path"]).encode(),
+            quote(who.scope["path"]).encode(),
             id.encode(),
         )
         self._streams[id] = channel
@@ -94,10 +91,8 @@ class Channels:
             del self._streams[id]
             await self._end(channel)
 
-    async def post_event(
-        self, who: Pass, scope: Scope, receive: Receive, transmit: Transmit
-    ) -> None:
-        key, _, id = scope["query_string"].decode("latin-1").partition("=")
+    async def post_event(self, who: Pass, receive: Receive, transmit: Transmit) -> None:
+        key, _, id = who.scope["query_string"].decode("latin-1").partition("=")
         if key != "session":
             raise Refusal(405, "Open this stream with GET, or use /mcp.", [(b"allow", b"GET")])
         self._sessions.find(id, who)
@@ -107,9 +102,7 @@ class Channels:
         await channel.take(await read_message(receive, who.headers, limit), who.headers)
         await respond(transmit, 202, b"", ())
 
-    async def open_socket(
-        self, who: Pass, scope: Scope, receive: Receive, transmit: Transmit
-    ) -> None:
+    async def open_socket(self, who: Pass, receive: Receive, transmit: Transmit) -> None:
         async def write(message: bytes) -> None:
             if message:
                 await transmit({"type": "websocket.send", "text": message.decode()})
@@ -126,7 +119,7 @@ class Channels:
         await receive()  # the request to connect
         channel = self._begin(who)
         try:
-            subprotocol = "mcp" if "mcp" in scope.get("subprotocols", ()) else None
+            subprotocol = "mcp" if "mcp" in who.scope.get("subprotocols", ()) else None
             await transmit({"type": "websocket.accept", "subprotocol": subprotocol})
             writing = channel.outbox.deliver(write)
             await self._sessions.hold(who, channel.session, channel.outbox, writing, read())

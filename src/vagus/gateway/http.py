@@ -39,9 +39,11 @@ class Refusal(Exception):
 
 
 async def respond(transmit: Transmit, status: int, body: bytes, headers: HeaderList) -> None:
-    headers = [*headers, (b"content-length", b"%d" % len(body))]
-    await transmit({"type": "http.response.start", "status": status, "headers": headers})
-    await transmit({"type": "http.response.body", "body": body})
+    whole = getattr(transmit, "whole", None)  # see `listening`
+    if whole is None or not whole(status, body, headers):
+        headers = [*headers, (b"content-length", b"%d" % len(body))]
+        await transmit({"type": "http.response.start", "status": status, "headers": headers})
+        await transmit({"type": "http.response.body", "body": body})
 
 
 async def read_message(receive: Receive, headers: Headers, limit: int) -> Message | list[Message]:
@@ -106,23 +108,25 @@ class Reply:
     Most calls are quick and silent, and cost no task or timer here.
     """
 
+    status = 200
+    headers: HeaderList = (JSON,)
+    cancels: asyncio.Task[Any] | None = None  # the task to cancel if the client leaves
+    abandoned = False
     _outbox: Outbox | None = None
     _streaming: asyncio.Task[None] | None = None
     _watching: asyncio.Task[None] | None = None
     _finished = False
 
-    def __init__(self, headers: Headers, receive: Receive, transmit: Transmit) -> None:
-        self._headers = headers
+    def __init__(self, asked: Headers, receive: Receive, transmit: Transmit) -> None:
+        self._asked = asked
         self._receive = receive
         self._transmit = transmit
-        self.cancels: asyncio.Task[Any] | None = None  # the task to cancel if the client leaves
-        self.abandoned = False
 
     def send(self, message: bytes) -> None:
         if self._finished:
             return
         if self._outbox is None:
-            accepted = self._headers.get(b"accept", b"*/*")
+            accepted = self._asked.get(b"accept", b"*/*")
             if b"text/event-stream" not in accepted and b"*/*" not in accepted:
                 return
             self._outbox = Outbox()
@@ -132,16 +136,17 @@ class Reply:
     def watch(self) -> None:
         self._watching = asyncio.create_task(self._watch())
 
-    async def finish(self, status: int, body: bytes, headers: HeaderList) -> None:
+    def finish(self, body: bytes | None) -> Awaitable[None]:
         self._finished = True
         if self._watching:
             self._watching.cancel()
         if self._outbox and self._streaming:
-            self._outbox.put(body)
+            self._outbox.put(body or b"")
             self._outbox.close()
-            await self._streaming
-        else:
-            await respond(self._transmit, status, body, headers)
+            return self._streaming
+        if body is None:
+            return respond(self._transmit, 202, b"", ())
+        return respond(self._transmit, self.status, body, self.headers)
 
     def drop(self) -> None:
         for task in (self._watching, self._streaming):

@@ -6,19 +6,16 @@ import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any, cast
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
-from vagus.gateway.access import CERTIFICATE, is_local
+from vagus.gateway.access import is_local
+from vagus.gateway.connection import Connection
 from vagus.gateway.http import App
 
 BACKLOG = 2048
-MAX_HEAD_BYTES = 64 * 1024
-KEEP_ALIVE_SECONDS = 75  # longer than a proxy's usual 60, so that it is the one who closes
 
 
 def bind(config: Config, host: str, port: int) -> socket.socket:
@@ -53,7 +50,7 @@ def address_of(config: Config, host: str, listener: socket.socket) -> str:
 async def serving(app: App, config: Config, listener: socket.socket) -> AsyncIterator[None]:
     settings = uvicorn.Config(
         app,
-        http=_Connection,
+        http=Connection,
         interface="asgi3",
         lifespan="off",
         log_config=None,
@@ -63,7 +60,6 @@ async def serving(app: App, config: Config, listener: socket.socket) -> AsyncIte
         date_header=False,
         backlog=BACKLOG,
         ws_max_size=config.gateway.max_body_bytes,
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=2,
     )
     settings.load()
@@ -81,63 +77,6 @@ class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # the command decides what a signal does
-
-
-class _Connection(HttpToolsProtocol):
-    """Adds the client's certificate, and limits on a request's head, which uvicorn lacks."""
-
-    _head_bytes = 0
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, _Corked(transport)))
-        if certificate := transport.get_extra_info("peercert"):
-            self.app_state = self.app_state | {CERTIFICATE: certificate}
-        self._await_head()
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        if self.cycle and self.cycle.scope is self.scope:
-            self._head_bytes = 0
-        elif self in self.connections:  # it has not become a WebSocket
-            self._head_bytes += min(len(data), MAX_HEAD_BYTES)  # a body may have come before it
-            if self._head_bytes > MAX_HEAD_BYTES:
-                self.send_400_response(f"The headers are over the limit of {MAX_HEAD_BYTES} bytes.")
-            else:
-                self._await_head()
-
-    def _await_head(self) -> None:
-        close = self.timeout_keep_alive_handler
-        self.timeout_keep_alive_task = self.loop.call_later(KEEP_ALIVE_SECONDS, close)
-
-
-class _Corked:
-    """Sends a response's head together with its body, as a system call is a tenth of a call."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._soon = asyncio.get_running_loop().call_soon
-        self._head = b""
-        self.is_closing = transport.is_closing
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-    def write(self, data: bytes) -> None:
-        if self._head:
-            data, self._head = self._head + data, b""
-        elif data[:12] == b"HTTP/1.1 200":
-            self._head = data
-            self._soon(self._flush)  # if no body follows at once
-            return
-        self._transport.write(data)
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush(self) -> None:
-        if self._head and not self.is_closing():
-            self.write(b"")
 
 
 def _tls(config: Config) -> ssl.SSLContext | None:

@@ -5,13 +5,12 @@ Starting a macro anew would repeat its steps, so it waits here, in this process,
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from vagus.gateway.request import Request, can_answer
-from vagus.hub import Outcome
+from vagus.hub import Calling, Outcome
 from vagus.protocol.questions import ANSWER_SECONDS
 from vagus.protocol.result import Json
 from vagus.wire.chores import Chores
@@ -23,9 +22,7 @@ KEY = "vagus/question"
 
 
 class Parked:
-    def __init__(
-        self, request: Request, call: Callable[[Request], Coroutine[Any, Any, Outcome]], lot: "Lot"
-    ) -> None:
+    def __init__(self, request: Request, call: Callable[[Request], Calling], lot: "Lot") -> None:
         self.id = os.urandom(8).hex()
         self._request = request  # the latest
         self._lot = lot

@@ -30,6 +30,10 @@ from vagus.wire.messages import Id, Message
 MAX_BATCH = 100
 MAX_CAPABILITY_BYTES = 16 * 1024
 
+_OWN_METHODS = frozenset(
+    ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
+)
+
 
 class Session:
     def __init__(self, service: Service, caller: Caller) -> None:
@@ -55,9 +59,9 @@ class Session:
         """The response, if one is due. Cancelling a request cancels the task that runs this."""
         if isinstance(incoming, list):
             return await self._take_batch(incoming, send, headers)
-        self._used_at = time.monotonic()
         id = incoming.id
         if id is None or incoming.method is None:
+            self._used_at = time.monotonic()
             return self._heard(incoming)
 
         task = asyncio.current_task()
@@ -67,7 +71,11 @@ class Session:
             if self.revision is None and stateless.is_stateless(incoming):
                 request = stateless.read(incoming, self.caller, send, self.id, headers)
                 return await stateless.answer(self._service, id, request)
-            return messages.response(id, await self._answer(incoming, send, headers))
+            request = self._request(incoming, send, headers)
+            if self.revision is None or request.method in _OWN_METHODS:
+                return messages.response(id, await self._answer_own(request))
+            result = await self._service.answer(request)
+            return messages.response(id, downgraded(request.method, result, self.revision))
         except asyncio.CancelledError:
             if task in self._running or task.uncancel():  # it was not the client who cancelled
                 raise
@@ -112,17 +120,11 @@ class Session:
         responses = await asyncio.gather(*(self.take(each, send, headers) for each in batch))
         return b"[%b]" % b",".join(filter(None, responses)) if any(responses) else None
 
-    async def _answer(self, message: Message, send: Send, headers: Headers | None) -> bytes:
-        method, params = message.method or "", message.params or {}
-        if method == "ping":
-            return b"{}"
-        if method == "initialize":
-            return await self._initialize(params)
-        if self.revision is None:
-            raise RpcError(INVALID_REQUEST, "Begin with initialize, or server/discover.")
-        request = Request(
+    def _request(self, message: Message, send: Send, headers: Headers | None) -> Request:
+        params = message.params or {}
+        return Request(
             self.caller,
-            method,
+            message.method or "",
             params,
             section(params, "_meta"),
             self._capabilities,
@@ -132,17 +134,23 @@ class Session:
             headers,
             partial(self._ask, send),
         )
-        match method:
+
+    async def _answer_own(self, request: Request) -> bytes:
+        match request.method:
+            case "initialize":
+                return await self._initialize(request.params)
+            case "ping":
+                pass
+            case _ if self.revision is None:
+                raise RpcError(INVALID_REQUEST, "Begin with initialize, or server/discover.")
             case "logging/setLevel":
                 if request.text("level") not in LOG_LEVELS:
                     raise RpcError(INVALID_PARAMS, f"A level is one of: {', '.join(LOG_LEVELS)}.")
-                self._log_level = params["level"]
+                self._log_level = request.params["level"]
             case "resources/subscribe":
                 await self._watching().subscribe(request.text("uri"))
             case "resources/unsubscribe":
                 await self._watching().unsubscribe(request.text("uri"))
-            case _:
-                return downgraded(method, await self._service.answer(request), self.revision)
         return b"{}"
 
     async def _initialize(self, params: Json) -> bytes:

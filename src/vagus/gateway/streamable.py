@@ -8,7 +8,6 @@ from vagus.gateway.access import Pass
 from vagus.gateway.calls import RETRY_KEY
 from vagus.gateway.http import (
     JSON,
-    HeaderList,
     Receive,
     Refusal,
     Reply,
@@ -20,7 +19,6 @@ from vagus.gateway.http import (
     stream,
 )
 from vagus.gateway.outbox import Outbox
-from vagus.gateway.request import Headers
 from vagus.gateway.service import Busy, Service
 from vagus.gateway.session import Session
 from vagus.gateway.sessions import Sessions
@@ -40,10 +38,6 @@ _STATUS = {METHOD_NOT_FOUND: 404} | dict.fromkeys(
 )
 _OLDER = {None, *(revision.encode() for revision in HANDSHAKE_REVISIONS)}
 _NEWEST = NEWEST.encode()
-_PLAIN: HeaderList = (JSON,)
-
-_Answer = tuple[int, bytes, HeaderList]
-_ACCEPTED: _Answer = (202, b"", ())
 
 
 class Streamable:
@@ -59,7 +53,7 @@ class Streamable:
         version, id = headers.get(b"mcp-protocol-version"), headers.get(b"mcp-session-id")
         reply = Reply(headers, receive, transmit)
         if id and version != _NEWEST:
-            answering = _answer_in(self._session(who), incoming, reply, headers)
+            answering = self._session(who).take(incoming, reply.send, headers)
         elif isinstance(incoming, list):
             raise Refusal(400, "A batch needs a session.")
         elif version == _NEWEST or stateless.is_stateless(incoming):
@@ -69,9 +63,11 @@ class Streamable:
 
         self._unwatched.add(reply)
         try:
-            status, body, extra = await answering
+            body = await answering
             self._unwatched.discard(reply)
-            await reply.finish(status, body, extra)
+            if body is None and _is_request(incoming):
+                reply.send(b"")  # it was cancelled, so its stream ends with no response
+            await reply.finish(body)
         except BaseException:
             self._unwatched.discard(reply)
             reply.drop()
@@ -102,7 +98,7 @@ class Streamable:
             raise Refusal(400, f"A session's revision is one of {', '.join(HANDSHAKE_REVISIONS)}.")
         return self._sessions.find(id.decode("latin-1"), who)
 
-    async def _initialize(self, who: Pass, message: Message, reply: Reply) -> _Answer:
+    async def _initialize(self, who: Pass, message: Message, reply: Reply) -> bytes | None:
         if message.method != "initialize" or message.id is None:
             raise Refusal(
                 400, f"Begin with initialize and send its Mcp-Session-Id, or speak {NEWEST}."
@@ -110,17 +106,18 @@ class Streamable:
         self._service.tenants.of(who.caller)  # so that a lack of room is an HTTP error
         session = self._sessions.begin(who)
         try:
-            body = await session.take(message, reply.send) or b""
+            body = await session.take(message, reply.send)
         finally:
             if session.revision is None:
                 self._sessions.end(session)
-        named = [(b"mcp-session-id", session.id.encode())] if session.revision else []
-        return 200, body, [JSON, *named]
+        if session.revision:
+            reply.headers = (JSON, (b"mcp-session-id", session.id.encode()))
+        return body
 
-    async def _answer_alone(self, who: Pass, message: Message, reply: Reply) -> _Answer:
+    async def _answer_alone(self, who: Pass, message: Message, reply: Reply) -> bytes | None:
         """A request of the newest revision, which its client cancels by leaving."""
         if message.id is None:
-            return _ACCEPTED
+            return None
         service, status, guard = self._service, 400, None
         task = reply.cancels = asyncio.current_task()
         try:
@@ -133,30 +130,24 @@ class Streamable:
                 )
             elif request.method == "subscriptions/listen":
                 guard = service.chores.begin(_end_with(who, reply))
-            return 200, await stateless.answer(service, message.id, request), _PLAIN
+            return await stateless.answer(service, message.id, request)
         except asyncio.CancelledError:
             if not reply.abandoned or task is None or task.uncancel():
                 raise
-            return _ACCEPTED
+            return None
         except Exception as error:
             failure = service.failure(error)
-            body = messages.error_response(message.id, failure)
+            reply.status = _STATUS.get(failure.code, status)
             if isinstance(failure, Busy):
-                return 503, body, (JSON, retry_header(failure))
-            return _STATUS.get(failure.code, status), body, _PLAIN
+                reply.status, reply.headers = 503, (JSON, retry_header(failure))
+            return messages.error_response(message.id, failure)
         finally:
             if guard:
                 guard.cancel()
 
 
-async def _answer_in(
-    session: Session, incoming: Message | list[Message], reply: Reply, headers: Headers
-) -> _Answer:
-    if body := await session.take(incoming, reply.send, headers):
-        return 200, body, _PLAIN
-    if isinstance(incoming, Message) and incoming.method and incoming.id is not None:
-        reply.send(b"")  # it was cancelled, so its stream ends with no response
-    return _ACCEPTED
+def _is_request(incoming: Message | list[Message]) -> bool:
+    return isinstance(incoming, Message) and bool(incoming.method) and incoming.id is not None
 
 
 async def _end_with(who: Pass, reply: Reply) -> None:

@@ -1,6 +1,6 @@
 """One policy, compiled: which of its rules apply to a call. Nothing here does any I/O."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -84,6 +84,14 @@ class Ruling(Struct, frozen=True):
     exempt: bool  # from the provenance check
 
 
+class _Selection(Struct, frozen=True):
+    """The rules for one caller and offer that could decide, whatever the arguments."""
+
+    rules: tuple[CompiledRule, ...]
+    denied: bool  # by a rule with no condition
+    omitted: bool  # the default is to deny, and no rule could say otherwise
+
+
 class Rules:
     def __init__(self, policy: Policy, prefix: str = "") -> None:
         self.rules = [
@@ -93,14 +101,13 @@ class Rules:
         self.default = policy.default and _default(policy.default, f"{prefix}policy.default")
         self._selected = lru_cache(_SELECTIONS)(self._select)
 
-    def about(self, caller: Caller, offer: Offer) -> Sequence[CompiledRule]:
-        """The rules for this caller and offer that could decide, whatever the arguments."""
+    def _about(self, caller: Caller, offer: Offer) -> _Selection:
         select = self._select if offer.kind == "resource" else self._selected  # URIs are endless
         return select(offer.kind, offer.server, offer.name, offer.id, caller.name, caller.groups)
 
     def rule(self, caller: Caller, offer: Offer, arguments: Json, trail: Trail | None) -> Ruling:
         strictest, exempt = None, False
-        for each in self.about(caller, offer):
+        for each in self._about(caller, offer).rules:
             if decision := each.decide(caller, offer, arguments, trail):
                 strictest = stricter(strictest, decision)
                 exempt = exempt or not each.rule.provenance
@@ -108,14 +115,11 @@ class Rules:
 
     def denies(self, caller: Caller, offer: Offer) -> bool:
         """Whether a rule denies it whatever the arguments."""
-        rules = self.about(caller, offer)
-        return any(each.rule.action == "deny" and not each.conditional for each in rules)
+        return self._about(caller, offer).denied
 
     def omits(self, caller: Caller, offer: Offer) -> bool:
         """Whether the default is to deny, and no rule could say otherwise."""
-        if self.default is None or self.default.action != "deny" or _flagged(caller, offer):
-            return False
-        return all(each.rule.action == "deny" for each in self.about(caller, offer))
+        return self._about(caller, offer).omitted and not _flagged(caller, offer)
 
     def unmatched(self, offers: Iterable[Offer], unknown: tuple[str, ...]) -> list[str]:
         """Warnings. `unknown` holds the prefixes of servers whose tools could not be listed."""
@@ -130,14 +134,18 @@ class Rules:
 
     def _select(
         self, kind: Kind, server: str, name: str, full_name: str, who: str, groups: tuple[str, ...]
-    ) -> Sequence[CompiledRule]:
+    ) -> _Selection:
         # Of rules with no condition that say the same, the first stands for all.
         distinct: dict[object, CompiledRule] = {}
         for each in self.rules:
             if each.covers(kind, server, name, full_name) and each.who.includes(who, groups):
                 says = (each.rule.action, each.rule.approver, each.rule.provenance)
                 distinct.setdefault(each if each.conditional else says, each)
-        return tuple(distinct.values())
+        rules = tuple(distinct.values())
+        denials = [each for each in rules if each.rule.action == "deny"]
+        closed = self.default is not None and self.default.action == "deny"
+        denied = any(not each.conditional for each in denials)
+        return _Selection(rules, denied, closed and len(denials) == len(rules))
 
 
 def stricter(first: Decision | None, second: Decision) -> Decision:

@@ -1,7 +1,7 @@
 """The audit log: who called what, on whose word, and how it ended.
 
 Nothing in it is ever changed. A call that leaves makes two records, its intent and then its
-outcome, and a refused call makes one. Records that arrive together are committed together.
+outcome, and a refused call makes one. The records of calls that overlap are committed together.
 """
 
 import asyncio
@@ -20,6 +20,7 @@ from vagus.store.database import Database, Row, StoreError, storable
 
 MAX_ARGUMENT_BYTES = 256 * 1024  # of longer arguments, the start, the size and a hash are kept
 
+_LARGE_GROUP = 64  # a commit of this many records waits for no more
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 
 
@@ -42,13 +43,29 @@ class AuditLog(Calls):
         self._mask = secrets.mask
         self._waiting: list[tuple[Row, asyncio.Future[int]]] = []
         self._writer: asyncio.Task[None] | None = None
+        self._under_way = 0  # calls, from their intent to their outcome
+        self._crowded = False  # whether the last group held several records
 
     async def intend(self, intent: Intent) -> int:
         """Returns the ticket for `conclude`."""
-        return await self._add(self._body(intent, None))
+        body = self._body(intent, None)
+        self._under_way += 1
+        if self._under_way == 1 and (ticket := self._add_at_once(body)):
+            return ticket
+        committed = self._add(body)
+        try:
+            return await committed
+        except BaseException:
+            self._under_way -= 1
+            if not committed.cancelled() and committed.exception() is None:
+                self._add_cancellation(committed.result())
+            raise
 
     async def conclude(self, ticket: int, outcome: str) -> None:
-        await self._add((ticket, None, None, None, None, None, None, None, None, outcome))
+        body = chain.conclusion(ticket, outcome)
+        self._under_way -= 1
+        if self._under_way or not self._add_at_once(body):
+            await self._add(body)
 
     async def refuse(self, intent: Intent, outcome: str) -> None:
         await self._add(self._body(intent, outcome))
@@ -67,6 +84,17 @@ class AuditLog(Calls):
         if self._writer:
             await asyncio.shield(self._writer)
 
+    def _add_at_once(self, body: Row) -> int | None:
+        """A call that is alone has no others to wait for."""
+        if self._writer or self._crowded:
+            return None
+        database = self._database
+        return database.write_at_once(partial(chain.extend, database.for_update, [body]))
+
+    def _add_cancellation(self, ticket: int) -> None:
+        """Its caller never got the ticket, so nobody else will conclude it."""
+        self._add(chain.conclusion(ticket, "cancelled")).cancel()
+
     def _add(self, body: Row) -> asyncio.Future[int]:
         loop = asyncio.get_running_loop()
         committed = loop.create_future()
@@ -78,24 +106,35 @@ class AuditLog(Calls):
     async def _write(self) -> None:
         try:
             while self._waiting:
+                await self._gather()
                 group, self._waiting = self._waiting, []
+                self._crowded = len(group) > 1
                 await self._commit(group)
         finally:
             self._writer = None
+
+    async def _gather(self) -> None:
+        """A commit costs as much as ten records, so wait while each turn of the loop adds some."""
+        seen = 0
+        while seen < len(self._waiting) < min(self._under_way, _LARGE_GROUP):
+            seen = len(self._waiting)
+            await asyncio.sleep(0)
 
     async def _commit(self, group: list[tuple[Row, asyncio.Future[int]]]) -> None:
         """A record is written even if its caller was cancelled meanwhile."""
         lock, bodies = self._database.for_update, [body for body, _ in group]
         try:
-            first = await self._database.run("write", lambda to: chain.extend(to, lock, bodies))
+            first = await self._database.run("write", partial(chain.extend, lock, bodies))
         except Exception as error:
             for _, committed in group:
                 if not committed.done():
                     committed.set_exception(error)
         else:
-            for seq, (_, committed) in enumerate(group, first):
+            for seq, (body, committed) in enumerate(group, first):
                 if not committed.done():
                     committed.set_result(seq)
+                elif body[-1] is None:  # an intent, which has no outcome yet
+                    self._add_cancellation(seq)
 
     def _body(self, intent: Intent, outcome: str | None) -> Row:
         # Made storable here, as one record that the engine refused would fail its whole group.

@@ -18,6 +18,8 @@ COLUMNS = (
 )
 
 _INSERT = f"INSERT INTO audit ({COLUMNS}, hash) VALUES ({', '.join('?' * 13)})"
+# Binding a NULL is slow in `sqlite3`, and an outcome's record has eight.
+_INSERT_OUTCOME = "INSERT INTO audit (seq, time, concludes, outcome, hash) VALUES (?, ?, ?, ?, ?)"
 _PAGE = 1000
 _encode = msgspec.json.Encoder().encode
 
@@ -39,17 +41,29 @@ class Verdict(Struct, frozen=True):
     flaw: str | None = None
 
 
-def extend(transaction: Transaction, for_update: str, bodies: Sequence[Row]) -> int:
+def extend(for_update: str, bodies: Sequence[Row], transaction: Transaction) -> int:
     """Add records, given from their third column on. Returns the number of the first."""
     [(last, digest)] = transaction.execute(f"SELECT seq, hash FROM audit_head{for_update}")
-    now = clock.now()
-    rows = []
-    for seq, body in enumerate(bodies, last + 1):
+    seq, now = last, clock.now()
+    intents, outcomes = [], []
+    for body in bodies:
+        seq += 1
         digest = hashlib.sha256(_encode((digest, seq, now, *body))).hexdigest()
-        rows.append((seq, now, *body, digest))
-    transaction.execute_many(_INSERT, rows)
-    transaction.execute("UPDATE audit_head SET seq = ?, hash = ?", (last + len(rows), digest))
+        if body[0] is None:
+            intents.append((seq, now, *body, digest))
+        else:
+            outcomes.append((seq, now, body[0], body[-1], digest))
+    if intents:
+        transaction.execute_many(_INSERT, intents)
+    if outcomes:
+        transaction.execute_many(_INSERT_OUTCOME, outcomes)
+    transaction.execute("UPDATE audit_head SET seq = ?, hash = ?", (seq, digest))
     return int(last) + 1
+
+
+def conclusion(ticket: int, outcome: str) -> Row:
+    """The body of the record that says how the call in record `ticket` ended."""
+    return (ticket, None, None, None, None, None, None, None, None, outcome)
 
 
 def verify(transaction: Transaction, kept: Head | None = None) -> Verdict:
@@ -96,7 +110,7 @@ def prune(transaction: Transaction, for_update: str, before: int, caller: str) -
     transaction.execute("DELETE FROM audit WHERE seq <= ?", (cut.seq,))
     arguments = _encode(cut).decode()
     body = (None, caller, "prune", "audit prune", arguments, "allow", "", None, None, "ok")
-    extend(transaction, for_update, [body])
+    extend(for_update, [body], transaction)
     return cut.seq - start.seq
 
 

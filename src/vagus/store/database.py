@@ -38,6 +38,9 @@ class Database(Protocol):
     async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
         """Do the work in one transaction. It may be begun again if it did not commit."""
 
+    def write_at_once(self, work: Callable[[Transaction], Value]) -> Value | None:
+        """A "write" with no wait. None if that is not to be had, and then nothing was written."""
+
     async def revision(self) -> str | None:
         """Of the tables, if there are any. Asking changes nothing."""
 

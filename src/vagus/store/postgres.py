@@ -138,6 +138,9 @@ class Postgres:
     async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
         return await self._on(self._long if mode == "scan" else self._brief, mode, work)
 
+    def write_at_once(self, work: Callable[[Transaction], Value]) -> Value | None:
+        return None
+
     async def revision(self) -> str | None:
         [(table,)] = await execute(self, "look", "SELECT to_regclass('alembic_version')")
         rows = (

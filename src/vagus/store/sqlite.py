@@ -24,34 +24,36 @@ class _Connection:
     def __init__(self, path: Path, synchronous: str) -> None:
         self._path = path
         self._synchronous = synchronous
-        self._link: sqlite3.Connection | None = None
+        self._cursor: sqlite3.Cursor | None = None
 
     def execute(self, statement: str, parameters: Row = (), /) -> list[Row]:
-        return self._open().execute(statement, parameters).fetchall()
+        return (self._cursor or self._open()).execute(statement, parameters).fetchall()
 
     def execute_many(self, statement: str, rows: Sequence[Row], /) -> None:
-        self._open().executemany(statement, rows)
+        (self._cursor or self._open()).executemany(statement, rows)
 
     def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
         if mode == "look":
             return work(self)
-        with self._open() as link:  # commits, or rolls back
-            link.execute("BEGIN" if mode == "scan" else "BEGIN IMMEDIATE")
-            return work(self)
+        cursor = self._cursor or self._open()
+        try:
+            cursor.execute("BEGIN" if mode == "scan" else "BEGIN IMMEDIATE")
+            value = work(self)
+            cursor.execute("COMMIT")  # unlike `commit()`, this is parsed only once
+        except BaseException:
+            cursor.connection.rollback()
+            raise
+        return value
 
     def close(self) -> None:
-        if self._link:
-            self._link.close()
-            self._link = None
+        if self._cursor:
+            self._cursor.connection.close()
+            self._cursor = None
 
-    def _open(self) -> sqlite3.Connection:
-        if self._link is None:
-            link = sqlite3.connect(
-                self._path, timeout=0, isolation_level=None, check_same_thread=False
-            )
-            link.execute(f"PRAGMA synchronous = {self._synchronous}")
-            self._link = link
-        return self._link
+    def _open(self) -> sqlite3.Cursor:
+        link = sqlite3.connect(self._path, timeout=0, isolation_level=None, check_same_thread=False)
+        self._cursor = link.execute(f"PRAGMA synchronous = {self._synchronous}")
+        return self._cursor
 
 
 class Sqlite:
@@ -87,6 +89,12 @@ class Sqlite:
                 if not busy or time.monotonic() > deadline:
                     raise self._failure(error) from error
             await asyncio.sleep(_RETRY_SECONDS)
+
+    def write_at_once(self, work: Callable[[Transaction], Value]) -> Value | None:
+        try:
+            return self._inline.run("write", work)
+        except sqlite3.Error:
+            return None  # `run` waits for the lock, or says what is wrong
 
     async def revision(self) -> str | None:
         try:

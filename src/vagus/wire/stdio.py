@@ -40,6 +40,7 @@ class Stdio(asyncio.SubprocessProtocol):
         self._process: asyncio.SubprocessTransport | None = None
         self._exited = asyncio.Event()
         self._unsent: list[bytes] = []
+        self._in_turns = False  # one message came, and none has been sent since
         self._open_outputs = {_STDOUT, _STDERR}
 
     async def open(self, receiver: Receiver) -> None:
@@ -68,9 +69,14 @@ class Stdio(asyncio.SubprocessProtocol):
             raise Disconnected(self._fate())
         if self._stdin.get_write_buffer_size() > 2 * MAX_MESSAGE_BYTES:
             raise NotSent("it is not reading its input. Try again later.")
-        if not self._unsent:
+        if self._unsent:
+            self._unsent.append(data)
+        elif self._in_turns:  # no others are likely to come with this one
+            self._in_turns = False
+            self._stdin.write(data + b"\n")
+        else:
+            self._unsent.append(data)
             self._loop.call_soon(self._flush)
-        self._unsent.append(data)
 
     def _flush(self) -> None:
         """Messages that come together take one system call, and wake the server once."""
@@ -121,8 +127,9 @@ class Stdio(asyncio.SubprocessProtocol):
         if fd == _STDERR:
             self._stderr(data)
             return True
-        noise = []
-        for line in self._lines.feed(data):
+        lines, noise = self._lines.feed(data), []
+        self._in_turns = len(lines) == 1
+        for line in lines:
             if line.startswith((b"{", b"[{")):
                 self._receiver.received(line)
             elif message := _message_after_noise(line):
