@@ -5,7 +5,6 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from pathlib import Path
 
 import uvicorn
 
@@ -83,19 +82,14 @@ def _tls(config: Config) -> ssl.SSLContext | None:
     tls = config.gateway.tls
     if tls is None:
         return None
-    folder = config.explicit.parent if config.explicit else config.folder
-
-    def path(name: str) -> Path:
-        return folder / Path(name).expanduser()
-
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
-        context.load_cert_chain(path(tls.cert), path(tls.key) if tls.key else None, password="")
+        context.load_cert_chain(tls.cert, tls.key, password="")
         if tls.client_ca:
-            context.load_verify_locations(path(tls.client_ca))
+            context.load_verify_locations(tls.client_ca)
             context.verify_mode = ssl.CERT_REQUIRED
     except OSError as error:
-        files = ", ".join(str(path(name)) for name in (tls.cert, tls.key, tls.client_ca) if name)
+        files = ", ".join(filter(None, (tls.cert, tls.key, tls.client_ca)))
         raise ConfigError(
             f"gateway.tls: {error.strerror or error}. These must be PEM files, with no "
             f"passphrase on the key: {files}"

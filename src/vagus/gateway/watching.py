@@ -60,8 +60,9 @@ class Watch:
             await self.subscribe(uri)
 
     def _heard(self, method: str, params: Json) -> None:
-        for uri, (source, _) in self.sources.items() if method.endswith("/list_changed") else ():
-            if self._hub.catalog.sources.get(source.config.name) is not source:
-                self._renewals.begin(self._renew(uri))
+        if method.endswith("/list_changed"):
+            for uri, (source, _) in self.sources.items():
+                if self._hub.catalog.sources.get(source.config.name) is not source:
+                    self._renewals.begin(self._renew(uri))
         if method != "notifications/resources/updated" or params.get("uri") in self.sources:
             self._listener(method, params)

@@ -20,6 +20,7 @@ from vagus.wire.tree import GRACE_SECONDS, MARK, Tree
 
 _STDIN, _STDOUT, _STDERR = range(3)
 _LAST_WORDS_SECONDS = 0.25  # how far apart an exit and the end of its output may be
+_BATCH_MESSAGES = 8  # the server works on these while the next are made ready
 _FLOOD_BYTES = 16 * 2**10
 _MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"')
 
@@ -71,6 +72,8 @@ class Stdio(asyncio.SubprocessProtocol):
             raise NotSent("it is not reading its input. Try again later.")
         if self._unsent:
             self._unsent.append(data)
+            if len(self._unsent) == _BATCH_MESSAGES:
+                self._flush()
         elif self._in_turns:  # no others are likely to come with this one
             self._in_turns = False
             self._stdin.write(data + b"\n")

@@ -10,9 +10,8 @@ from vagus.wire.chores import Chores
 from vagus.wire.failures import Disconnected, NotSent, Refused
 from vagus.wire.http import ERRORS, Address, Endpoint, challenge, failure, shown
 from vagus.wire.messages import MAX_MESSAGE_BYTES, TOO_LARGE
+from vagus.wire.posting import PARTING_SECONDS
 from vagus.wire.transport import Headers, Receiver
-
-_PARTING_SECONDS = 1.0
 
 _Socket = aiohttp.ClientWebSocketResponse[Literal[False]]  # its text frames stay bytes
 
@@ -58,7 +57,7 @@ class WebSocket:
         try:
             if self._socket and not self._socket.closed:
                 with suppress(*ERRORS):
-                    async with asyncio.timeout(_PARTING_SECONDS):
+                    async with asyncio.timeout(PARTING_SECONDS):
                         await self._outbox.join()
                         await self._socket.close()
             await self._chores.end()
