@@ -4,6 +4,7 @@ It speaks the handshake, which every peer does. `echo_server.py N` lists N tools
 """
 
 import json
+import os
 import sys
 
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
@@ -12,6 +13,7 @@ TOOLS = [
     {"name": f"echo{index or ''}", "description": "Return the text.", "inputSchema": SCHEMA}
     for index in range(COUNT)
 ]
+decode, encode = json.JSONDecoder().decode, json.JSONEncoder(check_circular=False).encode
 
 
 def answer(method, params):
@@ -29,17 +31,18 @@ def answer(method, params):
 
 
 def reply(line):
-    request = json.loads(line)
+    request = decode(line)
     if "id" not in request:
         return ""
     result = answer(request["method"], request.get("params"))
     missing = {"error": {"code": -32601, "message": "Method not found"}}
     body = missing if result is None else {"result": result}
-    return json.dumps({"jsonrpc": "2.0", "id": request["id"], **body}) + "\n"
+    return encode({"jsonrpc": "2.0", "id": request["id"], **body}) + "\n"
 
 
 pending = b""
-while chunk := sys.stdin.buffer.read1(2**16):
-    *lines, pending = (pending + chunk).split(b"\n")
-    sys.stdout.write("".join(reply(line) for line in lines if line.strip()))
-    sys.stdout.flush()
+while chunk := os.read(0, 2**16):
+    whole, _, pending = (pending + chunk).rpartition(b"\n")
+    answers = "".join(map(reply, filter(str.strip, whole.decode().split("\n")))).encode()
+    while answers:
+        answers = answers[os.write(1, answers) :]
