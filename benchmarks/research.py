@@ -72,7 +72,7 @@ async def measure(cases, model):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds multihop/")
-    parser.add_argument("--questions", type=int, default=20)
+    parser.add_argument("--questions", type=int, default=20, help="the last so many")
     parser.add_argument("--model", default="local")
     options = parser.parse_args()
     data = options.data.absolute() / "multihop"
@@ -82,4 +82,6 @@ if __name__ == "__main__":
         write_corpus(read_lines(data / "corpus.jsonl"), folder)
         os.chdir(folder)
         indexed(folder)
-        asyncio.run(measure(read_lines(data / "queries.jsonl")[: options.questions], options.model))
+        asyncio.run(
+            measure(read_lines(data / "queries.jsonl")[-options.questions :], options.model)
+        )

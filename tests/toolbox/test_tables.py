@@ -271,7 +271,7 @@ async def test_an_sql_error_shows_the_columns_and_their_values(read, tables):
     await read(SALES, "sales.csv")
     for sql in ["SELECT town FROM sales", "SELECT city FROM sheet1", "SELEC 1"]:
         message = await tables.error("query", paths=["sales.csv"], sql=sql)
-        assert "Table sales" in message and "city VARCHAR, e.g. 'Bonn', 'Köln'" in message
+        assert "Table sales" in message and "city VARCHAR, only 'Bonn', 'Köln'" in message
 
 
 @pytest.mark.parametrize(
@@ -299,7 +299,7 @@ async def test_schemas_are_resources(read, tables):
     async with tables.client() as client:
         [resource] = (await client.list_resources()).resources
         [content] = (await client.read_resource(resource.uri)).contents
-    assert "units BIGINT, e.g. 3, 4" in content.text
+    assert "units BIGINT, only 3, 4" in content.text
 
 
 async def test_the_emissions_example_has_one_company_that_grew_by_a_fifth():

@@ -54,7 +54,7 @@ class Abilities(Struct, frozen=True, kw_only=True):
     context_tokens: int
     max_tools: int = 128
     # A small model is offered the best few tools directly, as it cannot search for them, and
-    # is shown the folder's files, as it would invent paths.
+    # is shown the folder's files, as it would invent paths. It sees no pictures.
     small: bool = False
 
 

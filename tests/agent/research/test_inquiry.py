@@ -69,18 +69,22 @@ def test_the_command_researches_indexed_documents_with_a_model_that_only_writes_
 
 
 @pytest.mark.full
-async def test_a_small_model_follows_a_name_and_reads_each_passage_once(folder):
+async def test_a_small_model_has_its_guess_looked_up_and_reads_each_passage_once(folder):
     for name, fact in FACTS.items():
         (folder / f"{name}.md").write_text(fact)
     servers = {"knowledge": {"builtin": "knowledge", "options": {"embeddingModel": False}}}
     script = [
-        json.dumps({"known": "", "questions": questions, "source": "documents"})
-        for questions in (["Where did Tarkovsky die?"], [])
+        json.dumps(
+            {"known": "Tarkovsky died in Rome.", "questions": questions, "source": "documents"}
+        )
+        for questions in ([], ["Having learnt nothing, is this asked?"])
     ]
-    async with rig([*script, "He died in Paris [2]."], {"mcpServers": servers}, small=True) as r:
+    facts = [{"evidence": 2, "fact": "He died in Paris."}]
+    script.append(json.dumps({"facts": facts, "answer": "Tarkovsky"}))
+    async with rig(script, {"mcpServers": servers}, small=True) as r:
         await r.host.call("knowledge__index", {"paths": ["."]}, approve=lambda _: True)
         report = (await r.run("Who made Solaris?", kind="research", plan=True)).answer
-    assert "Paris [2].\n" in report and "- [2] Tarkovsky.md" in report
+    assert "- He died in Paris. [2]\n" in report and "- [2] Tarkovsky.md" in report
     first, second, last = (request.history[0].text for request in r.requests)
     evidence = first[: first.index(FACTS["Solaris"])]
     assert "Paris" not in first and second.startswith(evidence) and last.startswith(evidence)

@@ -84,7 +84,8 @@ class Context:
         return saving >= MIN_HISTORY_TOKENS
 
     def _set_budget(self, budget: int) -> None:
-        self._window = Window(self._thread, self._scope, budget)
+        small = bool(self._abilities and self._abilities.small)
+        self._window = Window(self._thread, self._scope, budget, pictures=not small)
         self.result_room, self._scale = self._window.result_room, 1.0
 
     async def _draft(self, opening: Awaitable[Model]) -> tuple[Model, Request, Window]:

@@ -24,7 +24,7 @@ SUMMARY_SHARE = 8  # a summary takes at most this part of the room
 class Window:
     """Each message is rendered and counted once, until the history is compacted."""
 
-    def __init__(self, thread: Thread, scope: Scope, budget: int) -> None:
+    def __init__(self, thread: Thread, scope: Scope, budget: int, *, pictures: bool) -> None:
         self.budget = budget
         self.result_room = max(SHELVED_TOKENS, min(MAX_RESULT_TOKENS, budget // 4))
         self.tokens = 0
@@ -32,6 +32,7 @@ class Window:
         self._thread = thread
         self._workspace = scope.workspace
         self._secrets = scope.config.secrets
+        self._pictures = pictures
         self._compacted: Compacted | None = None
         self._opening: list[Message] = []
         self._messages: list[Message] = []
@@ -111,13 +112,13 @@ class Window:
         text = result_text(item.result, self._workspace, text_is_whole=bundled)
         text = self._secrets.mask(text)  # again, for text that came as base64
         text = excerpt(text, SHELVED_TOKENS if shelved else self._room_at(index), self._workspace)
-        pictures = () if shelved else tuple(filter(None, map(picture, item.result.content)))
+        shown = item.result.content if self._pictures and not shelved else ()
         return ToolReturn(
             item.proposed.id,
             item.proposed.tool,
             text,
             item.result.is_error,
-            pictures,
+            tuple(filter(None, map(picture, shown))),
             item.repeated,
         )
 

@@ -65,15 +65,19 @@ class _Inquiry:
         team = self._team
         await self._search("0", self._question)
         outline = await self._think("outline", _listed(self._evidence()), outline=True)
+        known = outline.get("known")
         if not team.plan.version:
-            await self._add(outline["questions"] or [{"question": self._question, "source": "any"}])
+            # A model that wants nothing may have guessed, so what it claims to know is looked up.
+            check = {"question": known or self._question, "source": "any"}
+            await self._add(outline["questions"] or [check])
         while True:
             await team.carry_out(self._briefing)
             if team.plan.version >= self._scope.brief.rounds:
                 break
             gaps = await self._think(f"gaps{team.plan.version}", self._notes())
-            if not await self._add(gaps["questions"]):
+            if (known and gaps.get("known") == known) or not await self._add(gaps["questions"]):
                 break
+            known = gaps.get("known")
         return await self._write(outline.get("sections", ()))
 
     async def _write(self, sections: Sequence[str]) -> str:
@@ -84,25 +88,32 @@ class _Inquiry:
         task = prompts.WRITE_BRIEFLY if self._small else prompts.WRITE
         headings = f"Sections: {'; '.join(sections)}" if sections else ""
         message = self._message(_listed(evidence), self._findings(), headings, task)
-        writer = self._actor.sub_agent(f"{self._team.id}.report", NO_TOOLS, role=self._role)
-        return checked_report(await consult(writer, message, str), evidence, self._question)
+        if self._small:
+            draft = prompts.small_draft(await self._ask("report", message, prompts.SMALL_REPORT))
+        else:
+            draft = await consult(self._thinker("report"), message, str)
+        return checked_report(draft, evidence, self._question)
 
     async def _think(self, name: str, notes: str, *, outline: bool = False) -> Json:
         """A model that cannot give the shape adds no questions, and the research goes on."""
         schema = prompts.SMALL_SCHEMA if self._small else prompts.schema(outline=outline)
         task = prompts.OUTLINE if outline and not self._small else prompts.REFLECT
-        message = self._message(notes, await self._means(), task)
-        thread = f"{self._team.id}.{name}"
-        thinker = self._actor.sub_agent(thread, NO_TOOLS, role=self._role, answer_schema=schema)
         try:
-            text = await consult(thinker, message, partial(json_answer, schema))
+            thought = await self._ask(name, self._message(notes, await self._means(), task), schema)
         except Stuck:
             return {"questions": []}
-        thought = msgspec.json.decode(text, type=Json)
         if self._small:
             source = thought["source"]
             thought["questions"] = [{"question": q, "source": source} for q in thought["questions"]]
         return thought
+
+    async def _ask(self, name: str, message: str, schema: Json) -> Json:
+        text = await consult(self._thinker(name, schema), message, partial(json_answer, schema))
+        return msgspec.json.decode(text, type=Json)
+
+    def _thinker(self, name: str, schema: Json | None = None) -> Actor:
+        thread = f"{self._team.id}.{name}"
+        return self._actor.sub_agent(thread, NO_TOOLS, role=self._role, answer_schema=schema)
 
     def _message(self, *parts: str) -> str:
         return "\n\n".join([*filter(None, parts), f"Question: {self._question}"])

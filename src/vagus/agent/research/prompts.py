@@ -43,9 +43,8 @@ WRITE = (
     "no list of sources."
 )
 WRITE_BRIEFLY = (
-    "Answer the question in one to three sentences, in its language, from the evidence alone. "
-    "End each sentence with the number of its evidence, like [2]. If the evidence does not tell, "
-    "say so."
+    "Answer the question in its language, from the evidence alone. First give the one to three "
+    "facts that decide it, each a full sentence with the number of its evidence."
 )
 
 _TEXT: Json = {"type": "string", "minLength": 1}
@@ -68,3 +67,15 @@ def _record(**properties: Json) -> Json:
 SMALL_SCHEMA = _record(
     known={"type": "string"}, questions={"type": "array", "items": _TEXT}, source=_SOURCE
 )
+# It leaves citations out of free text.
+SMALL_REPORT = _record(
+    facts={"type": "array", "items": _record(evidence={"type": "integer"}, fact=_TEXT)},
+    answer=_TEXT,
+)
+
+
+def small_draft(report: Json) -> str:
+    """The answer rests on all of the facts, and each fact on its passage."""
+    facts = {each["fact"]: f"[{each['evidence']}]" for each in report["facts"]}
+    answer = f"{report['answer']} {''.join(dict.fromkeys(facts.values()))}"
+    return "\n".join([answer, "", *(f"- {fact} {cited}" for fact, cited in facts.items())])

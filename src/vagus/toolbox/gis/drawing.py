@@ -58,7 +58,8 @@ def draw(
     if column and not any(column in layer for layer in vectors):
         known = {str(name) for layer in vectors for name in layer.columns} - {"geometry"}
         raise ToolError(
-            f"No layer has a column {column!r}. Columns: {', '.join(sorted(known)) or 'none'}."
+            f"No layer has a column {column!r}. "
+            f"Columns: {', '.join(sorted(known)) or 'none, so leave it out'}."
         )
     labels = [
         str(each)

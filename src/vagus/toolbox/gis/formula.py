@@ -59,7 +59,8 @@ def calculate(formula: str, paths: Sequence[str], rasters: Sequence[Raster]) -> 
     except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
         given = ", ".join(map("{} is {}".format, string.ascii_uppercase, paths))
         raise ToolError(
-            f"The formula is wrong: {error}. {given}. Use numbers, + - * / ^, comparisons and: "
+            f"The formula is wrong: {error}. {given}. Any other raster must be saved first, and "
+            "named in paths. Use numbers, + - * / ^, comparisons and: "
             f"{', '.join(name for name, _ in _FUNCTIONS)}."
         ) from None
     known = np.broadcast_to(np.isfinite(values), first.cells.shape)

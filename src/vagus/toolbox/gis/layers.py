@@ -88,6 +88,8 @@ def read(roots: Roots, path: str) -> Raster | Vector:
             with tempfile.TemporaryDirectory() as folder:
                 copy = _copy(roots, file, Path(folder))
                 layer = _read_raster(copy) if suffix in _RASTER_DRIVERS else _read_vector(copy)
+        elif suffix in (".png", ".jpg", ".jpeg"):
+            raise ToolError(f"{path} is only a picture. Try again with {_drawn_from(roots, file)}.")
         else:
             known = " ".join([*_RASTER_DRIVERS, *_SIGNATURES, ".geojson", *_TABLES])
             raise ToolError(f"{path} is not a map layer. These can be read: {known}")
@@ -224,3 +226,8 @@ def _on_earth(layer: Vector) -> Vector:
             "its coordinates are not longitude and latitude in degrees, in that order."
         )
     return layer
+
+
+def _drawn_from(roots: Roots, picture: Path) -> str:
+    namesakes = (picture.with_suffix(suffix) for suffix in (*RASTER_OUTPUTS, *VECTOR_OUTPUTS))
+    return next(map(roots.show, filter(Path.is_file, namesakes)), "the layer that it shows")

@@ -79,13 +79,13 @@ def _add_geometry(makes: Callable[[Any], Any], roots: Roots) -> None:
 def _add_rasters(makes: Callable[[Any], Any], roots: Roots) -> None:
     @makes
     def slope(path: str, output: str, overwrite: bool = False) -> Made:
-        """Compute steepness in degrees from an elevation raster. output ends in .tif."""
+        """Compute the slope of an elevation raster, in degrees. output ends in .tif."""
         save = _saving(roots, output, overwrite)
         return save(terrain.slope(read_raster(roots, path)))
 
     @makes
     def aspect(path: str, output: str, overwrite: bool = False) -> Made:
-        """Compute which way the ground faces (0 is north, 90 east) from an elevation raster."""
+        """Compute the aspect of an elevation raster: which way it faces (0 is north, 90 east)."""
         save = _saving(roots, output, overwrite)
         return save(terrain.aspect(read_raster(roots, path)))
 
@@ -97,7 +97,7 @@ def _add_rasters(makes: Callable[[Any], Any], roots: Roots) -> None:
         altitude: Annotated[float, Field(ge=0, le=90)] = 45,
         overwrite: bool = False,
     ) -> Made:
-        """Compute how brightly the sun lights an elevation raster, from 1 to 255.
+        """Compute the hillshade of an elevation raster: its brightness, from 1 to 255.
         azimuth is the sun's direction (180 is south), and altitude its height in degrees."""
         save = _saving(roots, output, overwrite)
         shade = terrain.hillshade(read_raster(roots, path), azimuth, altitude)
@@ -110,8 +110,8 @@ def _add_rasters(makes: Callable[[Any], Any], roots: Roots) -> None:
         output: str,
         overwrite: bool = False,
     ) -> Made:
-        """Compute a new raster with a formula, like (A - B) / 2.
-        A is the first raster in paths, and B the second."""
+        """Combine saved rasters by arithmetic. The formula calls each by its file's name:
+        with paths rain.tif and snow.tif, (rain + snow) / 2."""
         save = _saving(roots, output, overwrite)
         rasters = [read_raster(roots, path) for path in paths]
         return save(evaluate(formula, paths, rasters))
@@ -131,7 +131,7 @@ def _add_maps(makes: Callable[[Any], Any], roots: Roots) -> None:
         overwrite: bool = False,
     ) -> Annotated[CallToolResult, Written]:
         """Draw layers as a map image. output ends in .png. legend names the colour scale.
-        column colours features by that column. heatmap shows the first layer's density."""
+        For points and shapes only: column colours them, and heatmap shows their density."""
         target = check_output(roots, output, [".png"], overwrite)
         drawn = {path: read(roots, path) for path in paths}
         if heatmap:
@@ -158,7 +158,8 @@ def _add_tiles(server: Server, roots: Roots) -> None:
         max_zoom: Annotated[int | None, Field(ge=0, le=tiles.MAX_ZOOM)] = None,
         colors: Colors = "viridis",
     ) -> Annotated[CallToolResult, tiles.Tiles]:
-        """Cut a raster into tiles for a web map. output is a new folder."""
+        """Cut a .tif raster into tiles for a web map. output is a new folder.
+        Leave max_zoom out, for the raster's own detail."""
 
         def report(done: int, total: int) -> None:
             from_thread.check_cancelled()

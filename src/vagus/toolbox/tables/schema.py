@@ -21,6 +21,7 @@ class Column(BaseModel):
     name: str
     type: str
     samples: list[Any]
+    complete: bool  # the samples are all of its values
 
 
 class Table(BaseModel):
@@ -38,15 +39,17 @@ class Table(BaseModel):
             samples = ", ".join(
                 literal(value) if isinstance(value, str) else str(value) for value in column.samples
             )
-            lines.append(f"  {spelled(column.name)} {column.type}, e.g. {samples or 'NULL'}")
+            such = "only" if column.complete else "e.g."
+            lines.append(f"  {spelled(column.name)} {column.type}, {such} {samples or 'NULL'}")
         return "\n".join([*lines, *self.notes])
 
 
 def summarise(database: "DuckDBPyConnection", name: str, stored: Stored) -> Table:
     table = database.sql(f"FROM {parquet(stored.file)}")
     rows = table.limit(_ROWS_SAMPLED).fetchall()
+    is_whole = len(rows) < _ROWS_SAMPLED
     columns = [
-        Column(name=column, type=str(kind), samples=_samples([row[place] for row in rows]))
+        _column(column, str(kind), [row[place] for row in rows], is_whole)
         for place, (column, kind) in enumerate(zip(table.columns, table.types, strict=True))
     ]
     return Table(
@@ -59,10 +62,13 @@ def summarise(database: "DuckDBPyConnection", name: str, stored: Stored) -> Tabl
     )
 
 
-def _samples(values: list[object]) -> list[Any]:
+def _column(name: str, kind: str, values: list[object], is_whole: bool) -> Column:
     found = {str(value): plain(value) for value in values if value is not None}
     shown = list(found.items())[: _FEW_VALUES if len(found) <= _FEW_VALUES else _SAMPLES]
-    return [
+    samples = [
         value if len(text) <= _SAMPLE_CHARACTERS else f"{text[:_SAMPLE_CHARACTERS]}…"
         for text, value in shown
     ]
+    return Column(
+        name=name, type=kind, samples=samples, complete=is_whole and len(shown) == len(found)
+    )
