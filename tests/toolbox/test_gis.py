@@ -138,6 +138,12 @@ async def test_a_map_is_saved_and_shown(gis, settings):
     assert np.ptp(imread("map.png")[..., :3], axis=2).max() > 0.3  # there is colour in it
 
 
+async def test_a_picture_is_refused_with_the_name_of_its_layer(gis):
+    save("hills.tif", HILLS)
+    await gis.data("render_map", paths=["hills.tif"], output="hills.png")
+    assert "Try again with hills.tif" in await gis.error("describe", path="hills.png")
+
+
 async def test_tiles_are_where_a_web_map_looks_for_them(gis, tmp_path):
     from matplotlib.image import imread
 

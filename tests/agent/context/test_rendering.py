@@ -29,6 +29,13 @@ def read(folder):
     return read
 
 
+async def test_a_picture_takes_none_of_a_small_models_context(folder):
+    script = [call("desk__echo", {"content": [{"type": "image", "data": PNG}]}), "ok"]
+    async with rig(script, ALLOW | {"mcpServers": {"desk": desk(folder)}}, small=True) as r:
+        await r.run()
+    assert [each.attachments for each in r.returns()] == [()]
+
+
 async def test_binary_content_is_a_picture_or_a_note_and_never_base64(read, home):
     pdf = {"uri": "demo://a", "mimeType": "application/pdf", "blob": encoded(b"%PDF-1.7")}
     blocks = [

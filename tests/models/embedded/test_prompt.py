@@ -70,6 +70,12 @@ def test_arguments_are_only_what_the_journal_can_store():
     assert half.arguments == {"a": "\ufffd"} and "out of range" in huge.flaw
 
 
+def test_a_second_tool_that_was_only_named_is_dropped():
+    other = ToolSpec("shop__buy", "Buy.", FIND.schema)
+    reply = read_reply('Thought: x\nCall: shop__find {"tags": []}\nCall: shop__buy', [FIND, other])
+    assert [call.tool for call in reply.calls] == [FIND.name]
+
+
 def test_a_call_quoted_in_an_answer_is_text():
     assert not read_reply("Thought: x\nAnswer: Write\nCall: shop__find {}", [FIND]).calls
 

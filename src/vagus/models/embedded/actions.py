@@ -37,6 +37,9 @@ def action_grammar(tools: Sequence[ToolSpec], answer_schema: Schema | None) -> s
     grammar = Grammar()
     answer = grammar.json(answer_schema) if answer_schema else r"[^\x00]+"
     actions = [f'"Answer: " {answer}']
+    # Having begun a call of another tool, the model may name it and stop, and that line is dropped.
+    # With no such way out, it would be forced to give this tool the other one's arguments.
+    way_out = grammar.rule('""', *(literal(f"\nCall: {tool.name}") for tool in tools))
     for tool in tools:
         # One tool a reply: allowed a second, the model would use results that it has not yet seen.
         # Optional arguments end the reply, or it would count through pages that do not exist.
@@ -45,7 +48,7 @@ def action_grammar(tools: Sequence[ToolSpec], answer_schema: Schema | None) -> s
         }
         bare = _call(grammar, tool.name, tool.schema | {"properties": required})
         earlier = rf'({bare} "\n"){{0,{_MOST_CALLS - 1}}} ' if required else ""
-        actions.append(earlier + _call(grammar, tool.name, tool.schema))
+        actions.append(f"{earlier}{_call(grammar, tool.name, tool.schema)} {way_out}")
     thought = rf'"Thought: " [^\r\n]{{1,{_LONGEST_THOUGHT}}} "\n"'
     return grammar.text(f"{thought} {grammar.rule(*actions)}")
 
