@@ -1,7 +1,7 @@
 """A model's accuracy on WikiTableQuestions: python -m benchmarks.table_questions DATA_FOLDER
 
 The model has the `tables` server alone. An answer is right if its last line holds every expected
-value and little else, so a reply that lists the whole table earns nothing.
+value and little else, so a reply that lists the whole table earns nothing. It may reply four times.
 """
 
 import argparse
@@ -43,7 +43,7 @@ async def measure(data: Path, count: int, model: str, folder: Path) -> None:
         for case in cases:
             shutil.copyfile(data / case["table"], folder / "table.csv")
             try:
-                answer = (await host.run(_TASK.format(case["question"]), max_steps=6)).answer
+                answer = (await host.run(_TASK.format(case["question"]), max_steps=4)).answer
             except vagus.RunFailed as error:
                 answer = ""
                 print(f"       {error}")

@@ -68,7 +68,7 @@ def build(options: Options) -> Server:
 
     @server.reads(outside=False, slow=True)
     def describe(path: str = ".") -> Annotated[CallToolResult, Description]:
-        """Show the table names, columns and sample values of a CSV, Excel or database file."""
+        """Show the tables and columns of a CSV, Excel or database file that you have not seen."""
         if path not in options.databases and (folder := server.roots.check(path)).is_dir():
             paths = library.paths(folder)[:_PATHS_LISTED]
             lines = ["Describe one of these:", *paths] if paths else [f"{path} has no tables."]
@@ -83,7 +83,7 @@ def build(options: Options) -> Server:
     ) -> Annotated[CallToolResult, Rows]:
         """Answer from CSV, Excel or database files with one SQL SELECT (DuckDB).
 
-        Call describe first, for the table and column names.
+        Use the exact table and column names.
         """
         result = library.query(paths, sql)
         data = Rows(columns=result.columns, rows=result.rows, truncated=result.truncated)
