@@ -17,7 +17,7 @@ from pathlib import Path
 import vagus
 from benchmarks.tool_search import read_lines
 
-_TASK = "Use the table in table.csv. {} End with a line that holds only the answer."
+_TASK = "Tell me from data.csv: {}"
 _SPARE_WORDS = 15
 
 
@@ -41,7 +41,7 @@ async def measure(data: Path, count: int, model: str, folder: Path) -> None:
     right, started = 0, time.perf_counter()
     async with vagus.Host.from_config(config, model=model) as host:
         for case in cases:
-            shutil.copyfile(data / case["table"], folder / "table.csv")
+            shutil.copyfile(data / case["table"], folder / "data.csv")
             try:
                 answer = (await host.run(_TASK.format(case["question"]), max_steps=4)).answer
             except vagus.RunFailed as error:
