@@ -43,16 +43,10 @@ In trips.csv:
 Table trips (90 rows) has the columns:
   "Driver name" VARCHAR, e.g. 'Omar', 'Nadia'
   shift VARCHAR, e.g. 'day', 'night'
-  month BIGINT, e.g. 4, 5
   miles BIGINT, e.g. 31, 208"""
 _TOP_DRIVER = (
     'SELECT "Driver name", SUM(miles) AS total FROM trips '
     "WHERE shift = 'night' GROUP BY 1 ORDER BY total DESC LIMIT 1"
-)
-_GROWTH = (
-    'SELECT "Driver name", SUM(miles) FILTER (month = 4) AS old, '
-    "SUM(miles) FILTER (month = 5) AS new, ROUND(100 * (new - old) / old, 1) AS percent "
-    "FROM trips WHERE shift = 'day' GROUP BY 1 ORDER BY new DESC"
 )
 _DONE = "All steps are done."
 
@@ -74,17 +68,6 @@ EXAMPLES = (
             "Saved.",
         ),
         _answer(_DONE, "Nadia, with 812 miles. I saved the name to best.txt."),
-        UserTurn("白班司机的里程比上个月增长了多少？"),
-        *_step(
-            "Goal: tell the user the growth. A comparison needs both periods in one query.",
-            _QUERY,
-            {"file": "trips.csv", "sql": _GROWTH},
-            "Driver name | old | new | percent\nOmar | 400 | 460 | 15.0",
-        ),
-        _answer(
-            "I see one row. Next, tell the user.",
-            "符合条件的只有 Omar：里程从 400 增长到 460，增长了 15%。",
-        ),
         UserTurn("How far away is the Moon?"),
         _answer("No tool fits this request.", "About 384,000 km."),
     ),
