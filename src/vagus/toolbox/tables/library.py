@@ -17,11 +17,10 @@ from vagus.toolbox.tables import converting, engine, shelf
 from vagus.toolbox.tables.columns import Spelling
 from vagus.toolbox.tables.databases import SQLITE, Database, open_postgres, open_sqlite
 from vagus.toolbox.tables.names import distinct, identifier, literal, quoted
-from vagus.toolbox.tables.schema import Table, summarise
+from vagus.toolbox.tables.schema import ROWS_SAMPLED, Table, summarise
 
 SUFFIXES = (*converting.DELIMITED, *converting.WORKBOOKS, *shelf.PARQUET, *SQLITE, *converting.JSON)
 MAX_COPIED_ROWS = 5_000_000
-_ROWS_SAMPLED = 1000
 _PATHS_WALKED = 5000
 
 
@@ -143,7 +142,7 @@ class Library:
             return file
 
         def describe(table: str, name: str) -> Table:
-            sample = summarise(workshop, name, converting.Stored(None, copy(table, _ROWS_SAMPLED)))
+            sample = summarise(workshop, name, converting.Stored(None, copy(table, ROWS_SAMPLED)))
             return sample.model_copy(update={"rows": database.count(table)})
 
         def whole(table: str) -> Path:

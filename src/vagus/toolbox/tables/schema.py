@@ -11,7 +11,7 @@ from vagus.toolbox.tables.names import literal, spelled
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_ROWS_SAMPLED = 1000
+ROWS_SAMPLED = 1000
 _SAMPLES = 3
 _FEW_VALUES = 6  # a column of so few shows them all, as a filter must spell them exactly
 _SAMPLE_CHARACTERS = 60
@@ -46,8 +46,8 @@ class Table(BaseModel):
 
 def summarise(database: "DuckDBPyConnection", name: str, stored: Stored) -> Table:
     table = database.sql(f"FROM {parquet(stored.file)}")
-    rows = table.limit(_ROWS_SAMPLED).fetchall()
-    is_whole = len(rows) < _ROWS_SAMPLED
+    rows = table.limit(ROWS_SAMPLED).fetchall()
+    is_whole = len(rows) < ROWS_SAMPLED
     columns = [
         _column(column, str(kind), [row[place] for row in rows], is_whole)
         for place, (column, kind) in enumerate(zip(table.columns, table.types, strict=True))
