@@ -23,14 +23,11 @@ from vagus.agent.team import Team
 from vagus.config.servers import Builtin
 from vagus.config.settings import Config
 from vagus.events import PlanStep, Reply
-from vagus.models.model import Abilities
 from vagus.protocol.result import Json
 from vagus.view import is_hidden
 
-MAX_QUESTIONS = 4  # in each round; half as many for a small model
 MAX_TOOLS = 30
 HITS = 5
-FEW_HITS = 3  # for a small model
 
 _LOOKS_UP = re.compile("search|query|fetch|lookup", re.IGNORECASE)
 
@@ -45,19 +42,20 @@ def knowledge_server(config: Config) -> str | None:
 async def research(actor: Actor) -> str:
     if isinstance(last := actor.thread.history[-1], Reply):
         return last.text
-    inquiry = _Inquiry(actor, (await actor.model()).abilities)
+    abilities = (await actor.model()).abilities
+    inquiry = (_SmallInquiry if abilities.small else _Inquiry)(actor, abilities.context_tokens)
     return actor.post(Reply(await inquiry.report())).text
 
 
 class _Inquiry:
-    """A small model reads excerpts, each of them once, and has no sub-agent read them first."""
+    _role = prompts.ROLE
+    _most_questions = 4  # in each round
+    _hits = HITS
 
-    def __init__(self, actor: Actor, abilities: Abilities) -> None:
+    def __init__(self, actor: Actor, context_tokens: int) -> None:
         self._actor = actor
         self._scope = actor.scope
-        self._room = min(abilities.context_tokens // 3, 30_000)  # tokens of evidence in one request
-        self._small = abilities.small
-        self._role = f"{prompts.ROLE} {prompts.EXAMPLES}" if self._small else prompts.ROLE
+        self._room = min(context_tokens // 3, 30_000)  # tokens of evidence in one request
         self._team = Team(actor, work_on)
         self._question = actor.thread.goal()
 
@@ -78,34 +76,29 @@ class _Inquiry:
             if (known and gaps.get("known") == known) or not await self._add(gaps["questions"]):
                 break
             known = gaps.get("known")
-        return await self._write(outline.get("sections", ()))
-
-    async def _write(self, sections: Sequence[str]) -> str:
         if not (evidence := self._evidence()):
             raise Stuck(
                 "Nothing was found. Index documents (vagus index PATH), or add a search tool."
             )
-        task = prompts.WRITE_BRIEFLY if self._small else prompts.WRITE
-        headings = f"Sections: {'; '.join(sections)}" if sections else ""
-        message = self._message(_listed(evidence), self._findings(), headings, task)
-        if self._small:
-            draft = prompts.small_draft(await self._ask("report", message, prompts.SMALL_REPORT))
-        else:
-            draft = await consult(self._thinker("report"), message, str)
+        draft = await self._draft(evidence, outline.get("sections", ()))
         return checked_report(draft, evidence, self._question)
+
+    async def _draft(self, evidence: list[Passage], sections: Sequence[str]) -> str:
+        headings = f"Sections: {'; '.join(sections)}" if sections else ""
+        message = self._message(_listed(evidence), self._findings(), headings, prompts.WRITE)
+        return await consult(self._thinker("report"), message, str)
 
     async def _think(self, name: str, notes: str, *, outline: bool = False) -> Json:
         """A model that cannot give the shape adds no questions, and the research goes on."""
-        schema = prompts.SMALL_SCHEMA if self._small else prompts.schema(outline=outline)
-        task = prompts.OUTLINE if outline and not self._small else prompts.REFLECT
         try:
-            thought = await self._ask(name, self._message(notes, await self._means(), task), schema)
+            return await self._thought(name, notes, outline=outline)
         except Stuck:
             return {"questions": []}
-        if self._small:
-            source = thought["source"]
-            thought["questions"] = [{"question": q, "source": source} for q in thought["questions"]]
-        return thought
+
+    async def _thought(self, name: str, notes: str, *, outline: bool) -> Json:
+        task = prompts.OUTLINE if outline else prompts.REFLECT
+        message = self._message(notes, await self._means(), task)
+        return await self._ask(name, message, prompts.schema(outline=outline))
 
     async def _ask(self, name: str, message: str, schema: Json) -> Json:
         text = await consult(self._thinker(name, schema), message, partial(json_answer, schema))
@@ -125,8 +118,7 @@ class _Inquiry:
         new = {
             each["question"]: each for each in questions if each["question"].casefold() not in asked
         }
-        most = MAX_QUESTIONS // 2 if self._small else MAX_QUESTIONS
-        chosen = enumerate(list(new.values())[:most], len(earlier) + 1)
+        chosen = enumerate(list(new.values())[: self._most_questions], len(earlier) + 1)
         steps = await side_by_side(self._step(f"q{number}", each) for number, each in chosen)
         if steps:
             self._team.show(self._team.plan.version + 1, (*earlier, *steps))
@@ -139,13 +131,11 @@ class _Inquiry:
         elsewhere = source == "tools" or (source == "tables" and await self._tables())
         if not (elsewhere and tools):
             await self._search(name, question)
-        if self._small and self._found(name):
-            return PlanStep(name, question, status="done")
         return PlanStep(name, question, tools=tuple(tool["name"] for tool in await self._tools()))
 
     async def _search(self, name: str, query: str) -> None:
         if server := knowledge_server(self._scope.config):
-            arguments = {"query": query[:2000], "limit": FEW_HITS if self._small else HITS}
+            arguments = {"query": query[:2000], "limit": self._hits}
             await call_once(self._actor, f"{self._team.id}.{name}", f"{server}__search", arguments)
 
     def _found(self, name: str) -> list[Passage]:
@@ -153,15 +143,14 @@ class _Inquiry:
         return best([passages_of(call, self._scope)], self._room // 2) if call else []
 
     def _evidence(self) -> list[Passage]:
-        calls = [call for call in self._scope.state.sent if call.id.startswith(f"{self._team.id}.")]
-        if not self._small:
-            return best((passages_of(call, self._scope) for call in reversed(calls)), self._room)
-        searches = ((_asked(call), passages_of(call, self._scope)) for call in calls)
-        return best([excerpts(searches)], self._room)
+        newest_first = reversed(self._calls())
+        return best((passages_of(call, self._scope) for call in newest_first), self._room)
+
+    def _calls(self) -> list[Call]:
+        return [call for call in self._scope.state.sent if call.id.startswith(f"{self._team.id}.")]
 
     def _notes(self) -> str:
-        evidence = _listed(self._evidence()) if self._small else ""
-        return "\n\n".join(filter(None, [evidence, self._findings()]))
+        return self._findings()
 
     def _briefing(self, step: PlanStep) -> str:
         found = self._found(step.id)
@@ -177,9 +166,11 @@ class _Inquiry:
         """What there is to ask besides the documents."""
         if not (tools := await self._other_tools()):
             return ""
-        listed = (tool["name"] if self._small else plans.tool_line(tool) for tool in tools)
         tables = ", ".join(await self._tables()) or "none"
-        return "\n".join([prompts.SOURCES, f"Tables: {tables}", "Tools:", *listed])
+        return "\n".join([prompts.SOURCES, f"Tables: {tables}", "Tools:", *map(self._line, tools)])
+
+    def _line(self, tool: Json) -> str:
+        return plans.tool_line(tool)
 
     async def _other_tools(self) -> list[Json]:
         server = knowledge_server(self._scope.config)
@@ -199,6 +190,38 @@ class _Inquiry:
             return tools
         ranked = await hub.tool_search.rank(self._question, tools)
         return [tool for tool in tools if tool["name"] in ranked[:MAX_TOOLS]]
+
+
+class _SmallInquiry(_Inquiry):
+    """A small model reads excerpts, each of them once, and has no sub-agent read them first."""
+
+    _role = f"{prompts.ROLE} {prompts.EXAMPLES}"
+    _most_questions = 2
+    _hits = 3
+
+    async def _draft(self, evidence: list[Passage], sections: Sequence[str]) -> str:
+        message = self._message(_listed(evidence), self._findings(), prompts.WRITE_BRIEFLY)
+        return prompts.small_draft(await self._ask("report", message, prompts.SMALL_REPORT))
+
+    async def _thought(self, name: str, notes: str, *, outline: bool) -> Json:
+        message = self._message(notes, await self._means(), prompts.REFLECT)
+        thought = await self._ask(name, message, prompts.SMALL_SCHEMA)
+        asked = [{"question": each, "source": thought["source"]} for each in thought["questions"]]
+        return thought | {"questions": asked}
+
+    async def _step(self, name: str, wanted: Json) -> PlanStep:
+        step = await super()._step(name, wanted)
+        return PlanStep(name, step.task, status="done") if self._found(name) else step
+
+    def _evidence(self) -> list[Passage]:
+        searches = ((_asked(call), passages_of(call, self._scope)) for call in self._calls())
+        return best([excerpts(searches)], self._room)
+
+    def _notes(self) -> str:
+        return "\n\n".join(filter(None, [_listed(self._evidence()), self._findings()]))
+
+    def _line(self, tool: Json) -> str:
+        return str(tool["name"])
 
 
 def _looks_up(tool: Json) -> bool:
