@@ -175,6 +175,13 @@ async def test_a_continued_run_refuses_options_that_it_would_ignore(tmp_path):
     assert "The plan." in str(model.requests[-1])
 
 
+async def test_a_macro_is_not_run_as_a_tool_of_a_server_named_macro(tmp_path):
+    config = {"mcpServers": {"macro": NOTES | {"cwd": str(tmp_path)}}}
+    async with vagus.Host.from_config(config) as host:
+        with pytest.raises(vagus.ConfigError, match="hides the macros"):
+            await host.agent.start(host.brief().replaying("add", {"text": "milk"}, ""))
+
+
 async def test_servers_named_python_and_code_displace_none_of_the_hosts_own_tools(tmp_path):
     def one() -> int:
         return 1

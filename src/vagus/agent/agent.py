@@ -7,10 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from vagus.agent.brief import Brief, Setting, setting_of
+from vagus.agent.programs.macros import SERVER as MACROS
 from vagus.agent.programs.tools import program_sources
 from vagus.config.agent import profile_named
 from vagus.config.model import ModelConfig
 from vagus.config.settings import Config
+from vagus.errors import ConfigError
 from vagus.guard.caller import Caller
 from vagus.hub import Hub
 from vagus.models.model import Model
@@ -42,6 +44,8 @@ class Agent:
 
     async def start(self, brief: Brief) -> "Run":
         config = self._config()
+        if brief.kind == "macro" and MACROS in config.servers:
+            raise ConfigError(f'Your server "{MACROS}" hides the macros. Rename it to run one.')
         setting = Setting(
             brief=brief,
             folder=str(config.folder),
