@@ -1,5 +1,7 @@
 """What a caller sees: the catalog, less what the guard would always deny them."""
 
+from collections.abc import Iterable
+
 from vagus.catalog.catalog import Catalog
 from vagus.catalog.index import Entry, Index
 from vagus.catalog.search import ToolSearch
@@ -55,17 +57,18 @@ class View:
             return Result.of({"completion": {"values": []}})
 
     async def index(self, caller: Caller, *, fresh: bool = False) -> Index:
-        servers = set(self.catalog.sources)
-        for profile in caller.profiles:
-            servers &= servers if profile.servers is None else set(profile.servers)
         await self.guard.refresh()
-        index = await self.catalog.load(servers, fresh=fresh)
+        index = await self.catalog.load(_within(caller, self.catalog.sources), fresh=fresh)
         if index is not self._checked:
             self._checked = index
             idle = self.guard.unmatched([entry.offer for entry in index.tools.values()])
             self.catalog.notices += [line for line in idle if line not in self._idle_rules]
             self._idle_rules = idle
         return index
+
+    def unavailable(self, caller: Caller) -> list[str]:
+        """The caller's servers that failed, or are still starting."""
+        return sorted(_within(caller, self.catalog.failures | self.catalog.broken))
 
     def problems(self) -> dict[str, str]:
         """What was amiss in the last listing or search, by server or else by its own text."""
@@ -78,6 +81,11 @@ class View:
             for name, entry in entries.items()
             if self.guard.shows(caller, entry.offer)
         ]
+
+
+def _within(caller: Caller, servers: Iterable[str]) -> set[str]:
+    bounds = (profile.servers for profile in caller.profiles if profile.servers is not None)
+    return set(servers).intersection(*bounds)
 
 
 def is_hidden(tool: Json) -> bool:

@@ -277,6 +277,17 @@ async def test_the_reference_server_s_pictures_links_prompts_and_sampling():
     assert "Resource 1" in r.requests[-1].pinned
 
 
+async def test_the_model_is_told_which_of_its_servers_are_not_working(tmp_path):
+    servers = {"crm": {"command": "no-such-program"}, "desk": desk(tmp_path), "typo": {"url": 1}}
+    config = {"mcpServers": servers, "profiles": {"clerk": {"servers": ["desk"]}}}
+    async with rig(["ok", "ok"], config) as r:
+        await r.run()
+        await r.run(profile="clerk")
+    everything, clerk = (request.instructions for request in r.requests)
+    assert "not working: crm, typo." in everything
+    assert "not working" not in clerk
+
+
 async def test_a_broken_server_is_reported_once_though_its_message_changes():
     def reword() -> None:
         r.host.catalog.failures["gone"] = "Vagus will try again in 4 s."

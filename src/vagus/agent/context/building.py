@@ -104,7 +104,8 @@ class Context:
         instructions = system_prompt(
             [*scope.instructions_for(self._caller), self._role],
             scope.guidance,
-            self._toolset.searched,
+            searched=self._toolset.searched,
+            unavailable=scope.hub.unavailable(self._caller),
             folder=str(scope.config.folder),
             small=small,
         )

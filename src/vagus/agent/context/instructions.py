@@ -17,18 +17,33 @@ _CONDUCT = (
 
 
 def system_prompt(
-    own: Iterable[str], guidance: Guidance, searched: list[str], *, folder: str, small: bool
+    own: Iterable[str],
+    guidance: Guidance,
+    *,
+    searched: list[str],
+    unavailable: list[str],
+    folder: str,
+    small: bool,
 ) -> str:
     """`searched` are the servers behind `search_tools`. A small model has its own conduct."""
     parts = [] if small else [_CONDUCT, f"The current folder is {folder}."]
     parts.append(f"Today is {datetime.date.today():%A, %Y-%m-%d}.")
     if searched:
-        names = ", ".join(searched[:MAX_NAMED_SERVERS])
-        more = " and more" if len(searched) > MAX_NAMED_SERVERS else ""
-        parts.append(f"Find tools with search_tools, one need at a time. Servers: {names}{more}.")
+        names = _listed(searched)
+        parts.append(f"Find tools with search_tools, one need at a time. Servers: {names}.")
+    if unavailable:
+        parts.append(
+            f"These servers are not working: {_listed(unavailable)}. If the request needs one of "
+            "them, say that it is not working, and do not make up its result."
+        )
     if guidance.skills:
         listed = (f"- {skill.name}: {skill.description}" for skill in guidance.skills.values())
         parts.append("\n".join(["If a skill fits the task, call load_skill first:", *listed]))
     if guidance.rules:
         parts.append(f"The folder's AGENTS.md says:\n{guidance.rules.strip()}")
     return "\n\n".join([*parts, *filter(None, own)])
+
+
+def _listed(servers: list[str]) -> str:
+    more = " and more" if len(servers) > MAX_NAMED_SERVERS else ""
+    return ", ".join(servers[:MAX_NAMED_SERVERS]) + more
