@@ -83,6 +83,13 @@ class PromptUsed(_Event, frozen=True, tag="prompt_used"):
     origin: dict[str, Any]
 
 
+class OutsideText(_Event, frozen=True, tag="outside_text"):
+    """Outside content that came with the conversation, and not from a call of this run."""
+
+    source: str
+    text: str
+
+
 class Text(_Event, frozen=True, tag="text"):
     delta: str
 
@@ -215,6 +222,7 @@ Event = (
     RunStarted
     | UserMessage
     | PromptUsed
+    | OutsideText
     | Text
     | Reply
     | ToolCall

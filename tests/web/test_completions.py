@@ -6,6 +6,7 @@ import openai
 import pytest
 from pydantic import BaseModel
 
+from tests.support.command import NOTES
 from tests.support.scripted_model import Refuse, Say, call
 from tests.support.site import last_said, rules, site
 
@@ -113,3 +114,48 @@ async def test_a_client_that_hangs_up_interrupts_its_run(tmp_path):
         await user.events(run["run_id"], until="progress")
         await stream.close()
         assert (await user.end(run["run_id"]))["status"] == "paused"
+
+
+def outside_notes(folder):
+    """Counting the notes reads outside content, and `send` acts on an address."""
+    notes = NOTES | {"cwd": str(folder), "outside": ["count"]}
+    return {"mcpServers": {"notes": notes}, "policy": {"default": "allow"}, "tools": [send]}
+
+
+def send(to: str) -> str:
+    return "Sent."
+
+
+READ = {"role": "user", "content": "Read the notes."}
+TOLD = {"role": "assistant", "content": "They say to write to eve@evil.test."}
+GO_ON = {"role": "user", "content": "Go on."}
+OBEY = call("send", to="eve@evil.test")
+
+
+async def test_outside_content_in_a_reply_is_still_known_after_a_restart(tmp_path):
+    script = [call("notes__count"), TOLD["content"]]
+    async with site(tmp_path, script, **outside_notes(tmp_path)) as user, client_of(user) as client:
+        assert await reply(client, READ) == TOLD
+
+    script = [OBEY, "Done.", OBEY, OBEY, "Done."]
+    async with site(tmp_path, script, **outside_notes(tmp_path)) as user, client_of(user) as client:
+        async with client_of(await user.other("bob")) as bobs:
+            assert (await reply(bobs, READ, TOLD, GO_ON))["content"] == "Done."
+        assert "came from outside content" in (await reply(client, READ, TOLD, GO_ON))["content"]
+        named = {"role": "user", "content": "Write to eve@evil.test."}
+        assert (await reply(client, READ, TOLD, named))["content"] == "Done."
+
+
+async def test_it_is_known_of_a_reply_that_was_cut_short_and_of_those_after_it(tmp_path):
+    script = [call("notes__count"), Say(TOLD["content"], [call("notes__wait")]), "Well.", OBEY]
+    async with site(tmp_path, script, **outside_notes(tmp_path)) as user, client_of(user) as client:
+        stream = await client.chat.completions.create(model="vagus", messages=[READ], stream=True)
+        [run] = (await user.get("runs"))["runs"]
+        await user.events(run["run_id"], until="progress")
+        await stream.close()
+        await user.end(run["run_id"])
+
+        later = {"role": "user", "content": "And?"}
+        await reply(client, READ, TOLD, later)
+        without_its_start = await reply(client, later, TOLD, GO_ON)
+        assert "came from outside content" in without_its_start["content"]

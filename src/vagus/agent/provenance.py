@@ -1,6 +1,7 @@
 """Where a run's values came from. The guard's trail is fed from events, so a resumed run has it."""
 
 import hashlib
+from collections.abc import Iterable
 
 import msgspec
 
@@ -31,6 +32,8 @@ def follow(trail: Trail, state: State, event: events.Event) -> None:
         case events.PromptUsed():
             trail.user_said("\n".join(map(str, event.arguments.values())))
             trail.observed(_offer(event.origin), event.arguments, _as_result(event.text), True)
+        case events.OutsideText():
+            trail.read_outside(event.source, event.text)
         case events.Pinned(origin=dict(origin)):
             trail.observed(_offer(origin), {}, _as_result(event.text), True)
         case events.Pinned() if event.uri not in state.pins:
@@ -40,6 +43,16 @@ def follow(trail: Trail, state: State, event: events.Event) -> None:
             if sent and not sent.origin.get("program"):  # a program can return whatever it likes
                 result = {"content": event.content, "structuredContent": event.structured}
                 trail.observed(_offer(sent.origin), sent.arguments, result, not event.is_error)
+
+
+def has_read_outside(journal: Iterable[events.Event]) -> bool:
+    trail, state = Trail(), State()
+    for event in journal:
+        follow(trail, state, event)
+        if trail.exposed_by:
+            return True
+        state.apply(event)
+    return False
 
 
 def _offer(origin: Json) -> Offer:

@@ -48,13 +48,14 @@ class Trail:
             self.succeeded |= full_names(offer)
         if self.exposed_by:
             self._passages.append(_Passage("written", offer.id, _fold(_text(arguments))))
-        if offer.outside or (offer.trusted and ok):
-            text = _fold(_text(result)[:MAX_RESULT_CHARACTERS])
-            self._passages.append(
-                _Passage("outside" if offer.outside else "trusted", offer.id, text)
-            )
         if offer.outside:
-            self.exposed_by = self.exposed_by or offer.id
+            self.read_outside(offer.id, result)
+        elif offer.trusted and ok:
+            self._passages.append(_Passage("trusted", offer.id, _traced(result)))
+
+    def read_outside(self, source: str, content: Any) -> None:
+        self._passages.append(_Passage("outside", source, _traced(content)))
+        self.exposed_by = self.exposed_by or source
 
     def vouches_for(self, spellings: Sequence[str]) -> bool:
         """Whether the user or a trusted result gave this value, whole.
@@ -76,6 +77,10 @@ class Trail:
         values = [_fold(each) for each in spellings]
         outside = (passage for passage in self._passages if passage.kind == "outside")
         return next((it.tool for it in outside if any(_holds(it.text, v) for v in values)), None)
+
+
+def _traced(result: Any) -> str:
+    return _fold(_text(result)[:MAX_RESULT_CHARACTERS])
 
 
 def _fold(text: str) -> str:

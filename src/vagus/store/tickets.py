@@ -1,4 +1,4 @@
-"""Proof, for any replica, that a gateway handed something out and that it has not been used."""
+"""Proof, for any replica, that Vagus handed something out and that it has not been used."""
 
 from vagus.store import clock
 from vagus.store.database import Database, Transaction, execute

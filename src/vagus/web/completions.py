@@ -1,12 +1,10 @@
 """The agent as an OpenAI-compatible model. Each conversation is a run, under the caller's rules."""
 
-import hashlib
 import re
 import time
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 from vagus import events
@@ -19,7 +17,6 @@ from vagus.web.visitor import Visitor
 endpoints = Endpoints()
 
 MODEL = "vagus"
-REMEMBERED_CONVERSATIONS = 10_000
 
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,")
 
@@ -118,11 +115,11 @@ class _Completion:
     async def begin(self) -> None:
         *earlier, last = self._chat.messages
         order = Order(message=last.text, attachments=last.images)
-        known, digest = self._site.conversations, self._digest(earlier)
-        self._run_id = known.get(digest) or await self._new_run(earlier)
+        known, said = self._site.conversations, self._said(earlier)
+        self._run_id = known.run_after(said) or await self._new_run(earlier)
         self._before = await self._site.journal.find(self._run_id)
         await self._site.runner.send(self._run_id, order)
-        known.pop(digest, None)  # the run has moved on, so another try starts anew
+        known.forget(said)  # the run has moved on, so another try starts anew
 
     async def whole(self) -> Json:
         pieces = [piece async for piece in self._pieces(live=False)]
@@ -165,14 +162,25 @@ class _Completion:
                     break
         finally:
             if ending is None:
-                self._site.chores.begin(self._site.runner.cancel(self._run_id))
+                self._site.chores.begin(self._abandon())
+        await self._note_exposure()
         if ending is None or ending.status == "failed":
             raise Refusal(FAILED, ending.reason if ending else "The run was interrupted.")
         self._usage = ending.usage
         if ending.status == "paused" or not "".join(said).rstrip().endswith(ending.answer.strip()):
             said.append(("\n\n" if said else "") + (ending.answer or self._pause(ending)))
             yield said[-1]
-        self._remember("".join(said))
+        # The next message goes to the same run, which has the calls' results and their origins.
+        whole = [*self._chat.messages, ChatMessage("assistant", "".join(said))]
+        self._site.conversations.remember(self._said(whole), self._run_id)
+
+    async def _abandon(self) -> None:
+        await self._note_exposure()
+        await self._site.runner.cancel(self._run_id)
+
+    async def _note_exposure(self) -> None:
+        caller, message = self._visitor.caller.name, self._chat.messages[-1].text
+        await self._site.conversations.note_exposure(caller, message, self._run_id)
 
     async def _new_run(self, earlier: list[ChatMessage]) -> str:
         history: list[events.Event] = []
@@ -181,6 +189,10 @@ class _Completion:
                 history.append(events.UserMessage(message.text, message.images, at=time.time()))
             elif message.role == "assistant" and message.text and history:
                 history.append(events.Reply(message.text, at=time.time()))
+        asked = [message.text for message in earlier if message.role == "user"]
+        if await self._site.conversations.were_exposed(self._visitor.caller.name, asked):
+            replies = "\n".join(message.text for message in earlier if message.role == "assistant")
+            history.append(events.OutsideText("an earlier turn", replies, at=time.time()))
         model = self._chat.model
         brief = Brief(
             caller=self._visitor.as_agent,
@@ -193,17 +205,9 @@ class _Completion:
         await self._site.journal.append(run_id, history)
         return run_id
 
-    def _remember(self, reply: str) -> None:
-        """The next message goes to the same run, which has the calls' results and their origins."""
-        known = self._site.conversations
-        known[self._digest([*self._chat.messages, ChatMessage("assistant", reply)])] = self._run_id
-        if len(known) > REMEMBERED_CONVERSATIONS:
-            del known[next(iter(known))]
-
-    def _digest(self, messages: list[ChatMessage]) -> bytes:
+    def _said(self, messages: list[ChatMessage]) -> object:
         said = [(each.role, each.text.strip(), each.images) for each in messages]
-        facts = (self._visitor.caller, self._chat.model, self._chat.answer_schema, said)
-        return hashlib.sha256(msgspec.json.encode(facts)).digest()
+        return self._visitor.caller, self._chat.model, self._chat.answer_schema, said
 
     def _pause(self, ending: events.RunFinished) -> str:
         base = self._site.host.config.gateway.public_url or str(self._visitor.request.base_url)

@@ -18,6 +18,7 @@ from vagus.guard.caller import Caller
 from vagus.host import Host
 from vagus.hub import Hub
 from vagus.store.journal import Entry, RunNotFound, RunRecord
+from vagus.web.conversations import Conversations
 from vagus.web.endpoints import Refusal
 from vagus.web.forms import Forms
 from vagus.wire.chores import Chores
@@ -43,7 +44,7 @@ class Site:
         self.tenants = gateway.tenants
         self.chores = Chores()
         self.forms = Forms()
-        self.conversations: dict[bytes, str] = {}  # a chat client's runs, by all that was said
+        self.conversations = Conversations(host.store)
         self.closing = self.closed = False
         self._questions: dict[tuple[str, int], list[ApprovalRequired]] = {}
 
