@@ -71,7 +71,7 @@ async def measure(folder: Path, each: int, config: ModelConfig) -> None:
     model = await open_embedded(config)
     try:
         # Categories take turns, so that a run that is stopped early is still balanced.
-        for cases in zip(*(cases[:each] for cases in categories.values()), strict=False):
+        for cases in zip(*(cases[-each:] for cases in categories.values()), strict=False):
             for case in cases:
                 held = await model.reply(as_request(case), lambda _: None)
                 with patch("vagus.models.embedded.actions.action_grammar", return_value=""):
@@ -91,7 +91,7 @@ async def measure(folder: Path, each: int, config: ModelConfig) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--each", type=int, default=25, help="cases of each category")
+    parser.add_argument("--each", type=int, default=25, help="the last so many of each category")
     parser.add_argument("--model", default="local")
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()

@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
+from vagus.catalog.schemas import alternatives
 from vagus.catalog.schemas_repair import Schema
 from vagus.events import ProposedCall, Reply
 from vagus.models.embedded.grammar import Grammar, literal
@@ -42,11 +43,14 @@ def action_grammar(tools: Sequence[ToolSpec], answer_schema: Schema | None) -> s
     way_out = grammar.rule('""', *(literal(f"\nCall: {tool.name}") for tool in tools))
     for tool in tools:
         # One tool a reply: allowed a second, the model would use results that it has not yet seen.
-        # Optional arguments end the reply, or it would count through pages that do not exist.
-        required = {
-            name: tool.schema["properties"][name] for name in tool.schema.get("required", ())
+        # An optional integer ends the reply, or it would count through pages that do not exist.
+        required = tool.schema.get("required", ())
+        uncounted = {
+            name: schema
+            for name, schema in tool.schema["properties"].items()
+            if name in required or not _takes_integer(schema)
         }
-        bare = _call(grammar, tool.name, tool.schema | {"properties": required})
+        bare = _call(grammar, tool.name, tool.schema | {"properties": uncounted})
         earlier = rf'({bare} "\n"){{0,{_MOST_CALLS - 1}}} ' if required else ""
         actions.append(f"{earlier}{_call(grammar, tool.name, tool.schema)} {way_out}")
     thought = rf'"Thought: " [^\r\n]{{1,{_LONGEST_THOUGHT}}} "\n"'
@@ -56,6 +60,10 @@ def action_grammar(tools: Sequence[ToolSpec], answer_schema: Schema | None) -> s
 def _call(grammar: Grammar, tool: str, schema: Schema) -> str:
     arguments = grammar.json({"additionalProperties": False} | schema)
     return grammar.rule(f"{literal(f'Call: {tool} ')} {arguments}")
+
+
+def _takes_integer(schema: Schema) -> bool:
+    return any("integer" in each.get("type", ()) for each in alternatives(schema))
 
 
 def json_grammar(schema: Schema) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from vagus.catalog.schemas_repair import Schema
 
+# Denied the space that it likes inside a bracket, a model closes the bracket and leaves it empty.
 _JSON_RULES = r"""
 value ::= string | number | boolean | null | array | object
 string ::= "\"" ([^"\\\x00-\x1F] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4}))* "\""
@@ -16,8 +17,9 @@ integer ::= "-"? ("0" | [1-9] [0-9]{0,19})
 number ::= integer ("." [0-9]{1,20})? ([eE] [-+]? [0-9]{1,2})?
 boolean ::= "true" | "false"
 null ::= "null"
-array ::= "[" (value (", " value)*)? "]"
-object ::= "{" (string ": " value (", " string ": " value)*)? "}"
+array ::= "[" pad (value (", " value)* pad)? "]"
+object ::= "{" pad (string ": " value (", " string ": " value)* pad)? "}"
+pad ::= " "?
 """
 
 
@@ -63,7 +65,7 @@ class Grammar:
         return str(kind)
 
     def _sequence(self, opening: str, item: str, closing: str) -> str:
-        return self.rule(f'"{opening}" ({item} (", " {item})*)? "{closing}"')
+        return self.rule(f'"{opening}" pad ({item} (", " {item})* pad)? "{closing}"')
 
     def _object(self, schema: Schema) -> str:
         others = schema.get("additionalProperties", True)
@@ -80,7 +82,7 @@ class Grammar:
             else:
                 first = self.rule(f"{field} {following}", first)
                 following = self.rule(f'(", " {field})? {following}')
-        return self.rule(f'"{{" {first} "}}"')
+        return self.rule(f'"{{" pad {first} pad "}}"')
 
 
 def _json_literal(value: Any) -> str:
