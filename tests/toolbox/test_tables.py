@@ -249,6 +249,39 @@ async def test_sql_can_neither_write_nor_reach_other_files(tmp_path):
     assert sorted(path.name for path in root.iterdir()) == [".env", "link.csv", "t.csv"]
 
 
+@pytest.mark.parametrize(
+    ("condition", "hint"),
+    [
+        ("place = 'koln'", "place = 'Köln'"),
+        ("place = 'Frankfurt'", "place = 'Frankfurt (Oder)'"),
+        ("place = 'Frankfort (Oder)'", "place = 'Frankfurt (Oder)'"),
+        ("place = '北京'", "place = '北京市'"),
+        ("place LIKE '%o''neil%'", "\"Sold by\" = 'O''Neil'"),
+        ("place = 'Köln' AND cell > 9", None),
+        ("place ILIKE '%köln%' AND cell > 9", None),
+        ("place = 'Paris'", None),
+    ],
+)
+async def test_a_query_that_finds_nothing_is_told_the_nearest_values(
+    tables, tmp_path, condition, hint
+):
+    rows = "place,cell,Sold by\nKöln,4,O'Neil\nFrankfurt (Oder),3,Ng\n北京市,5,Ng\n"
+    (tmp_path / "t.csv").write_text(rows, encoding="utf-8")
+    for wanted in ("*", "count(*), sum(cell)"):
+        sql = f"SELECT {wanted} FROM t WHERE {condition}"
+        said = (await tables.call("query", paths=["t.csv"], sql=sql)).content[0].text
+        assert (f"Did you mean {hint}?" in said) if hint else ("Did you mean" not in said)
+
+
+@pytest.mark.parametrize(
+    ("sql", "advice"),
+    [("FROM t WHERE city = 'Bonn's'", "twice"), ("FROM t; FROM t", "2 queries")],
+)
+async def test_a_slip_in_the_sql_is_named(tables, tmp_path, sql, advice):
+    (tmp_path / "t.csv").write_text(SALES, encoding="utf-8")
+    assert advice in await tables.error("query", paths=["t.csv"], sql=sql)
+
+
 async def test_sql_cannot_overwrite_the_parquet_file_that_it_reads(tables, tmp_path):
     file = tmp_path / "own.parquet"
     duckdb.execute(f"COPY (SELECT 1 AS a) TO '{file}'")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -39,6 +39,7 @@ class Result:
     columns: list[str]
     rows: list[list[Any]]
     truncated: bool
+    near: Sequence[str] = ()  # if it found nothing: conditions that would match
 
 
 @contextmanager
@@ -99,7 +100,10 @@ def run(sql: str, tables: Mapping[str, Path], limits: Limits) -> Result:
                 f"The query needs over {limits.memory_megabytes} MB. Filter or aggregate more."
             ) from None
         except duckdb.Error as error:
-            raise SqlError(str(error).partition("\n\nLINE")[0][:1000]) from None
+            cause = str(error).partition("\n\nLINE")[0][:1000]
+            if isinstance(error, duckdb.ParserException) and sql.count("'") % 2:
+                raise ToolError(f"{cause}\nAn apostrophe in a text is written twice: ''") from None
+            raise SqlError(cause) from None
 
 
 def _require_select(database: "DuckDBPyConnection", sql: str) -> None:
@@ -107,10 +111,12 @@ def _require_select(database: "DuckDBPyConnection", sql: str) -> None:
     statements = database.extract_statements(sql)
     [(tree,)] = database.execute(f"SELECT json_serialize_sql({literal(sql)})").fetchall()
     nodes = set(re.findall(r'"type":"(\w+_NODE)"', tree))
-    if len(statements) != 1 or not nodes or nodes - _READING_NODES or _RUNS_TEXT.search(tree):
+    if not nodes or nodes - _READING_NODES or _RUNS_TEXT.search(tree):
         raise ToolError(
             "The tables are read-only. Send one SELECT. A PIVOT must list its IN values."
         )
+    if len(statements) != 1:
+        raise ToolError(f"These are {len(statements)} queries. Send the first one alone.")
 
 
 def _fetch(cursor: "DuckDBPyConnection", most_rows: int) -> Result:

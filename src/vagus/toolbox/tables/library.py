@@ -17,6 +17,7 @@ from vagus.toolbox.tables import converting, engine, shelf
 from vagus.toolbox.tables.columns import Spelling
 from vagus.toolbox.tables.databases import SQLITE, Database, open_postgres, open_sqlite
 from vagus.toolbox.tables.names import distinct, identifier, literal, quoted
+from vagus.toolbox.tables.near_values import found_nothing, near_values
 from vagus.toolbox.tables.schema import ROWS_SAMPLED, Table, summarise
 
 SUFFIXES = (*converting.DELIMITED, *converting.WORKBOOKS, *shelf.PARQUET, *SQLITE, *converting.JSON)
@@ -63,13 +64,16 @@ class Library:
                 if used := [name for name in names if _mentions(sql, name)]:
                     tables |= dict.fromkeys(used, entry.whole())
             try:
-                return engine.run(sql, tables, self._limits)
+                result = engine.run(sql, tables, self._limits)
             except engine.SqlError as error:
                 named = [entry for entry in entries if _mentions(sql, entry.name)] or entries
                 outlines = [entry.describe(entry.name).outline() for entry in named[:5]]
                 others = [entry.name for entry in entries if entry not in named[:5]]
                 more = [f"Other tables: {', '.join(others)}"] if others else []
                 raise ToolError("\n\n".join([str(error), *outlines, *more])) from None
+            if found_nothing(result):
+                return replace(result, near=near_values(sql, tables.values(), self._limits))
+            return result
 
     @contextmanager
     def _open(self, paths: Sequence[str]) -> Iterator[list[Entry]]:

@@ -111,6 +111,8 @@ def _grid(result: Result) -> str:
     lines = [" | ".join(map(cell, row)) for row in (result.columns, *result.rows)]
     if result.truncated:
         lines.append(f"[Only the first {len(result.rows)} rows. Filter or aggregate for the rest.]")
+    elif result.near:
+        lines.append(f"[Nothing matched. Did you mean {' or '.join(result.near)}?]")
     elif not result.rows:
         lines.append("[No rows match. Check the values against those that describe shows.]")
     return "\n".join(lines)
