@@ -35,8 +35,8 @@ def is_right(answer: str, expected: list[str]) -> bool:
     )
 
 
-async def measure(data: Path, count: int, model: str, folder: Path) -> None:
-    cases = read_lines(data / "questions.jsonl")[:count]
+async def measure(data: Path, skip: int, count: int, model: str, folder: Path) -> None:
+    cases = read_lines(data / "questions.jsonl")[skip : skip + count]
     config = {"mcpServers": {"tables": {"builtin": "tables", "options": {"roots": [str(folder)]}}}}
     right, started = 0, time.perf_counter()
     async with vagus.Host.from_config(config, model=model) as host:
@@ -56,11 +56,11 @@ async def measure(data: Path, count: int, model: str, folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds tables/")
-    parser.add_argument("--count", type=int, default=30, help="the first so many questions")
+    parser.add_argument("--skip", type=int, default=30, help="the prompt was tried on the first")
+    parser.add_argument("--count", type=int, default=30)
     parser.add_argument("--model", default="local")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as work:
         os.environ["VAGUS_HOME"] = home
-        asyncio.run(
-            measure(arguments.data / "tables", arguments.count, arguments.model, Path(work))
-        )
+        data = arguments.data / "tables"
+        asyncio.run(measure(data, arguments.skip, arguments.count, arguments.model, Path(work)))

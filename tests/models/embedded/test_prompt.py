@@ -88,3 +88,11 @@ def test_only_the_answer_is_streamed_however_the_reply_is_split(answer, size):
     for start in range(0, len(text), size):
         listen(text[start : start + size])
     assert "".join(shown) == answer
+
+
+def test_only_a_tool_that_takes_sql_adds_an_example_and_it_comes_after_the_others():
+    query = ToolSpec("db__query", "Ask.", plain_schema({"properties": {"sql": {}}}))
+    *usual, _ = write_prompt(Request(tools=(FIND,))).turns
+    *more, _ = write_prompt(Request(tools=(FIND, query))).turns
+    assert more[: len(usual)] == usual
+    assert "SELECT" in "".join(more[len(usual) :])

@@ -1,5 +1,7 @@
 """The rules and worked examples that start every prompt with tools. Their tools are made up."""
 
+from collections.abc import Sequence
+
 from vagus.events import ProposedCall, Reply
 from vagus.models.model import Message, Request, ToolReturn, ToolSpec, UserTurn
 
@@ -50,7 +52,7 @@ _TOP_DRIVER = (
 )
 _DONE = "All steps are done."
 
-EXAMPLES = (
+_EXAMPLES = (
     _example(
         (_QUERY, _READ, _SAVE),
         ["trips.csv", _TRIPS],
@@ -133,3 +135,44 @@ EXAMPLES = (
         _answer(_DONE, "Mira's stay costs 210. I saved that to bill.txt."),
     ),
 )
+
+_HIKES = """
+In hikes.csv:
+Table hikes (4 rows) has the columns:
+  Trail VARCHAR, e.g. 'Fox Ridge (east)', 'Old Mill'
+  "Led by" VARCHAR, e.g. 'Ana Ruiz', 'Tom Berg'
+  Walkers BIGINT, e.g. 12, 7"""
+_QUESTIONS_OF_A_TABLE = _example(
+    (_QUERY, _SAVE),
+    ["hikes.csv", _HIKES],
+    UserTurn("who led fox ridge in hikes.csv?"),
+    *_step(
+        "Goal: tell the user the leader, and save nothing. First, find that Trail.",
+        _QUERY,
+        {"file": "hikes.csv", "sql": "SELECT * FROM hikes WHERE Trail ILIKE '%fox ridge%'"},
+        "Trail | Led by | Walkers\nFox Ridge (east) | Ana Ruiz | 12",
+    ),
+    _answer('I see "Ana Ruiz". Next, tell the user.', "Ana Ruiz."),
+    UserTurn("Which trail comes after the old mill?"),
+    *_step(
+        "Goal: tell the user the trail, and save nothing. First, list the trails in order.",
+        _QUERY,
+        {"file": "hikes.csv", "sql": "SELECT Trail FROM hikes"},
+        "Trail\nFox Ridge (east)\nOld Mill\nHeron Lake\nThe Quarry",
+    ),
+    _answer('I see "Old Mill" and then "Heron Lake". Next, tell the user.', "Heron Lake."),
+    UserTurn("Which has the fewest walkers?"),
+    *_step(
+        "Goal: tell the user the trail, and save nothing. First, sort the rows by Walkers.",
+        _QUERY,
+        {"file": "hikes.csv", "sql": "SELECT * FROM hikes ORDER BY Walkers LIMIT 1"},
+        "Trail | Led by | Walkers\nThe Quarry | Tom Berg | 3",
+    ),
+    _answer('I see "The Quarry". Next, tell the user.', "The Quarry, with 3."),
+)
+
+
+def examples_for(tools: Sequence[ToolSpec]) -> tuple[Request, ...]:
+    """With only the first example of SQL, the model goes on to save whatever it has queried."""
+    takes_sql = any("sql" in tool.schema["properties"] for tool in tools)
+    return (*_EXAMPLES, _QUESTIONS_OF_A_TABLE) if takes_sql else _EXAMPLES

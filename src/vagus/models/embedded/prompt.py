@@ -8,7 +8,7 @@ from msgspec import Struct
 from vagus.catalog.schemas_repair import Schema
 from vagus.events import Reply
 from vagus.models.embedded.actions import write_reply
-from vagus.models.embedded.examples import EXAMPLES, RULES
+from vagus.models.embedded.examples import RULES, examples_for
 from vagus.models.embedded.grammar import fields_in_order
 from vagus.models.model import Request, ToolReturn, ToolSpec, UserTurn
 
@@ -26,7 +26,8 @@ def write_prompt(request: Request) -> Prompt:
     if not request.tools:
         system = _paragraphs(request.instructions or "You are a helpful assistant.", request.pinned)
         return Prompt(system, _turns(request, ""))
-    examples = [turn for example in EXAMPLES for turn in _turns(example, _setting(example))]
+    shown = examples_for(request.tools)
+    examples = [turn for example in shown for turn in _turns(example, _setting(example))]
     return Prompt(RULES, examples + _turns(request, _setting(request)))
 
 
