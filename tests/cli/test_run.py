@@ -1,4 +1,3 @@
-import os
 import signal
 import subprocess
 
@@ -118,7 +117,8 @@ def test_a_mistake_with_a_macro_says_what_to_type(words, complaint, capsys):
 
 def test_a_signal_ends_a_command_that_waits_for_stdin():
     with subprocess.Popen([VAGUS, "run", "-"], stdin=subprocess.PIPE) as waiting:
-        os.write(waiting.stdin.fileno(), b"x" * 2**20)  # more than a pipe holds: it is reading
+        waiting.stdin.write(b"x" * 2**20)  # more than a pipe holds: it is reading
+        waiting.stdin.flush()
         waiting.send_signal(signal.SIGINT)
         assert waiting.wait(60) == 130
 
