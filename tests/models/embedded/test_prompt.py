@@ -1,10 +1,11 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.command import vagus, write_config
 from vagus.catalog.schemas import plain_schema
 from vagus.events import ProposedCall, Reply
 from vagus.models.embedded.actions import answer_only, open_to, read_reply, write_reply
-from vagus.models.embedded.prompt import write_prompt
+from vagus.models.embedded.prompt import write_prefix, write_prompt
 from vagus.models.model import Request, ToolReturn, ToolSpec, UserTurn
 
 PROPERTIES = {
@@ -90,9 +91,18 @@ def test_only_the_answer_is_streamed_however_the_reply_is_split(answer, size):
     assert "".join(shown) == answer
 
 
-def test_only_a_tool_that_takes_sql_adds_an_example_and_it_comes_after_the_others():
-    query = ToolSpec("db__query", "Ask.", plain_schema({"properties": {"sql": {}}}))
-    *usual, _ = write_prompt(Request(tools=(FIND,))).turns
-    *more, _ = write_prompt(Request(tools=(FIND, query))).turns
+def test_only_a_table_in_view_adds_an_example_and_it_comes_after_the_others(tmp_path):
+    (tmp_path / "pets.csv").write_text("name,age\nRex,3\n")
+    config = write_config(tmp_path, mcpServers={"tables": {"builtin": "tables"}})
+    shown = vagus(
+        "call", "tables__describe", '{"path": "pets.csv"}', "--config", config, cwd=tmp_path
+    )
+    request = Request(tools=(FIND,), pinned=shown.stdout)
+    *usual, _ = write_prompt(Request(tools=(FIND,), pinned="pets.csv")).turns
+    *more, _ = write_prompt(request).turns
     assert more[: len(usual)] == usual
     assert "SELECT" in "".join(more[len(usual) :])
+
+    *saved, last = write_prefix(request).turns
+    assert saved == more
+    assert "Rex" not in last

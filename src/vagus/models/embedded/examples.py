@@ -1,7 +1,5 @@
 """The rules and worked examples that start every prompt with tools. Their tools are made up."""
 
-from collections.abc import Sequence
-
 from vagus.events import ProposedCall, Reply
 from vagus.models.model import Message, Request, ToolReturn, ToolSpec, UserTurn
 
@@ -172,7 +170,11 @@ _QUESTIONS_OF_A_TABLE = _example(
 )
 
 
-def examples_for(tools: Sequence[ToolSpec]) -> tuple[Request, ...]:
-    """With only the first example of SQL, the model goes on to save whatever it has queried."""
-    takes_sql = any("sql" in tool.schema["properties"] for tool in tools)
-    return (*_EXAMPLES, _QUESTIONS_OF_A_TABLE) if takes_sql else _EXAMPLES
+def examples_for(request: Request) -> tuple[Request, ...]:
+    """The last example weighs most, so it is of a table only if the model is shown a table.
+
+    Without it, the model saves whatever it has queried. With it, the model often picks the wrong
+    tool to save a text.
+    """
+    shows_a_table = "rows) has the columns:" in request.pinned
+    return (*_EXAMPLES, _QUESTIONS_OF_A_TABLE) if shows_a_table else _EXAMPLES

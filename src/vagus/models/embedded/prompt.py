@@ -26,14 +26,17 @@ def write_prompt(request: Request) -> Prompt:
     if not request.tools:
         system = _paragraphs(request.instructions or "You are a helpful assistant.", request.pinned)
         return Prompt(system, _turns(request, ""))
-    shown = examples_for(request.tools)
-    examples = [turn for example in shown for turn in _turns(example, _setting(example))]
-    return Prompt(RULES, examples + _turns(request, _setting(request)))
+    return _with_examples(examples_for(request), request)
 
 
 def write_prefix(request: Request) -> Prompt:
-    """The start of every prompt that has these tools."""
-    return write_prompt(Request(tools=request.tools))
+    """The start of every prompt that has these examples and tools."""
+    return _with_examples(examples_for(request), Request(tools=request.tools))
+
+
+def _with_examples(examples: tuple[Request, ...], request: Request) -> Prompt:
+    conversations = (*examples, request)
+    return Prompt(RULES, [turn for each in conversations for turn in _turns(each, _setting(each))])
 
 
 def _setting(request: Request) -> str:
