@@ -81,7 +81,9 @@ def _add_writing(server: Server, roots: Roots) -> None:
         answer: Annotated[Answer, Resolve(asking(roots, "write"))],
         replace_all: bool = False,
     ) -> Annotated[CallToolResult, Written]:
-        """Change part of a file: replace old_text, copied exactly from it, with new_text."""
+        """Correct a file that already exists: replace old_text, copied exactly from it, with
+        new_text. It cannot make a new file.
+        """
         target = roots.check(path, "write", leave=given(answer))
         with writing:
             file = read_text(existing_file(roots, path, leave=given(answer)))
