@@ -58,6 +58,7 @@ async def test_an_edit_must_match_once(files, tmp_path):
     (tmp_path / "a").write_text("x x")
     assert "2 times" in await files.error("edit_file", path="a", old_text="x", new_text="y")
     assert "not in a" in await files.error("edit_file", path="a", old_text="z", new_text="y")
+    assert "write_file" in await files.error("edit_file", path="b", old_text="z", new_text="y")
     await files.data("edit_file", path="a", old_text="x", new_text="y", replace_all=True)
     assert (tmp_path / "a").read_text() == "y y"
 
