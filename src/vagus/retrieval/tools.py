@@ -92,7 +92,7 @@ class ToolIndex:
                 self._vectors[key] = unit(_VIEW_WEIGHTS @ np.array([known[view] for view in each]))
         if vectors := list(self._vectors.values()):
             # What all tools have in common says nothing about which one suits a request.
-            self._centre = np.sum(vectors, axis=0) / (len(vectors) + _FEW_TOOLS)
+            self._centre = np.sum(vectors, axis=0) / np.float32(len(vectors) + _FEW_TOOLS)
             self._matrix = np.array([unit(vector - self._centre) for vector in vectors])
 
     def search(self, query: str, embedder: CachedEmbedder | None, limit: int) -> list[str]:
