@@ -58,7 +58,9 @@ async def test_an_edit_must_match_once(files, tmp_path):
     (tmp_path / "a").write_text("x x")
     assert "2 times" in await files.error("edit_file", path="a", old_text="x", new_text="y")
     assert "not in a" in await files.error("edit_file", path="a", old_text="z", new_text="y")
-    assert "write_file" in await files.error("edit_file", path="b", old_text="z", new_text="y")
+    missing = await files.error("edit_file", path="b", old_text="z", new_text="y")
+    assert "write_file" in missing
+    assert "nearest names are: a" in missing
     await files.data("edit_file", path="a", old_text="x", new_text="y", replace_all=True)
     assert (tmp_path / "a").read_text() == "y y"
 

@@ -160,8 +160,8 @@ def reply(text: str, data: BaseModel) -> CallToolResult:
     )
 
 
-def existing_file(roots: Roots, path: str, *, leave: bool = False) -> Path:
-    """The checked path of an ordinary file. If there is none, the error offers near names."""
+def existing_file(roots: Roots, path: str, *, leave: bool = False, advice: str = "") -> Path:
+    """The checked path of an ordinary file. With none, the error has `advice` and near names."""
     target = roots.check(path, leave=leave)
     if target.is_file():
         return target
@@ -169,7 +169,8 @@ def existing_file(roots: Roots, path: str, *, leave: bool = False) -> Path:
         raise IsADirectoryError(errno.EISDIR, "this is a folder. Name a file in it", path)
     if target.exists():
         raise ToolError(f"{path} is not an ordinary file.")
-    raise ToolError(f"{path} does not exist. {_near_names(roots, target)}")
+    parts = f"{path} does not exist.", advice, _near_names(roots, target)
+    raise ToolError(" ".join(filter(None, parts)))
 
 
 def _near_names(roots: Roots, missing: Path) -> str:

@@ -86,9 +86,8 @@ def _add_writing(server: Server, roots: Roots) -> None:
         """
         target = roots.check(path, "write", leave=given(answer))
         with writing:
-            if not target.exists():
-                raise ToolError(f"{path} does not exist. To make it, use write_file.")
-            file = read_text(existing_file(roots, path, leave=given(answer)))
+            advice = "To make it, use write_file."
+            file = read_text(existing_file(roots, path, leave=given(answer), advice=advice))
             old = old_text if old_text in file.text else file.with_line_endings(old_text)
             count = file.text.count(old)
             if count == 0:
