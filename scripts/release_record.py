@@ -1,7 +1,7 @@
 """Records what later releases must keep: python -m scripts.release_record
 
-It writes this version's public surface, and a small home that this version has used, to
-`tests/release/`. It needs the `knowledge` extra.
+It writes this version's public surface, its documents and formats, and a small home that it has
+used, to `tests/release/`. A file that is there already is kept. It needs the `knowledge` extra.
 """
 
 import dataclasses
@@ -11,15 +11,19 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import vagus
 from scripts.command_reference import arguments, every_command
+from scripts.config_reference import editor_schema
+from scripts.release_formats import formats, paused_run
 from tests.support.command import vagus as command
 from tests.support.command import write_config
 from tests.support.scripted_model import ScriptedServer, call
 from vagus.api.conversation import RunOptions
 from vagus.web.app import endpoints
+from vagus.web.openapi import api_document
 
 ROOT = Path(__file__).parents[1]
 RECORDS = ROOT / "tests" / "release"
@@ -99,15 +103,36 @@ def use_a_home(folder: Path) -> None:
     run("index", "Beijing.txt")
 
 
+def documents() -> dict[str, object]:
+    """The JSON documents that a release promises, by file name."""
+    return {
+        "openapi.json": json.loads(json.dumps(api_document(endpoints))),
+        "config.schema.json": json.loads(json.dumps(editor_schema())),
+        "formats.json": formats(),
+    }
+
+
+@contextmanager
+def _new_home() -> Iterator[tuple[Path, Path]]:
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as folder:
+        os.environ["VAGUS_HOME"] = home
+        yield Path(home), Path(folder)
+
+
 def main() -> None:
     record = RECORDS / vagus.__version__
     record.mkdir(parents=True, exist_ok=True)
-    (record / "surface.txt").write_text("\n".join(surface()) + "\n", encoding="utf-8")
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as folder:
-        os.environ["VAGUS_HOME"] = home
-        use_a_home(Path(folder))
-        shutil.rmtree(Path(home, "logs"), ignore_errors=True)
-        shutil.make_archive(str(record / "home"), "zip", home)
+    with _new_home() as (_, folder):
+        values = documents() | {"paused-run.json": paused_run(folder)}
+    texts = {name: json.dumps(each, indent=1, ensure_ascii=False) for name, each in values.items()}
+    for name, text in (texts | {"surface.txt": "\n".join(surface())}).items():
+        if not (record / name).exists():
+            (record / name).write_text(text + "\n", encoding="utf-8")
+    if not (record / "home.zip").exists():
+        with _new_home() as (home, folder):
+            use_a_home(folder)
+            shutil.rmtree(home / "logs", ignore_errors=True)
+            shutil.make_archive(str(record / "home"), "zip", home)
 
 
 if __name__ == "__main__":

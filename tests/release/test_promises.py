@@ -7,12 +7,14 @@ import shutil
 import pytest
 
 import vagus
-from scripts.release_record import RECORDS, SERVERS, surface
+from scripts.release_formats import paused_run
+from scripts.release_record import RECORDS, SERVERS, documents, surface
 from tests.support.command import json_lines, write_config
 from tests.support.scripted_model import ScriptedServer
 from vagus.cli.dispatch import dispatch
 
 RELEASES = sorted(path.parent for path in RECORDS.glob("*/surface.txt"))
+WORDING = ("description", "summary", "version", "reason")
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -41,6 +43,43 @@ def test_this_version_has_a_record():
 def test_nothing_public_is_gone(release):
     promised = (release / "surface.txt").read_text(encoding="utf-8").splitlines()
     assert sorted(set(promised) - set(surface())) == []
+
+
+def departures(promised, now, place=""):
+    """Where `now` lacks or alters what was promised. It may add keys, choices and wording."""
+    key = place.rpartition("/")[2]
+    if isinstance(promised, dict) and isinstance(now, dict):
+        return [
+            found
+            for name, each in promised.items()
+            for found in departures(each, now.get(name, ...), f"{place}/{name}")
+        ]
+    if isinstance(promised, list) and isinstance(now, list):
+        if key in ("anyOf", "enum", "parameters"):
+            lost = [old for old in promised if all(departures(old, new) for new in now)]
+            return [f"{place} lacks {each}" for each in lost]
+        if len(promised) == len(now):
+            return departures(dict(enumerate(promised)), dict(enumerate(now)), place)
+    if key in WORDING and isinstance(promised, str) and isinstance(now, str):
+        return []
+    return [] if promised == now else [f"{place} was {promised!r}, and is {now!r}"]
+
+
+def test_a_departure_is_noticed():
+    promised = {"a": [1, 2], "enum": ["x"], "summary": "Old."}
+    assert departures(promised, {"a": [1, 2], "enum": ["y", "x"], "summary": "New.", "b": 1}) == []
+    assert len(departures(promised, {"a": [2, 1], "enum": ["y"]})) == 4
+
+
+@pytest.mark.parametrize("name", ["openapi.json", "config.schema.json", "formats.json"])
+def test_its_documents_and_formats_still_hold(release, name):
+    promised = json.loads((release / name).read_bytes())
+    assert departures(promised, documents()[name]) == []
+
+
+def test_a_paused_run_is_stored_as_it_was(release, tmp_path):
+    promised = json.loads((release / "paused-run.json").read_bytes())
+    assert departures(promised, paused_run(tmp_path)) == []
 
 
 def test_its_runs_audit_log_and_keys_are_whole(run):
