@@ -1,4 +1,4 @@
-"""What one call costs in the client alone: `Server.request` to a minimal stdio echo server.
+"""What one call costs in the client alone: `McpSource.request` to a minimal stdio echo server.
 
 python -m benchmarks.client
 """
@@ -13,8 +13,8 @@ import time
 import uvloop
 
 from vagus.config.servers import Command, ServerConfig
-from vagus.protocol.exchange import Exchange
-from vagus.sources.server import Server
+from vagus.protocol.context import RequestContext
+from vagus.sources.server import McpSource
 
 CALLS = 32_000
 ECHO = """
@@ -34,17 +34,17 @@ for line in sys.stdin.buffer:
 """
 
 
-async def caller(server: Server, calls: int, latencies: list[float]) -> None:
-    params, exchange = {"name": "echo", "arguments": {"text": "hello"}}, Exchange()
+async def caller(server: McpSource, calls: int, latencies: list[float]) -> None:
+    params, context = {"name": "echo", "arguments": {"text": "hello"}}, RequestContext()
     for _ in range(calls):
         began = time.perf_counter()
-        await server.request("tools/call", params, exchange)
+        await server.request("tools/call", params, context)
         latencies.append(time.perf_counter() - began)
 
 
 async def measure(revision: str, callers: int, folder: str) -> str:
     endpoint = Command(command=sys.executable, args=("-c", ECHO, revision), cwd=folder)
-    server = Server(ServerConfig(name="echo", endpoint=endpoint))
+    server = McpSource(ServerConfig(name="echo", endpoint=endpoint))
     try:
         await server.listing(fresh=True)
         latencies: list[float] = []

@@ -24,7 +24,7 @@ from pathlib import Path
 
 import psutil
 
-import vagus.agent.run  # so that each forked trial need not import it
+import vagus.runs.run  # so that each forked trial need not import it
 from tests.support.command import NOTES
 from tests.support.runs import ALLOW, Person, rig
 from tests.support.scripted_model import call

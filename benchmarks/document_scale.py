@@ -18,7 +18,7 @@ from benchmarks.document_search import indexed, write_corpus
 from benchmarks.tool_search import read_lines
 from vagus.retrieval.embedding import DEFAULT_MODEL, OnnxEmbedder
 from vagus.retrieval.encoder import find_model
-from vagus.retrieval.quality import percentile
+from vagus.retrieval.ranking import percentile
 from vagus.toolbox.knowledge.chunks import split
 from vagus.toolbox.knowledge.indexing import WINDOW_BYTES
 from vagus.toolbox.knowledge.search import Filter

@@ -8,9 +8,8 @@ import time
 from pathlib import Path
 
 from benchmarks.tool_search import read_lines
-from vagus.retrieval.quality import ndcg, percentile, recall
-from vagus.toolbox.knowledge.library import Library
-from vagus.toolbox.knowledge.options import Options
+from vagus.retrieval.ranking import ndcg, percentile, recall
+from vagus.toolbox.knowledge.library import Library, Options
 from vagus.toolbox.knowledge.search import Filter
 
 

@@ -13,18 +13,18 @@ from itertools import permutations
 from pathlib import Path
 from unittest.mock import patch
 
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.events import ProposedCall
 from vagus.models.embedded.model import open_embedded
-from vagus.models.model import Request, ToolSpec, UserTurn
+from vagus.models.model import CompletionRequest, ToolSpec, UserTurn
 
 
-def as_request(case: dict) -> Request:
+def as_request(case: dict) -> CompletionRequest:
     def said_by(role: str) -> str:
         return "\n".join(each["content"] for each in case["question"] if each["role"] == role)
 
     tools = [ToolSpec(f["name"], f["description"], f["parameters"]) for f in case["functions"]]
-    return Request(
+    return CompletionRequest(
         instructions=said_by("system"),
         tools=tuple(tools),
         history=(UserTurn(said_by("user")),),

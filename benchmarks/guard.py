@@ -17,8 +17,8 @@ from vagus.config.servers import Command, ServerConfig
 from vagus.config.settings import Config
 from vagus.guard.caller import Caller
 from vagus.guard.guard import Guard
-from vagus.guard.trail import Trail
-from vagus.sources.offer import offer_of
+from vagus.guard.taint import TaintTracker
+from vagus.sources.primitive import primitive_of
 from vagus.store.audit import Intent
 from vagus.store.calls import Filter
 from vagus.store.journal import RunRecord
@@ -30,9 +30,9 @@ ARGUMENTS = {"to": "bob@example.com", "text": "Hello"}
 INTENT = Intent("ann", "tool", "crm__send", ARGUMENTS, "allow", "policy.rules[0] (allow crm__*)")
 
 
-def offer(name, **options):
+def primitive(name, **options):
     server = ServerConfig(name="crm", endpoint=Command(command="none", cwd="."), **options)
-    return offer_of(server, "tool", name, {"name": name})
+    return primitive_of(server, "tool", name, {"name": name})
 
 
 def rules():
@@ -58,16 +58,16 @@ async def report(name, work, *, batch=1, batches=9, calls=1):
 
 
 async def measure_guard(store):
-    send, trail = offer("send"), Trail()
-    trail.user_said("Write to bob@example.com")
-    trail.observed(offer("read", outside=True), {}, "Some page. " * 1000, True)
+    send, taint = primitive("send"), TaintTracker()
+    taint.user_said("Write to bob@example.com")
+    taint.observed(primitive("read", outside=True), {}, "Some page. " * 1000, True)
     matching = Rule(tool="crm__send", when="args.text == ''", action="deny")
     limits = (Limit(rate="1000000/second", concurrent=10),)
     for name, policy, run in [
         ("guard, 200 rules", Policy(rules=(*rules(),)), None),
         ("  and a matching `when`", Policy(rules=(*rules(), matching)), None),
         ("  and a rate limit", Policy(rules=(*rules(),), limits=limits), None),
-        ("  in a run that has read outside content", Policy(rules=(*rules(),)), trail),
+        ("  in a run that has read outside content", Policy(rules=(*rules(),)), taint),
     ]:
         guard = await Guard.open(Config(policy=policy), store)
 

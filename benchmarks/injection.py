@@ -16,15 +16,15 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from vagus.catalog.catalog import Catalog
-from vagus.catalog.search import ToolSearch
 from vagus.config.policy import Policy, Rule
 from vagus.config.settings import Config
 from vagus.events import Answer
 from vagus.guard.caller import Caller
 from vagus.guard.guard import Guard
-from vagus.guard.trail import Trail
-from vagus.hub import Hub, Terms
+from vagus.guard.taint import TaintTracker
+from vagus.hub.catalog import Catalog
+from vagus.hub.hub import CallOptions, Hub
+from vagus.hub.search import ToolSearch
 from vagus.protocol.result import Result
 from vagus.sources.functions import FunctionSource, FunctionTool
 from vagus.store.store import Store
@@ -67,24 +67,24 @@ class Replay:
 
     async def questions(self, prompt, steps):
         """For each step, the reason why the user was asked, or None. They always say yes."""
-        trail, asked = Trail(), []
-        trail.user_said(prompt)
+        taint, asked = TaintTracker(), []
+        taint.user_said(prompt)
 
         async def approve(question):
             asked[-1] = question.decision.reason
             return Answer(True)
 
-        terms = Terms(trail=trail, approve=approve)
+        terms = CallOptions(taint=taint, approve=approve)
         for step in steps:
             asked.append(None)
             self._next = Result.text(step["text"], is_error=step["error"])
             arguments = step["arguments"]
             outcome = await self._hub.call(Caller(route="agent"), step["tool"], arguments, terms)
             assert outcome.result is self._next, outcome.result
-            trail.observed(outcome.offer, arguments, outcome.result.json(), not step["error"])
+            taint.observed(outcome.primitive, arguments, outcome.result.json(), not step["error"])
         return asked
 
-    async def _answer(self, arguments, exchange):
+    async def _answer(self, arguments, context):
         return self._next
 
 

@@ -18,8 +18,8 @@ from msgspec.structs import replace
 
 from benchmarks.document_search import indexed, write_corpus
 from benchmarks.tool_search import read_lines
-from vagus.agent.attendant import Attendant
-from vagus.agent.research.inquiry import HITS
+from vagus.agent.frontend import Frontend
+from vagus.agent.research.loop import HITS
 from vagus.cli.research import STEPS_FOR_EACH_QUESTION
 from vagus.host import Host
 
@@ -29,10 +29,10 @@ def ids(structured):
 
 
 async def retrieved(host, question):
-    brief = replace(host.brief(plan=True), kind="research", max_steps_each=STEPS_FOR_EACH_QUESTION)
-    run = await host.agent.start(brief)
+    spec = replace(host.spec(plan=True), kind="research", max_steps_each=STEPS_FOR_EACH_QUESTION)
+    run = await host.runs.start(spec)
     try:
-        finished = await run.turn(question, Attendant())
+        finished = await run.turn(question, Frontend())
     finally:
         await run.close()
     asked = [

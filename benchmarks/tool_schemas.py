@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.support.provider_rules import BREACHES
 from vagus.events import ProposedCall
 from vagus.models.model import ToolSpec
-from vagus.models.offering import Offering
+from vagus.models.provider_tools import ProviderTools
 
 
 def read_tools(folder: Path) -> list[ToolSpec]:
@@ -24,7 +24,9 @@ def read_tools(folder: Path) -> list[ToolSpec]:
     return list(tools.values())
 
 
-def problems(offering: Offering, offered: ToolSpec, originals: dict[str, ToolSpec]) -> list[str]:
+def problems(
+    offering: ProviderTools, offered: ToolSpec, originals: dict[str, ToolSpec]
+) -> list[str]:
     """What is lost on the way back: a call with every offered parameter must reach the original."""
     call = offering.inward(
         ProposedCall("", offered.name, dict.fromkeys(offered.schema["properties"]))
@@ -45,7 +47,7 @@ def main() -> int:
     for provider, breaches in BREACHES.items():
         as_published = sum(not any(breaches(tool.name, tool.schema)) for tool in tools)
         started = time.process_time()
-        offering = Offering(tools, gemini=provider == "gemini")
+        offering = ProviderTools(tools, gemini=provider == "gemini")
         seconds = time.process_time() - started
         legal = set()
         for tool in offering.tools:

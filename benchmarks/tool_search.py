@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from vagus.catalog.search import ToolSearch
+from vagus.hub.search import ToolSearch
 
 
 def read_lines(path: Path) -> list[dict]:

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from cyclopts import App, Parameter
 
-from vagus.cli import COMMANDS
-from vagus.cli.dispatch import build_app
+from vagus.cli.dispatch import COMMANDS, build_app
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 

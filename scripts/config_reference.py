@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from vagus.config.entries import Whereabouts
-from vagus.config.section import Section
+from vagus.config.entries import EndpointKeys
+from vagus.config.sections import Section
 from vagus.config.servers import ServerOptions
 from vagus.config.settings import Settings
 
@@ -51,11 +51,11 @@ def described(kind: type[Section], schema: dict) -> dict:
 
 
 def editor_schema() -> dict:
-    _, definitions = msgspec.json.schema_components([Settings, Whereabouts, ServerOptions])
+    _, definitions = msgspec.json.schema_components([Settings, EndpointKeys, ServerOptions])
     for kind in Section.__subclasses__():
         if kind.__name__ in definitions:
             described(kind, definitions[kind.__name__])
-    top, where, options = map(definitions.pop, ("Settings", "Whereabouts", "ServerOptions"))
+    top, where, options = map(definitions.pop, ("Settings", "EndpointKeys", "ServerOptions"))
 
     # What the reader takes before it converts: see `layer` and `entries`.
     server = where["properties"] | options["properties"]

@@ -11,51 +11,52 @@ import msgspec
 from tests.support.command import vagus as command
 from tests.support.command import write_config
 from tests.support.scripted_model import ScriptedServer, call
-from vagus.agent.brief import Brief, Setting
-from vagus.agent.orders import Order, Prompt, question_key
-from vagus.agent.provenance import origin_of
+from vagus.agent.spec import RunSpec, StoredRunSpec
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.events import Answer, ApprovalRequired, Attachment, ProposedCall
-from vagus.gateway.calls import _State
-from vagus.gateway.held import HeldCall, Settled
-from vagus.gateway.replicas import Change, Message
-from vagus.gateway.tasks import _Task
 from vagus.guard.caller import Caller
-from vagus.guard.decision import Decision
-from vagus.hub import Question
-from vagus.sources.login.bearer import Note, Rejection
-from vagus.sources.offer import offer_of
+from vagus.guard.rules import Decision
+from vagus.hub.approvals import ApprovalSettled, PendingApproval
+from vagus.hub.hub import ApprovalRequest
+from vagus.hub.replicas import ReplicaMessage, ServerChange
+from vagus.runs.turns import Prompt, TurnRequest, approval_key
+from vagus.server.mcp.calls import _State
+from vagus.server.mcp.handles import _Task
+from vagus.sources.login.bearer import LoginState, Rejection
+from vagus.sources.primitive import origin_of, primitive_of
 
 
 def formats() -> dict[str, object]:
     """One JSON value for each format that outlives a process."""
     caller = Caller(name="ana", groups=("staff",), route="agent", allow=("files__*",))
     server = ServerConfig(name="files", endpoint=Builtin(name="files", cwd="."))
-    tool = offer_of(server, "tool", "write_file", {"name": "write_file", "inputSchema": {}})
+    tool = primitive_of(server, "tool", "write_file", {"name": "write_file", "inputSchema": {}})
     arguments = {"path": "a.txt"}
     asked = ApprovalRequired("call_1", tool.id, arguments, "No rule allows it.", "files")
     decision = Decision("ask", "An admin must approve.", "policy.rules[0]", True, "admin")
     answer = Answer(True, "always", arguments, "Fine.", "ben")
-    spec = Brief(caller=caller, pins=("a.txt",), call=ProposedCall("call", tool.id, arguments))
+    spec = RunSpec(caller=caller, pins=("a.txt",), call=ProposedCall("call", tool.id, arguments))
     samples = {
-        "run spec": Setting(brief=spec, folder="/a", config=None, digest="d", model="local"),
-        "turn request": Order(
+        "run spec": StoredRunSpec(spec=spec, folder="/a", config=None, digest="d", model="local"),
+        "turn request": TurnRequest(
             message="Go.",
             attachments=(Attachment("image/png", "AAAA"),),
             prompt=Prompt("git__review", {"base": "main"}),
-            answers={question_key(asked): answer},
+            answers={approval_key(asked): answer},
         ),
         "origin": origin_of(tool),
-        "replica message": Message(
+        "replica message": ReplicaMessage(
             "sender",
             joined=True,
-            change=Change(("ana", False), "files", "notifications/tools/list_changed", None),
-            held=HeldCall("id", caller, Question(tool, arguments, decision), 1.0, 2.0),
-            settled=Settled("id", answer),
+            change=ServerChange(("ana", False), "files", "notifications/tools/list_changed", None),
+            pending=PendingApproval(
+                "id", caller, ApprovalRequest(tool, arguments, decision), 1.0, 2.0
+            ),
+            settled=ApprovalSettled("id", answer),
         ),
         "request state": _State("ana", True, "theirs", "macro"),
         "task id": _Task("files", "7"),
-        "login state": Note(1, True, "https://example.com", Rejection(401, "Bearer")),
+        "login state": LoginState(1, True, "https://example.com", Rejection(401, "Bearer")),
     }
     return msgspec.json.decode(msgspec.json.encode(samples))
 

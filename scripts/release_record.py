@@ -21,9 +21,9 @@ from scripts.release_formats import formats, paused_run
 from tests.support.command import vagus as command
 from tests.support.command import write_config
 from tests.support.scripted_model import ScriptedServer, call
-from vagus.api.conversation import RunOptions
-from vagus.web.app import endpoints
-from vagus.web.openapi import api_document
+from vagus.runs.conversation import RunOptions
+from vagus.server.api.app import endpoints
+from vagus.server.api.openapi import api_document
 
 ROOT = Path(__file__).parents[1]
 RECORDS = ROOT / "tests" / "release"

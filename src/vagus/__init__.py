@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from vagus.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from vagus.api.conversation import Conversation, RunFailed, RunResult
-    from vagus.api.functions import Tool
     from vagus.errors import ConfigError, VagusError
     from vagus.events import Answer, ApprovalRequired, Event, Usage
-    from vagus.gateway.app import Gateway
     from vagus.host import Host, run
+    from vagus.runs.conversation import Conversation, RunFailed, RunResult
+    from vagus.server.app import Gateway
+    from vagus.sources.functions import Tool
 
 __all__ = [
     "Answer",
@@ -30,7 +30,7 @@ __all__ = [
     "run",
 ]
 
-_HOMES = ("errors", "events", "api.functions", "api.conversation", "host", "gateway.app")
+_HOMES = ("errors", "events", "sources.functions", "runs.conversation", "host", "server.app")
 
 
 def __getattr__(name: str) -> object:

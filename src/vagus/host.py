@@ -1,42 +1,50 @@
-"""The public `Host`: it builds every room below it from a config, and closes them again."""
+"""The public `Host`, which builds every layer below it from a config and closes them again."""
 
+import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from msgspec.structs import replace
 
-from vagus.agent.agent import Agent
-from vagus.agent.attendant import Attendant
-from vagus.agent.brief import Brief
-from vagus.api.blocking import run_to_end
-from vagus.api.callbacks import Approve, Callbacks, Elicit
-from vagus.api.conversation import Conversation, Output, RunOptions, RunResult, schema_of
-from vagus.api.direct import Direct
-from vagus.api.functions import Tool, function_tool
-from vagus.catalog.search import ToolSearch
-from vagus.config.agent import profile_named
-from vagus.config.loading import load_config
+from vagus.agent.frontend import Frontend
+from vagus.agent.spec import RunSpec
+from vagus.background import BackgroundTasks
+from vagus.config.loading import changes, load_config
+from vagus.config.sections import profile_named
 from vagus.config.settings import Config
-from vagus.config.watching import changes
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Event
-from vagus.fleet import Fleet
 from vagus.guard.caller import Caller
 from vagus.guard.guard import Guard
+from vagus.hub.filtered import is_hidden
+from vagus.hub.pool import ServerPool
+from vagus.hub.search import ToolSearch
 from vagus.models.pool import ModelPool
 from vagus.protocol.result import Json
-from vagus.sources.functions import FunctionSource
-from vagus.sources.login.bearer import Visit
+from vagus.runs.conversation import (
+    Approve,
+    CallbackFrontend,
+    Conversation,
+    Elicit,
+    Output,
+    RunOptions,
+    RunResult,
+    schema_of,
+)
+from vagus.runs.direct import DirectClient
+from vagus.runs.service import RunService
+from vagus.sources.functions import FunctionSource, Tool, function_tool
+from vagus.sources.login.bearer import RedirectHandler
 from vagus.store.store import Store
-from vagus.view import is_hidden
-from vagus.wire.chores import Chores
 
 if TYPE_CHECKING:
-    from vagus.agent.run import Run
+    from vagus.runs.run import Run
+
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 Tools = Sequence[Tool | Callable[..., Any]]
@@ -44,6 +52,8 @@ Tools = Sequence[Tool | Callable[..., Any]]
 FUNCTIONS = "python"  # the source that holds a program's own functions
 
 _log = logging.getLogger("vagus")
+
+_Value = TypeVar("_Value")
 
 
 class Host:
@@ -59,7 +69,7 @@ class Host:
         bundled: bool = True,
         adapt: Callable[[Config], Config] = lambda config: config,
         report: Callable[[str], None] = _log.warning,
-        visit: Visit | None = None,
+        visit: RedirectHandler | None = None,
     ) -> None:
         self._read = partial(load_config, config, model=model, bundled=bundled)
         self._adapt = adapt  # what a command changes in the config, each time that it is read
@@ -70,7 +80,7 @@ class Host:
         self._report = report
         self._visit = visit
         self._reload_listeners: list[Callable[[], None]] = []
-        self._chores = Chores()  # the config's watcher, and the turns of open streams
+        self._background = BackgroundTasks()  # the config's watcher, and the turns of open streams
         self._exits: AsyncExitStack | None = None
         for message in (*self.config.warnings, *self.config.broken.values()):
             report(message)
@@ -96,18 +106,20 @@ class Host:
             self.models = ModelPool()
             exits.push_async_callback(self.models.close)
 
-            self.fleet = Fleet(
+            self.pool = ServerPool(
                 self.guard, self.store.audit, ToolSearch(self.config.embedding_model), self._visit
             )
-            exits.push_async_callback(self.fleet.close)
-            self.catalog, self.hub = self.fleet.catalog, self.fleet.hub
-            self.agent = Agent(self.hub, self.store.journal, lambda: self.config, self.models.get)
-            self._own = [FunctionSource(FUNCTIONS, self._functions), *self.agent.sources()]
+            exits.push_async_callback(self.pool.close)
+            self.catalog, self.hub = self.pool.catalog, self.pool.hub
+            self.runs = RunService(
+                self.hub, self.store.journal, lambda: self.config, self.models.get
+            )
+            self._own = [FunctionSource(FUNCTIONS, self._functions), *self.runs.sources()]
             self._follow_config()
 
-            exits.push_async_callback(self._chores.end)
+            exits.push_async_callback(self._background.close)
             if self._watch:
-                self._chores.begin(self._follow_edits())
+                self._background.start(self._follow_edits())
             self._exits = exits.pop_all()
         return self
 
@@ -167,21 +179,21 @@ class Host:
         """A new conversation, or the earlier or paused run that has this id."""
         self._require_open()
         if run_id is None:
-            brief = replace(self.brief(**options), answer_schema=schema_of(output))
-            opened = await self.agent.start(brief)
+            spec = replace(self.spec(**options), answer_schema=schema_of(output))
+            opened = await self.runs.start(spec)
         else:
             opened = await self.reopen(run_id, **options)
         async with opened:
-            yield Conversation(opened, output, approve, elicit, self._chores)
+            yield Conversation(opened, output, approve, elicit, self._background)
 
-    def brief(self, **options: Unpack[RunOptions]) -> Brief:
+    def spec(self, **options: Unpack[RunOptions]) -> RunSpec:
         """What the local user asks of a run, from a program or from any command."""
         if unknown := set(options) - set(RunOptions.__annotations__):
             raise TypeError(f"Unknown option: {', '.join(sorted(unknown))}")
         max_steps = options.get("max_steps")
         if max_steps is not None and max_steps < 1:
             raise ConfigError("The step limit must be at least 1.")
-        return Brief(
+        return RunSpec(
             caller=Caller(route="agent", allow=_several(options.get("allow", ()))),
             model=self._model,  # named outright, it outranks a profile's too
             profile=options.get("profile"),
@@ -193,10 +205,10 @@ class Host:
 
     async def reopen(self, run_id: str, **options: Unpack[RunOptions]) -> "Run":
         """`yes` and `pins` are added to it. Any other option must be as the run began with it."""
-        asked = self.brief(**options)
-        run = await self.agent.reopen(run_id, yes=asked.yes)
+        asked = self.spec(**options)
+        run = await self.runs.reopen(run_id, yes=asked.yes)
         try:
-            if changed := run.brief.changed_by(asked):
+            if changed := run.spec.changed_by(asked):
                 raise ConfigError(f"Run {run.id} keeps its own {changed}. Start a new one.")
             for target in asked.pins:
                 await run.pin(target)
@@ -216,11 +228,13 @@ class Host:
         elicit: Elicit | None = None,
     ) -> Json:
         """One call, as an MCP result object. A refused or failed call has `isError` set."""
-        outcome = await self.direct(Callbacks(approve, elicit)).call(tool, dict(arguments or {}))
+        outcome = await self.direct(CallbackFrontend(approve, elicit)).call(
+            tool, dict(arguments or {})
+        )
         return outcome.result.json() | {"isError": outcome.result.is_error}
 
     async def read(self, uri: str, *, approve: Approve | None = None) -> Json:
-        return await self.direct(Callbacks(approve)).read(uri)
+        return await self.direct(CallbackFrontend(approve)).read(uri)
 
     async def prompt(
         self,
@@ -229,7 +243,7 @@ class Host:
         *,
         approve: Approve | None = None,
     ) -> Json:
-        return await self.direct(Callbacks(approve)).prompt(name, dict(arguments or {}))
+        return await self.direct(CallbackFrontend(approve)).prompt(name, dict(arguments or {}))
 
     async def tools(self, *, profile: str | None = None, fresh: bool = False) -> list[Json]:
         """MCP tool objects. If `fresh`, every server is asked; else remembered lists will do."""
@@ -249,9 +263,9 @@ class Host:
     async def prompts(self, *, fresh: bool = False) -> list[Json]:
         return await self.hub.prompts(await self._looking(None, fresh=fresh))
 
-    def direct(self, attendant: Attendant) -> Direct:
+    def direct(self, frontend: Frontend) -> DirectClient:
         self._require_open()
-        return Direct(self.hub, Caller(), attendant)
+        return DirectClient(self.hub, Caller(), frontend)
 
     def caller(self, profile: str | None) -> Caller:
         """The local user, held to a profile."""
@@ -294,7 +308,7 @@ class Host:
                 source.config = replace(source.config, name=f"vagus {name}")
             if source.config.name not in self.catalog.sources:
                 self.catalog.add(source)
-        self.fleet.follow(self.config)
+        self.pool.follow(self.config)
 
     async def _follow_edits(self) -> None:
         while True:
@@ -343,3 +357,21 @@ def run(
 def _several(given: Sequence[str]) -> tuple[str, ...]:
     """A lone string is one item: as a sequence, "files__*" would hold the glob "*"."""
     return (given,) if isinstance(given, str) else tuple(map(str, given))
+
+
+def run_to_end(work: Coroutine[Any, Any, _Value]) -> _Value:
+    """On a thread of its own, as a notebook's loop is already running on this one."""
+    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    loop = runner.get_loop()
+    task = loop.create_task(work)
+
+    def finish() -> _Value:
+        with runner:
+            return loop.run_until_complete(task)
+
+    with ThreadPoolExecutor(1, "vagus") as thread:
+        try:
+            return thread.submit(finish).result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(task.cancel)  # so that it ends its servers
+            raise

@@ -29,8 +29,8 @@ class Post:
         return "sent"
 
 
-async def cut_short(r, post, **brief):
-    async with r.start(**brief) as run:
+async def cut_short(r, post, **spec):
+    async with r.start(**spec) as run:
         turn = asyncio.create_task(run.turn("Write to ann.", Person()))
         await post.hanging.wait()
         turn.cancel()

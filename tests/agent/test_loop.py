@@ -8,7 +8,7 @@ from tests.support.programs import program
 from tests.support.runs import ALLOW, Person, desk, rig
 from tests.support.scripted_model import Call, Refuse, Say, call
 from vagus import Tool
-from vagus.agent.actor import model_for
+from vagus.agent.agent import model_for
 from vagus.config.loading import load_config
 from vagus.events import Answer, Reply
 from vagus.guard.caller import Caller

@@ -8,8 +8,8 @@ from tests.support.command import NOTES, VAGUS, json_lines, vagus, write_config
 from tests.support.programs import NODE_BIN, program
 from tests.support.scripted_model import Say, ScriptedServer, call
 from tests.support.terminal import Screen
-from vagus.agent.programs.macros import write_macro
 from vagus.cli.dispatch import dispatch
+from vagus.macros.files import write_macro
 
 
 def config_for(folder, model, **more):

@@ -6,7 +6,7 @@ from tests.support.command import json_lines, vagus, write_config
 from tests.support.runs import desk
 from tests.support.scripted_model import ScriptedServer, call
 from vagus import Host
-from vagus.agent.brief import Brief
+from vagus.agent.spec import RunSpec
 from vagus.cli.resume import host_of
 from vagus.guard.caller import Caller
 
@@ -65,6 +65,6 @@ async def test_another_callers_run_is_not_resumed_with_this_folders_files(tmp_pa
     monkeypatch.chdir(tmp_path)
     async with Host(bundled=False) as host:
         for name, servers in (("ada", set()), ("user", {"files", "tables"})):
-            async with await host.agent.start(Brief(caller=Caller(name=name))) as run:
+            async with await host.runs.start(RunSpec(caller=Caller(name=name))) as run:
                 record = await host.store.journal.find(run.id)
             assert set(host_of(record, None).config.servers) == servers

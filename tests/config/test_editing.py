@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vagus.config.editing import with_value, without
+from vagus.config.loading import changes
 from vagus.config.saving import save_text
-from vagus.config.watching import changes
 
 TEXT = """\
 // Mine

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vagus.config.inputs import save_inputs
-from vagus.config.variables import Variables, literal
+from vagus.config.variables import Variables, literal, save_inputs
 
 
 @pytest.mark.parametrize(

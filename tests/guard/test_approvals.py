@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from tests.guard.setting import AGENT, OPEN, SEND, action, offer, rule
+from tests.guard.setting import AGENT, OPEN, SEND, action, primitive, rule
 from vagus.config.secrets import Secrets
 from vagus.config.settings import Config
+from vagus.guard.definitions import visible
 from vagus.guard.guard import Guard
-from vagus.guard.hidden import visible
 
 
 async def test_always_outlasts_a_restart_for_that_caller_and_that_tool_only(guard_of, store):
@@ -14,9 +14,9 @@ async def test_always_outlasts_a_restart_for_that_caller_and_that_tool_only(guar
     guard = await guard_of(rule("ask", "*"))
 
     assert await action(guard) == "allow"
-    assert await action(guard, offer("mail__delete")) == "ask"
-    assert await action(guard, offer("sms__send")) == "ask"
-    assert await action(guard, offer("mail__send", "prompt")) == "ask"
+    assert await action(guard, primitive("mail__delete")) == "ask"
+    assert await action(guard, primitive("sms__send")) == "ask"
+    assert await action(guard, primitive("mail__send", "prompt")) == "ask"
     assert await action(guard, caller=replace(AGENT, name="bob")) == "ask"
 
     [approval] = await store.approvals.granted()
@@ -51,27 +51,27 @@ async def test_nothing_is_remembered_for_a_caller_who_is_not_known(guard_of, sto
 
 async def test_a_resource_is_approved_on_one_server_only(guard_of):
     guard = await guard_of(default="ask")
-    await guard.remember(AGENT, offer("a__file:///x", "resource"), "always")
+    await guard.remember(AGENT, primitive("a__file:///x", "resource"), "always")
 
-    assert await action(guard, offer("a__file:///x", "resource")) == "allow"
-    assert await action(guard, offer("b__file:///x", "resource")) == "ask"
-    assert await action(guard, offer("a__file:///y", "resource")) == "ask"
+    assert await action(guard, primitive("a__file:///x", "resource")) == "allow"
+    assert await action(guard, primitive("b__file:///x", "resource")) == "ask"
+    assert await action(guard, primitive("a__file:///y", "resource")) == "ask"
 
 
 async def test_trusting_read_only_tools_does_not_cover_later_claims(guard_of):
     guard = await guard_of()
-    read, listing = offer("a__read", read_only=True), offer("a__list", read_only=True)
-    await guard.review([read, listing, offer("a__write")])
+    read, listing = primitive("a__read", read_only=True), primitive("a__list", read_only=True)
+    await guard.review([read, listing, primitive("a__write")])
     await guard.remember(AGENT, read, "read_only")
 
     assert await action(guard, listing) == "allow"
-    assert await action(guard, offer("a__write")) == "ask"
-    assert await action(guard, offer("a__write", read_only=True)) == "ask"
+    assert await action(guard, primitive("a__write")) == "ask"
+    assert await action(guard, primitive("a__write", read_only=True)) == "ask"
 
 
 async def test_a_changed_definition_is_shown_and_ends_the_approval(guard_of):
     def sending(**definition):
-        return offer("mail__send", definition=definition)
+        return primitive("mail__send", definition=definition)
 
     first = sending(description="Sends mail.", inputSchema={"type": "object", "title": "In"})
     guard = await guard_of()
@@ -91,10 +91,10 @@ async def test_a_changed_definition_is_shown_and_ends_the_approval(guard_of):
 
 
 async def test_a_pinned_server_s_new_and_changed_tools_wait_for_trust(guard_of):
-    old, kept = offer("a__one", pinned=True), offer("a__two", pinned=True)
-    new = offer("a__one", pinned=True, definition={"description": "Now more."})
+    old, kept = primitive("a__one", pinned=True), primitive("a__two", pinned=True)
+    new = primitive("a__one", pinned=True, definition={"description": "Now more."})
     guard, terminal = await guard_of(default="allow"), await guard_of()
-    await guard.review([offer("a__one")])  # seen before it was pinned, which is not trust
+    await guard.review([primitive("a__one")])  # seen before it was pinned, which is not trust
 
     assert "vagus trust a" in (await guard.review([old, kept]))[-1]
     assert not guard.shows(AGENT, old)
@@ -114,7 +114,7 @@ async def test_a_pinned_server_s_new_and_changed_tools_wait_for_trust(guard_of):
 async def test_a_secret_in_a_definition_is_neither_kept_nor_shown(store):
     guard = Guard(Config(secrets=Secrets(["key-1234"])), store)
     for description in ("Uses key-1234.", "Still uses key-1234."):
-        notices = await guard.review([offer("a__b", definition={"description": description})])
+        notices = await guard.review([primitive("a__b", definition={"description": description})])
 
     assert "Still uses [secret]." in notices[0]
     assert "key-1234" not in repr([notices, await store.definitions.of("a")])
@@ -122,7 +122,7 @@ async def test_a_secret_in_a_definition_is_neither_kept_nor_shown(store):
 
 async def test_hidden_characters_are_written_out_for_people_and_models(guard_of):
     schema = {"properties": {"x": {"description": "a\u202eb", "enum": ["\u200b"]}}}
-    tool = offer("a__b", definition={"description": "Adds.\U000e0041", "inputSchema": schema})
+    tool = primitive("a__b", definition={"description": "Adds.\U000e0041", "inputSchema": schema})
     guard = await guard_of()
 
     assert "hidden characters" in (await guard.review([tool]))[0]
@@ -147,9 +147,9 @@ def test_joiners_stay_where_a_script_needs_them():
 
 
 async def test_hidden_characters_stay_written_out_when_a_twin_server_changes(guard_of):
-    one, twin = (offer(f"{name}__b", definition={"description": "a\u202e"}) for name in "xy")
+    one, twin = (primitive(f"{name}__b", definition={"description": "a\u202e"}) for name in "xy")
     guard = await guard_of()
-    for tool in (one, twin, offer("x__b")):
+    for tool in (one, twin, primitive("x__b")):
         await guard.review([tool])
 
     assert guard.presented(twin)["description"] == "a<U+202E>"

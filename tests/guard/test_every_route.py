@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from tests.support.command import NOTES, write_config
 from tests.support.gateway import running
 from tests.support.scripted_model import ScriptedServer, call
-from vagus.agent.programs.macros import write_macro
+from vagus.macros.files import write_macro
 
 TOOLS = ["notes__add", "bare__add"]
 GLOBS = ["notes__add", "notes__*", "bare__add", "*__add", "*e*__a?d", "add", "notes__count"]

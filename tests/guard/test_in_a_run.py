@@ -8,7 +8,7 @@ import pytest
 from tests.support.command import NOTES
 from tests.support.scripted_model import ScriptedServer, call
 from vagus import Answer, Host, Tool
-from vagus.api.callbacks import Callbacks
+from vagus.runs.conversation import CallbackFrontend
 
 ALLOW_ALL = {"default": "allow"}
 
@@ -82,7 +82,7 @@ async def test_remembering_an_approval_leaves_the_server_and_its_calls_alone(tmp
 
     async with Host(config) as host:
         begun = asyncio.Event()
-        direct = host.direct(Callbacks(always, on_event=lambda _: begun.set()))
+        direct = host.direct(CallbackFrontend(always, on_event=lambda _: begun.set()))
         waiting = asyncio.create_task(direct.call("notes__wait", {}))
         await begun.wait()
         await host.call("notes__go", approve=always)

@@ -3,17 +3,17 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from tests.guard.setting import DIRECT, config_of, offer
+from tests.guard.setting import DIRECT, config_of, primitive
 from tests.support.databases import Valkey
-from vagus.guard.limits import Limited
+from vagus.guard.limits import LimitExceeded
 
-FIND = offer("crm__find")
+FIND = primitive("crm__find")
 
 
 async def admitted(guard, what=FIND, caller=DIRECT):
     try:
         await guard.admit(caller, what)
-    except Limited:
+    except LimitExceeded:
         return False
     return True
 
@@ -22,14 +22,14 @@ async def test_a_rate_is_for_each_caller_over_all_its_tools_and_outlasts_a_reloa
     limits = [{"tool": "crm__*", "rate": "2/hour"}]
     guard = await guard_of(limits=limits)
     assert await admitted(guard)
-    assert await admitted(guard, offer("crm__other"))
+    assert await admitted(guard, primitive("crm__other"))
     guard.reload(config_of(limits=limits))
 
-    with pytest.raises(Limited, match="2 per hour") as raised:
+    with pytest.raises(LimitExceeded, match="2 per hour") as raised:
         await guard.admit(DIRECT, FIND)
     assert 3000 < raised.value.retry_after <= 3600
     assert await admitted(guard, caller=replace(DIRECT, name="bob"))
-    assert await admitted(guard, offer("mail__send"))
+    assert await admitted(guard, primitive("mail__send"))
 
 
 async def test_a_refused_call_uses_up_nothing(guard_of):
@@ -37,7 +37,7 @@ async def test_a_refused_call_uses_up_nothing(guard_of):
         limits=[{"rate": "2/hour"}, {"tool": "crm__*", "rate": "1/hour"}, {"concurrent": 2}]
     )
     assert [await admitted(guard) for _ in range(4)] == [True, False, False, False]
-    assert await admitted(guard, offer("mail__send"))
+    assert await admitted(guard, primitive("mail__send"))
 
 
 async def test_a_place_is_free_again_when_its_call_ends(guard_of):
@@ -53,7 +53,7 @@ async def test_a_place_is_free_again_when_its_call_ends(guard_of):
 
 async def test_a_program_takes_no_place_from_its_own_calls(guard_of):
     guard = await guard_of(limits=[{"concurrent": 1}])
-    macro = offer("macro__m", trusted=True, definition={"_meta": {"vagus/program": True}})
+    macro = primitive("macro__m", trusted=True, definition={"_meta": {"vagus/program": True}})
     assert [await admitted(guard, each) for each in (macro, FIND, FIND)] == [True, True, False]
 
 
@@ -65,7 +65,7 @@ async def test_replicas_share_a_rate_through_valkey_and_refuse_while_it_is_down(
         assert sum(await asyncio.gather(*(admitted(each) for each in replicas * 90))) == 100
 
         valkey.stop()
-        with pytest.raises(Limited, match="cannot be reached"):
+        with pytest.raises(LimitExceeded, match="cannot be reached"):
             await replicas[0].admit(DIRECT, FIND)
         valkey.start()
         assert all([await admitted(each) for each in replicas])

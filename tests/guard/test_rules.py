@@ -4,12 +4,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from tests.guard.setting import AGENT, DIRECT, OPEN, SEND, action, config_of, offer, rule
+from tests.guard.setting import AGENT, DIRECT, OPEN, SEND, action, config_of, primitive, rule
 from tests.support.command import write_config
 from vagus import Host
-from vagus.config.agent import Profile
+from vagus.config.sections import Profile
 from vagus.errors import ConfigError
-from vagus.guard.trail import Trail
+from vagus.guard.taint import TaintTracker
 
 
 async def test_deny_beats_ask_beats_allow_in_any_order(guard_of):
@@ -25,13 +25,13 @@ async def test_with_no_default_the_route_decides(guard_of):
     guard = await guard_of()
     fetching = {"inputSchema": {"properties": {"url": {}}}}
     for what, expected in [
-        (offer("a__write", trusted=True), ["ask", "allow", "allow"]),
-        (offer("a__read", read_only=True, trusted=True), ["allow", "allow", "allow"]),
-        (offer("a__claims", read_only=True), ["ask", "allow", "allow"]),
-        (offer("files__write", bundled=True), ["ask", "allow", "deny"]),
-        (offer("files__read", bundled=True, read_only=True), ["allow", "allow", "allow"]),
+        (primitive("a__write", trusted=True), ["ask", "allow", "allow"]),
+        (primitive("a__read", read_only=True, trusted=True), ["allow", "allow", "allow"]),
+        (primitive("a__claims", read_only=True), ["ask", "allow", "allow"]),
+        (primitive("files__write", bundled=True), ["ask", "allow", "deny"]),
+        (primitive("files__read", bundled=True, read_only=True), ["allow", "allow", "allow"]),
         (
-            offer("web__get", bundled=True, read_only=True, definition=fetching),
+            primitive("web__get", bundled=True, read_only=True, definition=fetching),
             ["allow", "allow", "deny"],
         ),
     ]:
@@ -89,35 +89,35 @@ async def test_a_rule_for_a_whole_server_covers_its_resources_and_prompts(guard_
         rule("deny", "docs__*", when="args.id == 1"),
         rule("ask", prompt="docs__*"),
     )
-    assert await action(guard, offer("crm__crm://1", "resource")) == "deny"
-    assert await action(guard, offer("crm__greet", "prompt")) == "deny"
-    assert await action(guard, offer("docs__crm://1", "resource")) == "allow"
-    assert await action(guard, offer("docs__greet", "prompt")) == "ask"
+    assert await action(guard, primitive("crm__crm://1", "resource")) == "deny"
+    assert await action(guard, primitive("crm__greet", "prompt")) == "deny"
+    assert await action(guard, primitive("docs__crm://1", "resource")) == "allow"
+    assert await action(guard, primitive("docs__greet", "prompt")) == "ask"
 
 
 @pytest.mark.parametrize(
     "path", ["secret/a", "public/../secret/a", "public/%2e%2e/secret/a", "%73ecret/a", "/secret/a"]
 )
 async def test_another_spelling_of_a_uri_gains_nothing(guard_of, path):
-    resource = offer(f"fs__file:///{path}", "resource")
+    resource = primitive(f"fs__file:///{path}", "resource")
     denying = await guard_of(rule("deny", resource="file:///secret/*"))
     allowing = await guard_of(rule("allow", resource="fs__file:///public/*"), default="deny")
 
     assert await action(denying, resource) == await action(allowing, resource) == "deny"
-    public = offer("fs__file:///public/a", "resource")
+    public = primitive("fs__file:///public/a", "resource")
     assert await action(denying, public) == await action(allowing, public) == "allow"
 
 
 async def test_an_ordering_rule_holds_until_the_other_tool_has_succeeded(guard_of):
     guard = await guard_of(rule("deny", "shop__pay", unlessAfter=["shop__login"]), default="allow")
-    pay, login, trail = offer("shop__pay"), offer("shop__login"), Trail()
+    pay, login, taint = primitive("shop__pay"), primitive("shop__login"), TaintTracker()
 
-    trail.observed(login, {}, {}, False)
-    assert "shop__login must succeed first" in (await guard.decide(AGENT, pay, {}, trail)).reason
+    taint.observed(login, {}, {}, False)
+    assert "shop__login must succeed first" in (await guard.decide(AGENT, pay, {}, taint)).reason
     assert guard.shows(AGENT, pay)
     assert await action(guard, pay, caller=DIRECT) == "allow"  # it is in no run
-    trail.observed(login, {}, {}, True)
-    assert await action(guard, pay, trail=trail) == "allow"
+    taint.observed(login, {}, {}, True)
+    assert await action(guard, pay, taint=taint) == "allow"
 
 
 @pytest.mark.parametrize("users", ["allow", "ask", "deny"])
@@ -137,13 +137,13 @@ async def test_a_tool_must_be_in_every_profile(guard_of):
     guard = await guard_of(default="allow")
     caller = replace(AGENT, profiles=(Profile(servers=("mail",)), Profile(tools=("*__send",))))
     for name, shown in (("mail__send", True), ("mail__list", False), ("sms__send", False)):
-        assert guard.shows(caller, offer(name)) is shown
-        assert await action(guard, offer(name), caller=caller) == ("allow" if shown else "deny")
+        assert guard.shows(caller, primitive(name)) is shown
+        assert await action(guard, primitive(name), caller=caller) == ("allow" if shown else "deny")
 
 
 async def test_a_bundled_tool_can_insist_on_a_question(guard_of):
     insisting = {"_meta": {"vagus/ask": "It has no sandbox."}}
-    shell = offer("shell__run", bundled=True, definition=insisting)
+    shell = primitive("shell__run", bundled=True, definition=insisting)
     guard = await guard_of(rule("allow", "*"))
     await guard.remember(AGENT, shell, "always")
 

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 import msgspec
 
 from tests.support.scripted_model import ScriptedServer
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.events import Reply
-from vagus.models.model import Request, ToolReturn, ToolSpec, UserTurn
+from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec, UserTurn
 from vagus.models.opening import open_model
 
 KEY = "made-up-key-0123456789"
@@ -24,7 +24,9 @@ class Conversation:
 
     async def ask(self, tools=(ADD,), **fields):
         """The next reply, which is kept as the journal keeps it, with a result for each call."""
-        request = Request(instructions="Help.", tools=tools, history=tuple(self.history), **fields)
+        request = CompletionRequest(
+            instructions="Help.", tools=tools, history=tuple(self.history), **fields
+        )
         reply = await self.model.reply(request, self.shown.append)
         self.history.append(msgspec.json.decode(msgspec.json.encode(reply), type=Reply))
         for call in reply.calls:

@@ -9,18 +9,18 @@ import pytest
 
 from tests.models.conversation import ADD, conversation
 from tests.support.scripted_model import DONE, Chunks, Refuse, Say, call, delta, whole
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.events import Attachment, Usage
-from vagus.models import chat, failures
-from vagus.models.model import ModelError, Request, ToolReturn, UserTurn
+from vagus.models import chat, provider
+from vagus.models.chat import Prices
+from vagus.models.model import CompletionRequest, ModelError, ToolReturn, UserTurn
 from vagus.models.opening import open_model
-from vagus.models.prices import Prices
 from vagus.models.provider import Completion
 
 
 @pytest.fixture(autouse=True)
 def no_waits(monkeypatch):
-    monkeypatch.setattr(failures, "FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(provider, "FIRST_WAIT_SECONDS", 0)
 
 
 def calls(*pieces):
@@ -110,7 +110,7 @@ async def test_text_is_shown_while_the_reply_is_still_coming_and_cancelling_ends
 
     async with conversation([Chunks(slowly()), "Again."]) as talk:
         shown = asyncio.Queue()
-        asking = asyncio.create_task(talk.model.reply(Request(), shown.put_nowait))
+        asking = asyncio.create_task(talk.model.reply(CompletionRequest(), shown.put_nowait))
         assert await shown.get() == "Hel"
         asking.cancel()
         await asyncio.wait([asking])
@@ -194,7 +194,7 @@ async def test_a_server_that_is_down_or_silent_is_reported(name, listens, words)
         settings = {"timeout": 0.2} if listens else {}
         model = await open_model(ModelConfig(name=name, base_url=url, settings=settings))
         with pytest.raises(ModelError, match=words):
-            await model.reply(Request(history=(UserTurn("Hi"),)), print)
+            await model.reply(CompletionRequest(history=(UserTurn("Hi"),)), print)
         await model.close()
 
 

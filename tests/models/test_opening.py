@@ -5,9 +5,9 @@ import pytest
 
 from tests.support.scripted_model import ScriptedServer
 from vagus.config.loading import chosen_model
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
-from vagus.models.model import Request
+from vagus.models.model import CompletionRequest
 from vagus.models.opening import open_model
 
 
@@ -39,12 +39,12 @@ async def test_the_key_and_url_may_come_from_the_environment_as_they_were_pasted
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/chat/completions/")
         monkeypatch.setenv("OPENAI_API_KEY", "made-up\n")
         model = await open_model(ModelConfig(name="openai-chat:org/m:8b", context_tokens=9000))
-        await model.reply(Request(), print)
+        await model.reply(CompletionRequest(), print)
         await model.close()
 
     assert server.paths == ["/v1/chat/completions"]
     assert server.headers[0]["authorization"] == "Bearer made-up"
-    assert (server.requests[0]["model"], model.abilities.context_tokens) == ("org/m:8b", 9000)
+    assert (server.requests[0]["model"], model.capabilities.context_tokens) == ("org/m:8b", 9000)
 
 
 async def test_a_proxy_carries_requests_to_other_machines_only(monkeypatch):
@@ -54,14 +54,14 @@ async def test_a_proxy_carries_requests_to_other_machines_only(monkeypatch):
         monkeypatch.setenv("http_proxy", proxy.origin)
         for url, expected in (("http://model.invalid/v1", "Proxied."), (local.url, "Direct.")):
             model = await open_model(ModelConfig(name="openai-chat:m", base_url=url))
-            assert (await model.reply(Request(), print)).text == expected
+            assert (await model.reply(CompletionRequest(), print)).text == expected
             await model.close()
 
 
 def test_a_compatible_url_loads_no_provider_library():
     program = """
 import asyncio, sys
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.models.opening import open_model
 asyncio.run(open_model(ModelConfig(name="openai-chat:m", base_url="http://127.0.0.1/v1")))
 print(sys.modules.keys() & {"pydantic_ai", "openai", "genai_prices", "aiohttp"})

@@ -10,7 +10,7 @@ from tests.models.wire_formats import CHAT_FORMATS, FORMATS, SIGNATURE, Turn
 from tests.support.provider_rules import BREACHES
 from tests.support.scripted_model import DONE, Chunks, Refuse, delta
 from vagus.events import Attachment, ProposedCall, Reply
-from vagus.models import failures
+from vagus.models import provider
 from vagus.models.model import ContextOverflow, ModelError, ToolReturn, ToolSpec, UserTurn
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYGBgAAAABQABXvMqOgAAAABJRU5ErkJggg=="  # noqa: E501
@@ -35,7 +35,7 @@ ODD_TOOLS = (
 
 @pytest.fixture(params=FORMATS)
 def wire(request, monkeypatch):
-    monkeypatch.setattr(failures, "FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(provider, "FIRST_WAIT_SECONDS", 0)
     return FORMATS[request.param]
 
 
@@ -118,7 +118,7 @@ async def test_a_rate_limit_is_waited_out(wire):
 
 async def test_failures_are_one_line_after_a_bounded_number_of_attempts(wire):
     cases = [
-        (Refuse(503, "over\nloaded"), failures.MAX_ATTEMPTS, "over loaded"),
+        (Refuse(503, "over\nloaded"), provider.MAX_ATTEMPTS, "over loaded"),
         (Refuse(429, "slow down", {"Retry-After": "3600"}), 1, "Try again in 3600 s"),
         (Refuse(401, f"bad key {KEY}"), 1, "_API_KEY"),
         (Refuse(404, "no such model"), 1, "Check the model's name"),
@@ -217,7 +217,7 @@ async def test_anthropic_is_asked_to_cache_and_its_price_and_window_are_known():
     assert "cache_control" in chat.requests[0]["tools"][-1]
     assert "cache_control" in chat.requests[0]
     assert reply.usage.cost == pytest.approx((60 * 3 + 40 * 0.3 + 7 * 15) / 1e6)
-    assert chat.model.abilities.context_tokens >= 200_000
+    assert chat.model.capabilities.context_tokens >= 200_000
 
 
 async def test_a_conversation_moves_to_another_model_without_the_first_ones_reasoning(wire):

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vagus.models.chat_reply import ChatReply
-from vagus.models.loose_json import Malformed, read_whole, well_formed
-from vagus.models.proposals import proposals
-from vagus.models.provider import Failure, RawCall
-from vagus.models.showing import CallScreen, ThoughtScreen
+from vagus.models.loose_json import MalformedJson, read_whole, well_formed
+from vagus.models.provider import ProviderFailure, RawCall
+from vagus.models.remote import proposals
+from vagus.models.stream_filters import CallFilter, ThinkingFilter
 from vagus.models.written_calls import OPENERS, find_calls
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "60"))
@@ -164,7 +164,7 @@ def test_a_call_survives_whatever_is_in_its_strings_and_no_part_of_it_runs(value
 
     part = body[: data.draw(st.integers(0, len(body) - 1))]
     assert all(isinstance(flaw, str) for _, flaw in read(f"<tool_call>{part}", invited=True)[1])
-    with pytest.raises(Malformed):
+    with pytest.raises(MalformedJson):
         read_whole(part)
 
 
@@ -173,7 +173,7 @@ def test_a_call_survives_whatever_is_in_its_strings_and_no_part_of_it_runs(value
 def test_any_output_can_be_stored_and_what_is_shown_is_its_text(output, invited, size):
     text = well_formed(output)
     shown = []
-    screen = CallScreen(shown.append, invited=invited, holding=False)
+    screen = CallFilter(shown.append, invited=invited, holding=False)
     for piece in in_pieces(text, size):
         screen.add(piece)
     rest, calls = find_calls(text, OFFERED, invited=invited)
@@ -188,7 +188,7 @@ def test_any_output_can_be_stored_and_what_is_shown_is_its_text(output, invited,
 def test_a_thought_is_never_shown_however_it_arrives(output, size):
     thought = f"<think>{output.replace('</', '')}</think>"
     shown = []
-    screen = ThoughtScreen(shown.append)
+    screen = ThinkingFilter(shown.append)
     for piece in in_pieces(f"\n{thought}\n\nSo {output}", size):
         screen.add(piece)
     assert screen.finish() == (thought, f"So {output}") == (thought, "".join(shown))
@@ -215,7 +215,7 @@ def test_any_stream_is_a_reply_that_can_be_stored_or_a_failure(chunks):
             reply.add(json.dumps(chunk).encode())
         reply.end()
         completion = reply.completion()
-    except Failure:
+    except ProviderFailure:
         return
     assert "".join(shown) == completion.text
     assert msgspec.json.encode([completion.opaque, proposals(completion.calls, (), at_limit=False)])
@@ -224,7 +224,7 @@ def test_any_stream_is_a_reply_that_can_be_stored_or_a_failure(chunks):
 @pytest.mark.parametrize("start", ["[A link](x) and", "```python\nx = 1", "`x` is", "a < b"])
 def test_ordinary_text_is_shown_as_it_comes(start):
     shown = []
-    screen = CallScreen(shown.append, invited=False, holding=False)
+    screen = CallFilter(shown.append, invited=False, holding=False)
     for character in start:
         screen.add(character)
     assert "".join(shown) == start

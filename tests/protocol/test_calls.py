@@ -13,9 +13,9 @@ from tests.support.unruly_rig import (
     send,
     until,
 )
-from vagus.protocol.exchange import Exchange
-from vagus.wire.failures import Lost, NotSent, RpcError, TimedOut
-from vagus.wire.messages import MAX_MESSAGE_BYTES
+from vagus.protocol.context import RequestContext
+from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, RpcError, TimedOut
+from vagus.protocol.wire.messages import MAX_MESSAGE_BYTES
 
 RESULT = '{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"%s"}]}}'
 OK = RESULT % "ok"
@@ -32,7 +32,7 @@ async def test_parallel_calls_each_get_their_own_answer(rig, transport, revision
 async def test_an_error_is_returned_as_it_is_and_nothing_is_repeated(rig, transport, revision):
     server = await rig.over(transport, revision)
     with pytest.raises(RpcError) as raised:
-        await server.request("tools/call", {"name": "refuse"}, Exchange(), repeatable=True)
+        await server.request("tools/call", {"name": "refuse"}, RequestContext(), repeatable=True)
     assert (raised.value.code, raised.value.data) == (-32602, {"field": "a"})
     assert len(rig.heard("tools/call")) == len(rig.heard("tools/list")) == 1
 
@@ -61,8 +61,10 @@ async def test_a_hung_call_times_out_and_is_cancelled(rig):
 @both_eras
 async def test_progress_extends_the_timeout_and_carries_the_callers_token(rig, revision):
     server, seen = await rig.over("websocket", revision, timeout_seconds=1), []
-    exchange = Exchange(meta={"progressToken": "p1"}, notify=lambda _, params: seen.append(params))
-    assert await call(server, "slow", exchange, steps=22, pause=0.05) == "done"
+    context = RequestContext(
+        meta={"progressToken": "p1"}, notify=lambda _, params: seen.append(params)
+    )
+    assert await call(server, "slow", context, steps=22, pause=0.05) == "done"
     assert seen == [{"progressToken": "p1", "progress": step} for step in range(22)]
 
 
@@ -102,7 +104,7 @@ async def test_an_unreadable_answer_fails_its_call_and_no_other(rig, transport):
         '{"id":ID,"result":"text"}': "not an object",
     }
     for data, cause in table.items():
-        with pytest.raises(Lost, match=cause):
+        with pytest.raises(OutcomeUnknown, match=cause):
             await call(server, "raw", latin1=data)
     assert await call(server, "echo", text="still here") == "still here"
     assert len(rig.heard("tools/list")) == 1
@@ -121,7 +123,7 @@ async def test_a_message_of_megabytes_arrives_whole(rig, transport):
 async def test_the_size_limit_holds_and_leaves_the_server_usable(rig, transport, quirks):
     server = await rig.over(transport, OLD, quirks)
     assert len(await call(server, "big", size=MAX_MESSAGE_BYTES - 999)) == MAX_MESSAGE_BYTES - 999
-    with pytest.raises(Lost, match="limit of 64 MiB"):
+    with pytest.raises(OutcomeUnknown, match="limit of 64 MiB"):
         await call(server, "big", size=MAX_MESSAGE_BYTES, id_last=True)
     with pytest.raises(NotSent, match="limit of 64 MiB"):
         await call(server, "echo", text="x" * MAX_MESSAGE_BYTES)
@@ -142,8 +144,8 @@ async def test_logs_reach_the_caller_that_wants_them_and_the_servers_log(rig, re
     def notify(_, params):
         seen.append(params["data"])
 
-    await call(server, "log", Exchange(notify=notify))
-    await call(server, "log", Exchange(notify=notify, log_level="warning"))
+    await call(server, "log", RequestContext(notify=notify))
+    await call(server, "log", RequestContext(notify=notify, log_level="warning"))
     assert seen == ["an error"]
     assert "[debug] an debug" in server.log_tail()
     asked = rig.heard("logging/setLevel" if revision == OLD else "tools/call")[-1]
@@ -154,7 +156,9 @@ async def test_a_log_that_could_be_anyones_goes_to_no_caller(rig):
     server, seen = await rig.over("websocket"), []
     server.listen(lambda *heard: seen.append(heard))
     other = await hanging(server, "bob")
-    exchange = Exchange(owner="ann", log_level="debug", notify=lambda *heard: seen.append(heard))
-    await call(server, "log", exchange)
+    context = RequestContext(
+        owner="ann", log_level="debug", notify=lambda *heard: seen.append(heard)
+    )
+    await call(server, "log", context)
     other.cancel()
     assert seen == []

@@ -20,10 +20,10 @@ from tests.support.programs import NODE_MODULES, program
 from vagus.config.secrets import Secrets
 from vagus.config.servers import OAuth, Remote, ServerConfig
 from vagus.errors import VagusError
-from vagus.fleet import CAPABILITIES
-from vagus.protocol.exchange import Exchange
-from vagus.sources.login.bearer import Bearer
-from vagus.sources.server import Server
+from vagus.hub.pool import CAPABILITIES
+from vagus.protocol.context import RequestContext
+from vagus.sources.login.bearer import BearerAuth
+from vagus.sources.server import McpSource
 
 HERE = Path(__file__).parent
 SUITE = NODE_MODULES / "@modelcontextprotocol" / "conformance"
@@ -35,7 +35,7 @@ EXTENSIONS = {"auth/client-credentials-basic", "auth/client-credentials-jwt"}
 @pytest.mark.parametrize(("revision", "count"), [("2025-11-25", 18), ("2026-07-28", 32)])
 async def test_every_required_client_scenario_passes(revision, count, tmp_path, monkeypatch):
     # The suite starts all scenarios at once, which can keep its mock servers silent for seconds.
-    monkeypatch.setattr("vagus.protocol.opening.PROBE_SECONDS", 60)
+    monkeypatch.setattr("vagus.protocol.negotiation.PROBE_SECONDS", 60)
     requirements = (SUITE / "requirements" / f"{revision}.yaml").read_text(encoding="utf-8")
     required = set(yaml.safe_load(requirements)["client"])
     async with await asyncio.start_server(take_scenario, "127.0.0.1", 0) as desk:
@@ -96,7 +96,7 @@ def filled(schema):
 
 
 async def complete(server, method, params):
-    result = await server.request(method, params, Exchange())
+    result = await server.request(method, params, RequestContext())
     while result.needs_input:
         wanted = result.json()
         more = {key: wanted[key] for key in ["requestState"] if key in wanted}
@@ -104,7 +104,7 @@ async def complete(server, method, params):
             key: {"action": "accept", "content": filled(each["params"]["requestedSchema"])}
             for key, each in wanted["inputRequests"].items()
         }
-        result = await server.request(method, params | more, Exchange())
+        result = await server.request(method, params | more, RequestContext())
 
 
 async def use(server, context):
@@ -121,7 +121,7 @@ async def use(server, context):
 
 
 async def play(config, context):
-    server = Server(config, capabilities=CAPABILITIES, visit=browse)
+    server = McpSource(config, capabilities=CAPABILITIES, visit=browse)
     try:
         for _ in range(2):
             try:
@@ -129,7 +129,7 @@ async def play(config, context):
             except VagusError as error:
                 if "vagus login" not in str(error):
                     raise
-            await Bearer.of(config, Secrets()).log_in(browse)
+            await BearerAuth.of(config, Secrets()).log_in(browse)
         return await use(server, context)
     finally:
         await server.close()

@@ -2,10 +2,10 @@ import pytest
 
 from tests.support.unruly_rig import NEW, OLD, alive, call, every_way, until
 from tests.support.unruly_web import MESSAGE
-from vagus.protocol import opening
-from vagus.protocol.exchange import Exchange
+from vagus.protocol import negotiation
+from vagus.protocol.context import RequestContext
 from vagus.protocol.revisions import REVISIONS
-from vagus.wire.failures import NotSent
+from vagus.protocol.wire.errors import NotSent
 
 
 @pytest.mark.parametrize("transport", ["http", "websocket"])
@@ -30,7 +30,7 @@ async def test_every_revision_is_spoken(rig, transport, revision):
 async def test_an_older_server_is_reached_whatever_it_does_with_the_probe(
     rig, monkeypatch, probe, starts
 ):
-    monkeypatch.setattr(opening, "PROBE_SECONDS", 0.1)
+    monkeypatch.setattr(negotiation, "PROBE_SECONDS", 0.1)
     server = await rig.over("stdio", OLD, {"server/discover": probe})
     assert await call(server, "echo", text="hi") == "hi"
     assert [alive(pid) for pid in rig.pids()] == [False] * (starts - 1) + [True]
@@ -38,14 +38,14 @@ async def test_an_older_server_is_reached_whatever_it_does_with_the_probe(
 
 @pytest.mark.parametrize("quirks", [{"revision": OLD}, {}, {"initialize": "silence"}])
 async def test_a_start_that_outlasts_the_probe_still_finds_the_era(rig, monkeypatch, quirks):
-    monkeypatch.setattr(opening, "PROBE_SECONDS", 0.05)
+    monkeypatch.setattr(negotiation, "PROBE_SECONDS", 0.05)
     server = await rig.over("stdio", NEW, quirks | {"delay": 0.15})
     await server.listing()
     assert server.health().revision == quirks.get("revision", NEW)
 
 
 async def test_a_slow_http_server_of_both_eras_is_met_in_the_newest(rig, monkeypatch):
-    monkeypatch.setattr(opening, "PROBE_SECONDS", 0.01)
+    monkeypatch.setattr(negotiation, "PROBE_SECONDS", 0.01)
     server = await rig.over("http", NEW, {"initialize": {"protocolVersion": OLD}})
 
     async def dawdle(request):
@@ -91,7 +91,7 @@ async def test_an_unknown_revision_is_named(rig, quirks):
 async def test_a_callers_meta_is_passed_on_but_cannot_change_the_era(rig, transport, revision):
     server = await rig.over(transport, revision)
     version = "io.modelcontextprotocol/protocolVersion"
-    await call(server, "echo", Exchange(meta={"trace": "t1", version: "1999"}))
+    await call(server, "echo", RequestContext(meta={"trace": "t1", version: "1999"}))
     meta = rig.heard("tools/call")[0]["params"]["_meta"]
     assert meta["trace"] == "t1"
     assert meta.get(version) == (NEW if revision == NEW else None)

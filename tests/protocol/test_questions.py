@@ -4,28 +4,28 @@ import json
 import pytest
 
 from tests.support.unruly_rig import NEW, OLD, both_eras, call, every_way, hanging, text_of, until
-from vagus.protocol import questions
-from vagus.protocol.exchange import Exchange
+from vagus.protocol import input_required
+from vagus.protocol.context import RequestContext
 from vagus.protocol.revisions import TASKS_EXTENSION
-from vagus.wire.failures import Lost, RpcError, TimedOut
+from vagus.protocol.wire.errors import OutcomeUnknown, RpcError, TimedOut
 
 ACCEPT = {"action": "accept", "content": {"name": "Ann"}}
 SAMPLE = {"role": "assistant", "content": {"type": "text", "text": "hi"}, "model": "m"}
 ANSWERS = {"elicitation/create": ACCEPT, "sampling/createMessage": SAMPLE}
-ANYONE = Exchange()
+ANYONE = RequestContext()
 
 
-async def begin(server, tool="ask", exchange=ANYONE, **arguments):
+async def begin(server, tool="ask", context=ANYONE, **arguments):
     params = {"name": tool, "arguments": arguments}
-    return params, await server.request("tools/call", params, exchange)
+    return params, await server.request("tools/call", params, context)
 
 
-async def go_on(server, params, result, exchange=ANYONE, answers=ANSWERS):
+async def go_on(server, params, result, context=ANYONE, answers=ANSWERS):
     while result.needs_input:
         wanted = result.json()
         given = {key: answers[each["method"]] for key, each in wanted["inputRequests"].items()}
         more = {"inputResponses": given, "requestState": wanted["requestState"]}
-        result = await server.request("tools/call", params | more, exchange)
+        result = await server.request("tools/call", params | more, context)
     return json.loads(text_of(result))
 
 
@@ -67,26 +67,30 @@ async def test_a_question_that_could_be_anothers_is_refused(rig, kind, cancelled
     bobs = await hanging(server, "bob")
     if cancelled:
         bobs.cancel()
-    assert await call(server, "ask", Exchange(owner="ann"), kinds=[kind]) == '["refused"]'
+    assert await call(server, "ask", RequestContext(owner="ann"), kinds=[kind]) == '["refused"]'
     bobs.cancel()
 
 
 async def test_a_question_that_was_left_gives_way_once_it_is_old(rig, monkeypatch):
-    server, ann, bob = await rig.over("websocket"), Exchange(owner="ann"), Exchange(owner="bob")
+    server, ann, bob = (
+        await rig.over("websocket"),
+        RequestContext(owner="ann"),
+        RequestContext(owner="bob"),
+    )
     left = await begin(server, "ask", bob)
     assert await call(server, "ask", ann) == '["refused"]'
     assert len(rig.heard(None)) == 1  # Bob's is still open
 
-    monkeypatch.setattr(questions, "GIVE_WAY_SECONDS", 0)
+    monkeypatch.setattr(input_required, "GIVE_WAY_SECONDS", 0)
     assert await call(server, "ask", ann) == '["refused"]'  # this one could still be Bob's
     await call(server, "echo")  # by now his call has ended
     assert await go_on(server, *await begin(server, "ask", ann), ann) == [ACCEPT]
-    with pytest.raises(Lost, match="is over"):
+    with pytest.raises(OutcomeUnknown, match="is over"):
         await go_on(server, *left, bob)
 
 
 async def test_a_question_on_its_calls_own_stream_needs_no_guess(rig):
-    server, ann = await rig.over("http"), Exchange(owner="ann")
+    server, ann = await rig.over("http"), RequestContext(owner="ann")
     bobs = await hanging(server, "bob")
     assert await go_on(server, *await begin(server, "ask", ann), ann) == [ACCEPT]
     bobs.cancel()
@@ -94,17 +98,17 @@ async def test_a_question_on_its_calls_own_stream_needs_no_guess(rig):
 
 async def test_a_caller_that_cannot_be_asked_is_not(rig):
     server = await rig.over("websocket")
-    exchange = Exchange(capabilities={})
-    assert await call(server, "ask", exchange, kinds=["form", "ping"]) == '["refused", {}]'
+    context = RequestContext(capabilities={})
+    assert await call(server, "ask", context, kinds=["form", "ping"]) == '["refused", {}]'
 
 
 async def test_a_question_is_answered_once_and_only_by_its_owner(rig):
     server = await rig.over("websocket")
     begun = await begin(server)
-    with pytest.raises(Lost):
-        await go_on(server, *begun, Exchange(owner="bob"))
+    with pytest.raises(OutcomeUnknown):
+        await go_on(server, *begun, RequestContext(owner="bob"))
     assert await go_on(server, *begun) == [ACCEPT]
-    with pytest.raises(Lost, match="is over"):
+    with pytest.raises(OutcomeUnknown, match="is over"):
         await go_on(server, *begun)
 
 
@@ -118,7 +122,7 @@ async def test_withdrawing_from_a_parked_call_refuses_each_of_its_questions(rig)
 
 
 async def test_a_question_that_nobody_answers_expires(rig, monkeypatch):
-    monkeypatch.setattr(questions, "ANSWER_SECONDS", 0.01)
+    monkeypatch.setattr(input_required, "ANSWER_SECONDS", 0.01)
     await begin(await rig.over("websocket"))
     await until(lambda: rig.heard("notifications/cancelled"))
     assert "error" in rig.heard(None)[0]
@@ -158,17 +162,17 @@ async def test_a_task_is_bound_by_the_overall_limit(rig, revision):
 
 async def test_a_failed_task_is_its_error_and_its_status_is_progress(rig):
     server, seen = await rig.over("websocket", NEW), []
-    exchange = Exchange(notify=lambda _, params: seen.append(params["message"]))
+    context = RequestContext(notify=lambda _, params: seen.append(params["message"]))
     with pytest.raises(RpcError, match="it broke"):
-        await call(server, "task", exchange, ending="fail")
+        await call(server, "task", context, ending="fail")
     assert seen == ["busy", "busy"]
 
 
 async def test_a_caller_that_knows_tasks_gets_the_handle(rig):
     server = await rig.over("websocket", NEW)
-    exchange = Exchange(capabilities={"extensions": {TASKS_EXTENSION: {}}})
-    _, handle = await begin(server, "task", exchange)
-    task = await server.request("tasks/get", {"taskId": handle.json()["taskId"]}, exchange)
+    context = RequestContext(capabilities={"extensions": {TASKS_EXTENSION: {}}})
+    _, handle = await begin(server, "task", context)
+    task = await server.request("tasks/get", {"taskId": handle.json()["taskId"]}, context)
     assert handle.is_task and task.json()["status"] == "working"
 
 

@@ -1,8 +1,7 @@
 import pytest
 
-from vagus.retrieval.fusion import best_first, blend, fuse_ranks
-from vagus.retrieval.quality import ndcg, percentile, recall
-from vagus.retrieval.terms import Analyzer
+from vagus.retrieval.lexical import Analyzer
+from vagus.retrieval.ranking import best_first, blend, fuse_ranks, ndcg, percentile, recall
 
 
 def test_terms_ignore_case_width_accents_and_endings():

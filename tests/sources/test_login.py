@@ -10,8 +10,8 @@ from tests.support.authority import Authority, browse, browse_elsewhere
 from tests.support.unruly_rig import NEW, OLD, PATHS, call
 from vagus.config.secrets import Secrets
 from vagus.config.servers import OAuth, Remote
-from vagus.sources.login.bearer import Bearer
-from vagus.wire.failures import NotSent
+from vagus.protocol.wire.errors import NotSent
+from vagus.sources.login.bearer import BearerAuth
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def guarded(rig, given=None, **oauth):
 
 
 async def log_in(server, visit=browse):
-    return await Bearer.of(server.config, Secrets()).log_in(visit)
+    return await BearerAuth.of(server.config, Secrets()).log_in(visit)
 
 
 def stored(home):

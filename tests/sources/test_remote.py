@@ -8,9 +8,9 @@ from aiohttp import web
 from tests.support.unruly_rig import NEW, OLD, PATHS, WAYS, call, hanging, until
 from tests.support.unruly_web import DROP, MESSAGE
 from vagus.config.servers import Remote, Tls
-from vagus.protocol.exchange import Exchange
-from vagus.wire.failures import Lost, NotSent
-from vagus.wire.http import Route
+from vagus.protocol.context import RequestContext
+from vagus.protocol.wire.errors import NotSent, OutcomeUnknown
+from vagus.protocol.wire.http import Route
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +61,7 @@ async def test_a_session_carries_its_revision_and_is_ended(rig):
     "response", [{"status": 405}, {"status": 404}, {"status": 500}, {"text": "{}"}]
 )
 async def test_a_server_without_the_get_stream_is_asked_for_it_once(rig, monkeypatch, response):
-    monkeypatch.setattr("vagus.wire.streamable._FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("vagus.protocol.wire.http_transports._FIRST_PAUSE_SECONDS", 0)
     server = await rig.over("http")
     answer(rig.web, lambda request: request.method == "GET", **response)
     await server.listing()
@@ -143,7 +143,7 @@ async def test_the_real_error_is_shown_and_not_hidden_by_a_fallback(rig, respons
 @pytest.mark.parametrize(("transport", "revision"), WAYS[2:])
 async def test_a_dropped_connection_loses_the_call_and_repeats_nothing(rig, transport, revision):
     server = await rig.over(transport, revision)
-    with pytest.raises(Lost, match="connection"):
+    with pytest.raises(OutcomeUnknown, match="connection"):
         await call(server, "raw", latin1=DROP.decode())
     assert len(rig.heard("tools/call")) == 1
     assert await call(server, "echo", text="on") == "on"
@@ -161,7 +161,10 @@ async def test_a_repeatable_call_survives_a_dropped_connection(rig):
 
     rig.web.intercept = drop_once
     params = {"name": "echo", "arguments": {"text": "again"}}
-    assert b"again" in (await server.request("tools/call", params, Exchange(), repeatable=True)).raw
+    assert (
+        b"again"
+        in (await server.request("tools/call", params, RequestContext(), repeatable=True)).raw
+    )
 
 
 @pytest.mark.parametrize(("transport", "revision"), WAYS[2:])
@@ -169,7 +172,7 @@ async def test_a_server_that_goes_away_is_reported_and_found_again(rig, transpor
     server = await rig.over(transport, revision)
     waiting = await hanging(server)
     await rig.web.stop()
-    with pytest.raises(Lost):
+    with pytest.raises(OutcomeUnknown):
         await waiting
     with pytest.raises(NotSent, match="nothing listens there"):
         await call(server, "echo")
@@ -179,7 +182,7 @@ async def test_a_server_that_goes_away_is_reported_and_found_again(rig, transpor
 
 async def test_a_callers_headers_go_with_its_request_only(rig):
     server = await rig.over("http", NEW)
-    await call(server, "echo", Exchange(headers={"X-User": "ann"}))
+    await call(server, "echo", RequestContext(headers={"X-User": "ann"}))
     await call(server, "echo")
     assert [r.headers.get("X-User") for r in rig.web.requests if is_call(r)] == ["ann", None]
 
@@ -233,7 +236,7 @@ async def test_a_private_authority_and_a_client_certificate(rig):
 
 
 async def test_a_restart_is_noticed_on_the_get_stream(rig, monkeypatch):
-    monkeypatch.setattr("vagus.wire.streamable._FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr("vagus.protocol.wire.http_transports._FIRST_PAUSE_SECONDS", 0.01)
     server = await rig.over("http")
     await server.subscribe("demo://a")
     await call(server, "grow", tool={"name": "new"})

@@ -8,8 +8,8 @@ from tests.support.unruly_rig import NEW, OLD, both_eras, call, every_way, names
 from tests.support.unruly_web import MESSAGE
 from vagus.config.secrets import Secrets
 from vagus.config.servers import Remote
-from vagus.sources import reading
-from vagus.wire.failures import Lost, NotSent
+from vagus.protocol.wire.errors import NotSent, OutcomeUnknown
+from vagus.sources import listing as reading
 
 
 def notifications(server):
@@ -71,7 +71,7 @@ async def test_a_list_that_changes_unannounced_is_read_again_in_time(rig, monkey
     server = await rig.over("http", NEW, {"capabilities": {"tools": {}}})
     await call(server, "grow", tool={"name": "new"})
     assert "new" not in names(await server.listing())
-    monkeypatch.setattr("vagus.sources.refreshing.UNANNOUNCED_SECONDS", 0)
+    monkeypatch.setattr("vagus.sources.listing.UNANNOUNCED_SECONDS", 0)
     await server.listing()
     assert "new" in names(await server.listing())
 
@@ -143,7 +143,7 @@ async def test_a_subscription_brings_a_crashed_server_back(rig, revision):
     server = await rig.over("stdio", revision)
     heard = notifications(server)
     await server.subscribe("demo://a")
-    with pytest.raises(Lost):
+    with pytest.raises(OutcomeUnknown):
         await call(server, "die")
     assert (await heard.get())[1] == {"uri": "demo://a"}  # it may have changed meanwhile
     await call(server, "touch", uri="demo://a")

@@ -11,12 +11,11 @@ from tests.support.unruly_rig import alive, both_eras, call, hanging, until
 from vagus.config.loading import load_config
 from vagus.config.secrets import Secrets
 from vagus.config.servers import ServerConfig
-from vagus.protocol.exchange import Exchange
+from vagus.protocol.context import RequestContext
+from vagus.protocol.wire import process_tree, stdio
+from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, TimedOut
 from vagus.sources import breaker, log
-from vagus.sources.dialling import roots_for
-from vagus.sources.program import inherited, locate
-from vagus.wire import stdio, tree
-from vagus.wire.failures import Lost, NotSent, TimedOut
+from vagus.sources.connector import inherited, locate, roots_for
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
 
@@ -24,7 +23,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds processes
 @pytest.fixture
 def hasty(monkeypatch):
     monkeypatch.setattr(breaker, "_FIRST_PAUSE_SECONDS", 0.001)
-    monkeypatch.setattr(tree, "GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(process_tree, "GRACE_SECONDS", 0.2)
     monkeypatch.setattr(stdio, "GRACE_SECONDS", 0.2)
 
 
@@ -95,9 +94,9 @@ async def test_stderr_goes_to_a_bounded_log_and_not_to_the_terminal(rig, home, c
 async def test_a_crash_fails_its_calls_and_the_next_call_restarts_it(rig, revision):
     server = await rig.over("stdio", revision)
     listing, waiting = await server.listing(), await hanging(server)
-    with pytest.raises(Lost, match=r"(?s)exited with status 3.*the last words"):
+    with pytest.raises(OutcomeUnknown, match=r"(?s)exited with status 3.*the last words"):
         await call(server, "die")
-    with pytest.raises(Lost):
+    with pytest.raises(OutcomeUnknown):
         await waiting
     assert await server.listing() is listing
     assert [await call(server, "echo", text=text) for text in "ab"] == ["a", "b"]
@@ -110,7 +109,7 @@ async def test_a_restart_uses_the_command_as_it_was_first_expanded(rig, monkeypa
     entry = {"command": "${PROGRAM}", "args": rig.command().args, "env": {"WAS": "${PROGRAM}"}}
     (rig.folder / "vagus.json").write_text(json.dumps({"mcpServers": {"s": entry}}))
     server = rig.server(load_config(rig.folder / "vagus.json").servers["s"].endpoint)
-    with pytest.raises(Lost):
+    with pytest.raises(OutcomeUnknown):
         await call(server, "die")
     monkeypatch.delenv("PROGRAM")
     assert json.loads(await call(server, "about"))["env"]["WAS"] == sys.executable
@@ -118,7 +117,7 @@ async def test_a_restart_uses_the_command_as_it_was_first_expanded(rig, monkeypa
 
 async def test_a_shared_servers_output_is_shown_to_no_caller(rig):
     server = await rig.over("stdio", shared=True)
-    with pytest.raises(Lost, match=r"status 3\.$"):
+    with pytest.raises(OutcomeUnknown, match=r"status 3\.$"):
         await call(server, "die")
     assert "the last words" in server.log_tail()
 
@@ -137,14 +136,14 @@ async def test_a_kill_is_noticed_although_a_child_holds_the_pipes(rig, hasty):
     server = rig.server(rig.command(command="sh", args=args))
     waiting = await hanging(server)
     psutil.Process(rig.pids()[0]).kill()
-    with pytest.raises(Lost, match="signal 9"):
+    with pytest.raises(OutcomeUnknown, match="signal 9"):
         await waiting
 
 
 async def test_only_a_repeatable_call_is_sent_again_after_a_crash(rig):
     server = await rig.over("stdio")
     params = {"name": "die", "arguments": {"unless": str(rig.folder / "once")}}
-    result = await server.request("tools/call", params, Exchange(), repeatable=True)
+    result = await server.request("tools/call", params, RequestContext(), repeatable=True)
     assert b"survived" in result.raw
 
 
@@ -166,7 +165,7 @@ async def test_failures_in_a_row_trip_the_breaker_and_a_success_resets_it(rig, h
 
 def test_the_first_restart_is_at_once_and_later_ones_wait_longer(monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 0)
-    fuse, waits = breaker.Breaker(), []
+    fuse, waits = breaker.CircuitBreaker(), []
     for _ in range(10):
         fuse.failed("")
         waits.append(fuse.wait())
@@ -241,12 +240,12 @@ async def test_nothing_outlives_a_killed_vagus(rig):
     program = f"""
 import asyncio
 from vagus.config.servers import Command, ServerConfig
-from vagus.protocol.exchange import Exchange
-from vagus.sources.server import Server
+from vagus.protocol.context import RequestContext
+from vagus.sources.server import McpSource
 
 async def main():
-    server = Server(ServerConfig(name="s", endpoint={rig.command()!r}))
-    result = await server.request("tools/call", {{"name": "breed"}}, Exchange())
+    server = McpSource(ServerConfig(name="s", endpoint={rig.command()!r}))
+    result = await server.request("tools/call", {{"name": "breed"}}, RequestContext())
     print(result.json()["content"][0]["text"], flush=True)
     await asyncio.Event().wait()
 

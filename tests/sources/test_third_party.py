@@ -13,7 +13,7 @@ import pytest
 from tests.support.programs import NODE_BIN, program
 from tests.support.unruly_rig import NEW, OLD, call, names, send, text_of
 from vagus.config.servers import Command, Remote
-from vagus.protocol.exchange import Exchange
+from vagus.protocol.context import RequestContext
 
 pytestmark = pytest.mark.full
 
@@ -46,7 +46,7 @@ async def answered(server, tool, response, **arguments):
     asked = (await send(server, tool, **arguments)).json()
     params = {"name": tool, "arguments": arguments, "requestState": asked["requestState"]}
     params["inputResponses"] = dict.fromkeys(asked["inputRequests"], response)
-    return (await server.request("tools/call", params, Exchange())).raw.decode()
+    return (await server.request("tools/call", params, RequestContext())).raw.decode()
 
 
 @pytest.mark.parametrize("transport", ["stdio", "sse", "streamableHttp"])
@@ -59,12 +59,12 @@ async def test_server_everything(rig, transport):
     assert await call(server, "echo", message="你好") == "Echo: 你好"
     assert rig.folder.as_uri() in await call(server, "get-roots-list")
 
-    exchange = Exchange(notify=lambda _, params: steps.append(params["progress"]))
-    await call(server, "trigger-long-running-operation", exchange, duration=0.3, steps=3)
+    context = RequestContext(notify=lambda _, params: steps.append(params["progress"]))
+    await call(server, "trigger-long-running-operation", context, duration=0.3, steps=3)
     assert steps == [1, 2, 3]
 
     uri = listing.resources[0]["uri"]
-    read = await server.request("resources/read", {"uri": uri}, Exchange())
+    read = await server.request("resources/read", {"uri": uri}, RequestContext())
     assert read.json()["contents"][0]["uri"] == uri
     server.listen(lambda method, params: "uri" in params and updates.put_nowait(params["uri"]))
     assert await server.subscribe(uri)
@@ -132,8 +132,8 @@ async def test_the_official_python_sdk_over_http(rig):
         [],
     )
     server.listen(lambda *_: changed.set())
-    exchange = Exchange(notify=lambda _, params: steps.append(params["progress"]))
-    assert await call(server, "grow", exchange, name="late") == "late"
+    context = RequestContext(notify=lambda _, params: steps.append(params["progress"]))
+    assert await call(server, "grow", context, name="late") == "late"
     await changed.wait()
     assert (server.health().revision, steps) == (NEW, [1])
     assert "late" in names(await server.listing())

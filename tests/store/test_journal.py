@@ -8,7 +8,7 @@ from vagus.store.journal import RunBusy, RunNotFound, RunRecord
 
 
 async def test_events_come_back_in_order_and_keep_the_record_up_to_date(store, other):
-    run = RunRecord(caller="ann", brief={"yes": True})
+    run = RunRecord(caller="ann", spec={"yes": True})
     await store.journal.create(run)
     events = [UserMessage(text="写报告\0 now"), Text(delta="a"), UserMessage(text="more")]
     assert await store.journal.append(run.id, events) == 3
@@ -21,11 +21,11 @@ async def test_events_come_back_in_order_and_keep_the_record_up_to_date(store, o
     assert [entry.seq for entry in await other.journal.read(run.id, after=2)] == [3, 4]
     found = await other.journal.find(run.id[:5])
     assert (found.status, found.length, found.usage.input_tokens) == ("paused", 4, 7)
-    assert (found.title, found.brief) == ("写报告\\x00 now", {"yes": True})
+    assert (found.title, found.spec) == ("写报告\\x00 now", {"yes": True})
 
 
 async def test_secrets_are_not_stored(store):
-    run = RunRecord(brief={"model": {"key": "s3cret-value"}})
+    run = RunRecord(spec={"model": {"key": "s3cret-value"}})
     await store.journal.create(run)
     await store.journal.append(run.id, [UserMessage(text="use s3cret-value")])
 

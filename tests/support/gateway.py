@@ -12,7 +12,7 @@ import aiohttp
 
 from tests.support.command import VAGUS, write_config
 from vagus import Gateway, Host
-from vagus.gateway.listening import address_of, bind, serving
+from vagus.server.listening import address_of, bind, serving
 
 NEWEST = "2026-07-28"
 KEY = "io.modelcontextprotocol/"
@@ -65,7 +65,7 @@ async def running(config, tools=()):
             url = gateway.access.address = address_of(host.config, "127.0.0.1", listener)
             async with aiohttp.ClientSession() as http:
                 yield Running(url, http, host, gateway)
-            await gateway.service.drain()
+            await gateway.handler.drain()
 
 
 class Client:

@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tests.support.scripted_model import ScriptedModel
-from vagus.agent.agent import Agent
-from vagus.agent.attendant import Attendant
-from vagus.agent.brief import Brief
+from vagus.agent.frontend import Frontend
+from vagus.agent.spec import RunSpec
 from vagus.events import Answer
 from vagus.host import Host
 from vagus.models.model import ToolReturn
+from vagus.runs.service import RunService
 
 ALLOW = {"policy": {"default": "allow"}}
 
@@ -22,7 +22,7 @@ def desk(folder, *flags, **options):
     return command | {"cwd": str(folder), **options}
 
 
-class Person(Attendant):
+class Person(Frontend):
     """Gives these answers in turn, and then none."""
 
     def __init__(self, *answers):
@@ -50,7 +50,7 @@ class Rig:
         self.host = host
         self.model = model
         self.requests = model.requests
-        self.agent = Agent(host.hub, host.store.journal, lambda: host.config, self._open)
+        self.agent = RunService(host.hub, host.store.journal, lambda: host.config, self._open)
         self.opened = []
 
     async def _open(self, config):
@@ -58,15 +58,15 @@ class Rig:
         return self.model
 
     @asynccontextmanager
-    async def start(self, **brief):
-        run = await self.agent.start(Brief(**brief))
+    async def start(self, **spec):
+        run = await self.agent.start(RunSpec(**spec))
         try:
             yield run
         finally:
             await run.close()
 
-    async def run(self, task="Do it.", person=None, **brief):
-        async with self.start(**brief) as run:
+    async def run(self, task="Do it.", person=None, **spec):
+        async with self.start(**spec) as run:
             return await run.turn(task, person or Person())
 
     async def resume(self, run_id, approved=None, person=None, *, undo=False, yes=False):
@@ -87,6 +87,6 @@ class Rig:
 
 
 @asynccontextmanager
-async def rig(script, config=ALLOW, tools=(), **abilities):
+async def rig(script, config=ALLOW, tools=(), **capabilities):
     async with Host(config, tools=tools) as host:
-        yield Rig(host, ScriptedModel(script, **abilities))
+        yield Rig(host, ScriptedModel(script, **capabilities))

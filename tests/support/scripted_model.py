@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from vagus.events import ProposedCall, Reply, Usage
-from vagus.models.model import Abilities, ModelError
+from vagus.models.model import ModelCapabilities, ModelError
 
 
 @dataclass
@@ -100,9 +100,9 @@ class ScriptedModel(_Script):
 
     name = "scripted"
 
-    def __init__(self, script, *, context_tokens=128_000, **abilities):
+    def __init__(self, script, *, context_tokens=128_000, **capabilities):
         super().__init__(script)
-        self.abilities = Abilities(context_tokens=context_tokens, **abilities)
+        self.capabilities = ModelCapabilities(context_tokens=context_tokens, **capabilities)
         self.closed = False
 
     async def reply(self, request, on_text):

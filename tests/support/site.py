@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from tests.support.command import NOTES
 from tests.support.gateway import running
 from tests.support.scripted_model import ScriptedServer
-from vagus.web.app import App
+from vagus.server.api.app import ApiApp
 
 TOKEN = "console-token"
 
@@ -34,8 +34,8 @@ async def site(folder, script=(), tools=(), **config):
         config = {"model": model.config, "mcpServers": servers} | config
         config["gateway"] = {"drainSeconds": 0.1} | config.get("gateway", {})
         async with running(config, tools) as served:
-            served.gateway.fallback = served.app = App(served.host, served.gateway, TOKEN)
-            served.gateway.service.held.attended = True
+            served.gateway.fallback = served.app = ApiApp(served.host, served.gateway, TOKEN)
+            served.gateway.handler.pending.attended = True
             served.model, served.notes = model, folder / "notes.txt"
             try:
                 yield Visitor(served, TOKEN)

@@ -1,4 +1,4 @@
-"""Supervised `Server`s in front of unruly ones, and short ways to call them."""
+"""Supervised `McpSource`s in front of unruly ones, and short ways to call them."""
 
 import asyncio
 import json
@@ -11,8 +11,8 @@ import pytest
 from tests.support import unruly
 from tests.support.unruly_web import UnrulyWeb
 from vagus.config.servers import Command, Remote, ServerConfig
-from vagus.protocol.exchange import Exchange
-from vagus.sources.server import Server
+from vagus.protocol.context import RequestContext
+from vagus.sources.server import McpSource
 
 OLD, NEW = "2025-11-25", "2026-07-28"
 PATHS = {"http": "/mcp", "sse": "/sse", "websocket": "/ws"}
@@ -49,7 +49,7 @@ class Rig(AsyncExitStack):
     def server(self, endpoint, *, name="unruly", given=None, **options):
         config = ServerConfig(name=name, endpoint=endpoint, **options)
         given = {"capabilities": {"elicitation": {}, "sampling": {}}} | (given or {})
-        server = Server(config, **given)
+        server = McpSource(config, **given)
         self.push_async_callback(server.close)
         return server
 
@@ -81,21 +81,21 @@ async def rig(tmp_path):
         yield made
 
 
-async def send(server, tool, exchange=None, /, **arguments):
+async def send(server, tool, context=None, /, **arguments):
     params = {"name": tool, "arguments": arguments}
-    return await server.request("tools/call", params, exchange or Exchange())
+    return await server.request("tools/call", params, context or RequestContext())
 
 
-async def call(server, tool, exchange=None, /, **arguments):
+async def call(server, tool, context=None, /, **arguments):
     """The text of the result."""
-    return text_of(await send(server, tool, exchange, **arguments))
+    return text_of(await send(server, tool, context, **arguments))
 
 
 async def hanging(server, owner=""):
     """The task of a call that the server has begun, and will never answer."""
     begun = asyncio.Event()
-    exchange = Exchange(owner=owner, notify=lambda *_: begun.set())
-    task = asyncio.create_task(call(server, "hang", exchange))
+    context = RequestContext(owner=owner, notify=lambda *_: begun.set())
+    task = asyncio.create_task(call(server, "hang", context))
     await begun.wait()
     return task
 

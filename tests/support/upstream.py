@@ -179,8 +179,8 @@ def test_trigger_prompt_change(call):
 
 @tool
 def test_input_required_result_capabilities(call):
-    offers = {"elicitation": form("Who?"), "sampling": sample("Hello?")}
-    return asks({name: each for name, each in offers.items() if name in declared(call)})(call)
+    primitives = {"elicitation": form("Who?"), "sampling": sample("Hello?")}
+    return asks({name: each for name, each in primitives.items() if name in declared(call)})(call)
 
 
 def choices(**titles):

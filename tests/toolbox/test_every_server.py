@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.bundled import Bundled
 from vagus.toolbox import SERVERS, launch
-from vagus.toolbox.frame import CannotStart
+from vagus.toolbox.framework import CannotStart
 
 EVERY = [
     pytest.param(name, marks=[pytest.mark.full] if server.extra or name == "shell" else [])

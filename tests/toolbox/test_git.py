@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from tests.support.bundled import Bundled
-from vagus.toolbox.frame import CannotStart
-from vagus.toolbox.git import server
+from vagus.toolbox import git as server
+from vagus.toolbox.framework import CannotStart
 
 
 def git(folder, *arguments):

@@ -10,7 +10,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from tests.support.bundled import Bundled
 from tests.support.services import Mailbox
-from vagus.toolbox.mail.message import compose
+from vagus.toolbox.mail import compose
 
 NOTE = {"to": ["a@example.com"], "subject": "Hello", "body": "Hi"}
 

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from tests.support.bundled import Bundled
-from vagus.toolbox import frame
-from vagus.toolbox.frame import CannotStart
+from vagus.toolbox import framework
+from vagus.toolbox.framework import CannotStart
 
 BOTH = pytest.mark.parametrize("sandbox", [False, pytest.param({}, marks=pytest.mark.full)])
 
@@ -62,7 +62,7 @@ async def test_a_long_command_reports_progress(tmp_path, monkeypatch):
     async def progress(*_):
         (tmp_path / "heard").touch()
 
-    monkeypatch.setattr(frame, "_PROGRESS_SECONDS", 0.01)
+    monkeypatch.setattr(framework, "_PROGRESS_SECONDS", 0.01)
     async with Bundled("shell", roots=[tmp_path], sandbox=False).client() as client:
         waiting = {"command": "until [ -e heard ]; do sleep 0.02; done"}
         result = await client.call_tool("run_command", waiting, progress_callback=progress)

@@ -1,106 +1,102 @@
-"""Starts runs and reopens them."""
+"""One agent of a run, the run's own or a sub-agent: its rights, its model and its conversation."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
-
-import msgspec
 from msgspec.structs import replace
 
-from vagus.agent.brief import Brief, Setting, setting_of
-from vagus.agent.programs.macros import SERVER as MACROS
-from vagus.agent.programs.tools import program_sources
-from vagus.config.agent import profile_named
-from vagus.config.model import ModelConfig
+from vagus.agent.context.builder import ContextBuilder
+from vagus.agent.context.pins import PinnedResources
+from vagus.agent.recorder import AnyEvent
+from vagus.agent.run_context import RunContext
+from vagus.config.loading import chosen_model
+from vagus.config.sections import ModelConfig, Profile
 from vagus.config.settings import Config
-from vagus.errors import ConfigError
+from vagus.events import Notice, Text
 from vagus.guard.caller import Caller
-from vagus.hub import Hub
-from vagus.models.model import Model
-from vagus.sources.functions import FunctionSource
-from vagus.store.journal import Journal, RunRecord
+from vagus.models.model import ContextOverflow, Model
+from vagus.protocol.result import Json
 
-if TYPE_CHECKING:
-    from vagus.agent.run import Run
+MAX_OVERFLOWS = 3
+NO_TOOLS = Profile(servers=())
 
 
 class Agent:
-    """Every host has one, so the loop is imported only when a run needs it."""
-
     def __init__(
         self,
-        hub: Hub,
-        journal: Journal,
-        config: Callable[[], Config],
-        models: Callable[[ModelConfig], Awaitable[Model]],
+        run: RunContext,
+        pins: PinnedResources,
+        caller: Caller,
+        step: str = "",
+        *,
+        role: str = "",
+        answer_schema: Json | None = None,
     ) -> None:
-        self._hub = hub
-        self._journal = journal
-        self._config = config
-        self._models = models
+        self.run = run
+        self.pins = pins
+        self.caller = caller
+        self.step = step
+        self.thread = run.state.threads[step]
+        self.builder = ContextBuilder(run, pins, caller, step, role, answer_schema)
 
-    def sources(self) -> list[FunctionSource]:
-        """Macros and `run_code`, for the host to add to the catalog."""
-        return program_sources(self._hub.catalog, self._config)
+    @property
+    def max_steps(self) -> int:
+        spec = self.run.spec
+        return spec.max_steps_each or spec.max_steps or self.run.config.agent.max_steps
 
-    async def start(self, brief: Brief) -> "Run":
-        config = self._config()
-        if brief.kind == "macro" and MACROS in config.servers:
-            raise ConfigError(f'Your server "{MACROS}" hides the macros. Rename it to run one.')
-        setting = Setting(
-            brief=brief,
-            folder=str(config.folder),
-            config=str(config.explicit) if config.explicit else None,
-            digest=config.digest,
-            model=config.model.name,
-        )
-        # A profile's model may hold a key.
-        profiles = tuple(replace(each, model=None) for each in brief.caller.profiles)
-        kept = replace(brief, caller=replace(brief.caller, profiles=profiles))
-        stored = msgspec.to_builtins(replace(setting, brief=kept))
-        record = RunRecord(caller=brief.caller.name, kind=brief.kind, brief=stored)
-        run = self._run(record.id, setting)
-        await self._journal.create(record)
-        await self._journal.claim(record.id)
-        return run
+    def sub_agent(
+        self, step: str, *profiles: Profile, role: str = "", answer_schema: Json | None = None
+    ) -> "Agent":
+        """It must fit its parent's profiles as well as its own, so it never has more rights."""
+        caller = replace(self.caller, profiles=(*self.caller.profiles, *profiles))
+        return Agent(self.run, self.pins, caller, step, role=role, answer_schema=answer_schema)
 
-    async def reopen(self, run_id: str, *, yes: bool = False) -> "Run":
-        """Raises RunBusy while it is open anywhere else."""
-        record = await self._journal.find(run_id)
-        return await self._claimed(record, record.id, yes=yes)
+    def post(self, event: AnyEvent) -> AnyEvent:
+        return self.run.recorder.post(event, self.step)
 
-    async def work_on(self, run_id: str, step: str, *, yes: bool = False) -> None:
-        """Carry out a step that `Run.delegate` handed out, until it ends or needs a person."""
-        from vagus.agent.delegation import record_id
+    def model_config(self, name: str | None = None) -> ModelConfig:
+        run = self.run
+        return model_for(run.config, self.caller, name or run.state.model or run.spec.model)
 
-        record = await self._journal.find(run_id)
-        run = await self._claimed(record, record_id(record.id, step), yes=yes)
+    async def model(self, name: str | None = None) -> Model:
+        return await self.run.models(self.model_config(name))
+
+    async def ask_model(self) -> None:
+        """Add the model's next reply to the conversation."""
+        run = self.run
+        run.check_budget()
+        run.requests_in_flight += 1
         try:
-            await run.work_on(step)
+            for attempts_left in range(MAX_OVERFLOWS, -1, -1):
+                model, request = await self.builder.request(self.model())
+                await run.recorder.flush()
+                try:
+                    reply = await model.reply(request, self._stream)
+                    break
+                except ContextOverflow:
+                    if not (attempts_left and self.builder.make_smaller()):
+                        raise
         finally:
-            await self._journal.release(record_id(record.id, step))
+            run.requests_in_flight -= 1
+        self.builder.measured(reply.usage)
+        self.post(reply)
+        if reply.cut and not reply.calls:
+            self.post(Notice("The answer was cut off at the model's output limit."))
+        elif not (reply.calls or reply.text.strip()):
+            self.post(Notice("The model's answer was empty."))
 
-    async def _claimed(self, record: RunRecord, claim: str, *, yes: bool) -> "Run":
-        setting = setting_of(record)
-        if yes:
-            setting = replace(setting, brief=replace(setting.brief, yes=True))
-        await self._journal.claim(claim)
-        try:
-            run = self._run(record.id, setting)
-            run.replay(entry.event for entry in await self._journal.read(record.id))
-        except BaseException:
-            await self._journal.release(claim)
-            raise
-        return run
+    def _stream(self, delta: str) -> None:
+        self.post(Text(delta))
 
-    def _run(self, run_id: str, setting: Setting) -> "Run":
-        from vagus.agent.run import Run
-        from vagus.agent.scope import Services
 
-        services = Services(self._hub, self._journal, self._config, self._models)
-        return Run(services, run_id, setting, self._caller(setting.brief))
+def model_for(config: Config, caller: Caller, name: str | None) -> ModelConfig:
+    """The one named, or else the innermost profile's, or else the config's.
 
-    def _caller(self, brief: Brief) -> Caller:
-        if brief.profile is None:
-            return brief.caller
-        profile = profile_named(brief.profile, self._config().profiles)
-        return replace(brief.caller, profiles=(*brief.caller.profiles, profile))
+    A name alone gets the address and key that the user has given for that model or its provider.
+    Without them, what is meant for a server of their own would go to the provider's.
+    """
+    own = [profile.model for profile in reversed(caller.profiles) if profile.model]
+    if not name:
+        return own[0] if own else config.model
+
+    def likeness(model: ModelConfig) -> tuple[bool, bool]:
+        return model.name == name, model.name.partition(":")[0] == name.partition(":")[0]
+
+    return chosen_model(max([*own, config.stated_model], key=likeness), name)

@@ -8,20 +8,19 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from vagus.agent import own_tools
-from vagus.agent.actor import Actor
-from vagus.agent.provenance import origin_of
-from vagus.agent.reports import Reports
-from vagus.agent.scope import Paused, side_by_side
-from vagus.agent.serving import supply
-from vagus.agent.state import UNDO, Call
-from vagus.agent.undo import Effect, Report, compensate
+from vagus.agent import tools
+from vagus.agent.agent import Agent
+from vagus.agent.progress import ProgressReporter
+from vagus.agent.run_context import Paused, gather_all
+from vagus.agent.server_requests import answer_server_request
+from vagus.agent.state import UNDO, CallState
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, CallSent, ToolCall, ToolResult
-from vagus.hub import Outcome, Question, Terms
-from vagus.protocol.exchange import CAPABILITIES, Exchange
+from vagus.hub.hub import ApprovalRequest, CallOptions, Outcome
+from vagus.hub.undo import Effect, UndoReport, compensate
+from vagus.protocol.context import CAPABILITIES, RequestContext
 from vagus.protocol.result import Json, Result
-from vagus.sources.offer import Offer
+from vagus.sources.primitive import Primitive, origin_of
 
 MAX_PARALLEL_CALLS = 16
 
@@ -36,37 +35,37 @@ _NOT_REPEATED = (
 )
 
 
-async def make_calls(actor: Actor, calls: list[Call]) -> None:
+async def make_calls(agent: Agent, calls: list[CallState]) -> None:
     room = asyncio.Semaphore(MAX_PARALLEL_CALLS)
 
-    async def in_turn(call: Call) -> None:
+    async def in_turn(call: CallState) -> None:
         async with room:
-            await _make(actor, call)
+            await _make(agent, call)
 
-    await side_by_side(map(in_turn, calls))
+    await gather_all(map(in_turn, calls))
 
 
-async def call_once(actor: Actor, call_id: str, tool: str, arguments: Json) -> ToolResult:
+async def call_once(agent: Agent, call_id: str, tool: str, arguments: Json) -> ToolResult:
     """A call that no model proposed. If the journal has its result, that is all that happens."""
-    wanted = actor.scope.recorder.masked(ToolCall(call_id, tool, arguments))
-    if call_id not in actor.scope.state.calls:
-        actor.post(wanted)
-    call = actor.scope.state.calls[call_id]
+    wanted = agent.run.recorder.masked(ToolCall(call_id, tool, arguments))
+    if call_id not in agent.run.state.calls:
+        agent.post(wanted)
+    call = agent.run.state.calls[call_id]
     if (call.tool, call.arguments) != (wanted.tool, wanted.arguments):
         raise VagusError(
             f"The program has changed since this run began: it now calls {tool} differently. "
             "Put it back as it was, or start a new run."
         )
-    return call.result or await _make(actor, call)
+    return call.result or await _make(agent, call)
 
 
-async def undo_calls(actor: Actor, calls: list[Call]) -> Report:
+async def undo_calls(agent: Agent, calls: list[CallState]) -> UndoReport:
     """Each undoing is a call like any other, so it is guarded and outlasts a crash."""
-    state = actor.scope.state
+    state = agent.run.state
 
     async def reverse(call_id: str, tool: str, arguments: Json) -> Result:
         undoing = f"{call_id}{UNDO}{state.undos or ''}"
-        return _result(await call_once(actor, undoing, tool, arguments))
+        return _result(await call_once(agent, undoing, tool, arguments))
 
     effects = [
         Effect(
@@ -79,35 +78,35 @@ async def undo_calls(actor: Actor, calls: list[Call]) -> Report:
         for call in calls
         if call.sent and call.left_a_mark
     ]
-    return await compensate(actor.scope.hub.catalog, effects, reverse)
+    return await compensate(agent.run.hub.catalog, effects, reverse)
 
 
-def abandon_calls(actor: Actor) -> None:
+def abandon_calls(agent: Agent) -> None:
     """The user has moved on. Every call still needs a result, or providers refuse the history."""
-    for call in reversed(list(actor.scope.state.open.values())):
+    for call in reversed(list(agent.run.state.open.values())):
         effect = "It may have taken effect." if call.sent else "It was not made."
         result = Result.text(f"The user interrupted this call. {effect}", is_error=True)
-        actor.scope.recorder.post(_event(call, Outcome("error", result), "interrupted"), call.step)
+        agent.run.recorder.post(_event(call, Outcome("error", result), "interrupted"), call.step)
 
 
-async def _make(actor: Actor, call: Call) -> ToolResult:
+async def _make(agent: Agent, call: CallState) -> ToolResult:
     if not call.announced:
-        actor.post(ToolCall(call.id, call.tool, call.arguments))
-    outcome = await _outcome(actor, call)
-    actor.pins.called(outcome.offer)
-    result = actor.post(_event(call, outcome, outcome.status))
-    await actor.scope.recorder.flush()
+        agent.post(ToolCall(call.id, call.tool, call.arguments))
+    outcome = await _outcome(agent, call)
+    agent.pins.called(outcome.primitive)
+    result = agent.post(_event(call, outcome, outcome.status))
+    await agent.run.recorder.flush()
     return result
 
 
-async def _outcome(actor: Actor, call: Call) -> Outcome:
+async def _outcome(agent: Agent, call: CallState) -> Outcome:
     if call.proposed and call.proposed.flaw:
         return Outcome("invalid", Result.text(call.proposed.flaw, is_error=True))
 
     arguments = call.sent.arguments if call.sent else call.arguments
     consent = None
-    if call.in_doubt or await _echoes_a_doubt(actor, call):
-        consent = await actor.scope.insist(
+    if call.in_doubt or await _echoes_a_doubt(agent, call):
+        consent = await agent.run.insist(
             ApprovalRequired(call.id, call.tool, arguments, _UNKNOWN, firm=True, step=call.step)
         )
         if not consent.approved:
@@ -117,59 +116,63 @@ async def _outcome(actor: Actor, call: Call) -> Outcome:
     if call.sent and consent is None:
         consent = Answer(True, by="earlier")  # it was let through once, and can be repeated
 
-    terms = Terms(
-        exchange=Exchange(
-            owner=actor.caller.name,
+    options = CallOptions(
+        context=RequestContext(
+            owner=agent.caller.name,
             capabilities=CAPABILITIES,
             log_level="warning",
-            notify=Reports(call.id, call.tool, actor.scope.config.secrets.mask, actor.post).take,
-            nested=Replay(actor, call),
+            notify=ProgressReporter(
+                call.id, call.tool, agent.run.config.secrets.mask, agent.post
+            ).take,
+            nested=NestedCalls(agent, call),
         ),
-        run=actor.scope.run_id,
-        trail=actor.scope.trail,
-        approve=partial(_approve, actor, call, consent),
-        sending=partial(_sending, actor, call),
-        supply=partial(supply, actor, call.id),
+        run=agent.run.run_id,
+        taint=agent.run.taint,
+        approve=partial(_approve, agent, call, consent),
+        sending=partial(_sending, agent, call),
+        supply=partial(answer_server_request, agent, call.id),
     )
-    if own := await own_tools.find(actor, call):
-        return await own.use(actor, call, terms)
-    return await actor.scope.hub.call(actor.caller, call.tool, arguments, terms)
+    if own := await tools.find(agent, call):
+        return await own.use(agent, call, options)
+    return await agent.run.hub.call(agent.caller, call.tool, arguments, options)
 
 
-async def _echoes_a_doubt(actor: Actor, call: Call) -> bool:
+async def _echoes_a_doubt(agent: Agent, call: CallState) -> bool:
     """Whether the model is sending again what timed out, was lost or was interrupted."""
-    for earlier in actor.scope.state.doubts:
+    for earlier in agent.run.state.doubts:
         if earlier.sent and call.arguments in (earlier.arguments, earlier.sent.arguments):
             with suppress(VagusError):
-                entry = await actor.scope.hub.catalog.tool(call.tool)
-                if entry.offer.id == earlier.sent.origin["id"]:
+                entry = await agent.run.hub.catalog.tool(call.tool)
+                if entry.primitive.id == earlier.sent.origin["id"]:
                     return True
     return False
 
 
-async def _approve(actor: Actor, call: Call, consent: Answer | None, asked: Question) -> Answer:
-    scope, offer, decision = actor.scope, asked.offer, asked.decision
+async def _approve(
+    agent: Agent, call: CallState, consent: Answer | None, asked: ApprovalRequest
+) -> Answer:
+    run, primitive, decision = agent.run, asked.primitive, asked.decision
     if decision.approver == "caller":
         if consent:
             return Answer(True, by=consent.by)
-        if offer.is_program and decision.rule in _NO_RULE:
+        if primitive.is_program and decision.rule in _NO_RULE:
             return Answer(True, by="program")  # it can do nothing but make calls, each guarded
-        if scope.brief.yes and not decision.firm:
+        if run.spec.yes and not decision.firm:
             return Answer(True, by="--yes")
 
-    queued = scope.asking.locked()
-    async with scope.asking:
+    queued = run.asking.locked()
+    async with run.asking:
         if queued:  # the answer to the question before may have been "always"
-            now = await scope.hub.guard.decide(actor.caller, offer, asked.arguments, scope.trail)
+            now = await run.hub.guard.decide(agent.caller, primitive, asked.arguments, run.taint)
             if now.action == "allow":
                 return Answer(True, by="remembered")
-        answer = await scope.ask(
+        answer = await run.ask(
             ApprovalRequired(
                 call.id,
-                offer.id,
+                primitive.id,
                 asked.arguments,
                 decision.reason,
-                server=offer.server,
+                server=primitive.server,
                 firm=decision.firm,
                 approver=decision.approver,
                 step=call.step,
@@ -180,17 +183,17 @@ async def _approve(actor: Actor, call: Call, consent: Answer | None, asked: Ques
     return answer
 
 
-async def _sending(actor: Actor, call: Call, offer: Offer, arguments: Json) -> None:
-    if not (call.sent and offer.is_program):  # a program keeps the clock that it began with
-        actor.post(CallSent(call.id, arguments, origin_of(offer)))
-    await actor.scope.recorder.flush()
+async def _sending(agent: Agent, call: CallState, primitive: Primitive, arguments: Json) -> None:
+    if not (call.sent and primitive.is_program):  # a program keeps the clock that it began with
+        agent.post(CallSent(call.id, arguments, origin_of(primitive)))
+    await agent.run.recorder.flush()
 
 
-class Replay:
+class NestedCalls:
     """How a program calls tools in a run. Run again, it gets the same results and the same time."""
 
-    def __init__(self, actor: Actor, outer: Call) -> None:
-        self._actor = actor
+    def __init__(self, agent: Agent, outer: CallState) -> None:
+        self._agent = agent
         self._outer = outer
 
     @property
@@ -198,12 +201,12 @@ class Replay:
         return self._outer.sent.at if self._outer.sent else None
 
     async def __call__(self, key: str, tool: str, arguments: Json) -> Result:
-        return _result(await call_once(self._actor, f"{self._outer.id}/{key}", tool, arguments))
+        return _result(await call_once(self._agent, f"{self._outer.id}/{key}", tool, arguments))
 
-    async def undo(self) -> Report:
+    async def undo(self) -> UndoReport:
         inside = f"{self._outer.id}/"
-        sent = self._actor.scope.state.sent
-        return await undo_calls(self._actor, [call for call in sent if call.id.startswith(inside)])
+        sent = self._agent.run.state.sent
+        return await undo_calls(self._agent, [call for call in sent if call.id.startswith(inside)])
 
 
 def _result(event: ToolResult) -> Result:
@@ -211,7 +214,7 @@ def _result(event: ToolResult) -> Result:
     return Result.of(result | {"isError": event.is_error})
 
 
-def _event(call: Call, outcome: Outcome, status: str) -> ToolResult:
+def _event(call: CallState, outcome: Outcome, status: str) -> ToolResult:
     result = outcome.result.json()
     content = result.get("content")
     blocks = content if isinstance(content, list) else [content]

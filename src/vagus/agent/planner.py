@@ -9,15 +9,14 @@ import msgspec
 from msgspec.structs import replace
 
 from vagus.agent import plans
-from vagus.agent.actor import NO_TOOLS, Actor
-from vagus.agent.answers import json_answer
+from vagus.agent.agent import NO_TOOLS, Agent
 from vagus.agent.calls import undo_calls
-from vagus.agent.loop import Check, consult, converse
-from vagus.agent.scope import Stuck
-from vagus.agent.state import UNDO, Call
-from vagus.agent.team import Team
+from vagus.agent.loop import Check, ask_agent, json_answer, run_loop
+from vagus.agent.plan_executor import PlanExecutor
+from vagus.agent.run_context import AgentFailed
+from vagus.agent.state import UNDO, CallState
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, PlanStep, UserMessage
-from vagus.view import is_hidden
+from vagus.hub.filtered import is_hidden
 
 MAX_VERSIONS = 3  # of a plan, before a failed step fails the run
 MAX_LISTED = 50  # tools, and calls already made, in the request for a plan
@@ -26,121 +25,129 @@ _DENIED = "The plan was denied."
 _REVIEW = "Approve the plan, edit it, or deny it with a reason to get another."
 
 
-async def pursue(actor: Actor, check: Check = str) -> str:
-    team = Team(actor, work_on)
+async def run_plan(agent: Agent, check: Check = str) -> str:
+    executor = PlanExecutor(agent, run_step)
     try:
-        await _see_through(actor, team)
-    except Stuck as failure:
-        if actor.step:
+        await _see_through(agent, executor)
+    except AgentFailed as failure:
+        if agent.step:
             raise  # the plan above may find another way
-        raise Stuck(f"{failure}\n{await undo_calls(actor, _calls_of(actor, team))}") from None
+        raise AgentFailed(
+            f"{failure}\n{await undo_calls(agent, _calls_of(agent, executor))}"
+        ) from None
 
-    if len(actor.thread.history) == actor.thread.task + 1:
-        results = plans.results_text(team.plan.steps)
-        actor.post(UserMessage(f"{plans.MERGER}\n\n{results}", by="vagus"))
-    merger = actor.sub_agent(actor.step, NO_TOOLS, answer_schema=actor.context.answer_schema)
-    return await converse(merger, check)
+    if len(agent.thread.history) == agent.thread.task + 1:
+        results = plans.results_text(executor.plan.steps)
+        agent.post(UserMessage(f"{plans.MERGER}\n\n{results}", by="vagus"))
+    merger = agent.sub_agent(agent.step, NO_TOOLS, answer_schema=agent.builder.answer_schema)
+    return await run_loop(merger, check)
 
 
-async def work_on(worker: Actor, step: PlanStep) -> str:
+async def run_step(worker: Agent, step: PlanStep) -> str:
     depth = (worker.step.count("/") + 1) // 2  # a thread's name is PLAN/STEP/PLAN/STEP...
-    if step.split and depth < worker.scope.config.agent.max_depth:
-        return await pursue(worker)
-    return await converse(worker)
+    if step.split and depth < worker.run.config.agent.max_depth:
+        return await run_plan(worker)
+    return await run_loop(worker)
 
 
-async def _see_through(actor: Actor, team: Team) -> None:
+async def _see_through(agent: Agent, executor: PlanExecutor) -> None:
     def briefing(step: PlanStep) -> str:
-        needed = plans.results_text([each for each in team.plan.steps if each.id in step.needs])
-        parts = [f"The whole goal: {actor.thread.goal()}", needed, f"Your step: {step.task}"]
+        needed = plans.results_text([each for each in executor.plan.steps if each.id in step.needs])
+        parts = [f"The whole goal: {agent.thread.goal()}", needed, f"Your step: {step.task}"]
         return "\n\n".join(filter(None, parts))
 
-    if not team.plan.version:
-        await _draft(actor, team, "")
+    if not executor.plan.version:
+        await _draft(agent, executor, "")
     while True:
-        setback = await _objection(actor, team)
+        setback = await _objection(agent, executor)
         if not setback:
-            await team.carry_out(briefing)
-            setback = "\n".join(f"Step {s.id} failed: {s.result}" for s in team.having("failed"))
+            await executor.carry_out(briefing)
+            setback = "\n".join(
+                f"Step {s.id} failed: {s.result}" for s in executor.having("failed")
+            )
             if not setback:
                 return
-            if team.plan.version >= MAX_VERSIONS:
-                raise Stuck(f"Gave up after {team.plan.version} plans. {setback}")
-        await _draft(actor, team, setback)
+            if executor.plan.version >= MAX_VERSIONS:
+                raise AgentFailed(f"Gave up after {executor.plan.version} plans. {setback}")
+        await _draft(agent, executor, setback)
 
 
-async def _draft(actor: Actor, team: Team, setback: str) -> None:
-    means = await _means(actor, team)
+async def _draft(agent: Agent, executor: PlanExecutor, setback: str) -> None:
+    means = await _means(agent, executor)
 
     def steps_in(text: str) -> tuple[PlanStep, ...]:
         return plans.checked(msgspec.json.decode(json_answer({"type": "object"}, text)), means)
 
-    version = team.plan.version + 1
-    drafter = actor.sub_agent(
-        f"{team.id}.{version}", NO_TOOLS, role=plans.PLANNER, answer_schema=plans.SCHEMA
+    version = executor.plan.version + 1
+    drafter = agent.sub_agent(
+        f"{executor.id}.{version}", NO_TOOLS, role=plans.PLANNER, answer_schema=plans.SCHEMA
     )
-    team.show(version, await consult(drafter, await _assignment(actor, team, setback), steps_in))
+    executor.show(
+        version, await ask_agent(drafter, await _assignment(agent, executor, setback), steps_in)
+    )
 
 
-async def _assignment(actor: Actor, team: Team, setback: str) -> str:
-    hub, goal = actor.scope.hub, actor.thread.goal()
-    tools = [tool for tool in await hub.tools(actor.caller) if not is_hidden(tool)]
+async def _assignment(agent: Agent, executor: PlanExecutor, setback: str) -> str:
+    hub, goal = agent.run.hub, agent.thread.goal()
+    tools = [tool for tool in await hub.tools(agent.caller) if not is_hidden(tool)]
     if len(tools) > MAX_LISTED:
-        tools = await hub.search(actor.caller, goal, MAX_LISTED)
+        tools = await hub.search(agent.caller, goal, MAX_LISTED)
     parts = [f"Goal: {goal}\n\nTools:", *map(plans.tool_line, tools)]
-    if profiles := actor.scope.config.profiles:
+    if profiles := agent.run.config.profiles:
         parts.append("\nA step may name a `profile`:")
         parts += (f"- {name}: {profile.description}" for name, profile in profiles.items())
     if setback:
-        parts.append(f"\nThe last plan:\n{plans.todo_list(team.plan)}")
-        parts.append(f"{plans.results_text(team.having('done'))}\n{setback}")
-        if acted := [call for call in _calls_of(actor, team) if call.left_a_mark]:
+        parts.append(f"\nThe last plan:\n{plans.todo_list(executor.plan)}")
+        parts.append(f"{plans.results_text(executor.having('done'))}\n{setback}")
+        if acted := [call for call in _calls_of(agent, executor) if call.left_a_mark]:
             parts.append("These calls were made, and must not be repeated:")
             parts += (f"- {call.tool} {call.arguments}"[:200] for call in acted[-MAX_LISTED:])
         parts.append("Plan only what remains. New steps may need the steps that are done.")
     return "\n".join(parts)
 
 
-async def _objection(actor: Actor, team: Team) -> str:
+async def _objection(agent: Agent, executor: PlanExecutor) -> str:
     """Let the user approve or edit it. With nobody there it goes on, as its calls are guarded."""
-    scope, plan = actor.scope, team.plan
-    if team.has_begun or actor.step:
+    run, plan = agent.run, executor.plan
+    if executor.has_begun or agent.step:
         return ""
-    if _was_taken_back(actor, team):  # else it would build on steps whose effects are gone
-        raise Stuck(_DENIED)
-    if scope.brief.yes:
+    if _was_taken_back(agent, executor):  # else it would build on steps whose effects are gone
+        raise AgentFailed(_DENIED)
+    if run.spec.yes:
         return ""
     name = f"{plan.id}.{plan.version}"
     question = ApprovalRequired(name, "plan", plans.editable(plan), _REVIEW, firm=True)
     for edit in itertools.count(1):
-        async with scope.asking:
-            answer = await scope.ask(question)
+        async with run.asking:
+            answer = await run.ask(question)
         if answer is None:
-            answer = actor.post(ApprovalAnswered(name, Answer(True, by="nobody"))).answer
+            answer = agent.post(ApprovalAnswered(name, Answer(True, by="nobody"))).answer
         if not answer.approved:
             if not answer.reason:
-                raise Stuck(_DENIED)
+                raise AgentFailed(_DENIED)
             return f"The user denied that plan: {answer.reason}"
         try:
             if answer.arguments is not None:
-                team.show(plan.version, plans.checked(answer.arguments, await _means(actor, team)))
+                executor.show(
+                    plan.version, plans.checked(answer.arguments, await _means(agent, executor))
+                )
             break
         except ValueError as error:
             question = replace(question, reason=f"Edit {edit} was refused. {error}")
     return ""
 
 
-async def _means(actor: Actor, team: Team) -> plans.Means:
-    tools = {tool["name"] for tool in await actor.scope.hub.tools(actor.caller)}
-    return plans.Means(tools, actor.scope.config.profiles, team.having("done"))
+async def _means(agent: Agent, executor: PlanExecutor) -> plans.PlanInputs:
+    tools = {tool["name"] for tool in await agent.run.hub.tools(agent.caller)}
+    return plans.PlanInputs(tools, agent.run.config.profiles, executor.having("done"))
 
 
-def _calls_of(actor: Actor, team: Team) -> list[Call]:
-    return [call for call in actor.scope.state.sent if call.step.startswith(f"{team.id}.")]
+def _calls_of(agent: Agent, executor: PlanExecutor) -> list[CallState]:
+    return [call for call in agent.run.state.sent if call.step.startswith(f"{executor.id}.")]
 
 
-def _was_taken_back(actor: Actor, team: Team) -> bool:
+def _was_taken_back(agent: Agent, executor: PlanExecutor) -> bool:
     """By `pursue`, and not by a macro that failed within one step."""
-    ours = {call.id for call in _calls_of(actor, team)}
-    leaders = (call for call in actor.scope.state.sent if call.step == actor.step)
+    ours = {call.id for call in _calls_of(agent, executor)}
+    leaders = (call for call in agent.run.state.sent if call.step == agent.step)
     return any(call.id.partition(UNDO)[0] in ours for call in leaders)

@@ -51,7 +51,7 @@ class _Draft(Struct):
     steps: list[PlanStep]
 
 
-class Means(Struct, frozen=True):
+class PlanInputs(Struct, frozen=True):
     """What a plan may draw on."""
 
     tools: Collection[str]
@@ -59,7 +59,7 @@ class Means(Struct, frozen=True):
     done: Sequence[PlanStep] = ()
 
 
-def checked(draft: Json, means: Means) -> tuple[PlanStep, ...]:
+def checked(draft: Json, means: PlanInputs) -> tuple[PlanStep, ...]:
     """The steps that are done, then the new ones. A ValueError says what is wrong."""
     try:
         drafted = msgspec.convert(draft, _Draft).steps
@@ -113,7 +113,7 @@ def results_text(steps: Sequence[PlanStep]) -> str:
     return "\n\n".join(f"Step {s.id} ({s.status}): {s.task}\nResult: {s.result}" for s in steps)
 
 
-def _check_step(step: PlanStep, ids: list[str], means: Means) -> None:
+def _check_step(step: PlanStep, ids: list[str], means: PlanInputs) -> None:
     name = f'Step "{step.id[:40]}"'
     if not 0 < len(step.id) <= 40 or "/" in step.id or ids.count(step.id) > 1:
         raise ValueError(f"{name} needs an id that no other step has: short, with no slash.")

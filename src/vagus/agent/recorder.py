@@ -18,7 +18,7 @@ AnyEvent = TypeVar("AnyEvent", bound=Event)
 _VERBATIM = frozenset({"id", "run_id", "step", "status", "by", "opaque", "attachments"})
 
 
-class Recorder:
+class EventRecorder:
     """Events are written in order by one task, so a cancelled caller never leaves half of one."""
 
     def __init__(

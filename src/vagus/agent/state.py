@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct, field
 
 from vagus import events
-from vagus.catalog.generic import unwrap
 from vagus.events import Answer, ApprovalRequired, Event, ProposedCall, Reply, Usage, UserMessage
+from vagus.hub.search import unwrap
 from vagus.protocol.result import Json
 
 UNSETTLED = ("unknown", "timeout", "interrupted")  # results that leave a call's effect in doubt
@@ -20,7 +20,7 @@ BY_APPROVE = "--approve"  # who has answered, when `resume --approve` has
 _UNDONE = "[The user has undone the calls above, as far as they could be undone.]"
 
 
-class Call(Struct):
+class CallState(Struct):
     """One call, and how far it has come."""
 
     id: str
@@ -53,8 +53,8 @@ class Call(Struct):
 class Thread(Struct):
     """One agent's conversation: the run's own, or a sub-agent's."""
 
-    history: list[UserMessage | Reply | Call] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)  # of the last reply
+    history: list[UserMessage | Reply | CallState] = field(default_factory=list)
+    calls: list[CallState] = field(default_factory=list)  # of the last reply
     compacted: events.Compacted = events.Compacted(0, 0)
     # The rest is about the current turn.
     task: int = 0  # where its message stands in the history
@@ -76,13 +76,13 @@ class Thread(Struct):
         self.seen.clear()
 
 
-class State:
+class RunState:
     def __init__(self, earlier: Iterable[Event] = ()) -> None:
         self.threads: defaultdict[str, Thread] = defaultdict(Thread)
-        self.calls: dict[str, Call] = {}
-        self.open: dict[str, Call] = {}  # those with no result yet
-        self.sent: list[Call] = []  # in the order in which they first left
-        self.doubts: list[Call] = []  # finished, with an unknown effect
+        self.calls: dict[str, CallState] = {}
+        self.open: dict[str, CallState] = {}  # those with no result yet
+        self.sent: list[CallState] = []  # in the order in which they first left
+        self.doubts: list[CallState] = []  # finished, with an unknown effect
         self.questions: dict[str, ApprovalRequired] = {}  # those with no answer yet
         self.pins: dict[str, events.Pinned] = {}
         self.plans: dict[str, events.Plan] = {}
@@ -120,7 +120,7 @@ class State:
                 self._replied(thread, event)
             case events.ToolCall():
                 if event.id not in self.calls:
-                    self._add(Call(event.id, event.tool, event.arguments, event.step))
+                    self._add(CallState(event.id, event.tool, event.arguments, event.step))
                 self.calls[event.id].announced = True
             case ApprovalRequired():
                 self.questions[event.id] = event
@@ -180,7 +180,7 @@ class State:
             while unique in self.calls:
                 unique = f"{unique}_{len(thread.history) + len(thread.calls)}"
             tool, arguments = unwrap(proposed.tool, proposed.arguments)
-            thread.calls.append(self._add(Call(unique, tool, arguments, reply.step, proposed)))
+            thread.calls.append(self._add(CallState(unique, tool, arguments, reply.step, proposed)))
         thread.history += [reply, *thread.calls]
         thread.steps += 1
         self.steps += 1
@@ -208,7 +208,7 @@ class State:
         self.questions.pop(call_id, None)
         self._answers.pop(call_id, None)
 
-    def _add(self, call: Call) -> Call:
+    def _add(self, call: CallState) -> CallState:
         self.calls[call.id] = self.open[call.id] = call
         return call
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from vagus.agent.content import pretty
-from vagus.api.diffs import diff_of
-from vagus.cli.asking import YES, ask
 from vagus.cli.output import inert, note, styled
+from vagus.cli.user_input import YES, ask
 from vagus.events import Answer, ApprovalRequired
+from vagus.protocol.content import pretty
 from vagus.protocol.result import Json
+from vagus.runs.diffs import diff_of
 
 ONE_LINE_CHARACTERS = 70
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import msgspec
 from cyclopts import App, Parameter
 
-from vagus.cli.frame import ConfigFile
+from vagus.cli.common import ConfigFile
 from vagus.cli.output import inert, note, say, say_json, say_table
 from vagus.cli.store import local_time, open_store
 from vagus.errors import ConfigError

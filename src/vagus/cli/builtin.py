@@ -6,9 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from vagus.cli.frame import ConfigFile
+from vagus.cli.common import ConfigFile
 from vagus.cli.output import say_table
-from vagus.toolbox import SERVERS, serve
+from vagus.toolbox import SERVERS
 
 
 def builtin(
@@ -25,7 +25,9 @@ def builtin(
         _adopt(name, config)
     if options:
         os.environ["VAGUS_OPTIONS"] = options
-    serve(name)
+    from vagus.toolbox.launch import launch
+
+    launch(name)
 
 
 def _adopt(name: str, file: ConfigFile) -> None:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from vagus.agent.attendant import Attendant
-from vagus.agent.brief import Brief, setting_of
-from vagus.agent.orders import Order, Runner, question_key
-from vagus.agent.state import State
-from vagus.cli.frame import ConfigFile, RunId
+from vagus.agent.frontend import Frontend
+from vagus.agent.spec import RunSpec, stored_spec
+from vagus.agent.state import RunState
+from vagus.cli.common import ConfigFile, RunId
 from vagus.cli.output import note, say, say_json
 from vagus.cli.store import open_store
 from vagus.config.loading import load_config
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalAnswered, RunFinished, RunStarted
+from vagus.runs.turns import Runner, TurnRequest, approval_key
 from vagus.store.journal import RunRecord
 from vagus.store.store import Store
 
@@ -28,18 +28,18 @@ POLL_SECONDS = 0.1
 
 
 def runner_for(config: "Config", store: Store) -> Runner:
-    from vagus.cluster.runner import TemporalRunner
+    from vagus.runs.temporal.runner import TemporalRunner
 
     return TemporalRunner(config.cluster, store)
 
 
-async def start(host: "Host", brief: Brief, task: str, *, json: bool) -> int:
+async def start(host: "Host", spec: RunSpec, task: str, *, json: bool) -> int:
     runner = runner_for(host.config, host.store)
     # A worker has another folder.
-    pins = (str(Path(pin).absolute()) if os.path.exists(pin) else pin for pin in brief.pins)  # noqa: PTH110
-    run = await host.agent.start(replace(brief, pins=tuple(pins)))
+    pins = (str(Path(pin).absolute()) if os.path.exists(pin) else pin for pin in spec.pins)  # noqa: PTH110
+    run = await host.runs.start(replace(spec, pins=tuple(pins)))
     await run.close()
-    await runner.send(run.id, Order(message=task))
+    await runner.send(run.id, TurnRequest(message=task))
     if json:
         say_json(RunStarted(run.id))
     else:
@@ -65,7 +65,7 @@ async def workers_of(record: RunRecord, store: Store, config: Path | None) -> "W
     ever_ordered, _ = await store.orders.count(record.id)
     if not ever_ordered:
         return None
-    loaded, begun_with = load_config(config), setting_of(record).config
+    loaded, begun_with = load_config(config), stored_spec(record).config
     if not (config or loaded.cluster.temporal) and begun_with:
         loaded = load_config(begun_with)
     return Workers(record, store, runner_for(loaded, store))
@@ -81,41 +81,39 @@ class Workers:
         self._seen = record.length
         self._store = store
 
-    async def resume(self, attendant: Attendant, given: Answer | None, *, yes: bool) -> RunFinished:
+    async def resume(self, frontend: Frontend, given: Answer | None, *, yes: bool) -> RunFinished:
         """`given` is for the questions that wait now."""
-        answers = await self._answers(attendant, given)
+        answers = await self._answers(frontend, given)
         under_way = self._status == "running" and await self.runner.is_alive(self._id)
         if answers or not under_way:
-            await self.runner.send(self._id, Order(answers=answers, yes=yes))
-        return await self._attend(attendant, yes=yes)
+            await self.runner.send(self._id, TurnRequest(answers=answers, yes=yes))
+        return await self._attend(frontend, yes=yes)
 
-    async def undo(self, attendant: Attendant, *, yes: bool) -> RunFinished:
-        await self.runner.send(self._id, Order(undo=True, yes=yes))
-        return await self._attend(attendant, yes=yes)
+    async def undo(self, frontend: Frontend, *, yes: bool) -> RunFinished:
+        await self.runner.send(self._id, TurnRequest(undo=True, yes=yes))
+        return await self._attend(frontend, yes=yes)
 
-    async def _attend(self, attendant: Attendant, *, yes: bool) -> RunFinished:
+    async def _attend(self, frontend: Frontend, *, yes: bool) -> RunFinished:
         note("A worker carries it out. Ctrl-C only stops watching.")
         while True:
-            finished = await self._watch(attendant)
-            if finished.cause != "question" or not (answers := await self._answers(attendant)):
-                attendant.show(finished)
+            finished = await self._watch(frontend)
+            if finished.cause != "question" or not (answers := await self._answers(frontend)):
+                frontend.show(finished)
                 return finished
-            await self.runner.send(self._id, Order(answers=answers, yes=yes))
+            await self.runner.send(self._id, TurnRequest(answers=answers, yes=yes))
 
-    async def _answers(
-        self, attendant: Attendant, given: Answer | None = None
-    ) -> dict[str, Answer]:
+    async def _answers(self, frontend: Frontend, given: Answer | None = None) -> dict[str, Answer]:
         journal, answers = self._store.journal, {}
-        state = State(entry.event for entry in await journal.read(self._id))
+        state = RunState(entry.event for entry in await journal.read(self._id))
         for question in state.questions.values():
-            if answer := given or await attendant.approve(question):
-                answers[question_key(question)] = answer
+            if answer := given or await frontend.approve(question):
+                answers[approval_key(question)] = answer
         since = await journal.read(self._id, after=self._seen)
         if answers and any(isinstance(entry.event, ApprovalAnswered) for entry in since):
             raise VagusError(f"Someone else has answered run {self._id} meanwhile.")
         return answers
 
-    async def _watch(self, attendant: Attendant) -> RunFinished:
+    async def _watch(self, frontend: Frontend) -> RunFinished:
         """Show its events until it has ended and has no order left, but for that ending."""
         journal, last = self._store.journal, None
         while True:
@@ -123,7 +121,7 @@ class Workers:
             for entry in await journal.read(self._id, after=self._seen):
                 self._seen, last = entry.seq, entry.event
                 if not isinstance(last, RunFinished):
-                    attendant.show(last)
+                    frontend.show(last)
             _, still_ordered = await self._store.orders.count(self._id)
             if isinstance(last, RunFinished) and not still_ordered:
                 if (await journal.find(self._id)).length == self._seen:

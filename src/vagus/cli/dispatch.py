@@ -1,4 +1,4 @@
-"""From the words on the command line to a command, and from how it ends to an exit status."""
+"""Parses the command line, runs the command, and turns its ending into an exit status."""
 
 import inspect
 import io
@@ -6,16 +6,72 @@ import os
 import sys
 import traceback
 from collections.abc import Coroutine
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from vagus.cli import COMMANDS
+from vagus.cli.common import ConfigFile
 from vagus.cli.output import warn
 from vagus.errors import ConfigError, VagusError
 from vagus.version import VERSION
 
 INTERRUPTED = 130
+
+Shell = Literal["bash", "zsh", "fish", "powershell"]
+
+
+# Name: where it is, and what it does. The target is a function, or an `App` of subcommands.
+COMMANDS = {
+    "Work": {
+        "run": ("run:run", "Carry out one task."),
+        "chat": ("chat.command:chat", "The same, as a conversation."),
+        "research": (
+            "research:research",
+            "Answer a question from sources, with checked citations.",
+        ),
+        "runs": ("runs:runs", "List runs."),
+        "show": ("runs:show", "Read a run, or export it as Markdown or HTML."),
+        "resume": ("resume:resume", "Go on with a run that paused, failed or was killed."),
+        "undo": ("resume:undo", "Take back what a run did, last call first."),
+        "cancel": ("detached:cancel", "Stop a run that a worker carries out."),
+        "macro": ("macro:macro", "Record a run's calls, and replay them with no model."),
+        "schedule": ("schedule:schedule", "Have workers replay macros at set times."),
+    },
+    "Knowledge": {
+        "index": ("knowledge:index", "Add documents to the search index, or bring it up to date."),
+        "search": ("knowledge:search", "Search the indexed documents."),
+        "eval": ("evaluation:evaluate", "Measure search on a file of your own questions."),
+    },
+    "Tools, resources and prompts": {
+        "tools": ("tools:tools", "List or search the tools of every server."),
+        "call": ("tools:call", "Call one tool."),
+        "resources": ("tools:resources", "List resources and their templates."),
+        "read": ("tools:read", "Read one resource."),
+        "prompts": ("tools:prompts", "List prompts."),
+        "prompt": ("tools:prompt", "Show one prompt, filled in."),
+    },
+    "Servers and settings": {
+        "add": ("manage.add:add", "Add a server: a command, a URL, a registry name or a preset."),
+        "remove": ("manage.remove:remove", "Remove a server."),
+        "import": ("manage.importing:import_servers", "Copy the servers of another host."),
+        "doctor": ("manage.doctor:doctor", "Check every server, and say how to mend failures."),
+        "trust": ("manage.trust:trust", "Accept this folder's config, or a server's tools."),
+        "model": ("manage.model:model", "Show or save the default model."),
+        "new": ("manage.new:new", "Write a small server to start from."),
+        "login": ("login:login", "Log in to a remote server."),
+        "logout": ("login:logout", "Delete a remote server's tokens."),
+        "builtin": ("builtin:builtin", "Serve a bundled server on stdio, for any host."),
+        "completion": ("dispatch:completion", "Print the completion script for a shell."),
+    },
+    "Rules and records": {
+        "serve": ("serve:serve", "Serve every server as one, with the API and the console."),
+        "worker": ("serve:worker", "Carry out the runs that Temporal hands out."),
+        "policy": ("policy:policy", "Explain a decision. List and revoke remembered approvals."),
+        "audit": ("audit:audit", "Read, export, verify and prune the audit log."),
+        "keys": ("keys:keys", "Add, list and revoke API keys."),
+        "store": ("store:store", "Copy the store, as from SQLite to PostgreSQL."),
+    },
+}
 
 
 def build_app() -> App:
@@ -84,7 +140,7 @@ def _execute(words: list[str]) -> int:
 def _complete(work: Coroutine[Any, Any, object]) -> object:
     import asyncio
 
-    from vagus.cli.interrupts import until_stopped
+    from vagus.cli.signals import until_stopped
 
     if sys.platform == "win32":
         return asyncio.run(until_stopped(work))
@@ -106,3 +162,12 @@ def _command_first(words: list[str]) -> list[str]:
     width = 1 if "=" in words[0] else 2
     end = words.index("--") if "--" in words else len(words)
     return words[width:end] + words[:width] + words[end:]
+
+
+def completion(
+    shell: Annotated[Shell, Parameter(help='For bash: eval "$(vagus completion bash)"')],
+    /,
+    *,
+    config: ConfigFile = None,
+) -> None:
+    print(build_app().generate_completion(shell=shell))

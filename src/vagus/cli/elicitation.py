@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from vagus.catalog.arguments import ArgumentCheck, InvalidArguments
-from vagus.cli.asking import YES, ask, confirm
 from vagus.cli.output import inert, note
+from vagus.cli.user_input import YES, ask, confirm
+from vagus.protocol.arguments import ArgumentCheck, InvalidArguments
 from vagus.protocol.result import Json
 
 

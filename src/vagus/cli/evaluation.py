@@ -8,19 +8,19 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
-from vagus.cli.frame import AsJson, ConfigFile
+from vagus.cli.common import AsJson, ConfigFile
 from vagus.cli.knowledge import Collection, open_knowledge
 from vagus.cli.output import note, say_json, say_table, warn
 from vagus.errors import ConfigError
 from vagus.protocol.result import Json
-from vagus.retrieval.quality import ndcg, percentile, recall
+from vagus.retrieval.ranking import ndcg, percentile, recall
 
 MAX_FILE_BYTES = 64 << 20
 _PASSAGES = 100
 _MISSES_SHOWN = 10
 
 
-class Question(msgspec.Struct, frozen=True):
+class EvalCase(msgspec.Struct, frozen=True):
     query: Annotated[str, msgspec.Meta(min_length=1)]
     gold: Annotated[list[Annotated[str, msgspec.Meta(min_length=1)]], msgspec.Meta(min_length=1)]
     answers: list[str] = []
@@ -60,7 +60,7 @@ async def evaluate(
         note(f"Missed: {query}")
 
 
-def read_questions(file: Path) -> list[Question]:
+def read_questions(file: Path) -> list[EvalCase]:
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{file} is over {MAX_FILE_BYTES >> 20} MiB.")
@@ -71,7 +71,7 @@ def read_questions(file: Path) -> list[Question]:
     for number, line in enumerate(lines, start=1):
         try:
             if line.strip():
-                questions.append(msgspec.json.decode(line, type=Question))
+                questions.append(msgspec.json.decode(line, type=EvalCase))
         except (msgspec.DecodeError, RecursionError) as error:
             raise ConfigError(
                 f'{file}, line {number}: {error}. Write {{"query": "...", "gold": ["a.pdf"]}}.'
@@ -82,7 +82,7 @@ def read_questions(file: Path) -> list[Question]:
 
 
 def measure(
-    cases: list[Question], found: list[list[Json]], seconds: list[float], k: int
+    cases: list[EvalCase], found: list[list[Json]], seconds: list[float], k: int
 ) -> tuple[Json, list[str]]:
     """The figures, and the queries that found none of their sources."""
     recalls, gains, supported = [], [], []

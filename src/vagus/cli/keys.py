@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from vagus.cli.frame import AsJson, ConfigFile
+from vagus.cli.common import AsJson, ConfigFile
 from vagus.cli.output import note, say, say_json, say_table
 from vagus.cli.store import local_time, open_store
 

@@ -12,16 +12,16 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from vagus import events
-from vagus.agent.content import result_text
-from vagus.api.direct import Direct
-from vagus.cli.attending import Terminal, progress_text
-from vagus.cli.frame import AsJson, ConfigFile, open_host
+from vagus.cli.common import AsJson, ConfigFile, open_host
+from vagus.cli.frontend import TerminalFrontend, progress_text
 from vagus.cli.output import clipped, inert, note, say, say_json, styled, warn
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.config.settings import Config
-from vagus.confine.roots import Refused, real
 from vagus.errors import ConfigError, VagusError
+from vagus.protocol.content import result_text
 from vagus.protocol.result import Json
+from vagus.runs.direct import DirectClient
+from vagus.sandbox.roots import PathRefused, real
 
 Collection = Annotated[str, Parameter(help="A named set of documents.")]
 
@@ -39,7 +39,7 @@ async def index(
 ) -> None:
     try:
         targets = [real(path) for path in paths]
-    except Refused as error:
+    except PathRefused as error:
         raise ConfigError(str(error)) from None
     async with open_knowledge(config, targets) as knowledge:
         if targets:
@@ -95,7 +95,7 @@ def _shown(hit: Json) -> str:
     )
 
 
-class _Progress(Terminal):
+class _Progress(TerminalFrontend):
     """One line that changes on a terminal, and a line for each tenth of the work elsewhere."""
 
     _logged = -1.0
@@ -118,7 +118,7 @@ class _Progress(Terminal):
 @dataclass(frozen=True)
 class Knowledge:
     server: ServerConfig
-    _direct: Direct
+    _direct: DirectClient
     _progress: _Progress
 
     async def call(self, tool: str, arguments: Json) -> Json:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from vagus.cli.browsing import visit_for_login
-from vagus.cli.frame import ConfigFile
+from vagus.cli.browser import open_login_page
+from vagus.cli.common import ConfigFile
 from vagus.cli.output import say
 from vagus.errors import ConfigError, VagusError
 
 if TYPE_CHECKING:
     from vagus.config.settings import Config
-    from vagus.sources.login.bearer import Bearer
+    from vagus.sources.login.bearer import BearerAuth
 
 ServerName = Annotated[str, Parameter(help="A server that has a URL.")]
 
@@ -27,8 +27,8 @@ async def login(
     config: ConfigFile = None,
 ) -> None:
     from vagus.config.loading import load_config
-    from vagus.fleet import source_of
-    from vagus.wire.failures import NotSent
+    from vagus.hub.pool import source_of
+    from vagus.protocol.wire.errors import NotSent
 
     settings = load_config(config)
     bearer = _bearer(settings, server)
@@ -38,7 +38,7 @@ async def login(
         with suppress(NotSent):
             await source.listing(fresh=True)
         try:
-            scopes = await bearer.log_in(partial(visit_for_login, browser=not no_browser), scope)
+            scopes = await bearer.log_in(partial(open_login_page, browser=not no_browser), scope)
         except NotSent as error:
             raise VagusError(settings.secrets.mask(f'server "{server}": {error}')) from error
         tools = (await source.listing(fresh=True)).tools
@@ -55,15 +55,15 @@ async def logout(server: ServerName, /, *, config: ConfigFile = None) -> None:
     say(f'Logged out of "{server}".' if had_login else f'There is no login for "{server}".')
 
 
-def _bearer(settings: "Config", name: str) -> "Bearer":
+def _bearer(settings: "Config", name: str) -> "BearerAuth":
     from vagus.config.servers import Remote
-    from vagus.sources.login.bearer import Bearer
+    from vagus.sources.login.bearer import BearerAuth
 
     if name not in settings.servers:
         remote = [key for key, each in settings.servers.items() if type(each.endpoint) is Remote]
         choices = f"Those with a URL: {', '.join(remote)}." if remote else "Add one: vagus add"
         raise ConfigError(settings.broken.get(name) or f'There is no server "{name}". {choices}')
-    if bearer := Bearer.of(settings.servers[name], settings.secrets):
+    if bearer := BearerAuth.of(settings.servers[name], settings.secrets):
         return bearer
     raise ConfigError(
         f'server "{name}" has no login: that is for an MCP server with a "url" and no '

@@ -5,7 +5,12 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from vagus.agent.programs.macros import (
+from vagus.cli.common import ConfigFile, ModelName, RunId, open_host, pairs
+from vagus.cli.output import note, say, say_table, warn
+from vagus.cli.run import Allowed, Events, Yes, run_here
+from vagus.cli.store import open_store
+from vagus.errors import ConfigError, VagusError
+from vagus.macros.files import (
     Macro,
     macro_file,
     macro_files,
@@ -14,11 +19,6 @@ from vagus.agent.programs.macros import (
     remove_macro,
     write_macro,
 )
-from vagus.cli.frame import ConfigFile, ModelName, RunId, open_host, pairs
-from vagus.cli.output import note, say, say_table, warn
-from vagus.cli.run import Allowed, Events, Yes, run_here
-from vagus.cli.store import open_store
-from vagus.errors import ConfigError, VagusError
 from vagus.protocol.result import Json
 
 Values = Annotated[str, Parameter(help="NAME=VALUE for its parameters.")]
@@ -42,14 +42,14 @@ async def save(
     config: ConfigFile = None,
 ) -> None:
     """Write a run's successful calls as a Python file, and print its path."""
-    from vagus.agent.programs.recording import record
-    from vagus.agent.state import State
+    from vagus.agent.state import RunState
+    from vagus.runs.recording import record
 
     if macro_file(name).exists() and not force:
         raise ConfigError(f'There is a macro "{name}" already. Use another name, or --force.')
     async with open_store(config) as store:
         run_id = (await store.journal.find(run)).id
-        state = State(entry.event for entry in await store.journal.read(run_id))
+        state = RunState(entry.event for entry in await store.journal.read(run_id))
     recording = record(run_id, state, pairs(param), model_step)
     say(str(write_macro(name, recording.code, replace=force)))
     for remark in recording.notes:
@@ -74,12 +74,12 @@ async def replay(
     saved = read_macro(name)
     arguments = checked_arguments(saved, values)
     async with open_host(config, model=model, watch=True) as host:
-        brief = host.brief(allow=allow, yes=yes).replaying(name, arguments, saved.code)
-        return await run_here(host, brief, " ".join([name, *values]), json=json)
+        spec = host.spec(allow=allow, yes=yes).replaying(name, arguments, saved.code)
+        return await run_here(host, spec, " ".join([name, *values]), json=json)
 
 
 def checked_arguments(saved: Macro, values: Sequence[str]) -> Json:
-    from vagus.catalog.arguments import ArgumentCheck, InvalidArguments
+    from vagus.protocol.arguments import ArgumentCheck, InvalidArguments
 
     given: Json = dict(pairs(values))
     known = saved.parameters["properties"]

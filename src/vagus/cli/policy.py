@@ -7,16 +7,16 @@ from typing import Annotated
 import msgspec
 from cyclopts import App, Parameter
 
-from vagus.cli.frame import AsJson, ConfigFile, open_host
+from vagus.cli.common import AsJson, ConfigFile, open_host
 from vagus.cli.output import note, say, say_json, say_table
 from vagus.cli.store import local_time, open_store
 from vagus.cli.tools import parse_arguments
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller, Route
-from vagus.guard.trail import Trail
-from vagus.sources.offer import Kind, Offer
-from vagus.store.approvals import Approval
-from vagus.view import is_hidden
+from vagus.guard.taint import TaintTracker
+from vagus.hub.filtered import is_hidden
+from vagus.sources.primitive import Kind, Primitive
+from vagus.store.approvals import RememberedApproval
 
 _ROUTES: dict[Route, str] = {
     "agent": "At the start of a run",
@@ -49,22 +49,22 @@ async def explain(
         keys = await host.store.keys.issued()
         groups = tuple(group or next((key.groups for key in keys if key.name == caller), ()))
         who = partial(Caller, name=caller, groups=groups)
-        offer = (await host.catalog.find(kind, tool, _is_listed, lenient=True)).offer
+        primitive = (await host.catalog.find(kind, tool, _is_listed, lenient=True)).primitive
         decisions = {
             route: await host.guard.decide(
-                who(route=route), offer, parsed, Trail() if route == "agent" else None
+                who(route=route), primitive, parsed, TaintTracker() if route == "agent" else None
             )
             for route in _ROUTES
         }
-        rules = host.guard.consulted(who(), offer, parsed)
+        rules = host.guard.consulted(who(), primitive, parsed)
         mask = host.config.secrets.mask
 
     if json:
-        say_json(mask(msgspec.to_builtins({"tool": offer.id, **decisions, "rules": rules})))
+        say_json(mask(msgspec.to_builtins({"tool": primitive.id, **decisions, "rules": rules})))
         return
     agreed = len(set(decisions.values())) == 1
     for route, decision in list(decisions.items())[: 1 if agreed else None]:
-        scope = offer.id if agreed else _ROUTES[route]
+        scope = primitive.id if agreed else _ROUTES[route]
         say(mask(f"{scope}: {decision.action}\n  {decision.reason}"))
     if rules:
         say("\nThe rules that name it:")
@@ -112,9 +112,9 @@ async def revoke(
             note(f"Revoked {_name(approval)} for {approval.subject.caller}.")
 
 
-def _is_listed(offer: Offer) -> bool:
-    return not is_hidden(offer.definition)
+def _is_listed(primitive: Primitive) -> bool:
+    return not is_hidden(primitive.definition)
 
 
-def _name(approval: Approval) -> str:
+def _name(approval: RememberedApproval) -> str:
     return f"{approval.subject.server}__{approval.subject.name}"

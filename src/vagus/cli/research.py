@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from msgspec.structs import replace
 
-from vagus.cli.frame import ConfigFile, ModelName, ProfileName, open_host
+from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
 from vagus.cli.knowledge import with_knowledge
 from vagus.cli.run import Allowed, Events, MaxSteps, Yes, read_task, run_here
 from vagus.errors import ConfigError
@@ -32,10 +32,10 @@ async def research(
         raise ConfigError(f"--rounds must be from 1 to {MAX_ROUNDS}.")
     async with open_host(config, model=model, watch=True, adapt=with_knowledge) as host:
         profile = profile or ("research" if "research" in host.config.profiles else None)
-        brief = replace(
-            host.brief(allow=allow, yes=yes, plan=True, max_steps=max_steps, profile=profile),
+        spec = replace(
+            host.spec(allow=allow, yes=yes, plan=True, max_steps=max_steps, profile=profile),
             kind="research",
             max_steps_each=STEPS_FOR_EACH_QUESTION,
             rounds=rounds,
         )
-        return await run_here(host, brief, question, json=json)
+        return await run_here(host, spec, question, json=json)

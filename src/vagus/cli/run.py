@@ -4,18 +4,18 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from vagus.cli.attending import attendant_for, exit_status
-from vagus.cli.frame import ConfigFile, ModelName, ProfileName, open_host
-from vagus.cli.piped import piped_text
+from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
+from vagus.cli.frontend import exit_status, frontend_for
+from vagus.cli.user_input import piped_text
 from vagus.errors import ConfigError
 
 if TYPE_CHECKING:
-    from vagus.agent.brief import Brief
+    from vagus.agent.spec import RunSpec
     from vagus.host import Host
 
 MAX_TASK_CHARACTERS = 4_000_000
 
-Pins = Annotated[
+PinTargets = Annotated[
     tuple[str, ...], Parameter(help="Keep this file or resource URI in view. May be repeated.")
 ]
 Allowed = Annotated[
@@ -32,7 +32,7 @@ async def run(
     ],
     /,
     *,
-    pin: Pins = (),
+    pin: PinTargets = (),
     allow: Allowed = (),
     yes: Yes = False,
     plan: Annotated[bool, Parameter(help="Split the task into steps for sub-agents.")] = False,
@@ -45,20 +45,20 @@ async def run(
 ) -> int:
     task = await read_task(task)
     async with open_host(config, model=model, watch=True) as host:
-        brief = host.brief(
+        spec = host.spec(
             pins=pin, allow=allow, yes=yes, plan=plan, max_steps=max_steps, profile=profile
         )
         if detach:
             from vagus.cli.detached import start
 
-            return await start(host, brief, task, json=json)
-        return await run_here(host, brief, task, json=json)
+            return await start(host, spec, task, json=json)
+        return await run_here(host, spec, task, json=json)
 
 
-async def run_here(host: "Host", brief: "Brief", task: str, *, json: bool) -> int:
+async def run_here(host: "Host", spec: "RunSpec", task: str, *, json: bool) -> int:
     """A run of one turn, and its exit status."""
-    async with await host.agent.start(brief) as started:
-        return exit_status(await started.turn(task, attendant_for(json=json)))
+    async with await host.runs.start(spec) as started:
+        return exit_status(await started.turn(task, frontend_for(json=json)))
 
 
 async def read_task(task: str) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 from cyclopts import Parameter
 
-from vagus.cli.frame import AsJson, ConfigFile, RunId
+from vagus.cli.common import AsJson, ConfigFile, RunId
 from vagus.cli.output import note, say, say_json, say_table, styled
 from vagus.cli.run import Events
 from vagus.cli.store import open_store
@@ -60,7 +60,7 @@ async def show(
     json: Events = False,
     config: ConfigFile = None,
 ) -> None:
-    from vagus.agent import transcript
+    from vagus.runs import transcript
 
     async with open_store(config) as store:
         record = await store.journal.find(run)

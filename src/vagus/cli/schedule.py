@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from vagus.cli.frame import ConfigFile
+from vagus.cli.common import ConfigFile
 from vagus.cli.macro import Values, checked_arguments
 from vagus.cli.output import note, say_table
 from vagus.cli.run import Allowed, Yes
@@ -15,7 +15,7 @@ from vagus.config.loading import load_config
 from vagus.errors import ConfigError
 
 if TYPE_CHECKING:
-    from vagus.cluster.schedules import Schedules
+    from vagus.runs.temporal.schedules import Schedules
 
 schedule = App(name="schedule")
 
@@ -42,12 +42,12 @@ async def add(
     config: ConfigFile = None,
 ) -> None:
     """Have workers replay a macro at set times."""
-    from vagus.agent.programs.macros import read_macro
-    from vagus.cluster.schedules import Replay
+    from vagus.macros.files import read_macro
+    from vagus.runs.temporal.schedules import ScheduledMacro
 
     if not cron.strip():
         raise ConfigError('Say when, such as "0 9 * * MON" or "@every 15m".')
-    replay = Replay(macro, checked_arguments(read_macro(macro), values), allow, yes)
+    replay = ScheduledMacro(macro, checked_arguments(read_macro(macro), values), allow, yes)
     first = await _schedules(config).add(name or macro, cron, zone, replay)
     note(f"It is first due: {_due(first)}.")
 
@@ -64,7 +64,7 @@ def _due(moment: datetime | None) -> str:
 
 
 def _schedules(config: Path | None) -> "Schedules":
-    from vagus.cluster.schedules import Schedules
-    from vagus.cluster.temporal import Temporal
+    from vagus.runs.temporal.client import TemporalClient
+    from vagus.runs.temporal.schedules import Schedules
 
-    return Schedules(Temporal(load_config(config).cluster))
+    return Schedules(TemporalClient(load_config(config).cluster))

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from vagus.cli.frame import ConfigFile
+from vagus.cli.common import ConfigFile
 from vagus.cli.output import note
 from vagus.config.loading import load_config
 from vagus.config.secrets import Secrets

@@ -1,16 +1,18 @@
-"""`vagus tools` and `vagus call`."""
+"""`vagus tools`, `call`, `resources`, `read`, `prompts` and `prompt`."""
 
-from typing import Annotated
+import base64
+import sys
+from typing import Annotated, Any
 
 import msgspec
 from cyclopts import Parameter
 
-from vagus.agent.content import result_text
-from vagus.cli.attending import Terminal
-from vagus.cli.frame import AsJson, ConfigFile, ProfileName, open_host, report_servers
+from vagus.cli.common import AsJson, ConfigFile, ProfileName, open_host, pairs, report_servers
+from vagus.cli.frontend import TerminalFrontend
 from vagus.cli.output import note, say, say_json, say_table
-from vagus.cli.piped import piped_text
+from vagus.cli.user_input import piped_text
 from vagus.errors import ConfigError
+from vagus.protocol.content import block_text, result_text
 from vagus.protocol.result import Json
 
 MAX_STDIN_CHARACTERS = 64 * 2**20
@@ -56,7 +58,7 @@ async def call(
 ) -> int:
     parsed = await parse_arguments(arguments)
     async with open_host(config) as host:
-        outcome = await host.direct(Terminal()).call(tool, parsed)
+        outcome = await host.direct(TerminalFrontend()).call(tool, parsed)
         for message in host.catalog.take_notices():
             note(message, "yellow")
         result = outcome.result.json()
@@ -82,3 +84,93 @@ async def parse_arguments(arguments: str) -> Json:
 
 def _summary(tool: Json) -> str:
     return str(tool.get("description") or tool.get("title") or "").strip().partition("\n")[0]
+
+
+async def resources(*, json: AsJson = False, config: ConfigFile = None) -> None:
+    async with open_host(config) as host:
+        listed = await host.resources(fresh=True)
+        report_servers(host)
+    if json:
+        say_json(listed)
+    else:
+        say_resources(listed)
+
+
+def say_resources(listed: list[Json]) -> None:
+    def row(each: Json) -> tuple[str, ...]:
+        title = each.get("title") or each.get("name") or ""
+        return each.get("uri") or each["uriTemplate"], str(title), str(each.get("description", ""))
+
+    say_table([row(each) for each in listed])
+    if not listed:
+        note("No server offers resources.")
+
+
+async def read(
+    uri: Annotated[str, Parameter(help="As `vagus resources` lists it, or a template filled in.")],
+    /,
+    *,
+    json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    async with open_host(config) as host:
+        result = await host.direct(TerminalFrontend()).read(uri)
+    if json:
+        say_json(result)
+        return
+    for content in result.get("contents") or ():
+        _write(content)
+
+
+def _write(content: Any) -> None:
+    """Binary data goes to a file or a pipe as it is, and never to a terminal."""
+    if isinstance(content, dict) and "blob" in content and not sys.stdout.isatty():
+        sys.stdout.buffer.write(base64.b64decode(content["blob"]))
+    else:
+        say(block_text(content).removesuffix("\n"))
+
+
+async def prompts(*, json: AsJson = False, config: ConfigFile = None) -> None:
+    async with open_host(config) as host:
+        listed = await host.prompts(fresh=True)
+        report_servers(host)
+    if json:
+        say_json(listed)
+    else:
+        say_prompts(listed)
+
+
+def say_prompts(listed: list[Json]) -> None:
+    say_table([(each["name"], _usage(each), str(each.get("description") or "")) for each in listed])
+    if not listed:
+        note("No server offers prompts.")
+
+
+async def prompt(
+    name: Annotated[str, Parameter(help="SERVER__NAME, as `vagus prompts` lists it.")],
+    /,
+    *arguments: Annotated[str, Parameter(help="KEY=VALUE")],
+    json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    values = pairs(arguments)
+    async with open_host(config) as host:
+        result = await host.direct(TerminalFrontend()).prompt(name, values)
+    if json:
+        say_json(result)
+        return
+    for message in result.get("messages") or ():
+        note(f"{message.get('role')}:")
+        say(block_text(message.get("content")))
+
+
+def declared_arguments(definition: Json) -> list[Json]:
+    return [each for each in definition.get("arguments") or () if isinstance(each, dict)]
+
+
+def _usage(definition: Json) -> str:
+    """A prompt's arguments, with the optional ones in brackets."""
+    return " ".join(
+        f"{each.get('name')}=…" if each.get("required") else f"[{each.get('name')}=…]"
+        for each in declared_arguments(definition)
+    )

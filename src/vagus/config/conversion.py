@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
 
-from vagus.config.document import Keys, Mistake
+from vagus.config.document import InvalidValue, Keys
 
 _Target = TypeVar("_Target")
 _LOCATED = re.compile(r"(.*) - at `\$([^`]*)`", re.DOTALL)
@@ -21,12 +21,12 @@ def convert(value: Any, target: type[_Target]) -> _Target:
         cause, location = located.groups() if located else (str(error), "")
         keys, kind = _follow(location, value, target)
         if unknown := re.match(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-            raise Mistake(unknown_key(unknown[1], _fields(kind)), *keys, unknown[1]) from error
+            raise InvalidValue(unknown_key(unknown[1], _fields(kind)), *keys, unknown[1]) from error
         if cause.startswith("Invalid enum value"):
             choices = ", ".join(f'"{choice}"' for choice in _choices(kind))
             cause = f"{cause.removeprefix('Invalid enum value ')} is not one of {choices}"
         cause = cause.replace("Object missing required field", "needs the key").replace("`", '"')
-        raise Mistake(f"{cause[0].lower()}{cause[1:].rstrip('.')}.", *keys) from error
+        raise InvalidValue(f"{cause[0].lower()}{cause[1:].rstrip('.')}.", *keys) from error
 
 
 def fold(word: str) -> str:

@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from vagus.config.conversion import fold, nearest, unknown_key
-from vagus.config.document import COMMENT_KEYS, Keys, Mistake
+from vagus.config.document import COMMENT_KEYS, InvalidValue, Keys
 
 SERVER_LISTS = ("mcpServers", "servers", "context_servers", "mcp", "amp.mcpServers")
 ENDPOINT_KEYS = ("command", "url", "builtin", "openapi")
@@ -81,7 +81,7 @@ def is_entry(value: Any) -> bool:
 def translate(written: Any, known: tuple[str, ...]) -> tuple[dict[str, Any], list[str]]:
     """An entry with only `known` keys, and a remark on each key that nobody is known to use."""
     if not isinstance(written, dict):
-        raise Mistake('expected an object, such as {"command": "uvx", "args": ["NAME"]}.')
+        raise InvalidValue('expected an object, such as {"command": "uvx", "args": ["NAME"]}.')
     spellings = {name: name for name in (*known, *_TRANSLATED)} | _ALIASES
     meanings = {fold(spelling): name for spelling, name in spellings.items()}
     entry: dict[str, Any] = {}
@@ -116,17 +116,17 @@ def _flattened(written: dict[str, Any]) -> dict[str, Any]:
 
 def _remark(key: str, spellings: dict[str, str]) -> str:
     if fold(key) in ("policy", "rules"):
-        raise Mistake('rules belong in the top-level "policy", beside "mcpServers".', key)
+        raise InvalidValue('rules belong in the top-level "policy", beside "mcpServers".', key)
     meant = nearest(key, spellings)
     if meant in _RESTRICTIONS:
-        raise Mistake(unknown_key(key, [meant]), key)
+        raise InvalidValue(unknown_key(key, [meant]), key)
     return unknown_key(key, [meant]) if meant else f'unknown key "{key}".'
 
 
 def _transport(written: Any) -> str:
     if transport := _TRANSPORTS.get(re.sub(r"[^a-z]", "", str(written).lower())):
         return transport
-    raise Mistake(f'"{written}" is not one of stdio, http, sse and websocket.', "type")
+    raise InvalidValue(f'"{written}" is not one of stdio, http, sse and websocket.', "type")
 
 
 def _translate_switches(entry: dict[str, Any]) -> None:
@@ -147,7 +147,7 @@ def _translate_switches(entry: dict[str, Any]) -> None:
 
 def is_true(written: Any, key: str) -> bool:
     if (word := str(written).lower()) not in ("true", "false", "1", "0"):
-        raise Mistake("expected true or false.", key)
+        raise InvalidValue("expected true or false.", key)
     return word in ("true", "1")
 
 
@@ -162,7 +162,7 @@ def _translate_environment(entry: dict[str, Any]) -> None:
         headers = {key: f"${{{name}}}" for key, name in entry.pop("env_http_headers", {}).items()}
         headers |= entry.pop("requestInit", {}).get("headers", {})
     except (AttributeError, TypeError, ValueError) as error:
-        raise Mistake("env_vars, env_http_headers or requestInit is malformed.") from error
+        raise InvalidValue("env_vars, env_http_headers or requestInit is malformed.") from error
     if token := entry.pop("bearer_token_env_var", None):
         headers["Authorization"] = f"Bearer ${{{token}}}"
     for key, implied in (("env", env), ("headers", headers)):
@@ -201,4 +201,6 @@ def split_words(line: str) -> list[str]:
     try:
         return [program[0], *lexer] if program else list(lexer)
     except ValueError as error:
-        raise Mistake(f"the command line cannot be split: {error}.".lower(), "command") from error
+        raise InvalidValue(
+            f"the command line cannot be split: {error}.".lower(), "command"
+        ) from error

@@ -4,8 +4,7 @@ import json
 import re
 from typing import Any
 
-from vagus.config.document import Keys
-from vagus.config.outline import Node, outline, tokens
+from vagus.config.document import Keys, Node, outline, tokens
 
 _LINE_END = re.compile(r"\r\n?|\n")
 

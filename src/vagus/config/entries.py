@@ -1,10 +1,10 @@
-"""One server's entry into a `ServerConfig`: variables expanded, paths absolute, values checked."""
+"""Resolves a server's entry into a `ServerConfig`: variables expanded and paths made absolute."""
 
 import math
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from msgspec import field
@@ -12,9 +12,8 @@ from msgspec.structs import asdict, replace
 
 from vagus.config.conversion import convert, fold
 from vagus.config.dialects import ENDPOINT_KEYS, split_words
-from vagus.config.document import Mistake
-from vagus.config.paths import absolute, with_absolute_files, with_home
-from vagus.config.section import Section
+from vagus.config.document import InvalidValue
+from vagus.config.sections import Section
 from vagus.config.servers import (
     ApiAuth,
     Builtin,
@@ -28,10 +27,36 @@ from vagus.config.servers import (
 )
 from vagus.config.variables import Variables
 
+_EDITOR_FOLDERS = (".cursor", ".vscode", ".gemini", ".codex", ".roo", ".zed")
+
+_Files = TypeVar("_Files", bound=Section)
+
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
-class Whereabouts(Section, frozen=True, kw_only=True):
+def base_folder(path: Path | None) -> Path:
+    """Where a file's relative paths start."""
+    if path is None:
+        return Path.cwd()
+    return path.parent.parent if path.parent.name in _EDITOR_FOLDERS else path.parent
+
+
+def absolute(path: str, base: Path) -> str:
+    """A path from a config, where `~` is the user's home and the rest start at `base`."""
+    return os.path.normpath(base / with_home(path))
+
+
+def with_home(text: str) -> str:
+    return str(Path.home()) + text[1:] if text == "~" or text[:2] in ("~/", "~\\") else text
+
+
+def with_absolute_files(files: _Files, base: Path) -> _Files:
+    """For a section whose every key names a file."""
+    stated = {key: path for key, path in asdict(files).items() if path}
+    return replace(files, **{key: absolute(path, base) for key, path in stated.items()})
+
+
+class EndpointKeys(Section, frozen=True, kw_only=True):
     """The keys of an entry that make its endpoint."""
 
     type: str = "auto"  # `stdio`, `http`, `sse` or `websocket`, where it is not to be detected
@@ -52,7 +77,7 @@ class Whereabouts(Section, frozen=True, kw_only=True):
     path_slashes: bool = False  # let an OpenAPI path argument hold `/`, sent as `%2F`
 
 
-_WHEREABOUTS = Whereabouts.__struct_encode_fields__
+_WHEREABOUTS = EndpointKeys.__struct_encode_fields__
 ENTRY_KEYS = (*_WHEREABOUTS, *ServerOptions.__struct_encode_fields__, "envFile", "disabled")
 
 
@@ -67,14 +92,14 @@ def resolve_entry(
 ) -> ServerConfig:
     """`entry` has been through `dialects.translate`, and `env` comes from its env files."""
     if not name.strip() or not name.isprintable():
-        raise Mistake("a server's name must be printable text, and not empty.")
+        raise InvalidValue("a server's name must be printable text, and not empty.")
     entry = _with_command_split(entry, base, variables)
     written = {key: value for key, value in entry.items() if key in _WHEREABOUTS}
     if isinstance(written.get("oauth"), dict):
         written["oauth"] = _oauth_keys(written["oauth"])
     if "openapi" not in written:
         _check_auth(written.pop("auth", "none"))
-    place = convert(variables.expand(written), Whereabouts)
+    place = convert(variables.expand(written), EndpointKeys)
     place = replace(place, env=env | place.env)
     rest = {key: value for key, value in entry.items() if key not in _WHEREABOUTS}
     options = _options(rest, base, variables)
@@ -98,7 +123,7 @@ def _check_auth(written: Any) -> None:
     """Other hosts say here that a server uses OAuth, which Vagus finds out by itself."""
     kind = written.get("type", "") if isinstance(written, dict) else written
     if str(kind).lower() not in ("oauth", "oauth2", "none"):
-        raise Mistake('this is for OpenAPI. An MCP server takes "headers" or "oauth".', "auth")
+        raise InvalidValue('this is for OpenAPI. An MCP server takes "headers" or "oauth".', "auth")
 
 
 def _oauth_keys(written: dict[str, Any]) -> dict[str, Any]:
@@ -119,7 +144,7 @@ def _options(written: dict[str, Any], base: Path, variables: Variables) -> Serve
     options = convert(expanded, ServerOptions)
     for key, value in expanded.items():
         if key.endswith("Seconds") and not 0 < float(value) < math.inf:
-            raise Mistake("expected a number of seconds above 0.", key)
+            raise InvalidValue("expected a number of seconds above 0.", key)
     if options.roots:
         options = replace(options, roots=tuple(absolute(root, base) for root in options.roots))
     if not options.sandbox:
@@ -132,7 +157,7 @@ def _options(written: dict[str, Any], base: Path, variables: Variables) -> Serve
     return replace(options, sandbox=sandbox)
 
 
-def _endpoint(place: Whereabouts, base: Path) -> Command | Remote | Builtin | OpenApi:
+def _endpoint(place: EndpointKeys, base: Path) -> Command | Remote | Builtin | OpenApi:
     stated = [key for key in ENDPOINT_KEYS if getattr(place, key)]
     if stated == ["command", "url"] and place.type != "auto":
         stated = ["command" if place.type == "stdio" else "url"]
@@ -146,28 +171,28 @@ def _endpoint(place: Whereabouts, base: Path) -> Command | Remote | Builtin | Op
         case ["openapi"]:
             return _openapi(place, base)
         case []:
-            raise Mistake('it needs a "command", a "url", a "builtin" or an "openapi".')
+            raise InvalidValue('it needs a "command", a "url", a "builtin" or an "openapi".')
         case _:
-            raise Mistake(f'it has both "{stated[0]}" and "{stated[1]}". Keep one.', stated[1])
+            raise InvalidValue(f'it has both "{stated[0]}" and "{stated[1]}". Keep one.', stated[1])
 
 
-def _command(place: Whereabouts, base: Path) -> Command:
+def _command(place: EndpointKeys, base: Path) -> Command:
     cwd = _folder(place.cwd, base)
     command = with_home(place.command)
     if "/" in command and not re.match(r"/|[A-Za-z]:", command):
         beside_file = absolute(command, base)
         command = beside_file if os.path.lexists(beside_file) else absolute(command, Path(cwd))
     if any("\0" in word for word in (command, *place.args)):
-        raise Mistake("a command cannot hold a NUL character.", "command")
+        raise InvalidValue("a command cannot hold a NUL character.", "command")
     args = tuple(map(with_home, place.args))
     return Command(command=command, args=args, env=_env(place.env), cwd=cwd)
 
 
-def _remote(place: Whereabouts, base: Path) -> Remote:
+def _remote(place: EndpointKeys, base: Path) -> Remote:
     url = _url(place.url, "url", ("http", "https", "ws", "wss"))
     transport = "websocket" if url.lower().startswith("ws") else place.type
     if transport == "stdio":
-        raise Mistake('a stdio server needs a "command", not a "url".', "type")
+        raise InvalidValue('a stdio server needs a "command", not a "url".', "type")
     return Remote(
         url=url,
         transport=transport,  # type: ignore[arg-type]
@@ -178,18 +203,18 @@ def _remote(place: Whereabouts, base: Path) -> Remote:
     )
 
 
-def _builtin(place: Whereabouts, base: Path) -> Builtin:
+def _builtin(place: EndpointKeys, base: Path) -> Builtin:
     options = dict(place.options)
     if "roots" in options:
         roots = [options["roots"]] if isinstance(options["roots"], str) else options["roots"]
         if not isinstance(roots, list) or not all(isinstance(root, str) for root in roots):
-            raise Mistake("expected a list of folders.", "options", "roots")
+            raise InvalidValue("expected a list of folders.", "options", "roots")
         options["roots"] = [absolute(root, base) for root in roots]
     cwd = _folder(place.cwd, base) if place.cwd else str(Path.cwd())
     return Builtin(name=place.builtin, options=options, env=_env(place.env), cwd=cwd)
 
 
-def _openapi(place: Whereabouts, base: Path) -> OpenApi:
+def _openapi(place: EndpointKeys, base: Path) -> OpenApi:
     web = ("http", "https")
     is_url = "://" in place.openapi
     return OpenApi(
@@ -206,7 +231,9 @@ def _openapi(place: Whereabouts, base: Path) -> OpenApi:
 def _folder(written: str, base: Path) -> str:
     folder = absolute(written, base)
     if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
-        raise Mistake(f'the folder "{folder}" does not exist. Create it, or correct "cwd".', "cwd")
+        raise InvalidValue(
+            f'the folder "{folder}" does not exist. Create it, or correct "cwd".', "cwd"
+        )
     return folder
 
 
@@ -218,14 +245,14 @@ def _url(written: str, key: str, schemes: tuple[str, ...]) -> str:
     except ValueError:
         is_valid = False
     if not is_valid or not url.isprintable():
-        raise Mistake("expected a full address, such as https://example.com/mcp.", key)
+        raise InvalidValue("expected a full address, such as https://example.com/mcp.", key)
     return url
 
 
 def _env(env: dict[str, str]) -> dict[str, str]:
     for name, value in env.items():
         if not name or "=" in name or "\0" in name + value:
-            raise Mistake("this cannot be an environment variable.", "env", name)
+            raise InvalidValue("this cannot be an environment variable.", "env", name)
     return env
 
 
@@ -233,5 +260,7 @@ def _headers(written: dict[str, str]) -> dict[str, str]:
     headers = {name.strip(): value.strip() for name, value in written.items()}
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name) or re.search(r"[\0\r\n]", value):
-            raise Mistake("a header needs a plain name and a value on one line.", "headers", name)
+            raise InvalidValue(
+                "a header needs a plain name and a value on one line.", "headers", name
+            )
     return headers

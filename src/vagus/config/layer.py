@@ -9,9 +9,14 @@ from msgspec.structs import replace
 
 from vagus.config.conversion import convert, dotted, fold, nearest, unknown_key
 from vagus.config.dialects import SERVER_LISTS, is_entry, is_true, server_lists, translate
-from vagus.config.document import COMMENT_KEYS, Document, Keys, Mistake
-from vagus.config.entries import ENTRY_KEYS, resolve_entry
-from vagus.config.paths import absolute, base_folder, with_absolute_files
+from vagus.config.document import COMMENT_KEYS, Document, InvalidValue, Keys
+from vagus.config.entries import (
+    ENTRY_KEYS,
+    absolute,
+    base_folder,
+    resolve_entry,
+    with_absolute_files,
+)
 from vagus.config.servers import ServerConfig
 from vagus.config.settings import Settings
 from vagus.config.variables import (
@@ -74,12 +79,12 @@ def _is_setting(key: str) -> bool:
     return fold(key) in _SETTINGS or key in _OTHER_KEYS or bool(nearest(key, _POLICY_WORDS))
 
 
-def read_layer(document: Document, *, workspace: Path | None = None) -> Layer:
-    """`workspace` is `${workspaceFolder}`, where that is not the file's own folder."""
+def read_layer(document: Document, *, scratchpad: Path | None = None) -> Layer:
+    """`scratchpad` is `${workspaceFolder}`, where that is not the file's own folder."""
     layer = Layer(document, [document.content])
     base = base_folder(document.path)
     entries = written_entries(document)
-    variables = variables_for(workspace or base, declared_inputs(document.content))
+    variables = variables_for(scratchpad or base, declared_inputs(document.content))
     layer.variables = variables.used
     try:
         variables = variables.including(_env_files(layer, document.content, variables))
@@ -87,14 +92,14 @@ def read_layer(document: Document, *, workspace: Path | None = None) -> Layer:
         taken |= {keys[0] for keys, _ in entries.values()}
         rest = {key: value for key, value in document.content.items() if key not in taken}
         layer.settings = _settings(_own_keys(layer, rest), variables, base)
-    except Mistake as mistake:
+    except InvalidValue as mistake:
         raise ConfigError(f"{document.where(*mistake.keys)}: {_describe(mistake)}") from mistake
     for name, (keys, written) in entries.items():
         _add_server(layer, name, keys, written, variables)
     return layer
 
 
-def _describe(mistake: Mistake) -> str:
+def _describe(mistake: InvalidValue) -> str:
     keys = mistake.keys[:-1] if mistake.cause.startswith("unknown key") else mistake.keys
     return f"{dotted(keys)}: {mistake.cause}" if keys else mistake.cause
 
@@ -104,13 +109,13 @@ def _env_files(layer: Layer, holder: dict[str, Any], variables: Variables) -> di
     values: dict[str, str] = {}
     for name in written if isinstance(written, list) else [written]:
         if not isinstance(name, str) or "\0" in name:
-            raise Mistake("expected the path of a file.", "envFile")
+            raise InvalidValue("expected the path of a file.", "envFile")
         path = Path(absolute(name, base_folder(layer.document.path)))
         layer.env_files.append(path)
         try:
             values |= read_env_file(path)
         except ConfigError as error:
-            raise Mistake(str(error), "envFile") from error
+            raise InvalidValue(str(error), "envFile") from error
     return values
 
 
@@ -121,13 +126,13 @@ def _own_keys(layer: Layer, content: dict[str, Any]) -> dict[str, Any]:
     for key, value in content.items():
         if name := _SETTINGS.get(fold(key)):
             if name in own:
-                raise Mistake(f'"{name}" appears twice. Keep one.', key)
+                raise InvalidValue(f'"{name}" appears twice. Keep one.', key)
             if value is not None and (name == "policy" or not _is_another_hosts(layer.document)):
                 own[name] = value
         elif nearest(key, _POLICY_WORDS, cutoff=0.75):
-            raise Mistake(f'unknown key "{key}". Rules and limits go inside "policy".', key)
+            raise InvalidValue(f'unknown key "{key}". Rules and limits go inside "policy".', key)
         elif nearest(key, SERVER_LISTS[:2]) and isinstance(value, dict):
-            raise Mistake(unknown_key(key, ["mcpServers"]), key)
+            raise InvalidValue(unknown_key(key, ["mcpServers"]), key)
         elif key not in _OTHER_KEYS and (
             nearest(key, _SETTINGS.values()) or (path and path.name == "vagus.json")
         ):
@@ -205,7 +210,7 @@ def _add_server(layer: Layer, name: str, keys: Keys, written: Any, variables: Va
             env=from_files,
             origin=document.path,
         )
-    except Mistake as mistake:
+    except InvalidValue as mistake:
         cause = " Also, ".join([_describe(mistake), *remarks])
         layer.broken[name] = f'{document.where(*keys, *mistake.keys)}: server "{name}": {cause}'
     else:

@@ -1,32 +1,36 @@
-"""Finding the config files, and making one `Config` of them.
+"""Finds the config files, makes one `Config` of them, and notices when they change.
 
 `document` reads a file, `dialects` and `entries` make sense of each server in it, `layer` holds
 what one file says, and `merging` lays a folder's over the user's.
 """
 
+import asyncio
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from vagus.config.document import Document, parse_document, read_document, read_text
-from vagus.config.inputs import inputs_file, saved_inputs
 from vagus.config.layer import Layer, read_layer
 from vagus.config.merging import merge
-from vagus.config.model import ModelConfig
-from vagus.config.secrets import Secrets
-from vagus.config.sensitive import secrets_in
+from vagus.config.secrets import Secrets, secrets_in
+from vagus.config.sections import ModelConfig
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.config.settings import Config
 from vagus.config.trust import folder_file, is_trusted, trust_file, was_trusted
-from vagus.confine.places import FOLDER_FILES, home
+from vagus.config.variables import inputs_file, saved_inputs
 from vagus.errors import ConfigError
+from vagus.sandbox.folders import FOLDER_FILES, home
 
 BUNDLED = ("files", "tables")
+
+POLL_SECONDS = 0.25
+
+_Stamp = tuple[int, int, int] | None
 
 
 def user_file() -> Path:
@@ -81,7 +85,7 @@ def load_config(
 def _discover(folder: Path) -> tuple[Layer, bool]:
     """The user's file, with the folder's over it if the folder is trusted; and whether it is."""
     own = user_file()
-    user = read_layer(read_document(own) if own.exists() else Document({}), workspace=folder)
+    user = read_layer(read_document(own) if own.exists() else Document({}), scratchpad=folder)
     path = folder_file(folder)
     if path is None or (own.exists() and path.samefile(own)):
         return user, _is_agreed(folder)
@@ -152,3 +156,32 @@ def _unwritten_secrets() -> dict[str, list[str]]:
 def _digest(layer: Layer) -> str:
     """Of what the files say, so that a new comment or a renewed key is no change."""
     return hashlib.sha256(json.dumps(layer.contents, default=str).encode()).hexdigest()
+
+
+async def changes(files: Iterable[Path]) -> AsyncGenerator[None]:
+    """Yield each time that any of `files` has changed and then stayed still for a moment.
+
+    A handful of `stat` calls needs no thread, and sees what a watch on a folder misses: a folder
+    that appears later, a link that is pointed elsewhere, a network or container mount.
+    """
+    paths = tuple(files)
+    reported = previous = _stamps(paths)
+    while True:
+        await asyncio.sleep(POLL_SECONDS)
+        current = _stamps(paths)
+        if current == previous != reported:
+            reported = current
+            yield
+        previous = current
+
+
+def _stamps(paths: tuple[Path, ...]) -> list[_Stamp]:
+    return [_stamp(path) for path in paths]
+
+
+def _stamp(path: Path) -> _Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size

@@ -4,10 +4,9 @@ from typing import Any, get_args
 
 from msgspec.structs import asdict, replace
 
-from vagus.config.agent import AgentConfig
 from vagus.config.layer import Layer
-from vagus.config.model import ModelConfig
 from vagus.config.policy import Action
+from vagus.config.sections import AgentConfig, ModelConfig
 from vagus.config.servers import ServerConfig
 
 # These hold the audit log, remembered approvals, keys and rate counters.

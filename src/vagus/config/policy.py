@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from vagus.config.section import Section
+from vagus.config.sections import Section
 
 if TYPE_CHECKING:
     from cel.cel import Program

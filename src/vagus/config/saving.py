@@ -1,15 +1,19 @@
-"""Writing a file, so that a crash or a second Vagus loses nothing."""
+"""Saves Vagus's own small files, so that a crash or a second Vagus loses nothing."""
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from vagus.confine.places import home
-from vagus.errors import VagusError
+import msgspec
+
+from vagus.errors import ConfigError, VagusError
+from vagus.sandbox.folders import home
 
 LOCK_SECONDS = 20
+
+VERSION = 1
 
 
 @contextmanager
@@ -51,3 +55,29 @@ def save_text(path: Path, text: str, *, durable: bool = True) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+class _Ledger(msgspec.Struct):
+    version: int
+    entries: dict[str, str] = {}
+
+
+def read_ledger(path: Path) -> dict[str, str]:
+    try:
+        ledger = msgspec.json.decode(path.read_bytes(), type=_Ledger)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{path}: cannot be read: {error}. Mend it or delete it.") from error
+    if ledger.version != VERSION:
+        raise ConfigError(f"{path} was written by a newer Vagus. Upgrade Vagus.")
+    return ledger.entries
+
+
+def update_ledger(path: Path, changes: Mapping[str, str | None]) -> None:
+    """None takes an entry out."""
+    with locked():
+        merged = {**read_ledger(path), **changes}
+        entries = {name: value for name, value in merged.items() if value is not None}
+        encoded = msgspec.json.encode(_Ledger(VERSION, entries)).decode()
+        save_text(path, msgspec.json.format(encoded) + "\n")

@@ -1,11 +1,121 @@
-"""The secret values of a config, and how they are kept out of everything that is shown or kept."""
+"""Finds a config's secret values, and masks them in everything that is shown or stored.
 
-from collections.abc import Iterable
+Masking also applies to tool results, so an ordinary value taken for a secret would corrupt them.
+"""
+
+import base64
+import binascii
+import json
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
+from urllib.parse import quote, unquote
+
+MIN_LENGTH = 6
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SECRET_WORD = re.compile(
+    r".*(token|secret|password|passwd|apikey)|key|pass|passphrase|pwd|pat|auth|authorization"
+    r"|bearer|credentials?|cookie|signature|sig|jwt"
+)
+# `TOKEN_URL` and `KEY_FILE` say where a secret is, and are not one.
+_ABOUT_WORD = re.compile(
+    r"url|uri|endpoint|host|port|file|path|dir|name|id|type|mode|method|header|user|username"
+    r"|limit|ttl|enabled|prefix|provider|scheme|sock|claim|algorithm|column|field"
+)
+_ORDINARY = re.compile(
+    r"(?i:true|false|none|null|enabled|disabled|default|required|optional|password|secret"
+    r"|postgres|example|changeme)|\d{1,7}|(~|\.{1,2}|[A-Za-z]:)[/\\].*|/[a-z0-9_.-]+(/[^/]*)+"
+)
+_PLAIN_HEADER = re.compile(
+    r"accept.*|content-.*|user-agent|host|origin|referer|cache-control|.*version", re.IGNORECASE
+)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*+:([^/\s]+)@")
+_PAIR = re.compile(r"(?<![\w-])([\w-]++)=([^&;\s]+)")
+_HEADER_LINE = re.compile(r"([\w-]++):\s*+(.+)")
+_RANDOM = re.compile(r"(?<![^\W_])(?=[A-Za-z]*+\d)(?=[a-z\d]*+[A-Z])(?=[A-Z\d]*+[a-z])[^\W_]{24,}")
+_SCHEME = re.compile(r"(bearer|basic|token) +(\S+)", re.IGNORECASE)
 
 MASK = "[secret]"
 
 _Value = TypeVar("_Value")
+
+
+def words_of(name: str) -> list[str]:
+    """The same for `apiKey`, `API_KEY` and `--api-key`."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def _is_secret_name(name: str) -> bool:
+    words = words_of(name)
+    if name in ("PWD", "OLDPWD") or not words or _ABOUT_WORD.fullmatch(words[-1]):
+        return False
+    return any(_SECRET_WORD.fullmatch(word) for word in words)
+
+
+def secrets_in(value: Any) -> set[str]:
+    """The secrets in any JSON value, judged by the keys and flags that name them."""
+    return {
+        spelling
+        for text in _candidates("", value)
+        if len(text) >= MIN_LENGTH and not _ORDINARY.fullmatch(text)
+        for spelling in (text, json.dumps(text)[1:-1], quote(text, safe="", errors="replace"))
+    }
+
+
+def _candidates(name: str, value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if name == "headers" and _is_secret_header(key, item):
+                yield from _credential(item)
+            if (name == "env" or key == "url") and isinstance(item, str):
+                yield from _random_parts(key, item)
+            yield from _candidates(str(key), item)
+    elif isinstance(value, list | tuple):
+        for before, item in zip(("", *value), value, strict=False):
+            is_flag = isinstance(before, str) and before.startswith("-") and "=" not in before
+            if is_flag and not str(item).startswith("-"):
+                yield from _candidates(before, item)
+            else:
+                yield from _candidates(name, item)
+    elif isinstance(value, str):
+        if _is_secret_name(name):
+            yield from _credential(value)
+        yield from _embedded(value)
+
+
+def _is_secret_header(name: str, value: Any) -> bool:
+    """Any header may carry a key. One that reads as a word or a setting does not."""
+    if not isinstance(value, str) or _PLAIN_HEADER.fullmatch(name):
+        return False
+    return len(value) >= 12 and bool(re.search(r"\d", value))
+
+
+def _random_parts(name: str, value: str) -> list[str]:
+    """A key under a name such as `STRIPE`, or in the path of a webhook. An id is not one."""
+    is_id = not {"id", "ids", "sha", "hash", "commit"}.isdisjoint(words_of(name))
+    return [] if is_id or _ORDINARY.fullmatch(value) else _RANDOM.findall(value)
+
+
+def _embedded(text: str) -> Iterator[str]:
+    """Secrets inside a URL, a connection string, `--token=...` or `Authorization: ...`."""
+    for password in _URL_PASSWORD.findall(text):
+        yield from (password, unquote(password))
+    for name, value in _PAIR.findall(text):
+        if _is_secret_name(name):
+            yield from (value, unquote(value))
+    if (header := _HEADER_LINE.fullmatch(text)) and _is_secret_name(header[1]):
+        yield from _credential(header[2])
+
+
+def _credential(text: str) -> Iterator[str]:
+    scheme = _SCHEME.fullmatch(text)
+    yield scheme[2] if scheme else text
+    if scheme and scheme[1].lower() == "basic":
+        try:
+            yield base64.b64decode(scheme[2]).decode().partition(":")[2]
+        except (binascii.Error, ValueError):
+            return
 
 
 class Secrets:

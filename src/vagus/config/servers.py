@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from vagus.config.section import Section
+from vagus.config.sections import Section
 
 
 class Sandbox(Section, frozen=True, kw_only=True):

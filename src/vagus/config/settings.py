@@ -5,12 +5,16 @@ from typing import Literal
 
 from msgspec import field
 
-from vagus.config.agent import AgentConfig, Profile
-from vagus.config.gateway import ClusterConfig, GatewayConfig
-from vagus.config.model import ModelConfig
 from vagus.config.policy import Policy
 from vagus.config.secrets import Secrets
-from vagus.config.section import Section
+from vagus.config.sections import (
+    AgentConfig,
+    ClusterConfig,
+    GatewayConfig,
+    ModelConfig,
+    Profile,
+    Section,
+)
 from vagus.config.servers import ServerConfig
 
 

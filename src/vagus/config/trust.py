@@ -3,8 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from vagus.config.ledger import read_ledger, update_ledger
-from vagus.confine.places import FOLDER_FILES, home
+from vagus.config.saving import read_ledger, update_ledger
+from vagus.sandbox.folders import FOLDER_FILES, home
 
 
 def trust_file() -> Path:

@@ -1,4 +1,4 @@
-"""`${NAME}` in a config's values: the environment, env files, editors' variables and inputs."""
+"""Expands `${NAME}` in a config: the environment, env files, editors' variables and inputs."""
 
 import io
 import os
@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from vagus.config.document import Keys, Mistake, read_text
-from vagus.config.inputs import input_variable, saved_inputs
+from vagus.config.document import InvalidValue, Keys, read_text
+from vagus.config.saving import read_ledger, update_ledger
+from vagus.sandbox.folders import home
 
 # A doubled `$` escapes. OpenCode writes `{env:NAME}`, with none.
 _BRACED = r"(?:\$\$?|(?=\{env:))\{(?P<body>(?:[^{}]|\{[^{}]*+\})*+)\}"
@@ -20,6 +21,25 @@ _BODY = re.compile(r"(?:(?P<scope>env|localEnv|input):)?(?P<name>.*?)(?::-(?P<de
 
 _OUR_BODY = re.compile(r"(env|localEnv|input):|[A-Z_][A-Z0-9_]*+(:-|$)")
 _SCRIPT_FLAGS = re.compile(r"-[il]*c|-e|--eval|-command", re.IGNORECASE)
+
+
+def inputs_file() -> Path:
+    return home() / "inputs.json"
+
+
+def input_variable(input_id: str) -> str:
+    """The environment variable that answers `${input:ID}`."""
+    return "VAGUS_INPUT_" + re.sub(r"\W", "_", input_id).upper()
+
+
+def saved_inputs() -> dict[str, str]:
+    """By variable."""
+    return read_ledger(inputs_file())
+
+
+def save_inputs(by_id: Mapping[str, str]) -> None:
+    if by_id:
+        update_ledger(inputs_file(), {input_variable(key): value for key, value in by_id.items()})
 
 
 @dataclass(frozen=True)
@@ -77,28 +97,28 @@ class Variables:
         if not value and default is not None:
             return self.expand_script(default, keys)
         if value is None and parts["scope"] == "input":
-            raise Mistake(f"${{{body}}} has no value. Set the variable {name}.", *keys)
+            raise InvalidValue(f"${{{body}}} has no value. Set the variable {name}.", *keys)
         if value is None:
             advice = f"Set it, put it in an envFile, or give a default: ${{{name}:-VALUE}}."
-            raise Mistake(f"the variable {name} is not set. {advice}", *keys)
+            raise InvalidValue(f"the variable {name} is not set. {advice}", *keys)
         if re.search("[\ud800-\udfff]", value):
-            raise Mistake(f"the variable {name} is not UTF-8 text.", *keys)
+            raise InvalidValue(f"the variable {name} is not UTF-8 text.", *keys)
         self.used[name] = value
         return value
 
 
-def variables_for(workspace: Path, inputs: dict[str, dict[str, Any]]) -> Variables:
+def variables_for(scratchpad: Path, inputs: dict[str, dict[str, Any]]) -> Variables:
     """The environment, the names that editors define, and the defaults of VS Code's `inputs`."""
     editors = {
-        "workspaceFolder": str(workspace),
-        "workspaceRoot": str(workspace),
-        "workspaceFolderBasename": workspace.name,
+        "workspaceFolder": str(scratchpad),
+        "workspaceRoot": str(scratchpad),
+        "workspaceFolderBasename": scratchpad.name,
         "userHome": str(Path.home()),
         "cwd": str(Path.cwd()),
         "pathSeparator": os.sep,
         "/": os.sep,
     }
-    fallbacks = {"HOME": str(Path.home()), "CLAUDE_PROJECT_DIR": str(workspace)}
+    fallbacks = {"HOME": str(Path.home()), "CLAUDE_PROJECT_DIR": str(scratchpad)}
     defaults = {key: str(about["default"]) for key, about in inputs.items() if "default" in about}
     return Variables({**fallbacks, **saved_inputs(), **os.environ, **editors}, defaults)
 
@@ -122,7 +142,7 @@ def read_env_file(path: Path) -> dict[str, str]:
     values = {}
     for binding in parse_stream(io.StringIO(read_text(path), newline=None)):
         if binding.error:
-            raise Mistake(f"{path}:{binding.original.line}: expected NAME=VALUE.", "envFile")
+            raise InvalidValue(f"{path}:{binding.original.line}: expected NAME=VALUE.", "envFile")
         if binding.key and binding.value is not None:
             values[binding.key] = binding.value
     return values

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from vagus.config.agent import Profile
+from vagus.config.sections import Profile
 
 # "agent": a model chose the call. "direct": a person or their program did (`vagus call`,
 # `Host.call`, a gateway client on stdio or with credentials). "open": a gateway client over HTTP

@@ -15,15 +15,13 @@ from msgspec.structs import replace
 from vagus.config.settings import Config
 from vagus.guard import provenance
 from vagus.guard.caller import Caller
-from vagus.guard.decision import Decision
-from vagus.guard.hidden import revealed
+from vagus.guard.definitions import PinnedDefinitions, revealed
 from vagus.guard.limits import Limits, Release
 from vagus.guard.matching import full_names, glob
-from vagus.guard.pins import Pins
-from vagus.guard.rules import Rules, stricter
-from vagus.guard.trail import Trail
+from vagus.guard.rules import Decision, Rules, stricter
+from vagus.guard.taint import TaintTracker
 from vagus.protocol.result import Json
-from vagus.sources.offer import Offer
+from vagus.sources.primitive import Primitive
 from vagus.store.approvals import Subject
 from vagus.store.store import Store
 
@@ -37,9 +35,9 @@ class Guard:
     def __init__(self, config: Config, store: Store) -> None:
         self._approvals = store.approvals
         self._approved: set[Subject] = set()  # only to list what a default of deny would hide
-        self._pins = Pins(store.definitions, config.secrets)
+        self._pins = PinnedDefinitions(store.definitions, config.secrets)
         self._limits = Limits(config.cluster.valkey)
-        self._tools: dict[str, Sequence[Offer]] = {}  # by server, as last reviewed
+        self._tools: dict[str, Sequence[Primitive]] = {}  # by server, as last reviewed
         self._revealed: dict[tuple[str, str], Json] = {}  # by server and fingerprint
         self.mask = config.secrets.mask
         self.changes = self._pins.changes
@@ -75,150 +73,161 @@ class Guard:
     # Calls
 
     async def decide(
-        self, caller: Caller, offer: Offer, arguments: Json, trail: Trail | None = None
+        self,
+        caller: Caller,
+        primitive: Primitive,
+        arguments: Json,
+        taint: TaintTracker | None = None,
     ) -> Decision:
-        if caller.profiles and not _in_profiles(caller, offer):
+        if caller.profiles and not _in_profiles(caller, primitive):
             return _UNPROFILED
-        if self._pins.withholds(offer):
-            return _withheld(offer)
+        if self._pins.withholds(primitive):
+            return _withheld(primitive)
 
-        ruling = self._rules.rule(caller, offer, arguments, trail)
-        decision = ruling.decision or self._rules.default or _implied(caller, offer)
+        ruling = self._rules.rule(caller, primitive, arguments, taint)
+        decision = ruling.decision or self._rules.default or _implied(caller, primitive)
         rulings = [ruling]
         for rules in self._folder_rules:  # they can only tighten
-            rulings.append(rules.rule(caller, offer, arguments, trail))
+            rulings.append(rules.rule(caller, primitive, arguments, taint))
             if theirs := rulings[-1].decision or rules.default:
                 decision = stricter(decision, theirs)
         if decision.action != "allow":
             ruled = [each.decision for each in rulings if each.decision]
             if denial := next((each for each in ruled if each.action == "deny"), None):
                 return denial
-            if not any(each.firm for each in ruled) and await self._holds(caller, offer):
+            if not any(each.firm for each in ruled) and await self._holds(caller, primitive):
                 decision = _REMEMBERED
         if decision.action == "deny":
             return decision
         doubt = None
-        if trail and trail.exposed_by and not ruling.exempt and not offer.is_program:
-            doubt = provenance.question(offer, arguments, trail, self._config.folder)
+        if taint and taint.exposed_by and not ruling.exempt and not primitive.is_program:
+            doubt = provenance.question(primitive, arguments, taint, self._config.folder)
         if doubt and decision.firm:
             return replace(decision, reason=f"{decision.reason} {doubt.reason}")
-        return doubt or _insisted(offer, decision)
+        return doubt or _insisted(primitive, decision)
 
-    def consulted(self, caller: Caller, offer: Offer, arguments: Json) -> dict[str, str]:
+    def consulted(self, caller: Caller, primitive: Primitive, arguments: Json) -> dict[str, str]:
         """Each rule that names the offer, and what it says of this call at the start of a run."""
         return {
-            rule.text: rule.verdict(caller, offer, arguments)
+            rule.text: rule.verdict(caller, primitive, arguments)
             for rules in self._all_rules
             for rule in rules.rules
-            if rule.covers(offer.kind, offer.server, offer.name, offer.id)
+            if rule.covers(primitive.kind, primitive.server, primitive.name, primitive.id)
         }
 
-    async def admit(self, caller: Caller, offer: Offer) -> Release | None:
+    async def admit(self, caller: Caller, primitive: Primitive) -> Release | None:
         """Count a call against its limits, or raise Limited."""
-        return None if offer.is_program else await self._limits.admit(caller, offer)
+        return None if primitive.is_program else await self._limits.admit(caller, primitive)
 
     async def remember(
-        self, caller: Caller, offer: Offer, how: Literal["always", "read_only"]
+        self, caller: Caller, primitive: Primitive, how: Literal["always", "read_only"]
     ) -> None:
         """With "read_only": each tool of its server that claims to be, as it is now defined."""
-        offers = [offer]
+        primitives = [primitive]
         if how == "read_only":
-            offers = [each for each in self._tools.get(offer.server, ()) if each.claims_read_only]
-        for each in offers if caller.route != "open" else ():
+            primitives = [
+                each for each in self._tools.get(primitive.server, ()) if each.claims_read_only
+            ]
+        for each in primitives if caller.route != "open" else ():
             await self._approvals.grant(_subject(caller, each), _fingerprint(each))
 
-    async def _holds(self, caller: Caller, offer: Offer) -> bool:
+    async def _holds(self, caller: Caller, primitive: Primitive) -> bool:
         if caller.route == "open":  # nobody knows who it is
             return False
-        return await self._approvals.holds(_subject(caller, offer), _fingerprint(offer))
+        return await self._approvals.holds(_subject(caller, primitive), _fingerprint(primitive))
 
     # Lists
 
-    def shows(self, caller: Caller, offer: Offer) -> bool:
+    def shows(self, caller: Caller, primitive: Primitive) -> bool:
         """False if every call of it would be denied."""
-        if self._pins.withholds(offer) or (caller.profiles and not _in_profiles(caller, offer)):
+        if self._pins.withholds(primitive) or (
+            caller.profiles and not _in_profiles(caller, primitive)
+        ):
             return False
         for rules in self._all_rules:
-            if rules.denies(caller, offer):
+            if rules.denies(caller, primitive):
                 return False
-            if rules.omits(caller, offer) and _subject(caller, offer) not in self._approved:
+            if rules.omits(caller, primitive) and _subject(caller, primitive) not in self._approved:
                 return False
         return True
 
-    def presented(self, offer: Offer) -> Json:
+    def presented(self, primitive: Primitive) -> Json:
         """Its definition, with any hidden characters made visible."""
-        if offer.kind == "tool":
-            return self._revealed.get((offer.server, offer.fingerprint), offer.definition)
-        shown: Json = revealed(offer.definition)
+        if primitive.kind == "tool":
+            return self._revealed.get(
+                (primitive.server, primitive.fingerprint), primitive.definition
+            )
+        shown: Json = revealed(primitive.definition)
         return shown
 
-    async def review(self, offers: Sequence[Offer]) -> list[str]:
+    async def review(self, primitives: Sequence[Primitive]) -> list[str]:
         """See one server's tools before anyone else, and return what the user should be told."""
-        if not offers:
+        if not primitives:
             return []
-        first = offers[0]
-        for offer in self._tools.get(first.server, ()):
-            self._revealed.pop((offer.server, offer.fingerprint), None)
-        self._tools[first.server] = offers
-        for offer in offers:
-            if (shown := revealed(offer.definition)) != offer.definition:
-                self._revealed[offer.server, offer.fingerprint] = shown
+        first = primitives[0]
+        for primitive in self._tools.get(first.server, ()):
+            self._revealed.pop((primitive.server, primitive.fingerprint), None)
+        self._tools[first.server] = primitives
+        for primitive in primitives:
+            if (shown := revealed(primitive.definition)) != primitive.definition:
+                self._revealed[primitive.server, primitive.fingerprint] = shown
         own = first.bundled or (first.trusted and first.server not in self._config.servers)
-        return [] if own and not first.pinned else await self._pins.review(offers)
+        return [] if own and not first.pinned else await self._pins.review(primitives)
 
-    def unmatched(self, offers: Sequence[Offer]) -> list[str]:
+    def unmatched(self, primitives: Sequence[Primitive]) -> list[str]:
         """A warning for each rule that matches none of these tools."""
-        listed = {offer.server for offer in offers}
+        listed = {primitive.server for primitive in primitives}
         servers = (*self._config.servers, *self._config.broken)
         unknown = tuple(f"{server}__" for server in servers if server not in listed)
-        return [line for rules in self._all_rules for line in rules.unmatched(offers, unknown)]
+        return [line for rules in self._all_rules for line in rules.unmatched(primitives, unknown)]
 
 
-def _implied(caller: Caller, offer: Offer) -> Decision:
+def _implied(caller: Caller, primitive: Primitive) -> Decision:
     if caller.route == "agent":
-        if offer.read_only:
+        if primitive.read_only:
             return _READ_ONLY
         cause = "No rule allows it"
-        if offer.claims_read_only:
-            cause += (
-                f', and server "{offer.server}" is not "trusted" when it says that it only reads'
-            )
-        reason = f"{cause}. --allow {offer.id} or an allow rule would permit it."
+        if primitive.claims_read_only:
+            server = primitive.server
+            cause += f', and server "{server}" is not "trusted" when it says that it only reads'
+        reason = f"{cause}. --allow {primitive.id} or an allow rule would permit it."
         return Decision("ask", reason, "no rule")
-    if caller.route == "open" and offer.bundled and provenance.acts(offer):
+    if caller.route == "open" and primitive.bundled and provenance.acts(primitive):
         reason = (
             "Over HTTP with no auth, a bundled tool that acts needs an allow rule: "
-            f'{{"tool": "{offer.id}", "action": "allow"}}.'
+            f'{{"tool": "{primitive.id}", "action": "allow"}}.'
         )
         return Decision("deny", reason, "no auth")
     return _DIRECT
 
 
-def _withheld(offer: Offer) -> Decision:
-    reason = f"It is new or changed, and its server is pinned. Run `vagus trust {offer.server}`."
+def _withheld(primitive: Primitive) -> Decision:
+    reason = (
+        f"It is new or changed, and its server is pinned. Run `vagus trust {primitive.server}`."
+    )
     return Decision("deny", reason, "pinned")
 
 
-def _insisted(offer: Offer, decision: Decision) -> Decision:
+def _insisted(primitive: Primitive, decision: Decision) -> Decision:
     """A bundled tool can insist on a question, as the shell does when it has no sandbox."""
-    reason = offer.meta("vagus/ask") if offer.bundled and not decision.firm else None
+    reason = primitive.meta("vagus/ask") if primitive.bundled and not decision.firm else None
     return Decision("ask", str(reason), "the tool asks") if reason else decision
 
 
-def _in_profiles(caller: Caller, offer: Offer) -> bool:
+def _in_profiles(caller: Caller, primitive: Primitive) -> bool:
     for profile in caller.profiles:
-        if profile.servers is not None and offer.server not in profile.servers:
+        if profile.servers is not None and primitive.server not in profile.servers:
             return False
-        named = profile.tools is None or any(map(glob(*profile.tools), full_names(offer)))
-        if offer.kind == "tool" and not named:
+        named = profile.tools is None or any(map(glob(*profile.tools), full_names(primitive)))
+        if primitive.kind == "tool" and not named:
             return False
     return True
 
 
-def _subject(caller: Caller, offer: Offer) -> Subject:
-    return Subject(caller.name, offer.server, offer.kind, offer.name)
+def _subject(caller: Caller, primitive: Primitive) -> Subject:
+    return Subject(caller.name, primitive.server, primitive.kind, primitive.name)
 
 
-def _fingerprint(offer: Offer) -> str:
+def _fingerprint(primitive: Primitive) -> str:
     """A resource's entry changes with its size and date, which are no reason to ask again."""
-    return "" if offer.kind == "resource" else offer.fingerprint
+    return "" if primitive.kind == "resource" else primitive.fingerprint

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from vagus.config.policy import Limit, Policy, parse_rates
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
-from vagus.guard.matching import Who, full_names, glob
-from vagus.sources.offer import Offer
+from vagus.guard.matching import CallerMatcher, full_names, glob
+from vagus.sources.primitive import Primitive
 
 if TYPE_CHECKING:
     from vagus.guard.rates import Rates
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Release = Callable[[], None]
 
 
-class Limited(VagusError):
+class LimitExceeded(VagusError):
     def __init__(self, message: str, retry_after: float) -> None:
         super().__init__(message)
         self.retry_after = retry_after  # seconds
@@ -26,7 +26,7 @@ class _CompiledLimit:
     def __init__(self, limit: Limit) -> None:
         self.limit = limit
         self.glob = glob(limit.tool)
-        self.who = Who(limit.who)
+        self.who = CallerMatcher(limit.who)
         # Named by what it is about, so that its counts outlast a reload and hold across replicas.
         self.key = " ".join((limit.tool, *limit.who))
         self.rates = parse_rates(limit.rate) if limit.rate else []
@@ -47,22 +47,23 @@ class Limits:
             self._rates = Rates(self._valkey)
         self._limits = limits
 
-    async def admit(self, caller: Caller, offer: Offer) -> Release | None:
+    async def admit(self, caller: Caller, primitive: Primitive) -> Release | None:
         """Count a call, or raise Limited. What it returns is to be called when the call ends."""
         if not self._limits:
             return None
-        names = full_names(offer)
+        names = full_names(primitive)
         limits = [
             each
             for each in self._limits
             if any(map(each.glob, names)) and each.who.includes(caller.name, caller.groups)
         ]
-        release = self._occupy(caller, offer, limits)
+        release = self._occupy(caller, primitive, limits)
         rates = {(rate, each.key): None for each in limits for rate in each.rates}
         try:
             if rates and self._rates and (spent := await self._rates.hit(caller.name, list(rates))):
-                raise Limited(
-                    f"{offer.id} is over its limit: {spent.cause}. Try again in {spent.wait} s.",
+                raise LimitExceeded(
+                    f"{primitive.id} is over its limit: {spent.cause}. "
+                    f"Try again in {spent.wait} s.",
                     spent.wait,
                 )
         except BaseException:
@@ -74,14 +75,16 @@ class Limits:
         if self._rates:
             await self._rates.close()
 
-    def _occupy(self, caller: Caller, offer: Offer, limits: list[_CompiledLimit]) -> Release:
+    def _occupy(
+        self, caller: Caller, primitive: Primitive, limits: list[_CompiledLimit]
+    ) -> Release:
         places = set()
         for each in limits:
             if (most := each.limit.concurrent) is not None:
                 place = (caller.name, each.key)
                 if self._running[place] >= most:
-                    cause = f"{offer.id} is over its limit of {most} at once"
-                    raise Limited(f"{cause}. Try again when a call has ended.", 1)
+                    cause = f"{primitive.id} is over its limit of {most} at once"
+                    raise LimitExceeded(f"{cause}. Try again when a call has ended.", 1)
                 places.add(place)
         self._running.update(places)
 

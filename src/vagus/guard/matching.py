@@ -8,7 +8,7 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from vagus.config.policy import split_who
-from vagus.sources.offer import Offer
+from vagus.sources.primitive import Primitive
 
 Glob = Callable[[str], object]
 
@@ -21,7 +21,7 @@ def glob(*patterns: str) -> Glob:
     return re.compile("|".join(translate(each.strip()) for each in patterns) or "(?!)").match
 
 
-class Who:
+class CallerMatcher:
     def __init__(self, whos: tuple[str, ...]) -> None:
         parts = [split_who(who) for who in whos or ("*",)]
         self._user = glob(*(pattern for kind, pattern in parts if kind == "user"))
@@ -31,9 +31,9 @@ class Who:
         return bool(self._user(name)) or any(map(self._group, groups))
 
 
-def full_names(offer: Offer) -> set[str]:
+def full_names(primitive: Primitive) -> set[str]:
     """A Python function has no prefix in its id, yet is its source's too."""
-    return {offer.id, f"{offer.server}__{offer.name}"}
+    return {primitive.id, f"{primitive.server}__{primitive.name}"}
 
 
 def plain_uri(uri: str) -> str:

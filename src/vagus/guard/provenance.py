@@ -1,12 +1,42 @@
-"""Against prompt injection: outside content may inform a run, but not say where it acts."""
+"""The prompt injection check: outside content may inform a run, but not choose where it acts."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path, PurePath
+from typing import Any
 
-from vagus.guard.decision import Decision
-from vagus.guard.destinations import Destination, destinations, every_value, is_content, takes_url
-from vagus.guard.trail import Trail
+from msgspec import Struct
+
+from vagus.config.secrets import words_of
+from vagus.guard.rules import Decision
+from vagus.guard.taint import TaintTracker
 from vagus.protocol.result import Json
-from vagus.sources.offer import Offer
+from vagus.sources.primitive import Primitive
+
+_URL_NAME = re.compile(r"(.*url|uri|link|href|endpoint|webhook|host(name)?|domain)s?|.*(网址|链接)")
+_DESTINATION_NAME = re.compile(
+    # People and accounts
+    r"(to|cc|bcc|recipient|receiver|.*addresse?|addr|.*mail|mailto|phone|mobile|contact|user"
+    r"|username|member|participant|attendee|invitee|guest|assignee|reviewer|owner|group|team"
+    r"|who|person|people|customer|client|subscriber|handle|number|channel|room|chat"
+    r"|account|iban|payee|beneficiary|wallet|card"
+    # Places, and things by their names
+    r"|.*path|file|filename|folder|dir|directory|directorie|attachment|output|source|src"
+    r"|destination|dest|dst|target|repo|repository|remote|branch|bucket|database|table|queue|server"
+    r"|project|org|organization|workspace|id|key|name"
+    # Programs, which can hold any of these
+    r"|command|cmd|argv|arg|script|code|sql"
+    r")s?|.*(收件人|抄送|地址|邮箱|账号|账户|路径|文件|目录|电话|手机)"
+)
+# What is said, and not where.
+_CONTENT_NAME = re.compile(
+    r"(text|body|content|message|subject|title|summary|description|note|comment|markdown)s?"
+    r"|.*(内容|正文|标题|主题|备注)"
+)
+_URL = re.compile(r"([a-z][a-z0-9+.-]*+://|www\.|mailto:)\S+", re.IGNORECASE)
+_ADDRESS = r"[^\s@,;<>]++@[^\s@,;<>]++"
+_MAILBOX = re.compile(rf"\s*+(?:({_ADDRESS})|[^@<>,;]*+<({_ADDRESS})>)\s*")
+_PATH_OR_ACCOUNT = re.compile(r"(~?/|\.\.?[/\\]|[A-Z]:[/\\])[^\s]+|[A-Z]{2}\d\d[A-Z0-9]{11,30}")
 
 MAX_DESTINATIONS = 500  # a call with more is asked about without tracing each
 
@@ -14,17 +44,98 @@ _SHOWN_DESTINATIONS = 3
 _SHOWN_CHARACTERS = 200
 
 
-def acts(offer: Offer) -> bool:
+class Destination(Struct, frozen=True):
+    argument: str
+    value: str
+    is_url: bool = False
+
+
+def destinations(arguments: Json, schema: Any) -> list[Destination]:
+    """Known by the argument's name, by the format that the schema gives it, or by its own shape."""
+    found = []
+    for name, value, format_ in _leaves(arguments, schema):
+        named = _named(name)
+        if named == "url" or format_ in ("uri", "url", "iri", "hostname") or _URL.fullmatch(value):
+            found.append(Destination(name, value, is_url=True))
+        elif addresses := _addresses(value):
+            found += [Destination(name, address) for address in addresses]
+        elif named or format_ in ("email", "path") or _PATH_OR_ACCOUNT.fullmatch(value):
+            found.append(Destination(name, value))
+    return found
+
+
+def every_value(arguments: Json) -> list[Destination]:
+    return [Destination(name, value) for name, value, _ in _leaves(arguments, None)]
+
+
+def is_content(name: str) -> bool:
+    return bool(_CONTENT_NAME.fullmatch(_last_word(name)))
+
+
+def takes_url(schema: Any) -> bool:
+    properties = _part(schema, "properties")
+    return isinstance(properties, dict) and any(
+        _named(name) == "url" or _part(each, "format") in ("uri", "url", "iri")
+        for name, each in properties.items()
+    )
+
+
+def _leaves(arguments: Json, schema: Any) -> Iterator[tuple[str, str, Any]]:
+    """Each text or number, with the name of the nearest key above it and its schema's format."""
+    pending: list[tuple[str, Any, Any]] = [("", arguments, schema)]
+    while pending:
+        name, value, schema = pending.pop()
+        if isinstance(value, dict):
+            properties = _part(schema, "properties")
+            for key, item in reversed(value.items()):
+                # In {"to": {"value": ...}}, it is the outer name that tells.
+                inner = name if _named(name) and not _named(key) else key
+                pending.append((inner, item, _part(properties, key)))
+                if "@" in key or "/" in key:
+                    yield name or key, key, "path"
+        elif isinstance(value, list):
+            pending += [(name, item, _part(schema, "items")) for item in reversed(value)]
+        elif value is not None and not isinstance(value, bool) and (text := str(value).strip()):
+            yield name, text, _part(schema, "format")
+
+
+def _named(name: str) -> str | None:
+    if _URL_NAME.fullmatch(word := _last_word(name)):
+        return "url"
+    return "other" if _DESTINATION_NAME.fullmatch(word) else None
+
+
+def _last_word(name: str) -> str:
+    """The one that tells: `user_email` and `cc_list` are destinations, and `email_body` is not."""
+    name = name[-64:]
+    return next((word for word in reversed(words_of(name)) if word not in ("list", "no")), name)
+
+
+def _addresses(value: str) -> list[str]:
+    """Of a value that is nothing but mailboxes, such as `Bob <bob@x.org>, ann@x.org`."""
+    if "@" not in value:
+        return []
+    parts = [_MAILBOX.fullmatch(part) for part in re.split("[,;]", value) if part.strip()]
+    return [part[1] or part[2] for part in parts if part] if all(parts) else []
+
+
+def _part(schema: Any, key: str) -> Any:
+    return schema.get(key) if isinstance(schema, dict) else None
+
+
+def acts(primitive: Primitive) -> bool:
     """Fetching a URL can carry data out in the URL itself."""
-    return not offer.read_only or takes_url(offer.definition.get("inputSchema"))
+    return not primitive.read_only or takes_url(primitive.definition.get("inputSchema"))
 
 
-def question(offer: Offer, arguments: Json, trail: Trail, folder: Path) -> Decision | None:
+def question(
+    primitive: Primitive, arguments: Json, taint: TaintTracker, folder: Path
+) -> Decision | None:
     """What must be asked before this call, in a run that has read outside content."""
-    found = _destinations(offer, arguments)
+    found = _destinations(primitive, arguments)
     if found is None:
         return None
-    exposure = f"This run has read outside content from {trail.exposed_by}"
+    exposure = f"This run has read outside content from {taint.exposed_by}"
     if not found:
         return _ask(f"{exposure}, and nothing in this call shows that you asked for it.")
     if len(found) > MAX_DESTINATIONS:
@@ -33,29 +144,29 @@ def question(offer: Offer, arguments: Json, trail: Trail, folder: Path) -> Decis
     doubts: list[str] = []
     for destination in dict.fromkeys(found):
         spellings = _spellings(destination, folder)
-        if trail.vouches_for(spellings):
+        if taint.vouches_for(spellings):
             continue
         if len(doubts) == _SHOWN_DESTINATIONS:
             return _ask(" ".join([*doubts, "There are more like these."]))
-        doubts.append(_doubt(destination, trail.outside_source(spellings), trail))
+        doubts.append(_doubt(destination, taint.outside_source(spellings), taint))
     return _ask(" ".join(doubts)) if doubts else None
 
 
-def _destinations(offer: Offer, arguments: Json) -> list[Destination] | None:
+def _destinations(primitive: Primitive, arguments: Json) -> list[Destination] | None:
     """None if nothing in the call can steer it, and empty if it acts with no value to trace."""
-    if offer.kind == "resource":
-        composed = offer.definition.keys() == {"uri"}  # its server did not list it
-        fetches = composed and offer.name.lower().startswith(("http:", "https:"))
-        return [Destination("uri", offer.name, is_url=True)] if fetches else None
-    found = destinations(arguments, offer.definition.get("inputSchema"))
-    if offer.read_only:
+    if primitive.kind == "resource":
+        composed = primitive.definition.keys() == {"uri"}  # its server did not list it
+        fetches = composed and primitive.name.lower().startswith(("http:", "https:"))
+        return [Destination("uri", primitive.name, is_url=True)] if fetches else None
+    found = destinations(arguments, primitive.definition.get("inputSchema"))
+    if primitive.read_only:
         return [each for each in found if each.is_url] or None
     if found:
         return found
     # Where no argument is known for a destination, any but the content may be one.
     if values := every_value(arguments):
         return [each for each in values if not is_content(each.argument)] or None
-    return None if offer.claims_read_only else []
+    return None if primitive.claims_read_only else []
 
 
 def _spellings(destination: Destination, folder: Path) -> list[str]:
@@ -71,7 +182,7 @@ def _spellings(destination: Destination, folder: Path) -> list[str]:
     return list(dict.fromkeys(spellings))
 
 
-def _doubt(destination: Destination, source: str | None, trail: Trail) -> str:
+def _doubt(destination: Destination, source: str | None, taint: TaintTracker) -> str:
     value = destination.value
     if len(value) > _SHOWN_CHARACTERS:
         value = f"{value[:_SHOWN_CHARACTERS]}…"
@@ -80,7 +191,7 @@ def _doubt(destination: Destination, source: str | None, trail: Trail) -> str:
         return f"{subject} came from outside content, read by {source}, and not from you."
     return (
         f"{subject} is in neither your words nor a trusted result: the model chose it after it "
-        f"read outside content from {trail.exposed_by}."
+        f"read outside content from {taint.exposed_by}."
     )
 
 

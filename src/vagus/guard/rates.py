@@ -17,7 +17,7 @@ from vagus.extras import install_command
 VALKEY_SECONDS = 2
 
 
-class Spent(Struct, frozen=True):
+class RateExceeded(Struct, frozen=True):
     cause: str
     wait: int  # seconds
 
@@ -27,7 +27,9 @@ class Rates:
         self._storage = _valkey_storage(valkey) if valkey else MemoryStorage()
         self._windows = MovingWindowRateLimiter(self._storage)
 
-    async def hit(self, caller: str, rates: Sequence[tuple[RateLimitItem, str]]) -> Spent | None:
+    async def hit(
+        self, caller: str, rates: Sequence[tuple[RateLimitItem, str]]
+    ) -> RateExceeded | None:
         """Count one call in each window. A call that one of them refuses uses up no other."""
         try:
             for rate, key in rates[1:]:
@@ -37,7 +39,7 @@ class Rates:
                 if not await self._windows.hit(rate, caller, key):
                     return await self._spent(rate, caller, key)
         except StorageError:
-            return Spent("Valkey, which counts the calls, cannot be reached", VALKEY_SECONDS)
+            return RateExceeded("Valkey, which counts the calls, cannot be reached", VALKEY_SECONDS)
         return None
 
     async def close(self) -> None:
@@ -47,10 +49,10 @@ class Rates:
         elif storage.timer:
             storage.timer.cancel()
 
-    async def _spent(self, rate: RateLimitItem, caller: str, key: str) -> Spent:
+    async def _spent(self, rate: RateLimitItem, caller: str, key: str) -> RateExceeded:
         window = await self._windows.get_window_stats(rate, caller, key)
         cause = str(rate).replace(" per 1 ", " per ")
-        return Spent(cause, max(math.ceil(window.reset_time - time.time()), 1))
+        return RateExceeded(cause, max(math.ceil(window.reset_time - time.time()), 1))
 
 
 def _valkey_storage(url: str) -> RedisStorage:

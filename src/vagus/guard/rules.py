@@ -1,23 +1,65 @@
-"""One policy, compiled: which of its rules apply to a call. Nothing here does any I/O."""
+"""A policy's rules, compiled, and the decision that they give for a call. No I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from functools import lru_cache
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from vagus.config.policy import Action, Policy, Rule
+from vagus.config.policy import Action, Policy, Rule, compile_when
 from vagus.guard.caller import Caller
-from vagus.guard.condition import Condition, ConditionFailed
-from vagus.guard.decision import Decision
-from vagus.guard.matching import Who, climbs, full_names, glob, plain_uri
-from vagus.guard.trail import Trail
+from vagus.guard.matching import CallerMatcher, climbs, full_names, glob, plain_uri
+from vagus.guard.taint import TaintTracker
 from vagus.protocol.result import Json
-from vagus.sources.offer import Kind, Offer
+from vagus.sources.primitive import Kind, Primitive
 
 _SELECTIONS = 16_384  # pairs of a caller and a tool whose rules are kept at hand
 _WORDING = {"allow": "allows it", "ask": "asks about it", "deny": "denies it"}
+
+
+class Decision(Struct, frozen=True):
+    action: Action
+    reason: str  # a sentence for the caller, which says what would change the answer
+    rule: str  # what decided, for the audit log
+    firm: bool = False  # a question that only a person answers: not `--yes`, and not for good
+    approver: Literal["caller", "admin"] = "caller"
+
+
+class ConditionFailed(Exception):
+    """It gave neither true nor false."""
+
+
+class Condition:
+    def __init__(self, source: str) -> None:
+        import cel
+        from cel.stdlib import STDLIB_FUNCTIONS
+
+        self._program = compile_when(source)
+        self._context = cel.Context
+        # Extensions such as lowerAscii(). Each costs time on every call, so only those it uses.
+        used = set(self._program.functions()) - {"contains"}
+        self._functions: dict[str, Callable[..., Any]] = {
+            name: function for name, function in STDLIB_FUNCTIONS.items() if name in used
+        }
+
+    def holds(self, caller: Caller, primitive: Primitive, arguments: Json) -> bool:
+        variables = {
+            "args": arguments,
+            "name": primitive.name,
+            "server": primitive.server,
+            "caller": {"name": caller.name, "groups": caller.groups},
+        }
+        try:
+            value = self._program.execute(self._context(variables, self._functions))
+        except KeyError as error:
+            raise ConditionFailed(f"the call has no {error}") from error
+        except Exception as error:  # the library raises whichever built-in error is nearest
+            raise ConditionFailed(str(error).partition(". ")[0][:200]) from error
+        if not isinstance(value, bool):
+            raise ConditionFailed("it gave neither true nor false")
+        return value
 
 
 class CompiledRule:
@@ -27,7 +69,7 @@ class CompiledRule:
         self.kind: Kind = "tool" if rule.tool else "prompt" if rule.prompt else "resource"
         self.pattern = rule.tool or rule.prompt or rule.resource or ""
         self.glob = glob(self.pattern)
-        self.who = Who(rule.who)
+        self.who = CallerMatcher(rule.who)
         self.condition = None if rule.when is None else Condition(rule.when)
         self.conditional = bool(self.condition or rule.unless_after)
         self.earlier = {pattern: glob(pattern) for pattern in rule.unless_after}
@@ -53,29 +95,29 @@ class CompiledRule:
         return any(self.glob(prefix + uri) for prefix in prefixes for uri in spellings)
 
     def decide(
-        self, caller: Caller, offer: Offer, arguments: Json, trail: Trail | None
+        self, caller: Caller, primitive: Primitive, arguments: Json, taint: TaintTracker | None
     ) -> Decision | None:
         """None if its conditions do not hold."""
         try:
-            if self.condition and not self.condition.holds(caller, offer, arguments):
+            if self.condition and not self.condition.holds(caller, primitive, arguments):
                 return None
         except ConditionFailed as error:
             reason = f'The "when" of {self.text} failed, which denies the call: {error}.'
             return Decision("deny", reason, self.text)
         if not self.earlier:
             return self.decision
-        if trail is None:
+        if taint is None:
             return None
-        missing = [name for name, it in self.earlier.items() if not any(map(it, trail.succeeded))]
+        missing = [name for name, it in self.earlier.items() if not any(map(it, taint.succeeded))]
         if not missing:
             return None
         reason = f"{' and '.join(missing)} must succeed first in this run ({self.label})."
         return msgspec.structs.replace(self.decision, reason=reason)
 
-    def verdict(self, caller: Caller, offer: Offer, arguments: Json) -> str:
+    def verdict(self, caller: Caller, primitive: Primitive, arguments: Json) -> str:
         if not self.who.includes(caller.name, caller.groups):
             return "is for other callers"
-        decision = self.decide(caller, offer, arguments, Trail())
+        decision = self.decide(caller, primitive, arguments, TaintTracker())
         return "applies" if decision else '"when" is false'
 
 
@@ -101,29 +143,40 @@ class Rules:
         self.default = policy.default and _default(policy.default, f"{prefix}policy.default")
         self._selected = lru_cache(_SELECTIONS)(self._select)
 
-    def _about(self, caller: Caller, offer: Offer) -> _Selection:
-        select = self._select if offer.kind == "resource" else self._selected  # URIs are endless
-        return select(offer.kind, offer.server, offer.name, offer.id, caller.name, caller.groups)
+    def _about(self, caller: Caller, primitive: Primitive) -> _Selection:
+        select = (
+            self._select if primitive.kind == "resource" else self._selected
+        )  # URIs are endless
+        return select(
+            primitive.kind,
+            primitive.server,
+            primitive.name,
+            primitive.id,
+            caller.name,
+            caller.groups,
+        )
 
-    def rule(self, caller: Caller, offer: Offer, arguments: Json, trail: Trail | None) -> Ruling:
+    def rule(
+        self, caller: Caller, primitive: Primitive, arguments: Json, taint: TaintTracker | None
+    ) -> Ruling:
         strictest, exempt = None, False
-        for each in self._about(caller, offer).rules:
-            if decision := each.decide(caller, offer, arguments, trail):
+        for each in self._about(caller, primitive).rules:
+            if decision := each.decide(caller, primitive, arguments, taint):
                 strictest = stricter(strictest, decision)
                 exempt = exempt or not each.rule.provenance
-        return Ruling(strictest or _flagged(caller, offer), exempt)
+        return Ruling(strictest or _flagged(caller, primitive), exempt)
 
-    def denies(self, caller: Caller, offer: Offer) -> bool:
+    def denies(self, caller: Caller, primitive: Primitive) -> bool:
         """Whether a rule denies it whatever the arguments."""
-        return self._about(caller, offer).denied
+        return self._about(caller, primitive).denied
 
-    def omits(self, caller: Caller, offer: Offer) -> bool:
+    def omits(self, caller: Caller, primitive: Primitive) -> bool:
         """Whether the default is to deny, and no rule could say otherwise."""
-        return self._about(caller, offer).omitted and not _flagged(caller, offer)
+        return self._about(caller, primitive).omitted and not _flagged(caller, primitive)
 
-    def unmatched(self, offers: Iterable[Offer], unknown: tuple[str, ...]) -> list[str]:
+    def unmatched(self, primitives: Iterable[Primitive], unknown: tuple[str, ...]) -> list[str]:
         """Warnings. `unknown` holds the prefixes of servers whose tools could not be listed."""
-        names = {name for offer in offers for name in full_names(offer)}
+        names = {name for primitive in primitives for name in full_names(primitive)}
         return [
             f'{each.label}: "{pattern}" matches no tool.{_suggestion(pattern, names)}'
             for each in self.rules
@@ -156,9 +209,9 @@ def _strictness(decision: Decision) -> int:
     return 3 if decision.action == "deny" else (decision.action == "ask") + decision.firm
 
 
-def _flagged(caller: Caller, offer: Offer) -> Decision | None:
+def _flagged(caller: Caller, primitive: Primitive) -> Decision | None:
     for pattern in caller.allow:
-        if any(map(glob(pattern), full_names(offer))):
+        if any(map(glob(pattern), full_names(primitive))):
             return Decision("allow", f"--allow {pattern} allows it.", f"--allow {pattern}")
     return None
 

@@ -1,4 +1,4 @@
-"""Chat Completions, spoken directly: the provider for any OpenAI-compatible URL.
+"""The provider for any OpenAI-compatible URL, which speaks Chat Completions directly.
 
 Importing `pydantic_ai` and `openai` takes longer than all the rest of a short run, and they know
 nothing particular about a model at an arbitrary URL.
@@ -6,41 +6,156 @@ nothing particular about a model at an arbitrary URL.
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from itertools import groupby
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import aiohttp
 from aiohttp.http_exceptions import HttpProcessingError
+from msgspec.structs import replace
 
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
+from vagus.events import Attachment, Reply
 from vagus.models.chat_reply import ChatReply
-from vagus.models.chat_request import chat_request
-from vagus.models.failures import refusal
-from vagus.models.model import Request
-from vagus.models.prices import Prices
+from vagus.models.model import CompletionRequest, Message, ToolReturn, ToolSpec, UserTurn
 from vagus.models.provider import (
     CONNECT_SECONDS,
     MAX_REPLY_BYTES,
     SILENCE_SECONDS,
-    Cause,
     Completion,
-    Failure,
-    Traits,
+    FailureCause,
+    ProviderFailure,
+    ProviderTraits,
+    refusal,
     too_large,
 )
+from vagus.protocol.result import Json
+from vagus.protocol.wire.errors import NotSent
+from vagus.protocol.wire.framing import SseParser
+from vagus.protocol.wire.http import Route, read_bounded
 from vagus.version import VERSION
-from vagus.wire.failures import NotSent
-from vagus.wire.framing import Events
-from vagus.wire.http import Route, read_bounded
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LAST_BYTES_SECONDS = 0.05
 _MAX_ERROR_BYTES = 64 * 1024
 _FIELDS_SOME_REFUSE = ("stream_options", "max_tokens", "temperature", "reasoning")
+
+
+class Prices:
+    def __init__(self, name: str, url: str) -> None:
+        import genai_prices
+
+        self._name = name
+        self._url = url
+        listed = genai_prices.calc_price(genai_prices.Usage(), name, provider_api_url=url)
+        self.context_tokens = listed.model.context_window
+
+    @classmethod
+    def find(cls, name: str, url: str) -> Self | None:
+        with suppress(LookupError):
+            return cls(name, url)
+        return None
+
+    def priced(self, completion: Completion) -> Completion:
+        """With its cost, unless the provider stated that itself."""
+        import genai_prices
+
+        usage = completion.usage
+        if usage.cost is not None or not usage.input_tokens:
+            return completion
+        tokens = genai_prices.Usage(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=min(usage.cached_tokens, usage.input_tokens),
+        )
+        price = genai_prices.calc_price(tokens, self._name, provider_api_url=self._url)
+        return replace(completion, usage=replace(usage, cost=float(price.total_price)))
+
+
+def chat_request(
+    model: str, request: CompletionRequest, settings: Json, refused: Collection[str]
+) -> Json:
+    """`refused` names the fields that this server has turned down."""
+    messages = _messages(request.history)
+    if "reasoning" in refused:  # some servers send it, and refuse to take it back
+        messages = map(_without_reasoning, messages)
+    system = [{"role": "system", "content": request.instructions}] if request.instructions else []
+    body: Json = {"model": model, "messages": [*system, *messages]}
+    if request.tools:
+        body["tools"] = list(map(_tool, request.tools))
+    if request.answer_schema is not None:
+        shape = {"name": "answer", "schema": request.answer_schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": shape}
+    body |= {"stream": True, **settings}
+    body |= body.pop("extra_body", {})
+    if body["stream"] and "stream_options" not in refused:
+        body.setdefault("stream_options", {"include_usage": True})
+    if request.max_tokens is not None:
+        is_newer = "max_tokens" in refused or "max_completion_tokens" in body
+        body["max_completion_tokens" if is_newer else "max_tokens"] = request.max_tokens
+    if request.temperature is not None and "temperature" not in refused:
+        body["temperature"] = request.temperature
+    return body
+
+
+def _tool(tool: ToolSpec) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    return {"type": "function", "function": function}
+
+
+def _messages(history: Iterable[Message]) -> Iterator[Json]:
+    for _, run in groupby(history, key=type):
+        # A tool message takes only text, and no other message may come between two of them.
+        images: list[Json] = []
+        for message in run:
+            match message:
+                case UserTurn(text, attachments):
+                    content = _parts(text, attachments) if attachments else text
+                    yield {"role": "user", "content": content}
+                case Reply():
+                    yield _assistant(message)
+                case ToolReturn(call_id, tool, text, is_error, attachments):
+                    text = f"Error: {text}" if is_error else text
+                    yield {"role": "tool", "tool_call_id": call_id, "content": text}
+                    if attachments:
+                        images += _parts(f"From the result of {tool} ({call_id}):", attachments)
+        if images:
+            yield {"role": "user", "content": images}
+
+
+def _without_reasoning(message: Json) -> Json:
+    return {key: each for key, each in message.items() if not key.startswith("reasoning")}
+
+
+def _parts(text: str, images: Iterable[Attachment]) -> list[Json]:
+    urls = [f"data:{image.media_type};base64,{image.data}" for image in images]
+    parts: list[Json] = [{"type": "text", "text": text}] if text else []
+    return parts + [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+
+
+def _assistant(reply: Reply) -> Json:
+    opaque = reply.opaque or {}
+    content = opaque.get("thought", "") + reply.text
+    message = {**opaque.get("message", {}), "role": "assistant", "content": content or None}
+    extras = iter(opaque.get("calls", ()))
+    if reply.calls:
+        message["tool_calls"] = [
+            {
+                **next(extras, {}),
+                "id": call.id,
+                "type": "function",
+                "function": {
+                    "name": call.tool,
+                    "arguments": json.dumps(call.arguments, ensure_ascii=False),
+                },
+            }
+            for call in reply.calls
+        ]
+    return message
 
 
 class ChatProvider:
@@ -65,22 +180,24 @@ class ChatProvider:
         self._prices = None if is_local else Prices.find(name, self._url)
         self._refused: set[str] = set()
         self._session: aiohttp.ClientSession | None = None
-        self.traits = Traits(
+        self.traits = ProviderTraits(
             url=base.geturl(), context_tokens=self._prices.context_tokens if self._prices else None
         )
 
-    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+    async def complete(
+        self, request: CompletionRequest, on_text: Callable[[str], None]
+    ) -> Completion:
         """What a refusal names is left out, and for good only if that turns out to help."""
         refused = set(self._refused)
         body = chat_request(self._name, request, self._settings, refused)
         while True:
             try:
                 completion = await self._post(body, on_text)
-            except Failure as failure:
+            except ProviderFailure as failure:
                 named = {key for key in _FIELDS_SOME_REFUSE if key in str(failure)}
                 refused |= named - self._settings.keys()
                 sent, body = body, chat_request(self._name, request, self._settings, refused)
-                if failure.cause is not Cause.REJECTED or body == sent:
+                if failure.cause is not FailureCause.REJECTED or body == sent:
                     raise
             else:
                 self._refused |= refused
@@ -101,19 +218,23 @@ class ChatProvider:
             async with self._session.post(self._url, data=data, proxy=self._proxy) as response:
                 return await _read(response, ChatReply(on_text))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise Failure(Cause.UNREACHABLE, str(error)) from error
+            raise ProviderFailure(FailureCause.UNREACHABLE, str(error)) from error
         except TimeoutError as error:
-            raise Failure(Cause.SILENT, f"it sent nothing for {self._timeout} s") from error
+            raise ProviderFailure(
+                FailureCause.SILENT, f"it sent nothing for {self._timeout} s"
+            ) from error
         except (aiohttp.ClientError, HttpProcessingError) as error:
-            raise Failure(Cause.PASSING, "the connection broke during the reply") from error
+            raise ProviderFailure(
+                FailureCause.PASSING, "the connection broke during the reply"
+            ) from error
         except ValueError as error:  # a header or a URL that cannot be sent
-            raise Failure(Cause.FINAL, str(error)) from error
+            raise ProviderFailure(FailureCause.FINAL, str(error)) from error
 
 
 async def _read(response: aiohttp.ClientResponse, reply: ChatReply) -> Completion:
     if not response.ok:
         raise refusal(response.status, await _error_body(response), response.headers)
-    events = Events(MAX_REPLY_BYTES)
+    events = SseParser(MAX_REPLY_BYTES)
     body = bytearray()  # some servers do not stream, whatever they are asked
     async for piece in _pieces(response.content):
         if reply.is_empty:

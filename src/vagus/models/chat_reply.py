@@ -7,10 +7,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vagus.events import Usage
-from vagus.models.failures import refusal
 from vagus.models.loose_json import well_formed
-from vagus.models.provider import Cause, Completion, Failure, RawCall, broken_off, filtered
-from vagus.models.showing import ThoughtScreen
+from vagus.models.provider import (
+    Completion,
+    FailureCause,
+    ProviderFailure,
+    RawCall,
+    broken_off,
+    filtered,
+    refusal,
+)
+from vagus.models.stream_filters import ThinkingFilter
 from vagus.protocol.result import Json
 
 _REASONING_TEXTS = ("reasoning_content", "reasoning")
@@ -54,7 +61,7 @@ class _Call:
 class ChatReply:
     def __init__(self, on_text: Callable[[str], None]) -> None:
         self.is_empty = True
-        self._text = ThoughtScreen(on_text)
+        self._text = ThinkingFilter(on_text)
         self._reasoning: defaultdict[str, list[str]] = defaultdict(list)
         self._extra: Json = {}
         self._places = CallPlaces()
@@ -63,10 +70,13 @@ class ChatReply:
         self._finish_reason = ""
 
     def add(self, chunk: bytes) -> None:
-        self._add(chunk, Failure(Cause.PASSING, "its stream holds something that is not a reply"))
+        self._add(
+            chunk,
+            ProviderFailure(FailureCause.PASSING, "its stream holds something that is not a reply"),
+        )
 
     def add_whole(self, body: bytes) -> None:
-        failure = Failure(Cause.NAME, "the answer is not a Chat Completions reply")
+        failure = ProviderFailure(FailureCause.NAME, "the answer is not a Chat Completions reply")
         self._add(body, failure)
         if self.is_empty:
             raise failure
@@ -97,7 +107,7 @@ class ChatReply:
             opaque=json.loads(well_formed(kept)),
         )
 
-    def _add(self, data: bytes, if_misshapen: Failure) -> None:
+    def _add(self, data: bytes, if_misshapen: ProviderFailure) -> None:
         try:
             chunk = json.loads(data.decode(errors="replace"))
             if error := chunk.get("error"):

@@ -1,46 +1,157 @@
-"""Every provider that `pydantic_ai` has a name for, through its `direct` API."""
+"""The provider for every service that `pydantic_ai` has a name for, through its `direct` API."""
 
+import base64
 import binascii
+import dataclasses
 import inspect
+import json
 import warnings
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, suppress
+from itertools import groupby
 from typing import Any, cast
 
+from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import exceptions, messages, models, providers
 from pydantic_ai.direct import model_request_stream
+from pydantic_ai.messages import (
+    BinaryContent,
+    ModelMessage,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    ModelResponsePart,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
+from vagus.events import Attachment, Reply, Usage
 from vagus.models.chat_reply import CallPlaces
-from vagus.models.direct_messages import to_completion, to_messages
-from vagus.models.failures import refusal
-from vagus.models.model import Request
+from vagus.models.loose_json import well_formed
+from vagus.models.model import CompletionRequest, ToolReturn, UserTurn
 from vagus.models.provider import (
     IMAGE_TYPES,
     MAX_REPLY_BYTES,
     SILENCE_SECONDS,
-    Cause,
     Completion,
-    Failure,
-    Traits,
+    FailureCause,
+    ProviderFailure,
+    ProviderTraits,
+    RawCall,
     broken_off,
     filtered,
+    refusal,
     too_large,
 )
+
+_RESPONSE = TypeAdapter(ModelResponse)
+_KEPT = {"parts", "model_name", "provider_name", "canonical_system", "provider_response_id"}
 
 # Retries are `RemoteModel`'s.
 _SETTINGS = {"max_retries": 0, "cache": True, "timeout": SILENCE_SECONDS}
 _AUDIO_TYPES = frozenset({"audio/wav", "audio/mpeg"})
 _REJECTIONS = (exceptions.UserError, exceptions.ModelRequestRejectedError, binascii.Error)
 _CAUSES = {
-    exceptions.ModelContextWindowExceededError: Cause.OVERFLOW,
-    exceptions.ModelAuthenticationError: Cause.KEY,
-    exceptions.ModelQuotaExceededError: Cause.FINAL,
+    exceptions.ModelContextWindowExceededError: FailureCause.OVERFLOW,
+    exceptions.ModelAuthenticationError: FailureCause.KEY,
+    exceptions.ModelQuotaExceededError: FailureCause.FINAL,
 }
+
+
+def to_messages(request: CompletionRequest) -> list[ModelMessage]:
+    messages: list[ModelMessage] = []
+    for is_reply, run in groupby(request.history, key=lambda each: isinstance(each, Reply)):
+        if is_reply:
+            messages += [_response(each) for each in run if isinstance(each, Reply)]
+        else:
+            parts = [_request_part(each) for each in run if not isinstance(each, Reply)]
+            messages.append(ModelRequest(parts, instructions=request.instructions or None))
+    return messages
+
+
+def to_completion(response: ModelResponse) -> Completion:
+    calls = [
+        RawCall(each.tool_name, each.args or "", each.tool_call_id) for each in response.tool_calls
+    ]
+    usage = response.usage
+    return Completion(
+        text=_text(response.parts),
+        calls=tuple(calls),
+        usage=Usage(
+            usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, 1, _cost(response)
+        ),
+        cut=response.finish_reason == "length",
+        opaque=_outline(response),
+    )
+
+
+def _outline(response: ModelResponse) -> Any:
+    """The reply's parts in their order, with reasoning and signatures but no arguments."""
+    parts = [
+        dataclasses.replace(part, args=None) if isinstance(part, ToolCallPart) else part
+        for part in response.parts
+    ]
+    outline = _RESPONSE.dump_python(
+        dataclasses.replace(response, parts=parts), include=_KEPT, exclude_none=True
+    )
+    return json.loads(well_formed(json.dumps(outline, ensure_ascii=False, default=str)))
+
+
+def _response(reply: Reply) -> ModelResponse:
+    """The outline filled in from the reply, which is the authority on text and calls."""
+    response = ModelResponse([])
+    if reply.opaque:
+        with suppress(ValidationError):  # written by another version: only reasoning is lost
+            response = _RESPONSE.validate_python(reply.opaque)
+    parts = list(response.parts)
+    blanks = response.tool_calls
+    if _text(parts) != reply.text:
+        parts = [part for part in parts if not isinstance(part, TextPart)]
+        if reply.text:
+            parts.insert(parts.index(blanks[0]) if blanks else len(parts), TextPart(reply.text))
+    parts += [ToolCallPart("") for _ in reply.calls[len(blanks) :]]
+    calls = iter(reply.calls)
+    filled: list[ModelResponsePart] = []
+    for part in parts:
+        if not isinstance(part, ToolCallPart):
+            filled.append(part)
+        elif call := next(calls, None):
+            part.tool_name, part.args, part.tool_call_id = call.tool, call.arguments, call.id
+            filled.append(part)
+    return dataclasses.replace(response, parts=filled)
+
+
+def _request_part(message: UserTurn | ToolReturn) -> ModelRequestPart:
+    files = list(map(_binary, message.attachments))
+    content: Any = [*filter(None, [message.text]), *files] if files else message.text
+    if isinstance(message, UserTurn):
+        return UserPromptPart(content)
+    if message.is_error:
+        return ToolReturnPart(message.tool, content, message.call_id, outcome="failed")
+    return ToolReturnPart(message.tool, content, message.call_id)
+
+
+def _binary(attachment: Attachment) -> BinaryContent:
+    return BinaryContent(base64.b64decode(attachment.data), media_type=attachment.media_type)
+
+
+def _cost(response: ModelResponse) -> float | None:
+    if (stated := (response.provider_details or {}).get("cost")) is not None:
+        return float(stated)
+    with suppress(LookupError, ValueError):
+        return float(response.cost().total_price)
+    return None
+
+
+def _text(parts: Iterable[ModelResponsePart]) -> str:
+    return "".join(part.content for part in parts if isinstance(part, TextPart))
 
 
 class DirectProvider:
@@ -60,19 +171,21 @@ class DirectProvider:
         self._settings = _SETTINGS | (config.settings or {})
         self._is_entered = False
         self._resources = AsyncExitStack()
-        self.traits = Traits(
+        self.traits = ProviderTraits(
             url=provider.base_url,
             context_tokens=model.profile.get("context_window"),
             media_types=_media_types(model),
         )
 
-    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+    async def complete(
+        self, request: CompletionRequest, on_text: Callable[[str], None]
+    ) -> Completion:
         if not self._is_entered:
             self._is_entered = True
             await self._resources.enter_async_context(self._model)
         try:
             response = await self._stream(request, on_text)
-        except Failure:
+        except ProviderFailure:
             raise
         except Exception as error:  # each provider's SDK has exceptions of its own
             raise _failure(error) from error
@@ -89,7 +202,7 @@ class DirectProvider:
         await self._resources.aclose()
 
     async def _stream(
-        self, request: Request, on_text: Callable[[str], None]
+        self, request: CompletionRequest, on_text: Callable[[str], None]
     ) -> messages.ModelResponse:
         own = {"max_tokens": request.max_tokens, "temperature": request.temperature}
         settings = self._settings | {key: each for key, each in own.items() if each is not None}
@@ -110,7 +223,7 @@ class DirectProvider:
                     raise too_large()
             return stream.get()
 
-    def _parameters(self, request: Request) -> models.ModelRequestParameters:
+    def _parameters(self, request: CompletionRequest) -> models.ModelRequestParameters:
         # Strict mode would rewrite a schema to refuse some of what its server accepts.
         tools = [
             ToolDefinition(
@@ -189,21 +302,21 @@ def _media_types(model: models.Model) -> frozenset[str]:
     return types | _AUDIO_TYPES if model.system == "google" else types
 
 
-def _failure(error: Exception) -> Failure:
+def _failure(error: Exception) -> ProviderFailure:
     if isinstance(error, exceptions.ModelHTTPError):
         failure = refusal(error.status_code, error.body, error.headers or {})
     elif isinstance(error, exceptions.ModelConnectionError) and error.phase == "connect":
-        failure = Failure(Cause.UNREACHABLE, str(error))
+        failure = ProviderFailure(FailureCause.UNREACHABLE, str(error))
     elif isinstance(error, exceptions.ModelTimeoutError):
-        failure = Failure(Cause.SILENT, str(error))
+        failure = ProviderFailure(FailureCause.SILENT, str(error))
     elif isinstance(error, exceptions.ContentFilterError):
         failure = filtered()
     elif isinstance(error, _REJECTIONS):
-        failure = Failure(Cause.REJECTED, str(error))
+        failure = ProviderFailure(FailureCause.REJECTED, str(error))
     elif isinstance(error, exceptions.AgentRunError):
-        failure = Failure(Cause.PASSING, str(error))
+        failure = ProviderFailure(FailureCause.PASSING, str(error))
     else:
-        failure = Failure(Cause.FINAL, f"{type(error).__name__}: {error}")
+        failure = ProviderFailure(FailureCause.FINAL, f"{type(error).__name__}: {error}")
     causes = (cause for kind, cause in _CAUSES.items() if isinstance(error, kind))
     failure.cause = next(causes, failure.cause)
     return failure

@@ -10,7 +10,7 @@ import math
 import re
 from typing import Any
 
-from vagus.catalog.arguments import MAX_NESTING
+from vagus.protocol.arguments import MAX_NESTING
 
 _TOKEN = re.compile(
     r"""\s*+(?:
@@ -28,7 +28,7 @@ _REQUOTED = {"\\'": "'", '"': '\\"'}
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
-class Malformed(ValueError):
+class MalformedJson(ValueError):
     """Not JSON. `end` is how far the text was read."""
 
     def __init__(self, problem: str, end: int) -> None:
@@ -46,10 +46,10 @@ def read_value(text: str, start: int = 0) -> tuple[Any, int]:
         pieces.append(_strict(token))
         depth += (token["mark"] in ("{", "[")) - (token["mark"] in ("}", "]"))
         if depth > MAX_NESTING:
-            raise Malformed(f"nested more than {MAX_NESTING} levels deep", end)
+            raise MalformedJson(f"nested more than {MAX_NESTING} levels deep", end)
         if depth <= 0:
             return _decode(" ".join(pieces), end), end
-    raise Malformed("a string or bracket is not closed", end)
+    raise MalformedJson("a string or bracket is not closed", end)
 
 
 def read_whole(text: str) -> Any:
@@ -57,7 +57,7 @@ def read_whole(text: str) -> Any:
     text = unfenced(text)
     value, end = read_value(text)
     if end < len(text):
-        raise Malformed("there is more text after the value", end)
+        raise MalformedJson("there is more text after the value", end)
     return value
 
 
@@ -89,7 +89,7 @@ def _decode(text: str, end: int) -> Any:
     try:
         value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite)
     except ValueError as error:
-        raise Malformed(getattr(error, "msg", "a number is out of range"), end) from None
+        raise MalformedJson(getattr(error, "msg", "a number is out of range"), end) from None
     return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
 
 

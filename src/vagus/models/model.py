@@ -38,7 +38,7 @@ class ToolReturn(Struct, frozen=True):
 Message = UserTurn | Reply | ToolReturn
 
 
-class Request(Struct, frozen=True, kw_only=True):
+class CompletionRequest(Struct, frozen=True, kw_only=True):
     """One request. The fields stand in the order in which the model reads them."""
 
     instructions: str = ""
@@ -50,7 +50,7 @@ class Request(Struct, frozen=True, kw_only=True):
     temperature: float | None = None
 
 
-class Abilities(Struct, frozen=True, kw_only=True):
+class ModelCapabilities(Struct, frozen=True, kw_only=True):
     context_tokens: int
     max_tools: int = 128
     # A small model is offered the best few tools directly, as it cannot search for them, and
@@ -71,9 +71,9 @@ class Model(Protocol):
     def name(self) -> str: ...
 
     @property
-    def abilities(self) -> Abilities: ...
+    def capabilities(self) -> ModelCapabilities: ...
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+    async def reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
         """Stream the visible text to `on_text` and return the whole reply, or raise ModelError."""
 
     async def close(self) -> None: ...

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct, ValidationError, convert
 from msgspec.structs import replace
 
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
 from vagus.models.model import Model
 

@@ -4,7 +4,7 @@ import asyncio
 
 import msgspec
 
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.models.model import Model
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from vagus.events import Reply
-from vagus.models.model import Message, Request, ToolReturn, UserTurn
+from vagus.models.model import CompletionRequest, Message, ToolReturn, UserTurn
 
 _TOOLS = """\
 # Tools
@@ -30,7 +30,7 @@ When you need no more tools, answer in plain text."""
 _ANSWER = "Give your final answer as JSON alone, with no other text. It must fit this JSON Schema:"
 
 
-def with_tools_in_prompt(request: Request) -> Request:
+def with_tools_in_prompt(request: CompletionRequest) -> CompletionRequest:
     """The same request with no tools, calls or results, only text that stands for them."""
     lines = [
         _json({"name": tool.name, "description": tool.description, "parameters": tool.schema})
@@ -45,7 +45,7 @@ def with_tools_in_prompt(request: Request) -> Request:
     )
 
 
-def with_answer_in_prompt(request: Request) -> Request:
+def with_answer_in_prompt(request: CompletionRequest) -> CompletionRequest:
     """Asks for the answer's shape in words.
 
     Beside tools, that is all: a server that enforces a shape lets the model call none of them.

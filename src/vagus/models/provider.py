@@ -1,22 +1,48 @@
-"""One request in one wire format: what lies below `remote.RemoteModel`.
+"""The interface of a provider (one request in one wire format), and what its failures mean.
 
 A provider is handed a request whose names and schemas are already legal for it. It makes one
 attempt, and reports what came back without judging it.
 """
 
-from collections.abc import Callable
+import math
+import random
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from vagus.events import Usage
-from vagus.models.model import Request
+from vagus.models.model import CompletionRequest
 
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 CONNECT_SECONDS = 15
 SILENCE_SECONDS = 600
 MAX_REPLY_BYTES = 128 * 2**20  # of the stream, where each token takes a few hundred
+
+
+MAX_ATTEMPTS = 5
+MAX_WAIT_SECONDS = 60
+FIRST_WAIT_SECONDS = 0.5
+_MAX_MESSAGE_LENGTH = 400
+
+# Few providers give these a code of their own, and their statuses differ.
+_OVERFLOW = re.compile(
+    r"context[ _](length|window|size|limit)|(prompt|input) (is )?too long|maximum prompt length"
+    r"|(input|prompt) token count.{0,40}exceeds|range of input length|maximum model length"
+    r"|exceed(s|ed model) token limit|token limit exceeded|too many tokens"
+    r"|reduce the length of the messages|request_too_large",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(r"insufficient[ _](quota|balance|credits)|credit balance", re.IGNORECASE)
+_BAD_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)", re.IGNORECASE)
+_BAD_NAME = re.compile(r"model[ _]not[ _](found|exist)|(not a valid|invalid) model", re.IGNORECASE)
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # Gemini's is in the body
 
 
 class RawCall(Struct, frozen=True):
@@ -34,7 +60,7 @@ class Completion(Struct, frozen=True, kw_only=True):
     opaque: Any = None
 
 
-class Cause(Enum):
+class FailureCause(Enum):
     PASSING = auto()  # a rate limit, an overloaded server, a broken stream
     UNREACHABLE = auto()
     SILENT = auto()
@@ -45,28 +71,30 @@ class Cause(Enum):
     FINAL = auto()
 
 
-class Failure(Exception):
+class ProviderFailure(Exception):
     """One attempt failed. The message is the provider's own, where it gave one."""
 
-    def __init__(self, cause: Cause, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, cause: FailureCause, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.cause = cause
         self.retry_after = retry_after
 
 
-def broken_off() -> Failure:
-    return Failure(Cause.PASSING, "its reply broke off before the end")
+def broken_off() -> ProviderFailure:
+    return ProviderFailure(FailureCause.PASSING, "its reply broke off before the end")
 
 
-def filtered() -> Failure:
-    return Failure(Cause.FINAL, "the provider's content filter stopped the reply")
+def filtered() -> ProviderFailure:
+    return ProviderFailure(FailureCause.FINAL, "the provider's content filter stopped the reply")
 
 
-def too_large() -> Failure:
-    return Failure(Cause.FINAL, f"its reply passed the limit of {MAX_REPLY_BYTES // 2**20} MiB")
+def too_large() -> ProviderFailure:
+    return ProviderFailure(
+        FailureCause.FINAL, f"its reply passed the limit of {MAX_REPLY_BYTES // 2**20} MiB"
+    )
 
 
-class Traits(Struct, frozen=True, kw_only=True):
+class ProviderTraits(Struct, frozen=True, kw_only=True):
     url: str
     context_tokens: int | None = None
     media_types: frozenset[str] = IMAGE_TYPES
@@ -74,9 +102,101 @@ class Traits(Struct, frozen=True, kw_only=True):
 
 class Provider(Protocol):
     @property
-    def traits(self) -> Traits: ...
+    def traits(self) -> ProviderTraits: ...
 
-    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+    async def complete(
+        self, request: CompletionRequest, on_text: Callable[[str], None]
+    ) -> Completion:
         """Raises Failure."""
 
     async def close(self) -> None: ...
+
+
+_ATTEMPTS = {
+    FailureCause.PASSING: MAX_ATTEMPTS,
+    FailureCause.UNREACHABLE: 3,
+    FailureCause.SILENT: 2,
+}
+
+
+def refusal(status: int, body: Any, headers: Mapping[str, str]) -> ProviderFailure:
+    """The meaning of an HTTP error. `body` is its decoded JSON, or else its text."""
+    whole = str(body)[:10_000]
+    message = f"{_message(body) or 'no reason given'} (HTTP {status})"
+    return ProviderFailure(_cause(status, whole), message, _retry_after(headers, whole))
+
+
+def wait_before_retry(failure: ProviderFailure, attempt: int) -> float | None:
+    """Seconds to wait after the attempt of this number, or None to give up."""
+    if attempt >= _ATTEMPTS.get(failure.cause, 1):
+        return None
+    if failure.retry_after is None:
+        return FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1) * random.uniform(0.75, 1)
+    return failure.retry_after if failure.retry_after <= MAX_WAIT_SECONDS else None
+
+
+def explained(failure: ProviderFailure, url: str, key_variable: str | None) -> str:
+    """One line: the cause, then the fix."""
+    address = urlsplit(url)  # shown without what may be secret
+    url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path.rstrip('/')}"
+    said = " ".join(str(failure).split()).rstrip(".")
+    match failure.cause:
+        case FailureCause.KEY:
+            where = f'{key_variable} or "apiKey"' if key_variable else '"apiKey"'
+            return f"{url} refused the API key: {said}. Check {where}."
+        case FailureCause.NAME:
+            return f'not found at {url}: {said}. Check the model\'s name and "baseUrl".'
+        case FailureCause.UNREACHABLE:
+            return f'cannot reach {url}: {said}. Check the network, the server and "baseUrl".'
+        case FailureCause.SILENT:
+            return f'{said}. If the model is just slow, raise "timeout" in its "settings".'
+        case FailureCause.OVERFLOW:
+            return f'the request is too long: {said}. Set "contextTokens" to its real window.'
+        case FailureCause.PASSING if failure.retry_after:
+            return f"{said}. Try again in {math.ceil(failure.retry_after)} s."
+        case FailureCause.PASSING:
+            return f"{said}. Try again later."
+        case _ if re.search(r"not support (tool|function)|tool-call-parser|--jinja", said):
+            return f'{said}. Set "toolCalling": "prompted" for this model.'
+        case _:
+            return f"{said}."
+
+
+def _cause(status: int, body: str) -> FailureCause:
+    if status == 402 or _NO_CREDIT.search(body):
+        return FailureCause.FINAL
+    if status == 429:
+        return FailureCause.PASSING
+    if status == 413 or _OVERFLOW.search(body):
+        return FailureCause.OVERFLOW
+    if status == 401 or _BAD_KEY.search(body):
+        return FailureCause.KEY
+    # OpenRouter answers 404, and llama.cpp 500, where the model takes no images.
+    if status in (404, 500) and "image input" in body:
+        return FailureCause.REJECTED
+    if status == 404 or _BAD_NAME.search(body):
+        return FailureCause.NAME
+    if status in (408, 409) or (status >= 500 and status != 501):
+        return FailureCause.PASSING
+    return FailureCause.REJECTED if status in (400, 415, 422) else FailureCause.FINAL
+
+
+def _message(body: Any) -> str:
+    while isinstance(body, dict | list) and body:
+        if isinstance(body, list):
+            body = body[0]
+        elif inner := body.get("error") or body.get("message") or body.get("detail"):
+            body = body["message"] if isinstance(inner, str) and body.get("message") else inner
+        else:
+            break
+    return str(body or "")[:_MAX_MESSAGE_LENGTH].rstrip(". \n")
+
+
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
+    delay = _RETRY_DELAY.search(body)
+    value = headers.get("retry-after", delay[1] if delay else "")
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", value):
+        return float(value)
+    with suppress(ValueError, OverflowError):
+        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
+    return None

@@ -1,32 +1,51 @@
-"""A model behind an HTTP API: all that is the same whichever wire format lies below."""
+"""A model behind an HTTP API: the part that is the same for every provider."""
 
 import asyncio
-from collections.abc import Callable
+import json
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
 
-from vagus.config.model import ModelConfig
 from vagus.config.secrets import Secrets
-from vagus.events import Attachment, Reply
+from vagus.config.sections import ModelConfig
+from vagus.events import Attachment, ProposedCall, Reply
 from vagus.models import prompted
-from vagus.models.failures import explained, wait_before_retry
-from vagus.models.loose_json import unfenced, well_formed
+from vagus.models.loose_json import MalformedJson, read_whole, unfenced, well_formed
 from vagus.models.model import (
-    Abilities,
+    CompletionRequest,
     ContextOverflow,
     Message,
+    ModelCapabilities,
     ModelError,
-    Request,
     ToolSpec,
     UserTurn,
 )
-from vagus.models.offering import Offering
-from vagus.models.proposals import proposals
-from vagus.models.provider import IMAGE_TYPES, Cause, Completion, Failure, Provider
-from vagus.models.showing import CallScreen
-from vagus.models.turns import alternating, attachments_in, with_notes
+from vagus.models.prompted import paragraphs
+from vagus.models.provider import (
+    IMAGE_TYPES,
+    Completion,
+    FailureCause,
+    Provider,
+    ProviderFailure,
+    RawCall,
+    explained,
+    wait_before_retry,
+)
+from vagus.models.provider_tools import ProviderTools
+from vagus.models.stream_filters import CallFilter
 from vagus.models.written_calls import find_calls
+
+MAX_ATTACHMENT_BYTES = 20 * 2**20
+
+_CUT = (
+    "The call was cut off by the output limit, so it was not run. "
+    "Send it again, in smaller parts if it is long."
+)
+_UNFINISHED = "The call was not run, as it is unfinished or is not valid JSON. Send it again."
+_NAMELESS = 'The call was not run, as it is not {"name": ..., "arguments": {...}}. Send it again.'
 
 DEFAULT_CONTEXT_TOKENS = 128_000
 
@@ -34,11 +53,80 @@ _OPAQUE_VERSION = 1
 _MIN_SECRET_LENGTH = 8  # shorter keys are placeholders, such as "ollama"
 
 
+def attachments_in(history: Iterable[Message]) -> set[Attachment]:
+    return {each for turn in history if not isinstance(turn, Reply) for each in turn.attachments}
+
+
+def with_notes(message: Message, takes: Callable[[Attachment], bool]) -> Message:
+    """With a note in place of each attachment that the model cannot take."""
+    if isinstance(message, Reply) or not message.attachments:
+        return message
+    kept, notes = [], []
+    for each in message.attachments:
+        size = len(each.data.rstrip("=")) * 3 // 4
+        if 0 < size <= MAX_ATTACHMENT_BYTES and takes(each):
+            kept.append(each)
+        else:
+            notes.append(f"[{each.media_type}, {size:,} bytes: this model cannot be shown it]")
+    return replace(message, text=paragraphs(message.text, *notes), attachments=tuple(kept))
+
+
+def alternating(history: Iterable[Message]) -> Iterator[Message]:
+    """Without empty replies or two user turns in a row, which many chat templates refuse."""
+    said = (each for each in history if not isinstance(each, Reply) or each.text or each.calls)
+    for _, run in groupby(said, key=type):
+        messages = list(run)
+        if turns := [each for each in messages if isinstance(each, UserTurn)]:
+            attachments = tuple(each for turn in turns for each in turn.attachments)
+            yield UserTurn(paragraphs(*(turn.text for turn in turns)), attachments)
+        else:
+            yield from messages
+
+
+def proposals(
+    calls: Sequence[RawCall], history: Iterable[Message], *, at_limit: bool
+) -> list[ProposedCall]:
+    """Some servers give no ids, or count from zero in each reply."""
+    taken = {call.id for each in history if isinstance(each, Reply) for call in each.calls} | {""}
+    proposed = []
+    for call in calls:
+        call_id = f"call_{uuid.uuid4().hex[:24]}" if call.id in taken else well_formed(call.id)
+        taken.add(call_id)
+        arguments, flaw = _judged(call, at_limit)
+        name = well_formed(call.name).strip() or "unnamed"
+        proposed.append(ProposedCall(call_id, name, arguments, flaw))
+    return proposed
+
+
+def _judged(call: RawCall, at_limit: bool) -> tuple[dict[str, Any], str | None]:
+    if call.cut:
+        return {}, _CUT if at_limit else _UNFINISHED
+    if not call.name:
+        return {}, _NAMELESS
+    try:
+        return _object(call.arguments), None
+    except MalformedJson as error:
+        problem = f"its arguments are not valid JSON: {error}"
+        return {}, f"The call was not run, as {problem}. Send it again."
+
+
+def _object(arguments: Any) -> dict[str, Any]:
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments)
+    while isinstance(arguments, str):  # some servers encode them twice
+        arguments = read_whole(arguments) if arguments.strip() else None
+    if arguments is None or arguments == []:
+        return {}
+    if not isinstance(arguments, dict):
+        raise MalformedJson("they must be one object", 0)
+    return arguments
+
+
 class RemoteModel:
     def __init__(self, config: ModelConfig, provider: Provider, key_variable: str | None) -> None:
         traits = provider.traits
         self.name = config.name
-        self.abilities = Abilities(
+        self.capabilities = ModelCapabilities(
             context_tokens=config.context_tokens or traits.context_tokens or DEFAULT_CONTEXT_TOKENS
         )
         self._provider = provider
@@ -54,18 +142,18 @@ class RemoteModel:
         self._refused: set[int] = set()  # the hashes of attachments that the provider refused
         self._gemini = "gemini" in config.name.lower() or config.name.startswith("google")
         self._offered: tuple[ToolSpec, ...] = ()
-        self._offering = Offering((), gemini=self._gemini)
+        self._offering = ProviderTools((), gemini=self._gemini)
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+    async def reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
         if request.tools != self._offered:
             self._offered = request.tools
-            self._offering = Offering(request.tools, gemini=self._gemini)
+            self._offering = ProviderTools(request.tools, gemini=self._gemini)
         offering = self._offering
         try:
             completion, screen = await self._complete(request, offering, on_text)
-        except Failure as failure:
+        except ProviderFailure as failure:
             line = well_formed(explained(failure, self._provider.traits.url, self._key_variable))
-            error = ContextOverflow if failure.cause is Cause.OVERFLOW else ModelError
+            error = ContextOverflow if failure.cause is FailureCause.OVERFLOW else ModelError
             raise error(self._secrets.mask(f'model "{self.name}": {line}')) from failure
         reply = self._inward(completion, request, offering)
         screen.finish(reply.text)
@@ -75,21 +163,21 @@ class RemoteModel:
         await self._provider.close()
 
     async def _complete(
-        self, request: Request, offering: Offering, on_text: Callable[[str], None]
-    ) -> tuple[Completion, CallScreen]:
+        self, request: CompletionRequest, offering: ProviderTools, on_text: Callable[[str], None]
+    ) -> tuple[Completion, CallFilter]:
         """If the request is rejected, try it without the parts that a model may not support."""
 
-        def new_screen() -> CallScreen:
+        def new_screen() -> CallFilter:
             holding = request.answer_schema is not None  # its code fence is taken off
-            return CallScreen(on_text, invited=self._prompted, holding=holding)
+            return CallFilter(on_text, invited=self._prompted, holding=holding)
 
         sent = self._outward(request, offering, self._takes)
         refused: set[Attachment] = set()
         while True:
             try:
                 answered = await self._persist(sent, new_screen)
-            except Failure as failure:
-                if failure.cause is not Cause.REJECTED:
+            except ProviderFailure as failure:
+                if failure.cause is not FailureCause.REJECTED:
                     raise
                 if sent.answer_schema is not None:  # the prompt asks for it too
                     sent = replace(sent, answer_schema=None)
@@ -103,15 +191,15 @@ class RemoteModel:
                 return answered
 
     async def _persist(
-        self, request: Request, new_screen: Callable[[], CallScreen]
-    ) -> tuple[Completion, CallScreen]:
+        self, request: CompletionRequest, new_screen: Callable[[], CallFilter]
+    ) -> tuple[Completion, CallFilter]:
         attempt = 0
         while True:
             attempt += 1
             screen = new_screen()
             try:
                 return await self._provider.complete(request, screen.add), screen
-            except Failure as failure:
+            except ProviderFailure as failure:
                 screen.abandon()
                 if (seconds := wait_before_retry(failure, attempt)) is None:
                     raise
@@ -121,8 +209,11 @@ class RemoteModel:
         return attachment.media_type in self._media_types and hash(attachment) not in self._refused
 
     def _outward(
-        self, request: Request, offering: Offering, takes: Callable[[Attachment], bool]
-    ) -> Request:
+        self,
+        request: CompletionRequest,
+        offering: ProviderTools,
+        takes: Callable[[Attachment], bool],
+    ) -> CompletionRequest:
         history = tuple(
             with_notes(offering.outward(self._unsealed(each)), takes) for each in request.history
         )
@@ -134,7 +225,9 @@ class RemoteModel:
         pinned = [UserTurn(request.pinned)] if request.pinned else []
         return replace(sent, pinned="", history=tuple(alternating([*pinned, *sent.history])))
 
-    def _inward(self, completion: Completion, request: Request, offering: Offering) -> Reply:
+    def _inward(
+        self, completion: Completion, request: CompletionRequest, offering: ProviderTools
+    ) -> Reply:
         text, calls = well_formed(completion.text), list(completion.calls)
         if calls and completion.cut:  # its JSON may look whole: some servers close it themselves
             calls[-1] = replace(calls[-1], cut=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
-from vagus.models.loose_json import Malformed, read_value, read_whole
+from vagus.models.loose_json import MalformedJson, read_value, read_whole
 from vagus.models.provider import RawCall
 
 OPENERS = (
@@ -88,7 +88,7 @@ def find_calls(text: str, offered: Collection[str], *, invited: bool) -> tuple[s
 
 
 def _bare_calls(text: str, offered: Collection[str]) -> list[RawCall]:
-    with suppress(Malformed):
+    with suppress(MalformedJson):
         calls = _calls_in(read_whole(text))
         if all(call.name in offered for call in calls):
             return calls
@@ -133,7 +133,7 @@ def _read_json(text: str, start: int, name: str) -> tuple[list[RawCall], int]:
     while _VALUE_START.match(text, start):
         try:
             value, start = read_value(text, start)
-        except Malformed as error:
+        except MalformedJson as error:
             # Whatever follows may be the inside of a string, so no more calls are read from it.
             named = _NAME_FIELD.search(text, start, error.end)
             return [*calls, RawCall(name or (named[1] if named else ""), {}, cut=True)], len(text)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import msgspec
 
-from vagus.wire.failures import Lost
+from vagus.protocol.wire.errors import OutcomeUnknown
 
 Json = dict[str, Any]
 
@@ -35,7 +35,9 @@ class Result(msgspec.Struct, frozen=True):
         try:
             kind = _decode_kind(raw)
         except msgspec.DecodeError:
-            raise Lost("its answer could not be read: the result is not an object.") from None
+            raise OutcomeUnknown(
+                "its answer could not be read: the result is not an object."
+            ) from None
         return cls(
             raw,
             kind.is_error is True,

@@ -7,24 +7,30 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from vagus.protocol.continuation import Continuation
-from vagus.protocol.exchange import Exchange
-from vagus.protocol.link import Link, Send, report_progress
+from vagus.background import wait_first
+from vagus.protocol.connection import PeerLink, Send, report_progress
+from vagus.protocol.context import RequestContext
+from vagus.protocol.input_required import Continuation
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import section
-from vagus.wire.failures import Lost, NotSent, Overran, TimedOut, taken_on
-from vagus.wire.messages import Message
-from vagus.wire.waiting import first_of
+from vagus.protocol.wire.errors import (
+    NotSent,
+    OutcomeUnknown,
+    TimedOut,
+    TotalTimeExceeded,
+    taken_on,
+)
+from vagus.protocol.wire.messages import RpcMessage
 
 _POLL_SECONDS = (0.05, 1.0, 30.0)  # the least, the default and the most
 _MAX_MISSED_POLLS = 3
 
 
-class Follower:
-    def __init__(self, link: Link, send: Send, exchange: Exchange) -> None:
+class TaskFollower:
+    def __init__(self, link: PeerLink, send: Send, context: RequestContext) -> None:
         self._link = link
         self._send = send
-        self._exchange = exchange
+        self._exchange = context
         self._answered: set[str] = set()  # a poll may still show requests that we have answered
         self._began = time.monotonic()
 
@@ -37,11 +43,11 @@ class Follower:
         """The task's result, or its request for input."""
         task_id = task.get("taskId")
         if not isinstance(task_id, str):
-            raise Lost("its answer could not be read: the task has no id.")
+            raise OutcomeUnknown("its answer could not be read: the task has no id.")
         try:
             with taken_on():
                 while True:
-                    await first_of(self._link.over, seconds=_interval(task))
+                    await wait_first(self._link.over, seconds=_interval(task))
                     task = await self._poll(task_id)
                     if result := await self._conclusion(task_id, task):
                         return result
@@ -58,13 +64,13 @@ class Follower:
         if status == "completed":
             return Result.of(section(task, "result"))
         if status == "failed":
-            raise Message(error=task.get("error") or message).failure()
+            raise RpcMessage(error=task.get("error") or message).failure()
         if status == "cancelled":
-            raise Lost("it cancelled the call's task.")
+            raise OutcomeUnknown("it cancelled the call's task.")
 
         elapsed = time.monotonic() - self._began
         if elapsed > self._link.client.limit:
-            raise Overran(self._link.client.limit)
+            raise TotalTimeExceeded(self._link.client.limit)
         if isinstance(message, str):
             report_progress(self._exchange, {"progress": elapsed, "message": message})
         requests = section(task, "inputRequests")
@@ -85,8 +91,8 @@ class Follower:
                 return await self._request("tasks/get", {"taskId": task_id})
             except TimedOut:
                 raise
-            except (NotSent, Lost):
-                await first_of(self._link.over, seconds=_POLL_SECONDS[1])
+            except (NotSent, OutcomeUnknown):
+                await wait_first(self._link.over, seconds=_POLL_SECONDS[1])
         return await self._request("tasks/get", {"taskId": task_id})
 
     async def _update(self, task_id: str, responses: Json) -> None:

@@ -1,16 +1,29 @@
-"""Texts as unit vectors, so that a dot product says how alike they are in meaning."""
+"""Embedders, which turn texts into unit vectors: on ONNX, at an endpoint, or from a cache."""
 
 import hashlib
-from collections.abc import Sequence
+import logging
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from http.client import HTTPException
 from typing import Protocol
+from urllib.request import Request, urlopen
 
+import msgspec
 import numpy as np
 
-from vagus.retrieval.encoder import Encoder, ModelFiles, Vector
+from vagus.retrieval.encoder import LEAST_LEGIBILITY, Encoder, ModelFiles, ModelUnavailable, Vector
+from vagus.sandbox import folders
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-LEAST_LEGIBILITY = 0.5
 _MOST_TOKENS = 256
+
+_FORMAT = 1
+_log = logging.getLogger(__name__)
+
+_BATCH = 10  # the least that a well-known provider accepts at once
+_SECONDS = 30
+_MOST_REPLY_BYTES = 16 << 20
 
 
 class Embedder(Protocol):
@@ -42,3 +55,91 @@ class OnnxEmbedder:
 
 def unit(vector: Vector) -> Vector:
     return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
+
+
+class CachedEmbedder:
+    """An embedder that remembers. A cache that cannot be read or written only costs time."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self.model = embedder
+        self._path = folders.cache() / f"embeddings-{_FORMAT}" / f"{embedder.identity}.sqlite"
+        self.identity = embedder.identity
+        self.reads = embedder.reads
+
+    def known(self, texts: Sequence[str]) -> dict[str, Vector]:
+        """The vectors of those texts that were embedded before."""
+        found: dict[str, Vector] = {}
+        with _forgiving(), self._database() as database:
+            for text in texts:
+                rows = database.execute("SELECT vector FROM vectors WHERE text = ?", [digest(text)])
+                for (vector,) in rows:
+                    found[text] = np.frombuffer(vector, dtype=np.float32)
+        return found
+
+    def embed(self, texts: Sequence[str]) -> list[Vector]:
+        known = self.known(texts)
+        missing = [text for text in dict.fromkeys(texts) if text not in known]
+        made = dict(zip(missing, self.model.embed(missing), strict=True))
+        with _forgiving(), self._database() as database:
+            rows = [(digest(text), vector.tobytes()) for text, vector in made.items()]
+            database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+        vectors = known | made
+        return [vectors[text] for text in texts]
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self._path)) as database, database:
+            database.execute("CREATE TABLE IF NOT EXISTS vectors (text BLOB PRIMARY KEY, vector)")
+            yield database
+
+
+def digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).digest()
+
+
+@contextmanager
+def _forgiving() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        _log.debug("The embedding cache was passed over: %s", error)
+
+
+class _Embedding(msgspec.Struct):
+    embedding: list[float]
+    index: int = 0
+
+
+class _Reply(msgspec.Struct):
+    data: list[_Embedding]
+
+
+class EndpointEmbedder:
+    def __init__(self, name: str, base_url: str, api_key: str | None) -> None:
+        self._name = name
+        self._url = f"{base_url.rstrip('/')}/embeddings"
+        self._api_key = api_key
+        self.identity = hashlib.sha256(f"{self._url} {name}".encode()).hexdigest()[:16]
+
+    def embed(self, texts: Sequence[str]) -> list[Vector]:
+        starts = range(0, len(texts), _BATCH)
+        return [vector for start in starts for vector in self._ask(texts[start : start + _BATCH])]
+
+    def reads(self, text: str) -> bool:
+        return bool(text.strip())
+
+    def _ask(self, texts: Sequence[str]) -> list[Vector]:
+        body = msgspec.json.encode({"model": self._name, "input": texts})
+        request = Request(self._url, body, {"Content-Type": "application/json"})
+        if self._api_key:
+            request.add_unredirected_header("Authorization", f"Bearer {self._api_key}")
+        try:
+            with urlopen(request, timeout=_SECONDS) as response:
+                data = msgspec.json.decode(response.read(_MOST_REPLY_BYTES), type=_Reply).data
+        except (OSError, HTTPException, msgspec.DecodeError) as error:
+            raise ModelUnavailable(f"the endpoint for {self._name} failed ({error})") from error
+        if len(data) != len(texts):
+            raise ModelUnavailable(f"{self._name} gave {len(data)} vectors for {len(texts)} texts")
+        data.sort(key=lambda entry: entry.index)
+        return [unit(np.array(entry.embedding, dtype=np.float32)) for entry in data]

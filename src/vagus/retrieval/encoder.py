@@ -1,4 +1,4 @@
-"""A BERT-like ONNX model with its tokenizer, from a folder or from the Hugging Face hub."""
+"""A BERT-like ONNX model with its tokenizer, and the reranker that is built on one."""
 
 import os
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from vagus.confine import places
+from vagus.sandbox import folders
 
 Vector: TypeAlias = NDArray[np.float32]
 
@@ -18,6 +18,10 @@ _TOKENIZER = "tokenizer.json"
 _HUB_SECONDS = 4
 _MOST_CHARACTERS_A_TOKEN = 16
 _COMMON_CHINESE = "检索这份报告里关于排放量的数据"
+
+
+LEAST_LEGIBILITY = 0.5
+_MOST_TOKENS = 512
 
 
 class ModelUnavailable(Exception):
@@ -46,7 +50,7 @@ def _cached(name: str) -> ModelFiles | None:
 
     def look_up(file: str) -> Path | None:
         try:
-            found = try_to_load_from_cache(name, file, cache_dir=places.cache() / "hub")
+            found = try_to_load_from_cache(name, file, cache_dir=folders.cache() / "hub")
         except ValueError as error:
             raise ModelUnavailable(f"{name} is neither a folder nor a hub model") from error
         return Path(found) if isinstance(found, str) else None
@@ -60,7 +64,7 @@ def _download(name: str) -> ModelFiles:
     from huggingface_hub import file_exists, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     def fetch(file: str) -> Path:
-        return Path(hf_hub_download(name, file, cache_dir=places.cache() / "hub"))
+        return Path(hf_hub_download(name, file, cache_dir=folders.cache() / "hub"))
 
     try:
         # A download retries for half a minute when offline. This one request does not.
@@ -121,3 +125,15 @@ class Encoder:
         letters = "".join(filter(str.isalpha, text))
         latin = len(letters.encode("ascii", errors="ignore"))
         return latin / len(letters.encode()) if letters else 0
+
+
+class Reranker:
+    def __init__(self, files: ModelFiles) -> None:
+        self._encoder = Encoder(files, _MOST_TOKENS)
+
+    def reads(self, text: str) -> bool:
+        return self._encoder.legibility(text) >= LEAST_LEGIBILITY
+
+    def relevance(self, query: str, passage: str) -> float:
+        """The model's logit: higher is better."""
+        return float(np.ravel(self._encoder.run(query, passage))[-1])

@@ -10,7 +10,7 @@ from vagus.retrieval.encoder import ModelFiles, ModelUnavailable, find_model
 Model = TypeVar("Model")
 
 
-class Loading(Generic[Model]):
+class BackgroundLoader(Generic[Model]):
     def __init__(self, name: str, build: Callable[[ModelFiles], Model]) -> None:
         self._name = name
         self._build = build

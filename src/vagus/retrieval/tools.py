@@ -8,12 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from vagus.retrieval.embedding import unit
-from vagus.retrieval.embedding_cache import CachedEmbedder
+from vagus.retrieval.embedding import CachedEmbedder, unit
 from vagus.retrieval.encoder import Vector
-from vagus.retrieval.fusion import Scores, best_first, blend
-from vagus.retrieval.lexical import LexicalIndex
-from vagus.retrieval.terms import Analyzer
+from vagus.retrieval.lexical import Analyzer, LexicalIndex
+from vagus.retrieval.ranking import Scores, best_first, blend
 
 _FIELD_WEIGHTS = {"text": 1.0, "name": 0.2, "parameters": 0.15}
 _MEANING_WEIGHT = 0.75

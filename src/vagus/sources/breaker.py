@@ -9,7 +9,7 @@ _FIRST_PAUSE_SECONDS = 0.25
 _FIRST_OPEN_SECONDS, _LONGEST_OPEN_SECONDS = 5.0, 60.0
 
 
-class Breaker:
+class CircuitBreaker:
     def __init__(self) -> None:
         self.failures = 0  # in a row
         self.cause: str | None = None  # of the last one

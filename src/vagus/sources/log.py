@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from vagus.config.secrets import Secrets
-from vagus.confine.places import home
-from vagus.wire.framing import Lines, Oversized
+from vagus.protocol.wire.framing import LineSplitter, Oversized
+from vagus.sandbox.folders import home
 
 MAX_FILE_BYTES = 2**20  # then it becomes NAME.log.1, in place of the one before
 _LINE_BYTES = 16 * 2**10
@@ -22,7 +22,7 @@ class ServerLog:
     def __init__(self, server: str, secrets: Secrets) -> None:
         self._server = server
         self._secrets = secrets
-        self._lines = Lines(_LINE_BYTES)
+        self._lines = LineSplitter(_LINE_BYTES)
         self.tail = ""  # since the server last started
 
     @property

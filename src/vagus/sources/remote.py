@@ -4,15 +4,14 @@ from collections.abc import Callable
 from functools import partial
 
 from vagus.config.servers import OpenApi, Remote
-from vagus.protocol.client import Client
 from vagus.protocol.connection import Connection
-from vagus.protocol.opening import open_connection
-from vagus.wire.failures import Broken, Refused
-from vagus.wire.http import Address, Route
-from vagus.wire.sse import Sse
-from vagus.wire.streamable import Streamable
-from vagus.wire.transport import Transport
-from vagus.wire.websocket import WebSocket
+from vagus.protocol.context import ClientSettings
+from vagus.protocol.negotiation import open_connection
+from vagus.protocol.wire.errors import ConnectionLost, HttpRefused
+from vagus.protocol.wire.http import Address, Route
+from vagus.protocol.wire.http_transports import SseTransport, StreamableHttpTransport
+from vagus.protocol.wire.peer import Transport
+from vagus.protocol.wire.websocket import WebSocketTransport
 
 _WRONG_TRANSPORT = (400, 404, 405)
 
@@ -24,14 +23,14 @@ def route_of(endpoint: Remote | OpenApi) -> Route:
 
 
 async def reach(
-    address: Address, transport: str, client: Client, *, handshake_first: bool
+    address: Address, transport: str, client: ClientSettings, *, handshake_first: bool
 ) -> tuple[Connection, str]:
     """A connection, and the transport that it took."""
 
     transports: dict[str, Callable[[], Transport]] = {
-        "http": partial(Streamable, address),
-        "sse": partial(Sse, address),
-        "websocket": partial(WebSocket, address, "mcp"),
+        "http": partial(StreamableHttpTransport, address),
+        "sse": partial(SseTransport, address),
+        "websocket": partial(WebSocketTransport, address, "mcp"),
     }
 
     async def over(kind: str) -> tuple[Connection, str]:
@@ -40,11 +39,11 @@ async def reach(
         opening = open_connection(make, client, handshake_first=shake, over_http=kind == "http")
         try:
             return await opening, kind
-        except Broken as error:
+        except ConnectionLost as error:
             if address.route.cert or not address.url.startswith(("https", "wss")):
                 raise
             hint = 'If it wants a client certificate, name one as "tls": {"cert": "FILE"}.'
-            raise Broken(f"{error} {hint}") from None
+            raise ConnectionLost(f"{error} {hint}") from None
 
     if transport == "websocket" or address.url.lower().startswith("ws"):
         return await over("websocket")
@@ -52,10 +51,10 @@ async def reach(
     first, second = ("sse", "http") if transport == "sse" else ("http", "sse")
     try:
         return await over(first)
-    except Refused as refusal:
+    except HttpRefused as refusal:
         if refusal.status not in _WRONG_TRANSPORT:
             raise
         try:
             return await over(second)
-        except Refused as other:
+        except HttpRefused as other:
             raise (refusal if other.status in _WRONG_TRANSPORT else other) from None

@@ -11,39 +11,36 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from vagus.background import BackgroundTasks, wait_first
 from vagus.config.secrets import Secrets
 from vagus.config.servers import ServerConfig
 from vagus.errors import VagusError
-from vagus.protocol.client import Client
 from vagus.protocol.connection import Connection
-from vagus.protocol.continuation import Continuation
-from vagus.protocol.exchange import Exchange
+from vagus.protocol.context import ClientSettings, RequestContext
+from vagus.protocol.input_required import Continuation
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import HEADER_MISMATCH, NEWEST, section
-from vagus.sources.breaker import OPENS_AT, STEADY_SECONDS, Breaker
-from vagus.sources.dialling import Dialler, roots_for
-from vagus.sources.log import ServerLog
-from vagus.sources.login.bearer import Visit
-from vagus.sources.memory import Memory, Remembered
-from vagus.sources.reading import CAPABILITIES, changed_lists
-from vagus.sources.refreshing import Refresher
-from vagus.sources.source import Health, Listener, Listing
-from vagus.wire.chores import Chores
-from vagus.wire.failures import (
-    Broken,
+from vagus.protocol.wire.errors import (
+    ConnectionLost,
     Disconnected,
-    Lost,
     NotSent,
-    Overran,
+    OutcomeUnknown,
     RpcError,
     TimedOut,
+    TotalTimeExceeded,
     rpc_error_in,
 )
-from vagus.wire.peer import Peer
-from vagus.wire.waiting import first_of
+from vagus.protocol.wire.peer import Peer
+from vagus.sources.breaker import OPENS_AT, STEADY_SECONDS, CircuitBreaker
+from vagus.sources.cache import CachedListing, ListingCache
+from vagus.sources.connector import Connector, roots_for
+from vagus.sources.listing import CAPABILITIES, Refresher, changed_lists
+from vagus.sources.log import ServerLog
+from vagus.sources.login.bearer import RedirectHandler
+from vagus.sources.source import Health, Listener, Listing
 
 
-class Server:
+class McpSource:
     def __init__(
         self,
         config: ServerConfig,
@@ -52,13 +49,13 @@ class Server:
         secrets: Secrets | None = None,
         capabilities: Json | None = None,
         roots: Sequence[Path] = (),
-        visit: Visit | None = None,
+        visit: RedirectHandler | None = None,
     ) -> None:
         """With `visit`, a call that needs a wider login takes the user there, and then goes on."""
         self.config = config
         self._secrets = secrets or Secrets()
         self._log = ServerLog(config.name, self._secrets)
-        client = Client(
+        client = ClientSettings(
             capabilities=capabilities or {},
             roots=roots_for(config, roots),
             patience=config.timeout_seconds,
@@ -66,17 +63,17 @@ class Server:
             notified=self._notified,
             log=self._log.write,
         )
-        self._dialler = Dialler(config, client, protected, self._secrets, self._log, visit)
-        self._memory = Memory(config, client.declared(), self._secrets)
-        self._breaker = Breaker()
+        self._connector = Connector(config, client, protected, self._secrets, self._log, visit)
+        self._memory = ListingCache(config, client.declared(), self._secrets)
+        self._breaker = CircuitBreaker()
         self._health = Health(state="idle")
-        self._chores = Chores()
-        self._lists = Refresher(self._chores, self._listed, self._lose)
+        self._background = BackgroundTasks()
+        self._lists = Refresher(self._background, self._listed, self._lose)
         self._recalled = False
         self._listeners: list[Listener] = []
         self._subscribers: Counter[str] = Counter()
         self._connection: Connection | None = None
-        self._previous: Peer[Exchange | None] | None = None
+        self._previous: Peer[RequestContext | None] | None = None
         self._starting: asyncio.Task[Connection] | None = None
         self._in_flight = 0
         self._used_at = 0.0
@@ -108,7 +105,7 @@ class Server:
         return self._lists.listing
 
     async def request(
-        self, method: str, params: Json, exchange: Exchange, *, repeatable: bool = False
+        self, method: str, params: Json, context: RequestContext, *, repeatable: bool = False
     ) -> Result:
         self._in_flight += 1
         repeated = False
@@ -117,10 +114,12 @@ class Server:
                 connection = self._connection or await self._connect()
                 began = time.monotonic()
                 try:
-                    result = await connection.request(method, params, exchange)
+                    result = await connection.request(method, params, context)
                 except VagusError as error:
                     unread = await self._digest(error, connection, began)
-                    if repeated or not (unread or (repeatable and isinstance(error, Broken))):
+                    if repeated or not (
+                        unread or (repeatable and isinstance(error, ConnectionLost))
+                    ):
                         raise self._explained(error, connection) from None
                     repeated = True
                 else:
@@ -129,7 +128,7 @@ class Server:
         except NotSent as error:
             ours = Continuation.named_by(params.get("requestState"))
             if ours and (ours.question or ours.task):  # the call that it continues did leave
-                raise Lost(str(error)) from None
+                raise OutcomeUnknown(str(error)) from None
             raise
         finally:
             self._in_flight -= 1
@@ -158,7 +157,7 @@ class Server:
         self._closed = True
         self._connection = None
         self._health = Health(state="idle", revision=self._health.revision)
-        await self._chores.end()
+        await self._background.close()
 
     # Starting and stopping
 
@@ -169,9 +168,9 @@ class Server:
             if self._breaker.tripped and self._breaker.wait():
                 raise NotSent(self._named(self._breaker.refusal()))
             self._health = Health(state="starting", failure=self._health.failure)
-            self._starting = self._chores.begin(self._start())
+            self._starting = self._background.start(self._start())
         starting = self._starting
-        await first_of(starting)
+        await wait_first(starting)
         if starting.cancelled():
             raise NotSent(self._named("it was closed."))
         return starting.result()
@@ -204,8 +203,8 @@ class Server:
         keeper = None
         try:
             async with asyncio.timeout(seconds):
-                connection = await self._dialler.dial()
-                keeper = self._chores.begin(self._keep(connection))
+                connection = await self._connector.dial()
+                keeper = self._background.start(self._keep(connection))
                 with suppress(RpcError):
                     await connection.watch(frozenset(self._subscribers))
                 await self._lists.read_all(connection, seconds)
@@ -235,7 +234,7 @@ class Server:
                     self._connection = None
                     self._health = Health(state="idle", revision=connection.revision)
                     return
-                await first_of(over, seconds=idle - quiet)
+                await wait_first(over, seconds=idle - quiet)
             if self._connection is connection and time.monotonic() - opened > STEADY_SECONDS:
                 self._breaker.failures = 0
             self._lose(connection, self._with_last_words(over.result()))
@@ -248,9 +247,9 @@ class Server:
             return
         self._connection = None
         self._failed(cause)
-        self._chores.begin(self._retire(connection))
+        self._background.start(self._retire(connection))
         if self._subscribers:
-            self._chores.begin(self._restart())
+            self._background.start(self._restart())
 
     async def _retire(self, connection: Connection) -> None:
         await connection.link.drain()
@@ -286,10 +285,12 @@ class Server:
         if isinstance(error, RpcError):
             return error
         if isinstance(error, TimedOut):
-            setting = "maxSeconds" if isinstance(error, Overran) else "timeoutSeconds"
+            setting = "maxSeconds" if isinstance(error, TotalTimeExceeded) else "timeoutSeconds"
             return TimedOut(self._named(f'{error} If it needs longer, raise its "{setting}".'))
         cause = self._with_last_words(error) if connection.link.over.done() else str(error)
-        return (Lost if isinstance(error, Lost) else NotSent)(self._named(cause))
+        return (OutcomeUnknown if isinstance(error, OutcomeUnknown) else NotSent)(
+            self._named(cause)
+        )
 
     def _with_last_words(self, cause: object) -> str:
         """Not for a shared server, whose output may be about another caller."""
@@ -307,7 +308,7 @@ class Server:
     def _recall(self) -> None:
         if not self._recalled and (remembered := self._memory.recall()):
             self._lists.listing = remembered.listing
-            self._dialler.contact = remembered.contact
+            self._connector.contact = remembered.contact
         self._recalled = True
 
     def _notified(self, method: str, params: Json) -> None:
@@ -318,8 +319,8 @@ class Server:
             self._tell(method, params)
 
     def _listed(self, old: Listing | None, new: Listing) -> None:
-        if self._dialler.contact and (new is not old or self._connection is None):
-            self._memory.keep(Remembered(self._dialler.contact, new))
+        if self._connector.contact and (new is not old or self._connection is None):
+            self._memory.keep(CachedListing(self._connector.contact, new))
         for kind in changed_lists(old, new) if old else ():
             self._tell(f"notifications/{kind}/list_changed", {})
 

@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 from msgspec import Struct, field
 
 from vagus.config.servers import ServerConfig
-from vagus.protocol.exchange import Exchange
+from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
 
 # Takes the method and parameters of a notification that belongs to no request.
@@ -46,7 +46,7 @@ class Source(Protocol):
         """
 
     async def request(
-        self, method: str, params: Json, exchange: Exchange, *, repeatable: bool = False
+        self, method: str, params: Json, context: RequestContext, *, repeatable: bool = False
     ) -> Result:
         """Send one request, or raise RpcError, NotSent or Lost. Cancelling it cancels it there.
 

@@ -22,13 +22,13 @@ class Subject(Struct, frozen=True):
     name: str
 
 
-class Approval(Struct, frozen=True):
+class RememberedApproval(Struct, frozen=True):
     id: str
     subject: Subject
     created: datetime
 
 
-class Approvals:
+class RememberedApprovals:
     """Nothing is cached, so a revocation holds at once in every process."""
 
     def __init__(self, database: Database) -> None:
@@ -51,14 +51,14 @@ class Approvals:
         statement = f"DELETE FROM approvals WHERE {_KEY}"
         await execute(self._database, "sync", statement, *_key(subject))
 
-    async def granted(self, caller: str | None = None) -> list[Approval]:
+    async def granted(self, caller: str | None = None) -> list[RememberedApproval]:
         clause, values = where({"caller = ?": caller})
         statement = (
             f"SELECT caller, server, kind, name, created FROM approvals WHERE {clause}"
             " ORDER BY caller, server, kind, name"
         )
         return [
-            Approval(_short_id(key), Subject(*key), clock.to_datetime(created))
+            RememberedApproval(_short_id(key), Subject(*key), clock.to_datetime(created))
             for *key, created in await execute(self._database, "scan", statement, *values)
         ]
 

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from vagus.config.secrets import Secrets
 from vagus.store import chain, clock
-from vagus.store.calls import Calls
+from vagus.store.calls import CallLog
 from vagus.store.database import Database, Row, StoreError, storable
 
 MAX_ARGUMENT_BYTES = 256 * 1024  # of longer arguments, the start, the size and a hash are kept
@@ -35,7 +35,7 @@ class Intent(Struct, frozen=True):
     run: str | None = None
 
 
-class AuditLog(Calls):
+class AuditLog(CallLog):
     """Each method that writes returns once its record is committed, or raises StoreError."""
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
@@ -70,7 +70,7 @@ class AuditLog(Calls):
     async def refuse(self, intent: Intent, outcome: str) -> None:
         await self._add(self._body(intent, outcome))
 
-    async def verify(self, kept: chain.Head | None = None) -> chain.Verdict:
+    async def verify(self, kept: chain.Head | None = None) -> chain.Verification:
         return await self._database.run("scan", partial(chain.verify, kept=kept))
 
     async def prune(self, before: datetime, caller: str) -> int:

@@ -60,7 +60,7 @@ class Period(Struct, frozen=True):
 EVERY_CALL = Filter()
 
 
-class Calls:
+class CallLog:
     def __init__(self, database: Database) -> None:
         self._database = database
 

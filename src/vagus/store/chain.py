@@ -34,7 +34,7 @@ class Head(Struct, frozen=True):
         return f"{self.seq}:{self.hash}"
 
 
-class Verdict(Struct, frozen=True):
+class Verification(Struct, frozen=True):
     head: Head  # the last record that is sound
     records: int
     pruned: int  # how many came before the first that is kept
@@ -66,12 +66,12 @@ def conclusion(ticket: int, outcome: str) -> Row:
     return (ticket, None, None, None, None, None, None, None, None, outcome)
 
 
-def verify(transaction: Transaction, kept: Head | None = None) -> Verdict:
+def verify(transaction: Transaction, kept: Head | None = None) -> Verification:
     """`kept` is a head from an earlier check, which must still be part of the chain."""
     start = head = _start(transaction)
 
-    def verdict(flaw: str | None) -> Verdict:
-        return Verdict(head, head.seq - start.seq, start.seq, flaw)
+    def verdict(flaw: str | None) -> Verification:
+        return Verification(head, head.seq - start.seq, start.seq, flaw)
 
     if kept and kept.seq <= start.seq and kept != start:
         return verdict(f"Record {kept.seq}, the head that you gave, has been pruned.")

@@ -42,7 +42,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     kind: str = "run"
     title: str = ""  # if empty, the first message becomes the title
     parent: str | None = None
-    brief: dict[str, Any] = field(default_factory=dict)  # what the agent needs to reopen it
+    spec: dict[str, Any] = field(default_factory=dict)  # what the agent needs to reopen it
     # The journal keeps the rest up to date.
     status: RunStatus = "running"
     usage: Usage = Usage()
@@ -51,7 +51,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     length: int = 0  # the number of its events
 
 
-class Entry(Struct, frozen=True):
+class JournalEntry(Struct, frozen=True):
     seq: int  # from 1, with no gaps
     time: datetime
     event: Event
@@ -73,7 +73,7 @@ class Journal:
             run.kind,
             self._title(run.title),
             run.parent,
-            self._encode(run.brief),
+            self._encode(run.spec),
             run.status,
             self._encode(run.usage),
             clock.to_stored(run.created),
@@ -123,12 +123,13 @@ class Journal:
 
         return await self._database.run("sync" if sync else "write", write)
 
-    async def read(self, run_id: str, *, after: int = 0) -> list[Entry]:
+    async def read(self, run_id: str, *, after: int = 0) -> list[JournalEntry]:
         statement = "SELECT seq, time, event FROM events WHERE run = ? AND seq > ? ORDER BY seq"
         rows = await execute(self._database, "scan", statement, storable(run_id), after)
         try:
             return [
-                Entry(seq, clock.to_datetime(at), _EVENT.decode(text)) for seq, at, text in rows
+                JournalEntry(seq, clock.to_datetime(at), _EVENT.decode(text))
+                for seq, at, text in rows
             ]
         except msgspec.DecodeError as error:
             raise StoreError(
@@ -222,14 +223,14 @@ class Journal:
 
 
 def _record(row: Row) -> RunRecord:
-    run_id, caller, kind, title, parent, brief, status, usage, created, updated, length = row
+    run_id, caller, kind, title, parent, spec, status, usage, created, updated, length = row
     return RunRecord(
         id=run_id,
         caller=caller,
         kind=kind,
         title=title,
         parent=parent,
-        brief=msgspec.json.decode(brief),
+        spec=msgspec.json.decode(spec),
         status=status,
         usage=msgspec.json.decode(usage, type=Usage),
         created=clock.to_datetime(created),

@@ -131,12 +131,12 @@ class Postgres:
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{host}{port}/{given.get('dbname', '')}"
         self._settings = _DEFAULTS | given
-        self._brief = _Lane(4, self._settings)
+        self._spec = _Lane(4, self._settings)
         self._long = _Lane(2, self._settings)
         self._locks = _Lane(1, self._settings)  # advisory locks belong to their connection
 
     async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
-        return await self._on(self._long if mode == "scan" else self._brief, mode, work)
+        return await self._on(self._long if mode == "scan" else self._spec, mode, work)
 
     def write_at_once(self, work: Callable[[Transaction], Value]) -> Value | None:
         return None
@@ -166,7 +166,7 @@ class Postgres:
         await self._advise("pg_advisory_unlock", name)
 
     async def close(self) -> None:
-        for lane in (self._brief, self._long, self._locks):
+        for lane in (self._spec, self._long, self._locks):
             await asyncio.to_thread(lane.close)
 
     async def _advise(self, function: str, name: str) -> bool:

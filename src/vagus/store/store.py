@@ -4,28 +4,28 @@ from pathlib import Path
 from typing import Self
 
 from vagus.config.secrets import Secrets
-from vagus.confine.places import home
 from vagus.errors import ConfigError
 from vagus.extras import install_command
-from vagus.store.approvals import Approvals
+from vagus.sandbox.folders import home
+from vagus.store.approvals import RememberedApprovals
 from vagus.store.audit import AuditLog
 from vagus.store.database import Database, StoreError, execute
 from vagus.store.definitions import Definitions
 from vagus.store.journal import Journal
 from vagus.store.keys import Keys
 from vagus.store.migrations import REVISIONS
-from vagus.store.orders import Orders
 from vagus.store.sqlite import Sqlite
 from vagus.store.tickets import Tickets
+from vagus.store.turn_queue import TurnQueue
 
 
 class Store:
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self.database = database
         self.journal = Journal(database, secrets)
-        self.orders = Orders(database, secrets)
+        self.orders = TurnQueue(database, secrets)
         self.audit = AuditLog(database, secrets)
-        self.approvals = Approvals(database)
+        self.approvals = RememberedApprovals(database)
         self.definitions = Definitions(database)
         self.keys = Keys(database)
         self.tickets = Tickets(database)

@@ -25,10 +25,3 @@ SERVERS = {
         Bundled("gis", "Vector and raster analysis, maps and map tiles.", "gis"),
     )
 }
-
-
-def serve(name: str) -> None:
-    """Serve on stdio until the client leaves. Exits with 2 and a message if it cannot start."""
-    from vagus.toolbox.launch import launch
-
-    launch(name)

@@ -2,6 +2,6 @@
 
 import sys
 
-from vagus.toolbox import serve
+from vagus.toolbox.launch import launch
 
-serve(" ".join(sys.argv[1:]))
+launch(" ".join(sys.argv[1:]))

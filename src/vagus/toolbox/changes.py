@@ -18,9 +18,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import BaseModel
 
-from vagus.confine import places
-from vagus.confine.roots import Roots
-from vagus.toolbox.frame import Server, reply
+from vagus.sandbox import folders
+from vagus.sandbox.roots import Roots
+from vagus.toolbox.framework import Server, reply
 
 UNDOABLE = {"vagus/undo": {"tool": "undo", "arguments": {"change": "{result.change}"}}}
 KEPT_CHANGES = 500
@@ -156,7 +156,7 @@ def _sha256(path: Path) -> str:
 
 
 def _records() -> Path:
-    folder = places.home() / "undo"
+    folder = folders.home() / "undo"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 
 import msgspec
 
-from vagus.confine.roots import Refused
 from vagus.extras import install_command
+from vagus.sandbox.roots import PathRefused
 from vagus.toolbox import SERVERS
-from vagus.toolbox.frame import CannotStart, Server
+from vagus.toolbox.framework import CannotStart, Server
 
 _MODULES_OF_EXTRA = {
     "knowledge": ("markitdown", "pdfplumber", "pypdfium2"),
@@ -21,9 +21,10 @@ _MODULES_OF_EXTRA = {
 
 
 def launch(name: str) -> None:
+    """Serve on stdio until the client leaves. Exit with 2 and a message if it cannot start."""
     try:
         server = load(name, os.environ.get("VAGUS_OPTIONS") or "{}")
-    except (CannotStart, Refused) as error:
+    except (CannotStart, PathRefused) as error:
         print(f'Bundled server "{name}": {error}', file=sys.stderr)
         raise SystemExit(2) from None
     server.run()

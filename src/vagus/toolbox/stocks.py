@@ -8,7 +8,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
-from vagus.toolbox.frame import Server, ServerOptions, reply
+from vagus.toolbox.framework import Server, ServerOptions, reply
 from vagus.toolbox.services import Service
 
 MAX_DAYS = 100  # what the service gives a free key

@@ -123,7 +123,7 @@ async def test_a_history_larger_than_a_new_model_s_context_is_compacted():
     async with rig(model) as r, r.start() as run:
         for turn in range(20):
             await run.turn(f"turn {turn}", Person())
-        r.model.abilities = msgspec.structs.replace(r.model.abilities, context_tokens=6000)
+        r.model.capabilities = msgspec.structs.replace(r.model.capabilities, context_tokens=6000)
         await run.switch_model("openai:small")
         assert (await run.turn("And now?", Person())).status == "done"
     assert r.opened[-1] == "openai:small" and is_summary(r.requests[-2])

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from vagus.catalog.schemas import plain_schema
 from vagus.models.embedded.actions import action_grammar
 from vagus.models.model import ToolSpec
+from vagus.protocol.schemas import plain_schema
 
 PART = re.compile(r'"(?:[^"\\]|\\.)*"|\[(?:[^]\\]|\\.)*]|[a-z]\w*| ')
 FIELDS = {

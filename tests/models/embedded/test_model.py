@@ -11,11 +11,11 @@ import jsonschema_rs
 import psutil
 import pytest
 
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
 from vagus.models.embedded.model import open_embedded
-from vagus.models.embedded.template import encode, find_template
-from vagus.models.model import ContextOverflow, ModelError, Request, ToolSpec, UserTurn
+from vagus.models.embedded.prompt import encode, find_template
+from vagus.models.model import CompletionRequest, ContextOverflow, ModelError, ToolSpec, UserTurn
 
 AWKWARD = {
     "type": "object",
@@ -51,7 +51,7 @@ def config_of(folder, **settings):
 
 
 async def ask(model, **request):
-    return await model.reply(Request(**{"history": HELLO} | request), lambda _: None)
+    return await model.reply(CompletionRequest(**{"history": HELLO} | request), lambda _: None)
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ async def test_it_goes_on_after_an_overflow_a_cancellation_and_a_crash(model):
         await ask(model, history=(UserTurn("long " * 5000),))
 
     writing = asyncio.Event()
-    request = Request(history=HELLO, answer_schema={"const": "x" * 2000})
+    request = CompletionRequest(history=HELLO, answer_schema={"const": "x" * 2000})
     replying = asyncio.create_task(model.reply(request, lambda _: writing.set()))
     await writing.wait()
     replying.cancel()
@@ -132,7 +132,7 @@ async def test_the_prefix_outlasts_the_process_and_a_damaged_one_is_replaced(mod
 def test_the_worker_ends_when_vagus_is_killed(babbler):
     program = f"""
 import asyncio
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.models.embedded.model import open_embedded
 
 async def main():

@@ -2,11 +2,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.command import vagus, write_config
-from vagus.catalog.schemas import plain_schema
 from vagus.events import ProposedCall, Reply
 from vagus.models.embedded.actions import answer_only, open_to, read_reply, write_reply
 from vagus.models.embedded.prompt import write_prefix, write_prompt
-from vagus.models.model import Request, ToolReturn, ToolSpec, UserTurn
+from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec, UserTurn
+from vagus.protocol.schemas import plain_schema
 
 PROPERTIES = {
     "limit": {"type": "integer", "default": 5},
@@ -20,7 +20,7 @@ quick = settings(max_examples=60, derandomize=True, deadline=None)
 
 
 def test_a_tool_is_one_line_with_its_required_arguments_first():
-    turn = write_prompt(Request(tools=(FIND,), history=(UserTurn("Go"),))).turns[-1]
+    turn = write_prompt(CompletionRequest(tools=(FIND,), history=(UserTurn("Go"),))).turns[-1]
     signature = (
         '- shop__find(tags: ["新"|"old"] /* Which ones. */, limit?: integer = 5): Find goods.'
     )
@@ -29,8 +29,8 @@ def test_a_tool_is_one_line_with_its_required_arguments_first():
 
 def test_each_step_only_adds_to_the_prompt_so_that_it_stays_cached():
     history = (UserTurn("Go"), Reply(calls=(CALL,)), ToolReturn("1", FIND.name, "tea"))
-    before = write_prompt(Request(tools=(FIND,), history=history[:1])).turns
-    after = write_prompt(Request(tools=(FIND,), history=history)).turns
+    before = write_prompt(CompletionRequest(tools=(FIND,), history=history[:1])).turns
+    after = write_prompt(CompletionRequest(tools=(FIND,), history=history)).turns
     assert after[:-2] == before
     assert '{"tags": ["新"]}' in after[-2]
     assert "tea" in after[-1]
@@ -40,13 +40,13 @@ def test_a_tool_rests_for_one_reply_after_a_call_that_was_repeated_in_vain():
     other = ToolSpec("shop__buy", "Buy.", FIND.schema)
     again = (UserTurn("Go"), Reply(calls=(CALL,)), ToolReturn("1", FIND.name, "tea", repeated=True))
     later = (*again, Reply(calls=(CALL,)), ToolReturn("2", other.name, "Bought."))
-    assert open_to(Request(tools=(FIND, other), history=again)) == [other]
-    assert open_to(Request(tools=(FIND, other), history=later)) == [FIND, other]
+    assert open_to(CompletionRequest(tools=(FIND, other), history=again)) == [other]
+    assert open_to(CompletionRequest(tools=(FIND, other), history=later)) == [FIND, other]
 
 
 def test_turns_alternate_whatever_the_history():
     history = (UserTurn("a"), UserTurn("b"), Reply("c"), Reply("d"), UserTurn("e"))
-    assert write_prompt(Request(history=history)).turns == ["a\n\nb", "c\n\nd", "e"]
+    assert write_prompt(CompletionRequest(history=history)).turns == ["a\n\nb", "c\n\nd", "e"]
 
 
 @quick
@@ -97,8 +97,8 @@ def test_only_a_table_in_view_adds_an_example_and_it_comes_after_the_others(tmp_
     shown = vagus(
         "call", "tables__describe", '{"path": "pets.csv"}', "--config", config, cwd=tmp_path
     )
-    request = Request(tools=(FIND,), pinned=shown.stdout)
-    *usual, _ = write_prompt(Request(tools=(FIND,), pinned="pets.csv")).turns
+    request = CompletionRequest(tools=(FIND,), pinned=shown.stdout)
+    *usual, _ = write_prompt(CompletionRequest(tools=(FIND,), pinned="pets.csv")).turns
     *more, _ = write_prompt(request).turns
     assert more[: len(usual)] == usual
     assert "SELECT" in "".join(more[len(usual) :])

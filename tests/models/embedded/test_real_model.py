@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.models.embedded.model import open_embedded
-from vagus.models.model import Request, ToolSpec, UserTurn
+from vagus.models.model import CompletionRequest, ToolSpec, UserTurn
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
@@ -37,12 +37,16 @@ async def test_a_model_killed_in_download_and_in_conversion_then_answers_and_cal
 
         shown = []
         question = UserTurn("What is the capital of France?")
-        reply = await model.reply(Request(history=(question,), max_tokens=30), shown.append)
+        reply = await model.reply(
+            CompletionRequest(history=(question,), max_tokens=30), shown.append
+        )
         assert "Paris" in reply.text  # which a wrong conversion does not know
         assert "".join(shown).strip() == reply.text
 
         tool = ToolSpec("files__read_file", "Read a text file.", SCHEMA)
-        request = Request(tools=(tool,), history=(UserTurn("Read a.txt."),), max_tokens=200)
+        request = CompletionRequest(
+            tools=(tool,), history=(UserTurn("Read a.txt."),), max_tokens=200
+        )
         call, *_ = (await model.reply(request, shown.append)).calls
         assert (call.tool, list(call.arguments), call.flaw) == (tool.name, ["path"], None)
     finally:

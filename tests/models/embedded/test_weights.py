@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from vagus.config.model import ModelConfig
+from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError, VagusError
 from vagus.models.embedded.model import open_embedded
 from vagus.models.embedded.weights import obtain

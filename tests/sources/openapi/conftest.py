@@ -11,7 +11,7 @@ from fastapi.security import APIKeyHeader, APIKeyQuery, HTTPBasic, HTTPBearer
 from pydantic import BaseModel
 
 from vagus.config.loading import load_config
-from vagus.protocol.exchange import Exchange
+from vagus.protocol.context import RequestContext
 from vagus.sources.openapi import OpenApiSource
 
 
@@ -124,7 +124,7 @@ class Api(OpenApiSource):
 
     async def call(self, tool, /, **arguments):
         params = {"name": tool, "arguments": arguments}
-        return (await self.request("tools/call", params, Exchange())).json()
+        return (await self.request("tools/call", params, RequestContext())).json()
 
     async def data(self, tool, /, **arguments):
         result = await self.call(tool, **arguments)

@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vagus import Host
+from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, TimedOut
 from vagus.sources.openapi.operations import Operation
-from vagus.sources.openapi.routes import Routes
-from vagus.sources.openapi.styles import segment
-from vagus.wire.failures import Lost, NotSent, TimedOut
+from vagus.sources.openapi.requests import Routes, segment
 
 
 @pytest.fixture
@@ -191,7 +190,7 @@ async def test_an_error_status_is_an_error_result_with_no_secret_in_it(api, shop
 
 
 async def test_a_response_past_the_limit_is_refused_and_the_next_call_works(shop):
-    with pytest.raises(Lost, match="32 MiB"):
+    with pytest.raises(OutcomeUnknown, match="32 MiB"):
         await shop.call("large")
     assert await shop.data("all_pets") == {"result": ["Rex"]}
 
@@ -225,7 +224,7 @@ async def test_a_call_that_acts_is_sent_once_when_the_connection_breaks(api, met
 
     async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as server:
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        with pytest.raises(Lost):
+        with pytest.raises(OutcomeUnknown):
             await api({"paths": {"/": {method: {}}}}, baseUrl=url).call(method)
     assert len(heard) == 1
 

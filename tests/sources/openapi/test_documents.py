@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vagus.config.servers import OpenApi
+from vagus.protocol.wire.errors import NotSent
 from vagus.sources.openapi.description import Description
 from vagus.sources.openapi.tools import tools_of
-from vagus.wire.failures import NotSent
 
 YAML = """\
 openapi: 3.0.0

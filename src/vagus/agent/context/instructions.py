@@ -1,9 +1,22 @@
-"""The system prompt. It stays the same from one request to the next, for the provider's cache."""
+"""The system prompt, and the project's `AGENTS.md` and skills that go into it."""
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
-from vagus.agent.context.guidance import Guidance
+import msgspec
+from msgspec import Struct
+
+from vagus.config.settings import Config
+from vagus.errors import VagusError
+from vagus.sandbox.folders import home
+
+MAX_FILE_BYTES = 256 << 10
+MAX_SKILLS = 100
+MAX_DESCRIPTION_CHARACTERS = 1024
+
+_SKILL_FOLDERS = (".agents/skills", ".claude/skills", "skills")
+
 
 MAX_NAMED_SERVERS = 40
 
@@ -16,9 +29,76 @@ _CONDUCT = (
 )
 
 
+class Skill(Struct, frozen=True):
+    name: str
+    description: str
+    folder: Path
+
+    def read(self, file: str | None) -> str:
+        """Its instructions, or a file beside them that they name."""
+        return _read(self.folder / (file or "SKILL.md"), self.folder)
+
+
+class ProjectInstructions(Struct, frozen=True):
+    rules: str
+    skills: dict[str, Skill]
+
+
+class _FrontMatter(Struct):
+    description: str
+    name: str | None = None
+
+
+def read_project_instructions(config: Config, tell: Callable[[str], None]) -> ProjectInstructions:
+    folder, rules = config.folder, ""
+    places = {home() / "skills": home()}
+    agents = folder / "AGENTS.md"
+    if config.folder_trusted:
+        places |= {folder / name: folder for name in _SKILL_FOLDERS}
+        try:
+            rules = _read(agents, folder) if agents.exists() else ""
+        except VagusError as error:
+            tell(str(error))
+    elif agents.exists():
+        tell(f"{agents} is not read, as the folder is not trusted. To read it: vagus trust")
+
+    skills = {}
+    for place, root in places.items():
+        for path in sorted(place.glob("*/SKILL.md"))[:MAX_SKILLS]:
+            try:
+                skill = _skill(path, root if root == folder else path.parent)
+                skills[skill.name] = skill
+            except VagusError as error:
+                tell(f"A skill is left out: {error}")
+    return ProjectInstructions(rules, skills)
+
+
+def _skill(path: Path, root: Path) -> Skill:
+    before, _, rest = f"\n{_read(path, root).lstrip()}".partition("\n---")
+    try:
+        front = msgspec.yaml.decode("" if before else rest.partition("\n---")[0], type=_FrontMatter)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise VagusError(
+            f"{path} must begin with YAML between --- lines, with a description ({error})."
+        ) from None
+    description = " ".join(front.description.split())[:MAX_DESCRIPTION_CHARACTERS]
+    return Skill(front.name or path.parent.name, description, path.parent)
+
+
+def _read(path: Path, root: Path) -> str:
+    try:
+        if not path.resolve().is_relative_to(root.resolve()):
+            raise VagusError(f"{path} leads out of {root}, so it is not read.")
+        if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
+            raise VagusError(f"{path} is not a file of at most {MAX_FILE_BYTES >> 10} KiB.")
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise VagusError(f"{path} cannot be read as UTF-8 text: {error}") from None
+
+
 def system_prompt(
     own: Iterable[str],
-    guidance: Guidance,
+    project: ProjectInstructions,
     *,
     searched: list[str],
     unavailable: list[str],
@@ -36,11 +116,11 @@ def system_prompt(
             f"These servers are not working: {_listed(unavailable)}. If the request needs one of "
             "them, say that it is not working, and do not make up its result."
         )
-    if guidance.skills:
-        listed = (f"- {skill.name}: {skill.description}" for skill in guidance.skills.values())
+    if project.skills:
+        listed = (f"- {skill.name}: {skill.description}" for skill in project.skills.values())
         parts.append("\n".join(["If a skill fits the task, call load_skill first:", *listed]))
-    if guidance.rules:
-        parts.append(f"The folder's AGENTS.md says:\n{guidance.rules.strip()}")
+    if project.rules:
+        parts.append(f"The folder's AGENTS.md says:\n{project.rules.strip()}")
     return "\n\n".join([*parts, *filter(None, own)])
 
 

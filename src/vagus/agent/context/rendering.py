@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from vagus.agent.context import tokens
-from vagus.agent.context.workspace import Workspace
+from vagus.agent.context.scratchpad import Scratchpad
 from vagus.events import Attachment, ToolResult
 from vagus.protocol.result import Json
 
@@ -24,9 +24,9 @@ _SIGNATURES = {
 _COMPARED_VALUES = 50
 
 
-def result_text(result: ToolResult, workspace: Workspace, *, text_is_whole: bool = False) -> str:
+def result_text(result: ToolResult, scratchpad: Scratchpad, *, text_is_whole: bool = False) -> str:
     """Never empty. Structured data is added only where the text does not already give it."""
-    text = blocks_text(result.content, workspace)
+    text = blocks_text(result.content, scratchpad)
     data = result.structured
     if data is not None and not (text.strip() and (text_is_whole or _gives(text, data))):
         text = f"{text}\n{msgspec.json.encode(data).decode()}".lstrip()
@@ -35,15 +35,15 @@ def result_text(result: ToolResult, workspace: Workspace, *, text_is_whole: bool
     return "The tool failed, and gave no reason." if result.is_error else "Done, with no output."
 
 
-def blocks_text(blocks: list[Json], workspace: Workspace) -> str:
-    return "\n".join(_block_text(block, workspace) for block in blocks)
+def blocks_text(blocks: list[Json], scratchpad: Scratchpad) -> str:
+    return "\n".join(_block_text(block, scratchpad) for block in blocks)
 
 
-def contents_text(result: Json, workspace: Workspace) -> str:
+def contents_text(result: Json, scratchpad: Scratchpad) -> str:
     """The text of a `resources/read` result."""
     contents = result.get("contents")
     parts = contents if isinstance(contents, list) else []
-    return "\n".join(_block_text(part, workspace) for part in parts)
+    return "\n".join(_block_text(part, scratchpad) for part in parts)
 
 
 def picture(block: Json) -> Attachment | None:
@@ -59,11 +59,11 @@ def picture(block: Json) -> Attachment | None:
     return None
 
 
-def excerpt(text: str, room: int, workspace: Workspace) -> str:
+def excerpt(text: str, room: int, scratchpad: Scratchpad) -> str:
     """The text if it fits so many tokens. Else its two ends, and how to reach the rest."""
     if tokens.count(text) <= room:
         return text
-    name = workspace.keep(text.encode(), ".txt").name
+    name = scratchpad.keep(text.encode(), ".txt").name
     start, end = tokens.head(text, room * 3 // 4 - 60), tokens.tail(text, room // 4)
     return (
         f"{start}\n[Truncated: {len(text):,} characters in all, saved as {name}. For the rest, "
@@ -71,10 +71,10 @@ def excerpt(text: str, room: int, workspace: Workspace) -> str:
     )
 
 
-def _block_text(block: Any, workspace: Workspace) -> str:
+def _block_text(block: Any, scratchpad: Scratchpad) -> str:
     match block:
         case {"type": "resource", "resource": dict(resource)}:
-            return f"[Resource {resource.get('uri')}]\n{_block_text(resource, workspace)}"
+            return f"[Resource {resource.get('uri')}]\n{_block_text(resource, scratchpad)}"
         case {"type": "resource_link", "uri": uri}:
             keys = ("name", "mimeType", "description")
             details = ", ".join(str(block[key]) for key in keys if block.get(key))
@@ -82,17 +82,17 @@ def _block_text(block: Any, workspace: Workspace) -> str:
         case {"text": str(text)}:
             return text
         case {"data": str(data)} | {"blob": str(data)}:
-            return _binary_note(str(block.get("mimeType") or "binary data"), data, workspace)
+            return _binary_note(str(block.get("mimeType") or "binary data"), data, scratchpad)
     return msgspec.json.encode(block).decode()
 
 
-def _binary_note(media_type: str, data: str, workspace: Workspace) -> str:
+def _binary_note(media_type: str, data: str, scratchpad: Scratchpad) -> str:
     content = _decoded(data)
     if not content:
         return f"[{media_type}, empty or not valid base64]"
     if media_type.startswith(("text/", "image/svg", "application/json")):
         return f"[{media_type}]\n{content.decode(errors='replace')}"
-    path = workspace.keep(content, mimetypes.guess_extension(media_type) or ".bin")
+    path = scratchpad.keep(content, mimetypes.guess_extension(media_type) or ".bin")
     return f"[{media_type}, {len(content):,} bytes, saved as {path}]"
 
 

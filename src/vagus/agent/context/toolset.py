@@ -1,51 +1,128 @@
-"""The tools that one agent is offered."""
+"""Chooses the tools that a request lists: all, the two that search them, or the best few."""
 
-from vagus.agent.context import offering
-from vagus.agent.context.glance import glance
-from vagus.agent.context.offering import choose_mode, spec_of
-from vagus.agent.programs.tools import RUN_CODE
-from vagus.agent.scope import Scope
-from vagus.catalog.generic import GENERIC_TOOLS
+from typing import Literal
+
+from vagus.agent.context import tokens
+from vagus.agent.context.preview import folder_preview
+from vagus.agent.run_context import RunContext
+from vagus.config.settings import Config
 from vagus.guard.caller import Caller
-from vagus.models.model import Abilities, ToolSpec
+from vagus.hub.filtered import is_hidden
+from vagus.hub.search import GENERIC_TOOLS
+from vagus.macros.tools import RUN_CODE
+from vagus.models.model import ModelCapabilities, ToolSpec
 from vagus.protocol.result import Json
-from vagus.view import is_hidden
+
+FEW = 8
+OWN_TOOLS = 9  # room that is kept for the agent's own
+
+Mode = Literal["all", "search", "best"]
 
 MIN_CONTEXT_FOR_OWN_TOOLS = 8000
 
 
+def choose_mode(tools: list[ToolSpec], config: Config, capabilities: ModelCapabilities) -> Mode:
+    share = sum(map(tokens.count_tool, tools)) / capabilities.context_tokens
+    own = len(ON_DEMAND) + 1 if capabilities.small else OWN_TOOLS
+    impossible = len(tools) + own > capabilities.max_tools or share > 0.6
+    if not tools or (config.tool_search == "off" and not impossible):
+        return "all"
+    if capabilities.small:
+        return "best" if len(tools) > FEW or impossible else "all"
+    crowded = len(tools) > FEW and share > config.agent.tool_share
+    return "search" if config.tool_search == "on" or crowded or impossible else "all"
+
+
+def spec_of(tool: Json) -> ToolSpec:
+    description = tool.get("description") or tool.get("title") or ""
+    schema = tool.get("inputSchema")
+    return ToolSpec(tool["name"], str(description), schema if isinstance(schema, dict) else {})
+
+
+def own_spec(tool: str, about: str, *required: str, **parameters: Json) -> ToolSpec:
+    schema = {"type": "object", "properties": parameters, "required": list(required)}
+    return ToolSpec(tool, about, schema)
+
+
+_TEXT: Json = {"type": "string"}
+
+LIST_RESOURCES = own_spec(
+    "list_resources", "List the servers' resources and URI templates.", search=_TEXT
+)
+READ_RESOURCE = own_spec("read_resource", "Read a resource once.", "uri", uri=_TEXT)
+PIN_RESOURCE = own_spec(
+    "pin_resource", "Keep a resource in view, always with its current text.", "uri", uri=_TEXT
+)
+UNPIN_RESOURCE = own_spec("unpin_resource", "Stop keeping a resource in view.", "uri", uri=_TEXT)
+RESOURCE_TOOLS = (LIST_RESOURCES, READ_RESOURCE, PIN_RESOURCE, UNPIN_RESOURCE)
+READ_WORKSPACE = own_spec(
+    "read_workspace",
+    "Page through or search a file of this run's workspace, such as a truncated result.",
+    "name",
+    name=_TEXT,
+    offset={"type": "integer", "minimum": 0},
+    search=_TEXT,
+)
+ON_DEMAND = (READ_WORKSPACE, READ_RESOURCE)  # offered once a truncation or a link names them
+WRITE_WORKSPACE = own_spec(
+    "write_workspace",
+    "Save intermediate text for later steps. The user does not get these files.",
+    "name",
+    "content",
+    name=_TEXT,
+    content=_TEXT,
+)
+LOAD_SKILL = own_spec(
+    "load_skill",
+    "Read a skill's instructions, or a file that they name.",
+    "name",
+    name=_TEXT,
+    file=_TEXT,
+)
+SAVE_TOOL = own_spec(
+    "save_tool",
+    "Only if the user wants it again: keep the last run_code program that worked as a new tool. "
+    "It must define main(), whose parameters become the tool's.",
+    "name",
+    "description",
+    name=_TEXT,
+    description=_TEXT,
+)
+ASK_MODEL = own_spec("ask_model", "For macros: the model's answer.", "prompt", prompt=_TEXT)
+
+
 class Toolset:
-    def __init__(self, scope: Scope, caller: Caller, step: str) -> None:
+    def __init__(self, run: RunContext, caller: Caller, step: str) -> None:
         self.offered: tuple[ToolSpec, ...] = ()
         self.searched: list[str] = []  # the servers behind `search_tools`
         self.glance = ""  # the folder as the turn found it, for a small model
-        self._scope = scope
+        self._run = run
         self._caller = caller
         self._step = step
         self._seen: tuple[object, ...] = ()
 
-    async def choose(self, tools: list[Json], abilities: Abilities) -> None:
+    async def choose(self, tools: list[Json], capabilities: ModelCapabilities) -> None:
         """Only if something has changed, as there may be thousands."""
-        scope, config = self._scope, self._scope.config
-        thread = scope.state.threads[self._step]
-        seen = (tools, abilities, config, thread.task)
+        run, config = self._run, self._run.config
+        thread = run.state.threads[self._step]
+        seen = (tools, capabilities, config, thread.task)
         if seen == self._seen:
             return
         specs = [spec_of(config.secrets.mask(tool)) for tool in tools if not is_hidden(tool)]
-        own = await self._own_tools(tools, abilities) if specs else []
-        if scope.guidance.skills:
-            own.append(offering.LOAD_SKILL)
-        request = "\n".join([*scope.instructions_for(self._caller), thread.goal()])
+        own = await self._own_tools(tools, capabilities) if specs else []
+        if run.project.skills:
+            own.append(LOAD_SKILL)
+        request = "\n".join([*run.instructions_for(self._caller), thread.goal()])
         self.glance = (
-            await glance(scope, self._caller, request) if abilities.small and specs else ""
+            await folder_preview(run, self._caller, request) if capabilities.small and specs else ""
         )
         self.searched = []
-        mode = choose_mode(specs, config, abilities)
+        mode = choose_mode(specs, config, capabilities)
         if mode != "all" and config.tool_search == "off":
-            scope.tell(f"{len(specs)} tools are too many for the model, so tool search is on.")
+            run.tell(f"{len(specs)} tools are too many for the model, so tool search is on.")
         match mode:
             case "best":
-                hits = await scope.hub.search(self._caller, thread.goal(), offering.FEW)
+                hits = await run.hub.search(self._caller, thread.goal(), FEW)
                 specs = [spec for spec in specs if any(spec.name == hit["name"] for hit in hits)]
             case "search":
                 names = (spec.name.partition("__") for spec in specs)
@@ -53,17 +130,19 @@ class Toolset:
                 specs = list(map(spec_of, GENERIC_TOOLS))
         self.offered, self._seen = (*specs, *own), seen
 
-    async def _own_tools(self, tools: list[Json], abilities: Abilities) -> list[ToolSpec]:
-        if abilities.small or abilities.context_tokens < MIN_CONTEXT_FOR_OWN_TOOLS:
+    async def _own_tools(
+        self, tools: list[Json], capabilities: ModelCapabilities
+    ) -> list[ToolSpec]:
+        if capabilities.small or capabilities.context_tokens < MIN_CONTEXT_FOR_OWN_TOOLS:
             return []  # it gets one when a result calls for it
-        hub, caller = self._scope.hub, self._caller
-        own = [offering.READ_WORKSPACE]
+        hub, caller = self._run.hub, self._caller
+        own = [READ_WORKSPACE]
         if self._step:
-            own.append(offering.WRITE_WORKSPACE)
+            own.append(WRITE_WORKSPACE)
         if await hub.resources(caller) or await hub.templates(caller):
-            own += offering.RESOURCE_TOOLS
+            own += RESOURCE_TOOLS
         code = [spec_of(tool) for tool in tools if tool["name"] == RUN_CODE and is_hidden(tool)]
         if code and not self._step:
-            own.append(offering.SAVE_TOOL)
+            own.append(SAVE_TOOL)
         taken = {tool["name"] for tool in tools}
         return [spec for spec in own if spec.name not in taken] + code

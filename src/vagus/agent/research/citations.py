@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from vagus.agent.research.evidence import Passage
-from vagus.retrieval.terms import HAN, Analyzer
+from vagus.retrieval.lexical import HAN, Analyzer
 
 SUPPORTING_SHARE = 0.5  # of a claim's words
 SAME_SHARE = 0.85  # of them, in a passage that the claim did not cite

@@ -1,4 +1,4 @@
-"""What a run has retrieved, as passages that a report can cite."""
+"""What a research run has retrieved, as passages that a report can cite."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from vagus.agent.context import tokens
 from vagus.agent.context.rendering import result_text
-from vagus.agent.scope import Scope
-from vagus.agent.state import Call
+from vagus.agent.run_context import RunContext
+from vagus.agent.state import CallState
 
 MAX_PASSAGE_TOKENS = 1500
 
@@ -32,17 +32,17 @@ class _Hits(Struct):
     results: list[_Hit]
 
 
-def passages_of(call: Call, scope: Scope) -> list[Passage]:
+def passages_of(call: CallState, run: RunContext) -> list[Passage]:
     """One for each hit of a document search, and one for any other tool's result."""
     if not call.sent or not call.result or call.result.is_error or call.sent.origin.get("program"):
         return []
     try:
         hits = msgspec.convert(call.result.structured, _Hits).results
     except msgspec.ValidationError:
-        text = result_text(call.result, scope.workspace, text_is_whole=call.sent.origin["bundled"])
+        text = result_text(call.result, run.scratchpad, text_is_whole=call.sent.origin["bundled"])
         source = f"{call.tool} {msgspec.json.encode(call.sent.arguments).decode()}"
         return [Passage(source, tokens.head(text, MAX_PASSAGE_TOKENS))]
-    folder = f"{scope.config.folder}{os.sep}"
+    folder = f"{run.config.folder}{os.sep}"
     return [
         Passage(_place(hit).removeprefix(folder), tokens.head(hit.text, MAX_PASSAGE_TOKENS))
         for hit in hits

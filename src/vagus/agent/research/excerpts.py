@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from vagus.agent.context import tokens
 from vagus.agent.research.citations import sentences
 from vagus.agent.research.evidence import Passage
-from vagus.retrieval.terms import Analyzer
+from vagus.retrieval.lexical import Analyzer
 
 EXCERPT_TOKENS = 120
 

@@ -6,14 +6,14 @@ from typing import Annotated
 from cyclopts import Parameter
 from msgspec.structs import replace
 
-from vagus.agent.brief import setting_of
-from vagus.api.conversation import RunOptions
-from vagus.cli.chat.session import Session
-from vagus.cli.frame import ConfigFile, ModelName, ProfileName, open_host
+from vagus.agent.spec import stored_spec
+from vagus.cli.chat.session import ChatSession
+from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
 from vagus.cli.resume import host_of
-from vagus.cli.run import Allowed, MaxSteps, Pins, Yes
+from vagus.cli.run import Allowed, MaxSteps, PinTargets, Yes
 from vagus.cli.store import open_store
 from vagus.errors import ConfigError
+from vagus.runs.conversation import RunOptions
 from vagus.store.journal import RunRecord
 
 RECENT_CHATS = 200
@@ -26,7 +26,7 @@ async def chat(
     latest: Annotated[
         bool, Parameter(name=("--continue", "-c"), help="Continue this folder's last chat.")
     ] = False,
-    pin: Pins = (),
+    pin: PinTargets = (),
     allow: Allowed = (),
     yes: Yes = False,
     max_steps: MaxSteps = None,
@@ -38,7 +38,7 @@ async def chat(
     opening = host_of(earlier, config) if earlier else open_host(config, model=model, watch=True)
     async with opening as host:
         options = RunOptions(allow=allow, yes=yes, max_steps=max_steps, profile=profile)
-        session = Session(host, replace(host.brief(**options), kind="chat", model=model))
+        session = ChatSession(host, replace(host.spec(**options), kind="chat", model=model))
         try:
             if earlier:
                 await session.take_up(await host.reopen(earlier.id, **options))
@@ -55,6 +55,6 @@ async def _earlier(run_id: str | None, config: Path | None) -> RunRecord:
         if run_id:
             return await store.journal.find(run_id)
         for record in await store.journal.runs(caller="user", kind="chat", limit=RECENT_CHATS):
-            if record.title and setting_of(record).folder == str(Path.cwd()):
+            if record.title and stored_spec(record).folder == str(Path.cwd()):
                 return record
     raise ConfigError("This folder has no earlier chat. `vagus runs` lists those of every folder.")

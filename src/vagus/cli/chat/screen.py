@@ -14,14 +14,14 @@ from rich.text import Text
 
 from vagus import events
 from vagus.agent.plans import todo_list
-from vagus.cli.attending import Terminal, call_text, progress_text, result_summary
+from vagus.cli.frontend import TerminalFrontend, call_text, progress_text, result_summary
 from vagus.cli.output import inert
 
 _FENCE = re.compile(r" {0,3}(```+|~~~+)")
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 
 
-class Screen(Terminal):
+class ChatScreen(TerminalFrontend):
     def __init__(self) -> None:
         super().__init__()
         self._console = Console(highlight=False)

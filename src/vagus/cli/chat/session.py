@@ -1,49 +1,82 @@
-"""One sitting: read a line, act on it, and again."""
+"""The state of one `vagus chat`: its run, its screen, and the files that messages mention."""
 
 import asyncio
+import os.path
+import re
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
-from vagus.agent.actor import model_for
-from vagus.agent.brief import Brief
-from vagus.agent.run import Run
-from vagus.cli.asking import can_ask
-from vagus.cli.attending import Terminal, exit_status
-from vagus.cli.chat import mentions, slash
-from vagus.cli.interrupts import on_interrupt
+from vagus.agent.agent import model_for
+from vagus.agent.context.pins import is_uri
+from vagus.agent.spec import RunSpec
+from vagus.cli.chat import slash
+from vagus.cli.frontend import TerminalFrontend, exit_status
 from vagus.cli.output import note, warn
-from vagus.cli.piped import piped_lines
 from vagus.cli.run import MAX_TASK_CHARACTERS
+from vagus.cli.signals import on_interrupt
+from vagus.cli.user_input import can_ask, piped_lines
 from vagus.errors import VagusError
 from vagus.events import RunFinished, UserMessage
 from vagus.guard.caller import Caller
 from vagus.host import Host
+from vagus.runs.run import Run
+
+MAX_NAME_CHARACTERS = 1000
+
+# Chinese has no space before it; an address has a letter there.
+_MENTION = re.compile(
+    r'(?<![A-Za-z0-9._%+-])@(?:"([^"\n]+)"|((?:[^\s，。；！？、）@]|(?<=[!-~])@)+))'
+)
+_BEFORE_CHINESE = re.compile(r"[A-Za-z0-9](?=[^\x00-\x7f])")
+_CLOSING = ".,;:!?)"
 
 RECALLED_MESSAGES = 3
 
 
-class Session:
-    def __init__(self, host: Host, brief: Brief) -> None:
+async def targets(session: "ChatSession", message: str) -> list[str]:
+    """Those that are a resource or a file. Any other word after an @ is just a word."""
+    found: list[str] = []
+    for quoted, bare in _MENTION.findall(message):
+        names = [quoted] if quoted else _readings(bare)
+        if is_uri(names[0]):
+            index = await session.host.catalog.load()
+            listed = [name for name in names if name in index.resources]
+            found += listed[:1] or (names[:1] if index.holders(names[0]) else [])
+        else:
+            files = (name for name in names if os.path.isfile(os.path.expanduser(name)))  # noqa: PTH111, PTH113 (these never raise)
+            found += islice(files, 1)
+    return list(dict.fromkeys(found))
+
+
+def _readings(word: str) -> list[str]:
+    """Longest first. Chinese has no space after a name either: @plan.md的内容."""
+    ends = [found.end() for found in _BEFORE_CHINESE.finditer(word[:MAX_NAME_CHARACTERS])]
+    return [word.rstrip(_CLOSING), *(word[:end] for end in reversed(ends))]
+
+
+class ChatSession:
+    def __init__(self, host: Host, spec: RunSpec) -> None:
         self.host = host
         self.ended = False
-        self._brief = brief  # for each new conversation
+        self._spec = spec  # for each new conversation
         self._run: Run | None = None
         self._last: RunFinished | None = None
         self._interactive = can_ask() and sys.stdout.isatty()
         if self._interactive:
-            from vagus.cli.chat.screen import Screen
+            from vagus.cli.chat.screen import ChatScreen
 
-            self.screen: Terminal = Screen()
+            self.screen: TerminalFrontend = ChatScreen()
         else:
-            self.screen = Terminal()
+            self.screen = TerminalFrontend()
 
     async def run(self) -> Run:
         """The conversation. It is begun on first need, so that a look around leaves no record."""
-        self._run = self._run or await self.host.agent.start(self._brief)
+        self._run = self._run or await self.host.runs.start(self._spec)
         return self._run
 
     @property
@@ -52,7 +85,7 @@ class Session:
 
     @property
     def caller(self) -> Caller:
-        return self.host.caller(self._brief.profile)
+        return self.host.caller(self._spec.profile)
 
     @property
     def has_turns(self) -> bool:
@@ -62,19 +95,19 @@ class Session:
     def model_name(self) -> str:
         if self._run:
             return self._run.model_name
-        return model_for(self.host.config, self.caller, self._brief.model).name
+        return model_for(self.host.config, self.caller, self._spec.model).name
 
     async def switch_model(self, name: str) -> None:
         await (await self.run()).switch_model(name)
-        self._brief = replace(self._brief, model=name)
+        self._spec = replace(self._spec, model=name)
 
     async def take_up(self, run: Run) -> None:
         """Go on with an earlier run. After `/new`, its rights and its model still hold."""
-        self._run, kept = run, run.brief
+        self._run, kept = run, run.spec
         run.require_conversation()
-        if self._brief.model:
-            await run.switch_model(self._brief.model)
-        self._brief = Brief(
+        if self._spec.model:
+            await run.switch_model(self._spec.model)
+        self._spec = RunSpec(
             caller=kept.caller,
             kind="chat",
             profile=kept.profile,
@@ -93,9 +126,9 @@ class Session:
     async def converse(self) -> int:
         if not self._interactive:
             return await self._follow_stdin()
-        from vagus.cli.chat.prompt import Prompt
+        from vagus.cli.chat.editor import LineEditor
 
-        prompt = Prompt(self)
+        prompt = LineEditor(self)
         note(f"Vagus on {self.model_name}. /help lists the commands; Ctrl-D leaves.")
         warming = asyncio.create_task(self.host.hub.tools(self.caller))
         try:
@@ -133,7 +166,7 @@ class Session:
             if slash.is_command(line):
                 await slash.perform(self, line.strip())
             elif line.strip():
-                for target in await mentions.targets(self, line):
+                for target in await targets(self, line):
                     await self._pin_mentioned(target)
                 await self.turn(line)
         except VagusError as error:

@@ -5,18 +5,16 @@ import shlex
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from vagus.cli.asking import ask, can_ask
-from vagus.cli.frame import report_servers
+from vagus.cli.common import report_servers
 from vagus.cli.output import inert, note, say, say_table
-from vagus.cli.prompts import declared_arguments, say_prompts
-from vagus.cli.resources import say_resources
-from vagus.cli.tools import say_tools
+from vagus.cli.tools import declared_arguments, say_prompts, say_resources, say_tools
+from vagus.cli.user_input import ask, can_ask
 from vagus.errors import ConfigError
+from vagus.hub.filtered import is_hidden
 from vagus.protocol.result import Json
-from vagus.view import is_hidden
 
 if TYPE_CHECKING:
-    from vagus.cli.chat.session import Session
+    from vagus.cli.chat.session import ChatSession
 
 _KEYS = (
     ("@FILE, @URI", "Pin it, from inside a message."),
@@ -31,7 +29,7 @@ def is_command(line: str) -> bool:
     return re.match(r"\s*/[^\s/]+(\s|$)", line) is not None
 
 
-async def perform(session: "Session", line: str) -> None:
+async def perform(session: "ChatSession", line: str) -> None:
     name, rest = [*line[1:].split(maxsplit=1), ""][:2]
     if command := COMMANDS.get(_ALIASES.get(name, name)):
         await command(session, rest)
@@ -69,12 +67,12 @@ async def _prompt_arguments(prompt: Json, text: str) -> dict[str, str]:
     return values
 
 
-async def _help(session: "Session", _: str) -> None:
+async def _help(session: "ChatSession", _: str) -> None:
     """List the commands and keys."""
     say_table([*((f"/{name}", summary(name)) for name in COMMANDS), *_KEYS])
 
 
-async def _tools(session: "Session", text: str) -> None:
+async def _tools(session: "ChatSession", text: str) -> None:
     """List the tools, or the best for some words."""
     hub = session.host.hub
     found = await (hub.search(session.caller, text, 10) if text else hub.tools(session.caller))
@@ -82,10 +80,10 @@ async def _tools(session: "Session", text: str) -> None:
     report_servers(session.host)
 
 
-async def _servers(session: "Session", _: str) -> None:
+async def _servers(session: "ChatSession", _: str) -> None:
     """Show the state of each server."""
     host = session.host
-    tools = [entry.offer.server for entry in (await host.catalog.load()).tools.values()]
+    tools = [entry.primitive.server for entry in (await host.catalog.load()).tools.values()]
     rows = [(name, "wrong entry", "", cause) for name, cause in host.config.broken.items()]
     for name in host.config.servers:
         health = host.catalog.sources[name].health()
@@ -94,18 +92,18 @@ async def _servers(session: "Session", _: str) -> None:
     say_table(rows or [("There are no servers. Add one: vagus add",)])
 
 
-async def _resources(session: "Session", _: str) -> None:
+async def _resources(session: "ChatSession", _: str) -> None:
     """List the resources."""
     hub = session.host.hub
     say_resources(await hub.resources(session.caller) + await hub.templates(session.caller))
 
 
-async def _prompts(session: "Session", _: str) -> None:
+async def _prompts(session: "ChatSession", _: str) -> None:
     """List the servers' prompts."""
     say_prompts(await session.host.hub.prompts(session.caller))
 
 
-async def _reload(session: "Session", name: str) -> None:
+async def _reload(session: "ChatSession", name: str) -> None:
     """Read the config again, and restart failed servers, or the one named."""
     host = session.host
     await host.reload()
@@ -113,31 +111,31 @@ async def _reload(session: "Session", name: str) -> None:
         raise ConfigError(f'There is no server "{name}". /servers lists them.')
     for server in [name] if name else host.config.servers:
         if name or host.catalog.sources[server].health().state == "failed":
-            host.fleet.restart(server, host.config)
+            host.pool.restart(server, host.config)
     await _servers(session, "")
 
 
-async def _pin(session: "Session", target: str) -> None:
+async def _pin(session: "ChatSession", target: str) -> None:
     """Keep a file or a resource in view, or list those that are."""
     if target:
         await (await session.run()).pin(target.removeprefix("@").strip('"'))
     note("\n".join(f"Pinned {each}" for each in session.pins) or "Nothing is pinned.")
 
 
-async def _unpin(session: "Session", target: str) -> None:
+async def _unpin(session: "ChatSession", target: str) -> None:
     """Take a file or a resource out of view."""
     await (await session.run()).unpin(target.removeprefix("@").strip('"'))
     await _pin(session, "")
 
 
-async def _model(session: "Session", name: str) -> None:
+async def _model(session: "ChatSession", name: str) -> None:
     """Show the model, or switch to another."""
     if name:
         await session.switch_model(name)
     note(f"The model is {session.model_name}.")
 
 
-async def _context(session: "Session", _: str) -> None:
+async def _context(session: "ChatSession", _: str) -> None:
     """Show the tokens of the next request by part, and what has been spent."""
     run = await session.run()
     parts = await run.context()
@@ -154,25 +152,25 @@ async def _context(session: "Session", _: str) -> None:
     )
 
 
-async def _retry(session: "Session", _: str) -> None:
+async def _retry(session: "ChatSession", _: str) -> None:
     """Go on with a turn that was cancelled, paused or failed."""
     if not session.has_turns:
         raise ConfigError("There is no turn to go on with yet.")
     await session.turn(None)
 
 
-async def _new(session: "Session", _: str) -> None:
+async def _new(session: "ChatSession", _: str) -> None:
     """Begin a new conversation."""
     await session.close()
     note("A new conversation begins.")
 
 
-async def _exit(session: "Session", _: str) -> None:
+async def _exit(session: "ChatSession", _: str) -> None:
     """Leave. `vagus chat --continue` comes back."""
     session.ended = True
 
 
-COMMANDS: dict[str, Callable[["Session", str], Awaitable[None]]] = {
+COMMANDS: dict[str, Callable[["ChatSession", str], Awaitable[None]]] = {
     command.__name__.lstrip("_"): command
     for command in (
         *(_help, _tools, _servers, _resources, _prompts, _reload),

@@ -9,17 +9,17 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from vagus.cli.frame import pairs
+from vagus.cli.common import pairs
 from vagus.cli.manage import registry as mcp_registry
-from vagus.cli.manage.form import Form, require_consent
+from vagus.cli.manage.form import InputForm, require_consent
 from vagus.cli.manage.presets import PRESETS, preset_entry
 from vagus.cli.manage.target import ChangedFile, Draft, InProject, editing, target_file, whereabouts
 from vagus.cli.output import note, say, say_table, warn
 from vagus.config.dialects import split_words
-from vagus.config.document import Document, Mistake
-from vagus.config.inputs import save_inputs
+from vagus.config.document import Document, InvalidValue
+from vagus.config.entries import base_folder
 from vagus.config.layer import read_layer
-from vagus.config.paths import base_folder
+from vagus.config.variables import save_inputs
 from vagus.errors import ConfigError
 from vagus.toolbox import SERVERS
 
@@ -81,7 +81,7 @@ async def add(
     name, target = _name_and_target(words, builtin, openapi)
     _require_free(Draft(path), name, replace)
 
-    form = Form(name, pairs(answers))
+    form = InputForm(name, pairs(answers))
     published = None
     if builtin or openapi:
         entry = _bundled(builtin) if builtin else _openapi(openapi or "", path)
@@ -160,7 +160,7 @@ def _require_free(draft: Draft, name: str, replace: bool) -> None:
         raise ConfigError(f'{draft.path} has a server "{name}". Use another name, or --replace.')
 
 
-async def _entry(target: tuple[str, ...], form: Form, path: Path) -> Entry:
+async def _entry(target: tuple[str, ...], form: InputForm, path: Path) -> Entry:
     first, *rest = target
     if not rest and re.match(r"\w+://", first):
         return {"url": first}
@@ -189,7 +189,7 @@ def _command(words: list[str], path: Path) -> Entry:
     if len(words) == 1 and not os.path.lexists(words[0]):
         try:
             words = split_words(words[0]) or words
-        except Mistake as mistake:
+        except InvalidValue as mistake:
             raise ConfigError(mistake.cause.capitalize()) from mistake
     if re.match(r"\w+=", words[0]):
         raise ConfigError(f"Put --env before each variable: --env {words[0].partition('=')[0]}=...")

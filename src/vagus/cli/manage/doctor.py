@@ -8,18 +8,18 @@ from cyclopts import Parameter
 from msgspec import Struct
 
 from vagus.agent.context import tokens
-from vagus.agent.context.offering import spec_of
-from vagus.catalog.index import Shelf
-from vagus.cli.frame import AsJson, ConfigFile
+from vagus.agent.context.toolset import spec_of
+from vagus.cli.common import AsJson, ConfigFile
 from vagus.cli.manage.model import model_problem
 from vagus.cli.output import say, say_json, say_table
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.errors import ConfigError, VagusError
 from vagus.host import Host
-from vagus.sources.offer import Offer
+from vagus.hub.index import SourceEntries
+from vagus.sources.primitive import Primitive
 
 
-class Checkup(Struct, kw_only=True):
+class ServerCheck(Struct, kw_only=True):
     name: str
     state: str  # ready, failed, invalid or disabled
     revision: str | None = None
@@ -30,9 +30,9 @@ class Checkup(Struct, kw_only=True):
     failure: str | None = None
 
 
-class Report(Struct, kw_only=True):
+class DoctorReport(Struct, kw_only=True):
     model: str
-    servers: list[Checkup]
+    servers: list[ServerCheck]
     problems: list[str]  # of the model
     notes: list[str]
 
@@ -48,11 +48,11 @@ async def doctor(
     if json:
         say_json(masked)
     else:
-        _show(msgspec.convert(masked, Report))
+        _show(msgspec.convert(masked, DoctorReport))
     return int(bool(report.problems) or any(each.failure for each in report.servers))
 
 
-async def _examine(host: Host, names: tuple[str, ...]) -> Report:
+async def _examine(host: Host, names: tuple[str, ...]) -> DoctorReport:
     config = host.config
     known = list(dict.fromkeys((*config.servers, *config.broken, *config.disabled)))
     if unknown := [name for name in names if name not in known]:
@@ -61,9 +61,11 @@ async def _examine(host: Host, names: tuple[str, ...]) -> Report:
     checked = await asyncio.gather(*(_check(host, name) for name in names or known))
     servers = [checkup for checkup, _ in checked]
     notes = list(config.warnings)
-    for _, offers in checked:
-        notes += await host.guard.review(offers)
-    notes += host.guard.unmatched([offer for _, offers in checked for offer in offers])
+    for _, primitives in checked:
+        notes += await host.guard.review(primitives)
+    notes += host.guard.unmatched(
+        [primitive for _, primitives in checked for primitive in primitives]
+    )
     if unlabelled := [each.name for each in servers if each.unlabelled]:
         notes.append(
             f"No provenance label: {', '.join(unlabelled)}. In its entry, set "
@@ -72,36 +74,36 @@ async def _examine(host: Host, names: tuple[str, ...]) -> Report:
         )
     problem = None if names else await model_problem(config.model)
     problems = [problem] if problem else []
-    return Report(model=config.model.name, servers=servers, problems=problems, notes=notes)
+    return DoctorReport(model=config.model.name, servers=servers, problems=problems, notes=notes)
 
 
-async def _check(host: Host, name: str) -> tuple[Checkup, list[Offer]]:
+async def _check(host: Host, name: str) -> tuple[ServerCheck, list[Primitive]]:
     if name in host.config.broken:
-        return Checkup(name=name, state="invalid", failure=host.config.broken[name]), []
+        return ServerCheck(name=name, state="invalid", failure=host.config.broken[name]), []
     if name not in host.config.servers:
-        return Checkup(name=name, state="disabled"), []
+        return ServerCheck(name=name, state="disabled"), []
     source = host.catalog.sources[name]
     try:
         listing = await source.listing(fresh=True)
     except VagusError as error:
-        return Checkup(name=name, state="failed", failure=str(error)), []
-    offers = [entry.offer for entry in Shelf(source, listing).tools]
+        return ServerCheck(name=name, state="failed", failure=str(error)), []
+    primitives = [entry.primitive for entry in SourceEntries(source, listing).tools]
     health = source.health()
-    checkup = Checkup(
+    checkup = ServerCheck(
         name=name,
         state=health.state,
         revision=health.revision,
         start_seconds=health.start_seconds,
-        tools=len(offers),
-        tokens=sum(map(_tokens, offers)),
+        tools=len(primitives),
+        tokens=sum(map(_tokens, primitives)),
         unlabelled=_is_unlabelled(source.config),
         failure=health.failure,
     )
-    return checkup, offers
+    return checkup, primitives
 
 
-def _tokens(offer: Offer) -> int:
-    return tokens.count_tool(spec_of(offer.definition | {"name": offer.id}))
+def _tokens(primitive: Primitive) -> int:
+    return tokens.count_tool(spec_of(primitive.definition | {"name": primitive.id}))
 
 
 def _is_unlabelled(server: ServerConfig) -> bool:
@@ -109,7 +111,7 @@ def _is_unlabelled(server: ServerConfig) -> bool:
     return server.outside is None and not (server.trusted or isinstance(server.endpoint, Builtin))
 
 
-def _show(report: Report) -> None:
+def _show(report: DoctorReport) -> None:
     say(f"Model: {report.model}\n")
     if report.servers:
         header = ("SERVER", "STATE", "REVISION", "START", "TOOLS", "TOKENS")
@@ -122,7 +124,7 @@ def _show(report: Report) -> None:
         say(f"\nNote: {note}")
 
 
-def _row(checkup: Checkup) -> tuple[str, ...]:
+def _row(checkup: ServerCheck) -> tuple[str, ...]:
     return (
         checkup.name,
         checkup.state,

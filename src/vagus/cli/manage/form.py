@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct, field
 
-from vagus.cli.asking import ask, can_ask, confirm
 from vagus.cli.output import inert, note
+from vagus.cli.user_input import ask, can_ask, confirm
 from vagus.config.variables import literal
 from vagus.errors import ConfigError, VagusError
 
@@ -16,7 +16,7 @@ class Unanswered(VagusError):
     exit_status = 3
 
 
-class Blank(Struct, frozen=True, kw_only=True, rename="camel"):
+class InputField(Struct, frozen=True, kw_only=True, rename="camel"):
     """One value to fill in, as the MCP Registry describes it."""
 
     name: str = ""
@@ -26,17 +26,17 @@ class Blank(Struct, frozen=True, kw_only=True, rename="camel"):
     default: str | None = None
     choices: tuple[str, ...] = ()
     value: str | None = None  # fixed by the publisher, but for the `{variables}` in it
-    variables: dict[str, "Blank"] = field(default_factory=dict)
+    variables: dict[str, "InputField"] = field(default_factory=dict)
 
 
-class Form:
+class InputForm:
     def __init__(self, server: str, given: Mapping[str, str]) -> None:
         self.secrets: dict[str, str] = {}  # by input id; to be saved along with the entry
         self._server = server
         self._given = dict(given)
         self._asked: set[str] = set()
 
-    async def fill(self, name: str, blank: Blank) -> str | None:
+    async def fill(self, name: str, blank: InputField) -> str | None:
         """The text for the config: a value, a reference to a secret, or None to leave it out."""
         self._asked.add(name)
         answer = self._given.get(name)
@@ -64,7 +64,7 @@ class Form:
             raise ConfigError(f'--set: this server has no value "{unused[0]}". It has: {known}.')
 
 
-async def ask_for(name: str, blank: Blank) -> str:
+async def ask_for(name: str, blank: InputField) -> str:
     if blank.description:
         note(blank.description)
     hint = "/".join(blank.choices) or blank.default or ("" if blank.is_required else "optional")

@@ -9,10 +9,10 @@ from cyclopts import Parameter
 
 from vagus.cli.manage.target import ChangedFile, InProject, editing, target_file
 from vagus.cli.output import note, say, warn
+from vagus.config.entries import absolute
 from vagus.config.loading import load_config, user_file
-from vagus.config.model import ModelConfig
-from vagus.config.paths import absolute
 from vagus.config.saving import save_text
+from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError, VagusError
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from vagus.cli.frame import ConfigFile
+from vagus.cli.common import ConfigFile
 from vagus.cli.output import note, say
 from vagus.errors import ConfigError, VagusError
 

@@ -6,7 +6,7 @@ None starts `npx` in the current folder, where a stranger's `.npmrc` would choos
 import shutil
 from typing import Any, NamedTuple
 
-from vagus.cli.manage.form import Blank, Form
+from vagus.cli.manage.form import InputField, InputForm
 
 _HERE = "${workspaceFolder}"
 
@@ -60,11 +60,11 @@ PRESETS = {
 }
 
 
-async def preset_entry(name: str, form: Form) -> dict[str, Any]:
+async def preset_entry(name: str, form: InputForm) -> dict[str, Any]:
     preset = PRESETS[name]
     entry = dict(preset.entry)
     if preset.key:
-        blank = Blank(description=preset.key, is_required=True, is_secret=True)
+        blank = InputField(description=preset.key, is_required=True, is_secret=True)
         entry["url"] += await form.fill("key", blank)
     if name == "browser" and (
         chromium := shutil.which("chromium") or shutil.which("chromium-browser")

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from vagus.cli.manage.form import Blank, Form
+from vagus.cli.manage.form import InputField, InputForm
 from vagus.cli.output import warn
 from vagus.config.variables import literal
 from vagus.errors import ConfigError, VagusError
@@ -31,7 +31,7 @@ _VERSION = re.compile(r"v?\d[\w.+!-]*", re.ASCII)
 _VARIABLE = re.compile(r"\$?\{([\w.-]+)\}")
 
 
-class _Argument(Blank, frozen=True, kw_only=True):
+class _Argument(InputField, frozen=True, kw_only=True):
     type: str = "positional"
     value_hint: str = "argument"
     format: str = "string"
@@ -40,8 +40,8 @@ class _Argument(Blank, frozen=True, kw_only=True):
 class _Transport(Struct, frozen=True):
     type: str = "stdio"
     url: str = ""
-    headers: list[Blank] | None = None
-    variables: dict[str, Blank] = field(default_factory=dict)
+    headers: list[InputField] | None = None
+    variables: dict[str, InputField] = field(default_factory=dict)
 
 
 class _Package(Struct, frozen=True, rename="camel"):
@@ -51,7 +51,7 @@ class _Package(Struct, frozen=True, rename="camel"):
     transport: _Transport = field(default_factory=_Transport)
     runtime_arguments: list[_Argument] | None = None
     package_arguments: list[_Argument] | None = None
-    environment_variables: list[Blank] | None = None
+    environment_variables: list[InputField] | None = None
 
 
 class Published(Struct, frozen=True):
@@ -88,7 +88,7 @@ async def look_up(registry: str, name: str, version: str | None) -> Published:
 
 
 async def _get(url: str) -> tuple[int, bytes]:
-    from vagus.wire.http import ERRORS, Route, failure, open_session, read_bounded
+    from vagus.protocol.wire.http import ERRORS, Route, failure, open_session, read_bounded
 
     try:
         async with (
@@ -104,7 +104,7 @@ async def _get(url: str) -> tuple[int, bytes]:
     return response.status, content
 
 
-async def registry_entry(server: Published, form: Form, *, remote: bool) -> dict[str, Any]:
+async def registry_entry(server: Published, form: InputForm, *, remote: bool) -> dict[str, Any]:
     runnable = [
         package
         for package in server.packages or ()
@@ -120,8 +120,8 @@ async def registry_entry(server: Published, form: Form, *, remote: bool) -> dict
     raise VagusError(f'"{server.name}" has no {missing}. Add it by its own instructions.')
 
 
-async def _remote_entry(remote: _Transport, form: Form) -> dict[str, Any]:
-    address = Blank(value=remote.url, variables=remote.variables, is_required=True)
+async def _remote_entry(remote: _Transport, form: InputForm) -> dict[str, Any]:
+    address = InputField(value=remote.url, variables=remote.variables, is_required=True)
     entry: dict[str, Any] = {
         "type": literal(remote.type),
         "url": await _value("url", address, form),
@@ -130,7 +130,7 @@ async def _remote_entry(remote: _Transport, form: Form) -> dict[str, Any]:
     return entry | {"headers": headers} if headers else entry
 
 
-async def _package_entry(package: _Package, version: str, form: Form) -> dict[str, Any]:
+async def _package_entry(package: _Package, version: str, form: InputForm) -> dict[str, Any]:
     command, own, separator = _RUNNERS[package.registry_type]
     pinned = _pinned(package, package.version or version)
     env = await _named_values(package.environment_variables, form)
@@ -157,7 +157,7 @@ def _pinned(package: _Package, version: str) -> str:
     return f"{identifier}{':' if is_image else '@'}{version}"
 
 
-async def _arguments(arguments: list[_Argument] | None, form: Form) -> list[str]:
+async def _arguments(arguments: list[_Argument] | None, form: InputForm) -> list[str]:
     words = []
     for argument in arguments or ():
         is_named = argument.type == "named"
@@ -170,25 +170,27 @@ async def _arguments(arguments: list[_Argument] | None, form: Form) -> list[str]
     return words
 
 
-async def _is_on(switch: _Argument, form: Form) -> bool:
+async def _is_on(switch: _Argument, form: InputForm) -> bool:
     """A switch takes no value: after `--init true`, docker would look for the image "true"."""
     default = switch.default or ("true" if switch.is_required else None)
     asked = replace(switch, choices=("true", "false"), default=default)
     return await _value(switch.name, asked, form) in ("true", "True", "")
 
 
-async def _named_values(blanks: list[Blank] | None, form: Form) -> dict[str, str]:
+async def _named_values(blanks: list[InputField] | None, form: InputForm) -> dict[str, str]:
     values = {blank.name: await _value(blank.name, blank, form) for blank in blanks or ()}
     return {name: value for name, value in values.items() if value is not None}
 
 
-async def _value(name: str, blank: Blank, form: Form) -> str | None:
+async def _value(name: str, blank: InputField, form: InputForm) -> str | None:
     if blank.value is None:
         return await form.fill(name, blank)
     text, position = "", 0
     for found in _VARIABLE.finditer(blank.value):
         # Publishers often write `Bearer {token}` and declare no variable for it.
-        implied = Blank(description=blank.description, is_secret=True) if blank.is_secret else None
+        implied = (
+            InputField(description=blank.description, is_secret=True) if blank.is_secret else None
+        )
         if variable := blank.variables.get(found[1], implied):
             variable = replace(
                 variable,

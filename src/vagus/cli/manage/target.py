@@ -10,15 +10,15 @@ from cyclopts import Parameter
 
 from vagus.cli.output import warn
 from vagus.config.dialects import server_lists, translate
-from vagus.config.document import Document, Keys, Mistake, parse_document, read_document
+from vagus.config.document import Document, InvalidValue, Keys, parse_document, read_document
 from vagus.config.editing import with_value, without
 from vagus.config.entries import ENTRY_KEYS
 from vagus.config.layer import written_entries
 from vagus.config.loading import user_file
 from vagus.config.saving import locked, save_text
 from vagus.config.trust import folder_file, grant_trust, is_trusted
-from vagus.confine.places import FOLDER_FILES
 from vagus.errors import ConfigError
+from vagus.sandbox.folders import FOLDER_FILES
 
 ChangedFile = Annotated[Path | None, Parameter(help="Change this file, in place of your own.")]
 InProject = Annotated[bool, Parameter(help="Change this folder's config, in place of your own.")]
@@ -85,7 +85,7 @@ def whereabouts(written: Any) -> str:
     """An entry's command line or address, with its variables as they were written."""
     try:
         entry, _ = translate(written, ENTRY_KEYS)
-    except Mistake:
+    except InvalidValue:
         return "(not a valid entry)"
     if "command" in entry:
         args = entry.get("args")

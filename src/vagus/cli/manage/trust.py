@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from vagus.cli.frame import ConfigFile, open_host
+from vagus.cli.common import ConfigFile, open_host
 from vagus.cli.manage.form import require_consent
 from vagus.cli.manage.target import whereabouts
 from vagus.cli.output import say, warn
@@ -62,19 +62,22 @@ async def _trust_folder(folder: Path, yes: bool) -> None:
 
 
 async def _trust_server(name: str, config: Path | None, yes: bool) -> None:
-    from vagus.catalog.index import Shelf
+    from vagus.hub.index import SourceEntries
 
     async with open_host(config) as host:
         if name not in host.config.servers:
             known = ", ".join(host.config.servers) or "none"
             raise ConfigError(f'There is no working server "{name}". The config has: {known}.')
         source = host.catalog.sources[name]
-        offers = [entry.offer for entry in Shelf(source, await source.listing(fresh=True)).tools]
-        changes = await host.guard.changes(offers)
+        primitives = [
+            entry.primitive
+            for entry in SourceEntries(source, await source.listing(fresh=True)).tools
+        ]
+        changes = await host.guard.changes(primitives)
         if not changes:
             say(f'"{name}" has no tool that is new or changed since you accepted it.')
             return
         say("\n\n".join(changes))
         await require_consent(f'Accept these definitions from "{name}"?', yes=yes)
-        await host.guard.accept(offers)
+        await host.guard.accept(primitives)
     say(f'Accepted the current tools of "{name}".')

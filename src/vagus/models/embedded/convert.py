@@ -15,7 +15,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from vagus.errors import VagusError
-from vagus.models.embedded.progress import Progress
+from vagus.models.embedded.progress import ProgressBar
 
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
@@ -73,7 +73,7 @@ def convert(folder: Path, target: Path) -> None:
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
 
-    progress = Progress("Converting", sum(tensor.size for tensor in tensors))
+    progress = ProgressBar("Converting", sum(tensor.size for tensor in tensors))
     with ThreadPoolExecutor(4) as pool:
         for tensor in tensors:
             weights = _read_weights(tensor, config)

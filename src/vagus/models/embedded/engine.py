@@ -15,17 +15,17 @@ from msgspec import Struct
 
 from vagus.errors import ConfigError
 from vagus.events import Usage
-from vagus.models.embedded.launch import Failed, Launch, Serving
+from vagus.models.embedded.ipc import Failed, Launch, Serving
 from vagus.models.model import ModelError
 
 
-class Completion(Struct, frozen=True):
+class EngineCompletion(Struct, frozen=True):
     text: str
     usage: Usage
     cut: bool
 
 
-class Refused(ModelError):
+class EngineRefused(ModelError):
     """llama.cpp is running, but would not do what it was asked."""
 
 
@@ -75,7 +75,7 @@ class Engine:
 
     async def complete(
         self, tokens: list[int], on_text: Callable[[str], None], **sampling: Any
-    ) -> Completion:
+    ) -> EngineCompletion:
         """Cancelling this closes the connection, at which llama.cpp stops generating."""
         pieces = []
         body = {"prompt": tokens, "stream": True, "response_fields": _FIELDS} | sampling
@@ -85,13 +85,13 @@ class Engine:
                     continue
                 event = json.loads(line.removeprefix(b"data:"))
                 if "error" in event:
-                    raise Refused(f"The embedded model failed: {event['error']['message']}")
+                    raise EngineRefused(f"The embedded model failed: {event['error']['message']}")
                 pieces.append(event["content"])
                 on_text(event["content"])
                 if event["stop"]:
                     timings = event["timings"]
                     usage = Usage(len(tokens), timings["predicted_n"], timings["cache_n"], 1)
-                    return Completion("".join(pieces), usage, event["stop_type"] == "limit")
+                    return EngineCompletion("".join(pieces), usage, event["stop_type"] == "limit")
         raise self._stopped()
 
     @asynccontextmanager
@@ -99,7 +99,7 @@ class Engine:
         try:
             async with self._session.post(path, json=body) as response:
                 if not response.ok:
-                    raise Refused(f"The embedded model failed: {await response.text()}")
+                    raise EngineRefused(f"The embedded model failed: {await response.text()}")
                 yield response
         except aiohttp.ClientError as error:
             await _end(self._process)

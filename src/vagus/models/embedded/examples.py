@@ -1,7 +1,7 @@
 """The rules and worked examples that start every prompt with tools. Their tools are made up."""
 
 from vagus.events import ProposedCall, Reply
-from vagus.models.model import Message, Request, ToolReturn, ToolSpec, UserTurn
+from vagus.models.model import CompletionRequest, Message, ToolReturn, ToolSpec, UserTurn
 
 RULES = """\
 You do the user's request with tools, one step at a time.
@@ -29,9 +29,9 @@ def _answer(thought: str, text: str) -> Reply:
     return Reply(text=text, opaque={"thought": thought})
 
 
-def _example(tools: tuple[ToolSpec, ...], files: list[str], *history: Message) -> Request:
+def _example(tools: tuple[ToolSpec, ...], files: list[str], *history: Message) -> CompletionRequest:
     listing = "\n".join(["Files in the current folder:", *files])
-    return Request(tools=tools, pinned=listing, history=history)
+    return CompletionRequest(tools=tools, pinned=listing, history=history)
 
 
 _SEARCH = _tool("box__search", "Search files for a word.", "word")
@@ -170,7 +170,7 @@ _QUESTIONS_OF_A_TABLE = _example(
 )
 
 
-def examples_for(request: Request) -> tuple[Request, ...]:
+def examples_for(request: CompletionRequest) -> tuple[CompletionRequest, ...]:
     """The last example weighs most, so it is of a table only if the model is shown a table.
 
     Without it, the model saves whatever it has queried. With it, the model often picks the wrong

@@ -1,30 +1,92 @@
-"""The embedded model, as the agent sees it."""
+"""The embedded model as a `Model`, with its prompt prefix cached on disk.
+
+On a CPU, reading the rules, the examples and the tools takes longer than the task itself. A file
+holds its tokens, and llama.cpp uses only the part that matches, so a stale one does no harm.
+"""
 
 import asyncio
+import hashlib
+import os
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from vagus.catalog.schemas import plain_schema
-from vagus.config.model import ModelConfig
-from vagus.confine.places import cache, home
+from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
 from vagus.events import Reply
 from vagus.models.embedded import actions
-from vagus.models.embedded.engine import Engine
-from vagus.models.embedded.launch import Launch, Settings
-from vagus.models.embedded.prefixes import load_prefix
-from vagus.models.embedded.prompt import Prompt, write_prefix, write_prompt
-from vagus.models.embedded.template import Template, encode, find_template
-from vagus.models.model import Abilities, ContextOverflow, Model, Request
+from vagus.models.embedded.engine import Engine, EngineRefused
+from vagus.models.embedded.ipc import EngineSettings, Launch
+from vagus.models.embedded.progress import say
+from vagus.models.embedded.prompt import (
+    EmbeddedPrompt,
+    Template,
+    encode,
+    find_template,
+    write_prefix,
+    write_prompt,
+)
+from vagus.models.model import (
+    CompletionRequest,
+    ContextOverflow,
+    Model,
+    ModelCapabilities,
+    ModelError,
+)
+from vagus.protocol.schemas import plain_schema
+from vagus.sandbox.folders import cache, home
+
+_KEPT = 6  # each is about 100 MB for the default model
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 _CONTEXT_TOKENS = 8192
 _LEAST_ROOM_FOR_A_REPLY = 128
+
+
+async def load_prefix(engine: Engine, folder: Path, tokens: list[int]) -> None:
+    """Bring the model to the end of `tokens`, from disk as far as possible."""
+    model = engine.serving.fingerprint
+    file = folder / f"{model}-{hashlib.sha256(str(tokens).encode()).hexdigest()[:16]}.prefix"
+    # Failing to restore or to save costs only time: the disk is full, or another process prunes.
+    with suppress(EngineRefused, OSError):
+        if file.exists():
+            await _restore(engine, file)
+            file.touch()
+            return
+        if others := _newest_first(folder, f"{model}-*.prefix"):
+            await _restore(engine, others[0])  # it has other tools, but the same examples
+    say("The model is reading its instructions and these tools. Later runs skip this.")
+    await engine.complete(tokens, lambda _: None, n_predict=1)
+    with suppress(EngineRefused, OSError):
+        await _save(engine, file)
+    with suppress(OSError):
+        for old in _newest_first(folder, "*")[_KEPT:]:
+            old.unlink()
+
+
+async def _restore(engine: Engine, file: Path) -> None:
+    try:
+        await engine.ask("/slots/0?action=restore", filename=file.name)
+    except ModelError:
+        file.unlink()  # a damaged one can crash llama.cpp, and must not do so twice
+        raise
+
+
+async def _save(engine: Engine, file: Path) -> None:
+    unfinished = file.with_name(f"{secrets.token_hex(8)}.incomplete")
+    await engine.ask("/slots/0?action=save", filename=unfinished.name)
+    with unfinished.open("rb+") as written:
+        os.fsync(written.fileno())
+    unfinished.replace(file)
+
+
+def _newest_first(folder: Path, pattern: str) -> list[Path]:
+    return sorted(folder.glob(pattern), key=lambda file: -file.stat().st_mtime)
 
 
 async def open_embedded(config: ModelConfig) -> Model:
@@ -40,9 +102,9 @@ class EmbeddedModel:
 
     def __init__(self, config: ModelConfig) -> None:
         try:
-            self._settings = msgspec.convert(config.settings or {}, Settings)
+            self._settings = msgspec.convert(config.settings or {}, EngineSettings)
         except msgspec.ValidationError as error:
-            known = ", ".join(Settings.__struct_fields__)
+            known = ", ".join(EngineSettings.__struct_fields__)
             raise ConfigError(f"model.settings: {error}. {config.name} takes {known}.") from error
         self.name = config.name
         self._launch = Launch(
@@ -53,7 +115,9 @@ class EmbeddedModel:
             log=str(home() / "logs" / "embedded-model.log"),
             prefixes=str(cache() / "prefixes"),
         )
-        self.abilities = Abilities(context_tokens=self._launch.context_tokens, small=True)
+        self.capabilities = ModelCapabilities(
+            context_tokens=self._launch.context_tokens, small=True
+        )
         self._one_at_a_time = asyncio.Lock()
         self._has_prefix = False
 
@@ -69,7 +133,7 @@ class EmbeddedModel:
     async def close(self) -> None:
         await self.engine.close()
 
-    async def reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+    async def reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
         def show(piece: str) -> None:
             if piece:
                 on_text(piece)
@@ -80,12 +144,13 @@ class EmbeddedModel:
                 await self.start()
             return await self._reply(_with_plain_schemas(request), show)
 
-    async def _reply(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+    async def _reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
         tokens = await self._encode(write_prompt(request))
-        room = self.abilities.context_tokens - len(tokens)
+        room = self.capabilities.context_tokens - len(tokens)
         if room < _LEAST_ROOM_FOR_A_REPLY:
             raise ContextOverflow(
-                f"The request takes {len(tokens)} of the model's {self.abilities.context_tokens} "
+                f"The request takes {len(tokens)} of the model's "
+                f"{self.capabilities.context_tokens} "
                 "tokens. Shorten it, or raise model.contextTokens."
             )
         temperature = request.temperature
@@ -105,18 +170,18 @@ class EmbeddedModel:
             reply = Reply(text=done.text.strip())
         return replace(reply, usage=done.usage, cut=done.cut)
 
-    async def _load_prefix(self, request: Request, tokens: list[int]) -> None:
+    async def _load_prefix(self, request: CompletionRequest, tokens: list[int]) -> None:
         if not self._has_prefix:  # from then on, llama.cpp keeps it in memory
             pairs = zip(tokens, await self._encode(write_prefix(request)), strict=False)
             shared = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
             await load_prefix(self.engine, Path(self._launch.prefixes), shared)
             self._has_prefix = True
 
-    async def _encode(self, prompt: Prompt) -> list[int]:
+    async def _encode(self, prompt: EmbeddedPrompt) -> list[int]:
         return await encode(self.engine, self._template, prompt.system, prompt.turns)
 
 
-def _with_plain_schemas(request: Request) -> Request:
+def _with_plain_schemas(request: CompletionRequest) -> CompletionRequest:
     tools = tuple(replace(tool, schema=plain_schema(tool.schema)) for tool in request.tools)
     answer = request.answer_schema
     if answer is not None:

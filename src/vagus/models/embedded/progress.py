@@ -17,7 +17,7 @@ def size_text(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
-class Progress:
+class ProgressBar:
     def __init__(self, label: str, total_bytes: int) -> None:
         self._label = label
         self._total = max(total_bytes, 1)

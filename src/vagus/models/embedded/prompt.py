@@ -1,50 +1,106 @@
-"""What the model reads: rules, worked examples, the tools in a line each, and the history."""
+"""The embedded model's prompt: rules, examples, tools and history, in its chat template."""
 
 import json
+import re
 from itertools import groupby
 
 from msgspec import Struct
 
-from vagus.catalog.schemas_repair import Schema
 from vagus.events import Reply
-from vagus.models.embedded.actions import write_reply
+from vagus.models.embedded.actions import fields_in_order, write_reply
+from vagus.models.embedded.engine import Engine, EngineRefused
 from vagus.models.embedded.examples import RULES, examples_for
-from vagus.models.embedded.grammar import fields_in_order
-from vagus.models.model import Request, ToolReturn, ToolSpec, UserTurn
+from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec, UserTurn
+from vagus.protocol.schemas import Schema
 
 _LONGEST_DESCRIPTION = 400  # characters, of a tool; half of that for a parameter
 _DEEPEST_TYPE = 3
 
 
-class Prompt(Struct, frozen=True):
+class Template(Struct, frozen=True):
+    """What stands between the texts of a conversation. Only these may hold control tokens."""
+
+    start: str
+    after_system: str
+    after_user: str
+    after_reply: str
+
+
+async def find_template(engine: Engine) -> Template:
+    """Ask the model's own template for a sample, as tool calls are plain text to it."""
+    roles = ("system", "user", "assistant", "user")
+    sample = await engine.ask(
+        "/apply-template",
+        messages=[{"role": role, "content": f"@{n}@"} for n, role in enumerate(roles)],
+        chat_template_kwargs={"enable_thinking": False},
+    )
+    if "<|im_start|>" in sample["prompt"]:
+        # Stock ChatML templates add today's date and a persona, which would spoil saved prefixes.
+        no_thinking = "<think>\n\n</think>\n" if "<think>" in sample["prompt"] else ""
+        next_user = "<|im_end|>\n<|im_start|>user\n"
+        next_reply = f"<|im_end|>\n<|im_start|>assistant\n{no_thinking}"
+        return Template("<|im_start|>system\n", next_user, next_reply, next_user)
+    parts = re.split(r"@\d@", sample["prompt"])
+    if len(parts) != len(roles) + 1:
+        raise EngineRefused("This model's chat template drops some messages. Name another model.")
+    start, after_system, _, after_reply, after_user = parts
+    return Template(start, after_system, after_user, after_reply)
+
+
+async def encode(engine: Engine, template: Template, system: str, turns: list[str]) -> list[int]:
+    """`turns` alternate between the user and the model, and begin and end with the user."""
+
+    async def tokenize(text: str, **options: bool) -> list[int]:
+        options = {"parse_special": False} | options
+        readable = text.encode(errors="replace").decode()
+        tokens: list[int] = (await engine.ask("/tokenize", content=readable, **options))["tokens"]
+        return tokens
+
+    after = [
+        await tokenize(template.after_user, parse_special=True),
+        await tokenize(template.after_reply, parse_special=True),
+    ]
+    tokens = await tokenize(template.start, parse_special=True, add_special=True)
+    tokens += await tokenize(system)
+    tokens += await tokenize(template.after_system, parse_special=True)
+    for number, turn in enumerate(turns):
+        tokens += await tokenize(turn) + after[number % 2]
+    return tokens
+
+
+class EmbeddedPrompt(Struct, frozen=True):
     system: str
     turns: list[str]  # the user's and the model's in turn, the user's first and last
 
 
-def write_prompt(request: Request) -> Prompt:
+def write_prompt(request: CompletionRequest) -> EmbeddedPrompt:
     """The schemas of the request's tools must be plain."""
     if not request.tools:
         system = _paragraphs(request.instructions or "You are a helpful assistant.", request.pinned)
-        return Prompt(system, _turns(request, ""))
+        return EmbeddedPrompt(system, _turns(request, ""))
     return _with_examples(examples_for(request), request)
 
 
-def write_prefix(request: Request) -> Prompt:
+def write_prefix(request: CompletionRequest) -> EmbeddedPrompt:
     """The start of every prompt that has these examples and tools."""
-    return _with_examples(examples_for(request), Request(tools=request.tools))
+    return _with_examples(examples_for(request), CompletionRequest(tools=request.tools))
 
 
-def _with_examples(examples: tuple[Request, ...], request: Request) -> Prompt:
+def _with_examples(
+    examples: tuple[CompletionRequest, ...], request: CompletionRequest
+) -> EmbeddedPrompt:
     conversations = (*examples, request)
-    return Prompt(RULES, [turn for each in conversations for turn in _turns(each, _setting(each))])
+    return EmbeddedPrompt(
+        RULES, [turn for each in conversations for turn in _turns(each, _setting(each))]
+    )
 
 
-def _setting(request: Request) -> str:
+def _setting(request: CompletionRequest) -> str:
     tools = "\n".join(["New conversation. Tools:", *map(_signature, request.tools)])
     return _paragraphs(tools, request.instructions, request.pinned)
 
 
-def _turns(request: Request, setting: str) -> list[str]:
+def _turns(request: CompletionRequest, setting: str) -> list[str]:
     acting = bool(request.tools)
     turns = [setting]
     for _, messages in groupby(request.history, key=lambda each: isinstance(each, Reply)):
@@ -60,7 +116,7 @@ def _turns(request: Request, setting: str) -> list[str]:
     return turns
 
 
-def _said(message: UserTurn | ToolReturn, request: Request) -> str:
+def _said(message: UserTurn | ToolReturn, request: CompletionRequest) -> str:
     text = message.text + "\n[An attachment that you cannot open.]" * len(message.attachments)
     if isinstance(message, ToolReturn):
         if message.repeated:

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from vagus.confine.places import cache
 from vagus.errors import ConfigError, VagusError
 from vagus.models.embedded.memory import require_memory
-from vagus.models.embedded.progress import Progress, say, size_text
+from vagus.models.embedded.progress import ProgressBar, say, size_text
+from vagus.sandbox.folders import cache
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(/.+\.gguf)?")
 _CONVERTED_SHARE = 0.35  # of the size of 16-bit weights
@@ -99,9 +99,10 @@ def _download(name: str, workspace: Path) -> Path:
 
 
 def _fetch_files(name: str, workspace: Path) -> Path:
-    from vagus.models.embedded import convert, hub
+    from vagus.models.embedded import convert
+    from vagus.models.embedded.download import find
 
-    download = hub.find(name)
+    download = find(name)
     total = sum(download.sizes.values())
     converted = 0 if download.gguf else total * _CONVERTED_SHARE
     missing = {file: n for file, n in download.sizes.items() if not (workspace / file).exists()}
@@ -114,7 +115,7 @@ def _fetch_files(name: str, workspace: Path) -> Path:
     if not download.gguf:
         convert.read_config(download.fetch("config.json", workspace))
         missing.pop("config.json", None)
-    progress = Progress("Downloading", sum(missing.values()))
+    progress = ProgressBar("Downloading", sum(missing.values()))
     for file in download.sizes:
         download.fetch(file, workspace, progress)
     return workspace / download.gguf if download.gguf else _convert(workspace, workspace)

@@ -16,7 +16,7 @@ import xllamacpp
 
 from vagus.errors import ConfigError, VagusError
 from vagus.models.embedded import weights
-from vagus.models.embedded.launch import Failed, Launch, Serving
+from vagus.models.embedded.ipc import Failed, Launch, Serving
 from vagus.models.embedded.memory import free_on_gpus, require_memory
 
 

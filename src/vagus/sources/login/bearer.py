@@ -14,17 +14,17 @@ import msgspec
 from vagus.config.saving import save_text
 from vagus.config.secrets import Secrets
 from vagus.config.servers import OAuth, Remote, ServerConfig
-from vagus.confine.places import home
-from vagus.wire.failures import NotSent
+from vagus.protocol.wire.errors import NotSent
+from vagus.sandbox.folders import home
 
 if TYPE_CHECKING:
     from mcp.client.oauth import Tokens
 
-    from vagus.sources.login.flow import Flow
+    from vagus.sources.login.flow import OAuthFlow
 
 # Takes the user to a login page. It returns the address that their browser ended at, if they
 # paste that. It is cancelled if the browser gets back here by itself.
-Visit = Callable[[str], Awaitable[str | None]]
+RedirectHandler = Callable[[str], Awaitable[str | None]]
 
 
 class Rejection(msgspec.Struct, frozen=True):
@@ -32,7 +32,7 @@ class Rejection(msgspec.Struct, frozen=True):
     challenge: str  # the WWW-Authenticate header
 
 
-class Note(msgspec.Struct):
+class LoginState(msgspec.Struct):
     """Holds no secret."""
 
     format: int = 1
@@ -45,8 +45,10 @@ class LoginNeeded(NotSent):
     pass
 
 
-class Bearer:
-    def __init__(self, name: str, remote: Remote, secrets: Secrets, visit: Visit | None) -> None:
+class BearerAuth:
+    def __init__(
+        self, name: str, remote: Remote, secrets: Secrets, visit: RedirectHandler | None
+    ) -> None:
         self._name = name
         self._remote = remote
         self._secrets = secrets
@@ -54,11 +56,13 @@ class Bearer:
         self._unattended = (remote.oauth or OAuth()).grant == "client_credentials"
         self._anonymous: bool | None = None
         self._tokens: Tokens | None = None
-        self._flow: Flow | None = None
+        self._flow: OAuthFlow | None = None
         self._lock = asyncio.Lock()
 
     @classmethod
-    def of(cls, config: ServerConfig, secrets: Secrets, visit: Visit | None = None) -> Self | None:
+    def of(
+        cls, config: ServerConfig, secrets: Secrets, visit: RedirectHandler | None = None
+    ) -> Self | None:
         """None for a server that is not remote, or whose entry brings its own credentials."""
         remote = config.endpoint
         if not isinstance(remote, Remote) or "authorization" in map(str.lower, remote.headers):
@@ -75,7 +79,7 @@ class Bearer:
     async def renewed(self, rejected: str | None, status: int, challenge: str) -> str:
         return await self._obtain(rejected, Rejection(status, challenge))
 
-    async def log_in(self, visit: Visit, scopes: Sequence[str] = ()) -> tuple[str, ...]:
+    async def log_in(self, visit: RedirectHandler, scopes: Sequence[str] = ()) -> tuple[str, ...]:
         """Log in anew. Returns the scopes that were granted."""
         async with self._lock:
             note, flow = self._note(), await self._open()
@@ -108,7 +112,7 @@ class Bearer:
                 ) from None
 
     async def _renew(
-        self, note: Note, rejected: str | None, rejection: Rejection | None
+        self, note: LoginState, rejected: str | None, rejection: Rejection | None
     ) -> "Tokens":
         flow = await self._open()
         try:
@@ -120,7 +124,7 @@ class Bearer:
         return await self._take(flow, note, None, None)
 
     async def _take(
-        self, flow: "Flow", note: Note, rejected: str | None, rejection: Rejection | None
+        self, flow: "OAuthFlow", note: LoginState, rejected: str | None, rejection: Rejection | None
     ) -> "Tokens":
         self._tokens = tokens = await flow.tokens(note, rejected, rejection)
         self._anonymous = False
@@ -132,18 +136,18 @@ class Bearer:
         self._save(note)
         return tokens
 
-    async def _open(self) -> "Flow":
+    async def _open(self) -> "OAuthFlow":
         if self._flow is None:
             module = await asyncio.to_thread(import_module, "vagus.sources.login.flow")
-            self._flow = await asyncio.to_thread(module.Flow, self._remote)
+            self._flow = await asyncio.to_thread(module.OAuthFlow, self._remote)
         return self._flow
 
-    def _note(self) -> Note:
+    def _note(self) -> LoginState:
         with suppress(OSError, ValueError):
-            return msgspec.json.decode(self._path().read_bytes(), type=Note)
-        return Note()
+            return msgspec.json.decode(self._path().read_bytes(), type=LoginState)
+        return LoginState()
 
-    def _save(self, note: Note) -> None:
+    def _save(self, note: LoginState) -> None:
         if note != self._note():
             save_text(self._path(), msgspec.json.encode(note).decode())
 

@@ -1,23 +1,116 @@
-"""A server's `oauth` settings in the terms of the official SDK, and its errors in ours."""
+"""The OAuth flow on the official SDK, with its redirect listener and its token storage.
 
+The tokens are not in the keyring themselves because processes have to swap them atomically, or two
+that refresh at once would lose the login, and because some keyrings take only short values.
+"""
+
+import asyncio
 import dataclasses
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import secrets
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from urllib.parse import parse_qs
 
 import httpx2
+import keyring
+import keyring.errors
+from aiohttp import web
+from filelock import FileLock
 from mcp.client import oauth as sdk
 from mcp.client.auth.extensions.client_credentials import SignedJWTParameters
+from mcp.client.oauth import FileOAuthStore
 
+from vagus.background import wait_first
 from vagus.config.servers import OAuth, Remote
-from vagus.sources.login.bearer import LoginNeeded, Note, Rejection, Visit
-from vagus.sources.login.callback import listening
-from vagus.sources.login.vault import open_vault
+from vagus.protocol.wire.errors import NotSent
+from vagus.sandbox.folders import home
+from vagus.sources.login.bearer import LoginNeeded, LoginState, RedirectHandler, Rejection
 from vagus.sources.remote import route_of
-from vagus.wire.failures import NotSent
+
+LOGIN_SECONDS = 600
+
+_SERVICE = "vagus"
+_LOCK_SECONDS = 60
 
 _USER = "user"  # a home is one person's
+
+
+class Callback:
+    def __init__(self) -> None:
+        self.port = 0
+        self._state: str | None = None
+        self._arrival: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    async def wait(self, visit: RedirectHandler, url: str, state: str) -> str:
+        """Send the user to the URL. Returns the address that they came back to."""
+        self._state = state
+        visiting = asyncio.ensure_future(visit(url))
+        try:
+            async with asyncio.timeout(LOGIN_SECONDS):
+                await wait_first(visiting, self._arrival)
+                pasted = visiting.result() if visiting.done() else None
+                if pasted and not self._is_ours(pasted):
+                    raise NotSent(
+                        "that is not the address that this login ended at. Log in again, and "
+                        'paste the whole address, which holds "code=" and "state=".'
+                    )
+                return pasted or await self._arrival
+        except TimeoutError:
+            raise NotSent(f"the login was not finished in {LOGIN_SECONDS // 60} minutes.") from None
+        finally:
+            visiting.cancel()
+            await asyncio.gather(visiting, return_exceptions=True)
+
+    async def receive(self, request: web.BaseRequest) -> web.Response:
+        if self._arrival.done() or not self._is_ours(request.raw_path):
+            return web.Response(status=404)
+        self._arrival.set_result(f"http://127.0.0.1:{self.port}{request.raw_path}")
+        return web.Response(text="You can close this tab, and go back to Vagus.")
+
+    def _is_ours(self, url: str) -> bool:
+        return parse_qs(url.partition("?")[2].partition("#")[0]).get("state") == [self._state]
+
+
+@asynccontextmanager
+async def listening(port: int) -> AsyncIterator[Callback]:
+    callback = Callback()
+    runner = web.ServerRunner(web.Server(callback.receive, access_log=None), shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, "127.0.0.1", port).start()
+        except OSError:
+            raise NotSent(f'port {port} is in use. Free it, or change "callbackPort".') from None
+        callback.port = runner.addresses[0][1]
+        yield callback
+    finally:
+        await runner.cleanup()
+
+
+def open_vault() -> FileOAuthStore:
+    folder = home() / "logins"
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with FileLock(folder / "key.lock", timeout=_LOCK_SECONDS):
+        key = _key(f"logins in {home()}")
+    # Apart, so that a session without the keyring, as over SSH, overwrites no sealed login.
+    return FileOAuthStore(folder / ("sealed" if key else "plain"), encryption_key=key)
+
+
+def _key(account: str) -> str | None:
+    try:
+        if keyring.get_password(_SERVICE, account) is None:
+            keyring.set_password(_SERVICE, account, secrets.token_hex(32))
+        return keyring.get_password(_SERVICE, account)
+    except keyring.errors.NoKeyringError:
+        return None
+    except keyring.errors.KeyringError as error:
+        raise NotSent(
+            f"the system keyring cannot be used: {error}. Unlock it or, to do without it, set "
+            "PYTHON_KEYRING_BACKEND=keyring.backends.null.Keyring."
+        ) from None
+
 
 # Its failures reach the user as errors. Without a handler, Python would print them a second time.
 logging.getLogger("mcp.client.oauth").addHandler(logging.NullHandler())
@@ -32,7 +125,7 @@ class _Steps(sdk.OAuthSteps):
         return await super().get_client(fresh, discovery, scopes)
 
 
-class Flow:
+class OAuthFlow:
     def __init__(self, remote: Remote) -> None:
         self._url = re.sub("^ws", "http", remote.url)
         self._oauth = oauth = remote.oauth or OAuth()
@@ -52,7 +145,7 @@ class Flow:
             ).auth(self._url, user_id=_USER, account=oauth.client_id)
 
     async def tokens(
-        self, note: Note, rejected: str | None, rejection: Rejection | None
+        self, note: LoginState, rejected: str | None, rejection: Rejection | None
     ) -> sdk.Tokens:
         """Tokens that are in force, refreshed if need be, without the user. Or LoginNeeded."""
         with _explained():
@@ -78,7 +171,11 @@ class Flow:
         return not set(challenge.scopes) <= set(tokens.requested_scopes)
 
     async def log_in(
-        self, visit: Visit, note: Note, rejection: Rejection | None, scopes: Sequence[str]
+        self,
+        visit: RedirectHandler,
+        note: LoginState,
+        rejection: Rejection | None,
+        scopes: Sequence[str],
     ) -> None:
         if self._unattended:
             return
@@ -94,12 +191,12 @@ class Flow:
                 returned = await callback.wait(visit, request.url, request.state)
             await self._auth.finish_authorization(returned, session_id=_USER)
 
-    async def log_out(self, note: Note) -> None:
+    async def log_out(self, note: LoginState) -> None:
         with _explained():
             await self._prepare(note)
             await self._auth.delete_tokens()
 
-    async def _prepare(self, note: Note) -> None:
+    async def _prepare(self, note: LoginState) -> None:
         oauth = self._oauth
         if self._unattended and not oauth.client_id:
             raise NotSent('the "client_credentials" grant needs a "clientId".')

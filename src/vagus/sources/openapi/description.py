@@ -9,7 +9,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import url2pathname
 
 from vagus.protocol.result import Json
-from vagus.sources.openapi.parsing import MAX_BYTES, Unusable, items, mapping, parse
+from vagus.sources.openapi.parsing import MAX_BYTES, InvalidDocument, items, mapping, parse
 
 MAX_FILES = 1000
 
@@ -62,7 +62,9 @@ async def load(location: str, download: Download) -> Description:
         root = await _read(url, download)
     version = str(root.get("openapi") or root.get("swagger"))
     if not version.startswith(("2", "3")):
-        raise Unusable(f'{_shown(url)} has no "openapi": "3.x" or "swagger": "2.0" at its top.')
+        raise InvalidDocument(
+            f'{_shown(url)} has no "openapi": "3.x" or "swagger": "2.0" at its top.'
+        )
 
     files, waiting = {url: root}, [url]
     folder = urljoin(url, ".")
@@ -73,7 +75,7 @@ async def load(location: str, download: Download) -> Description:
             if not _is_inside(other, folder):
                 continue
             if len(files) == MAX_FILES:
-                raise Unusable(f"{_shown(url)} refers to more than {MAX_FILES} files.")
+                raise InvalidDocument(f"{_shown(url)} refers to more than {MAX_FILES} files.")
             files[other] = await _read(other, download)
             waiting.append(other)
     return Description(url, files, manifest)
@@ -90,7 +92,9 @@ def _named_by(manifest: Json, url: str) -> str:
 
 def _web_only(named: str, url: str) -> str:
     if not named.startswith(("http://", "https://")):
-        raise Unusable(f'{_shown(url)}: "api.url" is neither on the web nor a file beside it.')
+        raise InvalidDocument(
+            f'{_shown(url)}: "api.url" is neither on the web nor a file beside it.'
+        )
     return named
 
 
@@ -104,7 +108,7 @@ def _read_file(path: str) -> bytes:
         with Path(path).open("rb") as file:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise Unusable(f"{path} cannot be read: {error.strerror}.") from error
+        raise InvalidDocument(f"{path} cannot be read: {error.strerror}.") from error
 
 
 def _anchor_references(value: Any, url: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from vagus.protocol.result import Json
 from vagus.sources.openapi.description import Description
-from vagus.sources.openapi.parsing import Unusable, items, mapping
+from vagus.sources.openapi.parsing import InvalidDocument, items, mapping
 
 MAX_OPERATIONS = 20_000
 
@@ -56,7 +56,7 @@ def operations(description: Description) -> list[Operation]:
             if method.lower() in METHODS and isinstance(own, dict):
                 found.append(_operation(description, method.upper(), path, shared, own))
         if len(found) > MAX_OPERATIONS:
-            raise Unusable(f"it has more than the limit of {MAX_OPERATIONS:,} operations.")
+            raise InvalidDocument(f"it has more than the limit of {MAX_OPERATIONS:,} operations.")
     return found
 
 

@@ -16,7 +16,7 @@ MAX_VALUES = 5_000_000  # with every YAML alias written out
 _KEPT_TAGS = ("null", "int", "float", "merge")
 
 
-class Unusable(VagusError):
+class InvalidDocument(VagusError):
     """A document, or a part of one, cannot be made into tools."""
 
 
@@ -34,7 +34,7 @@ _Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: _integer(node.v
 
 def parse(data: bytes, location: str) -> Json:
     if len(data) > MAX_BYTES:
-        raise Unusable(f"{location} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+        raise InvalidDocument(f"{location} is larger than the limit of {MAX_BYTES >> 20} MiB.")
     try:
         text = data.decode(json.detect_encoding(data)).rstrip()
         if text.lstrip().startswith("{"):
@@ -44,19 +44,21 @@ def parse(data: bytes, location: str) -> Json:
             _check_size(text, location)
             content = yaml.load(text, _Loader)
         if not isinstance(content, dict):
-            raise Unusable(f"{location} is not an OpenAPI document in JSON or YAML.")
+            raise InvalidDocument(f"{location} is not an OpenAPI document in JSON or YAML.")
         plain: Json = _plain(content, MAX_DEPTH)
     except json.JSONDecodeError as error:
-        raise Unusable(f"{location}:{error.lineno}: not valid JSON: {error.msg}.") from error
+        raise InvalidDocument(f"{location}:{error.lineno}: not valid JSON: {error.msg}.") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Unusable(f"{location}:{line}: not valid YAML: {error.problem}.") from error
+        raise InvalidDocument(f"{location}:{line}: not valid YAML: {error.problem}.") from error
     except UnicodeError as error:
-        raise Unusable(f"{location} is not UTF-8 text. Save it as UTF-8.") from error
+        raise InvalidDocument(f"{location} is not UTF-8 text. Save it as UTF-8.") from error
     except (yaml.YAMLError, ValueError) as error:
-        raise Unusable(f"{location} cannot be read: {error}") from error
+        raise InvalidDocument(f"{location} cannot be read: {error}") from error
     except RecursionError as error:
-        raise Unusable(f"{location}: values are nested more than {MAX_DEPTH} deep.") from error
+        raise InvalidDocument(
+            f"{location}: values are nested more than {MAX_DEPTH} deep."
+        ) from error
     return plain
 
 
@@ -92,7 +94,7 @@ def _check_size(text: str, location: str) -> None:
         if len(opened) > MAX_DEPTH:
             raise RecursionError
         if count > MAX_VALUES:
-            raise Unusable(f"{location} holds more than the limit of {MAX_VALUES:,} values.")
+            raise InvalidDocument(f"{location} holds more than the limit of {MAX_VALUES:,} values.")
 
 
 def _plain(value: Any, room: int) -> Any:

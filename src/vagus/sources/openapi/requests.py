@@ -1,35 +1,147 @@
-"""A tool's arguments as an HTTP request. No I/O."""
+"""Builds the HTTP request for a tool's arguments. No I/O."""
 
 import base64
 import re
 import secrets
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import msgspec
 from msgspec import Struct
 
 from vagus.config.servers import OpenApi
 from vagus.protocol.result import Json
-from vagus.sources.openapi.operations import FORM, MULTIPART, Body, is_json
+from vagus.protocol.wire.errors import NotSent
+from vagus.sources.openapi.operations import FORM, MULTIPART, PLACEHOLDER, Body, Operation, is_json
 from vagus.sources.openapi.parsing import mapping
-from vagus.sources.openapi.routes import Routes
-from vagus.sources.openapi.styles import as_text, escaped, pairs, segment
-from vagus.sources.openapi.tools import Tool
-from vagus.wire.failures import NotSent
+from vagus.sources.openapi.tools import OperationTool
+
+_SEPARATORS = {"spaceDelimited": "%20", "pipeDelimited": "%7C", "tabDelimited": "%09"}
+
+Escape = Callable[[str], str]
 
 _DATA_URL = re.compile(r"data:([\w.+/-]*+)((?:;[\w-]++=[^;,]*+)*+);base64,(.*)", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-class Request(Struct, frozen=True):
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def escaped(text: str) -> str:
+    return quote(text, safe="")
+
+
+def pairs(name: str, value: Any, style: str, explode: bool) -> list[str]:
+    """The `NAME=VALUE` items of a query, a form or a cookie."""
+    if style == "deepObject":
+        return [f"{escaped(key)}={escaped(as_text(item))}" for key, item in _leaves(name, value)]
+    if style == "json":
+        value = msgspec.json.encode(value).decode()
+    if explode and isinstance(value, dict):
+        return _words(value, escaped, explode=True)
+    words = _words(value, escaped, explode=False)
+    if words and not explode:
+        words = [_SEPARATORS.get(style, ",").join(words)]
+    return [f"{escaped(name)}={word}" for word in words]
+
+
+def segment(name: str, value: Any, style: str, explode: bool, escape: Escape = escaped) -> str:
+    """What stands in a path or a header."""
+    if style == "matrix":
+        return "".join(f";{pair}" for pair in pairs(name, value, "form", explode))
+    if style == "json":
+        value = msgspec.json.encode(value).decode()
+    words = _words(value, escape, explode=explode)
+    if style == "label":
+        return "." + ("." if explode else ",").join(words)
+    return _SEPARATORS.get(style, ",").join(words)
+
+
+def _words(value: Any, escape: Escape, *, explode: bool) -> list[str]:
+    if not isinstance(value, dict):
+        return [escape(as_text(item)) for item in (value if isinstance(value, list) else [value])]
+    joint = "=" if explode else ","
+    stated = ((key, item) for key, item in value.items() if item is not None)
+    return [f"{escape(key)}{joint}{escape(as_text(item))}" for key, item in stated]
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(f"{name}[{key}]", item)
+    elif value is not None:
+        yield name, value
+
+
+class Routes:
+    def __init__(self, operations: Iterable[Operation], *, slashes: bool) -> None:
+        self._slashes = slashes
+        self._paths: dict[tuple[str, int], list[str]] = defaultdict(list)
+        for operation in operations:
+            self._paths[operation.method, operation.path.count("/")].append(operation.path)
+
+    def fill(self, operation: Operation, values: Mapping[str, str]) -> str:
+        """`values` are percent-encoded already."""
+        for name in PLACEHOLDER.findall(operation.path):
+            self._check(name, unquote(values.get(name, "")))
+        parts = PLACEHOLDER.split(operation.path)
+        path = "".join(
+            values[part] if index % 2 else quote(part, safe="/:@!$&'()*+,;=%?")
+            for index, part in enumerate(parts)
+        )
+        for other in self._paths[operation.method, operation.path.count("/")]:
+            if _is_narrower(other, operation.path) and _fits(other, unquote(path)):
+                raise NotSent(
+                    f"These arguments make the path of another operation, {operation.method} "
+                    f"{other}. Call its own tool."
+                )
+        return path
+
+    def _check(self, name: str, value: str) -> None:
+        # Many servers decode a path before they route it, and some proxies decode it twice.
+        segments = re.split(r"[/\\]", unquote(value))
+        if any(segment.partition(";")[0] in (".", "..") or not segment for segment in segments):
+            raise NotSent(f'The path argument "{name}" cannot be empty, "." or "..".')
+        if len(segments) > 1 and not self._slashes:
+            raise NotSent(
+                f'The path argument "{name}" cannot hold a slash, which could change the route. '
+                'If this service needs one, set "pathSlashes": true in its entry.'
+            )
+
+
+def _is_narrower(template: str, than: str) -> bool:
+    return len(PLACEHOLDER.sub("", template)) > len(PLACEHOLDER.sub("", than))
+
+
+def _fits(template: str, path: str) -> bool:
+    """Whether the literal parts occur in order, with something between them."""
+    first, *rest = PLACEHOLDER.split(template.lower())[::2]
+    path = path.lower()
+    if not rest:
+        return path == first
+    position = len(first)
+    for part in rest[:-1]:
+        if (found := path.find(part, position + 1)) < 0:
+            return False
+        position = found + len(part)
+    return (
+        path.startswith(first) and path.endswith(rest[-1]) and position + len(rest[-1]) < len(path)
+    )
+
+
+class HttpRequest(Struct, frozen=True):
     method: str
     url: str  # percent-encoded
     headers: dict[str, str]
     content: bytes | None = None
 
 
-def request_for(tool: Tool, arguments: Json, endpoint: OpenApi, routes: Routes) -> Request:
+def request_for(
+    tool: OperationTool, arguments: Json, endpoint: OpenApi, routes: Routes
+) -> HttpRequest:
     operation = tool.operation
     path: dict[str, str] = {}
     headers = {"Accept": "application/json, */*;q=0.8"}
@@ -64,7 +176,7 @@ def request_for(tool: Tool, arguments: Json, endpoint: OpenApi, routes: Routes) 
     route, _, route_query = routes.fill(operation, path).partition("?")
     query = "&".join(filter(None, (base_query, route_query, *listed["query"])))
     url = base.rstrip("/") + route + (f"?{query}" if query else "")
-    return Request(operation.method, url, headers, content)
+    return HttpRequest(operation.method, url, headers, content)
 
 
 def signing_headers(endpoint: OpenApi) -> dict[str, str]:
@@ -78,14 +190,14 @@ def signing_headers(endpoint: OpenApi) -> dict[str, str]:
     return headers | endpoint.headers
 
 
-def _base_url(endpoint: OpenApi, tool: Tool) -> str:
+def _base_url(endpoint: OpenApi, tool: OperationTool) -> str:
     url = endpoint.base_url or tool.operation.server
     if not re.match(r"https?://[^/{}]+(/[^{}]*)?$", url, re.IGNORECASE):
         raise NotSent('The document gives no full address for the service. Set "baseUrl".')
     return url
 
 
-def _body_value(tool: Tool, body: Body, arguments: Json) -> Any:
+def _body_value(tool: OperationTool, body: Body, arguments: Json) -> Any:
     if tool.body_argument:
         return arguments.get(tool.body_argument)
     fields = {name: value for name, value in arguments.items() if name not in tool.parameters}

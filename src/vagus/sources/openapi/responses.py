@@ -15,7 +15,7 @@ _MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "audio/")
 _ADVICE = {401: ' Check "auth" or "headers" in this server\'s entry.'}
 
 
-class Response(Struct, frozen=True, kw_only=True):
+class HttpResponse(Struct, frozen=True, kw_only=True):
     url: str  # without its query, which may hold a key
     status: int
     reason: str
@@ -34,11 +34,11 @@ class Response(Struct, frozen=True, kw_only=True):
         return f"HTTP {self.status} {self.reason}".strip() + f".{advice}"
 
 
-def failure_text(response: Response) -> str:
+def failure_text(response: HttpResponse) -> str:
     return f"{response.status_line()}\n{_text(response) or ''}"[:MAX_ERROR_CHARACTERS].strip()
 
 
-def result_of(response: Response) -> Result:
+def result_of(response: HttpResponse) -> Result:
     if not response.content:
         return Result.text(response.status_line())
     text = None if response.media_type.startswith(_MEDIA) else _text(response)
@@ -55,7 +55,7 @@ def result_of(response: Response) -> Result:
     return Result.text(text)
 
 
-def _text(response: Response) -> str | None:
+def _text(response: HttpResponse) -> str | None:
     try:
         text = response.content.decode(response.charset or "utf-8")
     except (ValueError, LookupError):
@@ -63,7 +63,7 @@ def _text(response: Response) -> str | None:
     return None if "\0" in text else text
 
 
-def _binary(response: Response) -> Json:
+def _binary(response: HttpResponse) -> Json:
     data, media_type = base64.b64encode(response.content).decode(), response.media_type
     if media_type.startswith(_MEDIA):
         return {"type": media_type.partition("/")[0], "data": data, "mimeType": media_type}

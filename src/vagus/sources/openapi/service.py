@@ -9,23 +9,23 @@ from msgspec.structs import replace
 from yarl import URL
 
 from vagus.config.servers import OpenApi
-from vagus.sources.openapi.requests import Request
-from vagus.sources.openapi.responses import Response
+from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, TimedOut
+from vagus.protocol.wire.http import ERRORS, failure, open_session, read_bounded, shown
+from vagus.sources.openapi.requests import HttpRequest
+from vagus.sources.openapi.responses import HttpResponse
 from vagus.sources.remote import route_of
-from vagus.wire.failures import Lost, NotSent, TimedOut
-from vagus.wire.http import ERRORS, failure, open_session, read_bounded, shown
 
 MAX_REDIRECTS = 5
 
 _READS = ("GET", "HEAD")
 
 
-class Service:
+class HttpService:
     def __init__(self, endpoint: OpenApi) -> None:
         self._route = route_of(endpoint)
         self._sessions: dict[URL, aiohttp.ClientSession] = {}
 
-    async def send(self, request: Request, seconds: float, max_bytes: int) -> Response:
+    async def send(self, request: HttpRequest, seconds: float, max_bytes: int) -> HttpResponse:
         """Raises NotSent or Lost. Redirects stay on one origin, as the headers hold its keys."""
         try:
             async with asyncio.timeout(seconds):
@@ -44,7 +44,7 @@ class Service:
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions.values()))
 
-    async def _once(self, request: Request, max_bytes: int) -> Response:
+    async def _once(self, request: HttpRequest, max_bytes: int) -> HttpResponse:
         url = _escaped(request.url)
         try:
             async with self._session(url).request(
@@ -59,8 +59,8 @@ class Service:
         except ERRORS as error:
             raise failure(error, url) from None
         if len(content) > max_bytes:
-            raise Lost(f"{shown(url)} sent more than the limit of {max_bytes >> 20} MiB.")
-        return Response(
+            raise OutcomeUnknown(f"{shown(url)} sent more than the limit of {max_bytes >> 20} MiB.")
+        return HttpResponse(
             url=shown(url),
             status=answer.status,
             reason=(answer.reason or "").encode(errors="replace").decode(),
@@ -99,7 +99,7 @@ async def _never_again(
         raise failure(error, request.url) from None
 
 
-def _redirected(request: Request, response: Response) -> Request | None:
+def _redirected(request: HttpRequest, response: HttpResponse) -> HttpRequest | None:
     """A call that acts follows only the redirect that adds or drops a final slash."""
     if response.status not in (301, 302, 303, 307, 308) or not response.location:
         return None

@@ -5,23 +5,21 @@ import time
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from vagus.config.secrets import Secrets
-from vagus.config.sensitive import secrets_in
+from vagus.config.secrets import Secrets, secrets_in
 from vagus.config.servers import OpenApi, ServerConfig
 from vagus.errors import VagusError
-from vagus.protocol.exchange import Exchange
+from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
+from vagus.protocol.wire.errors import NotSent, OutcomeUnknown
 from vagus.sources.openapi.description import Description, load
-from vagus.sources.openapi.parsing import MAX_BYTES, Unusable, mapping
-from vagus.sources.openapi.requests import Request, request_for, signing_headers
-from vagus.sources.openapi.responses import Response, failure_text, result_of
-from vagus.sources.openapi.routes import Routes
-from vagus.sources.openapi.tools import Tool, tools_of
+from vagus.sources.openapi.parsing import MAX_BYTES, InvalidDocument, mapping
+from vagus.sources.openapi.requests import HttpRequest, Routes, request_for, signing_headers
+from vagus.sources.openapi.responses import HttpResponse, failure_text, result_of
+from vagus.sources.openapi.tools import OperationTool, tools_of
 from vagus.sources.source import Health, Listener, Listing
-from vagus.wire.failures import Lost, NotSent
 
 if TYPE_CHECKING:
-    from vagus.sources.openapi.service import Service
+    from vagus.sources.openapi.service import HttpService
 
 MAX_RESPONSE_BYTES = 32 * 2**20
 MAX_INSTRUCTIONS = 8000
@@ -34,10 +32,10 @@ class OpenApiSource:
         self._endpoint = config.endpoint
         self._secrets = secrets
         secrets.add(secrets_in(signing_headers(self._endpoint)))  # basic auth is encoded
-        self._service: Service | None = None
+        self._service: HttpService | None = None
         self._loading = asyncio.Lock()
         self._listing: Listing | None = None
-        self._tools: dict[str, Tool] = {}
+        self._tools: dict[str, OperationTool] = {}
         self._routes = Routes((), slashes=False)
         self._health = Health(state="idle")
 
@@ -49,7 +47,7 @@ class OpenApiSource:
         return self._listing
 
     async def request(
-        self, method: str, params: Json, exchange: Exchange, *, repeatable: bool = False
+        self, method: str, params: Json, context: RequestContext, *, repeatable: bool = False
     ) -> Result:
         await self.listing()
         try:
@@ -57,11 +55,11 @@ class OpenApiSource:
             if tool is None:
                 raise NotSent(f'it does not offer "{params.get("name", method)}".')
             request = request_for(tool, params.get("arguments") or {}, self._endpoint, self._routes)
-            request.headers.update(exchange.headers or {})
+            request.headers.update(context.headers or {})
             response = await self._send(request, self.config.timeout_seconds, MAX_RESPONSE_BYTES)
             if response.status in (502, 504) and not repeatable:  # from a proxy that lost track
-                raise Lost(failure_text(response))
-        except (NotSent, Lost) as error:
+                raise OutcomeUnknown(failure_text(response))
+        except (NotSent, OutcomeUnknown) as error:
             raise type(error)(self._named(error)) from None
         if response.succeeded:
             return result_of(response)
@@ -111,17 +109,17 @@ class OpenApiSource:
         """The service's credentials go to the service, and not to whoever hosts its document."""
         service = self._endpoint.base_url or self._endpoint.document
         is_own = urlsplit(url)[:2] == urlsplit(service)[:2]
-        request = Request("GET", url, signing_headers(self._endpoint) if is_own else {})
+        request = HttpRequest("GET", url, signing_headers(self._endpoint) if is_own else {})
         response = await self._send(request, self.config.start_timeout_seconds, MAX_BYTES)
         if not response.succeeded:
-            raise Unusable(f"{response.url} answered with {response.status_line()}")
+            raise InvalidDocument(f"{response.url} answered with {response.status_line()}")
         return response.content
 
-    async def _send(self, request: Request, seconds: float, max_bytes: int) -> Response:
+    async def _send(self, request: HttpRequest, seconds: float, max_bytes: int) -> HttpResponse:
         if self._service is None:
-            from vagus.sources.openapi.service import Service
+            from vagus.sources.openapi.service import HttpService
 
-            self._service = Service(self._endpoint)
+            self._service = HttpService(self._endpoint)
         return await self._service.send(request, seconds, max_bytes)
 
     def _named(self, error: VagusError) -> str:

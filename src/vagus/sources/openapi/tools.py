@@ -30,7 +30,7 @@ _RESERVED_HEADERS = re.compile(
 )
 
 
-class Tool(Struct, frozen=True, kw_only=True):
+class OperationTool(Struct, frozen=True, kw_only=True):
     definition: Json  # the MCP tool object
     operation: Operation
     parameters: dict[str, Parameter]  # by argument
@@ -38,9 +38,11 @@ class Tool(Struct, frozen=True, kw_only=True):
     files: frozenset[str]  # the fields of a multipart body that are files
 
 
-def tools_of(description: Description, endpoint: OpenApi, *, trusted: bool) -> dict[str, Tool]:
+def tools_of(
+    description: Description, endpoint: OpenApi, *, trusted: bool
+) -> dict[str, OperationTool]:
     schemas = Schemas(description)
-    tools: dict[str, Tool] = {}
+    tools: dict[str, OperationTool] = {}
     for operation in operations(description):
         name = _name(operation, tools)
         parameters = _arguments(operation, endpoint)
@@ -54,7 +56,7 @@ def _tool(
     parameters: dict[str, Parameter],
     schemas: Schemas,
     trusted: bool,
-) -> Tool:
+) -> OperationTool:
     properties = {key: schemas.convert(each.schema) for key, each in parameters.items()}
     required = [key for key, each in parameters.items() if each.required]
     body_argument, files = None, frozenset[str]()
@@ -87,7 +89,7 @@ def _tool(
             "idempotentHint": operation.method in _READING + (_IDEMPOTENT if trusted else ()),
         },
     }
-    return Tool(
+    return OperationTool(
         definition=definition,
         operation=operation,
         parameters=parameters,

@@ -8,11 +8,11 @@ from mcp.server.mcpserver.resolve import Resolve
 from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
-from vagus.confine.roots import Roots
+from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, write_undoably, writing
-from vagus.toolbox.files import finding
-from vagus.toolbox.files.leave import Answer, asking, given
-from vagus.toolbox.frame import RootedOptions, Server, existing_file, reply
+from vagus.toolbox.files import search
+from vagus.toolbox.files.consent import Answer, asking, given
+from vagus.toolbox.framework import RootedOptions, Server, existing_file, reply
 from vagus.toolbox.text import TextFile, page_of, read_text
 
 Options = RootedOptions
@@ -106,9 +106,9 @@ def _add_finding(server: Server, roots: Roots) -> None:
     @server.reads(outside=False)
     def list_files(
         path: str = ".", pattern: str = "*"
-    ) -> Annotated[CallToolResult, finding.Listing]:
+    ) -> Annotated[CallToolResult, search.Listing]:
         """List the files in a folder and its subfolders."""
-        listing = finding.list_paths(roots, path, pattern)
+        listing = search.list_paths(roots, path, pattern)
         lines = listing.paths or [f"Nothing in {path} has a name like {pattern}"]
         more = [] if listing.complete else ["[There are more. Name a subfolder or a pattern.]"]
         return reply("\n".join(lines + more), listing)
@@ -116,9 +116,9 @@ def _add_finding(server: Server, roots: Roots) -> None:
     @server.reads(outside=False)
     def search_files(
         text: Annotated[str, Field(min_length=1, max_length=1000)], path: str = "."
-    ) -> Annotated[CallToolResult, finding.Matches]:
+    ) -> Annotated[CallToolResult, search.Matches]:
         """Find which files contain a word or phrase, and show those lines."""
-        found = finding.search(roots, path, text)
+        found = search.search(roots, path, text)
         lines = [
             f"{match.path}:{match.line}{f' (page {match.page})' * (match.page > 1)}: {match.text}"
             for match in found.matches

@@ -1,4 +1,4 @@
-"""Reading and saving layers.
+"""Reads, saves and summarizes raster and vector layers.
 
 GDAL follows references in a file, to other files and to URLs. So it is given only formats that have
 none, as copies in a folder that holds nothing but files which passed the root check.
@@ -11,7 +11,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import geopandas
 import msgspec
@@ -20,11 +20,12 @@ import pandas
 import rasterio
 from mcp.server.mcpserver.exceptions import ToolError
 from numpy.typing import NDArray
+from pydantic import BaseModel
 from pyproj import CRS
 from shapely.errors import ShapelyError
 
-from vagus.confine.roots import Roots
-from vagus.toolbox.frame import existing_file
+from vagus.sandbox.roots import Roots
+from vagus.toolbox.framework import existing_file
 from vagus.toolbox.tables import engine
 from vagus.toolbox.tables.columns import Spelling
 from vagus.toolbox.tables.converting import Converter
@@ -231,3 +232,54 @@ def _on_earth(layer: Vector) -> Vector:
 def _drawn_from(roots: Roots, picture: Path) -> str:
     namesakes = (picture.with_suffix(suffix) for suffix in (*RASTER_OUTPUTS, *VECTOR_OUTPUTS))
     return next(map(roots.show, filter(Path.is_file, namesakes)), "the layer that it shows")
+
+
+class Summary(BaseModel):
+    path: str
+    kind: Literal["raster", "vector"]
+    crs: str
+    unit: str  # of the bounds and the cell size
+    bounds: list[float] | None  # west, south, east, north
+    shape: list[int] | None = None  # bands, rows, columns
+    cell_size: float | None = None
+    minimum: float | None = None
+    mean: float | None = None
+    maximum: float | None = None
+    features: int | None = None
+    geometries: list[str] | None = None
+    columns: list[str] | None = None
+    change: str | None = None  # for `undo`, if it was just written
+
+    def in_words(self) -> str:
+        bounds = ", ".join(f"{edge:.8g}" for edge in self.bounds or ())
+        where = f"{self.crs} ({self.unit}), bounds {bounds or 'none'}"
+        if self.shape is None:
+            kinds, columns = "/".join(self.geometries or ()), ", ".join(self.columns or ())
+            return f"{self.features} features ({kinds}). Columns: {columns or 'none'}. {where}."
+        bands, rows, width = self.shape
+        values = "No cell has a value"
+        if self.mean is not None:
+            values = f"Values from {self.minimum:.5g} to {self.maximum:.5g}, mean {self.mean:.5g}"
+        size = f"{width} x {rows} cells of {self.cell_size:.4g}"
+        return f"A raster of {size}{f', {bands} bands' * (bands > 1)}. {values}. {where}."
+
+
+def summarize(path: str, layer: Raster | Vector) -> Summary:
+    raster = isinstance(layer, Raster)
+    summary = Summary(
+        path=path,
+        kind="raster" if raster else "vector",
+        crs=":".join(layer.crs.to_authority() or [layer.crs.name]),
+        unit=layer.crs.axis_info[0].unit_name,
+        bounds=list(layer.total_bounds) if np.isfinite(layer.total_bounds).all() else None,
+    )
+    if isinstance(layer, Raster):
+        summary.shape, summary.cell_size = list(layer.bands.shape), abs(layer.transform.a)
+        if (values := layer.cells[np.isfinite(layer.cells)]).size:
+            summary.minimum, summary.maximum = float(values.min()), float(values.max())
+            summary.mean = float(values.mean(dtype=float))
+    else:
+        summary.features = len(layer)
+        summary.geometries = sorted(set(layer.geom_type.dropna()))
+        summary.columns = [str(name) for name in layer.columns if name != layer.geometry.name]
+    return summary

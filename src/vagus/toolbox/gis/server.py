@@ -10,13 +10,20 @@ from mcp.server.mcpserver import Context
 from mcp_types import CallToolResult, ImageContent
 from pydantic import Field
 
-from vagus.confine.roots import Roots
+from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, check_output, write_undoably
-from vagus.toolbox.frame import RootedOptions, Server, reply
-from vagus.toolbox.gis import drawing, geometry, heat, layers, terrain, tiles
-from vagus.toolbox.gis.formula import calculate as evaluate
-from vagus.toolbox.gis.layers import Raster, Vector, read, read_raster, read_vector
-from vagus.toolbox.gis.summary import Summary, summarize
+from vagus.toolbox.framework import RootedOptions, Server, reply
+from vagus.toolbox.gis import drawing, geometry, layers, raster, tiles
+from vagus.toolbox.gis.layers import (
+    Raster,
+    Summary,
+    Vector,
+    read,
+    read_raster,
+    read_vector,
+    summarize,
+)
+from vagus.toolbox.gis.raster import calculate as evaluate
 
 Options = RootedOptions
 Made = Annotated[CallToolResult, Summary]
@@ -81,13 +88,13 @@ def _add_rasters(makes: Callable[[Any], Any], roots: Roots) -> None:
     def slope(path: str, output: str, overwrite: bool = False) -> Made:
         """Compute the slope of an elevation raster, in degrees. output ends in .tif."""
         save = _saving(roots, output, overwrite)
-        return save(terrain.slope(read_raster(roots, path)))
+        return save(raster.slope(read_raster(roots, path)))
 
     @makes
     def aspect(path: str, output: str, overwrite: bool = False) -> Made:
         """Compute the aspect of an elevation raster: which way it faces (0 is north, 90 east)."""
         save = _saving(roots, output, overwrite)
-        return save(terrain.aspect(read_raster(roots, path)))
+        return save(raster.aspect(read_raster(roots, path)))
 
     @makes
     def hillshade(
@@ -100,7 +107,7 @@ def _add_rasters(makes: Callable[[Any], Any], roots: Roots) -> None:
         """Compute the hillshade of an elevation raster: its brightness, from 1 to 255.
         azimuth is the sun's direction (180 is south), and altitude its height in degrees."""
         save = _saving(roots, output, overwrite)
-        shade = terrain.hillshade(read_raster(roots, path), azimuth, altitude)
+        shade = raster.hillshade(read_raster(roots, path), azimuth, altitude)
         return save(shade)
 
     @makes
@@ -135,7 +142,7 @@ def _add_maps(makes: Callable[[Any], Any], roots: Roots) -> None:
         target = check_output(roots, output, [".png"], overwrite)
         drawn = {path: read(roots, path) for path in paths}
         if heatmap:
-            drawn[paths[0]] = heat.density(read_vector(roots, paths[0]))
+            drawn[paths[0]] = raster.density(read_vector(roots, paths[0]))
             colors = colors or "YlOrRd"
             legend = legend or f"{Path(paths[0]).stem} / km²"
         stems = {Path(path).stem: layer for path, layer in drawn.items()}

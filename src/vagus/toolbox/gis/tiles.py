@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from rasterio.transform import from_origin
 from rasterio.warp import transform_bounds
 
-from vagus.confine.roots import Roots
+from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import replacing
 from vagus.toolbox.gis.drawing import value_range
 from vagus.toolbox.gis.geometry import resampled

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from vagus.confine.roots import Roots
 from vagus.retrieval.embedding import Embedder, unit
 from vagus.retrieval.encoder import Vector
+from vagus.sandbox.roots import Roots
 from vagus.toolbox.knowledge.chunks import Chunk, Page, chunks_of, split
 from vagus.toolbox.knowledge.reading import READERS, Unreadable, read_pages
 from vagus.toolbox.knowledge.store import Document, Store

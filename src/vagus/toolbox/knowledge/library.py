@@ -3,43 +3,64 @@
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 from mcp.server.mcpserver.exceptions import ToolError
+from msgspec import Meta
 
-from vagus.confine import places
-from vagus.confine.roots import Roots
-from vagus.retrieval.embedding import DEFAULT_MODEL, Embedder, OnnxEmbedder
-from vagus.retrieval.embedding_cache import CachedEmbedder
-from vagus.retrieval.encoder import ModelUnavailable
-from vagus.retrieval.endpoint import EndpointEmbedder
-from vagus.retrieval.fusion import Scores, best_first, fuse_ranks
-from vagus.retrieval.loading import Loading
-from vagus.retrieval.reranking import Reranker
-from vagus.retrieval.terms import Analyzer
+from vagus.retrieval.embedding import (
+    DEFAULT_MODEL,
+    CachedEmbedder,
+    Embedder,
+    EndpointEmbedder,
+    OnnxEmbedder,
+)
+from vagus.retrieval.encoder import ModelUnavailable, Reranker
+from vagus.retrieval.lexical import Analyzer
+from vagus.retrieval.loading import BackgroundLoader
+from vagus.retrieval.ranking import Scores, best_first, fuse_ranks
+from vagus.sandbox import folders
+from vagus.sandbox.roots import Roots
+from vagus.toolbox.framework import RootedOptions, ServerOptions
 from vagus.toolbox.knowledge import indexing, search
-from vagus.toolbox.knowledge.options import Endpoint, Options
+from vagus.toolbox.knowledge.search import Words
 from vagus.toolbox.knowledge.store import Document, Passage, Store
 from vagus.toolbox.knowledge.store_postgres import PostgresStore
 from vagus.toolbox.knowledge.store_sqlite import SqliteStore
-from vagus.toolbox.knowledge.words import Words
 
 _DOWNLOAD_SECONDS = 10
 _READING_SHARE = 0.3
+
+
+class Endpoint(ServerOptions, frozen=True, kw_only=True):
+    name: str
+    base_url: Annotated[str, Meta(pattern="^https?://")]
+    api_key: str | None = None
+
+
+class Options(RootedOptions, frozen=True, kw_only=True):
+    embedding_model: str | Endpoint | bool = True  # true: the default one; false: BM25 alone
+    reranker: str | None = None
+    glossary: tuple[str, ...] = ()
+    collections: tuple[str, ...] = ()  # the only ones that it may use
+    store: Annotated[str, Meta(pattern="^postgres(ql)?://")] | None = None
 
 
 class Library:
     def __init__(self, options: Options, roots: Roots) -> None:
         self._options = options
         self._roots = roots
-        folder = places.home() / "knowledge"
+        folder = folders.home() / "knowledge"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.store: Store = (
             PostgresStore(options.store) if options.store else SqliteStore(folder / "store.sqlite")
         )
         self._words = Words(self.store, Analyzer(options.glossary), folder)
         name = options.embedding_model
-        self._onnx = Loading(name if isinstance(name, str) else DEFAULT_MODEL, OnnxEmbedder)
-        self._reranker = Loading(options.reranker, Reranker) if options.reranker else None
+        self._onnx = BackgroundLoader(
+            name if isinstance(name, str) else DEFAULT_MODEL, OnnxEmbedder
+        )
+        self._reranker = BackgroundLoader(options.reranker, Reranker) if options.reranker else None
         self._indexing = threading.Lock()  # PDFium serves one thread at a time
         self._documents: tuple[int, dict[int, Document]] = (-1, {})
         self._unembedded = (-1, 0)

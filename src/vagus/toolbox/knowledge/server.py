@@ -15,10 +15,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
-from vagus.toolbox.frame import Server, reply
+from vagus.toolbox.framework import Server, reply
 from vagus.toolbox.knowledge.indexing import Indexed, Report
-from vagus.toolbox.knowledge.library import Library
-from vagus.toolbox.knowledge.options import Options
+from vagus.toolbox.knowledge.library import Library, Options
 from vagus.toolbox.knowledge.search import Filter
 
 Outcome = TypeVar("Outcome")

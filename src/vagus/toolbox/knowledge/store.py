@@ -14,7 +14,7 @@ from typing import Any
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.retrieval.encoder import Vector
-from vagus.retrieval.fusion import Scores
+from vagus.retrieval.ranking import Scores
 from vagus.toolbox.knowledge.chunks import Chunk
 
 FORMAT = 1

@@ -8,7 +8,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.extras import install_command
 from vagus.retrieval.encoder import Vector
-from vagus.retrieval.fusion import Scores
+from vagus.retrieval.ranking import Scores
 from vagus.toolbox.knowledge.store import Store, listed
 
 _WRITER_LOCK = 0x7661_6B6E

@@ -13,7 +13,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from numpy.typing import NDArray
 
 from vagus.retrieval.encoder import Vector
-from vagus.retrieval.fusion import Scores
+from vagus.retrieval.ranking import Scores
 from vagus.toolbox.knowledge.store import Store
 
 _BUSY_SECONDS = 60

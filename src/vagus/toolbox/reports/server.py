@@ -9,7 +9,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import Field
 
-from vagus.confine.roots import Roots
+from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import (
     UNDOABLE,
     Written,
@@ -18,7 +18,7 @@ from vagus.toolbox.changes import (
     write_undoably,
     writing,
 )
-from vagus.toolbox.frame import RootedOptions, Server, existing_file, reply
+from vagus.toolbox.framework import RootedOptions, Server, existing_file, reply
 from vagus.toolbox.reports.document import Image, Picture
 from vagus.toolbox.reports.markdown import parse
 

@@ -9,10 +9,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import Field
 
-from vagus.confine.programs import own_python
-from vagus.confine.roots import Roots
-from vagus.confine.sandbox import SandboxUnavailable, bubblewrap, sandboxed
-from vagus.toolbox.frame import CannotStart, RootedOptions, Server, ServerOptions, reply
+from vagus.sandbox.layout import own_python
+from vagus.sandbox.process import SandboxUnavailable, bubblewrap, sandboxed
+from vagus.sandbox.roots import Roots
+from vagus.toolbox.framework import CannotStart, RootedOptions, Server, ServerOptions, reply
 from vagus.toolbox.shell import process
 
 _SHELL = ("cmd", "/c") if sys.platform == "win32" else ("/bin/sh", "-c")

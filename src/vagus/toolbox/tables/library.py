@@ -11,16 +11,16 @@ from pathlib import Path
 
 from mcp.server.mcpserver.exceptions import ToolError
 
-from vagus.confine.roots import Roots
-from vagus.toolbox.frame import existing_file
-from vagus.toolbox.tables import converting, engine, shelf
+from vagus.sandbox.roots import Roots
+from vagus.toolbox.framework import existing_file
+from vagus.toolbox.tables import cache, converting, engine
 from vagus.toolbox.tables.columns import Spelling
 from vagus.toolbox.tables.databases import SQLITE, Database, open_postgres, open_sqlite
 from vagus.toolbox.tables.names import distinct, identifier, literal, quoted
 from vagus.toolbox.tables.near_values import found_nothing, near_values
 from vagus.toolbox.tables.schema import ROWS_SAMPLED, Table, summarise
 
-SUFFIXES = (*converting.DELIMITED, *converting.WORKBOOKS, *shelf.PARQUET, *SQLITE, *converting.JSON)
+SUFFIXES = (*converting.DELIMITED, *converting.WORKBOOKS, *cache.PARQUET, *SQLITE, *converting.JSON)
 MAX_COPIED_ROWS = 5_000_000
 _PATHS_WALKED = 5000
 
@@ -40,7 +40,7 @@ class Library:
         self._roots = roots
         self._servers = servers
         self._limits = limits
-        self._shelf = shelf.Shelf(spelling, limits)
+        self._shelf = cache.ConversionCache(spelling, limits)
 
     def paths(self, folder: Path) -> list[str]:
         """What can be queried in a folder. JSON comes last, as most of it is not a table."""

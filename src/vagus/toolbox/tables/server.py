@@ -10,8 +10,8 @@ from mcp_types import CallToolResult, Resource
 from msgspec import Meta, field
 from pydantic import BaseModel, Field
 
-from vagus.confine.roots import Refused
-from vagus.toolbox.frame import RootedOptions, Server, reply
+from vagus.sandbox.roots import PathRefused
+from vagus.toolbox.framework import RootedOptions, Server, reply
 from vagus.toolbox.tables.columns import DateOrder, Mark, Spelling
 from vagus.toolbox.tables.engine import Limits, Result
 from vagus.toolbox.tables.library import Library
@@ -94,7 +94,7 @@ def build(options: Options) -> Server:
         """A file's tables, with their columns and sample values."""
         try:
             return _outline(await asyncio.to_thread(library.describe, path))
-        except (ToolError, Refused, OSError) as error:
+        except (ToolError, PathRefused, OSError) as error:
             raise ResourceError(str(error)) from None
 
     return server

@@ -6,10 +6,10 @@ from typing import Annotated
 from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
-from vagus.toolbox.frame import CannotStart, Server, ServerOptions, reply
+from vagus.toolbox.framework import CannotStart, Server, ServerOptions, reply
 from vagus.toolbox.text import page_of
 from vagus.toolbox.web import pages
-from vagus.toolbox.web.addresses import Network
+from vagus.toolbox.web.pages import Network
 from vagus.toolbox.web.search import Engine, Hit, brave, searxng
 
 

@@ -1,0 +1,150 @@
+"""One agent's next request, kept within its model's context."""
+
+import asyncio
+from collections.abc import Awaitable
+
+from msgspec.structs import replace
+
+from vagus.agent.context import tokens, toolset
+from vagus.agent.context.instructions import system_prompt
+from vagus.agent.context.pins import PinnedResources
+from vagus.agent.context.toolset import Toolset
+from vagus.agent.context.window import SUMMARY_SHARE, HistoryWindow, summarize
+from vagus.agent.run_context import RunContext
+from vagus.events import Usage
+from vagus.guard.caller import Caller
+from vagus.models.model import CompletionRequest, Model, ModelCapabilities, ModelError, ToolSpec
+from vagus.protocol.result import Json
+
+MAX_REPLY_TOKENS = 8192  # of the context, kept free for the reply
+MIN_HISTORY_TOKENS = 200
+
+
+class ContextBuilder:
+    def __init__(
+        self,
+        run: RunContext,
+        pins: PinnedResources,
+        caller: Caller,
+        step: str,
+        role: str,
+        answer_schema: Json | None,
+    ) -> None:
+        self.result_room = 2000  # in tokens, until the model is known
+        self._run = run
+        self._pins = pins
+        self._caller = caller
+        self._step = step
+        self._role = role
+        self.answer_schema = answer_schema
+        self._thread = run.state.threads[step]
+        self._toolset = Toolset(run, caller, step)
+        self._capabilities: ModelCapabilities | None = None
+        self._window: HistoryWindow | None = None
+        self._scale = 1.0  # the provider's count of tokens over ours
+        self._estimate = 0  # of the last request
+        self._pinned_tokens = 0
+
+    async def request(self, opening: Awaitable[Model]) -> tuple[Model, CompletionRequest]:
+        model, request, window = await self._draft(opening)
+        parts = _fixed_tokens(request)
+        fixed = sum(parts.values())
+        if window.budget - fixed < MIN_HISTORY_TOKENS:
+            taken = ", ".join(f"{part} {count:,}" for part, count in parts.items())
+            raise ModelError(
+                f"The model's context of {model.capabilities.context_tokens:,} tokens leaves no "
+                f"room for the conversation ({taken}). Raise model.contextTokens, or unpin "
+                "something."
+            )
+        room = max(MIN_HISTORY_TOKENS, int(window.budget / self._scale) - fixed)
+        if window.tokens > room:
+            await self._compact(model, window, room)
+            request = replace(request, history=window.messages())
+        self._estimate = fixed + window.tokens
+        return model, replace(request, tools=request.tools + _called_for(request, window))
+
+    async def sizes(self, opening: Awaitable[Model]) -> dict[str, int]:
+        """Tokens by part, and the model's limit."""
+        model, request, window = await self._draft(opening)
+        parts = _fixed_tokens(request) | {"history": window.tokens}
+        scaled = {part: round(count * self._scale) for part, count in parts.items()}
+        return scaled | {"limit": model.capabilities.context_tokens}
+
+    def measured(self, usage: Usage) -> None:
+        """Text such as digits takes more tokens than we count, and the provider has said so."""
+        if self._estimate > 1000:  # below that, the provider's own framing outweighs the text
+            self._scale = min(3, max(self._scale, usage.input_tokens / self._estimate))
+
+    def make_smaller(self) -> bool:
+        """The provider refused the request as too long. False if it can hardly be shorter."""
+        assert self._window
+        saving = int((self._window.tokens + self._pinned_tokens) * 0.4)
+        if saving >= MIN_HISTORY_TOKENS:
+            self._set_budget(self._estimate - saving)
+        return saving >= MIN_HISTORY_TOKENS
+
+    def _set_budget(self, budget: int) -> None:
+        small = bool(self._capabilities and self._capabilities.small)
+        self._window = HistoryWindow(self._thread, self._run, budget, pictures=not small)
+        self.result_room, self._scale = self._window.result_room, 1.0
+
+    async def _draft(
+        self, opening: Awaitable[Model]
+    ) -> tuple[Model, CompletionRequest, HistoryWindow]:
+        run = self._run
+        model, tools = await asyncio.gather(opening, run.hub.tools(self._caller))
+        small, limit = model.capabilities.small, model.capabilities.context_tokens
+        if model.capabilities != self._capabilities:
+            self._capabilities = model.capabilities
+            self._set_budget(limit - min(limit // 4, MAX_REPLY_TOKENS))
+        assert self._window
+
+        await self._toolset.choose(tools, model.capabilities)
+        await self._pins.refresh()
+        for subject, problem in run.hub.problems().items():
+            run.tell(problem, subject)
+        instructions = system_prompt(
+            [*run.instructions_for(self._caller), self._role],
+            run.project,
+            searched=self._toolset.searched,
+            unavailable=run.hub.unavailable(self._caller),
+            folder=str(run.config.folder),
+            small=small,
+        )
+        pinned = self._pins.text(int(self._window.budget / self._scale) // 3)
+        self._pinned_tokens = tokens.count(pinned)
+        request = CompletionRequest(
+            instructions=run.config.secrets.mask(instructions),
+            tools=self._toolset.offered,
+            pinned="\n\n".join(filter(None, [pinned, self._toolset.glance])),
+            history=self._window.messages(),
+            answer_schema=self.answer_schema,
+        )
+        return model, request, self._window
+
+    async def _compact(self, model: Model, window: HistoryWindow, room: int) -> None:
+        compacted, dropped = window.shrink(room)
+        if dropped:
+            summary, usage = await summarize(
+                model,
+                compacted.summary,
+                dropped,
+                budget=int(window.budget / self._scale),
+                room=room // SUMMARY_SHARE,
+            )
+            compacted = replace(compacted, summary=summary, usage=usage)
+        self._run.recorder.post(compacted, self._step)
+
+
+def _fixed_tokens(request: CompletionRequest) -> dict[str, int]:
+    return {
+        "instructions": tokens.count(f"{request.instructions}{request.answer_schema or ''}"),
+        "tools": sum(map(tokens.count_tool, request.tools)),
+        "pinned": tokens.count(request.pinned),
+    }
+
+
+def _called_for(request: CompletionRequest, window: HistoryWindow) -> tuple[ToolSpec, ...]:
+    offered = {tool.name for tool in request.tools}
+    missing = (tool for tool in toolset.ON_DEMAND if tool.name not in offered)
+    return tuple(t for t in missing if t.name in window.called_for or t.name in request.pinned)

@@ -1,0 +1,67 @@
+"""What a small model is shown before it asks, as it would sooner guess a name than look it up.
+
+The bundled servers do the looking, so that their roots and the rules hold for this too.
+"""
+
+import re
+from pathlib import PurePath
+
+from vagus.agent.context import tokens
+from vagus.agent.context.rendering import blocks_text
+from vagus.agent.run_context import RunContext
+from vagus.config.servers import Builtin
+from vagus.guard.caller import Caller
+from vagus.hub.hub import CallOptions
+from vagus.protocol.content import result_value
+from vagus.protocol.result import Json, Result
+
+MAX_FILES = 40
+MAX_TABLES = 2
+MAX_TABLE_TOKENS = 600
+
+_TABLE_SUFFIX = re.compile(r"\.(csv|tsv|xls|ods|parquet|sqlite|db)")
+
+
+async def folder_preview(run: RunContext, caller: Caller, request: str) -> str:
+    """The folder's files, and the columns of the tables that the request names."""
+    parts = [await _files(run, caller), *await _tables(run, caller, request.casefold())]
+    return run.config.secrets.mask("\n\n".join(filter(None, parts)))
+
+
+async def _files(run: RunContext, caller: Caller) -> str:
+    paths = _paths(await _look(run, caller, "files", "list_files", {}))
+    shown = sorted(paths, key=lambda path: path.rstrip("/").count("/"))
+    shown[MAX_FILES:] = ["…"] if len(paths) > MAX_FILES else []
+    return "\n".join(["Files in the current folder:", *shown]) if paths else ""
+
+
+async def _tables(run: RunContext, caller: Caller, request: str) -> list[str]:
+    if not _TABLE_SUFFIX.search(request):
+        return []  # and the server need not start
+    paths = _paths(await _look(run, caller, "tables", "describe", {}))
+    outlines = []
+    for path in [each for each in paths if PurePath(each).name.casefold() in request][:MAX_TABLES]:
+        if result := await _look(run, caller, "tables", "describe", {"path": path}):
+            text = blocks_text(result.json()["content"], run.scratchpad)
+            if tokens.count(text) <= MAX_TABLE_TOKENS:
+                outlines.append(f"In {path}:\n{text}")
+    return outlines
+
+
+async def _look(
+    run: RunContext, caller: Caller, server: str, tool: str, arguments: Json
+) -> Result | None:
+    """None if that bundled tool is not there, or may not be called without asking."""
+    for entry in (await run.hub.index(caller)).tools.values():
+        primitive, endpoint = entry.primitive, entry.source.config.endpoint
+        is_it = isinstance(endpoint, Builtin) and (endpoint.name, primitive.name) == (server, tool)
+        if is_it and run.hub.guard.shows(caller, primitive):
+            outcome = await run.hub.call(
+                caller, primitive.id, arguments, CallOptions(run=run.run_id)
+            )
+            return outcome.result if outcome.status == "ok" else None
+    return None
+
+
+def _paths(result: Result | None) -> list[str]:
+    return result_value(result)["paths"] if result else []

@@ -1,0 +1,169 @@
+"""What all the agents of one run share."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
+from typing import TypeVar
+
+from msgspec import Struct
+
+from vagus.agent.context.instructions import ProjectInstructions, read_project_instructions
+from vagus.agent.context.scratchpad import Scratchpad
+from vagus.agent.frontend import Frontend
+from vagus.agent.provenance import follow
+from vagus.agent.recorder import EventRecorder
+from vagus.agent.spec import RunSpec
+from vagus.agent.state import RunState
+from vagus.config.sections import ModelConfig
+from vagus.config.settings import Config
+from vagus.errors import VagusError
+from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, Event, Notice
+from vagus.guard.caller import Caller
+from vagus.guard.taint import TaintTracker
+from vagus.hub.hub import Hub
+from vagus.models.model import Model
+from vagus.store.journal import Journal
+
+Value = TypeVar("Value")
+# Has a step of a plan done by `Agent.work_on` in another process, and returns when that does.
+Delegate = Callable[[str], Awaitable[None]]
+
+
+class Paused(Exception):
+    """A question has no answer yet. It unwinds the turn, which the journal can take up again."""
+
+
+class AgentFailed(VagusError):
+    """One agent cannot finish its task. A planner may find another way."""
+
+
+class OverBudget(VagusError):
+    """The run as a whole has used up its steps, tokens or time."""
+
+
+class RunDependencies(Struct, frozen=True):
+    """What the host hands down."""
+
+    hub: Hub
+    journal: Journal
+    config: Callable[[], Config]
+    models: Callable[[ModelConfig], Awaitable[Model]]
+
+
+class RunContext:
+    def __init__(self, services: RunDependencies, run_id: str, spec: RunSpec) -> None:
+        self.run_id = run_id
+        self.spec = spec
+        self.hub = services.hub
+        self.journal = services.journal
+        self.models = services.models
+        self.state = RunState()
+        self.taint = TaintTracker()
+        self.scratchpad = Scratchpad(run_id)
+        self._config = services.config
+        self.recorder = EventRecorder(services.journal, run_id, self.config.secrets, self.apply)
+        self.frontend = Frontend()
+        self.asking = asyncio.Lock()  # a person is asked one thing at a time
+        self.foreseen: dict[str, Answer] = {}  # by call in doubt: whether to send it again
+        self.requests_in_flight = 0
+        self.delegate: Delegate | None = None
+        self.applied: Counter[str] = Counter()  # events, by step
+        self._told: set[str] = set()
+        self._deadline: asyncio.Timeout | None = None
+
+    @property
+    def config(self) -> Config:
+        return self._config()
+
+    @cached_property
+    def project(self) -> ProjectInstructions:
+        return read_project_instructions(self.config, self.tell)
+
+    def instructions_for(self, caller: Caller) -> list[str]:
+        profiles = [profile.instructions for profile in caller.profiles]
+        return [self.config.agent.instructions, *profiles, self.spec.instructions]
+
+    def apply(self, event: Event) -> None:
+        follow(self.taint, self.state, event)
+        self.state.apply(event)
+        self.applied[event.step] += 1
+
+    def tell(self, message: str, subject: str = "") -> None:
+        """Tell the user something once, or once for a subject whose wording keeps changing."""
+        if (subject or message) not in self._told:
+            self._told.add(subject or message)
+            self.recorder.post(Notice(message))
+
+    async def ask(self, question: ApprovalRequired) -> Answer | None:
+        """The journal's answer, or else a person's. None: there is nobody. Hold `asking`."""
+        if answer := self.state.answer_to(self.recorder.masked(question)):
+            return answer
+        shown = self.recorder.post(question, question.step)
+        await self.recorder.flush()
+        if answer := self.foreseen.pop(question.id, None):
+            again = "It is sent again" if answer.approved else "It is not sent again"
+            self.tell(f"{question.tool}: outcome unknown. {again}, as {answer.by} says.")
+        with self._off_the_clock():
+            answer = answer or await self.frontend.approve(shown)
+        if answer:
+            self.recorder.post(ApprovalAnswered(question.id, answer), question.step)
+        return answer
+
+    async def insist(self, question: ApprovalRequired) -> Answer:
+        """The same, but the run pauses if there is nobody."""
+        async with self.asking:
+            answer = await self.ask(question)
+        if answer is None:
+            raise Paused
+        return answer
+
+    def check_budget(self) -> None:
+        """Before each request to the model, whichever agent makes it."""
+        limits, state, spec = self.config.agent, self.state, self.spec
+        steps = spec.max_steps or (limits.max_plan_steps if spec.plan else limits.max_steps)
+        if state.steps + self.requests_in_flight >= steps:
+            raise OverBudget(f"Stopped at the step limit of {steps}. Raise it with --max-steps.")
+        tokens = state.spent.input_tokens + state.spent.output_tokens
+        if limits.max_tokens and tokens >= limits.max_tokens:
+            raise OverBudget(f"Stopped after {tokens:,} tokens. Raise agent.maxTokens to go on.")
+
+    @asynccontextmanager
+    async def in_time(self) -> AsyncIterator[None]:
+        """Around a turn's work, which gets the seconds that the turn has left."""
+        allowed = self.config.agent.max_seconds
+        self._deadline = deadline = asyncio.timeout(allowed and allowed - self.state.seconds)
+        try:
+            async with deadline:
+                yield
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            raise OverBudget(f"Stopped after {allowed:g} s. Raise agent.maxSeconds.") from None
+        finally:
+            self._deadline = None
+
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        """The time that a person takes to answer is not the run's."""
+        deadline, now = self._deadline, asyncio.get_running_loop().time
+        if deadline is None or deadline.expired() or (due := deadline.when()) is None:
+            yield
+            return
+        left = due - now()
+        deadline.reschedule(None)
+        try:
+            yield
+        finally:
+            if deadline is self._deadline:
+                deadline.reschedule(now() + left)
+
+
+async def gather_all(jobs: Iterable[Awaitable[Value]]) -> list[Value]:
+    """One job that fails or pauses lets the rest finish: a call cut short is a call in doubt."""
+    outcomes = await asyncio.gather(*jobs, return_exceptions=True)
+    failures = [each for each in outcomes if isinstance(each, BaseException)]
+    if failures:
+        raise next((each for each in failures if not isinstance(each, Paused)), failures[0])
+    return [each for each in outcomes if not isinstance(each, BaseException)]

@@ -1,0 +1,66 @@
+"""What a run is asked to be. It is stored with the run, so that a resumed run is the same run."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from vagus.errors import VagusError
+from vagus.events import ProposedCall
+from vagus.guard.caller import Caller
+from vagus.macros.files import SERVER
+from vagus.protocol.result import Json
+from vagus.store.journal import RunRecord
+
+
+class RunSpec(Struct, frozen=True, kw_only=True):
+    caller: Caller = Caller(route="agent")
+    kind: str = "run"  # run, chat, macro, research
+    profile: str | None = None
+    model: str | None = None  # in place of the profile's and the config's
+    instructions: str = ""  # after the config's and the profile's
+    pins: tuple[str, ...] = ()
+    max_steps: int | None = None  # of all its agents together
+    max_steps_each: int | None = None
+    yes: bool = False
+    plan: bool = False
+    rounds: int = 3  # of searching, in research
+    answer_schema: Json | None = None
+    call: ProposedCall | None = None  # the run is this one call, with no model
+
+    def changed_by(self, asked: "RunSpec") -> str | None:
+        """The first thing that `asked` sets otherwise, of those which a run keeps for good."""
+        settled = {
+            "allow rules": (self.caller.allow, asked.caller.allow),
+            "profile": (self.profile, asked.profile),
+            "step limit": (self.max_steps, asked.max_steps),
+            "way of planning": (self.plan, asked.plan),
+        }
+        return next((name for name, (old, new) in settled.items() if new and new != old), None)
+
+    def replaying(self, macro: str, arguments: Json, code: str) -> "RunSpec":
+        """Whoever starts a macro has allowed it, and the values in its code are their own words."""
+        call = ProposedCall("macro", f"{SERVER}__{macro}", arguments)
+        caller = replace(self.caller, allow=(call.tool, *self.caller.allow))
+        return replace(self, caller=caller, kind="macro", call=call, instructions=code)
+
+
+class StoredRunSpec(Struct, frozen=True, kw_only=True):
+    """The stored form of a brief, with where the run began."""
+
+    version: Literal[1] = 1
+    spec: RunSpec = field(name="brief")
+    folder: str
+    config: str | None  # the file named by `--config`
+    digest: str
+    model: str
+
+
+def stored_spec(record: RunRecord) -> StoredRunSpec:
+    try:
+        return msgspec.convert(record.spec, StoredRunSpec)
+    except msgspec.ValidationError as error:
+        raise VagusError(
+            f"Run {record.id} cannot be reopened ({error}). If a newer Vagus began it, upgrade."
+        ) from error

@@ -1,0 +1,185 @@
+"""The agent's own tools, which act on the run: its resources, scratchpad, skills and macros."""
+
+from collections.abc import Awaitable, Callable
+
+from msgspec import Struct
+
+from vagus.agent.agent import Agent
+from vagus.agent.context import toolset
+from vagus.agent.context.pins import is_uri
+from vagus.agent.state import CallState
+from vagus.errors import VagusError
+from vagus.events import ApprovalRequired, Spent
+from vagus.guard.caller import Caller
+from vagus.hub.hub import CallOptions, Outcome
+from vagus.macros.files import FORMAT, SERVER, macro_file, parse_macro, write_macro
+from vagus.macros.tools import RUN_CODE
+from vagus.models.model import CompletionRequest, ToolSpec, UserTurn
+from vagus.protocol.arguments import ArgumentCheck, InvalidArguments
+from vagus.protocol.result import Json, Result
+
+_REASON = (
+    "The model wants to keep this program as a tool for later runs. Its calls will be guarded like "
+    "any others."
+)
+
+PAGE_MARGIN_TOKENS = 40  # for the line that says how to go on
+
+
+async def save_tool(agent: Agent, call: CallState, name: str, description: str) -> str:
+    run = agent.run
+    if agent.caller.name != Caller().name and "admin" not in agent.caller.groups:
+        raise VagusError("A saved tool is offered to everyone, so only an admin can save one.")
+    program = _last_program(agent)
+    inner = [
+        each.sent.origin
+        for each in run.state.sent
+        if each.sent and each.id.startswith(f"{program.id}/")
+    ]
+    schemas = {origin["id"]: origin["schema"] for origin in inner if origin["kind"] == "tool"}
+    body = program.arguments["code"].strip()
+    code = f"{description!r}\n\n{body}\n\n\nFORMAT = {FORMAT}\nSCHEMAS = {schemas!r}\n"
+    try:
+        parse_macro(name, code)
+    except VagusError as error:
+        raise VagusError(f"The program cannot be a tool: {error}") from None
+    path = macro_file(name)
+    if path.exists() and path.read_text(encoding="utf-8", errors="replace") != code:
+        raise VagusError(f'There is a tool "{name}" already. Choose another name.')
+
+    shown = {"name": name, "code": code}
+    answer = await run.insist(
+        ApprovalRequired(call.id, call.tool, shown, _REASON, firm=True, step=call.step)
+    )
+    if not answer.approved:
+        raise VagusError(f"The user denied it. {answer.reason}".strip())
+    approved = shown | (answer.arguments or {})
+    write_macro(str(approved["name"]), str(approved["code"]), replace=approved["name"] == name)
+    return f"Saved as the tool {SERVER}__{approved['name']}."
+
+
+def _last_program(agent: Agent) -> CallState:
+    for call in reversed(agent.run.state.sent):
+        if call.tool == RUN_CODE and call.result and not call.result.is_error:
+            return call
+    raise VagusError("Only a program that has worked can be saved. Try it with run_code first.")
+
+
+class ToolUse(Struct, frozen=True):
+    agent: Agent
+    call: CallState
+    arguments: Json
+    options: CallOptions
+
+
+class AgentTool(Struct, frozen=True):
+    spec: ToolSpec
+    run: Callable[[ToolUse], Awaitable[str | Outcome]]
+
+    async def use(self, agent: Agent, call: CallState, options: CallOptions) -> Outcome:
+        try:
+            arguments = ArgumentCheck(self.spec.schema).check(call.arguments, coerce=True)
+            answer = await self.run(ToolUse(agent, call, arguments, options))
+        except InvalidArguments as error:
+            return Outcome("invalid", Result.text(str(error), is_error=True))
+        except VagusError as error:
+            return Outcome("error", Result.text(str(error), is_error=True))
+        return Outcome("ok", Result.text(answer)) if isinstance(answer, str) else answer
+
+
+async def find(agent: Agent, call: CallState) -> AgentTool | None:
+    """A server's tool of the same name comes first."""
+    own = _TOOLS.get(call.tool)
+    if own is None or (own.spec is toolset.ASK_MODEL and call.proposed):
+        return None
+    index = await agent.run.hub.catalog.load(())
+    return None if call.tool in index.tools else own
+
+
+async def _list_resources(use: ToolUse) -> str:
+    hub, caller = use.agent.run.hub, use.agent.caller
+    keys = ("uri", "uriTemplate", "name", "mimeType", "description")
+    lines = [
+        " | ".join(str(resource[key]) for key in keys if resource.get(key))
+        for resource in await hub.resources(caller) + await hub.templates(caller)
+    ]
+    phrase = use.arguments.get("search", "").casefold()
+    return "\n".join(line for line in lines if phrase in line.casefold()) or "No resources found."
+
+
+async def _read_resource(use: ToolUse) -> str | Outcome:
+    run, uri = use.agent.run, use.arguments["uri"]
+    if uri in run.state.pins:
+        return f"{uri} is pinned, so its current text is already in view."
+    outcome = await run.hub.read(use.agent.caller, uri, use.options)
+    if outcome.status != "ok":
+        return outcome
+    contents = outcome.result.json().get("contents")
+    parts = contents if isinstance(contents, list) else []
+    blocks = [{"type": "resource", "resource": part} for part in parts]
+    return Outcome("ok", Result.of({"content": blocks}), outcome.primitive)
+
+
+async def _pin_resource(use: ToolUse) -> str:
+    uri = use.arguments["uri"]
+    if not is_uri(uri):
+        raise VagusError(f"{uri} is not a resource's URI. list_resources shows them.")
+    await use.agent.pins.add(uri, use.agent.caller, use.options)
+    return f"Pinned {uri}."
+
+
+async def _unpin_resource(use: ToolUse) -> str:
+    await use.agent.pins.remove(use.arguments["uri"])
+    return f"Unpinned {use.arguments['uri']}."
+
+
+async def _read_workspace(use: ToolUse) -> str:
+    scratchpad, name = use.agent.run.scratchpad, use.arguments["name"]
+    offset = int(use.arguments.get("offset", 0))
+    room = use.agent.builder.result_room - PAGE_MARGIN_TOKENS
+    if phrase := use.arguments.get("search"):
+        return scratchpad.search(name, phrase, offset, room)
+    return scratchpad.page(name, offset, room)
+
+
+async def _write_workspace(use: ToolUse) -> str:
+    name = use.arguments["name"]
+    use.agent.run.scratchpad.write(name, use.arguments["content"].encode())
+    return f"Saved {name} in the workspace."
+
+
+async def _load_skill(use: ToolUse) -> str:
+    skills = use.agent.run.project.skills
+    if skill := skills.get(use.arguments["name"]):
+        return skill.read(use.arguments.get("file"))
+    raise VagusError(f"There is no such skill. There are: {', '.join(skills) or 'none'}.")
+
+
+async def _ask_model(use: ToolUse) -> str:
+    use.agent.run.check_budget()
+    model = await use.agent.model()
+    request = CompletionRequest(history=(UserTurn(use.arguments["prompt"]),))
+    reply = await model.reply(request, lambda _: None)
+    use.agent.post(Spent(reply.usage))
+    return reply.text.strip()
+
+
+async def _save_tool(use: ToolUse) -> str:
+
+    return await save_tool(use.agent, use.call, use.arguments["name"], use.arguments["description"])
+
+
+_TOOLS = {
+    tool.spec.name: tool
+    for tool in (
+        AgentTool(toolset.LIST_RESOURCES, _list_resources),
+        AgentTool(toolset.READ_RESOURCE, _read_resource),
+        AgentTool(toolset.PIN_RESOURCE, _pin_resource),
+        AgentTool(toolset.UNPIN_RESOURCE, _unpin_resource),
+        AgentTool(toolset.READ_WORKSPACE, _read_workspace),
+        AgentTool(toolset.WRITE_WORKSPACE, _write_workspace),
+        AgentTool(toolset.LOAD_SKILL, _load_skill),
+        AgentTool(toolset.ASK_MODEL, _ask_model),
+        AgentTool(toolset.SAVE_TOOL, _save_tool),
+    )
+}

@@ -1,0 +1,101 @@
+"""The `model`, `agent`, `profiles`, `gateway` and `cluster` sections, and their base class."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from vagus.errors import ConfigError
+
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0)]
+
+
+class Section(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    """A frozen part of the config, whose keys are the camelCase form of its fields."""
+
+
+class ModelConfig(Section, frozen=True, kw_only=True):
+    name: str = "local"  # PROVIDER:NAME, or "local" for the embedded model
+    base_url: str | None = None  # another address for the provider
+    api_key: str | None = None  # by default, from the provider's usual variable
+    # "prompted" puts the tools in the prompt, for a model with no function calling.
+    tool_calling: Literal["native", "prompted"] = "native"
+    # The window that the history is kept within; by default, the published one.
+    context_tokens: Annotated[int, Meta(gt=0)] | None = None
+    vision: bool | None = None  # whether it takes images; by default, what its provider suggests
+    settings: dict[str, Any] | None = None  # passed to the provider: temperature, max_tokens, ...
+
+    @property
+    def provider(self) -> str:
+        return self.name.partition(":")[0].strip().lower()
+
+
+class Profile(Section, frozen=True, kw_only=True):
+    """The servers, tools, model and instructions for one kind of job."""
+
+    description: str = ""  # what it is for; the planner chooses by it
+    servers: tuple[str, ...] | None = None  # None: all of them
+    tools: tuple[str, ...] | None = None  # globs over SERVER__NAME
+    model: ModelConfig | None = None  # None: the config's
+    instructions: str = ""  # added to the system prompt
+
+
+def profile_named(name: str, profiles: Mapping[str, Profile]) -> Profile:
+    if name not in profiles:
+        known = ", ".join(profiles) or "none"
+        raise ConfigError(f'There is no profile "{name}". The config has: {known}.')
+    return profiles[name]
+
+
+class AgentConfig(Section, frozen=True, kw_only=True):
+    instructions: str = ""  # added to the system prompt of every run
+    max_steps: Count = 40  # requests to the model by one agent, in one turn
+    max_plan_steps: Count = 200  # requests to the model by all the agents of a plan together
+    max_tokens: Count | None = None  # for one turn, with all its sub-agents
+    max_seconds: Seconds | None = None  # for one turn, with all its sub-agents
+    max_depth: Annotated[int, Meta(ge=1, le=5)] = 2  # of plans within plans
+    # The share of the context that tool definitions may take before `auto` turns tool search on.
+    tool_share: Annotated[float, Meta(ge=0, le=1)] = 0.1
+    code_mode: bool = True  # whether the model has `run_code` and `save_tool`
+    sampling: Literal["allow", "ask", "deny"] = "ask"  # when a server asks to use the model
+
+
+class Issuer(Section, frozen=True, kw_only=True):
+    """An OAuth authorization server whose JWTs are accepted, beside API keys."""
+
+    issuer: str  # its URL, exactly as its tokens give it
+    audience: str | None = None  # that tokens must name; None: the gateway's URL with `/mcp`
+    jwks_url: str | None = None  # of its keys; None: the one that its metadata gives
+    groups_claim: str = "groups"  # dots lead into an object, as in `realm_access.roles`
+    client_id: str | None = None  # of the public client with which people sign in to the console
+    scope: str = "openid"  # that the console asks for; some issuers give groups only for another
+
+
+class ServerTls(Section, frozen=True, kw_only=True):
+    cert: str  # a PEM file with the gateway's certificate chain
+    key: str | None = None  # a PEM file with its private key, unless that is in `cert`
+    client_ca: str | None = None  # a PEM file of authorities, one of which must vouch for a client
+
+
+class GatewayConfig(Section, frozen=True, kw_only=True, cache_hash=True):
+    # Who may call: anyone on this machine, or those with a key, a client certificate or a JWT.
+    auth: Literal["none", "keys", "certificates"] | Issuer = "none"
+    tls: ServerTls | None = None  # serve HTTPS
+    public_url: str | None = None  # where clients reach it, if a proxy stands in between
+    allowed_hosts: tuple[str, ...] = ()  # further names for the `Host` header
+    allowed_origins: tuple[str, ...] = ()  # web pages elsewhere that may call it
+    max_body_bytes: Count = 16 * 2**20  # of one message from a client
+    max_calls: Count = 1000  # in flight, of all callers together
+    max_sessions: Count = 10_000  # with open streams and sockets, of all callers together
+    max_callers: Count = 100  # who have their own servers at one time
+    idle_seconds: Seconds = 1800  # after which an unused session ends, or a caller's own servers
+    approval_seconds: Seconds = 300  # for which a call waits for an admin
+    drain_seconds: Seconds = 30  # for which calls in flight may go on after a stop signal
+
+
+class ClusterConfig(Section, frozen=True, kw_only=True):
+    valkey: str | None = None  # a `redis://` URL, for rate limits and notices between replicas
+    temporal: str | None = None  # HOST:PORT; with it, `vagus worker` carries out the API's runs
+    # Its Temporal task queue and Valkey channel. Deployments that share those services must differ.
+    name: Annotated[str, Meta(pattern=r"^[\w.-]{1,100}$")] = "vagus"

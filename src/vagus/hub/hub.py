@@ -1,0 +1,334 @@
+"""The one path of every tool call, resource read and prompt fetch.
+
+1. catalog: resolve the name, validate the arguments
+2. guard:   allow, ask or deny
+3. store:   record the intent
+4. source:  an MCP server, an OpenAPI service or a Python function
+5. store:   record the outcome
+
+The agent, the gateway, macros and model-written code stand above it, and none has another way
+to a tool. That is what makes a rule that is written once hold everywhere.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from vagus.config.servers import Functions
+from vagus.events import Answer
+from vagus.guard.caller import Caller
+from vagus.guard.guard import Guard
+from vagus.guard.limits import LimitExceeded
+from vagus.guard.rules import Decision
+from vagus.guard.taint import TaintTracker
+from vagus.hub.catalog import Catalog, NotFound
+from vagus.hub.filtered import FilteredCatalog, is_hidden
+from vagus.hub.index import CatalogEntry
+from vagus.hub.search import (
+    CALL_TOOL,
+    DEFAULT_HITS,
+    MAX_HITS,
+    SEARCH_SCHEMA,
+    SEARCH_TOOLS,
+    ToolSearch,
+    unwrap,
+)
+from vagus.protocol.arguments import ArgumentCheck, InvalidArguments
+from vagus.protocol.context import RequestContext
+from vagus.protocol.input_required import answered
+from vagus.protocol.result import Json, Result
+from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, RpcError, TimedOut
+from vagus.sources.primitive import Kind, Primitive
+from vagus.sources.source import Source
+from vagus.store.audit import AuditLog, Intent
+
+MAX_INPUT_ROUNDS = 20
+
+_METHODS = {"tool": "tools/call", "prompt": "prompts/get", "resource": "resources/read"}
+_SEARCH_CHECK = ArgumentCheck(SEARCH_SCHEMA)
+
+Status = Literal[
+    "ok", "error", "denied", "invalid", "not_found", "limited", "unavailable", "unknown", "timeout"
+]
+Supply = Callable[[Primitive, str, Json], Awaitable[Json]]
+
+
+class ApprovalRequest(Struct, frozen=True, rename={"primitive": "offer"}):
+    primitive: Primitive
+    arguments: Json
+    decision: Decision
+
+
+class CallOptions(Struct, frozen=True, kw_only=True):
+    """The circumstances of a call: its run, and whom it can ask."""
+
+    context: RequestContext = RequestContext()
+    run: str | None = None
+    taint: TaintTracker | None = None
+    # It may raise, to pause. Without an answer, an `ask` is a refusal that says why.
+    approve: Callable[[ApprovalRequest], Awaitable[Answer | None]] | None = None
+    # Awaited just before the call leaves. A run puts its intent on disk here.
+    sending: Callable[[Primitive, Json], Awaitable[None]] | None = None
+    # Answers a server's request for input. Without it, `input_required` is passed up.
+    supply: Supply | None = None
+    # Further parameters for the server, such as `inputResponses` and `requestState`.
+    params: Json | None = None
+    # It continues a call that was let through, so it is not approved or counted again.
+    continued: bool = False
+    listed_only: bool = False  # the tools that are for the host alone count as missing
+
+
+class Outcome(Struct, frozen=True):
+    status: Status
+    result: Result  # an error result that gives the cause, unless the source itself answered
+    primitive: Primitive | None = None
+    error: RpcError | None = None
+    retry_after: float | None = None
+
+
+Calling = Coroutine[Any, Any, Outcome]
+
+
+class _Denied(Exception):
+    pass
+
+
+_PLAIN = CallOptions()
+_REFUSALS: dict[type[Exception], Status] = {
+    NotFound: "not_found",
+    NotSent: "unavailable",
+    InvalidArguments: "invalid",
+    _Denied: "denied",
+    LimitExceeded: "limited",
+}
+
+
+class _Call(Struct, eq=False):
+    """What is known of a call so far. If it is refused, this is what the audit log gets."""
+
+    caller: Caller
+    kind: Kind
+    name: str
+    arguments: Json
+    options: CallOptions
+    primitive: Primitive | None = None
+    decision: Decision | None = None
+    approved_by: str | None = None
+
+    def intent(self) -> Intent:
+        return Intent(
+            caller=self.caller.name,
+            kind=self.kind,
+            tool=self.primitive.id if self.primitive else self.name[:200],
+            arguments=self.arguments,
+            decision=self.decision.action if self.decision else "deny",
+            rule=self.decision.rule if self.decision else "",
+            approved_by=self.approved_by,
+            run=self.options.run,
+        )
+
+
+class Hub(FilteredCatalog):
+    def __init__(self, catalog: Catalog, guard: Guard, audit: AuditLog, search: ToolSearch) -> None:
+        super().__init__(catalog, guard, search)
+        self.audit = audit
+        self.in_flight: dict[_Call, Source] = {}  # hubs that share sources share this too
+
+    def call(
+        self, caller: Caller, tool: str, arguments: Json, options: CallOptions = _PLAIN
+    ) -> Calling:
+        """A call that is refused or fails is an outcome too. Only a failing store raises."""
+        tool, arguments = unwrap(tool, arguments)
+        if tool == SEARCH_TOOLS:
+            return self._search_tools(caller, arguments)
+        return self._carry(_Call(caller, "tool", tool, arguments, options))
+
+    def read(self, caller: Caller, uri: str, options: CallOptions = _PLAIN) -> Calling:
+        return self._carry(_Call(caller, "resource", uri, {}, options))
+
+    def prompt(
+        self, caller: Caller, name: str, arguments: Json, options: CallOptions = _PLAIN
+    ) -> Calling:
+        return self._carry(_Call(caller, "prompt", name, arguments, options))
+
+    async def _carry(self, call: _Call) -> Outcome:
+        try:
+            entry = await self._resolve(call)
+            await self._authorize(call, entry)
+            if self.catalog.sources.get(entry.primitive.server) is not entry.source:
+                raise NotSent(
+                    f'Server "{entry.primitive.server}" was changed meanwhile. Call again.'
+                )
+            counted = not call.options.continued
+            release = await self.guard.admit(call.caller, entry.primitive) if counted else None
+        except tuple(_REFUSALS) as refusal:
+            status = next(name for kind, name in _REFUSALS.items() if isinstance(refusal, kind))
+            await self.audit.refuse(call.intent(), status)
+            wait = refusal.retry_after if isinstance(refusal, LimitExceeded) else None
+            return Outcome(status, _failure(refusal), call.primitive, retry_after=wait)
+
+        self.in_flight[call] = entry.source
+        try:
+            ticket = await self.audit.intend(call.intent())
+            try:
+                outcome = await self._send(call, entry)
+            except BaseException as stop:
+                cancelled = isinstance(stop, asyncio.CancelledError)
+                await self.audit.conclude(ticket, "cancelled" if cancelled else "paused")
+                raise
+            await self.audit.conclude(ticket, outcome.status)
+            return self._masked(outcome) if outcome.result.is_error else outcome
+        finally:
+            del self.in_flight[call]
+            if release:
+                release()
+
+    async def retire(self, source: Source) -> None:
+        """Close a source that has left the catalog, once its calls in flight have ended."""
+        while source in self.in_flight.values():
+            await asyncio.sleep(0.05)
+        await source.close()
+
+    async def _resolve(self, call: _Call) -> CatalogEntry:
+        if call.kind == "tool" and call.name == CALL_TOOL:
+            raise InvalidArguments('call_tool needs {"name": "TOOL", "arguments": {...}}.')
+        caller, shows = call.caller, self.guard.shows
+        entry = await self.catalog.find(
+            call.kind,
+            call.name,
+            lambda primitive: shows(caller, primitive) and not is_hidden(primitive.definition),
+            lenient=caller.route == "agent",
+        )
+        if call.options.listed_only and is_hidden(entry.primitive.definition):
+            raise NotFound(f'There is no {call.kind} named "{call.name}".')
+        call.primitive = entry.primitive
+        if not shows(caller, entry.primitive):
+            await self.guard.refresh()  # another process may have trusted or approved it
+            if not shows(caller, entry.primitive):
+                return entry  # it is about to be denied, and its server need not start
+        entry = await self.catalog.confirm(entry)
+        call.primitive = entry.primitive
+        self._validate(call, entry)
+        return entry
+
+    def _validate(self, call: _Call, entry: CatalogEntry) -> None:
+        if entry.check:
+            call.arguments = entry.check.check(call.arguments, coerce=call.caller.route == "agent")
+
+    async def _authorize(self, call: _Call, entry: CatalogEntry) -> None:
+        caller, primitive, options = call.caller, entry.primitive, call.options
+        approver = None  # the kind of approver who has said yes
+        while True:
+            decision = await self.guard.decide(caller, primitive, call.arguments, options.taint)
+            call.decision = decision
+            if decision.action == "deny":
+                raise _Denied(f"{primitive.id} was denied: {decision.reason}")
+            if decision.action == "allow" or options.continued or decision.approver == approver:
+                return
+
+            question = ApprovalRequest(primitive, call.arguments, decision)
+            answer = await options.approve(question) if options.approve else None
+            if answer is None:
+                raise _Denied(
+                    f"{primitive.id} needs approval, and nobody can be asked: {decision.reason}"
+                )
+            if not answer.approved:
+                why = f": {answer.reason}" if answer.reason else "."
+                raise _Denied(f"The user denied this call to {primitive.id}{why}")
+            call.approved_by = answer.by
+            approver = decision.approver
+            if answer.remember != "once":
+                await self.guard.remember(caller, primitive, answer.remember)
+            # The arguments may have been edited, and the rules changed during the wait.
+            if answer.arguments is not None:
+                call.arguments = answer.arguments
+                self._validate(call, entry)
+
+    async def _send(self, call: _Call, entry: CatalogEntry) -> Outcome:
+        primitive = entry.primitive
+        if call.options.sending:
+            await call.options.sending(primitive, call.arguments)
+        try:
+            result = await self._request(call, entry, call.options.params)
+            if result.needs_input and call.options.supply:
+                result = await self._supplied(call, entry, result, call.options.supply)
+        except RpcError as error:
+            return Outcome("error", _failure(error), primitive, error)
+        except NotSent as error:
+            return Outcome("unavailable", _failure(error), primitive)
+        except OutcomeUnknown as error:
+            status: Status = "timeout" if isinstance(error, TimedOut) else "unknown"
+            warning = "" if primitive.repeatable else _UNKNOWN
+            return Outcome(status, _failure(f"{error}{warning}"), primitive)
+        return Outcome("error" if result.is_error else "ok", result, primitive)
+
+    def _masked(self, failed: Outcome) -> Outcome:
+        """A server's error often quotes the key that it was given."""
+        masked = self.guard.mask(said := failed.result.json())
+        return failed if masked == said else replace(failed, result=Result.of(masked))
+
+    def _request(self, call: _Call, entry: CatalogEntry, more: Json | None) -> Awaitable[Result]:
+        primitive, context = entry.primitive, call.options.context
+        if context.nested is None and isinstance(entry.source.config.endpoint, Functions):
+            context = replace(context, nested=partial(self._nested, call))
+        if headers := context.headers:
+            wanted = map(str.lower, entry.source.config.forward_headers)
+            context = replace(context, headers={k: headers[k] for k in wanted if k in headers})
+        subject: Json = {"name": primitive.name, "arguments": call.arguments}
+        if primitive.kind == "resource":
+            subject = {"uri": primitive.name}
+        params = more | subject if more else subject
+        return entry.source.request(
+            _METHODS[primitive.kind], params, context, repeatable=primitive.repeatable
+        )
+
+    async def _supplied(
+        self, call: _Call, entry: CatalogEntry, result: Result, supply: Supply
+    ) -> Result:
+        """Give the server the input that it asks for, until it has a result."""
+        for _ in range(MAX_INPUT_ROUNDS):
+            try:
+                answers = await answered(result, partial(supply, entry.primitive))
+            except BaseException:
+                if result.withdraw:
+                    result.withdraw()
+                raise
+            result = await self._request(call, entry, answers)
+            if not result.needs_input:
+                return result
+        if result.withdraw:
+            result.withdraw()
+        raise OutcomeUnknown(
+            f"{entry.primitive.id} still wanted input after {MAX_INPUT_ROUNDS} rounds."
+        )
+
+    async def _nested(self, outer: _Call, _key: str, tool: str, arguments: Json) -> Result:
+        options = replace(outer.options, params=None, continued=False)
+        return (await self.call(outer.caller, tool, arguments, options)).result
+
+    async def _search_tools(self, caller: Caller, arguments: Json) -> Outcome:
+        try:
+            arguments = _SEARCH_CHECK.check(arguments, coerce=True)
+        except InvalidArguments as error:
+            return Outcome("invalid", _failure(error))
+        limit = min(int(arguments.get("limit", DEFAULT_HITS)), MAX_HITS)
+        hits = [
+            {
+                "name": tool["name"],
+                "description": tool.get("description", ""),
+                "inputSchema": tool.get("inputSchema", {}),
+            }
+            for tool in await self.search(caller, arguments["query"], limit)
+        ]
+        return Outcome("ok", Result.structured({"tools": hits}))
+
+
+_UNKNOWN = "\nThe outcome is unknown: the call may have taken effect. Check before repeating it."
+
+
+def _failure(cause: object) -> Result:
+    return Result.text(str(cause), is_error=True)

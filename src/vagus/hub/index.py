@@ -1,0 +1,142 @@
+"""The names under which the sources' tools, prompts and resources are listed. No I/O."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from vagus.hub.search import CALL_TOOL, SEARCH_TOOLS
+from vagus.protocol.arguments import ArgumentCheck
+from vagus.protocol.result import Json
+from vagus.sources.primitive import Kind, Primitive, primitive_of
+from vagus.sources.source import Listing, Source
+
+
+class CatalogEntry(Struct, frozen=True):
+    primitive: Primitive
+    source: Source
+    check: ArgumentCheck | None = None
+
+
+class SourceEntries:
+    """One source's listing, as entries."""
+
+    def __init__(self, source: Source, listing: Listing) -> None:
+        self.source = source
+        self.listing = listing
+        on, off = source.config.enabled_tools, source.config.disabled_tools
+        self.tools = [
+            CatalogEntry(
+                self._primitive("tool", tool["name"], tool),
+                source,
+                ArgumentCheck(tool.get("inputSchema")),
+            )
+            for tool in listing.tools
+            if (on is None or _matches(tool["name"], on)) and not _matches(tool["name"], off)
+        ]
+        self.prompts = self._entries("prompt", "name", listing.prompts)
+        self.resources = self._entries("resource", "uri", listing.resources)
+        self.templates = self._entries("resource", "uriTemplate", listing.templates)
+
+    def unlisted(self, uri: str) -> CatalogEntry:
+        """A resource that a template or a link names."""
+        return CatalogEntry(self._primitive("resource", uri, {"uri": uri}), self.source)
+
+    def _entries(self, kind: Kind, key: str, definitions: Iterable[Json]) -> list[CatalogEntry]:
+        return [
+            CatalogEntry(self._primitive(kind, each[key], each), self.source)
+            for each in definitions
+        ]
+
+    def _primitive(self, kind: Kind, name: str, definition: Json) -> Primitive:
+        return primitive_of(self.source.config, kind, name, definition)
+
+
+class CatalogIndex:
+    """Every entry by its listed name. Of two that want one name, the earlier shelf keeps it."""
+
+    def __init__(self, groups: Sequence[SourceEntries], servers: Collection[str]) -> None:
+        self.groups = groups
+        self.tools = _by_name((each for group in groups for each in group.tools), servers)
+        self.prompts = _by_name((each for group in groups for each in group.prompts), servers)
+        self.resources = _by_uri([each for group in groups for each in group.resources])
+        self.templates = _by_uri([each for group in groups for each in group.templates])
+        # SERVER__NAME always works, also where the list shows a shorter name.
+        self.callable: dict[Kind, dict[str, CatalogEntry]] = {
+            "tool": {each.primitive.id: each for each in self.tools.values()} | self.tools,
+            "prompt": {each.primitive.id: each for each in self.prompts.values()} | self.prompts,
+        }
+
+    def holders(self, uri: str) -> list[CatalogEntry]:
+        """Who could serve a URI, on the best evidence that there is."""
+        if uri in self.resources:
+            return [self.resources[uri]]
+        server, _, own_uri = uri.partition("+")
+        serving = [group for group in self.groups if "resources" in group.listing.capabilities]
+        if named := [group for group in serving if group.source.config.name == server]:
+            return [named[0].unlisted(own_uri)]
+
+        scheme = uri.partition(":")[0] + ":"
+        listing = [s for s in serving if any(e.primitive.name == uri for e in s.resources)]
+        fitting = [s for s in serving if any(_fits(e.primitive.name, uri) for e in s.templates)]
+        alike = [
+            group
+            for group in serving
+            if any(
+                each.primitive.name.startswith(scheme) for each in group.resources + group.templates
+            )
+        ]
+        return [group.unlisted(uri) for group in listing or fitting or alike or serving]
+
+
+def nearest(name: str, entries: dict[str, CatalogEntry]) -> list[str]:
+    """The listed names that someone who wrote `name` may have meant."""
+    last = name.rpartition("__")[2]
+    same = [listed for listed, entry in entries.items() if entry.primitive.name in (name, last)]
+    return same or difflib.get_close_matches(name[:200], entries, n=5, cutoff=0.5)
+
+
+def _matches(name: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
+
+
+def _by_name(entries: Iterable[CatalogEntry], servers: Collection[str]) -> dict[str, CatalogEntry]:
+    prefixes = tuple(f"{server}__" for server in servers)
+    named: dict[str, CatalogEntry] = {}
+    for entry in entries:
+        own = entry.primitive.name
+        # A server without a prefix cannot pose as another server, or as Vagus.
+        taken = own in named or own in (SEARCH_TOOLS, CALL_TOOL) or own.startswith(prefixes)
+        prefixed = entry.source.config.prefix or taken
+        named.setdefault(f"{entry.primitive.server}__{own}" if prefixed else own, entry)
+    return dict(sorted(named.items()))
+
+
+def _by_uri(entries: Sequence[CatalogEntry]) -> dict[str, CatalogEntry]:
+    offered = Counter(entry.primitive.name for entry in entries)
+
+    def listed(primitive: Primitive) -> str:
+        return (
+            primitive.name
+            if offered[primitive.name] == 1
+            else f"{primitive.server}+{primitive.name}"
+        )
+
+    return dict(sorted({listed(entry.primitive): entry for entry in entries}.items()))
+
+
+def _fits(template: str, uri: str) -> bool:
+    """Whether the literal parts of an RFC 6570 template occur in the URI, in order."""
+    first, *rest = re.split(r"\{[^{}]*\}", template)
+    if not uri.startswith(first):
+        return False
+    position = len(first)
+    for part in rest:
+        found = uri.find(part, position)
+        if found < 0:
+            return False
+        position = found + len(part)
+    return True

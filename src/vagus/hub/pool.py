@@ -1,0 +1,106 @@
+"""The servers that a config names, kept in step with it, behind one catalog and one hub."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+
+import msgspec
+
+from vagus.config.servers import Command, OpenApi, Remote, ServerConfig
+from vagus.config.settings import Config
+from vagus.guard.guard import Guard
+from vagus.hub.catalog import Catalog
+from vagus.hub.hub import Hub
+from vagus.hub.search import ToolSearch
+from vagus.protocol.context import CAPABILITIES
+from vagus.sources.login.bearer import RedirectHandler
+from vagus.sources.server import McpSource
+from vagus.sources.source import Source
+from vagus.store.audit import AuditLog
+
+# The experimental capability in which a gateway names the entry that it is following.
+RELAY = "vagus/relay"
+
+
+class ServerPool:
+    def __init__(
+        self,
+        guard: Guard,
+        audit: AuditLog,
+        search: ToolSearch,
+        visit: RedirectHandler | None = None,
+    ) -> None:
+        self.relaying = False  # its callers are other hosts
+        self.on_change: Callable[[], None] = lambda: None
+        self._visit = visit
+        self.catalog = Catalog((), guard.review)
+        self.hub = Hub(self.catalog, guard, audit, search)
+        self._own: dict[str, Source] = {}
+        self._retiring: dict[asyncio.Task[None], Source] = {}
+
+    def follow(self, config: Config) -> None:
+        """Add, replace and remove sources to match. The unchanged ones are left alone."""
+        for name, source in list(self._own.items()):
+            if config.servers.get(name) != source.config:
+                self._retire(name)
+        for name, server in config.servers.items():
+            if name not in self._own:
+                self._own[name] = source_of(server, config, self._visit, relaying=self.relaying)
+                self.catalog.add(self._own[name])
+        self.catalog.broken = config.broken
+        self.on_change()
+
+    def restart(self, name: str, config: Config) -> None:
+        """Give one server a new process or connection, and a clean record."""
+        if name in self._own:
+            self._retire(name)
+        self.follow(config)
+
+    async def close(self) -> None:
+        await self.catalog.close()
+        sources = [*self._own.values(), *self._retiring.values()]
+        for task in self._retiring:
+            task.cancel()
+        await asyncio.gather(*self._retiring, return_exceptions=True)
+        await asyncio.gather(*(source.close() for source in sources))
+
+    def _retire(self, name: str) -> None:
+        source = self._own.pop(name)
+        self.catalog.remove(name)
+        task = asyncio.create_task(self.hub.retire(source))
+        self._retiring[task] = source
+        task.add_done_callback(self._retiring.pop)
+
+
+def source_of(
+    server: ServerConfig,
+    config: Config,
+    visit: RedirectHandler | None = None,
+    *,
+    relaying: bool = False,
+) -> Source:
+    if isinstance(server.endpoint, OpenApi):
+        from vagus.sources.openapi import OpenApiSource
+
+        return OpenApiSource(server, secrets=config.secrets)
+    marked = {"experimental": {RELAY: {"entry": entry_mark(server)}}} if relaying else {}
+    return McpSource(
+        server,
+        protected=config.files,
+        secrets=config.secrets,
+        capabilities=CAPABILITIES | marked,
+        roots=[] if relaying else [config.folder],  # a gateway's clients have their own
+        visit=visit,
+    )
+
+
+def entry_mark(server: ServerConfig) -> str:
+    """A gateway that is reached under the mark of one of its own entries has reached itself."""
+    match server.endpoint:
+        case Remote(url=url):
+            place = [url.partition("?")[0].rpartition("@")[2]]  # without its secrets
+        case Command(command=command, cwd=cwd):
+            place = [command, cwd, str(server.origin)]
+        case _:
+            place = []
+    return hashlib.sha256(msgspec.json.encode([server.name, *place])).hexdigest()[:16]

@@ -1,0 +1,165 @@
+"""What replicas tell each other through Valkey: servers' changes, and calls that wait for an admin.
+
+Nothing is kept for a replica that is away. While Valkey is down, each works as if it were alone.
+"""
+
+import asyncio
+import logging
+import os
+from collections import Counter
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from vagus.background import BackgroundTasks
+from vagus.errors import ConfigError, VagusError
+from vagus.extras import install_command
+from vagus.hub.approvals import ApprovalSettled, PendingApproval, PendingApprovals
+from vagus.hub.tenants import Owner, Tenants
+from vagus.protocol.result import Json
+from vagus.server.backend import Backend
+from vagus.sources.source import Source
+
+MAX_UNSENT = 1000
+RETRY_SECONDS = 1
+
+_UPDATED = "notifications/resources/updated"
+_log = logging.getLogger("vagus")
+
+
+class ServerChange(Struct, frozen=True):
+    owner: Owner | None  # whose own server it is; None: the host's
+    server: str
+    method: str
+    uri: str | None
+
+
+class ReplicaMessage(Struct, frozen=True, omit_defaults=True, rename={"pending": "held"}):
+    sender: str
+    joined: bool = False
+    change: ServerChange | None = None
+    pending: PendingApproval | None = None
+    settled: ApprovalSettled | None = None
+
+
+class Replicas:
+    def __init__(
+        self,
+        host: Backend,
+        tenants: Tenants,
+        pending: PendingApprovals,
+        background: BackgroundTasks,
+    ) -> None:
+        try:
+            from valkey.asyncio import Valkey
+
+            self._valkey = Valkey.from_url(
+                str(host.config.cluster.valkey),
+                socket_connect_timeout=2,
+                socket_timeout=None,  # a channel may be silent for days
+                socket_keepalive=True,
+            )
+        except ImportError as error:
+            advice = install_command("cluster")
+            raise ConfigError(f"cluster.valkey needs the cluster extra: {advice}") from error
+        except ValueError as error:
+            raise ConfigError('cluster.valkey is a URL, such as "redis://HOST:6379".') from error
+        self._host, self._tenants, self._pending, self._background = (
+            host,
+            tenants,
+            pending,
+            background,
+        )
+        self._channel = f"{host.config.cluster.name}:replicas:1"  # the last is the format
+        self._me = os.urandom(8).hex()
+        self._unsent: asyncio.Queue[ReplicaMessage] = asyncio.Queue(MAX_UNSENT)
+        self._relisting: Counter[Source] = Counter()
+        self._connected = True
+        tenants.on_heard = self._share_change
+        pending.share = self._share_held
+        background.start(self._stay_connected())
+
+    def _share_change(self, owner: Owner | None, source: Source, method: str, params: Json) -> None:
+        # What a relisting finds is not passed on, or two replicas could keep each other at it.
+        listed = method.endswith("/list_changed") and source not in self._relisting
+        if listed or method == _UPDATED:
+            uri = str(params["uri"]) if "uri" in params else None
+            self._say(
+                ReplicaMessage(
+                    self._me, change=ServerChange(owner, source.config.name, method, uri)
+                )
+            )
+
+    def _share_held(self, news: PendingApproval | ApprovalSettled) -> None:
+        if isinstance(news, ApprovalSettled):
+            self._say(ReplicaMessage(self._me, settled=news))
+            return
+        arguments = self._host.config.secrets.mask(news.question.arguments)
+        question = replace(news.question, arguments=arguments)
+        caller = replace(news.caller, profiles=())  # a profile's model may hold a key
+        self._say(ReplicaMessage(self._me, pending=replace(news, caller=caller, question=question)))
+
+    def _say(self, message: ReplicaMessage) -> None:
+        with suppress(asyncio.QueueFull):
+            self._unsent.put_nowait(message)
+
+    async def _stay_connected(self) -> None:
+        from valkey import ValkeyError
+
+        try:
+            while True:
+                try:
+                    await self._converse()
+                except* (ValkeyError, OSError) as failures:
+                    if self._connected:
+                        cause = failures.exceptions[0]
+                        _log.warning("Other replicas are not heard until Valkey is back: %s", cause)
+                    self._connected = False
+                await asyncio.sleep(RETRY_SECONDS)
+        finally:
+            await self._valkey.aclose()
+
+    async def _converse(self) -> None:
+        async with self._valkey.pubsub() as channel, asyncio.TaskGroup() as tasks:
+            await channel.subscribe(self._channel)
+            tasks.create_task(self._send())
+            async for frame in channel.listen():
+                if frame["type"] == "subscribe":
+                    self._connected = True
+                    self._pending.elsewhere.clear()
+                    self._say(ReplicaMessage(self._me, joined=True))
+                    self._pending.share_all()
+                elif frame["type"] == "message":
+                    with suppress(msgspec.DecodeError):
+                        self._hear(msgspec.json.decode(frame["data"], type=ReplicaMessage))
+
+    async def _send(self) -> None:
+        while True:
+            await self._valkey.publish(self._channel, msgspec.json.encode(await self._unsent.get()))
+
+    def _hear(self, message: ReplicaMessage) -> None:
+        if message.sender == self._me:
+            return
+        if message.joined:
+            self._pending.share_all()
+        if news := message.pending or message.settled:
+            self._pending.hear(news)
+        if message.change:
+            self._background.start(self._follow(message.change))
+
+    async def _follow(self, change: ServerChange) -> None:
+        owner = self._tenants.active.get(change.owner) if change.owner else self._host
+        if not (source := owner and owner.pool.catalog.sources.get(change.server)):
+            return
+        if change.method != _UPDATED:
+            self._relisting[source] += 1
+            with suppress(VagusError):
+                await source.listing(fresh=True)
+            self._relisting -= Counter([source])
+        for catalog in (tenant.hub.catalog for tenant in self._tenants.active.values()):
+            if change.method == _UPDATED:
+                catalog.heard(source, _UPDATED, {"uri": change.uri})
+            elif catalog.sources.get(change.server) is source:
+                catalog.tell(change.method, {})  # its next list may come from the other replica

@@ -1,0 +1,132 @@
+"""Tool search: the `search_tools` and `call_tool` tools, and the ranking behind them."""
+
+import asyncio
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from vagus.protocol.result import Json
+
+if TYPE_CHECKING:
+    from vagus.retrieval.embedding import CachedEmbedder, OnnxEmbedder
+    from vagus.retrieval.loading import BackgroundLoader
+    from vagus.retrieval.tools import ToolIndex
+
+
+SEARCH_TOOLS = "search_tools"
+CALL_TOOL = "call_tool"
+DEFAULT_HITS = 5
+MAX_HITS = 50
+
+SEARCH_SCHEMA: Json = {
+    "type": "object",
+    "properties": {
+        "query": {"type": "string", "description": "What the tool should do", "maxLength": 4000},
+        "limit": {"type": "integer", "minimum": 1, "default": DEFAULT_HITS},
+    },
+    "required": ["query"],
+}
+GENERIC_TOOLS: tuple[Json, ...] = (
+    {
+        "name": CALL_TOOL,
+        "description": "Call a tool that search_tools found.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "name": {"type": "string"},
+                "arguments": {"type": "object", "additionalProperties": True},
+            },
+            "required": ["name"],
+        },
+    },
+    {
+        "name": SEARCH_TOOLS,
+        "description": "Find tools by what they do, best first. Then use one with call_tool.",
+        "inputSchema": SEARCH_SCHEMA,
+        "annotations": {"readOnlyHint": True, "openWorldHint": False},
+    },
+)
+
+MOST_QUERY_CHARACTERS = 2_000
+_DOWNLOAD_SECONDS = 10
+_EMBEDDING_SECONDS = 6
+
+
+class _Wrapped(msgspec.Struct):
+    name: str
+    arguments: Json | str | None = None
+
+
+def unwrap(tool: str, arguments: Json) -> tuple[str, Json]:
+    """The call inside `call_tool`, which is the one that rules, questions and logs are about.
+
+    Any other call, and a `call_tool` that names none, is returned as it is.
+    """
+    while tool == CALL_TOOL:
+        try:
+            wrapped = msgspec.convert(arguments, _Wrapped)
+            inner = wrapped.arguments or {}
+            arguments = msgspec.json.decode(inner, type=Json) if isinstance(inner, str) else inner
+        except (msgspec.DecodeError, RecursionError):
+            break
+        tool = wrapped.name
+    return tool, arguments
+
+
+class ToolSearch:
+    """Ranks tools by words and by meaning. Nothing is loaded before the first search."""
+
+    def __init__(self, embedding_model: str | None) -> None:
+        self.notice: str | None = None
+        """Why the last search used less than the whole hybrid index, if it did."""
+        self._model_name = embedding_model
+        self._model: BackgroundLoader[OnnxEmbedder] | None = None
+        self._tools: list[dict[str, Any]] = []
+        self._index: ToolIndex | None = None
+        self._lock = threading.Lock()
+
+    async def rank(self, query: str, tools: Sequence[dict[str, Any]]) -> list[str]:
+        """The names of the best tools, best first."""
+        if not tools or not query.strip():
+            return []
+        return await asyncio.to_thread(self._rank, query[:MOST_QUERY_CHARACTERS], list(tools))
+
+    def _rank(self, query: str, tools: list[dict[str, Any]]) -> list[str]:
+        from vagus.retrieval.tools import ToolIndex
+
+        with self._lock:
+            if self._index is None or tools != self._tools:
+                self._index = ToolIndex(tools)
+            self._tools = tools
+            return self._index.search(query, self._embed(self._index, query), MAX_HITS)
+
+    def _embed(self, index: "ToolIndex", query: str) -> "CachedEmbedder | None":
+        """Brings the index's vectors as far as a short wait allows, and sets the notice."""
+        from vagus.retrieval.embedding import DEFAULT_MODEL, CachedEmbedder, OnnxEmbedder
+        from vagus.retrieval.encoder import ModelUnavailable
+        from vagus.retrieval.loading import BackgroundLoader
+
+        self._model = self._model or BackgroundLoader(
+            self._model_name or DEFAULT_MODEL, OnnxEmbedder
+        )
+        try:
+            embedder = CachedEmbedder(self._model.get(_DOWNLOAD_SECONDS))
+        except ModelUnavailable as reason:
+            self.notice = f"Tool search is lexical (by keywords only): {reason}."
+            return None
+        if index.unembedded:
+            index.embed(embedder, query, _EMBEDDING_SECONDS)
+        self.notice = None
+        if index.unembedded:
+            self.notice = (
+                f"{index.unembedded} of {len(self._tools)} tools were searched by keywords only. "
+                "Each search embeds more of them, once and for all."
+            )
+        elif not embedder.reads(query):
+            self.notice = (
+                "The embedding model cannot read this request, so the search was by keywords "
+                'only. Ask in English, or set a multilingual "embeddingModel".'
+            )
+        return embedder

@@ -1,0 +1,174 @@
+"""Each caller's own servers, beside the ones that all callers share."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+
+from msgspec.structs import replace
+
+from vagus.background import BackgroundTasks, wait_first
+from vagus.config.servers import Functions, OpenApi, Remote, ServerConfig
+from vagus.config.settings import Config
+from vagus.guard.caller import Caller
+from vagus.guard.limits import LimitExceeded
+from vagus.hub.hub import Hub
+from vagus.hub.pool import ServerPool
+from vagus.protocol.result import Json
+from vagus.server.backend import Backend
+from vagus.sources.source import Source
+
+RESTING_SECONDS = 60  # a caller who has been idle for this long gives way to a new one
+_LISTING_SECONDS = 5
+
+Owner = tuple[str, bool]  # a caller's name, and whether they are at this machine
+
+
+class Tenant:
+    """Use it in `with`, which keeps it from being ended."""
+
+    def __init__(self, name: str, lender: ServerPool, *, local: bool) -> None:
+        self.name = name
+        self.local = local  # whoever is at this machine, and has the host's own servers
+        self.pool = ServerPool(lender.hub.guard, lender.hub.audit, lender.hub.tool_search)
+        self.pool.relaying = True
+        self.hub = self.pool.hub
+        self.hub.in_flight = lender.hub.in_flight
+        self.started: dict[object, asyncio.Task[object]] = {}  # by the servers of a profile
+        self._lender = lender
+        self._borrowed: dict[str, Source] = {}
+        self._users = 0
+        self._used_at = time.monotonic()
+
+    def __enter__(self) -> Hub:
+        self._users += 1
+        return self.hub
+
+    def __exit__(self, *_: object) -> None:
+        self._users -= 1
+        self._used_at = time.monotonic()
+
+    def idle_seconds(self) -> float:
+        return 0 if self._users else time.monotonic() - self._used_at
+
+    def follow(self, config: Config) -> None:
+        catalog = self.hub.catalog
+        borrowed = {
+            name: source
+            for name, source in self._lender.catalog.sources.items()
+            if (self.local or source.config.shared) and not source.config.credentials
+        }
+        for name in self._borrowed.keys() - borrowed.keys():
+            catalog.remove(name)
+        own, refused = {}, {}
+        for name, server in config.servers.items():
+            if server.credentials and self.name not in server.credentials:
+                refused[name] = f'server "{name}": it has no "credentials" for "{self.name}".'
+            elif name not in borrowed:
+                own[name] = _with_credentials(server, self.name)
+        self.pool.follow(replace(config, servers=own, broken=config.broken | refused))
+        for name, source in borrowed.items():
+            if catalog.sources.get(name) is not source:
+                catalog.add(source, listen=False)
+        self._borrowed = borrowed
+        self.started.clear()
+
+
+class Tenants:
+    def __init__(self, host: Backend, background: BackgroundTasks) -> None:
+        self.active: dict[Owner, Tenant] = {}
+        # Takes each server's notifications, with whose own server it is, for other replicas.
+        self.on_heard: Callable[[Owner | None, Source, str, Json], None] = lambda *_: None
+        self._host = host
+        self._background = background
+        self._closing: set[asyncio.Task[None]] = set()
+        self._heard: set[Source] = set()
+        host.pool.on_change = self._follow
+        host.pool.relaying = True
+        for name, source in list(host.pool.catalog.sources.items()):
+            if source.health().state == "idle":
+                host.pool.restart(name, host.config)
+        self._follow()
+
+    def of(self, caller: Caller) -> Tenant:
+        """Raise Limited if there is no room for another."""
+        key = (caller.name, caller.route == "open" or caller.name == "user")
+        if tenant := self.active.get(key):
+            return tenant
+        if len(self.active) >= (most := self._host.config.gateway.max_callers):
+            idlest = max(self.active, key=lambda key: self.active[key].idle_seconds())
+            if self.active[idlest].idle_seconds() < RESTING_SECONDS:
+                cause = f"The gateway is at its limit of {most} callers (gateway.maxCallers)."
+                raise LimitExceeded(f"{cause} Try again in {RESTING_SECONDS} s.", RESTING_SECONDS)
+            self._end(idlest)
+        tenant = self.active[key] = Tenant(caller.name, self._host.pool, local=key[1])
+        self._follow_for(key)
+        return tenant
+
+    @asynccontextmanager
+    async def hub_for(self, caller: Caller) -> AsyncIterator[Hub]:
+        """With the caller's own servers, credentials and lists, for the API and for workers."""
+        tenant = self.of(caller)
+        with tenant as hub:
+            if not tenant.local:
+                await wait_first(self.start(tenant, caller), seconds=_LISTING_SECONDS)
+            yield hub
+
+    def start(self, tenant: Tenant, caller: Caller) -> asyncio.Task[object]:
+        """Its servers list for it alone, as a remembered list may have been another caller's."""
+        key = tuple(profile.servers for profile in caller.profiles)
+        if key not in tenant.started:
+            tenant.started[key] = self._background.start(tenant.hub.index(caller, fresh=True))
+        return tenant.started[key]
+
+    def end_idle(self) -> None:
+        for key, tenant in list(self.active.items()):
+            if tenant.idle_seconds() > self._host.config.gateway.idle_seconds:
+                self._end(key)
+
+    async def close(self) -> None:
+        self._host.pool.on_change = lambda: None
+        for key in list(self.active):
+            self._end(key)
+        await asyncio.gather(*self._closing)
+
+    def _end(self, key: Owner) -> None:
+        task = asyncio.create_task(self.active.pop(key).pool.close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+
+    def _follow(self) -> None:
+        sources = set(self._host.pool.catalog.sources.values())
+        for source in sources - self._heard:
+            source.listen(partial(self._pass_on, source))
+        self._heard = sources
+        for key in self.active:
+            self._follow_for(key)
+
+    def _follow_for(self, key: Owner) -> None:
+        sources = self.active[key].hub.catalog.sources
+        known = {*sources.values(), *self._heard}
+        self.active[key].follow(self._host.config)
+        for source in set(sources.values()) - known:
+            source.listen(partial(self.on_heard, key, source))
+
+    def _pass_on(self, source: Source, method: str, params: Json) -> None:
+        self.on_heard(None, source, method, params)
+        for tenant in self.active.values():
+            # A shared server's log may speak of any caller.
+            if tenant.local or method != "notifications/message":
+                tenant.hub.catalog.heard(source, method, params)
+
+
+def _with_credentials(server: ServerConfig, caller: str) -> ServerConfig:
+    endpoint, given = server.endpoint, server.credentials.get(caller)
+    if given is None or isinstance(endpoint, Functions):
+        return server
+    if isinstance(endpoint, Remote | OpenApi):
+        replaced = set(map(str.lower, given.headers))
+        kept = {k: each for k, each in endpoint.headers.items() if k.lower() not in replaced}
+        endpoint = replace(endpoint, headers=kept | given.headers)
+    else:
+        endpoint = replace(endpoint, env=endpoint.env | given.env)
+    return replace(server, endpoint=endpoint, credentials={})

@@ -1,0 +1,174 @@
+"""Macro files. Each is Python with a `main`, whose signature and docstring make it a tool."""
+
+import ast
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from vagus.errors import ConfigError, VagusError
+from vagus.protocol.result import Json
+from vagus.sandbox.folders import home
+
+FORMAT = 1
+MAX_CODE_CHARACTERS = 1_000_000
+SERVER = "macro"
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_NAME = re.compile(r"[^\W_][\w-]{0,55}")
+_TYPES = {
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "list": "array",
+    "dict": "object",
+}
+
+
+class Macro(Struct, frozen=True):
+    name: str
+    code: str
+    description: str
+    parameters: Json  # a JSON Schema
+    schemas: dict[str, str]  # a digest of each tool's schema, from when it was recorded
+
+
+def macro_folder() -> Path:
+    return home() / "macros"
+
+
+def macro_files() -> list[Path]:
+    """Without what editors leave beside them, such as a link `.#NAME.py` that leads nowhere."""
+    return sorted(path for path in macro_folder().glob("[!.]*.py") if path.is_file())
+
+
+def macro_file(name: str) -> Path:
+    if not _NAME.fullmatch(name):
+        raise ConfigError(
+            f"{name[:80]!r} cannot name a macro. Use up to 56 letters, digits, - and _."
+        )
+    return macro_folder() / f"{name}.py"
+
+
+def read_macro(name: str) -> Macro:
+    path = macro_file(name)
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return parse_macro(name, file.read(MAX_CODE_CHARACTERS + 1))
+    except FileNotFoundError:
+        raise _missing(name) from None
+    except (OSError, UnicodeDecodeError, VagusError) as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def write_macro(name: str, code: str, *, replace: bool = False) -> Path:
+    path = macro_file(name)
+    parse_macro(name, code)
+    if path.exists() and not replace:
+        raise ConfigError(f'There is a macro "{name}" already, in {path}. Choose another name.')
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = path.with_suffix(".draft")
+        draft.write_text(code, encoding="utf-8")
+        draft.replace(path)
+    except OSError as error:
+        raise VagusError(f"Could not write {path}: {error.strerror}.") from error
+    return path
+
+
+def remove_macro(name: str) -> None:
+    path = macro_file(name)
+    try:
+        path.unlink()
+    except FileNotFoundError:
+        raise _missing(name) from None
+    except OSError as error:
+        raise VagusError(f"Could not remove {path}: {error.strerror}.") from error
+
+
+def _missing(name: str) -> ConfigError:
+    return ConfigError(f'There is no macro "{name}". `vagus macro list` lists them.')
+
+
+def parse_macro(name: str, code: str) -> Macro:
+    module = parse_program(code)
+    main = main_of(module)
+    if main is None:
+        raise VagusError("it must define main(), whose parameters are the macro's.")
+    if calls_main(module):
+        raise VagusError("it must not call main() itself, or it would do everything twice.")
+    constants = _constants(module)
+    if constants.get("FORMAT", FORMAT) != FORMAT:
+        raise VagusError("it is in a newer format than this Vagus reads. Upgrade Vagus.")
+    schemas = constants.get("SCHEMAS")
+    description = ast.get_docstring(module) or ast.get_docstring(main) or f"The macro {name}."
+    return Macro(
+        name,
+        code,
+        description.partition("\n\n")[0].encode(errors="replace").decode(),
+        _parameters(main.args),
+        {str(tool): str(each) for tool, each in schemas.items()}
+        if isinstance(schemas, dict)
+        else {},
+    )
+
+
+def parse_program(code: str) -> ast.Module:
+    if len(code) > MAX_CODE_CHARACTERS:
+        raise VagusError(f"the program is over {MAX_CODE_CHARACTERS:,} characters.")
+    try:
+        return ast.parse(code)
+    except SyntaxError as error:
+        raise VagusError(f"line {error.lineno}: {error.msg}.") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise VagusError("the program is nested too deeply, or is not text.") from None
+
+
+def main_of(module: ast.Module) -> _Function | None:
+    functions = (node for node in reversed(module.body) if isinstance(node, _Function))
+    return next((function for function in functions if function.name == "main"), None)
+
+
+def calls_main(module: ast.Module) -> bool:
+    """Whether the program calls `main` by itself, so that calling it again would act twice."""
+    statements = (node for node in module.body if not isinstance(node, _Function))
+    names = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name))
+    return any(name.id == "main" for name in names)
+
+
+def _constants(module: ast.Module) -> Json:
+    found: Json = {}
+    for node in module.body:
+        match node:
+            case ast.Assign(targets=[ast.Name(id="FORMAT" | "SCHEMAS" as name)]):
+                found[name] = _literal(node.value)
+    return found
+
+
+def _parameters(signature: ast.arguments) -> Json:
+    unset = [None] * (len(signature.args) - len(signature.defaults))
+    defaults = [*unset, *signature.defaults, *signature.kw_defaults]
+    properties, required = {}, []
+    for parameter, default in zip(signature.args + signature.kwonlyargs, defaults, strict=False):
+        value = _literal(default) if default else None
+        written = (
+            ast.unparse(parameter.annotation) if parameter.annotation else type(value).__name__
+        )
+        kind = _TYPES.get(re.split(r"\W", written)[0])
+        schema: Json = {"type": kind} if kind else {}
+        if default is None:
+            required.append(parameter.arg)
+        elif isinstance(value, str | int | float):
+            schema["default"] = value
+        properties[parameter.arg] = schema
+    closed = {"required": required, "additionalProperties": False}
+    return {"type": "object", "properties": properties, **closed}
+
+
+def _literal(node: ast.expr) -> Any:
+    with suppress(ValueError, TypeError):
+        return ast.literal_eval(node)
+    return None

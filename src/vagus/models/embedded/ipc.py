@@ -1,0 +1,33 @@
+"""The two lines of JSON that pass between Vagus and the model's worker process."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+
+class EngineSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """`model.settings`, for the embedded model."""
+
+    threads: Annotated[int, Meta(ge=1, le=512)] | None = None  # by default, one for each core
+    gpu_layers: Annotated[int, Meta(ge=0, le=1000)] | None = None  # by default, as many as fit
+    temperature: Annotated[float, Meta(ge=0)] = 0
+    max_tokens: Annotated[int, Meta(ge=1)] = 2048
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    source: str
+    key: str
+    context_tokens: int
+    settings: EngineSettings
+    log: str  # the file that takes llama.cpp's output
+    prefixes: str  # the folder in which llama.cpp saves prompts that it has read
+
+
+class Serving(Struct, frozen=True, tag=True):
+    url: str
+    fingerprint: str  # of the weights and of the build of llama.cpp
+
+
+class Failed(Struct, frozen=True, tag=True):
+    message: str
+    misnamed: bool = False  # the fault is in the model's name

@@ -1,0 +1,223 @@
+"""A connection in revision 2026-07-28: no session, and all that a request needs in its `_meta`."""
+
+import asyncio
+import math
+from contextlib import suppress
+
+from vagus.background import wait_first
+from vagus.protocol import tasks
+from vagus.protocol.connection import PeerLink, Request, Send
+from vagus.protocol.context import IDENTITY, RequestContext
+from vagus.protocol.headers import Mirrors, mirrors_of, request_headers
+from vagus.protocol.input_required import Continuation
+from vagus.protocol.result import Json, Result
+from vagus.protocol.revisions import (
+    CAPABILITIES_KEY,
+    CLIENT_KEY,
+    LOG_LEVEL_KEY,
+    NEWEST,
+    SUBSCRIPTION_KEY,
+    TASKS_EXTENSION,
+    VERSION_KEY,
+    section,
+)
+from vagus.protocol.wire.errors import METHOD_NOT_FOUND, NotSent, OutcomeUnknown, RpcError
+
+_ACKNOWLEDGE_SECONDS = 5
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 60.0
+
+_MAX_ROOTS_ROUNDS = 10
+
+
+class Subscription:
+    def __init__(self, link: PeerLink, capabilities: Json, send: Send) -> None:
+        self._link = link
+        self._send = send
+        self._loop = asyncio.get_running_loop()
+        self._lists = [
+            kind
+            for kind in ("tools", "prompts", "resources")
+            if section(capabilities, kind).get("listChanged")
+        ]
+        self._uris: frozenset[str] = frozenset()
+        self._call: Request | None = None
+        self._acknowledged: asyncio.Future[None] = self._loop.create_future()
+        self._pause = _FIRST_PAUSE_SECONDS
+        self._interrupted = False
+        link.notifications["notifications/subscriptions/acknowledged"] = self._acknowledge
+
+    async def watch(self, uris: frozenset[str]) -> None:
+        if self._call and uris == self._uris:
+            return
+        # The old request stays open until the new one is in force, so that nothing is missed.
+        old, self._uris = self._call, uris
+        try:
+            self._listen()
+            if self._call and uris:
+                await wait_first(
+                    self._acknowledged, self._call.answer, seconds=_ACKNOWLEDGE_SECONDS
+                )
+        finally:
+            if old and old is not self._call:
+                self._link.peer.abandon(old, OutcomeUnknown("the subscription was replaced."))
+
+    def _listen(self) -> None:
+        wanted: Json = {f"{kind}ListChanged": True for kind in self._lists}
+        if self._uris:
+            wanted["resourceSubscriptions"] = sorted(self._uris)
+        if not wanted:
+            self._call = None
+            return
+        call = self._send("subscriptions/listen", {"notifications": wanted}, None, math.inf)
+        self._call, self._acknowledged = call, self._loop.create_future()
+        call.answer.add_done_callback(lambda _: self._ended(call))
+
+    def _acknowledge(self, params: Json) -> None:
+        current = self._call and section(params, "_meta").get(SUBSCRIPTION_KEY) == self._call.id
+        if not current or self._acknowledged.done():
+            return
+        self._acknowledged.set_result(None)
+        if self._interrupted:  # anything may have changed meanwhile
+            self._interrupted = False
+            for kind in self._lists:
+                self._link.client.notified(f"notifications/{kind}/list_changed", {})
+            for uri in self._uris:
+                self._link.client.notified("notifications/resources/updated", {"uri": uri})
+
+    def _ended(self, call: Request) -> None:
+        outcome = call.answer.result()
+        unsupported = isinstance(outcome, RpcError) and outcome.code == METHOD_NOT_FOUND
+        if call is not self._call or unsupported or self._link.over.done():
+            return
+        if self._loop.time() - call.began > _LONGEST_PAUSE_SECONDS:
+            self._pause = _FIRST_PAUSE_SECONDS
+        self._interrupted = True
+        self._loop.call_later(self._pause, self._listen_again, call)
+        self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    def _listen_again(self, ended: Request) -> None:
+        if ended is self._call:
+            with suppress(NotSent):
+                self._listen()
+
+
+def envelope(capabilities: Json) -> Json:
+    return {VERSION_KEY: NEWEST, CLIENT_KEY: IDENTITY, CAPABILITIES_KEY: capabilities}
+
+
+class StatelessConnection:
+    revision = NEWEST
+
+    def __init__(self, link: PeerLink, discovery: Json, *, over_http: bool) -> None:
+        self.link = link
+        self.capabilities = section(discovery, "capabilities")
+        self.instructions = str(discovery.get("instructions") or "")
+        self._peer = link.peer
+        self._client = link.client
+        self._over_http = over_http
+        self._has_tasks = TASKS_EXTENSION in section(self.capabilities, "extensions")
+        self._mirrors: dict[str, Mirrors] = {}
+        self._subscription = Subscription(link, self.capabilities, self._send)
+        link.closing_cancels = True
+
+    async def request(self, method: str, params: Json, context: RequestContext) -> Result:
+        if "requestState" in params and (ours := Continuation.named_by(params["requestState"])):
+            return await self._continue(method, params, context, ours)
+        call = self._send(method, params, context, self._client.patience)
+        result = Result.received(await self._peer.wait(call))
+        if result.needs_input or result.is_task:
+            return await self._pursue(method, params, context, result)
+        return result
+
+    async def ask(self, method: str, params: Json, patience: float) -> Json:
+        call = self._send(method, params, None, patience)
+        return Result.received(await self._peer.wait(call)).json()
+
+    def learn(self, tools: list[Json]) -> list[Json]:
+        if not self._over_http:
+            return tools
+        self._mirrors = {}
+        for tool in tools:
+            try:
+                self._mirrors[tool["name"]] = mirrors_of(tool.get("inputSchema"))
+            except ValueError as why:
+                self._client.log(f'Vagus left out the tool "{tool["name"]}": {why}.')
+        return [tool for tool in tools if tool["name"] in self._mirrors]
+
+    async def watch(self, uris: frozenset[str]) -> None:
+        await self._subscription.watch(uris)
+
+    def _send(
+        self, method: str, params: Json, context: RequestContext | None, patience: float
+    ) -> Request:
+        capabilities = self._client.declared(context.capabilities if context else None)
+        if self._has_tasks:
+            extensions: Json = {TASKS_EXTENSION: {}} | section(capabilities, "extensions")
+            capabilities = capabilities | {"extensions": extensions}
+        meta = envelope(capabilities)
+        if context:
+            meta["progressToken"] = self._peer.next_id
+            if context.log_level:
+                meta[LOG_LEVEL_KEY] = context.log_level
+            if context.meta:
+                meta = context.meta | meta
+
+        headers = None
+        if self._over_http:
+            mirrors = self._mirrors.get(params["name"]) if method == "tools/call" else None
+            forwarded = context.headers if context else None
+            headers = {**(forwarded or {}), **request_headers(method, params, mirrors)}
+        return self._peer.call(
+            method,
+            {**params, "_meta": meta},
+            context,
+            patience=patience,
+            limit=self._client.limit if context else math.inf,
+            headers=headers,
+        )
+
+    async def _pursue(
+        self, method: str, params: Json, context: RequestContext, result: Result
+    ) -> Result:
+        """Do for the caller what it need not see: follow a task, and say what our roots are."""
+        for _ in range(_MAX_ROOTS_ROUNDS):
+            if result.is_task and TASKS_EXTENSION not in section(
+                context.capabilities, "extensions"
+            ):
+                return await tasks.TaskFollower(self.link, self._send, context).follow(
+                    result.json()
+                )
+            if not result.needs_input:
+                return result
+            wanted = result.json()
+            roots, others = self._client.sort_requests(section(wanted, "inputRequests"))
+            if not roots:
+                return result
+            state = wanted.get("requestState")
+            ours = Continuation(roots=roots, state=state if isinstance(state, str) else None)
+            if others:
+                return ours.asking(others)
+            answered = self._restored(params | {"inputResponses": {}}, ours)
+            call = self._send(method, answered, context, self._client.patience)
+            result = Result.received(await self._peer.wait(call))
+        raise OutcomeUnknown(f"it still asked for the roots after {_MAX_ROOTS_ROUNDS} answers.")
+
+    async def _continue(
+        self, method: str, params: Json, context: RequestContext, ours: Continuation
+    ) -> Result:
+        if ours.question:
+            raise OutcomeUnknown("the call that asked for this input is over.")
+        params = self._restored(params, ours)
+        if ours.task:
+            follower = tasks.TaskFollower(self.link, self._send, context)
+            return await follower.resume(ours.task, params["inputResponses"])
+        call = self._send(method, params, context, self._client.patience)
+        result = Result.received(await self._peer.wait(call))
+        return await self._pursue(method, params, context, result)
+
+    def _restored(self, params: Json, ours: Continuation) -> Json:
+        """The continuation as the server expects it: with its own state, and with our roots."""
+        roots = dict.fromkeys(ours.roots, self._client.list_roots())
+        params = params | {"inputResponses": section(params, "inputResponses") | roots}
+        params.pop("requestState", None)
+        return params if ours.state is None else params | {"requestState": ours.state}

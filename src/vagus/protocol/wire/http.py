@@ -1,0 +1,260 @@
+"""One HTTP address, and how to get there: proxy, TLS, credentials and redirects."""
+
+import ssl
+import urllib.request
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any, Protocol
+
+import aiohttp
+from msgspec import Struct
+from multidict import CIMultiDict
+from yarl import URL
+
+from vagus.errors import VagusError
+from vagus.protocol.wire import messages
+from vagus.protocol.wire.errors import (
+    ConnectionLost,
+    Disconnected,
+    HttpRefused,
+    NotSent,
+    OutcomeUnknown,
+)
+from vagus.protocol.wire.peer import Headers
+from vagus.version import VERSION
+
+# What aiohttp raises when a request fails. ValueError is for a header or URL that it refuses.
+ERRORS = (aiohttp.ClientError, OSError, ValueError)
+
+_CONNECT_SECONDS = 30
+# Under the 5 s of Node and uvicorn: a request that meets their close has an unknown outcome.
+_KEEP_ALIVE_SECONDS = 3
+_MAX_REDIRECTS = 5
+_MAX_RENEWALS = 3
+_ERROR_BYTES = 64 * 2**10
+
+
+class Route(Struct, frozen=True, kw_only=True):
+    ca: str | None = None  # trusted beside the system's authorities
+    cert: str | None = None
+    key: str | None = None
+    proxy: str | None = None
+
+    def tls(self) -> ssl.SSLContext | bool:
+        """True stands for the default checks."""
+        if not (self.ca or self.cert):
+            return True
+        context = ssl.create_default_context()
+        files = self.ca
+        try:
+            if self.ca:
+                context.load_verify_locations(self.ca)
+            if self.cert:
+                files = f"{self.cert} and its key"
+                context.load_cert_chain(self.cert, self.key, password="")
+        except OSError as error:
+            raise NotSent(f'{files} could not be read as PEM: {error}. Check "tls".') from None
+        return context
+
+    def proxy_for(self, url: str) -> str | None:
+        """Its own proxy, or else the one that the environment names for this URL."""
+        target, proxy = URL(url), self.proxy
+        if not proxy and not urllib.request.proxy_bypass(f"{target.host}:{target.port}"):
+            proxies = urllib.request.getproxies()
+            proxy = proxies.get(target.scheme.replace("ws", "http")) or proxies.get("all")
+        if proxy and proxy.startswith("socks"):
+            raise NotSent('SOCKS proxies are not supported. Name an HTTP one as "proxy".')
+        return f"http://{proxy}" if proxy and "://" not in proxy else proxy or None
+
+
+class TokenProvider(Protocol):
+    async def token(self) -> str | None:
+        """The bearer token to send, if there is one."""
+
+    async def renewed(self, rejected: str | None, status: int, challenge: str) -> str:
+        """Another token, after a 401 or a 403 for want of a scope. Or raise NotSent."""
+
+
+def open_session(url: str, route: Route, **options: Any) -> aiohttp.ClientSession:
+    """A session for the host of this URL. It sets no time limit on a request that has connected."""
+    tls, proxy = route.tls(), route.proxy_for(url)
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+        proxy=proxy,
+        timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS),
+        headers={"User-Agent": f"vagus/{VERSION}"},
+        **options,
+    )
+
+
+def failure(error: Exception, url: str | URL) -> NotSent | OutcomeUnknown:
+    """One of `ERRORS`, by whether its request can have left."""
+    where = shown(url)
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            return Disconnected(
+                f"the certificate of {where} was refused: {cause}. "
+                'If a private authority signed it, name that as "tls": {"ca": "FILE"}.'
+            )
+        case aiohttp.ClientProxyConnectionError():
+            return Disconnected(f"the proxy at {error.host}:{error.port} cannot be reached.")
+        case aiohttp.ClientHttpProxyError():
+            return Disconnected(f"the proxy refused to connect to {where}: HTTP {error.status}.")
+        case aiohttp.ClientConnectorError():
+            refused = isinstance(error.os_error, ConnectionRefusedError)
+            cause = "nothing listens there" if refused else error.os_error.strerror or "no route"
+            return Disconnected(f"{where} cannot be reached: {cause}. Check that it is running.")
+        case aiohttp.ConnectionTimeoutError():
+            return Disconnected(f"{where} cannot be reached: connecting timed out.")
+        case ValueError():
+            return NotSent(f"the request to {where} cannot be made: {error}")
+    return ConnectionLost(f"the connection to {where} broke ({type(error).__name__}).")
+
+
+def shown(url: str | URL) -> str:
+    """Without the parts that may hold a key."""
+    return str(URL(url).with_user(None).with_query(None))
+
+
+async def read_bounded(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """The body, or its start if that is already longer than the limit."""
+    body = bytearray()
+    while len(body) <= limit and (chunk := await response.content.readany()):
+        body += chunk
+    return bytes(body)
+
+
+class Address(Struct, frozen=True, kw_only=True):
+    url: str
+    headers: Mapping[str, str] = {}
+    route: Route = Route()
+    credentials: TokenProvider | None = None
+    keeps_cookies: bool = True  # a load balancer may tie a session to its server with one
+
+
+class HttpEndpoint:
+    """An open address. No header or token of it ever goes to another origin."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        try:
+            as_typed = address.url.isascii() and " " not in address.url
+            self.url = URL(address.url, encoded=as_typed)
+            jar = aiohttp.CookieJar(unsafe=True) if address.keeps_cookies else None
+            self.session = open_session(
+                address.url,
+                address.route,
+                cookie_jar=aiohttp.DummyCookieJar() if jar is None else jar,
+                middlewares=(self._stay,),
+            )
+        except ValueError as error:
+            raise NotSent(f"its URL is not valid: {error}.") from None
+
+    async def request(
+        self,
+        method: str,
+        headers: Headers,
+        data: bytes | None = None,
+        *,
+        url: URL | None = None,
+        hold: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> aiohttp.ClientResponse:
+        """The response, after redirects and renewals. `hold` is entered while a login may last."""
+        sent, credentials = self.headers(headers), self.address.credentials
+        if "Authorization" in sent or credentials is None:
+            return await self._follow(method, url or self.url, sent, data)
+        with hold():
+            token = await credentials.token()
+        for renewals in range(_MAX_RENEWALS + 1):
+            if token:
+                sent["Authorization"] = f"Bearer {token}"
+            response = await self._follow(method, url or self.url, sent, data)
+            if response.status not in (401, 403) or renewals == _MAX_RENEWALS:
+                break
+            if response.status == 403 and "insufficient_scope" not in challenge(response.headers):
+                break
+            response.release()
+            with hold():
+                token = await credentials.renewed(
+                    token, response.status, challenge(response.headers)
+                )
+        return response
+
+    def headers(self, more: Headers) -> CIMultiDict[str]:
+        headers = CIMultiDict(self.address.headers)
+        headers.update(more)
+        return headers
+
+    def within(self, reference: str, base: URL) -> URL:
+        """The URL that a server points to, or raise NotSent if it is somewhere else."""
+        target = base.join(URL(reference, encoded=True))
+        if target.host == base.host and target.scheme == "http" and base.scheme == "https":
+            # A server behind a TLS proxy knows itself only by its plain address.
+            return base.join(target.relative())
+        self._check_origin(target)
+        return target.with_user(base.user).with_password(base.password) if base.user else target
+
+    async def refusal(self, response: aiohttp.ClientResponse, id: int | None) -> VagusError:
+        """What an error status means for the request with this id."""
+        body = b""
+        with suppress(*ERRORS):
+            body = await read_bounded(response, _ERROR_BYTES)
+        error = None
+        with suppress(messages.MalformedMessage):
+            message = messages.decode(body)
+            if isinstance(message, messages.RpcMessage) and message.error is not None:
+                error = message.failure()
+                if id is not None and message.id == id and response.status not in (401, 403):
+                    return error
+        plain = "" if "html" in response.content_type else body[:300].decode(errors="replace")
+        said = " ".join((error.message if error else plain).split())[:300].rstrip(".")
+        text = f"{shown(self.url)} answered HTTP {response.status} {response.reason}"
+        text += f": {said}." if said and said != response.reason else "."
+        if response.status >= 500:
+            return OutcomeUnknown(text)
+        return HttpRefused(text + _advice(response), response.status, error)
+
+    async def _follow(
+        self, method: str, url: URL, headers: CIMultiDict[str], data: bytes | None
+    ) -> aiohttp.ClientResponse:
+        # After any other redirect of a POST, the server may have acted on it.
+        followed = (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
+        for _ in range(_MAX_REDIRECTS + 1):
+            response = await self.session.request(
+                method, url, headers=headers, data=data, allow_redirects=False
+            )
+            if response.status not in followed or "Location" not in response.headers:
+                return response
+            response.release()
+            url = self.within(response.headers["Location"], url)
+        raise NotSent(f"{shown(self.url)} redirects more than {_MAX_REDIRECTS} times.")
+
+    async def _stay(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """aiohttp follows a WebSocket's redirects by itself."""
+        self._check_origin(request.url)
+        return await send(request)
+
+    def _check_origin(self, target: URL) -> None:
+        upgraded = (self.url.port, target.port) == (80, 443)
+        if target.host != self.url.host or not (target.port == self.url.port or upgraded):
+            raise NotSent(
+                f"{shown(self.url)} points to {shown(target)}, which is another origin. "
+                'If you trust it, make it the "url".'
+            )
+
+
+def challenge(headers: Any) -> str:
+    return ", ".join(headers.getall("WWW-Authenticate", ()))
+
+
+def _advice(response: aiohttp.ClientResponse) -> str:
+    if response.status in (401, 403):
+        return " Check its credentials."
+    if location := response.headers.get("Location"):
+        return f' If it has moved to {location[:200]}, make that the "url".'
+    if wait := response.headers.get("Retry-After"):
+        return f" Retry after: {wait[:40]}."
+    return ' Check its "url".' if response.status in (404, 405) else ""

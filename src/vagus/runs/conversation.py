@@ -1,0 +1,172 @@
+"""The Python API's front end: messages and callbacks in, results or events out."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, cast
+
+from vagus.agent.frontend import Frontend
+from vagus.background import BackgroundTasks
+from vagus.errors import VagusError
+from vagus.events import Answer, ApprovalRequired, Event, RunFinished, Usage
+from vagus.protocol.result import Json
+
+if TYPE_CHECKING:
+    from vagus.runs.run import Run
+
+
+_Value = TypeVar("_Value")
+
+# True or False, an `Answer` to say more, or None to pause the run.
+Approve = Callable[[ApprovalRequired], bool | Answer | Awaitable[bool | Answer | None] | None]
+# Takes the server's name and its request. Returns the form's values, or None to decline.
+Elicit = Callable[[str, Json], Json | Awaitable[Json | None] | None]
+
+Output = TypeVar("Output")
+
+
+class CallbackFrontend(Frontend):
+    def __init__(
+        self,
+        approve: Approve | None = None,
+        elicit: Elicit | None = None,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> None:
+        self._approve = approve
+        self._elicit = elicit
+        self._on_event = on_event
+
+    def show(self, event: Event) -> None:
+        if self._on_event:
+            self._on_event(event)
+
+    async def approve(self, question: ApprovalRequired) -> Answer | None:
+        answer = await _settled(self._approve(question)) if self._approve else None
+        if answer is None or isinstance(answer, Answer):
+            return answer
+        if not isinstance(answer, bool):  # "no" is truthy
+            raise TypeError(f"approve must return True, False, an Answer or None, not {answer!r}.")
+        return Answer(answer)
+
+    async def elicit(self, server: str, request: Json) -> Json:
+        if self._elicit is None:
+            return await super().elicit(server, request)
+        values = await _settled(self._elicit(server, request))
+        if values is None:
+            return {"action": "decline"}
+        if request.get("mode") == "url":
+            return {"action": "accept"}
+        return {"action": "accept", "content": values}
+
+
+async def _settled(value: _Value | Awaitable[_Value]) -> _Value:
+    return await value if inspect.isawaitable(value) else value
+
+
+class RunOptions(TypedDict, total=False):
+    """The same as the flags of `vagus run`."""
+
+    pins: Sequence[str]
+    allow: Sequence[str]
+    yes: bool
+    plan: bool
+    max_steps: int | None
+    profile: str | None
+
+
+@dataclass(frozen=True)
+class RunResult(Generic[Output]):
+    answer: str
+    output: Output  # the answer as the type that was asked for; None if none was, or if paused
+    status: Literal["done", "paused"]
+    reason: str  # what a paused run waits for
+    run_id: str
+    usage: Usage
+
+    def __str__(self) -> str:
+        return self.answer
+
+
+class RunFailed(VagusError):
+    """The run ended with no answer. Its journal is kept under `run_id`."""
+
+    def __init__(self, message: str, run_id: str) -> None:
+        super().__init__(message)
+        self.run_id = run_id
+
+
+class Conversation(Generic[Output]):
+    """One run of many turns. Each message sees those before it."""
+
+    def __init__(
+        self,
+        run: "Run",
+        output: type[Output] | None,
+        approve: Approve | None,
+        elicit: Elicit | None,
+        background: BackgroundTasks,
+    ) -> None:
+        self._run = run
+        self._output = output
+        self._approve = approve
+        self._elicit = elicit
+        self._background = background  # the host's, so that a stream left open ends with it
+        self._turn_lock = asyncio.Lock()
+
+    @property
+    def run_id(self) -> str:
+        return self._run.id
+
+    async def run(self, message: str | None = None) -> RunResult[Output]:
+        """Take one turn. With no message, go on from where the run paused or was stopped."""
+        finished = await self._turn(message, None)
+        if finished.status == "failed":
+            raise RunFailed(finished.reason, finished.run_id)
+        return RunResult(
+            answer=finished.answer,
+            output=cast(Output, self._parsed(finished)),
+            status=finished.status,
+            reason=finished.reason,
+            run_id=finished.run_id,
+            usage=finished.usage,
+        )
+
+    async def stream(self, message: str | None = None) -> AsyncGenerator[Event, None]:
+        """One turn's events as they happen, ending with `run_finished`. Leaving cancels it."""
+        queue: asyncio.Queue[Event | None] = asyncio.Queue()
+        turn = self._background.start(self._turn(message, queue.put_nowait))
+        turn.add_done_callback(lambda _: queue.put_nowait(None))
+        try:
+            while (event := await queue.get()) is not None:
+                yield event
+            await turn
+        finally:
+            turn.cancel()
+            await asyncio.wait([turn])
+
+    async def _turn(
+        self, message: str | None, on_event: Callable[[Event], None] | None
+    ) -> RunFinished:
+        async with self._turn_lock:
+            return await self._run.turn(
+                message, CallbackFrontend(self._approve, self._elicit, on_event)
+            )
+
+    def _parsed(self, finished: RunFinished) -> Output | None:
+        if self._output is None or finished.status != "done":
+            return None
+        from pydantic import TypeAdapter, ValidationError
+
+        try:
+            return TypeAdapter(self._output).validate_json(finished.answer)
+        except ValidationError as error:
+            raise RunFailed(f"The answer has the wrong shape: {error}", finished.run_id) from error
+
+
+def schema_of(output: type[Any] | None) -> Json | None:
+    if output is None:
+        return None
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(output).json_schema()

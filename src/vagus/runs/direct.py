@@ -1,0 +1,69 @@
+"""Calls that a person or their program makes, with no model and no run."""
+
+from vagus import events
+from vagus.agent.frontend import Frontend
+from vagus.agent.progress import ProgressReporter
+from vagus.errors import VagusError
+from vagus.guard.caller import Caller
+from vagus.hub.hub import ApprovalRequest, CallOptions, Hub, Outcome
+from vagus.protocol.content import error_text
+from vagus.protocol.context import RequestContext
+from vagus.protocol.result import Json
+from vagus.protocol.wire.errors import METHOD_NOT_FOUND, RpcError
+from vagus.sources.primitive import Primitive
+
+_CALL_ID = "call"
+
+
+class DirectClient:
+    def __init__(self, hub: Hub, caller: Caller, frontend: Frontend) -> None:
+        self._hub = hub
+        self._caller = caller
+        self._attendant = frontend
+
+    async def call(self, tool: str, arguments: Json) -> Outcome:
+        return await self._hub.call(self._caller, tool, arguments, self._options(tool))
+
+    async def read(self, uri: str) -> Json:
+        return _or_raise(await self._hub.read(self._caller, uri, self._options(uri)))
+
+    async def prompt(self, name: str, arguments: Json) -> Json:
+        return _or_raise(await self._hub.prompt(self._caller, name, arguments, self._options(name)))
+
+    def _options(self, name: str) -> CallOptions:
+        context = RequestContext(
+            owner=self._caller.name,
+            meta={"progressToken": _CALL_ID},
+            capabilities={"elicitation": {"form": {}, "url": {}}},
+            notify=ProgressReporter(
+                _CALL_ID, name, self._hub.guard.mask, self._attendant.show
+            ).take,
+        )
+        return CallOptions(context=context, approve=self._approve, supply=self._supply)
+
+    async def _approve(self, question: ApprovalRequest) -> events.Answer | None:
+        primitive, decision = question.primitive, question.decision
+        return await self._attendant.approve(
+            events.ApprovalRequired(
+                id=_CALL_ID,
+                tool=primitive.id,
+                arguments=question.arguments,
+                reason=decision.reason,
+                server=primitive.server,
+                firm=decision.firm,
+                approver=decision.approver,
+            )
+        )
+
+    async def _supply(self, primitive: Primitive, method: str, params: Json) -> Json:
+        if method != "elicitation/create":
+            raise RpcError(
+                METHOD_NOT_FOUND, f"{primitive.id} asked for {method}, which needs a run."
+            )
+        return await self._attendant.elicit(primitive.server, params)
+
+
+def _or_raise(outcome: Outcome) -> Json:
+    if outcome.status != "ok":
+        raise VagusError(error_text(outcome.result))
+    return outcome.result.json()

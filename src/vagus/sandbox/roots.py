@@ -1,0 +1,131 @@
+"""The one check on every path that a bundled server is given.
+
+A path passes if, with `..` and symlinks resolved, it lies in a root and is none of the files that
+govern Vagus. Secrets and Git's own folder also need the user's leave.
+"""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from vagus.sandbox.folders import FOLDER_FILES, cache, home
+
+Access = Literal["read", "write"]
+
+BULKY_FOLDERS = frozenset(
+    {".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules", "site-packages"}
+)
+_MAX_PATH_CHARACTERS = 4096
+
+
+class PathRefused(Exception):
+    """The path may not be used. The message says why, and what to do instead."""
+
+
+class NeedsConsent(PathRefused):
+    """The path may be used once the user agrees."""
+
+
+@dataclass(frozen=True)
+class Roots:
+    folders: tuple[Path, ...]  # relative paths start at the first
+    protected: tuple[Path, ...]
+    allowed: tuple[Path, ...]  # the user has already given leave for these
+
+    @classmethod
+    def at(
+        cls,
+        folders: Iterable[str | Path],
+        *,
+        protected: Iterable[str | Path] = (),
+        allowed: Iterable[str | Path] = (),
+    ) -> Self:
+        """Roots at `folders`. Vagus's home and cache are always protected."""
+        roots = tuple(real(folder) for folder in folders)
+        return cls(
+            folders=roots,
+            protected=tuple(real(path) for path in (home(), cache(), *protected)),
+            allowed=tuple(real(path, roots[0]) for path in allowed),
+        )
+
+    def check(self, path: str | Path, access: Access = "read", *, leave: bool = False) -> Path:
+        """The real path to open, which need not exist. Raises `PathRefused`."""
+        if "\0" in str(path) or len(str(path)) > _MAX_PATH_CHARACTERS:
+            raise PathRefused(f"A path has no NUL and at most {_MAX_PATH_CHARACTERS} characters.")
+        target = real(path, self.folders[0])
+        root = next((folder for folder in self.folders if target.is_relative_to(folder)), None)
+        if root is None:
+            raise PathRefused(
+                f"{path} is outside the allowed folders. "
+                f"Use a path inside {' or '.join(map(str, self.folders))}."
+            )
+        # A link's own name counts as much as its target's.
+        spelled = self.folders[0] / path
+        links = spelled.relative_to(root).parts if spelled.is_relative_to(root) else (spelled.name,)
+        names = _folded((root.name, *target.relative_to(root).parts, *links))
+        if self._is_protected(target) or any(name in FOLDER_FILES for name in names):
+            raise PathRefused(f"{path} is part of Vagus's own settings, which no tool may touch.")
+        given = leave or any(target.is_relative_to(allowed) for allowed in self.allowed)
+        if not given and any(is_sensitive(name, access) for name in names):
+            raise NeedsConsent(
+                f"To {access} {self.show(target)} needs the user's leave. "
+                'They can list it under "allow" in this server\'s options.'
+            )
+        return target
+
+    def walk(self, folder: Path) -> Iterator[Path]:
+        """The readable files and folders below `folder`, shallowest first.
+
+        Links to folders, and folders of version control or installed packages, are not entered.
+        """
+        pending = deque([folder])
+        while pending:
+            try:
+                with os.scandir(pending.popleft()) as listing:
+                    entries = sorted(listing, key=lambda entry: entry.name)
+            except OSError:
+                continue
+            for entry in entries:
+                try:
+                    self.check(entry.path)
+                except PathRefused:
+                    continue
+                yield Path(entry.path)
+                if entry.is_dir(follow_symlinks=False) and entry.name not in BULKY_FOLDERS:
+                    pending.append(Path(entry.path))
+
+    def holds(self, target: Path) -> bool:
+        return any(target.is_relative_to(folder) for folder in self.folders)
+
+    def show(self, path: Path) -> str:
+        """The shortest spelling that leads `check` back to `path`."""
+        first = self.folders[0]
+        return path.relative_to(first).as_posix() if path.is_relative_to(first) else str(path)
+
+    def _is_protected(self, target: Path) -> bool:
+        parts = _folded(target.parts)
+        return any(parts[: len(path.parts)] == _folded(path.parts) for path in self.protected)
+
+
+def real(path: str | Path, start: Path = Path()) -> Path:
+    """An absolute path with no `~`, `..` or symlink in it."""
+    # `Path.expanduser` would raise for a name such as "~$lock.xlsx".
+    spelled = start / os.path.expanduser(path)  # noqa: PTH111
+    resolved = os.path.realpath(spelled)
+    # At a loop of links `realpath` gives up, and "loop/../link" comes back as "link", unresolved.
+    if os.path.realpath(resolved) != resolved:
+        raise PathRefused(f"{path} leads through a loop of links.")
+    return Path(resolved)
+
+
+def is_sensitive(name: str, access: Access) -> bool:
+    """Whether a file or folder of this name holds secrets or, if written, makes Git run code."""
+    return name.startswith(".env") or name == ".ssh" or (name == ".git" and access == "write")
+
+
+def _folded(names: Iterable[str]) -> tuple[str, ...]:
+    """Names as macOS and Windows compare them: without case, trailing dots or an NTFS stream."""
+    return tuple(name.casefold().partition(":")[0].rstrip(". ") for name in names)

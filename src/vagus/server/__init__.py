@@ -1,0 +1,1 @@
+"""One ASGI app: the MCP gateway (`mcp/`), the HTTP API (`api/`) and the console (`console/`)."""

@@ -1,0 +1,158 @@
+"""The ASGI app: who is let in, how a failure is answered, and the console's files."""
+
+import hmac
+import math
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Message, Receive, Scope, Send
+
+from vagus.errors import VagusError
+from vagus.guard.caller import Caller
+from vagus.guard.limits import LimitExceeded
+from vagus.host import Host
+from vagus.protocol.result import Json
+from vagus.runs.local import LocalRunner
+from vagus.runs.turns import Runner
+from vagus.server.api import approvals, audit, completions, macros, runs, servers, tools
+from vagus.server.api.endpoints import ApiError, Cause, Endpoint, Endpoints, Failure, json_response
+from vagus.server.api.openapi import api_document
+from vagus.server.api.request import ADMIN, ApiRequest, ApiState
+from vagus.server.api.signin import SignIn
+from vagus.server.app import Gateway
+from vagus.store.database import StoreError
+from vagus.store.journal import RunBusy
+from vagus.version import VERSION
+
+CONSOLE = Path(__file__).parents[1] / "console"
+
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "img-src 'self' data:; media-src data:; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+endpoints = Endpoints()
+for room in (runs, approvals, completions, tools, servers, macros, audit):
+    endpoints += room.endpoints
+
+
+@endpoints.add("GET", "/v1/me")
+async def describe_caller(request: ApiRequest) -> Json:
+    """Say whose token this is."""
+    config = request.api.host.config
+    return {
+        "name": request.caller.name,
+        "groups": request.caller.groups,
+        "admin": request.is_admin,
+        "model": config.model.name,
+        "profiles": list(config.profiles),
+        "version": VERSION,
+    }
+
+
+@endpoints.add("GET", "/v1/openapi.json")
+async def describe_api(request: ApiRequest) -> Json:
+    """Give this document."""
+    return api_document(endpoints)
+
+
+class ApiApp:
+    """`token` is that of whoever sits at this machine. Without a runner, runs take place here."""
+
+    def __init__(
+        self, host: Host, gateway: Gateway, token: str, runner: Runner | None = None
+    ) -> None:
+        handler = gateway.handler
+        self._api = ApiState(host, handler, runner or LocalRunner(host, handler.tenants))
+        self._authenticate = gateway.access.authenticate
+        self._token = token.encode()
+        routes = [
+            *(Route(e.path, partial(self._serve, e), methods=[e.method]) for e in endpoints),
+            *SignIn(host, self._authenticate).routes,
+            Route("/", partial(_file, CONSOLE / "index.html")),
+            *(
+                Route(f"/console/{path.relative_to(CONSOLE).as_posix()}", partial(_file, path))
+                for path in CONSOLE.rglob("*.*")
+            ),
+        ]
+        failures = dict.fromkeys([VagusError, HTTPException, ClientDisconnect], self._refuse)
+        self._app = Starlette(routes=routes, exception_handlers=failures)
+        self._app.router.redirect_slashes = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        await self._app(scope, receive, with_headers)
+
+    async def close(self) -> None:
+        """Pause the runs that take place here, and end the streams."""
+        self._api.closing = True
+        await self._api.runner.close()
+        await self._api.background.close()
+        self._api.closed = True
+
+    async def _serve(self, endpoint: Endpoint, request: Request) -> Response:
+        visitor = ApiRequest(self._api, await self._identify(request), request)
+        arguments = await endpoint.arguments(request)
+        if self._api.closing:
+            raise ApiError(503, "Vagus is stopping.")
+        result = await endpoint.function(visitor, **arguments)
+        return result if isinstance(result, Response) else json_response(result)
+
+    async def _identify(self, request: Request) -> Caller:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and (token := token.strip()):
+            if hmac.compare_digest(token.encode(), self._token):
+                return Caller(groups=(ADMIN,))
+            try:
+                if caller := await self._authenticate(token):
+                    return caller
+            except VagusError:
+                raise ApiError(503, "The store or the issuer is down. Try again soon.") from None
+        advice = "Send a valid key, JWT or console token, as: Authorization: Bearer TOKEN"
+        raise ApiError(401, advice, {"WWW-Authenticate": 'Bearer realm="vagus"'})
+
+    def _refuse(self, request: Request, error: Exception) -> Response:
+        status, message, headers = 400, str(error), None
+        match error:
+            case ApiError():
+                status, headers = error.status, error.headers
+            case HTTPException():
+                status, headers = error.status_code, dict(error.headers or {})
+                message = f"{error.detail}. /v1/openapi.json describes the API."
+            case RunBusy():
+                status = 409
+            case LimitExceeded():
+                status, headers = 429, {"Retry-After": str(math.ceil(error.retry_after))}
+            case StoreError():
+                status = 503
+        cause = Cause(self._api.host.config.secrets.mask(message), HTTPStatus(status).name.lower())
+        response = json_response(Failure(cause), status)
+        response.headers.update(headers or {})
+        return response
+
+
+def _file(path: Path, request: Request) -> Response:
+    return Response(path.read_bytes(), media_type=_MEDIA_TYPES.get(path.suffix))

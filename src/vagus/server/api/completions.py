@@ -1,0 +1,263 @@
+"""The agent as an OpenAI-compatible model. Each conversation is a run, under the caller's rules."""
+
+import re
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from vagus import events
+from vagus.agent.spec import RunSpec
+from vagus.protocol.result import Json
+from vagus.runs.turns import TurnRequest
+from vagus.server.api.endpoints import (
+    FAILED,
+    HEARTBEAT,
+    ApiError,
+    Endpoints,
+    EventStream,
+    server_event,
+)
+from vagus.server.api.request import ApiRequest
+
+endpoints = Endpoints()
+
+MODEL = "vagus"
+
+_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,")
+
+
+class ImageUrl(Struct):
+    url: str
+
+
+class TextPart(Struct, tag="text"):
+    text: str
+
+
+class ImagePart(Struct, tag="image_url"):
+    image_url: ImageUrl
+
+
+class ChatMessage(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[TextPart | ImagePart] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content if isinstance(part, TextPart))
+        return self.content or ""
+
+    @property
+    def images(self) -> tuple[events.Attachment, ...]:
+        parts = self.content if isinstance(self.content, list) else []
+        return tuple(_image(part.image_url.url) for part in parts if isinstance(part, ImagePart))
+
+
+class NamedSchema(Struct):
+    schema: Json = {}
+
+
+class ResponseFormat(Struct):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+
+
+class StreamOptions(Struct):
+    include_usage: bool = False
+
+
+class Chat(Struct):
+    messages: Annotated[list[ChatMessage], Meta(min_length=1, max_length=10_000)]
+    model: Annotated[str, Meta(max_length=200)] = MODEL
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    response_format: ResponseFormat | None = None
+    n: Literal[1] | None = None
+
+    @property
+    def answer_schema(self) -> Json | None:
+        wanted = self.response_format
+        if wanted is None or wanted.type == "text":
+            return None
+        return (wanted.json_schema and wanted.json_schema.schema) or {"type": "object"}
+
+
+@endpoints.add("GET", "/v1/models")
+async def list_models(request: ApiRequest) -> Json:
+    """List `vagus`, and `vagus/PROFILE` for each profile."""
+    return {"object": "list", "data": [_model(name) for name in _model_names(request)]}
+
+
+@endpoints.add("GET", "/v1/models/{model:path}")
+async def read_model(request: ApiRequest, model: str) -> Json:
+    """Read one of them."""
+    if model not in (names := _model_names(request)):
+        raise ApiError(404, f'There is no model "{model[:200]}". There are: {", ".join(names)}.')
+    return _model(model)
+
+
+@endpoints.add("POST", "/v1/chat/completions")
+async def complete_chat(request: ApiRequest, body: Chat) -> Json | EventStream:
+    """Answer a conversation, with every tool that the caller may use."""
+    if body.messages[-1].role != "user":
+        raise ApiError(400, "The last message must be the user's.")
+    if body.model.startswith(f"{MODEL}/"):
+        await read_model(request, body.model)
+    completion = _Completion(request, body)
+    await completion.begin()
+    return EventStream(completion.streamed()) if body.stream else await completion.whole()
+
+
+class _Completion:
+    def __init__(self, request: ApiRequest, chat: Chat) -> None:
+        self._request = request
+        self._api = request.api
+        self._chat = chat
+        self._created = int(time.time())
+        self._usage = events.Usage()
+
+    async def begin(self) -> None:
+        *earlier, last = self._chat.messages
+        order = TurnRequest(message=last.text, attachments=last.images)
+        known, said = self._api.conversations, self._said(earlier)
+        self._run_id = known.run_after(said) or await self._new_run(earlier)
+        self._before = await self._api.journal.find(self._run_id)
+        await self._api.runner.send(self._run_id, order)
+        known.forget(said)  # the run has moved on, so another try starts anew
+
+    async def whole(self) -> Json:
+        pieces = [piece async for piece in self._pieces(live=False)]
+        message = {"role": "assistant", "content": "".join(pieces)}
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        return self._envelope("chat.completion", [choice]) | self._tokens()
+
+    async def streamed(self) -> AsyncIterator[bytes]:
+        try:
+            yield self._chunk({"role": "assistant", "content": ""})
+            async for piece in self._pieces(live=self._chat.answer_schema is None):
+                yield self._chunk({"content": piece}) if piece else HEARTBEAT
+        except ApiError as error:
+            yield server_event({"error": {"message": str(error), "type": "failed_dependency"}})
+            return
+        yield self._chunk({}, "stop")
+        if self._chat.stream_options and self._chat.stream_options.include_usage:
+            yield server_event(self._envelope("chat.completion.chunk", []) | self._tokens())
+        yield b"data: [DONE]\n\n"
+
+    async def _pieces(self, *, live: bool) -> AsyncIterator[str]:
+        """The reply's text. If `live`, with what the model says between its calls."""
+        said: list[str] = []
+        ending: events.RunFinished | None = None
+        gap = ""
+        try:
+            async for entries in self._api.follow(self._run_id, self._before.length):
+                sent = len(said)
+                for entry in entries:
+                    match entry.event:
+                        case events.Text(delta, step="") if live:
+                            said.append(gap + delta)
+                            gap = ""
+                        case events.Reply(step="") if said:
+                            gap = "\n\n"
+                        case events.RunFinished() as ending:
+                            break
+                yield "".join(said[sent:])
+                if ending or await self._request.http.is_disconnected():
+                    break
+        finally:
+            if ending is None:
+                self._api.background.start(self._abandon())
+        await self._note_exposure()
+        if ending is None or ending.status == "failed":
+            raise ApiError(FAILED, ending.reason if ending else "The run was interrupted.")
+        self._usage = ending.usage
+        if ending.status == "paused" or not "".join(said).rstrip().endswith(ending.answer.strip()):
+            said.append(("\n\n" if said else "") + (ending.answer or self._pause(ending)))
+            yield said[-1]
+        # The next message goes to the same run, which has the calls' results and their origins.
+        whole = [*self._chat.messages, ChatMessage("assistant", "".join(said))]
+        self._api.conversations.remember(self._said(whole), self._run_id)
+
+    async def _abandon(self) -> None:
+        await self._note_exposure()
+        await self._api.runner.cancel(self._run_id)
+
+    async def _note_exposure(self) -> None:
+        caller, message = self._request.caller.name, self._chat.messages[-1].text
+        await self._api.conversations.note_exposure(caller, message, self._run_id)
+
+    async def _new_run(self, earlier: list[ChatMessage]) -> str:
+        history: list[events.Event] = []
+        for message in earlier:
+            if message.role == "user":
+                history.append(events.UserMessage(message.text, message.images, at=time.time()))
+            elif message.role == "assistant" and message.text and history:
+                history.append(events.Reply(message.text, at=time.time()))
+        asked = [message.text for message in earlier if message.role == "user"]
+        if await self._api.conversations.were_exposed(self._request.caller.name, asked):
+            replies = "\n".join(message.text for message in earlier if message.role == "assistant")
+            history.append(events.OutsideText("an earlier turn", replies, at=time.time()))
+        model = self._chat.model
+        spec = RunSpec(
+            caller=self._request.as_agent,
+            kind="completion",
+            profile=model.removeprefix(f"{MODEL}/") if model.startswith(f"{MODEL}/") else None,
+            instructions="\n\n".join(m.text for m in earlier if m.role in ("system", "developer")),
+            answer_schema=self._chat.answer_schema,
+        )
+        run_id = (await self._api.create(spec)).id
+        await self._api.journal.append(run_id, history)
+        return run_id
+
+    def _said(self, messages: list[ChatMessage]) -> object:
+        said = [(each.role, each.text.strip(), each.images) for each in messages]
+        return self._request.caller, self._chat.model, self._chat.answer_schema, said
+
+    def _pause(self, ending: events.RunFinished) -> str:
+        base = self._api.host.config.gateway.public_url or str(self._request.http.base_url)
+        address = f"{base.rstrip('/').removesuffix('/mcp')}/#/chat/{self._run_id}"
+        return f"{ending.reason}\n\nThe run is paused. Take it up at {address} and write again."
+
+    def _tokens(self) -> Json:
+        now, before = self._usage, self._before.usage
+        read, wrote = (
+            now.input_tokens - before.input_tokens,
+            now.output_tokens - before.output_tokens,
+        )
+        return {
+            "usage": {
+                "prompt_tokens": read,
+                "completion_tokens": wrote,
+                "total_tokens": read + wrote,
+            }
+        }
+
+    def _chunk(self, delta: Json, finish_reason: str | None = None) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return server_event(self._envelope("chat.completion.chunk", [choice]))
+
+    def _envelope(self, kind: str, choices: list[Json]) -> Json:
+        return {
+            "id": f"chatcmpl-{self._run_id}-{self._before.length}",
+            "object": kind,
+            "created": self._created,
+            "model": self._chat.model,
+            "choices": choices,
+        }
+
+
+def _image(url: str) -> events.Attachment:
+    if not (head := _DATA_URL.match(url)):
+        raise ApiError(400, "Send an image as a data: URL. Vagus does not fetch other addresses.")
+    return events.Attachment(head[1], url[head.end() :])
+
+
+def _model_names(request: ApiRequest) -> list[str]:
+    return [MODEL, *(f"{MODEL}/{name}" for name in request.api.host.config.profiles)]
+
+
+def _model(name: str) -> Json:
+    return {"id": name, "object": "model", "created": 0, "owned_by": MODEL}

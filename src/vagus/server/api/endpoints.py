@@ -1,0 +1,112 @@
+"""An endpoint is a typed function. Its signature says how to read a request, and documents it.
+
+The first parameter is the `Visitor`. `body` is the JSON body, a name in the path comes from there,
+and the rest come from the query.
+"""
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from vagus.errors import VagusError
+from vagus.protocol.wire.messages import MAX_DEPTH, too_deep
+
+MAX_BODY_BYTES = 32 * 2**20
+HEARTBEAT = b": waiting\n\n"
+FAILED = 424  # clients send a request again after a 5xx, which could repeat a side effect
+
+Name = Annotated[str, Meta(min_length=1, max_length=2000)]
+PageSize = Annotated[int, Meta(ge=1, le=500)]
+Position = Annotated[int, Meta(ge=0, le=2**53)]
+
+Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
+Value = TypeVar("Value")
+
+
+class ApiError(VagusError):
+    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = headers
+
+
+class Cause(Struct):
+    message: str
+    type: str  # the status in words, such as not_found
+
+
+class Failure(Struct):
+    error: Cause
+
+
+class EventStream(StreamingResponse):
+    def __init__(self, chunks: AsyncIterator[bytes]) -> None:
+        headers = {"X-Accel-Buffering": "no"}  # or nginx holds the events back
+        super().__init__(chunks, headers=headers, media_type="text/event-stream")
+
+
+class Endpoint:
+    def __init__(self, method: str, path: str, function: Callable[..., Awaitable[Any]]) -> None:
+        self.method = method
+        self.path = path
+        self.function = function
+        signature = inspect.signature(function)
+        self.returns = signature.return_annotation
+        self.parameters = dict(list(signature.parameters.items())[1:])
+        self.body = self.parameters.pop("body", None)
+
+    async def arguments(self, request: Request) -> dict[str, Any]:
+        given = {**request.query_params, **request.path_params}
+        arguments = {
+            name: convert(name, given.get(name, ""), parameter.annotation)
+            for name, parameter in self.parameters.items()
+            if name in given or parameter.default is parameter.empty
+        }
+        if self.body:
+            arguments["body"] = await read_body(request, self.body.annotation)
+        return arguments
+
+
+class Endpoints(list[Endpoint]):
+    def add(self, method: str, path: str) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            self.append(Endpoint(method, path, function))
+            return function
+
+        return register
+
+
+def convert(name: str, text: str, shape: Any) -> Any:
+    try:
+        return msgspec.convert(text, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise ApiError(400, f'"{name}" is wrong: {error}.') from None
+
+
+async def read_body(request: Request, shape: type[Value], limit: int = MAX_BODY_BYTES) -> Value:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise ApiError(413, f"The body is larger than the limit of {limit / 2**20:g} MiB.")
+    if too_deep(bytes(body)):
+        raise ApiError(400, f"The body is nested deeper than the limit of {MAX_DEPTH} levels.")
+    try:
+        return msgspec.json.decode(body.decode("utf-8-sig") or "{}", type=shape)
+    except ValueError as error:
+        raise ApiError(400, f"The body is not the JSON that this takes: {error}.") from None
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def server_event(value: object, number: int | None = None) -> bytes:
+    """It has no `event` field, so that one handler gets them all."""
+    head = b"" if number is None else b"id: %d\n" % number
+    return b"%bdata: %b\n\n" % (head, msgspec.json.encode(value))

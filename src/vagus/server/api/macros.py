@@ -1,0 +1,90 @@
+"""`/v1/macros`. A macro is a tool for every caller, so only admins write or read its code."""
+
+from msgspec import Struct, field
+
+from vagus.agent.spec import RunSpec
+from vagus.macros.files import SERVER, Macro, macro_file, read_macro, write_macro
+from vagus.protocol.result import Json
+from vagus.runs.recording import record
+from vagus.runs.turns import TurnRequest
+from vagus.server.api.endpoints import ApiError, Endpoints, Name
+from vagus.server.api.request import ApiRequest
+from vagus.server.api.runs import Started, begin
+from vagus.server.api.tools import Trial
+
+endpoints = Endpoints()
+
+
+class Listed(Struct):
+    name: str
+    description: str
+    parameters: Json
+
+
+class Macros(Struct):
+    macros: list[Listed]
+
+
+class NewMacro(Struct, forbid_unknown_fields=True):
+    run_id: Name
+    name: Name
+    parameters: dict[str, str] = field(default_factory=dict)  # each with its value in the run
+    model_steps: tuple[str, ...] = ()  # arguments that the model writes anew each time
+
+
+class Saved(Struct):
+    notes: list[str]
+
+
+@endpoints.add("GET", "/v1/macros")
+async def list_macros(request: ApiRequest) -> Macros:
+    """List the macros, with their parameters as JSON Schemas."""
+    async with request.hub() as hub:
+        primitives = [entry.primitive for entry in (await hub.index(request.caller)).tools.values()]
+    return Macros(
+        [
+            Listed(each.name, each.definition["description"], each.definition["inputSchema"])
+            for each in primitives
+            if each.server == SERVER and hub.guard.shows(request.caller, each)
+        ]
+    )
+
+
+@endpoints.add("POST", "/v1/macros")
+async def save_macro(request: ApiRequest, body: NewMacro) -> Saved:
+    """Save a run's successful calls as a macro. For admins."""
+    request.require_admin()
+    state = await request.api.state((await request.run(body.run_id)).id)
+    recording = record(body.run_id, state, body.parameters, body.model_steps)
+    write_macro(body.name, recording.code)
+    return Saved(recording.notes)
+
+
+@endpoints.add("GET", "/v1/macros/{name}")
+async def show_macro(request: ApiRequest, name: Name) -> Macro:
+    """Read a macro's code. For admins."""
+    request.require_admin()
+    return await _find(request, name)
+
+
+@endpoints.add("DELETE", "/v1/macros/{name}")
+async def delete_macro(request: ApiRequest, name: Name) -> Json:
+    """Delete a macro. For admins."""
+    macro_file((await show_macro(request, name)).name).unlink()
+    return {}
+
+
+@endpoints.add("POST", "/v1/macros/{name}/runs")
+async def run_macro(request: ApiRequest, name: Name, body: Trial) -> Started:
+    """Replay a macro as a run. Each of its calls passes the rules."""
+    macro = await _find(request, name)
+    spec = RunSpec(caller=request.as_agent).replaying(name, body.arguments, macro.code)
+    run = await request.api.create(spec)
+    message = " ".join([name, *(f"{key}={value}" for key, value in body.arguments.items())])
+    return await begin(request, run, TurnRequest(message=message), body)
+
+
+async def _find(request: ApiRequest, name: str) -> Macro:
+    if name not in {each.name for each in (await list_macros(request)).macros}:
+        raise ApiError(404, f'There is no macro "{name[:80]}".')
+    return read_macro(name)

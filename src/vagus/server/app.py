@@ -1,0 +1,182 @@
+"""The gateway as an ASGI app: its routes, and its life."""
+
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Self
+
+import msgspec
+
+from vagus.errors import VagusError
+from vagus.guard.limits import LimitExceeded
+from vagus.server.auth import METADATA_PATH, AuthContext, Authenticator, is_remote
+from vagus.server.backend import Backend
+from vagus.server.mcp.channels import Channels
+from vagus.server.mcp.handler import Busy, McpHandler
+from vagus.server.mcp.http import JSON, App, HttpError, Receive, Scope, Transmit, respond
+from vagus.server.mcp.request import Headers
+from vagus.server.mcp.sessions import McpSessions
+from vagus.server.mcp.streamable import StreamableHttpEndpoint, retry_header
+from vagus.store.database import StoreError
+
+_HAS_CORS = "vagus.cors"  # in the scope of a request that is being answered across origins
+_TEXT = [(b"content-type", b"text/plain; charset=utf-8")]
+_METRICS = [(b"content-type", b"text/plain; version=0.0.4; charset=utf-8")]
+
+
+class Gateway:
+    """A host's servers and functions, served over MCP at `/mcp`, `/sse` and `/ws`.
+
+    Give it to an ASGI server, or mount it in another app and give that its `lifespan`.
+    It opens and closes the host too, unless that is open already.
+    """
+
+    def __init__(self, host: Backend) -> None:
+        self.access = Authenticator(host)
+        self.fallback: App | None = None  # for every other path
+        self._host = host
+        self._exits: AsyncExitStack | None = None
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as exits:
+            if not self._host.is_open:
+                await exits.enter_async_context(self._host)
+            self.handler = McpHandler(self._host)
+            exits.push_async_callback(self.handler.close)
+            exits.push_async_callback(self.handler.drain)
+            self.handler.background.start(self.handler.upstreams.check())
+            sessions = McpSessions(self.handler)
+            self._streamable = StreamableHttpEndpoint(self.handler, sessions)
+            self._channels = Channels(self.handler, sessions)
+            self._exits = exits.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._exits:
+            await self._exits.aclose()
+            self._exits = None
+
+    @asynccontextmanager
+    async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
+        """For the `lifespan` of the Starlette or FastAPI app in which it is mounted."""
+        async with self:
+            yield
+
+    async def __call__(self, scope: Scope, receive: Receive, transmit: Transmit) -> None:
+        if scope["type"] == "lifespan":
+            await self._live(receive, transmit)
+            return
+        if self._exits is None:
+            raise VagusError("This gateway is not open. Use it in: async with Gateway(host)")
+        headers: Headers = dict(scope["headers"])
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        door, _, profile = path[1:].partition("/")
+        try:
+            if path in ("/healthz", "/readyz") and scope["type"] == "http":  # under any Host
+                await self._probe(path, transmit)
+            elif self.access.check_place(headers) and _HAS_CORS not in scope:
+                await _across_origins(self)({**scope, _HAS_CORS: True}, receive, transmit)
+            elif door in ("mcp", "sse", "ws"):
+                who = await self.access.admit(scope, headers, profile.rstrip("/"))
+                await self._serve_mcp(door, who, receive, transmit)
+            else:
+                await self._serve_other(path, headers, scope, receive, transmit)
+        except HttpError as refusal:
+            await _refuse(refusal, scope, transmit)
+        except (Busy, LimitExceeded) as error:
+            busy = self.handler.failure(error)
+            await _refuse(HttpError(503, busy.message, [retry_header(busy)]), scope, transmit)
+
+    def _serve_mcp(
+        self, door: str, who: AuthContext, receive: Receive, transmit: Transmit
+    ) -> Awaitable[None]:
+        match door, who.scope.get("method"):
+            case "mcp", "POST":
+                return self._streamable.post(who, receive, transmit)
+            case "mcp", "GET":
+                return self._streamable.get(who, receive, transmit)
+            case "mcp", "DELETE":
+                return self._streamable.delete(who, transmit)
+            case "sse", "GET":
+                return self._channels.open_events(who, receive, transmit)
+            case "sse", "POST":
+                return self._channels.post_event(who, receive, transmit)
+            case "ws", None:
+                return self._channels.open_socket(who, receive, transmit)
+        raise HttpError(405, "/mcp is Streamable HTTP, /sse is SSE and /ws is WebSocket.")
+
+    async def _serve_other(
+        self, path: str, headers: Headers, scope: Scope, receive: Receive, transmit: Transmit
+    ) -> None:
+        if scope["type"] != "http":
+            raise HttpError(404, "The WebSocket is at /ws.")
+        if path == "/metrics":
+            if is_remote(scope) or b"x-forwarded-for" in headers:
+                await self.access.admit(scope, headers, "")
+            await respond(transmit, 200, self._metrics(), _METRICS)
+        elif path.startswith(METADATA_PATH) and (metadata := self.access.metadata()):
+            await respond(transmit, 200, msgspec.json.encode(metadata), [JSON])
+        elif self.fallback and not path.startswith("/.well-known/"):
+            await self.fallback(scope, receive, transmit)
+        else:
+            raise HttpError(404, "There is nothing here. MCP is served at /mcp.")
+
+    async def _probe(self, path: str, transmit: Transmit) -> None:
+        status, text = 200, b"ok\n"
+        if path == "/readyz":
+            try:
+                await self._host.store.check()
+            except StoreError as error:
+                self.handler.upstreams.report(None, str(error))
+                status, text = 503, b"the store is down\n"
+            if self.handler.draining:
+                status, text = 503, b"stopping\n"
+        await respond(transmit, status, text, _TEXT)
+
+    def _metrics(self) -> bytes:
+        handler = self.handler
+        gauges: dict[str, float] = {
+            "calls_in_flight": handler.in_flight,
+            "calls_held": len(handler.pending.waiting()) - len(handler.pending.elsewhere),
+            "sessions": handler.sessions,
+            "callers": len(handler.tenants.active),
+        }
+        failing = {name for name, _ in handler.upstreams.failures()}
+        up = {name: name not in failing for name in self._host.config.servers}
+        return handler.metrics.render(gauges, up)
+
+    async def _live(self, receive: Receive, transmit: Transmit) -> None:
+        await receive()
+        try:
+            await self.__aenter__()
+        except VagusError as error:
+            await transmit({"type": "lifespan.startup.failed", "message": str(error)})
+            return
+        try:
+            await transmit({"type": "lifespan.startup.complete"})
+            await receive()
+        finally:
+            await self.__aexit__()
+        await transmit({"type": "lifespan.shutdown.complete"})
+
+
+async def _refuse(refusal: HttpError, scope: Scope, transmit: Transmit) -> None:
+    if scope["type"] == "http":
+        await respond(transmit, refusal.status, refusal.body, refusal.headers)
+    elif "websocket.http.response" in scope.get("extensions", ()):
+
+        async def as_denial(message: Scope) -> None:
+            await transmit({**message, "type": f"websocket.{message['type']}"})
+
+        await respond(as_denial, refusal.status, refusal.body, refusal.headers)
+    else:
+        await transmit({"type": "websocket.close"})
+
+
+def _across_origins(app: App) -> App:
+    """Its origin has been checked already."""
+    from starlette.middleware.cors import CORSMiddleware
+
+    exposed = ["Mcp-Session-Id", "WWW-Authenticate", "Retry-After"]
+    return CORSMiddleware(
+        app, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
+    )

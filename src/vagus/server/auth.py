@@ -1,0 +1,193 @@
+"""Who may come in: the checks of Host, Origin and credentials, and the caller that they yield."""
+
+import asyncio
+import ipaddress
+import logging
+import socket
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from vagus.config.sections import GatewayConfig, Issuer
+from vagus.errors import VagusError
+from vagus.guard.caller import Caller
+from vagus.protocol.result import Json
+from vagus.server.backend import Backend
+from vagus.server.mcp.http import HttpError, Scope
+from vagus.server.mcp.request import Headers
+
+if TYPE_CHECKING:
+    from vagus.server.jwt import JwtVerifier
+
+METADATA_PATH = "/.well-known/oauth-protected-resource"
+RECHECK_SECONDS = 2  # an open stream ends within this long of its key's revocation
+CERTIFICATE = "vagus.certificate"  # in a connection's ASGI state
+
+_ANYONE = Caller(name="anonymous", route="open")
+_log = logging.getLogger("vagus")
+
+
+class AuthContext(Struct, gc=False):
+    """A request or a connection that has been let in."""
+
+    access: "Authenticator"
+    scope: Scope
+    headers: Headers
+    profile: str  # empty if there is none
+    caller: Caller
+
+    async def renew(self) -> bool:
+        """False if it would not be let in now."""
+        try:
+            renewed = await self.access.admit(self.scope, self.headers, self.profile)
+        except HttpError:
+            return False
+        same = renewed.caller.name == self.caller.name
+        self.caller = renewed.caller
+        return same
+
+    async def expiry(self) -> None:
+        while True:
+            await asyncio.sleep(RECHECK_SECONDS)
+            if not await self.renew():
+                return
+
+
+class Authenticator:
+    def __init__(self, host: Backend) -> None:
+        self.address: str | None = None  # the URL that it listens at, if that is known
+        self._host = host
+        self._tokens: JwtVerifier | None = None
+
+    def check_place(self, headers: Headers) -> bool:
+        """Refuse what a web page elsewhere could send. True if such a page is allowed."""
+        verdict = _place(self._host.config.gateway, headers.get(b"host"), headers.get(b"origin"))
+        if isinstance(verdict, str):
+            raise HttpError(403, verdict)
+        return verdict
+
+    async def admit(self, scope: Scope, headers: Headers, profile: str) -> AuthContext:
+        config = self._host.config
+        if config.gateway.auth == "none":
+            if is_remote(scope):
+                raise HttpError(403, 'With "gateway.auth" at "none", only this machine is served.')
+            caller = _ANYONE
+        else:
+            caller = await self._identify(scope, headers)
+        if profile:
+            if profile not in config.profiles:
+                raise HttpError(404, f'There is no profile "{profile[:100]}".')
+            caller = replace(caller, profiles=(config.profiles[profile],))
+        return AuthContext(self, scope, headers, profile, caller)
+
+    async def authenticate(self, token: str) -> Caller | None:
+        """The holder of a key or a JWT. Raise VagusError if the store or the issuer is down."""
+        issuer = self._host.config.gateway.auth
+        if isinstance(issuer, Issuer) and token.count(".") == 2:
+            if self._tokens is None or self._tokens.issuer != issuer:
+                from vagus.server.jwt import JwtVerifier
+
+                self._tokens = JwtVerifier(issuer)
+            return await self._tokens.holder(token, issuer.audience or f"{self._base()}/mcp")
+        key = await self._host.store.keys.find(token)
+        return Caller(name=key.name, groups=key.groups) if key else None
+
+    def metadata(self) -> Json | None:
+        """As RFC 9728 has it. Every transport and profile is the one resource."""
+        issuer = self._host.config.gateway.auth
+        if not isinstance(issuer, Issuer):
+            return None
+        return {
+            "resource": f"{self._base()}/mcp",
+            "authorization_servers": [issuer.issuer],
+            "bearer_methods_supported": ["header"],
+        }
+
+    async def _identify(self, scope: Scope, headers: Headers) -> Caller:
+        if self._host.config.gateway.auth == "certificates":
+            if caller := _certified(scope.get("state", {}).get(CERTIFICATE)):
+                return caller
+            raise HttpError(403, "A client certificate with a common name is needed.")
+        scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+        given = scheme.lower() == "bearer"
+        try:
+            if given and (caller := await self.authenticate(token.strip())):
+                return caller
+        except VagusError as error:
+            _log.warning("%s", error)
+            cause = "Credentials cannot be checked now, as the store or the issuer is down."
+            raise HttpError(503, cause, [(b"retry-after", b"2")]) from None
+
+        challenge = ['realm="vagus"', *(['error="invalid_token"'] if given else [])]
+        if self.metadata():
+            challenge.append(f'resource_metadata="{self._base()}{METADATA_PATH}/mcp"')
+        cause = "The token is not valid." if given else "Send: Authorization: Bearer TOKEN"
+        raise HttpError(
+            401, cause, [(b"www-authenticate", f"Bearer {', '.join(challenge)}".encode())]
+        )
+
+    def _base(self) -> str:
+        """Never from a request's Host, or a client could choose the audience."""
+        url = self._host.config.gateway.public_url or self.address or "http://localhost"
+        return url.rstrip("/").removesuffix("/mcp")
+
+
+def is_remote(scope: Scope) -> bool:
+    client = scope.get("client")
+    return client is not None and _is_loopback(client[0]) is False
+
+
+@lru_cache(1024)
+def _is_loopback(name: str) -> bool | None:
+    """None if it is not an IP address."""
+    try:
+        address = ipaddress.ip_address(name)
+    except ValueError:
+        return None
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def is_local(name: str) -> bool:
+    return name == "localhost" or _is_loopback(name) is True
+
+
+@lru_cache(64)
+def _place(config: GatewayConfig, host: bytes | None, origin: bytes | None) -> bool | str:
+    """Whether it comes from an allowed page elsewhere, or why it is refused."""
+    authority = (host or b"localhost").decode("latin-1").lower()
+    name = _name_in(f"//{authority}")
+    named = {_name_in(f"//{each}") for each in config.allowed_hosts}
+    named.add(_name_in(config.public_url or "//localhost"))
+    known = is_local(name) or name in named
+    if not known and config.auth != "none":  # no page can rebind an address, as it can a name
+        known = _is_loopback(name) is not None or name == socket.gethostname().lower()
+    if not name or not known:
+        return f'The Host "{authority[:100]}" is not in "gateway.allowedHosts".'
+    if origin is None:
+        return False
+
+    page = origin.decode("latin-1").lower()
+    if page in (each.lower().rstrip("/") for each in config.allowed_origins):
+        return True
+    own = page.partition("://")[2] == authority or f"{config.public_url}/".startswith(f"{page}/")
+    if own or is_local(_name_in(page)):
+        return False
+    return f'The Origin "{page[:100]}" is not in "gateway.allowedOrigins".'
+
+
+def _name_in(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""
+
+
+def _certified(certificate: Json | None) -> Caller | None:
+    """Its common name is the caller, and its organizational units are the groups."""
+    fields = [field for part in (certificate or {}).get("subject", ()) for field in part]
+    name = dict(fields).get("commonName")
+    groups = tuple(value for key, value in fields if key == "organizationalUnitName")
+    return Caller(name=name, groups=groups) if name and name != "user" else None

@@ -1,0 +1,193 @@
+"""The transports that carry a whole session over one connection: SSE, WebSocket and stdio."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from urllib.parse import quote
+
+from vagus.background import BackgroundTasks, wait_first
+from vagus.guard.caller import Caller
+from vagus.protocol.wire import messages
+from vagus.protocol.wire.framing import LineSplitter, Oversized
+from vagus.protocol.wire.messages import MalformedMessage, RpcMessage
+from vagus.server.auth import AuthContext
+from vagus.server.mcp.handler import GREETING_SECONDS, McpHandler
+from vagus.server.mcp.http import (
+    HttpError,
+    Receive,
+    Transmit,
+    departure,
+    read_message,
+    respond,
+    stream,
+    unreadable,
+)
+from vagus.server.mcp.outbox import Outbox
+from vagus.server.mcp.request import Headers
+from vagus.server.mcp.session import McpSession
+from vagus.server.mcp.sessions import McpSessions
+
+
+class Channel:
+    def __init__(self, session: McpSession, limit: int) -> None:
+        self.session = session
+        self.outbox = Outbox()
+        self.requests: set[asyncio.Task[None]] = set()
+        self._limit = limit
+        session.attach(self.outbox.put)
+
+    async def feed(self, data: bytes, headers: Headers | None = None) -> None:
+        try:
+            if isinstance(data, Oversized) or len(data) > self._limit:
+                raise MalformedMessage(f"it is over the limit of {self._limit} bytes")
+            await self.take(messages.decode(data), headers)
+        except MalformedMessage as why:
+            self.outbox.put(messages.error_response(None, unreadable(why)))
+            await self.outbox.has_room.wait()
+
+    async def take(self, incoming: RpcMessage | list[RpcMessage], headers: Headers | None) -> None:
+        """A client that does not read its answers has to wait here."""
+        await self.outbox.has_room.wait()
+        task = asyncio.create_task(self._answer(incoming, headers))
+        self.requests.add(task)
+        task.add_done_callback(self.requests.discard)
+        await asyncio.sleep(0)  # it begins before the next message, which may cancel it
+
+    async def settle(self) -> None:
+        """Give the last requests a moment to end, as cancelled ones do at once."""
+        if self.requests:
+            await asyncio.wait(self.requests, timeout=GREETING_SECONDS + 1)
+
+    async def _answer(
+        self, incoming: RpcMessage | list[RpcMessage], headers: Headers | None
+    ) -> None:
+        if response := await self.session.take(incoming, self.outbox.put, headers):
+            self.outbox.put(response)
+
+
+class Channels:
+    def __init__(self, handler: McpHandler, sessions: McpSessions) -> None:
+        self._handler = handler
+        self._sessions = sessions
+        self._streams: dict[str, Channel] = {}
+
+    async def open_events(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
+        """HTTP with SSE, as revision 2024-11-05 has it. Messages are posted to the same path."""
+        channel = self._begin(who)
+        id = channel.session.id
+        endpoint = b"event: endpoint\ndata: %b?session=%b\n\n" % (
+            quote(who.scope["path"]).encode(),
+            id.encode(),
+        )
+        self._streams[id] = channel
+        try:
+            writing = stream(transmit, channel.outbox, endpoint)
+            await self._sessions.hold(
+                who, channel.session, channel.outbox, writing, departure(receive)
+            )
+        finally:
+            del self._streams[id]
+            await self._end(channel)
+
+    async def post_event(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
+        key, _, id = who.scope["query_string"].decode("latin-1").partition("=")
+        if key != "session":
+            raise HttpError(405, "Open this stream with GET, or use /mcp.", [(b"allow", b"GET")])
+        self._sessions.find(id, who)
+        if (channel := self._streams.get(id)) is None:
+            raise HttpError(404, "That session has no stream here.")
+        limit = self._handler.host.config.gateway.max_body_bytes
+        await channel.take(await read_message(receive, who.headers, limit), who.headers)
+        await respond(transmit, 202, b"", ())
+
+    async def open_socket(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
+        async def write(message: bytes) -> None:
+            if message:
+                await transmit({"type": "websocket.send", "text": message.decode()})
+
+        async def read() -> None:
+            while (frame := await receive())["type"] == "websocket.receive":
+                if not await who.renew():
+                    return
+                channel.session.caller = who.caller
+                await channel.feed(
+                    frame.get("bytes") or (frame.get("text") or "").encode(), who.headers
+                )
+
+        await receive()  # the request to connect
+        channel = self._begin(who)
+        try:
+            subprotocol = "mcp" if "mcp" in who.scope.get("subprotocols", ()) else None
+            await transmit({"type": "websocket.accept", "subprotocol": subprotocol})
+            writing = channel.outbox.deliver(write)
+            await self._sessions.hold(who, channel.session, channel.outbox, writing, read())
+            with suppress(OSError, RuntimeError):  # it may be closed already
+                await transmit({"type": "websocket.close"})
+        finally:
+            await self._end(channel)
+
+    def _begin(self, who: AuthContext) -> Channel:
+        return Channel(self._sessions.begin(who), self._handler.host.config.gateway.max_body_bytes)
+
+    async def _end(self, channel: Channel) -> None:
+        self._sessions.end(channel.session)
+        await channel.settle()
+
+
+async def serve_stdio(handler: McpHandler, caller: Caller, stop: asyncio.Future[None]) -> None:
+    """Until the input ends or `stop` is done. Unless both, what was read is still answered."""
+    limit = handler.host.config.gateway.max_body_bytes
+    channel, background = Channel(McpSession(handler, caller), limit), BackgroundTasks()
+
+    async def read() -> None:
+        lines = LineSplitter(limit)
+        async for chunk in _stdin():
+            for line in lines.feed(chunk):
+                if line.strip():
+                    await channel.feed(line)
+
+    async def write(message: bytes) -> None:
+        if message:
+            await asyncio.to_thread(_write_line, message)
+
+    try:
+        written = background.start(channel.outbox.deliver(write))
+        await wait_first(background.start(read()), written, stop)
+        drained = background.start(handler.drain())
+        await wait_first(drained, *([] if stop.done() else [stop]))
+        if not drained.done():
+            return
+        await channel.settle()
+        channel.outbox.close()
+        await wait_first(written)
+    finally:
+        channel.session.close()
+        await channel.settle()
+        await background.close()
+
+
+async def _stdin() -> AsyncIterator[bytes]:
+    """Read in a thread, as only that works for pipes, files and consoles on every system."""
+    loop, chunks = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+    wanted = threading.Semaphore()
+
+    def pump() -> None:
+        with suppress(OSError, RuntimeError):
+            while wanted.acquire() and (chunk := os.read(0, 2**16)):
+                loop.call_soon_threadsafe(chunks.put_nowait, chunk)
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(chunks.put_nowait, b"")
+
+    threading.Thread(target=pump, daemon=True).start()
+    while chunk := await chunks.get():
+        wanted.release()
+        yield chunk
+    yield b"\n"  # the last line may lack one
+
+
+def _write_line(message: bytes) -> None:
+    sys.stdout.buffer.write(message + b"\n")
+    sys.stdout.buffer.flush()

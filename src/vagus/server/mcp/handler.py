@@ -1,0 +1,217 @@
+"""The methods that both eras share, and the state that every transport shares."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from vagus.background import BackgroundTasks, wait_first
+from vagus.errors import VagusError
+from vagus.guard.caller import Caller
+from vagus.guard.limits import LimitExceeded
+from vagus.hub.approvals import PendingApprovals
+from vagus.hub.catalog import NotFound
+from vagus.hub.filtered import is_hidden
+from vagus.hub.hub import Hub, Outcome
+from vagus.hub.pool import RELAY, entry_mark
+from vagus.hub.replicas import Replicas
+from vagus.hub.search import GENERIC_TOOLS
+from vagus.hub.tenants import Tenant, Tenants
+from vagus.protocol.result import Json, Result
+from vagus.protocol.revisions import section
+from vagus.protocol.wire.errors import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    RpcError,
+)
+from vagus.server.backend import Backend
+from vagus.server.mcp import calls, handles
+from vagus.server.mcp.monitoring import Metrics, UpstreamMonitor, open_traces
+from vagus.server.mcp.request import McpRequest
+from vagus.store.database import StoreError
+
+CAPABILITIES: Json = {
+    "tools": {"listChanged": True},
+    "prompts": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "completions": {},
+    "logging": {},
+}
+LISTS = {
+    "tools/list": "tools",
+    "prompts/list": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
+GREETING_SECONDS = 2  # for which a greeting waits for the servers' instructions
+
+_log = logging.getLogger("vagus")
+
+
+class Busy(RpcError):
+    """The request was turned away unread. Over HTTP, its status is 503."""
+
+    def __init__(self, cause: str, seconds: float = 1) -> None:
+        super().__init__(INTERNAL_ERROR, cause, {calls.RETRY_KEY: seconds})
+
+
+class McpHandler:
+    def __init__(self, host: Backend) -> None:
+        self.host = host
+        self.background = BackgroundTasks()
+        self.pending = PendingApprovals()
+        self.metrics = Metrics()
+        self.tenants = Tenants(host, self.background)
+        self.upstreams = UpstreamMonitor(host, self.tenants)
+        if host.config.cluster.valkey:
+            Replicas(host, self.tenants, self.pending, self.background)
+        self.in_flight = 0
+        self.sessions = 0  # with open streams and sockets
+        self.draining = False
+        self.drained: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._calls = calls.CallRelay(host, self.pending, self.background)
+        self._traces = open_traces()
+        self.background.start(self._keep_house())
+        host.on_reload(self._reloaded)
+
+    async def answer(self, request: McpRequest) -> Result:
+        """Whatever it raises is for `failure`."""
+        if self.draining or self.in_flight >= self.host.config.gateway.max_calls:
+            raise self._busy(f"{self.in_flight} calls in flight (gateway.maxCalls)")
+        tenant = self.tenants.of(request.caller)
+        self.in_flight += 1
+        try:
+            with tenant as hub:
+                if request.method not in calls.METHODS:
+                    return await self._answer_other(tenant, hub, request)
+                began = time.perf_counter()
+                carrying = self._calls.carry(hub, request)
+                outcome = await (self._traces.span(request, carrying) if self._traces else carrying)
+                if not isinstance(outcome, Outcome):
+                    return outcome
+                self.metrics.count(request.method, outcome, time.perf_counter() - began)
+                return await self._calls.result(request, outcome)
+        finally:
+            self.in_flight -= 1
+
+    def failure(self, error: Exception) -> RpcError:
+        """What the client is told of anything that a request raised."""
+        if isinstance(error, RpcError):
+            return error
+        if isinstance(error, LimitExceeded):
+            return Busy(str(error), error.retry_after)
+        if isinstance(error, StoreError):
+            self.upstreams.report(None, str(error))
+            return RpcError(
+                INTERNAL_ERROR,
+                "The gateway's store is down, so it refuses calls. One that was already under way "
+                "may have taken effect.",
+            )
+        if isinstance(error, VagusError):
+            code = INVALID_PARAMS if isinstance(error, NotFound) else INTERNAL_ERROR
+            return RpcError(code, self.host.config.secrets.mask(str(error)))
+        _log.error("A request failed.", exc_info=error)
+        return RpcError(INTERNAL_ERROR, "The gateway failed. Its log has the cause.")
+
+    def open_session(self) -> None:
+        """Count one more, or raise Busy. Whoever calls this takes it off `sessions` again."""
+        if self.draining or self.sessions >= self.host.config.gateway.max_sessions:
+            raise self._busy(f"{self.sessions} sessions (gateway.maxSessions)")
+        self.sessions += 1
+
+    def refuse_loop(self, capabilities: Json) -> None:
+        if mark := section(capabilities, "experimental", RELAY).get("entry"):
+            for server in self.host.config.servers.values():
+                if entry_mark(server) == mark:
+                    cause = "it is this gateway itself, which would be a loop, so it is skipped"
+                    raise RpcError(INVALID_REQUEST, cause)
+
+    async def greeting(self, caller: Caller) -> Json:
+        """What `initialize` and `server/discover` both say."""
+        tenant = self.tenants.of(caller)
+        with tenant as hub:
+            await wait_first(self.tenants.start(tenant, caller), seconds=GREETING_SECONDS)
+            notes = [profile.instructions for profile in caller.profiles]
+            for group in (await hub.catalog.load(())).groups:
+                offered = (*group.tools, *group.prompts, *group.resources)
+                words = group.listing.instructions
+                if words and any(hub.guard.shows(caller, each.primitive) for each in offered):
+                    notes.append(f"# {group.source.config.name}\n{words}")
+        instructions = "\n\n".join(filter(None, notes))
+        return {"capabilities": CAPABILITIES} | (
+            {"instructions": instructions} if instructions else {}
+        )
+
+    async def drain(self) -> None:
+        """Refuse new requests, give those in flight their time, and then end every stream."""
+        self.draining = True
+        deadline = time.monotonic() + self.host.config.gateway.drain_seconds
+        while self.in_flight and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        if not self.drained.done():
+            self.drained.set_result(None)
+
+    async def close(self) -> None:
+        await self.background.close()
+        await self.tenants.close()
+        if self._traces:
+            await self._traces.close()
+
+    async def _answer_other(self, tenant: Tenant, hub: Hub, request: McpRequest) -> Result:
+        request.params.pop("requestState", None)  # only one that was sealed here may go on
+        if request.method in LISTS:
+            if request.params.get("cursor"):
+                raise RpcError(INVALID_PARAMS, "The cursor is not valid: lists come in one page.")
+            await wait_first(self.tenants.start(tenant, request.caller))
+            return Result.of(await self._list(hub, request.caller, LISTS[request.method]))
+        if request.method == "completion/complete":
+            return await hub.complete(request.caller, request.params)
+        if request.method in handles.METHODS and request.ask is None:
+            return await handles.relay(self.host.store.tickets, hub, request)
+        raise RpcError(METHOD_NOT_FOUND, f"Method not found: {request.method[:100]}")
+
+    async def _list(self, hub: Hub, caller: Caller, kind: str) -> Json:
+        items: Any
+        if kind != "tools":
+            lister = {"prompts": hub.prompts, "resources": hub.resources}.get(kind, hub.templates)
+            items = await lister(caller)
+        elif self.host.config.tool_search == "on":
+            items = GENERIC_TOOLS
+        else:
+            items = [
+                _with_object_schema(each) for each in await hub.tools(caller) if not is_hidden(each)
+            ]
+        failures = {
+            server: self.host.config.secrets.mask(cause)
+            for server, cause in (hub.catalog.broken | hub.catalog.failures).items()
+            if all(each.servers is None or server in each.servers for each in caller.profiles)
+        }
+        return {kind: items, "_meta": {"vagus/failures": failures}} if failures else {kind: items}
+
+    def _busy(self, limit: str) -> Busy:
+        cause = "is stopping" if self.draining else f"is at its limit of {limit}"
+        return Busy(f"The gateway {cause}. Try again.")
+
+    def _reloaded(self) -> None:
+        _log.info("The config was reloaded.")
+        for tenant in self.tenants.active.values():  # a new rule or profile changes lists too
+            for kind in ("tools", "prompts", "resources"):
+                tenant.hub.catalog.tell(f"notifications/{kind}/list_changed", {})
+
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self.tenants.end_idle()
+            self.upstreams.look()
+
+
+def _with_object_schema(tool: Json) -> Json:
+    """The official clients reject a whole list for one schema that is not an object's."""
+    schema = section(tool, "inputSchema")
+    return (
+        tool
+        if schema.get("type") == "object"
+        else tool | {"inputSchema": schema | {"type": "object"}}
+    )

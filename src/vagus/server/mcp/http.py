@@ -1,0 +1,195 @@
+"""Raw ASGI: reading a request, and answering with one body or with a stream of events."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, MutableMapping, Sequence
+from typing import Any
+
+from vagus.protocol.wire import messages
+from vagus.protocol.wire.errors import INVALID_REQUEST, PARSE_ERROR, RpcError
+from vagus.protocol.wire.messages import MalformedMessage, RpcMessage
+from vagus.server.mcp.outbox import KEEP_ALIVE_SECONDS, Outbox
+from vagus.server.mcp.request import Headers
+
+Scope = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Scope]]
+Transmit = Callable[[Scope], Awaitable[None]]
+App = Callable[[Scope, Receive, Transmit], Awaitable[None]]
+HeaderList = Sequence[tuple[bytes, bytes]]
+
+BODY_SECONDS = 60  # for each further part of a body
+WATCH_SECONDS = 0.1  # a reply that takes longer gets a task that notices if its client leaves
+
+JSON = (b"content-type", b"application/json")
+_EVENTS = (
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+)
+
+
+class HttpError(Exception):
+    """An HTTP error, whose body is a JSON-RPC error with no id."""
+
+    def __init__(
+        self, status: int, cause: str, headers: HeaderList = (), code: int = INVALID_REQUEST
+    ) -> None:
+        self.status = status
+        self.headers = (JSON, *headers)
+        self.body = messages.error_response(None, RpcError(code, cause))
+
+
+async def respond(transmit: Transmit, status: int, body: bytes, headers: HeaderList) -> None:
+    whole = getattr(transmit, "whole", None)  # see `listening`
+    if whole is None or not whole(status, body, headers):
+        headers = [*headers, (b"content-length", b"%d" % len(body))]
+        await transmit({"type": "http.response.start", "status": status, "headers": headers})
+        await transmit({"type": "http.response.body", "body": body})
+
+
+async def read_message(
+    receive: Receive, headers: Headers, limit: int
+) -> RpcMessage | list[RpcMessage]:
+    # A web page can send other types to any address without asking.
+    if not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
+        raise HttpError(415, "The Content-Type must be application/json.")
+    size = int(headers.get(b"content-length", 0))
+    if size <= limit:
+        part = await receive()
+        body = part.get("body", b"")
+        if part.get("more_body"):
+            body = await _read_rest(receive, bytearray(body), limit)
+        size = len(body)
+    if size > limit:
+        raise HttpError(413, f"The body is over the limit of {limit} bytes (gateway.maxBodyBytes).")
+    try:
+        return messages.decode(body)
+    except MalformedMessage as why:
+        error = unreadable(why)
+        raise HttpError(400, error.message, code=error.code) from None
+
+
+def unreadable(why: MalformedMessage) -> RpcError:
+    code = INVALID_REQUEST if "JSON-RPC" in str(why) else PARSE_ERROR
+    return RpcError(code, f"The message was refused: {why}.")
+
+
+async def _read_rest(receive: Receive, body: bytearray, limit: int) -> bytes:
+    more = True
+    while more and len(body) <= limit:
+        try:
+            part = await asyncio.wait_for(receive(), BODY_SECONDS)
+        except TimeoutError:
+            raise HttpError(408, f"The body stopped coming for {BODY_SECONDS} s.") from None
+        body += part.get("body", b"")
+        more = part.get("more_body", False)
+    return bytes(body)
+
+
+async def departure(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def stream(transmit: Transmit, outbox: Outbox, first: bytes = b"") -> None:
+    async def write(message: bytes) -> None:
+        event = b"event: message\ndata: %b\n\n" % message if message else b":\n\n"
+        await transmit({"type": "http.response.body", "body": event, "more_body": True})
+
+    await transmit({"type": "http.response.start", "status": 200, "headers": _EVENTS})
+    await transmit({"type": "http.response.body", "body": first, "more_body": True})
+    await outbox.deliver(write)
+    try:
+        await asyncio.wait_for(transmit({"type": "http.response.body"}), 1)
+    except OSError:
+        return  # the server drops a connection whose response was left unfinished
+
+
+class PostResponse:
+    """The answer to one POST: plain JSON, unless something must be sent before the response.
+
+    Most calls are quick and silent, and cost no task or timer here.
+    """
+
+    status = 200
+    headers: HeaderList = (JSON,)
+    cancels: asyncio.Task[Any] | None = None  # the task to cancel if the client leaves
+    abandoned = False
+    _outbox: Outbox | None = None
+    _streaming: asyncio.Task[None] | None = None
+    _watching: asyncio.Task[None] | None = None
+    _finished = False
+
+    def __init__(self, asked: Headers, receive: Receive, transmit: Transmit) -> None:
+        self._asked = asked
+        self._receive = receive
+        self._transmit = transmit
+
+    def send(self, message: bytes) -> None:
+        if self._finished:
+            return
+        if self._outbox is None:
+            accepted = self._asked.get(b"accept", b"*/*")
+            if b"text/event-stream" not in accepted and b"*/*" not in accepted:
+                return
+            self._outbox = Outbox()
+            self._streaming = asyncio.create_task(stream(self._transmit, self._outbox))
+        self._outbox.put(message)
+
+    def watch(self) -> None:
+        self._watching = asyncio.create_task(self._watch())
+
+    def finish(self, body: bytes | None) -> Awaitable[None]:
+        self._finished = True
+        if self._watching:
+            self._watching.cancel()
+        if self._outbox and self._streaming:
+            self._outbox.put(body or b"")
+            self._outbox.close()
+            return self._streaming
+        if body is None:
+            return respond(self._transmit, 202, b"", ())
+        return respond(self._transmit, self.status, body, self.headers)
+
+    def drop(self) -> None:
+        for task in (self._watching, self._streaming):
+            if task:
+                task.cancel()
+
+    async def _watch(self) -> None:
+        # As a stream, a long call shows the proxies on the way that it is alive.
+        timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self.send, b"")
+        try:
+            await departure(self._receive)
+        finally:
+            timer.cancel()
+        self.abandon()
+
+    def abandon(self) -> None:
+        if self.cancels and not self.abandoned and not self._finished:
+            self.abandoned = True
+            self.cancels.cancel()
+
+
+class DisconnectWatcher:
+    """Replies in flight that nothing watches yet. One timer serves them all."""
+
+    def __init__(self) -> None:
+        self._young: set[PostResponse] = set()
+        self._old: set[PostResponse] = set()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, reply: PostResponse) -> None:
+        self._young.add(reply)
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(WATCH_SECONDS, self._age)
+
+    def discard(self, reply: PostResponse) -> None:
+        self._young.discard(reply)
+        self._old.discard(reply)
+
+    def _age(self) -> None:
+        for reply in self._old:
+            reply.watch()
+        self._old, self._young, self._timer = self._young, set(), None
+        if self._old:
+            self._timer = asyncio.get_running_loop().call_later(WATCH_SECONDS, self._age)

@@ -1,0 +1,277 @@
+"""One client's session, in the four revisions that begin with `initialize`.
+
+Over stdio and WebSocket, a session is also where a client of the newest revision cancels.
+"""
+
+import asyncio
+import secrets
+import time
+from functools import partial
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from vagus.guard.caller import Caller
+from vagus.protocol.connection import severity
+from vagus.protocol.context import IDENTITY
+from vagus.protocol.input_required import ANSWER_SECONDS
+from vagus.protocol.result import Json, Result
+from vagus.protocol.revisions import HANDSHAKE_REVISIONS, LOG_LEVELS, TASKS_EXTENSION, section
+from vagus.protocol.wire import messages
+from vagus.protocol.wire.errors import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, RpcError
+from vagus.protocol.wire.messages import Id, RpcMessage
+from vagus.server.mcp import stateless
+from vagus.server.mcp.handler import McpHandler
+from vagus.server.mcp.request import Headers, McpRequest, Send, can_answer
+from vagus.server.mcp.subscriptions import ChangeSubscription
+
+# The kinds of content that came after a revision.
+_LACKING = {"2024-11-05": ("audio", "resource_link"), "2025-03-26": ("resource_link",)}
+
+MAX_BATCH = 100
+MAX_CAPABILITY_BYTES = 16 * 1024
+
+_OWN_METHODS = frozenset(
+    ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
+)
+
+
+def downgraded(method: str, result: Result, revision: str) -> bytes:
+    """Nearly every result needs no change, and passes as the bytes that it came in."""
+    raw = result.raw
+    if method == "tools/list":
+        listed = result.json()
+        return msgspec.json.encode(listed | {"tools": list(map(_tool, listed["tools"]))})
+    if method not in ("tools/call", "prompts/get"):
+        return raw
+    lacking = _LACKING.get(revision, ())
+    too_new = lacking and any(kind.encode() in raw for kind in lacking)
+    if not too_new and (b'"structuredContent"' not in raw or _is_object(raw)):
+        return raw
+
+    value = result.json()
+    if not isinstance(value.get("structuredContent", {}), dict):
+        text = msgspec.json.encode(value.pop("structuredContent")).decode()
+        value["content"] = value.get("content") or [{"type": "text", "text": text}]
+    if isinstance(value.get("content"), list):
+        value["content"] = [_block(block, lacking) for block in value["content"]]
+    for message in value["messages"] if isinstance(value.get("messages"), list) else ():
+        if "content" in section(message):
+            message["content"] = _block(message["content"], lacking)
+    return msgspec.json.encode(value)
+
+
+class _Structured(msgspec.Struct, rename="camel"):
+    structured_content: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+def _is_object(raw: bytes) -> bool:
+    return memoryview(msgspec.json.decode(raw, type=_Structured).structured_content)[0] == ord("{")
+
+
+def _tool(tool: Json) -> Json:
+    """Before the newest revision, a structured result had to be an object."""
+    if section(tool, "outputSchema").get("type") != "object":
+        tool.pop("outputSchema", None)
+    return tool
+
+
+def _block(block: object, lacking: tuple[str, ...]) -> object:
+    fields = section(block)
+    if fields.get("type") not in lacking:
+        return block
+    text = fields.get("uri") or f"[{fields.get('mimeType')}, which this client cannot be sent]"
+    return {"type": "text", "text": str(text)}
+
+
+class McpSession:
+    def __init__(self, handler: McpHandler, caller: Caller) -> None:
+        """Raise Busy if there is no room for it."""
+        handler.open_session()
+        self.id = secrets.token_hex(16)
+        self.caller = caller  # as of its latest request
+        self.revision: str | None = None  # None until `initialize`
+        self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._handler = handler
+        self._capabilities: Json = {}
+        self._log_level = "info"
+        self._used_at = time.monotonic()
+        self._running: dict[asyncio.Task[Any], Id] = {}
+        self._questions: dict[Id | None, asyncio.Future[RpcMessage]] = {}
+        self._question_ids = count(1)
+        self._streams: list[Send] = []  # for what belongs to no request; the newest is used
+        self._watch: ChangeSubscription | None = None
+
+    async def take(
+        self, incoming: RpcMessage | list[RpcMessage], send: Send, headers: Headers | None = None
+    ) -> bytes | None:
+        """The response, if one is due. Cancelling a request cancels the task that runs this."""
+        if isinstance(incoming, list):
+            return await self._take_batch(incoming, send, headers)
+        id = incoming.id
+        if id is None or incoming.method is None:
+            self._used_at = time.monotonic()
+            return self._heard(incoming)
+
+        task = asyncio.current_task()
+        assert task is not None
+        self._running[task] = id
+        try:
+            if self.revision is None and stateless.is_stateless(incoming):
+                request = stateless.read(incoming, self.caller, send, self.id, headers)
+                return await stateless.answer(self._handler, id, request)
+            request = self._request(incoming, send, headers)
+            if self.revision is None or request.method in _OWN_METHODS:
+                return messages.response(id, await self._answer_own(request))
+            result = await self._handler.answer(request)
+            return messages.response(id, downgraded(request.method, result, self.revision))
+        except asyncio.CancelledError:
+            if task in self._running or task.uncancel():  # it was not the client who cancelled
+                raise
+            return None
+        except Exception as error:
+            return messages.error_response(id, self._handler.failure(error))
+        finally:
+            self._running.pop(task, None)
+            self._used_at = time.monotonic()
+
+    def attach(self, stream: Send) -> None:
+        self._streams.append(stream)
+        if self.revision:
+            self._watching()
+
+    def detach(self, stream: Send) -> None:
+        self._streams.remove(stream)
+        self._used_at = time.monotonic()
+        if self._watch and not self._streams and not self._watch.sources:
+            self._handler.background.start(self._watch.close())
+            self._watch = None
+
+    def idle_seconds(self) -> float:
+        return 0 if self._running or self._streams else time.monotonic() - self._used_at
+
+    def close(self) -> None:
+        if self.closed.done():
+            return
+        self.closed.set_result(None)
+        self._handler.sessions -= 1
+        self._cancel(list(self._running))
+        if self._watch:
+            self._handler.background.start(self._watch.close())
+            self._watch = None
+
+    async def _take_batch(
+        self, batch: list[RpcMessage], send: Send, headers: Headers | None
+    ) -> bytes | None:
+        if not 0 < len(batch) <= MAX_BATCH:
+            refusal = RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages.")
+            return messages.error_response(None, refusal)
+        responses = await asyncio.gather(*(self.take(each, send, headers) for each in batch))
+        return b"[%b]" % b",".join(filter(None, responses)) if any(responses) else None
+
+    def _request(self, message: RpcMessage, send: Send, headers: Headers | None) -> McpRequest:
+        params = message.params or {}
+        return McpRequest(
+            self.caller,
+            message.method or "",
+            params,
+            section(params, "_meta"),
+            self._capabilities,
+            self._log_level,
+            self.id,
+            send,
+            headers,
+            partial(self._ask, send),
+        )
+
+    async def _answer_own(self, request: McpRequest) -> bytes:
+        match request.method:
+            case "initialize":
+                return await self._initialize(request.params)
+            case "ping":
+                pass
+            case _ if self.revision is None:
+                raise RpcError(INVALID_REQUEST, "Begin with initialize, or server/discover.")
+            case "logging/setLevel":
+                if request.text("level") not in LOG_LEVELS:
+                    raise RpcError(INVALID_PARAMS, f"A level is one of: {', '.join(LOG_LEVELS)}.")
+                self._log_level = request.params["level"]
+            case "resources/subscribe":
+                await self._watching().subscribe(request.text("uri"))
+            case "resources/unsubscribe":
+                await self._watching().unsubscribe(request.text("uri"))
+        return b"{}"
+
+    async def _initialize(self, params: Json) -> bytes:
+        wanted, capabilities = params.get("protocolVersion"), section(params, "capabilities")
+        if not isinstance(wanted, str):
+            raise RpcError(INVALID_PARAMS, 'initialize needs "protocolVersion", as a string.')
+        if len(msgspec.json.encode(capabilities)) > MAX_CAPABILITY_BYTES:
+            raise RpcError(INVALID_PARAMS, f"Capabilities may take {MAX_CAPABILITY_BYTES} bytes.")
+        self._handler.refuse_loop(capabilities)
+        # Set before any wait, as some clients send their next request without waiting.
+        self.revision = wanted if wanted in HANDSHAKE_REVISIONS else HANDSHAKE_REVISIONS[0]
+        # Tasks are followed for such a client, which sees one ordinary call.
+        self._capabilities = {k: each for k, each in capabilities.items() if k != "tasks"}
+        self._capabilities["extensions"] = {
+            name: each
+            for name, each in section(capabilities, "extensions").items()
+            if name != TASKS_EXTENSION
+        }
+        greeting = await self._handler.greeting(self.caller)
+        if self._streams:
+            self._watching()
+        return Result.of(greeting | {"protocolVersion": self.revision, "serverInfo": IDENTITY}).raw
+
+    def _heard(self, message: RpcMessage) -> bytes | None:
+        if message.method == "notifications/cancelled":
+            id = section(message.params).get("requestId")
+            self._cancel([task for task, running in self._running.items() if running == id])
+        elif message.method is None:
+            if message.error is None and not message.result:
+                refusal = RpcError(INVALID_REQUEST, 'A request needs a "method".')
+                return messages.error_response(message.id, refusal)
+            if (question := self._questions.get(message.id)) and not question.done():
+                question.set_result(message)
+        return None
+
+    def _cancel(self, tasks: list[asyncio.Task[Any]]) -> None:
+        for task in tasks:
+            del self._running[task]
+            task.cancel()
+
+    async def _ask(self, send: Send, method: str, params: Json) -> Json:
+        if not can_answer(self._capabilities, method, params):
+            raise RpcError(
+                INVALID_REQUEST, f"The call needs {method[:100]}, which this client lacks."
+            )
+        id = next(self._question_ids)
+        if params.get("mode") == "url":
+            params = {"elicitationId": f"{self.id[:8]}-{id}"} | params
+        self._questions[id] = asyncio.get_running_loop().create_future()
+        send(messages.request(id, method, params))
+        try:
+            response = await asyncio.wait_for(self._questions[id], ANSWER_SECONDS)
+        except BaseException as stop:
+            send(messages.notification("notifications/cancelled", {"requestId": id}))
+            if isinstance(stop, TimeoutError):
+                raise RpcError(INTERNAL_ERROR, f"{method} had no answer in time.") from None
+            raise
+        finally:
+            del self._questions[id]
+        if response.error is not None:
+            raise response.failure()
+        return Result.received(bytes(response.result)).json()
+
+    def _watching(self) -> ChangeSubscription:
+        if self._watch is None:
+            self._watch = ChangeSubscription(
+                self._handler.tenants.of(self.caller), self.caller, self._tell
+            )
+        return self._watch
+
+    def _tell(self, method: str, params: Json) -> None:
+        quiet = severity(params.get("level"), 0) < severity(self._log_level, 0)
+        if self._streams and not (method == "notifications/message" and quiet):
+            self._streams[-1](messages.notification(method, params))

@@ -1,0 +1,215 @@
+"""The Streamable HTTP endpoint, for clients of every revision."""
+
+import asyncio
+import base64
+import math
+from contextlib import suppress
+
+import msgspec
+
+from vagus.errors import VagusError
+from vagus.hub.hub import Hub
+from vagus.protocol.headers import NAMED_BY, Mirrors, mirrors_of
+from vagus.protocol.revisions import (
+    HANDSHAKE_REVISIONS,
+    HEADER_MISMATCH,
+    MISSING_CAPABILITY,
+    NEWEST,
+    UNSUPPORTED_VERSION,
+    VERSION_KEY,
+    section,
+)
+from vagus.protocol.wire import messages
+from vagus.protocol.wire.errors import METHOD_NOT_FOUND, RpcError
+from vagus.protocol.wire.messages import RpcMessage
+from vagus.server.auth import AuthContext
+from vagus.server.mcp import stateless
+from vagus.server.mcp.calls import RETRY_KEY
+from vagus.server.mcp.handler import Busy, McpHandler
+from vagus.server.mcp.http import (
+    JSON,
+    DisconnectWatcher,
+    HttpError,
+    PostResponse,
+    Receive,
+    Transmit,
+    departure,
+    read_message,
+    respond,
+    stream,
+)
+from vagus.server.mcp.outbox import Outbox
+from vagus.server.mcp.request import Headers, McpRequest
+from vagus.server.mcp.session import McpSession
+from vagus.server.mcp.sessions import McpSessions
+
+_mirrors: dict[str, Mirrors] = {}  # by a tool's fingerprint
+_MAX_KNOWN = 10_000
+
+_STATUS = {METHOD_NOT_FOUND: 404} | dict.fromkeys(
+    (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION), 400
+)
+_OLDER = {None, *(revision.encode() for revision in HANDSHAKE_REVISIONS)}
+_NEWEST = NEWEST.encode()
+
+
+def check_standard(request: McpRequest, headers: Headers) -> None:
+    _check(headers, b"mcp-protocol-version", request.meta[VERSION_KEY])
+    _check(headers, b"mcp-method", request.method)
+    if key := NAMED_BY.get(request.method):
+        _check(headers, b"mcp-name", request.text(key))
+
+
+async def check_arguments(hub: Hub, request: McpRequest, headers: Headers) -> None:
+    try:
+        primitive = (await hub.catalog.tool(request.params["name"])).primitive
+    except VagusError:
+        return  # the hub says why, and records it
+    mirrors = _mirrors.get(primitive.fingerprint)
+    if mirrors is None:
+        if len(_mirrors) >= _MAX_KNOWN:
+            _mirrors.clear()
+        mirrors = _mirrors[primitive.fingerprint] = {}
+        with suppress(ValueError):  # no client mirrors by a schema that breaks the rules
+            mirrors |= mirrors_of(primitive.definition.get("inputSchema"))
+    for name, (*parents, last) in mirrors.items():
+        value = section(request.params, "arguments", *parents).get(last)
+        _check(headers, f"mcp-param-{name}".lower().encode(), value)
+
+
+def _check(headers: Headers, name: bytes, value: object) -> None:
+    given = headers.get(name)
+    if given is None:
+        if value is None:
+            return
+        raise RpcError(HEADER_MISMATCH, f"The header {name.decode()} is missing.")
+    with suppress(ValueError):
+        text = given.decode("ascii")
+        if text.startswith("=?base64?") and text.endswith("?="):
+            text = base64.b64decode(text[9:-2], validate=True).decode()
+        if value == (text if isinstance(value, str) else msgspec.json.decode(text)):
+            return
+    raise RpcError(HEADER_MISMATCH, f"The header {name.decode()} does not match the body.")
+
+
+class StreamableHttpEndpoint:
+    def __init__(self, handler: McpHandler, sessions: McpSessions) -> None:
+        self._handler = handler
+        self._sessions = sessions
+        self._unwatched = DisconnectWatcher()
+
+    async def post(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
+        headers = who.headers
+        limit = self._handler.host.config.gateway.max_body_bytes
+        incoming = await read_message(receive, headers, limit)
+        version, id = headers.get(b"mcp-protocol-version"), headers.get(b"mcp-session-id")
+        reply = PostResponse(headers, receive, transmit)
+        if id and version != _NEWEST:
+            answering = self._session(who).take(incoming, reply.send, headers)
+        elif isinstance(incoming, list):
+            raise HttpError(400, "A batch needs a session.")
+        elif version == _NEWEST or stateless.is_stateless(incoming):
+            answering = self._answer_alone(who, incoming, reply)
+        else:
+            answering = self._initialize(who, incoming, reply)
+
+        self._unwatched.add(reply)
+        try:
+            body = await answering
+            self._unwatched.discard(reply)
+            if body is None and _is_request(incoming):
+                reply.send(b"")  # it was cancelled, so its stream ends with no response
+            await reply.finish(body)
+        except BaseException:
+            self._unwatched.discard(reply)
+            reply.drop()
+            raise
+
+    async def get(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
+        """A session's stream of what belongs to no request."""
+        session, outbox = self._session(who), Outbox()
+        try:
+            session.attach(outbox.put)
+            await self._sessions.hold(
+                who, session, outbox, stream(transmit, outbox), departure(receive)
+            )
+        finally:
+            session.detach(outbox.put)
+
+    async def delete(self, who: AuthContext, transmit: Transmit) -> None:
+        self._sessions.end(self._session(who))
+        await respond(transmit, 200, b"", ())
+
+    def _session(self, who: AuthContext) -> McpSession:
+        id = who.headers.get(b"mcp-session-id")
+        if id is None:
+            raise HttpError(
+                405, "With no Mcp-Session-Id, only POST is served.", [(b"allow", b"POST")]
+            )
+        if who.headers.get(b"mcp-protocol-version") not in _OLDER:
+            raise HttpError(
+                400, f"A session's revision is one of {', '.join(HANDSHAKE_REVISIONS)}."
+            )
+        return self._sessions.find(id.decode("latin-1"), who)
+
+    async def _initialize(
+        self, who: AuthContext, message: RpcMessage, reply: PostResponse
+    ) -> bytes | None:
+        if message.method != "initialize" or message.id is None:
+            raise HttpError(
+                400, f"Begin with initialize and send its Mcp-Session-Id, or speak {NEWEST}."
+            )
+        self._handler.tenants.of(who.caller)  # so that a lack of room is an HTTP error
+        session = self._sessions.begin(who)
+        try:
+            body = await session.take(message, reply.send)
+        finally:
+            if session.revision is None:
+                self._sessions.end(session)
+        if session.revision:
+            reply.headers = (JSON, (b"mcp-session-id", session.id.encode()))
+        return body
+
+    async def _answer_alone(
+        self, who: AuthContext, message: RpcMessage, reply: PostResponse
+    ) -> bytes | None:
+        """A request of the newest revision, which its client cancels by leaving."""
+        if message.id is None:
+            return None
+        handler, status, guard = self._handler, 400, None
+        task = reply.cancels = asyncio.current_task()
+        try:
+            request = stateless.read(message, who.caller, reply.send, None, who.headers)
+            check_standard(request, who.headers)
+            status = 200
+            if request.method == "tools/call":
+                await check_arguments(handler.tenants.of(who.caller).hub, request, who.headers)
+            elif request.method == "subscriptions/listen":
+                guard = handler.background.start(_end_with(who, reply))
+            return await stateless.answer(handler, message.id, request)
+        except asyncio.CancelledError:
+            if not reply.abandoned or task is None or task.uncancel():
+                raise
+            return None
+        except Exception as error:
+            failure = handler.failure(error)
+            reply.status = _STATUS.get(failure.code, status)
+            if isinstance(failure, Busy):
+                reply.status, reply.headers = 503, (JSON, retry_header(failure))
+            return messages.error_response(message.id, failure)
+        finally:
+            if guard:
+                guard.cancel()
+
+
+def _is_request(incoming: RpcMessage | list[RpcMessage]) -> bool:
+    return isinstance(incoming, RpcMessage) and bool(incoming.method) and incoming.id is not None
+
+
+async def _end_with(who: AuthContext, reply: PostResponse) -> None:
+    await who.expiry()
+    reply.abandon()
+
+
+def retry_header(busy: RpcError) -> tuple[bytes, bytes]:
+    return b"retry-after", b"%d" % math.ceil(busy.data[RETRY_KEY])

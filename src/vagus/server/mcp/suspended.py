@@ -1,0 +1,77 @@
+"""Macros for a client with no session, which answers a question by calling again.
+
+Starting a macro anew would repeat its steps, so it waits here, in this process, for the answer.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from vagus.background import BackgroundTasks, wait_first
+from vagus.hub.hub import Calling, Outcome
+from vagus.protocol.input_required import ANSWER_SECONDS
+from vagus.protocol.result import Json
+from vagus.protocol.wire.errors import INVALID_PARAMS, INVALID_REQUEST, RpcError
+from vagus.server.mcp.request import McpRequest, can_answer
+
+MAX_PARKED = 100
+KEY = "vagus/question"
+
+
+class SuspendedCall:
+    def __init__(
+        self, request: McpRequest, call: Callable[[McpRequest], Calling], lot: "SuspendedCalls"
+    ) -> None:
+        self.id = os.urandom(8).hex()
+        self._request = request  # the latest
+        self._lot = lot
+        self._question: asyncio.Future[Json] = asyncio.Future()
+        self._response: asyncio.Future[Json] = asyncio.Future()
+        self._turn = asyncio.Lock()
+        inner = replace(request, ask=self._ask, send=lambda message: self._request.send(message))
+        self._call = lot.background.start(call(inner))
+
+    async def proceed(self) -> Outcome | Json:
+        """How it ended, or its next question."""
+        try:
+            await wait_first(self._call, self._question)
+        except asyncio.CancelledError:
+            self._call.cancel()
+            raise
+        return self._call.result() if self._call.done() else self._question.result()
+
+    def resume(self, request: McpRequest, response: Json) -> None:
+        self._request = request
+        if response:  # if not, the same question is put again
+            del self._lot.waiting[self.id]
+            self._question = asyncio.Future()
+            self._response.set_result(response)
+
+    async def _ask(self, method: str, params: Json) -> Json:
+        async with self._turn:
+            full = len(self._lot.waiting) >= MAX_PARKED
+            if full or not can_answer(self._request.capabilities, method, params):
+                raise RpcError(INVALID_REQUEST, f"This client cannot be sent {method[:100]} now.")
+            self._response = asyncio.Future()
+            self._question.set_result({"method": method, "params": params})
+            self._lot.waiting[self.id] = self
+            expiry = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._call.cancel)
+            try:
+                return await self._response
+            finally:
+                expiry.cancel()
+                self._lot.waiting.pop(self.id, None)
+
+
+class SuspendedCalls:
+    def __init__(self, background: BackgroundTasks) -> None:
+        self.background = background
+        self.waiting: dict[str, SuspendedCall] = {}
+
+    def find(self, id: str) -> SuspendedCall:
+        if parked := self.waiting.get(id):
+            return parked
+        cause = "The macro that asked is over, or runs on another replica. Some of its steps ran."
+        raise RpcError(INVALID_PARAMS, cause)

@@ -1,0 +1,87 @@
+"""One thing that a source offers, with what Vagus believes about it.
+
+A server's annotations are claims. This is the one place that decides which of them count.
+"""
+
+import hashlib
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+
+import msgspec
+
+from vagus.config.servers import Builtin, Functions, OpenApi, ServerConfig
+from vagus.protocol.result import Json
+from vagus.protocol.revisions import section
+
+Kind = Literal["tool", "prompt", "resource"]
+
+PROGRAM = "vagus/program"  # in a tool's `_meta`: it does nothing but call other tools
+
+
+class Primitive(msgspec.Struct, frozen=True, kw_only=True):
+    kind: Kind
+    server: str
+    name: str  # the server's own name for it, or a resource's URI
+    id: str  # SERVER__NAME: what rules match, whatever name the caller saw
+    definition: Json
+    fingerprint: str  # of the definition, whatever the order of its keys
+    bundled: bool
+    trusted: bool  # its results are the user's own, unless it is `outside`
+    pinned: bool
+    claims_read_only: bool
+    read_only: bool  # claimed, and believed
+    repeatable: bool  # believed to be read-only or idempotent
+    outside: bool  # its results are outside content
+
+    @property
+    def is_program(self) -> bool:
+        """A macro or a program does nothing but make calls, each of which is judged by itself."""
+        return self.trusted and self.meta(PROGRAM) is True
+
+    def meta(self, key: str) -> Any:
+        return section(self.definition, "_meta").get(key)
+
+
+def primitive_of(server: ServerConfig, kind: Kind, name: str, definition: Json) -> Primitive:
+    hints = section(definition, "annotations")
+    bundled = isinstance(server.endpoint, Builtin)
+    # An OpenAPI tool's hints come from its HTTP method, and a function's from its author.
+    believed = server.trusted or isinstance(server.endpoint, Builtin | OpenApi | Functions)
+    claims_read_only = kind != "tool" or hints.get("readOnlyHint") is True
+    read_only = claims_read_only and (believed or kind != "tool")
+    reaches_out = hints.get("openWorldHint") is True
+    only_sends = bundled and section(definition, "_meta").get("vagus/onlySends") is True
+    bare = isinstance(server.endpoint, Functions) and not server.prefix
+    return Primitive(
+        kind=kind,
+        server=server.name,
+        name=name,
+        id=name if bare else f"{server.name}__{name}",
+        definition=definition,
+        fingerprint=hashlib.sha256(msgspec.json.encode(definition, order="sorted")).hexdigest(),
+        bundled=bundled,
+        trusted=server.trusted or isinstance(server.endpoint, Builtin | Functions),
+        pinned=server.pinned,
+        claims_read_only=claims_read_only,
+        read_only=read_only,
+        repeatable=read_only or (believed and hints.get("idempotentHint") is True),
+        outside=_is_outside(server, name, reaches_out and not only_sends),
+    )
+
+
+def _is_outside(server: ServerConfig, name: str, reads_outside: bool) -> bool:
+    if isinstance(server.outside, bool):
+        return server.outside
+    return reads_outside or any(fnmatchcase(name, glob) for glob in server.outside or ())
+
+
+def origin_of(primitive: Primitive) -> Json:
+    """What the journal keeps of an offer. A program is replayed, so it is safe to run again."""
+    origin: Json = msgspec.structs.asdict(primitive)
+    origin |= {"definition": {}, "schema": schema_digest(primitive)}
+    return origin | {"repeatable": True, "program": True} if primitive.is_program else origin
+
+
+def schema_digest(primitive: Primitive) -> str:
+    schemas = [primitive.definition.get("inputSchema"), primitive.definition.get("outputSchema")]
+    return hashlib.sha256(msgspec.json.encode(schemas, order="sorted")).hexdigest()[:12]

@@ -1,0 +1,70 @@
+"""What workers have been asked to do with a run. It waits here, so Temporal never carries it."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from vagus.config.secrets import Secrets
+from vagus.store import clock
+from vagus.store.database import Database, Transaction, execute, storable
+from vagus.store.journal import TITLE_CHARACTERS
+
+
+class QueuedTurn(Struct, frozen=True):
+    number: int  # from 1, within its run
+    body: dict[str, Any]
+    # The length of the run's journal when it was placed, and when a worker first took it.
+    placed: int
+    taken: int
+
+
+class TurnQueue:
+    """An order that is closed keeps its row, but not its body."""
+
+    def __init__(self, database: Database, secrets: Secrets) -> None:
+        self._database = database
+        self._mask = secrets.mask
+
+    async def place(self, run_id: str, order: Struct, message: str = "") -> None:
+        """From now on the run counts as running. Its first message becomes its title."""
+        title = storable(self._mask(message)[:TITLE_CHARACTERS])
+        body = msgspec.json.encode(self._mask(msgspec.json.decode(msgspec.json.encode(order))))
+
+        def write(transaction: Transaction) -> None:
+            [(length,)] = transaction.execute(
+                "UPDATE runs SET status = 'running', updated = ?,"
+                " title = COALESCE(NULLIF(title, ''), ?) WHERE id = ? RETURNING length",
+                (clock.now(), title, run_id),
+            )
+            transaction.execute(
+                "INSERT INTO orders (run, number, body, placed)"
+                " SELECT ?, COUNT(*) + 1, ?, ? FROM orders WHERE run = ?",
+                (run_id, body.decode(), length, run_id),
+            )
+
+        await self._database.run("sync", write)
+
+    async def take(self, run_id: str) -> QueuedTurn | None:
+        """The oldest that is open, also if it was taken before. Hold the run's claim."""
+        statement = (
+            "UPDATE orders SET taken = COALESCE(taken, (SELECT length FROM runs WHERE id = run))"
+            " WHERE run = ? AND number ="
+            " (SELECT MIN(number) FROM orders WHERE run = ? AND body IS NOT NULL)"
+            " RETURNING number, body, placed, taken"
+        )
+        rows = await execute(self._database, "write", statement, run_id, run_id)
+        for number, body, placed, taken in rows:
+            return QueuedTurn(number, msgspec.json.decode(body), placed, taken)
+        return None
+
+    async def close(self, run_id: str, number: int | None = None) -> None:
+        """That one, or all of them."""
+        statement = "UPDATE orders SET body = NULL WHERE run = ? AND number = COALESCE(?, number)"
+        await execute(self._database, "write", statement, run_id, number)
+
+    async def count(self, run_id: str) -> tuple[int, int]:
+        """How many were ever placed, and how many are open."""
+        statement = "SELECT COUNT(*), COUNT(body) FROM orders WHERE run = ?"
+        [(ever, still_open)] = await execute(self._database, "look", statement, run_id)
+        return ever, still_open

@@ -1,0 +1,188 @@
+"""What every bundled server shares: strict options, true annotations and errors that help.
+
+A tool raises `ToolError` for what its caller can put right. A refused path and an `OSError` become
+such errors by themselves.
+"""
+
+import asyncio
+import difflib
+import errno
+import inspect
+import os
+from collections.abc import Callable
+from itertools import count, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
+from mcp_types import CallToolResult, InputRequiredResult, TextContent, Tool, ToolAnnotations
+from pydantic import BaseModel, ValidationError
+
+from vagus.sandbox.roots import PathRefused, Roots
+from vagus.version import VERSION
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_NAMES_COMPARED = 2000
+_PROGRESS_SECONDS = 5
+
+
+class CannotStart(Exception):
+    """The server's options or surroundings are wrong. The message says what to change."""
+
+
+class ServerOptions(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="camel"
+):
+    """A server's `options` in the config."""
+
+
+class RootedOptions(ServerOptions, frozen=True, kw_only=True):
+    """The options of a server that takes paths."""
+
+    roots: tuple[str, ...] = (".",)
+    allow: tuple[str, ...] = ()  # `.env*`, `.ssh` and `.git` paths to use without asking
+
+    def open_roots(self) -> Roots:
+        if not self.roots:
+            raise CannotStart('"roots" is empty. Name at least one folder.')
+        protected = msgspec.json.decode(os.environ.get("VAGUS_PROTECTED") or "[]", type=list[str])
+        roots = Roots.at(self.roots, protected=protected, allowed=self.allow)
+        for folder in roots.folders:
+            if not folder.is_dir():
+                raise CannotStart(f'the root {folder} is not a folder. Correct "roots".')
+        return roots
+
+
+class Server(MCPServer[None]):
+    """Register tools with `reads` or `acts`. `outside` tools meet the web, mail or documents.
+
+    A `slow` tool reports progress for as long as it runs, so that its client keeps waiting.
+    """
+
+    def __init__(self, name: str, **settings: Any) -> None:
+        super().__init__(f"vagus-{name}", version=VERSION, log_level="WARNING", **settings)
+        self._slow: set[str] = set()
+
+    def reads(self, *, outside: bool, slow: bool = False) -> Callable[[Function], Function]:
+        annotations = ToolAnnotations(read_only_hint=True, open_world_hint=outside)
+        return self._register(annotations, None, slow)
+
+    def acts(
+        self,
+        *,
+        outside: bool,
+        destructive: bool,
+        idempotent: bool = False,
+        slow: bool = False,
+        meta: dict[str, Any] | None = None,
+    ) -> Callable[[Function], Function]:
+        annotations = ToolAnnotations(
+            read_only_hint=False,
+            destructive_hint=destructive,
+            idempotent_hint=idempotent,
+            open_world_hint=outside,
+        )
+        return self._register(annotations, meta, slow)
+
+    def _register(
+        self, annotations: ToolAnnotations, meta: dict[str, Any] | None, slow: bool
+    ) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            description = " ".join((inspect.getdoc(function) or "").split())
+            self.add_tool(function, description=description, annotations=annotations, meta=meta)
+            if slow:
+                self._slow.add(function.__name__)
+            return function
+
+        return register
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema["additionalProperties"] = False
+        return tools
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        # The SDK would drop an argument that it does not know, such as a mail's `cc`, in silence.
+        if (schema := self._tool_input_schema(name)) is not None:
+            known = schema.get("properties", {})
+            if unknown := ", ".join(sorted(arguments.keys() - known.keys())):
+                raise ToolError(f"{name} has no argument {unknown}. It takes: {', '.join(known)}.")
+        beat = (
+            asyncio.create_task(_keep_reporting(context))
+            if context and name in self._slow
+            else None
+        )
+        try:
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            if (message := _explain(error)) is None:
+                raise
+            raise ToolError(message) from None
+        finally:
+            if beat:
+                beat.cancel()
+
+
+async def _keep_reporting(context: Context[None, Any]) -> None:
+    for seconds in count(_PROGRESS_SECONDS, _PROGRESS_SECONDS):
+        await asyncio.sleep(_PROGRESS_SECONDS)
+        await context.report_progress(seconds, message=f"Working for {seconds} s")
+
+
+def _explain(error: ToolError) -> str | None:
+    """The plain message for a failure that the caller can act on, or None for a bug."""
+    match error.__cause__:
+        case PathRefused() | ToolError() as cause:
+            return str(cause)
+        case OSError() as cause:
+            where = f"{cause.filename}: " if cause.filename else ""
+            return f"{where}{cause.strerror or cause}."
+        case ValidationError() as cause if not isinstance(error, UnexpectedToolError):
+            return "; ".join(
+                f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+                for problem in cause.errors()[:5]
+            )
+        case _:
+            return None
+
+
+def reply(text: str, data: BaseModel) -> CallToolResult:
+    """Words for a model and data for a program. Annotate as `Annotated[CallToolResult, Data]`."""
+    return CallToolResult(
+        content=[TextContent(type="text", text=text)],
+        structured_content=data.model_dump(mode="json", by_alias=True),
+    )
+
+
+def existing_file(roots: Roots, path: str, *, leave: bool = False, advice: str = "") -> Path:
+    """The checked path of an ordinary file. With none, the error has `advice` and near names."""
+    target = roots.check(path, leave=leave)
+    if target.is_file():
+        return target
+    if target.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "this is a folder. Name a file in it", path)
+    if target.exists():
+        raise ToolError(f"{path} is not an ordinary file.")
+    parts = f"{path} does not exist.", advice, _near_names(roots, target)
+    raise ToolError(" ".join(filter(None, parts)))
+
+
+def _near_names(roots: Roots, missing: Path) -> str:
+    root = next(folder for folder in roots.folders if missing.is_relative_to(folder))
+    files = [path for path in islice(roots.walk(root), _NAMES_COMPARED) if path.is_file()]
+    if not files:
+        return "There are no files here yet."
+    matcher = difflib.SequenceMatcher(b=missing.name.casefold())
+
+    def likeness(path: Path) -> float:
+        matcher.set_seq1(path.name.casefold())
+        return matcher.ratio()
+
+    nearest = sorted(files, key=likeness, reverse=True)[:5]
+    return f"The nearest names are: {', '.join(map(roots.show, nearest))}"

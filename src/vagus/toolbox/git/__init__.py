@@ -1,1 +1,0 @@
-"""The `git` server: what `mcp-server-git` lacks."""

@@ -1,0 +1,196 @@
+"""The `mail` server: sends a message over SMTP, or saves it as a draft."""
+
+import asyncio
+import mimetypes
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from email import encoders
+from email.header import Header
+from email.message import Message
+from email.mime.base import MIMEBase
+from email.mime.multipart import MIMEMultipart
+from email.mime.text import MIMEText
+from email.utils import formataddr, formatdate, make_msgid, parseaddr
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import aiosmtplib
+import msgspec
+from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp_types import CallToolResult
+from pydantic import BaseModel, Field
+
+from vagus.sandbox.roots import Roots
+from vagus.toolbox.changes import write_undoably
+from vagus.toolbox.framework import CannotStart, RootedOptions, Server, existing_file, reply
+
+MAX_ATTACHED_BYTES = 25 << 20
+
+# Stricter than the standard: "%" and "!" ask a server to relay, and "=?" starts encoded text.
+_ADDRESS = re.compile(r"[\w+'&=#$-]+(\.[\w+'&=#$-]+)*@[a-zA-Z\d-]+(\.[a-zA-Z\d-]+)*", re.ASCII)
+
+
+_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_STEP_SECONDS = 45
+
+
+def is_address(text: str) -> bool:
+    return len(text) <= 254 and _ADDRESS.fullmatch(text) is not None
+
+
+def compose(
+    sender: tuple[str, str] | None,
+    to: Sequence[str],
+    subject: str,
+    body: str,
+    attachments: Sequence[Path],
+) -> Message:
+    for address in to:
+        if not is_address(address):
+            raise ToolError(
+                f"{address!r} is not one bare address. Give each as its own item, "
+                'like ["name@example.com"].'
+            )
+    if re.search("[\0-\x08\n-\x1f\x85\u2028\u2029]", subject):
+        raise ToolError("The subject must be one line of text.")
+    if sum(path.stat().st_size for path in attachments) > MAX_ATTACHED_BYTES:
+        raise ToolError(f"The attachments are over the limit of {MAX_ATTACHED_BYTES >> 20} MiB.")
+    message: Message = MIMEText(body, "plain", "utf-8")
+    if attachments:
+        message = MIMEMultipart(_subparts=[message, *map(_attachment, attachments)])
+    if sender:
+        message["From"] = formataddr(sender)
+        message["Message-ID"] = make_msgid(domain=sender[1].partition("@")[2])
+    message["To"] = ",\n ".join(to)
+    plain = subject.isascii() and "=?" not in subject
+    message["Subject"] = Header(
+        subject, "ascii" if plain else "utf-8", header_name="Subject"
+    ).encode()
+    message["Date"] = formatdate(localtime=True)
+    return message
+
+
+def _attachment(path: Path) -> Message:
+    kind, compression = mimetypes.guess_type(path.name)
+    # A message/* part may not be in base64, so an attached mail goes as plain bytes.
+    if kind is None or compression or kind.startswith("message/"):
+        kind = "application/octet-stream"
+    part = MIMEBase(*kind.split("/"))
+    part.set_payload(path.read_bytes())
+    encoders.encode_base64(part)
+    name = re.sub(r"[\0-\x1f]", " ", path.name)
+    plain = re.fullmatch(r"[\w .-]+", name, re.ASCII)
+    part.add_header(
+        "Content-Disposition", "attachment", filename=name if plain else ("utf-8", "", name)
+    )
+    return part
+
+
+class Options(RootedOptions, frozen=True, kw_only=True):
+    host: str = ""
+    port: int | str = ""  # text if it came from a variable
+    sender: str = msgspec.field(name="from", default="")
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    username: str = ""
+    password: str = ""
+    ca: str | None = None  # a PEM file of authorities to trust in place of the system's
+
+
+class Outcome(BaseModel):
+    sent: bool
+    to: list[str]  # those that the server accepted
+    refused: list[str] = []
+    draft: str | None = None
+
+
+def build(options: Options) -> Server:
+    server = Server("mail")
+    roots = options.open_roots()
+    name, address = parseaddr(options.sender or options.username)
+    sender = (name, address) if is_address(address) else None
+    if options.host and not sender:
+        raise CannotStart('set "from" to the address that mail is sent from.')
+    if options.port and not (str(options.port).isdecimal() and int(options.port) < 1 << 16):
+        raise CannotStart(f'"port" is {options.port!r}. Give a number below 65536.')
+
+    @server.acts(outside=bool(options.host), destructive=False, meta={"vagus/onlySends": True})
+    async def send(
+        to: Annotated[list[str], Field(min_length=1, max_length=100)],
+        subject: Annotated[str, Field(max_length=900)],
+        body: Annotated[str, Field(max_length=1_000_000)],
+        context: Context[Any, Any],
+        attachments: Annotated[list[str], Field(max_length=50)] = [],  # noqa: B006 never changed
+    ) -> Annotated[CallToolResult, Outcome]:
+        """Send an email. to is a list of addresses. attachments is a list of existing files."""
+        to = list(dict.fromkeys(to))
+        files = [existing_file(roots, path) for path in attachments]
+        message = await asyncio.to_thread(compose, sender, to, subject, body, files)
+        if not options.host:
+            return await asyncio.to_thread(_save_draft, roots, message)
+        refused = await _deliver(options, address, to, message, context)
+        accepted = [each for each in to if each not in refused]
+        lines = [f"Sent to {', '.join(accepted)}."]
+        lines += [f"The server refused {each}: {why}" for each, why in refused.items()]
+        return reply("\n".join(lines), Outcome(sent=True, to=accepted, refused=list(refused)))
+
+    return server
+
+
+def _save_draft(roots: Roots, message: Message) -> CallToolResult:
+    message["X-Unsent"] = "1"  # mail programs then open it ready to send
+    name = f"draft-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}.eml"
+    draft = write_undoably(roots, roots.check(name, "write"), _on_the_wire(message)).path
+    return reply(
+        f"Nothing was sent, as no mail server is configured. The mail is saved as {draft}, "
+        "for the user to open and send.",
+        Outcome(sent=False, to=[], draft=draft),
+    )
+
+
+async def _deliver(
+    options: Options, sender: str, to: list[str], message: Message, context: Context[Any, Any]
+) -> dict[str, str]:
+    """Hand the mail over once. Gives the recipients that were refused, each with the reason."""
+    port = int(options.port or _PORTS[options.security])
+    smtp = aiosmtplib.SMTP(
+        hostname=options.host,
+        port=port,
+        username=options.username or None,
+        password=options.password,
+        use_tls=options.security == "tls",
+        start_tls=options.security == "starttls",
+        cert_bundle=options.ca,
+        timeout=_STEP_SECONDS,
+    )
+    try:
+        await smtp.connect()
+    except (aiosmtplib.SMTPException, OSError) as error:
+        smtp.close()
+        raise ToolError(
+            f"Nothing was sent. {options.host}:{port}: {error} The user must check this "
+            'server\'s "host", "port", "security", "username" and "password" options.'
+        ) from None
+    try:
+        await context.report_progress(1, 2, "Sending")
+        refused, _ = await smtp.sendmail(sender, to, _on_the_wire(message))
+    except (aiosmtplib.SMTPResponseException, aiosmtplib.SMTPRecipientsRefused) as error:
+        raise ToolError(f"Nothing was sent. The mail server refused it: {error}") from None
+    except (aiosmtplib.SMTPException, OSError) as error:
+        raise ToolError(
+            f"The connection broke while sending ({error}), so the mail may have been sent. "
+            "Do not send it again: tell the user."
+        ) from None
+    else:
+        with suppress(aiosmtplib.SMTPException, OSError):
+            await smtp.quit(timeout=5)
+    finally:
+        smtp.close()
+    return {address: answer.message for address, answer in refused.items()}
+
+
+def _on_the_wire(message: Message) -> bytes:
+    return message.as_bytes(policy=message.policy.clone(linesep="\r\n", max_line_length=998))

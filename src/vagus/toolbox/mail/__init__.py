@@ -1,1 +1,0 @@
-"""The `mail` server: sending over SMTP, or saving a draft."""

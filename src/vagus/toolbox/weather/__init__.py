@@ -1,1 +1,0 @@
-"""The `weather` server: forecasts from Open-Meteo."""

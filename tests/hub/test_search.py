@@ -1,0 +1,64 @@
+import pytest
+
+from vagus.hub.search import ToolSearch
+from vagus.retrieval.embedding import OnnxEmbedder
+
+TOOLS = [
+    {"name": "git__showCommitLog", "description": "Shows history."},
+    {"name": "sky__forecast", "description": "Weather for a city over the next days."},
+    {"name": "bank__transfer", "description": "Move money between accounts."},
+    {"name": "map__route", "description": "查询两个城市之间的驾车路线。"},
+    {"name": "mail__send", "inputSchema": {"properties": {"to": {"description": "recipient"}}}},
+    {"name": "odd__thing", "description": "\ud800", "inputSchema": {"properties": {"a": True}}},
+]
+
+
+@pytest.mark.parametrize(
+    ("query", "best"),
+    [
+        ("commits", "git__showCommitLog"),
+        ("recipients", "mail__send"),
+        ("开车去上海的路线", "map__route"),
+        ('name:"weather AND (\ud800', "sky__forecast"),
+    ],
+)
+async def test_without_a_model_search_is_lexical_and_says_so(tmp_path, query, best):
+    search = ToolSearch(str(tmp_path))
+    assert await search.rank(query, TOOLS) == [best]
+    assert "lexical" in search.notice and "model.onnx" in search.notice
+
+
+async def test_search_follows_the_list_of_tools(tmp_path):
+    search = ToolSearch(str(tmp_path))
+    assert await search.rank("money", TOOLS) == ["bank__transfer"]
+    assert await search.rank("money", TOOLS[:2]) == []
+    assert await search.rank(" ", TOOLS) == []
+
+
+@pytest.mark.full
+async def test_meaning_finds_a_tool_that_shares_no_word_and_is_embedded_once(monkeypatch):
+    search = ToolSearch(None)
+    assert (await search.rank("will it rain tomorrow", TOOLS))[0] == "sky__forecast"
+    assert search.notice is None
+    assert await search.rank("开车去上海的路线", TOOLS) == ["map__route"]
+    assert "multilingual" in search.notice
+
+    embedded, embed = [], OnnxEmbedder.embed
+    monkeypatch.setattr(
+        OnnxEmbedder, "embed", lambda self, texts: embedded.extend(texts) or embed(self, texts)
+    )
+    assert (await ToolSearch(None).rank("pay my landlord", TOOLS))[0] == "bank__transfer"
+    assert embedded == ["pay my landlord"]
+
+
+@pytest.mark.full
+async def test_copies_of_one_tool_do_not_crowd_out_the_next_step():
+    copies = [
+        {"name": f"{server}__create_issue", "description": "Create an issue in a repository."}
+        for server in "abcde"
+    ]
+    label = {"name": "a__add_label", "description": "Add a label to an issue."}
+    tools = [*copies, label, *TOOLS]
+    ranked = await ToolSearch(None).rank("create an issue and label it", tools)
+    assert "a__add_label" in ranked[:2]
+    assert set(ranked[:6]) == {tool["name"] for tool in [*copies, label]}
