@@ -6,7 +6,7 @@ import pyjson5
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vagus.config.editing import with_value, without
+from vagus.config.editing import remove_value, set_value
 from vagus.config.loading import changes
 from vagus.config.saving import save_text
 
@@ -26,13 +26,13 @@ def test_adding_keeps_comments_indentation_and_line_endings():
     expected = TEXT.replace(" // first\n\t\t/* more to come */", f", {added}")
     for newline in ("\n", "\r\n"):
         text = TEXT.replace("\n", newline)
-        edited = with_value(text, ("servers", "b"), {"command": "中"})
+        edited = set_value(text, ("servers", "b"), {"command": "中"})
         assert edited == expected.replace("\n", newline)
-        assert without(edited, ("servers", "b")) == text
+        assert remove_value(edited, ("servers", "b")) == text
 
 
 def test_a_file_of_comments_gets_its_first_key():
-    assert with_value("// Mine", ("a", "b"), 1) == '// Mine\n{\n  "a": {\n    "b": 1\n  }\n}\n'
+    assert set_value("// Mine", ("a", "b"), 1) == '// Mine\n{\n  "a": {\n    "b": 1\n  }\n}\n'
 
 
 KEYS = st.text('ab"/*{,中', min_size=1, max_size=2)
@@ -49,7 +49,7 @@ def test_an_edit_changes_one_key_and_loses_no_comment(members, key, value, data)
     lines = (f"{gap()}{json.dumps(k)}:{json.dumps(v)}{gap()}" for k, v in members.items())
     trailing = data.draw(st.sampled_from(["", ","])) if members else ""
     text = f'{gap()}{{"s":{{{",".join(lines)}{trailing}{gap()}}}{gap()}}}{gap()}'
-    added, removed = with_value(text, ("s", key), value), without(text, ("s", key))
+    added, removed = set_value(text, ("s", key), value), remove_value(text, ("s", key))
     assert pyjson5.decode(added) == {"s": members | {key: value}}
     assert pyjson5.decode(removed) == {"s": {k: v for k, v in members.items() if k != key}}
     assert text.count("note") == added.count("note") == removed.count("note")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vagus.config.variables import Variables, literal, save_inputs
+from vagus.config.variables import Variables, escape_references, save_inputs
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,9 @@ def test_secrets_are_masked_and_ordinary_values_are_not(load, monkeypatch):
 @given(st.lists(st.sampled_from(["$", "{", "}", "K", "env:", ":-", " ", "${K}"])).map("".join))
 def test_a_strangers_text_draws_on_no_variable(text):
     variables = Variables({"K": "leaked"})
-    assert "leaked" not in str(variables.expand([literal(text), "-c", literal(text)]))
+    assert "leaked" not in str(
+        variables.expand([escape_references(text), "-c", escape_references(text)])
+    )
 
 
 def test_a_key_is_known_by_its_shape_and_in_its_escaped_forms(load):

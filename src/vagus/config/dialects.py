@@ -1,10 +1,10 @@
-"""Other hosts' ways of writing a config, translated into one. Nothing here looks at the machine."""
+"""Translates other MCP hosts' config dialects into Vagus's own, without any I/O."""
 
 import re
 import shlex
 from typing import Any
 
-from vagus.config.conversion import fold, nearest, unknown_key
+from vagus.config.conversion import closest_match, normalize_key, unknown_key_message
 from vagus.config.document import COMMENT_KEYS, InvalidValue, Keys
 
 SERVER_LISTS = ("mcpServers", "servers", "context_servers", "mcp", "amp.mcpServers")
@@ -32,9 +32,10 @@ _TRANSLATED = (
     *("enabled", "isActive", "timeout", "startup_timeout_ms", "tools", "requestInit"),
     *("env_vars", "env_http_headers", "bearer_token_env_var"),
 )
-# Another host's leave to act unasked is not Vagus's: only the policy gives that.
+# Other hosts' keys that have no effect here. That includes their auto-approval settings: only
+# Vagus's own policy can approve a call.
 _IGNORED = {
-    fold(key)
+    normalize_key(key)
     for key in (
         *("autoApprove", "alwaysAllow", "trust", "description", "name", "id", "icon", "title"),
         *("version", "gallery", "source", "dev", "settings", "watchPaths", "required", "note"),
@@ -42,7 +43,7 @@ _IGNORED = {
         *("encoding", "comment", "sandboxEnabled", "headersHelper", "tags", *COMMENT_KEYS),
     )
 }
-# A slip in one of these would leave a server with more freedom than its entry meant to give.
+# A typo in one of these is an error: ignoring it would give the server more rights than intended.
 _RESTRICTIONS = ("sandbox", "outside", "pinned", "disabled", "disabledTools", "enabledTools")
 _TRANSPORTS = {
     **dict.fromkeys(("stdio", "local"), "stdio"),
@@ -54,15 +55,18 @@ _TRANSPORTS = {
 _WINDOWS_PROGRAM = re.compile(r"(?:[A-Za-z]:\\|\\\\).*?(?:\.(?:exe|cmd|bat|com)(?=\s|$)|$)", re.I)
 
 
-def server_lists(content: dict[str, Any]) -> list[Keys]:
-    """Where a file keeps its servers. `()` is a bare map of servers."""
+def find_server_lists(content: dict[str, Any]) -> list[Keys]:
+    """Return the key paths at which a file lists servers.
+
+    The empty path means that the whole file is a map of servers.
+    """
     found: list[Keys] = []
     for key, value in content.items():
         if key == "mcp" and isinstance(value, dict) and isinstance(value.get("servers"), dict):
             found.append((key, "servers"))
         elif key == "mcp" and not (isinstance(value, dict) and any(map(is_entry, value.values()))):
             continue  # in Gemini CLI it holds settings, and no servers
-        elif fold(key) in map(fold, SERVER_LISTS) and not is_entry(value):
+        elif normalize_key(key) in map(normalize_key, SERVER_LISTS) and not is_entry(value):
             found.append((key,))
     if not found and any(map(is_entry, content.values())):
         return [()]
@@ -70,43 +74,49 @@ def server_lists(content: dict[str, Any]) -> list[Keys]:
 
 
 def is_entry(value: Any) -> bool:
-    """Whether this says where a server is."""
+    """Return whether a value looks like a server entry: an object with an endpoint key."""
     if not isinstance(value, dict):
         return False
-    stated = (key for key, item in _flattened(value).items() if isinstance(item, str | list))
-    names = {_ALIASES.get(key, key) for key in stated}
+    keys = (key for key, item in _flatten(value).items() if isinstance(item, str | list))
+    names = {_ALIASES.get(key, key) for key in keys}
     return not names.isdisjoint(ENDPOINT_KEYS)
 
 
-def translate(written: Any, known: tuple[str, ...]) -> tuple[dict[str, Any], list[str]]:
-    """An entry with only `known` keys, and a remark on each key that nobody is known to use."""
-    if not isinstance(written, dict):
+def translate_entry(raw: Any, known: tuple[str, ...]) -> tuple[dict[str, Any], list[str]]:
+    """Rewrite a server entry to use only the `known` keys.
+
+    Returns the entry, and a warning for each key that no host is known to use.
+    """
+    if not isinstance(raw, dict):
         raise InvalidValue('expected an object, such as {"command": "uvx", "args": ["NAME"]}.')
     spellings = {name: name for name in (*known, *_TRANSLATED)} | _ALIASES
-    meanings = {fold(spelling): name for spelling, name in spellings.items()}
+    canonical_names = {normalize_key(spelling): name for spelling, name in spellings.items()}
     entry: dict[str, Any] = {}
-    remarks = []
-    for key, value in _flattened(written).items():
-        if name := meanings.get(fold(key)):
+    warnings = []
+    for key, value in _flatten(raw).items():
+        if name := canonical_names.get(normalize_key(key)):
             if value is not None:
                 entry[name] = value
-        elif fold(key) not in _IGNORED:
-            remarks.append(_remark(key, spellings))
-    if "httpUrl" in written:
-        entry |= {"url": written["httpUrl"], "type": entry.get("type", "http")}
+        elif normalize_key(key) not in _IGNORED:
+            warnings.append(_unknown_key_warning(key, spellings))
+    if "httpUrl" in raw:
+        entry |= {"url": raw["httpUrl"], "type": entry.get("type", "http")}
     if "baseUrl" in entry and entry.keys().isdisjoint(ENDPOINT_KEYS):  # Cherry Studio
         entry["url"] = entry.pop("baseUrl")
-    _translate_switches(entry)
+    _translate_options(entry)
     _translate_environment(entry)
     _translate_command(entry)
     if "type" in entry:
-        entry["type"] = _transport(entry["type"])
-    return entry, remarks
+        entry["type"] = _parse_transport(entry["type"])
+    return entry, warnings
 
 
-def _flattened(written: dict[str, Any]) -> dict[str, Any]:
-    """Continue nests the endpoint under `transport`, and Zed under `command`."""
-    flat = dict(written)
+def _flatten(raw: dict[str, Any]) -> dict[str, Any]:
+    """Move a nested endpoint to the top of the entry.
+
+    Continue nests it under `transport`, and Zed under `command`.
+    """
+    flat = dict(raw)
     if isinstance(flat.get("transport"), dict):
         flat |= flat.pop("transport")
     if isinstance(flat.get("command"), dict) and isinstance(flat["command"].get("path"), str):
@@ -114,24 +124,25 @@ def _flattened(written: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _remark(key: str, spellings: dict[str, str]) -> str:
-    if fold(key) in ("policy", "rules"):
+def _unknown_key_warning(key: str, spellings: dict[str, str]) -> str:
+    """Return the warning for an unknown key, or raise if it would be unsafe to ignore the key."""
+    if normalize_key(key) in ("policy", "rules"):
         raise InvalidValue('rules belong in the top-level "policy", beside "mcpServers".', key)
-    meant = nearest(key, spellings)
-    if meant in _RESTRICTIONS:
-        raise InvalidValue(unknown_key(key, [meant]), key)
-    return unknown_key(key, [meant]) if meant else f'unknown key "{key}".'
+    suggestion = closest_match(key, spellings)
+    if suggestion in _RESTRICTIONS:
+        raise InvalidValue(unknown_key_message(key, [suggestion]), key)
+    return unknown_key_message(key, [suggestion]) if suggestion else f'unknown key "{key}".'
 
 
-def _transport(written: Any) -> str:
-    if transport := _TRANSPORTS.get(re.sub(r"[^a-z]", "", str(written).lower())):
+def _parse_transport(raw: Any) -> str:
+    if transport := _TRANSPORTS.get(re.sub(r"[^a-z]", "", str(raw).lower())):
         return transport
-    raise InvalidValue(f'"{written}" is not one of stdio, http, sse and websocket.', "type")
+    raise InvalidValue(f'"{raw}" is not one of stdio, http, sse and websocket.', "type")
 
 
-def _translate_switches(entry: dict[str, Any]) -> None:
+def _translate_options(entry: dict[str, Any]) -> None:
     for key in ("enabled", "isActive"):
-        if not is_true(entry.pop(key, True), key):
+        if not parse_bool(entry.pop(key, True), key):
             entry["disabled"] = True
     if _is_duration(timeout := entry.pop("timeout", None)):
         # Cline counts seconds, and Gemini CLI milliseconds. Cline's most is 3600.
@@ -145,8 +156,8 @@ def _translate_switches(entry: dict[str, Any]) -> None:
         del entry["oauth"]
 
 
-def is_true(written: Any, key: str) -> bool:
-    if (word := str(written).lower()) not in ("true", "false", "1", "0"):
+def parse_bool(raw: Any, key: str) -> bool:
+    if (word := str(raw).lower()) not in ("true", "false", "1", "0"):
         raise InvalidValue("expected true or false.", key)
     return word in ("true", "1")
 
@@ -156,7 +167,7 @@ def _is_duration(value: Any) -> bool:
 
 
 def _translate_environment(entry: dict[str, Any]) -> None:
-    """Codex names the variables to pass on, where others write references."""
+    """Turn Codex's lists of variable names into `env` and `headers` with `${NAME}` references."""
     try:
         env = {name: f"${{{name}:-}}" for name in entry.pop("env_vars", ())}
         headers = {key: f"${{{name}}}" for key, name in entry.pop("env_http_headers", {}).items()}
@@ -166,32 +177,34 @@ def _translate_environment(entry: dict[str, Any]) -> None:
     if token := entry.pop("bearer_token_env_var", None):
         headers["Authorization"] = f"Bearer ${{{token}}}"
     for key, implied in (("env", env), ("headers", headers)):
-        stated = entry.get(key) or {}
-        if isinstance(stated, dict) and (merged := implied | stated):
-            entry[key] = {name: _text(item) for name, item in merged.items() if item is not None}
-        elif not stated:
+        explicit = entry.get(key) or {}
+        if isinstance(explicit, dict) and (merged := implied | explicit):
+            entry[key] = {
+                name: _stringify(item) for name, item in merged.items() if item is not None
+            }
+        elif not explicit:
             entry.pop(key, None)
 
 
 def _translate_command(entry: dict[str, Any]) -> None:
     args = entry.get("args", [])
     if isinstance(args, str):
-        args = split_words(args)
+        args = split_command_line(args)
     if not isinstance(args, list):
         return
     if isinstance(entry.get("command"), list) and entry["command"]:
         entry["command"], args = entry["command"][0], entry["command"][1:] + args
     if args or "args" in entry:
-        entry["args"] = [_text(argument) for argument in args]
+        entry["args"] = [_stringify(argument) for argument in args]
 
 
-def _text(value: Any) -> Any:
-    """A number or a boolean as it was typed, since a process takes only text."""
+def _stringify(value: Any) -> Any:
+    """Convert a number or boolean to its JSON spelling, since a process takes only strings."""
     return str(value).lower().removesuffix(".0") if isinstance(value, int | float) else value
 
 
-def split_words(line: str) -> list[str]:
-    """A command line by shell quoting rules, with Windows paths kept whole."""
+def split_command_line(line: str) -> list[str]:
+    """Split a command line by shell quoting rules, keeping Windows paths whole."""
     program = _WINDOWS_PROGRAM.match(line)
     lexer = shlex.shlex(line[program.end() :] if program else line, posix=True)
     lexer.whitespace_split = True

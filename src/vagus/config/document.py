@@ -1,6 +1,7 @@
-"""One config file as text and as values, with error messages that point at its lines.
+"""Parses one config file, keeping the position of each value.
 
-The parser gives values and no positions. Messages need a line, and edits need a span.
+The JSON5 parser returns values without positions, but error messages need a line and edits need a
+span. `Node` supplies both.
 """
 
 import json
@@ -25,14 +26,14 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_CUT_CHARACTER = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_LONE_SURROGATE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 64
 
 COMMENT_KEYS = ("//", "_comment", "$comment")
 
-Keys = tuple[str | int, ...]
+Keys = tuple[str | int, ...]  # a path into a JSON value: object keys and array indexes
 
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
 _WINDOWS_PATH = re.compile(r"""["'][A-Za-z]:\\[^\\]""")
@@ -41,7 +42,10 @@ _BACKSLASH_ADVICE = r"a backslash in a string must be doubled, as in C:\\Tools. 
 
 @dataclass
 class Node:
-    """One value. It spans `start` to `end`, from its key on if it has one."""
+    """The position of one JSON value in the text.
+
+    It spans `start` to `end`, which includes its key if it has one.
+    """
 
     key: str | int
     start: int
@@ -58,23 +62,27 @@ class Node:
         return {child.key: child for child in self.children}
 
 
-def mended(text: str) -> str:
-    """JavaScript writes half of an emoji where it cuts a text, and the parser refuses that."""
-    return _CUT_CHARACTER.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
+def _replace_lone_surrogates(text: str) -> str:
+    """Replace each escaped lone surrogate with U+FFFD.
+
+    JavaScript writes half of an emoji when it truncates a string, and the parser rejects that.
+    """
+    return _LONE_SURROGATE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
 
 
-def tokens(text: str) -> Iterator[re.Match[str]]:
+def tokenize(text: str) -> Iterator[re.Match[str]]:
+    """Yield the JSON5 tokens of a text, without comments."""
     return (token for token in _TOKEN.finditer(text) if not token["comment"])
 
 
-def outline(text: str) -> Node:
-    """The tree of a text that is known to parse."""
-    stream = tokens(text)
+def parse_positions(text: str) -> Node:
+    """Return the tree of value positions for a text that is known to be valid."""
+    stream = tokenize(text)
     first = next(stream)
-    return _node("", first.start(), first, stream)
+    return _parse_node("", first.start(), first, stream)
 
 
-def _node(
+def _parse_node(
     key: str | int, start: int, first: re.Match[str], stream: Iterator[re.Match[str]]
 ) -> Node:
     node = Node(key, start, first.start(), first.end())
@@ -84,17 +92,24 @@ def _node(
         if token[0] == ",":
             node.children[-1].comma = token.start()
         elif first[0] == "[":
-            node.children.append(_node(len(node.children), token.start(), token, stream))
+            node.children.append(_parse_node(len(node.children), token.start(), token, stream))
         else:
-            name = pyjson5.decode(mended(token[0])) if token[0][0] in "\"'" else token[0]
+            name = (
+                pyjson5.decode(_replace_lone_surrogates(token[0]))
+                if token[0][0] in "\"'"
+                else token[0]
+            )
             next(stream)  # the colon
-            node.children.append(_node(name, token.start(), next(stream), stream))
+            node.children.append(_parse_node(name, token.start(), next(stream), stream))
     node.end = token.end()
     return node
 
 
 class InvalidValue(Exception):
-    """Something wrong at `keys`, found by code that sees values and knows of no file."""
+    """An invalid config value at the key path `keys`.
+
+    It is raised by code that sees only values. The caller adds the file and line.
+    """
 
     def __init__(self, cause: str, *keys: str | int) -> None:
         self.cause = cause
@@ -103,16 +118,18 @@ class InvalidValue(Exception):
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed config file, with its text so that errors can name a line."""
+
     content: dict[str, Any]
-    path: Path | None = None  # None: it came from a program
+    path: Path | None = None  # None for a mapping passed to the Python API
     text: str = ""
 
     @cached_property
     def root(self) -> Node | None:
-        return None if _is_toml(self.path) or _is_blank(self.text) else outline(self.text)
+        return None if _is_toml(self.path) or _is_blank(self.text) else parse_positions(self.text)
 
     def where(self, *keys: str | int) -> str:
-        """`FILE:LINE` of the value at `keys`, or of the nearest one around it that exists."""
+        """Return `FILE:LINE` of the value at `keys`, or of its nearest ancestor that exists."""
         node = self.root
         if node is None:
             return str(self.path or "config")
@@ -123,6 +140,7 @@ class Document:
         return self.at(node.start)
 
     def at(self, offset: int) -> str:
+        """Return `FILE:LINE` for an offset into the text."""
         return f"{self.path}:{bisect(self._line_starts, offset) + 1}"
 
     @cached_property
@@ -131,7 +149,7 @@ class Document:
 
 
 def read_text(path: Path, *, max_bytes: int = MAX_BYTES) -> str:
-    """The text of a file in any Unicode encoding, with its line endings as they are."""
+    """Read a UTF-8, UTF-16 or UTF-32 file, keeping its line endings."""
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -151,22 +169,23 @@ def read_document(path: Path, *, max_bytes: int = MAX_BYTES) -> Document:
 
 
 def parse_document(path: Path, text: str) -> Document:
+    """Parse JSON5, or TOML if the path ends in `.toml`. Raises `ConfigError`."""
     if _is_toml(path):
         return Document(_parse_toml(path, text), path, text)
     if _is_blank(text):
         return Document({}, path, text)
     try:
-        content = pyjson5.decode(mended(text), maxdepth=MAX_DEPTH)
+        content = pyjson5.decode(_replace_lone_surrogates(text), maxdepth=MAX_DEPTH)
     except pyjson5.Json5NestingTooDeep as error:
         raise ConfigError(f"{path}: values are nested more than {MAX_DEPTH} deep.") from error
     except pyjson5.Json5DecoderException as error:
-        offset, cause = _explain(error, text)
+        offset, cause = _explain_syntax_error(error, text)
         raise ConfigError(f"{Document({}, path, text).at(offset)}: {cause}") from error
     if not isinstance(content, dict):
         raise ConfigError(f'{path}:1: expected an object, such as {{"mcpServers": {{}}}}.')
     document = Document(content, path, text)
-    _refuse_lost_backslashes(document)
-    _refuse_repeated_keys(document, document.root)
+    _reject_unescaped_backslashes(document)
+    _reject_duplicate_keys(document, document.root)
     return document
 
 
@@ -186,11 +205,11 @@ def _is_toml(path: Path | None) -> bool:
 
 
 def _is_blank(text: str) -> bool:
-    return next(tokens(text), None) is None
+    return next(tokenize(text), None) is None
 
 
-def _explain(error: pyjson5.Json5DecoderException, text: str) -> tuple[int, str]:
-    """The offset of a syntax error, and its cause in plain words."""
+def _explain_syntax_error(error: pyjson5.Json5DecoderException, text: str) -> tuple[int, str]:
+    """Return the offset of a syntax error, and its cause in plain words."""
     message = str(error.message)
     near = re.search(r"near (\d+)", message)
     offset = max(int(near[1]) - 1, 0) if near else 0
@@ -216,20 +235,23 @@ def _explain(error: pyjson5.Json5DecoderException, text: str) -> tuple[int, str]
     return offset, f"this is not valid JSON at {found!r}. Check the quotes, commas and brackets."
 
 
-def _refuse_lost_backslashes(document: Document) -> None:
-    """The parser would quietly read `C:\\Tools` as `C:Tools`, and `C:\\new` with a line break."""
-    for token in tokens(document.text):
+def _reject_unescaped_backslashes(document: Document) -> None:
+    """Reject backslashes that should have been doubled.
+
+    The parser would silently read `C:\\Tools` as `C:Tools`, and `C:\\new` with a line break.
+    """
+    for token in tokenize(document.text):
         escapes = _ESCAPE.findall(token[0])
         is_lost = any(len(escape) == 1 and escape not in "\"'\\/bfnrt\r\n" for escape in escapes)
         if is_lost or _WINDOWS_PATH.match(token[0]):
             raise ConfigError(f"{document.at(token.start())}: {_BACKSLASH_ADVICE}")
 
 
-def _refuse_repeated_keys(document: Document, node: Node | None) -> None:
-    """The parser would keep the last, and a first `rules` would vanish without a word."""
+def _reject_duplicate_keys(document: Document, node: Node | None) -> None:
+    """Reject duplicate keys, of which the parser would silently keep only the last."""
     seen = set()
     for child in node.children if node else ():
         if child.key in seen and child.key not in COMMENT_KEYS:
             raise ConfigError(f'{document.at(child.start)}: "{child.key}" appears twice. Keep one.')
         seen.add(child.key)
-        _refuse_repeated_keys(document, child)
+        _reject_duplicate_keys(document, child)

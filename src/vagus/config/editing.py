@@ -1,41 +1,43 @@
-"""Changing one key in the text of a config, with every other character left as it was."""
+"""Sets or removes one key in a config's text, preserving its comments and formatting."""
 
 import json
 import re
 from typing import Any
 
-from vagus.config.document import Keys, Node, outline, tokens
+from vagus.config.document import Keys, Node, parse_positions, tokenize
 
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-def with_value(text: str, keys: Keys, value: Any) -> str:
-    """The text with `keys` set to `value`, and any object on the way to it created."""
+def set_value(text: str, keys: Keys, value: Any) -> str:
+    """Return the text with `keys` set to `value`, creating any missing parent objects."""
     newline = found[0] if (found := _LINE_END.search(text)) else "\n"
-    if next(tokens(text), None) is None:
+    if next(tokenize(text), None) is None:
         text = f"{text.rstrip()}{newline}{{}}{newline}".lstrip()
-    root = node = outline(text)
-    step = (_margin(text, root.children[0].start) if root.children else "") or "  "
+    root = node = parse_positions(text)
+    indent_unit = (_indent_at(text, root.children[0].start) if root.children else "") or "  "
 
-    def written(value: Any, margin: str) -> str:
-        return json.dumps(value, ensure_ascii=False, indent=step).replace("\n", newline + margin)
+    def format_value(value: Any, indent: str) -> str:
+        return json.dumps(value, ensure_ascii=False, indent=indent_unit).replace(
+            "\n", newline + indent
+        )
 
     rest = list(keys)
     while rest and (child := node.child(rest[0])):
         node = child
         del rest[0]
-    margin = _margin(text, node.start)
+    indent = _indent_at(text, node.start)
     if not rest or text[node.value_start] != "{":
-        replacement = written(_nested(rest, value), margin)
+        replacement = format_value(_nest(rest, value), indent)
         return text[: node.value_start] + replacement + text[node.end :]
-    inner = margin + step
-    member = f"{written(rest[0], '')}: {written(_nested(rest[1:], value), inner)}"
-    return _appended(text, node, newline + inner + member, newline + margin)
+    inner = indent + indent_unit
+    member = f"{format_value(rest[0], '')}: {format_value(_nest(rest[1:], value), inner)}"
+    return _append_member(text, node, newline + inner + member, newline + indent)
 
 
-def without(text: str, keys: Keys) -> str:
-    """The text without the value at `keys`. Comments around the value stay."""
-    parent = node = outline(text)
+def remove_value(text: str, keys: Keys) -> str:
+    """Return the text without the value at `keys`, keeping the comments around it."""
+    parent = node = parse_positions(text)
     for key in keys:
         parent, child = node, node.child(key)
         if child is None:
@@ -52,20 +54,20 @@ def without(text: str, keys: Keys) -> str:
     return before + after
 
 
-def _appended(text: str, parent: Node, line: str, closing_margin: str) -> str:
-    """With a line added at the end of an object, after any comments that are there."""
+def _append_member(text: str, parent: Node, line: str, closing_indent: str) -> str:
+    """Return the text with a line added at the end of an object, after any comments there."""
     closing = parent.end - 1
     head = text[:closing].rstrip(" \t\r\n")
     if parent.children and (last := parent.children[-1]).comma is None:
         head = f"{head[: last.end]},{head[last.end :]}"
-    return head + line + closing_margin + text[closing:]
+    return head + line + closing_indent + text[closing:]
 
 
-def _nested(keys: list[str | int], value: Any) -> Any:
-    return {keys[0]: _nested(keys[1:], value)} if keys else value
+def _nest(keys: list[str | int], value: Any) -> Any:
+    return {keys[0]: _nest(keys[1:], value)} if keys else value
 
 
-def _margin(text: str, offset: int) -> str:
-    """The indentation of the line that holds this offset."""
+def _indent_at(text: str, offset: int) -> str:
+    """Return the indentation of the line that contains `offset`."""
     line = text[max(text.rfind("\n", 0, offset), text.rfind("\r", 0, offset)) + 1 : offset]
     return line[: len(line) - len(line.lstrip(" \t"))]

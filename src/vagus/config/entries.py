@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 from msgspec import field
 from msgspec.structs import asdict, replace
 
-from vagus.config.conversion import convert, fold
-from vagus.config.dialects import ENDPOINT_KEYS, split_words
+from vagus.config.conversion import convert, normalize_key
+from vagus.config.dialects import ENDPOINT_KEYS, split_command_line
 from vagus.config.document import InvalidValue
 from vagus.config.sections import Section
 from vagus.config.servers import (
@@ -35,25 +35,26 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def base_folder(path: Path | None) -> Path:
-    """Where a file's relative paths start."""
+    """Return the folder against which a config file's relative paths are resolved."""
     if path is None:
         return Path.cwd()
     return path.parent.parent if path.parent.name in _EDITOR_FOLDERS else path.parent
 
 
 def absolute(path: str, base: Path) -> str:
-    """A path from a config, where `~` is the user's home and the rest start at `base`."""
-    return os.path.normpath(base / with_home(path))
+    """Resolve a path from a config against `base`, expanding a leading `~`."""
+    return os.path.normpath(base / expand_home(path))
 
 
-def with_home(text: str) -> str:
+def expand_home(text: str) -> str:
+    """Expand a leading `~` to the user's home folder."""
     return str(Path.home()) + text[1:] if text == "~" or text[:2] in ("~/", "~\\") else text
 
 
-def with_absolute_files(files: _Files, base: Path) -> _Files:
-    """For a section whose every key names a file."""
-    stated = {key: path for key, path in asdict(files).items() if path}
-    return replace(files, **{key: absolute(path, base) for key, path in stated.items()})
+def resolve_file_paths(files: _Files, base: Path) -> _Files:
+    """Resolve every value of a section against `base`. All of its keys must name files."""
+    given = {key: path for key, path in asdict(files).items() if path}
+    return replace(files, **{key: absolute(path, base) for key, path in given.items()})
 
 
 class EndpointKeys(Section, frozen=True, kw_only=True):
@@ -77,8 +78,8 @@ class EndpointKeys(Section, frozen=True, kw_only=True):
     path_slashes: bool = False  # let an OpenAPI path argument hold `/`, sent as `%2F`
 
 
-_WHEREABOUTS = EndpointKeys.__struct_encode_fields__
-ENTRY_KEYS = (*_WHEREABOUTS, *ServerOptions.__struct_encode_fields__, "envFile", "disabled")
+_ENDPOINT_FIELDS = EndpointKeys.__struct_encode_fields__
+ENTRY_KEYS = (*_ENDPOINT_FIELDS, *ServerOptions.__struct_encode_fields__, "envFile", "disabled")
 
 
 def resolve_entry(
@@ -90,55 +91,68 @@ def resolve_entry(
     env: dict[str, str],
     origin: Path | None,
 ) -> ServerConfig:
-    """`entry` has been through `dialects.translate`, and `env` comes from its env files."""
+    """Build the `ServerConfig` for one entry, or raise `InvalidValue`.
+
+    `entry` has been through `dialects.translate_entry`, and `env` comes from its env files.
+    """
     if not name.strip() or not name.isprintable():
         raise InvalidValue("a server's name must be printable text, and not empty.")
-    entry = _with_command_split(entry, base, variables)
-    written = {key: value for key, value in entry.items() if key in _WHEREABOUTS}
-    if isinstance(written.get("oauth"), dict):
-        written["oauth"] = _oauth_keys(written["oauth"])
-    if "openapi" not in written:
-        _check_auth(written.pop("auth", "none"))
-    place = convert(variables.expand(written), EndpointKeys)
-    place = replace(place, env=env | place.env)
-    rest = {key: value for key, value in entry.items() if key not in _WHEREABOUTS}
-    options = _options(rest, base, variables)
+    entry = _split_command(entry, base, variables)
+    raw = {key: value for key, value in entry.items() if key in _ENDPOINT_FIELDS}
+    if isinstance(raw.get("oauth"), dict):
+        raw["oauth"] = _translate_oauth(raw["oauth"])
+    if "openapi" not in raw:
+        _check_auth(raw.pop("auth", "none"))
+    endpoint = convert(variables.expand(raw), EndpointKeys)
+    endpoint = replace(endpoint, env=env | endpoint.env)
+    rest = {key: value for key, value in entry.items() if key not in _ENDPOINT_FIELDS}
+    options = _parse_options(rest, base, variables)
     return ServerConfig(
-        name=name, endpoint=_endpoint(place, base), origin=origin, **asdict(options)
+        name=name, endpoint=_build_endpoint(endpoint, base), origin=origin, **asdict(options)
     )
 
 
-def _with_command_split(entry: dict[str, Any], base: Path, variables: Variables) -> dict[str, Any]:
-    """Split before expanding, so that a space in a variable's value splits nothing."""
+def _split_command(entry: dict[str, Any], base: Path, variables: Variables) -> dict[str, Any]:
+    """Split a `command` that holds a whole command line into the program and its arguments.
+
+    This comes before expansion, so that a space in a variable's value splits nothing.
+    """
     line, args = entry.get("command"), entry.get("args", [])
     if not (isinstance(line, str) and isinstance(args, list) and re.search(r"""[\s"']""", line)):
         return entry
     if os.path.lexists(absolute(variables.expand_script(line, ("command",)), base)):
         return entry
-    words = split_words(line.strip())
+    words = split_command_line(line.strip())
     return entry | {"command": words[0] if words else "", "args": [*words[1:], *args]}
 
 
-def _check_auth(written: Any) -> None:
-    """Other hosts say here that a server uses OAuth, which Vagus finds out by itself."""
-    kind = written.get("type", "") if isinstance(written, dict) else written
+def _check_auth(raw: Any) -> None:
+    """Accept `auth` on an MCP server only if it says OAuth or none.
+
+    Other hosts declare OAuth there. Vagus detects it by itself.
+    """
+    kind = raw.get("type", "") if isinstance(raw, dict) else raw
     if str(kind).lower() not in ("oauth", "oauth2", "none"):
         raise InvalidValue('this is for OpenAPI. An MCP server takes "headers" or "oauth".', "auth")
 
 
-def _oauth_keys(written: dict[str, Any]) -> dict[str, Any]:
-    """Other hosts state endpoints here, which Vagus discovers from the server."""
-    known = {fold(key): key for key in OAuth.__struct_encode_fields__} | {"scope": "scopes"}
+def _translate_oauth(raw: dict[str, Any]) -> dict[str, Any]:
+    """Normalize the keys of `oauth`, dropping the endpoints that Vagus discovers by itself."""
+    known = {normalize_key(key): key for key in OAuth.__struct_encode_fields__} | {
+        "scope": "scopes"
+    }
     foreign = ("enabled", "authorizationurl", "tokenurl", "redirecturi", "authservermetadataurl")
-    oauth = {known.get(fold(k), k): v for k, v in written.items() if fold(k) not in foreign}
+    oauth = {
+        known.get(normalize_key(k), k): v for k, v in raw.items() if normalize_key(k) not in foreign
+    }
     if isinstance(oauth.get("scopes"), str):
         oauth["scopes"] = oauth["scopes"].split()
     return oauth
 
 
-def _options(written: dict[str, Any], base: Path, variables: Variables) -> ServerOptions:
+def _parse_options(raw: dict[str, Any], base: Path, variables: Variables) -> ServerOptions:
     # An undo's arguments have references of their own, to the call that is being undone.
-    expanded = {k: v if k == "undo" else variables.expand(v, (k,)) for k, v in written.items()}
+    expanded = {k: v if k == "undo" else variables.expand(v, (k,)) for k, v in raw.items()}
     if expanded.get("sandbox") is True:
         expanded["sandbox"] = {}
     options = convert(expanded, ServerOptions)
@@ -157,79 +171,81 @@ def _options(written: dict[str, Any], base: Path, variables: Variables) -> Serve
     return replace(options, sandbox=sandbox)
 
 
-def _endpoint(place: EndpointKeys, base: Path) -> Command | Remote | Builtin | OpenApi:
-    stated = [key for key in ENDPOINT_KEYS if getattr(place, key)]
-    if stated == ["command", "url"] and place.type != "auto":
-        stated = ["command" if place.type == "stdio" else "url"]
-    match stated:
+def _build_endpoint(endpoint: EndpointKeys, base: Path) -> Command | Remote | Builtin | OpenApi:
+    given = [key for key in ENDPOINT_KEYS if getattr(endpoint, key)]
+    if given == ["command", "url"] and endpoint.type != "auto":
+        given = ["command" if endpoint.type == "stdio" else "url"]
+    match given:
         case ["command"]:
-            return _command(place, base)
+            return _build_command(endpoint, base)
         case ["url"]:
-            return _remote(place, base)
+            return _build_remote(endpoint, base)
         case ["builtin"]:
-            return _builtin(place, base)
+            return _build_builtin(endpoint, base)
         case ["openapi"]:
-            return _openapi(place, base)
+            return _build_openapi(endpoint, base)
         case []:
             raise InvalidValue('it needs a "command", a "url", a "builtin" or an "openapi".')
         case _:
-            raise InvalidValue(f'it has both "{stated[0]}" and "{stated[1]}". Keep one.', stated[1])
+            raise InvalidValue(f'it has both "{given[0]}" and "{given[1]}". Keep one.', given[1])
 
 
-def _command(place: EndpointKeys, base: Path) -> Command:
-    cwd = _folder(place.cwd, base)
-    command = with_home(place.command)
+def _build_command(endpoint: EndpointKeys, base: Path) -> Command:
+    cwd = _resolve_cwd(endpoint.cwd, base)
+    command = expand_home(endpoint.command)
     if "/" in command and not re.match(r"/|[A-Za-z]:", command):
         beside_file = absolute(command, base)
         command = beside_file if os.path.lexists(beside_file) else absolute(command, Path(cwd))
-    if any("\0" in word for word in (command, *place.args)):
+    if any("\0" in word for word in (command, *endpoint.args)):
         raise InvalidValue("a command cannot hold a NUL character.", "command")
-    args = tuple(map(with_home, place.args))
-    return Command(command=command, args=args, env=_env(place.env), cwd=cwd)
+    args = tuple(map(expand_home, endpoint.args))
+    return Command(command=command, args=args, env=_validate_env(endpoint.env), cwd=cwd)
 
 
-def _remote(place: EndpointKeys, base: Path) -> Remote:
-    url = _url(place.url, "url", ("http", "https", "ws", "wss"))
-    transport = "websocket" if url.lower().startswith("ws") else place.type
+def _build_remote(endpoint: EndpointKeys, base: Path) -> Remote:
+    url = _validate_url(endpoint.url, "url", ("http", "https", "ws", "wss"))
+    transport = "websocket" if url.lower().startswith("ws") else endpoint.type
     if transport == "stdio":
         raise InvalidValue('a stdio server needs a "command", not a "url".', "type")
     return Remote(
         url=url,
         transport=transport,  # type: ignore[arg-type]
-        headers=_headers(place.headers),
-        oauth=place.oauth,
-        tls=place.tls and with_absolute_files(place.tls, base),
-        proxy=place.proxy,
+        headers=_validate_headers(endpoint.headers),
+        oauth=endpoint.oauth,
+        tls=endpoint.tls and resolve_file_paths(endpoint.tls, base),
+        proxy=endpoint.proxy,
     )
 
 
-def _builtin(place: EndpointKeys, base: Path) -> Builtin:
-    options = dict(place.options)
+def _build_builtin(endpoint: EndpointKeys, base: Path) -> Builtin:
+    options = dict(endpoint.options)
     if "roots" in options:
         roots = [options["roots"]] if isinstance(options["roots"], str) else options["roots"]
         if not isinstance(roots, list) or not all(isinstance(root, str) for root in roots):
             raise InvalidValue("expected a list of folders.", "options", "roots")
         options["roots"] = [absolute(root, base) for root in roots]
-    cwd = _folder(place.cwd, base) if place.cwd else str(Path.cwd())
-    return Builtin(name=place.builtin, options=options, env=_env(place.env), cwd=cwd)
+    cwd = _resolve_cwd(endpoint.cwd, base) if endpoint.cwd else str(Path.cwd())
+    return Builtin(name=endpoint.builtin, options=options, env=_validate_env(endpoint.env), cwd=cwd)
 
 
-def _openapi(place: EndpointKeys, base: Path) -> OpenApi:
+def _build_openapi(endpoint: EndpointKeys, base: Path) -> OpenApi:
     web = ("http", "https")
-    is_url = "://" in place.openapi
+    is_url = "://" in endpoint.openapi
     return OpenApi(
-        document=_url(place.openapi, "openapi", web) if is_url else absolute(place.openapi, base),
-        base_url=_url(place.base_url, "baseUrl", web) if place.base_url else None,
-        auth=place.auth,
-        path_slashes=place.path_slashes,
-        headers=_headers(place.headers),
-        tls=place.tls and with_absolute_files(place.tls, base),
-        proxy=place.proxy,
+        document=_validate_url(endpoint.openapi, "openapi", web)
+        if is_url
+        else absolute(endpoint.openapi, base),
+        base_url=_validate_url(endpoint.base_url, "baseUrl", web) if endpoint.base_url else None,
+        auth=endpoint.auth,
+        path_slashes=endpoint.path_slashes,
+        headers=_validate_headers(endpoint.headers),
+        tls=endpoint.tls and resolve_file_paths(endpoint.tls, base),
+        proxy=endpoint.proxy,
     )
 
 
-def _folder(written: str, base: Path) -> str:
-    folder = absolute(written, base)
+def _resolve_cwd(raw: str, base: Path) -> str:
+    folder = absolute(raw, base)
     if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
         raise InvalidValue(
             f'the folder "{folder}" does not exist. Create it, or correct "cwd".', "cwd"
@@ -237,8 +253,8 @@ def _folder(written: str, base: Path) -> str:
     return folder
 
 
-def _url(written: str, key: str, schemes: tuple[str, ...]) -> str:
-    url = written.strip()
+def _validate_url(raw: str, key: str, schemes: tuple[str, ...]) -> str:
+    url = raw.strip()
     try:
         parts = urlsplit(url)
         is_valid = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
@@ -249,15 +265,15 @@ def _url(written: str, key: str, schemes: tuple[str, ...]) -> str:
     return url
 
 
-def _env(env: dict[str, str]) -> dict[str, str]:
+def _validate_env(env: dict[str, str]) -> dict[str, str]:
     for name, value in env.items():
         if not name or "=" in name or "\0" in name + value:
             raise InvalidValue("this cannot be an environment variable.", "env", name)
     return env
 
 
-def _headers(written: dict[str, str]) -> dict[str, str]:
-    headers = {name.strip(): value.strip() for name, value in written.items()}
+def _validate_headers(raw: dict[str, str]) -> dict[str, str]:
+    headers = {name.strip(): value.strip() for name, value in raw.items()}
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name) or re.search(r"[\0\r\n]", value):
             raise InvalidValue(

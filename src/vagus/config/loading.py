@@ -1,7 +1,7 @@
-"""Finds the config files, makes one `Config` of them, and notices when they change.
+"""Finds the config files, merges them into one `Config`, and watches them for changes.
 
-`document` reads a file, `dialects` and `entries` make sense of each server in it, `layer` holds
-what one file says, and `merging` lays a folder's over the user's.
+`document` parses a file, `dialects` and `entries` interpret each server in it, `layer` holds the
+result for one file, and `merging` applies a folder's config on top of the user's.
 """
 
 import asyncio
@@ -30,10 +30,11 @@ BUNDLED = ("files", "tables")
 
 POLL_SECONDS = 0.25
 
-_Stamp = tuple[int, int, int] | None
+_FileState = tuple[int, int, int] | None
 
 
 def user_file() -> Path:
+    """Return the path of the user's own config file, which need not exist."""
     return home() / "vagus.json"
 
 
@@ -54,19 +55,23 @@ def load_config(
         layer, trusted = _discover(folder)
         files = [user_file(), *(folder / name for name in FOLDER_FILES), trust_file()]
         if bundled:
-            layer.servers |= _bundled(layer, folder)
+            layer.servers |= _default_servers(layer, folder)
     elif isinstance(source, Mapping):
-        layer, trusted, files = read_layer(_from_program(source)), False, []
+        layer, trusted, files = read_layer(_document_from_mapping(source)), False, []
     else:
         explicit = Path(os.path.normpath(Path(source).expanduser().absolute()))
-        layer, trusted, files = read_layer(read_document(explicit)), _is_agreed(folder), [explicit]
+        layer, trusted, files = (
+            read_layer(read_document(explicit)),
+            _is_folder_trusted(folder),
+            [explicit],
+        )
 
     stated_model = layer.settings.get("model", ModelConfig())
     settings: dict[str, Any] = layer.settings | {
         "model": chosen_model(stated_model, model),
         "stated_model": stated_model,
     }
-    stated = msgspec.to_builtins([settings, list(layer.servers.values())], enc_hook=str)
+    configured = msgspec.to_builtins([settings, list(layer.servers.values())], enc_hook=str)
     return Config(
         **settings,
         servers=layer.servers,
@@ -78,18 +83,20 @@ def load_config(
         disabled=tuple(sorted(layer.disabled - layer.servers.keys())),
         broken=layer.broken,
         warnings=tuple(layer.warnings),
-        secrets=Secrets(secrets_in([stated, layer.variables, _unwritten_secrets()])),
+        secrets=Secrets(secrets_in([configured, layer.variables, _implicit_secrets()])),
     )
 
 
 def _discover(folder: Path) -> tuple[Layer, bool]:
-    """The user's file, with the folder's over it if the folder is trusted; and whether it is."""
-    own = user_file()
-    user = read_layer(read_document(own) if own.exists() else Document({}), scratchpad=folder)
+    """Return the user's config merged with the folder's if trusted, and whether it is trusted."""
+    user_path = user_file()
+    user = read_layer(
+        read_document(user_path) if user_path.exists() else Document({}), workspace=folder
+    )
     path = folder_file(folder)
-    if path is None or (own.exists() and path.samefile(own)):
-        return user, _is_agreed(folder)
-    # Not parsed until it is trusted, so that a stranger's broken file stops nothing.
+    if path is None or (user_path.exists() and path.samefile(user_path)):
+        return user, _is_folder_trusted(folder)
+    # Not parsed until it is trusted, so that an error in an untrusted file stops nothing.
     text = _text_or_none(path)
     if text is None or not is_trusted(folder, text):
         state = "has changed since you trusted it" if was_trusted(folder) else "is not trusted yet"
@@ -102,7 +109,7 @@ def _discover(folder: Path) -> tuple[Layer, bool]:
     return merged, True
 
 
-def _is_agreed(folder: Path) -> bool:
+def _is_folder_trusted(folder: Path) -> bool:
     path = folder_file(folder)
     text = _text_or_none(path) if path else ""
     return text is not None and is_trusted(folder, text)
@@ -115,7 +122,7 @@ def _text_or_none(path: Path) -> str | None:
         return None  # `vagus trust` says why
 
 
-def _from_program(source: Mapping[str, Any]) -> Document:
+def _document_from_mapping(source: Mapping[str, Any]) -> Document:
     def plain(value: Any) -> Any:
         return dict(value) if isinstance(value, Mapping) else os.fspath(value)
 
@@ -125,7 +132,7 @@ def _from_program(source: Mapping[str, Any]) -> Document:
         raise ConfigError(f"config: it must hold only JSON values and paths: {error}.") from error
 
 
-def _bundled(layer: Layer, folder: Path) -> dict[str, ServerConfig]:
+def _default_servers(layer: Layer, folder: Path) -> dict[str, ServerConfig]:
     mentioned = {*layer.servers, *layer.disabled, *layer.broken}
     return {
         name: ServerConfig(name=name, endpoint=Builtin(name=name, cwd=str(folder)))
@@ -134,52 +141,59 @@ def _bundled(layer: Layer, folder: Path) -> dict[str, ServerConfig]:
     }
 
 
-def chosen_model(stated: ModelConfig | None, flag: str | None) -> ModelConfig:
-    stated = stated or ModelConfig()
-    name = flag or os.environ.get("VAGUS_MODEL") or stated.name
-    if name == stated.name:
-        return stated
-    if stated.base_url and stated.provider == "local":  # an address, with the name left open
-        return msgspec.structs.replace(stated, name=name)
+def chosen_model(configured: ModelConfig | None, flag: str | None) -> ModelConfig:
+    """Return the model to use: from the flag, else $VAGUS_MODEL, else the config.
+
+    An override keeps the configured URL and key if its provider is the same, or if the config gives
+    a URL and names no provider.
+    """
+    configured = configured or ModelConfig()
+    name = flag or os.environ.get("VAGUS_MODEL") or configured.name
+    if name == configured.name:
+        return configured
+    if (
+        configured.base_url and configured.provider == "local"
+    ):  # an address, with the name left open
+        return msgspec.structs.replace(configured, name=name)
     chosen = ModelConfig(name=name)
-    if chosen.provider == stated.provider:
-        return ModelConfig(name=name, base_url=stated.base_url, api_key=stated.api_key)
+    if chosen.provider == configured.provider:
+        return ModelConfig(name=name, base_url=configured.base_url, api_key=configured.api_key)
     return chosen
 
 
-def _unwritten_secrets() -> dict[str, list[str]]:
-    """The keys that providers read for themselves, and those that the user typed."""
+def _implicit_secrets() -> dict[str, list[str]]:
+    """Return the secrets that no config mentions: providers' API keys and saved inputs."""
     keys = [value for name, value in os.environ.items() if name.endswith("_API_KEY")]
     return {"secret": [*keys, *saved_inputs().values()]}
 
 
 def _digest(layer: Layer) -> str:
-    """Of what the files say, so that a new comment or a renewed key is no change."""
+    """Hash the parsed files, so that a new comment or a renewed key does not count as a change."""
     return hashlib.sha256(json.dumps(layer.contents, default=str).encode()).hexdigest()
 
 
 async def changes(files: Iterable[Path]) -> AsyncGenerator[None]:
-    """Yield each time that any of `files` has changed and then stayed still for a moment.
+    """Yield each time that any of `files` has changed and then been stable for one poll.
 
     A handful of `stat` calls needs no thread, and sees what a watch on a folder misses: a folder
     that appears later, a link that is pointed elsewhere, a network or container mount.
     """
     paths = tuple(files)
-    reported = previous = _stamps(paths)
+    reported = previous = _file_states(paths)
     while True:
         await asyncio.sleep(POLL_SECONDS)
-        current = _stamps(paths)
+        current = _file_states(paths)
         if current == previous != reported:
             reported = current
             yield
         previous = current
 
 
-def _stamps(paths: tuple[Path, ...]) -> list[_Stamp]:
-    return [_stamp(path) for path in paths]
+def _file_states(paths: tuple[Path, ...]) -> list[_FileState]:
+    return [_file_state(path) for path in paths]
 
 
-def _stamp(path: Path) -> _Stamp:
+def _file_state(path: Path) -> _FileState:
     try:
         status = path.stat()
     except OSError:

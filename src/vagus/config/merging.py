@@ -1,4 +1,4 @@
-"""A folder's config laid over the user's. It may add and tighten, and never loosen."""
+"""Merges a folder's config into the user's. The folder may add and tighten, but never loosen."""
 
 from typing import Any, get_args
 
@@ -9,16 +9,17 @@ from vagus.config.policy import Action
 from vagus.config.sections import AgentConfig, ModelConfig
 from vagus.config.servers import ServerConfig
 
-# These hold the audit log, remembered approvals, keys and rate counters.
-_USERS_ALONE = ("store", "cluster")
+# A folder cannot set these: they hold the audit log, remembered approvals, keys and rate counters.
+_USER_ONLY_KEYS = ("store", "cluster")
 
 _BUDGETS = ("max_steps", "max_plan_steps", "max_tokens", "max_seconds", "max_depth")
 
-# Stands in for a key, so that a provider does not fall back on the one in the environment.
+# A placeholder API key, so that a provider does not fall back on the one in the environment.
 NO_KEY = "none"
 
 
 def merge(user: Layer, folder: Layer) -> Layer:
+    """Return the user's layer with the folder's applied, and a warning for each part ignored."""
     merged = Layer(
         folder.document,
         contents=user.contents + folder.contents,
@@ -31,13 +32,13 @@ def merge(user: Layer, folder: Layer) -> Layer:
         variables=user.variables | folder.variables,
     )
     for key, value in folder.settings.items():
-        if key in _USERS_ALONE or (key == "gateway" and key in user.settings):
+        if key in _USER_ONLY_KEYS or (key == "gateway" and key in user.settings):
             merged.warnings.append(
                 f'{folder.document.where(key)}: a folder\'s "{key}" cannot replace yours, and is '
                 "ignored. Use --config to read this file alone."
             )
         else:
-            merged.settings |= _setting(key, value, user.settings)
+            merged.settings |= _merge_setting(key, value, user.settings)
     for name, server in folder.servers.items():
         if name in user.disabled or name in user.broken:
             where = folder.document.where()
@@ -45,72 +46,74 @@ def merge(user: Layer, folder: Layer) -> Layer:
                 f'{where}: server "{name}" is left out, as it is in your config.'
             )
         else:
-            merged.servers[name] = _server(server, user.servers.get(name))
+            merged.servers[name] = _merge_server(server, user.servers.get(name))
     for name in (*folder.disabled, *folder.broken):
         merged.servers.pop(name, None)
     return merged
 
 
-def _setting(key: str, value: Any, users: dict[str, Any]) -> dict[str, Any]:
-    users_model = users.get("model", ModelConfig())
+def _merge_setting(key: str, value: Any, user_settings: dict[str, Any]) -> dict[str, Any]:
+    user_model = user_settings.get("model", ModelConfig())
     match key:
         case "policy":
             return {"folder_policy": value}
         case "model":
-            return {key: _model(value, users_model)}
+            return {key: _merge_model(value, user_model)}
         case "agent":
-            return {key: _agent(value, users.get(key, AgentConfig()))}
+            return {key: _merge_agent(value, user_settings.get(key, AgentConfig()))}
         case "profiles":
             profiles = {
-                name: replace(profile, model=profile.model and _model(profile.model, users_model))
+                name: replace(
+                    profile, model=profile.model and _merge_model(profile.model, user_model)
+                )
                 for name, profile in value.items()
             }
-            return {key: profiles | users.get(key, {})}
+            return {key: profiles | user_settings.get(key, {})}
         case _:
             return {key: value}
 
 
-def _agent(folders: AgentConfig, users: AgentConfig) -> AgentConfig:
-    """Key by key. A budget that the user set can only be lowered."""
-    usual, own = asdict(AgentConfig()), asdict(users)
-    changes = {key: value for key, value in asdict(folders).items() if value != usual[key]}
+def _merge_agent(folder: AgentConfig, user: AgentConfig) -> AgentConfig:
+    """Merge the `agent` sections key by key. A budget that the user set can only be lowered."""
+    defaults, user_values = asdict(AgentConfig()), asdict(user)
+    changes = {key: value for key, value in asdict(folder).items() if value != defaults[key]}
     for key in _BUDGETS:
-        if key in changes and own[key] != usual[key]:
-            changes[key] = min(changes[key], own[key])
-    changes["sampling"] = max(folders.sampling, users.sampling, key=get_args(Action).index)
-    changes["instructions"] = "\n\n".join(filter(None, (users.instructions, folders.instructions)))
-    return replace(users, **changes)
+        if key in changes and user_values[key] != defaults[key]:
+            changes[key] = min(changes[key], user_values[key])
+    changes["sampling"] = max(folder.sampling, user.sampling, key=get_args(Action).index)
+    changes["instructions"] = "\n\n".join(filter(None, (user.instructions, folder.instructions)))
+    return replace(user, **changes)
 
 
-def _model(model: ModelConfig, users: ModelConfig) -> ModelConfig:
-    """The user's key goes only to the address that the user gave it."""
+def _merge_model(model: ModelConfig, user_model: ModelConfig) -> ModelConfig:
+    """Choose the API key for a folder's model. The user's key goes only to the user's URL."""
     if model.base_url is None or model.api_key:
         return model
     # Another provider would read another of the user's keys from the environment.
-    is_users = (model.provider, model.base_url) == (users.provider, users.base_url)
-    return replace(model, api_key=users.api_key if is_users else NO_KEY)
+    same_endpoint = (model.provider, model.base_url) == (user_model.provider, user_model.base_url)
+    return replace(model, api_key=user_model.api_key if same_endpoint else NO_KEY)
 
 
-def _server(server: ServerConfig, users: ServerConfig | None) -> ServerConfig:
-    """A folder's entry keeps every restriction that the user put on the same name."""
+def _merge_server(server: ServerConfig, user: ServerConfig | None) -> ServerConfig:
+    """Apply to a folder's server every restriction that the user put on the same name."""
     if server.outside is False:
         server = replace(server, outside=None)
-    if users is None:
+    if user is None:
         return server
     return replace(
         server,
-        trusted=server.trusted and users.trusted,
-        pinned=server.pinned or users.pinned,
-        outside=_outside(server.outside, users.outside),
-        sandbox=users.sandbox or server.sandbox or users.sandbox,
-        disabled_tools=users.disabled_tools + server.disabled_tools,
-        enabled_tools=server.enabled_tools if users.enabled_tools is None else users.enabled_tools,
+        trusted=server.trusted and user.trusted,
+        pinned=server.pinned or user.pinned,
+        outside=_merge_outside(server.outside, user.outside),
+        sandbox=user.sandbox or server.sandbox or user.sandbox,
+        disabled_tools=user.disabled_tools + server.disabled_tools,
+        enabled_tools=server.enabled_tools if user.enabled_tools is None else user.enabled_tools,
     )
 
 
-def _outside(
-    folders: bool | tuple[str, ...] | None, users: bool | tuple[str, ...] | None
+def _merge_outside(
+    folder: bool | tuple[str, ...] | None, user: bool | tuple[str, ...] | None
 ) -> bool | tuple[str, ...] | None:
-    if isinstance(folders, tuple) and isinstance(users, tuple):
-        return users + folders
-    return True if True in (folders, users) else folders or users
+    if isinstance(folder, tuple) and isinstance(user, tuple):
+        return user + folder
+    return True if True in (folder, user) else folder or user

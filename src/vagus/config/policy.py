@@ -1,4 +1,4 @@
-"""The `policy` section."""
+"""The `policy` section of the config: rules and limits."""
 
 from typing import TYPE_CHECKING, Literal
 
@@ -62,6 +62,7 @@ class Policy(Section, frozen=True, kw_only=True):
 
 
 def compile_when(source: str) -> "Program":
+    """Compile a rule's CEL condition. Raises `ValueError` if it is invalid or too long."""
     import cel
 
     if len(source) > MAX_WHEN_CHARACTERS:
@@ -76,6 +77,7 @@ def compile_when(source: str) -> "Program":
 
 
 def parse_rates(text: str) -> list["RateLimitItem"]:
+    """Parse rates such as "5/second; 1000/day". Raises `ValueError`."""
     from limits import parse_many
 
     try:
@@ -91,14 +93,17 @@ def parse_rates(text: str) -> list["RateLimitItem"]:
 
 
 def split_who(who: str) -> tuple[str, str]:
-    """Whether it names a "group" or a "user", and the glob. A key's name is a user's."""
+    """Split a `who` pattern into its kind ("user" or "group") and its glob.
+
+    `key:NAME` and a bare name both mean a user.
+    """
     kind, colon, glob = who.partition(":")
     kind = kind.strip().lower()
     return ("user" if kind == "key" else kind, glob.strip()) if colon else ("user", who.strip())
 
 
-def _check_who(whos: tuple[str, ...]) -> None:
-    for who in whos:
+def _check_who(patterns: tuple[str, ...]) -> None:
+    for who in patterns:
         kind, glob = split_who(who)
         if kind not in ("user", "group") or not glob:
             raise ValueError(f'"who" takes "user:NAME" and "group:NAME", not "{who}"')

@@ -1,4 +1,4 @@
-"""Saves Vagus's own small files, so that a crash or a second Vagus loses nothing."""
+"""Saves Vagus's own small files atomically, so that a crash or a second process loses nothing."""
 
 import os
 import shutil
@@ -18,7 +18,10 @@ VERSION = 1
 
 @contextmanager
 def locked() -> Iterator[None]:
-    """Held from reading a file to saving it. The lock is in the home, and litters no project."""
+    """Hold the cross-process lock for a read-modify-write of a config or state file.
+
+    The lock file is in Vagus's home, so that none is left in a project.
+    """
     from filelock import FileLock, Timeout
 
     try:
@@ -33,49 +36,52 @@ def locked() -> Iterator[None]:
 
 
 def save_text(path: Path, text: str, *, durable: bool = True) -> None:
-    """Replace a file whole, keeping its mode and any link to it. A new file is private.
+    """Replace a file atomically, keeping its mode and any link to it. A new file is private.
 
-    A cache need not be `durable`, and so does not wait for the disk.
+    `durable=False` skips the fsync, which suits a cache.
     """
     target = path.resolve()
-    draft = target.with_name(f".vagus-{os.urandom(8).hex()}")
+    temporary = target.with_name(f".vagus-{os.urandom(8).hex()}")
     try:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft.touch(mode=0o600, exist_ok=False)
-        with draft.open("w", encoding="utf-8", newline="") as file:
+        temporary.touch(mode=0o600, exist_ok=False)
+        with temporary.open("w", encoding="utf-8", newline="") as file:
             file.write(text)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
         if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
     except OSError as error:
         raise VagusError(f"{path}: cannot be written: {error.strerror}.") from error
     finally:
         with suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
 
 
 class _Ledger(msgspec.Struct):
+    """The format of a ledger: a versioned JSON file that maps strings to strings."""
+
     version: int
     entries: dict[str, str] = {}
 
 
 def read_ledger(path: Path) -> dict[str, str]:
+    """Return the entries of a ledger file, or none if it does not exist."""
     try:
         ledger = msgspec.json.decode(path.read_bytes(), type=_Ledger)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
-        raise ConfigError(f"{path}: cannot be read: {error}. Mend it or delete it.") from error
+        raise ConfigError(f"{path}: cannot be read: {error}. Fix it or delete it.") from error
     if ledger.version != VERSION:
         raise ConfigError(f"{path} was written by a newer Vagus. Upgrade Vagus.")
     return ledger.entries
 
 
 def update_ledger(path: Path, changes: Mapping[str, str | None]) -> None:
-    """None takes an entry out."""
+    """Apply changes to a ledger file under the lock. A value of None removes the entry."""
     with locked():
         merged = {**read_ledger(path), **changes}
         entries = {name: value for name, value in merged.items() if value is not None}

@@ -19,11 +19,11 @@ _SECRET_WORD = re.compile(
     r"|bearer|credentials?|cookie|signature|sig|jwt"
 )
 # `TOKEN_URL` and `KEY_FILE` say where a secret is, and are not one.
-_ABOUT_WORD = re.compile(
+_METADATA_WORD = re.compile(
     r"url|uri|endpoint|host|port|file|path|dir|name|id|type|mode|method|header|user|username"
     r"|limit|ttl|enabled|prefix|provider|scheme|sock|claim|algorithm|column|field"
 )
-_ORDINARY = re.compile(
+_NOT_SECRET = re.compile(
     r"(?i:true|false|none|null|enabled|disabled|default|required|optional|password|secret"
     r"|postgres|example|changeme)|\d{1,7}|(~|\.{1,2}|[A-Za-z]:)[/\\].*|/[a-z0-9_.-]+(/[^/]*)+"
 )
@@ -42,28 +42,32 @@ _Value = TypeVar("_Value")
 
 
 def words_of(name: str) -> list[str]:
-    """The same for `apiKey`, `API_KEY` and `--api-key`."""
+    """Split a name into lowercase words, alike for `apiKey`, `API_KEY` and `--api-key`."""
     return [word.lower() for word in _WORD.findall(name)]
 
 
 def _is_secret_name(name: str) -> bool:
     words = words_of(name)
-    if name in ("PWD", "OLDPWD") or not words or _ABOUT_WORD.fullmatch(words[-1]):
+    if name in ("PWD", "OLDPWD") or not words or _METADATA_WORD.fullmatch(words[-1]):
         return False
     return any(_SECRET_WORD.fullmatch(word) for word in words)
 
 
 def secrets_in(value: Any) -> set[str]:
-    """The secrets in any JSON value, judged by the keys and flags that name them."""
+    """Return the secrets in a JSON value, judged by the keys and flags that name them.
+
+    Each is also returned in its JSON-escaped and URL-encoded forms.
+    """
     return {
         spelling
         for text in _candidates("", value)
-        if len(text) >= MIN_LENGTH and not _ORDINARY.fullmatch(text)
+        if len(text) >= MIN_LENGTH and not _NOT_SECRET.fullmatch(text)
         for spelling in (text, json.dumps(text)[1:-1], quote(text, safe="", errors="replace"))
     }
 
 
 def _candidates(name: str, value: Any) -> Iterator[str]:
+    """Yield the strings in `value` that may be secrets. `name` is the key or flag above it."""
     if isinstance(value, dict):
         for key, item in value.items():
             if name == "headers" and _is_secret_header(key, item):
@@ -81,24 +85,27 @@ def _candidates(name: str, value: Any) -> Iterator[str]:
     elif isinstance(value, str):
         if _is_secret_name(name):
             yield from _credential(value)
-        yield from _embedded(value)
+        yield from _embedded_secrets(value)
 
 
 def _is_secret_header(name: str, value: Any) -> bool:
-    """Any header may carry a key. One that reads as a word or a setting does not."""
+    """Guess whether a header holds a key. Any may, unless it reads as a word or a setting."""
     if not isinstance(value, str) or _PLAIN_HEADER.fullmatch(name):
         return False
     return len(value) >= 12 and bool(re.search(r"\d", value))
 
 
 def _random_parts(name: str, value: str) -> list[str]:
-    """A key under a name such as `STRIPE`, or in the path of a webhook. An id is not one."""
+    """Return the random-looking parts of a value, unless its name says that it is an id.
+
+    This finds a key under a name such as `STRIPE`, or in the path of a webhook.
+    """
     is_id = not {"id", "ids", "sha", "hash", "commit"}.isdisjoint(words_of(name))
-    return [] if is_id or _ORDINARY.fullmatch(value) else _RANDOM.findall(value)
+    return [] if is_id or _NOT_SECRET.fullmatch(value) else _RANDOM.findall(value)
 
 
-def _embedded(text: str) -> Iterator[str]:
-    """Secrets inside a URL, a connection string, `--token=...` or `Authorization: ...`."""
+def _embedded_secrets(text: str) -> Iterator[str]:
+    """Yield the secrets in a URL, a connection string, `--token=...` or `Authorization: ...`."""
     for password in _URL_PASSWORD.findall(text):
         yield from (password, unquote(password))
     for name, value in _PAIR.findall(text):
@@ -109,6 +116,7 @@ def _embedded(text: str) -> Iterator[str]:
 
 
 def _credential(text: str) -> Iterator[str]:
+    """Yield a credential without its auth scheme and, for Basic auth, the password in it."""
     scheme = _SCHEME.fullmatch(text)
     yield scheme[2] if scheme else text
     if scheme and scheme[1].lower() == "basic":
@@ -119,6 +127,8 @@ def _credential(text: str) -> Iterator[str]:
 
 
 class Secrets:
+    """A growing set of secret values to mask in output."""
+
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: list[str] = []
         self.add(values)
@@ -128,10 +138,11 @@ class Secrets:
         self._values = sorted({*self._values, *filter(None, values)}, key=len, reverse=True)
 
     def absorb(self, other: "Secrets") -> None:
+        """Add all of another set's secrets to this one."""
         self.add(other._values)
 
     def mask(self, value: _Value) -> _Value:
-        """Text, or any JSON value, with every secret in it replaced."""
+        """Return a string or JSON value with every secret in it replaced by `MASK`."""
         return self._mask(value) if self._values else value
 
     def _mask(self, value: Any) -> Any:

@@ -42,6 +42,7 @@ class Profile(Section, frozen=True, kw_only=True):
 
 
 def profile_named(name: str, profiles: Mapping[str, Profile]) -> Profile:
+    """Return the named profile, or raise a `ConfigError` that lists those that exist."""
     if name not in profiles:
         known = ", ".join(profiles) or "none"
         raise ConfigError(f'There is no profile "{name}". The config has: {known}.')

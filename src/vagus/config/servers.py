@@ -1,4 +1,4 @@
-"""A server's entry, with every spelling, variable and relative path already resolved."""
+"""The types that describe a configured server, with variables and paths already resolved."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -59,6 +59,8 @@ class Credentials(Section, frozen=True, kw_only=True):
 
 
 class Command(Struct, frozen=True, kw_only=True, tag=True):
+    """The endpoint of a local MCP server: a program that speaks over stdio."""
+
     command: str
     args: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
@@ -66,6 +68,8 @@ class Command(Struct, frozen=True, kw_only=True, tag=True):
 
 
 class Remote(Struct, frozen=True, kw_only=True, tag=True):
+    """The endpoint of an MCP server reached over HTTP or WebSocket."""
+
     url: str
     transport: Literal["auto", "http", "sse", "websocket"] = "auto"
     headers: dict[str, str] = field(default_factory=dict)
@@ -75,13 +79,17 @@ class Remote(Struct, frozen=True, kw_only=True, tag=True):
 
 
 class Builtin(Struct, frozen=True, kw_only=True, tag=True):
+    """The endpoint of one of the servers bundled with Vagus."""
+
     name: str
     options: dict[str, Any] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
-    cwd: str  # the current folder: where its roots are unless the options name others
+    cwd: str  # its working folder, and its root unless the options name others
 
 
 class OpenApi(Struct, frozen=True, kw_only=True, tag=True):
+    """The endpoint of an HTTP service whose tools come from an OpenAPI document."""
+
     document: str  # an absolute path or a URL
     base_url: str | None = None
     auth: ApiAuth = ApiAuth()
@@ -92,7 +100,7 @@ class OpenApi(Struct, frozen=True, kw_only=True, tag=True):
 
 
 class Functions(Struct, frozen=True, tag=True):
-    """Python functions in this process. No file can name this endpoint."""
+    """The endpoint of Python functions in this process. A config file cannot name it."""
 
 
 class ServerOptions(Section, frozen=True, kw_only=True):
@@ -118,6 +126,8 @@ class ServerOptions(Section, frozen=True, kw_only=True):
 
 
 class ServerConfig(ServerOptions, frozen=True, kw_only=True):
+    """One server: its name, its endpoint and its options."""
+
     name: str
     endpoint: Command | Remote | Builtin | OpenApi | Functions
     origin: Path | None = None  # the file that it came from

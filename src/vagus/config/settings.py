@@ -34,6 +34,8 @@ class Settings(Section, frozen=True, kw_only=True):
 
 
 class Config(Settings, frozen=True, kw_only=True):
+    """The merged settings and servers, with where they came from and any problems found."""
+
     servers: dict[str, ServerConfig] = field(default_factory=dict)
     stated_model: ModelConfig = ModelConfig()  # in the files, whatever `--model` chose
     folder_policy: Policy | None = None  # a folder's own, which can only tighten `policy`
@@ -41,7 +43,7 @@ class Config(Settings, frozen=True, kw_only=True):
     folder_trusted: bool = False  # its config, AGENTS.md and skills may be used
     explicit: Path | None = None  # the file named by `--config`
     files: tuple[Path, ...] = ()  # every config and env file that was read or could appear
-    digest: str = ""  # of what the config files say
+    digest: str = ""  # a hash of the parsed config files
     disabled: tuple[str, ...] = ()  # servers that are switched off
     broken: dict[str, str] = field(default_factory=dict)  # invalid entries: server name to cause
     warnings: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The folders whose config, instructions and skills the user has agreed to."""
+"""Records the folders whose config, instructions and skills the user has agreed to use."""
 
 import hashlib
 from pathlib import Path
@@ -12,21 +12,25 @@ def trust_file() -> Path:
 
 
 def folder_file(folder: Path) -> Path | None:
-    """The config that a folder brings."""
+    """Return the folder's own config file, if it has one."""
     return next((folder / name for name in FOLDER_FILES if (folder / name).is_file()), None)
 
 
 def is_trusted(folder: Path, config_text: str) -> bool:
-    """Whether the user agreed to this folder with exactly this config (empty, if it has none)."""
+    """Return whether the user trusted this folder with exactly this config ("" for none)."""
     return read_ledger(trust_file()).get(_key(folder)) == _digest(config_text)
 
 
 def was_trusted(folder: Path) -> bool:
+    """Return whether the user trusted this folder with any version of its config."""
     return _key(folder) in read_ledger(trust_file())
 
 
 def grant_trust(folder: Path, config_text: str) -> None:
-    """Takes the text that the user was shown, as the file may have changed since."""
+    """Trust a folder with the config text that the user was shown.
+
+    The file is not read again, because it may have changed since.
+    """
     update_ledger(trust_file(), {_key(folder): _digest(config_text)})
 
 

@@ -12,14 +12,14 @@ from vagus.config.document import InvalidValue, Keys, read_text
 from vagus.config.saving import read_ledger, update_ledger
 from vagus.sandbox.folders import home
 
-# A doubled `$` escapes. OpenCode writes `{env:NAME}`, with none.
+# A doubled `$` escapes. OpenCode writes `{env:NAME}`, with no `$`.
 _BRACED = r"(?:\$\$?|(?=\{env:))\{(?P<body>(?:[^{}]|\{[^{}]*+\})*+)\}"
 _BARE = r"(?<![\w$])\$\$?(?P<bare>[A-Z_][A-Z0-9_]*+)(?!\w)"
 _ANY_REFERENCE = re.compile(f"{_BRACED}|{_BARE}")
 _BRACED_REFERENCE = re.compile(_BRACED)
 _BODY = re.compile(r"(?:(?P<scope>env|localEnv|input):)?(?P<name>.*?)(?::-(?P<default>.*))?", re.S)
 
-_OUR_BODY = re.compile(r"(env|localEnv|input):|[A-Z_][A-Z0-9_]*+(:-|$)")
+_CONFIG_REFERENCE = re.compile(r"(env|localEnv|input):|[A-Z_][A-Z0-9_]*+(:-|$)")
 _SCRIPT_FLAGS = re.compile(r"-[il]*c|-e|--eval|-command", re.IGNORECASE)
 
 
@@ -28,32 +28,38 @@ def inputs_file() -> Path:
 
 
 def input_variable(input_id: str) -> str:
-    """The environment variable that answers `${input:ID}`."""
+    """Return the name of the environment variable that supplies `${input:ID}`."""
     return "VAGUS_INPUT_" + re.sub(r"\W", "_", input_id).upper()
 
 
 def saved_inputs() -> dict[str, str]:
-    """By variable."""
+    """Return the saved values of `${input:ID}` references, by variable name."""
     return read_ledger(inputs_file())
 
 
 def save_inputs(by_id: Mapping[str, str]) -> None:
+    """Save the values that the user gave for `${input:ID}` references."""
     if by_id:
         update_ledger(inputs_file(), {input_variable(key): value for key, value in by_id.items()})
 
 
 @dataclass(frozen=True)
 class Variables:
+    """The values available to `${NAME}` references, and a record of those that were used."""
+
     values: Mapping[str, str]
     input_defaults: Mapping[str, str] = field(default_factory=dict)
     used: dict[str, str] = field(default_factory=dict)  # every variable that was looked up
 
-    def including(self, values: Mapping[str, str]) -> "Variables":
-        """With the values of an env file, for names that have none yet."""
+    def with_defaults(self, values: Mapping[str, str]) -> "Variables":
+        """Return a copy with an env file's values added. Existing values take precedence."""
         return replace(self, values={**values, **self.values})
 
     def expand(self, value: Any, keys: Keys = ()) -> Any:
-        """Any JSON value, with the references in its strings replaced."""
+        """Return a JSON value with the references in its strings replaced.
+
+        `keys` is the value's key path, for error messages.
+        """
         if isinstance(value, str):
             return self._substitute(_ANY_REFERENCE, value, keys)
         if isinstance(value, dict):
@@ -63,7 +69,7 @@ class Variables:
         return value
 
     def expand_script(self, text: str, keys: Keys) -> str:
-        """Only `${NAME}`: in a script, `$NAME` is the script's own."""
+        """Expand only `${NAME}`, because a bare `$NAME` in a script belongs to the script."""
         return self._substitute(_BRACED_REFERENCE, text, keys)
 
     def _expand_item(self, items: list[Any], index: int, keys: Keys) -> Any:
@@ -71,13 +77,21 @@ class Variables:
         follows_flag = index and _SCRIPT_FLAGS.fullmatch(str(items[index - 1]))
         # One word is no script: `docker run -e KEY=$KEY`.
         if follows_flag and isinstance(item, str) and " " in item:
-            return self.expand_script(_BRACED_REFERENCE.sub(self._spared, item), (*keys, index))
+            return self.expand_script(
+                _BRACED_REFERENCE.sub(self._escape_script_reference, item), (*keys, index)
+            )
         return self.expand(item, (*keys, index))
 
-    def _spared(self, reference: re.Match[str]) -> str:
-        """A script has references of its own, such as `${1}` and `${name%.txt}`."""
-        is_ours = reference["body"] in self.values or _OUR_BODY.match(reference["body"])
-        return reference[0] if is_ours or reference[0].startswith("$$") else f"${reference[0]}"
+    def _escape_script_reference(self, reference: re.Match[str]) -> str:
+        """Escape a reference that belongs to the script, such as `${1}` or `${name%.txt}`."""
+        is_config_reference = reference["body"] in self.values or _CONFIG_REFERENCE.match(
+            reference["body"]
+        )
+        return (
+            reference[0]
+            if is_config_reference or reference[0].startswith("$$")
+            else f"${reference[0]}"
+        )
 
     def _substitute(self, references: re.Pattern[str], text: str, keys: Keys) -> str:
         def value_of(reference: re.Match[str]) -> str:
@@ -107,32 +121,40 @@ class Variables:
         return value
 
 
-def variables_for(scratchpad: Path, inputs: dict[str, dict[str, Any]]) -> Variables:
-    """The environment, the names that editors define, and the defaults of VS Code's `inputs`."""
+def load_variables(workspace: Path, inputs: dict[str, dict[str, Any]]) -> Variables:
+    """Collect the environment, the variables that editors define, and VS Code's `inputs`."""
     editors = {
-        "workspaceFolder": str(scratchpad),
-        "workspaceRoot": str(scratchpad),
-        "workspaceFolderBasename": scratchpad.name,
+        "workspaceFolder": str(workspace),
+        "workspaceRoot": str(workspace),
+        "workspaceFolderBasename": workspace.name,
         "userHome": str(Path.home()),
         "cwd": str(Path.cwd()),
         "pathSeparator": os.sep,
         "/": os.sep,
     }
-    fallbacks = {"HOME": str(Path.home()), "CLAUDE_PROJECT_DIR": str(scratchpad)}
-    defaults = {key: str(about["default"]) for key, about in inputs.items() if "default" in about}
+    fallbacks = {"HOME": str(Path.home()), "CLAUDE_PROJECT_DIR": str(workspace)}
+    defaults = {
+        key: str(declaration["default"])
+        for key, declaration in inputs.items()
+        if "default" in declaration
+    }
     return Variables({**fallbacks, **saved_inputs(), **os.environ, **editors}, defaults)
 
 
 def declared_inputs(content: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """VS Code's `inputs`, by id. In its settings file they are under `mcp`."""
+    """Return VS Code's `inputs` by id. In its settings file they are under `mcp`."""
     match content:
         case {"inputs": list(inputs)} | {"mcp": {"inputs": list(inputs)}}:
-            return {str(about.get("id")): about for about in inputs if isinstance(about, dict)}
+            return {
+                str(declaration.get("id")): declaration
+                for declaration in inputs
+                if isinstance(declaration, dict)
+            }
     return {}
 
 
-def literal(text: str) -> str:
-    """A stranger's text, written so that it cannot draw on the user's variables."""
+def escape_references(text: str) -> str:
+    """Escape the references in untrusted text, so that it cannot read the user's variables."""
     return _ANY_REFERENCE.sub(lambda reference: "$$" + reference[0].lstrip("$"), text)
 
 

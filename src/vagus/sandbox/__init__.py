@@ -1,1 +1,5 @@
-"""What tools may touch: the one root check, and the process sandbox."""
+"""Limits which files and folders tools can reach.
+
+`roots` checks each path that a bundled server is given, `process` runs a program under bubblewrap
+with the mounts from `layout`, and `folders` locates Vagus's own files.
+"""

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-FOLDER_FILES = ("vagus.json", ".mcp.json")  # the config that a folder brings: the first found
+FOLDER_FILES = ("vagus.json", ".mcp.json")  # a folder's own config; the first found is used
 
 
 def home() -> Path:
-    """All state: the user's config, the database, macros, indexes, logs and tokens."""
+    """Return the folder for all state: config, database, macros, indexes, logs and tokens."""
     if chosen := os.environ.get("VAGUS_HOME"):
         return Path(chosen).expanduser().absolute()
     import platformdirs
@@ -16,7 +16,7 @@ def home() -> Path:
 
 
 def cache() -> Path:
-    """Downloaded and converted models, which a new home does not fetch again."""
+    """Return the folder for downloaded and converted models, which every home shares."""
     if chosen := os.environ.get("VAGUS_CACHE"):
         return Path(chosen).expanduser().absolute()
     import platformdirs

@@ -1,7 +1,7 @@
-"""The file system that a sandboxed program sees, including the files that it needs to start.
+"""Works out the mounts of a sandboxed program, including the files that it needs to start.
 
-It sees the system's programs and the folders that were named, and has an empty home and `/tmp` of
-its own. Within those folders, what the root check refuses is hidden or read-only here too.
+The program sees the system folders and those that the user named, and has an empty home and `/tmp`
+of its own. Within those folders, whatever `roots` would refuse is hidden or read-only.
 """
 
 import os
@@ -22,16 +22,16 @@ MAX_FOLDERS = 200_000  # searched for secrets before each start
 Paths = Iterable[str | Path]
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store")
-_View = Literal["read", "write", "scratch", "hidden"]
+_Mode = Literal["read", "write", "scratch", "hidden"]
 
 
 def own_python() -> list[Path]:
-    """This interpreter, its packages and Vagus itself."""
+    """Return the paths of this interpreter, its packages and Vagus itself."""
     return [*_installation(Path(sys.executable)), Path(sys.base_prefix), Path(__file__).parents[1]]
 
 
-def needed_by(argv: Sequence[str], cwd: Path) -> list[Path]:
-    """The installation of the program and of its interpreter, and the script that it is given."""
+def required_paths(argv: Sequence[str], cwd: Path) -> list[Path]:
+    """Return the paths that a command needs: its program, its interpreter and its script."""
     needed = own_python() if argv[0] == sys.executable else []
     if found := shutil.which(cwd / argv[0] if os.sep in argv[0] else argv[0]):
         needed += _installation(Path(found))
@@ -45,17 +45,18 @@ def needed_by(argv: Sequence[str], cwd: Path) -> list[Path]:
 
 
 def _installation(program: Path) -> Iterator[Path]:
-    """A program, what it links to, and the packages that each was installed with."""
+    """Yield a program, each target of its symlinks, and the package folder of each."""
     for _ in range(_MAX_LINKS):
         yield program
-        if packages := _packages(program):
+        if packages := _package_folder(program):
             yield packages
         if not program.is_symlink():
             return
         program = Path(os.path.normpath(program.parent.resolve() / program.readlink()))
 
 
-def _packages(program: Path) -> Path | None:
+def _package_folder(program: Path) -> Path | None:
+    """Return the folder of packages installed with a program, unless it may hold private files."""
     for folder in reversed(program.parents):
         if folder.name == "node_modules":
             return folder
@@ -70,6 +71,7 @@ def _packages(program: Path) -> Path | None:
 
 
 def _interpreter(program: Path) -> Path | None:
+    """Return the interpreter that a script's `#!` line names, if any."""
     with program.open("rb") as file:
         line = file.readline(512)
     if not line.startswith(b"#!"):
@@ -79,7 +81,7 @@ def _interpreter(program: Path) -> Path | None:
     return Path(found) if (found := shutil.which(name)) else None
 
 
-def lay_out(
+def build_layout(
     cwd: Path,
     write: Paths,
     read: Paths,
@@ -88,24 +90,25 @@ def lay_out(
     *,
     network: bool,
 ) -> "Layout":
+    """Build the layout for one program. `program` lists the files that it needs to start."""
     layout = Layout()
     for system in _SYSTEM:
-        layout.show(Path(system), "read")
+        layout.mount(Path(system), "read")
     for path in read:
-        layout.show_named(cwd / path, "read")
+        layout.mount_listed(cwd / path, "read")
     for path in write:
-        layout.show_named(cwd / path, "write")
-    if not layout.shows(cwd) and not real(Path.home()).is_relative_to(real(cwd)):
-        layout.show_named(cwd, "read")
+        layout.mount_listed(cwd / path, "write")
+    if not layout.is_visible(cwd) and not real(Path.home()).is_relative_to(real(cwd)):
+        layout.mount_listed(cwd, "read")
     for path in program:
-        layout.show(path, layout.view(real(path)) if layout.shows(path) else "read")
+        layout.mount(path, layout.mode_at(real(path)) if layout.is_visible(path) else "read")
     for path in own_python():  # Vagus runs this code outside the sandbox
         layout.restrict(real(path), "read")
     if network:
-        layout.show(Path("/etc/resolv.conf"), "read")  # often a link into /run
+        layout.mount(Path("/etc/resolv.conf"), "read")  # often a link into /run
     layout.hide_secrets()
     for folder in (home(), cache()):
-        if layout.shows(folder):  # or the program could create it
+        if layout.is_visible(folder):  # or the program could create it
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for path in (home(), cache(), *protected):
         layout.protect(real(path))
@@ -113,46 +116,52 @@ def lay_out(
 
 
 class Layout:
-    """What the program finds at each real path. The deepest entry above a path decides."""
+    """The access that a sandboxed program has to each real path.
+
+    A path takes the mode of its deepest ancestor that has one, and is hidden if none has.
+    """
 
     def __init__(self) -> None:
-        self._views: dict[Path, _View] = {Path("/tmp"): "scratch"}
+        self._modes: dict[Path, _Mode] = {Path("/tmp"): "scratch"}
         self._links: dict[Path, Path] = {}
-        self._named: set[Path] = set()
+        self._listed: set[Path] = set()
         if Path.home() != Path("/"):  # as it is for some service accounts
-            self.show(Path.home(), "scratch")
+            self.mount(Path.home(), "scratch")
 
-    def view(self, path: Path) -> _View:
-        above = (self._views[step] for step in (path, *path.parents) if step in self._views)
+    def mode_at(self, path: Path) -> _Mode:
+        above = (self._modes[step] for step in (path, *path.parents) if step in self._modes)
         return next(above, "hidden")
 
-    def shows(self, path: Path) -> bool:
-        return self.view(real(path)) in ("read", "write")
+    def is_visible(self, path: Path) -> bool:
+        """Return whether the program can read the host's file at this path."""
+        return self.mode_at(real(path)) in ("read", "write")
 
-    def show(self, path: Path, view: _View) -> None:
+    def mount(self, path: Path, mode: _Mode) -> None:
+        """Mount a path if it exists, and record the symlinks that lead to it."""
         if not path.exists():
             return
-        if self.view(real(path)) != view or view == "scratch":
-            self._views[real(path)] = view
+        if self.mode_at(real(path)) != mode or mode == "scratch":
+            self._modes[real(path)] = mode
         for step in (path, *path.parents):
             if step.is_symlink():
                 self._links[real(step.parent) / step.name] = real(step)
 
-    def show_named(self, path: Path, view: _View) -> None:
-        """Show what the user named. To name a secret is to give leave for it."""
-        if view == "write" and not path.exists():
+    def mount_listed(self, path: Path, mode: _Mode) -> None:
+        """Mount a path that the user listed. Listing a secret counts as consent to expose it."""
+        if mode == "write" and not path.exists():
             path.mkdir(parents=True)
-        self.show(path, view)
+        self.mount(path, mode)
         if path.exists():
-            self._views[real(path)] = view
-            self._named.add(real(path))
+            self._modes[real(path)] = mode
+            self._listed.add(real(path))
 
     def hide_secrets(self) -> None:
-        for entry in _guarded_entries(self._named):
+        """Hide the secrets and Vagus configs in the listed folders, and make `.git` read-only."""
+        for entry in _sensitive_entries(self._listed):
             path = real(entry)
             if entry.name in FOLDER_FILES:
                 self.protect(path)
-            elif path in self._named:
+            elif path in self._listed:
                 continue
             elif is_sensitive(entry.name, "read"):
                 self.restrict(path, "hidden")
@@ -160,40 +169,42 @@ class Layout:
                 self.restrict(path, "read")
 
     def protect(self, path: Path) -> None:
-        """Hide `path` and all below it, whatever was named."""
-        self._views = {at: view for at, view in self._views.items() if not at.is_relative_to(path)}
+        """Hide `path` and everything below it, even what the user listed."""
+        self._modes = {at: mode for at, mode in self._modes.items() if not at.is_relative_to(path)}
         self.restrict(path, "hidden")
 
-    def restrict(self, path: Path, view: _View) -> None:
-        if not path.exists() or not self.shows(path) or self.view(path) == view:
+    def restrict(self, path: Path, mode: _Mode) -> None:
+        """Reduce the access to a path that is visible."""
+        if not path.exists() or not self.is_visible(path) or self.mode_at(path) == mode:
             return
-        self._views[path] = view
+        self._modes[path] = mode
         # A mount cannot be renamed, so no folder above can be moved aside and made anew.
         for folder in path.parents:
-            if self.view(folder) == "write":
-                self._views[folder] = "write"
+            if self.mode_at(folder) == "write":
+                self._modes[folder] = "write"
 
     def arguments(self, cwd: Path) -> list[str]:
+        """Return the `bwrap` arguments that create this layout."""
         arguments: list[str] = []
-        sealed = ["--remount-ro", "/"] if Path("/") not in self._views else []
-        for path, view in sorted(self._views.items()):
-            at = str(path)
-            if view in ("read", "write"):
-                arguments += ["--bind" if view == "write" else "--ro-bind", at, at]
+        remounts = ["--remount-ro", "/"] if Path("/") not in self._modes else []
+        for path, mode in sorted(self._modes.items()):
+            dest = str(path)
+            if mode in ("read", "write"):
+                arguments += ["--bind" if mode == "write" else "--ro-bind", dest, dest]
             elif path.is_dir():
-                arguments += ["--tmpfs", at]
-                sealed += ["--remount-ro", at] if view == "hidden" else []
+                arguments += ["--tmpfs", dest]
+                remounts += ["--remount-ro", dest] if mode == "hidden" else []
             else:
-                arguments += ["--ro-bind", os.devnull, at]
+                arguments += ["--ro-bind", os.devnull, dest]
         for link, target in self._links.items():
-            if self.view(link) not in ("read", "write"):
+            if self.mode_at(link) not in ("read", "write"):
                 arguments += ["--symlink", str(target), str(link)]
         arguments += ["--proc", "/proc", "--dev", "/dev", "--dir", str(cwd)]
-        return [*arguments, *sealed, "--chdir", str(cwd)]
+        return [*arguments, *remounts, "--chdir", str(cwd)]
 
 
-def _guarded_entries(folders: Iterable[Path]) -> Iterator[Path]:
-    """The secrets, Git folders and Vagus configs below `folders`."""
+def _sensitive_entries(folders: Iterable[Path]) -> Iterator[Path]:
+    """Yield the secrets, Git folders and Vagus configs below `folders`."""
     pending = [str(folder) for folder in folders]
     for _ in range(MAX_FOLDERS):
         if not pending:

@@ -1,4 +1,4 @@
-"""Running a program under bubblewrap."""
+"""Builds the command that runs a program under bubblewrap."""
 
 import functools
 import shutil
@@ -7,15 +7,15 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from vagus.sandbox.layout import Paths, lay_out, needed_by
+from vagus.sandbox.layout import Paths, build_layout, required_paths
 from vagus.sandbox.roots import PathRefused, real
 
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
-_WITHOUT = 'To run it with all of your rights instead, set "sandbox": false.'
+_OPT_OUT_ADVICE = 'To run it with all of your rights instead, set "sandbox": false.'
 
 
 class SandboxUnavailable(Exception):
-    """The sandbox cannot be had. The message says why, and what the user can choose."""
+    """The sandbox cannot be set up. The message says why, and what the user can do."""
 
 
 def sandboxed(
@@ -28,16 +28,16 @@ def sandboxed(
     protected: Paths = (),
     program: Iterable[Path] | None = None,
 ) -> list[str]:
-    """The command that runs `argv` in the sandbox. Relative paths start at `cwd`.
+    """Return the command that runs `argv` in the sandbox. Relative paths start at `cwd`.
 
-    `program` is the files that it needs to start, by default found from `argv`. Give them if a
-    model wrote `argv`, or it could name a file to have it shown.
+    `program` lists the files that it needs to start, which by default are found from `argv`. Pass
+    them if a model wrote `argv`, or the model could expose a file just by naming it.
     """
     command = [bubblewrap(), *_ISOLATION, *(["--share-net"] if network else [])]
     cwd = Path(cwd).absolute()
     try:
-        program = needed_by(argv, cwd) if program is None else program
-        layout = lay_out(cwd, write, read, program, protected, network=network)
+        program = required_paths(argv, cwd) if program is None else program
+        layout = build_layout(cwd, write, read, program, protected, network=network)
         return [*command, *layout.arguments(real(cwd)), "--setenv", "TMPDIR", "/tmp", "--", *argv]
     except (OSError, PathRefused) as error:
         raise SandboxUnavailable(
@@ -46,23 +46,26 @@ def sandboxed(
 
 
 def bubblewrap() -> str:
-    """The path of a `bwrap` that works here. Raises `SandboxUnavailable`."""
+    """Return the path of a `bwrap` that works here. Raises `SandboxUnavailable`."""
     if sys.platform != "linux":
-        raise SandboxUnavailable(f"the sandbox needs bubblewrap, which is for Linux. {_WITHOUT}")
+        raise SandboxUnavailable(
+            f"the sandbox needs bubblewrap, which is for Linux. {_OPT_OUT_ADVICE}"
+        )
     if (path := shutil.which("bwrap")) is None:
         raise SandboxUnavailable(
-            f'the sandbox needs "bwrap", which was not found. Install bubblewrap. {_WITHOUT}'
+            f'the sandbox needs "bwrap", which was not found. Install bubblewrap. {_OPT_OUT_ADVICE}'
         )
-    if failure := _trial(path):
+    if failure := _probe(path):
         raise SandboxUnavailable(
             f"this system does not let bubblewrap make a sandbox ({failure}). "
-            f"Allow it user namespaces. {_WITHOUT}"
+            f"Allow it user namespaces. {_OPT_OUT_ADVICE}"
         )
     return path
 
 
 @functools.cache
-def _trial(bwrap: str) -> str | None:
+def _probe(bwrap: str) -> str | None:
+    """Start an empty sandbox, and return the error message if that fails."""
     command = [bwrap, *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
-    ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    return (ended.stderr.strip() or "it failed") if ended.returncode else None
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    return (result.stderr.strip() or "it failed") if result.returncode else None

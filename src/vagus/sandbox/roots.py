@@ -1,7 +1,7 @@
 """The one check on every path that a bundled server is given.
 
 A path passes if, with `..` and symlinks resolved, it lies in a root and is none of the files that
-govern Vagus. Secrets and Git's own folder also need the user's leave.
+govern Vagus. Secrets and Git's own folder also need the user's consent.
 """
 
 import os
@@ -31,9 +31,11 @@ class NeedsConsent(PathRefused):
 
 @dataclass(frozen=True)
 class Roots:
+    """The folders that a bundled server may use, and the exceptions within them."""
+
     folders: tuple[Path, ...]  # relative paths start at the first
     protected: tuple[Path, ...]
-    allowed: tuple[Path, ...]  # the user has already given leave for these
+    allowed: tuple[Path, ...]  # sensitive paths to which the user has already consented
 
     @classmethod
     def at(
@@ -43,7 +45,7 @@ class Roots:
         protected: Iterable[str | Path] = (),
         allowed: Iterable[str | Path] = (),
     ) -> Self:
-        """Roots at `folders`. Vagus's home and cache are always protected."""
+        """Create roots from unresolved paths. Vagus's home and cache are always protected."""
         roots = tuple(real(folder) for folder in folders)
         return cls(
             folders=roots,
@@ -52,7 +54,10 @@ class Roots:
         )
 
     def check(self, path: str | Path, access: Access = "read", *, leave: bool = False) -> Path:
-        """The real path to open, which need not exist. Raises `PathRefused`."""
+        """Return the real path to open, which need not exist, or raise `PathRefused`.
+
+        A sensitive path raises `NeedsConsent`, unless `leave` says that the user has consented.
+        """
         if "\0" in str(path) or len(str(path)) > _MAX_PATH_CHARACTERS:
             raise PathRefused(f"A path has no NUL and at most {_MAX_PATH_CHARACTERS} characters.")
         target = real(path, self.folders[0])
@@ -63,13 +68,17 @@ class Roots:
                 f"Use a path inside {' or '.join(map(str, self.folders))}."
             )
         # A link's own name counts as much as its target's.
-        spelled = self.folders[0] / path
-        links = spelled.relative_to(root).parts if spelled.is_relative_to(root) else (spelled.name,)
-        names = _folded((root.name, *target.relative_to(root).parts, *links))
+        unresolved = self.folders[0] / path
+        links = (
+            unresolved.relative_to(root).parts
+            if unresolved.is_relative_to(root)
+            else (unresolved.name,)
+        )
+        names = _normalize_names((root.name, *target.relative_to(root).parts, *links))
         if self._is_protected(target) or any(name in FOLDER_FILES for name in names):
             raise PathRefused(f"{path} is part of Vagus's own settings, which no tool may touch.")
-        given = leave or any(target.is_relative_to(allowed) for allowed in self.allowed)
-        if not given and any(is_sensitive(name, access) for name in names):
+        consented = leave or any(target.is_relative_to(allowed) for allowed in self.allowed)
+        if not consented and any(is_sensitive(name, access) for name in names):
             raise NeedsConsent(
                 f"To {access} {self.show(target)} needs the user's leave. "
                 'They can list it under "allow" in this server\'s options.'
@@ -77,7 +86,7 @@ class Roots:
         return target
 
     def walk(self, folder: Path) -> Iterator[Path]:
-        """The readable files and folders below `folder`, shallowest first.
+        """Yield the readable files and folders below `folder`, shallowest first.
 
         Links to folders, and folders of version control or installed packages, are not entered.
         """
@@ -98,23 +107,26 @@ class Roots:
                     pending.append(Path(entry.path))
 
     def holds(self, target: Path) -> bool:
+        """Return whether a real path lies inside one of the roots."""
         return any(target.is_relative_to(folder) for folder in self.folders)
 
     def show(self, path: Path) -> str:
-        """The shortest spelling that leads `check` back to `path`."""
+        """Format a path as briefly as possible, such that `check` resolves it to the same file."""
         first = self.folders[0]
         return path.relative_to(first).as_posix() if path.is_relative_to(first) else str(path)
 
     def _is_protected(self, target: Path) -> bool:
-        parts = _folded(target.parts)
-        return any(parts[: len(path.parts)] == _folded(path.parts) for path in self.protected)
+        parts = _normalize_names(target.parts)
+        return any(
+            parts[: len(path.parts)] == _normalize_names(path.parts) for path in self.protected
+        )
 
 
 def real(path: str | Path, start: Path = Path()) -> Path:
-    """An absolute path with no `~`, `..` or symlink in it."""
+    """Return an absolute path with no `~`, `..` or symlink in it."""
     # `Path.expanduser` would raise for a name such as "~$lock.xlsx".
-    spelled = start / os.path.expanduser(path)  # noqa: PTH111
-    resolved = os.path.realpath(spelled)
+    unresolved = start / os.path.expanduser(path)  # noqa: PTH111
+    resolved = os.path.realpath(unresolved)
     # At a loop of links `realpath` gives up, and "loop/../link" comes back as "link", unresolved.
     if os.path.realpath(resolved) != resolved:
         raise PathRefused(f"{path} leads through a loop of links.")
@@ -122,10 +134,10 @@ def real(path: str | Path, start: Path = Path()) -> Path:
 
 
 def is_sensitive(name: str, access: Access) -> bool:
-    """Whether a file or folder of this name holds secrets or, if written, makes Git run code."""
+    """Return whether a name marks secrets, or a folder where a write can make Git run code."""
     return name.startswith(".env") or name == ".ssh" or (name == ".git" and access == "write")
 
 
-def _folded(names: Iterable[str]) -> tuple[str, ...]:
-    """Names as macOS and Windows compare them: without case, trailing dots or an NTFS stream."""
+def _normalize_names(names: Iterable[str]) -> tuple[str, ...]:
+    """Normalize names as macOS and Windows do: ignore case, trailing dots and NTFS streams."""
     return tuple(name.casefold().partition(":")[0].rstrip(". ") for name in names)

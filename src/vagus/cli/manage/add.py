@@ -15,7 +15,7 @@ from vagus.cli.manage.form import InputForm, require_consent
 from vagus.cli.manage.presets import PRESETS, preset_entry
 from vagus.cli.manage.target import ChangedFile, Draft, InProject, editing, target_file, whereabouts
 from vagus.cli.output import note, say, say_table, warn
-from vagus.config.dialects import split_words
+from vagus.config.dialects import split_command_line
 from vagus.config.document import Document, InvalidValue
 from vagus.config.entries import base_folder
 from vagus.config.layer import read_layer
@@ -188,7 +188,7 @@ def _openapi(location: str, path: Path) -> Entry:
 def _command(words: list[str], path: Path) -> Entry:
     if len(words) == 1 and not os.path.lexists(words[0]):
         try:
-            words = split_words(words[0]) or words
+            words = split_command_line(words[0]) or words
         except InvalidValue as mistake:
             raise ConfigError(mistake.cause.capitalize()) from mistake
     if re.match(r"\w+=", words[0]):

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from vagus.cli.output import inert, note
 from vagus.cli.user_input import ask, can_ask, confirm
-from vagus.config.variables import literal
+from vagus.config.variables import escape_references
 from vagus.errors import ConfigError, VagusError
 
 
@@ -46,13 +46,13 @@ class InputForm:
             if blank.default is None and blank.is_required:
                 about = f" ({blank.description})" if blank.description else ""
                 raise ConfigError(f"{name}{about} is needed. Give it with --set {name}=VALUE")
-            return literal(blank.default) if blank.default is not None else None
+            return escape_references(blank.default) if blank.default is not None else None
         if "${" in answer:  # the user's own reference to a variable
             return answer
         if blank.choices and answer not in blank.choices:
             raise ConfigError(f"{name} must be one of: {', '.join(blank.choices)}.")
         if not blank.is_secret:
-            return literal(answer)
+            return escape_references(answer)
         input_id = f"{self._server}.{name.lstrip('-')}"
         input_id = "".join(each if each.isalnum() else "-" for each in input_id)
         self.secrets[input_id] = answer

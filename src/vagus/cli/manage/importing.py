@@ -14,15 +14,15 @@ from vagus.cli.manage.form import InputField, ask_for, require_consent
 from vagus.cli.manage.target import ChangedFile, Draft, InProject, editing, target_file, whereabouts
 from vagus.cli.output import note, say, warn
 from vagus.cli.user_input import can_ask
-from vagus.config.conversion import fold
-from vagus.config.dialects import is_entry, translate
+from vagus.config.conversion import normalize_key
+from vagus.config.dialects import is_entry, translate_entry
 from vagus.config.document import Document, InvalidValue, read_document
 from vagus.config.entries import ENTRY_KEYS, base_folder
-from vagus.config.layer import written_entries
+from vagus.config.layer import raw_entries
 from vagus.config.variables import (
     declared_inputs,
+    escape_references,
     input_variable,
-    literal,
     save_inputs,
     saved_inputs,
 )
@@ -66,19 +66,19 @@ def servers_in(document: Document, *, of_folder: bool) -> Iterator[tuple[str, An
     """Each name and entry, and the project that it belongs to."""
     project = base_folder(document.path) if of_folder else None
     is_settings = document.path is not None and document.path.name == "settings.json"
-    for name, (keys, entry) in written_entries(document).items():
+    for name, (keys, entry) in raw_entries(document).items():
         if len(keys) > 1 or not is_settings:  # there, a top-level "command" is no server
             yield name, entry, project
     here = Path.cwd()
     match document.content.get("projects"):  # Claude Code's servers for one folder
         case dict(projects) if isinstance(own := projects.get(here.as_posix()), dict):
             listed = Document({"mcpServers": own.get("mcpServers")})
-            yield from ((name, entry, here) for name, (_, entry) in written_entries(listed).items())
+            yield from ((name, entry, here) for name, (_, entry) in raw_entries(listed).items())
 
 
 def moved(written: Any, source: Path, project: Path | None) -> tuple[dict[str, Any], list[str]]:
     """The entry in Vagus's spelling, with the same meaning in any file; and what was left out."""
-    entry, remarks = translate(written, ENTRY_KEYS)
+    entry, remarks = translate_entry(written, ENTRY_KEYS)
     base = project or base_folder(source)
     if project:
         entry = substituted(entry, "${workspaceFolder}", str(project))
@@ -157,10 +157,10 @@ async def import_servers(
 def _files(sources: tuple[str, ...]) -> dict[Path, str]:
     """Each file, and whether it was `named`, is the user's `own` or came with the `folder`."""
     hosts = host_files()
-    spellings = {fold(host): host for host in hosts} | {"geminicli": "gemini"}
+    spellings = {normalize_key(host): host for host in hosts} | {"geminicli": "gemini"}
     files: dict[Path, str] = {}
     for source in sources or hosts:
-        if host := spellings.get(fold(source).replace(" ", "")):
+        if host := spellings.get(normalize_key(source).replace(" ", "")):
             own, folder = hosts[host]
             places = dict.fromkeys(folder, "folder") | dict.fromkeys(own, "own")
             files |= (present := {file: kind for file, kind in places.items() if file.is_file()})
@@ -220,6 +220,6 @@ async def _answered(entry: Entry, document: Document) -> Entry:
         elif blank.is_secret:
             save_inputs({input_id: answer})
         else:
-            text = answer if answer == blank.default else literal(answer)
+            text = answer if answer == blank.default else escape_references(answer)
             entry = substituted(entry, f"${{input:{input_id}}}", text)
     return entry

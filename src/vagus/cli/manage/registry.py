@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from vagus.cli.manage.form import InputField, InputForm
 from vagus.cli.output import warn
-from vagus.config.variables import literal
+from vagus.config.variables import escape_references
 from vagus.errors import ConfigError, VagusError
 
 OFFICIAL = "https://registry.modelcontextprotocol.io"
@@ -123,7 +123,7 @@ async def registry_entry(server: Published, form: InputForm, *, remote: bool) ->
 async def _remote_entry(remote: _Transport, form: InputForm) -> dict[str, Any]:
     address = InputField(value=remote.url, variables=remote.variables, is_required=True)
     entry: dict[str, Any] = {
-        "type": literal(remote.type),
+        "type": escape_references(remote.type),
         "url": await _value("url", address, form),
     }
     headers = await _named_values(remote.headers, form)
@@ -139,7 +139,7 @@ async def _package_entry(package: _Package, version: str, form: InputForm) -> di
     args = [word for word in own if word not in stated] + stated
     if command == "docker":
         args = ["run", *(word for word in args if word != "run")]
-        args += [word for name in env for word in ("-e", literal(name))]
+        args += [word for name in env for word in ("-e", escape_references(name))]
     args += [pinned, *separator, *await _arguments(package.package_arguments, form)]
     return {"command": command, "args": args} | ({"env": env} if env else {})
 
@@ -162,11 +162,13 @@ async def _arguments(arguments: list[_Argument] | None, form: InputForm) -> list
     for argument in arguments or ():
         is_named = argument.type == "named"
         if is_named and argument.format == "boolean":
-            words += [literal(argument.name)] if await _is_on(argument, form) else []
+            words += [escape_references(argument.name)] if await _is_on(argument, form) else []
             continue
         value = await _value(argument.name if is_named else argument.value_hint, argument, form)
         if value is not None:
-            words += [literal(argument.name), *filter(None, [value])] if is_named else [value]
+            words += (
+                [escape_references(argument.name), *filter(None, [value])] if is_named else [value]
+            )
     return words
 
 
@@ -199,6 +201,6 @@ async def _value(name: str, blank: InputField, form: InputForm) -> str | None:
             )
             if (value := await form.fill(found[1], variable)) is None:
                 return None
-            text += literal(blank.value[position : found.start()]) + value
+            text += escape_references(blank.value[position : found.start()]) + value
             position = found.end()
-    return text + literal(blank.value[position:])
+    return text + escape_references(blank.value[position:])

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from vagus.cli.manage.target import ChangedFile, InProject, editing, target_file
 from vagus.cli.output import say
-from vagus.config.layer import written_entries
+from vagus.config.layer import raw_entries
 from vagus.config.loading import BUNDLED
 from vagus.config.trust import folder_file
 from vagus.errors import ConfigError
@@ -22,7 +22,7 @@ def remove(
 ) -> None:
     path = target_file(config, project)
     with editing(path) as draft:
-        names = list(written_entries(draft.document))
+        names = list(raw_entries(draft.document))
         if name in BUNDLED and not config:  # without an entry it would be on
             draft.put_server(name, {"disabled": True})
         elif name in names:

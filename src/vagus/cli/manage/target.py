@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from vagus.cli.output import warn
-from vagus.config.dialects import server_lists, translate
+from vagus.config.dialects import find_server_lists, translate_entry
 from vagus.config.document import Document, InvalidValue, Keys, parse_document, read_document
-from vagus.config.editing import with_value, without
+from vagus.config.editing import remove_value, set_value
 from vagus.config.entries import ENTRY_KEYS
-from vagus.config.layer import written_entries
+from vagus.config.layer import raw_entries
 from vagus.config.loading import user_file
 from vagus.config.saving import locked, save_text
 from vagus.config.trust import folder_file, grant_trust, is_trusted
@@ -42,24 +42,24 @@ class Draft:
         self.document = read_document(path) if path.exists() else Document({}, path)
 
     def set(self, keys: Keys, value: Any) -> None:
-        self.document = parse_document(self.path, with_value(self.document.text, keys, value))
+        self.document = parse_document(self.path, set_value(self.document.text, keys, value))
 
     def entry(self, name: str) -> Any:
         """As it was written, or None."""
-        return written_entries(self.document).get(name, ((), None))[1]
+        return raw_entries(self.document).get(name, ((), None))[1]
 
     def put_server(self, name: str, entry: dict[str, Any]) -> None:
-        holder = next(iter(server_lists(self.document.content)), ("mcpServers",))
+        holder = next(iter(find_server_lists(self.document.content)), ("mcpServers",))
         if holder and isinstance(self.document.content.get(str(holder[0])), list):
             raise ConfigError(f"{self.path}: its servers are in an array. Add this one by hand.")
         if "command" in entry and "cwd" not in entry and self.path == user_file():
             entry = entry | {"cwd": "~"}  # else it would start among Vagus's own files
-        keys, _ = written_entries(self.document).get(name, ((*holder, name), None))
+        keys, _ = raw_entries(self.document).get(name, ((*holder, name), None))
         self.set(keys, entry)
 
     def drop_server(self, name: str) -> None:
-        keys, _ = written_entries(self.document)[name]
-        self.document = parse_document(self.path, without(self.document.text, keys))
+        keys, _ = raw_entries(self.document)[name]
+        self.document = parse_document(self.path, remove_value(self.document.text, keys))
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def editing(path: Path) -> Iterator[Draft]:
 def whereabouts(written: Any) -> str:
     """An entry's command line or address, with its variables as they were written."""
     try:
-        entry, _ = translate(written, ENTRY_KEYS)
+        entry, _ = translate_entry(written, ENTRY_KEYS)
     except InvalidValue:
         return "(not a valid entry)"
     if "command" in entry:

@@ -11,7 +11,7 @@ from vagus.cli.manage.form import require_consent
 from vagus.cli.manage.target import whereabouts
 from vagus.cli.output import say, warn
 from vagus.config.document import Document, read_document
-from vagus.config.layer import read_layer, written_entries
+from vagus.config.layer import raw_entries, read_layer
 from vagus.config.trust import folder_file, grant_trust, is_trusted, revoke_trust
 from vagus.errors import ConfigError
 
@@ -45,7 +45,7 @@ async def _trust_folder(folder: Path, yes: bool) -> None:
     if path:
         # From its values, so that no comment or run of spaces can hide one.
         say(f"{path} says:\n{json.dumps(document.content, ensure_ascii=False, indent=2)}\n")
-    for name, (_, entry) in written_entries(document).items():
+    for name, (_, entry) in raw_entries(document).items():
         if name not in layer.disabled:
             say(f'Server "{name}": {whereabouts(entry)}')
     for message in (*layer.warnings, *layer.broken.values()):
