@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tests.guard.setting import AGENT, OPEN, SEND, action, primitive, rule
 from vagus.config.secrets import Secrets
 from vagus.config.settings import Config
-from vagus.guard.definitions import visible
+from vagus.guard.definitions import escape_hidden
 from vagus.guard.guard import Guard
 
 
@@ -117,7 +117,7 @@ async def test_a_secret_in_a_definition_is_neither_kept_nor_shown(store):
         notices = await guard.review([primitive("a__b", definition={"description": description})])
 
     assert "Still uses [secret]." in notices[0]
-    assert "key-1234" not in repr([notices, await store.definitions.of("a")])
+    assert "key-1234" not in repr([notices, await store.definitions.load("a")])
 
 
 async def test_hidden_characters_are_written_out_for_people_and_models(guard_of):
@@ -141,9 +141,9 @@ def test_joiners_stay_where_a_script_needs_them():
         "⚠\ufe0f 👩\u200d💻 ❤\ufe0f\u200d🔥 1\ufe0f\u20e3",
         "می\u200cخواهم",
     ):
-        assert visible(text) == text
-    assert visible("a\u200db") == "a<U+200D>b"
-    assert visible("好" + "\ufe01" * 3) == "好" + "<U+FE01>" * 3
+        assert escape_hidden(text) == text
+    assert escape_hidden("a\u200db") == "a<U+200D>b"
+    assert escape_hidden("好" + "\ufe01" * 3) == "好" + "<U+FE01>" * 3
 
 
 async def test_hidden_characters_stay_written_out_when_a_twin_server_changes(guard_of):

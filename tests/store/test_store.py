@@ -145,11 +145,11 @@ async def test_a_ticket_is_redeemed_once_and_not_after_it_expires(store, other):
 
 async def test_an_approval_does_not_come_back_with_its_old_definition(store):
     await store.approvals.grant(SUBJECT, "old")
-    await store.definitions.keep("a", [Definition("b", "old", {}, False)])
+    await store.definitions.save("a", [Definition("b", "old", {}, False)])
     assert await store.approvals.holds(SUBJECT, "old")
     assert not await store.approvals.holds(SUBJECT, "new")
 
-    await store.definitions.keep("a", [Definition("b", "new", {}, False)])
+    await store.definitions.save("a", [Definition("b", "new", {}, False)])
     assert not await store.approvals.holds(SUBJECT, "old")
 
 
@@ -159,7 +159,7 @@ async def test_copy_moves_everything_once(store):
         await old.journal.append("r", [UserMessage(text="你好\0")])
         await asyncio.gather(*(old.audit.intend(CALL) for _ in range(600)))
         await old.approvals.grant(SUBJECT, "f")
-        await old.definitions.keep("a", [Definition("b", "f", {"name": "b"}, True)])
+        await old.definitions.save("a", [Definition("b", "f", {"name": "b"}, True)])
         token = await old.keys.add("ann")
         await old.tickets.issue("t", 60)
         await old.orders.place("r", UserMessage(text="Go on."))
@@ -168,7 +168,7 @@ async def test_copy_moves_everything_once(store):
 
         async def contents(it):
             runs, events = await it.journal.runs(), await it.journal.read("r")
-            kept = await it.approvals.granted(), await it.definitions.of("a")
+            kept = await it.approvals.granted(), await it.definitions.load("a")
             return runs, events, kept, await it.keys.find(token), await it.audit.verify()
 
         assert await contents(store) == await contents(old)

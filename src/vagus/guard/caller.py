@@ -13,6 +13,8 @@ Route = Literal["agent", "direct", "open"]
 
 
 class Caller(Struct, frozen=True, kw_only=True):
+    """The identity and rights with which a call is made."""
+
     name: str = "user"
     groups: tuple[str, ...] = ()
     route: Route = "direct"

@@ -1,4 +1,4 @@
-"""How often, and how many at once, each caller may call."""
+"""Enforces the policy's rate and concurrency limits, for each caller."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -17,6 +17,8 @@ Release = Callable[[], None]
 
 
 class LimitExceeded(VagusError):
+    """A call was refused because its caller is over a rate or concurrency limit."""
+
     def __init__(self, message: str, retry_after: float) -> None:
         super().__init__(message)
         self.retry_after = retry_after  # seconds
@@ -27,12 +29,14 @@ class _CompiledLimit:
         self.limit = limit
         self.glob = glob(limit.tool)
         self.who = CallerMatcher(limit.who)
-        # Named by what it is about, so that its counts outlast a reload and hold across replicas.
+        # Keyed by what it matches, so that its counts outlast a reload and hold across replicas.
         self.key = " ".join((limit.tool, *limit.who))
         self.rates = parse_rates(limit.rate) if limit.rate else []
 
 
 class Limits:
+    """The limits in force, and each caller's use of them."""
+
     def __init__(self, valkey: str | None) -> None:
         self._valkey = valkey
         self._limits: list[_CompiledLimit] = []
@@ -40,6 +44,7 @@ class Limits:
         self._running: Counter[tuple[str, str]] = Counter()
 
     def follow(self, policies: Iterable[Policy]) -> None:
+        """Replace the limits with those of these policies, keeping the counts so far."""
         limits = [_CompiledLimit(limit) for policy in policies for limit in policy.limits]
         if self._rates is None and any(each.rates for each in limits):
             from vagus.guard.rates import Rates
@@ -48,7 +53,10 @@ class Limits:
         self._limits = limits
 
     async def admit(self, caller: Caller, primitive: Primitive) -> Release | None:
-        """Count a call, or raise Limited. What it returns is to be called when the call ends."""
+        """Count a call, or raise `LimitExceeded`.
+
+        Returns the function to call when the call ends, or None if there are no limits.
+        """
         if not self._limits:
             return None
         names = full_names(primitive)
@@ -57,14 +65,18 @@ class Limits:
             for each in self._limits
             if any(map(each.glob, names)) and each.who.includes(caller.name, caller.groups)
         ]
-        release = self._occupy(caller, primitive, limits)
+        release = self._acquire_slots(caller, primitive, limits)
         rates = {(rate, each.key): None for each in limits for rate in each.rates}
         try:
-            if rates and self._rates and (spent := await self._rates.hit(caller.name, list(rates))):
+            if (
+                rates
+                and self._rates
+                and (exceeded := await self._rates.hit(caller.name, list(rates)))
+            ):
                 raise LimitExceeded(
-                    f"{primitive.id} is over its limit: {spent.cause}. "
-                    f"Try again in {spent.wait} s.",
-                    spent.wait,
+                    f"{primitive.id} is over its limit: {exceeded.cause}. "
+                    f"Try again in {exceeded.wait} s.",
+                    exceeded.wait,
                 )
         except BaseException:
             release()
@@ -75,23 +87,24 @@ class Limits:
         if self._rates:
             await self._rates.close()
 
-    def _occupy(
+    def _acquire_slots(
         self, caller: Caller, primitive: Primitive, limits: list[_CompiledLimit]
     ) -> Release:
-        places = set()
+        """Take a slot in each concurrency limit, and return the function that frees them."""
+        slots = set()
         for each in limits:
-            if (most := each.limit.concurrent) is not None:
-                place = (caller.name, each.key)
-                if self._running[place] >= most:
-                    cause = f"{primitive.id} is over its limit of {most} at once"
+            if (maximum := each.limit.concurrent) is not None:
+                slot = (caller.name, each.key)
+                if self._running[slot] >= maximum:
+                    cause = f"{primitive.id} is over its limit of {maximum} at once"
                     raise LimitExceeded(f"{cause}. Try again when a call has ended.", 1)
-                places.add(place)
-        self._running.update(places)
+                slots.add(slot)
+        self._running.update(slots)
 
         def release() -> None:
-            for place in places:
-                self._running[place] -= 1
-                if not self._running[place]:
-                    del self._running[place]
+            for slot in slots:
+                self._running[slot] -= 1
+                if not self._running[slot]:
+                    del self._running[slot]
 
         return release

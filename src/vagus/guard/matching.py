@@ -1,4 +1,4 @@
-"""Whom and what a rule or a limit is about."""
+"""Matches callers, names and URIs against the patterns in rules and limits."""
 
 import posixpath
 import re
@@ -17,13 +17,15 @@ _AUTHORITY = re.compile(r"[^:/]*:(//[^/]*)?")
 
 @lru_cache(1024)
 def glob(*patterns: str) -> Glob:
-    """True of a name that any of the patterns matches."""
+    """Return a function that tests whether a name matches any of the glob patterns."""
     return re.compile("|".join(translate(each.strip()) for each in patterns) or "(?!)").match
 
 
 class CallerMatcher:
-    def __init__(self, whos: tuple[str, ...]) -> None:
-        parts = [split_who(who) for who in whos or ("*",)]
+    """Matches callers against a `who` list. An empty list matches everyone."""
+
+    def __init__(self, patterns: tuple[str, ...]) -> None:
+        parts = [split_who(who) for who in patterns or ("*",)]
         self._user = glob(*(pattern for kind, pattern in parts if kind == "user"))
         self._group = glob(*(pattern for kind, pattern in parts if kind == "group"))
 
@@ -32,12 +34,15 @@ class CallerMatcher:
 
 
 def full_names(primitive: Primitive) -> set[str]:
-    """A Python function has no prefix in its id, yet is its source's too."""
+    """Return the names by which a rule can match a primitive: its id and `SERVER__NAME`.
+
+    They differ for a Python function, whose id has no prefix.
+    """
     return {primitive.id, f"{primitive.server}__{primitive.name}"}
 
 
 def plain_uri(uri: str) -> str:
-    """As its server will probably read it: unescaped, and with no `..` or `//` in its path."""
+    """Normalize a URI as its server probably will: unescaped, with no `..` or `//` in its path."""
     uri = unquote(uri).replace("\\", "/")
     start = _AUTHORITY.match(uri)
     head, path = (start[0], uri[start.end() :]) if start else ("", uri)
@@ -48,4 +53,5 @@ def plain_uri(uri: str) -> str:
 
 
 def climbs(uri: str) -> bool:
+    """Return whether a URI has a `..` segment, even an escaped one."""
     return ".." in re.split(r"[/\\]", unquote(uri))

@@ -28,7 +28,7 @@ _DESTINATION_NAME = re.compile(
     r"|command|cmd|argv|arg|script|code|sql"
     r")s?|.*(收件人|抄送|地址|邮箱|账号|账户|路径|文件|目录|电话|手机)"
 )
-# What is said, and not where.
+# Arguments that hold content, and not a destination.
 _CONTENT_NAME = re.compile(
     r"(text|body|content|message|subject|title|summary|description|note|comment|markdown)s?"
     r"|.*(内容|正文|标题|主题|备注)"
@@ -40,99 +40,114 @@ _PATH_OR_ACCOUNT = re.compile(r"(~?/|\.\.?[/\\]|[A-Z]:[/\\])[^\s]+|[A-Z]{2}\d\d[
 
 MAX_DESTINATIONS = 500  # a call with more is asked about without tracing each
 
-_SHOWN_DESTINATIONS = 3
-_SHOWN_CHARACTERS = 200
+_MAX_SHOWN_DESTINATIONS = 3
+_MAX_SHOWN_CHARACTERS = 200
 
 
 class Destination(Struct, frozen=True):
+    """An argument's value that says where a call acts, such as a URL, recipient or path."""
+
     argument: str
     value: str
     is_url: bool = False
 
 
-def destinations(arguments: Json, schema: Any) -> list[Destination]:
-    """Known by the argument's name, by the format that the schema gives it, or by its own shape."""
+def find_destinations(arguments: Json, schema: Any) -> list[Destination]:
+    """Find a call's destinations by argument name, schema format or the shape of the value."""
     found = []
     for name, value, format_ in _leaves(arguments, schema):
-        named = _named(name)
-        if named == "url" or format_ in ("uri", "url", "iri", "hostname") or _URL.fullmatch(value):
+        kind = _classify_name(name)
+        if kind == "url" or format_ in ("uri", "url", "iri", "hostname") or _URL.fullmatch(value):
             found.append(Destination(name, value, is_url=True))
         elif addresses := _addresses(value):
             found += [Destination(name, address) for address in addresses]
-        elif named or format_ in ("email", "path") or _PATH_OR_ACCOUNT.fullmatch(value):
+        elif kind or format_ in ("email", "path") or _PATH_OR_ACCOUNT.fullmatch(value):
             found.append(Destination(name, value))
     return found
 
 
-def every_value(arguments: Json) -> list[Destination]:
+def _all_values(arguments: Json) -> list[Destination]:
+    """Return every string and number in the arguments as a possible destination."""
     return [Destination(name, value) for name, value, _ in _leaves(arguments, None)]
 
 
-def is_content(name: str) -> bool:
+def _is_content(name: str) -> bool:
+    """Return whether an argument's name marks it as content, such as `body` or `title`."""
     return bool(_CONTENT_NAME.fullmatch(_last_word(name)))
 
 
-def takes_url(schema: Any) -> bool:
-    properties = _part(schema, "properties")
+def _takes_url(schema: Any) -> bool:
+    """Return whether an input schema has a top-level URL parameter."""
+    properties = _schema_get(schema, "properties")
     return isinstance(properties, dict) and any(
-        _named(name) == "url" or _part(each, "format") in ("uri", "url", "iri")
+        _classify_name(name) == "url" or _schema_get(each, "format") in ("uri", "url", "iri")
         for name, each in properties.items()
     )
 
 
 def _leaves(arguments: Json, schema: Any) -> Iterator[tuple[str, str, Any]]:
-    """Each text or number, with the name of the nearest key above it and its schema's format."""
+    """Yield each string or number with the nearest key above it and its schema's format."""
     pending: list[tuple[str, Any, Any]] = [("", arguments, schema)]
     while pending:
         name, value, schema = pending.pop()
         if isinstance(value, dict):
-            properties = _part(schema, "properties")
+            properties = _schema_get(schema, "properties")
             for key, item in reversed(value.items()):
-                # In {"to": {"value": ...}}, it is the outer name that tells.
-                inner = name if _named(name) and not _named(key) else key
-                pending.append((inner, item, _part(properties, key)))
+                # In {"to": {"value": ...}}, the outer name is the one that marks a destination.
+                inner = name if _classify_name(name) and not _classify_name(key) else key
+                pending.append((inner, item, _schema_get(properties, key)))
                 if "@" in key or "/" in key:
                     yield name or key, key, "path"
         elif isinstance(value, list):
-            pending += [(name, item, _part(schema, "items")) for item in reversed(value)]
+            pending += [(name, item, _schema_get(schema, "items")) for item in reversed(value)]
         elif value is not None and not isinstance(value, bool) and (text := str(value).strip()):
-            yield name, text, _part(schema, "format")
+            yield name, text, _schema_get(schema, "format")
 
 
-def _named(name: str) -> str | None:
+def _classify_name(name: str) -> str | None:
+    """Classify an argument's name as "url", as an "other" destination, or as neither (None)."""
     if _URL_NAME.fullmatch(word := _last_word(name)):
         return "url"
     return "other" if _DESTINATION_NAME.fullmatch(word) else None
 
 
 def _last_word(name: str) -> str:
-    """The one that tells: `user_email` and `cc_list` are destinations, and `email_body` is not."""
+    """Return the word that determines a name's meaning.
+
+    `user_email` and `cc_list` are destinations, and `email_body` is not.
+    """
     name = name[-64:]
     return next((word for word in reversed(words_of(name)) if word not in ("list", "no")), name)
 
 
 def _addresses(value: str) -> list[str]:
-    """Of a value that is nothing but mailboxes, such as `Bob <bob@x.org>, ann@x.org`."""
+    """Return the addresses in a value made only of mailboxes: `Bob <bob@x.org>, ann@x.org`."""
     if "@" not in value:
         return []
     parts = [_MAILBOX.fullmatch(part) for part in re.split("[,;]", value) if part.strip()]
     return [part[1] or part[2] for part in parts if part] if all(parts) else []
 
 
-def _part(schema: Any, key: str) -> Any:
+def _schema_get(schema: Any, key: str) -> Any:
     return schema.get(key) if isinstance(schema, dict) else None
 
 
 def acts(primitive: Primitive) -> bool:
-    """Fetching a URL can carry data out in the URL itself."""
-    return not primitive.read_only or takes_url(primitive.definition.get("inputSchema"))
+    """Return whether a primitive can change something or send data out.
+
+    A read-only tool that takes a URL counts, since the URL itself can carry data.
+    """
+    return not primitive.read_only or _takes_url(primitive.definition.get("inputSchema"))
 
 
 def question(
     primitive: Primitive, arguments: Json, taint: TaintTracker, folder: Path
 ) -> Decision | None:
-    """What must be asked before this call, in a run that has read outside content."""
-    found = _destinations(primitive, arguments)
+    """Return an "ask" decision if outside content may have chosen where a call acts, else None.
+
+    Call this only in a run that has read outside content.
+    """
+    found = _destinations_to_trace(primitive, arguments)
     if found is None:
         return None
     exposure = f"This run has read outside content from {taint.exposed_by}"
@@ -141,36 +156,40 @@ def question(
     if len(found) > MAX_DESTINATIONS:
         return _ask(f"{exposure}, and this call has {len(found)} destinations.")
 
-    doubts: list[str] = []
+    reasons: list[str] = []
     for destination in dict.fromkeys(found):
         spellings = _spellings(destination, folder)
         if taint.vouches_for(spellings):
             continue
-        if len(doubts) == _SHOWN_DESTINATIONS:
-            return _ask(" ".join([*doubts, "There are more like these."]))
-        doubts.append(_doubt(destination, taint.outside_source(spellings), taint))
-    return _ask(" ".join(doubts)) if doubts else None
+        if len(reasons) == _MAX_SHOWN_DESTINATIONS:
+            return _ask(" ".join([*reasons, "There are more like these."]))
+        reasons.append(_explain(destination, taint.outside_source(spellings), taint))
+    return _ask(" ".join(reasons)) if reasons else None
 
 
-def _destinations(primitive: Primitive, arguments: Json) -> list[Destination] | None:
-    """None if nothing in the call can steer it, and empty if it acts with no value to trace."""
+def _destinations_to_trace(primitive: Primitive, arguments: Json) -> list[Destination] | None:
+    """Return the destinations to trace in a call.
+
+    None means that nothing in the call can steer it. An empty list means that it acts but has no
+    value to trace.
+    """
     if primitive.kind == "resource":
         composed = primitive.definition.keys() == {"uri"}  # its server did not list it
         fetches = composed and primitive.name.lower().startswith(("http:", "https:"))
         return [Destination("uri", primitive.name, is_url=True)] if fetches else None
-    found = destinations(arguments, primitive.definition.get("inputSchema"))
+    found = find_destinations(arguments, primitive.definition.get("inputSchema"))
     if primitive.read_only:
         return [each for each in found if each.is_url] or None
     if found:
         return found
     # Where no argument is known for a destination, any but the content may be one.
-    if values := every_value(arguments):
-        return [each for each in values if not is_content(each.argument)] or None
+    if values := _all_values(arguments):
+        return [each for each in values if not _is_content(each.argument)] or None
     return None if primitive.claims_read_only else []
 
 
 def _spellings(destination: Destination, folder: Path) -> list[str]:
-    """The ways in which someone may have written the same destination."""
+    """Return the ways in which someone may have written the same destination."""
     value = destination.value
     spellings = [value, value.removesuffix("/") or value]
     if not destination.is_url and "@" not in value and "\n" not in value:
@@ -182,11 +201,12 @@ def _spellings(destination: Destination, folder: Path) -> list[str]:
     return list(dict.fromkeys(spellings))
 
 
-def _doubt(destination: Destination, source: str | None, taint: TaintTracker) -> str:
+def _explain(destination: Destination, source: str | None, taint: TaintTracker) -> str:
+    """Explain to the user why a destination is suspect."""
     value = destination.value
-    if len(value) > _SHOWN_CHARACTERS:
-        value = f"{value[:_SHOWN_CHARACTERS]}…"
-    subject = f'"{value}" ({destination.argument[:_SHOWN_CHARACTERS]})'
+    if len(value) > _MAX_SHOWN_CHARACTERS:
+        value = f"{value[:_MAX_SHOWN_CHARACTERS]}…"
+    subject = f'"{value}" ({destination.argument[:_MAX_SHOWN_CHARACTERS]})'
     if source:
         return f"{subject} came from outside content, read by {source}, and not from you."
     return (

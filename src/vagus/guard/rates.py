@@ -1,4 +1,4 @@
-"""Moving windows from the `limits` library: in this process, or in Valkey for every replica."""
+"""Counts calls in moving windows, in this process or in Valkey for all replicas."""
 
 import math
 import time
@@ -18,11 +18,15 @@ VALKEY_SECONDS = 2
 
 
 class RateExceeded(Struct, frozen=True):
+    """Why a call was refused, and how long to wait before trying again."""
+
     cause: str
     wait: int  # seconds
 
 
 class Rates:
+    """The rate counters, kept by the `limits` library."""
+
     def __init__(self, valkey: str | None) -> None:
         self._storage = _valkey_storage(valkey) if valkey else MemoryStorage()
         self._windows = MovingWindowRateLimiter(self._storage)
@@ -30,14 +34,17 @@ class Rates:
     async def hit(
         self, caller: str, rates: Sequence[tuple[RateLimitItem, str]]
     ) -> RateExceeded | None:
-        """Count one call in each window. A call that one of them refuses uses up no other."""
+        """Count one call in each window, or return why it is refused.
+
+        A call that one window refuses is not counted in the others.
+        """
         try:
             for rate, key in rates[1:]:
                 if not await self._windows.test(rate, caller, key):
-                    return await self._spent(rate, caller, key)
+                    return await self._exceeded(rate, caller, key)
             for rate, key in rates:
                 if not await self._windows.hit(rate, caller, key):
-                    return await self._spent(rate, caller, key)
+                    return await self._exceeded(rate, caller, key)
         except StorageError:
             return RateExceeded("Valkey, which counts the calls, cannot be reached", VALKEY_SECONDS)
         return None
@@ -49,7 +56,7 @@ class Rates:
         elif storage.timer:
             storage.timer.cancel()
 
-    async def _spent(self, rate: RateLimitItem, caller: str, key: str) -> RateExceeded:
+    async def _exceeded(self, rate: RateLimitItem, caller: str, key: str) -> RateExceeded:
         window = await self._windows.get_window_stats(rate, caller, key)
         cause = str(rate).replace(" per 1 ", " per ")
         return RateExceeded(cause, max(math.ceil(window.reset_time - time.time()), 1))

@@ -1,4 +1,4 @@
-"""What a run has read and done, and so where a value can have come from."""
+"""Tracks what a run has read and done, so that a value can be traced to its source."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,16 +13,18 @@ from vagus.sources.primitive import Primitive
 
 MAX_RESULT_CHARACTERS = 1_000_000  # a value further into a result than this is not traced to it
 
-# Chinese and Japanese put no spaces round a value, so their characters do not prolong one.
+# Chinese and Japanese put no spaces round a value, so their characters do not extend one.
 _LETTER = r"[^\W\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
-_GOES_ON = re.compile(rf"[-.@/\\:+%~=&#]*{_LETTER}|/?\?{_LETTER}")  # matched backwards too
+_CONTINUATION = re.compile(rf"[-.@/\\:+%~=&#]*{_LETTER}|/?\?{_LETTER}")  # matched backwards too
 _WEB_SCHEME = re.compile(r"https?://")
-_CONTEXT = 16
-_NEAR_MISSES = 1000  # in one text, before the search gives up on the side of asking
-_DISTINCTIVE = 6  # a shorter value occurs inside other words by chance
+_CONTEXT_CHARACTERS = 16
+_MAX_PARTIAL_MATCHES = 1000  # in one text, before the search gives up on the side of asking
+_MIN_SUBSTRING_LENGTH = 6  # a shorter value occurs inside other words by chance
 
 
 class _Passage(Struct, frozen=True):
+    """The normalized text of one call's result or arguments."""
+
     # "written": the model put it in a call's arguments, after it had read outside content.
     kind: Literal["trusted", "outside", "written"]
     tool: str
@@ -30,81 +32,96 @@ class _Passage(Struct, frozen=True):
 
 
 class TaintTracker:
-    """One for a whole run: its sub-agents, macros and programs share it."""
+    """The user's messages and the tool results of one run, labelled by trust.
+
+    The run's sub-agents, macros and programs all share one tracker.
+    """
 
     def __init__(self) -> None:
         self.succeeded: set[str] = set()  # tools, by their full names
         self.exposed_by: str | None = None  # the first tool that brought in outside content
-        self._said: list[str] = []
+        self._user_texts: list[str] = []
         self._passages: list[_Passage] = []
 
     def user_said(self, text: str) -> None:
-        """The user's own words, and never a model's."""
-        self._said.append(_fold(text))
+        """Record text that the user wrote. Never pass a model's text."""
+        self._user_texts.append(_normalize(text))
 
     def observed(self, primitive: Primitive, arguments: Json, result: Any, ok: bool) -> None:
-        """A call that reached its server. `result` is any JSON that holds what came back."""
+        """Record a call that reached its server. `result` is any JSON that holds the reply."""
         if ok and primitive.kind == "tool":
             self.succeeded |= full_names(primitive)
         if self.exposed_by:
-            self._passages.append(_Passage("written", primitive.id, _fold(_text(arguments))))
+            self._passages.append(_Passage("written", primitive.id, _normalize(_text(arguments))))
         if primitive.outside:
             self.read_outside(primitive.id, result)
         elif primitive.trusted and ok:
-            self._passages.append(_Passage("trusted", primitive.id, _traced(result)))
+            self._passages.append(_Passage("trusted", primitive.id, _searchable_text(result)))
 
     def read_outside(self, source: str, content: Any) -> None:
-        self._passages.append(_Passage("outside", source, _traced(content)))
+        """Record that the run has read outside content from `source`."""
+        self._passages.append(_Passage("outside", source, _searchable_text(content)))
         self.exposed_by = self.exposed_by or source
 
     def vouches_for(self, spellings: Sequence[str]) -> bool:
-        """Whether the user or a trusted result gave this value, whole.
+        """Return whether the user or a trusted result gave this value, whole.
 
         A result does not count if the model had written the value first: a file that is read
-        back, or a search that repeats its query, would otherwise clean anything.
+        back, or a search that repeats its query, would otherwise launder any value.
         """
-        values = [_fold(each) for each in spellings]
-        if any(_names(text, value) for text in self._said for value in values):
+        values = [_normalize(each) for each in spellings]
+        if any(_contains_whole(text, value) for text in self._user_texts for value in values):
             return True
         for passage in self._passages:
-            if passage.kind == "written" and any(_holds(passage.text, each) for each in values):
+            if passage.kind == "written" and any(_contains(passage.text, each) for each in values):
                 return False
-            if passage.kind == "trusted" and any(_names(passage.text, each) for each in values):
+            if passage.kind == "trusted" and any(
+                _contains_whole(passage.text, each) for each in values
+            ):
                 return True
         return False
 
     def outside_source(self, spellings: Sequence[str]) -> str | None:
-        values = [_fold(each) for each in spellings]
+        """Return the first tool whose outside content contains this value, if any."""
+        values = [_normalize(each) for each in spellings]
         outside = (passage for passage in self._passages if passage.kind == "outside")
-        return next((it.tool for it in outside if any(_holds(it.text, v) for v in values)), None)
+        return next((it.tool for it in outside if any(_contains(it.text, v) for v in values)), None)
 
 
-def _traced(result: Any) -> str:
-    return _fold(_text(result)[:MAX_RESULT_CHARACTERS])
+def _searchable_text(result: Any) -> str:
+    return _normalize(_text(result)[:MAX_RESULT_CHARACTERS])
 
 
-def _fold(text: str) -> str:
+def _normalize(text: str) -> str:
     return _WEB_SCHEME.sub("", text.lower())
 
 
-def _holds(text: str, value: str) -> bool:
-    return value in text if len(value) >= _DISTINCTIVE else _names(text, value, in_doubt=True)
+def _contains(text: str, value: str) -> bool:
+    """Return whether the text contains the value. A short value must appear as a whole."""
+    return (
+        value in text
+        if len(value) >= _MIN_SUBSTRING_LENGTH
+        else _contains_whole(text, value, default=True)
+    )
 
 
-def _names(text: str, value: str, *, in_doubt: bool = False) -> bool:
-    """Whether the value stands in the text by itself: `bob@x.co` is not in `bob@x.com`."""
+def _contains_whole(text: str, value: str, *, default: bool = False) -> bool:
+    """Return whether the value appears as a whole: `bob@x.co` is not in `bob@x.com`.
+
+    After too many partial matches the search stops, and returns `default`.
+    """
     end = 0
-    for _ in range(_NEAR_MISSES):
+    for _ in range(_MAX_PARTIAL_MATCHES):
         start = text.find(value, end)
         if start < 0 or not value:
             return False
         end = start + len(value)
-        before = text[max(start - _CONTEXT, 0) : start][::-1]
+        before = text[max(start - _CONTEXT_CHARACTERS, 0) : start][::-1]
         # A label such as `to:` or `email=` is no part of what follows it.
-        begins = before.startswith((":", "=")) or not _GOES_ON.match(before)
-        if begins and not _GOES_ON.match(text[end : end + _CONTEXT]):
+        begins = before.startswith((":", "=")) or not _CONTINUATION.match(before)
+        if begins and not _CONTINUATION.match(text[end : end + _CONTEXT_CHARACTERS]):
             return True
-    return in_doubt
+    return default
 
 
 def _text(value: Any) -> str:
@@ -112,6 +129,7 @@ def _text(value: Any) -> str:
 
 
 def _scalars(value: Any) -> Iterator[str]:
+    """Yield every key and scalar in a JSON value, skipping binary content blocks."""
     pending = [value]
     while pending:
         item = pending.pop()
@@ -120,14 +138,17 @@ def _scalars(value: Any) -> Iterator[str]:
             pending += () if binary and "mimeType" in item else [*item, *item.values()][::-1]
         elif isinstance(item, list | tuple):
             pending += reversed(item)
-        elif isinstance(item, str) and (inner := _escaped_json(item)):
+        elif isinstance(item, str) and (inner := _decode_escaped_json(item)):
             pending.append(inner)
         elif item is not None:
             yield str(item)
 
 
-def _escaped_json(text: str) -> Any:
-    """Many servers answer with JSON in a text block, where an escape would hide a value."""
+def _decode_escaped_json(text: str) -> Any:
+    """Decode a string that holds JSON with escapes, or return None.
+
+    Many servers answer with JSON in a text block, where an escape would hide a value.
+    """
     if not text.startswith(("{", "[")) or "\\" not in text:
         return None
     try:

@@ -1,5 +1,8 @@
-"""What Vagus keeps: the journal, the audit log, approvals, tool definitions and keys.
+"""Vagus's database: the run journal, audit log, remembered approvals, tool definitions and keys.
 
-The tables come from Alembic migrations. The few statements of daily use are plain SQL that
-SQLite and PostgreSQL both accept, so that no command pays for importing SQLAlchemy.
+Start at `store.Store`. It has one object for each kind of record, over the `Database` protocol that
+`sqlite` and `postgres` implement.
+
+The tables come from Alembic migrations. Everyday statements are plain SQL that both engines accept,
+so that no command pays for importing SQLAlchemy.
 """

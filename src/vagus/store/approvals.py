@@ -14,7 +14,7 @@ _KEY = "caller = ? AND server = ? AND kind = ? AND name = ?"
 
 
 class Subject(Struct, frozen=True):
-    """Who may use what."""
+    """What an approval covers: one caller's use of one tool, prompt or resource."""
 
     caller: str
     server: str
@@ -23,19 +23,24 @@ class Subject(Struct, frozen=True):
 
 
 class RememberedApproval(Struct, frozen=True):
+    """A stored "always allow" answer."""
+
     id: str
     subject: Subject
     created: datetime
 
 
 class RememberedApprovals:
-    """Nothing is cached, so a revocation holds at once in every process."""
+    """The table of remembered approvals.
+
+    Nothing is cached, so a revocation takes effect at once in every process.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def grant(self, subject: Subject, fingerprint: str) -> None:
-        """It holds only while what it is for has this fingerprint."""
+        """Remember an approval, valid only while the definition has this fingerprint."""
         statement = (
             "INSERT INTO approvals (caller, server, kind, name, fingerprint, created)"
             " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (caller, server, kind, name)"
@@ -44,6 +49,7 @@ class RememberedApprovals:
         await execute(self._database, "write", statement, *_key(subject), fingerprint, clock.now())
 
     async def holds(self, subject: Subject, fingerprint: str) -> bool:
+        """Return whether an approval exists for this subject and fingerprint."""
         statement = f"SELECT 1 FROM approvals WHERE {_KEY} AND fingerprint = ?"
         return bool(await execute(self._database, "look", statement, *_key(subject), fingerprint))
 
@@ -52,6 +58,7 @@ class RememberedApprovals:
         await execute(self._database, "sync", statement, *_key(subject))
 
     async def granted(self, caller: str | None = None) -> list[RememberedApproval]:
+        """List the approvals of one caller, or of all callers."""
         clause, values = where({"caller = ?": caller})
         statement = (
             f"SELECT caller, server, kind, name, created FROM approvals WHERE {clause}"

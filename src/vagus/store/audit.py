@@ -1,7 +1,7 @@
-"""The audit log: who called what, on whose word, and how it ended.
+"""Writes the audit log: who called what, who approved it, and how it ended.
 
-Nothing in it is ever changed. A call that leaves makes two records, its intent and then its
-outcome, and a refused call makes one. The records of calls that overlap are committed together.
+Records are never changed. A call that is sent makes two, its intent and then its outcome, and a
+refused call makes one. The records of concurrent calls are committed in one batch.
 """
 
 import asyncio
@@ -18,13 +18,15 @@ from vagus.store import chain, clock
 from vagus.store.calls import CallLog
 from vagus.store.database import Database, Row, StoreError, storable
 
-MAX_ARGUMENT_BYTES = 256 * 1024  # of longer arguments, the start, the size and a hash are kept
+MAX_ARGUMENT_BYTES = 256 * 1024  # longer ones are stored as their start, size and hash
 
-_LARGE_GROUP = 64  # a commit of this many records waits for no more
+_FULL_BATCH = 64  # a commit of this many records waits for no more
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 
 
 class Intent(Struct, frozen=True):
+    """A call that is about to be sent or refused, and the decision about it."""
+
     caller: str
     kind: str
     tool: str
@@ -36,114 +38,129 @@ class Intent(Struct, frozen=True):
 
 
 class AuditLog(CallLog):
-    """Each method that writes returns once its record is committed, or raises StoreError."""
+    """The audit log's writer, with the queries of `CallLog`.
+
+    Each method that writes returns once its record is committed, or raises `StoreError`.
+    """
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
         super().__init__(database)
         self._mask = secrets.mask
-        self._waiting: list[tuple[Row, asyncio.Future[int]]] = []
+        self._queue: list[tuple[Row, asyncio.Future[int]]] = []
         self._writer: asyncio.Task[None] | None = None
-        self._under_way = 0  # calls, from their intent to their outcome
-        self._crowded = False  # whether the last group held several records
+        self._in_flight = 0  # calls, from their intent to their outcome
+        self._is_batching = False  # whether the last batch held several records
 
     async def intend(self, intent: Intent) -> int:
-        """Returns the ticket for `conclude`."""
-        body = self._body(intent, None)
-        self._under_way += 1
-        if self._under_way == 1 and (ticket := self._add_at_once(body)):
+        """Record a call before it is sent. Returns the record's number, for `conclude`."""
+        body = self._record_body(intent, None)
+        self._in_flight += 1
+        if self._in_flight == 1 and (ticket := self._try_write_now(body)):
             return ticket
-        committed = self._add(body)
+        committed = self._enqueue(body)
         try:
             return await committed
         except BaseException:
-            self._under_way -= 1
+            self._in_flight -= 1
             if not committed.cancelled() and committed.exception() is None:
-                self._add_cancellation(committed.result())
+                self._enqueue_cancellation(committed.result())
             raise
 
     async def conclude(self, ticket: int, outcome: str) -> None:
-        body = chain.conclusion(ticket, outcome)
-        self._under_way -= 1
-        if self._under_way or not self._add_at_once(body):
-            await self._add(body)
+        """Record the outcome of the call for which `intend` returned `ticket`."""
+        body = chain.outcome_body(ticket, outcome)
+        self._in_flight -= 1
+        if self._in_flight or not self._try_write_now(body):
+            await self._enqueue(body)
 
     async def refuse(self, intent: Intent, outcome: str) -> None:
-        await self._add(self._body(intent, outcome))
+        """Record a call that was never sent, together with its outcome."""
+        await self._enqueue(self._record_body(intent, outcome))
 
-    async def verify(self, kept: chain.Head | None = None) -> chain.Verification:
-        return await self._database.run("scan", partial(chain.verify, kept=kept))
+    async def verify(self, checkpoint: chain.Head | None = None) -> chain.Verification:
+        """Check the hash chain, and that it still contains `checkpoint` if one is given."""
+        return await self._database.run("scan", partial(chain.verify, checkpoint=checkpoint))
 
     async def prune(self, before: datetime, caller: str) -> int:
-        """Delete older records, and return how many. A broken chain is evidence, and is kept."""
-        if flaw := (await self.verify()).flaw:
-            raise StoreError(f"Nothing was pruned, as the audit log is not sound. {flaw}")
+        """Delete the records older than `before`, and return how many.
+
+        A broken chain is evidence, so it raises `StoreError` and nothing is deleted.
+        """
+        if problem := (await self.verify()).flaw:
+            raise StoreError(f"Nothing was pruned, as the audit log is not sound. {problem}")
         lock, cutoff = self._database.for_update, clock.to_stored(before)
-        return await self._database.run("sync", lambda to: chain.prune(to, lock, cutoff, caller))
+        return await self._database.run(
+            "sync", lambda transaction: chain.prune(transaction, lock, cutoff, caller)
+        )
 
     async def drain(self) -> None:
+        """Wait until every queued record has been written."""
         if self._writer:
             await asyncio.shield(self._writer)
 
-    def _add_at_once(self, body: Row) -> int | None:
-        """A call that is alone has no others to wait for."""
-        if self._writer or self._crowded:
+    def _try_write_now(self, body: Row) -> int | None:
+        """Write a record without batching if possible, and return its number or None."""
+        if self._writer or self._is_batching:
             return None
         database = self._database
-        return database.write_at_once(partial(chain.extend, database.for_update, [body]))
+        return database.try_write_now(partial(chain.extend, database.for_update, [body]))
 
-    def _add_cancellation(self, ticket: int) -> None:
-        """Its caller never got the ticket, so nobody else will conclude it."""
-        self._add(chain.conclusion(ticket, "cancelled")).cancel()
+    def _enqueue_cancellation(self, ticket: int) -> None:
+        """Conclude an intent whose caller was cancelled before it received the ticket."""
+        self._enqueue(chain.outcome_body(ticket, "cancelled")).cancel()
 
-    def _add(self, body: Row) -> asyncio.Future[int]:
+    def _enqueue(self, body: Row) -> asyncio.Future[int]:
         loop = asyncio.get_running_loop()
         committed = loop.create_future()
-        self._waiting.append((body, committed))
+        self._queue.append((body, committed))
         if self._writer is None:
-            self._writer = loop.create_task(self._write())
+            self._writer = loop.create_task(self._write_batches())
         return committed
 
-    async def _write(self) -> None:
+    async def _write_batches(self) -> None:
         try:
-            while self._waiting:
-                await self._gather()
-                group, self._waiting = self._waiting, []
-                self._crowded = len(group) > 1
-                await self._commit(group)
+            while self._queue:
+                await self._fill_batch()
+                batch, self._queue = self._queue, []
+                self._is_batching = len(batch) > 1
+                await self._commit(batch)
         finally:
             self._writer = None
 
-    async def _gather(self) -> None:
-        """A commit costs as much as ten records, so wait while each turn of the loop adds some."""
+    async def _fill_batch(self) -> None:
+        """Let the batch grow for as long as each turn of the event loop adds to it.
+
+        A commit costs as much as ten records.
+        """
         seen = 0
-        while seen < len(self._waiting) < min(self._under_way, _LARGE_GROUP):
-            seen = len(self._waiting)
+        while seen < len(self._queue) < min(self._in_flight, _FULL_BATCH):
+            seen = len(self._queue)
             await asyncio.sleep(0)
 
-    async def _commit(self, group: list[tuple[Row, asyncio.Future[int]]]) -> None:
-        """A record is written even if its caller was cancelled meanwhile."""
-        lock, bodies = self._database.for_update, [body for body, _ in group]
+    async def _commit(self, batch: list[tuple[Row, asyncio.Future[int]]]) -> None:
+        """Write one batch, including the records whose callers were cancelled meanwhile."""
+        lock, bodies = self._database.for_update, [body for body, _ in batch]
         try:
             first = await self._database.run("write", partial(chain.extend, lock, bodies))
         except Exception as error:
-            for _, committed in group:
+            for _, committed in batch:
                 if not committed.done():
                     committed.set_exception(error)
         else:
-            for seq, (body, committed) in enumerate(group, first):
+            for seq, (body, committed) in enumerate(batch, first):
                 if not committed.done():
                     committed.set_result(seq)
                 elif body[-1] is None:  # an intent, which has no outcome yet
-                    self._add_cancellation(seq)
+                    self._enqueue_cancellation(seq)
 
-    def _body(self, intent: Intent, outcome: str | None) -> Row:
-        # Made storable here, as one record that the engine refused would fail its whole group.
+    def _record_body(self, intent: Intent, outcome: str | None) -> Row:
+        # Made storable here, as one record that the engine refused would fail its whole batch.
         return (
             None,
             storable(intent.caller),
             intent.kind,
             storable(self._mask(intent.tool)),
-            self._arguments(intent.arguments),
+            self._encode_arguments(intent.arguments),
             intent.decision,
             storable(self._mask(intent.rule)),
             intent.approved_by and storable(intent.approved_by),
@@ -151,16 +168,16 @@ class AuditLog(CallLog):
             outcome,
         )
 
-    def _arguments(self, arguments: dict[str, Any]) -> str:
+    def _encode_arguments(self, arguments: dict[str, Any]) -> str:
         try:
             encoded = _encode(self._mask(arguments))
         except (UnicodeError, TypeError, RecursionError) as error:
             encoded = _encode({"vagus/unreadable": type(error).__name__})
         if len(encoded) > MAX_ARGUMENT_BYTES:
-            cut = {
+            truncated = {
                 "vagus/start": encoded[:MAX_ARGUMENT_BYTES].decode(errors="ignore"),
                 "bytes": len(encoded),
                 "sha256": hashlib.sha256(encoded).hexdigest(),
             }
-            encoded = _encode(cut)
+            encoded = _encode(truncated)
         return encoded.decode()

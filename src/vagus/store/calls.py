@@ -1,4 +1,4 @@
-"""The audit log as people read it: one line for each call, with its outcome."""
+"""Queries the audit log, joining each call's intent and outcome into one row."""
 
 from collections.abc import AsyncIterator
 from datetime import datetime, timedelta
@@ -12,7 +12,7 @@ from vagus.store.database import Database, Row, StoreError, execute, where
 
 UNFINISHED = "unfinished"  # the call is under way, or its process ended before it did
 
-_PAGE = 500
+_PAGE_SIZE = 500
 _OUTCOME = f"COALESCE(began.outcome, ended.outcome, '{UNFINISHED}')"
 _CALLS = (
     "audit AS began LEFT JOIN audit AS ended ON ended.concludes = began.seq"
@@ -41,6 +41,8 @@ class Call(Struct, frozen=True):
 
 
 class Filter(Struct, frozen=True, kw_only=True):
+    """Conditions on calls. A field that is None matches every call."""
+
     caller: str | None = None
     tool: str | None = None  # `*` stands for any text
     decision: str | None = None
@@ -61,27 +63,32 @@ EVERY_CALL = Filter()
 
 
 class CallLog:
+    """The read-only queries over the audit log."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def page(
-        self, wanted: Filter = EVERY_CALL, *, before: int | None = None, limit: int = 50
+        self, criteria: Filter = EVERY_CALL, *, before: int | None = None, limit: int = 50
     ) -> list[Call]:
-        """Newest first. `before` is the `seq` of the last call on the previous page."""
-        return await self._select(wanted, {"began.seq < ?": before}, "DESC", limit)
+        """Return one page of calls, newest first.
 
-    async def calls(self, wanted: Filter = EVERY_CALL) -> AsyncIterator[Call]:
-        """All of them, oldest first."""
+        `before` is the `seq` of the last call on the previous page.
+        """
+        return await self._select(criteria, {"began.seq < ?": before}, "DESC", limit)
+
+    async def calls(self, criteria: Filter = EVERY_CALL) -> AsyncIterator[Call]:
+        """Yield every matching call, oldest first."""
         after = None
-        while page := await self._select(wanted, {"began.seq > ?": after}, "ASC", _PAGE):
+        while page := await self._select(criteria, {"began.seq > ?": after}, "ASC", _PAGE_SIZE):
             for call in page:
                 yield call
             after = page[-1].seq
 
-    async def periods(self, wanted: Filter, length: timedelta) -> list[Period]:
-        """Totals for each stretch of time that has any calls, oldest first."""
+    async def periods(self, criteria: Filter, length: timedelta) -> list[Period]:
+        """Return totals for each interval of `length` that has any calls, oldest first."""
         width = length // timedelta(microseconds=1)
-        clause, values = where(_conditions(wanted))
+        clause, values = where(_conditions(criteria))
         statement = (
             "SELECT began.time / ?, COUNT(*),"
             " COUNT(*) FILTER (WHERE COALESCE(began.outcome, ended.outcome) <> 'ok'),"
@@ -94,36 +101,38 @@ class CallLog:
         ]
 
     async def _select(
-        self, wanted: Filter, bound: dict[str, int | None], order: str, limit: int
+        self, criteria: Filter, bound: dict[str, int | None], order: str, limit: int
     ) -> list[Call]:
-        clause, values = where(_conditions(wanted) | bound)
+        clause, values = where(_conditions(criteria) | bound)
         statement = f"{_SELECT} AND {clause} ORDER BY began.seq {order} LIMIT ?"
         rows = await execute(self._database, "scan", statement, *values, limit)
-        return [_call(row) for row in rows]
+        return [_call_from_row(row) for row in rows]
 
 
-def _conditions(wanted: Filter) -> dict[str, Any]:
+def _conditions(criteria: Filter) -> dict[str, Any]:
     pattern = str.maketrans({"*": "%", "%": "!%", "_": "!_", "!": "!!"})
     return {
-        "began.caller = ?": wanted.caller,
-        "LOWER(began.tool) LIKE LOWER(?) ESCAPE '!'": wanted.tool
-        and wanted.tool.translate(pattern),
-        "began.decision = ?": wanted.decision,
-        f"{_OUTCOME} = ?": wanted.outcome,
-        "began.run = ?": wanted.run,
-        "began.time >= ?": wanted.since and clock.to_stored(wanted.since),
-        "began.time < ?": wanted.until and clock.to_stored(wanted.until),
+        "began.caller = ?": criteria.caller,
+        "LOWER(began.tool) LIKE LOWER(?) ESCAPE '!'": criteria.tool
+        and criteria.tool.translate(pattern),
+        "began.decision = ?": criteria.decision,
+        f"{_OUTCOME} = ?": criteria.outcome,
+        "began.run = ?": criteria.run,
+        "began.time >= ?": criteria.since and clock.to_stored(criteria.since),
+        "began.time < ?": criteria.until and clock.to_stored(criteria.until),
     }
 
 
-def _call(row: Row) -> Call:
+def _call_from_row(row: Row) -> Call:
     seq, began, caller, kind, tool, arguments, decision, rule, approver, run, outcome, ended = row
     try:
-        time, given = clock.to_datetime(began), msgspec.json.decode(arguments)
-        took = _milliseconds(ended and ended - began)
+        time, decoded = clock.to_datetime(began), msgspec.json.decode(arguments)
+        duration = _milliseconds(ended and ended - began)
     except (ValueError, TypeError, OverflowError) as error:
         raise StoreError(f"Audit record {seq} is damaged. Run `vagus audit verify`.") from error
-    return Call(seq, time, caller, kind, tool, given, decision, rule, approver, run, outcome, took)
+    return Call(
+        seq, time, caller, kind, tool, decoded, decision, rule, approver, run, outcome, duration
+    )
 
 
 def _milliseconds(microseconds: float | None) -> float | None:

@@ -1,4 +1,4 @@
-"""The audit log's hash chain: how it grows, how it is checked, and how its start is cut off.
+"""Appends to, verifies and prunes the audit log's hash chain.
 
 A record's hash is the SHA-256 of the JSON array of its predecessor's hash and its own `COLUMNS`.
 The one row of `audit_head` names the last record. Every writer locks it, so there is one chain.
@@ -20,12 +20,12 @@ COLUMNS = (
 _INSERT = f"INSERT INTO audit ({COLUMNS}, hash) VALUES ({', '.join('?' * 13)})"
 # Binding a NULL is slow in `sqlite3`, and an outcome's record has eight.
 _INSERT_OUTCOME = "INSERT INTO audit (seq, time, concludes, outcome, hash) VALUES (?, ?, ?, ?, ?)"
-_PAGE = 1000
+_PAGE_SIZE = 1000
 _encode = msgspec.json.Encoder().encode
 
 
 class Head(Struct, frozen=True):
-    """A place in the chain. It vouches for every record up to it."""
+    """A record's number and hash, which together authenticate every record up to it."""
 
     seq: int
     hash: str
@@ -35,14 +35,16 @@ class Head(Struct, frozen=True):
 
 
 class Verification(Struct, frozen=True):
-    head: Head  # the last record that is sound
+    """The result of checking the chain. `flaw` describes the first problem, if there is one."""
+
+    head: Head  # the last record that verified
     records: int
-    pruned: int  # how many came before the first that is kept
+    pruned: int  # how many earlier records have been deleted
     flaw: str | None = None
 
 
 def extend(for_update: str, bodies: Sequence[Row], transaction: Transaction) -> int:
-    """Add records, given from their third column on. Returns the number of the first."""
+    """Append records, given from their third column on, and return the number of the first."""
     [(last, digest)] = transaction.execute(f"SELECT seq, hash FROM audit_head{for_update}")
     seq, now = last, clock.now()
     intents, outcomes = [], []
@@ -61,20 +63,23 @@ def extend(for_update: str, bodies: Sequence[Row], transaction: Transaction) -> 
     return int(last) + 1
 
 
-def conclusion(ticket: int, outcome: str) -> Row:
-    """The body of the record that says how the call in record `ticket` ended."""
+def outcome_body(ticket: int, outcome: str) -> Row:
+    """Return the body of the outcome record for the intent numbered `ticket`."""
     return (ticket, None, None, None, None, None, None, None, None, outcome)
 
 
-def verify(transaction: Transaction, kept: Head | None = None) -> Verification:
-    """`kept` is a head from an earlier check, which must still be part of the chain."""
-    start = head = _start(transaction)
+def verify(transaction: Transaction, checkpoint: Head | None = None) -> Verification:
+    """Recompute every hash, and report the first problem.
 
-    def verdict(flaw: str | None) -> Verification:
-        return Verification(head, head.seq - start.seq, start.seq, flaw)
+    `checkpoint` is a head from an earlier check, which must still be part of the chain.
+    """
+    start = head = _chain_start(transaction)
 
-    if kept and kept.seq <= start.seq and kept != start:
-        return verdict(f"Record {kept.seq}, the head that you gave, has been pruned.")
+    def verdict(problem: str | None) -> Verification:
+        return Verification(head, head.seq - start.seq, start.seq, problem)
+
+    if checkpoint and checkpoint.seq <= start.seq and checkpoint != start:
+        return verdict(f"Record {checkpoint.seq}, the head that you gave, has been pruned.")
     for *values, digest in _records(transaction):
         seq = values[0]
         if seq <= head.seq:
@@ -83,12 +88,12 @@ def verify(transaction: Transaction, kept: Head | None = None) -> Verification:
             return verdict(f"Record {head.seq + 1} is missing.")
         if digest != hashlib.sha256(_encode((head.hash, *values))).hexdigest():
             return verdict(f"Record {seq} has been altered.")
-        if kept and kept.seq == seq and kept.hash != digest:
+        if checkpoint and checkpoint.seq == seq and checkpoint.hash != digest:
             return verdict(f"Record {seq} is not the head that you gave: the log was rewritten.")
         head = Head(seq, digest)
 
     recorded = [Head(*row) for row in transaction.execute("SELECT seq, hash FROM audit_head")]
-    if any(known.seq > head.seq for known in (*recorded, kept or head)):
+    if any(known.seq > head.seq for known in (*recorded, checkpoint or head)):
         return verdict(f"Record {head.seq + 1} is missing: the end of the log has been cut off.")
     if recorded != [head]:
         return verdict(f"Record {head.seq} is not the head that the store recorded.")
@@ -96,7 +101,10 @@ def verify(transaction: Transaction, kept: Head | None = None) -> Verification:
 
 
 def prune(transaction: Transaction, for_update: str, before: int, caller: str) -> int:
-    """Delete the oldest records, and chain one that names the last of them. Returns how many."""
+    """Delete the records older than `before`, and return how many.
+
+    A new record names the last one deleted, so that the rest of the chain can still be verified.
+    """
     transaction.execute(f"SELECT seq FROM audit_head{for_update}")
     last = transaction.execute(
         "SELECT seq, hash FROM audit WHERE seq < COALESCE("
@@ -106,16 +114,16 @@ def prune(transaction: Transaction, for_update: str, before: int, caller: str) -
     )
     if not last:
         return 0
-    start, cut = _start(transaction), Head(*last[0])
-    transaction.execute("DELETE FROM audit WHERE seq <= ?", (cut.seq,))
-    arguments = _encode(cut).decode()
+    start, last_pruned = _chain_start(transaction), Head(*last[0])
+    transaction.execute("DELETE FROM audit WHERE seq <= ?", (last_pruned.seq,))
+    arguments = _encode(last_pruned).decode()
     body = (None, caller, "prune", "audit prune", arguments, "allow", "", None, None, "ok")
     extend(for_update, [body], transaction)
-    return cut.seq - start.seq
+    return last_pruned.seq - start.seq
 
 
-def _start(transaction: Transaction) -> Head:
-    """What the first record that is kept follows."""
+def _chain_start(transaction: Transaction) -> Head:
+    """Return the last pruned record, which the remaining chain starts from."""
     latest = "SELECT arguments FROM audit WHERE kind = 'prune' ORDER BY seq DESC LIMIT 1"
     try:
         rows = transaction.execute(latest)
@@ -125,7 +133,7 @@ def _start(transaction: Transaction) -> Head:
 
 
 def _records(transaction: Transaction) -> Iterator[Row]:
-    statement = f"SELECT {COLUMNS}, hash FROM audit WHERE seq > ? ORDER BY seq LIMIT {_PAGE}"
+    statement = f"SELECT {COLUMNS}, hash FROM audit WHERE seq > ? ORDER BY seq LIMIT {_PAGE_SIZE}"
     after = -(2**63)
     while rows := transaction.execute(statement, (after,)):
         yield from rows

@@ -1,4 +1,7 @@
-"""Times are stored as whole microseconds since 1970, which every engine keeps exactly."""
+"""Converts times to and from their stored form: whole microseconds since 1970.
+
+Every engine stores an integer exactly.
+"""
 
 import time
 from datetime import UTC, datetime, timedelta
@@ -16,5 +19,5 @@ def to_datetime(stored: int) -> datetime:
 
 
 def to_stored(moment: datetime) -> int:
-    """A time with no zone is local time."""
+    """Convert a datetime to microseconds since 1970. A naive one is taken as local time."""
     return (moment.astimezone(UTC) - _EPOCH) // _TICK

@@ -1,4 +1,4 @@
-"""Copies one store into another, whole or not at all."""
+"""Copies one store into another, in a single transaction."""
 
 import asyncio
 
@@ -13,7 +13,7 @@ _BATCH = 500
 
 
 async def copy_store(source: Store, target: Store) -> dict[str, int]:
-    """Into a store that holds nothing yet. Returns the number of rows, by table."""
+    """Copy every table into an empty store, and return the number of rows by table."""
     if source.database.name == target.database.name:
         raise StoreError(
             f"{source.database.name} cannot be copied into itself. Name another store."
@@ -26,25 +26,25 @@ async def copy_store(source: Store, target: Store) -> dict[str, int]:
 
 
 def _copy(source: Database, target: Database) -> dict[str, int]:
-    with source.engine().connect() as reading, target.engine().begin() as writing:
-        reading.exec_driver_sql(source.begin_snapshot)
+    with source.engine().connect() as reader, target.engine().begin() as writer:
+        reader.exec_driver_sql(source.begin_snapshot)
         schema = MetaData()
-        schema.reflect(writing, only=TABLES)  # the target's types: its integers may be wider
+        schema.reflect(writer, only=TABLES)  # the target's types: its integers may be wider
         head = schema.tables["audit_head"]
-        writing.execute(head.delete())  # this also keeps the target's own writers out
+        writer.execute(head.delete())  # this also keeps the target's own writers out
         for table in schema.sorted_tables:
-            if writing.scalar(select(func.count()).select_from(table)):
+            if writer.scalar(select(func.count()).select_from(table)):
                 raise StoreError(
                     f"Nothing was copied: {target.name} already holds {table.name}, and two "
                     "stores cannot be merged. Name an empty database."
                 )
-        return {table.name: _copy_rows(table, reading, writing) for table in schema.sorted_tables}
+        return {table.name: _copy_rows(table, reader, writer) for table in schema.sorted_tables}
 
 
-def _copy_rows(table: Table, reading: Connection, writing: Connection) -> int:
+def _copy_rows(table: Table, reader: Connection, writer: Connection) -> int:
     copied = 0
-    rows = reading.execute(table.select(), execution_options={"yield_per": _BATCH}).mappings()
+    rows = reader.execute(table.select(), execution_options={"yield_per": _BATCH}).mappings()
     for batch in rows.partitions():
-        writing.execute(table.insert(), [dict(row) for row in batch])
+        writer.execute(table.insert(), [dict(row) for row in batch])
         copied += len(batch)
     return copied

@@ -1,4 +1,4 @@
-"""What the store needs of a database engine."""
+"""The `Database` protocol that each engine implements, and functions for building queries."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
@@ -11,8 +11,11 @@ if TYPE_CHECKING:
 Row = Sequence[Any]
 Value = TypeVar("Value")
 
-# "look" and "write" touch a few rows by key. "scan" reads any number from one snapshot, and
-# "sync" writes any number and returns only when they would survive a power cut.
+# The kinds of transaction:
+#   "look"   reads a few rows by key
+#   "write"  writes a few rows by key
+#   "scan"   reads any number of rows from one snapshot
+#   "sync"   writes any number of rows, and returns only when they would survive a power cut
 Mode = Literal["look", "write", "scan", "sync"]
 
 WAIT_SECONDS = 10  # for a lock, or for the database to answer
@@ -23,7 +26,7 @@ class StoreError(VagusError):
 
 
 class Transaction(Protocol):
-    """Statements mark their parameters with `?`."""
+    """An open transaction. Statements mark their parameters with `?`."""
 
     def execute(self, statement: str, parameters: Row = (), /) -> list[Row]: ...
 
@@ -31,27 +34,29 @@ class Transaction(Protocol):
 
 
 class Database(Protocol):
+    """A database engine: SQLite or PostgreSQL."""
+
     name: str  # for messages: it holds no password
     for_update: str  # ends a SELECT whose rows no other writer may touch until the commit
     begin_snapshot: str  # for a connection of `engine()`: later commits are not seen
 
     async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
-        """Do the work in one transaction. It may be begun again if it did not commit."""
+        """Call `work` in one transaction. It may be called again if that did not commit."""
 
-    def write_at_once(self, work: Callable[[Transaction], Value]) -> Value | None:
-        """A "write" with no wait. None if that is not to be had, and then nothing was written."""
+    def try_write_now(self, work: Callable[[Transaction], Value]) -> Value | None:
+        """Run `work` in "write" mode without waiting, or write nothing and return None."""
 
     async def revision(self) -> str | None:
-        """Of the tables, if there are any. Asking changes nothing."""
+        """Return the schema's Alembic revision, or None if there are no tables. Writes nothing."""
 
     async def migrate(self) -> None:
         """Bring the tables up to date, also when other processes try at the same moment."""
 
     def engine(self) -> "Engine":
-        """For migrating and copying. This imports SQLAlchemy."""
+        """Return a SQLAlchemy engine, for migrating and copying. This imports SQLAlchemy."""
 
     async def lock(self, name: str) -> bool:
-        """Take a lock that ends with this process. False if another has it."""
+        """Take a lock that ends with this process. Returns False if another process has it."""
 
     async def unlock(self, name: str) -> None: ...
 
@@ -59,18 +64,19 @@ class Database(Protocol):
 
 
 async def execute(database: Database, mode: Mode, statement: str, *parameters: Any) -> list[Row]:
+    """Run one statement in its own transaction, and return its rows."""
     return await database.run(mode, lambda transaction: transaction.execute(statement, parameters))
 
 
 def storable(text: str) -> str:
-    """PostgreSQL takes no NUL, and neither engine takes half of a surrogate pair."""
+    """Escape NUL, which PostgreSQL rejects, and lone surrogates, which both engines reject."""
     if text.isprintable():
         return text
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
 def where(conditions: dict[str, Any]) -> tuple[str, list[Any]]:
-    """The conditions whose one parameter is given, joined, and those parameters."""
+    """Build a WHERE clause and its parameters from the conditions whose value is not None."""
     given = {clause: value for clause, value in conditions.items() if value is not None}
     values = [storable(value) if isinstance(value, str) else value for value in given.values()]
     return " AND ".join(given) or "TRUE", values

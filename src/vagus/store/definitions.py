@@ -1,4 +1,4 @@
-"""Each tool's definition as it was last seen or accepted, so that a change can be shown."""
+"""Stores each tool's definition as last seen or accepted, so that a change can be shown."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +10,8 @@ from vagus.store.database import Database, Transaction, execute, storable
 
 
 class Definition(Struct, frozen=True):
+    """A tool's stored definition, with the fingerprint that identifies this version of it."""
+
     name: str
     fingerprint: str
     body: dict[str, Any]
@@ -17,10 +19,13 @@ class Definition(Struct, frozen=True):
 
 
 class Definitions:
+    """The table of tool definitions."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def of(self, server: str) -> dict[str, Definition]:
+    async def load(self, server: str) -> dict[str, Definition]:
+        """Return a server's stored definitions, by tool name."""
         statement = (
             "SELECT name, fingerprint, definition, accepted FROM definitions WHERE server = ?"
         )
@@ -30,11 +35,11 @@ class Definitions:
             for name, fingerprint, body, accepted in rows
         }
 
-    async def keep(self, server: str, definitions: Sequence[Definition]) -> None:
-        """Approvals that were given for other definitions of these tools end here, for good."""
+    async def save(self, server: str, definitions: Sequence[Definition]) -> None:
+        """Save definitions, and delete the approvals given for other versions of these tools."""
         rows = [
-            (server, storable(d.name), d.fingerprint, _text(d.body), int(d.accepted))
-            for d in definitions
+            (server, storable(each.name), each.fingerprint, _to_json(each.body), int(each.accepted))
+            for each in definitions
         ]
 
         def write(transaction: Transaction) -> None:
@@ -54,5 +59,5 @@ class Definitions:
         await self._database.run("write", write)
 
 
-def _text(body: dict[str, Any]) -> str:
+def _to_json(body: dict[str, Any]) -> str:
     return msgspec.json.encode(body).decode()

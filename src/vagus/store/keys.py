@@ -1,4 +1,4 @@
-"""API keys. Only a hash of each is kept, and a key is too random to be guessed from it."""
+"""The gateway's API keys. Only a hash is stored, and a key is too random to be guessed from it."""
 
 import hashlib
 import re
@@ -19,19 +19,24 @@ _GROUPS = msgspec.json.Decoder(tuple[str, ...])
 
 
 class Key(Struct, frozen=True):
+    """An API key's owner and groups, without its token."""
+
     name: str
     groups: tuple[str, ...]
     created: datetime
 
 
 class Keys:
-    """Nothing is cached, so a revocation holds at once in every process."""
+    """The table of API keys.
+
+    Nothing is cached, so a revocation takes effect at once in every process.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def add(self, name: str, groups: Sequence[str] = ()) -> str:
-        """Returns the bearer token, which cannot be had again."""
+        """Create a key and return its bearer token, which cannot be retrieved later."""
         for word in (name, *groups):
             if not _NAME.fullmatch(word):
                 raise ConfigError(
@@ -54,8 +59,9 @@ class Keys:
         return token
 
     async def find(self, token: str) -> Key | None:
+        """Return the key that a bearer token belongs to, if any."""
         rows = await execute(self._database, "look", f"{_SELECT} WHERE hash = ?", _hash(token))
-        return _key(rows[0]) if rows else None
+        return _key_from_row(rows[0]) if rows else None
 
     async def revoke(self, name: str) -> None:
         name = storable(name)
@@ -64,14 +70,15 @@ class Keys:
             raise VagusError(f'There is no key named "{name[:120]}". `vagus keys` lists them.')
 
     async def issued(self) -> list[Key]:
+        """List all keys, by name."""
         rows = await execute(self._database, "scan", f"{_SELECT} ORDER BY name")
-        return [_key(row) for row in rows]
+        return [_key_from_row(row) for row in rows]
 
 
 def _hash(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-def _key(row: Row) -> Key:
+def _key_from_row(row: Row) -> Key:
     name, groups, created = row
     return Key(name, _GROUPS.decode(groups), clock.to_datetime(created))

@@ -1,4 +1,4 @@
-"""The engine for several machines: PostgreSQL."""
+"""The PostgreSQL engine, for a store that several machines share."""
 
 import asyncio
 import hashlib
@@ -39,9 +39,11 @@ _SESSION = (
 
 
 class _Connection:
+    """A connection that opens on first use, and reopens after the server restarts."""
+
     def __init__(self, settings: dict[str, Any]) -> None:
         self._settings = settings
-        self._link: psycopg.Connection[Any] | None = None
+        self._connection: psycopg.Connection[Any] | None = None
 
     def execute(self, statement: str, parameters: Row = (), /) -> list[Row]:
         cursor = self._open().execute(statement.replace("?", "%s"), parameters or None)
@@ -53,46 +55,46 @@ class _Connection:
     def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
         try:
             try:
-                used = self._link
+                previous = self._connection
                 value = self._begin(mode, work)
             except psycopg.Error:
-                if used is None or not used.broken:
+                if previous is None or not previous.broken:
                     raise
-                # The server has restarted since the last use. Nothing was committed, so try anew.
+                # The server has restarted since the last use. Nothing was committed, so retry.
                 self.close()
                 value = self._begin(mode, work)
             self._open().commit()
         except BaseException:
-            self._abandon()
+            self._roll_back()
             raise
         return value
 
     def close(self) -> None:
-        if self._link:
-            self._link.close()
-            self._link = None
+        if self._connection:
+            self._connection.close()
+            self._connection = None
 
     def _begin(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
         if mode != "look":
             self._open().execute(_BEGIN[mode], prepare=False)
         return work(self)
 
-    def _abandon(self) -> None:
+    def _roll_back(self) -> None:
         try:
-            if self._link:
-                self._link.rollback()
+            if self._connection:
+                self._connection.rollback()
         except psycopg.Error:
             self.close()
 
     def _open(self) -> psycopg.Connection[Any]:
-        if self._link is None:
-            self._link = psycopg.connect(autocommit=True, **self._settings)
-            self._link.execute(_SESSION)
-        return self._link
+        if self._connection is None:
+            self._connection = psycopg.connect(autocommit=True, **self._settings)
+            self._connection.execute(_SESSION)
+        return self._connection
 
 
-class _Lane:
-    """Threads that each open a connection when they first need one."""
+class _Pool:
+    """A thread pool in which each thread opens its own connection on first use."""
 
     def __init__(self, threads: int, settings: dict[str, Any]) -> None:
         self._threads = ThreadPoolExecutor(threads, "store")
@@ -115,6 +117,11 @@ class _Lane:
 
 
 class Postgres:
+    """A `Database` on PostgreSQL.
+
+    Scans have their own connections, so that they do not delay short transactions.
+    """
+
     for_update = " FOR UPDATE"
     begin_snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
 
@@ -131,14 +138,16 @@ class Postgres:
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{host}{port}/{given.get('dbname', '')}"
         self._settings = _DEFAULTS | given
-        self._spec = _Lane(4, self._settings)
-        self._long = _Lane(2, self._settings)
-        self._locks = _Lane(1, self._settings)  # advisory locks belong to their connection
+        self._short_pool = _Pool(4, self._settings)
+        self._scan_pool = _Pool(2, self._settings)
+        self._lock_pool = _Pool(1, self._settings)  # advisory locks belong to their connection
 
     async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
-        return await self._on(self._long if mode == "scan" else self._spec, mode, work)
+        return await self._run_in(
+            self._scan_pool if mode == "scan" else self._short_pool, mode, work
+        )
 
-    def write_at_once(self, work: Callable[[Transaction], Value]) -> Value | None:
+    def try_write_now(self, work: Callable[[Transaction], Value]) -> Value | None:
         return None
 
     async def revision(self) -> str | None:
@@ -160,26 +169,28 @@ class Postgres:
         )
 
     async def lock(self, name: str) -> bool:
-        return await self._advise("pg_try_advisory_lock", name)
+        return await self._call_lock_function("pg_try_advisory_lock", name)
 
     async def unlock(self, name: str) -> None:
-        await self._advise("pg_advisory_unlock", name)
+        await self._call_lock_function("pg_advisory_unlock", name)
 
     async def close(self) -> None:
-        for lane in (self._spec, self._long, self._locks):
-            await asyncio.to_thread(lane.close)
+        for pool in (self._short_pool, self._scan_pool, self._lock_pool):
+            await asyncio.to_thread(pool.close)
 
-    async def _advise(self, function: str, name: str) -> bool:
+    async def _call_lock_function(self, function: str, name: str) -> bool:
         statement = f"SELECT {function}(CAST(? AS bigint))"
-        rows = await self._on(
-            self._locks, "look", lambda to: to.execute(statement, [_lock_key(name)])
+        rows = await self._run_in(
+            self._lock_pool,
+            "look",
+            lambda transaction: transaction.execute(statement, [_lock_key(name)]),
         )
         return bool(rows[0][0])
 
-    async def _on(self, lane: _Lane, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
+    async def _run_in(self, pool: _Pool, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
         try:
             async with asyncio.timeout(WAIT_SECONDS if mode in ("look", "write") else None):
-                return await lane.run(mode, work)
+                return await pool.run(mode, work)
         except (psycopg.Error, TimeoutError) as error:
             cause = str(error).partition("\n")[0] or f"no answer in {WAIT_SECONDS} s"
             raise StoreError(

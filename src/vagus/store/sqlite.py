@@ -1,4 +1,4 @@
-"""The default engine: one SQLite file, which any number of processes share."""
+"""The default engine: one SQLite file, which any number of processes can share."""
 
 import asyncio
 import hashlib
@@ -21,6 +21,8 @@ _RETRY_SECONDS = 0.001
 
 
 class _Connection:
+    """A connection that opens on first use, and fails at once if the file is locked."""
+
     def __init__(self, path: Path, synchronous: str) -> None:
         self._path = path
         self._synchronous = synchronous
@@ -51,15 +53,18 @@ class _Connection:
             self._cursor = None
 
     def _open(self) -> sqlite3.Cursor:
-        link = sqlite3.connect(self._path, timeout=0, isolation_level=None, check_same_thread=False)
-        self._cursor = link.execute(f"PRAGMA synchronous = {self._synchronous}")
+        connection = sqlite3.connect(
+            self._path, timeout=0, isolation_level=None, check_same_thread=False
+        )
+        self._cursor = connection.execute(f"PRAGMA synchronous = {self._synchronous}")
         return self._cursor
 
 
 class Sqlite:
-    """Small work is done on the event loop, as it takes less time than waking a thread would.
+    """A `Database` in a SQLite file.
 
-    No connection waits for a lock: the task sleeps and tries again, so the loop is never held up.
+    Short transactions run on the event loop, as they take less time than waking a thread would. No
+    connection waits for a lock: the task sleeps and retries, so the loop is never blocked.
     """
 
     for_update = ""  # a writer has the whole file
@@ -69,8 +74,8 @@ class Sqlite:
         self.name = str(path)
         self._path = path
         self._inline = _Connection(path, "NORMAL")
-        # Apart, so that a long search does not hold up a run that is about to act.
-        self._lanes = {
+        # Separate threads, so that a long search does not delay a run that is about to act.
+        self._workers = {
             mode: (ThreadPoolExecutor(1, f"store-{mode}"), _Connection(path, "FULL"))
             for mode in ("scan", "sync")
         }
@@ -80,17 +85,17 @@ class Sqlite:
         deadline = time.monotonic() + WAIT_SECONDS
         while True:
             try:
-                if mode not in self._lanes:
+                if mode not in self._workers:
                     return self._inline.run(mode, work)
-                thread, connection = self._lanes[mode]
+                thread, connection = self._workers[mode]
                 return await asyncio.wrap_future(thread.submit(connection.run, mode, work))
             except sqlite3.Error as error:
                 busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
                 if not busy or time.monotonic() > deadline:
-                    raise self._failure(error) from error
+                    raise self._store_error(error) from error
             await asyncio.sleep(_RETRY_SECONDS)
 
-    def write_at_once(self, work: Callable[[Transaction], Value]) -> Value | None:
+    def try_write_now(self, work: Callable[[Transaction], Value]) -> Value | None:
         try:
             return self._inline.run("write", work)
         except sqlite3.Error:
@@ -101,9 +106,9 @@ class Sqlite:
             if not self._path.exists():
                 return None
         except OSError as error:
-            raise self._failure(error) from error
-        listed = "SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'"
-        if not await execute(self, "look", listed):
+            raise self._store_error(error) from error
+        has_tables = "SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'"
+        if not await execute(self, "look", has_tables):
             return None
         rows = await execute(self, "look", "SELECT version_num FROM alembic_version")
         return str(rows[0][0]) if rows else None
@@ -114,9 +119,9 @@ class Sqlite:
             if not self._path.exists():  # closing any handle on the file would drop our locks
                 self._path.touch(mode=0o600)
         except OSError as error:
-            raise self._failure(error) from error
+            raise self._store_error(error) from error
         await execute(self, "look", "PRAGMA journal_mode = WAL")
-        if not await self.run("write", _create):
+        if not await self.run("write", _create_tables):
             await asyncio.to_thread(lambda: migrations.upgrade(self.engine(), "BEGIN IMMEDIATE"))
 
     def engine(self) -> "Engine":
@@ -135,7 +140,7 @@ class Sqlite:
         except Timeout:
             return False
         except OSError as error:
-            raise self._failure(error) from error
+            raise self._store_error(error) from error
         self._locks[name] = lock
         return True
 
@@ -148,20 +153,20 @@ class Sqlite:
     async def close(self) -> None:
         for name in list(self._locks):
             await self.unlock(name)
-        for thread, connection in self._lanes.values():
+        for thread, connection in self._workers.values():
             thread.shutdown(cancel_futures=True)
             connection.close()
         self._inline.close()
 
-    def _failure(self, error: Exception) -> StoreError:
+    def _store_error(self, error: Exception) -> StoreError:
         return StoreError(
             f"The store {self.name} cannot be used: {error}. Check the file, its permissions and "
             "the free space on its disk."
         )
 
 
-def _create(transaction: Transaction) -> bool:
-    """Give a new file its tables without loading Alembic. False if the file is not new."""
+def _create_tables(transaction: Transaction) -> bool:
+    """Create the tables in a new file without loading Alembic. Returns False if it is not new."""
     if transaction.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'"):
         return False
     for statement in migrations.sqlite_statements():

@@ -20,6 +20,8 @@ from vagus.store.turn_queue import TurnQueue
 
 
 class Store:
+    """One database, with an attribute for each kind of record in it."""
+
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self.database = database
         self.journal = Journal(database, secrets)
@@ -32,8 +34,11 @@ class Store:
 
     @classmethod
     async def open(cls, url: str | None, secrets: Secrets, *, create: bool = True) -> Self:
-        """None is the SQLite file in the home. A store that is new or old is brought up to date."""
-        database = _database(url)
+        """Open the store at `url`, creating or migrating its tables as needed.
+
+        A `url` of None means the SQLite file in Vagus's home.
+        """
+        database = _database_for(url)
         try:
             revision = await database.revision()
             if revision is None and not create:
@@ -61,13 +66,14 @@ class Store:
         await execute(self.database, "write", "UPDATE audit_head SET seq = seq")
 
     async def close(self) -> None:
+        """Write the queued audit records, then close the database."""
         try:
             await self.audit.drain()
         finally:
             await self.database.close()
 
 
-def _database(url: str | None) -> Database:
+def _database_for(url: str | None) -> Database:
     if not url:
         return Sqlite(home() / "vagus.db")
     path = url.removeprefix("sqlite:///")

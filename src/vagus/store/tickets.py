@@ -1,4 +1,4 @@
-"""Proof, for any replica, that Vagus handed something out and that it has not been used."""
+"""Expiring tickets, by which any replica can check that Vagus issued a value."""
 
 from vagus.store import clock
 from vagus.store.database import Database, Transaction, execute
@@ -7,10 +7,14 @@ _VALID = "FROM tickets WHERE digest = ? AND expires > ?"
 
 
 class Tickets:
+    """The table of tickets, each identified by a digest of what was issued."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def issue(self, digest: str, seconds: float) -> None:
+        """Store a ticket that is valid for `seconds`, and delete the expired ones."""
+
         def write(transaction: Transaction) -> None:
             now = clock.now()
             transaction.execute("DELETE FROM tickets WHERE expires <= ?", (now,))
@@ -23,10 +27,11 @@ class Tickets:
         await self._database.run("write", write)
 
     async def holds(self, digest: str) -> bool:
+        """Return whether a ticket is valid, without using it up."""
         statement = f"SELECT 1 {_VALID}"
         return bool(await execute(self._database, "look", statement, digest, clock.now()))
 
     async def redeem(self, digest: str) -> bool:
-        """True for one asker only."""
+        """Use up a ticket. Returns True only to the first caller, and only if it is valid."""
         statement = f"DELETE {_VALID} RETURNING 1"
         return bool(await execute(self._database, "write", statement, digest, clock.now()))

@@ -1,7 +1,7 @@
 """The store's tables, as Alembic migrations that serve both engines.
 
 To change a table, add a file to `versions/`, name it in `REVISIONS`, and run
-`python -m vagus.store.migrations` to write `sqlite.sql` anew.
+`python -m vagus.store.migrations` to regenerate `sqlite.sql`.
 """
 
 import io
@@ -32,7 +32,10 @@ SQLITE_SCRIPT = FOLDER / "sqlite.sql"
 
 
 def upgrade(engine: "Engine", lock: str) -> None:
-    """Apply what is missing, all or nothing. `lock` is a statement that keeps others out."""
+    """Apply the missing migrations in one transaction.
+
+    `lock` is a SQL statement that keeps other processes out meanwhile.
+    """
     from alembic import command
     from sqlalchemy.exc import DBAPIError
 
@@ -47,11 +50,12 @@ def upgrade(engine: "Engine", lock: str) -> None:
 
 
 def sqlite_statements() -> list[str]:
+    """Return the statements that create the current schema in an empty SQLite file."""
     return SQLITE_SCRIPT.read_text(encoding="utf-8").split(";")
 
 
 def render_sqlite_script() -> str:
-    """What the migrations do to an empty SQLite file."""
+    """Generate the text of `sqlite.sql` from the migrations."""
     from alembic import command
 
     config = _config()
