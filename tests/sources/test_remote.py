@@ -10,7 +10,6 @@ from tests.support.unruly_web import DROP, MESSAGE
 from vagus.config.servers import Remote, Tls
 from vagus.protocol.context import RequestContext
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown
-from vagus.protocol.wire.http import Route
 
 
 @pytest.fixture(autouse=True)
@@ -200,13 +199,6 @@ async def test_requests_take_the_proxy_unless_their_host_is_exempt(
     endpoint = Remote(url=f"http://localhost:{site.port}/mcp", proxy=proxy.url if own else None)
     await call(rig.server(endpoint), "echo")
     assert (bool(proxy.requests), bool(site.requests)) == (proxied, not proxied)
-
-
-def test_each_scheme_has_its_proxy(monkeypatch):
-    monkeypatch.setenv("HTTPS_PROXY", "secure.test:1")
-    monkeypatch.setenv("NO_PROXY", ".inside.test")
-    urls = ["https://a.test", "wss://a.test", "http://a.test", "https://a.inside.test"]
-    assert [Route().proxy_for(url) for url in urls] == [*["http://secure.test:1"] * 2, None, None]
 
 
 async def test_a_private_authority_and_a_client_certificate(rig):

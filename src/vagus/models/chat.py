@@ -16,6 +16,7 @@ import aiohttp
 from aiohttp.http_exceptions import HttpProcessingError
 from msgspec.structs import replace
 
+from vagus import net
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
 from vagus.events import Attachment, Reply
@@ -33,13 +34,10 @@ from vagus.models.provider import (
     too_large,
 )
 from vagus.protocol.result import Json
-from vagus.protocol.wire.errors import NotSent
 from vagus.protocol.wire.framing import SseParser
-from vagus.protocol.wire.http import Route, read_bounded
-from vagus.version import VERSION
+from vagus.protocol.wire.http import read_bounded
 
 _OPENAI_URL = "https://api.openai.com/v1"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LAST_BYTES_SECONDS = 0.05
 _MAX_ERROR_BYTES = 64 * 1024
 _FIELDS_SOME_REFUSE = ("stream_options", "max_tokens", "temperature", "reasoning")
@@ -161,25 +159,22 @@ def _assistant(reply: Reply) -> Json:
 class ChatProvider:
     def __init__(self, name: str, config: ModelConfig) -> None:
         base = urlsplit(config.base_url or _OPENAI_URL)
-        is_local = base.hostname in _LOOPBACK
         self._url = base._replace(path=f"{base.path}/chat/completions").geturl()
+        self._route = net.model_route(self._url)
         try:
-            self._proxy = None if is_local else Route().proxy_for(self._url)
-        except NotSent:
-            raise ConfigError(
-                f'model "{config.name}": SOCKS proxies are not supported. '
-                "Set HTTPS_PROXY to an HTTP one."
-            ) from None
+            self._route.proxy_for(self._url)  # to report an unusable proxy before any request
+        except net.RouteError as error:
+            raise ConfigError(f'model "{config.name}": {error}') from None
         self._name = name
         self._settings = dict(config.settings or {})
         self._timeout = self._settings.pop("timeout", SILENCE_SECONDS)
-        self._headers = {"User-Agent": f"vagus/{VERSION}", "Content-Type": "application/json"}
+        self._headers = {"Content-Type": "application/json"}
         if config.api_key:
             self._headers["Authorization"] = f"Bearer {config.api_key}"
         self._headers |= self._settings.pop("extra_headers", {})
-        self._prices = None if is_local else Prices.find(name, self._url)
+        self._prices = None if net.is_loopback(self._url) else Prices.find(name, self._url)
         self._refused: set[str] = set()
-        self._session: aiohttp.ClientSession | None = None
+        self._session: net.AiohttpSession | None = None
         self.traits = ProviderTraits(
             url=base.geturl(), context_tokens=self._prices.context_tokens if self._prices else None
         )
@@ -208,14 +203,15 @@ class ChatProvider:
             await self._session.close()
 
     async def _post(self, body: dict[str, Any], on_text: Callable[[str], None]) -> Completion:
-        self._session = self._session or aiohttp.ClientSession(
+        self._session = self._session or net.aiohttp_session(
+            self._route,
             headers=self._headers,
-            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=self._timeout),
-            connector=aiohttp.TCPConnector(limit=0),
+            connect_seconds=CONNECT_SECONDS,
+            read_seconds=self._timeout,
         )
         data = aiohttp.BytesPayload(json.dumps(body, ensure_ascii=False).encode(errors="replace"))
         try:
-            async with self._session.post(self._url, data=data, proxy=self._proxy) as response:
+            async with self._session.post(self._url, data=data) as response:
                 return await _read(response, ChatReply(on_text))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise ProviderFailure(FailureCause.UNREACHABLE, str(error)) from error

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from http.client import HTTPException
 from typing import Protocol
-from urllib.request import Request, urlopen
+from urllib.request import Request
 
 import msgspec
 import numpy as np
 
+from vagus.net import model_route, urllib_opener
 from vagus.retrieval.encoder import LEAST_LEGIBILITY, Encoder, ModelFiles, ModelUnavailable, Vector
 from vagus.sandbox import folders
 
@@ -120,6 +121,7 @@ class EndpointEmbedder:
         self._name = name
         self._url = f"{base_url.rstrip('/')}/embeddings"
         self._api_key = api_key
+        self._open = urllib_opener(model_route(self._url), read_seconds=_SECONDS)
         self.identity = hashlib.sha256(f"{self._url} {name}".encode()).hexdigest()[:16]
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
@@ -135,9 +137,9 @@ class EndpointEmbedder:
         if self._api_key:
             request.add_unredirected_header("Authorization", f"Bearer {self._api_key}")
         try:
-            with urlopen(request, timeout=_SECONDS) as response:
+            with self._open(request) as response:
                 data = msgspec.json.decode(response.read(_MOST_REPLY_BYTES), type=_Reply).data
-        except (OSError, HTTPException, msgspec.DecodeError) as error:
+        except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
             raise ModelUnavailable(f"the endpoint for {self._name} failed ({error})") from error
         if len(data) != len(texts):
             raise ModelUnavailable(f"{self._name} gave {len(data)} vectors for {len(texts)} texts")

@@ -11,6 +11,7 @@ import jwt
 from vagus.config.sections import Issuer
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
+from vagus.net import aiohttp_session
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import section
 
@@ -95,8 +96,7 @@ class JwtVerifier:
             self._fetched_at = time.monotonic()
 
     async def _fetch(self) -> Json:
-        timeout = aiohttp.ClientTimeout(FETCH_SECONDS)
-        async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
+        async with aiohttp_session(total_seconds=FETCH_SECONDS) as session:
 
             async def get(url: str) -> Json:
                 async with session.get(url) as response:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 from vagus.config.servers import OpenApi, Remote
+from vagus.net import Route
 from vagus.protocol.connection import Connection
 from vagus.protocol.context import ClientSettings
 from vagus.protocol.negotiation import open_connection
 from vagus.protocol.wire.errors import ConnectionLost, HttpRefused
-from vagus.protocol.wire.http import Address, Route
+from vagus.protocol.wire.http import Address
 from vagus.protocol.wire.http_transports import SseTransport, StreamableHttpTransport
 from vagus.protocol.wire.peer import Transport
 from vagus.protocol.wire.websocket import WebSocketTransport

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import aiohttp
 import msgspec
 from mcp.server.mcpserver.exceptions import ToolError
 
-from vagus.version import VERSION
+from vagus.net import RouteError, aiohttp_session
 
 Answer = TypeVar("Answer")
 
@@ -27,7 +27,7 @@ class Service:
         # A message never quotes the request, as its query may hold a key.
         try:
             async with (
-                new_session(trust_env=True) as session,
+                aiohttp_session(total_seconds=MAX_SECONDS) as session,
                 session.get(
                     self.url.rstrip("/") + path,
                     params=query,
@@ -38,6 +38,8 @@ class Service:
                 body = await read_body(response)
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ToolError(f"{self.name} {describe_failure(error)}.") from None
+        except RouteError as error:
+            raise ToolError(f"{self.name} cannot be reached: {error}") from None
         if response.status != 200:
             detail = self.advice.get(response.status) or " ".join(
                 body[:300].decode(errors="replace").split()
@@ -49,14 +51,6 @@ class Service:
             raise ToolError(
                 f"{self.name} gave an unexpected answer ({error}). Check its URL in the options."
             ) from None
-
-
-def new_session(**settings: Any) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        headers={"User-Agent": f"Vagus/{VERSION}"},
-        timeout=aiohttp.ClientTimeout(total=MAX_SECONDS),
-        **settings,
-    )
 
 
 async def read_body(response: aiohttp.ClientResponse) -> bytes:

@@ -17,6 +17,7 @@ from vagus.errors import ConfigError
 from vagus.events import Usage
 from vagus.models.embedded.ipc import Failed, Launch, Serving
 from vagus.models.model import ModelError
+from vagus.net import DIRECT_ROUTE, aiohttp_session
 
 
 class EngineCompletion(Struct, frozen=True):
@@ -36,11 +37,12 @@ class Engine:
         self.serving = serving
         self._process = process
         self._log = log
-        self._session = aiohttp.ClientSession(
-            serving.url,
+        self._session = aiohttp_session(
+            DIRECT_ROUTE,
+            base_url=serving.url,
             headers={"Authorization": f"Bearer {key}"},
-            connector=aiohttp.TCPConnector(force_close=True),  # llama.cpp drops idle connections
-            timeout=aiohttp.ClientTimeout(sock_read=1800),
+            keep_alive_seconds=0,  # llama.cpp drops idle connections
+            read_seconds=1800,
         )
 
     @classmethod

@@ -1,7 +1,5 @@
 """One HTTP address, and how to get there: proxy, TLS, credentials and redirects."""
 
-import ssl
-import urllib.request
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Protocol
@@ -11,7 +9,9 @@ from msgspec import Struct
 from multidict import CIMultiDict
 from yarl import URL
 
+from vagus import net
 from vagus.errors import VagusError
+from vagus.net import Route as Route
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import (
     ConnectionLost,
@@ -21,50 +21,15 @@ from vagus.protocol.wire.errors import (
     OutcomeUnknown,
 )
 from vagus.protocol.wire.peer import Headers
-from vagus.version import VERSION
 
 # What aiohttp raises when a request fails. ValueError is for a header or URL that it refuses.
 ERRORS = (aiohttp.ClientError, OSError, ValueError)
 
-_CONNECT_SECONDS = 30
 # Under the 5 s of Node and uvicorn: a request that meets their close has an unknown outcome.
 _KEEP_ALIVE_SECONDS = 3
 _MAX_REDIRECTS = 5
 _MAX_RENEWALS = 3
 _ERROR_BYTES = 64 * 2**10
-
-
-class Route(Struct, frozen=True, kw_only=True):
-    ca: str | None = None  # trusted beside the system's authorities
-    cert: str | None = None
-    key: str | None = None
-    proxy: str | None = None
-
-    def tls(self) -> ssl.SSLContext | bool:
-        """True stands for the default checks."""
-        if not (self.ca or self.cert):
-            return True
-        context = ssl.create_default_context()
-        files = self.ca
-        try:
-            if self.ca:
-                context.load_verify_locations(self.ca)
-            if self.cert:
-                files = f"{self.cert} and its key"
-                context.load_cert_chain(self.cert, self.key, password="")
-        except OSError as error:
-            raise NotSent(f'{files} could not be read as PEM: {error}. Check "tls".') from None
-        return context
-
-    def proxy_for(self, url: str) -> str | None:
-        """Its own proxy, or else the one that the environment names for this URL."""
-        target, proxy = URL(url), self.proxy
-        if not proxy and not urllib.request.proxy_bypass(f"{target.host}:{target.port}"):
-            proxies = urllib.request.getproxies()
-            proxy = proxies.get(target.scheme.replace("ws", "http")) or proxies.get("all")
-        if proxy and proxy.startswith("socks"):
-            raise NotSent('SOCKS proxies are not supported. Name an HTTP one as "proxy".')
-        return f"http://{proxy}" if proxy and "://" not in proxy else proxy or None
 
 
 class TokenProvider(Protocol):
@@ -75,16 +40,16 @@ class TokenProvider(Protocol):
         """Another token, after a 401 or a 403 for want of a scope. Or raise NotSent."""
 
 
-def open_session(url: str, route: Route, **options: Any) -> aiohttp.ClientSession:
-    """A session for the host of this URL. It sets no time limit on a request that has connected."""
-    tls, proxy = route.tls(), route.proxy_for(url)
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
-        proxy=proxy,
-        timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS),
-        headers={"User-Agent": f"vagus/{VERSION}"},
-        **options,
-    )
+def open_session(url: str, route: Route, **options: Any) -> "net.AiohttpSession":
+    """Open a session for this URL's server, or raise NotSent if the route there is unusable.
+
+    It sets no time limit on a request that has connected.
+    """
+    try:
+        route.proxy_for(url)
+        return net.aiohttp_session(route, keep_alive_seconds=_KEEP_ALIVE_SECONDS, **options)
+    except net.RouteError as error:
+        raise NotSent(str(error)) from None
 
 
 def failure(error: Exception, url: str | URL) -> NotSent | OutcomeUnknown:

@@ -18,6 +18,7 @@ from yarl import URL
 from vagus.config.sections import Issuer
 from vagus.guard.caller import Caller
 from vagus.host import Host
+from vagus.net import aiohttp_session
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import section
 from vagus.server.api.endpoints import ApiError, json_response, read_body
@@ -92,11 +93,10 @@ class SignIn:
     async def _fetch(self, url: str, form: Json | None = None) -> Json:
         if self._fetching.locked():
             raise ApiError(429, "Too many people are signing in. Try again in a moment.")
-        timeout = aiohttp.ClientTimeout(FETCH_SECONDS)
         try:
             async with (
                 self._fetching,
-                aiohttp.ClientSession(timeout=timeout, trust_env=True) as session,
+                aiohttp_session(total_seconds=FETCH_SECONDS) as session,
                 session.request("POST" if form else "GET", url, data=form) as response,
             ):
                 return section(await response.json(content_type=None))

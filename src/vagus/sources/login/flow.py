@@ -24,6 +24,7 @@ from mcp.client.oauth import FileOAuthStore
 
 from vagus.background import wait_first
 from vagus.config.servers import OAuth, Remote
+from vagus.net import RouteError, httpx_client_factory
 from vagus.protocol.wire.errors import NotSent
 from vagus.sandbox.folders import home
 from vagus.sources.login.bearer import LoginNeeded, LoginState, RedirectHandler, Rejection
@@ -129,8 +130,6 @@ class OAuthFlow:
     def __init__(self, remote: Remote) -> None:
         self._url = re.sub("^ws", "http", remote.url)
         self._oauth = oauth = remote.oauth or OAuth()
-        self._proxy = remote.proxy
-        self._tls = httpx2.create_ssl_context(verify=route_of(remote).tls())
         self._unattended = oauth.grant == "client_credentials"
         self._scopes = oauth.scopes  # for client credentials, they grow with the challenges
         self._settings = sdk.ServerSettings()
@@ -141,7 +140,7 @@ class OAuthFlow:
                 client_metadata_url=oauth.client_metadata_url,
                 server_settings=self._current_settings,
                 steps=_Steps(),
-                http_client_factory=self._http_client,
+                http_client_factory=httpx_client_factory(route_of(remote)),
             ).auth(self._url, user_id=_USER, account=oauth.client_id)
 
     async def tokens(
@@ -251,9 +250,6 @@ class OAuthFlow:
         response = httpx2.Response(rejection.status, headers=[(b"WWW-Authenticate", header)])
         return sdk.Challenge.from_response(response, self._url)
 
-    def _http_client(self) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(verify=self._tls, proxy=self._proxy)
-
 
 @contextmanager
 def _explained() -> Iterator[None]:
@@ -277,5 +273,7 @@ def _explained() -> Iterator[None]:
         cause = cause.replace("ServerSettings(assume_pkce_support=True)", '"assumePkce" in "oauth"')
         detail = f" ({error.description[:200]})" if error.description else ""
         raise NotSent(f"the login failed: {cause.rstrip('.')}{detail}.") from None
+    except RouteError as error:
+        raise NotSent(str(error)) from None
     except (ValueError, ImportError) as error:
         raise NotSent(f'its "oauth" settings cannot be used: {error}') from None

@@ -8,6 +8,7 @@ import aiohttp
 from msgspec.structs import replace
 from yarl import URL
 
+from vagus import net
 from vagus.config.servers import OpenApi
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, TimedOut
 from vagus.protocol.wire.http import ERRORS, failure, open_session, read_bounded, shown
@@ -23,7 +24,7 @@ _READS = ("GET", "HEAD")
 class HttpService:
     def __init__(self, endpoint: OpenApi) -> None:
         self._route = route_of(endpoint)
-        self._sessions: dict[URL, aiohttp.ClientSession] = {}
+        self._sessions: dict[URL, net.AiohttpSession] = {}
 
     async def send(self, request: HttpRequest, seconds: float, max_bytes: int) -> HttpResponse:
         """Raises NotSent or Lost. Redirects stay on one origin, as the headers hold its keys."""
@@ -70,7 +71,7 @@ class HttpService:
             content=content,
         )
 
-    def _session(self, url: URL) -> aiohttp.ClientSession:
+    def _session(self, url: URL) -> "net.AiohttpSession":
         """One for each origin, as the proxy depends on it. No caller gets another's cookies."""
         origin = url.origin()
         if origin not in self._sessions:

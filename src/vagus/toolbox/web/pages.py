@@ -15,7 +15,8 @@ import aiohttp
 from aiohttp import AddrInfoType
 from mcp.server.mcpserver.exceptions import ToolError
 
-from vagus.toolbox.services import describe_failure, new_session, read_body
+from vagus.net import DIRECT_ROUTE, aiohttp_session
+from vagus.toolbox.services import MAX_SECONDS, describe_failure, read_body
 from vagus.toolbox.text import decode
 
 Network = IPv4Network | IPv6Network
@@ -70,9 +71,11 @@ class Fetched(NamedTuple):
 
 async def fetch(url: str, allowed: Sequence[Network]) -> Fetched:
     # No proxy is used: it would choose the address itself, out of the guard's sight.
-    connector = aiohttp.TCPConnector(socket_factory=guarded_sockets(allowed))
+    session = aiohttp_session(
+        DIRECT_ROUTE, total_seconds=MAX_SECONDS, socket_factory=guarded_sockets(allowed)
+    )
     try:
-        async with new_session(connector=connector) as session, session.get(url) as response:
+        async with session, session.get(url) as response:
             kind = response.content_type
             if not response.ok:
                 raise ToolError(f"{url} answered HTTP {response.status} {response.reason}.")
