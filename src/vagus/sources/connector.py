@@ -21,7 +21,8 @@ from vagus.protocol.wire.errors import NotSent
 from vagus.protocol.wire.stdio import Program, StdioTransport
 from vagus.sandbox.folders import cache, home
 from vagus.sources.log import ServerLog
-from vagus.sources.login.bearer import BearerAuth, RedirectHandler
+from vagus.sources.login.bearer import BearerAuth
+from vagus.sources.login.state import RedirectHandler
 
 # What a program needs to find its way about. Anything else has to be in the server's entry.
 INHERITED = frozenset(

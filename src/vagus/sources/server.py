@@ -36,7 +36,7 @@ from vagus.sources.cache import CachedListing, ListingCache
 from vagus.sources.connector import Connector, roots_for
 from vagus.sources.listing import CAPABILITIES, Refresher, changed_lists
 from vagus.sources.log import ServerLog
-from vagus.sources.login.bearer import RedirectHandler
+from vagus.sources.login.state import RedirectHandler
 from vagus.sources.source import Health, Listener, Listing
 
 

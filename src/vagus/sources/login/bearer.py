@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import shlex
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -16,33 +16,13 @@ from vagus.config.secrets import Secrets
 from vagus.config.servers import OAuth, Remote, ServerConfig
 from vagus.protocol.wire.errors import NotSent
 from vagus.sandbox.folders import home
+from vagus.sources.login.state import LoginNeeded, LoginState, Rejection
+from vagus.sources.login.state import RedirectHandler as RedirectHandler
 
 if TYPE_CHECKING:
     from mcp.client.oauth import Tokens
 
     from vagus.sources.login.flow import OAuthFlow
-
-# Takes the user to a login page. It returns the address that their browser ended at, if they
-# paste that. It is cancelled if the browser gets back here by itself.
-RedirectHandler = Callable[[str], Awaitable[str | None]]
-
-
-class Rejection(msgspec.Struct, frozen=True):
-    status: int
-    challenge: str  # the WWW-Authenticate header
-
-
-class LoginState(msgspec.Struct):
-    """Holds no secret."""
-
-    format: int = 1
-    logged_in: bool = False  # without it, the SDK and the keyring are left alone
-    issuer: str | None = None  # the first to be shown the client's secret, and so the only one
-    rejection: Rejection | None = None  # what the next `vagus login` has to satisfy
-
-
-class LoginNeeded(NotSent):
-    pass
 
 
 class BearerAuth:

@@ -27,7 +27,7 @@ from vagus.config.servers import OAuth, Remote
 from vagus.net import RouteError, httpx_client_factory
 from vagus.protocol.wire.errors import NotSent
 from vagus.sandbox.folders import home
-from vagus.sources.login.bearer import LoginNeeded, LoginState, RedirectHandler, Rejection
+from vagus.sources.login.state import LoginNeeded, LoginState, RedirectHandler, Rejection
 from vagus.sources.remote import route_of
 
 LOGIN_SECONDS = 600
