@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vagus.models.chat_reply import ChatReply
-from vagus.models.loose_json import MalformedJson, read_whole, well_formed
+from vagus.models.loose_json import MalformedJson, fix_surrogates, parse_json
 from vagus.models.provider import ProviderFailure, RawCall
-from vagus.models.remote import proposals
+from vagus.models.remote import parse_calls
 from vagus.models.stream_filters import CallFilter, ThinkingFilter
 from vagus.models.written_calls import OPENERS, find_calls
 
@@ -36,12 +36,12 @@ fragments = st.sampled_from(
     ]
 )
 outputs = st.lists(fragments | st.text(max_size=3), max_size=14).map("".join)
-arguments = st.dictionaries(st.text(max_size=5), values | outputs.map(well_formed), max_size=3)
+arguments = st.dictionaries(st.text(max_size=5), values | outputs.map(fix_surrogates), max_size=3)
 
 
-def read(text, invited=False):
-    rest, calls = find_calls(text, OFFERED, invited=invited)
-    return rest, [(c.tool, c.flaw or c.arguments) for c in proposals(calls, (), at_limit=False)]
+def read(text, prompted=False):
+    rest, calls = find_calls(text, OFFERED, prompted=prompted)
+    return rest, [(c.tool, c.flaw or c.arguments) for c in parse_calls(calls, (), at_limit=False)]
 
 
 def in_pieces(text, size):
@@ -80,7 +80,7 @@ def test_each_notation_is_a_call(text):
     assert read(text) == ("", [("add", {"a": "1"})])
 
 
-@pytest.mark.parametrize("invited", [False, True])
+@pytest.mark.parametrize("prompted", [False, True])
 @pytest.mark.parametrize(
     "text",
     [
@@ -93,8 +93,8 @@ def test_each_notation_is_a_call(text):
         "[]",
     ],
 )
-def test_what_only_resembles_a_call_stays_text(text, invited):
-    assert read(text, invited) == (text, [])
+def test_what_only_resembles_a_call_stays_text(text, prompted):
+    assert read(text, prompted) == (text, [])
 
 
 def test_several_calls_keep_their_order_and_the_words_around_them():
@@ -102,12 +102,12 @@ def test_several_calls_keep_their_order_and_the_words_around_them():
     assert read(text) == ("First. Then.", [("add", {"a": "1"})] * 2 + [("write", {})])
 
 
-def test_only_an_invited_model_calls_by_an_unknown_name_or_a_closing_fence():
+def test_only_a_prompted_model_calls_by_an_unknown_name_or_a_closing_fence():
     unknown = '<tool_call>{"name": "sub", "arguments": {}}</tool_call>'
     fenced = f"I will add.\n```json\n{CALL}\n```"
     assert [read(unknown), read(fenced)] == [(unknown, []), (fenced, [])]
-    assert read(unknown, invited=True) == ("", [("sub", {})])
-    assert read(fenced, invited=True) == ("I will add.", [("add", {"a": "1"})])
+    assert read(unknown, prompted=True) == ("", [("sub", {})])
+    assert read(fenced, prompted=True) == ("I will add.", [("add", {"a": "1"})])
 
 
 @pytest.mark.parametrize(
@@ -144,16 +144,16 @@ def test_a_broken_call_is_sent_back_and_never_guessed_at(text):
     ],
 )
 def test_arguments_are_an_object_or_a_flaw(given_arguments, expected):
-    [call] = proposals([RawCall("add", given_arguments)], (), at_limit=False)
+    [call] = parse_calls([RawCall("add", given_arguments)], (), at_limit=False)
     assert (call.arguments, call.flaw is None) == (expected or {}, expected is not None)
 
 
 @seeded
 @given(st.dictionaries(st.text(), values, max_size=3))
 def test_json_and_python_spellings_are_read_exactly(value):
-    assert read_whole(json.dumps(value)) == read_whole(json.dumps(value, indent=1)) == value
+    assert parse_json(json.dumps(value)) == parse_json(json.dumps(value, indent=1)) == value
     if "\\x" not in repr(value) and "\\U" not in repr(value):
-        assert read_whole(repr(value)) == value
+        assert parse_json(repr(value)) == value
 
 
 @seeded
@@ -163,24 +163,24 @@ def test_a_call_survives_whatever_is_in_its_strings_and_no_part_of_it_runs(value
     assert read(f"So. <tool_call>{body}</tool_call>") == ("So.", [("add", value)])
 
     part = body[: data.draw(st.integers(0, len(body) - 1))]
-    assert all(isinstance(flaw, str) for _, flaw in read(f"<tool_call>{part}", invited=True)[1])
+    assert all(isinstance(flaw, str) for _, flaw in read(f"<tool_call>{part}", prompted=True)[1])
     with pytest.raises(MalformedJson):
-        read_whole(part)
+        parse_json(part)
 
 
 @seeded
 @given(outputs, st.booleans(), st.integers(1, 9))
-def test_any_output_can_be_stored_and_what_is_shown_is_its_text(output, invited, size):
-    text = well_formed(output)
+def test_any_output_can_be_stored_and_what_is_shown_is_its_text(output, prompted, size):
+    text = fix_surrogates(output)
     shown = []
-    screen = CallFilter(shown.append, invited=invited, holding=False)
+    screen = CallFilter(shown.append, prompted=prompted, holding=False)
     for piece in in_pieces(text, size):
         screen.add(piece)
-    rest, calls = find_calls(text, OFFERED, invited=invited)
+    rest, calls = find_calls(text, OFFERED, prompted=prompted)
     screen.finish(rest)
 
     assert "".join(shown) == rest
-    assert msgspec.json.encode(proposals(calls, (), at_limit=False))
+    assert msgspec.json.encode(parse_calls(calls, (), at_limit=False))
 
 
 @seeded
@@ -218,13 +218,15 @@ def test_any_stream_is_a_reply_that_can_be_stored_or_a_failure(chunks):
     except ProviderFailure:
         return
     assert "".join(shown) == completion.text
-    assert msgspec.json.encode([completion.opaque, proposals(completion.calls, (), at_limit=False)])
+    assert msgspec.json.encode(
+        [completion.opaque, parse_calls(completion.calls, (), at_limit=False)]
+    )
 
 
 @pytest.mark.parametrize("start", ["[A link](x) and", "```python\nx = 1", "`x` is", "a < b"])
 def test_ordinary_text_is_shown_as_it_comes(start):
     shown = []
-    screen = CallFilter(shown.append, invited=False, holding=False)
+    screen = CallFilter(shown.append, prompted=False, holding=False)
     for character in start:
         screen.add(character)
     assert "".join(shown) == start

@@ -1,4 +1,4 @@
-"""A Chat Completions reply, put together from its chunks."""
+"""Assembles a Chat Completions reply from its streamed chunks."""
 
 import json
 from collections import defaultdict
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vagus.events import Usage
-from vagus.models.loose_json import well_formed
+from vagus.models.loose_json import fix_surrogates
 from vagus.models.provider import (
     Completion,
     FailureCause,
@@ -20,34 +20,45 @@ from vagus.models.provider import (
 from vagus.models.stream_filters import ThinkingFilter
 from vagus.protocol.result import Json
 
-_REASONING_TEXTS = ("reasoning_content", "reasoning")
+_REASONING_KEYS = ("reasoning_content", "reasoning")
 _CALL_FIELDS = ("index", "id", "type", "function")
-_MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
-_IMPLAUSIBLE = 10**10  # as the tokens or the dollars of one request
-_BREAKS = ("error", "insufficient_system_resource")
+_MALFORMED_ERRORS = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
+_IMPLAUSIBLE = 10**10  # for the tokens or the dollars of one request
+_FAILED_FINISH_REASONS = ("error", "insufficient_system_resource")
 
 
-class CallPlaces:
-    """Which call a streamed piece belongs to. Some servers give every call the index 0, or none."""
+class CallIndexer:
+    """Works out which tool call each streamed delta belongs to.
+
+    The delta's index is not enough: some servers give every call the index 0, or none.
+    """
 
     def __init__(self) -> None:
-        self._heads: list[tuple[str | None, str | None]] = []  # the id and name at each place
+        self._heads: list[tuple[str | None, str | None]] = []  # the id and name of each call
         self._latest: dict[int | None, int] = {}  # by index
         self._by_id: dict[tuple[int | None, str], int] = {}
 
-    def place(self, index: int | None, call_id: str | None, name: str | None) -> int:
-        place = self._by_id.get((index, call_id or ""), self._latest.get(index))
-        open_id, open_name = (None, None) if place is None else self._heads[place]
+    def position_of(self, index: int | None, call_id: str | None, name: str | None) -> int:
+        """Return the position in the reply of the call that a delta starts or continues."""
+        position = self._by_id.get((index, call_id or ""), self._latest.get(index))
+        open_id, open_name = (None, None) if position is None else self._heads[position]
         # A second name opens another call, unless the ids show that it is the same one.
         is_same = open_id and (call_id or open_id) == open_id
-        if place is None or (name and open_name and not is_same):
-            place, open_id, open_name = len(self._heads), None, None
+        if position is None or (name and open_name and not is_same):
+            position, open_id, open_name = len(self._heads), None, None
             self._heads.append((None, None))
-        self._heads[place] = open_id or call_id, open_name or name
-        self._latest[index] = place
+        self._heads[position] = open_id or call_id, open_name or name
+        self._latest[index] = position
         if call_id and name:
-            self._by_id[index, call_id] = place
-        return place
+            self._by_id[index, call_id] = position
+        return position
 
 
 @dataclass
@@ -59,23 +70,27 @@ class _Call:
 
 
 class ChatReply:
+    """One reply being received, whose visible text is passed to `on_text` as it arrives."""
+
     def __init__(self, on_text: Callable[[str], None]) -> None:
         self.is_empty = True
         self._text = ThinkingFilter(on_text)
         self._reasoning: defaultdict[str, list[str]] = defaultdict(list)
         self._extra: Json = {}
-        self._places = CallPlaces()
+        self._indexer = CallIndexer()
         self._calls: defaultdict[int, _Call] = defaultdict(_Call)
         self._usage = Usage(requests=1)
         self._finish_reason = ""
 
     def add(self, chunk: bytes) -> None:
+        """Add one streamed JSON chunk. Raises `ProviderFailure` if it is an error or malformed."""
         self._add(
             chunk,
             ProviderFailure(FailureCause.PASSING, "its stream holds something that is not a reply"),
         )
 
     def add_whole(self, body: bytes) -> None:
+        """Add the body of a response that was not streamed."""
         failure = ProviderFailure(FailureCause.NAME, "the answer is not a Chat Completions reply")
         self._add(body, failure)
         if self.is_empty:
@@ -83,10 +98,16 @@ class ChatReply:
         self.end()
 
     def end(self) -> None:
+        """Mark the reply as complete, even if the server gave no finish reason."""
         self._finish_reason = self._finish_reason or "stop"
 
     def completion(self) -> Completion:
-        if self.is_empty or not self._finish_reason or self._finish_reason in _BREAKS:
+        """Return the finished reply. Raises `ProviderFailure` if it broke off or was filtered."""
+        if (
+            self.is_empty
+            or not self._finish_reason
+            or self._finish_reason in _FAILED_FINISH_REASONS
+        ):
             raise broken_off()
         if self._finish_reason == "content_filter":
             raise filtered()
@@ -98,57 +119,62 @@ class ChatReply:
             "message": reasoning | self._extra,
             "calls": [call.extra for call in calls] if any(call.extra for call in calls) else [],
         }
-        kept = json.dumps({key: each for key, each in opaque.items() if each}, ensure_ascii=False)
+        encoded = json.dumps(
+            {key: each for key, each in opaque.items() if each}, ensure_ascii=False
+        )
         return Completion(
             text=text,
             calls=tuple(RawCall(call.name, "".join(call.arguments), call.id) for call in calls),
             usage=self._usage,
             cut=self._finish_reason == "length",
-            opaque=json.loads(well_formed(kept)),
+            opaque=json.loads(fix_surrogates(encoded)),
         )
 
-    def _add(self, data: bytes, if_misshapen: ProviderFailure) -> None:
+    def _add(self, data: bytes, if_malformed: ProviderFailure) -> None:
         try:
             chunk = json.loads(data.decode(errors="replace"))
             if error := chunk.get("error"):
                 code = error.get("code") if isinstance(error, dict) else None
                 raise refusal(code if isinstance(code, int) and code < 600 else 500, chunk, {})
             if usage := chunk.get("usage"):
-                self._usage = _usage(usage)
+                self._usage = _parse_usage(usage)
             for choice in (chunk.get("choices") or [])[:1]:
                 self.is_empty = False
                 self._finish_reason = choice.get("finish_reason") or self._finish_reason
                 self._add_delta(choice.get("delta") or choice.get("message") or {})
-        except _MISSHAPEN as error:
-            raise if_misshapen from error
+        except _MALFORMED_ERRORS as error:
+            raise if_malformed from error
 
     def _add_delta(self, delta: Json) -> None:
         content = delta.get("content") or delta.get("refusal") or ""
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part["type"] == "text")
         self._text.add(content)
-        for key in _REASONING_TEXTS:
+        for key in _REASONING_KEYS:
             if isinstance(delta.get(key), str):
                 self._reasoning[key].append(delta[key])
         for detail in delta.get("reasoning_details") or ():
             _add_detail(self._extra.setdefault("reasoning_details", []), detail)
         if extra := delta.get("extra_content"):
             self._extra["extra_content"] = extra
-        for piece in delta.get("tool_calls") or ():
-            self._add_call_piece(piece)
+        for call_delta in delta.get("tool_calls") or ():
+            self._add_call_delta(call_delta)
 
-    def _add_call_piece(self, piece: Json) -> None:
-        function = piece.get("function") or {}
+    def _add_call_delta(self, delta: Json) -> None:
+        function = delta.get("function") or {}
         name, arguments = function.get("name"), function.get("arguments") or ""
-        call = self._calls[self._places.place(piece.get("index"), piece.get("id"), name)]
-        call.id = call.id or str(piece.get("id") or "")
+        call = self._calls[self._indexer.position_of(delta.get("index"), delta.get("id"), name)]
+        call.id = call.id or str(delta.get("id") or "")
         call.name += "" if name == call.name else str(name or "")  # repeated, or in pieces
         call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
-        call.extra |= {key: each for key, each in piece.items() if key not in _CALL_FIELDS and each}
+        call.extra |= {key: each for key, each in delta.items() if key not in _CALL_FIELDS and each}
 
 
 def _add_detail(details: list[Json], detail: Json) -> None:
-    """OpenRouter streams one signed block of reasoning as many, and wants it back as one."""
+    """Append a reasoning detail, joining the pieces of one block.
+
+    OpenRouter streams one signed block of reasoning as many, and wants it back as one.
+    """
     last = details[-1] if details else {}
     is_same_block = all(last.get(key) == detail.get(key) for key in ("type", "index"))
     if detail.get("type") == "reasoning.text" and is_same_block:
@@ -158,19 +184,22 @@ def _add_detail(details: list[Json], detail: Json) -> None:
         details.append(detail)
 
 
-def _usage(usage: Json) -> Usage:
+def _parse_usage(usage: Json) -> Usage:
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
     cost = usage.get("cost")
     return Usage(
-        input_tokens=_count(usage.get("prompt_tokens")),
-        output_tokens=_count(usage.get("completion_tokens")),
-        cached_tokens=_count(cached or usage.get("prompt_cache_hit_tokens")),
+        input_tokens=_token_count(usage.get("prompt_tokens")),
+        output_tokens=_token_count(usage.get("completion_tokens")),
+        cached_tokens=_token_count(cached or usage.get("prompt_cache_hit_tokens")),
         requests=1,
         cost=float(cost) if isinstance(cost, int | float) and 0 <= cost < _IMPLAUSIBLE else None,
     )
 
 
-def _count(stated: Any) -> int:
-    """One that cannot be true, such as -1 for "unknown", must not eat into a run's budget."""
-    count = int(stated or 0)
+def _token_count(reported: Any) -> int:
+    """Return a token count, or 0 if it is implausible.
+
+    A value such as -1 for "unknown" must not affect a run's budget.
+    """
+    count = int(reported or 0)
     return count if 0 <= count < _IMPLAUSIBLE else 0

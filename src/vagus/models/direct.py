@@ -33,8 +33,8 @@ from pydantic_ai.tools import ToolDefinition
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
 from vagus.events import Attachment, Reply, Usage
-from vagus.models.chat_reply import CallPlaces
-from vagus.models.loose_json import well_formed
+from vagus.models.chat_reply import CallIndexer
+from vagus.models.loose_json import fix_surrogates
 from vagus.models.model import CompletionRequest, ToolReturn, UserTurn
 from vagus.models.provider import (
     IMAGE_TYPES,
@@ -52,9 +52,15 @@ from vagus.models.provider import (
 )
 
 _RESPONSE = TypeAdapter(ModelResponse)
-_KEPT = {"parts", "model_name", "provider_name", "canonical_system", "provider_response_id"}
+_OUTLINE_FIELDS = {
+    "parts",
+    "model_name",
+    "provider_name",
+    "canonical_system",
+    "provider_response_id",
+}
 
-# Retries are `RemoteModel`'s.
+# No retries here: `RemoteModel` makes them.
 _SETTINGS = {"max_retries": 0, "cache": True, "timeout": SILENCE_SECONDS}
 _AUDIO_TYPES = frozenset({"audio/wav", "audio/mpeg"})
 _REJECTIONS = (exceptions.UserError, exceptions.ModelRequestRejectedError, binascii.Error)
@@ -65,108 +71,21 @@ _CAUSES = {
 }
 
 
-def to_messages(request: CompletionRequest) -> list[ModelMessage]:
-    messages: list[ModelMessage] = []
-    for is_reply, run in groupby(request.history, key=lambda each: isinstance(each, Reply)):
-        if is_reply:
-            messages += [_response(each) for each in run if isinstance(each, Reply)]
-        else:
-            parts = [_request_part(each) for each in run if not isinstance(each, Reply)]
-            messages.append(ModelRequest(parts, instructions=request.instructions or None))
-    return messages
-
-
-def to_completion(response: ModelResponse) -> Completion:
-    calls = [
-        RawCall(each.tool_name, each.args or "", each.tool_call_id) for each in response.tool_calls
-    ]
-    usage = response.usage
-    return Completion(
-        text=_text(response.parts),
-        calls=tuple(calls),
-        usage=Usage(
-            usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, 1, _cost(response)
-        ),
-        cut=response.finish_reason == "length",
-        opaque=_outline(response),
-    )
-
-
-def _outline(response: ModelResponse) -> Any:
-    """The reply's parts in their order, with reasoning and signatures but no arguments."""
-    parts = [
-        dataclasses.replace(part, args=None) if isinstance(part, ToolCallPart) else part
-        for part in response.parts
-    ]
-    outline = _RESPONSE.dump_python(
-        dataclasses.replace(response, parts=parts), include=_KEPT, exclude_none=True
-    )
-    return json.loads(well_formed(json.dumps(outline, ensure_ascii=False, default=str)))
-
-
-def _response(reply: Reply) -> ModelResponse:
-    """The outline filled in from the reply, which is the authority on text and calls."""
-    response = ModelResponse([])
-    if reply.opaque:
-        with suppress(ValidationError):  # written by another version: only reasoning is lost
-            response = _RESPONSE.validate_python(reply.opaque)
-    parts = list(response.parts)
-    blanks = response.tool_calls
-    if _text(parts) != reply.text:
-        parts = [part for part in parts if not isinstance(part, TextPart)]
-        if reply.text:
-            parts.insert(parts.index(blanks[0]) if blanks else len(parts), TextPart(reply.text))
-    parts += [ToolCallPart("") for _ in reply.calls[len(blanks) :]]
-    calls = iter(reply.calls)
-    filled: list[ModelResponsePart] = []
-    for part in parts:
-        if not isinstance(part, ToolCallPart):
-            filled.append(part)
-        elif call := next(calls, None):
-            part.tool_name, part.args, part.tool_call_id = call.tool, call.arguments, call.id
-            filled.append(part)
-    return dataclasses.replace(response, parts=filled)
-
-
-def _request_part(message: UserTurn | ToolReturn) -> ModelRequestPart:
-    files = list(map(_binary, message.attachments))
-    content: Any = [*filter(None, [message.text]), *files] if files else message.text
-    if isinstance(message, UserTurn):
-        return UserPromptPart(content)
-    if message.is_error:
-        return ToolReturnPart(message.tool, content, message.call_id, outcome="failed")
-    return ToolReturnPart(message.tool, content, message.call_id)
-
-
-def _binary(attachment: Attachment) -> BinaryContent:
-    return BinaryContent(base64.b64decode(attachment.data), media_type=attachment.media_type)
-
-
-def _cost(response: ModelResponse) -> float | None:
-    if (stated := (response.provider_details or {}).get("cost")) is not None:
-        return float(stated)
-    with suppress(LookupError, ValueError):
-        return float(response.cost().total_price)
-    return None
-
-
-def _text(parts: Iterable[ModelResponsePart]) -> str:
-    return "".join(part.content for part in parts if isinstance(part, TextPart))
-
-
 class DirectProvider:
+    """A `Provider` that sends requests through a `pydantic_ai` model."""
+
     def __init__(
         self, kind: str, name: str, config: ModelConfig, *, known_kinds: Sequence[str]
     ) -> None:
         # It would come with a file and a line number. A retired model is reported when it fails.
         warnings.simplefilter("ignore", exceptions.DeprecatedModelWarning)
         try:
-            provider = _provider(kind, config, known_kinds)
+            provider = _create_provider(kind, config, known_kinds)
             model = models.infer_model(f"{kind}:{name}", lambda _: provider)
         except (ImportError, exceptions.UserError) as error:
             raise ConfigError(f'model "{config.name}": {" ".join(str(error).split())}') from error
         if hasattr(model, "streamed_response_cls"):
-            model = _with_chat_stream_mended(type(model))(name, provider=provider)
+            model = _with_chat_stream_fixes(type(model))(name, provider=provider)
         self._model = model
         self._settings = _SETTINGS | (config.settings or {})
         self._is_entered = False
@@ -188,15 +107,15 @@ class DirectProvider:
         except ProviderFailure:
             raise
         except Exception as error:  # each provider's SDK has exceptions of its own
-            raise _failure(error) from error
+            raise _to_failure(error) from error
         if response.finish_reason == "content_filter":
             raise filtered()
-        stated_end = response.finish_reason or (response.provider_details or {}).get(
+        finish_reason = response.finish_reason or (response.provider_details or {}).get(
             "finish_reason"
         )
-        if stated_end in (None, "error"):
+        if finish_reason in (None, "error"):
             raise broken_off()
-        return to_completion(response)
+        return _to_completion(response)
 
     async def close(self) -> None:
         await self._resources.aclose()
@@ -204,12 +123,14 @@ class DirectProvider:
     async def _stream(
         self, request: CompletionRequest, on_text: Callable[[str], None]
     ) -> messages.ModelResponse:
-        own = {"max_tokens": request.max_tokens, "temperature": request.temperature}
-        settings = self._settings | {key: each for key, each in own.items() if each is not None}
+        overrides = {"max_tokens": request.max_tokens, "temperature": request.temperature}
+        settings = self._settings | {
+            key: each for key, each in overrides.items() if each is not None
+        }
         size = 0
         async with model_request_stream(
             self._model,
-            to_messages(request),
+            _to_messages(request),
             model_settings=cast(ModelSettings, settings),
             model_request_parameters=self._parameters(request),
         ) as stream:
@@ -237,11 +158,11 @@ class DirectProvider:
         can_enforce = self._model.profile.get("supports_json_schema_output")
         if request.answer_schema is None or not can_enforce or self._model.system == "anthropic":
             return models.ModelRequestParameters(function_tools=tools)
-        shape = OutputObjectDefinition(request.answer_schema, name="answer", strict=False)
-        return models.ModelRequestParameters(output_mode="native", output_object=shape)
+        output_object = OutputObjectDefinition(request.answer_schema, name="answer", strict=False)
+        return models.ModelRequestParameters(output_mode="native", output_object=output_object)
 
 
-def _provider(
+def _create_provider(
     kind: str, config: ModelConfig, known_kinds: Sequence[str]
 ) -> providers.Provider[Any]:
     try:
@@ -262,32 +183,35 @@ def _provider(
     return provider_class(**given)
 
 
-def _with_chat_stream_mended(model_class: Any) -> Any:
-    """A Chat Completions model that parts calls which share an index, and notices a cut stream."""
+def _with_chat_stream_fixes(model_class: Any) -> Any:
+    """Subclass a Chat Completions model to separate calls and detect a truncated stream.
 
-    async def mended(chunks: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        places = CallPlaces()
+    Some servers give several calls the same index.
+    """
+
+    async def fix_chunks(chunks: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        indexer = CallIndexer()
         is_finished = False
         async for chunk in chunks:
             for choice in (chunk.choices or [])[:1]:
                 is_finished = is_finished or bool(choice.finish_reason)
                 for piece in getattr(choice.delta, "tool_calls", None) or ():
                     name = piece.function and piece.function.name
-                    piece.index = places.place(piece.index, piece.id, name)
+                    piece.index = indexer.position_of(piece.index, piece.id, name)
             yield chunk
         if not is_finished:
             raise broken_off()
 
-    class Mended(model_class):  # type: ignore[misc]
+    class FixedModel(model_class):  # type: ignore[misc]
         @property
         def streamed_response_cls(self) -> Any:
             class Stream(super().streamed_response_cls):  # type: ignore[misc]
                 def validate_chunks(self) -> AsyncIterator[Any]:
-                    return mended(super().validate_chunks())
+                    return fix_chunks(super().validate_chunks())
 
             return Stream
 
-    return Mended
+    return FixedModel
 
 
 def _media_types(model: models.Model) -> frozenset[str]:
@@ -302,7 +226,8 @@ def _media_types(model: models.Model) -> frozenset[str]:
     return types | _AUDIO_TYPES if model.system == "google" else types
 
 
-def _failure(error: Exception) -> ProviderFailure:
+def _to_failure(error: Exception) -> ProviderFailure:
+    """Classify an exception from `pydantic_ai` or a provider's SDK."""
     if isinstance(error, exceptions.ModelHTTPError):
         failure = refusal(error.status_code, error.body, error.headers or {})
     elif isinstance(error, exceptions.ModelConnectionError) and error.phase == "connect":
@@ -320,3 +245,96 @@ def _failure(error: Exception) -> ProviderFailure:
     causes = (cause for kind, cause in _CAUSES.items() if isinstance(error, kind))
     failure.cause = next(causes, failure.cause)
     return failure
+
+
+def _to_messages(request: CompletionRequest) -> list[ModelMessage]:
+    """Convert a request's history to `pydantic_ai` messages."""
+    messages: list[ModelMessage] = []
+    for is_reply, run in groupby(request.history, key=lambda each: isinstance(each, Reply)):
+        if is_reply:
+            messages += [_to_response(each) for each in run if isinstance(each, Reply)]
+        else:
+            parts = [_to_request_part(each) for each in run if not isinstance(each, Reply)]
+            messages.append(ModelRequest(parts, instructions=request.instructions or None))
+    return messages
+
+
+def _to_completion(response: ModelResponse) -> Completion:
+    """Convert a `pydantic_ai` response to a `Completion`."""
+    calls = [
+        RawCall(each.tool_name, each.args or "", each.tool_call_id) for each in response.tool_calls
+    ]
+    usage = response.usage
+    return Completion(
+        text=_text(response.parts),
+        calls=tuple(calls),
+        usage=Usage(
+            usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, 1, _cost(response)
+        ),
+        cut=response.finish_reason == "length",
+        opaque=_outline(response),
+    )
+
+
+def _outline(response: ModelResponse) -> Any:
+    """Return the response's parts as JSON, with reasoning and signatures but no arguments."""
+    parts = [
+        dataclasses.replace(part, args=None) if isinstance(part, ToolCallPart) else part
+        for part in response.parts
+    ]
+    outline = _RESPONSE.dump_python(
+        dataclasses.replace(response, parts=parts), include=_OUTLINE_FIELDS, exclude_none=True
+    )
+    return json.loads(fix_surrogates(json.dumps(outline, ensure_ascii=False, default=str)))
+
+
+def _to_response(reply: Reply) -> ModelResponse:
+    """Rebuild a response from a reply's stored outline. The reply's text and calls prevail."""
+    response = ModelResponse([])
+    if reply.opaque:
+        with suppress(ValidationError):  # written by another version: only reasoning is lost
+            response = _RESPONSE.validate_python(reply.opaque)
+    parts = list(response.parts)
+    placeholders = response.tool_calls
+    if _text(parts) != reply.text:
+        parts = [part for part in parts if not isinstance(part, TextPart)]
+        if reply.text:
+            parts.insert(
+                parts.index(placeholders[0]) if placeholders else len(parts), TextPart(reply.text)
+            )
+    parts += [ToolCallPart("") for _ in reply.calls[len(placeholders) :]]
+    calls = iter(reply.calls)
+    filled: list[ModelResponsePart] = []
+    for part in parts:
+        if not isinstance(part, ToolCallPart):
+            filled.append(part)
+        elif call := next(calls, None):
+            part.tool_name, part.args, part.tool_call_id = call.tool, call.arguments, call.id
+            filled.append(part)
+    return dataclasses.replace(response, parts=filled)
+
+
+def _to_request_part(message: UserTurn | ToolReturn) -> ModelRequestPart:
+    files = list(map(_binary, message.attachments))
+    content: Any = [*filter(None, [message.text]), *files] if files else message.text
+    if isinstance(message, UserTurn):
+        return UserPromptPart(content)
+    if message.is_error:
+        return ToolReturnPart(message.tool, content, message.call_id, outcome="failed")
+    return ToolReturnPart(message.tool, content, message.call_id)
+
+
+def _binary(attachment: Attachment) -> BinaryContent:
+    return BinaryContent(base64.b64decode(attachment.data), media_type=attachment.media_type)
+
+
+def _cost(response: ModelResponse) -> float | None:
+    if (reported := (response.provider_details or {}).get("cost")) is not None:
+        return float(reported)
+    with suppress(LookupError, ValueError):
+        return float(response.cost().total_price)
+    return None
+
+
+def _text(parts: Iterable[ModelResponsePart]) -> str:
+    return "".join(part.content for part in parts if isinstance(part, TextPart))

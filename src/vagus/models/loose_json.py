@@ -1,8 +1,8 @@
-"""JSON as models write it.
+"""A lenient parser for the JSON that models write.
 
-Slips with one possible meaning are forgiven: single quotes, bare keys, trailing commas, Python's
-`True` and `None`, raw line breaks in strings. Nothing is ever closed or guessed, as a value that
-was cut short must not be acted on.
+It accepts mistakes that have one possible meaning: single quotes, bare keys, trailing commas,
+Python's `True` and `None`, raw line breaks in strings. It never closes a bracket or guesses,
+because a truncated value must not be acted on.
 """
 
 import json
@@ -23,27 +23,27 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
-_WORDS = {"True": "true", "False": "false", "None": "null"}
+_PYTHON_LITERALS = {"True": "true", "False": "false", "None": "null"}
 _REQUOTED = {"\\'": "'", '"': '\\"'}
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 class MalformedJson(ValueError):
-    """Not JSON. `end` is how far the text was read."""
+    """The text is not JSON, even leniently. `end` is how far it was read."""
 
     def __init__(self, problem: str, end: int) -> None:
         super().__init__(problem)
         self.end = end
 
 
-def read_value(text: str, start: int = 0) -> tuple[Any, int]:
-    """The value at `start`, and where it ends."""
+def parse_value(text: str, start: int = 0) -> tuple[Any, int]:
+    """Parse the value at `start`, and return it with the offset at which it ends."""
     pieces = []
     depth = 0
     end = start
     while token := _TOKEN.match(text, end):
         end = token.end()
-        pieces.append(_strict(token))
+        pieces.append(_to_strict_json(token))
         depth += (token["mark"] in ("{", "[")) - (token["mark"] in ("}", "]"))
         if depth > MAX_NESTING:
             raise MalformedJson(f"nested more than {MAX_NESTING} levels deep", end)
@@ -52,26 +52,28 @@ def read_value(text: str, start: int = 0) -> tuple[Any, int]:
     raise MalformedJson("a string or bracket is not closed", end)
 
 
-def read_whole(text: str) -> Any:
-    """The one value that a text holds, in a code fence or not."""
-    text = unfenced(text)
-    value, end = read_value(text)
+def parse_json(text: str) -> Any:
+    """Parse a text that is exactly one value, with or without a code fence."""
+    text = strip_code_fence(text)
+    value, end = parse_value(text)
     if end < len(text):
         raise MalformedJson("there is more text after the value", end)
     return value
 
 
-def unfenced(text: str) -> str:
+def strip_code_fence(text: str) -> str:
+    """Strip the whitespace and any Markdown code fence around a text."""
     text = text.strip()
     return fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
 
 
-def well_formed(text: str) -> str:
-    """With the halves of surrogate pairs joined, and a lone half replaced by U+FFFD."""
+def fix_surrogates(text: str) -> str:
+    """Join surrogate pairs, and replace each lone surrogate with U+FFFD."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _strict(token: re.Match[str]) -> str:
+def _to_strict_json(token: re.Match[str]) -> str:
+    """Rewrite one token as strict JSON."""
     kind = token.lastgroup or ""
     text = token[kind]
     match kind:
@@ -82,18 +84,20 @@ def _strict(token: re.Match[str]) -> str:
         case "comma":
             return ""
         case _:
-            return _WORDS.get(text, text)
+            return _PYTHON_LITERALS.get(text, text)
 
 
 def _decode(text: str, end: int) -> Any:
     try:
-        value = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite)
+        value = json.loads(
+            text, strict=False, parse_float=_parse_finite_float, parse_constant=_parse_finite_float
+        )
     except ValueError as error:
         raise MalformedJson(getattr(error, "msg", "a number is out of range"), end) from None
-    return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
+    return json.loads(fix_surrogates(json.dumps(value, ensure_ascii=False)))
 
 
-def _finite(text: str) -> float:
+def _parse_finite_float(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(text)
     return number

@@ -1,7 +1,7 @@
-"""What the agent needs of a language model, whoever serves it.
+"""The `Model` protocol and its request types: what the agent needs of any language model.
 
 Requests and replies use the catalog's real tool names and the servers' original schemas. Aliases
-and repaired schemas are a matter between a `Model` and its provider, and never leave it.
+and repaired schemas stay between a `Model` and its provider.
 """
 
 from collections.abc import Callable
@@ -14,12 +14,16 @@ from vagus.events import Attachment, Reply
 
 
 class ToolSpec(Struct, frozen=True):
+    """A tool as it is offered to a model. `schema` is the JSON Schema of its arguments."""
+
     name: str
     description: str
     schema: dict[str, Any]
 
 
 class UserTurn(Struct, frozen=True):
+    """A message in the user's role."""
+
     text: str
     attachments: tuple[Attachment, ...] = ()
 
@@ -39,7 +43,7 @@ Message = UserTurn | Reply | ToolReturn
 
 
 class CompletionRequest(Struct, frozen=True, kw_only=True):
-    """One request. The fields stand in the order in which the model reads them."""
+    """One request to a model, with its fields in the order in which the model reads them."""
 
     instructions: str = ""
     tools: tuple[ToolSpec, ...] = ()
@@ -51,6 +55,8 @@ class CompletionRequest(Struct, frozen=True, kw_only=True):
 
 
 class ModelCapabilities(Struct, frozen=True, kw_only=True):
+    """The limits within which the agent must keep its requests to a model."""
+
     context_tokens: int
     max_tools: int = 128
     # A small model is offered the best few tools directly, as it cannot search for them, and
@@ -67,6 +73,8 @@ class ContextOverflow(ModelError):
 
 
 class Model(Protocol):
+    """A language model that answers a request with text or tool calls."""
+
     @property
     def name(self) -> str: ...
 

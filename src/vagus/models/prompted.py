@@ -1,4 +1,4 @@
-"""What is said in the prompt to a model that cannot be told it through the API."""
+"""Puts tools and answer schemas in the prompt, for models whose API cannot take them."""
 
 import json
 from typing import Any
@@ -31,7 +31,7 @@ _ANSWER = "Give your final answer as JSON alone, with no other text. It must fit
 
 
 def with_tools_in_prompt(request: CompletionRequest) -> CompletionRequest:
-    """The same request with no tools, calls or results, only text that stands for them."""
+    """Return the request with its tools, calls and results rewritten as plain text."""
     lines = [
         _json({"name": tool.name, "description": tool.description, "parameters": tool.schema})
         for tool in request.tools
@@ -46,9 +46,10 @@ def with_tools_in_prompt(request: CompletionRequest) -> CompletionRequest:
 
 
 def with_answer_in_prompt(request: CompletionRequest) -> CompletionRequest:
-    """Asks for the answer's shape in words.
+    """Return the request with its answer schema added to the instructions.
 
-    Beside tools, that is all: a server that enforces a shape lets the model call none of them.
+    If there are tools, the schema is not also sent to the API: a server that enforces it would not
+    let the model call any.
     """
     if request.answer_schema is None:
         return request
@@ -59,13 +60,17 @@ def with_answer_in_prompt(request: CompletionRequest) -> CompletionRequest:
     )
 
 
-def before_made_up_results(text: str) -> str:
-    """A model that plays both parts goes on to invent a result, and calls that depend on it."""
+def drop_invented_results(text: str) -> str:
+    """Cut a reply where the model begins to invent a tool's result.
+
+    Any calls after that point would depend on the invented result.
+    """
     head, closer, rest = text.partition("</tool_call>")
     return head + closer + rest.partition("\n<tool_response")[0]
 
 
 def paragraphs(*texts: str) -> str:
+    """Join the non-empty texts with blank lines."""
     return "\n\n".join(filter(None, texts))
 
 

@@ -1,7 +1,7 @@
-"""The interface of a provider (one request in one wire format), and what its failures mean.
+"""The `Provider` protocol (one request in one wire format), and how its failures are handled.
 
-A provider is handed a request whose names and schemas are already legal for it. It makes one
-attempt, and reports what came back without judging it.
+A provider receives a request whose names and schemas it already accepts. It makes one attempt, and
+returns what came back without validating it.
 """
 
 import math
@@ -25,7 +25,6 @@ CONNECT_SECONDS = 15
 SILENCE_SECONDS = 600
 MAX_REPLY_BYTES = 128 * 2**20  # of the stream, where each token takes a few hundred
 
-
 MAX_ATTEMPTS = 5
 MAX_WAIT_SECONDS = 60
 FIRST_WAIT_SECONDS = 0.5
@@ -46,6 +45,8 @@ _RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # Gemini's is in th
 
 
 class RawCall(Struct, frozen=True):
+    """A tool call as the model wrote it, with its arguments not yet validated."""
+
     name: str
     arguments: str | dict[str, Any]
     id: str = ""
@@ -53,22 +54,26 @@ class RawCall(Struct, frozen=True):
 
 
 class Completion(Struct, frozen=True, kw_only=True):
+    """A provider's reply, before its calls are parsed and their aliases resolved."""
+
     text: str
     calls: tuple[RawCall, ...]
     usage: Usage
-    cut: bool
-    opaque: Any = None
+    cut: bool  # it stopped at the output token limit
+    opaque: Any = None  # the provider's own data, such as reasoning, to send back in later requests
 
 
 class FailureCause(Enum):
-    PASSING = auto()  # a rate limit, an overloaded server, a broken stream
+    """Why an attempt failed, which decides whether to retry and what advice to give."""
+
+    PASSING = auto()  # transient: a rate limit, an overloaded server, a broken stream
     UNREACHABLE = auto()
-    SILENT = auto()
-    OVERFLOW = auto()
-    KEY = auto()
-    NAME = auto()
-    REJECTED = auto()  # something in this request
-    FINAL = auto()
+    SILENT = auto()  # a timeout
+    OVERFLOW = auto()  # the request exceeds the context window
+    KEY = auto()  # the API key was refused
+    NAME = auto()  # the model's name or the URL is wrong
+    REJECTED = auto()  # something in this request is invalid or unsupported
+    FINAL = auto()  # anything else that a retry would not fix
 
 
 class ProviderFailure(Exception):
@@ -80,39 +85,29 @@ class ProviderFailure(Exception):
         self.retry_after = retry_after
 
 
-def broken_off() -> ProviderFailure:
-    return ProviderFailure(FailureCause.PASSING, "its reply broke off before the end")
-
-
-def filtered() -> ProviderFailure:
-    return ProviderFailure(FailureCause.FINAL, "the provider's content filter stopped the reply")
-
-
-def too_large() -> ProviderFailure:
-    return ProviderFailure(
-        FailureCause.FINAL, f"its reply passed the limit of {MAX_REPLY_BYTES // 2**20} MiB"
-    )
-
-
 class ProviderTraits(Struct, frozen=True, kw_only=True):
+    """A provider's URL, and what it knows of its model's context window and media types."""
+
     url: str
     context_tokens: int | None = None
     media_types: frozenset[str] = IMAGE_TYPES
 
 
 class Provider(Protocol):
+    """A client for one model API's wire format."""
+
     @property
     def traits(self) -> ProviderTraits: ...
 
     async def complete(
         self, request: CompletionRequest, on_text: Callable[[str], None]
     ) -> Completion:
-        """Raises Failure."""
+        """Make one attempt, streaming its text to `on_text`. Raises `ProviderFailure`."""
 
     async def close(self) -> None: ...
 
 
-_ATTEMPTS = {
+_ATTEMPTS_BY_CAUSE = {
     FailureCause.PASSING: MAX_ATTEMPTS,
     FailureCause.UNREACHABLE: 3,
     FailureCause.SILENT: 2,
@@ -120,49 +115,66 @@ _ATTEMPTS = {
 
 
 def refusal(status: int, body: Any, headers: Mapping[str, str]) -> ProviderFailure:
-    """The meaning of an HTTP error. `body` is its decoded JSON, or else its text."""
-    whole = str(body)[:10_000]
-    message = f"{_message(body) or 'no reason given'} (HTTP {status})"
-    return ProviderFailure(_cause(status, whole), message, _retry_after(headers, whole))
+    """Classify an HTTP error response. `body` is its decoded JSON, or else its text."""
+    text = str(body)[:10_000]
+    message = f"{_error_message(body) or 'no reason given'} (HTTP {status})"
+    return ProviderFailure(_classify(status, text), message, _retry_after(headers, text))
 
 
-def wait_before_retry(failure: ProviderFailure, attempt: int) -> float | None:
-    """Seconds to wait after the attempt of this number, or None to give up."""
-    if attempt >= _ATTEMPTS.get(failure.cause, 1):
+def broken_off() -> ProviderFailure:
+    """Return the failure for a stream that ended before the reply did."""
+    return ProviderFailure(FailureCause.PASSING, "its reply broke off before the end")
+
+
+def filtered() -> ProviderFailure:
+    """Return the failure for a reply that a content filter stopped."""
+    return ProviderFailure(FailureCause.FINAL, "the provider's content filter stopped the reply")
+
+
+def too_large() -> ProviderFailure:
+    """Return the failure for a reply over `MAX_REPLY_BYTES`."""
+    return ProviderFailure(
+        FailureCause.FINAL, f"its reply passed the limit of {MAX_REPLY_BYTES // 2**20} MiB"
+    )
+
+
+def retry_delay(failure: ProviderFailure, attempt: int) -> float | None:
+    """Return the seconds to wait after attempt number `attempt`, or None to give up."""
+    if attempt >= _ATTEMPTS_BY_CAUSE.get(failure.cause, 1):
         return None
     if failure.retry_after is None:
         return FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1) * random.uniform(0.75, 1)
     return failure.retry_after if failure.retry_after <= MAX_WAIT_SECONDS else None
 
 
-def explained(failure: ProviderFailure, url: str, key_variable: str | None) -> str:
-    """One line: the cause, then the fix."""
+def format_failure(failure: ProviderFailure, url: str, key_variable: str | None) -> str:
+    """Format a failure as one line for the user: the cause, then the fix."""
     address = urlsplit(url)  # shown without what may be secret
     url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path.rstrip('/')}"
-    said = " ".join(str(failure).split()).rstrip(".")
+    message = " ".join(str(failure).split()).rstrip(".")
     match failure.cause:
         case FailureCause.KEY:
             where = f'{key_variable} or "apiKey"' if key_variable else '"apiKey"'
-            return f"{url} refused the API key: {said}. Check {where}."
+            return f"{url} refused the API key: {message}. Check {where}."
         case FailureCause.NAME:
-            return f'not found at {url}: {said}. Check the model\'s name and "baseUrl".'
+            return f'not found at {url}: {message}. Check the model\'s name and "baseUrl".'
         case FailureCause.UNREACHABLE:
-            return f'cannot reach {url}: {said}. Check the network, the server and "baseUrl".'
+            return f'cannot reach {url}: {message}. Check the network, the server and "baseUrl".'
         case FailureCause.SILENT:
-            return f'{said}. If the model is just slow, raise "timeout" in its "settings".'
+            return f'{message}. If the model is just slow, raise "timeout" in its "settings".'
         case FailureCause.OVERFLOW:
-            return f'the request is too long: {said}. Set "contextTokens" to its real window.'
+            return f'the request is too long: {message}. Set "contextTokens" to its real window.'
         case FailureCause.PASSING if failure.retry_after:
-            return f"{said}. Try again in {math.ceil(failure.retry_after)} s."
+            return f"{message}. Try again in {math.ceil(failure.retry_after)} s."
         case FailureCause.PASSING:
-            return f"{said}. Try again later."
-        case _ if re.search(r"not support (tool|function)|tool-call-parser|--jinja", said):
-            return f'{said}. Set "toolCalling": "prompted" for this model.'
+            return f"{message}. Try again later."
+        case _ if re.search(r"not support (tool|function)|tool-call-parser|--jinja", message):
+            return f'{message}. Set "toolCalling": "prompted" for this model.'
         case _:
-            return f"{said}."
+            return f"{message}."
 
 
-def _cause(status: int, body: str) -> FailureCause:
+def _classify(status: int, body: str) -> FailureCause:
     if status == 402 or _NO_CREDIT.search(body):
         return FailureCause.FINAL
     if status == 429:
@@ -181,7 +193,7 @@ def _cause(status: int, body: str) -> FailureCause:
     return FailureCause.REJECTED if status in (400, 415, 422) else FailureCause.FINAL
 
 
-def _message(body: Any) -> str:
+def _error_message(body: Any) -> str:
     while isinstance(body, dict | list) and body:
         if isinstance(body, list):
             body = body[0]

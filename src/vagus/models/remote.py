@@ -1,4 +1,4 @@
-"""A model behind an HTTP API: the part that is the same for every provider."""
+"""A model behind an HTTP API: the retries, aliases and call parsing that all providers share."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from vagus.config.secrets import Secrets
 from vagus.config.sections import ModelConfig
 from vagus.events import Attachment, ProposedCall, Reply
 from vagus.models import prompted
-from vagus.models.loose_json import MalformedJson, read_whole, unfenced, well_formed
+from vagus.models.loose_json import MalformedJson, fix_surrogates, parse_json, strip_code_fence
 from vagus.models.model import (
     CompletionRequest,
     ContextOverflow,
@@ -31,8 +31,8 @@ from vagus.models.provider import (
     Provider,
     ProviderFailure,
     RawCall,
-    explained,
-    wait_before_retry,
+    format_failure,
+    retry_delay,
 )
 from vagus.models.provider_tools import ProviderTools
 from vagus.models.stream_filters import CallFilter
@@ -40,7 +40,7 @@ from vagus.models.written_calls import find_calls
 
 MAX_ATTACHMENT_BYTES = 20 * 2**20
 
-_CUT = (
+_CUT_OFF = (
     "The call was cut off by the output limit, so it was not run. "
     "Send it again, in smaller parts if it is long."
 )
@@ -53,76 +53,9 @@ _OPAQUE_VERSION = 1
 _MIN_SECRET_LENGTH = 8  # shorter keys are placeholders, such as "ollama"
 
 
-def attachments_in(history: Iterable[Message]) -> set[Attachment]:
-    return {each for turn in history if not isinstance(turn, Reply) for each in turn.attachments}
-
-
-def with_notes(message: Message, takes: Callable[[Attachment], bool]) -> Message:
-    """With a note in place of each attachment that the model cannot take."""
-    if isinstance(message, Reply) or not message.attachments:
-        return message
-    kept, notes = [], []
-    for each in message.attachments:
-        size = len(each.data.rstrip("=")) * 3 // 4
-        if 0 < size <= MAX_ATTACHMENT_BYTES and takes(each):
-            kept.append(each)
-        else:
-            notes.append(f"[{each.media_type}, {size:,} bytes: this model cannot be shown it]")
-    return replace(message, text=paragraphs(message.text, *notes), attachments=tuple(kept))
-
-
-def alternating(history: Iterable[Message]) -> Iterator[Message]:
-    """Without empty replies or two user turns in a row, which many chat templates refuse."""
-    said = (each for each in history if not isinstance(each, Reply) or each.text or each.calls)
-    for _, run in groupby(said, key=type):
-        messages = list(run)
-        if turns := [each for each in messages if isinstance(each, UserTurn)]:
-            attachments = tuple(each for turn in turns for each in turn.attachments)
-            yield UserTurn(paragraphs(*(turn.text for turn in turns)), attachments)
-        else:
-            yield from messages
-
-
-def proposals(
-    calls: Sequence[RawCall], history: Iterable[Message], *, at_limit: bool
-) -> list[ProposedCall]:
-    """Some servers give no ids, or count from zero in each reply."""
-    taken = {call.id for each in history if isinstance(each, Reply) for call in each.calls} | {""}
-    proposed = []
-    for call in calls:
-        call_id = f"call_{uuid.uuid4().hex[:24]}" if call.id in taken else well_formed(call.id)
-        taken.add(call_id)
-        arguments, flaw = _judged(call, at_limit)
-        name = well_formed(call.name).strip() or "unnamed"
-        proposed.append(ProposedCall(call_id, name, arguments, flaw))
-    return proposed
-
-
-def _judged(call: RawCall, at_limit: bool) -> tuple[dict[str, Any], str | None]:
-    if call.cut:
-        return {}, _CUT if at_limit else _UNFINISHED
-    if not call.name:
-        return {}, _NAMELESS
-    try:
-        return _object(call.arguments), None
-    except MalformedJson as error:
-        problem = f"its arguments are not valid JSON: {error}"
-        return {}, f"The call was not run, as {problem}. Send it again."
-
-
-def _object(arguments: Any) -> dict[str, Any]:
-    if not isinstance(arguments, str):
-        arguments = json.dumps(arguments)
-    while isinstance(arguments, str):  # some servers encode them twice
-        arguments = read_whole(arguments) if arguments.strip() else None
-    if arguments is None or arguments == []:
-        return {}
-    if not isinstance(arguments, dict):
-        raise MalformedJson("they must be one object", 0)
-    return arguments
-
-
 class RemoteModel:
+    """A `Model` that adapts each request for its `Provider`, and retries those that fail."""
+
     def __init__(self, config: ModelConfig, provider: Provider, key_variable: str | None) -> None:
         traits = provider.traits
         self.name = config.name
@@ -141,117 +74,202 @@ class RemoteModel:
         }[config.vision]
         self._refused: set[int] = set()  # the hashes of attachments that the provider refused
         self._gemini = "gemini" in config.name.lower() or config.name.startswith("google")
-        self._offered: tuple[ToolSpec, ...] = ()
-        self._offering = ProviderTools((), gemini=self._gemini)
+        self._tool_specs: tuple[ToolSpec, ...] = ()
+        self._provider_tools = ProviderTools((), gemini=self._gemini)
 
     async def reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
-        if request.tools != self._offered:
-            self._offered = request.tools
-            self._offering = ProviderTools(request.tools, gemini=self._gemini)
-        offering = self._offering
+        if request.tools != self._tool_specs:
+            self._tool_specs = request.tools
+            self._provider_tools = ProviderTools(request.tools, gemini=self._gemini)
+        provider_tools = self._provider_tools
         try:
-            completion, screen = await self._complete(request, offering, on_text)
+            completion, call_filter = await self._complete(request, provider_tools, on_text)
         except ProviderFailure as failure:
-            line = well_formed(explained(failure, self._provider.traits.url, self._key_variable))
+            line = fix_surrogates(
+                format_failure(failure, self._provider.traits.url, self._key_variable)
+            )
             error = ContextOverflow if failure.cause is FailureCause.OVERFLOW else ModelError
             raise error(self._secrets.mask(f'model "{self.name}": {line}')) from failure
-        reply = self._inward(completion, request, offering)
-        screen.finish(reply.text)
+        reply = self._to_reply(completion, request, provider_tools)
+        call_filter.finish(reply.text)
         return reply
 
     async def close(self) -> None:
         await self._provider.close()
 
     async def _complete(
-        self, request: CompletionRequest, offering: ProviderTools, on_text: Callable[[str], None]
+        self,
+        request: CompletionRequest,
+        provider_tools: ProviderTools,
+        on_text: Callable[[str], None],
     ) -> tuple[Completion, CallFilter]:
-        """If the request is rejected, try it without the parts that a model may not support."""
+        """Send the request. If it is rejected, retry without the answer schema or attachments."""
 
-        def new_screen() -> CallFilter:
+        def new_filter() -> CallFilter:
             holding = request.answer_schema is not None  # its code fence is taken off
-            return CallFilter(on_text, invited=self._prompted, holding=holding)
+            return CallFilter(on_text, prompted=self._prompted, holding=holding)
 
-        sent = self._outward(request, offering, self._takes)
+        sent = self._prepare_request(request, provider_tools, self._accepts)
         refused: set[Attachment] = set()
         while True:
             try:
-                answered = await self._persist(sent, new_screen)
+                result = await self._complete_with_retries(sent, new_filter)
             except ProviderFailure as failure:
                 if failure.cause is not FailureCause.REJECTED:
                     raise
                 if sent.answer_schema is not None:  # the prompt asks for it too
                     sent = replace(sent, answer_schema=None)
-                elif refused := attachments_in(sent.history):
-                    bare = self._outward(request, offering, lambda _: False)
+                elif refused := _attachments_in(sent.history):
+                    bare = self._prepare_request(request, provider_tools, lambda _: False)
                     sent = replace(bare, answer_schema=None)
                 else:
                     raise
             else:
                 self._refused.update(map(hash, refused))
-                return answered
+                return result
 
-    async def _persist(
-        self, request: CompletionRequest, new_screen: Callable[[], CallFilter]
+    async def _complete_with_retries(
+        self, request: CompletionRequest, new_filter: Callable[[], CallFilter]
     ) -> tuple[Completion, CallFilter]:
         attempt = 0
         while True:
             attempt += 1
-            screen = new_screen()
+            call_filter = new_filter()
             try:
-                return await self._provider.complete(request, screen.add), screen
+                return await self._provider.complete(request, call_filter.add), call_filter
             except ProviderFailure as failure:
-                screen.abandon()
-                if (seconds := wait_before_retry(failure, attempt)) is None:
+                call_filter.abandon()
+                if (seconds := retry_delay(failure, attempt)) is None:
                     raise
             await asyncio.sleep(seconds)
 
-    def _takes(self, attachment: Attachment) -> bool:
+    def _accepts(self, attachment: Attachment) -> bool:
         return attachment.media_type in self._media_types and hash(attachment) not in self._refused
 
-    def _outward(
+    def _prepare_request(
         self,
         request: CompletionRequest,
-        offering: ProviderTools,
-        takes: Callable[[Attachment], bool],
+        provider_tools: ProviderTools,
+        accepts: Callable[[Attachment], bool],
     ) -> CompletionRequest:
         history = tuple(
-            with_notes(offering.outward(self._unsealed(each)), takes) for each in request.history
+            _replace_unsupported_attachments(
+                provider_tools.outward(self._unwrap_opaque(each)), accepts
+            )
+            for each in request.history
         )
-        sent = replace(request, tools=offering.tools, history=history)
+        sent = replace(request, tools=provider_tools.tools, history=history)
         sent = prompted.with_answer_in_prompt(sent)
         if self._prompted:
             sent = prompted.with_tools_in_prompt(sent)
-        # Pinned resources are outside content, so they do not get the system's voice.
+        # Pinned resources are outside content, so they must not go in the system prompt.
         pinned = [UserTurn(request.pinned)] if request.pinned else []
-        return replace(sent, pinned="", history=tuple(alternating([*pinned, *sent.history])))
+        return replace(sent, pinned="", history=tuple(_alternate_roles([*pinned, *sent.history])))
 
-    def _inward(
-        self, completion: Completion, request: CompletionRequest, offering: ProviderTools
+    def _to_reply(
+        self, completion: Completion, request: CompletionRequest, provider_tools: ProviderTools
     ) -> Reply:
-        text, calls = well_formed(completion.text), list(completion.calls)
+        text, calls = fix_surrogates(completion.text), list(completion.calls)
         if calls and completion.cut:  # its JSON may look whole: some servers close it themselves
             calls[-1] = replace(calls[-1], cut=True)
         if request.tools and not calls:
-            meant = prompted.before_made_up_results(text) if self._prompted else text
-            rest, calls = find_calls(meant, offering.names, invited=self._prompted)
+            searched = prompted.drop_invented_results(text) if self._prompted else text
+            rest, calls = find_calls(searched, provider_tools.names, prompted=self._prompted)
             text = rest if calls else text
         if request.answer_schema is not None and not calls:
-            text = unfenced(text)
-        proposed = proposals(calls, request.history, at_limit=completion.cut)
+            text = strip_code_fence(text)
+        proposed = parse_calls(calls, request.history, at_limit=completion.cut)
         return Reply(
             text=text,
-            calls=tuple(map(offering.inward, proposed)),
+            calls=tuple(map(provider_tools.inward, proposed)),
             usage=completion.usage,
             cut=completion.cut,
-            opaque=self._sealed(completion.opaque),
+            opaque=self._wrap_opaque(completion.opaque),
         )
 
-    def _sealed(self, opaque: Any) -> Any:
+    def _wrap_opaque(self, opaque: Any) -> Any:
+        """Tag a provider's opaque data with the model that it came from."""
         return {"version": _OPAQUE_VERSION, "model": self.name, "data": opaque} if opaque else None
 
-    def _unsealed(self, message: Message) -> Message:
-        """Reasoning goes back only to the model that it came from."""
+    def _unwrap_opaque(self, message: Message) -> Message:
+        """Unwrap a reply's opaque data, such as reasoning, or drop it if it is another model's."""
         if not isinstance(message, Reply):
             return message
         is_own = isinstance(message.opaque, dict) and message.opaque.get("model") == self.name
         return replace(message, opaque=message.opaque["data"] if is_own else None)
+
+
+def _attachments_in(history: Iterable[Message]) -> set[Attachment]:
+    return {each for turn in history if not isinstance(turn, Reply) for each in turn.attachments}
+
+
+def _replace_unsupported_attachments(
+    message: Message, accepts: Callable[[Attachment], bool]
+) -> Message:
+    """Replace each attachment that the model cannot take with a note in the text."""
+    if isinstance(message, Reply) or not message.attachments:
+        return message
+    kept, notes = [], []
+    for each in message.attachments:
+        size = len(each.data.rstrip("=")) * 3 // 4
+        if 0 < size <= MAX_ATTACHMENT_BYTES and accepts(each):
+            kept.append(each)
+        else:
+            notes.append(f"[{each.media_type}, {size:,} bytes: this model cannot be shown it]")
+    return replace(message, text=paragraphs(message.text, *notes), attachments=tuple(kept))
+
+
+def _alternate_roles(history: Iterable[Message]) -> Iterator[Message]:
+    """Drop empty replies and merge consecutive user turns, which many chat templates reject."""
+    non_empty = (each for each in history if not isinstance(each, Reply) or each.text or each.calls)
+    for _, run in groupby(non_empty, key=type):
+        messages = list(run)
+        if turns := [each for each in messages if isinstance(each, UserTurn)]:
+            attachments = tuple(each for turn in turns for each in turn.attachments)
+            yield UserTurn(paragraphs(*(turn.text for turn in turns)), attachments)
+        else:
+            yield from messages
+
+
+def parse_calls(
+    calls: Sequence[RawCall], history: Iterable[Message], *, at_limit: bool
+) -> list[ProposedCall]:
+    """Parse raw calls, and give each an id that is unique in the history.
+
+    Some servers give no ids, or count from zero in each reply. `at_limit` says that the reply
+    stopped at the output token limit.
+    """
+    taken = {call.id for each in history if isinstance(each, Reply) for call in each.calls} | {""}
+    proposed = []
+    for call in calls:
+        call_id = f"call_{uuid.uuid4().hex[:24]}" if call.id in taken else fix_surrogates(call.id)
+        taken.add(call_id)
+        arguments, error = _parse_call(call, at_limit)
+        name = fix_surrogates(call.name).strip() or "unnamed"
+        proposed.append(ProposedCall(call_id, name, arguments, error))
+    return proposed
+
+
+def _parse_call(call: RawCall, at_limit: bool) -> tuple[dict[str, Any], str | None]:
+    """Return a call's arguments, and the error to tell the model if the call is unusable."""
+    if call.cut:
+        return {}, _CUT_OFF if at_limit else _UNFINISHED
+    if not call.name:
+        return {}, _NAMELESS
+    try:
+        return _parse_arguments(call.arguments), None
+    except MalformedJson as error:
+        problem = f"its arguments are not valid JSON: {error}"
+        return {}, f"The call was not run, as {problem}. Send it again."
+
+
+def _parse_arguments(arguments: Any) -> dict[str, Any]:
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments)
+    while isinstance(arguments, str):  # some servers encode them twice
+        arguments = parse_json(arguments) if arguments.strip() else None
+    if arguments is None or arguments == []:
+        return {}
+    if not isinstance(arguments, dict):
+        raise MalformedJson("they must be one object", 0)
+    return arguments

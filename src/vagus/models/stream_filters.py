@@ -1,47 +1,53 @@
-"""Which part of a streaming reply can be shown before its end is known."""
+"""Filters that decide which part of a streaming reply can be shown before it ends."""
 
 import re
 from collections.abc import Callable
 
-from vagus.models.loose_json import well_formed
+from vagus.models.loose_json import fix_surrogates
 from vagus.models.written_calls import FENCED_OPENERS, OPENERS
 
 _THINK, _THINK_END = "<think>", "</think>"
 _FENCE = r"```(?:json|xml|tool_call)?\s*+"
-# How a reply begins that may be one call as a whole, and the beginnings of that.
+# The start of a reply that may be nothing but a call, and text that may still grow into one.
 _WHOLE_CALL = re.compile(rf"(?:{_FENCE})?(?:\[\s*+)?\{{|{_FENCE}[<\[]", re.IGNORECASE)
 _UNDECIDED = re.compile(r"(?:`{1,3}\w{0,9})?\s*+\[?\s*+")
 _MAX_UNDECIDED = 100
 
 
 class CallFilter:
-    """Passes text on until a written call may be starting, and the rest once that is settled."""
+    """Passes streamed text on, but holds it back from where a tool call may be starting.
 
-    def __init__(self, show: Callable[[str], None], *, invited: bool, holding: bool) -> None:
-        self._show = show
-        self._openers = OPENERS + FENCED_OPENERS if invited else OPENERS
+    `finish` shows the rest once the calls have been taken out. With `holding`, nothing is shown
+    until then.
+    """
+
+    def __init__(self, on_text: Callable[[str], None], *, prompted: bool, holding: bool) -> None:
+        self._on_text = on_text
+        self._openers = OPENERS + FENCED_OPENERS if prompted else OPENERS
         self._opener = re.compile("|".join(map(re.escape, self._openers)))
-        self._beginnings = {each[:end] for each in self._openers for end in range(1, len(each))}
+        self._opener_prefixes = {
+            each[:end] for each in self._openers for end in range(1, len(each))
+        }
         self._longest = max(map(len, self._openers))
         self._spaces: list[str] = []  # held back, as a reply's text ends before them
         self._tail = ""  # held back, as it may grow into an opener
         self._holding = holding
-        self._shown = 0
+        self._shown_length = 0
 
     def add(self, delta: str) -> None:
         if self._holding:
             return
         text = self._tail + delta
-        if not self._shown and _WHOLE_CALL.match(text.lstrip()):
+        if not self._shown_length and _WHOLE_CALL.match(text.lstrip()):
             self._holding = True
             return
-        if not self._shown and _UNDECIDED.fullmatch(text.lstrip()):
+        if not self._shown_length and _UNDECIDED.fullmatch(text.lstrip()):
             self._tail = text
             self._holding = len(text) > _MAX_UNDECIDED
             return
         opener = self._opener.search(text)
         self._holding = opener is not None
-        safe = opener.start() if opener else self._start_of_beginning(text)
+        safe = opener.start() if opener else self._incomplete_suffix_start(text)
         words = text[:safe].rstrip()
         if words:
             self._emit("".join(self._spaces) + words)
@@ -51,30 +57,31 @@ class CallFilter:
 
     def finish(self, text: str) -> None:
         """Show what is left of the reply's final text."""
-        self._emit(text[self._shown :])
+        self._emit(text[self._shown_length :])
 
     def abandon(self) -> None:
-        """End the line of a reply that broke off."""
-        if self._shown:
-            self._show("\n")
+        """End the output line of a reply that broke off."""
+        if self._shown_length:
+            self._on_text("\n")
 
-    def _start_of_beginning(self, text: str) -> int:
+    def _incomplete_suffix_start(self, text: str) -> int:
+        """Return the offset of a suffix that may grow into an opener or a surrogate pair."""
         if "\ud800" <= text[-1:] <= "\udbff":  # a server in JavaScript can cut an emoji in half
             return len(text) - 1
         starts = range(max(0, len(text) - self._longest), len(text))
-        return next((start for start in starts if text[start:] in self._beginnings), len(text))
+        return next((start for start in starts if text[start:] in self._opener_prefixes), len(text))
 
     def _emit(self, text: str) -> None:
-        if text := well_formed(text):
-            self._shown += len(text)
-            self._show(text)
+        if text := fix_surrogates(text):
+            self._shown_length += len(text)
+            self._on_text(text)
 
 
 class ThinkingFilter:
-    """Parts a reply from the `<think>` block that it opens with, where a server leaves that in."""
+    """Separates a reply from its leading `<think>` block, where a server leaves that in."""
 
-    def __init__(self, show: Callable[[str], None]) -> None:
-        self._show = show
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        self._on_text = on_text
         self._thought: list[str] = []
         self._text: list[str] = []
         self._pending = ""
@@ -98,7 +105,7 @@ class ThinkingFilter:
             self._add_text(text)
 
     def finish(self) -> tuple[str, str]:
-        """The thought with its tags, and the text."""
+        """Return the `<think>` block with its tags, and the text after it."""
         if self._thinking:
             return "".join(self._thought) + self._pending + _THINK_END, ""
         self._add_text(self._pending)
@@ -117,4 +124,4 @@ class ThinkingFilter:
     def _add_text(self, text: str) -> None:
         if text:
             self._text.append(text)
-            self._show(text)
+            self._on_text(text)

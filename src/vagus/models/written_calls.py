@@ -1,6 +1,6 @@
-"""Tool calls that a model writes into its text, in the notations that model families are taught.
+"""Parses tool calls out of a reply's text, in the notations of the common model families.
 
-Every scan moves forward only, so time grows with the length of the text and no faster.
+Every scan only moves forward, so time is linear in the length of the text.
 """
 
 import json
@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
-from vagus.models.loose_json import MalformedJson, read_value, read_whole
+from vagus.models.loose_json import MalformedJson, parse_json, parse_value
 from vagus.models.provider import RawCall
 
 OPENERS = (
@@ -27,7 +27,7 @@ OPENERS = (
     "<｜tool▁calls▁begin｜>",
     "<｜tool▁call▁begin｜>",
 )
-FENCED_OPENERS = ("```json", "```tool_call", "```\n{")  # only where calls were invited
+FENCED_OPENERS = ("```json", "```tool_call", "```\n{")  # only with prompted tool calling
 
 _OPENER = "|".join(map(re.escape, OPENERS))
 _NAME = r"[\w.:/-]{1,200}+"
@@ -60,42 +60,43 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _CALL_KEYS = {*_NAME_KEYS, *_ARGUMENT_KEYS, "id", "type"}
 
 
-def find_calls(text: str, offered: Collection[str], *, invited: bool) -> tuple[str, list[RawCall]]:
-    """The text without its calls, and the calls.
+def find_calls(text: str, offered: Collection[str], *, prompted: bool) -> tuple[str, list[RawCall]]:
+    """Return the text without its tool calls, and the calls.
 
-    A model that was `invited` to write calls means one by any tag, whatever the name in it. From
-    any other, only the name of an offered tool makes a call. A tag that is quoted as code, among
-    other words, is not a call.
+    If the model was `prompted` to write calls as text, any tag is a call, whatever name is in it.
+    Otherwise the name must be that of an offered tool. A tag quoted as code, among other words, is
+    not a call.
     """
 
-    def is_meant(call: RawCall) -> bool:
+    def is_call(call: RawCall) -> bool:
         unprefixed = (name.partition("__")[2] for name in offered)
-        return invited or call.name in offered or bool(call.name and call.name in unprefixed)
+        return prompted or call.name in offered or bool(call.name and call.name in unprefixed)
 
     only_fence = _ONLY_FENCE.fullmatch(text.strip())
     whole = only_fence[1] if only_fence else text
     if calls := _bare_calls(whole, offered):
         return "", calls
     if only_fence:
-        rest, calls = _tagged_calls(whole, is_meant)
+        rest, calls = _tagged_calls(whole, is_call)
         if calls and not rest.strip():
             return "", calls
-    rest, calls = _tagged_calls(text, is_meant)
-    fence = _LAST_FENCE.search(text) if invited and not calls else None
+    rest, calls = _tagged_calls(text, is_call)
+    fence = _LAST_FENCE.search(text) if prompted and not calls else None
     if fence and (calls := _bare_calls(fence[1], offered)):
         rest = text[: fence.start()]
     return (rest.rstrip(), calls) if calls else (text, [])
 
 
 def _bare_calls(text: str, offered: Collection[str]) -> list[RawCall]:
+    """Return the calls in a text that is only JSON, provided that all name offered tools."""
     with suppress(MalformedJson):
-        calls = _calls_in(read_whole(text))
+        calls = _calls_in(parse_json(text))
         if all(call.name in offered for call in calls):
             return calls
     return []
 
 
-def _tagged_calls(text: str, is_meant: Callable[[RawCall], bool]) -> tuple[str, list[RawCall]]:
+def _tagged_calls(text: str, is_call: Callable[[RawCall], bool]) -> tuple[str, list[RawCall]]:
     kept = []
     calls: list[RawCall] = []
     kept_from = position = 0
@@ -105,7 +106,7 @@ def _tagged_calls(text: str, is_meant: Callable[[RawCall], bool]) -> tuple[str, 
             continue
         block, end = _read_block(text, found.start())
         position = max(position, end)
-        if block and all(map(is_meant, block)):
+        if block and all(map(is_call, block)):
             kept.append(text[kept_from : found.start()])
             kept_from = position
             calls += block
@@ -113,7 +114,7 @@ def _tagged_calls(text: str, is_meant: Callable[[RawCall], bool]) -> tuple[str, 
 
 
 def _read_block(text: str, start: int) -> tuple[list[RawCall], int]:
-    """The calls that an opening tag brings, and where they end."""
+    """Parse the calls that follow an opening tag, and return them with their end offset."""
     position = _skip(_WRAPPERS, text, start)
     name = ""
     if head := _HEAD.match(text, position):
@@ -132,7 +133,7 @@ def _read_json(text: str, start: int, name: str) -> tuple[list[RawCall], int]:
     calls: list[RawCall] = []
     while _VALUE_START.match(text, start):
         try:
-            value, start = read_value(text, start)
+            value, start = parse_value(text, start)
         except MalformedJson as error:
             # Whatever follows may be the inside of a string, so no more calls are read from it.
             named = _NAME_FIELD.search(text, start, error.end)
@@ -144,7 +145,10 @@ def _read_json(text: str, start: int, name: str) -> tuple[list[RawCall], int]:
 
 
 def _read_parameters(text: str, position: int, name: str) -> tuple[list[RawCall], int]:
-    """Values stay text here. The tool's schema says later which of them are something else."""
+    """Parse a call's XML-style parameters.
+
+    Values stay strings here. The tool's schema later says which of them have another type.
+    """
     arguments: dict[str, Any] = {}
     while parameter := _PARAMETER.match(text, position):
         closer = _PARAMETER_END.search(text, parameter.end())
@@ -160,7 +164,7 @@ def _read_parameters(text: str, position: int, name: str) -> tuple[list[RawCall]
 
 
 def _calls_in(value: Any) -> list[RawCall]:
-    """The calls that a JSON value is, or none if any part of it is something else."""
+    """Interpret a JSON value as calls. Returns none if any part of it is something else."""
     if isinstance(value, dict) and "tool_calls" in value:
         value = value["tool_calls"]
     calls = []

@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 
 from tests.support.command import vagus, write_config
 from vagus.events import ProposedCall, Reply
-from vagus.models.embedded.actions import answer_only, open_to, read_reply, write_reply
-from vagus.models.embedded.prompt import write_prefix, write_prompt
+from vagus.models.embedded.actions import answer_only, available_tools, format_reply, parse_reply
+from vagus.models.embedded.prompt import build_prefix, build_prompt
 from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec, UserTurn
 from vagus.protocol.schemas import plain_schema
 
@@ -20,7 +20,7 @@ quick = settings(max_examples=60, derandomize=True, deadline=None)
 
 
 def test_a_tool_is_one_line_with_its_required_arguments_first():
-    turn = write_prompt(CompletionRequest(tools=(FIND,), history=(UserTurn("Go"),))).turns[-1]
+    turn = build_prompt(CompletionRequest(tools=(FIND,), history=(UserTurn("Go"),))).turns[-1]
     signature = (
         '- shop__find(tags: ["新"|"old"] /* Which ones. */, limit?: integer = 5): Find goods.'
     )
@@ -29,8 +29,8 @@ def test_a_tool_is_one_line_with_its_required_arguments_first():
 
 def test_each_step_only_adds_to_the_prompt_so_that_it_stays_cached():
     history = (UserTurn("Go"), Reply(calls=(CALL,)), ToolReturn("1", FIND.name, "tea"))
-    before = write_prompt(CompletionRequest(tools=(FIND,), history=history[:1])).turns
-    after = write_prompt(CompletionRequest(tools=(FIND,), history=history)).turns
+    before = build_prompt(CompletionRequest(tools=(FIND,), history=history[:1])).turns
+    after = build_prompt(CompletionRequest(tools=(FIND,), history=history)).turns
     assert after[:-2] == before
     assert '{"tags": ["新"]}' in after[-2]
     assert "tea" in after[-1]
@@ -40,32 +40,32 @@ def test_a_tool_rests_for_one_reply_after_a_call_that_was_repeated_in_vain():
     other = ToolSpec("shop__buy", "Buy.", FIND.schema)
     again = (UserTurn("Go"), Reply(calls=(CALL,)), ToolReturn("1", FIND.name, "tea", repeated=True))
     later = (*again, Reply(calls=(CALL,)), ToolReturn("2", other.name, "Bought."))
-    assert open_to(CompletionRequest(tools=(FIND, other), history=again)) == [other]
-    assert open_to(CompletionRequest(tools=(FIND, other), history=later)) == [FIND, other]
+    assert available_tools(CompletionRequest(tools=(FIND, other), history=again)) == [other]
+    assert available_tools(CompletionRequest(tools=(FIND, other), history=later)) == [FIND, other]
 
 
 def test_turns_alternate_whatever_the_history():
     history = (UserTurn("a"), UserTurn("b"), Reply("c"), Reply("d"), UserTurn("e"))
-    assert write_prompt(CompletionRequest(history=history)).turns == ["a\n\nb", "c\n\nd", "e"]
+    assert build_prompt(CompletionRequest(history=history)).turns == ["a\n\nb", "c\n\nd", "e"]
 
 
 @quick
 @given(st.dictionaries(st.text(), st.text() | st.integers() | st.lists(st.booleans())))
 def test_a_written_call_reads_back(arguments):
     reply = Reply(calls=(ProposedCall("1", FIND.name, arguments),), opaque={"thought": "Look."})
-    read = read_reply(write_reply(reply), [FIND])
+    read = parse_reply(format_reply(reply), [FIND])
     assert [(call.tool, call.arguments) for call in read.calls] == [(FIND.name, arguments)]
     assert read.opaque == reply.opaque
 
 
 def test_a_call_that_was_cut_off_is_flawed():
-    (call,) = read_reply('Thought: Look.\nCall: shop__find {"tags": ["o', [FIND]).calls
+    (call,) = parse_reply('Thought: Look.\nCall: shop__find {"tags": ["o', [FIND]).calls
     assert "cut off" in call.flaw
 
 
 def test_arguments_are_only_what_the_journal_can_store():
     half, huge = (
-        read_reply(f'Thought: Look.\nCall: shop__find {{"a": {value}}}', [FIND]).calls[0]
+        parse_reply(f'Thought: Look.\nCall: shop__find {{"a": {value}}}', [FIND]).calls[0]
         for value in (r'"\ud83d"', "1e999")
     )
     assert half.arguments == {"a": "\ufffd"} and "out of range" in huge.flaw
@@ -73,12 +73,12 @@ def test_arguments_are_only_what_the_journal_can_store():
 
 def test_a_second_tool_that_was_only_named_is_dropped():
     other = ToolSpec("shop__buy", "Buy.", FIND.schema)
-    reply = read_reply('Thought: x\nCall: shop__find {"tags": []}\nCall: shop__buy', [FIND, other])
+    reply = parse_reply('Thought: x\nCall: shop__find {"tags": []}\nCall: shop__buy', [FIND, other])
     assert [call.tool for call in reply.calls] == [FIND.name]
 
 
 def test_a_call_quoted_in_an_answer_is_text():
-    assert not read_reply("Thought: x\nAnswer: Write\nCall: shop__find {}", [FIND]).calls
+    assert not parse_reply("Thought: x\nAnswer: Write\nCall: shop__find {}", [FIND]).calls
 
 
 @quick
@@ -98,11 +98,11 @@ def test_only_a_table_in_view_adds_an_example_and_it_comes_after_the_others(tmp_
         "call", "tables__describe", '{"path": "pets.csv"}', "--config", config, cwd=tmp_path
     )
     request = CompletionRequest(tools=(FIND,), pinned=shown.stdout)
-    *usual, _ = write_prompt(CompletionRequest(tools=(FIND,), pinned="pets.csv")).turns
-    *more, _ = write_prompt(request).turns
+    *usual, _ = build_prompt(CompletionRequest(tools=(FIND,), pinned="pets.csv")).turns
+    *more, _ = build_prompt(request).turns
     assert more[: len(usual)] == usual
     assert "SELECT" in "".join(more[len(usual) :])
 
-    *saved, last = write_prefix(request).turns
+    *saved, last = build_prefix(request).turns
     assert saved == more
     assert "Rex" not in last

@@ -1,5 +1,6 @@
 """The model that runs on this machine, on llama.cpp.
 
-`model` turns a request into a reply, with the wording of `prompt` and the grammar of `actions`.
-`engine` is its line to `worker`, a process that gets the `weights` and then serves them.
+Start at `model`, which turns a request into a reply using the text from `prompt` and the grammar
+from `actions`. `engine` is the client of `worker`, a process that obtains the `weights` and then
+serves them.
 """

@@ -18,7 +18,7 @@ from vagus.errors import VagusError
 from vagus.models.embedded.progress import ProgressBar
 
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
-_STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+_NUMPY_DTYPES = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 # Rounding hurts these most, and all but the embeddings are small.
 _KEPT_AT_8_BITS = ("token_embd.weight", "output.weight", "attn_k.weight", "attn_v.weight")
 _ROWS_AT_ONCE = 256
@@ -33,7 +33,7 @@ class _Tensor(Struct, frozen=True):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape) * np.dtype(_STORED_AS[self.dtype]).itemsize
+        return math.prod(self.shape) * np.dtype(_NUMPY_DTYPES[self.dtype]).itemsize
 
     @property
     def encoding(self) -> Encoding:
@@ -59,11 +59,12 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def convert(folder: Path, target: Path) -> None:
+    """Write the model in `folder` to `target` as GGUF, with most weights at 4 bits."""
     config = read_config(folder / "config.json")
     tensors = list(_list_tensors(folder, config))
     writer = gguf.GGUFWriter(target, config["model_type"])
-    _describe_network(writer, config)
-    _describe_vocabulary(writer, folder, config["vocab_size"])
+    _write_hyperparameters(writer, config)
+    _write_vocabulary(writer, folder, config["vocab_size"])
     for tensor in tensors:
         size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, tensor.encoding))
         writer.add_tensor_info(
@@ -78,7 +79,7 @@ def convert(folder: Path, target: Path) -> None:
         for tensor in tensors:
             weights = _read_weights(tensor, config)
             parts = np.array_split(weights, math.ceil(len(weights) / _ROWS_AT_ONCE))
-            writer.write_tensor_data(np.concatenate([*pool.map(partial(_encode, tensor), parts)]))
+            writer.write_tensor_data(np.concatenate([*pool.map(partial(_quantize, tensor), parts)]))
             progress.advance(tensor.size)
     writer.close()
 
@@ -92,7 +93,7 @@ def _list_tensors(folder: Path, config: dict[str, Any]) -> Iterator[_Tensor]:
         header.pop("__metadata__", None)
         for source_name, entry in header.items():
             name = names.get_name(source_name, try_suffixes=(".weight", ".bias"))
-            if name is None or entry["dtype"] not in _STORED_AS:
+            if name is None or entry["dtype"] not in _NUMPY_DTYPES:
                 raise VagusError(
                     f"{file}: Vagus cannot convert the {entry['dtype']} tensor {source_name}. "
                     "Name a GGUF file, or a repository that holds one."
@@ -102,7 +103,7 @@ def _list_tensors(folder: Path, config: dict[str, Any]) -> Iterator[_Tensor]:
 
 
 def _read_weights(tensor: _Tensor, config: dict[str, Any]) -> NDArray[Any]:
-    weights = np.memmap(tensor.file, _STORED_AS[tensor.dtype], "r", tensor.offset, tensor.shape)
+    weights = np.memmap(tensor.file, _NUMPY_DTYPES[tensor.dtype], "r", tensor.offset, tensor.shape)
     if ".attn_q." not in tensor.name and ".attn_k." not in tensor.name:
         return np.asarray(weights)
     # Transformers rotates the two halves of a head against each other; llama.cpp, neighbours.
@@ -110,7 +111,7 @@ def _read_weights(tensor: _Tensor, config: dict[str, Any]) -> NDArray[Any]:
     return halves.swapaxes(1, 2).reshape(tensor.shape)
 
 
-def _encode(tensor: _Tensor, rows: NDArray[Any]) -> NDArray[Any]:
+def _quantize(tensor: _Tensor, rows: NDArray[Any]) -> NDArray[Any]:
     if tensor.dtype == "BF16":  # the upper half of a float32, for which numpy has no type
         rows = (rows.astype(np.uint32) << 16).view(np.float32)
     return gguf.quantize(rows.astype(np.float32, copy=False), tensor.encoding)
@@ -120,7 +121,7 @@ def _head_size(config: dict[str, Any]) -> int:
     return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
 
 
-def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+def _write_hyperparameters(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     heads = config["num_attention_heads"]
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
@@ -138,7 +139,7 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base((config.get("rope_parameters") or config).get("rope_theta", 10000))
 
 
-def _describe_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
+def _write_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     tokens = [f"[PAD{number}]" for number in range(size)]
     kinds = [gguf.TokenType.UNUSED] * size
@@ -148,14 +149,14 @@ def _describe_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> No
         kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
         tokens[added["id"]], kinds[added["id"]] = added["content"], kind
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(_word_splitter(tokenizer))
+    writer.add_tokenizer_pre(_pre_tokenizer_name(tokenizer))
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
     gguf.SpecialVocab(folder, load_merges=True, n_vocab=size).add_to_gguf(writer, quiet=True)
 
 
-def _word_splitter(tokenizer: dict[str, Any]) -> str:
-    """llama.cpp's name for the rule that splits text into words before they are merged."""
+def _pre_tokenizer_name(tokenizer: dict[str, Any]) -> str:
+    """Return llama.cpp's name for the tokenizer's pre-tokenization rule."""
     steps = (tokenizer["pre_tokenizer"] or {}).get("pretokenizers", [])
     if any(r"\p{N}{1,3}" in step.get("pattern", {}).get("Regex", "") for step in steps):
         return "smaug-bpe"  # Llama 3's rule, with no start token implied

@@ -13,14 +13,14 @@ from tqdm import tqdm
 from vagus.errors import ConfigError
 from vagus.models.embedded.progress import ProgressBar
 
-_TO_CONVERT = (
+_CONVERSION_INPUTS = (
     "config.json",
     "tokenizer.json",
     "tokenizer_config.json",
     "chat_template.jinja",
     "model*.safetensors",
 )
-_BEST_FIRST = ("q4_k_m", "q4_0", "q4", "q5", "q6", "q8_0")
+_PREFERRED_QUANTIZATIONS = ("q4_k_m", "q4_0", "q4", "q5", "q6", "q8_0")
 _NOT_A_WHOLE_MODEL = re.compile(r"mmproj|-\d{5}-of-\d{5}\.gguf$")
 
 
@@ -36,6 +36,8 @@ class Download(Struct, frozen=True):
         return next((name for name in self.sizes if name.endswith(".gguf")), None)
 
     def fetch(self, name: str, folder: Path, progress: ProgressBar | None = None) -> Path:
+        """Download one of the files into `folder`, and return its path."""
+
         class Reporter(tqdm):  # type: ignore[misc]
             def __init__(self, *_: Any, **__: Any) -> None:
                 super().__init__(disable=True)
@@ -50,50 +52,59 @@ class Download(Struct, frozen=True):
         return Path(path)
 
 
-def find(name: str) -> Download:
-    """What to fetch for `OWNER/REPOSITORY` or `OWNER/REPOSITORY/FILE.gguf`."""
+def find_download(name: str) -> Download:
+    """Choose the files to fetch for `OWNER/REPOSITORY` or `OWNER/REPOSITORY/FILE.gguf`.
+
+    An existing GGUF file is preferred to safetensors that need converting.
+    """
     owner, title, *file = name.split("/", 2)
     repository = f"{owner}/{title}"
     listing = hf.model_info(repository, timeout=30)
     if file:
-        return _measure(repository, listing, file)
+        return _with_sizes(repository, listing, file)
     if gguf := _best_gguf(listing):
-        return _measure(repository, listing, [gguf])
-    if ready_made := _find_ready_made(repository, title):
-        return ready_made
-    names = [name for name in _names(listing) if any(fnmatch(name, p) for p in _TO_CONVERT)]
+        return _with_sizes(repository, listing, [gguf])
+    if prebuilt := _find_gguf_build(repository, title):
+        return prebuilt
+    names = [
+        name for name in _file_names(listing) if any(fnmatch(name, p) for p in _CONVERSION_INPUTS)
+    ]
     if not any(name.endswith(".safetensors") for name in names):
         raise ConfigError(
             f"{repository} holds neither safetensors nor a model in one GGUF file. Name another "
             "repository, or download the parts of a split GGUF and give the path of the first."
         )
-    return _measure(repository, listing, names)
+    return _with_sizes(repository, listing, names)
 
 
-def _find_ready_made(original: str, title: str) -> Download | None:
-    """The same model as GGUF, from its own publisher or from llama.cpp's makers."""
+def _find_gguf_build(original: str, title: str) -> Download | None:
+    """Find a GGUF build of the model, from its own publisher or from llama.cpp's makers."""
     for repository in (f"{original}-GGUF", f"ggml-org/{title}-GGUF"):
         try:
             listing = hf.model_info(repository, timeout=30)
-            made_from = listing.card_data.get("base_model") if listing.card_data else None
-            if made_from in (None, original, [original]) and (gguf := _best_gguf(listing)):
-                return _measure(repository, listing, [gguf])
+            base_model = listing.card_data.get("base_model") if listing.card_data else None
+            if base_model in (None, original, [original]) and (gguf := _best_gguf(listing)):
+                return _with_sizes(repository, listing, [gguf])
         except HfHubHTTPError:
             continue
     return None
 
 
-def _names(listing: hf.ModelInfo) -> list[str]:
+def _file_names(listing: hf.ModelInfo) -> list[str]:
     return [file.rfilename for file in listing.siblings or ()]
 
 
 def _best_gguf(listing: hf.ModelInfo) -> str | None:
-    whole = [n for n in _names(listing) if n.endswith(".gguf") and not _NOT_A_WHOLE_MODEL.search(n)]
-    preferred = [name for encoding in _BEST_FIRST for name in whole if encoding in name.lower()]
+    whole = [
+        n for n in _file_names(listing) if n.endswith(".gguf") and not _NOT_A_WHOLE_MODEL.search(n)
+    ]
+    preferred = [
+        name for encoding in _PREFERRED_QUANTIZATIONS for name in whole if encoding in name.lower()
+    ]
     return next(iter(preferred or whole), None)
 
 
-def _measure(repository: str, listing: hf.ModelInfo, names: list[str]) -> Download:
+def _with_sizes(repository: str, listing: hf.ModelInfo, names: list[str]) -> Download:
     # Mirrors leave sizes out of their listings, so each file is asked for its own.
     urls = {name: hf.hf_hub_url(repository, name, revision=listing.sha) for name in names}
     sizes = {name: hf.get_hf_file_metadata(url).size or 0 for name, url in urls.items()}

@@ -140,7 +140,7 @@ Table hikes (4 rows) has the columns:
   Trail VARCHAR, e.g. 'Fox Ridge (east)', 'Old Mill'
   "Led by" VARCHAR, e.g. 'Ana Ruiz', 'Tom Berg'
   Walkers BIGINT, e.g. 12, 7"""
-_QUESTIONS_OF_A_TABLE = _example(
+_TABLE_EXAMPLE = _example(
     (_QUERY, _SAVE),
     ["hikes.csv", _HIKES],
     UserTurn("who led fox ridge in hikes.csv?"),
@@ -171,10 +171,11 @@ _QUESTIONS_OF_A_TABLE = _example(
 
 
 def examples_for(request: CompletionRequest) -> tuple[CompletionRequest, ...]:
-    """The last example weighs most, so it is of a table only if the model is shown a table.
+    """Return the worked examples for a request.
 
-    Without it, the model saves whatever it has queried. With it, the model often picks the wrong
-    tool to save a text.
+    The last example influences the model most, so the one about a table is added only if the
+    request shows a table. Without it, the model saves whatever it has queried. With it, the model
+    often picks the wrong tool to save a text.
     """
     shows_a_table = "rows) has the columns:" in request.pinned
-    return (*_EXAMPLES, _QUESTIONS_OF_A_TABLE) if shows_a_table else _EXAMPLES
+    return (*_EXAMPLES, _TABLE_EXAMPLE) if shows_a_table else _EXAMPLES

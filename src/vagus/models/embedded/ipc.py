@@ -1,4 +1,4 @@
-"""The two lines of JSON that pass between Vagus and the model's worker process."""
+"""The messages between Vagus and the model's worker process: one line of JSON each way."""
 
 from typing import Annotated
 
@@ -15,8 +15,10 @@ class EngineSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Launch(Struct, frozen=True, kw_only=True):
-    source: str
-    key: str
+    """The request that tells a new worker which model to serve, and how."""
+
+    source: str  # a path or a Hugging Face name
+    key: str  # the API key that the worker's server requires
     context_tokens: int
     settings: EngineSettings
     log: str  # the file that takes llama.cpp's output
@@ -24,10 +26,14 @@ class Launch(Struct, frozen=True, kw_only=True):
 
 
 class Serving(Struct, frozen=True, tag=True):
+    """The worker's reply when the model is ready."""
+
     url: str
     fingerprint: str  # of the weights and of the build of llama.cpp
 
 
 class Failed(Struct, frozen=True, tag=True):
+    """The worker's reply when the model cannot be started."""
+
     message: str
     misnamed: bool = False  # the fault is in the model's name

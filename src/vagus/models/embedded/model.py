@@ -1,7 +1,7 @@
 """The embedded model as a `Model`, with its prompt prefix cached on disk.
 
-On a CPU, reading the rules, the examples and the tools takes longer than the task itself. A file
-holds its tokens, and llama.cpp uses only the part that matches, so a stale one does no harm.
+On a CPU, reading the rules, the examples and the tools takes longer than the task itself. A cache
+file holds its tokens, and llama.cpp uses only the part that matches, so a stale one is harmless.
 """
 
 import asyncio
@@ -22,14 +22,14 @@ from vagus.events import Reply
 from vagus.models.embedded import actions
 from vagus.models.embedded.engine import Engine, EngineRefused
 from vagus.models.embedded.ipc import EngineSettings, Launch
-from vagus.models.embedded.progress import say
+from vagus.models.embedded.progress import print_status
 from vagus.models.embedded.prompt import (
     EmbeddedPrompt,
     Template,
+    build_prefix,
+    build_prompt,
     encode,
     find_template,
-    write_prefix,
-    write_prompt,
 )
 from vagus.models.model import (
     CompletionRequest,
@@ -41,52 +41,10 @@ from vagus.models.model import (
 from vagus.protocol.schemas import plain_schema
 from vagus.sandbox.folders import cache, home
 
-_KEPT = 6  # each is about 100 MB for the default model
-
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 _CONTEXT_TOKENS = 8192
-_LEAST_ROOM_FOR_A_REPLY = 128
-
-
-async def load_prefix(engine: Engine, folder: Path, tokens: list[int]) -> None:
-    """Bring the model to the end of `tokens`, from disk as far as possible."""
-    model = engine.serving.fingerprint
-    file = folder / f"{model}-{hashlib.sha256(str(tokens).encode()).hexdigest()[:16]}.prefix"
-    # Failing to restore or to save costs only time: the disk is full, or another process prunes.
-    with suppress(EngineRefused, OSError):
-        if file.exists():
-            await _restore(engine, file)
-            file.touch()
-            return
-        if others := _newest_first(folder, f"{model}-*.prefix"):
-            await _restore(engine, others[0])  # it has other tools, but the same examples
-    say("The model is reading its instructions and these tools. Later runs skip this.")
-    await engine.complete(tokens, lambda _: None, n_predict=1)
-    with suppress(EngineRefused, OSError):
-        await _save(engine, file)
-    with suppress(OSError):
-        for old in _newest_first(folder, "*")[_KEPT:]:
-            old.unlink()
-
-
-async def _restore(engine: Engine, file: Path) -> None:
-    try:
-        await engine.ask("/slots/0?action=restore", filename=file.name)
-    except ModelError:
-        file.unlink()  # a damaged one can crash llama.cpp, and must not do so twice
-        raise
-
-
-async def _save(engine: Engine, file: Path) -> None:
-    unfinished = file.with_name(f"{secrets.token_hex(8)}.incomplete")
-    await engine.ask("/slots/0?action=save", filename=unfinished.name)
-    with unfinished.open("rb+") as written:
-        os.fsync(written.fileno())
-    unfinished.replace(file)
-
-
-def _newest_first(folder: Path, pattern: str) -> list[Path]:
-    return sorted(folder.glob(pattern), key=lambda file: -file.stat().st_mtime)
+_MIN_REPLY_TOKENS = 128
+_MAX_CACHED_PREFIXES = 6  # each is about 100 MB for the default model
 
 
 async def open_embedded(config: ModelConfig) -> Model:
@@ -97,6 +55,8 @@ async def open_embedded(config: ModelConfig) -> Model:
 
 
 class EmbeddedModel:
+    """A `Model` served by a local llama.cpp worker, which is restarted if it has died."""
+
     engine: Engine
     _template: Template
 
@@ -118,10 +78,11 @@ class EmbeddedModel:
         self.capabilities = ModelCapabilities(
             context_tokens=self._launch.context_tokens, small=True
         )
-        self._one_at_a_time = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._has_prefix = False
 
     async def start(self) -> None:
+        """Start the worker, and detect the model's chat template."""
         self.engine = await Engine.start(self._launch)
         self._has_prefix = False
         try:
@@ -138,16 +99,16 @@ class EmbeddedModel:
             if piece:
                 on_text(piece)
 
-        async with self._one_at_a_time:
+        async with self._lock:
             if not self.engine.alive:
                 await self.close()
                 await self.start()
             return await self._reply(_with_plain_schemas(request), show)
 
     async def _reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
-        tokens = await self._encode(write_prompt(request))
-        room = self.capabilities.context_tokens - len(tokens)
-        if room < _LEAST_ROOM_FOR_A_REPLY:
+        tokens = await self._encode(build_prompt(request))
+        remaining = self.capabilities.context_tokens - len(tokens)
+        if remaining < _MIN_REPLY_TOKENS:
             raise ContextOverflow(
                 f"The request takes {len(tokens)} of the model's "
                 f"{self.capabilities.context_tokens} "
@@ -155,15 +116,17 @@ class EmbeddedModel:
             )
         temperature = request.temperature
         sampling = {
-            "n_predict": min(room, request.max_tokens or self._settings.max_tokens),
+            "n_predict": min(remaining, request.max_tokens or self._settings.max_tokens),
             "temperature": self._settings.temperature if temperature is None else temperature,
         }
         if request.tools:
             await self._load_prefix(request, tokens)
-            grammar = actions.action_grammar(actions.open_to(request), request.answer_schema)
+            grammar = actions.action_grammar(
+                actions.available_tools(request), request.answer_schema
+            )
             listener = actions.answer_only(on_text)
             done = await self.engine.complete(tokens, listener, grammar=grammar, **sampling)
-            reply = actions.read_reply(done.text, request.tools)
+            reply = actions.parse_reply(done.text, request.tools)
         else:
             grammar = actions.json_grammar(request.answer_schema) if request.answer_schema else ""
             done = await self.engine.complete(tokens, on_text, grammar=grammar, **sampling)
@@ -172,7 +135,7 @@ class EmbeddedModel:
 
     async def _load_prefix(self, request: CompletionRequest, tokens: list[int]) -> None:
         if not self._has_prefix:  # from then on, llama.cpp keeps it in memory
-            pairs = zip(tokens, await self._encode(write_prefix(request)), strict=False)
+            pairs = zip(tokens, await self._encode(build_prefix(request)), strict=False)
             shared = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
             await load_prefix(self.engine, Path(self._launch.prefixes), shared)
             self._has_prefix = True
@@ -190,3 +153,44 @@ def _with_plain_schemas(request: CompletionRequest) -> CompletionRequest:
         wrapped = {"type": "object", "properties": {"answer": answer}} | definitions
         answer = plain_schema(wrapped)["properties"]["answer"] or {"type": "object"}
     return replace(request, tools=tools, answer_schema=answer)
+
+
+async def load_prefix(engine: Engine, folder: Path, tokens: list[int]) -> None:
+    """Have llama.cpp process `tokens`, restoring as much as possible from the disk cache."""
+    model = engine.serving.fingerprint
+    file = folder / f"{model}-{hashlib.sha256(str(tokens).encode()).hexdigest()[:16]}.prefix"
+    # Failing to restore or to save costs only time: the disk is full, or another process prunes.
+    with suppress(EngineRefused, OSError):
+        if file.exists():
+            await _restore(engine, file)
+            file.touch()
+            return
+        if others := _newest_first(folder, f"{model}-*.prefix"):
+            await _restore(engine, others[0])  # it has other tools, but the same examples
+    print_status("The model is reading its instructions and these tools. Later runs skip this.")
+    await engine.complete(tokens, lambda _: None, n_predict=1)
+    with suppress(EngineRefused, OSError):
+        await _save(engine, file)
+    with suppress(OSError):
+        for old in _newest_first(folder, "*")[_MAX_CACHED_PREFIXES:]:
+            old.unlink()
+
+
+async def _restore(engine: Engine, file: Path) -> None:
+    try:
+        await engine.ask("/slots/0?action=restore", filename=file.name)
+    except ModelError:
+        file.unlink()  # a damaged one can crash llama.cpp, and must not do so twice
+        raise
+
+
+async def _save(engine: Engine, file: Path) -> None:
+    unfinished = file.with_name(f"{secrets.token_hex(8)}.incomplete")
+    await engine.ask("/slots/0?action=save", filename=unfinished.name)
+    with unfinished.open("rb+") as written:
+        os.fsync(written.fileno())
+    unfinished.replace(file)
+
+
+def _newest_first(folder: Path, pattern: str) -> list[Path]:
+    return sorted(folder.glob(pattern), key=lambda file: -file.stat().st_mtime)

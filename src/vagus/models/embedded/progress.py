@@ -1,4 +1,4 @@
-"""Progress of a long step, on stderr: a bar in a terminal, and a line for each tenth in a log."""
+"""Reports the progress of downloads and conversions on stderr."""
 
 import shutil
 import sys
@@ -9,15 +9,18 @@ from tqdm import tqdm
 _LAYOUT = "{desc} {percentage:3.0f}% |{bar}| {n_fmt}B of {total_fmt}B, {remaining} left"
 
 
-def say(line: str) -> None:
+def print_status(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def size_text(size: float) -> str:
+def format_size(size: float) -> str:
+    """Format a number of bytes as MB or GB."""
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
 class ProgressBar:
+    """A progress bar that is redrawn in a terminal, and otherwise prints a line every 10%."""
+
     def __init__(self, label: str, total_bytes: int) -> None:
         self._label = label
         self._total = max(total_bytes, 1)

@@ -7,18 +7,19 @@ from itertools import groupby
 from msgspec import Struct
 
 from vagus.events import Reply
-from vagus.models.embedded.actions import fields_in_order, write_reply
+from vagus.models.embedded.actions import fields_in_order, format_reply
 from vagus.models.embedded.engine import Engine, EngineRefused
 from vagus.models.embedded.examples import RULES, examples_for
 from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec, UserTurn
+from vagus.models.prompted import paragraphs
 from vagus.protocol.schemas import Schema
 
-_LONGEST_DESCRIPTION = 400  # characters, of a tool; half of that for a parameter
-_DEEPEST_TYPE = 3
+_MAX_DESCRIPTION_LENGTH = 400  # characters, of a tool; half of that for a parameter
+_MAX_TYPE_DEPTH = 3
 
 
 class Template(Struct, frozen=True):
-    """What stands between the texts of a conversation. Only these may hold control tokens."""
+    """The delimiters between a conversation's messages. Only these may hold control tokens."""
 
     start: str
     after_system: str
@@ -26,8 +27,112 @@ class Template(Struct, frozen=True):
     after_reply: str
 
 
+class EmbeddedPrompt(Struct, frozen=True):
+    """A prompt as text, before the chat template is applied."""
+
+    system: str
+    turns: list[str]  # the user's and the model's in turn, the user's first and last
+
+
+def build_prompt(request: CompletionRequest) -> EmbeddedPrompt:
+    """Build the prompt for a request whose tool schemas have been through `plain_schema`."""
+    if not request.tools:
+        system = paragraphs(request.instructions or "You are a helpful assistant.", request.pinned)
+        return EmbeddedPrompt(system, _turns(request, ""))
+    return _with_examples(examples_for(request), request)
+
+
+def build_prefix(request: CompletionRequest) -> EmbeddedPrompt:
+    """Build the start that is shared by every prompt with this request's examples and tools."""
+    return _with_examples(examples_for(request), CompletionRequest(tools=request.tools))
+
+
+def _with_examples(
+    examples: tuple[CompletionRequest, ...], request: CompletionRequest
+) -> EmbeddedPrompt:
+    conversations = (*examples, request)
+    return EmbeddedPrompt(
+        RULES, [turn for each in conversations for turn in _turns(each, _preamble(each))]
+    )
+
+
+def _preamble(request: CompletionRequest) -> str:
+    tools = "\n".join(["New conversation. Tools:", *map(_format_tool, request.tools)])
+    return paragraphs(tools, request.instructions, request.pinned)
+
+
+def _turns(request: CompletionRequest, preamble: str) -> list[str]:
+    has_tools = bool(request.tools)
+    turns = [preamble]
+    for _, messages in groupby(request.history, key=lambda each: isinstance(each, Reply)):
+        for number, message in enumerate(messages):
+            if isinstance(message, Reply):
+                text = format_reply(message) if has_tools or message.calls else message.text
+            else:
+                text = _format_message(message, request)
+            if number == 0 and (isinstance(message, Reply) or len(turns) > 1):
+                turns.append(text)
+            else:
+                turns[-1] = paragraphs(turns[-1], text)
+    return turns
+
+
+def _format_message(message: UserTurn | ToolReturn, request: CompletionRequest) -> str:
+    text = message.text + "\n[An attachment that you cannot open.]" * len(message.attachments)
+    if isinstance(message, ToolReturn):
+        if message.repeated:
+            return f"The same as before: {text}\nDo not make this call again."
+        if message.is_error:
+            return f"Error: {text}\nFix the arguments and try again, or use another tool."
+        return f"Result:\n{text}"
+    if request.answer_schema:
+        shape = _format_type(request.answer_schema, 0)
+        text += f"\n\nGive the final answer as JSON of this form: {shape}"
+    return f"Request: {text}" if request.tools else text
+
+
+def _format_tool(tool: ToolSpec) -> str:
+    description = _truncate(tool.description, _MAX_DESCRIPTION_LENGTH)
+    return f"- {tool.name}({_format_fields(tool.schema, 0)}): {description}"
+
+
+def _format_fields(schema: Schema, depth: int) -> str:
+    required = schema.get("required", ())
+    fields = []
+    for name in fields_in_order(schema):
+        each = schema["properties"][name]
+        field = f"{name}{'' if name in required else '?'}: {_format_type(each, depth + 1)}"
+        if "default" in each:
+            field += f" = {json.dumps(each['default'], ensure_ascii=False)}"
+        if "description" in each:
+            field += f" /* {_truncate(each['description'], _MAX_DESCRIPTION_LENGTH // 2)} */"
+        fields.append(field)
+    return ", ".join(fields)
+
+
+def _format_type(schema: Schema, depth: int) -> str:
+    if "enum" in schema:
+        return "|".join(json.dumps(value, ensure_ascii=False) for value in schema["enum"][:30])
+    if "anyOf" in schema:
+        return "|".join(_format_type(branch, depth) for branch in schema["anyOf"])
+    if schema.get("items"):
+        return f"[{_format_type(schema['items'], depth)}]"
+    if schema.get("properties") and depth < _MAX_TYPE_DEPTH:
+        return f"{{{_format_fields(schema, depth)}}}"
+    kind = schema.get("type", "any")
+    return kind if isinstance(kind, str) else "|".join(kind)
+
+
+def _truncate(text: str, length: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= length else f"{line[:length]}…"
+
+
 async def find_template(engine: Engine) -> Template:
-    """Ask the model's own template for a sample, as tool calls are plain text to it."""
+    """Derive the delimiters by rendering a sample conversation with the model's template.
+
+    The template's own support for tools is not needed, as calls are sent as plain text.
+    """
     roles = ("system", "user", "assistant", "user")
     sample = await engine.ask(
         "/apply-template",
@@ -48,7 +153,10 @@ async def find_template(engine: Engine) -> Template:
 
 
 async def encode(engine: Engine, template: Template, system: str, turns: list[str]) -> list[int]:
-    """`turns` alternate between the user and the model, and begin and end with the user."""
+    """Tokenize a conversation, parsing control tokens only in the template's delimiters.
+
+    `turns` alternate between the user and the model, and begin and end with the user.
+    """
 
     async def tokenize(text: str, **options: bool) -> list[int]:
         options = {"parse_special": False} | options
@@ -66,106 +174,3 @@ async def encode(engine: Engine, template: Template, system: str, turns: list[st
     for number, turn in enumerate(turns):
         tokens += await tokenize(turn) + after[number % 2]
     return tokens
-
-
-class EmbeddedPrompt(Struct, frozen=True):
-    system: str
-    turns: list[str]  # the user's and the model's in turn, the user's first and last
-
-
-def write_prompt(request: CompletionRequest) -> EmbeddedPrompt:
-    """The schemas of the request's tools must be plain."""
-    if not request.tools:
-        system = _paragraphs(request.instructions or "You are a helpful assistant.", request.pinned)
-        return EmbeddedPrompt(system, _turns(request, ""))
-    return _with_examples(examples_for(request), request)
-
-
-def write_prefix(request: CompletionRequest) -> EmbeddedPrompt:
-    """The start of every prompt that has these examples and tools."""
-    return _with_examples(examples_for(request), CompletionRequest(tools=request.tools))
-
-
-def _with_examples(
-    examples: tuple[CompletionRequest, ...], request: CompletionRequest
-) -> EmbeddedPrompt:
-    conversations = (*examples, request)
-    return EmbeddedPrompt(
-        RULES, [turn for each in conversations for turn in _turns(each, _setting(each))]
-    )
-
-
-def _setting(request: CompletionRequest) -> str:
-    tools = "\n".join(["New conversation. Tools:", *map(_signature, request.tools)])
-    return _paragraphs(tools, request.instructions, request.pinned)
-
-
-def _turns(request: CompletionRequest, setting: str) -> list[str]:
-    acting = bool(request.tools)
-    turns = [setting]
-    for _, messages in groupby(request.history, key=lambda each: isinstance(each, Reply)):
-        for number, message in enumerate(messages):
-            if isinstance(message, Reply):
-                text = write_reply(message) if acting or message.calls else message.text
-            else:
-                text = _said(message, request)
-            if number == 0 and (isinstance(message, Reply) or len(turns) > 1):
-                turns.append(text)
-            else:
-                turns[-1] = _paragraphs(turns[-1], text)
-    return turns
-
-
-def _said(message: UserTurn | ToolReturn, request: CompletionRequest) -> str:
-    text = message.text + "\n[An attachment that you cannot open.]" * len(message.attachments)
-    if isinstance(message, ToolReturn):
-        if message.repeated:
-            return f"The same as before: {text}\nDo not make this call again."
-        if message.is_error:
-            return f"Error: {text}\nFix the arguments and try again, or use another tool."
-        return f"Result:\n{text}"
-    if request.answer_schema:
-        shape = _type(request.answer_schema, 0)
-        text += f"\n\nGive the final answer as JSON of this form: {shape}"
-    return f"Request: {text}" if request.tools else text
-
-
-def _signature(tool: ToolSpec) -> str:
-    description = _shortened(tool.description, _LONGEST_DESCRIPTION)
-    return f"- {tool.name}({_fields(tool.schema, 0)}): {description}"
-
-
-def _fields(schema: Schema, depth: int) -> str:
-    required = schema.get("required", ())
-    fields = []
-    for name in fields_in_order(schema):
-        each = schema["properties"][name]
-        field = f"{name}{'' if name in required else '?'}: {_type(each, depth + 1)}"
-        if "default" in each:
-            field += f" = {json.dumps(each['default'], ensure_ascii=False)}"
-        if "description" in each:
-            field += f" /* {_shortened(each['description'], _LONGEST_DESCRIPTION // 2)} */"
-        fields.append(field)
-    return ", ".join(fields)
-
-
-def _type(schema: Schema, depth: int) -> str:
-    if "enum" in schema:
-        return "|".join(json.dumps(value, ensure_ascii=False) for value in schema["enum"][:30])
-    if "anyOf" in schema:
-        return "|".join(_type(branch, depth) for branch in schema["anyOf"])
-    if schema.get("items"):
-        return f"[{_type(schema['items'], depth)}]"
-    if schema.get("properties") and depth < _DEEPEST_TYPE:
-        return f"{{{_fields(schema, depth)}}}"
-    kind = schema.get("type", "any")
-    return kind if isinstance(kind, str) else "|".join(kind)
-
-
-def _shortened(text: str, length: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= length else f"{line[:length]}…"
-
-
-def _paragraphs(*texts: str) -> str:
-    return "\n\n".join(filter(None, texts))

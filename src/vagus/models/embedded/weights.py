@@ -1,6 +1,6 @@
-"""From a model's name to a GGUF file on this machine, downloaded and converted at most once.
+"""Resolves a model's name to a local GGUF file, downloading and converting it at most once.
 
-A file gets its final name only when it is whole, so a process may be killed at any point.
+A file gets its final name only when it is complete, so a process may be killed at any point.
 """
 
 import hashlib
@@ -13,15 +13,18 @@ from pathlib import Path
 
 from vagus.errors import ConfigError, VagusError
 from vagus.models.embedded.memory import require_memory
-from vagus.models.embedded.progress import ProgressBar, say, size_text
+from vagus.models.embedded.progress import ProgressBar, format_size, print_status
 from vagus.sandbox.folders import cache
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(/.+\.gguf)?")
-_CONVERTED_SHARE = 0.35  # of the size of 16-bit weights
+_CONVERTED_SIZE_RATIO = 0.35  # of the size of 16-bit weights
 
 
 def obtain(name: str) -> Path:
-    """`name` is a GGUF file, a folder of safetensors, or a repository or file on the hub."""
+    """Return the path of a model's GGUF file, preparing it first if necessary.
+
+    `name` is a GGUF file, a folder of safetensors, or a repository or file on Hugging Face.
+    """
     path = Path(name).expanduser()
     if path.is_file():
         return path
@@ -34,14 +37,14 @@ def obtain(name: str) -> Path:
         )
     target = cache() / "models" / f"{name.removesuffix('.gguf').replace('/', '--')}.gguf"
     if not target.exists():
-        with _workspace(target) as workspace:
+        with _staging_folder(target) as staging:
             if not target.exists():
-                _publish(_download(name, workspace), target, workspace)
+                _publish(_download(name, staging), target, staging)
     return target
 
 
 def fingerprint(*files: Path) -> str:
-    """A short name that changes when one of the files does."""
+    """Return a short hash that changes when any of the files does."""
     facts = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
@@ -49,18 +52,21 @@ def fingerprint(*files: Path) -> str:
 def _obtain_from_folder(folder: Path, shards: list[Path]) -> Path:
     target = cache() / "models" / f"{folder.resolve().name}-{fingerprint(*shards)}.gguf"
     if not target.exists():
-        with _workspace(target) as workspace:
+        with _staging_folder(target) as staging:
             if not target.exists():
-                size = sum(shard.stat().st_size for shard in shards) * _CONVERTED_SHARE
-                _require_disk(size, workspace)
+                size = sum(shard.stat().st_size for shard in shards) * _CONVERTED_SIZE_RATIO
+                _require_disk(size, staging)
                 require_memory(size)
-                _publish(_convert(folder, workspace), target, workspace)
+                _publish(_convert(folder, staging), target, staging)
     return target
 
 
 @contextmanager
-def _workspace(target: Path) -> Iterator[Path]:
-    """A folder for one process at a time. Whole downloads in it outlast an interruption."""
+def _staging_folder(target: Path) -> Iterator[Path]:
+    """Lock and yield the folder in which `target` is prepared.
+
+    Completed downloads in it survive an interruption.
+    """
     from filelock import FileLock, Timeout
 
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -68,23 +74,23 @@ def _workspace(target: Path) -> Iterator[Path]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        say("Waiting for another Vagus process, which is preparing the same model.")
+        print_status("Waiting for another Vagus process, which is preparing the same model.")
         lock.acquire()
     try:
-        workspace = target.with_suffix(".partial")
-        for leftover in workspace.rglob("*.incomplete"):
+        staging = target.with_suffix(".partial")
+        for leftover in staging.rglob("*.incomplete"):
             leftover.unlink()
-        yield workspace
+        yield staging
     finally:
         lock.release()
 
 
-def _download(name: str, workspace: Path) -> Path:
+def _download(name: str, staging: Path) -> Path:
     import httpx2
     from huggingface_hub import constants
 
     try:
-        return _fetch_files(name, workspace)
+        return _fetch_files(name, staging)
     except httpx2.HTTPError as error:
         response = getattr(error, "response", None)
         if response is not None and response.status_code in (401, 403, 404):
@@ -98,34 +104,34 @@ def _download(name: str, workspace: Path) -> Path:
         ) from error
 
 
-def _fetch_files(name: str, workspace: Path) -> Path:
+def _fetch_files(name: str, staging: Path) -> Path:
     from vagus.models.embedded import convert
-    from vagus.models.embedded.download import find
+    from vagus.models.embedded.download import find_download
 
-    download = find(name)
+    download = find_download(name)
     total = sum(download.sizes.values())
-    converted = 0 if download.gguf else total * _CONVERTED_SHARE
-    missing = {file: n for file, n in download.sizes.items() if not (workspace / file).exists()}
-    _require_disk(sum(missing.values()) + converted, workspace)
+    converted = 0 if download.gguf else total * _CONVERTED_SIZE_RATIO
+    missing = {file: n for file, n in download.sizes.items() if not (staging / file).exists()}
+    _require_disk(sum(missing.values()) + converted, staging)
     require_memory(converted or total)
-    say(
-        f"Downloading {download.repository} ({size_text(total)}, once) to {workspace.parent}. "
+    print_status(
+        f"Downloading {download.repository} ({format_size(total)}, once) to {staging.parent}. "
         "To use another model, pass --model NAME or run `vagus model NAME`."
     )
     if not download.gguf:
-        convert.read_config(download.fetch("config.json", workspace))
+        convert.read_config(download.fetch("config.json", staging))
         missing.pop("config.json", None)
     progress = ProgressBar("Downloading", sum(missing.values()))
     for file in download.sizes:
-        download.fetch(file, workspace, progress)
-    return workspace / download.gguf if download.gguf else _convert(workspace, workspace)
+        download.fetch(file, staging, progress)
+    return staging / download.gguf if download.gguf else _convert(staging, staging)
 
 
-def _convert(folder: Path, workspace: Path) -> Path:
+def _convert(folder: Path, staging: Path) -> Path:
     from vagus.models.embedded.convert import convert
 
-    workspace.mkdir(exist_ok=True)
-    converted = workspace / "gguf.incomplete"
+    staging.mkdir(exist_ok=True)
+    converted = staging / "gguf.incomplete"
     try:
         convert(folder, converted)
     except (KeyError, ValueError) as error:
@@ -136,18 +142,18 @@ def _convert(folder: Path, workspace: Path) -> Path:
     return converted
 
 
-def _publish(finished: Path, target: Path, workspace: Path) -> None:
+def _publish(finished: Path, target: Path, staging: Path) -> None:
     with finished.open("rb+") as file:
         os.fsync(file.fileno())
     finished.replace(target)
-    shutil.rmtree(workspace)
+    shutil.rmtree(staging)
 
 
-def _require_disk(size: float, workspace: Path) -> None:
-    free = shutil.disk_usage(workspace.parent).free
+def _require_disk(size: float, staging: Path) -> None:
+    free = shutil.disk_usage(staging.parent).free
     if free < size:
         raise VagusError(
-            f"Preparing the model needs {size_text(size)} of disk in {workspace.parent}, and "
-            f"{size_text(free)} is free. Make room, set VAGUS_CACHE to another folder, or name "
+            f"Preparing the model needs {format_size(size)} of disk in {staging.parent}, and "
+            f"{format_size(free)} is free. Make room, set VAGUS_CACHE to another folder, or name "
             "another model with --model."
         )

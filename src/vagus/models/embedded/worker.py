@@ -1,7 +1,7 @@
 """The process that obtains a model and serves it on loopback, until its stdin closes.
 
-Apart from Vagus's own process, a download or a generation can be ended at any moment, and
-neither llama.cpp's log, nor its signal handlers, nor a crash of it reach the user's terminal.
+As a separate process, it can be stopped in the middle of a download or a generation, and
+llama.cpp's log, signal handlers and crashes stay away from the user's terminal.
 """
 
 import logging
@@ -17,20 +17,21 @@ import xllamacpp
 from vagus.errors import ConfigError, VagusError
 from vagus.models.embedded import weights
 from vagus.models.embedded.ipc import Failed, Launch, Serving
-from vagus.models.embedded.memory import free_on_gpus, require_memory
+from vagus.models.embedded.memory import free_gpu_memory, require_memory
 
 
 def main() -> None:
+    """Read a `Launch` from stdin, start the server, and reply with `Serving` or `Failed`."""
     launch = msgspec.json.decode(sys.stdin.buffer.readline(), type=Launch)
-    lifeline = threading.Thread(target=_exit_with_parent, daemon=True)
-    lifeline.start()
+    parent_watcher = threading.Thread(target=_exit_with_parent, daemon=True)
+    parent_watcher.start()
     logging.disable()
     parent = os.fdopen(os.dup(1), "wb", buffering=0)
     _keep_only_progress_on_stderr(Path(launch.log))
     outcome: Serving | Failed
     try:
         path = weights.obtain(launch.source)
-        _check(path)
+        _check_model_file(path)
         Path(launch.prefixes).mkdir(parents=True, exist_ok=True)
         server = xllamacpp.Server(_parameters(path, launch))
         fingerprint = f"{weights.fingerprint(path)}-{xllamacpp.__version__}"
@@ -42,7 +43,7 @@ def main() -> None:
         cause = next((line for line in log if "error" in line), error)
         outcome = Failed(f"The model {launch.source} could not be started: {cause}")
     parent.write(msgspec.json.encode(outcome) + b"\n")
-    lifeline.join()
+    parent_watcher.join()
 
 
 def _exit_with_parent() -> None:
@@ -58,7 +59,7 @@ def _keep_only_progress_on_stderr(log: Path) -> None:
         os.dup2(file.fileno(), 2)
 
 
-def _check(path: Path) -> None:
+def _check_model_file(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
             raise ConfigError(f"{path} is not a GGUF file. Name a .gguf file or a model's folder.")
@@ -85,7 +86,7 @@ def _parameters(path: Path, launch: Launch) -> xllamacpp.CommonParams:
     parameters.slot_save_path = launch.prefixes + os.sep
     parameters.cpuparams.n_threads = launch.settings.threads or _usable_cores()
     parameters.cpuparams_batch.n_threads = parameters.cpuparams.n_threads
-    if not free_on_gpus():  # on a CPU it makes each token of a reply slower
+    if not free_gpu_memory():  # on a CPU it makes each token of a reply slower
         parameters.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     if launch.settings.gpu_layers is not None:
         parameters.n_gpu_layers = launch.settings.gpu_layers
