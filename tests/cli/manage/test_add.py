@@ -51,7 +51,7 @@ def test_each_kind_of_server_is_added(vagus, mine, words, name, entry):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["nonesuch"], "is no preset"),
+        (["nonesuch"], "is not a preset"),
         (["a__b", "x"], "cannot name a server"),
         (["a", "ftp://h"], "a full address"),
         (["a", "x", "-H", "K: v"], '"headers" does not apply'),

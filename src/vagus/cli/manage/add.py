@@ -1,4 +1,4 @@
-"""`vagus add`."""
+"""`vagus add`: adds a server from a command, URL, preset, OpenAPI document or registry."""
 
 import json
 import os
@@ -13,7 +13,14 @@ from vagus.cli.common import pairs
 from vagus.cli.manage import registry as mcp_registry
 from vagus.cli.manage.form import InputForm, require_consent
 from vagus.cli.manage.presets import PRESETS, preset_entry
-from vagus.cli.manage.target import ChangedFile, Draft, InProject, editing, target_file, whereabouts
+from vagus.cli.manage.target import (
+    ChangedFile,
+    Draft,
+    InProject,
+    describe_endpoint,
+    editing,
+    target_file,
+)
 from vagus.cli.output import note, say, say_table, warn
 from vagus.config.dialects import split_command_line
 from vagus.config.document import Document, InvalidValue
@@ -30,7 +37,7 @@ vagus add NAME --openapi FILE_OR_URL
 vagus add [NAME] io.github.OWNER/SERVER[@VERSION]"""
 
 # The keys that go with each kind of server.
-_APPLIES = {
+_KEYS_BY_KIND = {
     "command": ("args", "env"),
     "url": ("headers", "type"),
     "builtin": ("options", "env"),
@@ -40,7 +47,7 @@ _APPLIES = {
 Entry = dict[str, Any]
 
 
-def _several(text: str, *names: str) -> Parameter:
+def _repeatable(text: str, *names: str) -> Parameter:
     return Parameter(name=names or None, help=text, allow_leading_hyphen=True)
 
 
@@ -53,12 +60,14 @@ async def add(
     openapi: Annotated[str | None, Parameter(help="An OpenAPI document: a file or a URL.")] = None,
     base_url: Annotated[str | None, Parameter(help="The OpenAPI service's address.")] = None,
     transport: Annotated[str | None, Parameter(help="http, sse or websocket.")] = None,
-    env: Annotated[tuple[str, ...], _several("NAME=VALUE, for the program.", "--env", "-e")] = (),
-    header: Annotated[tuple[str, ...], _several("'NAME: VALUE'.", "--header", "-H")] = (),
-    option: Annotated[tuple[str, ...], _several("NAME=VALUE, for a bundled server.")] = (),
-    arg: Annotated[tuple[str, ...], _several("A further argument for a preset's program.")] = (),
+    env: Annotated[
+        tuple[str, ...], _repeatable("NAME=VALUE, for the program.", "--env", "-e")
+    ] = (),
+    header: Annotated[tuple[str, ...], _repeatable("'NAME: VALUE'.", "--header", "-H")] = (),
+    option: Annotated[tuple[str, ...], _repeatable("NAME=VALUE, for a bundled server.")] = (),
+    arg: Annotated[tuple[str, ...], _repeatable("A further argument for a preset's program.")] = (),
     answers: Annotated[
-        tuple[str, ...], _several("NAME=VALUE, in place of a question.", "--set")
+        tuple[str, ...], _repeatable("NAME=VALUE, in place of a question.", "--set")
     ] = (),
     trusted: Annotated[bool, Parameter(help="Believe its annotations and results.")] = False,
     outside: Annotated[bool, Parameter(help="Its results come from the web or mail.")] = False,
@@ -79,43 +88,43 @@ async def add(
         return
     path = target_file(config, project)
     name, target = _name_and_target(words, builtin, openapi)
-    _require_free(Draft(path), name, replace)
+    _require_unused_name(Draft(path), name, replace)
 
     form = InputForm(name, pairs(answers))
     published = None
     if builtin or openapi:
-        entry = _bundled(builtin) if builtin else _openapi(openapi or "", path)
-    elif len(target) == 1 and (listed := _registry_name(target[0])):
-        published = await mcp_registry.look_up(registry, listed[1], listed[2])
+        entry = _builtin_entry(builtin) if builtin else _openapi_entry(openapi or "", path)
+    elif len(target) == 1 and (match := _match_registry_name(target[0])):
+        published = await mcp_registry.look_up(registry, match[1], match[2])
         note(f"{published.name} {published.version}: {published.description}", "bold")
         entry = await mcp_registry.registry_entry(published, form, remote=remote)
     else:
-        entry = await _entry(target, form, path)
-    form.refuse_unused()
+        entry = await _entry_for_target(target, form, path)
+    form.reject_unused()
 
-    stated: Entry = {
+    from_flags: Entry = {
         "args": [*entry.get("args", ()), *arg],
         "env": entry.get("env", {}) | pairs(env),
-        "headers": entry.get("headers", {}) | dict(map(_header, header)),
-        "options": {key: _typed(value) for key, value in pairs(option).items()},
+        "headers": entry.get("headers", {}) | dict(map(_parse_header, header)),
+        "options": {key: _parse_option(value) for key, value in pairs(option).items()},
         "type": transport,
         "baseUrl": base_url,
         "trusted": trusted,
         "outside": outside,
     }
-    entry |= {key: value for key, value in stated.items() if value}
-    _check(name, entry)
+    entry |= {key: value for key, value in from_flags.items() if value}
+    _validate_entry(name, entry)
     if published:
         note(json.dumps(entry, ensure_ascii=False, indent=2), "cyan")
         verb = "run" if "command" in entry else "connect to"
-        await require_consent(f"Vagus will {verb}: {whereabouts(entry)}\nAdd it?", yes=yes)
+        await require_consent(f"Vagus will {verb}: {describe_endpoint(entry)}\nAdd it?", yes=yes)
 
     save_inputs(form.secrets)
     with editing(path) as draft:
-        _require_free(draft, name, replace)
+        _require_unused_name(draft, name, replace)
         draft.put_server(name, entry)
     say(f'Added "{name}" to {path}')
-    _advise(name, entry, f" --config {config}" if config else "")
+    _print_next_steps(name, entry, f" --config {config}" if config else "")
 
 
 def _list_choices() -> None:
@@ -129,6 +138,7 @@ def _list_choices() -> None:
 def _name_and_target(
     words: tuple[str, ...], builtin: str | None, openapi: str | None
 ) -> tuple[str, tuple[str, ...]]:
+    """Split the arguments into the server's name, derived if it is omitted, and the rest."""
     if (builtin or openapi) and (len(words) > 1 or (builtin and openapi)):
         raise ConfigError("Give one of a command, a URL, --builtin and --openapi.")
     if openapi and not words:
@@ -138,12 +148,14 @@ def _name_and_target(
     elif "://" in words[0]:
         site = re.search(r"://(?:[^/]*@)?(?:(?:mcp|www|api)\.)*([a-z][\w-]*)", words[0].lower())
         name, target = site[1] if site else "remote", words
-    elif listed := _registry_name(words[0]):
-        name, target = listed[1].rpartition("/")[2].replace(".", "-"), words
+    elif match := _match_registry_name(words[0]):
+        name, target = match[1].rpartition("/")[2].replace(".", "-"), words
     elif words[0] in PRESETS or words[0] in SERVERS:
         name, target = words[0], words
     else:
-        raise ConfigError(f'"{words[0]}" is no preset: `vagus add` lists them. Or write:{_USAGE}')
+        raise ConfigError(
+            f'"{words[0]}" is not a preset: `vagus add` lists them. Or write:{_USAGE}'
+        )
     if not re.fullmatch(r"\w[\w.-]{0,63}", name) or "__" in name:
         raise ConfigError(
             f'"{name}" cannot name a server. Use up to 64 letters, digits, "-" and single "_".'
@@ -151,46 +163,46 @@ def _name_and_target(
     return name, target
 
 
-def _registry_name(word: str) -> re.Match[str] | None:
+def _match_registry_name(word: str) -> re.Match[str] | None:
     return None if os.path.lexists(word) else mcp_registry.NAME.fullmatch(word)
 
 
-def _require_free(draft: Draft, name: str, replace: bool) -> None:
+def _require_unused_name(draft: Draft, name: str, replace: bool) -> None:
     if not replace and draft.entry(name) not in (None, {"disabled": True}):
         raise ConfigError(f'{draft.path} has a server "{name}". Use another name, or --replace.')
 
 
-async def _entry(target: tuple[str, ...], form: InputForm, path: Path) -> Entry:
+async def _entry_for_target(target: tuple[str, ...], form: InputForm, path: Path) -> Entry:
     first, *rest = target
     if not rest and re.match(r"\w+://", first):
         return {"url": first}
     if not rest and first in PRESETS:
         return await preset_entry(first, form)
     if not rest and first in SERVERS:
-        return _bundled(first)
-    return _command(list(target), path)
+        return _builtin_entry(first)
+    return _command_entry(list(target), path)
 
 
-def _bundled(name: str) -> Entry:
+def _builtin_entry(name: str) -> Entry:
     if name not in SERVERS:
         raise ConfigError(f'There is no bundled server "{name}". Choose: {", ".join(SERVERS)}.')
     return {"builtin": name}
 
 
-def _openapi(location: str, path: Path) -> Entry:
+def _openapi_entry(location: str, path: Path) -> Entry:
     if "://" in location:
         return {"openapi": location}
     if not Path(location).is_file():
         raise ConfigError(f"{location}: there is no such file.")
-    return {"openapi": location if _is_beside(path) else str(Path(location).absolute())}
+    return {"openapi": location if _is_based_in_cwd(path) else str(Path(location).absolute())}
 
 
-def _command(words: list[str], path: Path) -> Entry:
+def _command_entry(words: list[str], path: Path) -> Entry:
     if len(words) == 1 and not os.path.lexists(words[0]):
         try:
             words = split_command_line(words[0]) or words
-        except InvalidValue as mistake:
-            raise ConfigError(mistake.cause.capitalize()) from mistake
+        except InvalidValue as error:
+            raise ConfigError(error.cause.capitalize()) from error
     if re.match(r"\w+=", words[0]):
         raise ConfigError(f"Put --env before each variable: --env {words[0].partition('=')[0]}=...")
     if os.path.isdir(words[0]) and not shutil.which(words[0]):  # noqa: PTH112 (never raises)
@@ -199,39 +211,42 @@ def _command(words: list[str], path: Path) -> Entry:
     # In the file, a relative path would start at the file's folder, and not where it was typed.
     paths = (word.rpartition("=")[2] for word in words)
     is_local = any(os.path.lexists(each) and not Path(each).is_absolute() for each in paths)
-    return entry | {"cwd": str(Path.cwd())} if is_local and not _is_beside(path) else entry
+    return entry | {"cwd": str(Path.cwd())} if is_local and not _is_based_in_cwd(path) else entry
 
 
-def _is_beside(path: Path) -> bool:
+def _is_based_in_cwd(path: Path) -> bool:
+    """Return whether this config file's relative paths start at the current folder."""
     return base_folder(path) == Path.cwd()
 
 
-def _header(line: str) -> tuple[str, str]:
+def _parse_header(line: str) -> tuple[str, str]:
     if not (header := re.fullmatch(r"([^:=]+)[:=](.*)", line)):
         raise ConfigError("--header takes 'NAME: VALUE'.")
     return header[1].strip(), header[2].strip()
 
 
-def _typed(text: str) -> Any:
+def _parse_option(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
         return text
 
 
-def _check(name: str, entry: Entry) -> None:
-    """Refuse what would not load, and the flags that this kind of server would ignore."""
-    kind = next(key for key in _APPLIES if key in entry)
-    others = {key for keys in _APPLIES.values() for key in keys}.difference(_APPLIES[kind])
-    if idle := sorted(others.intersection(entry)):
-        raise ConfigError(f'"{idle[0]}" does not apply to a server with a "{kind}".')
+def _validate_entry(name: str, entry: Entry) -> None:
+    """Reject an entry that would not load, or that has keys its kind of server would ignore."""
+    kind = next(key for key in _KEYS_BY_KIND if key in entry)
+    others = {key for keys in _KEYS_BY_KIND.values() for key in keys}.difference(
+        _KEYS_BY_KIND[kind]
+    )
+    if unused := sorted(others.intersection(entry)):
+        raise ConfigError(f'"{unused[0]}" does not apply to a server with a "{kind}".')
     fixed = {key: value for key, value in entry.items() if key == kind or "$" not in str(value)}
     if "$" not in entry[kind]:  # a variable need not be set until the server is used
         for cause in read_layer(Document({"mcpServers": {name: fixed}})).broken.values():
             raise ConfigError(cause.removeprefix("config: "))
 
 
-def _advise(name: str, entry: Entry, config_flag: str) -> None:
+def _print_next_steps(name: str, entry: Entry, config_flag: str) -> None:
     command = entry.get("command")
     if command and "$" not in command and not shutil.which(command):
         warn(f'"{command}" was not found. Install it before you use this server.')

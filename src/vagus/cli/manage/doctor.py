@@ -1,4 +1,4 @@
-"""`vagus doctor`."""
+"""`vagus doctor`: starts each server, checks the model, and reports any problems."""
 
 import asyncio
 from typing import Annotated
@@ -20,6 +20,8 @@ from vagus.sources.primitive import Primitive
 
 
 class ServerCheck(Struct, kw_only=True):
+    """The result of checking one server."""
+
     name: str
     state: str  # ready, failed, invalid or disabled
     revision: str | None = None
@@ -31,6 +33,8 @@ class ServerCheck(Struct, kw_only=True):
 
 
 class DoctorReport(Struct, kw_only=True):
+    """Everything that `vagus doctor` found. This is also its `--json` output."""
+
     model: str
     servers: list[ServerCheck]
     problems: list[str]  # of the model
@@ -43,23 +47,23 @@ async def doctor(
     config: ConfigFile = None,
 ) -> int:
     async with Host(config, report=lambda _: None) as host:
-        report = await _examine(host, names)
+        report = await _build_report(host, names)
         masked = host.config.secrets.mask(msgspec.to_builtins(report))
     if json:
         say_json(masked)
     else:
-        _show(msgspec.convert(masked, DoctorReport))
+        _print_report(msgspec.convert(masked, DoctorReport))
     return int(bool(report.problems) or any(each.failure for each in report.servers))
 
 
-async def _examine(host: Host, names: tuple[str, ...]) -> DoctorReport:
+async def _build_report(host: Host, names: tuple[str, ...]) -> DoctorReport:
     config = host.config
     known = list(dict.fromkeys((*config.servers, *config.broken, *config.disabled)))
     if unknown := [name for name in names if name not in known]:
         listed = " ".join([f"The config has: {', '.join(known) or 'none'}.", *config.warnings])
         raise ConfigError(f'There is no server "{unknown[0]}". {listed}')
-    checked = await asyncio.gather(*(_check(host, name) for name in names or known))
-    servers = [checkup for checkup, _ in checked]
+    checked = await asyncio.gather(*(_check_server(host, name) for name in names or known))
+    servers = [check for check, _ in checked]
     notes = list(config.warnings)
     for _, primitives in checked:
         notes += await host.guard.review(primitives)
@@ -77,7 +81,7 @@ async def _examine(host: Host, names: tuple[str, ...]) -> DoctorReport:
     return DoctorReport(model=config.model.name, servers=servers, problems=problems, notes=notes)
 
 
-async def _check(host: Host, name: str) -> tuple[ServerCheck, list[Primitive]]:
+async def _check_server(host: Host, name: str) -> tuple[ServerCheck, list[Primitive]]:
     if name in host.config.broken:
         return ServerCheck(name=name, state="invalid", failure=host.config.broken[name]), []
     if name not in host.config.servers:
@@ -89,33 +93,36 @@ async def _check(host: Host, name: str) -> tuple[ServerCheck, list[Primitive]]:
         return ServerCheck(name=name, state="failed", failure=str(error)), []
     primitives = [entry.primitive for entry in SourceEntries(source, listing).tools]
     health = source.health()
-    checkup = ServerCheck(
+    check = ServerCheck(
         name=name,
         state=health.state,
         revision=health.revision,
         start_seconds=health.start_seconds,
         tools=len(primitives),
-        tokens=sum(map(_tokens, primitives)),
+        tokens=sum(map(_count_tokens, primitives)),
         unlabelled=_is_unlabelled(source.config),
         failure=health.failure,
     )
-    return checkup, primitives
+    return check, primitives
 
 
-def _tokens(primitive: Primitive) -> int:
+def _count_tokens(primitive: Primitive) -> int:
     return tokens.count_tool(spec_of(primitive.definition | {"name": primitive.id}))
 
 
 def _is_unlabelled(server: ServerConfig) -> bool:
-    """A bundled or trusted server's own annotations say which of its tools reach outside."""
+    """Return whether nothing says if a server's results are outside content.
+
+    For a bundled or trusted server, its own annotations say so.
+    """
     return server.outside is None and not (server.trusted or isinstance(server.endpoint, Builtin))
 
 
-def _show(report: DoctorReport) -> None:
+def _print_report(report: DoctorReport) -> None:
     say(f"Model: {report.model}\n")
     if report.servers:
         header = ("SERVER", "STATE", "REVISION", "START", "TOOLS", "TOKENS")
-        say_table([header, *map(_row, report.servers)])
+        say_table([header, *map(_table_row, report.servers)])
     else:
         say("There are no servers. Add one: vagus add")
     for problem in (*(each.failure for each in report.servers if each.failure), *report.problems):
@@ -124,12 +131,12 @@ def _show(report: DoctorReport) -> None:
         say(f"\nNote: {note}")
 
 
-def _row(checkup: ServerCheck) -> tuple[str, ...]:
+def _table_row(check: ServerCheck) -> tuple[str, ...]:
     return (
-        checkup.name,
-        checkup.state,
-        checkup.revision or "-",
-        "-" if checkup.start_seconds is None else f"{checkup.start_seconds:.2f} s",
-        "-" if checkup.tools is None else str(checkup.tools),
-        "-" if checkup.tokens is None else f"~{checkup.tokens:,}",
+        check.name,
+        check.state,
+        check.revision or "-",
+        "-" if check.start_seconds is None else f"{check.start_seconds:.2f} s",
+        "-" if check.tools is None else str(check.tools),
+        "-" if check.tokens is None else f"~{check.tokens:,}",
     )

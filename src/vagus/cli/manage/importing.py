@@ -10,8 +10,15 @@ from typing import Annotated, Any, NamedTuple
 import platformdirs
 from cyclopts import Parameter
 
-from vagus.cli.manage.form import InputField, ask_for, require_consent
-from vagus.cli.manage.target import ChangedFile, Draft, InProject, editing, target_file, whereabouts
+from vagus.cli.manage.form import InputField, prompt_for, require_consent
+from vagus.cli.manage.target import (
+    ChangedFile,
+    Draft,
+    InProject,
+    describe_endpoint,
+    editing,
+    target_file,
+)
 from vagus.cli.output import note, say, warn
 from vagus.cli.user_input import can_ask
 from vagus.config.conversion import normalize_key
@@ -28,8 +35,8 @@ from vagus.config.variables import (
 )
 from vagus.errors import ConfigError, VagusError
 
-# The places in an entry that hold a path, or a list of them.
-_PATHS = (
+# The key paths in an entry that hold a path, or a list of them.
+_PATH_KEYS = (
     *(("cwd",), ("envFile",), ("openapi",), ("roots",), ("options", "roots")),
     *(("sandbox", "read"), ("sandbox", "write"), ("tls", "ca"), ("tls", "cert"), ("tls", "key")),
 )
@@ -39,79 +46,11 @@ MAX_BYTES = 64 * 2**20  # Claude Code keeps its history in the same file
 Entry = dict[str, Any]
 
 
-class Places(NamedTuple):
-    own: list[Path]  # the user's
-    folder: list[Path]  # which anyone may have written
+class _HostFiles(NamedTuple):
+    """The locations of another host's config files."""
 
-
-def host_files() -> dict[str, Places]:
-    home, here = Path.home(), Path.cwd()
-    apps = platformdirs.user_config_path(roaming=True)
-    code = apps / "Code" / "User"
-    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or home)
-    codex = Path(os.environ.get("CODEX_HOME") or home / ".codex")
-    cline = (code / "globalStorage" / "saoudrizwan.claude-dev", home / ".cline" / "data")
-    return {
-        "claude-desktop": Places([apps / "Claude" / "claude_desktop_config.json"], []),
-        "claude-code": Places([claude / ".claude.json"], []),
-        "cursor": Places([home / ".cursor/mcp.json"], [here / ".cursor/mcp.json"]),
-        "vscode": Places([code / "mcp.json", code / "settings.json"], [here / ".vscode/mcp.json"]),
-        "cline": Places([each / "settings" / "cline_mcp_settings.json" for each in cline], []),
-        "gemini": Places([home / ".gemini/settings.json"], [here / ".gemini/settings.json"]),
-        "codex": Places([codex / "config.toml"], [here / ".codex/config.toml"]),
-    }
-
-
-def servers_in(document: Document, *, of_folder: bool) -> Iterator[tuple[str, Any, Path | None]]:
-    """Each name and entry, and the project that it belongs to."""
-    project = base_folder(document.path) if of_folder else None
-    is_settings = document.path is not None and document.path.name == "settings.json"
-    for name, (keys, entry) in raw_entries(document).items():
-        if len(keys) > 1 or not is_settings:  # there, a top-level "command" is no server
-            yield name, entry, project
-    here = Path.cwd()
-    match document.content.get("projects"):  # Claude Code's servers for one folder
-        case dict(projects) if isinstance(own := projects.get(here.as_posix()), dict):
-            listed = Document({"mcpServers": own.get("mcpServers")})
-            yield from ((name, entry, here) for name, (_, entry) in raw_entries(listed).items())
-
-
-def moved(written: Any, source: Path, project: Path | None) -> tuple[dict[str, Any], list[str]]:
-    """The entry in Vagus's spelling, with the same meaning in any file; and what was left out."""
-    entry, remarks = translate_entry(written, ENTRY_KEYS)
-    base = project or base_folder(source)
-    if project:
-        entry = substituted(entry, "${workspaceFolder}", str(project))
-    if "command" in entry:
-        args = entry.get("args")
-        words = [*str(entry["command"]).split(), *map(str, args if isinstance(args, list) else ())]
-        if project or any(_is_relative(word) and os.path.lexists(base / word) for word in words):
-            entry.setdefault("cwd", str(base))
-    for *parents, key in _PATHS:
-        holder = entry.get(parents[0]) if parents else entry
-        if isinstance(holder, dict) and key in holder:
-            holder[key] = _anchored(holder[key], base)
-    return entry, remarks
-
-
-def substituted(value: Any, old: str, new: str) -> Any:
-    if isinstance(value, dict):
-        return {key: substituted(item, old, new) for key, item in value.items()}
-    if isinstance(value, list):
-        return [substituted(item, old, new) for item in value]
-    return value.replace(old, new) if isinstance(value, str) else value
-
-
-def _anchored(value: Any, base: Path) -> Any:
-    if isinstance(value, list):
-        return [_anchored(item, base) for item in value]
-    return (
-        os.path.normpath(base / value) if isinstance(value, str) and _is_relative(value) else value
-    )
-
-
-def _is_relative(word: str) -> bool:
-    return not (word.startswith(("$", "~")) or "://" in word or Path(word).is_absolute())
+    own: list[Path]  # the user's own
+    folder: list[Path]  # in the current folder, so anyone may have written them
 
 
 async def import_servers(
@@ -131,7 +70,7 @@ async def import_servers(
     draft = Draft(path)
     found: dict[str, Entry] = {}
     status = 0
-    for file, origin in _files(sources).items():
+    for file, origin in _find_files(sources).items():
         try:
             document = read_document(file, max_bytes=MAX_BYTES)
             say(str(file))
@@ -139,7 +78,7 @@ async def import_servers(
             if new and not dry_run:
                 if origin == "folder":
                     await require_consent(f"Import these from {file}?", yes=yes)
-                new = {name: await _answered(entry, document) for name, entry in new.items()}
+                new = {name: await _fill_inputs(entry, document) for name, entry in new.items()}
             found |= new
         except VagusError as error:
             warn(str(error))
@@ -154,16 +93,18 @@ async def import_servers(
     return status
 
 
-def _files(sources: tuple[str, ...]) -> dict[Path, str]:
-    """Each file, and whether it was `named`, is the user's `own` or came with the `folder`."""
-    hosts = host_files()
+def _find_files(sources: tuple[str, ...]) -> dict[Path, str]:
+    """Return the files to import, each with its origin: "named", the user's "own" or "folder"."""
+    hosts = _host_files()
     spellings = {normalize_key(host): host for host in hosts} | {"geminicli": "gemini"}
     files: dict[Path, str] = {}
     for source in sources or hosts:
         if host := spellings.get(normalize_key(source).replace(" ", "")):
             own, folder = hosts[host]
-            places = dict.fromkeys(folder, "folder") | dict.fromkeys(own, "own")
-            files |= (present := {file: kind for file, kind in places.items() if file.is_file()})
+            candidates = dict.fromkeys(folder, "folder") | dict.fromkeys(own, "own")
+            files |= (
+                present := {file: kind for file, kind in candidates.items() if file.is_file()}
+            )
             if sources and not present:
                 raise ConfigError(f"{host} has no config at {own[0]}. Name its file instead.")
         elif Path(source).is_file():
@@ -178,48 +119,128 @@ def _files(sources: tuple[str, ...]) -> dict[Path, str]:
 def _new_entries(
     document: Document, origin: str, draft: Draft, earlier: dict[str, Entry]
 ) -> dict[str, Entry]:
+    """Print a file's servers, and return those that are valid and not yet in the config."""
     assert document.path
     new: dict[str, Entry] = {}
-    for name, written, project in servers_in(document, of_folder=origin != "own"):
+    for name, raw, project in _servers_in(document, of_folder=origin != "own"):
         try:
-            entry, remarks = moved(written, document.path, project)
+            entry, warnings = _relocate_entry(raw, document.path, project)
             if not is_entry(entry):
-                raise InvalidValue(" ".join(['it has no "command" and no "url".', *remarks]))
-        except InvalidValue as mistake:
-            warn(f'{document.path}: server "{name}" is left out: {mistake.cause}')
+                raise InvalidValue(" ".join(['it has no "command" and no "url".', *warnings]))
+        except InvalidValue as error:
+            warn(f'{document.path}: server "{name}" is left out: {error.cause}')
             continue
         if present := draft.entry(name) or earlier.get(name):
-            same = whereabouts(present) == whereabouts(entry)
+            same = describe_endpoint(present) == describe_endpoint(entry)
             say(f"  {name}: {'already there' if same else 'left out, as another has this name'}")
             continue
         new[name] = entry
-        say(f"  {name}: {whereabouts(entry)}")
+        say(f"  {name}: {describe_endpoint(entry)}")
         if origin == "folder":
             note(f"    {json.dumps(entry, ensure_ascii=False, default=str)}")
-        for remark in remarks:
-            note(f"    Left out: {remark}")
+        for warning in warnings:
+            note(f"    Left out: {warning}")
     return new
 
 
-async def _answered(entry: Entry, document: Document) -> Entry:
-    """With VS Code's inputs filled in, as their declarations do not come along."""
+async def _fill_inputs(entry: Entry, document: Document) -> Entry:
+    """Ask for the VS Code inputs that an entry uses, as their declarations are not imported."""
     declared = declared_inputs(document.content)
     for input_id in dict.fromkeys(re.findall(r"\$\{input:([\w.-]+)\}", str(entry))):
-        variable, about = input_variable(input_id), declared.get(input_id, {})
+        variable, declaration = input_variable(input_id), declared.get(input_id, {})
         if variable in os.environ or variable in saved_inputs():
             continue
-        blank = InputField(
-            description=str(about.get("description", "")),
+        spec = InputField(
+            description=str(declaration.get("description", "")),
             is_required=True,
-            is_secret=about.get("password") is True,
-            default=str(about["default"]) if "default" in about else None,
+            is_secret=declaration.get("password") is True,
+            default=str(declaration["default"]) if "default" in declaration else None,
         )
-        answer = (await ask_for(input_id, blank) if can_ask() else "") or blank.default
+        answer = (await prompt_for(input_id, spec) if can_ask() else "") or spec.default
         if not answer:
             warn(f"${{input:{input_id}}} has no value yet. Set the variable {variable}.")
-        elif blank.is_secret:
+        elif spec.is_secret:
             save_inputs({input_id: answer})
         else:
-            text = answer if answer == blank.default else escape_references(answer)
-            entry = substituted(entry, f"${{input:{input_id}}}", text)
+            text = answer if answer == spec.default else escape_references(answer)
+            entry = _replace_in_strings(entry, f"${{input:{input_id}}}", text)
     return entry
+
+
+def _host_files() -> dict[str, _HostFiles]:
+    """Return where each supported host keeps its config, by the host's name."""
+    home, here = Path.home(), Path.cwd()
+    apps = platformdirs.user_config_path(roaming=True)
+    code = apps / "Code" / "User"
+    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or home)
+    codex = Path(os.environ.get("CODEX_HOME") or home / ".codex")
+    cline = (code / "globalStorage" / "saoudrizwan.claude-dev", home / ".cline" / "data")
+    return {
+        "claude-desktop": _HostFiles([apps / "Claude" / "claude_desktop_config.json"], []),
+        "claude-code": _HostFiles([claude / ".claude.json"], []),
+        "cursor": _HostFiles([home / ".cursor/mcp.json"], [here / ".cursor/mcp.json"]),
+        "vscode": _HostFiles(
+            [code / "mcp.json", code / "settings.json"], [here / ".vscode/mcp.json"]
+        ),
+        "cline": _HostFiles([each / "settings" / "cline_mcp_settings.json" for each in cline], []),
+        "gemini": _HostFiles([home / ".gemini/settings.json"], [here / ".gemini/settings.json"]),
+        "codex": _HostFiles([codex / "config.toml"], [here / ".codex/config.toml"]),
+    }
+
+
+def _servers_in(document: Document, *, of_folder: bool) -> Iterator[tuple[str, Any, Path | None]]:
+    """Yield each server's name, its raw entry, and the project folder it belongs to, if any."""
+    project = base_folder(document.path) if of_folder else None
+    is_settings = document.path is not None and document.path.name == "settings.json"
+    for name, (keys, entry) in raw_entries(document).items():
+        if len(keys) > 1 or not is_settings:  # there, a top-level "command" is not a server
+            yield name, entry, project
+    here = Path.cwd()
+    match document.content.get("projects"):  # Claude Code's servers for one folder
+        case dict(projects) if isinstance(own := projects.get(here.as_posix()), dict):
+            listed = Document({"mcpServers": own.get("mcpServers")})
+            yield from ((name, entry, here) for name, (_, entry) in raw_entries(listed).items())
+
+
+def _relocate_entry(
+    raw: Any, source: Path, project: Path | None
+) -> tuple[dict[str, Any], list[str]]:
+    """Translate an entry and make its paths absolute, so that it means the same in any file.
+
+    Also returns a warning for each key that was left out.
+    """
+    entry, warnings = translate_entry(raw, ENTRY_KEYS)
+    base = project or base_folder(source)
+    if project:
+        entry = _replace_in_strings(entry, "${workspaceFolder}", str(project))
+    if "command" in entry:
+        args = entry.get("args")
+        words = [*str(entry["command"]).split(), *map(str, args if isinstance(args, list) else ())]
+        if project or any(_is_relative(word) and os.path.lexists(base / word) for word in words):
+            entry.setdefault("cwd", str(base))
+    for *parents, key in _PATH_KEYS:
+        section = entry.get(parents[0]) if parents else entry
+        if isinstance(section, dict) and key in section:
+            section[key] = _resolve_paths(section[key], base)
+    return entry, warnings
+
+
+def _replace_in_strings(value: Any, old: str, new: str) -> Any:
+    """Replace `old` with `new` in every string of a JSON value."""
+    if isinstance(value, dict):
+        return {key: _replace_in_strings(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_replace_in_strings(item, old, new) for item in value]
+    return value.replace(old, new) if isinstance(value, str) else value
+
+
+def _resolve_paths(value: Any, base: Path) -> Any:
+    if isinstance(value, list):
+        return [_resolve_paths(item, base) for item in value]
+    return (
+        os.path.normpath(base / value) if isinstance(value, str) and _is_relative(value) else value
+    )
+
+
+def _is_relative(word: str) -> bool:
+    return not (word.startswith(("$", "~")) or "://" in word or Path(word).is_absolute())

@@ -1,4 +1,4 @@
-"""`vagus model`."""
+"""`vagus model`: shows or saves the default model."""
 
 import os
 import re
@@ -43,7 +43,7 @@ async def model(
 
 
 async def model_problem(config: ModelConfig) -> str | None:
-    """What would stop a hosted model, as far as can be told without sending it anything."""
+    """Return why a hosted model would fail, as far as is known without a request, or None."""
     from vagus.models.opening import open_model
 
     if config.name.partition(":")[0] != "local":
@@ -59,12 +59,12 @@ def _save(name: str, base_url: str | None, path: Path) -> None:
         name = "local:" + absolute(name.removeprefix("local:"), Path.cwd())
     elif not re.fullmatch(r"local|[\w-]+:\S.*", name):
         raise ConfigError(f'"{name}": write PROVIDER:NAME, such as "anthropic:NAME", or "local".')
-    stated: dict[str, Any] = {"name": name} | ({"baseUrl": base_url} if base_url else {})
+    new_settings: dict[str, Any] = {"name": name} | ({"baseUrl": base_url} if base_url else {})
     with editing(path) as draft:
         old = draft.document.content.get("model")
         settings = old if isinstance(old, dict) else {}
         if str(settings.get("name")).partition(":")[0] == name.partition(":")[0]:
-            for key, value in stated.items():
+            for key, value in new_settings.items():
                 draft.set(("model", key), value)
         else:
             # One provider's address and key must not be used for another's model.
@@ -72,5 +72,5 @@ def _save(name: str, base_url: str | None, path: Path) -> None:
                 backup = user_file().with_name("vagus.json.before-model-change")
                 save_text(backup, draft.document.text)
                 note(f"The other provider's settings were taken out. The old file is {backup}")
-            draft.set(("model",), stated if base_url else name)
+            draft.set(("model",), new_settings if base_url else name)
     say(f"The model is now {name}, in {path}")

@@ -1,4 +1,4 @@
-"""`vagus new`."""
+"""`vagus new`: creates a starter MCP server from the templates in `starter/`."""
 
 import re
 import shlex

@@ -1,6 +1,6 @@
-"""Entries for well-kept servers that Vagus does not bundle, at versions that it was tested with.
+"""Ready-made entries for third-party servers, at the versions that Vagus was tested with.
 
-None starts `npx` in the current folder, where a stranger's `.npmrc` would choose what it runs.
+None starts `npx` in the current folder, where an untrusted `.npmrc` could choose what it runs.
 """
 
 import shutil
@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 from vagus.cli.manage.form import InputField, InputForm
 
-_HERE = "${workspaceFolder}"
+_WORKSPACE = "${workspaceFolder}"
 
 
 class Preset(NamedTuple):
+    """A server that `vagus add NAME` can add by name."""
+
     summary: str
     entry: dict[str, Any]
-    key: str = ""  # what to ask for, where the URL ends in a key
+    key: str = ""  # describes the API key to ask for, if the URL must end in one
 
 
 PRESETS = {
@@ -28,7 +30,12 @@ PRESETS = {
     ),
     "git": Preset(
         "Status, diff, log, commit and branch: the reference server.",
-        {"command": "uvx", "args": ["mcp-server-git@2026.10.19"], "cwd": _HERE, "trusted": True},
+        {
+            "command": "uvx",
+            "args": ["mcp-server-git@2026.10.19"],
+            "cwd": _WORKSPACE,
+            "trusted": True,
+        },
     ),
     "time": Preset(
         "The time in any zone: the reference server.",
@@ -48,7 +55,7 @@ PRESETS = {
         "Files in the current folder: the reference server.",
         {
             "command": "npx",
-            "args": ["-y", "@modelcontextprotocol/server-filesystem@2026.8.31", _HERE],
+            "args": ["-y", "@modelcontextprotocol/server-filesystem@2026.8.31", _WORKSPACE],
             "trusted": True,
         },
     ),
@@ -61,11 +68,12 @@ PRESETS = {
 
 
 async def preset_entry(name: str, form: InputForm) -> dict[str, Any]:
+    """Return a preset's config entry, asking for its API key if it needs one."""
     preset = PRESETS[name]
     entry = dict(preset.entry)
     if preset.key:
-        blank = InputField(description=preset.key, is_required=True, is_secret=True)
-        entry["url"] += await form.fill("key", blank)
+        spec = InputField(description=preset.key, is_required=True, is_secret=True)
+        entry["url"] += await form.fill("key", spec)
     if name == "browser" and (
         chromium := shutil.which("chromium") or shutil.which("chromium-browser")
     ):

@@ -1,4 +1,4 @@
-"""A server in the MCP Registry, as a config entry at one fixed version."""
+"""Looks up a server in the MCP Registry, and builds a config entry pinned to one version."""
 
 import asyncio
 import re
@@ -54,7 +54,9 @@ class _Package(Struct, frozen=True, rename="camel"):
     environment_variables: list[InputField] | None = None
 
 
-class Published(Struct, frozen=True):
+class RegistryServer(Struct, frozen=True):
+    """One version of a server, as the registry describes it."""
+
     name: str
     version: str
     description: str = ""
@@ -62,12 +64,13 @@ class Published(Struct, frozen=True):
     remotes: list[_Transport] | None = None
 
 
-class _Answer(Struct):
-    server: Published
+class _Response(Struct):
+    server: RegistryServer
     meta: dict[str, Any] = field(default_factory=dict, name="_meta")
 
 
-async def look_up(registry: str, name: str, version: str | None) -> Published:
+async def look_up(registry: str, name: str, version: str | None) -> RegistryServer:
+    """Fetch a server's record at `version`, or else its latest. A withdrawn server is an error."""
     path = f"servers/{quote(name, safe='')}/versions/{quote(version or 'latest', safe='')}"
     status, content = await _get(f"{registry.rstrip('/')}/v0.1/{path}")
     if status == 404:
@@ -76,15 +79,15 @@ async def look_up(registry: str, name: str, version: str | None) -> Published:
     if status != 200:
         raise VagusError(f"{registry} answered with HTTP {status}. Try again later.")
     try:
-        answer = msgspec.json.decode(content, type=_Answer)
+        response = msgspec.json.decode(content, type=_Response)
     except (ValueError, RecursionError) as error:
         raise VagusError(f"{registry} did not answer as an MCP registry does: {error}.") from error
-    match answer.meta.get("io.modelcontextprotocol.registry/official"):
+    match response.meta.get("io.modelcontextprotocol.registry/official"):
         case {"status": "deleted"}:
             raise VagusError(f'"{name}" was withdrawn from the registry, and is not added.')
         case {"status": "deprecated"}:
             warn(f'"{name}" is marked as deprecated.')
-    return answer.server
+    return response.server
 
 
 async def _get(url: str) -> tuple[int, bytes]:
@@ -104,7 +107,10 @@ async def _get(url: str) -> tuple[int, bytes]:
     return response.status, content
 
 
-async def registry_entry(server: Published, form: InputForm, *, remote: bool) -> dict[str, Any]:
+async def registry_entry(
+    server: RegistryServer, form: InputForm, *, remote: bool
+) -> dict[str, Any]:
+    """Build a server's config entry, preferring a local package unless `remote` is set."""
     runnable = [
         package
         for package in server.packages or ()
@@ -124,19 +130,19 @@ async def _remote_entry(remote: _Transport, form: InputForm) -> dict[str, Any]:
     address = InputField(value=remote.url, variables=remote.variables, is_required=True)
     entry: dict[str, Any] = {
         "type": escape_references(remote.type),
-        "url": await _value("url", address, form),
+        "url": await _fill_value("url", address, form),
     }
     headers = await _named_values(remote.headers, form)
     return entry | {"headers": headers} if headers else entry
 
 
 async def _package_entry(package: _Package, version: str, form: InputForm) -> dict[str, Any]:
-    command, own, separator = _RUNNERS[package.registry_type]
-    pinned = _pinned(package, package.version or version)
+    command, runner_args, separator = _RUNNERS[package.registry_type]
+    pinned = _pinned_identifier(package, package.version or version)
     env = await _named_values(package.environment_variables, form)
-    others = [each for each in package.runtime_arguments or () if each.name not in own]
-    stated = await _arguments(others, form)
-    args = [word for word in own if word not in stated] + stated
+    others = [each for each in package.runtime_arguments or () if each.name not in runner_args]
+    runtime_args = await _arguments(others, form)
+    args = [word for word in runner_args if word not in runtime_args] + runtime_args
     if command == "docker":
         args = ["run", *(word for word in args if word != "run")]
         args += [word for name in env for word in ("-e", escape_references(name))]
@@ -144,7 +150,8 @@ async def _package_entry(package: _Package, version: str, form: InputForm) -> di
     return {"command": command, "args": args} | ({"env": env} if env else {})
 
 
-def _pinned(package: _Package, version: str) -> str:
+def _pinned_identifier(package: _Package, version: str) -> str:
+    """Return the package's identifier with an exact version, or raise if it has none."""
     identifier, is_image = package.identifier, package.registry_type == "oci"
     if not _IDENTIFIER.fullmatch(identifier):
         raise VagusError(f'"{identifier}" is not the name of a package.')
@@ -164,7 +171,9 @@ async def _arguments(arguments: list[_Argument] | None, form: InputForm) -> list
         if is_named and argument.format == "boolean":
             words += [escape_references(argument.name)] if await _is_on(argument, form) else []
             continue
-        value = await _value(argument.name if is_named else argument.value_hint, argument, form)
+        value = await _fill_value(
+            argument.name if is_named else argument.value_hint, argument, form
+        )
         if value is not None:
             words += (
                 [escape_references(argument.name), *filter(None, [value])] if is_named else [value]
@@ -172,35 +181,39 @@ async def _arguments(arguments: list[_Argument] | None, form: InputForm) -> list
     return words
 
 
-async def _is_on(switch: _Argument, form: InputForm) -> bool:
-    """A switch takes no value: after `--init true`, docker would look for the image "true"."""
-    default = switch.default or ("true" if switch.is_required else None)
-    asked = replace(switch, choices=("true", "false"), default=default)
-    return await _value(switch.name, asked, form) in ("true", "True", "")
+async def _is_on(flag: _Argument, form: InputForm) -> bool:
+    """Return whether to pass a boolean flag.
+
+    Such a flag takes no value: after `--init true`, docker would look for the image "true".
+    """
+    default = flag.default or ("true" if flag.is_required else None)
+    asked = replace(flag, choices=("true", "false"), default=default)
+    return await _fill_value(flag.name, asked, form) in ("true", "True", "")
 
 
-async def _named_values(blanks: list[InputField] | None, form: InputForm) -> dict[str, str]:
-    values = {blank.name: await _value(blank.name, blank, form) for blank in blanks or ()}
+async def _named_values(specs: list[InputField] | None, form: InputForm) -> dict[str, str]:
+    values = {spec.name: await _fill_value(spec.name, spec, form) for spec in specs or ()}
     return {name: value for name, value in values.items() if value is not None}
 
 
-async def _value(name: str, blank: InputField, form: InputForm) -> str | None:
-    if blank.value is None:
-        return await form.fill(name, blank)
+async def _fill_value(name: str, spec: InputField, form: InputForm) -> str | None:
+    """Return a field's config text with its `{variables}` filled in, or None to omit it."""
+    if spec.value is None:
+        return await form.fill(name, spec)
     text, position = "", 0
-    for found in _VARIABLE.finditer(blank.value):
+    for found in _VARIABLE.finditer(spec.value):
         # Publishers often write `Bearer {token}` and declare no variable for it.
         implied = (
-            InputField(description=blank.description, is_secret=True) if blank.is_secret else None
+            InputField(description=spec.description, is_secret=True) if spec.is_secret else None
         )
-        if variable := blank.variables.get(found[1], implied):
+        if variable := spec.variables.get(found[1], implied):
             variable = replace(
                 variable,
-                is_required=variable.is_required or blank.is_required,
-                is_secret=variable.is_secret or blank.is_secret,
+                is_required=variable.is_required or spec.is_required,
+                is_secret=variable.is_secret or spec.is_secret,
             )
             if (value := await form.fill(found[1], variable)) is None:
                 return None
-            text += escape_references(blank.value[position : found.start()]) + value
+            text += escape_references(spec.value[position : found.start()]) + value
             position = found.end()
-    return text + escape_references(blank.value[position:])
+    return text + escape_references(spec.value[position:])

@@ -1,4 +1,4 @@
-"""`vagus remove`."""
+"""`vagus remove`: removes a server's entry, or disables a server that is on by default."""
 
 from pathlib import Path
 from typing import Annotated
@@ -26,7 +26,7 @@ def remove(
         if name in BUNDLED and not config:  # without an entry it would be on
             draft.put_server(name, {"disabled": True})
         elif name in names:
-            draft.drop_server(name)
+            draft.remove_server(name)
         else:
             elsewhere = not (config or project) and folder_file(Path.cwd())
             hint = f" For {elsewhere}, add --project." if elsewhere else ""

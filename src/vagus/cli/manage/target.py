@@ -1,4 +1,4 @@
-"""The config file that a command changes."""
+"""Chooses and edits the config file that a command changes."""
 
 import shlex
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ InProject = Annotated[bool, Parameter(help="Change this folder's config, in plac
 
 
 def target_file(config: Path | None, project: bool) -> Path:
+    """Return the file to edit: that of `--config`, the folder's for `--project`, or the user's."""
     if config and project:
         raise ConfigError("Give --config or --project, not both.")
     if project:
@@ -33,7 +34,7 @@ def target_file(config: Path | None, project: bool) -> Path:
 
 
 class Draft:
-    """A file's text, as it is being changed. A file that cannot be parsed gives no draft."""
+    """A config file being edited in memory. Raises `ConfigError` if it cannot be parsed."""
 
     def __init__(self, path: Path) -> None:
         if path.suffix == ".toml":
@@ -45,26 +46,30 @@ class Draft:
         self.document = parse_document(self.path, set_value(self.document.text, keys, value))
 
     def entry(self, name: str) -> Any:
-        """As it was written, or None."""
+        """Return a server's entry as it was written, or None."""
         return raw_entries(self.document).get(name, ((), None))[1]
 
     def put_server(self, name: str, entry: dict[str, Any]) -> None:
-        holder = next(iter(find_server_lists(self.document.content)), ("mcpServers",))
-        if holder and isinstance(self.document.content.get(str(holder[0])), list):
+        """Add a server's entry, or replace the one of the same name."""
+        list_keys = next(iter(find_server_lists(self.document.content)), ("mcpServers",))
+        if list_keys and isinstance(self.document.content.get(str(list_keys[0])), list):
             raise ConfigError(f"{self.path}: its servers are in an array. Add this one by hand.")
         if "command" in entry and "cwd" not in entry and self.path == user_file():
             entry = entry | {"cwd": "~"}  # else it would start among Vagus's own files
-        keys, _ = raw_entries(self.document).get(name, ((*holder, name), None))
+        keys, _ = raw_entries(self.document).get(name, ((*list_keys, name), None))
         self.set(keys, entry)
 
-    def drop_server(self, name: str) -> None:
+    def remove_server(self, name: str) -> None:
         keys, _ = raw_entries(self.document)[name]
         self.document = parse_document(self.path, remove_value(self.document.text, keys))
 
 
 @contextmanager
 def editing(path: Path) -> Iterator[Draft]:
-    """Saves at the end. A folder's file is trusted if all in it is the user's or was agreed to."""
+    """Yield a draft under the config lock, and save it afterwards if it changed.
+
+    A folder's file stays trusted if it was trusted before the edit, and becomes so if it is new.
+    """
     folder = Path.cwd()
     with locked():
         draft = Draft(path)
@@ -81,10 +86,10 @@ def editing(path: Path) -> Iterator[Draft]:
         warn(f"{path} is left out until you have reviewed it: vagus trust")
 
 
-def whereabouts(written: Any) -> str:
-    """An entry's command line or address, with its variables as they were written."""
+def describe_endpoint(raw: Any) -> str:
+    """Describe an entry by its command line or URL, with its variables unexpanded."""
     try:
-        entry, _ = translate_entry(written, ENTRY_KEYS)
+        entry, _ = translate_entry(raw, ENTRY_KEYS)
     except InvalidValue:
         return "(not a valid entry)"
     if "command" in entry:

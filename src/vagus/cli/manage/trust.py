@@ -1,4 +1,4 @@
-"""`vagus trust`."""
+"""`vagus trust`: shows and accepts a folder's config, or a server's tool definitions."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from vagus.cli.common import ConfigFile, open_host
 from vagus.cli.manage.form import require_consent
-from vagus.cli.manage.target import whereabouts
+from vagus.cli.manage.target import describe_endpoint
 from vagus.cli.output import say, warn
 from vagus.config.document import Document, read_document
 from vagus.config.layer import raw_entries, read_layer
@@ -43,11 +43,11 @@ async def _trust_folder(folder: Path, yes: bool) -> None:
     document = read_document(path) if path else Document({})
     layer = read_layer(document)
     if path:
-        # From its values, so that no comment or run of spaces can hide one.
+        # Printed from the parsed values, so that no comment or run of spaces can hide one.
         say(f"{path} says:\n{json.dumps(document.content, ensure_ascii=False, indent=2)}\n")
     for name, (_, entry) in raw_entries(document).items():
         if name not in layer.disabled:
-            say(f'Server "{name}": {whereabouts(entry)}')
+            say(f'Server "{name}": {describe_endpoint(entry)}')
     for message in (*layer.warnings, *layer.broken.values()):
         warn(message)
     if is_trusted(folder, document.text):
