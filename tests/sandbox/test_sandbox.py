@@ -85,7 +85,7 @@ def test_a_script_starts_from_wherever_it_is_installed(work, tmp_path):
     (tmp_path / "user/start").symlink_to(script)
     assert run([sys.executable, "-u", str(script)], work).stdout == "hello\n"
     assert run([str(tmp_path / "user/start")], work).stdout == "hello\n"
-    assert run([sys.executable, "-c", "import vagus.confine"], work).returncode == 0
+    assert run([sys.executable, "-c", "import vagus.sandbox"], work).returncode == 0
     assert run(["cat", str(script)], work, program=[]).stdout == ""
 
 
