@@ -11,6 +11,8 @@ _T = TypeVar("_T")
 
 
 class BackgroundTasks:
+    """A set of tasks with one owner, who cancels and awaits them all with `close`."""
+
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -18,10 +20,13 @@ class BackgroundTasks:
         return len(self._tasks)
 
     def start(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
-        """A VagusError in it is for whoever awaits it, and is dropped if nobody does."""
+        """Run a coroutine as a task of this set.
+
+        A VagusError that it raises goes to whoever awaits the task, and is dropped if nobody does.
+        """
         task = asyncio.create_task(work)
         self._tasks.add(task)
-        task.add_done_callback(self._reap)
+        task.add_done_callback(self._on_done)
         return task
 
     async def close(self) -> None:
@@ -31,12 +36,12 @@ class BackgroundTasks:
         if self._tasks:
             await asyncio.wait(self._tasks)
 
-    def _reap(self, task: asyncio.Task[Any]) -> None:
+    def _on_done(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         with suppress(VagusError, asyncio.CancelledError):
             task.result()
 
 
 async def wait_first(*futures: asyncio.Future[Any], seconds: float | None = None) -> None:
-    """Return when one is done or the time is up. None of them is cancelled, and none raises."""
+    """Wait until one of the futures is done or the time is up, without cancelling or raising."""
     await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)

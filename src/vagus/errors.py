@@ -1,4 +1,4 @@
-"""Failures that a person can act on. Each is one plain message that names the cause and the fix."""
+"""The base exceptions: failures whose message tells the user the cause and the fix."""
 
 
 class VagusError(Exception):

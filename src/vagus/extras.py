@@ -9,7 +9,7 @@ _CLONE = Path(__file__).parents[2]
 
 
 def install_command(extra: str) -> str:
-    """The command that adds an extra to this very installation."""
+    """Return the shell command that adds an extra to the running installation."""
     script = _CLONE / "scripts" / "vagus"
     if script.exists() and Path(sys.prefix) == _CLONE / ".venv":
         return _command_line([str(script), "--install", extra])
@@ -20,7 +20,7 @@ def install_command(extra: str) -> str:
 
 
 def _libraries(extra: str) -> list[str]:
-    """By their own names, and not as `vagus[extra]`.
+    """Return an extra's requirements by their own names, and not as `vagus[extra]`.
 
     That name may be someone else's on an index, and the wheel or URL that Vagus came from may be
     gone, or hold a password.

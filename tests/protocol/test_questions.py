@@ -81,7 +81,7 @@ async def test_a_question_that_was_left_gives_way_once_it_is_old(rig, monkeypatc
     assert await call(server, "ask", ann) == '["refused"]'
     assert len(rig.heard(None)) == 1  # Bob's is still open
 
-    monkeypatch.setattr(input_required, "GIVE_WAY_SECONDS", 0)
+    monkeypatch.setattr(input_required, "STALE_SECONDS", 0)
     assert await call(server, "ask", ann) == '["refused"]'  # this one could still be Bob's
     await call(server, "echo")  # by now his call has ended
     assert await go_on(server, *await begin(server, "ask", ann), ann) == [ACCEPT]

@@ -15,7 +15,7 @@ from vagus.protocol.context import RequestContext
 from vagus.protocol.wire import process_tree, stdio
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, TimedOut
 from vagus.sources import breaker, log
-from vagus.sources.connector import inherited, locate, roots_for
+from vagus.sources.connector import find_command, inherited_environment, roots_for
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
 
@@ -38,7 +38,7 @@ async def test_a_server_gets_its_folder_the_path_and_its_own_variables_only(rig,
 
 def test_a_proxy_is_inherited_unless_it_holds_a_password():
     environment = {"https_proxy": "http://proxy:1", "HTTP_PROXY": "http://me:pw@proxy:1"}
-    assert inherited(environment) == {"https_proxy": "http://proxy:1"}
+    assert inherited_environment(environment) == {"https_proxy": "http://proxy:1"}
 
 
 def test_on_windows_a_command_is_found_by_its_extension(tmp_path, monkeypatch):
@@ -47,8 +47,8 @@ def test_on_windows_a_command_is_found_by_its_extension(tmp_path, monkeypatch):
     monkeypatch.setenv("NoDefaultCurrentDirectoryInExePath", "1")
     monkeypatch.setattr("shutil._win_path_needs_curdir", lambda *_: False, raising=False)
     monkeypatch.setattr(sys, "platform", "win32")
-    assert locate("npx", str(tmp_path), str(tmp_path)) == str(tmp_path / "npx.cmd")
-    assert locate("./npx", str(tmp_path), "") == str(tmp_path / "npx.cmd")
+    assert find_command("npx", str(tmp_path), str(tmp_path)) == str(tmp_path / "npx.cmd")
+    assert find_command("./npx", str(tmp_path), "") == str(tmp_path / "npx.cmd")
 
 
 @linux_only
@@ -167,8 +167,8 @@ def test_the_first_restart_is_at_once_and_later_ones_wait_longer(monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 0)
     fuse, waits = breaker.CircuitBreaker(), []
     for _ in range(10):
-        fuse.failed("")
-        waits.append(fuse.wait())
+        fuse.record_failure("")
+        waits.append(fuse.backoff_seconds())
     assert waits == [0, 0.25, 0.5, 1, 5, 10, 20, 40, 60, 60]
 
 

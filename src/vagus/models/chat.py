@@ -40,10 +40,12 @@ from vagus.protocol.wire.http import read_bounded
 _OPENAI_URL = "https://api.openai.com/v1"
 _LAST_BYTES_SECONDS = 0.05
 _MAX_ERROR_BYTES = 64 * 1024
-_FIELDS_SOME_REFUSE = ("stream_options", "max_tokens", "temperature", "reasoning")
+_OPTIONAL_FIELDS = ("stream_options", "max_tokens", "temperature", "reasoning")
 
 
 class Prices:
+    """A model's published prices and context window, from `genai_prices`."""
+
     def __init__(self, name: str, url: str) -> None:
         import genai_prices
 
@@ -54,12 +56,13 @@ class Prices:
 
     @classmethod
     def find(cls, name: str, url: str) -> Self | None:
+        """Return the prices of a model at this URL, or None if none are known."""
         with suppress(LookupError):
             return cls(name, url)
         return None
 
     def priced(self, completion: Completion) -> Completion:
-        """With its cost, unless the provider stated that itself."""
+        """Return the completion with its cost, unless the provider stated that itself."""
         import genai_prices
 
         usage = completion.usage
@@ -74,10 +77,10 @@ class Prices:
         return replace(completion, usage=replace(usage, cost=float(price.total_price)))
 
 
-def chat_request(
+def _request_body(
     model: str, request: CompletionRequest, settings: Json, refused: Collection[str]
 ) -> Json:
-    """`refused` names the fields that this server has turned down."""
+    """Build the body of a Chat Completions request, without the fields in `refused`."""
     messages = _messages(request.history)
     if "reasoning" in refused:  # some servers send it, and refuse to take it back
         messages = map(_without_reasoning, messages)
@@ -157,6 +160,8 @@ def _assistant(reply: Reply) -> Json:
 
 
 class ChatProvider:
+    """The `Provider` that streams replies from a Chat Completions endpoint."""
+
     def __init__(self, name: str, config: ModelConfig) -> None:
         base = urlsplit(config.base_url or _OPENAI_URL)
         self._url = base._replace(path=f"{base.path}/chat/completions").geturl()
@@ -182,16 +187,19 @@ class ChatProvider:
     async def complete(
         self, request: CompletionRequest, on_text: Callable[[str], None]
     ) -> Completion:
-        """What a refusal names is left out, and for good only if that turns out to help."""
+        """Request a reply, retrying without any optional field that the server rejects.
+
+        Such a field is left out of later requests only if the retry succeeds.
+        """
         refused = set(self._refused)
-        body = chat_request(self._name, request, self._settings, refused)
+        body = _request_body(self._name, request, self._settings, refused)
         while True:
             try:
                 completion = await self._post(body, on_text)
             except ProviderFailure as failure:
-                named = {key for key in _FIELDS_SOME_REFUSE if key in str(failure)}
+                named = {key for key in _OPTIONAL_FIELDS if key in str(failure)}
                 refused |= named - self._settings.keys()
-                sent, body = body, chat_request(self._name, request, self._settings, refused)
+                sent, body = body, _request_body(self._name, request, self._settings, refused)
                 if failure.cause is not FailureCause.REJECTED or body == sent:
                     raise
             else:
@@ -212,7 +220,7 @@ class ChatProvider:
         data = aiohttp.BytesPayload(json.dumps(body, ensure_ascii=False).encode(errors="replace"))
         try:
             async with self._session.post(self._url, data=data) as response:
-                return await _read(response, ChatReply(on_text))
+                return await _read_completion(response, ChatReply(on_text))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise ProviderFailure(FailureCause.UNREACHABLE, str(error)) from error
         except TimeoutError as error:
@@ -227,12 +235,12 @@ class ChatProvider:
             raise ProviderFailure(FailureCause.FINAL, str(error)) from error
 
 
-async def _read(response: aiohttp.ClientResponse, reply: ChatReply) -> Completion:
+async def _read_completion(response: aiohttp.ClientResponse, reply: ChatReply) -> Completion:
     if not response.ok:
         raise refusal(response.status, await _error_body(response), response.headers)
     events = SseParser(MAX_REPLY_BYTES)
     body = bytearray()  # some servers do not stream, whatever they are asked
-    async for piece in _pieces(response.content):
+    async for piece in _bounded_chunks(response.content):
         if reply.is_empty:
             body += piece
         for event in events.feed(piece):
@@ -247,7 +255,7 @@ async def _read(response: aiohttp.ClientResponse, reply: ChatReply) -> Completio
     return reply.completion()
 
 
-async def _pieces(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+async def _bounded_chunks(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
     size = 0
     async for piece in content.iter_any():
         if (size := size + len(piece)) > MAX_REPLY_BYTES:

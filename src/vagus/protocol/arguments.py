@@ -1,4 +1,4 @@
-"""Checks a call's arguments against its tool's schema, and mends the slips that models make."""
+"""Validates a call's arguments against its tool's schema, and corrects models' type mistakes."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -35,29 +35,35 @@ _TYPES_OF_VALUE: dict[type, set[str]] = {
 
 
 class InvalidArguments(VagusError):
-    """The arguments do not fit the tool. The message says how to mend them."""
+    """The arguments do not fit the tool's schema. The message says how to correct them."""
 
 
 class ArgumentCheck:
+    """The validator for one tool's arguments. It compiles the schema on first use."""
+
     def __init__(self, schema: Any) -> None:
         self._schema = schema
 
     def check(self, arguments: dict[str, Any], *, coerce: bool) -> dict[str, Any]:
-        """The arguments to send. With `coerce`, values of the wrong type are decoded first."""
+        """Return the arguments to send, or raise InvalidArguments.
+
+        With `coerce`, a string in place of another type is decoded first, and a null in place of an
+        optional value is dropped.
+        """
         if not isinstance(arguments, dict):
             raise InvalidArguments("The arguments must be a JSON object.")
-        check_nesting(arguments)
+        _check_nesting(arguments)
         if coerce:
-            arguments = _coerced(arguments, self._plain, MAX_NESTING)
-            check_nesting(arguments)
+            arguments = _coerce(arguments, self._plain, MAX_NESTING)
+            _check_nesting(arguments)
         try:
             if self._validator.is_valid(arguments):
                 return arguments
             errors = list(islice(self._validator.iter_errors(arguments), _MAX_PROBLEMS))
         except ValueError as error:
             raise InvalidArguments(f"The arguments are not JSON: {error}") from None
-        problems = "; ".join(map(_problem, errors))
-        schema = _shortened(msgspec.json.encode(self._plain).decode(), _MAX_SCHEMA_LENGTH)
+        problems = "; ".join(map(_format_problem, errors))
+        schema = _shorten(msgspec.json.encode(self._plain).decode(), _MAX_SCHEMA_LENGTH)
         raise InvalidArguments(f"Invalid arguments: {problems}. The schema is {schema}")
 
     @cached_property
@@ -74,16 +80,17 @@ class ArgumentCheck:
         return _compile({})
 
 
-def check_nesting(value: dict[str, Any] | list[Any], room: int = MAX_NESTING) -> None:
-    if room == 0:
+def _check_nesting(value: dict[str, Any] | list[Any], levels_left: int = MAX_NESTING) -> None:
+    """Raise InvalidArguments if the value is nested too deeply."""
+    if levels_left == 0:
         raise InvalidArguments(f"The arguments are nested more than {MAX_NESTING} levels deep.")
     for each in value.values() if isinstance(value, dict) else value:
         if isinstance(each, (dict, list)):
-            check_nesting(each, room - 1)
+            _check_nesting(each, levels_left - 1)
 
 
 def _is_usable(schema: Any) -> bool:
-    """Whether a validator would read it as its author meant, and in bounded time."""
+    """Return whether a validator would read the schema as it was meant, and in bounded time."""
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
         return False
     text = msgspec.json.encode(schema)
@@ -94,14 +101,14 @@ def _compile(schema: Schema) -> jsonschema_rs.Validator:
     return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
 
 
-def _coerced(value: Any, schema: Schema, room: int) -> Any:
-    if not schema or room == 0:
+def _coerce(value: Any, schema: Schema, levels_left: int) -> Any:
+    if not schema or levels_left == 0:
         return value
     if isinstance(value, str):
-        value = _decoded(value, allowed_types(schema))
+        value = _parse_as(value, allowed_types(schema))
     if isinstance(value, list):
         items = item_schema(schema)
-        return [_coerced(item, items, room - 1) for item in value]
+        return [_coerce(item, items, levels_left - 1) for item in value]
     if not isinstance(value, dict):
         return value
     coerced = {}
@@ -109,11 +116,11 @@ def _coerced(value: Any, schema: Schema, room: int) -> Any:
         declared = property_schema(schema, name)
         if item is None and _refuses_null(declared) and not _is_required(name, schema):
             continue
-        coerced[name] = _coerced(item, declared, room - 1)
+        coerced[name] = _coerce(item, declared, levels_left - 1)
     return coerced
 
 
-def _decoded(text: str, types: set[str] | None) -> Any:
+def _parse_as(text: str, types: set[str] | None) -> Any:
     if types is None or "string" in types:
         return text
     spelling = text.lower() if text in ("True", "False", "TRUE", "FALSE") else text
@@ -135,14 +142,14 @@ def _is_required(name: str, schema: Schema) -> bool:
     return any(name in each.get("required", ()) for each in alternatives(schema))
 
 
-def _problem(error: jsonschema_rs.ValidationError) -> str:
-    message = _shortened(error.message, _MAX_PROBLEM_LENGTH)
+def _format_problem(error: jsonschema_rs.ValidationError) -> str:
+    message = _shorten(error.message, _MAX_PROBLEM_LENGTH)
     path = ".".join(map(str, error.instance_path))
-    return f"{_shortened(path, _MAX_PROBLEM_LENGTH)}: {message}" if path else message
+    return f"{_shorten(path, _MAX_PROBLEM_LENGTH)}: {message}" if path else message
 
 
-def _shortened(text: str, length: int) -> str:
-    """Cut in the middle, as a validator's message ends with what was expected."""
+def _shorten(text: str, length: int) -> str:
+    """Cut text in the middle, as a validator's message ends with what was expected."""
     if len(text) <= length:
         return text
     return f"{text[: length // 2]}…{text[-length // 2 :]}"

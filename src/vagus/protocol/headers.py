@@ -14,6 +14,7 @@ Mirrors = dict[str, tuple[str, ...]]
 _ANNOTATION = "x-mcp-header"
 _TOKEN = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 _PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
+# The parameter of each method that the `Mcp-Name` header repeats.
 NAMED_BY = {
     "tools/call": "name",
     "prompts/get": "name",
@@ -27,6 +28,7 @@ _SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", 
 
 
 def request_headers(method: str, params: Json, mirrors: Mirrors | None = None) -> dict[str, str]:
+    """Return the headers that repeat a request's method, name and mirrored arguments."""
     headers = {"MCP-Protocol-Version": NEWEST, "Mcp-Method": method}
     if method in NAMED_BY and (name := params.get(NAMED_BY[method])) is not None:
         headers["Mcp-Name"] = header_value(name)
@@ -38,6 +40,7 @@ def request_headers(method: str, params: Json, mirrors: Mirrors | None = None) -
 
 
 def header_value(value: str | float) -> str:
+    """Encode a value for a header: as it is if it is plain ASCII, or else in base64."""
     if isinstance(value, bool):
         return "true" if value else "false"
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -48,9 +51,12 @@ def header_value(value: str | float) -> str:
 
 
 def mirrors_of(schema: Any) -> Mirrors:
-    """What a tool's input schema wants mirrored. ValueError says why it breaks the rules."""
+    """Return the arguments that a tool's input schema marks with `x-mcp-header`.
+
+    Raises ValueError, with the reason, if a mark breaks the spec's rules.
+    """
     mirrors: Mirrors = {}
-    for path, annotated in _annotated(schema, ()):
+    for path, annotated in _marked_schemas(schema, ()):
         name, types = annotated[_ANNOTATION], annotated.get("type")
         if not isinstance(name, str) or not _TOKEN.fullmatch(name):
             raise ValueError(f"{_ANNOTATION} {name!r} is not a header name")
@@ -65,19 +71,19 @@ def mirrors_of(schema: Any) -> Mirrors:
     return mirrors
 
 
-def _annotated(
+def _marked_schemas(
     schema: Any, path: tuple[str, ...] | None
 ) -> Iterator[tuple[tuple[str, ...] | None, Json]]:
-    """Each annotated schema, with its path if only `properties` lead to it."""
+    """Yield each marked subschema, with its path if only `properties` lead to it."""
     if isinstance(schema, list):
         for item in schema:
-            yield from _annotated(item, None)
+            yield from _marked_schemas(item, None)
     for keyword, value in section(schema).items():
         if keyword == _ANNOTATION:
             yield path, schema
         elif keyword in _SCHEMA_MAPS:
             for name, inner in section(value).items():
                 reachable = keyword == "properties" and path is not None
-                yield from _annotated(inner, (*(path or ()), name) if reachable else None)
+                yield from _marked_schemas(inner, (*(path or ()), name) if reachable else None)
         elif keyword not in _INSTANCE_KEYWORDS:
-            yield from _annotated(value, None)
+            yield from _marked_schemas(value, None)

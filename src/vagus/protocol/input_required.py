@@ -31,7 +31,7 @@ from vagus.protocol.wire.peer import Answer
 _PREFIX = "vagus-client:"
 
 ANSWER_SECONDS = 900
-GIVE_WAY_SECONDS = 60  # a question that has waited this long is dropped if it blocks another
+STALE_SECONDS = 60  # a question that has waited this long is dropped if it blocks another
 MAX_OPEN_QUESTIONS = 1000
 
 _KEY = "question"
@@ -43,20 +43,23 @@ _CAPABILITY = {
 
 
 class Continuation(msgspec.Struct, frozen=True, omit_defaults=True):
-    question: str | None = None  # a handshake-era server's question, whose call is parked
+    """What Vagus needs to continue an interrupted call. It travels as the `requestState`."""
+
+    question: str | None = None  # names an older server's request, whose call is parked
     task: str | None = None  # a task that waits for input
     roots: tuple[str, ...] = ()  # requests for our roots, which the caller was not shown
     state: str | None = None  # the server's own `requestState`
 
-    def asking(self, requests: Json) -> Result:
+    def to_result(self, requests: Json) -> Result:
+        """Return an `input_required` result with these requests, and this as its state."""
         state = _PREFIX + msgspec.json.encode(self).decode()
         return Result.of(
             {"resultType": "input_required", "inputRequests": requests, "requestState": state}
         )
 
     @classmethod
-    def named_by(cls, state: object) -> Self | None:
-        """None if the state is a server's own."""
+    def from_state(cls, state: object) -> Self | None:
+        """Decode a `requestState` that Vagus made. Return None for a server's own."""
         if not isinstance(state, str) or not state.startswith(_PREFIX):
             return None
         try:
@@ -76,7 +79,7 @@ class _InputRequired(msgspec.Struct, rename="camel"):
 
 
 async def answered(result: Result, supply: Callable[[str, Json], Awaitable[Json]]) -> Json:
-    """The parameters that carry the answers to an `input_required` result."""
+    """Answer each request of an `input_required` result, and return the parameters to resend."""
     try:
         wanted = msgspec.json.decode(result.raw, type=_InputRequired)
     except msgspec.DecodeError as error:
@@ -91,62 +94,66 @@ async def answered(result: Result, supply: Callable[[str, Json], Awaitable[Json]
                 for key, request in wanted.input_requests.items()
             }
     except RpcError:
-        ours = Continuation.named_by(wanted.request_state)
-        if not (ours and ours.question):
+        continuation = Continuation.from_state(wanted.request_state)
+        if not (continuation and continuation.question):
             raise
-        params["inputResponses"] = {}  # a handshake-era server waits until it hears the refusal
+        params["inputResponses"] = {}  # an older server waits until it gets the refusal
     if wanted.request_state is not None:
         params["requestState"] = wanted.request_state
     return params
 
 
 class _Parked(Struct):
+    """A server's request that waits for an answer, with the call that it interrupted."""
+
     id: Id  # of the server's request
     form: Json  # the fields that it asks for, if it is an elicitation
     owner: str
     call: Request
-    sequel: Answer  # what the call brings next: its result, or another question
+    next_answer: Answer  # the call's result, or its next request for input
     held: list[Request]  # every call that may be the one that waits for this answer
     since: float
     expiry: asyncio.TimerHandle
 
 
 class ServerRequests:
+    """Turns an older server's elicitation, sampling and roots requests into `input_required`."""
+
     def __init__(self, link: PeerLink) -> None:
         self._link = link
         self._peer = link.peer
         self._parked: dict[str, _Parked] = {}
-        link.requests |= dict.fromkeys(_CAPABILITY, self._asked)
-        link.notifications["notifications/cancelled"] = self._withdrawn
-        link.on_abandon.append(self._refuse_all)
-        link.over.add_done_callback(lambda _: self._forget_all())
+        link.request_handlers |= dict.fromkeys(_CAPABILITY, self._on_request)
+        link.notification_handlers["notifications/cancelled"] = self._on_cancelled
+        link.abandon_callbacks.append(self._refuse_all)
+        link.closed.add_done_callback(lambda _: self._forget_all())
 
     def answer(self, name: str, responses: Json, context: RequestContext) -> tuple[Request, Answer]:
-        """Give the server its answer. Returns the parked call, and what to wait on."""
+        """Send the server the caller's answer. Return the parked call and the future to await."""
         parked = self._parked.get(name)
         if parked is None or parked.owner != context.owner:
             raise OutcomeUnknown("the call that asked for this input is over.")
         response = responses.get(_KEY)
         if isinstance(response, dict):
-            self._close(name, _with_defaults(response, parked.form))
+            self._reply(name, _with_defaults(response, parked.form))
         else:
-            self._close(name, RpcError(INTERNAL_ERROR, "The client gave no answer."))
+            self._reply(name, RpcError(INTERNAL_ERROR, "The client gave no answer."))
         parked.call.context = context
-        return parked.call, parked.sequel
+        return parked.call, parked.next_answer
 
-    def _asked(self, id: Id, method: str, params: Json, during: Request | None) -> None:
+    def _on_request(self, id: Id, method: str, params: Json, during: Request | None) -> None:
         client = self._link.client
-        suspects = self._link.suspects(during)
-        able = [call for call in suspects if self._can_answer(call, method, params)]
-        if method == "roots/list" and (client.roots or not able):
+        candidates = self._link.possible_causes(during)
+        answerable = [call for call in candidates if self._can_answer(call, method, params)]
+        if method == "roots/list" and (client.roots or not answerable):
             self._peer.reply(id, client.list_roots())
-        elif able and len(self._parked) < MAX_OPEN_QUESTIONS:
+        elif answerable and len(self._parked) < MAX_OPEN_QUESTIONS:
             waiting = {parked.call.id for parked in self._parked.values()}
-            call = next((call for call in able if call.id not in waiting), able[0])
-            self._park(id, {"method": method, "params": params}, call, suspects)
+            call = next((call for call in answerable if call.id not in waiting), answerable[0])
+            self._park(id, {"method": method, "params": params}, call, candidates)
         else:
-            why = "its caller cannot be asked" if suspects else "it belongs to no single caller"
-            if not suspects and during is None and self._drop_stale():
+            why = "its caller cannot be asked" if candidates else "it belongs to no single caller"
+            if not candidates and during is None and self._drop_stale():
                 why += ", as an old question was still open. Call again"
             client.log(f"Vagus refused {method}: {why}.")
             self._peer.reply(id, RpcError(INVALID_REQUEST, f"{method} was refused: {why}."))
@@ -160,6 +167,7 @@ class ServerRequests:
         return _CAPABILITY[method] in capabilities
 
     def _park(self, id: Id, request: Json, call: Request, held: list[Request]) -> None:
+        """Interrupt a call with an `input_required` result, and pause the timeouts of `held`."""
         assert call.context is not None
         loop = asyncio.get_running_loop()
         name = os.urandom(16).hex()
@@ -170,9 +178,9 @@ class ServerRequests:
         form = section(request, "params", "requestedSchema", "properties")
         owner, now = call.context.owner, time.monotonic()
         self._parked[name] = _Parked(id, form, owner, call, call.answer, held, now, expiry)
-        interrupted.set_result(Continuation(question=name).asking({_KEY: request}).raw)
+        interrupted.set_result(Continuation(question=name).to_result({_KEY: request}).raw)
 
-    def _close(self, name: str, answer: Json | RpcError) -> None:
+    def _reply(self, name: str, answer: Json | RpcError) -> None:
         parked = self._parked.pop(name)
         parked.expiry.cancel()
         if parked.held:
@@ -187,27 +195,29 @@ class ServerRequests:
 
     def _expire(self, name: str) -> None:
         call = self._parked[name].call
-        self._close(name, RpcError(INTERNAL_ERROR, "Nobody answered in time."))
+        self._reply(name, RpcError(INTERNAL_ERROR, "Nobody answered in time."))
         self._peer.abandon(call, TimedOut(f"its question had no answer in {ANSWER_SECONDS} s."))
 
     def _drop_stale(self) -> bool:
-        """A client that walks away from a question says nothing, and its call stays a suspect.
+        """Refuse the requests that have long been unanswered, and return whether there were any.
 
-        That call is left to end by itself: a cancelled one would stay a suspect for a while.
+        A client that walks away from a request says nothing, and its call keeps other callers'
+        requests from being attributed. That call is left to end by itself, as a cancelled one would
+        go on doing so for a while.
         """
-        due = time.monotonic() - GIVE_WAY_SECONDS
+        due = time.monotonic() - STALE_SECONDS
         stale = [name for name, each in self._parked.items() if each.held and each.since <= due]
         for name in stale:
-            self._close(name, RpcError(INTERNAL_ERROR, "Nobody answered in time."))
+            self._reply(name, RpcError(INTERNAL_ERROR, "Nobody answered in time."))
         return bool(stale)
 
     def _refuse_all(self, abandoned: Request) -> None:
-        """A server that takes one thing at a time would else wait for these answers first."""
+        """Refuse a cancelled call's open requests, which would block a single-threaded server."""
         for name in [name for name, parked in self._parked.items() if parked.call is abandoned]:
-            self._close(name, RpcError(INTERNAL_ERROR, "The call was cancelled."))
+            self._reply(name, RpcError(INTERNAL_ERROR, "The call was cancelled."))
 
-    def _withdrawn(self, params: Json) -> None:
-        """The server has stopped waiting. Its call stays parked, to be collected."""
+    def _on_cancelled(self, params: Json) -> None:
+        """Note that the server cancelled its request. The call stays parked, to be collected."""
         for parked in self._parked.values():
             if parked.id == params.get("requestId"):
                 self._release(parked)
@@ -219,7 +229,7 @@ class ServerRequests:
 
 
 def _with_defaults(response: Json, form: Json) -> Json:
-    """Servers of this era count on the client to fill in the fields that the user left alone."""
+    """Fill in the defaults of a form's omitted fields, as older servers expect of a client."""
     if response.get("action") != "accept" or not form:
         return response
     defaults = {name: section(form, name).get("default") for name in form}

@@ -11,42 +11,46 @@ from vagus.protocol.wire.errors import OutcomeUnknown
 Json = dict[str, Any]
 
 
-class _Kind(msgspec.Struct, rename="camel", gc=False):
+class _Flags(msgspec.Struct, rename="camel", gc=False):
     is_error: Any = None
     result_type: Any = None
 
 
-_decode_kind = msgspec.json.Decoder(_Kind).decode
+_decode_flags = msgspec.json.Decoder(_Flags).decode
 _decode = msgspec.json.Decoder(float_hook=float).decode  # the hook lets 1e999 through
 
 
 class Result(msgspec.Struct, frozen=True):
+    """The result of an MCP request: its JSON bytes, and the flags that decide what happens next."""
+
     raw: bytes  # one JSON object, in valid UTF-8 and on one line
     is_error: bool = False
     needs_input: bool = False  # an `input_required` result: the request is to be continued
     is_task: bool = False  # a task's handle: only a caller that declares the extension gets one
-    # Where the server is kept waiting for the input: says that none will come, and ends the call.
+    # Set if the server keeps the call open for the input. It says that none will come, and ends it.
     withdraw: Callable[[], None] | None = None
 
     @classmethod
     def received(cls, raw: bytes) -> Self:
+        """Wrap the bytes of a server's result, decoding only its flags."""
         if raw == b"null":
             raw = b"{}"
         try:
-            kind = _decode_kind(raw)
+            flags = _decode_flags(raw)
         except msgspec.DecodeError:
             raise OutcomeUnknown(
                 "its answer could not be read: the result is not an object."
             ) from None
         return cls(
             raw,
-            kind.is_error is True,
-            kind.result_type == "input_required",
-            kind.result_type == "task",
+            flags.is_error is True,
+            flags.result_type == "input_required",
+            flags.result_type == "task",
         )
 
     @classmethod
     def of(cls, value: Json) -> Self:
+        """Encode a result that was built here."""
         return cls(
             msgspec.json.encode(value),
             value.get("isError") is True,
@@ -55,24 +59,27 @@ class Result(msgspec.Struct, frozen=True):
 
     @classmethod
     def text(cls, text: str, *, is_error: bool = False) -> Self:
+        """Return a tool result with one text block."""
         return cls.of({"content": [{"type": "text", "text": text}], "isError": is_error})
 
     @classmethod
     def structured(cls, value: Json) -> Self:
+        """Return a tool result with structured content, and the same JSON as text."""
         text = msgspec.json.encode(value).decode()
         content = [{"type": "text", "text": text}]
         return cls.of({"content": content, "structuredContent": value, "isError": False})
 
     def json(self) -> Json:
+        """Decode the whole result."""
         try:
             value: Json = _decode(self.raw)
         except msgspec.ValidationError:
-            value = json.loads(self.raw, parse_int=_integer)
+            value = json.loads(self.raw, parse_int=_parse_integer)
         return value
 
 
-def _integer(digits: str) -> float:
-    """One that is too long for Python is infinite, as 1e999 is."""
+def _parse_integer(digits: str) -> float:
+    """Parse a JSON integer. One that is too long for Python is infinite, as 1e999 is."""
     try:
         return int(digits)
     except ValueError:

@@ -25,7 +25,7 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 
 
 def section(value: Any, *path: str) -> Json:
-    """The object at a path in what the other side sent. Anything else there counts as empty."""
+    """Return the JSON object at a path of keys, or `{}` if anything else is there."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}

@@ -28,7 +28,6 @@ _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 _NOT_PARAMETERS = {"$defs", "definitions", "$schema", "additionalProperties", "patternProperties"}
 
-
 MAX_SIZE = 200_000  # characters, roughly, once references are written out
 
 # A schema that outgrows MAX_SIZE is cut at each of these depths in turn until it fits.
@@ -36,17 +35,17 @@ _DEPTHS = (32, 12, 8, 6, 4, 3, 2)
 _NODE_SIZE = 30
 
 
-def is_schema_map(value: Any) -> bool:
+def _is_schema_map(value: Any) -> bool:
     return isinstance(value, dict) and all(isinstance(each, dict | bool) for each in value.values())
 
 
-def as_object_schema(schema: Any) -> Schema:
-    """The schema itself, or one made from a bare map of parameters such as `{"query": {...}}`."""
+def _as_object_schema(schema: Any) -> Schema:
+    """Return the schema, or make one from a bare map of parameters such as `{"query": {...}}`."""
     if not isinstance(schema, dict):
         return {}
     is_schema = (
         isinstance(schema.get("type"), str | list)
-        or is_schema_map(schema.get("properties"))
+        or _is_schema_map(schema.get("properties"))
         or any(keyword in schema for keyword in ("$ref", "anyOf", "oneOf", "allOf"))
     )
     if is_schema:
@@ -60,8 +59,8 @@ def as_object_schema(schema: Any) -> Schema:
     return rest | {"type": "object", "properties": parameters}
 
 
-def own_keywords(node: Any) -> Schema:
-    """The valid keywords of one schema that hold no other schema."""
+def _own_keywords(node: Any) -> Schema:
+    """Return the valid keywords of one schema that hold no subschema."""
     if isinstance(node, str):
         node = {"type": node} if _types(node) else {"description": node}
     if not isinstance(node, dict):
@@ -92,7 +91,7 @@ def own_keywords(node: Any) -> Schema:
 
 
 def _types(declared: Any) -> list[str]:
-    """The JSON types named, or none if any of the names is unknown."""
+    """Return the JSON types that are named, or none if any of the names is unknown."""
     words = declared if isinstance(declared, list) else [declared]
     kinds = [_TYPES.get(word.lower(), "") if isinstance(word, str) else "" for word in words]
     return list(dict.fromkeys(kinds)) if all(kinds) else []
@@ -122,8 +121,12 @@ class _TooLarge(Exception):
 
 
 def plain_schema(schema: Any) -> Schema:
-    """An object schema with `properties`, no combinator at its root and `items` in each array."""
-    document = as_object_schema(schema)
+    """Convert a tool's input schema to a plain one.
+
+    The result is an object schema with `properties`, no combinator at its root and `items` in each
+    array.
+    """
+    document = _as_object_schema(schema)
     for depth in _DEPTHS:
         try:
             return _as_root(_Inliner(document, depth).inline(document))
@@ -134,8 +137,8 @@ def plain_schema(schema: Any) -> Schema:
 
 
 def is_outsized(schema: Any) -> bool:
-    """Whether it passes MAX_SIZE, as a few references that multiply each other can."""
-    document = as_object_schema(schema)
+    """Return whether inlining passes MAX_SIZE, as a few references that multiply can."""
+    document = _as_object_schema(schema)
     try:
         _Inliner(document, _DEPTHS[0]).inline(document)
     except _TooLarge:
@@ -144,20 +147,20 @@ def is_outsized(schema: Any) -> bool:
 
 
 def alternatives(schema: Schema) -> Iterator[Schema]:
-    """A plain schema and every branch of its `anyOf`."""
+    """Yield a plain schema and every branch of its `anyOf`."""
     yield schema
     for branch in schema.get("anyOf", ()):
         yield from alternatives(branch)
 
 
 def property_names(schema: Schema) -> list[str]:
-    """Every property that a plain schema declares, in any of its alternatives."""
+    """Return every property that a plain schema declares, in any of its alternatives."""
     declared = (name for each in alternatives(schema) for name in each.get("properties", ()))
     return list(dict.fromkeys(declared))
 
 
 def property_schema(schema: Schema, name: str) -> Schema:
-    """What a plain schema says of one property of an object."""
+    """Return what a plain schema says of one property of an object."""
     branches = list(alternatives(schema))
     named = [each["properties"][name] for each in branches if name in each.get("properties", ())]
     others = [each.get("additionalProperties") for each in branches]
@@ -165,12 +168,12 @@ def property_schema(schema: Schema, name: str) -> Schema:
 
 
 def item_schema(schema: Schema) -> Schema:
-    """What a plain schema says of the items of an array."""
+    """Return what a plain schema says of the items of an array."""
     return _any_of([each["items"] for each in alternatives(schema) if "items" in each])
 
 
 def allowed_types(schema: Schema) -> set[str] | None:
-    """The JSON types that a plain schema allows, or None if it allows any."""
+    """Return the JSON types that a plain schema allows, or None if it allows any."""
     if kind := schema.get("type"):
         return {kind} if isinstance(kind, str) else set(kind)
     types: set[str] = set()
@@ -182,18 +185,20 @@ def allowed_types(schema: Schema) -> set[str] | None:
 
 
 class _Inliner:
+    """Rewrites a schema without references, or raises `_TooLarge` once it passes MAX_SIZE."""
+
     def __init__(self, document: Schema, max_depth: int) -> None:
         self._document = document
         self._max_depth = max_depth
-        self._room = MAX_SIZE
+        self._remaining_size = MAX_SIZE
 
-    def inline(self, node: Any, depth: int = 0, following: tuple[str, ...] = ()) -> Schema:
-        plain = own_keywords(node)
-        self._room -= _NODE_SIZE + len(repr(plain))
-        if self._room < 0:
+    def inline(self, node: Any, depth: int = 0, open_references: tuple[str, ...] = ()) -> Schema:
+        plain = _own_keywords(node)
+        self._remaining_size -= _NODE_SIZE + len(repr(plain))
+        if self._remaining_size < 0:
             raise _TooLarge
         if isinstance(node, dict) and depth < self._max_depth:
-            plain = self._with_children(plain, node, depth + 1, following)
+            plain = self._with_children(plain, node, depth + 1, open_references)
         types = allowed_types({"type": plain.get("type")}) or ()
         if "array" in types:
             plain.setdefault("items", {})
@@ -202,29 +207,31 @@ class _Inliner:
         return plain
 
     def _with_children(
-        self, plain: Schema, node: Schema, depth: int, following: tuple[str, ...]
+        self, plain: Schema, node: Schema, depth: int, open_references: tuple[str, ...]
     ) -> Schema:
         def inline_all(nodes: Any) -> list[Schema]:
             nodes = nodes if isinstance(nodes, list) else [nodes]
-            return [self.inline(each, depth, following) for each in nodes if each is not None]
+            return [self.inline(each, depth, open_references) for each in nodes if each is not None]
 
-        plain |= self._object_keywords(node, depth, following)
+        plain |= self._object_keywords(node, depth, open_references)
         if items := inline_all(node.get("prefixItems")) + inline_all(node.get("items")):
             plain["items"] = _any_of(items)
         if branches := inline_all(node.get("anyOf") or node.get("oneOf")):
-            plain = _both(plain, _any_of(branches))
+            plain = _all_of(plain, _any_of(branches))
         for part in inline_all(node.get("allOf")):
-            plain = _both(plain, part)
+            plain = _all_of(plain, part)
         if isinstance(reference := node.get("$ref"), str):
             target = self._resolve(reference)
             # A recursive type is written out twice, which is enough to show that it nests.
-            target_depth = depth if following.count(reference) < 2 else self._max_depth
-            plain = _both(plain, self.inline(target, target_depth, (*following, reference)))
+            target_depth = depth if open_references.count(reference) < 2 else self._max_depth
+            plain = _all_of(plain, self.inline(target, target_depth, (*open_references, reference)))
         if node.get("nullable") is True and "type" not in node:
             return _any_of([plain, {"type": "null"}])
         return plain
 
-    def _object_keywords(self, node: Schema, depth: int, following: tuple[str, ...]) -> Schema:
+    def _object_keywords(
+        self, node: Schema, depth: int, open_references: tuple[str, ...]
+    ) -> Schema:
         plain: Schema = {}
         declared = node.get("properties")
         declared = dict(declared) if isinstance(declared, dict) else {}
@@ -235,22 +242,22 @@ class _Inliner:
         names += [name for name, each in declared.items() if _says_it_is_required(each)]
         if declared:
             plain["properties"] = {
-                name: self.inline(each, depth, following)
+                name: self.inline(each, depth, open_references)
                 for name, each in declared.items()
                 if each is not False
             }
         if names := [name for name in names if isinstance(name, str)]:
             plain["required"] = list(dict.fromkeys(names))
         others = node.get("additionalProperties")
-        if not is_schema_map(node.get("patternProperties")):
+        if not _is_schema_map(node.get("patternProperties")):
             if isinstance(others, bool):
                 plain["additionalProperties"] = others
             elif isinstance(others, dict):
-                plain["additionalProperties"] = self.inline(others, depth, following)
+                plain["additionalProperties"] = self.inline(others, depth, open_references)
         return plain
 
     def _resolve(self, reference: str) -> Any:
-        """The target within this document. Anything else is unknown, and is never fetched."""
+        """Return a reference's target in this document. Any other is unknown, and never fetched."""
         if not reference.startswith("#"):
             return {}
         target: Any = self._document
@@ -275,12 +282,12 @@ def _any_of(branches: list[Schema]) -> Schema:
     return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
 
 
-def _both(first: Schema, second: Schema) -> Schema:
-    """One schema for what two demand together. Where they differ, the first is kept."""
+def _all_of(first: Schema, second: Schema) -> Schema:
+    """Merge two schemas into one that demands both. Where they differ, the first is kept."""
     merged = second | first
     if "properties" in first and "properties" in second:
         merged["properties"] = first["properties"] | {
-            name: _both(first["properties"].get(name, {}), each)
+            name: _all_of(first["properties"].get(name, {}), each)
             for name, each in second["properties"].items()
         }
     if "required" in first and "required" in second:
@@ -291,7 +298,7 @@ def _both(first: Schema, second: Schema) -> Schema:
 
 
 def _as_root(plain: Schema) -> Schema:
-    """Providers take only an object at the root, so alternatives are folded into one."""
+    """Fold a schema's alternatives into one object, as providers take nothing else at the root."""
     demanded = [name for each in alternatives(plain) for name in each.get("required", ())]
     names = dict.fromkeys([*property_names(plain), *demanded])
     own = plain.get("properties", {})

@@ -19,29 +19,35 @@ from vagus.protocol.revisions import (
     VERSION_KEY,
     section,
 )
-from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, RpcError, taken_on
+from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, RpcError, after_acceptance
 
-# A server of both eras would take a request with these for one of the newest revision.
+# A server that also speaks the newest revision would take a request with these to be in it.
 _NEWEST_KEYS = (VERSION_KEY, CLIENT_KEY, CAPABILITIES_KEY, LOG_LEVEL_KEY)
 
 
 class SessionConnection:
+    """The `Connection` to a server whose session begins with `initialize`."""
+
     def __init__(
-        self, link: PeerLink, revision: str, greeting: Json, questions: ServerRequests
+        self,
+        link: PeerLink,
+        revision: str,
+        initialize_result: Json,
+        server_requests: ServerRequests,
     ) -> None:
         self.link = link
         self.revision = revision
-        self.capabilities = section(greeting, "capabilities")
-        self.instructions = str(greeting.get("instructions") or "")
+        self.capabilities = section(initialize_result, "capabilities")
+        self.instructions = str(initialize_result.get("instructions") or "")
         self._peer = link.peer
         self._client = link.client
-        self._questions = questions
+        self._server_requests = server_requests
         self._log_severity = math.inf
         self._watched: frozenset[str] = frozenset()
         self._task_tools: set[str] = set()
         self._tasks: dict[str, Request] = {}  # the call that waits for each task's result
-        link.on_abandon.append(self._cancel_task)
-        link.notifications["notifications/tasks/status"] = self._task_changed
+        link.abandon_callbacks.append(self._cancel_task)
+        link.notification_handlers["notifications/tasks/status"] = self._on_task_status
 
     async def request(self, method: str, params: Json, context: RequestContext) -> Result:
         if "requestState" in params:
@@ -53,11 +59,11 @@ class SessionConnection:
         call = self._send(method, params, context, self._client.patience)
         return self._result(call, await self._peer.wait(call))
 
-    async def ask(self, method: str, params: Json, patience: float) -> Json:
-        call = self._peer.call(method, params, None, patience=patience)
+    async def own_request(self, method: str, params: Json, idle_seconds: float) -> Json:
+        call = self._peer.call(method, params, None, idle_seconds=idle_seconds)
         return Result.received(await self._peer.wait(call)).json()
 
-    def learn(self, tools: list[Json]) -> list[Json]:
+    def register_tools(self, tools: list[Json]) -> list[Json]:
         self._task_tools = {
             tool["name"]
             for tool in tools
@@ -70,11 +76,13 @@ class SessionConnection:
         before, self._watched = self._watched, uris
         for uri in before - uris:
             with suppress(RpcError):
-                await self.ask("resources/unsubscribe", {"uri": uri}, self._client.patience)
+                await self.own_request("resources/unsubscribe", {"uri": uri}, self._client.patience)
         for uri in uris - before:
-            await self.ask("resources/subscribe", {"uri": uri}, self._client.patience)
+            await self.own_request("resources/subscribe", {"uri": uri}, self._client.patience)
 
-    def _send(self, method: str, params: Json, context: RequestContext, patience: float) -> Request:
+    def _send(
+        self, method: str, params: Json, context: RequestContext, idle_seconds: float
+    ) -> Request:
         meta: Json = {"progressToken": self._peer.next_id}
         if context.meta:
             meta = {k: each for k, each in context.meta.items() if k not in _NEWEST_KEYS} | meta
@@ -82,12 +90,13 @@ class SessionConnection:
             method,
             {**params, "_meta": meta},
             context,
-            patience=patience,
-            limit=self._client.limit,
+            idle_seconds=idle_seconds,
+            max_seconds=self._client.limit,
             headers=context.headers,
         )
 
     def _result(self, call: Request, raw: bytes) -> Result:
+        """Wrap a call's result. One that asks for input gets a way to cancel the call."""
         result = Result.received(raw)
         if not result.needs_input:
             return result
@@ -95,19 +104,19 @@ class SessionConnection:
         return replace(result, withdraw=cancel)
 
     async def _resume(self, params: Json, context: RequestContext) -> Result:
-        continuation = Continuation.named_by(params["requestState"])
+        continuation = Continuation.from_state(params["requestState"])
         if not continuation or not continuation.question:
             raise NotSent("the call cannot be continued, as this server never interrupted it.")
         responses = section(params, "inputResponses")
-        call, answer = self._questions.answer(continuation.question, responses, context)
+        call, answer = self._server_requests.answer(continuation.question, responses, context)
         return self._result(call, await self._peer.wait(call, answer))
 
     async def _lower_log_level(self, level: str) -> None:
-        """The level belongs to the whole session, so it is the lowest that any caller wants."""
+        """Set the session's log level to the lowest that any caller has asked for."""
         if "logging" in self.capabilities and severity(level, math.inf) < self._log_severity:
             self._log_severity = severity(level, math.inf)
             with suppress(RpcError):
-                await self.ask("logging/setLevel", {"level": level}, self._client.patience)
+                await self.own_request("logging/setLevel", {"level": level}, self._client.patience)
 
     # Tasks, as revision 2025-11-25 has them
 
@@ -118,7 +127,7 @@ class SessionConnection:
         task_id = section(created.json(), "task").get("taskId")
         if not isinstance(task_id, str):
             return created
-        with taken_on():
+        with after_acceptance():
             call = self._send("tasks/result", {"taskId": task_id}, context, math.inf)
             self._tasks = {
                 id: each for id, each in self._tasks.items() if each.id in self._peer.calls
@@ -126,7 +135,7 @@ class SessionConnection:
             self._tasks[task_id] = call
             return self._result(call, await self._peer.wait(call))
 
-    def _task_changed(self, params: Json) -> None:
+    def _on_task_status(self, params: Json) -> None:
         call = self._tasks.get(str(params.get("taskId")))
         message: Any = params.get("statusMessage")
         if call and call.context and call.id in self._peer.calls and isinstance(message, str):
@@ -139,4 +148,4 @@ class SessionConnection:
         for task_id in [id for id, call in self._tasks.items() if call is abandoned]:
             with suppress(NotSent):
                 params = {"taskId": task_id}
-                self._peer.call("tasks/cancel", params, None, patience=self._client.patience)
+                self._peer.call("tasks/cancel", params, None, idle_seconds=self._client.patience)

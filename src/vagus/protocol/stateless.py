@@ -24,12 +24,14 @@ from vagus.protocol.revisions import (
 from vagus.protocol.wire.errors import METHOD_NOT_FOUND, NotSent, OutcomeUnknown, RpcError
 
 _ACKNOWLEDGE_SECONDS = 5
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 60.0
+_FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.25, 60.0
 
 _MAX_ROOTS_ROUNDS = 10
 
 
 class Subscription:
+    """Keeps a `subscriptions/listen` request open, and reopens it with backoff if it ends."""
+
     def __init__(self, link: PeerLink, capabilities: Json, send: Send) -> None:
         self._link = link
         self._send = send
@@ -42,11 +44,14 @@ class Subscription:
         self._uris: frozenset[str] = frozenset()
         self._call: Request | None = None
         self._acknowledged: asyncio.Future[None] = self._loop.create_future()
-        self._pause = _FIRST_PAUSE_SECONDS
+        self._backoff_seconds = _FIRST_BACKOFF_SECONDS
         self._interrupted = False
-        link.notifications["notifications/subscriptions/acknowledged"] = self._acknowledge
+        link.notification_handlers["notifications/subscriptions/acknowledged"] = (
+            self._on_acknowledged
+        )
 
     async def watch(self, uris: frozenset[str]) -> None:
+        """Listen for list changes and for updates of exactly these resources."""
         if self._call and uris == self._uris:
             return
         # The old request stays open until the new one is in force, so that nothing is missed.
@@ -70,9 +75,9 @@ class Subscription:
             return
         call = self._send("subscriptions/listen", {"notifications": wanted}, None, math.inf)
         self._call, self._acknowledged = call, self._loop.create_future()
-        call.answer.add_done_callback(lambda _: self._ended(call))
+        call.answer.add_done_callback(lambda _: self._on_ended(call))
 
-    def _acknowledge(self, params: Json) -> None:
+    def _on_acknowledged(self, params: Json) -> None:
         current = self._call and section(params, "_meta").get(SUBSCRIPTION_KEY) == self._call.id
         if not current or self._acknowledged.done():
             return
@@ -84,16 +89,16 @@ class Subscription:
             for uri in self._uris:
                 self._link.client.notified("notifications/resources/updated", {"uri": uri})
 
-    def _ended(self, call: Request) -> None:
+    def _on_ended(self, call: Request) -> None:
         outcome = call.answer.result()
         unsupported = isinstance(outcome, RpcError) and outcome.code == METHOD_NOT_FOUND
-        if call is not self._call or unsupported or self._link.over.done():
+        if call is not self._call or unsupported or self._link.closed.done():
             return
-        if self._loop.time() - call.began > _LONGEST_PAUSE_SECONDS:
-            self._pause = _FIRST_PAUSE_SECONDS
+        if self._loop.time() - call.began > _MAX_BACKOFF_SECONDS:
+            self._backoff_seconds = _FIRST_BACKOFF_SECONDS
         self._interrupted = True
-        self._loop.call_later(self._pause, self._listen_again, call)
-        self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+        self._loop.call_later(self._backoff_seconds, self._listen_again, call)
+        self._backoff_seconds = min(self._backoff_seconds * 2, _MAX_BACKOFF_SECONDS)
 
     def _listen_again(self, ended: Request) -> None:
         if ended is self._call:
@@ -101,11 +106,14 @@ class Subscription:
                 self._listen()
 
 
-def envelope(capabilities: Json) -> Json:
+def request_meta(capabilities: Json) -> Json:
+    """Return the `_meta` keys that every request carries in the newest revision."""
     return {VERSION_KEY: NEWEST, CLIENT_KEY: IDENTITY, CAPABILITIES_KEY: capabilities}
 
 
 class StatelessConnection:
+    """The `Connection` to a server of the newest revision."""
+
     revision = NEWEST
 
     def __init__(self, link: PeerLink, discovery: Json, *, over_http: bool) -> None:
@@ -118,43 +126,45 @@ class StatelessConnection:
         self._has_tasks = TASKS_EXTENSION in section(self.capabilities, "extensions")
         self._mirrors: dict[str, Mirrors] = {}
         self._subscription = Subscription(link, self.capabilities, self._send)
-        link.closing_cancels = True
+        link.closing_stream_cancels = True
 
     async def request(self, method: str, params: Json, context: RequestContext) -> Result:
-        if "requestState" in params and (ours := Continuation.named_by(params["requestState"])):
-            return await self._continue(method, params, context, ours)
+        if "requestState" in params and (
+            continuation := Continuation.from_state(params["requestState"])
+        ):
+            return await self._continue(method, params, context, continuation)
         call = self._send(method, params, context, self._client.patience)
         result = Result.received(await self._peer.wait(call))
         if result.needs_input or result.is_task:
-            return await self._pursue(method, params, context, result)
+            return await self._complete(method, params, context, result)
         return result
 
-    async def ask(self, method: str, params: Json, patience: float) -> Json:
-        call = self._send(method, params, None, patience)
+    async def own_request(self, method: str, params: Json, idle_seconds: float) -> Json:
+        call = self._send(method, params, None, idle_seconds)
         return Result.received(await self._peer.wait(call)).json()
 
-    def learn(self, tools: list[Json]) -> list[Json]:
+    def register_tools(self, tools: list[Json]) -> list[Json]:
         if not self._over_http:
             return tools
         self._mirrors = {}
         for tool in tools:
             try:
                 self._mirrors[tool["name"]] = mirrors_of(tool.get("inputSchema"))
-            except ValueError as why:
-                self._client.log(f'Vagus left out the tool "{tool["name"]}": {why}.')
+            except ValueError as error:
+                self._client.log(f'Vagus left out the tool "{tool["name"]}": {error}.')
         return [tool for tool in tools if tool["name"] in self._mirrors]
 
     async def watch(self, uris: frozenset[str]) -> None:
         await self._subscription.watch(uris)
 
     def _send(
-        self, method: str, params: Json, context: RequestContext | None, patience: float
+        self, method: str, params: Json, context: RequestContext | None, idle_seconds: float
     ) -> Request:
         capabilities = self._client.declared(context.capabilities if context else None)
         if self._has_tasks:
             extensions: Json = {TASKS_EXTENSION: {}} | section(capabilities, "extensions")
             capabilities = capabilities | {"extensions": extensions}
-        meta = envelope(capabilities)
+        meta = request_meta(capabilities)
         if context:
             meta["progressToken"] = self._peer.next_id
             if context.log_level:
@@ -171,15 +181,15 @@ class StatelessConnection:
             method,
             {**params, "_meta": meta},
             context,
-            patience=patience,
-            limit=self._client.limit if context else math.inf,
+            idle_seconds=idle_seconds,
+            max_seconds=self._client.limit if context else math.inf,
             headers=headers,
         )
 
-    async def _pursue(
+    async def _complete(
         self, method: str, params: Json, context: RequestContext, result: Result
     ) -> Result:
-        """Do for the caller what it need not see: follow a task, and say what our roots are."""
+        """Do the steps that the caller need not see: poll a task, and answer `roots/list`."""
         for _ in range(_MAX_ROOTS_ROUNDS):
             if result.is_task and TASKS_EXTENSION not in section(
                 context.capabilities, "extensions"
@@ -194,30 +204,35 @@ class StatelessConnection:
             if not roots:
                 return result
             state = wanted.get("requestState")
-            ours = Continuation(roots=roots, state=state if isinstance(state, str) else None)
+            continuation = Continuation(
+                roots=roots, state=state if isinstance(state, str) else None
+            )
             if others:
-                return ours.asking(others)
-            answered = self._restored(params | {"inputResponses": {}}, ours)
+                return continuation.to_result(others)
+            answered = self._restore_params(params | {"inputResponses": {}}, continuation)
             call = self._send(method, answered, context, self._client.patience)
             result = Result.received(await self._peer.wait(call))
         raise OutcomeUnknown(f"it still asked for the roots after {_MAX_ROOTS_ROUNDS} answers.")
 
     async def _continue(
-        self, method: str, params: Json, context: RequestContext, ours: Continuation
+        self, method: str, params: Json, context: RequestContext, continuation: Continuation
     ) -> Result:
-        if ours.question:
+        """Continue a call whose `requestState` Vagus made."""
+        if continuation.question:
             raise OutcomeUnknown("the call that asked for this input is over.")
-        params = self._restored(params, ours)
-        if ours.task:
+        params = self._restore_params(params, continuation)
+        if continuation.task:
             follower = tasks.TaskFollower(self.link, self._send, context)
-            return await follower.resume(ours.task, params["inputResponses"])
+            return await follower.resume(continuation.task, params["inputResponses"])
         call = self._send(method, params, context, self._client.patience)
         result = Result.received(await self._peer.wait(call))
-        return await self._pursue(method, params, context, result)
+        return await self._complete(method, params, context, result)
 
-    def _restored(self, params: Json, ours: Continuation) -> Json:
-        """The continuation as the server expects it: with its own state, and with our roots."""
-        roots = dict.fromkeys(ours.roots, self._client.list_roots())
+    def _restore_params(self, params: Json, continuation: Continuation) -> Json:
+        """Return a continuation's parameters with the server's own state and our roots put back."""
+        roots = dict.fromkeys(continuation.roots, self._client.list_roots())
         params = params | {"inputResponses": section(params, "inputResponses") | roots}
         params.pop("requestState", None)
-        return params if ours.state is None else params | {"requestState": ours.state}
+        return (
+            params if continuation.state is None else params | {"requestState": continuation.state}
+        )

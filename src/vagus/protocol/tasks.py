@@ -18,38 +18,41 @@ from vagus.protocol.wire.errors import (
     OutcomeUnknown,
     TimedOut,
     TotalTimeExceeded,
-    taken_on,
+    after_acceptance,
 )
 from vagus.protocol.wire.messages import RpcMessage
 
-_POLL_SECONDS = (0.05, 1.0, 30.0)  # the least, the default and the most
+_MIN_POLL_SECONDS, _DEFAULT_POLL_SECONDS, _MAX_POLL_SECONDS = 0.05, 1.0, 30.0
 _MAX_MISSED_POLLS = 3
 
 
 class TaskFollower:
+    """Polls one task on behalf of a caller, until it ends or needs input."""
+
     def __init__(self, link: PeerLink, send: Send, context: RequestContext) -> None:
         self._link = link
         self._send = send
-        self._exchange = context
+        self._context = context
         self._answered: set[str] = set()  # a poll may still show requests that we have answered
         self._began = time.monotonic()
 
     async def resume(self, task_id: str, responses: Json) -> Result:
-        with taken_on():
+        """Send a task the input that it asked for, and go on following it."""
+        with after_acceptance():
             await self._update(task_id, responses)
         return await self.follow({"taskId": task_id, "pollIntervalMs": 0})
 
     async def follow(self, task: Json) -> Result:
-        """The task's result, or its request for input."""
+        """Poll a task, and return its result or its request for input."""
         task_id = task.get("taskId")
         if not isinstance(task_id, str):
             raise OutcomeUnknown("its answer could not be read: the task has no id.")
         try:
-            with taken_on():
+            with after_acceptance():
                 while True:
-                    await wait_first(self._link.over, seconds=_interval(task))
+                    await wait_first(self._link.closed, seconds=_poll_seconds(task))
                     task = await self._poll(task_id)
-                    if result := await self._conclusion(task_id, task):
+                    if result := await self._result_of(task_id, task):
                         return result
         except (asyncio.CancelledError, TimedOut):
             self._cancel(task_id)
@@ -57,9 +60,10 @@ class TaskFollower:
 
     def _cancel(self, task_id: str) -> None:
         with suppress(NotSent):
-            self._send("tasks/cancel", {"taskId": task_id}, self._exchange, _POLL_SECONDS[-1])
+            self._send("tasks/cancel", {"taskId": task_id}, self._context, _MAX_POLL_SECONDS)
 
-    async def _conclusion(self, task_id: str, task: Json) -> Result | None:
+    async def _result_of(self, task_id: str, task: Json) -> Result | None:
+        """Return what a polled task has for the caller, or None if it is still working."""
         status, message = task.get("status"), task.get("statusMessage")
         if status == "completed":
             return Result.of(section(task, "result"))
@@ -72,27 +76,27 @@ class TaskFollower:
         if elapsed > self._link.client.limit:
             raise TotalTimeExceeded(self._link.client.limit)
         if isinstance(message, str):
-            report_progress(self._exchange, {"progress": elapsed, "message": message})
+            report_progress(self._context, {"progress": elapsed, "message": message})
         requests = section(task, "inputRequests")
         roots, others = self._link.client.sort_requests(
             {key: each for key, each in requests.items() if key not in self._answered}
         )
         if others:
-            asking = Continuation(task=task_id, roots=roots).asking(others)
-            return replace(asking, withdraw=partial(self._cancel, task_id))
+            input_required = Continuation(task=task_id, roots=roots).to_result(others)
+            return replace(input_required, withdraw=partial(self._cancel, task_id))
         if roots:
             await self._update(task_id, dict.fromkeys(roots, self._link.client.list_roots()))
         return None
 
     async def _poll(self, task_id: str) -> Json:
-        """A task outlives a broken connection, which is much of its point."""
+        """Fetch a task's state. Retry after a broken connection, which a task outlives."""
         for _ in range(_MAX_MISSED_POLLS):
             try:
                 return await self._request("tasks/get", {"taskId": task_id})
             except TimedOut:
                 raise
             except (NotSent, OutcomeUnknown):
-                await wait_first(self._link.over, seconds=_POLL_SECONDS[1])
+                await wait_first(self._link.closed, seconds=_DEFAULT_POLL_SECONDS)
         return await self._request("tasks/get", {"taskId": task_id})
 
     async def _update(self, task_id: str, responses: Json) -> None:
@@ -100,13 +104,14 @@ class TaskFollower:
         self._answered |= set(responses)
 
     async def _request(self, method: str, params: Json) -> Json:
-        call = self._send(method, params, self._exchange, self._link.client.patience)
+        call = self._send(method, params, self._context, self._link.client.patience)
         return Result.received(await self._link.peer.wait(call)).json()
 
 
-def _interval(task: Json) -> float:
-    least, default, most = _POLL_SECONDS
+def _poll_seconds(task: Json) -> float:
     if task.get("status") not in (None, "working", "input_required"):
         return 0
     wanted = task.get("pollIntervalMs")
-    return min(max(wanted / 1000, least), most) if isinstance(wanted, int | float) else default
+    if not isinstance(wanted, int | float):
+        return _DEFAULT_POLL_SECONDS
+    return min(max(wanted / 1000, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)

@@ -13,36 +13,44 @@ import msgspec
 import numpy as np
 
 from vagus.net import model_route, urllib_opener
-from vagus.retrieval.encoder import LEAST_LEGIBILITY, Encoder, ModelFiles, ModelUnavailable, Vector
+from vagus.retrieval.encoder import (
+    MIN_READABLE_SHARE,
+    Encoder,
+    ModelFiles,
+    ModelUnavailable,
+    Vector,
+)
 from vagus.sandbox import folders
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-_MOST_TOKENS = 256
+_MAX_TOKENS = 256
 
-_FORMAT = 1
+_CACHE_FORMAT = 1
 _log = logging.getLogger(__name__)
 
-_BATCH = 10  # the least that a well-known provider accepts at once
-_SECONDS = 30
-_MOST_REPLY_BYTES = 16 << 20
+_BATCH_SIZE = 10  # the least that a well-known provider accepts at once
+_TIMEOUT_SECONDS = 30
+_MAX_REPLY_BYTES = 16 << 20
 
 
 class Embedder(Protocol):
+    """A model that turns texts into unit vectors."""
+
     identity: str
     """Vectors compare only if the embedders that made them have the same identity."""
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
-        """One unit vector for each text. Raises `ModelUnavailable`."""
+        """Return one unit vector for each text, or raise `ModelUnavailable`."""
 
     def reads(self, text: str) -> bool:
-        """Whether the text is in a language of the model's. If not, its vector is noise."""
+        """Return whether the model knows the text's language. If not, its vector is noise."""
 
 
 class OnnxEmbedder:
-    """A sentence-transformers model that was trained with mean pooling."""
+    """An embedder that runs a sentence-transformers model, trained with mean pooling, locally."""
 
     def __init__(self, files: ModelFiles) -> None:
-        self._encoder = Encoder(files, _MOST_TOKENS)
+        self._encoder = Encoder(files, _MAX_TOKENS)
         with files.weights.open("rb") as weights:
             self.identity = hashlib.file_digest(weights, "sha256").hexdigest()[:16]
 
@@ -51,38 +59,41 @@ class OnnxEmbedder:
         return [unit(np.atleast_2d(tokens).mean(axis=0)) for tokens in outputs]
 
     def reads(self, text: str) -> bool:
-        return self._encoder.legibility(text) >= LEAST_LEGIBILITY
+        return self._encoder.readable_share(text) >= MIN_READABLE_SHARE
 
 
 def unit(vector: Vector) -> Vector:
+    """Scale a vector to length 1."""
     return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
 
 
 class CachedEmbedder:
-    """An embedder that remembers. A cache that cannot be read or written only costs time."""
+    """An embedder with a cache in SQLite. If the cache cannot be used, that only costs time."""
 
     def __init__(self, embedder: Embedder) -> None:
         self.model = embedder
-        self._path = folders.cache() / f"embeddings-{_FORMAT}" / f"{embedder.identity}.sqlite"
+        self._path = folders.cache() / f"embeddings-{_CACHE_FORMAT}" / f"{embedder.identity}.sqlite"
         self.identity = embedder.identity
         self.reads = embedder.reads
 
-    def known(self, texts: Sequence[str]) -> dict[str, Vector]:
-        """The vectors of those texts that were embedded before."""
+    def cached(self, texts: Sequence[str]) -> dict[str, Vector]:
+        """Return the cached vectors of those texts that were embedded before."""
         found: dict[str, Vector] = {}
-        with _forgiving(), self._database() as database:
+        with _ignore_cache_errors(), self._database() as database:
             for text in texts:
-                rows = database.execute("SELECT vector FROM vectors WHERE text = ?", [digest(text)])
+                rows = database.execute(
+                    "SELECT vector FROM vectors WHERE text = ?", [_digest(text)]
+                )
                 for (vector,) in rows:
                     found[text] = np.frombuffer(vector, dtype=np.float32)
         return found
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
-        known = self.known(texts)
+        known = self.cached(texts)
         missing = [text for text in dict.fromkeys(texts) if text not in known]
         made = dict(zip(missing, self.model.embed(missing), strict=True))
-        with _forgiving(), self._database() as database:
-            rows = [(digest(text), vector.tobytes()) for text, vector in made.items()]
+        with _ignore_cache_errors(), self._database() as database:
+            rows = [(_digest(text), vector.tobytes()) for text, vector in made.items()]
             database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
         vectors = known | made
         return [vectors[text] for text in texts]
@@ -95,16 +106,16 @@ class CachedEmbedder:
             yield database
 
 
-def digest(text: str) -> bytes:
+def _digest(text: str) -> bytes:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).digest()
 
 
 @contextmanager
-def _forgiving() -> Iterator[None]:
+def _ignore_cache_errors() -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.Error) as error:
-        _log.debug("The embedding cache was passed over: %s", error)
+        _log.debug("The embedding cache could not be used: %s", error)
 
 
 class _Embedding(msgspec.Struct):
@@ -117,28 +128,34 @@ class _Reply(msgspec.Struct):
 
 
 class EndpointEmbedder:
+    """An embedder that calls an OpenAI-compatible `/embeddings` endpoint."""
+
     def __init__(self, name: str, base_url: str, api_key: str | None) -> None:
         self._name = name
         self._url = f"{base_url.rstrip('/')}/embeddings"
         self._api_key = api_key
-        self._open = urllib_opener(model_route(self._url), read_seconds=_SECONDS)
+        self._open = urllib_opener(model_route(self._url), read_seconds=_TIMEOUT_SECONDS)
         self.identity = hashlib.sha256(f"{self._url} {name}".encode()).hexdigest()[:16]
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
-        starts = range(0, len(texts), _BATCH)
-        return [vector for start in starts for vector in self._ask(texts[start : start + _BATCH])]
+        starts = range(0, len(texts), _BATCH_SIZE)
+        return [
+            vector
+            for start in starts
+            for vector in self._embed_batch(texts[start : start + _BATCH_SIZE])
+        ]
 
     def reads(self, text: str) -> bool:
         return bool(text.strip())
 
-    def _ask(self, texts: Sequence[str]) -> list[Vector]:
+    def _embed_batch(self, texts: Sequence[str]) -> list[Vector]:
         body = msgspec.json.encode({"model": self._name, "input": texts})
         request = Request(self._url, body, {"Content-Type": "application/json"})
         if self._api_key:
             request.add_unredirected_header("Authorization", f"Bearer {self._api_key}")
         try:
             with self._open(request) as response:
-                data = msgspec.json.decode(response.read(_MOST_REPLY_BYTES), type=_Reply).data
+                data = msgspec.json.decode(response.read(_MAX_REPLY_BYTES), type=_Reply).data
         except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
             raise ModelUnavailable(f"the endpoint for {self._name} failed ({error})") from error
         if len(data) != len(texts):

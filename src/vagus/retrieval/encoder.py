@@ -16,36 +16,40 @@ Vector: TypeAlias = NDArray[np.float32]
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _HUB_SECONDS = 4
-_MOST_CHARACTERS_A_TOKEN = 16
-_COMMON_CHINESE = "检索这份报告里关于排放量的数据"
+_MAX_CHARACTERS_PER_TOKEN = 16
+_COMMON_CHINESE = "检索这份报告里关于排放量的数据"  # a multilingual tokenizer can spell this
 
-
-LEAST_LEGIBILITY = 0.5
-_MOST_TOKENS = 512
+MIN_READABLE_SHARE = 0.5  # of a text, for a model's output on it to be used
+_RERANKER_MAX_TOKENS = 512
 
 
 class ModelUnavailable(Exception):
-    """A model cannot be had, or stopped answering. The message says why."""
+    """A model cannot be loaded, or has stopped answering. The message says why."""
 
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """The paths of a model's ONNX weights and its tokenizer."""
+
     weights: Path
     tokenizer: Path
 
 
 def find_model(name: str) -> ModelFiles:
-    """The files in the folder `name`, or of that hub model, which is downloaded only once."""
+    """Return the files of the model in the folder `name`, or else of that Hugging Face model.
+
+    A model from the hub is downloaded only once.
+    """
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        return _cached(name) or _download(name)
+        return _find_cached(name) or _download(name)
     for weights in _WEIGHTS:
         if (folder / weights).is_file() and (folder / _TOKENIZER).is_file():
             return ModelFiles(folder / weights, folder / _TOKENIZER)
     raise ModelUnavailable(f"the folder {name} needs a model.onnx and a {_TOKENIZER}")
 
 
-def _cached(name: str) -> ModelFiles | None:
+def _find_cached(name: str) -> ModelFiles | None:
     from huggingface_hub import try_to_load_from_cache
 
     def look_up(file: str) -> Path | None:
@@ -79,9 +83,12 @@ def _download(name: str) -> ModelFiles:
 
 
 class Encoder:
-    """Runs one text at a time: on a CPU, batches are no faster and their padding is waste."""
+    """An ONNX model with its tokenizer.
 
-    def __init__(self, files: ModelFiles, most_tokens: int) -> None:
+    It runs one text at a time: on a CPU, batches are no faster and their padding is waste.
+    """
+
+    def __init__(self, files: ModelFiles, max_tokens: int) -> None:
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
@@ -93,7 +100,7 @@ class Encoder:
         try:
             tokenizer = Tokenizer.from_file(files.tokenizer)
             tokenizer.padding = None
-            tokenizer.truncation = Truncation(max_length=most_tokens)
+            tokenizer.truncation = Truncation(max_length=max_tokens)
             self._tokenizer = tokenizer.compile()
             self._session = onnxruntime.InferenceSession(
                 files.weights, options, providers=["CPUExecutionProvider"]
@@ -101,13 +108,13 @@ class Encoder:
         except Exception as error:  # onnxruntime's errors share no other base
             raise ModelUnavailable(f"{files.weights} could not be loaded ({error})") from error
         self._inputs = [entry.name for entry in self._session.get_inputs()]
-        self._most_characters = most_tokens * _MOST_CHARACTERS_A_TOKEN
+        self._max_characters = max_tokens * _MAX_CHARACTERS_PER_TOKEN
         spelled = self._tokenizer.decode(self._tokenizer.encode(_COMMON_CHINESE))
         self._is_multilingual = "".join(spelled.split()) == _COMMON_CHINESE
 
     def run(self, *texts: str) -> Vector:
-        """The model's first output for a text, or for a pair of texts."""
-        parts = [text[: self._most_characters].encode(errors="replace").decode() for text in texts]
+        """Return the model's first output for a text, or for a pair of texts."""
+        parts = [text[: self._max_characters].encode(errors="replace").decode() for text in texts]
         encoding = self._tokenizer.encode(parts if len(parts) > 1 else parts[0])
         tensors = {
             "input_ids": encoding.ids,
@@ -117,8 +124,8 @@ class Encoder:
         feed = {name: np.array([tensors[name]], dtype=np.int64) for name in self._inputs}
         return np.asarray(self._session.run(None, feed)[0][0], dtype=np.float32)
 
-    def legibility(self, text: str) -> float:
-        """The share of the text that the model can read. An English one reads Latin letters."""
+    def readable_share(self, text: str) -> float:
+        """Return the share of the text that the model can read: only Latin, for an English one."""
         if self._is_multilingual:
             return 1
         # A character of another script takes two or three bytes, and says that much more.
@@ -128,12 +135,15 @@ class Encoder:
 
 
 class Reranker:
+    """A cross-encoder, which scores how well a passage answers a query."""
+
     def __init__(self, files: ModelFiles) -> None:
-        self._encoder = Encoder(files, _MOST_TOKENS)
+        self._encoder = Encoder(files, _RERANKER_MAX_TOKENS)
 
     def reads(self, text: str) -> bool:
-        return self._encoder.legibility(text) >= LEAST_LEGIBILITY
+        """Return whether the text is in a language that the model knows."""
+        return self._encoder.readable_share(text) >= MIN_READABLE_SHARE
 
     def relevance(self, query: str, passage: str) -> float:
-        """The model's logit: higher is better."""
+        """Return the model's logit for the pair. Higher is better."""
         return float(np.ravel(self._encoder.run(query, passage))[-1])

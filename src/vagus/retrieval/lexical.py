@@ -28,11 +28,11 @@ if TYPE_CHECKING:
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0002ebef"
 _HAN_RUN = re.compile(f"([{HAN}]+)")
-_LONGEST_TERM_BYTES = 64
+_MAX_TERM_BYTES = 64
 
 _STEMMER = (
     TextAnalyzerBuilder(Tokenizer.simple())
-    .filter(Filter.remove_long(_LONGEST_TERM_BYTES))
+    .filter(Filter.remove_long(_MAX_TERM_BYTES))
     .filter(Filter.lowercase())
     .filter(Filter.ascii_fold())
     .filter(Filter.stopword("english"))
@@ -40,26 +40,25 @@ _STEMMER = (
     .build()
 )
 
-
 _WRITER_BYTES = 50_000_000
 
 
 class Analyzer:
-    """Cuts text into terms. A Chinese term of the glossary is kept as one word."""
+    """Splits text into search terms. A Chinese term of the glossary is kept as one word."""
 
     def __init__(self, glossary: Iterable[str] = ()) -> None:
-        self.glossary = sorted({_normal(term) for term in glossary})
+        self.glossary = sorted({_normalize(term) for term in glossary})
 
     def terms(self, text: str) -> list[str]:
         terms: list[str] = []
-        for position, run in enumerate(_HAN_RUN.split(_normal(text))):
+        for position, run in enumerate(_HAN_RUN.split(_normalize(text))):
             is_chinese = position % 2 == 1
             terms += self._segmenter.cut_for_search(run) if is_chinese else _STEMMER.analyze(run)
         return terms
 
     @cached_property
     def _segmenter(self) -> "rjieba.Jieba":
-        """Loaded on the first Chinese text, as its dictionary takes a moment to read."""
+        """The Chinese segmenter, loaded on first use as its dictionary takes a moment to read."""
         import rjieba
 
         segmenter = rjieba.Jieba()
@@ -69,15 +68,16 @@ class Analyzer:
         return segmenter
 
 
-def _normal(text: str) -> str:
-    """Full-width letters and ligatures as plain ones, and no half of a surrogate pair."""
+def _normalize(text: str) -> str:
+    """Replace full-width letters and ligatures by plain ones, and lone surrogates by `?`."""
     return unicodedata.normalize("NFKC", text).encode(errors="replace").decode()
 
 
 class LexicalIndex:
-    """Each text has named fields, and a match in a field counts by that field's weight.
+    """A BM25 index of texts with weighted fields, in memory or in a folder.
 
-    A text also belongs to a numbered group, such as its document, which a search can keep to.
+    Each text has an integer key. It also belongs to a numbered group, such as its document, to
+    which a search can be limited.
     """
 
     def __init__(
@@ -94,7 +94,7 @@ class LexicalIndex:
         self._index.config_reader("manual")
 
     def add(self, texts: Iterable[tuple[int, int, Mapping[str, str]]]) -> None:
-        """Each is a key, a group and the fields."""
+        """Add texts, each given as its key, its group and its fields."""
         with self._writer() as writer:
             for key, group, fields in texts:
                 document = Document()
@@ -110,10 +110,10 @@ class LexicalIndex:
 
     def keys(self) -> set[int]:
         self._index.reload()  # another process may have written
-        return set(self._best(Query.all_query(), self._index.searcher().num_docs or 1))
+        return set(self._top_hits(Query.all_query(), self._index.searcher().num_docs or 1))
 
     def search(self, query: str, limit: int, groups: Sequence[int] | None = None) -> Scores:
-        """The best keys. The query is plain words: nothing in it is read as an operator."""
+        """Return the best keys with their scores. Nothing in the query is read as an operator."""
         terms = dict.fromkeys(self._analyzer.terms(query))
         wanted = Query.boolean_query(
             [
@@ -125,9 +125,9 @@ class LexicalIndex:
         if groups is not None:
             among = Query.const_score_query(Query.term_set_query(self._schema, "group", groups), 0)
             wanted = Query.boolean_query([(Occur.Must, wanted), (Occur.Must, among)])
-        return self._best(wanted, limit)
+        return self._top_hits(wanted, limit)
 
-    def _best(self, wanted: Query, limit: int) -> Scores:
+    def _top_hits(self, wanted: Query, limit: int) -> Scores:
         searcher = self._index.searcher()
         hits = searcher.search(wanted, limit, count=False).hits
         keys = searcher.fast_field_values("key", [address for _, address in hits])

@@ -11,6 +11,8 @@ Model = TypeVar("Model")
 
 
 class BackgroundLoader(Generic[Model]):
+    """Finds or downloads a model's files in a thread, and builds the model on first use."""
+
     def __init__(self, name: str, build: Callable[[ModelFiles], Model]) -> None:
         self._name = name
         self._build = build
@@ -18,9 +20,10 @@ class BackgroundLoader(Generic[Model]):
         self._model: Model | None = None
 
     def get(self, patience: float | None) -> Model:
-        """The model, or `ModelUnavailable`. Only the first caller waits for a download.
+        """Return the model, or raise `ModelUnavailable`.
 
-        With no limit to its patience, a caller always waits, and tries a failed download again.
+        Only the first caller waits for a download, for `patience` seconds. With None, a caller
+        always waits, and tries a failed download again.
         """
         if self._model is None:
             self._model = self._build(self._wait_for_files(patience))

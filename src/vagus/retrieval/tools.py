@@ -14,11 +14,11 @@ from vagus.retrieval.lexical import Analyzer, LexicalIndex
 from vagus.retrieval.ranking import Scores, best_first, blend
 
 _FIELD_WEIGHTS = {"text": 1.0, "name": 0.2, "parameters": 0.15}
-_MEANING_WEIGHT = 0.75
+_SEMANTIC_WEIGHT = 0.75
 _VIEW_WEIGHTS = np.array([1, 0.5, 0.5], dtype=np.float32)
-_TWIN_LIKENESS = 0.7
-_TWIN_DISCOUNT = 0.75
-_FEW_TOOLS = 20
+_DUPLICATE_SIMILARITY = 0.7
+_DUPLICATE_DISCOUNT = 0.75
+_CENTRE_SMOOTHING = 20  # shrinks the mean vector of a small catalog towards zero
 _CANDIDATES = 500
 _GIST_CHARACTERS = 400
 _FIELD_CHARACTERS = 10_000
@@ -30,7 +30,7 @@ _FILE_PATH = re.compile(r"(?<!\S)(?:~|\.{0,2}|[A-Z]:)[/\\]\S{0,300}?\.(\w{1,5})\
 
 @dataclass(frozen=True)
 class ToolText:
-    """What a definition says in words."""
+    """The searchable text of a tool definition."""
 
     name: str
     description: str
@@ -52,14 +52,14 @@ class ToolText:
 
     @property
     def views(self) -> list[str]:
-        """What is embedded. Its name and first sentence count again, as details dilute them."""
+        """The texts to embed. The name and first sentence count again, as details dilute them."""
         gist = self.description[:_GIST_CHARACTERS]
         purpose = _SENTENCE_END.split(gist)[0][: _GIST_CHARACTERS // 2]
         return [f"{self.name}: {gist}", self.name, purpose or self.name]
 
 
 class ToolIndex:
-    """Searches by words at once, and by meaning among the tools embedded so far."""
+    """A search index of tools: by words at once, and by meaning for those embedded so far."""
 
     def __init__(self, tools: Sequence[Mapping[str, Any]]) -> None:
         self._names: list[str] = [tool["name"] for tool in tools]
@@ -75,11 +75,11 @@ class ToolIndex:
         return len(self._texts) - len(self._vectors)
 
     def embed(self, embedder: CachedEmbedder, query: str, seconds: float) -> None:
-        """Embeds for so long, first the tools that share words with the query."""
+        """Embed tools for up to `seconds`, starting with those that share words with the query."""
         deadline = time.monotonic() + seconds
         order = [*best_first(self._lexical.search(query, _CANDIDATES)), *range(len(self._texts))]
         views = {key: self._texts[key].views for key in order if key not in self._vectors}
-        known = embedder.known([view for each in views.values() for view in each])
+        known = embedder.cached([view for each in views.values() for view in each])
         missing = [each for each in views.values() if not known.keys() >= set(each)]
         while missing and time.monotonic() < deadline:
             batch = [view for each in missing[:_EMBEDDING_BATCH] for view in each]
@@ -90,32 +90,33 @@ class ToolIndex:
                 self._vectors[key] = unit(_VIEW_WEIGHTS @ np.array([known[view] for view in each]))
         if vectors := list(self._vectors.values()):
             # What all tools have in common says nothing about which one suits a request.
-            self._centre = np.sum(vectors, axis=0) / np.float32(len(vectors) + _FEW_TOOLS)
+            self._centre = np.sum(vectors, axis=0) / np.float32(len(vectors) + _CENTRE_SMOOTHING)
             self._matrix = np.array([unit(vector - self._centre) for vector in vectors])
 
     def search(self, query: str, embedder: CachedEmbedder | None, limit: int) -> list[str]:
+        """Return the names of the best tools, ranking near-duplicates of a better one lower."""
         query = _FILE_PATH.sub(r"a \1 file", query)  # a file's name says little of the job
-        by_words = self._lexical.search(query, _CANDIDATES)
-        by_meaning = self._by_meaning(query, embedder) if embedder else {}
-        scores = blend((1 - _MEANING_WEIGHT, by_words), (_MEANING_WEIGHT, by_meaning))
+        lexical = self._lexical.search(query, _CANDIDATES)
+        semantic = self._semantic_scores(query, embedder) if embedder else {}
+        scores = blend((1 - _SEMANTIC_WEIGHT, lexical), (_SEMANTIC_WEIGHT, semantic))
         best = best_first(scores)[:limit]
         varied = {
-            key: scores[key] * (_TWIN_DISCOUNT if self._has_twin(key, best[:rank]) else 1)
+            key: scores[key] * (_DUPLICATE_DISCOUNT if self._has_duplicate(key, best[:rank]) else 1)
             for rank, key in enumerate(best)
         }
         return [self._names[key] for key in best_first(varied)]
 
-    def _by_meaning(self, query: str, embedder: CachedEmbedder) -> Scores:
+    def _semantic_scores(self, query: str, embedder: CachedEmbedder) -> Scores:
         if not self._vectors or not embedder.reads(query):
             return {}
-        likeness = np.vecdot(self._matrix, embedder.model.embed([query])[0] - self._centre)
-        return dict(zip(self._vectors, likeness.tolist(), strict=True))
+        similarity = np.vecdot(self._matrix, embedder.model.embed([query])[0] - self._centre)
+        return dict(zip(self._vectors, similarity.tolist(), strict=True))
 
-    def _has_twin(self, key: int, others: list[int]) -> bool:
-        """Whether another server's tool of the same name and meaning is among the others."""
+    def _has_duplicate(self, key: int, others: list[int]) -> bool:
+        """Return whether `others` has another server's tool of the same name and meaning."""
         name = self._names[key].rpartition("__")[2]
         return any(
-            self._vectors[key] @ self._vectors[other] > _TWIN_LIKENESS
+            self._vectors[key] @ self._vectors[other] > _DUPLICATE_SIMILARITY
             for other in others
             if self._names[other].endswith(f"__{name}") and self._vectors.keys() >= {key, other}
         )

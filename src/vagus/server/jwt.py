@@ -19,7 +19,7 @@ KEYS_SECONDS = 300  # after which the issuer's keys are fetched again
 REFETCH_SECONDS = 5  # unknown key ids and failures cause a fetch at most this often
 FETCH_SECONDS = 10
 LEEWAY_SECONDS = 5  # for clocks that differ
-MAX_REMEMBERED = 10_000
+MAX_CACHED_TOKENS = 10_000
 
 # A shared secret or "none" would let anyone who knows the public key sign.
 _ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)] + [
@@ -28,39 +28,45 @@ _ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 
 
 
 class JwtVerifier:
+    """Verifies one issuer's JWTs, caching its keys and the tokens that passed."""
+
     def __init__(self, issuer: Issuer) -> None:
         self.issuer = issuer
         self._keys: list[jwt.PyJWK] = []
         self._failure = ""
         self._fetched_at = -math.inf
         self._fetching = asyncio.Lock()
-        self._checked: dict[tuple[str, str], tuple[Caller, float]] = {}  # until each expires
+        self._verified: dict[tuple[str, str], tuple[Caller, float]] = {}  # until each expires
 
     async def holder(self, token: str, audience: str) -> Caller | None:
+        """Return the caller whom a valid token identifies, or None.
+
+        Raises VagusError if the issuer's keys cannot be fetched.
+        """
         if time.monotonic() - self._fetched_at > KEYS_SECONDS:
             await self._refresh()
-        known = self._checked.get((token, audience))
+        known = self._verified.get((token, audience))
         if known and known[1] > time.time():
             return known[0]
         try:
-            claims = await self._claims(token, audience)
+            claims = await self._verify(token, audience)
         except jwt.PyJWTError:
             return None
         if claims["sub"] in ("", "user"):  # "user" is whoever sits at this machine
             return None
         caller = Caller(name=claims["sub"], groups=self._groups(claims))
-        if len(self._checked) >= MAX_REMEMBERED:
-            self._checked.clear()
-        self._checked[token, audience] = (caller, float(claims["exp"]))
+        if len(self._verified) >= MAX_CACHED_TOKENS:
+            self._verified.clear()
+        self._verified[token, audience] = (caller, float(claims["exp"]))
         return caller
 
-    async def _claims(self, token: str, audience: str) -> Json:
-        id = jwt.get_unverified_header(token).get("kid")
-        if not any(id in (None, key.key_id) for key in self._keys):
+    async def _verify(self, token: str, audience: str) -> Json:
+        key_id = jwt.get_unverified_header(token).get("kid")
+        if not any(key_id in (None, key.key_id) for key in self._keys):
             await self._refresh()  # the issuer may have a new key
         if not self._keys:
             raise VagusError(f"The keys of {self.issuer.issuer} cannot be had: {self._failure}")
-        for key in (key for key in self._keys if id in (None, key.key_id)):
+        for key in (key for key in self._keys if key_id in (None, key.key_id)):
             try:
                 return jwt.decode(
                     token,
@@ -84,18 +90,18 @@ class JwtVerifier:
         return tuple(map(str, groups)) if isinstance(groups, list) else ()
 
     async def _refresh(self) -> None:
-        """While the issuer is down, the keys from before stay in use."""
+        """Fetch the issuer's keys again. While the issuer is down, the old ones stay in use."""
         async with self._fetching:
             if time.monotonic() - self._fetched_at < REFETCH_SECONDS:
                 return
             try:
-                self._keys = jwt.PyJWKSet.from_dict(await self._fetch()).keys
-                self._checked.clear()
+                self._keys = jwt.PyJWKSet.from_dict(await self._fetch_jwks()).keys
+                self._verified.clear()
             except (aiohttp.ClientError, OSError, ValueError, jwt.PyJWTError) as error:
                 self._failure = str(error) or type(error).__name__
             self._fetched_at = time.monotonic()
 
-    async def _fetch(self) -> Json:
+    async def _fetch_jwks(self) -> Json:
         async with aiohttp_session(total_seconds=FETCH_SECONDS) as session:
 
             async def get(url: str) -> Json:
@@ -103,15 +109,15 @@ class JwtVerifier:
                     return section(await response.json(content_type=None)) if response.ok else {}
 
             url = self.issuer.jwks_url
-            for place in _metadata_urls(self.issuer.issuer):
-                url = url or (await get(place)).get("jwks_uri")
+            for metadata_url in _metadata_urls(self.issuer.issuer):
+                url = url or (await get(metadata_url)).get("jwks_uri")
             if not isinstance(url, str):
                 raise ValueError('its metadata names none. Give them as "jwksUrl".')
             return await get(url)
 
 
 def _metadata_urls(issuer: str) -> tuple[str, str]:
-    """OpenID Connect's place, and RFC 8414's."""
+    """Return the URLs of an issuer's metadata: OpenID Connect's, and RFC 8414's."""
     parts = urlsplit(issuer.rstrip("/"))
     return (
         f"{parts.geturl()}/.well-known/openid-configuration",

@@ -1,4 +1,4 @@
-"""What is remembered of a server between runs, so that an unused one never has to start."""
+"""The cache of each server's listing between runs, so that an unused server never starts."""
 
 import hashlib
 import time
@@ -24,6 +24,8 @@ _FORMAT = 1
 
 
 class CachedListing(msgspec.Struct, frozen=True):
+    """A server's listing, and how the server was reached."""
+
     contact: ConnectionHint
     listing: Listing
 
@@ -35,15 +37,16 @@ class _File(msgspec.Struct):
 
 
 class ListingCache:
-    """It is only a cache: whatever cannot be read or written is found out again."""
+    """One server's cache file. Failing to read or write it only means that the server starts."""
 
     def __init__(self, config: ServerConfig, capabilities: Json, secrets: Secrets) -> None:
         self._config = config
         self._capabilities = capabilities
         self._secrets = secrets
-        self._started: list[int] = []
+        self._stamp_at_start: list[int] = []
 
-    def recall(self) -> CachedListing | None:
+    def load(self) -> CachedListing | None:
+        """Return the cached listing, unless it is old or the server's files have changed."""
         with suppress(OSError, ValueError):
             if time.time() - self._path.stat().st_mtime < MAX_AGE_SECONDS:
                 file = msgspec.json.decode(self._path.read_bytes(), type=_File)
@@ -52,21 +55,25 @@ class ListingCache:
         return None
 
     def mark_start(self) -> None:
-        """What is kept from now on belongs to its files as they are now."""
-        self._started = self._stamp()
+        """Note the state of the server's files as it starts, to be saved with its listing."""
+        self._stamp_at_start = self._stamp()
 
-    def keep(self, remembered: CachedListing) -> None:
-        text = msgspec.json.encode(_File(_FORMAT, self._started, remembered)).decode()
+    def save(self, cached: CachedListing) -> None:
+        """Save a listing, unless it holds a secret."""
+        text = msgspec.json.encode(_File(_FORMAT, self._stamp_at_start, cached)).decode()
         if self._secrets.mask(text) == text:
             with suppress(VagusError):
                 save_text(self._path, text, durable=False)
 
-    def forget(self) -> None:
+    def delete(self) -> None:
         with suppress(OSError):
             self._path.unlink()
 
     def _stamp(self) -> list[int]:
-        """When the files on its command line last changed: editing a server outdates its list."""
+        """Return the modification times of the files on the server's command line.
+
+        Editing a server thus invalidates its listing.
+        """
         endpoint = self._config.endpoint
         stamp = []
         if isinstance(endpoint, Command):

@@ -25,7 +25,7 @@ from vagus.sources.login.bearer import BearerAuth
 from vagus.sources.login.state import RedirectHandler
 
 # What a program needs to find its way about. Anything else has to be in the server's entry.
-INHERITED = frozenset(
+_INHERITED_VARIABLES = frozenset(
     """
     PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LANGUAGE LC_ALL LC_CTYPE
     DISPLAY WAYLAND_DISPLAY XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_RUNTIME_DIR
@@ -35,24 +35,25 @@ INHERITED = frozenset(
     """.split()  # noqa: SIM905
 )
 # These are passed on too, unless they hold a password.
-ROUTES = frozenset(
+_NETWORK_VARIABLES = frozenset(
     """
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY
     NPM_CONFIG_REGISTRY PIP_INDEX_URL UV_DEFAULT_INDEX UV_INDEX_URL
     """.split()  # noqa: SIM905
 )
 # Bundled servers are Vagus's own code, and have to find its modules and models.
-_FOR_BUNDLED = ("PYTHON", "HF_", "OMP_NUM_THREADS", "LD_LIBRARY_PATH")
+_BUNDLED_PREFIXES = ("PYTHON", "HF_", "OMP_NUM_THREADS", "LD_LIBRARY_PATH")
 
-_INSTALL = {"npx": "Node.js", "node": "Node.js", "uvx": "uv", "uv": "uv", "docker": "Docker"}
+_PROVIDED_BY = {"npx": "Node.js", "node": "Node.js", "uvx": "uv", "uv": "uv", "docker": "Docker"}
 
 
-def program_of(
+def _program_for(
     endpoint: Command | Builtin, sandbox: Sandbox | Literal[False] | None, protected: Sequence[Path]
 ) -> Program:
+    """Return the process to start for a local server, in its sandbox if it has one."""
     if not Path(endpoint.cwd).is_dir():
         raise NotSent(f'its folder "{endpoint.cwd}" does not exist. Create it, or correct "cwd".')
-    env = inherited(os.environ)
+    env = inherited_environment(os.environ)
     if isinstance(endpoint, Builtin):
         options = endpoint.options
         if endpoint.name == "shell" and sandbox is not None:  # it sandboxes each command itself
@@ -61,22 +62,24 @@ def program_of(
         argv = [sys.executable, "-P", "-m", "vagus.toolbox", endpoint.name]
     else:
         env |= endpoint.env
-        argv = [locate(endpoint.command, endpoint.cwd, env.get("PATH")), *endpoint.args]
+        argv = [find_command(endpoint.command, endpoint.cwd, env.get("PATH")), *endpoint.args]
     if sandbox:
         argv = _sandboxed(argv, endpoint.cwd, sandbox, protected)
     return Program(argv, env, endpoint.cwd)
 
 
-def inherited(environment: Mapping[str, str]) -> dict[str, str]:
+def inherited_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment variables that a server's process inherits."""
     return {
         name: value
         for name, value in environment.items()
-        if name.upper() in INHERITED or (name.upper() in ROUTES and "@" not in value)
+        if name.upper() in _INHERITED_VARIABLES
+        or (name.upper() in _NETWORK_VARIABLES and "@" not in value)
     }
 
 
-def locate(command: str, cwd: str, path: str | None) -> str:
-    """The command's file. On Windows that finds `npx.cmd` for `npx`, by way of PATHEXT."""
+def find_command(command: str, cwd: str, path: str | None) -> str:
+    """Return a command's absolute path, or raise NotSent. On Windows, `npx` finds `npx.cmd`."""
     folder, name = os.path.split(command)
     found = shutil.which(name, path=str(Path(cwd, folder)) if folder else path)
     if found:
@@ -88,12 +91,14 @@ def locate(command: str, cwd: str, path: str | None) -> str:
         )
     raise NotSent(
         f'command "{command}" was not found. '
-        f"Install {_INSTALL.get(command, 'it')}, or give the full path."
+        f"Install {_PROVIDED_BY.get(command, 'it')}, or give the full path."
     )
 
 
 def _bundled_environment(options: Json, protected: Sequence[Path]) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.startswith(_FOR_BUNDLED)} | {
+    return {
+        name: value for name, value in os.environ.items() if name.startswith(_BUNDLED_PREFIXES)
+    } | {
         "VAGUS_HOME": str(home()),
         "VAGUS_CACHE": str(cache()),
         "VAGUS_OPTIONS": msgspec.json.encode(options).decode(),
@@ -118,13 +123,15 @@ def _sandboxed(argv: list[str], cwd: str, sandbox: Sandbox, protected: Sequence[
 
 
 class ConnectionHint(Struct, frozen=True):
-    """How a server was last reached, which is tried first the next time."""
+    """The revision and transport that last worked for a server, to be tried first next time."""
 
     revision: str
     transport: str
 
 
 class Connector:
+    """Opens connections to one configured server, and remembers what worked."""
+
     def __init__(
         self,
         config: ServerConfig,
@@ -132,28 +139,29 @@ class Connector:
         protected: Sequence[Path],
         secrets: Secrets,
         log: ServerLog,
-        visit: RedirectHandler | None,
+        redirect_handler: RedirectHandler | None,
     ) -> None:
-        self.contact: ConnectionHint | None = None
+        self.hint: ConnectionHint | None = None
         self._config = config
         self._client = client
         self._protected = protected
         self._log = log
-        self._bearer = BearerAuth.of(config, secrets, visit)
+        self._bearer = BearerAuth.of(config, secrets, redirect_handler)
 
-    async def dial(self) -> Connection:
+    async def connect(self) -> Connection:
+        """Open a new connection, starting the server's process if it is local."""
         endpoint = self._config.endpoint
-        handshake_first = self.contact is not None and self.contact.revision != NEWEST
+        handshake_first = self.hint is not None and self.hint.revision != NEWEST
         if isinstance(endpoint, Remote):
-            connection, transport = await self._reach(endpoint, handshake_first)
+            connection, transport = await self._connect_remote(endpoint, handshake_first)
         else:
             assert isinstance(endpoint, Command | Builtin)
             connection, transport = await self._launch(endpoint, handshake_first), "stdio"
-        self.contact = ConnectionHint(connection.revision, transport)
+        self.hint = ConnectionHint(connection.revision, transport)
         return connection
 
     async def _launch(self, endpoint: Command | Builtin, handshake_first: bool) -> Connection:
-        program = program_of(endpoint, self._config.sandbox, self._protected)
+        program = _program_for(endpoint, self._config.sandbox, self._protected)
 
         def start() -> StdioTransport:
             self._log.tail = ""
@@ -163,9 +171,11 @@ class Connector:
             start, self._client, handshake_first=handshake_first, over_http=False
         )
 
-    async def _reach(self, endpoint: Remote, handshake_first: bool) -> tuple[Connection, str]:
+    async def _connect_remote(
+        self, endpoint: Remote, handshake_first: bool
+    ) -> tuple[Connection, str]:
         from vagus.protocol.wire.http import Address
-        from vagus.sources.remote import reach, route_of
+        from vagus.sources.remote import connect_remote, route_of
 
         self._log.tail = ""
         address = Address(
@@ -175,12 +185,14 @@ class Connector:
             credentials=self._bearer,
             keeps_cookies=not self._config.forward_headers,  # else one caller's would serve all
         )
-        transport = self.contact.transport if self.contact else endpoint.transport
-        return await reach(address, transport, self._client, handshake_first=handshake_first)
+        transport = self.hint.transport if self.hint else endpoint.transport
+        return await connect_remote(
+            address, transport, self._client, handshake_first=handshake_first
+        )
 
 
 def roots_for(config: ServerConfig, offered: Sequence[Path]) -> Sequence[Path]:
-    """The folders to tell a server of.
+    """Return the folders to give a server as its roots.
 
     Some servers, such as the reference filesystem server, take roots in place of the folders on
     their command line. So one that was given a folder there is told of no other.

@@ -26,11 +26,13 @@ MAX_ITEMS = 100_000
 CAPABILITIES = ("tools", "prompts", "resources")
 OPTIONAL_SECONDS = 10  # how long prompts and resources may keep the tools waiting
 
-UNANNOUNCED_SECONDS = 60  # how long the list of a server that announces no changes is believed
+UNANNOUNCED_SECONDS = 60  # how long the list of a server that announces no changes is used
 _PAUSE_SECONDS = 0.1  # between refreshes, for a server that announces changes without end
 
 
 class ListKind(Struct, frozen=True):
+    """One of MCP's list methods, and how to read its result."""
+
     method: str
     field: str  # of the result
     key: str  # what tells its items apart
@@ -43,13 +45,13 @@ RESOURCES = ListKind("resources/list", "resources", "uri", "resources")
 TEMPLATES = ListKind("resources/templates/list", "resourceTemplates", "uriTemplate", "resources")
 
 
-async def read_list(connection: Connection, kind: ListKind, patience: float) -> list[Json]:
-    """Each item once. One without a name is left out, and nothing else about an item is judged."""
+async def _read_list(connection: Connection, kind: ListKind, timeout_seconds: float) -> list[Json]:
+    """Read all pages of a list. Duplicates and items without a name are left out."""
     items: dict[str, Json] = {}
     cursors: list[object] = []
     while len(cursors) < MAX_PAGES and len(items) <= MAX_ITEMS:
-        page = await connection.ask(
-            kind.method, {"cursor": cursors[-1]} if cursors else {}, patience
+        page = await connection.own_request(
+            kind.method, {"cursor": cursors[-1]} if cursors else {}, timeout_seconds
         )
         listed = page.get(kind.field)
         for item in listed if isinstance(listed, list) else ():
@@ -69,18 +71,18 @@ async def read_list(connection: Connection, kind: ListKind, patience: float) -> 
     )
 
 
-async def read_listing(
-    connection: Connection, old: Listing | None, stale: Collection[str], patience: float
+async def _read_listing(
+    connection: Connection, old: Listing | None, stale: Collection[str], timeout_seconds: float
 ) -> Listing:
-    """Read the lists of the `stale` capabilities again. Returns `old` itself if nothing changed."""
+    """Read the lists of the `stale` capabilities again. Return `old` itself if nothing changed."""
 
     async def read(kind: ListKind, before: tuple[Json, ...]) -> tuple[Json, ...]:
         if kind.capability not in stale:
             return before
         if kind is TOOLS:
-            return tuple(connection.learn(await _tools(connection, patience)))
+            return tuple(connection.register_tools(await _read_tools(connection, timeout_seconds)))
         declared = kind.capability in connection.capabilities
-        return tuple(await _optional(connection, kind, patience) if declared else ())
+        return tuple(await _read_optional(connection, kind, timeout_seconds) if declared else ())
 
     before = old or Listing()
     readers = [
@@ -107,6 +109,7 @@ async def read_listing(
 
 
 def changed_lists(old: Listing, new: Listing) -> list[str]:
+    """Return the capabilities whose lists differ between two listings."""
     differs = {
         "tools": old.tools != new.tools,
         "prompts": old.prompts != new.prompts,
@@ -115,24 +118,27 @@ def changed_lists(old: Listing, new: Listing) -> list[str]:
     return [kind for kind in CAPABILITIES if differs[kind]]
 
 
-async def _tools(connection: Connection, patience: float) -> list[Json]:
+async def _read_tools(connection: Connection, timeout_seconds: float) -> list[Json]:
     if "tools" not in connection.capabilities:
         # A server that declares nothing at all has usually just forgotten to.
         forgot = not any(each in connection.capabilities for each in CAPABILITIES)
-        return await _optional(connection, TOOLS, patience) if forgot else []
+        return await _read_optional(connection, TOOLS, timeout_seconds) if forgot else []
     try:
-        return await read_list(connection, TOOLS, patience)
+        return await _read_list(connection, TOOLS, timeout_seconds)
     except RpcError as error:
         if error.code == METHOD_NOT_FOUND:
             return []
         raise
 
 
-async def _optional(connection: Connection, kind: ListKind, patience: float) -> list[Json]:
-    seconds = min(patience, OPTIONAL_SECONDS)
+async def _read_optional(
+    connection: Connection, kind: ListKind, timeout_seconds: float
+) -> list[Json]:
+    """Read a list that the server can do without: a failure is logged, and counts as empty."""
+    seconds = min(timeout_seconds, OPTIONAL_SECONDS)
     try:
         async with asyncio.timeout(seconds):
-            return await read_list(connection, kind, seconds)
+            return await _read_list(connection, kind, seconds)
     except (ConnectionLost, Disconnected):
         raise
     except (VagusError, TimeoutError) as error:
@@ -143,39 +149,45 @@ async def _optional(connection: Connection, kind: ListKind, patience: float) -> 
 
 
 class Refresher:
-    """At most one refresh runs. One more waits its turn, with all that was announced meanwhile."""
+    """Holds a server's listing, and reads it again when the server announces a change.
+
+    At most one refresh runs. One more waits its turn, with all that was announced meanwhile.
+    """
 
     def __init__(
         self,
         background: BackgroundTasks,
-        read: Callable[[Listing | None, Listing], None],
-        lost: Callable[[Connection, str], None],
+        on_read: Callable[[Listing | None, Listing], None],
+        on_lost: Callable[[Connection, str], None],
     ) -> None:
         self.listing: Listing | None = None
         self._background = background
-        self._on_read = read  # takes the listing from before, and the new one
-        self._on_lost = lost
+        self._on_read = on_read  # takes the listing from before, and the new one
+        self._on_lost = on_lost
         self._stale: set[str] = set()
         self._latest: asyncio.Task[None] | None = None
         self._queued_for: Connection | None = None
         self._read_at = 0.0
 
-    async def read_all(self, connection: Connection, patience: float) -> None:
+    async def read_all(self, connection: Connection, timeout_seconds: float) -> None:
         self._stale = set(CAPABILITIES)
-        await self._read(connection, patience)
+        await self._read(connection, timeout_seconds)
 
-    def outdate(self, connection: Connection | None, capabilities: Collection[str] = ()) -> None:
+    def invalidate(self, connection: Connection | None, capabilities: Collection[str] = ()) -> None:
+        """Mark these lists as stale, and queue a refresh of all that are, if connected."""
         self._stale.update(capabilities)
         if self._stale and connection and connection is not self._queued_for:
             self._queued_for = connection
             self._latest = self._background.start(self._refresh(connection, self._latest))
 
-    def outdate_if_old(self, connection: Connection) -> None:
+    def invalidate_if_old(self, connection: Connection) -> None:
+        """Queue a refresh if the server announces no changes and its lists are old."""
         announces = section(connection.capabilities, "tools").get("listChanged")
         if not announces and time.monotonic() - self._read_at > UNANNOUNCED_SECONDS:
-            self.outdate(connection, CAPABILITIES)
+            self.invalidate(connection, CAPABILITIES)
 
-    async def caught_up(self) -> None:
+    async def wait_until_current(self) -> None:
+        """Wait for the refreshes that are running or queued."""
         if self._latest and not self._latest.done():
             await wait_first(self._latest)
 
@@ -194,8 +206,8 @@ class Refresher:
         except VagusError as error:
             client.log(f"Vagus keeps the lists that it had: {error}")
 
-    async def _read(self, connection: Connection, patience: float) -> None:
+    async def _read(self, connection: Connection, timeout_seconds: float) -> None:
         stale, self._stale, self._read_at = self._stale, set(), time.monotonic()
-        new = await read_listing(connection, self.listing, stale, patience)
+        new = await _read_listing(connection, self.listing, stale, timeout_seconds)
         old, self.listing = self.listing, new
         self._on_read(old, new)

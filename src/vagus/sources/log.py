@@ -1,4 +1,4 @@
-"""One server's log: its stderr, its log messages and what Vagus has to say about it."""
+"""One server's log: its stderr, its log messages and Vagus's own notes about it."""
 
 import os
 import re
@@ -15,10 +15,13 @@ _TAIL_CHARACTERS = 8000
 
 
 def file_name(server: str) -> str:
+    """Return a server's name in a form that is safe as a file name."""
     return re.sub(r"[^\w-]", "_", server)[:60]
 
 
 class ServerLog:
+    """A server's rotating log file, with secrets masked, and its latest text in memory."""
+
     def __init__(self, server: str, secrets: Secrets) -> None:
         self._server = server
         self._secrets = secrets
@@ -30,7 +33,7 @@ class ServerLog:
         return home() / "logs" / f"{file_name(self._server)}.log"
 
     def feed(self, chunk: bytes) -> None:
-        """Take stderr. Only whole lines are kept, so that no secret escapes its mask in halves."""
+        """Log a chunk of stderr, in whole lines, so that a split secret is still masked."""
         lines = [
             b"(a line of more than 16 KiB)" if isinstance(line, Oversized) else line
             for line in self._lines.feed(chunk)
@@ -44,8 +47,8 @@ class ServerLog:
         with suppress(OSError):  # a full disk must not take the server down
             self._append(text.encode(errors="replace"))
 
-    def last_words(self) -> str:
-        """The end of the log, to follow the message of a failure."""
+    def format_tail(self) -> str:
+        """Return the log's last lines, formatted to follow an error message."""
         if unfinished := self._lines.feed(b"\n")[0]:
             self.feed(unfinished + b"\n")
         lines = [line[:300] for line in self.tail.splitlines() if line.strip()][-8:]

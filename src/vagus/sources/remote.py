@@ -1,4 +1,4 @@
-"""Reaches a server by its URL. Only a config that has one pays for importing aiohttp."""
+"""Connects to a server by its URL. Imported on demand, as it loads aiohttp."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,26 +18,26 @@ _WRONG_TRANSPORT = (400, 404, 405)
 
 
 def route_of(endpoint: Remote | OpenApi) -> Route:
+    """Return the proxy and TLS settings of a server's config entry."""
     if tls := endpoint.tls:
         return Route(ca=tls.ca, cert=tls.cert, key=tls.key, proxy=endpoint.proxy)
     return Route(proxy=endpoint.proxy)
 
 
-async def reach(
+async def connect_remote(
     address: Address, transport: str, client: ClientSettings, *, handshake_first: bool
 ) -> tuple[Connection, str]:
-    """A connection, and the transport that it took."""
-
+    """Connect, falling back between the HTTP transports. Return also the one that worked."""
     transports: dict[str, Callable[[], Transport]] = {
         "http": partial(StreamableHttpTransport, address),
         "sse": partial(SseTransport, address),
         "websocket": partial(WebSocketTransport, address, "mcp"),
     }
 
-    async def over(kind: str) -> tuple[Connection, str]:
+    async def connect_over(kind: str) -> tuple[Connection, str]:
         make = transports[kind]
-        shake = handshake_first or kind == "sse"
-        opening = open_connection(make, client, handshake_first=shake, over_http=kind == "http")
+        handshake = handshake_first or kind == "sse"
+        opening = open_connection(make, client, handshake_first=handshake, over_http=kind == "http")
         try:
             return await opening, kind
         except ConnectionLost as error:
@@ -47,15 +47,15 @@ async def reach(
             raise ConnectionLost(f"{error} {hint}") from None
 
     if transport == "websocket" or address.url.lower().startswith("ws"):
-        return await over("websocket")
+        return await connect_over("websocket")
     # Entries often name the wrong one of these two, or neither.
     first, second = ("sse", "http") if transport == "sse" else ("http", "sse")
     try:
-        return await over(first)
+        return await connect_over(first)
     except HttpRefused as refusal:
         if refusal.status not in _WRONG_TRANSPORT:
             raise
         try:
-            return await over(second)
+            return await connect_over(second)
         except HttpRefused as other:
             raise (refusal if other.status in _WRONG_TRANSPORT else other) from None

@@ -41,6 +41,12 @@ from vagus.sources.source import Health, Listener, Listing
 
 
 class McpSource:
+    """The `Source` for one MCP server, local or remote.
+
+    With `visit`, a call that needs more OAuth scopes takes the user to the login page, and then
+    goes on.
+    """
+
     def __init__(
         self,
         config: ServerConfig,
@@ -51,7 +57,6 @@ class McpSource:
         roots: Sequence[Path] = (),
         visit: RedirectHandler | None = None,
     ) -> None:
-        """With `visit`, a call that needs a wider login takes the user there, and then goes on."""
         self.config = config
         self._secrets = secrets or Secrets()
         self._log = ServerLog(config.name, self._secrets)
@@ -60,20 +65,20 @@ class McpSource:
             roots=roots_for(config, roots),
             patience=config.timeout_seconds,
             limit=config.max_seconds,
-            notified=self._notified,
+            notified=self._on_notification,
             log=self._log.write,
         )
         self._connector = Connector(config, client, protected, self._secrets, self._log, visit)
-        self._memory = ListingCache(config, client.declared(), self._secrets)
+        self._cache = ListingCache(config, client.declared(), self._secrets)
         self._breaker = CircuitBreaker()
         self._health = Health(state="idle")
         self._background = BackgroundTasks()
-        self._lists = Refresher(self._background, self._listed, self._lose)
-        self._recalled = False
+        self._lists = Refresher(self._background, self._on_listing, self._drop_connection)
+        self._cache_loaded = False
         self._listeners: list[Listener] = []
         self._subscribers: Counter[str] = Counter()
         self._connection: Connection | None = None
-        self._previous: Peer[RequestContext | None] | None = None
+        self._previous_peer: Peer[RequestContext | None] | None = None
         self._starting: asyncio.Task[Connection] | None = None
         self._in_flight = 0
         self._used_at = 0.0
@@ -91,16 +96,16 @@ class McpSource:
         return self._log.tail
 
     async def listing(self, *, fresh: bool = False) -> Listing:
-        self._recall()
+        self._load_cache()
         if fresh and self._connection:
             self._used_at = time.monotonic()
-            self._lists.outdate(self._connection, CAPABILITIES)
-        await self._lists.caught_up()
+            self._lists.invalidate(self._connection, CAPABILITIES)
+        await self._lists.wait_until_current()
         if self._connection:
-            self._lists.outdate_if_old(self._connection)
+            self._lists.invalidate_if_old(self._connection)
         elif fresh or self._lists.listing is None:
             await self._connect()
-            await self._lists.caught_up()
+            await self._lists.wait_until_current()
         assert self._lists.listing is not None
         return self._lists.listing
 
@@ -116,18 +121,19 @@ class McpSource:
                 try:
                     result = await connection.request(method, params, context)
                 except VagusError as error:
-                    unread = await self._digest(error, connection, began)
+                    not_acted_on = await self._handle_failure(error, connection, began)
                     if repeated or not (
-                        unread or (repeatable and isinstance(error, ConnectionLost))
+                        not_acted_on or (repeatable and isinstance(error, ConnectionLost))
                     ):
-                        raise self._explained(error, connection) from None
+                        raise self._explain(error, connection) from None
                     repeated = True
                 else:
                     self._breaker.failures = 0
                     return result
         except NotSent as error:
-            ours = Continuation.named_by(params.get("requestState"))
-            if ours and (ours.question or ours.task):  # the call that it continues did leave
+            continuation = Continuation.from_state(params.get("requestState"))
+            if continuation and (continuation.question or continuation.task):
+                # The call that this request continues was sent.
                 raise OutcomeUnknown(str(error)) from None
             raise
         finally:
@@ -162,55 +168,56 @@ class McpSource:
     # Starting and stopping
 
     async def _connect(self) -> Connection:
+        """Start the server, or wait for the start that is under way."""
         if self._closed:
-            raise NotSent(self._named("it was closed."))
+            raise NotSent(self._format_failure("it was closed."))
         if self._starting is None or self._starting.done():
-            if self._breaker.tripped and self._breaker.wait():
-                raise NotSent(self._named(self._breaker.refusal()))
+            if self._breaker.is_open and self._breaker.backoff_seconds():
+                raise NotSent(self._format_failure(self._breaker.refusal_message()))
             self._health = Health(state="starting", failure=self._health.failure)
             self._starting = self._background.start(self._start())
         starting = self._starting
         await wait_first(starting)
         if starting.cancelled():
-            raise NotSent(self._named("it was closed."))
+            raise NotSent(self._format_failure("it was closed."))
         return starting.result()
 
     async def _start(self) -> Connection:
-        await asyncio.sleep(self._breaker.wait())
-        if self._previous and self._previous.end:  # its process may still hold a port or a lock
-            await self._previous.close()
-        self._recall()
-        self._memory.mark_start()
+        await asyncio.sleep(self._breaker.backoff_seconds())
+        if self._previous_peer and self._previous_peer.close_reason:
+            await self._previous_peer.close()  # its process may still hold a port or a lock
+        self._load_cache()
+        self._cache.mark_start()
         began = time.monotonic()
         try:
             connection = await self._open()
         except VagusError as error:
-            self._memory.forget()  # or the next run would list its tools as if all were well
-            self._failed(f"{error}{self._log.last_words()}")
+            self._cache.delete()  # or the next run would list its tools as if all were well
+            self._record_failure(f"{error}{self._log.format_tail()}")
             raise NotSent(self._health.failure) from None
 
-        self._connection, self._previous = connection, connection.link.peer
+        self._connection, self._previous_peer = connection, connection.link.peer
         self._used_at = time.monotonic()
         seconds = self._used_at - began
         self._health = Health(state="ready", revision=connection.revision, start_seconds=seconds)
-        self._lists.outdate(connection)  # with what it announced while it started
+        self._lists.invalidate(connection)  # with what it announced while it started
         for uri in self._subscribers:  # it may have changed while nobody was watching
-            self._tell("notifications/resources/updated", {"uri": uri})
+            self._notify_listeners("notifications/resources/updated", {"uri": uri})
         return connection
 
     async def _open(self) -> Connection:
         seconds = self.config.start_timeout_seconds
-        keeper = None
+        supervisor = None
         try:
             async with asyncio.timeout(seconds):
-                connection = await self._connector.dial()
-                keeper = self._background.start(self._keep(connection))
+                connection = await self._connector.connect()
+                supervisor = self._background.start(self._supervise(connection))
                 with suppress(RpcError):
                     await connection.watch(frozenset(self._subscribers))
                 await self._lists.read_all(connection, seconds)
                 return connection
         except BaseException as error:
-            if keeper:
+            if supervisor:
                 await connection.link.peer.close()
             if isinstance(error, TimeoutError):
                 raise NotSent(
@@ -221,109 +228,115 @@ class McpSource:
                 raise NotSent(f"it refused to start: {error} (error {error.code}).") from None
             raise
 
-    async def _keep(self, connection: Connection) -> None:
-        """Owns a connection: closes it when it ends or falls idle, or when the server is closed."""
-        over, idle = connection.link.over, self.config.idle_seconds
+    async def _supervise(self, connection: Connection) -> None:
+        """Close a connection when it ends or falls idle, or when the source is closed."""
+        closed, idle = connection.link.closed, self.config.idle_seconds
         opened = time.monotonic()
         try:
-            while not over.done():
+            while not closed.done():
                 running = self._connection is connection
                 busy = not running or self._in_flight or self._subscribers
-                quiet = 0 if busy or connection.link.callers() else time.monotonic() - self._used_at
+                in_use = busy or connection.link.caller_requests()
+                quiet = 0 if in_use else time.monotonic() - self._used_at
                 if quiet >= idle:
                     self._connection = None
                     self._health = Health(state="idle", revision=connection.revision)
                     return
-                await wait_first(over, seconds=idle - quiet)
+                await wait_first(closed, seconds=idle - quiet)
             if self._connection is connection and time.monotonic() - opened > STEADY_SECONDS:
                 self._breaker.failures = 0
-            self._lose(connection, self._with_last_words(over.result()))
+            self._drop_connection(connection, self._with_log_tail(closed.result()))
         finally:
             await connection.link.peer.close()
 
-    def _lose(self, connection: Connection, cause: str) -> None:
+    def _drop_connection(self, connection: Connection, cause: str) -> None:
         """Stop using a connection. The calls that it still carries may finish."""
         if self._connection is not connection:
             return
         self._connection = None
-        self._failed(cause)
-        self._background.start(self._retire(connection))
+        self._record_failure(cause)
+        self._background.start(self._drain_and_close(connection))
         if self._subscribers:
             self._background.start(self._restart())
 
-    async def _retire(self, connection: Connection) -> None:
+    async def _drain_and_close(self, connection: Connection) -> None:
         await connection.link.drain()
         await connection.link.peer.close()
 
     async def _restart(self) -> None:
-        """Subscribers make no calls, so nothing else would bring it back."""
+        """Restart a server that has subscribers, who make no calls that would do so."""
         while self._subscribers and self._connection is None:
-            await asyncio.sleep(self._breaker.wait())
+            await asyncio.sleep(self._breaker.backoff_seconds())
             with suppress(NotSent):
                 await self._connect()
 
     # Failures
 
-    async def _digest(self, error: VagusError, connection: Connection, began: float) -> bool:
-        """Learn from a failed request. True if it went unread, and another try may do better."""
-        if said := rpc_error_in(error):
+    async def _handle_failure(
+        self, error: VagusError, connection: Connection, began: float
+    ) -> bool:
+        """Record a failed request. Return True if the server did not act, and a retry may work."""
+        if rpc_error := rpc_error_in(error):
             self._breaker.failures = 0
-            if said.code == HEADER_MISMATCH and connection.revision == NEWEST:  # a changed schema
-                await self.listing(fresh=True)
+            if rpc_error.code == HEADER_MISMATCH and connection.revision == NEWEST:
+                await self.listing(fresh=True)  # the tool's schema has changed
                 return True
-        elif isinstance(error, Disconnected) or connection.link.over.done():
-            self._lose(connection, self._with_last_words(error))
+        elif isinstance(error, Disconnected) or connection.link.closed.done():
+            self._drop_connection(connection, self._with_log_tail(error))
             return isinstance(error, Disconnected)
         elif isinstance(error, TimedOut) and began > self._breaker.failed_at:
             if self._breaker.failures + 1 < OPENS_AT:
-                self._breaker.failed(str(error))
+                self._breaker.record_failure(str(error))
             else:
-                self._lose(connection, str(error))
+                self._drop_connection(connection, str(error))
         return False
 
-    def _explained(self, error: VagusError, connection: Connection) -> VagusError:
+    def _explain(self, error: VagusError, connection: Connection) -> VagusError:
+        """Return the error for the caller, with the server's name and any advice."""
         if isinstance(error, RpcError):
             return error
         if isinstance(error, TimedOut):
             setting = "maxSeconds" if isinstance(error, TotalTimeExceeded) else "timeoutSeconds"
-            return TimedOut(self._named(f'{error} If it needs longer, raise its "{setting}".'))
-        cause = self._with_last_words(error) if connection.link.over.done() else str(error)
+            return TimedOut(
+                self._format_failure(f'{error} If it needs longer, raise its "{setting}".')
+            )
+        cause = self._with_log_tail(error) if connection.link.closed.done() else str(error)
         return (OutcomeUnknown if isinstance(error, OutcomeUnknown) else NotSent)(
-            self._named(cause)
+            self._format_failure(cause)
         )
 
-    def _with_last_words(self, cause: object) -> str:
-        """Not for a shared server, whose output may be about another caller."""
-        return f"{cause}{'' if self.config.shared else self._log.last_words()}"
+    def _with_log_tail(self, cause: object) -> str:
+        """Add the log's end to a cause, unless it is a shared server's, with others' data in it."""
+        return f"{cause}{'' if self.config.shared else self._log.format_tail()}"
 
-    def _failed(self, cause: str) -> None:
-        self._breaker.failed(cause)
-        self._health = Health(state="failed", failure=self._named(cause))
+    def _record_failure(self, cause: str) -> None:
+        self._breaker.record_failure(cause)
+        self._health = Health(state="failed", failure=self._format_failure(cause))
 
-    def _named(self, cause: str) -> str:
+    def _format_failure(self, cause: str) -> str:
         return self._secrets.mask(f'server "{self.config.name}": {cause}')
 
     # Lists and notifications
 
-    def _recall(self) -> None:
-        if not self._recalled and (remembered := self._memory.recall()):
-            self._lists.listing = remembered.listing
-            self._connector.contact = remembered.contact
-        self._recalled = True
+    def _load_cache(self) -> None:
+        if not self._cache_loaded and (cached := self._cache.load()):
+            self._lists.listing = cached.listing
+            self._connector.hint = cached.contact
+        self._cache_loaded = True
 
-    def _notified(self, method: str, params: Json) -> None:
+    def _on_notification(self, method: str, params: Json) -> None:
         kind = method.removeprefix("notifications/").removesuffix("/list_changed")
         if kind in CAPABILITIES:
-            self._lists.outdate(self._connection, [kind])
+            self._lists.invalidate(self._connection, [kind])
         else:
-            self._tell(method, params)
+            self._notify_listeners(method, params)
 
-    def _listed(self, old: Listing | None, new: Listing) -> None:
-        if self._connector.contact and (new is not old or self._connection is None):
-            self._memory.keep(CachedListing(self._connector.contact, new))
+    def _on_listing(self, old: Listing | None, new: Listing) -> None:
+        if self._connector.hint and (new is not old or self._connection is None):
+            self._cache.save(CachedListing(self._connector.hint, new))
         for kind in changed_lists(old, new) if old else ():
-            self._tell(f"notifications/{kind}/list_changed", {})
+            self._notify_listeners(f"notifications/{kind}/list_changed", {})
 
-    def _tell(self, method: str, params: Json) -> None:
+    def _notify_listeners(self, method: str, params: Json) -> None:
         for listener in self._listeners:
             listener(method, params)

@@ -29,6 +29,8 @@ class Listing(Struct, frozen=True, kw_only=True):
 
 
 class Health(Struct, frozen=True, kw_only=True):
+    """A source's current state, with the cause if it has failed."""
+
     state: Literal["idle", "starting", "ready", "failed"]
     revision: str | None = None
     start_seconds: float | None = None
@@ -36,28 +38,34 @@ class Health(Struct, frozen=True, kw_only=True):
 
 
 class Source(Protocol):
+    """A provider of tools, prompts and resources, which takes MCP requests."""
+
     @property
     def config(self) -> ServerConfig: ...
 
     async def listing(self, *, fresh: bool = False) -> Listing:
-        """What it offers, or a VagusError that says why it cannot tell.
+        """Return what the source offers, or raise a VagusError that says why it cannot.
 
-        Unless `fresh`, a remembered list will do, and nothing is started for it.
+        Unless `fresh`, a cached listing will do, and nothing is started for it.
         """
 
     async def request(
         self, method: str, params: Json, context: RequestContext, *, repeatable: bool = False
     ) -> Result:
-        """Send one request, or raise RpcError, NotSent or Lost. Cancelling it cancels it there.
+        """Send one request, or raise RpcError, NotSent or OutcomeUnknown.
 
-        A request that may have left is sent again only if it is `repeatable`.
+        Cancelling the call cancels it at the source. A request that may have been sent is retried
+        only if it is `repeatable`.
         """
 
     def listen(self, listener: Listener) -> None:
-        """Report `list_changed` (once `listing` has the new list), resource updates and logs."""
+        """Add a listener for resource updates, logs and list changes.
+
+        A list change is reported once `listing` has the new list.
+        """
 
     async def subscribe(self, uri: str) -> bool:
-        """Ask for a resource's updates, also after restarts. False if there will be none."""
+        """Ask for a resource's updates, also after restarts. Return False if none will come."""
 
     async def unsubscribe(self, uri: str) -> None:
         """Take back one `subscribe`."""
@@ -65,4 +73,4 @@ class Source(Protocol):
     def health(self) -> Health: ...
 
     async def close(self) -> None:
-        """End it and all that it started. Calls in flight are lost."""
+        """End the source and all that it started. Calls in flight are lost."""

@@ -1,4 +1,4 @@
-"""Asking a JSON service that the user configured, with a bound on time and size."""
+"""Requests to a JSON service that the user configured, with limits on time and size."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,12 +18,15 @@ MAX_SECONDS = 30
 
 @dataclass(frozen=True)
 class Service:
+    """A JSON API that a bundled server calls, such as a search or weather provider."""
+
     name: str
     url: str
     headers: Mapping[str, str] = field(default_factory=dict)
     advice: Mapping[int, str] = field(default_factory=dict)  # by HTTP status
 
     async def get(self, path: str, query: Mapping[str, str | float], shape: type[Answer]) -> Answer:
+        """GET a path and decode the response as `shape`, or raise ToolError."""
         # A message never quotes the request, as its query may hold a key.
         try:
             async with (
@@ -54,6 +57,7 @@ class Service:
 
 
 async def read_body(response: aiohttp.ClientResponse) -> bytes:
+    """Read a response's body, or raise ToolError once it passes MAX_BYTES."""
     body = bytearray()
     async for piece in response.content.iter_any():
         body += piece
@@ -63,6 +67,7 @@ async def read_body(response: aiohttp.ClientResponse) -> bytes:
 
 
 def describe_failure(error: aiohttp.ClientError | TimeoutError) -> str:
+    """Describe a failed request, as a phrase that follows the name of its target."""
     match error:
         case TimeoutError():
             return f"did not answer in {MAX_SECONDS} seconds"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from vagus import Host
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, TimedOut
 from vagus.sources.openapi.operations import Operation
-from vagus.sources.openapi.requests import Routes, segment
+from vagus.sources.openapi.requests import Routes, serialize_value
 
 
 @pytest.fixture
@@ -100,10 +100,12 @@ async def test_slashes_can_be_let_through_but_dot_segments_cannot(api, shop_url)
 )
 def test_a_filled_path_keeps_its_segments_however_it_is_decoded(value, style):
     route = Operation(
-        method="GET", path="/a/{x}/b", server="", parameters=(), body=None, key=None, written={}
+        method="GET", path="/a/{x}/b", server="", parameters=(), body=None, key=None, raw={}
     )
     try:
-        path = Routes([route], slashes=False).fill(route, {"x": segment("x", value, style, True)})
+        path = Routes([route], slashes=False).fill(
+            route, {"x": serialize_value("x", value, style, True)}
+        )
     except NotSent:
         return
     assert not set(path) & set("?#")

@@ -1,4 +1,4 @@
-"""Vagus's line to the worker: start it, ask its llama.cpp server, and end it."""
+"""The client of the embedded model's worker process, which runs a llama.cpp server."""
 
 import asyncio
 import json
@@ -19,8 +19,12 @@ from vagus.models.embedded.ipc import Failed, Launch, Serving
 from vagus.models.model import ModelError
 from vagus.net import DIRECT_ROUTE, aiohttp_session
 
+_RESPONSE_FIELDS = ["content", "stop", "stop_type", "timings"]
+
 
 class EngineCompletion(Struct, frozen=True):
+    """The text that the engine generated. `cut` means that it reached the token limit."""
+
     text: str
     usage: Usage
     cut: bool
@@ -31,6 +35,8 @@ class EngineRefused(ModelError):
 
 
 class Engine:
+    """A running worker process, and the HTTP session with its llama.cpp server."""
+
     def __init__(
         self, process: asyncio.subprocess.Process, serving: Serving, key: str, log: str
     ) -> None:
@@ -47,6 +53,7 @@ class Engine:
 
     @classmethod
     async def start(cls, launch: Launch) -> "Engine":
+        """Start a worker, and wait until it serves its model."""
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "vagus.models.embedded.worker"),
             stdin=subprocess.PIPE,
@@ -60,7 +67,7 @@ class Engine:
         try:
             return cls(process, await _handshake(process, launch), launch.key, launch.log)
         except BaseException:
-            await _end(process)
+            await _kill(process)
             raise
 
     @property
@@ -68,19 +75,23 @@ class Engine:
         return self._process.returncode is None
 
     async def close(self) -> None:
-        await _end(self._process)
+        await _kill(self._process)
         await self._session.close()
 
     async def ask(self, path: str, **body: Any) -> Any:
+        """Post JSON to one of llama.cpp's endpoints, and return its JSON response."""
         async with self._post(path, body) as response:
             return await response.json()
 
     async def complete(
         self, tokens: list[int], on_text: Callable[[str], None], **sampling: Any
     ) -> EngineCompletion:
-        """Cancelling this closes the connection, at which llama.cpp stops generating."""
+        """Generate text from a prompt's tokens, passing each piece to `on_text`.
+
+        Cancelling this closes the connection, at which llama.cpp stops generating.
+        """
         pieces = []
-        body = {"prompt": tokens, "stream": True, "response_fields": _FIELDS} | sampling
+        body = {"prompt": tokens, "stream": True, "response_fields": _RESPONSE_FIELDS} | sampling
         async with self._post("/completion", body) as response:
             async for line in response.content:
                 if not line.startswith(b"data:"):
@@ -94,7 +105,7 @@ class Engine:
                     timings = event["timings"]
                     usage = Usage(len(tokens), timings["predicted_n"], timings["cache_n"], 1)
                     return EngineCompletion("".join(pieces), usage, event["stop_type"] == "limit")
-        raise self._stopped()
+        raise self._stopped_error()
 
     @asynccontextmanager
     async def _post(self, path: str, body: Any) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -104,17 +115,14 @@ class Engine:
                     raise EngineRefused(f"The embedded model failed: {await response.text()}")
                 yield response
         except aiohttp.ClientError as error:
-            await _end(self._process)
-            raise self._stopped() from error
+            await _kill(self._process)
+            raise self._stopped_error() from error
 
-    def _stopped(self) -> ModelError:
+    def _stopped_error(self) -> ModelError:
         return ModelError(
             f"The embedded model stopped, perhaps for lack of memory (its log is {self._log}). "
             "Try again, or name a smaller model with --model."
         )
-
-
-_FIELDS = ["content", "stop", "stop_type", "timings"]
 
 
 async def _handshake(process: asyncio.subprocess.Process, launch: Launch) -> Serving:
@@ -132,7 +140,7 @@ async def _handshake(process: asyncio.subprocess.Process, launch: Launch) -> Ser
     return outcome
 
 
-async def _end(process: asyncio.subprocess.Process) -> None:
+async def _kill(process: asyncio.subprocess.Process) -> None:
     with suppress(ProcessLookupError):
         process.kill()
     await process.wait()

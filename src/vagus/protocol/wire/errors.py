@@ -1,6 +1,6 @@
 """The ways in which a request ends without a result.
 
-They differ in the one thing that decides whether it may be sent again: did it leave?
+They differ in the one thing that decides whether it may be retried: whether it was sent.
 """
 
 from collections.abc import Iterator
@@ -31,30 +31,30 @@ class NotSent(VagusError):
 
 
 class OutcomeUnknown(VagusError):
-    """The request left and no usable answer came back, so its outcome is unknown."""
+    """The request was sent and no usable response came, so it may or may not have taken effect."""
 
 
 class ConnectionLost(OutcomeUnknown):
-    """The connection broke under the request. One that is safe to repeat may do better."""
+    """The connection broke during the request. An idempotent request may be retried."""
 
 
 class TimedOut(OutcomeUnknown):
-    """The request left, and was cancelled when its time ran out."""
+    """The request was sent, and was cancelled when its time ran out."""
 
 
 class TotalTimeExceeded(TimedOut):
-    """It reached the limit that no progress extends."""
+    """The request reached its overall time limit, which progress does not extend."""
 
     def __init__(self, limit: float) -> None:
         super().__init__(f"timed out: the call reached its overall limit of {limit:g} s.")
 
 
 class Disconnected(NotSent):
-    """The connection or its session was over before the request left. A new one may serve."""
+    """The connection or its session ended before the request was sent. A new one may work."""
 
 
 class HttpRefused(NotSent):
-    """An HTTP status that turns a request away unread."""
+    """The server refused the request with an HTTP status, without acting on it."""
 
     def __init__(self, message: str, status: int, error: RpcError | None = None) -> None:
         super().__init__(message)
@@ -63,15 +63,15 @@ class HttpRefused(NotSent):
 
 
 def rpc_error_in(failure: VagusError) -> RpcError | None:
-    """What the other side said in JSON-RPC, whether or not that came with an HTTP error."""
+    """Return the JSON-RPC error in a failure, also if it came in the body of an HTTP error."""
     if isinstance(failure, HttpRefused):
         return failure.error
     return failure if isinstance(failure, RpcError) else None
 
 
 @contextmanager
-def taken_on() -> Iterator[None]:
-    """The other side is at work, so a follow-up that cannot be sent leaves the outcome unknown."""
+def after_acceptance() -> Iterator[None]:
+    """Turn NotSent into OutcomeUnknown, for follow-ups to a call that the server has accepted."""
     try:
         yield
     except NotSent as error:

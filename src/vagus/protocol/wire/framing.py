@@ -9,17 +9,19 @@ _BOM = b"\xef\xbb\xbf"
 
 
 class Oversized(bytes):
-    """Stands for a line or an event past the limit. It holds only the two ends."""
+    """A line or an event that passed the size limit. Only its two ends are kept."""
 
 
 class LineSplitter:
+    """An incremental splitter of lines, whose buffer stays within a limit."""
+
     def __init__(self, limit: int = MAX_MESSAGE_BYTES) -> None:
         self._limit = limit
         self._partial = bytearray()
         self._overflowed = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """The lines that this chunk completes, without their newlines."""
+        """Return the lines that this chunk completes, without their newlines."""
         lines = chunk.split(b"\n")
         rest = lines.pop()
         if len(chunk) > self._limit:
@@ -44,6 +46,8 @@ class LineSplitter:
 
 
 class SseEvent(Struct, frozen=True):
+    """One server-sent event."""
+
     name: str
     data: bytes
 
@@ -58,16 +62,17 @@ class SseParser:
         self.restart()
 
     def restart(self) -> None:
-        """A new response begins, so an unfinished event is dropped."""
+        """Prepare for a new response: drop an unfinished event, and keep the last event id."""
         self._lines = LineSplitter(self._limit + len(_BOM + b"data: "))
         self._data = bytearray()
         self._name = ""
         self._id = self.last_id
         self._overflowed = False
         self._after_return = False
-        self._mark = _BOM  # which only the first line may begin with
+        self._bom = _BOM  # which only the first line may begin with
 
     def feed(self, chunk: bytes) -> list[SseEvent]:
+        """Return the events that this chunk completes."""
         if not chunk:
             return []
         if self._after_return:
@@ -75,19 +80,19 @@ class SseParser:
         self._after_return = chunk.endswith(b"\r")
         events = []
         for line in self._lines.feed(chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
-            bare, self._mark = line.removeprefix(self._mark), b""
+            bare, self._bom = line.removeprefix(self._bom), b""
             if bare:
-                self._take(bare, cut=isinstance(line, Oversized))
+                self._parse_field(bare, truncated=isinstance(line, Oversized))
             elif event := self._dispatch():
                 events.append(event)
         return events
 
-    def _take(self, line: bytes, *, cut: bool) -> None:
+    def _parse_field(self, line: bytes, *, truncated: bool) -> None:
         field, _, value = line.partition(b":")
         value = value.removeprefix(b" ")
         if field == b"data":
             self._data += value + b"\n"
-            if self._overflowed or cut or len(self._data) > self._limit + 1:
+            if self._overflowed or truncated or len(self._data) > self._limit + 1:
                 self._overflowed = True
                 del self._data[_END_BYTES:-_END_BYTES]
         elif field == b"event":

@@ -1,4 +1,4 @@
-"""One HTTP address, and how to get there: proxy, TLS, credentials and redirects."""
+"""Requests to one remote server over HTTP: credentials, redirects and error messages."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -33,11 +33,13 @@ _ERROR_BYTES = 64 * 2**10
 
 
 class TokenProvider(Protocol):
-    async def token(self) -> str | None:
-        """The bearer token to send, if there is one."""
+    """A source of bearer tokens for one server."""
 
-    async def renewed(self, rejected: str | None, status: int, challenge: str) -> str:
-        """Another token, after a 401 or a 403 for want of a scope. Or raise NotSent."""
+    async def token(self) -> str | None:
+        """Return the bearer token to send, if there is one."""
+
+    async def renew(self, rejected: str | None, status: int, challenge: str) -> str:
+        """Return a new token after a 401, or a 403 for a missing scope, or raise NotSent."""
 
 
 def open_session(url: str, route: Route, **options: Any) -> "net.AiohttpSession":
@@ -53,8 +55,8 @@ def open_session(url: str, route: Route, **options: Any) -> "net.AiohttpSession"
 
 
 def failure(error: Exception, url: str | URL) -> NotSent | OutcomeUnknown:
-    """One of `ERRORS`, by whether its request can have left."""
-    where = shown(url)
+    """Convert one of `ERRORS` to NotSent or, if the request may have left, to OutcomeUnknown."""
+    where = redact_url(url)
     match error:
         case aiohttp.ClientConnectorCertificateError():
             cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
@@ -77,13 +79,13 @@ def failure(error: Exception, url: str | URL) -> NotSent | OutcomeUnknown:
     return ConnectionLost(f"the connection to {where} broke ({type(error).__name__}).")
 
 
-def shown(url: str | URL) -> str:
-    """Without the parts that may hold a key."""
+def redact_url(url: str | URL) -> str:
+    """Return a URL without its user and query, which may hold a key."""
     return str(URL(url).with_user(None).with_query(None))
 
 
 async def read_bounded(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    """The body, or its start if that is already longer than the limit."""
+    """Read a response's body, stopping as soon as it is longer than the limit."""
     body = bytearray()
     while len(body) <= limit and (chunk := await response.content.readany()):
         body += chunk
@@ -91,6 +93,8 @@ async def read_bounded(response: aiohttp.ClientResponse, limit: int) -> bytes:
 
 
 class Address(Struct, frozen=True, kw_only=True):
+    """A server's URL, with the headers, route and credentials to use for it."""
+
     url: str
     headers: Mapping[str, str] = {}
     route: Route = Route()
@@ -99,7 +103,7 @@ class Address(Struct, frozen=True, kw_only=True):
 
 
 class HttpEndpoint:
-    """An open address. No header or token of it ever goes to another origin."""
+    """An HTTP session with one server. Its headers and tokens never go to another origin."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -111,7 +115,7 @@ class HttpEndpoint:
                 address.url,
                 address.route,
                 cookie_jar=aiohttp.DummyCookieJar() if jar is None else jar,
-                middlewares=(self._stay,),
+                middlewares=(self._same_origin_middleware,),
             )
         except ValueError as error:
             raise NotSent(f"its URL is not valid: {error}.") from None
@@ -125,34 +129,40 @@ class HttpEndpoint:
         url: URL | None = None,
         hold: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> aiohttp.ClientResponse:
-        """The response, after redirects and renewals. `hold` is entered while a login may last."""
+        """Send a request, following redirects and renewing a rejected token.
+
+        `hold` is entered while a token is obtained, which may take as long as a login.
+        """
         sent, credentials = self.headers(headers), self.address.credentials
         if "Authorization" in sent or credentials is None:
-            return await self._follow(method, url or self.url, sent, data)
+            return await self._send_with_redirects(method, url or self.url, sent, data)
         with hold():
             token = await credentials.token()
         for renewals in range(_MAX_RENEWALS + 1):
             if token:
                 sent["Authorization"] = f"Bearer {token}"
-            response = await self._follow(method, url or self.url, sent, data)
+            response = await self._send_with_redirects(method, url or self.url, sent, data)
             if response.status not in (401, 403) or renewals == _MAX_RENEWALS:
                 break
-            if response.status == 403 and "insufficient_scope" not in challenge(response.headers):
+            if response.status == 403 and "insufficient_scope" not in challenge_in(
+                response.headers
+            ):
                 break
             response.release()
             with hold():
-                token = await credentials.renewed(
-                    token, response.status, challenge(response.headers)
+                token = await credentials.renew(
+                    token, response.status, challenge_in(response.headers)
                 )
         return response
 
     def headers(self, more: Headers) -> CIMultiDict[str]:
+        """Return the address's headers, overridden by these."""
         headers = CIMultiDict(self.address.headers)
         headers.update(more)
         return headers
 
-    def within(self, reference: str, base: URL) -> URL:
-        """The URL that a server points to, or raise NotSent if it is somewhere else."""
+    def resolve(self, reference: str, base: URL) -> URL:
+        """Resolve a URL that the server points to, or raise NotSent if it has another origin."""
         target = base.join(URL(reference, encoded=True))
         if target.host == base.host and target.scheme == "http" and base.scheme == "https":
             # A server behind a TLS proxy knows itself only by its plain address.
@@ -160,8 +170,8 @@ class HttpEndpoint:
         self._check_origin(target)
         return target.with_user(base.user).with_password(base.password) if base.user else target
 
-    async def refusal(self, response: aiohttp.ClientResponse, id: int | None) -> VagusError:
-        """What an error status means for the request with this id."""
+    async def error_for(self, response: aiohttp.ClientResponse, id: int | None) -> VagusError:
+        """Return the exception that an error response means for the request with this id."""
         body = b""
         with suppress(*ERRORS):
             body = await read_bounded(response, _ERROR_BYTES)
@@ -173,14 +183,14 @@ class HttpEndpoint:
                 if id is not None and message.id == id and response.status not in (401, 403):
                     return error
         plain = "" if "html" in response.content_type else body[:300].decode(errors="replace")
-        said = " ".join((error.message if error else plain).split())[:300].rstrip(".")
-        text = f"{shown(self.url)} answered HTTP {response.status} {response.reason}"
-        text += f": {said}." if said and said != response.reason else "."
+        detail = " ".join((error.message if error else plain).split())[:300].rstrip(".")
+        text = f"{redact_url(self.url)} answered HTTP {response.status} {response.reason}"
+        text += f": {detail}." if detail and detail != response.reason else "."
         if response.status >= 500:
             return OutcomeUnknown(text)
         return HttpRefused(text + _advice(response), response.status, error)
 
-    async def _follow(
+    async def _send_with_redirects(
         self, method: str, url: URL, headers: CIMultiDict[str], data: bytes | None
     ) -> aiohttp.ClientResponse:
         # After any other redirect of a POST, the server may have acted on it.
@@ -192,13 +202,13 @@ class HttpEndpoint:
             if response.status not in followed or "Location" not in response.headers:
                 return response
             response.release()
-            url = self.within(response.headers["Location"], url)
-        raise NotSent(f"{shown(self.url)} redirects more than {_MAX_REDIRECTS} times.")
+            url = self.resolve(response.headers["Location"], url)
+        raise NotSent(f"{redact_url(self.url)} redirects more than {_MAX_REDIRECTS} times.")
 
-    async def _stay(
+    async def _same_origin_middleware(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        """aiohttp follows a WebSocket's redirects by itself."""
+        """Check each request's origin, as aiohttp follows a WebSocket's redirects by itself."""
         self._check_origin(request.url)
         return await send(request)
 
@@ -206,12 +216,13 @@ class HttpEndpoint:
         upgraded = (self.url.port, target.port) == (80, 443)
         if target.host != self.url.host or not (target.port == self.url.port or upgraded):
             raise NotSent(
-                f"{shown(self.url)} points to {shown(target)}, which is another origin. "
+                f"{redact_url(self.url)} points to {redact_url(target)}, which is another origin. "
                 'If you trust it, make it the "url".'
             )
 
 
-def challenge(headers: Any) -> str:
+def challenge_in(headers: Any) -> str:
+    """Return a response's `WWW-Authenticate` headers as one string."""
     return ", ".join(headers.getall("WWW-Authenticate", ()))
 
 

@@ -19,7 +19,7 @@ Id = int | str
 
 
 class MalformedMessage(VagusError):
-    """Bytes that are no JSON-RPC message. The text is a clause that says why."""
+    """The bytes are not a JSON-RPC message. The text is a clause that says why."""
 
 
 class RpcMessage(Struct, frozen=True, gc=False):
@@ -32,7 +32,7 @@ class RpcMessage(Struct, frozen=True, gc=False):
     error: Any = None
 
     def failure(self) -> RpcError:
-        """Its `error`, however loosely that was written."""
+        """Return the message's `error` as an exception, however loosely it was written."""
         error = self.error if isinstance(self.error, dict) else {"message": self.error}
         code = error.get("code")
         return RpcError(
@@ -52,7 +52,7 @@ _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # +1 and -1, as signed b
 
 
 def decode(data: bytes) -> RpcMessage | list[RpcMessage]:
-    """One message or a batch, or raise Malformed.
+    """Decode one message or a batch, or raise MalformedMessage.
 
     Invalid UTF-8 and lone surrogates become U+FFFD, and NaN and Infinity become null.
     """
@@ -83,6 +83,7 @@ def _decode_leniently(data: bytes) -> RpcMessage | list[RpcMessage]:
 
 
 def too_deep(data: bytes) -> bool:
+    """Return whether JSON text is nested deeper than MAX_DEPTH, without parsing it."""
     if data.count(b"{") + data.count(b"[") <= MAX_DEPTH:
         return False
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
@@ -100,7 +101,10 @@ _RESPONSE_TAIL = re.compile(_ID + rb'(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*\Z')
 
 
 def answered_id(data: bytes, likely: int | None = None) -> int | None:
-    """The request that unreadable bytes answer, judging by their two ends. None if they do not."""
+    """Return the id of an undecodable response, judging by its two ends.
+
+    Returns `likely` if the id cannot be found, and None if the bytes do not look like a response.
+    """
     if not (head := _RESPONSE_HEAD.match(data)):
         return None
     found = head if head[1] else _RESPONSE_TAIL.search(data[-200:])
@@ -117,6 +121,7 @@ def notification(method: str, params: dict[str, Any] | None = None) -> bytes:
 
 
 def response(id: Id, result: bytes) -> bytes:
+    """Encode a response around a result that is already JSON."""
     return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (_encode(id), result)
 
 

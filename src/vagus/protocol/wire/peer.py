@@ -43,23 +43,27 @@ Answer = asyncio.Future[bytes | VagusError]
 
 
 class Receiver(Protocol):
-    def received(self, data: bytes, during: int | None = None) -> None:
-        """One message. `during` is the request on whose own stream it came, if there is one."""
+    """What a transport reports to. `Peer` implements it."""
 
-    def failed(self, id: int, error: VagusError) -> None:
-        """This request will get no answer. The others may."""
+    def on_message(self, data: bytes, during: int | None = None) -> None:
+        """Handle one message. `during` is the request on whose own stream it came, if any."""
 
-    def ended(self, reason: str) -> None:
-        """Nothing more will arrive."""
+    def on_failure(self, id: int, error: VagusError) -> None:
+        """Fail one request that will get no response. The others are not affected."""
 
-    def awaits(self, id: int) -> bool:
-        """Whether this request is still unanswered."""
+    def on_close(self, reason: str) -> None:
+        """Handle the end of the connection, after which nothing more arrives."""
+
+    def is_pending(self, id: int) -> bool:
+        """Return whether this request is still unanswered."""
 
     def hold(self, id: int | None) -> AbstractContextManager[None]:
-        """Meanwhile the request waits for a login, which does not count against its time."""
+        """Pause a request's idle timeout within a `with` block, while it waits for a login."""
 
 
 class Transport(Protocol):
+    """A channel that carries encoded messages to a server, and reports back to a `Receiver`."""
+
     async def open(self, receiver: Receiver) -> None:
         """Start or connect, or raise NotSent."""
 
@@ -67,53 +71,59 @@ class Transport(Protocol):
         """Queue one message, or raise NotSent. Only a request has an `id`."""
 
     def abandon(self, id: int) -> bool:
-        """Close this request's own stream. False if it has none."""
+        """Close this request's own stream. Return False if it has none."""
 
-    async def settle(self) -> None:
-        """The opening messages are queued. Return once later ones cannot overtake them."""
+    async def finish_handshake(self) -> None:
+        """Wait until later messages cannot overtake the handshake's, which are already queued."""
 
     async def close(self) -> None:
         """Release everything. It is called once, at any point, and is not cancelled."""
 
 
 class PendingRequest(msgspec.Struct, Generic[Context], eq=False):
+    """A request that was sent and awaits its response, with its deadlines."""
+
     id: int
     method: str
     context: Context  # whatever its sender wants to know about it later
     answer: Answer  # the sender may put a new future here, to go on waiting after an interruption
-    patience: float  # how long it may go without a sign of life
-    due: float
+    idle_seconds: float  # how long it may go without progress
+    idle_deadline: float  # when that time is up, on the loop's clock
     began: float
-    limit: float  # how long it may take, whatever happens
-    holds: int = 0  # while there are any, it is the other side that waits
+    max_seconds: float  # how long it may take, whatever happens
+    holds: int = 0  # while above 0, the other side waits for us, and the idle timeout is paused
 
 
 class Handler(Protocol[Context]):
-    def asked(self, message: RpcMessage, during: PendingRequest[Context] | None) -> None:
-        """A request from the other side, to be given to `Peer.reply` now or later."""
+    """What a `Peer` tells of everything other than responses."""
 
-    def notified(
+    def on_request(self, message: RpcMessage, during: PendingRequest[Context] | None) -> None:
+        """Handle a request from the other side, by calling `Peer.reply` now or later."""
+
+    def on_notification(
         self, method: str, params: dict[str, Any], during: PendingRequest[Context] | None
     ) -> None:
-        """A notification from the other side."""
+        """Handle a notification from the other side."""
 
-    def abandoned(self, call: PendingRequest[Context], *, stream_closed: bool) -> None:
-        """Nobody waits for this call any more, and the other side may still be at work."""
+    def on_abandoned(self, call: PendingRequest[Context], *, stream_closed: bool) -> None:
+        """Handle a call that nobody awaits any more. The other side may still be working on it."""
 
-    def skipped(self, text: str) -> None:
-        """Something arrived that was no message."""
+    def on_skipped(self, text: str) -> None:
+        """Handle input that was not a usable message."""
 
-    def ended(self, reason: str) -> None:
-        """The connection is over, and every call has failed."""
+    def on_close(self, reason: str) -> None:
+        """Handle the end of the connection. Every pending call has already failed."""
 
 
 class Peer(Generic[Context]):
+    """One end of a JSON-RPC connection: it sends requests, matches responses and times them out."""
+
     def __init__(self, transport: Transport, handler: Handler[Context]) -> None:
         self.transport = transport
         self.calls: dict[Id | None, PendingRequest[Context]] = {}
         self.next_id = _FIRST_ID
         self.headers: Headers | None = None  # for every message
-        self.end: str | None = None  # why it is over
+        self.close_reason: str | None = None  # set once the connection has ended
         self._handler = handler
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
@@ -126,13 +136,16 @@ class Peer(Generic[Context]):
         params: dict[str, Any],
         context: Context,
         *,
-        patience: float = math.inf,
-        limit: float = math.inf,
+        idle_seconds: float = math.inf,
+        max_seconds: float = math.inf,
         headers: Headers | None = None,
     ) -> PendingRequest[Context]:
-        """Send a request, or raise NotSent."""
-        if self.end is not None:
-            raise Disconnected(self.end)
+        """Send a request, or raise NotSent.
+
+        It times out after `idle_seconds` without progress, and after `max_seconds` in any case.
+        """
+        if self.close_reason is not None:
+            raise Disconnected(self.close_reason)
         id = self.next_id
         try:
             data = messages.request(id, method, params)
@@ -147,13 +160,18 @@ class Peer(Generic[Context]):
 
         now = self._loop.time()
         answer = self._loop.create_future()
-        call = PendingRequest(id, method, context, answer, patience, now + patience, now, limit)
+        call = PendingRequest(
+            id, method, context, answer, idle_seconds, now + idle_seconds, now, max_seconds
+        )
         self.calls[id] = call
-        self._wake_by(now + min(patience, limit))
+        self._schedule_timer(now + min(idle_seconds, max_seconds))
         return call
 
     async def wait(self, call: PendingRequest[Context], answer: Answer | None = None) -> bytes:
-        """Its result, or raise RpcError, NotSent or Lost. Cancelling this abandons the call."""
+        """Return a call's result, or raise RpcError, NotSent or OutcomeUnknown.
+
+        Cancelling the wait abandons the call.
+        """
         try:
             outcome = await (answer or call.answer)
         except asyncio.CancelledError:
@@ -164,26 +182,28 @@ class Peer(Generic[Context]):
         return outcome
 
     def extend(self, call: PendingRequest[Context]) -> None:
-        """There was a sign of life."""
-        call.due = self._loop.time() + call.patience
-        self._wake_by(call.due)
+        """Restart a call's idle timeout, as after a progress notification."""
+        call.idle_deadline = self._loop.time() + call.idle_seconds
+        self._schedule_timer(call.idle_deadline)
 
-    def abandon(self, call: PendingRequest[Context], why: VagusError) -> None:
+    def abandon(self, call: PendingRequest[Context], error: VagusError) -> None:
+        """Fail a pending call with this error, and let the handler cancel it at the other side."""
         if call.id in self.calls:
-            self._settle(call.id, why)
-            self._handler.abandoned(call, stream_closed=self.transport.abandon(call.id))
+            self._resolve(call.id, error)
+            self._handler.on_abandoned(call, stream_closed=self.transport.abandon(call.id))
 
     def notify(self, method: str, params: dict[str, Any] | None = None) -> None:
-        self._send_quietly(messages.notification(method, params))
+        self._send_best_effort(messages.notification(method, params))
 
     def reply(self, id: Id, answer: dict[str, Any] | RpcError) -> None:
         if isinstance(answer, RpcError):
-            self._send_quietly(messages.error_response(id, answer))
+            self._send_best_effort(messages.error_response(id, answer))
         else:
-            self._send_quietly(messages.response(id, msgspec.json.encode(answer)))
+            self._send_best_effort(messages.response(id, msgspec.json.encode(answer)))
 
     async def close(self) -> None:
-        self.ended("the connection was closed.")
+        """Fail the pending calls and close the transport. It may be called more than once."""
+        self.on_close("the connection was closed.")
         self._closing = self._closing or asyncio.create_task(self.transport.close())
         try:
             await asyncio.shield(self._closing)
@@ -193,36 +213,38 @@ class Peer(Generic[Context]):
 
     # What the transport reports
 
-    def received(self, data: bytes, during: int | None = None) -> None:
+    def on_message(self, data: bytes, during: int | None = None) -> None:
         try:
             if isinstance(data, Oversized):
                 raise MalformedMessage(TOO_LARGE)
             decoded = messages.decode(data)
-        except MalformedMessage as why:
-            self._unreadable(data, why, during)
+        except MalformedMessage as error:
+            self._on_malformed(data, error, during)
             return
         for message in decoded if isinstance(decoded, list) else (decoded,):
             if message.method is None:
-                self._answered(message, data)
+                self._on_response(message, data)
             elif message.id is None:
-                self._handler.notified(message.method, message.params or {}, self.calls.get(during))
+                self._handler.on_notification(
+                    message.method, message.params or {}, self.calls.get(during)
+                )
             else:
-                self._handler.asked(message, self.calls.get(during))
+                self._handler.on_request(message, self.calls.get(during))
 
-    def failed(self, id: int, error: VagusError) -> None:
-        self._settle(id, error)
+    def on_failure(self, id: int, error: VagusError) -> None:
+        self._resolve(id, error)
 
-    def ended(self, reason: str) -> None:
-        if self.end is not None:
+    def on_close(self, reason: str) -> None:
+        if self.close_reason is not None:
             return
-        self.end = reason
+        self.close_reason = reason
         if self._timer:
             self._timer.cancel()
         for id in list(self.calls):
-            self._settle(id, ConnectionLost(reason))
-        self._handler.ended(reason)
+            self._resolve(id, ConnectionLost(reason))
+        self._handler.on_close(reason)
 
-    def awaits(self, id: int) -> bool:
+    def is_pending(self, id: int) -> bool:
         return id in self.calls
 
     @contextmanager
@@ -236,53 +258,54 @@ class Peer(Generic[Context]):
                 call.holds -= 1
                 self.extend(call)
 
-    def _answered(self, message: RpcMessage, data: bytes) -> None:
+    def _on_response(self, message: RpcMessage, data: bytes) -> None:
         id = message.id
         if isinstance(id, str) and id.isdecimal() and len(id) < 19:  # some echo ids as text
             id = int(id)
         if id is None or (message.error is None and not message.result):
             self._skip(data)
         else:
-            self._settle(id, bytes(message.result) if message.error is None else message.failure())
+            self._resolve(id, bytes(message.result) if message.error is None else message.failure())
 
-    def _unreadable(self, data: bytes, why: MalformedMessage, during: int | None) -> None:
+    def _on_malformed(self, data: bytes, error: MalformedMessage, during: int | None) -> None:
         self._skip(data)
-        waiting = [call.id for call in self.calls.values() if call.patience < math.inf]
+        waiting = [call.id for call in self.calls.values() if call.idle_seconds < math.inf]
         likely = during or (waiting[0] if len(waiting) == 1 else None)
         id = messages.answered_id(data, likely)
-        self._settle(id, OutcomeUnknown(f"its answer could not be read: {why}."))
+        self._resolve(id, OutcomeUnknown(f"its answer could not be read: {error}."))
 
     def _skip(self, data: bytes) -> None:
-        self._handler.skipped(data[:2000].decode(errors="replace"))
+        self._handler.on_skipped(data[:2000].decode(errors="replace"))
 
-    def _settle(self, id: Id | None, outcome: bytes | VagusError) -> None:
+    def _resolve(self, id: Id | None, outcome: bytes | VagusError) -> None:
         call = self.calls.pop(id, None)
         if call and not call.answer.done():
             call.answer.set_result(outcome)
 
-    def _send_quietly(self, data: bytes) -> None:
+    def _send_best_effort(self, data: bytes) -> None:
         # Nobody waits on these, and the calls that depend on them have their own deadlines.
-        if self.end is None:
+        if self.close_reason is None:
             with suppress(NotSent):
                 self.transport.send(data, None, self.headers)
 
-    def _wake_by(self, when: float) -> None:
-        if when < self._timer_at and self.end is None:
+    def _schedule_timer(self, when: float) -> None:
+        """Make sure that the timer fires no later than this time."""
+        if when < self._timer_at and self.close_reason is None:
             if self._timer:
                 self._timer.cancel()
             self._timer_at = when
-            self._timer = self._loop.call_at(when + _TICK_SECONDS, self._expire)
+            self._timer = self._loop.call_at(when + _TICK_SECONDS, self._expire_calls)
 
-    def _expire(self) -> None:
+    def _expire_calls(self) -> None:
         self._timer, self._timer_at = None, math.inf
         now, soonest = self._loop.time(), math.inf
         for call in list(self.calls.values()):
-            due = math.inf if call.holds else call.due
-            if now >= call.began + call.limit:
-                self.abandon(call, TotalTimeExceeded(call.limit))
-            elif now >= due:
-                silence = f"timed out: no answer or progress came in {call.patience:g} s."
+            idle_deadline = math.inf if call.holds else call.idle_deadline
+            if now >= call.began + call.max_seconds:
+                self.abandon(call, TotalTimeExceeded(call.max_seconds))
+            elif now >= idle_deadline:
+                silence = f"timed out: no answer or progress came in {call.idle_seconds:g} s."
                 self.abandon(call, TimedOut(silence))
             else:
-                soonest = min(soonest, due, call.began + call.limit)
-        self._wake_by(soonest)
+                soonest = min(soonest, idle_deadline, call.began + call.max_seconds)
+        self._schedule_timer(soonest)

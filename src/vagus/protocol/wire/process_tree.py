@@ -23,7 +23,10 @@ _WATCH = 'read root; read dismissed || exec "$@" "${root:-0}"'
 
 
 class ProcessTree:
-    """Made before its root is started, so that there is no moment without a watcher."""
+    """A child process and its descendants, with a watcher that ends them if Vagus is killed.
+
+    Create it before starting the root process, so that there is no moment without a watcher.
+    """
 
     def __init__(self) -> None:
         self.mark = os.urandom(12).hex()
@@ -42,13 +45,14 @@ class ProcessTree:
             )
 
     def adopt(self, root: int) -> None:
+        """Record the id of the root process, once that has started."""
         self._root = root
         if self._watcher and self._watcher.stdin:
             with suppress(OSError):
                 self._watcher.stdin.write(b"%d\n" % root)
 
     def end(self) -> None:
-        """This blocks for up to twice the grace time."""
+        """Terminate every process of the tree, blocking for up to twice GRACE_SECONDS."""
         _end(self.mark, self._root)
         if self._watcher:
             self._watcher.communicate(b"\n\n")
@@ -59,22 +63,22 @@ def _end(mark: str, root: int) -> None:
         if root:
             subprocess.run(["taskkill", "/T", "/F", "/PID", str(root)], capture_output=True)
         return
-    asked: set[int] = set()
+    signalled: set[int] = set()
     began = time.monotonic()
-    while members := _members(mark, root, asked):
+    while members := _members(mark, root, signalled):
         waited = time.monotonic() - began
         if waited > 2 * GRACE_SECONDS:
             return
         overdue = waited > GRACE_SECONDS
-        for pid in members if overdue else members - asked:
+        for pid in members if overdue else members - signalled:
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL if overdue else signal.SIGTERM)
-        asked = members
+        signalled = members
         time.sleep(0.02)
 
 
 def _members(mark: str, root: int, known: set[int]) -> set[int]:
-    """What to signal. Where there is no /proc, that is the root's process group."""
+    """Return the ids to signal. Where there is no /proc, that is the root's process group."""
     if sys.platform != "linux":
         with suppress(OSError):
             if root:

@@ -1,4 +1,4 @@
-"""A child process that takes and gives one message a line."""
+"""The stdio transport: a child process that reads and writes one message per line."""
 
 import asyncio
 import re
@@ -19,19 +19,23 @@ from vagus.protocol.wire.peer import Headers, Receiver
 from vagus.protocol.wire.process_tree import GRACE_SECONDS, MARK, ProcessTree
 
 _STDIN, _STDOUT, _STDERR = range(3)
-_LAST_WORDS_SECONDS = 0.25  # how far apart an exit and the end of its output may be
+_EXIT_LAG_SECONDS = 0.25  # how far apart an exit and the end of its output may be
 _BATCH_MESSAGES = 8  # the server works on these while the next are made ready
 _FLOOD_BYTES = 16 * 2**10
 _MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"')
 
 
 class Program(Struct, frozen=True):
+    """The command line, environment and working directory of a server's process."""
+
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: str
 
 
 class StdioTransport(asyncio.SubprocessProtocol):
+    """The `Transport` to a child process. Output that is no message goes to `stderr`."""
+
     def __init__(self, program: Program, stderr: Callable[[bytes], None]) -> None:
         self._program = program
         self._stderr = stderr
@@ -41,7 +45,7 @@ class StdioTransport(asyncio.SubprocessProtocol):
         self._process: asyncio.SubprocessTransport | None = None
         self._exited = asyncio.Event()
         self._unsent: list[bytes] = []
-        self._in_turns = False  # one message came, and none has been sent since
+        self._lockstep = False  # one message came, and none has been sent since
         self._open_outputs = {_STDOUT, _STDERR}
 
     async def open(self, receiver: Receiver) -> None:
@@ -67,22 +71,22 @@ class StdioTransport(asyncio.SubprocessProtocol):
 
     def send(self, data: bytes, id: int | None, headers: Headers | None) -> None:
         if self._stdin.is_closing() or self._exited.is_set():
-            raise Disconnected(self._fate())
+            raise Disconnected(self._exit_reason())
         if self._stdin.get_write_buffer_size() > 2 * MAX_MESSAGE_BYTES:
             raise NotSent("it is not reading its input. Try again later.")
         if self._unsent:
             self._unsent.append(data)
             if len(self._unsent) == _BATCH_MESSAGES:
                 self._flush()
-        elif self._in_turns:  # no others are likely to come with this one
-            self._in_turns = False
+        elif self._lockstep:  # no others are likely to come with this one
+            self._lockstep = False
             self._stdin.write(data + b"\n")
         else:
             self._unsent.append(data)
             self._loop.call_soon(self._flush)
 
     def _flush(self) -> None:
-        """Messages that come together take one system call, and wake the server once."""
+        """Write the queued messages in one system call, which wakes the server only once."""
         lines, self._unsent = self._unsent, []
         if lines and not self._stdin.is_closing():
             self._stdin.write(b"\n".join([*lines, b""]))
@@ -90,7 +94,7 @@ class StdioTransport(asyncio.SubprocessProtocol):
     def abandon(self, id: int) -> bool:
         return False
 
-    async def settle(self) -> None:
+    async def finish_handshake(self) -> None:
         pass
 
     async def close(self) -> None:
@@ -116,28 +120,28 @@ class StdioTransport(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if len(data) < _FLOOD_BYTES:
-            self._take(fd, data)
+            self._dispatch_output(fd, data)
             return
         began = time.thread_time()
-        if self._take(fd, data) and self._process:
+        if self._dispatch_output(fd, data) and self._process:
             # A server that logs without end must leave the loop to the others.
             pipe = cast(asyncio.ReadTransport, self._process.get_pipe_transport(fd))
             pipe.pause_reading()
             self._loop.call_later(4 * (time.thread_time() - began), _resume, pipe)
 
-    def _take(self, fd: int, data: bytes) -> bool:
-        """True if any of it was no message."""
+    def _dispatch_output(self, fd: int, data: bytes) -> bool:
+        """Pass on the process's output. Return whether any of it was not a message."""
         if fd == _STDERR:
             self._stderr(data)
             return True
         lines, noise = self._lines.feed(data), []
-        self._in_turns = len(lines) == 1
+        self._lockstep = len(lines) == 1
         for line in lines:
             if line.startswith((b"{", b"[{")):
-                self._receiver.received(line)
+                self._receiver.on_message(line)
             elif message := _message_after_noise(line):
                 noise.append(line[: -len(message)])
-                self._receiver.received(message)
+                self._receiver.on_message(message)
             else:
                 noise.append(line)
         if noise:
@@ -147,21 +151,21 @@ class StdioTransport(asyncio.SubprocessProtocol):
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         self._open_outputs.discard(fd)
         if fd != _STDERR or self._exited.is_set():
-            self._ending()
+            self._schedule_close()
 
     def process_exited(self) -> None:
         self._exited.set()
-        self._ending()
+        self._schedule_close()
 
-    def _ending(self) -> None:
+    def _schedule_close(self) -> None:
         # A grandchild can hold the pipes open, and a process can close them and live on.
         complete = self._exited.is_set() and not self._open_outputs
-        self._loop.call_later(0 if complete else _LAST_WORDS_SECONDS, self._report_end)
+        self._loop.call_later(0 if complete else _EXIT_LAG_SECONDS, self._report_close)
 
-    def _report_end(self) -> None:
-        self._receiver.ended(self._fate())
+    def _report_close(self) -> None:
+        self._receiver.on_close(self._exit_reason())
 
-    def _fate(self) -> str:
+    def _exit_reason(self) -> str:
         status = self._process.get_returncode() if self._process else None
         if status is None:
             return "its process closed the connection."
@@ -176,7 +180,7 @@ def _resume(pipe: asyncio.ReadTransport) -> None:
 
 
 def _message_after_noise(line: bytes) -> bytes | None:
-    """A stray `print` without a newline leaves its text in front of the next message."""
+    """Return the message in a line that a stray `print` without a newline has prefixed."""
     if not (found := _MESSAGE_START.search(line)):
         return None
     noise, rest = line[: found.start()], line[found.start() :]

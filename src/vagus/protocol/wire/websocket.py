@@ -8,8 +8,15 @@ import aiohttp
 
 from vagus.background import BackgroundTasks
 from vagus.protocol.wire.errors import Disconnected, HttpRefused, NotSent
-from vagus.protocol.wire.http import ERRORS, Address, HttpEndpoint, challenge, failure, shown
-from vagus.protocol.wire.http_transports import PARTING_SECONDS
+from vagus.protocol.wire.http import (
+    ERRORS,
+    Address,
+    HttpEndpoint,
+    challenge_in,
+    failure,
+    redact_url,
+)
+from vagus.protocol.wire.http_transports import CLOSE_SECONDS
 from vagus.protocol.wire.messages import MAX_MESSAGE_BYTES, TOO_LARGE
 from vagus.protocol.wire.peer import Headers, Receiver
 
@@ -17,6 +24,8 @@ _Socket = aiohttp.ClientWebSocketResponse[Literal[False]]  # its text frames sta
 
 
 class WebSocketTransport:
+    """The `Transport` over a WebSocket, with one task that reads and one that writes."""
+
     def __init__(self, address: Address, subprotocol: str) -> None:
         self._endpoint = HttpEndpoint(address)
         self._subprotocol = subprotocol
@@ -29,7 +38,7 @@ class WebSocketTransport:
         try:
             self._socket = socket = await self._connect()
         except aiohttp.WSServerHandshakeError as error:
-            where = shown(self._endpoint.url)
+            where = redact_url(self._endpoint.url)
             text = (
                 f"{where} opened no WebSocket: HTTP {error.status}. Check its URL and credentials."
             )
@@ -50,14 +59,14 @@ class WebSocketTransport:
     def abandon(self, id: int) -> bool:
         return False
 
-    async def settle(self) -> None:
+    async def finish_handshake(self) -> None:
         pass
 
     async def close(self) -> None:
         try:
             if self._socket and not self._socket.closed:
                 with suppress(*ERRORS):
-                    async with asyncio.timeout(PARTING_SECONDS):
+                    async with asyncio.timeout(CLOSE_SECONDS):
                         await self._outbox.join()
                         await self._socket.close()
             await self._background.close()
@@ -68,15 +77,15 @@ class WebSocketTransport:
         credentials = self._endpoint.address.credentials
         token = await credentials.token() if credentials else None
         try:
-            return await self._shake(token)
+            return await self._handshake(token)
         except aiohttp.WSServerHandshakeError as error:
             if error.status != 401 or credentials is None:
                 raise
-            return await self._shake(
-                await credentials.renewed(token, 401, challenge(error.headers))
+            return await self._handshake(
+                await credentials.renew(token, 401, challenge_in(error.headers))
             )
 
-    async def _shake(self, token: str | None) -> _Socket:
+    async def _handshake(self, token: str | None) -> _Socket:
         return await self._endpoint.session.ws_connect(
             self._endpoint.url,
             headers=self._endpoint.headers({"Authorization": f"Bearer {token}"} if token else {}),
@@ -89,10 +98,10 @@ class WebSocketTransport:
         reason = "it closed the connection."
         async for frame in socket:
             if isinstance(frame.data, bytes):
-                receiver.received(frame.data)
+                receiver.on_message(frame.data)
             elif getattr(frame.data, "code", None) == aiohttp.WSCloseCode.MESSAGE_TOO_BIG:
                 reason = f"a message of it could not be read: {TOO_LARGE}."
-        receiver.ended(reason)
+        receiver.on_close(reason)
 
     async def _write(self, socket: _Socket, receiver: Receiver) -> None:
         try:
@@ -102,4 +111,4 @@ class WebSocketTransport:
                 self._queued_bytes -= len(data)
                 self._outbox.task_done()
         except ERRORS as error:
-            receiver.ended(str(failure(error, self._endpoint.url)))
+            receiver.on_close(str(failure(error, self._endpoint.url)))

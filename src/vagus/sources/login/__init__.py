@@ -1,4 +1,5 @@
-"""OAuth for remote servers. The official SDK obtains and refreshes tokens; `Bearer` attaches them.
+"""OAuth for remote servers. The official SDK obtains and refreshes the tokens.
 
-Only `bearer` is light. The rest imports the SDK, and is loaded once a server has a login.
+Start at `bearer`, which supplies a token for each request. `flow` imports the SDK, which is slow,
+so it is loaded only once a server has a login.
 """

@@ -1,4 +1,4 @@
-"""The token for one server, and what is noted about its login outside the vault."""
+"""Supplies the bearer token for one server, and keeps its `LoginState` on disk."""
 
 import asyncio
 import hashlib
@@ -26,14 +26,16 @@ if TYPE_CHECKING:
 
 
 class BearerAuth:
+    """The `TokenProvider` for one remote server, and the way to log in to it and out of it."""
+
     def __init__(
         self, name: str, remote: Remote, secrets: Secrets, visit: RedirectHandler | None
     ) -> None:
         self._name = name
         self._remote = remote
         self._secrets = secrets
-        self._visit = visit
-        self._unattended = (remote.oauth or OAuth()).grant == "client_credentials"
+        self._redirect_handler = visit
+        self._uses_client_credentials = (remote.oauth or OAuth()).grant == "client_credentials"
         self._anonymous: bool | None = None
         self._tokens: Tokens | None = None
         self._flow: OAuthFlow | None = None
@@ -43,7 +45,7 @@ class BearerAuth:
     def of(
         cls, config: ServerConfig, secrets: Secrets, visit: RedirectHandler | None = None
     ) -> Self | None:
-        """None for a server that is not remote, or whose entry brings its own credentials."""
+        """Return a server's provider, or None if it is local or has an Authorization header."""
         remote = config.endpoint
         if not isinstance(remote, Remote) or "authorization" in map(str.lower, remote.headers):
             return None
@@ -53,85 +55,96 @@ class BearerAuth:
         if self._tokens and not self._tokens.expires_soon:
             return self._tokens.access_token
         if self._anonymous is None:
-            self._anonymous = not self._note().logged_in
+            self._anonymous = not self._load_state().logged_in
         return None if self._anonymous else await self._obtain(None, None)
 
-    async def renewed(self, rejected: str | None, status: int, challenge: str) -> str:
+    async def renew(self, rejected: str | None, status: int, challenge: str) -> str:
         return await self._obtain(rejected, Rejection(status, challenge))
 
     async def log_in(self, visit: RedirectHandler, scopes: Sequence[str] = ()) -> tuple[str, ...]:
-        """Log in anew. Returns the scopes that were granted."""
+        """Log in anew, and return the scopes that were granted."""
         async with self._lock:
-            note, flow = self._note(), await self._open()
-            await flow.log_in(visit, note, note.rejection, scopes)
-            return (await self._take(flow, note, None, None)).scopes
+            state, flow = self._load_state(), await self._load_flow()
+            await flow.log_in(visit, state, state.rejection, scopes)
+            return (await self._fetch_tokens(flow, state, None, None)).scopes
 
     async def log_out(self) -> bool:
-        """Delete the tokens, and have them revoked where that is offered. False if it had none."""
-        note = self._note()
-        if note.logged_in:
-            await (await self._open()).log_out(note)
-        self._path().unlink(missing_ok=True)
-        return note.logged_in
+        """Delete the tokens, and revoke them where possible. Return False if there were none."""
+        state = self._load_state()
+        if state.logged_in:
+            await (await self._load_flow()).log_out(state)
+        self._state_path().unlink(missing_ok=True)
+        return state.logged_in
 
     async def _obtain(self, rejected: str | None, rejection: Rejection | None) -> str:
         async with self._lock:
-            note = self._note()
+            state = self._load_state()
             try:
-                if not (note.logged_in or self._unattended):
+                if not (state.logged_in or self._uses_client_credentials):
                     raise LoginNeeded("it needs a login")
-                return (await self._renew(note, rejected, rejection)).access_token
-            except LoginNeeded as why:
+                return (await self._renew(state, rejected, rejection)).access_token
+            except LoginNeeded as error:
                 self._tokens = None
-                self._anonymous = not note.logged_in
-                note.rejection = rejection or note.rejection
-                self._save(note)
-                keyed = ' Or, if it takes a key, check its "headers".' if self._anonymous else ""
+                self._anonymous = not state.logged_in
+                state.rejection = rejection or state.rejection
+                self._save_state(state)
+                key_advice = (
+                    ' Or, if it takes a key, check its "headers".' if self._anonymous else ""
+                )
                 raise NotSent(
-                    f"{why}. Run `vagus login {shlex.quote(self._name)}`.{keyed}"
+                    f"{error}. Run `vagus login {shlex.quote(self._name)}`.{key_advice}"
                 ) from None
 
     async def _renew(
-        self, note: LoginState, rejected: str | None, rejection: Rejection | None
+        self, state: LoginState, rejected: str | None, rejection: Rejection | None
     ) -> "Tokens":
-        flow = await self._open()
+        """Get tokens, first taking the user to a login if more scopes are needed and can be had."""
+        flow = await self._load_flow()
         try:
-            return await self._take(flow, note, rejected, rejection)
+            return await self._fetch_tokens(flow, state, rejected, rejection)
         except LoginNeeded:
-            if not (self._visit and rejection and await flow.could_widen(rejection)):
+            if not (
+                self._redirect_handler and rejection and await flow.needs_new_scopes(rejection)
+            ):
                 raise
-        await flow.log_in(self._visit, note, rejection, ())
-        return await self._take(flow, note, None, None)
+        await flow.log_in(self._redirect_handler, state, rejection, ())
+        return await self._fetch_tokens(flow, state, None, None)
 
-    async def _take(
-        self, flow: "OAuthFlow", note: LoginState, rejected: str | None, rejection: Rejection | None
+    async def _fetch_tokens(
+        self,
+        flow: "OAuthFlow",
+        state: LoginState,
+        rejected: str | None,
+        rejection: Rejection | None,
     ) -> "Tokens":
-        self._tokens = tokens = await flow.tokens(note, rejected, rejection)
+        """Get tokens from the flow, mask them in logs, and record that the login works."""
+        self._tokens = tokens = await flow.tokens(state, rejected, rejection)
         self._anonymous = False
         self._secrets.add([tokens.access_token, tokens.refresh_token or ""])
         # A request for more scopes stands until a login has asked for them.
-        if note.rejection and not await flow.could_widen(note.rejection):
-            note.rejection = None
-        note.logged_in = True
-        self._save(note)
+        if state.rejection and not await flow.needs_new_scopes(state.rejection):
+            state.rejection = None
+        state.logged_in = True
+        self._save_state(state)
         return tokens
 
-    async def _open(self) -> "OAuthFlow":
+    async def _load_flow(self) -> "OAuthFlow":
+        """Return the OAuth flow, importing the SDK in a thread on first use."""
         if self._flow is None:
             module = await asyncio.to_thread(import_module, "vagus.sources.login.flow")
             self._flow = await asyncio.to_thread(module.OAuthFlow, self._remote)
         return self._flow
 
-    def _note(self) -> LoginState:
+    def _load_state(self) -> LoginState:
         with suppress(OSError, ValueError):
-            return msgspec.json.decode(self._path().read_bytes(), type=LoginState)
+            return msgspec.json.decode(self._state_path().read_bytes(), type=LoginState)
         return LoginState()
 
-    def _save(self, note: LoginState) -> None:
-        if note != self._note():
-            save_text(self._path(), msgspec.json.encode(note).decode())
+    def _save_state(self, state: LoginState) -> None:
+        if state != self._load_state():
+            save_text(self._state_path(), msgspec.json.encode(state).decode())
 
-    def _path(self) -> Path:
+    def _state_path(self) -> Path:
         client = (self._remote.oauth or OAuth()).client_id
         digest = hashlib.sha256(f"{self._remote.url} {client}".encode()).hexdigest()
         return home() / "logins" / f"{digest[:32]}.json"

@@ -38,45 +38,48 @@ _LOCK_SECONDS = 60
 _USER = "user"  # a home is one person's
 
 
-class Callback:
+class _Callback:
+    """The loopback endpoint that the browser is redirected to at the end of a login."""
+
     def __init__(self) -> None:
         self.port = 0
         self._state: str | None = None
-        self._arrival: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._redirected_to: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
-    async def wait(self, visit: RedirectHandler, url: str, state: str) -> str:
-        """Send the user to the URL. Returns the address that they came back to."""
+    async def wait(self, redirect_handler: RedirectHandler, url: str, state: str) -> str:
+        """Send the user to the login URL, and return the address that they came back to."""
         self._state = state
-        visiting = asyncio.ensure_future(visit(url))
+        prompt = asyncio.ensure_future(redirect_handler(url))
         try:
             async with asyncio.timeout(LOGIN_SECONDS):
-                await wait_first(visiting, self._arrival)
-                pasted = visiting.result() if visiting.done() else None
-                if pasted and not self._is_ours(pasted):
+                await wait_first(prompt, self._redirected_to)
+                pasted = prompt.result() if prompt.done() else None
+                if pasted and not self._has_our_state(pasted):
                     raise NotSent(
                         "that is not the address that this login ended at. Log in again, and "
                         'paste the whole address, which holds "code=" and "state=".'
                     )
-                return pasted or await self._arrival
+                return pasted or await self._redirected_to
         except TimeoutError:
             raise NotSent(f"the login was not finished in {LOGIN_SECONDS // 60} minutes.") from None
         finally:
-            visiting.cancel()
-            await asyncio.gather(visiting, return_exceptions=True)
+            prompt.cancel()
+            await asyncio.gather(prompt, return_exceptions=True)
 
     async def receive(self, request: web.BaseRequest) -> web.Response:
-        if self._arrival.done() or not self._is_ours(request.raw_path):
+        if self._redirected_to.done() or not self._has_our_state(request.raw_path):
             return web.Response(status=404)
-        self._arrival.set_result(f"http://127.0.0.1:{self.port}{request.raw_path}")
+        self._redirected_to.set_result(f"http://127.0.0.1:{self.port}{request.raw_path}")
         return web.Response(text="You can close this tab, and go back to Vagus.")
 
-    def _is_ours(self, url: str) -> bool:
+    def _has_our_state(self, url: str) -> bool:
         return parse_qs(url.partition("?")[2].partition("#")[0]).get("state") == [self._state]
 
 
 @asynccontextmanager
-async def listening(port: int) -> AsyncIterator[Callback]:
-    callback = Callback()
+async def _serve_callback(port: int) -> AsyncIterator[_Callback]:
+    """Serve a callback on a loopback port, or on any free one if `port` is 0."""
+    callback = _Callback()
     runner = web.ServerRunner(web.Server(callback.receive, access_log=None), shutdown_timeout=1)
     await runner.setup()
     try:
@@ -90,16 +93,18 @@ async def listening(port: int) -> AsyncIterator[Callback]:
         await runner.cleanup()
 
 
-def open_vault() -> FileOAuthStore:
+def _open_token_store() -> FileOAuthStore:
+    """Open the token store, which is encrypted with a key from the keyring if there is one."""
     folder = home() / "logins"
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     with FileLock(folder / "key.lock", timeout=_LOCK_SECONDS):
-        key = _key(f"logins in {home()}")
+        key = _encryption_key(f"logins in {home()}")
     # Apart, so that a session without the keyring, as over SSH, overwrites no sealed login.
     return FileOAuthStore(folder / ("sealed" if key else "plain"), encryption_key=key)
 
 
-def _key(account: str) -> str | None:
+def _encryption_key(account: str) -> str | None:
+    """Return the encryption key from the keyring, creating it if need be, or None without one."""
     try:
         if keyring.get_password(_SERVICE, account) is None:
             keyring.set_password(_SERVICE, account, secrets.token_hex(32))
@@ -121,22 +126,24 @@ class _Steps(sdk.OAuthSteps):
     async def get_client(
         self, ctx: sdk.StepContext, discovery: sdk.Discovery, scopes: Sequence[str], /
     ) -> sdk.RegisteredClient:
-        """Register anew for each login. One that was forgotten fails in the browser, unseen."""
+        """Register anew for each login, as a client the issuer forgot fails only in the browser."""
         fresh = dataclasses.replace(ctx, reusable_client=None)
         return await super().get_client(fresh, discovery, scopes)
 
 
 class OAuthFlow:
+    """The SDK's OAuth client for one server, set up from the server's config entry."""
+
     def __init__(self, remote: Remote) -> None:
         self._url = re.sub("^ws", "http", remote.url)
         self._oauth = oauth = remote.oauth or OAuth()
-        self._unattended = oauth.grant == "client_credentials"
+        self._uses_client_credentials = oauth.grant == "client_credentials"
         self._scopes = oauth.scopes  # for client credentials, they grow with the challenges
         self._settings = sdk.ServerSettings()
-        with _explained():
+        with _translate_errors():
             self._auth = sdk.OAuthApp(
                 "Vagus",
-                store=open_vault(),
+                store=_open_token_store(),
                 client_metadata_url=oauth.client_metadata_url,
                 server_settings=self._current_settings,
                 steps=_Steps(),
@@ -144,26 +151,26 @@ class OAuthFlow:
             ).auth(self._url, user_id=_USER, account=oauth.client_id)
 
     async def tokens(
-        self, note: LoginState, rejected: str | None, rejection: Rejection | None
+        self, state: LoginState, rejected: str | None, rejection: Rejection | None
     ) -> sdk.Tokens:
-        """Tokens that are in force, refreshed if need be, without the user. Or LoginNeeded."""
-        with _explained():
+        """Return valid tokens, refreshed if need be, or raise LoginNeeded."""
+        with _translate_errors():
             challenge = self._challenge(rejection)
             if (
-                self._unattended
+                self._uses_client_credentials
                 and challenge
                 and (challenge.insufficient_scope or not self._scopes)
             ):
                 self._scopes = tuple(dict.fromkeys([*self._scopes, *challenge.scopes]))
-            await self._prepare(note)
+            await self._prepare(state)
             await self._auth.get_access_token(rejected_token=rejected, challenge=challenge)
             if tokens := await self._auth.get_tokens():
                 return tokens
         raise LoginNeeded("it needs a login")
 
-    async def could_widen(self, rejection: Rejection) -> bool:
-        """Whether it wants scopes that the user has not been asked for yet."""
-        with _explained():
+    async def needs_new_scopes(self, rejection: Rejection) -> bool:
+        """Return whether a rejection asks for scopes that the user has not yet been asked for."""
+        with _translate_errors():
             challenge, tokens = self._challenge(rejection), await self._auth.get_tokens()
         if not (challenge and challenge.insufficient_scope and tokens):
             return False
@@ -171,45 +178,47 @@ class OAuthFlow:
 
     async def log_in(
         self,
-        visit: RedirectHandler,
-        note: LoginState,
+        redirect_handler: RedirectHandler,
+        state: LoginState,
         rejection: Rejection | None,
         scopes: Sequence[str],
     ) -> None:
-        if self._unattended:
+        """Take the user through the authorization code flow. Client credentials need none."""
+        if self._uses_client_credentials:
             return
-        with _explained():
-            await self._prepare(note)
-            async with listening(self._oauth.callback_port) as callback:
+        with _translate_errors():
+            await self._prepare(state)
+            async with _serve_callback(self._oauth.callback_port) as callback:
                 request = await self._auth.start_authorization(
                     self._challenge(rejection),
                     session_id=_USER,
                     additional_scopes=scopes,
                     redirect_uri=self._redirect_uri(callback.port),
                 )
-                returned = await callback.wait(visit, request.url, request.state)
+                returned = await callback.wait(redirect_handler, request.url, request.state)
             await self._auth.finish_authorization(returned, session_id=_USER)
 
-    async def log_out(self, note: LoginState) -> None:
-        with _explained():
-            await self._prepare(note)
+    async def log_out(self, state: LoginState) -> None:
+        with _translate_errors():
+            await self._prepare(state)
             await self._auth.delete_tokens()
 
-    async def _prepare(self, note: LoginState) -> None:
+    async def _prepare(self, state: LoginState) -> None:
+        """Build the SDK's settings, binding a configured client to the first issuer it meets."""
         oauth = self._oauth
-        if self._unattended and not oauth.client_id:
+        if self._uses_client_credentials and not oauth.client_id:
             raise NotSent('the "client_credentials" grant needs a "clientId".')
-        if oauth.client_id and not (oauth.issuer or note.issuer):
+        if oauth.client_id and not (oauth.issuer or state.issuer):
             self._settings = sdk.ServerSettings(resource=oauth.resource)
-            note.issuer = (await self._auth.discover()).authorization_server.issuer
+            state.issuer = (await self._auth.discover()).authorization_server.issuer
         self._settings = sdk.ServerSettings(
-            client=self._client(oauth.issuer or note.issuer),
+            client=self._client(oauth.issuer or state.issuer),
             issuer=oauth.issuer,
             resource=oauth.resource,
             assume_pkce_support=oauth.assume_pkce,
-            grant=sdk.client_credentials if self._unattended else None,
-            scopes=self._scopes if self._unattended else oauth.scopes or None,
-            allow_fixed_redirect_uri=self._is_known(),
+            grant=sdk.client_credentials if self._uses_client_credentials else None,
+            scopes=self._scopes if self._uses_client_credentials else oauth.scopes or None,
+            allow_fixed_redirect_uri=self._is_preregistered(),
         )
 
     async def _current_settings(self, _: sdk.AuthContext) -> sdk.ServerSettings:
@@ -234,14 +243,16 @@ class OAuthFlow:
             assertion_provider=signer,
         )
 
-    def _is_known(self) -> bool:
-        """Whether the client was made known in advance, and with it a fixed redirect URI."""
+    def _is_preregistered(self) -> bool:
+        """Return whether the client was registered in advance, and so has a fixed redirect URI."""
         return bool(self._oauth.client_id or self._oauth.client_metadata_url)
 
     def _redirect_uri(self, port: int) -> str:
         # Other hosts' users have registered `localhost` along with their `callbackPort`.
         host = "localhost" if self._oauth.callback_port else "127.0.0.1"
-        return f"http://{host}:{port}{'' if self._is_known() else '/{issuer_hash}'}/callback"
+        return (
+            f"http://{host}:{port}{'' if self._is_preregistered() else '/{issuer_hash}'}/callback"
+        )
 
     def _challenge(self, rejection: Rejection | None) -> sdk.Challenge | None:
         if rejection is None:
@@ -252,7 +263,8 @@ class OAuthFlow:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
+    """Turn the SDK's exceptions into errors that tell the user what to do."""
     try:
         yield
     except sdk.AuthorizationRequiredError as error:

@@ -12,12 +12,14 @@ RedirectHandler = Callable[[str], Awaitable[str | None]]
 
 
 class Rejection(msgspec.Struct, frozen=True):
+    """A server's 401 or 403 response to a request."""
+
     status: int
     challenge: str  # the WWW-Authenticate header
 
 
 class LoginState(msgspec.Struct):
-    """Holds no secret."""
+    """What is stored about a server's login apart from its tokens. It holds no secret."""
 
     format: int = 1
     logged_in: bool = False  # without it, the SDK and the keyring are left alone
@@ -26,4 +28,4 @@ class LoginState(msgspec.Struct):
 
 
 class LoginNeeded(NotSent):
-    pass
+    """No token can be had without the user."""

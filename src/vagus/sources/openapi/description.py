@@ -22,6 +22,8 @@ _UNUSED = ("responses", "examples")  # no tool needs the files that these refer 
 
 @dataclass(frozen=True)
 class Description:
+    """An OpenAPI document, with every file that it refers to already loaded."""
+
     url: str  # of the main document
     files: dict[str, Json]  # by URL. Every `$ref` in them is absolute.
     manifest: Json
@@ -31,7 +33,7 @@ class Description:
         return self.files[self.url]
 
     def target(self, reference: str) -> Any:
-        """What a `$ref` points to, or None."""
+        """Return what a `$ref` points to, or None."""
         url, _, pointer = reference.partition("#")
         value: Any = self.files.get(url)
         for step in unquote(pointer).split("/")[1:]:
@@ -43,7 +45,7 @@ class Description:
         return value
 
     def follow(self, value: Any) -> Json:
-        """An object, or the one that it refers to with its own keys laid over."""
+        """Return an object or, for a `$ref`, its target with the object's own keys laid over."""
         node = mapping(value)
         for _ in range(_MAX_HOPS):
             if not isinstance(reference := node.get("$ref"), str):
@@ -54,16 +56,16 @@ class Description:
 
 
 async def load(location: str, download: Download) -> Description:
-    """`location` is the URL or the absolute path of a document or of a plugin's manifest."""
+    """Load a document or a plugin's manifest from a URL or an absolute path."""
     url = location.partition("#")[0] if "://" in location else Path(location).as_uri()
     root, manifest = await _read(url, download), {}
     if "paths" not in root and isinstance(mapping(root.get("api")).get("url"), str):
-        manifest, url = root, _named_by(root, url)
+        manifest, url = root, _document_url(root, url)
         root = await _read(url, download)
     version = str(root.get("openapi") or root.get("swagger"))
     if not version.startswith(("2", "3")):
         raise InvalidDocument(
-            f'{_shown(url)} has no "openapi": "3.x" or "swagger": "2.0" at its top.'
+            f'{_path_or_url(url)} has no "openapi": "3.x" or "swagger": "2.0" at its top.'
         )
 
     files, waiting = {url: root}, [url]
@@ -75,32 +77,35 @@ async def load(location: str, download: Download) -> Description:
             if not _is_inside(other, folder):
                 continue
             if len(files) == MAX_FILES:
-                raise InvalidDocument(f"{_shown(url)} refers to more than {MAX_FILES} files.")
+                raise InvalidDocument(f"{_path_or_url(url)} refers to more than {MAX_FILES} files.")
             files[other] = await _read(other, download)
             waiting.append(other)
     return Description(url, files, manifest)
 
 
-def _named_by(manifest: Json, url: str) -> str:
-    """A manifest in a repository names a placeholder host, and has its document beside it."""
-    named = _joined(url, manifest["api"]["url"])
-    beside = _joined(url, "./" + named.rpartition("/")[2])
+def _document_url(manifest: Json, url: str) -> str:
+    """Return the URL of the document that a manifest names.
+
+    A manifest in a repository names a placeholder host, and has its document beside it.
+    """
+    named = _join(url, manifest["api"]["url"])
+    beside = _join(url, "./" + named.rpartition("/")[2])
     if url.startswith("file:") and _is_inside(beside, urljoin(url, ".")):
-        return beside if Path(_shown(beside)).is_file() else _web_only(named, url)
-    return _web_only(named, url)
+        return beside if Path(_path_or_url(beside)).is_file() else _require_web_url(named, url)
+    return _require_web_url(named, url)
 
 
-def _web_only(named: str, url: str) -> str:
+def _require_web_url(named: str, url: str) -> str:
     if not named.startswith(("http://", "https://")):
         raise InvalidDocument(
-            f'{_shown(url)}: "api.url" is neither on the web nor a file beside it.'
+            f'{_path_or_url(url)}: "api.url" is neither on the web nor a file beside it.'
         )
     return named
 
 
 async def _read(url: str, download: Download) -> Json:
-    data = _read_file(_shown(url)) if url.startswith("file:") else await download(url)
-    return await asyncio.to_thread(parse, data, _shown(url))
+    data = _read_file(_path_or_url(url)) if url.startswith("file:") else await download(url)
+    return await asyncio.to_thread(parse, data, _path_or_url(url))
 
 
 def _read_file(path: str) -> bytes:
@@ -115,7 +120,7 @@ def _anchor_references(value: Any, url: str) -> Iterator[str]:
     """Make each `$ref` absolute, in place, and yield the files that are needed."""
     if isinstance(reference := mapping(value).get("$ref"), str):
         file, _, pointer = reference.partition("#")
-        file = _joined(url, file) if file else url
+        file = _join(url, file) if file else url
         value["$ref"] = f"{file}#{pointer}"
         yield file
     for key, child in value.items() if isinstance(value, dict) else enumerate(items(value)):
@@ -124,7 +129,7 @@ def _anchor_references(value: Any, url: str) -> Iterator[str]:
             yield from () if key in _UNUSED else files
 
 
-def _joined(url: str, relative: str) -> str:
+def _join(url: str, relative: str) -> str:
     try:
         return urljoin(url, relative)
     except ValueError:
@@ -137,5 +142,5 @@ def _is_inside(url: str, folder: str) -> bool:
     return url.startswith(folder) and is_document and ".." not in plain.split("/")
 
 
-def _shown(url: str) -> str:
+def _path_or_url(url: str) -> str:
     return url2pathname(urlsplit(url).path) if url.startswith("file:") else url

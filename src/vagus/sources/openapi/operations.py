@@ -23,6 +23,8 @@ _NOT_SCHEMA = ("name", "in", "required", "collectionFormat", "allowEmptyValue")
 
 
 class Parameter(Struct, frozen=True, kw_only=True):
+    """A parameter of an operation: where it goes, and how it is serialized."""
+
     name: str
     place: str  # path, query, header or cookie
     style: str  # `json` where the document gives a media type in place of a style
@@ -32,6 +34,8 @@ class Parameter(Struct, frozen=True, kw_only=True):
 
 
 class Body(Struct, frozen=True, kw_only=True):
+    """An operation's request body, in the one media type that Vagus sends."""
+
     media_type: str
     schema: Json
     required: bool = False
@@ -39,19 +43,22 @@ class Body(Struct, frozen=True, kw_only=True):
 
 
 class Operation(Struct, frozen=True, kw_only=True):
+    """One method on one path, with all that it inherits from the path and the document."""
+
     method: str
     path: str
     server: str  # its base URL, which a document may leave relative or empty
     parameters: tuple[Parameter, ...]
     body: Body | None
     key: tuple[str, str] | None  # the place and the name of an API key
-    written: Json  # its object in the document
+    raw: Json  # its object in the document
 
 
 def operations(description: Description) -> list[Operation]:
+    """Return all the operations of a document."""
     found = []
-    for path, written in mapping(description.root.get("paths")).items():
-        shared = {} if path.startswith("x-") else description.follow(written)
+    for path, raw in mapping(description.root.get("paths")).items():
+        shared = {} if path.startswith("x-") else description.follow(raw)
         for method, own in shared.items():
             if method.lower() in METHODS and isinstance(own, dict):
                 found.append(_operation(description, method.upper(), path, shared, own))
@@ -69,21 +76,21 @@ def _operation(
 ) -> Operation:
     root, own = description.root, description.follow(own)
     listed = map(description.follow, items(shared.get("parameters")) + items(own.get("parameters")))
-    stated = {
+    declared = {
         (str(each.get("in")).lower(), str(each["name"])): each for each in listed if "name" in each
     }
     path = "/" + path.partition("#")[0].removeprefix("/")
     placeholders = PLACEHOLDER.findall(path)
     for name in placeholders:
-        stated.setdefault(("path", name), {"schema": {"type": "string"}})
+        declared.setdefault(("path", name), {"schema": {"type": "string"}})
     is_swagger = "openapi" not in root
     parameters = tuple(
         _parameter(place, name, each, is_swagger)
-        for (place, name), each in stated.items()
+        for (place, name), each in declared.items()
         if place in _STYLES and (place != "path" or name in placeholders)
     )
     if is_swagger:
-        body = _swagger_body(stated, items(own.get("consumes") or root.get("consumes")))
+        body = _swagger_body(declared, items(own.get("consumes") or root.get("consumes")))
     else:
         body = _body(description.follow(own.get("requestBody")))
     servers = own.get("servers") or shared.get("servers") or root.get("servers")
@@ -93,44 +100,44 @@ def _operation(
         server=_swagger_server(description) if is_swagger else _server(description, servers),
         parameters=parameters,
         body=body,
-        key=_key(description, own),
-        written=own,
+        key=_api_key_location(description, own),
+        raw=own,
     )
 
 
-def _parameter(place: str, name: str, written: Json, is_swagger: bool) -> Parameter:
-    schema = mapping(written.get("schema"))
-    style = str(written.get("style", _STYLES[place]))
-    explode = written.get("explode", style == "form") is True
+def _parameter(place: str, name: str, raw: Json, is_swagger: bool) -> Parameter:
+    schema = mapping(raw.get("schema"))
+    style = str(raw.get("style", _STYLES[place]))
+    explode = raw.get("explode", style == "form") is True
     if is_swagger:
-        schema = schema or _own_schema(written)
-        style, explode = _swagger_style(written, style)
-    for media_type, media in mapping(written.get("content")).items():
+        schema = schema or _own_schema(raw)
+        style, explode = _swagger_style(raw, style)
+    for media_type, media in mapping(raw.get("content")).items():
         schema = mapping(mapping(media).get("schema"))
         style = "json" if is_json(media_type) else style
-    if isinstance(written.get("description"), str):
-        schema = schema | {"description": written["description"]}
-    required = place == "path" or written.get("required") is True
+    if isinstance(raw.get("description"), str):
+        schema = schema | {"description": raw["description"]}
+    required = place == "path" or raw.get("required") is True
     return Parameter(
         name=name, place=place, style=style, explode=explode, required=required, schema=schema
     )
 
 
-def _body(written: Json) -> Body | None:
-    content = mapping(written.get("content"))
+def _body(raw: Json) -> Body | None:
+    content = mapping(raw.get("content"))
     if not content:
         return None
-    media_type = _preferred(list(content))
+    media_type = _preferred_media_type(list(content))
     media = mapping(content[media_type])
     return Body(
         media_type="application/json" if media_type == "*/*" else media_type,
         schema=mapping(media.get("schema")),
-        required=written.get("required") is True,
+        required=raw.get("required") is True,
         encoding=mapping(media.get("encoding")),
     )
 
 
-def _preferred(media_types: list[str]) -> str:
+def _preferred_media_type(media_types: list[str]) -> str:
     return min(
         media_types,
         key=lambda each: (
@@ -153,8 +160,8 @@ def _server(description: Description, servers: Any) -> str:
     return url
 
 
-def _key(description: Description, own: Json) -> tuple[str, str] | None:
-    """The API key that the operation asks for, or else the document's first."""
+def _api_key_location(description: Description, own: Json) -> tuple[str, str] | None:
+    """Return the place and name of the operation's API key, or else of the document's first."""
     root = description.root
     schemes = mapping(root.get("components")).get("securitySchemes")
     schemes = mapping(schemes or root.get("securityDefinitions"))
@@ -180,12 +187,12 @@ def _swagger_style(parameter: Json, usual: str) -> tuple[str, bool]:
     return _COLLECTIONS.get(collection, usual), collection == "multi"
 
 
-def _swagger_body(stated: dict[tuple[str, str], Json], consumes: list[Any]) -> Body | None:
-    for (place, _), each in stated.items():
+def _swagger_body(declared: dict[tuple[str, str], Json], consumes: list[Any]) -> Body | None:
+    for (place, _), each in declared.items():
         if place == "body":
             content = dict.fromkeys(map(str, consumes or ["application/json"]), each)
             return _body({"content": content, "required": each.get("required")})
-    fields = {name: each for (place, name), each in stated.items() if place == "formdata"}
+    fields = {name: each for (place, name), each in declared.items() if place == "formdata"}
     if not fields:
         return None
     has_file = any(each.get("type") == "file" for each in fields.values())

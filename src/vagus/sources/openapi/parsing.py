@@ -21,7 +21,7 @@ class InvalidDocument(VagusError):
 
 
 class _Loader(yaml.CSafeLoader):
-    """OpenAPI asks for YAML 1.2, in which `on`, `no` and `2024-01-01` are text."""
+    """A loader closer to YAML 1.2, as OpenAPI asks: `on`, `no` and `2024-01-01` are text."""
 
 
 _Loader.yaml_implicit_resolvers = {
@@ -33,6 +33,7 @@ _Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: _integer(node.v
 
 
 def parse(data: bytes, location: str) -> Json:
+    """Parse a document in JSON or YAML, or raise InvalidDocument with its location."""
     if len(data) > MAX_BYTES:
         raise InvalidDocument(f"{location} is larger than the limit of {MAX_BYTES >> 20} MiB.")
     try:
@@ -45,7 +46,7 @@ def parse(data: bytes, location: str) -> Json:
             content = yaml.load(text, _Loader)
         if not isinstance(content, dict):
             raise InvalidDocument(f"{location} is not an OpenAPI document in JSON or YAML.")
-        plain: Json = _plain(content, MAX_DEPTH)
+        plain: Json = _to_json(content, MAX_DEPTH)
     except json.JSONDecodeError as error:
         raise InvalidDocument(f"{location}:{error.lineno}: not valid JSON: {error.msg}.") from error
     except yaml.MarkedYAMLError as error:
@@ -63,16 +64,20 @@ def parse(data: bytes, location: str) -> Json:
 
 
 def mapping(value: Any) -> Json:
-    """Documents are written by hand: a part of the wrong type counts as missing."""
+    """Return the value if it is an object, or else `{}`.
+
+    Documents are written by hand, so a part of the wrong type counts as missing.
+    """
     return value if isinstance(value, dict) else {}
 
 
 def items(value: Any) -> list[Any]:
+    """Return the value if it is a list, or else `[]`."""
     return value if isinstance(value, list) else []
 
 
 def _integer(text: str) -> int | str:
-    """`12:30` and `007` are numbers only to YAML 1.1."""
+    """Parse an integer, leaving `12:30` and `007` as text: only YAML 1.1 calls them numbers."""
     try:
         return int(text, 0)
     except ValueError:
@@ -80,7 +85,10 @@ def _integer(text: str) -> int | str:
 
 
 def _check_size(text: str, location: str) -> None:
-    """Before anything is built: aliases multiply, and libyaml's builder recurses without limit."""
+    """Refuse YAML that is too large or deep, before anything is built from it.
+
+    Aliases multiply, and libyaml's builder recurses without limit.
+    """
     count = 0
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
@@ -97,19 +105,19 @@ def _check_size(text: str, location: str) -> None:
             raise InvalidDocument(f"{location} holds more than the limit of {MAX_VALUES:,} values.")
 
 
-def _plain(value: Any, room: int) -> Any:
-    """With text for keys, as YAML also has `200:` and `null:`."""
-    if room < 0:
+def _to_json(value: Any, levels_left: int) -> Any:
+    """Convert parsed YAML to JSON values, with text for keys such as `200:` and `null:`."""
+    if levels_left < 0:
         raise RecursionError
     if isinstance(value, dict):
         return {
-            _plain(key, room) if isinstance(key, str) else json.dumps(key, default=str): (
-                _plain(item, room - 1)
+            _to_json(key, levels_left) if isinstance(key, str) else json.dumps(key, default=str): (
+                _to_json(item, levels_left - 1)
             )
             for key, item in value.items()
         }
     if isinstance(value, list):
-        return [_plain(item, room - 1) for item in value]
+        return [_to_json(item, levels_left - 1) for item in value]
     if value is None or isinstance(value, int | float):
         return value
     return str(value).encode(errors="replace").decode()  # JSON can spell half a character

@@ -26,46 +26,51 @@ _DATA_URL = re.compile(r"data:([\w.+/-]*+)((?:;[\w-]++=[^;,]*+)*+);base64,(.*)",
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-def as_text(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def escaped(text: str) -> str:
+def _percent_encode(text: str) -> str:
     return quote(text, safe="")
 
 
-def pairs(name: str, value: Any, style: str, explode: bool) -> list[str]:
-    """The `NAME=VALUE` items of a query, a form or a cookie."""
+def _serialize_pairs(name: str, value: Any, style: str, explode: bool) -> list[str]:
+    """Serialize a parameter as the `NAME=VALUE` items of a query, a form or a cookie."""
     if style == "deepObject":
-        return [f"{escaped(key)}={escaped(as_text(item))}" for key, item in _leaves(name, value)]
+        return [
+            f"{_percent_encode(key)}={_percent_encode(_as_text(item))}"
+            for key, item in _leaves(name, value)
+        ]
     if style == "json":
         value = msgspec.json.encode(value).decode()
     if explode and isinstance(value, dict):
-        return _words(value, escaped, explode=True)
-    words = _words(value, escaped, explode=False)
+        return _serialize_items(value, _percent_encode, explode=True)
+    words = _serialize_items(value, _percent_encode, explode=False)
     if words and not explode:
         words = [_SEPARATORS.get(style, ",").join(words)]
-    return [f"{escaped(name)}={word}" for word in words]
+    return [f"{_percent_encode(name)}={word}" for word in words]
 
 
-def segment(name: str, value: Any, style: str, explode: bool, escape: Escape = escaped) -> str:
-    """What stands in a path or a header."""
+def serialize_value(
+    name: str, value: Any, style: str, explode: bool, escape: Escape = _percent_encode
+) -> str:
+    """Serialize a parameter for a path or a header."""
     if style == "matrix":
-        return "".join(f";{pair}" for pair in pairs(name, value, "form", explode))
+        return "".join(f";{pair}" for pair in _serialize_pairs(name, value, "form", explode))
     if style == "json":
         value = msgspec.json.encode(value).decode()
-    words = _words(value, escape, explode=explode)
+    words = _serialize_items(value, escape, explode=explode)
     if style == "label":
         return "." + ("." if explode else ",").join(words)
     return _SEPARATORS.get(style, ",").join(words)
 
 
-def _words(value: Any, escape: Escape, *, explode: bool) -> list[str]:
+def _serialize_items(value: Any, escape: Escape, *, explode: bool) -> list[str]:
     if not isinstance(value, dict):
-        return [escape(as_text(item)) for item in (value if isinstance(value, list) else [value])]
-    joint = "=" if explode else ","
-    stated = ((key, item) for key, item in value.items() if item is not None)
-    return [f"{escape(key)}{joint}{escape(as_text(item))}" for key, item in stated]
+        return [escape(_as_text(item)) for item in (value if isinstance(value, list) else [value])]
+    separator = "=" if explode else ","
+    given = ((key, item) for key, item in value.items() if item is not None)
+    return [f"{escape(key)}{separator}{escape(_as_text(item))}" for key, item in given]
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -77,6 +82,8 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 class Routes:
+    """A service's path templates, filled in so that no argument reaches another operation."""
+
     def __init__(self, operations: Iterable[Operation], *, slashes: bool) -> None:
         self._slashes = slashes
         self._paths: dict[tuple[str, int], list[str]] = defaultdict(list)
@@ -84,7 +91,7 @@ class Routes:
             self._paths[operation.method, operation.path.count("/")].append(operation.path)
 
     def fill(self, operation: Operation, values: Mapping[str, str]) -> str:
-        """`values` are percent-encoded already."""
+        """Return an operation's path with these percent-encoded values, or raise NotSent."""
         for name in PLACEHOLDER.findall(operation.path):
             self._check(name, unquote(values.get(name, "")))
         parts = PLACEHOLDER.split(operation.path)
@@ -93,7 +100,7 @@ class Routes:
             for index, part in enumerate(parts)
         )
         for other in self._paths[operation.method, operation.path.count("/")]:
-            if _is_narrower(other, operation.path) and _fits(other, unquote(path)):
+            if _is_narrower(other, operation.path) and _matches_template(other, unquote(path)):
                 raise NotSent(
                     f"These arguments make the path of another operation, {operation.method} "
                     f"{other}. Call its own tool."
@@ -116,8 +123,8 @@ def _is_narrower(template: str, than: str) -> bool:
     return len(PLACEHOLDER.sub("", template)) > len(PLACEHOLDER.sub("", than))
 
 
-def _fits(template: str, path: str) -> bool:
-    """Whether the literal parts occur in order, with something between them."""
+def _matches_template(template: str, path: str) -> bool:
+    """Return whether a path has a template's literal parts in order, with text between them."""
     first, *rest = PLACEHOLDER.split(template.lower())[::2]
     path = path.lower()
     if not rest:
@@ -133,6 +140,8 @@ def _fits(template: str, path: str) -> bool:
 
 
 class HttpRequest(Struct, frozen=True):
+    """An HTTP request that is ready to send."""
+
     method: str
     url: str  # percent-encoded
     headers: dict[str, str]
@@ -142,6 +151,7 @@ class HttpRequest(Struct, frozen=True):
 def request_for(
     tool: OperationTool, arguments: Json, endpoint: OpenApi, routes: Routes
 ) -> HttpRequest:
+    """Build the request for a call of a tool, with the service's credentials."""
     operation = tool.operation
     path: dict[str, str] = {}
     headers = {"Accept": "application/json, */*;q=0.8"}
@@ -150,25 +160,27 @@ def request_for(
         if (value := arguments.get(argument)) is None:
             continue
         if each.place == "path":
-            path[each.name] = segment(each.name, value, each.style, each.explode)
+            path[each.name] = serialize_value(each.name, value, each.style, each.explode)
         elif each.place == "header":
-            headers[each.name] = segment(each.name, value, each.style, each.explode, str)
+            headers[each.name] = serialize_value(each.name, value, each.style, each.explode, str)
         else:
-            listed[each.place] += pairs(each.name, value, each.style, each.explode)
+            listed[each.place] += _serialize_pairs(each.name, value, each.style, each.explode)
 
     content = None
     if operation.body and (body := _body_value(tool, operation.body, arguments)) is not None:
-        headers["Content-Type"], content = _encoded(body, operation.body, tool.files)
-    headers |= signing_headers(endpoint)
+        headers["Content-Type"], content = _encode_body(body, operation.body, tool.files)
+    headers |= auth_headers(endpoint)
     if key := endpoint.auth.api_key:
         place, name = operation.key or ("header", "Authorization")
         if place == "header":
             headers[name] = key if operation.key else f"Bearer {key}"
         else:
-            listed[place].append(f"{escaped(name)}={escaped(key) if place == 'query' else key}")
+            listed[place].append(
+                f"{_percent_encode(name)}={_percent_encode(key) if place == 'query' else key}"
+            )
     if listed["cookie"]:
-        stated = [headers.pop(name) for name in list(headers) if name.lower() == "cookie"]
-        headers["Cookie"] = "; ".join(listed["cookie"] + stated)
+        given = [headers.pop(name) for name in list(headers) if name.lower() == "cookie"]
+        headers["Cookie"] = "; ".join(listed["cookie"] + given)
     if wrong := [name for name, value in headers.items() if _CONTROL.search(name + value)]:
         raise NotSent(f'The header "{wrong[0]}" must be one line of text.')
 
@@ -179,8 +191,8 @@ def request_for(
     return HttpRequest(operation.method, url, headers, content)
 
 
-def signing_headers(endpoint: OpenApi) -> dict[str, str]:
-    """The credentials that need no document to say where they go."""
+def auth_headers(endpoint: OpenApi) -> dict[str, str]:
+    """Return the configured headers and credentials that need no document to place them."""
     auth, headers = endpoint.auth, {}
     if auth.bearer:
         headers["Authorization"] = f"Bearer {auth.bearer}"
@@ -204,14 +216,14 @@ def _body_value(tool: OperationTool, body: Body, arguments: Json) -> Any:
     return fields if fields or body.required else None
 
 
-def _encoded(value: Any, body: Body, files: frozenset[str]) -> tuple[str, bytes]:
+def _encode_body(value: Any, body: Body, files: frozenset[str]) -> tuple[str, bytes]:
     if is_json(body.media_type):
         return body.media_type.replace("*+", ""), msgspec.json.encode(value)
     if body.media_type.startswith(MULTIPART):
         return _multipart(_fields(value), files)
     if body.media_type.startswith(FORM):
         return FORM, _form(_fields(value), body.encoding).encode()
-    _, media_type, content = _file(as_text(value))
+    _, media_type, content = _parse_file(_as_text(value))
     return media_type if "*" in body.media_type else body.media_type, content
 
 
@@ -224,35 +236,41 @@ def _fields(value: Any) -> Json:
 def _form(fields: Json, encoding: Json) -> str:
     encoded = []
     for name, value in fields.items():
-        way = mapping(encoding.get(name))
-        style = str(way.get("style", "form" if way or not isinstance(value, dict) else "json"))
-        encoded += pairs(name, value, style, way.get("explode", style == "form") is True)
+        options = mapping(encoding.get(name))
+        style = str(
+            options.get("style", "form" if options or not isinstance(value, dict) else "json")
+        )
+        encoded += _serialize_pairs(
+            name, value, style, options.get("explode", style == "form") is True
+        )
     return "&".join(encoded)
 
 
 def _multipart(fields: Json, files: frozenset[str]) -> tuple[str, bytes]:
-    """As bytes, unlike the HTTP client's own, so that a redirect can send it again."""
+    """Encode a multipart body as bytes, so that it can be sent again after a redirect."""
     boundary = secrets.token_hex(16)
     parts = []
     for name, value in fields.items():
         for item in value if isinstance(value, list) else [value]:
-            head = f'--{boundary}\r\nContent-Disposition: form-data; name="{_quoted(name)}"'
-            content = as_text(item).encode()
+            head = f'--{boundary}\r\nContent-Disposition: form-data; name="{_escape_name(name)}"'
+            content = _as_text(item).encode()
             if name in files:
-                filename, media_type, content = _file(as_text(item))
-                head += f'; filename="{_quoted(filename or name)}"\r\nContent-Type: {media_type}'
+                filename, media_type, content = _parse_file(_as_text(item))
+                head += (
+                    f'; filename="{_escape_name(filename or name)}"\r\nContent-Type: {media_type}'
+                )
             elif isinstance(item, dict | list):
                 head += "\r\nContent-Type: application/json"
             parts += [head.encode(), b"\r\n\r\n", content, b"\r\n"]
     return f"{MULTIPART}; boundary={boundary}", b"".join([*parts, f"--{boundary}--\r\n".encode()])
 
 
-def _quoted(name: str) -> str:
-    return re.sub(r'["\\\r\n]', lambda found: escaped(found[0]), name)
+def _escape_name(name: str) -> str:
+    return re.sub(r'["\\\r\n]', lambda found: _percent_encode(found[0]), name)
 
 
-def _file(text: str) -> tuple[str, str, bytes]:
-    """The name, type and bytes of a data URL or of plain text. No argument names a local file."""
+def _parse_file(text: str) -> tuple[str, str, bytes]:
+    """Return the name, type and bytes of a data URL or of plain text. No local file is read."""
     if not (data := _DATA_URL.fullmatch(text)):
         return "", "text/plain; charset=utf-8", text.encode()
     attributes = dict(pair.split("=", 1) for pair in data[2].split(";")[1:])

@@ -16,6 +16,8 @@ _ADVICE = {401: ' Check "auth" or "headers" in this server\'s entry.'}
 
 
 class HttpResponse(Struct, frozen=True, kw_only=True):
+    """An HTTP response that has been read whole."""
+
     url: str  # without its query, which may hold a key
     status: int
     reason: str
@@ -29,16 +31,19 @@ class HttpResponse(Struct, frozen=True, kw_only=True):
         return 200 <= self.status < 300
 
     def status_line(self) -> str:
+        """Return the status as a sentence, with advice if the request failed."""
         moved = f" It points to {self.location}, which was not followed." if self.location else ""
         advice = "" if self.succeeded else _ADVICE.get(self.status, moved)
         return f"HTTP {self.status} {self.reason}".strip() + f".{advice}"
 
 
 def failure_text(response: HttpResponse) -> str:
+    """Return a failed response's status and the start of its body."""
     return f"{response.status_line()}\n{_text(response) or ''}"[:MAX_ERROR_CHARACTERS].strip()
 
 
 def result_of(response: HttpResponse) -> Result:
+    """Convert a successful response to a tool result: structured, text or binary."""
     if not response.content:
         return Result.text(response.status_line())
     text = None if response.media_type.startswith(_MEDIA) else _text(response)

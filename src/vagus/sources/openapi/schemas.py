@@ -30,7 +30,7 @@ _FILE_ADVICE = "The file's content: text, or data:TYPE;name=FILENAME;base64,BYTE
 
 
 class Schemas:
-    """Each definition is converted once, however many tools use it."""
+    """Converts one document's schemas, each definition only once however many tools use it."""
 
     def __init__(self, description: Description) -> None:
         self._description = description
@@ -39,21 +39,22 @@ class Schemas:
         self._converted: dict[str, tuple[Json, int, list[str]]] = {}
 
     def standalone(self, schema: Json) -> Json:
-        """A converted schema, with the definitions that it needs, nearest first."""
+        """Add to a converted schema the definitions that it needs, nearest first."""
         definitions: Json = {}
-        waiting, room = deque(_uses(schema)), MAX_DEFINITION_BYTES
+        waiting, bytes_left = deque(_referenced_names(schema)), MAX_DEFINITION_BYTES
         while waiting:
             if (name := waiting.popleft()) in definitions:
                 continue
-            definition, size, uses = self._definition(name)
-            definitions[name] = definition if size <= room else {}
-            if size <= room:
-                room -= size
-                waiting += uses
+            definition, size, referenced = self._definition(name)
+            definitions[name] = definition if size <= bytes_left else {}
+            if size <= bytes_left:
+                bytes_left -= size
+                waiting += referenced
         return schema | {"$defs": definitions} if definitions else schema
 
-    def convert(self, written: Any) -> Json:
-        node = mapping(written)
+    def convert(self, raw: Any) -> Json:
+        """Convert an OpenAPI schema to JSON Schema, without its read-only properties."""
+        node = mapping(raw)
         schema = {key: value for key, value in node.items() if key in _KEPT}
         if isinstance(reference := node.get("$ref"), str):
             schema["$ref"] = _DEFINITIONS + self._name(reference)
@@ -65,47 +66,49 @@ class Schemas:
                 # A discriminator, which is not kept, tells apart options that overlap.
                 schema["anyOf" if key == "oneOf" and "anyOf" not in node else key] = options
         properties = mapping(node.get("properties"))
-        unsent = {name for name, each in properties.items() if self._is_read_only(each)}
+        read_only = {name for name, each in properties.items() if self._is_read_only(each)}
         if properties:
             schema["properties"] = {
-                name: self.convert(each) for name, each in properties.items() if name not in unsent
+                name: self.convert(each)
+                for name, each in properties.items()
+                if name not in read_only
             }
         required = dict.fromkeys(map(str, items(schema.pop("required", None))))
-        if required := {name: None for name in required if name not in unsent}:
+        if required := {name: None for name in required if name not in read_only}:
             schema["required"] = list(required)
         schema = _with_file_advice(_with_numeric_bounds(schema))
         return (
             _or_null(schema) if True in (node.get("nullable"), node.get("x-nullable")) else schema
         )
 
-    def merged(self, written: Any) -> Json:
-        """A schema as it was written, with its `$ref` followed and its `allOf` made into one."""
+    def merged(self, raw: Any) -> Json:
+        """Return an unconverted schema with its `$ref` followed and its `allOf` merged."""
         merged: Json = {}
         properties: Json = {}
         required: list[Any] = []
-        parts = [written]
+        parts = [raw]
         for part in parts:
             node = self._description.follow(part)
             parts += items(node.get("allOf"))
             if len(parts) > _MAX_MERGED:
-                return mapping(written)
+                return mapping(raw)
             merged = node | merged
             properties = mapping(node.get("properties")) | properties
             required += items(node.get("required"))
         merged.pop("allOf", None)
         return merged | {"properties": properties, "required": required}
 
-    def holds_file(self, written: Any) -> bool:
-        """Whether a form's field is a file, or a list of them."""
-        node = self._description.follow(written)
+    def holds_file(self, raw: Any) -> bool:
+        """Return whether a form's field is a file, or a list of files."""
+        node = self._description.follow(raw)
         options = map(self._description.follow, [node, *items(node.get("anyOf"))])
         return any(
             _is_file(option) or _is_file(self._description.follow(option.get("items")))
             for option in options
         )
 
-    def _is_read_only(self, written: Any) -> bool:
-        return self._description.follow(written).get("readOnly") is True
+    def _is_read_only(self, raw: Any) -> bool:
+        return self._description.follow(raw).get("readOnly") is True
 
     def _name(self, reference: str) -> str:
         if reference not in self._names:
@@ -120,19 +123,23 @@ class Schemas:
         if name not in self._converted:
             target = self._description.target(self._references[name])
             schema = self.convert(self._description.follow(target))
-            self._converted[name] = schema, len(msgspec.json.encode(schema)), list(_uses(schema))
+            self._converted[name] = (
+                schema,
+                len(msgspec.json.encode(schema)),
+                list(_referenced_names(schema)),
+            )
         return self._converted[name]
 
 
-def _uses(schema: Any) -> Iterator[str]:
-    """The names of the definitions that a converted schema refers to."""
+def _referenced_names(schema: Any) -> Iterator[str]:
+    """Yield the names of the definitions that a converted schema refers to."""
     node = mapping(schema)
     if "$ref" in node:
         yield node["$ref"].removeprefix(_DEFINITIONS)
     children = [node[key] for key in _ONE_SCHEMA if key in node]
     children += [option for key in _SCHEMA_LISTS for option in node.get(key, ())]
     for child in (*children, *node.get("properties", {}).values()):
-        yield from _uses(child)
+        yield from _referenced_names(child)
 
 
 def _is_file(schema: Json) -> bool:
@@ -150,7 +157,7 @@ def _with_file_advice(schema: Json) -> Json:
 
 
 def _with_numeric_bounds(schema: Json) -> Json:
-    """Before 3.1, `exclusiveMinimum` was a flag on `minimum`."""
+    """Rewrite exclusive bounds as numbers. Before 3.1 they were flags on `minimum`/`maximum`."""
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
             schema[flag] = schema.pop(bound)

@@ -1,4 +1,4 @@
-"""Sending one HTTP request, never twice, and knowing whether it left."""
+"""Sends HTTP requests to a service, each at most once, and tells whether a failed one left."""
 
 import asyncio
 from string import punctuation
@@ -11,7 +11,7 @@ from yarl import URL
 from vagus import net
 from vagus.config.servers import OpenApi
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, TimedOut
-from vagus.protocol.wire.http import ERRORS, failure, open_session, read_bounded, shown
+from vagus.protocol.wire.http import ERRORS, failure, open_session, read_bounded, redact_url
 from vagus.sources.openapi.requests import HttpRequest
 from vagus.sources.openapi.responses import HttpResponse
 from vagus.sources.remote import route_of
@@ -22,31 +22,36 @@ _READS = ("GET", "HEAD")
 
 
 class HttpService:
+    """The HTTP client of one OpenAPI service."""
+
     def __init__(self, endpoint: OpenApi) -> None:
         self._route = route_of(endpoint)
         self._sessions: dict[URL, net.AiohttpSession] = {}
 
     async def send(self, request: HttpRequest, seconds: float, max_bytes: int) -> HttpResponse:
-        """Raises NotSent or Lost. Redirects stay on one origin, as the headers hold its keys."""
+        """Send a request and read its response, or raise NotSent or OutcomeUnknown.
+
+        Redirects are followed only within one origin, as the headers hold its keys.
+        """
         try:
             async with asyncio.timeout(seconds):
-                response = await self._once(request, max_bytes)
+                response = await self._send_once(request, max_bytes)
                 for _ in range(MAX_REDIRECTS):
-                    if not (redirected := _redirected(request, response)):
+                    if not (redirected := _follow_redirect(request, response)):
                         break
                     request = redirected
-                    response = await self._once(request, max_bytes)
+                    response = await self._send_once(request, max_bytes)
                 return response
         except TimeoutError:
-            raise TimedOut(f"{shown(request.url)} did not answer in {seconds:g} s.") from None
+            raise TimedOut(f"{redact_url(request.url)} did not answer in {seconds:g} s.") from None
         except ValueError as error:
             raise NotSent(f"its address is not a valid URL: {error}.") from None
 
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions.values()))
 
-    async def _once(self, request: HttpRequest, max_bytes: int) -> HttpResponse:
-        url = _escaped(request.url)
+    async def _send_once(self, request: HttpRequest, max_bytes: int) -> HttpResponse:
+        url = _encode_url(request.url)
         try:
             async with self._session(url).request(
                 request.method,
@@ -54,25 +59,27 @@ class HttpService:
                 headers=request.headers,
                 data=request.content,
                 allow_redirects=False,
-                middlewares=() if request.method in _READS else (_never_again,),
-            ) as answer:
-                content = await read_bounded(answer, max_bytes)
+                middlewares=() if request.method in _READS else (_no_retry_middleware,),
+            ) as response:
+                content = await read_bounded(response, max_bytes)
         except ERRORS as error:
             raise failure(error, url) from None
         if len(content) > max_bytes:
-            raise OutcomeUnknown(f"{shown(url)} sent more than the limit of {max_bytes >> 20} MiB.")
+            raise OutcomeUnknown(
+                f"{redact_url(url)} sent more than the limit of {max_bytes >> 20} MiB."
+            )
         return HttpResponse(
-            url=shown(url),
-            status=answer.status,
-            reason=(answer.reason or "").encode(errors="replace").decode(),
-            media_type=answer.content_type,
-            charset=answer.charset,
-            location=answer.headers.get("Location"),
+            url=redact_url(url),
+            status=response.status,
+            reason=(response.reason or "").encode(errors="replace").decode(),
+            media_type=response.content_type,
+            charset=response.charset,
+            location=response.headers.get("Location"),
             content=content,
         )
 
     def _session(self, url: URL) -> "net.AiohttpSession":
-        """One for each origin, as the proxy depends on it. No caller gets another's cookies."""
+        """Return the session for a URL's origin. It keeps no cookies, which callers would share."""
         origin = url.origin()
         if origin not in self._sessions:
             jar = aiohttp.DummyCookieJar()
@@ -80,8 +87,8 @@ class HttpService:
         return self._sessions[origin]
 
 
-def _escaped(url: str) -> URL:
-    """An address as people type it, with spaces or Chinese. What is escaped already stays so."""
+def _encode_url(url: str) -> URL:
+    """Percent-encode a URL as people type it, with spaces or Chinese, keeping existing escapes."""
     parts = urlsplit(url)
     path, query = (quote(part, punctuation, errors="surrogateescape") for part in parts[2:4])
     host = URL(url).raw_authority
@@ -90,22 +97,25 @@ def _escaped(url: str) -> URL:
     )
 
 
-async def _never_again(
+async def _no_retry_middleware(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp would send a PUT or a DELETE again when the connection breaks."""
+    """Keep aiohttp from sending a PUT or a DELETE again when the connection breaks."""
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
         raise failure(error, request.url) from None
 
 
-def _redirected(request: HttpRequest, response: HttpResponse) -> HttpRequest | None:
-    """A call that acts follows only the redirect that adds or drops a final slash."""
+def _follow_redirect(request: HttpRequest, response: HttpResponse) -> HttpRequest | None:
+    """Return the request that follows a redirect, or None if it is not to be followed.
+
+    A request that changes something follows only a redirect that adds or drops a final slash.
+    """
     if response.status not in (301, 302, 303, 307, 308) or not response.location:
         return None
     try:
-        old = _escaped(request.url)
+        old = _encode_url(request.url)
         new = old.join(URL(response.location, encoded=True))
         if new.origin() != old.origin():
             return None

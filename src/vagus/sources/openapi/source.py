@@ -13,7 +13,7 @@ from vagus.protocol.result import Json, Result
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown
 from vagus.sources.openapi.description import Description, load
 from vagus.sources.openapi.parsing import MAX_BYTES, InvalidDocument, mapping
-from vagus.sources.openapi.requests import HttpRequest, Routes, request_for, signing_headers
+from vagus.sources.openapi.requests import HttpRequest, Routes, auth_headers, request_for
 from vagus.sources.openapi.responses import HttpResponse, failure_text, result_of
 from vagus.sources.openapi.tools import OperationTool, tools_of
 from vagus.sources.source import Health, Listener, Listing
@@ -26,12 +26,14 @@ MAX_INSTRUCTIONS = 8000
 
 
 class OpenApiSource:
+    """Offers each operation of an OpenAPI document as a tool, and calls it over HTTP."""
+
     def __init__(self, config: ServerConfig, *, secrets: Secrets) -> None:
         assert isinstance(config.endpoint, OpenApi)
         self.config = config
         self._endpoint = config.endpoint
         self._secrets = secrets
-        secrets.add(secrets_in(signing_headers(self._endpoint)))  # basic auth is encoded
+        secrets.add(secrets_in(auth_headers(self._endpoint)))  # basic auth is encoded
         self._service: HttpService | None = None
         self._loading = asyncio.Lock()
         self._listing: Listing | None = None
@@ -60,7 +62,7 @@ class OpenApiSource:
             if response.status in (502, 504) and not repeatable:  # from a proxy that lost track
                 raise OutcomeUnknown(failure_text(response))
         except (NotSent, OutcomeUnknown) as error:
-            raise type(error)(self._named(error)) from None
+            raise type(error)(self._format_failure(error)) from None
         if response.succeeded:
             return result_of(response)
         return Result.text(self._secrets.mask(failure_text(response)), is_error=True)
@@ -89,7 +91,7 @@ class OpenApiSource:
                 tools_of, description, self._endpoint, trusted=self.config.trusted
             )
         except VagusError as error:
-            self._health = Health(state="failed", failure=self._named(error))
+            self._health = Health(state="failed", failure=self._format_failure(error))
             raise NotSent(self._health.failure) from None
         self._tools = tools
         operations = (tool.operation for tool in tools.values())
@@ -106,10 +108,10 @@ class OpenApiSource:
         return self._listing if self._listing == listing else listing
 
     async def _download(self, url: str) -> bytes:
-        """The service's credentials go to the service, and not to whoever hosts its document."""
+        """Download a document, with the service's credentials only if it has the same origin."""
         service = self._endpoint.base_url or self._endpoint.document
         is_own = urlsplit(url)[:2] == urlsplit(service)[:2]
-        request = HttpRequest("GET", url, signing_headers(self._endpoint) if is_own else {})
+        request = HttpRequest("GET", url, auth_headers(self._endpoint) if is_own else {})
         response = await self._send(request, self.config.start_timeout_seconds, MAX_BYTES)
         if not response.succeeded:
             raise InvalidDocument(f"{response.url} answered with {response.status_line()}")
@@ -122,12 +124,15 @@ class OpenApiSource:
             self._service = HttpService(self._endpoint)
         return await self._service.send(request, seconds, max_bytes)
 
-    def _named(self, error: VagusError) -> str:
+    def _format_failure(self, error: VagusError) -> str:
         return self._secrets.mask(f'server "{self.config.name}": {error}')
 
 
 def _instructions(description: Description) -> str:
-    """A manifest speaks to the model. A document's own description is a manual for people."""
+    """Return a manifest's text for the model, or else the document's summary.
+
+    The document's description is not used, as it is a manual for people.
+    """
     stated = description.manifest.get("description_for_model")
     return str(stated or mapping(description.root.get("info")).get("summary") or "")[
         :MAX_INSTRUCTIONS

@@ -21,8 +21,8 @@ from vagus.sources.openapi.schemas import Schemas
 MAX_NAME = 64
 MAX_DESCRIPTION = 2000
 
-_READING = ("GET", "HEAD", "OPTIONS", "QUERY")
-_IDEMPOTENT = ("PUT", "DELETE")
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
+_IDEMPOTENT_METHODS = ("PUT", "DELETE")
 # No argument sets these, whatever a document says: they frame, route or sign the request.
 _RESERVED_HEADERS = re.compile(
     r"accept|authorization|connection|content-(length|type)|cookie|host|proxy-.*|te"
@@ -31,6 +31,8 @@ _RESERVED_HEADERS = re.compile(
 
 
 class OperationTool(Struct, frozen=True, kw_only=True):
+    """An operation's tool definition, and how the tool's arguments map to the request."""
+
     definition: Json  # the MCP tool object
     operation: Operation
     parameters: dict[str, Parameter]  # by argument
@@ -41,6 +43,7 @@ class OperationTool(Struct, frozen=True, kw_only=True):
 def tools_of(
     description: Description, endpoint: OpenApi, *, trusted: bool
 ) -> dict[str, OperationTool]:
+    """Return a tool for each operation of a document, by name."""
     schemas = Schemas(description)
     tools: dict[str, OperationTool] = {}
     for operation in operations(description):
@@ -61,21 +64,21 @@ def _tool(
     required = [key for key, each in parameters.items() if each.required]
     body_argument, files = None, frozenset[str]()
     if body := operation.body:
-        written = schemas.merged(body.schema)
-        fields = written.get("properties")
+        raw = schemas.merged(body.schema)
+        fields = raw.get("properties")
         if isinstance(fields, dict):
             files = frozenset(key for key, each in fields.items() if schemas.holds_file(each))
         is_structured = is_json(body.media_type) or body.media_type.startswith((FORM, MULTIPART))
-        schema = schemas.convert(written)
+        schema = schemas.convert(raw)
         if is_structured and _can_spread(schema, parameters):
             properties |= schema["properties"]
             required += schema.get("required", []) if body.required else []
         else:
-            body_argument = _unused("body", parameters)
-            raw = {"type": "string", "description": f"The content, as {body.media_type}."}
+            body_argument = _unique_name("body", parameters)
+            as_text = {"type": "string", "description": f"The content, as {body.media_type}."}
             is_file = schemas.holds_file(body.schema)
             properties[body_argument] = (
-                schemas.convert(body.schema) if is_structured or is_file else raw
+                schemas.convert(body.schema) if is_structured or is_file else as_text
             )
             required += [body_argument] if body.required else []
     arguments = {"type": "object", "properties": properties, "additionalProperties": False}
@@ -84,9 +87,10 @@ def _tool(
         "description": _summary(operation),
         "inputSchema": schemas.standalone(arguments | ({"required": required} if required else {})),
         "annotations": {
-            "readOnlyHint": operation.method in _READING,
+            "readOnlyHint": operation.method in _SAFE_METHODS,
             # HTTP promises it, but only the user can vouch that this service keeps the promise.
-            "idempotentHint": operation.method in _READING + (_IDEMPOTENT if trusted else ()),
+            "idempotentHint": operation.method
+            in _SAFE_METHODS + (_IDEMPOTENT_METHODS if trusted else ()),
         },
     }
     return OperationTool(
@@ -99,7 +103,7 @@ def _tool(
 
 
 def _can_spread(body: Json, parameters: Collection[str]) -> bool:
-    """Whether a body's fields can stand beside the parameters, which models find easier."""
+    """Return whether a body's fields can stand beside the parameters, which models find easier."""
     fields = body.get("properties", {})
     return (
         bool(fields)
@@ -111,7 +115,7 @@ def _can_spread(body: Json, parameters: Collection[str]) -> bool:
 
 
 def _arguments(operation: Operation, endpoint: OpenApi) -> dict[str, Parameter]:
-    """The parameters that the config does not fill in, under names that differ."""
+    """Return the parameters that the config does not fill in, each under a unique name."""
     filled = {("header", name.lower()) for name in endpoint.headers}
     if endpoint.auth.api_key and operation.key:
         filled.add((operation.key[0], operation.key[1].lower()))
@@ -120,22 +124,22 @@ def _arguments(operation: Operation, endpoint: OpenApi) -> dict[str, Parameter]:
         is_reserved = each.place == "header" and _RESERVED_HEADERS.fullmatch(each.name.lower())
         if not is_reserved and (each.place, each.name.lower()) not in filled:
             name = f"{each.place}_{each.name}" if each.name in arguments else each.name
-            arguments[_unused(name, arguments)] = each
+            arguments[_unique_name(name, arguments)] = each
     return arguments
 
 
 def _name(operation: Operation, taken: Container[str]) -> str:
-    """Its `operationId`, or else its route: unlike a number, that survives a reordering."""
-    route = _legal(f"{operation.method.lower()} {operation.path}")
-    stated = _legal(str(operation.written.get("operationId") or ""))
-    return _unused(stated if stated and stated not in taken else route, taken)
+    """Name a tool by its `operationId`, or else its route, which survives a reordering."""
+    route = _sanitize_name(f"{operation.method.lower()} {operation.path}")
+    stated = _sanitize_name(str(operation.raw.get("operationId") or ""))
+    return _unique_name(stated if stated and stated not in taken else route, taken)
 
 
-def _legal(name: str) -> str:
+def _sanitize_name(name: str) -> str:
     return re.sub(r"[^\w-]+", "_", name, flags=re.ASCII).strip("_")[:MAX_NAME]
 
 
-def _unused(name: str, taken: Container[str]) -> str:
+def _unique_name(name: str, taken: Container[str]) -> str:
     candidate, number = name, 1
     while candidate in taken:
         number += 1
@@ -144,10 +148,10 @@ def _unused(name: str, taken: Container[str]) -> str:
 
 
 def _summary(operation: Operation) -> str:
-    written = operation.written
-    prose = (str(written.get(key) or "").strip() for key in ("summary", "description"))
+    raw = operation.raw
+    prose = (str(raw.get(key) or "").strip() for key in ("summary", "description"))
     route = f"{operation.method} {operation.path}"
-    route += " (deprecated)" if written.get("deprecated") is True else ""
+    route += " (deprecated)" if raw.get("deprecated") is True else ""
     return "\n".join(
         filter(None, ("\n".join(dict.fromkeys(prose)).strip()[:MAX_DESCRIPTION], route))
     )

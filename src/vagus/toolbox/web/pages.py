@@ -24,12 +24,12 @@ Network = IPv4Network | IPv6Network
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_IPV6 = IPv6Network("2000::/3")
 
-
 _HTML = ("text/html", "application/xhtml+xml")
-_AS_BROWSERS_READ = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252"}
+_BROWSER_CHARSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252"}
 
 
 def is_allowed(host: str, allowed: Sequence[Network]) -> bool:
+    """Return whether an IP address is public, or is in one of the allowed networks."""
     try:
         address = ip_address(host)
     except ValueError:  # such as "127.1", which the system would read as an address
@@ -43,7 +43,9 @@ def is_allowed(host: str, allowed: Sequence[Network]) -> bool:
     return unicast and address.is_global
 
 
-def guarded_sockets(allowed: Sequence[Network]) -> Callable[[AddrInfoType], socket.socket]:
+def _guarded_socket_factory(allowed: Sequence[Network]) -> Callable[[AddrInfoType], socket.socket]:
+    """Return a socket factory for aiohttp that refuses addresses which are not allowed."""
+
     def open_socket(target: AddrInfoType) -> socket.socket:
         family, kind, protocol, _, address = target
         if not is_allowed(str(address[0]), allowed):
@@ -54,7 +56,7 @@ def guarded_sockets(allowed: Sequence[Network]) -> Callable[[AddrInfoType], sock
 
 
 class PrivateAddress(OSError):
-    """An `OSError`, so that the connection goes on to the name's next address."""
+    """A refused address. As an `OSError`, it lets aiohttp go on to the name's next address."""
 
     def __init__(self, host: object) -> None:
         super().__init__(
@@ -64,37 +66,42 @@ class PrivateAddress(OSError):
 
 
 class Fetched(NamedTuple):
+    """A page's title and main text."""
+
     url: str  # after redirects
     title: str
     text: str
 
 
 async def fetch(url: str, allowed: Sequence[Network]) -> Fetched:
+    """Fetch a page of text, or raise ToolError. HTML is reduced to its content, in Markdown."""
     # No proxy is used: it would choose the address itself, out of the guard's sight.
     session = aiohttp_session(
-        DIRECT_ROUTE, total_seconds=MAX_SECONDS, socket_factory=guarded_sockets(allowed)
+        DIRECT_ROUTE, total_seconds=MAX_SECONDS, socket_factory=_guarded_socket_factory(allowed)
     )
     try:
         async with session, session.get(url) as response:
-            kind = response.content_type
+            media_type = response.content_type
             if not response.ok:
                 raise ToolError(f"{url} answered HTTP {response.status} {response.reason}.")
-            if not kind.startswith("text/") and not kind.endswith(("json", "xml")):
-                raise ToolError(f"{url} is {kind}, not a page of text. Try another address.")
+            if not media_type.startswith("text/") and not media_type.endswith(("json", "xml")):
+                raise ToolError(f"{url} is {media_type}, not a page of text. Try another address.")
             body = await read_body(response)
     except (aiohttp.ClientError, TimeoutError) as error:
         raise ToolError(f"{url} {describe_failure(error)}.") from None
-    return await asyncio.to_thread(_readable, str(response.url), kind, response.charset, body)
+    return await asyncio.to_thread(
+        _extract_text, str(response.url), media_type, response.charset, body
+    )
 
 
-def _readable(url: str, kind: str, charset: str | None, body: bytes) -> Fetched:
+def _extract_text(url: str, media_type: str, charset: str | None, body: bytes) -> Fetched:
     import trafilatura
 
     content: str | bytes = body  # a page may name its own encoding
     if charset:
         with suppress(LookupError):
-            content = body.decode(_AS_BROWSERS_READ.get(charset.lower(), charset), "replace")
-    if kind not in _HTML:
+            content = body.decode(_BROWSER_CHARSETS.get(charset.lower(), charset), "replace")
+    if media_type not in _HTML:
         return Fetched(url, "", content if isinstance(content, str) else decode(body, url).text)
     tree = trafilatura.load_html(content)
     title = " ".join((tree.findtext(".//title") or "").split()) if tree is not None else ""
