@@ -40,13 +40,16 @@ def measure(data: Path, copies: int, distinct: bool, scratch: Path) -> None:
         entries = [entry | {"title": entry["title"] + mark} for entry in corpus]
         write_corpus(entries, scratch / "documents" / str(copy))
     started = time.perf_counter()
-    library = indexed(scratch / "documents")
+    knowledge_base = indexed(scratch / "documents")
     took, peak = time.perf_counter() - started, peak_megabytes()
-    print(f"{copies:2} x: {len(library.store.keys()):,} chunks indexed in {took:.0f} s, {peak} MB")
+    print(
+        f"{copies:2} x: {len(knowledge_base.store.keys()):,} chunks "
+        f"indexed in {took:.0f} s, {peak} MB"
+    )
     seconds = []
     for case in read_lines(data / "queries.jsonl"):
         started = time.perf_counter()
-        library.search([case["query"]], 10, Filter())
+        knowledge_base.search([case["query"]], 10, Filter())
         seconds.append((time.perf_counter() - started) * 1000)
     first, *warm = seconds
     print(

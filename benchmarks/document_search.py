@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.tool_search import read_lines
 from vagus.retrieval.ranking import ndcg, percentile, recall
-from vagus.toolbox.knowledge.library import Library, Options
+from vagus.toolbox.knowledge.knowledge_base import KnowledgeBase, Options
 from vagus.toolbox.knowledge.search import Filter
 
 
@@ -20,21 +20,21 @@ def write_corpus(corpus: list[dict], folder: Path) -> None:
         (folder / f"{entry['id']}.md").write_text(text, encoding="utf-8")
 
 
-def indexed(folder: Path, **settings) -> Library:
+def indexed(folder: Path, **settings) -> KnowledgeBase:
     options = Options(roots=(str(folder),), **settings)
     roots = options.open_roots()
-    library = Library(options, roots)
-    outcome = library.index(roots.folders, "default", lambda share, message: None)
+    knowledge_base = KnowledgeBase(options, roots)
+    outcome = knowledge_base.index(roots.folders, "default", lambda share, message: None)
     if outcome.notice or outcome.unreadable:
         raise SystemExit(outcome)
-    return library
+    return knowledge_base
 
 
-def score(label: str, library: Library, cases: list[dict]) -> None:
+def score(label: str, knowledge_base: KnowledgeBase, cases: list[dict]) -> None:
     gains, recalls, seconds = [], [], []
     for case in cases:
         started = time.perf_counter()
-        best, notices = library.search([case["query"]], 30, Filter())
+        best, notices = knowledge_base.search([case["query"]], 30, Filter())
         seconds.append(time.perf_counter() - started)
         if notices:
             raise SystemExit(notices)

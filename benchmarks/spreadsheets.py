@@ -8,13 +8,13 @@ from vagus.toolbox.tables.server import Options, TablesServer
 
 
 def measure(folder: Path) -> bool:
-    library = TablesServer(Options(roots=(str(folder),))).library
+    catalog = TablesServer(Options(roots=(str(folder),))).catalog
     cases = read_lines(folder / "expected.jsonl")
     right = 0
     for case in cases:
         found = [
             (table.header_row, [column.name for column in table.columns], table.rows)
-            for table in library.describe(case["file"])
+            for table in catalog.describe(case["file"])
             if table.sheet == case["sheet"]
         ]
         expected = (case["header_row"], case["columns"], case["rows"])

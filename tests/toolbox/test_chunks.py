@@ -1,11 +1,11 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vagus.toolbox.knowledge.chunks import MOST_BYTES, Page, chunks_of
+from vagus.toolbox.knowledge.chunks import MAX_CHUNK_BYTES, MarkdownPage, chunk_pages
 
 
 def cut(markdown):
-    return [(chunk.heading, chunk.text) for chunk in chunks_of([Page(None, markdown)])]
+    return [(chunk.heading, chunk.text) for chunk in chunk_pages([MarkdownPage(None, markdown)])]
 
 
 def test_a_chunk_stays_under_its_headings():
@@ -44,4 +44,4 @@ def test_no_text_is_lost_and_no_chunk_is_too_large(runs):
     markdown = "".join(piece * times for piece, times in runs)
     texts = [text for _, text in cut(markdown)]
     assert "".join("".join(texts).split()) == "".join(markdown.split())
-    assert all(len(text.encode()) <= MOST_BYTES for text in texts)
+    assert all(len(text.encode()) <= MAX_CHUNK_BYTES for text in texts)

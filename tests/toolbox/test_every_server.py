@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.bundled import Bundled
 from vagus.toolbox import SERVERS, launch
-from vagus.toolbox.framework import CannotStart
+from vagus.toolbox.framework import StartupError
 
 EVERY = [
     pytest.param(name, marks=[pytest.mark.full] if server.extra or name == "shell" else [])
@@ -97,5 +97,5 @@ async def test_a_linked_git_folder_still_needs_leave(tmp_path):
 
 def test_a_missing_extra_names_the_command_that_installs_it(monkeypatch):
     monkeypatch.setattr(launch, "find_spec", lambda module: None)
-    with pytest.raises(CannotStart, match=r"vagus'? --install gis|pip install .*rasterio"):
+    with pytest.raises(StartupError, match=r"vagus'? --install gis|pip install .*rasterio"):
         Bundled("gis")

@@ -160,7 +160,7 @@ async def test_writes_are_undone_in_reverse_by_a_later_server(files, tmp_path):
 
 
 async def test_only_the_newest_changes_are_kept(files, home, monkeypatch):
-    monkeypatch.setattr(changes, "KEPT_CHANGES", 2)
+    monkeypatch.setattr(changes, "MAX_UNDO_RECORDS", 2)
     made = [(await files.data("write_file", path=name, content=""))["change"] for name in "abc"]
     assert sorted(path.name for path in (home / "undo").iterdir()) == made[1:]
 
@@ -169,4 +169,4 @@ async def test_a_write_that_fails_leaves_nothing_to_undo(tmp_path):
     (tmp_path / "folder").mkdir()
     files = Bundled("files", roots=[tmp_path])
     assert "is a folder" in await files.error("write_file", path="folder", content="x")
-    assert not list(changes._records().iterdir())
+    assert not list(changes._undo_folder().iterdir())

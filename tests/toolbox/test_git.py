@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.bundled import Bundled
 from vagus.toolbox import git as server
-from vagus.toolbox.framework import CannotStart
+from vagus.toolbox.framework import StartupError
 
 
 def git(folder, *arguments):
@@ -90,7 +90,7 @@ async def test_a_handshake_client_hears_of_an_edit_too(branch):
 
 
 async def test_a_new_repository_works_and_a_plain_folder_is_explained(tmp_path):
-    with pytest.raises(CannotStart, match="not a git repository"):
+    with pytest.raises(StartupError, match="not a git repository"):
         Bundled("git", roots=[tmp_path])
     git(tmp_path, "init")
     (tmp_path / "a").write_text("first\n")

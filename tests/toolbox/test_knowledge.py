@@ -269,7 +269,7 @@ async def test_every_kind_of_document_is_read(tmp_path):
 
 
 async def test_a_reranker_reorders_what_it_can_read_and_its_absence_is_told(docs, monkeypatch):
-    from vagus.toolbox.knowledge import library
+    from vagus.toolbox.knowledge import knowledge_base
 
     class PrefersCars:
         def __init__(self, files):
@@ -285,7 +285,7 @@ async def test_a_reranker_reorders_what_it_can_read_and_its_absence_is_told(docs
 
     (docs / "model/model.onnx").touch()
     (docs / "model/tokenizer.json").touch()
-    monkeypatch.setattr(library, "Reranker", PrefersCars)
+    monkeypatch.setattr(knowledge_base, "Reranker", PrefersCars)
     reranking = Bundled("knowledge", **options)
     assert await found(reranking, "staff pay, car") == ["cars.txt", "leave.md"]
     assert await found(reranking, "staff pay, car 吗") == ["leave.md", "cars.txt"]

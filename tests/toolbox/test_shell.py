@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.bundled import Bundled
 from vagus.toolbox import framework
-from vagus.toolbox.framework import CannotStart
+from vagus.toolbox.framework import StartupError
 
 BOTH = pytest.mark.parametrize("sandbox", [False, pytest.param({}, marks=pytest.mark.full)])
 
@@ -71,7 +71,7 @@ async def test_a_long_command_reports_progress(tmp_path, monkeypatch):
 
 async def test_without_the_sandbox_every_tool_says_that_it_must_ask(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(CannotStart, match='"sandbox": false'):
+    with pytest.raises(StartupError, match='"sandbox": false'):
         Bundled("shell", roots=[tmp_path])
     tools = await Bundled("shell", roots=[tmp_path], sandbox=False).server.list_tools()
     assert [bool(tool.meta["vagus/ask"]) for tool in tools] == [True, True]

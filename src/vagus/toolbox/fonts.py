@@ -1,4 +1,4 @@
-"""The typefaces of reports, charts and maps, best first. Each system has some of them."""
+"""The fonts for reports, charts and maps, in order of preference. Each system has some of them."""
 
 from collections.abc import Iterable
 
@@ -19,15 +19,16 @@ def has_chinese(text: str) -> bool:
 
 
 def for_text(text: str) -> tuple[str, ...]:
+    """Return all font names, with those for the script of `text` first."""
     return CHINESE + LATIN if has_chinese(text) else LATIN + CHINESE
 
 
-def css(names: Iterable[str]) -> str:
+def css_font_family(names: Iterable[str]) -> str:
     return "".join(f"'{name}', " for name in names) + "sans-serif"
 
 
-def missing(text: str) -> str:
-    """The message for `text` that no font can draw."""
+def missing_font_message(text: str) -> str:
+    """Return the error message for `text` that no installed font can draw."""
     if has_chinese(text):
         return (
             f"No installed font can draw the Chinese text {text!r}. The user must install the "

@@ -1,7 +1,7 @@
-"""What every bundled server shares: strict options, true annotations and errors that help.
+"""What every bundled server is built on: strict options, tool annotations and clear errors.
 
-A tool raises `ToolError` for what its caller can put right. A refused path and an `OSError` become
-such errors by themselves.
+A tool raises `ToolError` for anything that its caller can correct. `PathRefused` and `OSError` are
+converted to such errors automatically.
 """
 
 import asyncio
@@ -25,12 +25,12 @@ from vagus.version import VERSION
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_NAMES_COMPARED = 2000
+_MAX_NAMES_COMPARED = 2000
 _PROGRESS_SECONDS = 5
 
 
-class CannotStart(Exception):
-    """The server's options or surroundings are wrong. The message says what to change."""
+class StartupError(Exception):
+    """A server cannot start with these options or on this system. The message says what to fix."""
 
 
 class ServerOptions(
@@ -46,27 +46,30 @@ class RootedOptions(ServerOptions, frozen=True, kw_only=True):
     allow: tuple[str, ...] = ()  # `.env*`, `.ssh` and `.git` paths to use without asking
 
     def open_roots(self) -> Roots:
+        """Return the folders that the server may use, after checking that each exists."""
         if not self.roots:
-            raise CannotStart('"roots" is empty. Name at least one folder.')
+            raise StartupError('"roots" is empty. Name at least one folder.')
         protected = msgspec.json.decode(os.environ.get("VAGUS_PROTECTED") or "[]", type=list[str])
         roots = Roots.at(self.roots, protected=protected, allowed=self.allow)
         for folder in roots.folders:
             if not folder.is_dir():
-                raise CannotStart(f'the root {folder} is not a folder. Correct "roots".')
+                raise StartupError(f'the root {folder} is not a folder. Correct "roots".')
         return roots
 
 
 class Server(MCPServer[None]):
-    """Register tools with `reads` or `acts`. `outside` tools meet the web, mail or documents.
+    """An MCP server whose tools are registered with the `reads` and `acts` decorators.
 
-    A `slow` tool reports progress for as long as it runs, so that its client keeps waiting.
+    `outside` sets `openWorldHint`: the tool deals with the web, mail or indexed documents. A `slow`
+    tool reports progress for as long as it runs, so that its client does not time out.
     """
 
     def __init__(self, name: str, **settings: Any) -> None:
         super().__init__(f"vagus-{name}", version=VERSION, log_level="WARNING", **settings)
-        self._slow: set[str] = set()
+        self._slow_tools: set[str] = set()
 
     def reads(self, *, outside: bool, slow: bool = False) -> Callable[[Function], Function]:
+        """Return a decorator that registers a read-only tool."""
         annotations = ToolAnnotations(read_only_hint=True, open_world_hint=outside)
         return self._register(annotations, None, slow)
 
@@ -79,6 +82,7 @@ class Server(MCPServer[None]):
         slow: bool = False,
         meta: dict[str, Any] | None = None,
     ) -> Callable[[Function], Function]:
+        """Return a decorator that registers a tool with side effects. `meta` is its `_meta`."""
         annotations = ToolAnnotations(
             read_only_hint=False,
             destructive_hint=destructive,
@@ -94,7 +98,7 @@ class Server(MCPServer[None]):
             description = " ".join((inspect.getdoc(function) or "").split())
             self.add_tool(function, description=description, annotations=annotations, meta=meta)
             if slow:
-                self._slow.add(function.__name__)
+                self._slow_tools.add(function.__name__)
             return function
 
         return register
@@ -108,35 +112,35 @@ class Server(MCPServer[None]):
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
-        # The SDK would drop an argument that it does not know, such as a mail's `cc`, in silence.
+        # The SDK would silently drop an unknown argument, such as a mail's `cc`.
         if (schema := self._tool_input_schema(name)) is not None:
             known = schema.get("properties", {})
             if unknown := ", ".join(sorted(arguments.keys() - known.keys())):
                 raise ToolError(f"{name} has no argument {unknown}. It takes: {', '.join(known)}.")
-        beat = (
-            asyncio.create_task(_keep_reporting(context))
-            if context and name in self._slow
+        heartbeat = (
+            asyncio.create_task(_send_heartbeats(context))
+            if context and name in self._slow_tools
             else None
         )
         try:
             return await super().call_tool(name, arguments, context)
         except ToolError as error:
-            if (message := _explain(error)) is None:
+            if (message := _error_message(error)) is None:
                 raise
             raise ToolError(message) from None
         finally:
-            if beat:
-                beat.cancel()
+            if heartbeat:
+                heartbeat.cancel()
 
 
-async def _keep_reporting(context: Context[None, Any]) -> None:
+async def _send_heartbeats(context: Context[None, Any]) -> None:
     for seconds in count(_PROGRESS_SECONDS, _PROGRESS_SECONDS):
         await asyncio.sleep(_PROGRESS_SECONDS)
         await context.report_progress(seconds, message=f"Working for {seconds} s")
 
 
-def _explain(error: ToolError) -> str | None:
-    """The plain message for a failure that the caller can act on, or None for a bug."""
+def _error_message(error: ToolError) -> str | None:
+    """Return a plain message for a failure that the caller can act on, or None for a bug."""
     match error.__cause__:
         case PathRefused() | ToolError() as cause:
             return str(cause)
@@ -153,36 +157,44 @@ def _explain(error: ToolError) -> str | None:
 
 
 def reply(text: str, data: BaseModel) -> CallToolResult:
-    """Words for a model and data for a program. Annotate as `Annotated[CallToolResult, Data]`."""
+    """Build a tool result with `text` for a model and structured `data` for a program.
+
+    Annotate the tool's return type as `Annotated[CallToolResult, Data]` to publish its output
+    schema.
+    """
     return CallToolResult(
         content=[TextContent(type="text", text=text)],
         structured_content=data.model_dump(mode="json", by_alias=True),
     )
 
 
-def existing_file(roots: Roots, path: str, *, leave: bool = False, advice: str = "") -> Path:
-    """The checked path of an ordinary file. With none, the error has `advice` and near names."""
-    target = roots.check(path, leave=leave)
+def existing_file(roots: Roots, path: str, *, consented: bool = False, advice: str = "") -> Path:
+    """Resolve `path` to a regular file inside the roots, or raise.
+
+    `consented` means that the user has allowed access to this sensitive path. If the file does not
+    exist, the error includes `advice` and the most similar file names.
+    """
+    target = roots.check(path, leave=consented)
     if target.is_file():
         return target
     if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, "this is a folder. Name a file in it", path)
     if target.exists():
         raise ToolError(f"{path} is not an ordinary file.")
-    parts = f"{path} does not exist.", advice, _near_names(roots, target)
+    parts = f"{path} does not exist.", advice, _suggest_similar_names(roots, target)
     raise ToolError(" ".join(filter(None, parts)))
 
 
-def _near_names(roots: Roots, missing: Path) -> str:
+def _suggest_similar_names(roots: Roots, missing: Path) -> str:
     root = next(folder for folder in roots.folders if missing.is_relative_to(folder))
-    files = [path for path in islice(roots.walk(root), _NAMES_COMPARED) if path.is_file()]
+    files = [path for path in islice(roots.walk(root), _MAX_NAMES_COMPARED) if path.is_file()]
     if not files:
         return "There are no files here yet."
     matcher = difflib.SequenceMatcher(b=missing.name.casefold())
 
-    def likeness(path: Path) -> float:
+    def similarity(path: Path) -> float:
         matcher.set_seq1(path.name.casefold())
         return matcher.ratio()
 
-    nearest = sorted(files, key=likeness, reverse=True)[:5]
+    nearest = sorted(files, key=similarity, reverse=True)[:5]
     return f"The nearest names are: {', '.join(map(roots.show, nearest))}"

@@ -25,22 +25,28 @@ from mcp_types import (
 from watchfiles import DefaultFilter, awatch
 
 from vagus.sandbox.roots import BULKY_FOLDERS, PathRefused, Roots
-from vagus.toolbox.framework import CannotStart, RootedOptions, Server
+from vagus.toolbox.framework import RootedOptions, Server, StartupError
 
 MAX_CHARACTERS = 100_000
 MAX_FILES = 200
 MAX_COMMITS = 50
-_MAX_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _USUAL_BASES = ("main", "master", "origin/HEAD", "origin/main", "origin/master")
 # A repository's config could otherwise name programs for these commands to run.
-_GIT = ("git", "--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false")
-_DIFF = ("-c", "core.quotePath=false", "diff", "--no-ext-diff", "--no-textconv", "--no-color")
+_GIT_COMMAND = ("git", "--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false")
+_DIFF_COMMAND = (
+    "-c",
+    "core.quotePath=false",
+    "diff",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+)
 
-
-DIFF = "git://diff"
-LOG = "git://log"
+DIFF_URI = "git://diff"
+LOG_URI = "git://log"
 _POLL_SECONDS = 2
-_REQUEST = """\
+_PULL_REQUEST_PROMPT = """\
 Write a pull request for the changes in the diff above.
 
 The first line is its title, in the form of Conventional Commits: `type: summary`, where \
@@ -49,34 +55,81 @@ Then say in a short list what changed and why. Mention only what the diff and th
 Only if existing users must change their code, end with a line that starts `BREAKING CHANGE:`."""
 
 
-class GitFailed(Exception):
-    """The message is Git's own, or says what is missing."""
+class Options(RootedOptions, frozen=True, kw_only=True):
+    base: str | None = None
+
+
+class GitError(Exception):
+    """A Git command failed. The message is Git's own, or says what is missing."""
+
+
+def build(options: Options) -> Server:
+    try:
+        live = _LiveResources(Repository(options.open_roots(), options.base))
+    except GitError as error:
+        raise StartupError(str(error)) from None
+    server = Server("git", subscriptions=live.bus, lifespan=live.watching)
+    # The SDK's high-level server has no subscriptions for clients that use `initialize`.
+    add_handler = server._lowlevel_server.add_request_handler
+    add_handler("resources/subscribe", SubscribeRequestParams, live.subscribe)
+    add_handler("resources/unsubscribe", UnsubscribeRequestParams, live.unsubscribe)
+
+    @server.resource(DIFF_URI, mime_type="text/x-diff")
+    async def diff() -> str:
+        """All that this branch changes, committed or not."""
+        return await live.read(DIFF_URI)
+
+    @server.resource(LOG_URI, mime_type="text/plain")
+    async def log() -> str:
+        """This branch's commits."""
+        return await live.read(LOG_URI)
+
+    @server.prompt()
+    async def generate_pr() -> list[UserMessage]:
+        """Write a pull request for this branch, with a Conventional Commits title."""
+        loaded = [
+            TextResourceContents(uri=uri, text=await live.read(uri)) for uri in (LOG_URI, DIFF_URI)
+        ]
+        messages = [
+            UserMessage(EmbeddedResource(type="resource", resource=each)) for each in loaded
+        ]
+        return [*messages, UserMessage(_PULL_REQUEST_PROMPT)]
+
+    return server
 
 
 @dataclass(frozen=True)
 class Repository:
+    """Read-only access to the Git repository at the first root."""
+
     roots: Roots
     base: str | None  # the branch that the work is to be merged into
 
     def diff(self) -> str:
-        """From where this branch left its base to the files as they are now, new ones included."""
+        """Return the diff from the merge base to the working tree, including untracked files."""
         start = self._fork_point() or self._git("hash-object", "-t", "tree", "--stdin").strip()
-        changed = self._shown(
-            *_DIFF, "--name-only", "--no-renames", "--relative", "-z", start, "--"
+        changed = self._visible_paths(
+            *_DIFF_COMMAND, "--name-only", "--no-renames", "--relative", "-z", start, "--"
         )
-        new = self._shown("ls-files", "--others", "--exclude-standard", "-z")
-        text = self._git(*_DIFF, "--relative", start, "--", *changed[:MAX_FILES]) if changed else ""
+        new = self._visible_paths("ls-files", "--others", "--exclude-standard", "-z")
+        text = (
+            self._git(*_DIFF_COMMAND, "--relative", start, "--", *changed[:MAX_FILES])
+            if changed
+            else ""
+        )
         for name in new[:MAX_FILES]:
             if len(text) <= MAX_CHARACTERS:
                 file = "./-" if name == "-" else name
-                text += self._git(*_DIFF, "--no-index", "--", os.devnull, file, fine=(0, 1))
+                text += self._git(
+                    *_DIFF_COMMAND, "--no-index", "--", os.devnull, file, ok_codes=(0, 1)
+                )
         if len(text) > MAX_CHARACTERS or max(len(changed), len(new)) > MAX_FILES:
             count = len(changed) + len(new)
             return f"{text[:MAX_CHARACTERS]}\n[The diff is cut here. It has {count} files in all.]"
         return text or "There are no changes."
 
     def log(self) -> str:
-        """This branch's own commits or, if it has none, the latest."""
+        """Return this branch's own commits or, if it has none, the latest ones."""
         if (start := self._fork_point()) is None:
             return "There are no commits yet."
         log = (
@@ -95,66 +148,68 @@ class Repository:
 
     def _fork_point(self) -> str | None:
         for base in [self.base] if self.base else [*_USUAL_BASES, "HEAD"]:
-            if found := self._git("merge-base", "--", base, "HEAD", fine=(0, 1, 128)):
+            if found := self._git("merge-base", "--", base, "HEAD", ok_codes=(0, 1, 128)):
                 return found.strip()
         if self.base:
-            raise GitFailed(f'This branch shares no commit with "{self.base}". Correct "base".')
+            raise GitError(f'This branch shares no commit with "{self.base}". Correct "base".')
         return None
 
-    def _shown(self, *command: str) -> list[str]:
-        return [name for name in self._git(*command).split("\0") if name and self._may_show(name)]
+    def _visible_paths(self, *command: str) -> list[str]:
+        """Run a command that lists paths, and keep those that the roots allow to be read."""
+        return [name for name in self._git(*command).split("\0") if name and self._is_visible(name)]
 
-    def _may_show(self, name: str) -> bool:
+    def _is_visible(self, name: str) -> bool:
         try:
             self.roots.check(self.roots.folders[0] / name)
         except PathRefused:
             return False
         return True
 
-    def _git(self, *arguments: str, fine: tuple[int, ...] = (0,)) -> str:
+    def _git(self, *arguments: str, ok_codes: tuple[int, ...] = (0,)) -> str:
         try:
-            ended = subprocess.run(
-                [*_GIT, *arguments],
+            completed = subprocess.run(
+                [*_GIT_COMMAND, *arguments],
                 cwd=self.roots.folders[0],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                timeout=_MAX_SECONDS,
+                timeout=_TIMEOUT_SECONDS,
             )
         except FileNotFoundError:
-            raise GitFailed('The command "git" was not found. Install Git.') from None
+            raise GitError('The command "git" was not found. Install Git.') from None
         except subprocess.TimeoutExpired:
-            raise GitFailed(f"Git did not answer in {_MAX_SECONDS} seconds.") from None
-        if ended.returncode not in fine:
-            raise GitFailed(f"{self.roots.folders[0]}: {ended.stderr.strip()}")
-        return ended.stdout
+            raise GitError(f"Git did not answer in {_TIMEOUT_SECONDS} seconds.") from None
+        if completed.returncode not in ok_codes:
+            raise GitError(f"{self.roots.folders[0]}: {completed.stderr.strip()}")
+        return completed.stdout
 
 
-class Options(RootedOptions, frozen=True, kw_only=True):
-    base: str | None = None
-
-
-class _Live:
+class _LiveResources:
     """Serves the resources, and tells subscribers when what was served is out of date."""
 
     def __init__(self, repository: Repository) -> None:
         self.bus = InMemorySubscriptionBus()
-        self._readers: dict[str, Callable[[], str]] = {DIFF: repository.diff, LOG: repository.log}
+        self._readers: dict[str, Callable[[], str]] = {
+            DIFF_URI: repository.diff,
+            LOG_URI: repository.log,
+        }
         self._folders = (repository.roots.folders[0], repository.git_folder())
-        self._served: dict[str, set[int]] = {DIFF: set(), LOG: set()}  # since the last look
-        self._older_clients: dict[str, ServerSession] = {}
+        # The hash of each text that was served since the last check.
+        self._served_hashes: dict[str, set[int]] = {DIFF_URI: set(), LOG_URI: set()}
+        self._session_subscribers: dict[str, ServerSession] = {}
 
     async def read(self, uri: str) -> str:
         try:
             text = await asyncio.to_thread(self._readers[uri])
-        except GitFailed as error:
+        except GitError as error:
             raise MCPError(INTERNAL_ERROR, str(error)) from None
-        self._served[uri].add(hash(text))
+        self._served_hashes[uri].add(hash(text))
         return text
 
     @asynccontextmanager
     async def watching(self, _: object) -> AsyncIterator[None]:
+        """Watch the repository for changes, as the server's lifespan."""
         stop = asyncio.Event()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._watch(stop))
@@ -167,13 +222,13 @@ class _Live:
         self, context: ServerRequestContext[Any], params: SubscribeRequestParams
     ) -> EmptyResult:
         if params.uri in self._readers:
-            self._older_clients[params.uri] = context.session
+            self._session_subscribers[params.uri] = context.session
         return EmptyResult()
 
     async def unsubscribe(
         self, _: ServerRequestContext[Any], params: UnsubscribeRequestParams
     ) -> EmptyResult:
-        self._older_clients.pop(params.uri, None)
+        self._session_subscribers.pop(params.uri, None)
         return EmptyResult()
 
     async def _watch(self, stop: asyncio.Event) -> None:
@@ -185,59 +240,26 @@ class _Live:
             yield_on_timeout=True,
             ignore_permission_denied=True,
         )
-        begun = False  # the first look catches what changed before watching began
-        with suppress(OSError):  # the system's limit on watched folders
+        started = False  # the first check catches what changed before watching began
+        with suppress(OSError):  # past the system's limit on watched folders, poll instead
             async for changed in changes:
-                if changed or not begun:
-                    await self._look()
-                begun = True
+                if changed or not started:
+                    await self._check_for_changes()
+                started = True
         while not stop.is_set():
-            await self._look()
+            await self._check_for_changes()
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _look(self) -> None:
+    async def _check_for_changes(self) -> None:
         for uri in self._readers:
             with suppress(MCPError):  # Git is in the middle of something
-                await self._announce_if_changed(uri)
+                await self._notify_if_changed(uri)
 
-    async def _announce_if_changed(self, uri: str) -> None:
-        unread = not self._served[uri]
-        now = {hash(await self.read(uri))}
-        served, self._served[uri] = self._served[uri], now
-        if unread or served != now:
+    async def _notify_if_changed(self, uri: str) -> None:
+        unread = not self._served_hashes[uri]
+        current = {hash(await self.read(uri))}
+        served, self._served_hashes[uri] = self._served_hashes[uri], current
+        if unread or served != current:
             await self.bus.publish(ResourceUpdated(uri=uri))
-            if session := self._older_clients.get(uri):
+            if session := self._session_subscribers.get(uri):
                 await session.send_resource_updated(uri)
-
-
-def build(options: Options) -> Server:
-    try:
-        live = _Live(Repository(options.open_roots(), options.base))
-    except GitFailed as error:
-        raise CannotStart(str(error)) from None
-    server = Server("git", subscriptions=live.bus, lifespan=live.watching)
-    # The SDK's high-level server has no subscriptions for clients of the handshake era.
-    add_handler = server._lowlevel_server.add_request_handler
-    add_handler("resources/subscribe", SubscribeRequestParams, live.subscribe)
-    add_handler("resources/unsubscribe", UnsubscribeRequestParams, live.unsubscribe)
-
-    @server.resource(DIFF, mime_type="text/x-diff")
-    async def diff() -> str:
-        """All that this branch changes, committed or not."""
-        return await live.read(DIFF)
-
-    @server.resource(LOG, mime_type="text/plain")
-    async def log() -> str:
-        """This branch's commits."""
-        return await live.read(LOG)
-
-    @server.prompt()
-    async def generate_pr() -> list[UserMessage]:
-        """Write a pull request for this branch, with a Conventional Commits title."""
-        loaded = [TextResourceContents(uri=uri, text=await live.read(uri)) for uri in (LOG, DIFF)]
-        messages = [
-            UserMessage(EmbeddedResource(type="resource", resource=each)) for each in loaded
-        ]
-        return [*messages, UserMessage(_REQUEST)]
-
-    return server

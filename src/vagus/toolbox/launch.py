@@ -1,4 +1,4 @@
-"""From a server's name and options to a running server, or to a message that says what is wrong."""
+"""Starts a bundled server from its name and options, or reports why it cannot start."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ import msgspec
 from vagus.extras import install_command
 from vagus.sandbox.roots import PathRefused
 from vagus.toolbox import SERVERS
-from vagus.toolbox.framework import CannotStart, Server
+from vagus.toolbox.framework import Server, StartupError
 
 _MODULES_OF_EXTRA = {
     "knowledge": ("markitdown", "pdfplumber", "pypdfium2"),
@@ -21,21 +21,25 @@ _MODULES_OF_EXTRA = {
 
 
 def launch(name: str) -> None:
-    """Serve on stdio until the client leaves. Exit with 2 and a message if it cannot start."""
+    """Serve a bundled server on stdio until the client disconnects.
+
+    Its options are the JSON in `$VAGUS_OPTIONS`. If it cannot start, print why and exit with 2.
+    """
     try:
         server = load(name, os.environ.get("VAGUS_OPTIONS") or "{}")
-    except (CannotStart, PathRefused) as error:
+    except (StartupError, PathRefused) as error:
         print(f'Bundled server "{name}": {error}', file=sys.stderr)
         raise SystemExit(2) from None
     server.run()
 
 
 def load(name: str, options_json: str) -> Server:
+    """Import the named server, validate its options and build it."""
     if name not in SERVERS:
-        raise CannotStart(f"there is no such server. Choose one of: {', '.join(SERVERS)}.")
+        raise StartupError(f"there is no such server. Choose one of: {', '.join(SERVERS)}.")
     extra = SERVERS[name].extra
     if extra and not all(find_spec(module) for module in _MODULES_OF_EXTRA[extra]):
-        raise CannotStart(f'it needs the "{extra}" extra. Run: {install_command(extra)}')
+        raise StartupError(f'it needs the "{extra}" extra. Run: {install_command(extra)}')
     module = import_module(f"vagus.toolbox.{name}")
     if hasattr(module, "__path__"):
         module = import_module(f"vagus.toolbox.{name}.server")
@@ -43,6 +47,6 @@ def load(name: str, options_json: str) -> Server:
         options = msgspec.json.decode(options_json, type=module.Options)
     except msgspec.DecodeError as error:
         known = ", ".join(field.encode_name for field in msgspec.structs.fields(module.Options))
-        raise CannotStart(f"wrong options: {error}. It takes: {known}.") from None
+        raise StartupError(f"wrong options: {error}. It takes: {known}.") from None
     server: Server = module.build(options)
     return server

@@ -25,69 +25,16 @@ from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.changes import write_undoably
-from vagus.toolbox.framework import CannotStart, RootedOptions, Server, existing_file, reply
+from vagus.toolbox.changes import write_with_undo
+from vagus.toolbox.framework import RootedOptions, Server, StartupError, existing_file, reply
 
 MAX_ATTACHED_BYTES = 25 << 20
 
 # Stricter than the standard: "%" and "!" ask a server to relay, and "=?" starts encoded text.
 _ADDRESS = re.compile(r"[\w+'&=#$-]+(\.[\w+'&=#$-]+)*@[a-zA-Z\d-]+(\.[a-zA-Z\d-]+)*", re.ASCII)
 
-
-_PORTS = {"starttls": 587, "tls": 465, "none": 25}
-_STEP_SECONDS = 45
-
-
-def is_address(text: str) -> bool:
-    return len(text) <= 254 and _ADDRESS.fullmatch(text) is not None
-
-
-def compose(
-    sender: tuple[str, str] | None,
-    to: Sequence[str],
-    subject: str,
-    body: str,
-    attachments: Sequence[Path],
-) -> Message:
-    for address in to:
-        if not is_address(address):
-            raise ToolError(
-                f"{address!r} is not one bare address. Give each as its own item, "
-                'like ["name@example.com"].'
-            )
-    if re.search("[\0-\x08\n-\x1f\x85\u2028\u2029]", subject):
-        raise ToolError("The subject must be one line of text.")
-    if sum(path.stat().st_size for path in attachments) > MAX_ATTACHED_BYTES:
-        raise ToolError(f"The attachments are over the limit of {MAX_ATTACHED_BYTES >> 20} MiB.")
-    message: Message = MIMEText(body, "plain", "utf-8")
-    if attachments:
-        message = MIMEMultipart(_subparts=[message, *map(_attachment, attachments)])
-    if sender:
-        message["From"] = formataddr(sender)
-        message["Message-ID"] = make_msgid(domain=sender[1].partition("@")[2])
-    message["To"] = ",\n ".join(to)
-    plain = subject.isascii() and "=?" not in subject
-    message["Subject"] = Header(
-        subject, "ascii" if plain else "utf-8", header_name="Subject"
-    ).encode()
-    message["Date"] = formatdate(localtime=True)
-    return message
-
-
-def _attachment(path: Path) -> Message:
-    kind, compression = mimetypes.guess_type(path.name)
-    # A message/* part may not be in base64, so an attached mail goes as plain bytes.
-    if kind is None or compression or kind.startswith("message/"):
-        kind = "application/octet-stream"
-    part = MIMEBase(*kind.split("/"))
-    part.set_payload(path.read_bytes())
-    encoders.encode_base64(part)
-    name = re.sub(r"[\0-\x1f]", " ", path.name)
-    plain = re.fullmatch(r"[\w .-]+", name, re.ASCII)
-    part.add_header(
-        "Content-Disposition", "attachment", filename=name if plain else ("utf-8", "", name)
-    )
-    return part
+_DEFAULT_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_SMTP_TIMEOUT_SECONDS = 45
 
 
 class Options(RootedOptions, frozen=True, kw_only=True):
@@ -111,11 +58,11 @@ def build(options: Options) -> Server:
     server = Server("mail")
     roots = options.open_roots()
     name, address = parseaddr(options.sender or options.username)
-    sender = (name, address) if is_address(address) else None
+    sender = (name, address) if _is_address(address) else None
     if options.host and not sender:
-        raise CannotStart('set "from" to the address that mail is sent from.')
+        raise StartupError('set "from" to the address that mail is sent from.')
     if options.port and not (str(options.port).isdecimal() and int(options.port) < 1 << 16):
-        raise CannotStart(f'"port" is {options.port!r}. Give a number below 65536.')
+        raise StartupError(f'"port" is {options.port!r}. Give a number below 65536.')
 
     @server.acts(outside=bool(options.host), destructive=False, meta={"vagus/onlySends": True})
     async def send(
@@ -140,10 +87,63 @@ def build(options: Options) -> Server:
     return server
 
 
+def compose(
+    sender: tuple[str, str] | None,
+    to: Sequence[str],
+    subject: str,
+    body: str,
+    attachments: Sequence[Path],
+) -> Message:
+    """Validate the parts of a mail and build its MIME message. `sender` is (name, address)."""
+    for address in to:
+        if not _is_address(address):
+            raise ToolError(
+                f"{address!r} is not one bare address. Give each as its own item, "
+                'like ["name@example.com"].'
+            )
+    if re.search("[\0-\x08\n-\x1f\x85\u2028\u2029]", subject):
+        raise ToolError("The subject must be one line of text.")
+    if sum(path.stat().st_size for path in attachments) > MAX_ATTACHED_BYTES:
+        raise ToolError(f"The attachments are over the limit of {MAX_ATTACHED_BYTES >> 20} MiB.")
+    message: Message = MIMEText(body, "plain", "utf-8")
+    if attachments:
+        message = MIMEMultipart(_subparts=[message, *map(_attachment, attachments)])
+    if sender:
+        message["From"] = formataddr(sender)
+        message["Message-ID"] = make_msgid(domain=sender[1].partition("@")[2])
+    message["To"] = ",\n ".join(to)
+    is_plain = subject.isascii() and "=?" not in subject
+    message["Subject"] = Header(
+        subject, "ascii" if is_plain else "utf-8", header_name="Subject"
+    ).encode()
+    message["Date"] = formatdate(localtime=True)
+    return message
+
+
+def _is_address(text: str) -> bool:
+    return len(text) <= 254 and _ADDRESS.fullmatch(text) is not None
+
+
+def _attachment(path: Path) -> Message:
+    mime_type, compression = mimetypes.guess_type(path.name)
+    # A message/* part may not be in base64, so an attached mail goes as plain bytes.
+    if mime_type is None or compression or mime_type.startswith("message/"):
+        mime_type = "application/octet-stream"
+    part = MIMEBase(*mime_type.split("/"))
+    part.set_payload(path.read_bytes())
+    encoders.encode_base64(part)
+    name = re.sub(r"[\0-\x1f]", " ", path.name)
+    is_plain = re.fullmatch(r"[\w .-]+", name, re.ASCII)
+    part.add_header(
+        "Content-Disposition", "attachment", filename=name if is_plain else ("utf-8", "", name)
+    )
+    return part
+
+
 def _save_draft(roots: Roots, message: Message) -> CallToolResult:
     message["X-Unsent"] = "1"  # mail programs then open it ready to send
     name = f"draft-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}.eml"
-    draft = write_undoably(roots, roots.check(name, "write"), _on_the_wire(message)).path
+    draft = write_with_undo(roots, roots.check(name, "write"), _serialize(message)).path
     return reply(
         f"Nothing was sent, as no mail server is configured. The mail is saved as {draft}, "
         "for the user to open and send.",
@@ -154,8 +154,8 @@ def _save_draft(roots: Roots, message: Message) -> CallToolResult:
 async def _deliver(
     options: Options, sender: str, to: list[str], message: Message, context: Context[Any, Any]
 ) -> dict[str, str]:
-    """Hand the mail over once. Gives the recipients that were refused, each with the reason."""
-    port = int(options.port or _PORTS[options.security])
+    """Send the message, with no retry, and return the reason for each refused recipient."""
+    port = int(options.port or _DEFAULT_PORTS[options.security])
     smtp = aiosmtplib.SMTP(
         hostname=options.host,
         port=port,
@@ -164,7 +164,7 @@ async def _deliver(
         use_tls=options.security == "tls",
         start_tls=options.security == "starttls",
         cert_bundle=options.ca,
-        timeout=_STEP_SECONDS,
+        timeout=_SMTP_TIMEOUT_SECONDS,
     )
     try:
         await smtp.connect()
@@ -176,7 +176,7 @@ async def _deliver(
         ) from None
     try:
         await context.report_progress(1, 2, "Sending")
-        refused, _ = await smtp.sendmail(sender, to, _on_the_wire(message))
+        refused, _ = await smtp.sendmail(sender, to, _serialize(message))
     except (aiosmtplib.SMTPResponseException, aiosmtplib.SMTPRecipientsRefused) as error:
         raise ToolError(f"Nothing was sent. The mail server refused it: {error}") from None
     except (aiosmtplib.SMTPException, OSError) as error:
@@ -192,5 +192,5 @@ async def _deliver(
     return {address: answer.message for address, answer in refused.items()}
 
 
-def _on_the_wire(message: Message) -> bytes:
+def _serialize(message: Message) -> bytes:
     return message.as_bytes(policy=message.policy.clone(linesep="\r\n", max_line_length=998))

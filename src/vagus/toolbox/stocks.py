@@ -45,7 +45,7 @@ class _Bar(msgspec.Struct):
 
 
 class _Series(msgspec.Struct):
-    """A failure comes with status 200, under one of three keys."""
+    """Alpha Vantage's response. A failure also has status 200, and sets one of the text fields."""
 
     bars: dict[date, _Bar] = msgspec.field(name="Time Series (Daily)", default_factory=dict)
     error: str = msgspec.field(name="Error Message", default="")
@@ -72,16 +72,16 @@ def build(options: Options) -> Server:
         query = {"function": "TIME_SERIES_DAILY", "symbol": symbol, "apikey": options.api_key}
         series = await service.get("/query", query, _Series)
         if not series.bars:
-            said = series.information or series.note or f"{series.error} Check the ticker symbol."
-            said = said.replace(options.api_key, "[key]").strip()
-            raise ToolError(f"Alpha Vantage gave no prices for {symbol}: {said}")
-        found = _latest(symbol, series, days)
-        return reply(_in_words(found), found)
+            reason = series.information or series.note or f"{series.error} Check the ticker symbol."
+            reason = reason.replace(options.api_key, "[key]").strip()
+            raise ToolError(f"Alpha Vantage gave no prices for {symbol}: {reason}")
+        found = _latest_prices(symbol, series, days)
+        return reply(_format_prices(found), found)
 
     return server
 
 
-def _latest(symbol: str, series: _Series, count: int) -> Prices:
+def _latest_prices(symbol: str, series: _Series, count: int) -> Prices:
     days = [
         Day(date=day, **msgspec.structs.asdict(series.bars[day]))
         for day in sorted(series.bars)[-count:]
@@ -96,7 +96,7 @@ def _latest(symbol: str, series: _Series, count: int) -> Prices:
     )
 
 
-def _in_words(prices: Prices) -> str:
+def _format_prices(prices: Prices) -> str:
     first, last = prices.days[0], prices.days[-1]
     lines = ["date,open,high,low,close,volume"]
     lines += [",".join(map(str, day.model_dump().values())) for day in prices.days]

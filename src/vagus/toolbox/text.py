@@ -1,4 +1,4 @@
-"""A text file as its owner saved it, and its pages."""
+"""Reads and writes text files in their own encoding and line endings, and pages long text."""
 
 import math
 from dataclasses import dataclass
@@ -12,19 +12,21 @@ PAGE_CHARACTERS = 40_000
 
 @dataclass(frozen=True)
 class TextFile:
+    """A file's text, with the encoding and byte order mark needed to write it back."""
+
     text: str = ""  # with the file's own line endings
     encoding: str = "utf_8"
     bom: bool = False
 
     def with_line_endings(self, text: str) -> str:
-        """`text` with the line ending that most of this file's lines have."""
+        """Convert `text` to the line ending that most of this file's lines have."""
         if "\n" not in self.text:
             return text
         ending = "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
         return text.replace("\r\n", "\n").replace("\n", ending)
 
     def encode(self, text: str) -> bytes:
-        """`text` in this file's encoding."""
+        """Encode `text` as this file is encoded."""
         if self.bom and self.encoding != "utf_16":  # that codec writes its own mark
             text = "\ufeff" + text.removeprefix("\ufeff")
         try:
@@ -45,6 +47,7 @@ def read_text(path: Path) -> TextFile:
 
 
 def decode(content: bytes, name: str) -> TextFile:
+    """Decode UTF-8, UTF-16, GB18030 or Windows-1252 text. `name` is used in the error message."""
     from charset_normalizer import from_bytes
 
     matches = from_bytes(
@@ -62,15 +65,18 @@ def decode(content: bytes, name: str) -> TextFile:
 
 
 def page_starts(text: str) -> list[int]:
-    """Where each page begins. A page ends with a line, unless one line is longer than a page."""
+    """Return the offset at which each page begins.
+
+    Pages break between lines, unless one line is longer than a page.
+    """
     starts = [0]
     while (end := starts[-1] + PAGE_CHARACTERS) < len(text):
         starts.append(text.rfind("\n", starts[-1], end) + 1 or end)
     return starts
 
 
-def page_of(text: str, page: int, name: str) -> tuple[str, int, str]:
-    """One page of `text`, the number of pages, and a line that says how to read on."""
+def paginate(text: str, page: int, name: str) -> tuple[str, int, str]:
+    """Return one page of `text`, the page count, and a footer that says how to get the next."""
     bounds = [*page_starts(text), len(text)]
     pages = len(bounds) - 1
     if page > pages:

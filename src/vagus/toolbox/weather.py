@@ -17,7 +17,7 @@ from vagus.toolbox.services import Service
 Language = Literal["en", "zh"]
 
 # The WMO weather codes that Open-Meteo uses.
-_SKIES = {
+_CONDITIONS = {
     0: ("clear", "晴"),
     1: ("mainly clear", "晴间多云"),
     2: ("partly cloudy", "多云"),
@@ -47,72 +47,16 @@ _SKIES = {
     96: ("thunderstorm with light hail", "雷雨伴小冰雹"),
     99: ("thunderstorm with heavy hail", "雷雨伴大冰雹"),
 }
-NOW = {
+_NOW_TEMPLATE = {
     "en": "{place} now: {sky}, {celsius}°C, humidity {humidity_percent}%, wind {wind_kmh} km/h.",
     "zh": "{place} 现在：{sky}，{celsius}°C，湿度 {humidity_percent}%，风速 {wind_kmh} km/h。",
 }
-DAY = {
+_DAY_TEMPLATE = {
     "en": "{date}{when}: {sky}, {low_celsius} to {high_celsius}°C, precipitation {rain_mm} mm.",
     "zh": "{date}{when}：{sky}，{low_celsius} 至 {high_celsius}°C，降水 {rain_mm} mm。",
 }
-WHEN = {"en": {0: " (today)", 1: " (tomorrow)"}, "zh": {0: "（今天）", 1: "（明天）"}}
-CREDIT = {"en": "Weather data by Open-Meteo.com", "zh": "数据来源：Open-Meteo.com"}
-
-
-def language_of(text: str) -> Language:
-    return "zh" if has_chinese(text) else "en"
-
-
-def sky(code: int | None, language: Language) -> str | None:
-    return _SKIES[code][language == "zh"] if code in _SKIES else None
-
-
-class Place(msgspec.Struct):
-    """The service leaves out every field that is empty or zero."""
-
-    name: str
-    latitude: float = 0
-    longitude: float = 0
-    population: int = 0
-    admin1: str = ""
-    country: str = ""
-    country_code: str = ""
-
-    def full_name(self) -> str:
-        return ", ".join(dict.fromkeys(filter(None, (self.name, self.admin1, self.country))))
-
-    def is_in(self, region: str) -> bool:
-        own = f"{self.admin1} {self.country} {self.country_code}"
-        return re.search(rf"\b{re.escape(region)}", own, re.IGNORECASE) is not None
-
-
-class _Places(msgspec.Struct):
-    results: list[Place] = []
-
-
-async def find(gazetteer: Service, key: Mapping[str, str], wanted: str) -> Place:
-    language = language_of(wanted)
-
-    async def named(name: str) -> list[Place]:
-        query = {"name": name, "language": language, **key}
-        return (await gazetteer.get("/v1/search", query, _Places)).results
-
-    name, *regions = (part.strip() for part in re.split("[,，]", wanted))
-    # The service takes one region, and knows abbreviations such as TX.
-    if regions and (places := await named(f"{name}, {regions[0]}")):
-        return places[0]
-    places = await named(name)
-    if language == "zh":
-        # Two characters match only exactly, so 北京 can miss 北京市 and find a village.
-        places += await named(name.removesuffix("市") if name.endswith("市") else f"{name}市")
-        places.sort(key=lambda place: place.population, reverse=True)
-    if not places:
-        raise ToolError(f"No place is called {name}. Give just a city's name, or its English one.")
-    for place in places:
-        if all(map(place.is_in, regions)):
-            return place
-    choices = "; ".join(place.full_name() for place in places[:5])
-    raise ToolError(f"There is no {name} in {', '.join(regions)}. Choose one of: {choices}")
+_RELATIVE_DAYS = {"en": {0: " (today)", 1: " (tomorrow)"}, "zh": {0: "（今天）", 1: "（明天）"}}
+_CREDIT = {"en": "Weather data by Open-Meteo.com", "zh": "数据来源：Open-Meteo.com"}
 
 
 class Options(ServerOptions, frozen=True, kw_only=True):
@@ -142,6 +86,29 @@ class Forecast(BaseModel):
     days: list[Day]
 
 
+class _Place(msgspec.Struct):
+    """A geocoding result. The service omits every field that is empty or zero."""
+
+    name: str
+    latitude: float = 0
+    longitude: float = 0
+    population: int = 0
+    admin1: str = ""
+    country: str = ""
+    country_code: str = ""
+
+    def full_name(self) -> str:
+        return ", ".join(dict.fromkeys(filter(None, (self.name, self.admin1, self.country))))
+
+    def is_in(self, region: str) -> bool:
+        regions = f"{self.admin1} {self.country} {self.country_code}"
+        return re.search(rf"\b{re.escape(region)}", regions, re.IGNORECASE) is not None
+
+
+class _Places(msgspec.Struct):
+    results: list[_Place] = []
+
+
 class _Current(msgspec.Struct):
     weather_code: int | None
     temperature_2m: float | None
@@ -164,8 +131,8 @@ class _Weather(msgspec.Struct):
 
 def build(options: Options) -> Server:
     server = Server("weather")
-    key = {"apikey": options.api_key} if options.api_key else {}
-    gazetteer = Service("Open-Meteo's place search", options.geocoding_url)
+    auth = {"apikey": options.api_key} if options.api_key else {}
+    geocoder = Service("Open-Meteo's place search", options.geocoding_url)
     forecasts = Service("Open-Meteo", options.base_url)
 
     @server.reads(outside=True)
@@ -174,8 +141,8 @@ def build(options: Options) -> Server:
         days: Annotated[int, Field(ge=1, le=16)] = 3,
     ) -> Annotated[CallToolResult, Forecast]:
         """Get a city's weather: now, today and the next days."""
-        language = language_of(place)
-        found = await find(gazetteer, key, place)
+        language = _language_of(place)
+        found = await _geocode(geocoder, auth, place)
         query: dict[str, str | float] = {
             "latitude": found.latitude,
             "longitude": found.longitude,
@@ -183,18 +150,54 @@ def build(options: Options) -> Server:
             "daily": ",".join(_Daily.__struct_fields__[1:]),
             "forecast_days": days,
             "timezone": "auto",
-            **key,
+            **auth,
         }
-        result = _forecast(found, await forecasts.get("/v1/forecast", query, _Weather), language)
-        return reply(_in_words(result, language), result)
+        result = _to_forecast(found, await forecasts.get("/v1/forecast", query, _Weather), language)
+        return reply(_format_forecast(result, language), result)
 
     return server
 
 
-def _forecast(place: Place, weather: _Weather, language: Language) -> Forecast:
+async def _geocode(geocoder: Service, auth: Mapping[str, str], place_name: str) -> _Place:
+    """Find the place that a name such as "Paris" or "Paris, TX" means."""
+    language = _language_of(place_name)
+
+    async def search_by_name(name: str) -> list[_Place]:
+        query = {"name": name, "language": language, **auth}
+        return (await geocoder.get("/v1/search", query, _Places)).results
+
+    name, *regions = (part.strip() for part in re.split("[,，]", place_name))
+    # The service takes one region, and knows abbreviations such as TX.
+    if regions and (places := await search_by_name(f"{name}, {regions[0]}")):
+        return places[0]
+    places = await search_by_name(name)
+    if language == "zh":
+        # Two characters match only exactly, so 北京 can miss 北京市 and find a village.
+        places += await search_by_name(
+            name.removesuffix("市") if name.endswith("市") else f"{name}市"
+        )
+        places.sort(key=lambda place: place.population, reverse=True)
+    if not places:
+        raise ToolError(f"No place is called {name}. Give just a city's name, or its English one.")
+    for place in places:
+        if all(map(place.is_in, regions)):
+            return place
+    choices = "; ".join(place.full_name() for place in places[:5])
+    raise ToolError(f"There is no {name} in {', '.join(regions)}. Choose one of: {choices}")
+
+
+def _language_of(text: str) -> Language:
+    return "zh" if has_chinese(text) else "en"
+
+
+def _describe_conditions(code: int | None, language: Language) -> str | None:
+    return _CONDITIONS[code][language == "zh"] if code in _CONDITIONS else None
+
+
+def _to_forecast(place: _Place, weather: _Weather, language: Language) -> Forecast:
     current = weather.current
     now = Now(
-        sky=sky(current.weather_code, language),
+        sky=_describe_conditions(current.weather_code, language),
         celsius=current.temperature_2m,
         humidity_percent=current.relative_humidity_2m,
         wind_kmh=current.wind_speed_10m,
@@ -202,7 +205,7 @@ def _forecast(place: Place, weather: _Weather, language: Language) -> Forecast:
     days = [
         Day(
             date=date,
-            sky=sky(code, language),
+            sky=_describe_conditions(code, language),
             low_celsius=low,
             high_celsius=high,
             rain_mm=rain,
@@ -212,13 +215,15 @@ def _forecast(place: Place, weather: _Weather, language: Language) -> Forecast:
     return Forecast(place=place.full_name(), now=now, days=days)
 
 
-def _in_words(forecast: Forecast, language: Language) -> str:
-    def shown(data: BaseModel) -> dict[str, object]:
+def _format_forecast(forecast: Forecast, language: Language) -> str:
+    def fields(data: BaseModel) -> dict[str, object]:
         return {name: "?" if value is None else value for name, value in data}
 
-    lines = [NOW[language].format(place=forecast.place, **shown(forecast.now))]
+    lines = [_NOW_TEMPLATE[language].format(place=forecast.place, **fields(forecast.now))]
     lines += [
-        DAY[language].format(when=WHEN[language].get(ahead, ""), **shown(day))
-        for ahead, day in enumerate(forecast.days)
+        _DAY_TEMPLATE[language].format(
+            when=_RELATIVE_DAYS[language].get(days_ahead, ""), **fields(day)
+        )
+        for days_ahead, day in enumerate(forecast.days)
     ]
-    return "\n".join([*lines, CREDIT[language]])
+    return "\n".join([*lines, _CREDIT[language]])

@@ -1,1 +1,1 @@
-"""The `files` server: text files inside the roots."""
+"""The `files` server, for text files inside the roots. Start reading at `server.py`."""

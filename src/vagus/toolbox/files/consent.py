@@ -1,4 +1,4 @@
-"""Asking the user before a secret is read or Git's own folder is written."""
+"""Asks the user, by elicitation, before a secret is read or the `.git` folder is written."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,19 +14,23 @@ class Consent(BaseModel):
     allow: bool = Field(description="Allow it this once")
 
 
-Answer = ElicitationResult[Consent]
+ConsentAnswer = ElicitationResult[Consent]
 
 
 def asking(
     roots: Roots, access: Access
 ) -> Callable[[str, Context[Any, Any]], Consent | Elicit[Consent]]:
-    """A resolver that asks about a tool's `path`, if that needs leave and someone can be asked."""
+    """Return a resolver that asks the user for consent if the tool's `path` needs it.
+
+    A client that cannot show a form is not asked, and consent is withheld. The SDK sends the
+    resolver's qualified name as the key of the input request.
+    """
 
     def ask(path: str, context: Context[Any, Any]) -> Consent | Elicit[Consent]:
         try:
             roots.check(path, access)
         except NeedsConsent:
-            if _can_ask(context):
+            if _supports_form_elicitation(context):
                 target = roots.check(path, access, leave=True)
                 question = f"Let the model {access} {str(target)!r}? It is a sensitive file."
                 return Elicit(question, Consent)
@@ -35,10 +39,10 @@ def asking(
     return ask
 
 
-def given(answer: Answer) -> bool:
+def has_consent(answer: ConsentAnswer) -> bool:
     return answer.action == "accept" and answer.data.allow
 
 
-def _can_ask(context: Context[Any, Any]) -> bool:
-    offered = context.client_capabilities.elicitation if context.client_capabilities else None
-    return offered is not None and (offered.form is not None or offered.url is None)
+def _supports_form_elicitation(context: Context[Any, Any]) -> bool:
+    capability = context.client_capabilities.elicitation if context.client_capabilities else None
+    return capability is not None and (capability.form is not None or capability.url is None)

@@ -9,11 +9,11 @@ from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, write_undoably, writing
+from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, write_lock, write_with_undo
 from vagus.toolbox.files import search
-from vagus.toolbox.files.consent import Answer, asking, given
+from vagus.toolbox.files.consent import ConsentAnswer, asking, has_consent
 from vagus.toolbox.framework import RootedOptions, Server, existing_file, reply
-from vagus.toolbox.text import TextFile, page_of, read_text
+from vagus.toolbox.text import TextFile, paginate, read_text
 
 Options = RootedOptions
 
@@ -28,49 +28,49 @@ class Page(BaseModel):
 def build(options: Options) -> Server:
     server = Server("files")
     roots = options.open_roots()
-    _add_reading(server, roots)
-    _add_writing(server, roots)
-    _add_finding(server, roots)
+    _add_read_tool(server, roots)
+    _add_write_tools(server, roots)
+    _add_search_tools(server, roots)
     add_undo_tool(server, roots)
     return server
 
 
-def _add_reading(server: Server, roots: Roots) -> None:
+def _add_read_tool(server: Server, roots: Roots) -> None:
     @server.reads(outside=False)
     def read_file(
         path: str,
-        answer: Annotated[Answer, Resolve(asking(roots, "read"))],
+        answer: Annotated[ConsentAnswer, Resolve(asking(roots, "read"))],
         page: Annotated[int, Field(ge=1)] = 1,
     ) -> Annotated[CallToolResult, Page]:
         """Read a text file."""
-        target = existing_file(roots, path, leave=given(answer))
-        text, pages, more = page_of(read_text(target).text, page, path)
+        target = existing_file(roots, path, consented=has_consent(answer))
+        text, pages, footer = paginate(read_text(target).text, page, path)
         data = Page(path=roots.show(target), text=text, page=page, pages=pages)
-        return reply(text + more or "[The file is empty.]", data)
+        return reply(text + footer or "[The file is empty.]", data)
 
 
-def _add_writing(server: Server, roots: Roots) -> None:
+def _add_write_tools(server: Server, roots: Roots) -> None:
     @server.acts(outside=False, destructive=True, meta=UNDOABLE)
     def write_file(
         path: str,
         content: str,
-        answer: Annotated[Answer, Resolve(asking(roots, "write"))],
+        answer: Annotated[ConsentAnswer, Resolve(asking(roots, "write"))],
         overwrite: bool = False,
     ) -> Annotated[CallToolResult, Written]:
         """Save text as a new file. Replaces an existing file only if overwrite is true."""
-        target = roots.check(path, "write", leave=given(answer))
-        earlier = TextFile()
-        with writing:
+        target = roots.check(path, "write", leave=has_consent(answer))
+        previous = TextFile()
+        with write_lock:
             if target.is_file():
                 if not overwrite:
                     raise ToolError(
                         f"{path} already exists, and was not changed. Read it, choose another "
                         "name, or pass overwrite=true if the user wants it replaced."
                     )
-                with suppress(ToolError):  # what is not text has no style to keep
-                    earlier = read_text(target)
-            encoded = earlier.encode(earlier.with_line_endings(content))
-            written = write_undoably(roots, target, encoded)
+                with suppress(ToolError):  # a binary file has no encoding or line endings to keep
+                    previous = read_text(target)
+            encoded = previous.encode(previous.with_line_endings(content))
+            written = write_with_undo(roots, target, encoded)
         return reply(f"Saved {written.path}.", written)
 
     @server.acts(outside=False, destructive=True, meta=UNDOABLE)
@@ -78,16 +78,18 @@ def _add_writing(server: Server, roots: Roots) -> None:
         path: str,
         old_text: Annotated[str, Field(min_length=1)],
         new_text: str,
-        answer: Annotated[Answer, Resolve(asking(roots, "write"))],
+        answer: Annotated[ConsentAnswer, Resolve(asking(roots, "write"))],
         replace_all: bool = False,
     ) -> Annotated[CallToolResult, Written]:
         """Correct a file that already exists: replace old_text, copied exactly from it, with
         new_text. It cannot make a new file.
         """
-        target = roots.check(path, "write", leave=given(answer))
-        with writing:
+        target = roots.check(path, "write", leave=has_consent(answer))
+        with write_lock:
             advice = "To make it, use write_file."
-            file = read_text(existing_file(roots, path, leave=given(answer), advice=advice))
+            file = read_text(
+                existing_file(roots, path, consented=has_consent(answer), advice=advice)
+            )
             old = old_text if old_text in file.text else file.with_line_endings(old_text)
             count = file.text.count(old)
             if count == 0:
@@ -98,11 +100,11 @@ def _add_writing(server: Server, roots: Roots) -> None:
                     "or pass replace_all=true."
                 )
             edited = file.text.replace(old, file.with_line_endings(new_text))
-            written = write_undoably(roots, target, file.encode(edited))
+            written = write_with_undo(roots, target, file.encode(edited))
         return reply(f"Edited {written.path}.", written)
 
 
-def _add_finding(server: Server, roots: Roots) -> None:
+def _add_search_tools(server: Server, roots: Roots) -> None:
     @server.reads(outside=False)
     def list_files(
         path: str = ".", pattern: str = "*"

@@ -1,4 +1,4 @@
-"""Moving, growing, cutting and joining layers, whatever coordinate system each is in."""
+"""Reprojects, buffers, clips and joins layers, whatever coordinate system each is in."""
 
 from typing import Any
 
@@ -15,17 +15,19 @@ from vagus.toolbox.gis.layers import WGS84, Raster, Vector, check_size
 _ZONE_DEGREES = 5
 
 
-def reprojected(layer: Raster | Vector, crs_name: str) -> Raster | Vector:
+def reproject(layer: Raster | Vector, crs_name: str) -> Raster | Vector:
+    """Convert a layer to the coordinate system with a name such as "EPSG:4326"."""
     try:
         crs = CRS.from_authority(*(crs_name.strip().upper().split(":", 1)))
     except (CRSError, TypeError):
         raise ToolError(
             f"{crs_name!r} is not a coordinate system. Name one like {WGS84}."
         ) from None
-    return in_crs(layer, crs)
+    return ensure_crs(layer, crs)
 
 
-def in_crs(layer: Raster | Vector, crs: Any) -> Raster | Vector:
+def ensure_crs(layer: Raster | Vector, crs: Any) -> Raster | Vector:
+    """Return the layer in `crs`, converting it only if it is in another."""
     if layer.crs == crs:
         return layer
     if not isinstance(layer, Raster):
@@ -35,10 +37,11 @@ def in_crs(layer: Raster | Vector, crs: Any) -> Raster | Vector:
         layer.crs, crs, width, height, *layer.total_bounds
     )
     check_size(count, height, width)
-    return resampled(layer, crs, grid, (height, width))
+    return resample(layer, crs, grid, (height, width))
 
 
-def resampled(raster: Raster, crs: Any, grid: Any, shape: tuple[int, ...]) -> Raster:
+def resample(raster: Raster, crs: Any, grid: Any, shape: tuple[int, ...]) -> Raster:
+    """Resample a raster onto the grid with this coordinate system, affine transform and shape."""
     if (raster.crs, raster.transform, raster.cells.shape) == (crs, grid, shape):
         return raster
     bands = np.full((len(raster.bands), *shape), np.nan, np.float32)
@@ -51,25 +54,26 @@ def resampled(raster: Raster, crs: Any, grid: Any, shape: tuple[int, ...]) -> Ra
         dst_transform=grid,
         dst_crs=crs,
         dst_nodata=np.nan,
-        resampling=warp.Resampling.nearest if raster.is_classes else warp.Resampling.bilinear,
+        resampling=warp.Resampling.nearest if raster.is_categorical else warp.Resampling.bilinear,
     )
     return Raster(bands, grid, crs)
 
 
-def buffered(layer: Vector, meters: float) -> Vector:
-    """Each feature is grown in a projection centred near it, where a metre is a metre."""
+def buffer(layer: Vector, meters: float) -> Vector:
+    """Buffer each feature in a projection centred near it, where distances are true."""
     shapes = layer.geometry.to_crs(WGS84)
-    middles = (shapes.bounds[["minx", "miny"]] + shapes.bounds[["maxx", "maxy"]].to_numpy()) / 2
-    zones = (middles / _ZONE_DEGREES).round() * _ZONE_DEGREES
+    centers = (shapes.bounds[["minx", "miny"]] + shapes.bounds[["maxx", "maxy"]].to_numpy()) / 2
+    zones = (centers / _ZONE_DEGREES).round() * _ZONE_DEGREES
     for (longitude, latitude), members in zones.groupby(["minx", "miny"]):
-        local = f"+proj=aeqd +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
-        grown = shapes.loc[members.index].to_crs(local).buffer(meters)
-        unbroken = f"+proj=longlat +datum=WGS84 +lon_wrap={longitude}"  # at the 180th meridian
-        shapes.loc[members.index] = grown.to_crs(unbroken).to_numpy()
+        local_crs = f"+proj=aeqd +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
+        grown = shapes.loc[members.index].to_crs(local_crs).buffer(meters)
+        wrapped_crs = f"+proj=longlat +datum=WGS84 +lon_wrap={longitude}"  # at the 180th meridian
+        shapes.loc[members.index] = grown.to_crs(wrapped_crs).to_numpy()
     return layer.set_geometry(shapes.to_crs(layer.crs))
 
 
-def clipped(layer: Raster | Vector, mask: Vector) -> Raster | Vector:
+def clip(layer: Raster | Vector, mask: Vector) -> Raster | Vector:
+    """Return the part of a layer inside the polygons of `mask`."""
     area = mask.to_crs(layer.crs).make_valid().union_all()
     if not area.area:
         raise ToolError("The mask has no polygons. Buffer it first.")
@@ -86,7 +90,10 @@ def clipped(layer: Raster | Vector, mask: Vector) -> Raster | Vector:
     return Raster(window, layer.transform @ Affine.translation(columns[0], rows[0]), layer.crs)
 
 
-def joined(layer: Vector, other: Vector) -> Vector:
-    """A feature appears once for each that it touches, and once if it touches none."""
+def spatial_join(layer: Vector, other: Vector) -> Vector:
+    """Give each feature the columns of the features of `other` that it touches.
+
+    A feature appears once for each that it touches, and once if it touches none.
+    """
     both = layer.sjoin(other.to_crs(layer.crs), how="left", lsuffix=None, rsuffix="joined")
     return both.drop(columns="index_joined").reset_index(drop=True)

@@ -27,7 +27,7 @@ from shapely.errors import ShapelyError
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.framework import existing_file
 from vagus.toolbox.tables import engine
-from vagus.toolbox.tables.columns import Spelling
+from vagus.toolbox.tables.columns import ParseOptions
 from vagus.toolbox.tables.converting import Converter
 from vagus.toolbox.text import read_text
 
@@ -42,42 +42,48 @@ _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 _MAX_CLASSES = 50
 _TABLES = (".csv", ".tsv", ".xlsx")
 _TABLE_LIMITS = engine.Limits(rows=MAX_CELLS, seconds=60, memory_megabytes=2000)
-_COMPANIONS = (".prj", ".tfw", ".shx", ".dbf", ".cpg")
+_SIDECAR_SUFFIXES = (".prj", ".tfw", ".shx", ".dbf", ".cpg")
 _LONGITUDES = ("longitude", "lon", "lng", "long", "经度")
 _LATITUDES = ("latitude", "lat", "纬度")
 
-Cells = NDArray[np.float32]
+CellArray = NDArray[np.float32]
 Vector = Any  # a GeoDataFrame
 
 
 @dataclass(frozen=True)
 class Raster:
-    bands: Cells  # by band, row and column. NaN where there is no data.
+    """A grid of values with its affine transform and coordinate system."""
+
+    bands: CellArray  # by band, row and column. NaN where there is no data.
     transform: Any
     crs: Any
 
     @property
-    def cells(self) -> Cells:
-        first: Cells = self.bands[0]
+    def cells(self) -> CellArray:
+        """The first band."""
+        first: CellArray = self.bands[0]
         return first
 
     @property
     def total_bounds(self) -> tuple[float, float, float, float]:
+        """West, south, east and north, under the name that a GeoDataFrame uses."""
         height, width = self.cells.shape
         (left, top), (right, bottom) = self.transform @ (0, 0), self.transform @ (width, height)
         return min(left, right), min(top, bottom), max(left, right), max(top, bottom)
 
     @cached_property
-    def is_classes(self) -> bool:
+    def is_categorical(self) -> bool:
         """Whether its values are a few codes, such as land cover, which must not be averaged."""
         values = np.unique(self.cells[:: len(self.cells) // 500 + 1])
         return len(values) <= _MAX_CLASSES and not np.nansum(values % 1)
 
     def with_cells(self, cells: NDArray[Any]) -> "Raster":
+        """Return a raster of one band on the same grid."""
         return Raster(cells.astype(np.float32, copy=False)[np.newaxis], self.transform, self.crs)
 
 
-def read(roots: Roots, path: str) -> Raster | Vector:
+def read_layer(roots: Roots, path: str) -> Raster | Vector:
+    """Read a raster or vector layer, choosing the format by the file's suffix."""
     file = existing_file(roots, path)
     suffix = file.suffix.lower()
     try:
@@ -87,10 +93,12 @@ def read(roots: Roots, path: str) -> Raster | Vector:
             layer = _read_points(file)
         elif suffix in _RASTER_DRIVERS or suffix in _SIGNATURES:
             with tempfile.TemporaryDirectory() as folder:
-                copy = _copy(roots, file, Path(folder))
+                copy = _copy_with_sidecars(roots, file, Path(folder))
                 layer = _read_raster(copy) if suffix in _RASTER_DRIVERS else _read_vector(copy)
         elif suffix in (".png", ".jpg", ".jpeg"):
-            raise ToolError(f"{path} is only a picture. Try again with {_drawn_from(roots, file)}.")
+            raise ToolError(
+                f"{path} is only a picture. Try again with {_guess_source_layer(roots, file)}."
+            )
         else:
             known = " ".join([*_RASTER_DRIVERS, *_SIGNATURES, ".geojson", *_TABLES])
             raise ToolError(f"{path} is not a map layer. These can be read: {known}")
@@ -110,24 +118,25 @@ def read(roots: Roots, path: str) -> Raster | Vector:
 
 
 def read_raster(roots: Roots, path: str) -> Raster:
-    layer = read(roots, path)
+    layer = read_layer(roots, path)
     if not isinstance(layer, Raster):
         raise ToolError(f"{path} holds features, and a raster (.tif) is needed.")
     return layer
 
 
 def read_vector(roots: Roots, path: str) -> Vector:
-    layer = read(roots, path)
+    layer = read_layer(roots, path)
     if isinstance(layer, Raster):
         raise ToolError(f"{path} is a raster, and features (.geojson, .gpkg or .shp) are needed.")
     return layer
 
 
 def encode(layer: Raster | Vector, target: Path) -> bytes:
+    """Encode a raster as GeoTIFF, or features as GeoPackage or GeoJSON by `target`'s suffix."""
     content = io.BytesIO()
     if isinstance(layer, Raster):
         count, height, width = layer.bands.shape
-        place = {"crs": layer.crs, "transform": layer.transform, "nodata": np.nan}
+        georeference = {"crs": layer.crs, "transform": layer.transform, "nodata": np.nan}
         with rasterio.open(
             content,
             "w",
@@ -137,7 +146,7 @@ def encode(layer: Raster | Vector, target: Path) -> bytes:
             count,
             dtype="float32",
             compress="deflate",
-            **place,
+            **georeference,
         ) as file:
             file.write(layer.bands)
     else:
@@ -146,8 +155,9 @@ def encode(layer: Raster | Vector, target: Path) -> bytes:
     return content.getvalue()
 
 
-def _copy(roots: Roots, file: Path, folder: Path) -> Path:
-    names = {f"{file.stem}{suffix}".casefold() for suffix in (file.suffix, *_COMPANIONS)}
+def _copy_with_sidecars(roots: Roots, file: Path, folder: Path) -> Path:
+    """Copy a file and its sidecars into `folder`, checking each against the roots."""
+    names = {f"{file.stem}{suffix}".casefold() for suffix in (file.suffix, *_SIDECAR_SUFFIXES)}
     names.add(f"{file.name}.aux.xml".casefold())
     stem = file.stem if file.suffix.lower() == ".hgt" else "layer"  # an SRTM tile's name places it
     for sibling in sorted(file.parent.iterdir(), key=lambda path: path.stem == file.stem):
@@ -174,6 +184,7 @@ def _read_raster(file: Path) -> Raster:
 
 
 def check_size(*shape: int) -> None:
+    """Raise if a raster of this shape would have too many cells."""
     if np.prod(shape, dtype=float) > MAX_CELLS:
         raise ToolError(f"A raster has at most {MAX_CELLS:,} cells. Use a smaller or coarser one.")
 
@@ -195,15 +206,15 @@ def _read_geojson(file: Path) -> Vector:
     crs = WGS84 if crs.equals(WGS84, ignore_axis_order=True) else crs
     if not features:
         return geopandas.GeoDataFrame(geometry=[], crs=crs)
-    return _on_earth(geopandas.GeoDataFrame.from_features(features, crs=crs))
+    return _validate_coordinates(geopandas.GeoDataFrame.from_features(features, crs=crs))
 
 
 def _read_points(file: Path) -> Vector:
-    """From the first table in it that has coordinates, read as the `tables` server reads it."""
+    """Read points from the file's first table with coordinates, parsed as `tables` parses it."""
     with tempfile.TemporaryDirectory() as name, engine.connect(_TABLE_LIMITS) as database:
-        converter = Converter(database, Path(name), Path(name), Spelling())
+        converter = Converter(database, Path(name), Path(name), ParseOptions())
         tables = [
-            (database.sql(f"FROM {engine.parquet(stored.file)}").df(), stored.has_totals)
+            (database.sql(f"FROM {engine.parquet_sql(stored.file)}").df(), stored.has_totals)
             for stored in converter.tables(file)
         ]
     for table, has_totals in tables:
@@ -216,11 +227,11 @@ def _read_points(file: Path) -> Vector:
             if has_totals and not abs(x.iloc[-1] - x.iloc[:-1].sum()) > 0.01:  # empty, or the sum
                 table, x, y = table.iloc[:-1], x.iloc[:-1], y.iloc[:-1]
             points = geopandas.GeoSeries.from_xy(x, y, crs=WGS84).where(x.notna() & y.notna())
-            return _on_earth(geopandas.GeoDataFrame(table, geometry=points))
+            return _validate_coordinates(geopandas.GeoDataFrame(table, geometry=points))
     raise ValueError('it needs rows, under columns named "longitude" and "latitude".')
 
 
-def _on_earth(layer: Vector) -> Vector:
+def _validate_coordinates(layer: Vector) -> Vector:
     west, south, east, north = np.abs(layer.total_bounds)
     if layer.crs.is_geographic and (max(south, north) > 90 or max(west, east) > 360):
         raise ValueError(
@@ -229,7 +240,7 @@ def _on_earth(layer: Vector) -> Vector:
     return layer
 
 
-def _drawn_from(roots: Roots, picture: Path) -> str:
+def _guess_source_layer(roots: Roots, picture: Path) -> str:
     namesakes = (picture.with_suffix(suffix) for suffix in (*RASTER_OUTPUTS, *VECTOR_OUTPUTS))
     return next(map(roots.show, filter(Path.is_file, namesakes)), "the layer that it shows")
 
@@ -250,7 +261,7 @@ class Summary(BaseModel):
     columns: list[str] | None = None
     change: str | None = None  # for `undo`, if it was just written
 
-    def in_words(self) -> str:
+    def to_text(self) -> str:
         bounds = ", ".join(f"{edge:.8g}" for edge in self.bounds or ())
         where = f"{self.crs} ({self.unit}), bounds {bounds or 'none'}"
         if self.shape is None:
@@ -265,10 +276,11 @@ class Summary(BaseModel):
 
 
 def summarize(path: str, layer: Raster | Vector) -> Summary:
-    raster = isinstance(layer, Raster)
+    """Describe a layer's extent, and its values or columns."""
+    is_raster = isinstance(layer, Raster)
     summary = Summary(
         path=path,
-        kind="raster" if raster else "vector",
+        kind="raster" if is_raster else "vector",
         crs=":".join(layer.crs.to_authority() or [layer.crs.name]),
         unit=layer.crs.axis_info[0].unit_name,
         bounds=list(layer.total_bounds) if np.isfinite(layer.total_bounds).all() else None,

@@ -12,10 +12,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pyproj import Geod, Transformer
 from rasterio.transform import from_bounds
 
-from vagus.toolbox.gis.geometry import resampled
-from vagus.toolbox.gis.layers import WGS84, Cells, Raster, Vector, check_size
+from vagus.toolbox.gis.geometry import resample
+from vagus.toolbox.gis.layers import WGS84, CellArray, Raster, Vector, check_size
 
-_CELLS = 300  # along the longer side
+_DENSITY_CELLS = 300  # along the longer side
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: np.add,
@@ -38,9 +38,9 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.BitOr: np.logical_or,
     ast.Not: np.logical_not,
 }
-_OF_ONE = ("abs", "sqrt", "exp", "log", "sin", "cos", "tan", "radians", "degrees", "round")
+_UNARY_FUNCTIONS = ("abs", "sqrt", "exp", "log", "sin", "cos", "tan", "radians", "degrees", "round")
 _FUNCTIONS: dict[tuple[str, int], Callable[..., Any]] = {
-    **{(name, 1): getattr(np, name) for name in _OF_ONE},
+    **{(name, 1): getattr(np, name) for name in _UNARY_FUNCTIONS},
     ("min", 2): np.minimum,
     ("max", 2): np.maximum,
     ("where", 3): np.where,
@@ -48,61 +48,63 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., Any]] = {
 
 
 def slope(elevation: Raster) -> Raster:
-    """In degrees."""
-    return _framed(elevation, np.degrees(np.arctan(np.hypot(*_gradient(elevation)))))
+    """Compute the slope, in degrees."""
+    return _pad_border(elevation, np.degrees(np.arctan(np.hypot(*_gradient(elevation)))))
 
 
 def aspect(elevation: Raster) -> Raster:
-    """The direction downhill, in degrees clockwise from north. Flat ground has none."""
+    """Compute the downhill direction, in degrees clockwise from north. Flat ground has none."""
     east, north = _gradient(elevation)
     bearing = np.degrees(np.arctan2(-east, -north)) % 360
-    return _framed(elevation, np.where((east == 0) & (north == 0), np.nan, bearing))
+    return _pad_border(elevation, np.where((east == 0) & (north == 0), np.nan, bearing))
 
 
 def hillshade(elevation: Raster, azimuth: float, altitude: float) -> Raster:
-    """From 1, facing away from the sun, to 255, facing it."""
+    """Compute the brightness, from 1 (facing away from the sun) to 255 (facing it)."""
     east, north = _gradient(elevation)
     bearing, height = np.radians(np.array([azimuth, altitude], np.float32))
     rise_to_sun = east * np.sin(bearing) + north * np.cos(bearing)
     facing = (np.sin(height) - rise_to_sun * np.cos(height)) / np.sqrt(1 + east**2 + north**2)
-    return _framed(elevation, np.round(1 + 254 * np.maximum(facing, 0)))
+    return _pad_border(elevation, np.round(1 + 254 * np.maximum(facing, 0)))
 
 
-def _gradient(elevation: Raster) -> tuple[Cells, Cells]:
-    """The rise towards east and north, for each inner cell."""
+def _gradient(elevation: Raster) -> tuple[CellArray, CellArray]:
+    """Return the rise towards east and north for each inner cell, by Horn's method."""
     z = elevation.cells
     if min(z.shape) < 3:
         raise ToolError("An elevation raster needs at least 3 rows and 3 columns.")
     across = z[:, 2:] - z[:, :-2]
     down = z[2:] - z[:-2]
-    width, height = _cell_sides(elevation)
+    width, height = _cell_size_on_ground(elevation)
     east = (across[:-2] + 2 * across[1:-1] + across[2:]) / (8 * width)
     north = (down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]) / (8 * height)
     east[np.isnan(z[1:-1, 1:-1])] = np.nan
     return east, north
 
 
-def _cell_sides(raster: Raster) -> tuple[Cells, Cells]:
-    """Each inner row's cell width and height on the ground, signed as the grid runs."""
+def _cell_size_on_ground(raster: Raster) -> tuple[CellArray, CellArray]:
+    """Return each inner row's cell width and height on the ground, signed as the grid runs."""
     grid, crs = raster.transform, raster.crs
     if not crs.is_geographic and crs.to_epsg() != 3857:
         return np.array(grid.a, np.float32), np.array(grid.e, np.float32)
     # Degrees and Web Mercator's metres both shrink on the ground towards the poles.
     y = grid.f + grid.e * (np.arange(1, len(raster.cells) - 1) + 0.5)
     x = np.full_like(y, grid.c)
-    place = Transformer.from_crs(crs, WGS84, always_xy=True).transform
+    to_degrees = Transformer.from_crs(crs, WGS84, always_xy=True).transform
     measure = Geod(ellps="WGS84").inv
-    width = measure(*place(x, y), *place(x + grid.a, y))[2] * np.sign(grid.a)
-    height = measure(*place(x, y - grid.e / 2), *place(x, y + grid.e / 2))[2] * np.sign(grid.e)
+    width = measure(*to_degrees(x, y), *to_degrees(x + grid.a, y))[2] * np.sign(grid.a)
+    height = measure(*to_degrees(x, y - grid.e / 2), *to_degrees(x, y + grid.e / 2))[2] * np.sign(
+        grid.e
+    )
     return width.astype(np.float32)[:, np.newaxis], height.astype(np.float32)[:, np.newaxis]
 
 
-def _framed(elevation: Raster, inner: Cells) -> Raster:
+def _pad_border(elevation: Raster, inner: CellArray) -> Raster:
     return elevation.with_cells(np.pad(inner, 1, constant_values=np.nan))
 
 
 def density(points: Vector) -> Raster:
-    """Features in a square kilometre, smoothed with a Gaussian kernel."""
+    """Compute the number of features per square kilometre, smoothed with a Gaussian kernel."""
     shapes = points.geometry[~points.geometry.is_empty & points.geometry.notna()].to_crs(WGS84)
     if shapes.empty:
         raise ToolError("A heatmap needs at least one feature.")
@@ -111,7 +113,7 @@ def density(points: Vector) -> Raster:
     centres = shapes.to_crs(f"+proj=laea {middle} +datum=WGS84").centroid
     span = max(np.ptp(centres.x), np.ptp(centres.y), 100)
     left, bottom, right, top = centres.total_bounds + np.array([-1, -1, 1, 1]) * span * 0.12
-    step = span * 1.24 / _CELLS
+    step = span * 1.24 / _DENSITY_CELLS
     edges = np.arange(bottom, top + step, step), np.arange(left, right + step, step)
     counts = np.histogram2d(centres.y, centres.x, edges)[0][::-1]
     kernel = np.exp(-0.5 * np.linspace(-4, 4, 49) ** 2)
@@ -123,18 +125,21 @@ def density(points: Vector) -> Raster:
 
 
 def calculate(formula: str, paths: Sequence[str], rasters: Sequence[Raster]) -> Raster:
-    """On the first raster's grid. A cell that any raster in the formula lacks has no value."""
+    """Evaluate a formula over rasters, on the first raster's grid.
+
+    A cell has no value if any raster in the formula has none there.
+    """
     first = rasters[0]
     names: dict[str, Any] = {"pi": np.float32(np.pi)}
     for letter, path, raster in zip(string.ascii_lowercase, paths, rasters, strict=False):
         check_size(len(raster.bands), *first.cells.shape)
-        bands = resampled(raster, first.crs, first.transform, first.cells.shape).bands
+        bands = resample(raster, first.crs, first.transform, first.cells.shape).bands
         names.setdefault(Path(path).stem.casefold(), bands[0])
         names |= {letter: bands[0]} | {f"{letter}{n}": band for n, band in enumerate(bands, 1)}
     try:
         tree = ast.parse(formula.strip().casefold().replace("^", "**"), mode="eval")
         with np.errstate(all="ignore"):
-            values = _value(tree.body, names)
+            values = _evaluate(tree.body, names)
     except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
         given = ", ".join(map("{} is {}".format, string.ascii_uppercase, paths))
         raise ToolError(
@@ -148,9 +153,9 @@ def calculate(formula: str, paths: Sequence[str], rasters: Sequence[Raster]) -> 
     return first.with_cells(np.where(known, values, np.nan))
 
 
-def _value(node: ast.expr, names: Mapping[str, Any]) -> Any:
+def _evaluate(node: ast.expr, names: Mapping[str, Any]) -> Any:
     def apply(operation: Callable[..., Any], *operands: ast.expr) -> Any:
-        return np.asarray(operation(*(_value(each, names) for each in operands)), np.float32)
+        return np.asarray(operation(*(_evaluate(each, names) for each in operands)), np.float32)
 
     match node:
         case ast.Constant(int() | float() as number):
@@ -163,8 +168,8 @@ def _value(node: ast.expr, names: Mapping[str, Any]) -> Any:
             return apply(_OPERATORS[type(op)], left, right)
         case ast.Compare(left, [comparison], [right]) if type(comparison) in _OPERATORS:
             return apply(_OPERATORS[type(comparison)], left, right)
-        case ast.BoolOp(joint, operands):
-            return apply(lambda *parts: reduce(_OPERATORS[type(joint)], parts), *operands)
+        case ast.BoolOp(operator, operands):
+            return apply(lambda *parts: reduce(_OPERATORS[type(operator)], parts), *operands)
         case ast.Call(ast.Name(name), operands, []) if (name, len(operands)) in _FUNCTIONS:
             return apply(_FUNCTIONS[name, len(operands)], *operands)
         case _:

@@ -1,4 +1,4 @@
-"""The tools of `gis`. Each that makes a layer saves it, and says what it holds."""
+"""The tools of `gis`. Each tool that makes a layer saves it, and returns its summary."""
 
 import base64
 from collections.abc import Callable
@@ -11,14 +11,14 @@ from mcp_types import CallToolResult, ImageContent
 from pydantic import Field
 
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, check_output, write_undoably
+from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, check_output, write_with_undo
 from vagus.toolbox.framework import RootedOptions, Server, reply
 from vagus.toolbox.gis import drawing, geometry, layers, raster, tiles
 from vagus.toolbox.gis.layers import (
     Raster,
     Summary,
     Vector,
-    read,
+    read_layer,
     read_raster,
     read_vector,
     summarize,
@@ -26,7 +26,7 @@ from vagus.toolbox.gis.layers import (
 from vagus.toolbox.gis.raster import calculate as evaluate
 
 Options = RootedOptions
-Made = Annotated[CallToolResult, Summary]
+SummaryResult = Annotated[CallToolResult, Summary]
 Paths = Annotated[list[str], Field(min_length=1, max_length=8)]
 Colors = Literal["viridis", "inferno", "YlOrRd", "terrain", "gray"]
 
@@ -34,98 +34,98 @@ Colors = Literal["viridis", "inferno", "YlOrRd", "terrain", "gray"]
 def build(options: Options) -> Server:
     server = Server("gis")
     roots = options.open_roots()
-    makes = server.acts(outside=False, destructive=True, slow=True, meta=UNDOABLE)
+    output_tool = server.acts(outside=False, destructive=True, slow=True, meta=UNDOABLE)
 
     @server.reads(outside=False, slow=True)
-    def describe(path: str) -> Made:
+    def describe(path: str) -> SummaryResult:
         """Show a map layer's size, place, values or columns."""
-        summary = summarize(path, read(roots, path))
-        return reply(summary.in_words(), summary)
+        summary = summarize(path, read_layer(roots, path))
+        return reply(summary.to_text(), summary)
 
-    _add_geometry(makes, roots)
-    _add_rasters(makes, roots)
-    _add_maps(makes, roots)
-    _add_tiles(server, roots)
+    _add_geometry_tools(output_tool, roots)
+    _add_raster_tools(output_tool, roots)
+    _add_map_tool(output_tool, roots)
+    _add_tiles_tool(server, roots)
     add_undo_tool(server, roots)
     return server
 
 
-def _add_geometry(makes: Callable[[Any], Any], roots: Roots) -> None:
-    @makes
-    def reproject(path: str, crs: str, output: str, overwrite: bool = False) -> Made:
+def _add_geometry_tools(output_tool: Callable[[Any], Any], roots: Roots) -> None:
+    @output_tool
+    def reproject(path: str, crs: str, output: str, overwrite: bool = False) -> SummaryResult:
         """Convert a layer to another coordinate system. crs is like EPSG:4326."""
-        save = _saving(roots, output, overwrite)
-        return save(geometry.reprojected(read(roots, path), crs))
+        save = _layer_saver(roots, output, overwrite)
+        return save(geometry.reproject(read_layer(roots, path), crs))
 
-    @makes
+    @output_tool
     def buffer(
         path: str,
         meters: Annotated[float, Field(ge=-1e6, le=1e6)],
         output: str,
         overwrite: bool = False,
-    ) -> Made:
+    ) -> SummaryResult:
         """Make the area within a distance of each feature. output ends in .geojson."""
-        save = _saving(roots, output, overwrite)
-        return save(geometry.buffered(read_vector(roots, path), meters))
+        save = _layer_saver(roots, output, overwrite)
+        return save(geometry.buffer(read_vector(roots, path), meters))
 
-    @makes
-    def clip(path: str, mask: str, output: str, overwrite: bool = False) -> Made:
+    @output_tool
+    def clip(path: str, mask: str, output: str, overwrite: bool = False) -> SummaryResult:
         """Keep the part of a layer that lies inside the polygons of the file mask."""
-        save = _saving(roots, output, overwrite)
-        inside = geometry.clipped(read(roots, path), read_vector(roots, mask))
+        save = _layer_saver(roots, output, overwrite)
+        inside = geometry.clip(read_layer(roots, path), read_vector(roots, mask))
         return save(inside)
 
-    @makes
-    def join(path: str, other: str, output: str, overwrite: bool = False) -> Made:
+    @output_tool
+    def join(path: str, other: str, output: str, overwrite: bool = False) -> SummaryResult:
         """Give each feature the columns of the features that it touches in the file other."""
-        save = _saving(roots, output, overwrite)
-        both = geometry.joined(read_vector(roots, path), read_vector(roots, other))
+        save = _layer_saver(roots, output, overwrite)
+        both = geometry.spatial_join(read_vector(roots, path), read_vector(roots, other))
         return save(both)
 
 
-def _add_rasters(makes: Callable[[Any], Any], roots: Roots) -> None:
-    @makes
-    def slope(path: str, output: str, overwrite: bool = False) -> Made:
+def _add_raster_tools(output_tool: Callable[[Any], Any], roots: Roots) -> None:
+    @output_tool
+    def slope(path: str, output: str, overwrite: bool = False) -> SummaryResult:
         """Compute the slope of an elevation raster, in degrees. output ends in .tif."""
-        save = _saving(roots, output, overwrite)
+        save = _layer_saver(roots, output, overwrite)
         return save(raster.slope(read_raster(roots, path)))
 
-    @makes
-    def aspect(path: str, output: str, overwrite: bool = False) -> Made:
+    @output_tool
+    def aspect(path: str, output: str, overwrite: bool = False) -> SummaryResult:
         """Compute the aspect of an elevation raster: which way it faces (0 is north, 90 east)."""
-        save = _saving(roots, output, overwrite)
+        save = _layer_saver(roots, output, overwrite)
         return save(raster.aspect(read_raster(roots, path)))
 
-    @makes
+    @output_tool
     def hillshade(
         path: str,
         output: str,
         azimuth: Annotated[float, Field(ge=0, le=360)] = 315,
         altitude: Annotated[float, Field(ge=0, le=90)] = 45,
         overwrite: bool = False,
-    ) -> Made:
+    ) -> SummaryResult:
         """Compute the hillshade of an elevation raster: its brightness, from 1 to 255.
         azimuth is the sun's direction (180 is south), and altitude its height in degrees."""
-        save = _saving(roots, output, overwrite)
+        save = _layer_saver(roots, output, overwrite)
         shade = raster.hillshade(read_raster(roots, path), azimuth, altitude)
         return save(shade)
 
-    @makes
+    @output_tool
     def calculate(
         paths: Paths,
         formula: Annotated[str, Field(max_length=1000)],
         output: str,
         overwrite: bool = False,
-    ) -> Made:
+    ) -> SummaryResult:
         """Combine saved rasters by arithmetic. The formula calls each by its file's name:
         with paths rain.tif and snow.tif, (rain + snow) / 2."""
-        save = _saving(roots, output, overwrite)
+        save = _layer_saver(roots, output, overwrite)
         rasters = [read_raster(roots, path) for path in paths]
         return save(evaluate(formula, paths, rasters))
 
 
-def _add_maps(makes: Callable[[Any], Any], roots: Roots) -> None:
-    @makes
+def _add_map_tool(output_tool: Callable[[Any], Any], roots: Roots) -> None:
+    @output_tool
     def render_map(
         paths: Paths,
         output: str,
@@ -140,7 +140,7 @@ def _add_maps(makes: Callable[[Any], Any], roots: Roots) -> None:
         """Draw layers as a map image. output ends in .png. legend names the colour scale.
         For points and shapes only: column colours them, and heatmap shows their density."""
         target = check_output(roots, output, [".png"], overwrite)
-        drawn = {path: read(roots, path) for path in paths}
+        drawn = {path: read_layer(roots, path) for path in paths}
         if heatmap:
             drawn[paths[0]] = raster.density(read_vector(roots, paths[0]))
             colors = colors or "YlOrRd"
@@ -149,14 +149,14 @@ def _add_maps(makes: Callable[[Any], Any], roots: Roots) -> None:
         captions = drawing.Captions(title, legend, note)
         named = stems if len(stems) == len(drawn) else drawn
         image = drawing.draw(named, captions, column, colors or "viridis")
-        written = write_undoably(roots, target, image)
+        written = write_with_undo(roots, target, image)
         result = reply(f"Saved {written.path}.", written)
         data = base64.b64encode(image).decode()
         result.content.append(ImageContent(type="image", data=data, mime_type="image/png"))
         return result
 
 
-def _add_tiles(server: Server, roots: Roots) -> None:
+def _add_tiles_tool(server: Server, roots: Roots) -> None:
     @server.acts(outside=False, destructive=True, idempotent=True)
     def generate_map_tiles(
         path: str,
@@ -173,22 +173,29 @@ def _add_tiles(server: Server, roots: Roots) -> None:
             if done % 20 == 1 or done == total:
                 from_thread.run(context.report_progress, done, total, "Cutting tiles")
 
-        made = tiles.cut(roots, read_raster(roots, path), output, max_zoom, colors, report)
-        zooms = f"zoom {made.min_zoom} to {made.max_zoom}"
-        return reply(f"Saved {made.tiles} tiles, {zooms}, in the folder {made.path}.", made)
+        tileset = tiles.write_tiles(
+            roots, read_raster(roots, path), output, max_zoom, colors, report
+        )
+        zooms = f"zoom {tileset.min_zoom} to {tileset.max_zoom}"
+        return reply(
+            f"Saved {tileset.tiles} tiles, {zooms}, in the folder {tileset.path}.", tileset
+        )
 
 
-def _saving(
+def _layer_saver(
     roots: Roots, output: str, overwrite: bool
 ) -> Callable[[Raster | Vector], CallToolResult]:
-    """Refuses a wrong `output` now, before the work is done."""
+    """Return a function that saves a layer to `output` and builds the tool's result.
+
+    A wrong `output` is refused at once, before the layer is computed.
+    """
     check_output(roots, output, layers.RASTER_OUTPUTS + layers.VECTOR_OUTPUTS, overwrite)
 
     def save(layer: Raster | Vector) -> CallToolResult:
         suffixes = layers.RASTER_OUTPUTS if isinstance(layer, Raster) else layers.VECTOR_OUTPUTS
         target = check_output(roots, output, suffixes, overwrite)
         summary = summarize(roots.show(target), layer)
-        summary.change = write_undoably(roots, target, layers.encode(layer, target)).change
-        return reply(f"Saved {summary.path}. {summary.in_words()}", summary)
+        summary.change = write_with_undo(roots, target, layers.encode(layer, target)).change
+        return reply(f"Saved {summary.path}. {summary.to_text()}", summary)
 
     return save

@@ -1,4 +1,4 @@
-"""A raster as XYZ tiles in Web Mercator, with a TileJSON file that describes them."""
+"""Writes a raster as XYZ tiles in Web Mercator, with a TileJSON file that describes them."""
 
 import io
 import math
@@ -16,17 +16,17 @@ from rasterio.transform import from_origin
 from rasterio.warp import transform_bounds
 
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.changes import replacing
+from vagus.toolbox.changes import atomic_write
 from vagus.toolbox.gis.drawing import value_range
-from vagus.toolbox.gis.geometry import resampled
+from vagus.toolbox.gis.geometry import resample
 from vagus.toolbox.gis.layers import WGS84, Raster
 
 MAX_TILES = 20_000
 MAX_ZOOM = 22
 
 _MERCATOR = "EPSG:3857"
-_WORLD = 2 * math.pi * 6_378_137  # its width in metres
-_PIXELS = 256
+_WORLD_METERS = 2 * math.pi * 6_378_137  # the width of the Web Mercator square
+_TILE_PIXELS = 256
 _INDEX = "tiles.json"
 
 
@@ -37,7 +37,7 @@ class Tiles(BaseModel):
     max_zoom: int
 
 
-def cut(
+def write_tiles(
     roots: Roots,
     raster: Raster,
     output: str,
@@ -45,7 +45,11 @@ def cut(
     colors: str,
     on_progress: Callable[[int, int], None],
 ) -> Tiles:
-    """From the zoom at which the raster fits one tile, to the one that shows every cell."""
+    """Write a raster's tiles into the folder `output`.
+
+    Zoom levels run from the one where the raster fits a tile to `max_zoom`, which by default shows
+    every cell.
+    """
     folder = roots.check(output, "write")
     if folder.exists() and any(folder.iterdir()) and not (folder / _INDEX).exists():
         raise ToolError(f"{output} holds other files. Name a new folder.")
@@ -57,10 +61,12 @@ def cut(
         raise ToolError("The raster crosses the 180th meridian. Clip it to one side first.")
     if max_zoom is None:
         cell = (east - west) / raster.cells.shape[1]
-        max_zoom = min(MAX_ZOOM, max(0, math.ceil(math.log2(_WORLD / _PIXELS / cell))))
-    min_zoom = min(max_zoom, max(0, int(math.log2(_WORLD / max(east - west, north - south)))))
+        max_zoom = min(MAX_ZOOM, max(0, math.ceil(math.log2(_WORLD_METERS / _TILE_PIXELS / cell))))
+    min_zoom = min(
+        max_zoom, max(0, int(math.log2(_WORLD_METERS / max(east - west, north - south))))
+    )
     grids = {
-        zoom: (_numbers(west, east, zoom), _numbers(-north, -south, zoom))
+        zoom: (_tile_range(west, east, zoom), _tile_range(-north, -south, zoom))
         for zoom in range(min_zoom, max_zoom + 1)
     }
     total = sum(len(columns) * len(rows) for columns, rows in grids.values())
@@ -68,12 +74,14 @@ def cut(
         raise ToolError(f"That makes {total:,} tiles, over {MAX_TILES:,}. Lower max_zoom.")
 
     palette, scale = matplotlib.colormaps[colors], Normalize(*value_range(raster))
-    places = ((zoom, x, y) for zoom, grid in grids.items() for x, y in product(*grid))
-    _save(index, _describe(bounds, min_zoom, max_zoom))
-    for done, (zoom, x, y) in enumerate(places, 1):
-        side = _WORLD / 2**zoom
-        grid = from_origin(x * side - _WORLD / 2, _WORLD / 2 - y * side, *[side / _PIXELS] * 2)
-        cells = resampled(raster, _MERCATOR, grid, (_PIXELS, _PIXELS)).cells
+    coordinates = ((zoom, x, y) for zoom, grid in grids.items() for x, y in product(*grid))
+    _save(index, _tilejson(bounds, min_zoom, max_zoom))
+    for done, (zoom, x, y) in enumerate(coordinates, 1):
+        side = _WORLD_METERS / 2**zoom
+        grid = from_origin(
+            x * side - _WORLD_METERS / 2, _WORLD_METERS / 2 - y * side, *[side / _TILE_PIXELS] * 2
+        )
+        cells = resample(raster, _MERCATOR, grid, (_TILE_PIXELS, _TILE_PIXELS)).cells
         image = io.BytesIO()
         imsave(image, palette(scale(cells), bytes=True), format="png")
         _save(roots.check(folder / f"{zoom}/{x}/{y}.png", "write"), image.getvalue())
@@ -81,17 +89,17 @@ def cut(
     return Tiles(path=roots.show(folder), tiles=total, min_zoom=min_zoom, max_zoom=max_zoom)
 
 
-def _numbers(low: float, high: float, zoom: int) -> range:
-    first, last = (int((edge / _WORLD + 0.5) * 2**zoom) for edge in (low, high))
+def _tile_range(low: float, high: float, zoom: int) -> range:
+    first, last = (int((edge / _WORLD_METERS + 0.5) * 2**zoom) for edge in (low, high))
     return range(max(first, 0), min(last + 1, 2**zoom))
 
 
-def _describe(bounds: tuple[float, ...], min_zoom: int, max_zoom: int) -> bytes:
+def _tilejson(bounds: tuple[float, ...], min_zoom: int, max_zoom: int) -> bytes:
     zooms = {"minzoom": min_zoom, "maxzoom": max_zoom}
     tiles = {"tilejson": "3.0.0", "tiles": ["{z}/{x}/{y}.png"], "bounds": bounds, **zooms}
     return msgspec.json.encode(tiles)
 
 
 def _save(target: Path, content: bytes) -> None:
-    with replacing(target) as draft:
-        draft.write_bytes(content)
+    with atomic_write(target) as temporary:
+        temporary.write_bytes(content)

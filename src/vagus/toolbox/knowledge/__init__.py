@@ -1,5 +1,6 @@
-"""`knowledge`: search over the user's documents.
+"""The `knowledge` server: search over the user's documents.
 
-`indexing` has each file read (`reading`, `pdf`, `ocr`), cut up (`chunks`) and kept in the `store`,
-the one record. `search` ranks by its vectors, and by a BM25 index that mirrors it (`words`).
+Start reading at `server.py`, then `knowledge_base.py`. `indexing` has each file read (`reading`,
+`pdf`, `ocr`), split (`chunks`) and saved in the `store`, which is the source of truth. `search`
+ranks by the store's vectors and by a BM25 index that mirrors it.
 """

@@ -1,11 +1,14 @@
-"""Markdown cut along its structure. Sizes are in UTF-8 bytes, which track tokens in any script."""
+"""Splits Markdown into chunks along its structure.
+
+Sizes are in UTF-8 bytes, which track token counts in any script.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-USUAL_BYTES = 1200  # short paragraphs are joined up to this
-MOST_BYTES = 2400  # a longer paragraph or table is split
+TARGET_CHUNK_BYTES = 1200  # short paragraphs are joined up to this
+MAX_CHUNK_BYTES = 2400  # a longer paragraph or table is split
 _HEADING_CHARACTERS = 120
 _HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
@@ -14,40 +17,45 @@ _BREAKS = [re.compile(gap) for gap in (r"(?<=[.!?]\s)|(?<=[。！？；])", r"(?
 
 
 @dataclass(frozen=True)
-class Page:
+class MarkdownPage:
+    """One page or slide of a document. `number` is None in a format with no pages."""
+
     number: int | None
     markdown: str
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """The unit of text that is indexed and returned by a search."""
+
     page: int | None
     heading: str  # with those above it: "Leave > Sick leave"
     text: str
 
 
-def chunks_of(pages: Iterable[Page]) -> Iterator[Chunk]:
-    """No chunk crosses a page or a heading."""
+def chunk_pages(pages: Iterable[MarkdownPage]) -> Iterator[Chunk]:
+    """Split pages into chunks, none of which crosses a page or a heading."""
     for page in pages:
         for heading, blocks in _sections(page.markdown):
-            parts = [f"{part}\n\n" for block in blocks for part in _parts(block)]
-            for text in _packed(parts, USUAL_BYTES):
+            parts = [f"{part}\n\n" for block in blocks for part in _split_block(block)]
+            for text in _pack(parts, TARGET_CHUNK_BYTES):
                 if text.strip():
                     yield Chunk(page.number, heading, text.strip())
 
 
-def split(text: str, most_bytes: int, level: int = 0) -> list[str]:
-    """Parts of about equal size, cut after sentences, or failing that lines, or words."""
-    if _size(text) <= most_bytes:
+def split(text: str, max_bytes: int, level: int = 0) -> list[str]:
+    """Split text into parts of about equal size: at sentences, or failing that lines, or words."""
+    if _size(text) <= max_bytes:
         return [text]
     pieces = [
-        part for piece in _BREAKS[level].split(text) for part in split(piece, most_bytes, level + 1)
+        part for piece in _BREAKS[level].split(text) for part in split(piece, max_bytes, level + 1)
     ]
-    even = _size(text) / (_size(text) // most_bytes + 1)
-    return list(_packed(pieces, min(even * 1.2, most_bytes)))
+    even_size = _size(text) / (_size(text) // max_bytes + 1)
+    return list(_pack(pieces, min(even_size * 1.2, max_bytes)))
 
 
 def _sections(markdown: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each section's heading path and its blocks."""
     path: dict[int, str] = {}
     blocks: list[str] = []
     for level, text in _blocks(markdown):
@@ -64,7 +72,7 @@ def _sections(markdown: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _blocks(markdown: str) -> Iterator[tuple[int, str]]:
-    """Headings with their level, and paragraphs, tables and fenced code with level 0."""
+    """Yield headings with their level, and paragraphs, tables and fenced code with level 0."""
     lines: list[str] = []
     fence = ""
     for line in map(str.rstrip, markdown.splitlines()):
@@ -86,23 +94,24 @@ def _blocks(markdown: str) -> Iterator[tuple[int, str]]:
         yield 0, "\n".join(lines)
 
 
-def _parts(block: str) -> list[str]:
-    """Each part of a long table keeps the table's header."""
+def _split_block(block: str) -> list[str]:
+    """Split a block that is too long. Each part of a table repeats the table's header."""
     lines = block.splitlines(keepends=True)
     header = "".join(lines[:2])
     is_table = len(lines) > 2 and "|" in lines[1] and _TABLE_RULE.fullmatch(lines[1].strip())
-    if not is_table or _size(header) > USUAL_BYTES:
-        return split(block, MOST_BYTES)
-    room = MOST_BYTES - _size(header)
-    rows = [part for row in lines[2:] for part in split(row, room)]
-    return [header + part for part in _packed(rows, min(room, USUAL_BYTES))]
+    if not is_table or _size(header) > TARGET_CHUNK_BYTES:
+        return split(block, MAX_CHUNK_BYTES)
+    max_row_bytes = MAX_CHUNK_BYTES - _size(header)
+    rows = [part for row in lines[2:] for part in split(row, max_row_bytes)]
+    return [header + part for part in _pack(rows, min(max_row_bytes, TARGET_CHUNK_BYTES))]
 
 
-def _packed(pieces: Iterable[str], most_bytes: float) -> Iterator[str]:
+def _pack(pieces: Iterable[str], max_bytes: float) -> Iterator[str]:
+    """Join consecutive pieces for as long as they fit in `max_bytes`."""
     pack: list[str] = []
     size = 0
     for piece in pieces:
-        if pack and size + _size(piece) > most_bytes:
+        if pack and size + _size(piece) > max_bytes:
             yield "".join(pack)
             pack, size = [], 0
         pack.append(piece)

@@ -1,4 +1,4 @@
-"""Bringing the store up to date with some files: first their text, then its vectors."""
+"""Brings the store up to date with a set of files: first their text, then its vectors."""
 
 import datetime
 from collections.abc import Callable, Iterator, Sequence
@@ -10,12 +10,12 @@ from pydantic import BaseModel
 from vagus.retrieval.embedding import Embedder, unit
 from vagus.retrieval.encoder import Vector
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.knowledge.chunks import Chunk, Page, chunks_of, split
-from vagus.toolbox.knowledge.reading import READERS, Unreadable, read_pages
-from vagus.toolbox.knowledge.store import Document, Store
+from vagus.toolbox.knowledge.chunks import Chunk, MarkdownPage, chunk_pages, split
+from vagus.toolbox.knowledge.reading import READERS, UnreadableDocument, read_pages
+from vagus.toolbox.knowledge.store import IndexedDocument, Store
 
-Report = Callable[[float, str], None]
-"""Takes the share that is done and what is going on. It raises if the work is to stop."""
+ProgressCallback = Callable[[float, str], None]
+"""Receives the fraction that is done and a status message. It raises to stop the work."""
 
 WINDOW_BYTES = 1200  # about what a small model reads at once
 _BATCH = 32
@@ -38,26 +38,34 @@ class Indexed(BaseModel):
 
 
 def read_files(
-    store: Store, roots: Roots, paths: Sequence[Path], collection: str, report: Report
+    store: Store,
+    roots: Roots,
+    paths: Sequence[Path],
+    collection: str,
+    on_progress: ProgressCallback,
 ) -> Indexed:
-    known = {document.source: (key, document) for key, document in under(store, paths, collection)}
-    files = list(dict.fromkeys(file for path in paths for file in _files(roots, path)))
+    """Store the chunks of new and changed files, and drop those that are gone or unreadable."""
+    known = {
+        document.source: (key, document)
+        for key, document in documents_under(store, paths, collection)
+    }
+    files = list(dict.fromkeys(file for path in paths for file in _walk_files(roots, path)))
     outcome = Indexed()
     for done, file in enumerate(files):
         if file.suffix.lower() not in (*READERS, *_OLD_OFFICE) and file not in paths:
             outcome.skipped += 1
             continue
-        earlier = known.get(str(file))
+        previous = known.get(str(file))
         try:
-            document = _document(file, collection)
-            if earlier and earlier[1].version == document.version:
+            document = _stat_document(file, collection)
+            if previous and previous[1].version == document.version:
                 outcome.unchanged += 1
             else:
-                store.put(document, _chunks(file, done / len(files), report))
-                outcome.updated += bool(earlier)
-                outcome.added += not earlier
+                store.put(document, _read_chunks(file, done / len(files), on_progress))
+                outcome.updated += bool(previous)
+                outcome.added += not previous
             known.pop(str(file), None)
-        except (Unreadable, OSError) as error:
+        except (UnreadableDocument, OSError) as error:
             source = str(file).encode(errors="replace").decode()
             outcome.unreadable.append(Problem(source=source, reason=str(error)))
     store.remove([key for key, _ in known.values()])
@@ -65,8 +73,10 @@ def read_files(
     return outcome
 
 
-def under(store: Store, paths: Sequence[Path], collection: str) -> list[tuple[int, Document]]:
-    """The collection's documents that are at or below these paths."""
+def documents_under(
+    store: Store, paths: Sequence[Path], collection: str
+) -> list[tuple[int, IndexedDocument]]:
+    """Return the id and record of each of the collection's documents at or below `paths`."""
     wanted = set(paths)
     return [
         (key, document)
@@ -76,46 +86,49 @@ def under(store: Store, paths: Sequence[Path], collection: str) -> list[tuple[in
     ]
 
 
-def embed_chunks(store: Store, embedder: Embedder, report: Report) -> None:
+def embed_chunks(store: Store, embedder: Embedder, on_progress: ProgressCallback) -> None:
+    """Compute and store a vector for each chunk that has none from this model."""
     keys = store.unembedded(embedder.identity)
     for start in range(0, len(keys), _BATCH):
-        report(start / len(keys), f"Embedding passage {start + 1} of {len(keys)}")
+        on_progress(start / len(keys), f"Embedding passage {start + 1} of {len(keys)}")
         passages = store.passages(keys[start : start + _BATCH])
         windows = {key: _windows(passage.chunk, embedder) for key, passage in passages.items()}
-        made = iter(embedder.embed([text for texts in windows.values() for text in texts]))
-        vectors = {key: _mean([next(made) for _ in texts]) for key, texts in windows.items()}
+        embeddings = iter(embedder.embed([text for texts in windows.values() for text in texts]))
+        vectors = {key: _mean([next(embeddings) for _ in texts]) for key, texts in windows.items()}
         store.add_vectors(embedder.identity, vectors)
 
 
-def _files(roots: Roots, path: Path) -> Iterator[Path]:
-    """`~$` starts the name of the lock that Office keeps beside an open file."""
+def _walk_files(roots: Roots, path: Path) -> Iterator[Path]:
+    """Yield the files at or below `path`, except Office's locks (`~$`) and macOS's `._` files."""
     found = roots.walk(path) if path.is_dir() else [path]
     return (file for file in found if file.is_file() and not file.name.startswith(("~$", "._")))
 
 
-def _document(file: Path, collection: str) -> Document:
+def _stat_document(file: Path, collection: str) -> IndexedDocument:
     if file.suffix.lower() not in READERS:
-        raise Unreadable(f"these kinds can be read: {' '.join(READERS)}")
+        raise UnreadableDocument(f"these kinds can be read: {' '.join(READERS)}")
     if str(file).encode(errors="replace").decode() != str(file):
-        raise Unreadable("its name is not Unicode. Rename it")
+        raise UnreadableDocument("its name is not Unicode. Rename it")
     status = file.stat()
     version = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     date = datetime.date.fromtimestamp(status.st_mtime).isoformat()
-    return Document(collection, str(file), version, date)
+    return IndexedDocument(collection, str(file), version, date)
 
 
-def _chunks(file: Path, share: float, report: Report) -> list[Chunk]:
-    def pages() -> Iterator[Page]:
-        report(share, f"Reading {file.name}")
+def _read_chunks(file: Path, fraction: float, on_progress: ProgressCallback) -> list[Chunk]:
+    def pages() -> Iterator[MarkdownPage]:
+        on_progress(fraction, f"Reading {file.name}")
         for page in read_pages(file):
             yield page
-            report(share, f"Reading {file.name}" + f", page {page.number}" * bool(page.number))
+            on_progress(
+                fraction, f"Reading {file.name}" + f", page {page.number}" * bool(page.number)
+            )
 
-    return list(chunks_of(pages()))
+    return list(chunk_pages(pages()))
 
 
 def _windows(chunk: Chunk, embedder: Embedder) -> list[str]:
-    """The parts of a chunk that the model can read, each under the chunk's heading."""
+    """Split a chunk into parts that the model can read, each under the chunk's heading."""
     parts = (f"{chunk.heading}\n{part}".strip() for part in split(chunk.text, WINDOW_BYTES))
     return list(filter(embedder.reads, parts))
 

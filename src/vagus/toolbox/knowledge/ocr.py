@@ -1,15 +1,15 @@
-"""The text in a picture, English or Chinese. The models come with `rapidocr`."""
+"""Recognizes English and Chinese text in pictures. The models come with `rapidocr`."""
 
 from functools import cache
 from typing import Any
 
-_SMALLEST_SIDE = 32
-_SMALLEST_AREA = 20_000  # below this it is an icon or a bullet
+_MIN_SIDE = 32
+_MIN_AREA = 20_000  # below this it is an icon or a bullet
 
 
 def read_picture(picture: Any) -> str:
-    """The lines of a Pillow image. Boxes side by side make one line, as a table's row does."""
-    if min(picture.size) < _SMALLEST_SIDE or picture.width * picture.height < _SMALLEST_AREA:
+    """Return the text in a Pillow image. Boxes side by side make one line, as in a table's row."""
+    if min(picture.size) < _MIN_SIDE or picture.width * picture.height < _MIN_AREA:
         return ""
     found = _engine()(picture if picture.mode == "RGBA" else picture.convert("RGB"))
     lines: list[list[str]] = []
@@ -27,4 +27,4 @@ def _engine() -> Any:
     from rapidocr import RapidOCR
 
     # By default a small picture is enlarged many times over, which is slow and finds stray marks.
-    return RapidOCR(params={"Global.log_level": "critical", "Det.limit_side_len": _SMALLEST_SIDE})
+    return RapidOCR(params={"Global.log_level": "critical", "Det.limit_side_len": _MIN_SIDE})

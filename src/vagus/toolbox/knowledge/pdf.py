@@ -1,44 +1,45 @@
-"""A PDF's pages as Markdown. Only a page with ruled lines or pictures takes a slower reader."""
+"""Reads a PDF as Markdown. Only pages with ruled lines or pictures need the slower readers."""
 
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from vagus.toolbox.knowledge.chunks import Page
+from vagus.toolbox.knowledge.chunks import MarkdownPage
 from vagus.toolbox.knowledge.ocr import read_picture
-from vagus.toolbox.knowledge.pdf_tables import Ruled
+from vagus.toolbox.knowledge.pdf_tables import TableExtractor
 
 MAX_PAGES = 5000
-_LEAST_TEXT = 50  # a scan may carry a stamped page number, and no more
-_RULES_OF_A_TABLE = range(1, 5000)  # more paths than this are a drawing
+_MIN_TEXT_CHARACTERS = 50  # a scan may carry a stamped page number, and no more
+_TABLE_PATH_COUNTS = range(1, 5000)  # more paths than this are a drawing
 _SCAN_PIXELS = 2000
 
 
-def read_pdf(path: Path) -> Iterator[Page]:
+def read_pdf(path: Path) -> Iterator[MarkdownPage]:
+    """Yield each page's text, with tables as Markdown and with OCR for scans and pictures."""
     import pypdfium2
 
     with closing(pypdfium2.PdfDocument(path)) as document:
         if len(document) > MAX_PAGES:
             raise ValueError(f"it has over {MAX_PAGES} pages")
-        with closing(Ruled(path)) as ruled:
+        with closing(TableExtractor(path)) as tables:
             for number, page in enumerate(document, start=1):
                 with closing(page):
-                    yield Page(number, _read_page(page, number, ruled))
+                    yield MarkdownPage(number, _read_page(page, number, tables))
 
 
-def _read_page(page: Any, number: int, ruled: Ruled) -> str:
+def _read_page(page: Any, number: int, tables: TableExtractor) -> str:
     from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE, FPDF_PAGEOBJ_PATH
 
     # PDFium marks with U+FFFE the hyphen of a word that is broken over two lines.
     text: str = page.get_textpage().get_text_range().replace("\ufffe", "")
     pictures = list(page.get_objects([FPDF_PAGEOBJ_IMAGE]))
     paths = sum(1 for _ in page.get_objects([FPDF_PAGEOBJ_PATH]))
-    if len(text.strip()) < _LEAST_TEXT and (pictures or (paths and not text.strip())):
+    if len(text.strip()) < _MIN_TEXT_CHARACTERS and (pictures or (paths and not text.strip())):
         scan = page.render(scale=_SCAN_PIXELS / max(page.get_size())).to_pil()
         return read_picture(scan) or text
-    if paths in _RULES_OF_A_TABLE:
-        text = ruled.with_tables(number) or text
+    if paths in _TABLE_PATH_COUNTS:
+        text = tables.page_with_tables(number) or text
     in_pictures = [
         read_picture(picture.get_bitmap().to_pil())
         for picture in pictures
@@ -48,5 +49,5 @@ def _read_page(page: Any, number: int, ruled: Ruled) -> str:
 
 
 def _lies_under_text(picture: Any, page: Any) -> bool:
-    """True of a scan that has been through OCR already."""
-    return len(page.get_textpage().get_text_bounded(*picture.get_bounds())) > _LEAST_TEXT
+    """Return whether text covers the picture, as in a scan that has been through OCR already."""
+    return len(page.get_textpage().get_text_bounded(*picture.get_bounds())) > _MIN_TEXT_CHARACTERS

@@ -1,4 +1,4 @@
-"""A PDF's tables, found by their rules: a whole grid, or only lines between the rows."""
+"""Finds a PDF's tables by their ruled lines: a whole grid, or only lines between the rows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,19 +11,21 @@ from typing import Any
 Word = dict[str, Any]
 
 # In points.
-_SHORTEST_RULE = 100
-_NARROWEST_GUTTER = 7
+_MIN_RULE_LENGTH = 100
+_MIN_GUTTER_WIDTH = 7
 
-_LONGEST_MEAN_CELL = 30  # in bytes. Longer ones are lines of prose, set in columns.
+_MAX_MEAN_CELL_BYTES = 30  # longer cells are lines of prose, set in columns.
 
 
-class Ruled:
+class TableExtractor:
+    """Extracts tables with pdfplumber, which opens the file only when first needed."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._document: Any = None
 
-    def with_tables(self, number: int) -> str | None:
-        """The page with its tables as Markdown, if it has any."""
+    def page_with_tables(self, number: int) -> str | None:
+        """Return a page's text with its tables as Markdown, or None if it has no table."""
         import pdfplumber
 
         self._document = self._document or pdfplumber.open(self._path)
@@ -37,11 +39,11 @@ class Ruled:
 
 def _with_tables(page: Any) -> str | None:
     tables: dict[tuple[float, ...], str] = {}
-    for find in (methodcaller("find_tables"), _open_tables):
+    for find in (methodcaller("find_tables"), _tables_without_grid):
         for table in find(page):
             rows = table.extract(x_tolerance=2)
             if len(rows) > 1 and len(rows[0]) > 1 and any(map(any, rows)):
-                tables[table.bbox] = f"\n{_markdown(rows)}\n"
+                tables[table.bbox] = f"\n{_format_table(rows)}\n"
                 page = page.outside_bbox(table.bbox, strict=False)
     if not tables:
         return None
@@ -57,9 +59,9 @@ def _is_below(line: Word, box: tuple[float, ...]) -> bool:
     return bool(line["top"] > top and line["x0"] < right and line["x1"] > left)
 
 
-def _open_tables(page: Any) -> Iterator[Any]:
-    """Those with no upright rules. The gutters between their words mark the columns."""
-    rules = _rules(page)
+def _tables_without_grid(page: Any) -> Iterator[Any]:
+    """Yield the tables with no vertical rules, taking the gutters between words as columns."""
+    rules = _horizontal_rules(page)
     all_words = page.extract_words() if rules else []
     for left, right, heights in rules:
         words = [word for word in all_words if left - 3 < word["x0"] < right]
@@ -80,34 +82,34 @@ def _open_tables(page: Any) -> Iterator[Any]:
                 )
 
 
-def _rules(page: Any) -> list[tuple[int, int, list[float]]]:
-    """The ends and heights of each set of three or more level rules that are equally wide."""
+def _horizontal_rules(page: Any) -> list[tuple[int, int, list[float]]]:
+    """Return the left end, right end and heights of each set of three or more equal rules."""
     from pdfplumber.table import merge_edges
 
     heights = defaultdict(list)
     for edge in merge_edges(page.horizontal_edges, 3, 3, 3, 3):
-        if edge["x1"] - edge["x0"] > _SHORTEST_RULE:
+        if edge["x1"] - edge["x0"] > _MIN_RULE_LENGTH:
             heights[round(edge["x0"] / 4) * 4, round(edge["x1"] / 4) * 4].append(edge["top"])
     return [(*ends, sorted(tops)) for ends, tops in heights.items() if len(tops) > 2]
 
 
 def _is_tabular(words: list[Word]) -> bool:
     columns, size = len(_columns(words)), sum(len(word["text"].encode()) for word in words)
-    return columns > 1 and size < _LONGEST_MEAN_CELL * columns * len(_lines(words))
+    return columns > 1 and size < _MAX_MEAN_CELL_BYTES * columns * len(_lines(words))
 
 
 def _columns(words: list[Word]) -> list[list[float]]:
-    return _joined(((word["x0"], word["x1"]) for word in words), _NARROWEST_GUTTER)
+    return _merge_spans(((word["x0"], word["x1"]) for word in words), _MIN_GUTTER_WIDTH)
 
 
 def _lines(words: list[Word]) -> list[list[float]]:
-    return _joined(((word["top"] + 2, word["bottom"] - 2) for word in words), 0)
+    return _merge_spans(((word["top"] + 2, word["bottom"] - 2) for word in words), 0)
 
 
-def _joined(spans: Iterable[tuple[float, float]], least_gap: float) -> list[list[float]]:
+def _merge_spans(spans: Iterable[tuple[float, float]], min_gap: float) -> list[list[float]]:
     joined: list[list[float]] = []
     for start, end in sorted(spans):
-        if joined and start - joined[-1][1] < least_gap:
+        if joined and start - joined[-1][1] < min_gap:
             joined[-1][1] = max(joined[-1][1], end)
         else:
             joined.append([start, end])
@@ -119,7 +121,7 @@ def _borders(spans: list[list[float]]) -> list[float]:
     return [spans[0][0] - 2, *between, spans[-1][1] + 2]
 
 
-def _markdown(rows: list[list[str | None]]) -> str:
+def _format_table(rows: list[list[str | None]]) -> str:
     cells = [[" ".join((cell or "").split()).replace("|", "\\|") for cell in row] for row in rows]
     cells.insert(1, ["---"] * len(rows[0]))
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)

@@ -14,28 +14,29 @@ from vagus.retrieval.embedding import Embedder
 from vagus.retrieval.encoder import Reranker
 from vagus.retrieval.lexical import Analyzer, LexicalIndex
 from vagus.retrieval.ranking import Scores, best_first, blend
-from vagus.toolbox.knowledge.store import Document, Passage, Store
+from vagus.toolbox.knowledge.store import IndexedDocument, Passage, Store
 
 _FORMAT = 1
 _FIELD_WEIGHTS = {"text": 1.0, "title": 0.3}
 _BATCH = 1000
 
-
 _CANDIDATES = 200
-_MEANING_WEIGHT = 0.6
-_RERANKED = 20
+_VECTOR_WEIGHT = 0.6
+_RERANK_CANDIDATES = 20
 _RERANKER_WEIGHT = 0.5
 
 
-class Words:
+class KeywordIndex:
+    """A BM25 index on disk that mirrors the store's chunks, and can be rebuilt from them."""
+
     def __init__(self, store: Store, analyzer: Analyzer, parent: Path) -> None:
         self._store = store
         self._analyzer = analyzer
         name = hashlib.sha256("\n".join([store.identity, *analyzer.glossary]).encode())
         self._folder = parent / f"words-{_FORMAT}-{name.hexdigest()[:16]}"
-        self._writing = FileLock(f"{self._folder}.lock")
+        self._write_lock = FileLock(f"{self._folder}.lock")
         self._revision: int | None = None
-        with self._writing:
+        with self._write_lock:
             try:
                 self._index = self._open()
             except ValueError:  # damaged, or of a format that tantivy no longer reads
@@ -43,17 +44,18 @@ class Words:
                 self._index = self._open()
 
     def search(self, query: str, limit: int, documents: Sequence[int] | None) -> Scores:
-        self.catch_up()
+        self.sync()
         return self._index.search(query, limit, documents)
 
-    def catch_up(self) -> None:
+    def sync(self) -> None:
+        """Add and remove chunks until the index matches the store."""
         if (revision := self._store.revision()) == self._revision:
             return
-        with self._writing:
-            mirrored, wanted = self._index.keys(), self._store.keys()
-            if gone := mirrored - wanted:
+        with self._write_lock:
+            indexed, stored = self._index.keys(), self._store.keys()
+            if gone := indexed - stored:
                 self._index.remove(list(gone))
-            if new := wanted - mirrored:
+            if new := stored - indexed:
                 self._index.add(self._texts(sorted(new)))
             self._revision = revision
 
@@ -77,12 +79,14 @@ def _fields(passage: Passage) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Filter:
+    """The documents that a search is limited to. An empty field sets no limit."""
+
     collections: tuple[str, ...] = ()
     path: str = ""  # a part of the file's path, with * as a wildcard
     since: str = ""
     until: str = ""
 
-    def admits(self, document: Document) -> bool:
+    def matches(self, document: IndexedDocument) -> bool:
         source = document.source.replace(os.sep, "/").lower()
         pattern = self.path.lower().removeprefix("./").replace("[", "[[]")
         return (
@@ -93,24 +97,31 @@ class Filter:
         )
 
 
-def hybrid(
-    query: str, store: Store, words: Words, embedder: Embedder | None, among: list[int] | None
+def hybrid_scores(
+    query: str,
+    store: Store,
+    keyword_index: KeywordIndex,
+    embedder: Embedder | None,
+    document_ids: list[int] | None,
 ) -> Scores:
-    by_words = words.search(query, _CANDIDATES, among)
+    """Score chunks by a blend of BM25 and vector similarity, or by BM25 with no embedder."""
+    keyword_scores = keyword_index.search(query, _CANDIDATES, document_ids)
     if embedder is None or not embedder.reads(query):
-        return blend((1, by_words))
+        return blend((1, keyword_scores))
     [vector] = embedder.embed([query])
-    by_meaning = store.likeness(embedder.identity, vector, _CANDIDATES, by_words, among)
-    scores = blend((1 - _MEANING_WEIGHT, by_words), (_MEANING_WEIGHT, by_meaning))
+    vector_scores = store.similarities(
+        embedder.identity, vector, _CANDIDATES, keyword_scores, document_ids
+    )
+    scores = blend((1 - _VECTOR_WEIGHT, keyword_scores), (_VECTOR_WEIGHT, vector_scores))
     # A passage with no vector, such as a Chinese one under an English model, loses nothing by it.
     return scores | {
-        key: score for key, score in blend((1, by_words)).items() if key not in by_meaning
+        key: score for key, score in blend((1, keyword_scores)).items() if key not in vector_scores
     }
 
 
-def reranked(query: str, scores: Scores, store: Store, reranker: Reranker) -> Scores:
-    """The reranker's opinion is added to the first ranking's, which it does not overrule."""
-    keys = best_first(scores)[:_RERANKED]
+def rerank(query: str, scores: Scores, store: Store, reranker: Reranker) -> Scores:
+    """Blend the reranker's scores into the first ranking, without overruling it."""
+    keys = best_first(scores)[:_RERANK_CANDIDATES]
     texts = {
         key: f"{passage.chunk.heading}\n{passage.chunk.text}"
         for key, passage in store.passages(keys).items()
@@ -118,6 +129,6 @@ def reranked(query: str, scores: Scores, store: Store, reranker: Reranker) -> Sc
     if not texts or not all(map(reranker.reads, [query, " ".join(texts.values())])):
         return scores
     relevance = {key: reranker.relevance(query, text) for key, text in texts.items()}
-    least = min(relevance.values())
-    lead = {key: value - least for key, value in relevance.items()}
-    return blend((1 - _RERANKER_WEIGHT, scores), (_RERANKER_WEIGHT, lead))
+    lowest = min(relevance.values())
+    margins = {key: value - lowest for key, value in relevance.items()}
+    return blend((1 - _RERANKER_WEIGHT, scores), (_RERANKER_WEIGHT, margins))

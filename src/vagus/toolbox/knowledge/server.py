@@ -16,19 +16,19 @@ from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
 from vagus.toolbox.framework import Server, reply
-from vagus.toolbox.knowledge.indexing import Indexed, Report
-from vagus.toolbox.knowledge.library import Library, Options
+from vagus.toolbox.knowledge.indexing import Indexed, ProgressCallback
+from vagus.toolbox.knowledge.knowledge_base import KnowledgeBase, Options
 from vagus.toolbox.knowledge.search import Filter
 
-Outcome = TypeVar("Outcome")
+T = TypeVar("T")
 Query = Annotated[str, Field(min_length=1, max_length=2000)]
-Day = Annotated[str, Field(max_length=20)]
+DateText = Annotated[str, Field(max_length=20)]
 Paths = Annotated[list[str], Field(min_length=1, max_length=10_000)]
 Name = Annotated[str, Field(max_length=100)]
 
 _PROGRESS_SECONDS = 1
-_PROBLEMS_TOLD = 20
-_DAY = re.compile(r"(\d{4})(?:[-/.年](\d\d?))?(?:[-/.月](\d\d?))?[年月日]?")
+_MAX_SUMMARY_LINES = 20
+_DATE = re.compile(r"(\d{4})(?:[-/.年](\d\d?))?(?:[-/.月](\d\d?))?[年月日]?")
 
 
 class Hit(BaseModel):
@@ -40,9 +40,9 @@ class Hit(BaseModel):
     text: str
     score: float
 
-    def cited(self) -> str:
-        place = [self.source, self.page and f"page {self.page}", self.heading, self.date]
-        return f"{', '.join(map(str, filter(None, place)))}\n{self.text}"
+    def with_citation(self) -> str:
+        citation = [self.source, self.page and f"page {self.page}", self.heading, self.date]
+        return f"{', '.join(map(str, filter(None, citation)))}\n{self.text}"
 
 
 class Found(BaseModel):
@@ -57,15 +57,15 @@ class Collections(BaseModel):
 def build(options: Options) -> Server:
     server = Server("knowledge")
     roots = options.open_roots()
-    opening = threading.Lock()
-    open_library = cache(lambda: Library(options, roots))
+    open_lock = threading.Lock()
+    open_knowledge_base = cache(lambda: KnowledgeBase(options, roots))
 
-    def library() -> Library:
-        with opening:
-            return open_library()
+    def knowledge_base() -> KnowledgeBase:
+        with open_lock:
+            return open_knowledge_base()
 
-    def permitted(collection: str) -> str:
-        """The collection to change. With none named, it is the first that may be used."""
+    def resolve_collection(collection: str) -> str:
+        """Check that a collection may be used. With no name, return the first that may."""
         if collection and options.collections and collection not in options.collections:
             raise ToolError(f"The collections here are: {', '.join(options.collections)}.")
         return collection or next(iter(options.collections), "default")
@@ -77,16 +77,18 @@ def build(options: Options) -> Server:
         also: Annotated[list[Query], Field(max_length=8)] = [],  # noqa: B006 (the SDK copies it)
         collection: Name = "",
         path: Annotated[str, Field(max_length=1000)] = "",
-        since: Day = "",
-        until: Day = "",
+        since: DateText = "",
+        until: DateText = "",
     ) -> Annotated[CallToolResult, Found]:
         """Search the user's indexed documents, for passages with their sources.
 
         Optional: also (other wordings), path (part of a file's path), since and until (dates).
         """
-        collections = (permitted(collection),) if collection else options.collections
-        wanted = Filter(collections, path, _day(since), _day(until))
-        best, notices = library().search([query, *also], limit, wanted)
+        collections = (resolve_collection(collection),) if collection else options.collections
+        search_filter = Filter(
+            collections, path, _parse_date_prefix(since), _parse_date_prefix(until)
+        )
+        best, notices = knowledge_base().search([query, *also], limit, search_filter)
         hits = [
             Hit(
                 source=passage.document.source,
@@ -99,15 +101,15 @@ def build(options: Options) -> Server:
             )
             for passage, score in best
         ]
-        cited = [f"[{number}] {hit.cited()}" for number, hit in enumerate(hits, start=1)]
+        cited = [f"[{number}] {hit.with_citation()}" for number, hit in enumerate(hits, start=1)]
         text = "\n\n".join([*(cited or ["Nothing was found."]), *notices])
         return reply(text, Found(results=hits, notices=notices))
 
     @server.reads(outside=False)
     def collections() -> Annotated[CallToolResult, Collections]:
         """List the collections of indexed documents."""
-        wanted = Filter(options.collections)
-        documents = filter(wanted.admits, library().documents().values())
+        search_filter = Filter(options.collections)
+        documents = filter(search_filter.matches, knowledge_base().documents().values())
         counts = Counter(document.collection for document in documents)
         lines = [f"{name}: {count} indexed" for name, count in sorted(counts.items())]
         return reply("\n".join(lines) or "Nothing is indexed.", Collections(documents=counts))
@@ -117,59 +119,66 @@ def build(options: Options) -> Server:
         paths: Paths, context: Context[Any, Any], collection: Name = ""
     ) -> Annotated[CallToolResult, Indexed]:
         """Add files or folders to the search index, or bring it up to date with them."""
-        targets, name = [roots.check(path) for path in paths], permitted(collection)
-        done = await _with_progress(context, lambda report: library().index(targets, name, report))
-        return reply(_summary(done), done)
+        targets, name = [roots.check(path) for path in paths], resolve_collection(collection)
+        outcome = await _with_progress(
+            context, lambda on_progress: knowledge_base().index(targets, name, on_progress)
+        )
+        return reply(_format_summary(outcome), outcome)
 
     @server.acts(outside=False, destructive=True, idempotent=True)
     def forget(paths: Paths, collection: Name = "") -> Annotated[CallToolResult, Indexed]:
         """Take files or folders out of the search index. The files stay."""
-        removed = library().forget([roots.check(path) for path in paths], permitted(collection))
+        removed = knowledge_base().forget(
+            [roots.check(path) for path in paths], resolve_collection(collection)
+        )
         return reply(f"{removed} removed from the index.", Indexed(removed=removed))
 
     return server
 
 
-async def _with_progress(context: Context[Any, Any], work: Callable[[Report], Outcome]) -> Outcome:
-    """Runs `work` in a thread, which stops at its next report once the call is cancelled."""
+async def _with_progress(context: Context[Any, Any], work: Callable[[ProgressCallback], T]) -> T:
+    """Run `work` in a thread, and relay its progress to the client.
+
+    Once the call is cancelled, the thread stops at its next progress report.
+    """
     latest = (0.0, "Starting")
     ended = False
 
-    def report(share: float, message: str) -> None:
+    def on_progress(fraction: float, message: str) -> None:
         nonlocal latest
         if ended:
             raise ToolError("Indexing was cancelled.")
-        latest = (share, message)
+        latest = (fraction, message)
 
-    working = asyncio.create_task(asyncio.to_thread(work, report))
+    task = asyncio.create_task(asyncio.to_thread(work, on_progress))
     percent = 0.0
     try:
-        while not working.done():
-            percent = max(latest[0] * 100, percent + 0.001)  # MCP has progress always rise
+        while not task.done():
+            percent = max(latest[0] * 100, percent + 0.001)  # MCP requires progress to increase
             await context.report_progress(percent, 100, latest[1])
-            await asyncio.wait([working], timeout=_PROGRESS_SECONDS)
-        return working.result()
+            await asyncio.wait([task], timeout=_PROGRESS_SECONDS)
+        return task.result()
     finally:
         ended = True
-        working.cancel()
+        task.cancel()
 
 
-def _summary(done: Indexed) -> str:
+def _format_summary(outcome: Indexed) -> str:
     lines = [
-        f"{done.added} added, {done.updated} updated, {done.unchanged} unchanged, "
-        f"{done.removed} removed, {len(done.unreadable)} unreadable."
+        f"{outcome.added} added, {outcome.updated} updated, {outcome.unchanged} unchanged, "
+        f"{outcome.removed} removed, {len(outcome.unreadable)} unreadable."
     ]
-    if done.skipped:
-        lines.append(f"{done.skipped} skipped, as not documents.")
-    lines += [f"Could not read {each.source}: {each.reason}" for each in done.unreadable]
-    return "\n".join(filter(None, [*lines[:_PROBLEMS_TOLD], done.notice]))
+    if outcome.skipped:
+        lines.append(f"{outcome.skipped} skipped, as not documents.")
+    lines += [f"Could not read {each.source}: {each.reason}" for each in outcome.unreadable]
+    return "\n".join(filter(None, [*lines[:_MAX_SUMMARY_LINES], outcome.notice]))
 
 
-def _day(text: str) -> str:
-    """A year, month or day, written year first, as the start of an ISO date."""
+def _parse_date_prefix(text: str) -> str:
+    """Convert a year, month or day, written year first, to the start of an ISO date."""
     if not text:
         return ""
-    if found := _DAY.fullmatch(text.strip()):
+    if found := _DATE.fullmatch(text.strip()):
         year, month, day = (int(part or 1) for part in found.groups())
         given = len(list(filter(None, found.groups())))
         with suppress(ValueError):

@@ -1,6 +1,7 @@
-"""The record of what is indexed. Each change is one transaction, so a kill loses only that one.
+"""The database of indexed documents, their chunks and their vectors.
 
-The SQL here suits SQLite and PostgreSQL alike. They differ in connecting, and in their vectors.
+Each change is one transaction, so a killed process loses only that change. The SQL here suits both
+SQLite and PostgreSQL, whose subclasses differ in how they connect and how they search vectors.
 """
 
 import threading
@@ -33,78 +34,97 @@ CREATE TABLE IF NOT EXISTS knowledge_vectors (
 
 
 @dataclass(frozen=True)
-class Document:
+class IndexedDocument:
+    """The record of one file in one collection."""
+
     collection: str
     source: str
-    version: str
+    version: str  # the file's size and timestamps, to detect a change
     date: str
 
 
 @dataclass(frozen=True)
 class Passage:
+    """A chunk together with the document that it came from."""
+
     document_id: int
-    document: Document
+    document: IndexedDocument
     chunk: Chunk
 
 
 class Store(ABC):
-    KEY_TYPE: str  # numbers that are never used twice
+    """The operations that both databases share. A "key" is the id of a chunk."""
+
+    KEY_TYPE: str  # the SQL type of ids, which must never be reused
     VECTOR_TYPE: str
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         with self._transaction():
-            self._run(
+            self._execute(
                 "CREATE TABLE IF NOT EXISTS knowledge_store "
                 "(format INTEGER, identity TEXT, revision BIGINT)"
             )
-            if not self._run("SELECT 1 FROM knowledge_store"):
+            if not self._execute("SELECT 1 FROM knowledge_store"):
                 for statement in _SCHEMA.split(";"):
-                    self._run(statement.format(key=self.KEY_TYPE, vector=self.VECTOR_TYPE))
-                self._run("INSERT INTO knowledge_store VALUES (?, ?, 0)", FORMAT, uuid.uuid4().hex)
-            [(found, self.identity)] = self._run("SELECT format, identity FROM knowledge_store")
+                    self._execute(statement.format(key=self.KEY_TYPE, vector=self.VECTOR_TYPE))
+                self._execute(
+                    "INSERT INTO knowledge_store VALUES (?, ?, 0)", FORMAT, uuid.uuid4().hex
+                )
+            [(found, self.identity)] = self._execute("SELECT format, identity FROM knowledge_store")
         if found > FORMAT:
             raise ToolError("A newer Vagus made this knowledge store. Upgrade Vagus to use it.")
 
     @abstractmethod
-    def likeness(
-        self, model: str, query: Vector, limit: int, also: Iterable[int], among: list[int] | None
+    def similarities(
+        self,
+        model: str,
+        query: Vector,
+        limit: int,
+        extra_keys: Iterable[int],
+        document_ids: list[int] | None,
     ) -> Scores:
-        """For the nearest chunks `among` those documents, and `also` for these."""
+        """Score the `limit` chunks nearest to `query`, and the chunks in `extra_keys` too.
+
+        `document_ids`, if given, limits the search for the nearest to those documents.
+        """
 
     @abstractmethod
-    def _run(self, sql: str, *values: object) -> list[Any]:
-        """The rows of one statement, whose parameters are written as `?`."""
+    def _execute(self, sql: str, *values: object) -> list[Any]:
+        """Run one statement, whose parameters are written as `?`, and return its rows."""
 
     @abstractmethod
     def _transaction(self) -> AbstractContextManager[None]:
-        """With no other writer, in this process or another."""
+        """Open a transaction that excludes every other writer, in this process or another."""
 
     @abstractmethod
-    def _encoded(self, vector: Vector) -> object: ...
+    def _encode_vector(self, vector: Vector) -> object: ...
 
     def revision(self) -> int:
-        """Grows with every change."""
-        return int(self._run("SELECT revision FROM knowledge_store")[0][0])
+        """Return a number that grows with every change."""
+        return int(self._execute("SELECT revision FROM knowledge_store")[0][0])
 
-    def documents(self) -> dict[int, Document]:
-        rows = self._run("SELECT id, collection, source, version, date FROM knowledge_documents")
-        return {key: Document(*fields) for key, *fields in rows}
+    def documents(self) -> dict[int, IndexedDocument]:
+        rows = self._execute(
+            "SELECT id, collection, source, version, date FROM knowledge_documents"
+        )
+        return {key: IndexedDocument(*fields) for key, *fields in rows}
 
-    def put(self, document: Document, chunks: Iterable[Chunk]) -> None:
-        with self._changing():
-            self._run(
+    def put(self, document: IndexedDocument, chunks: Iterable[Chunk]) -> None:
+        """Add a document and its chunks, replacing any earlier version."""
+        with self._new_revision():
+            self._execute(
                 "DELETE FROM knowledge_documents WHERE collection = ? AND source = ?",
                 document.collection,
                 document.source,
             )
-            [(key,)] = self._run(
+            [(key,)] = self._execute(
                 "INSERT INTO knowledge_documents (collection, source, version, date) "
                 "VALUES (?, ?, ?, ?) RETURNING id",
                 *astuple(document),
             )
             for chunk in chunks:
-                self._run(
+                self._execute(
                     "INSERT INTO knowledge_chunks (document, page, heading, text) "
                     "VALUES (?, ?, ?, ?)",
                     key,
@@ -113,22 +133,28 @@ class Store(ABC):
 
     def remove(self, documents: Sequence[int]) -> None:
         if documents:
-            with self._changing():
-                self._run(f"DELETE FROM knowledge_documents WHERE id IN ({listed(documents)})")
+            with self._new_revision():
+                self._execute(
+                    f"DELETE FROM knowledge_documents WHERE id IN ({sql_list(documents)})"
+                )
 
     def keys(self) -> set[int]:
-        return {key for (key,) in self._run("SELECT id FROM knowledge_chunks")}
+        """Return the ids of all chunks."""
+        return {key for (key,) in self._execute("SELECT id FROM knowledge_chunks")}
 
     def passages(self, keys: Sequence[int]) -> dict[int, Passage]:
-        rows = self._run(
+        rows = self._execute(
             "SELECT c.id, d.id, collection, source, version, date, page, heading, text "
             "FROM knowledge_chunks c JOIN knowledge_documents d ON d.id = c.document "
-            f"WHERE c.id IN ({listed(keys)})"
+            f"WHERE c.id IN ({sql_list(keys)})"
         )
-        return {row[0]: Passage(row[1], Document(*row[2:6]), Chunk(*row[6:])) for row in rows}
+        return {
+            row[0]: Passage(row[1], IndexedDocument(*row[2:6]), Chunk(*row[6:])) for row in rows
+        }
 
     def unembedded(self, model: str) -> list[int]:
-        rows = self._run(
+        """Return the ids of the chunks that `model` has not processed yet."""
+        rows = self._execute(
             "SELECT id FROM knowledge_chunks WHERE NOT EXISTS "
             "(SELECT 1 FROM knowledge_vectors WHERE chunk = id AND model = ?)",
             model,
@@ -136,24 +162,24 @@ class Store(ABC):
         return [key for (key,) in rows]
 
     def add_vectors(self, model: str, vectors: Mapping[int, Vector | None]) -> None:
-        """None marks a chunk in a language that the model cannot read."""
-        with self._changing():
+        """Store vectors by chunk id. None marks a chunk whose language the model cannot read."""
+        with self._new_revision():
             for key, vector in vectors.items():
-                self._run(
+                self._execute(
                     f"INSERT INTO knowledge_vectors SELECT id, ?, CAST(? AS {self.VECTOR_TYPE}) "
                     "FROM knowledge_chunks WHERE id = ? ON CONFLICT DO NOTHING",
                     model,
-                    None if vector is None else self._encoded(vector),
+                    None if vector is None else self._encode_vector(vector),
                     key,
                 )
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def _new_revision(self) -> Iterator[None]:
         with self._transaction():
             yield
-            self._run("UPDATE knowledge_store SET revision = revision + 1")
+            self._execute("UPDATE knowledge_store SET revision = revision + 1")
 
 
-def listed(keys: Iterable[int]) -> str:
-    """For `IN (...)`, which takes more numbers than a statement takes parameters."""
+def sql_list(keys: Iterable[int]) -> str:
+    """Format ids for `IN (...)`, as there may be more of them than a statement takes parameters."""
     return ", ".join(f"{key:d}" for key in keys) or "NULL"

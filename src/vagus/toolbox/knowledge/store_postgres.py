@@ -9,49 +9,61 @@ from mcp.server.mcpserver.exceptions import ToolError
 from vagus.extras import install_command
 from vagus.retrieval.encoder import Vector
 from vagus.retrieval.ranking import Scores
-from vagus.toolbox.knowledge.store import Store, listed
+from vagus.toolbox.knowledge.store import Store, sql_list
 
 _WRITER_LOCK = 0x7661_6B6E
-_MOST_INDEXED_DIMENSIONS = 2000  # HNSW's limit. Longer vectors are scanned.
+_MAX_INDEXED_DIMENSIONS = 2000  # HNSW's limit. Longer vectors are scanned.
 
 
 class PostgresStore(Store):
+    """A store that keeps an HNSW index for each embedding model."""
+
     KEY_TYPE = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     VECTOR_TYPE = "vector"
 
     def __init__(self, url: str) -> None:
         self._url = url
         self._connection: Any = None
-        self._indexed: set[str] = set()
+        self._indexed_models: set[str] = set()
         super().__init__()
 
-    def likeness(
-        self, model: str, query: Vector, limit: int, also: Iterable[int], among: list[int] | None
+    def similarities(
+        self,
+        model: str,
+        query: Vector,
+        limit: int,
+        extra_keys: Iterable[int],
+        document_ids: list[int] | None,
     ) -> Scores:
         distance = f"embedding::vector({len(query)}) <#> ?::vector"
-        scored = f"SELECT chunk, {distance} AS distance FROM knowledge_vectors WHERE {_of(model)}"
+        scored = (
+            f"SELECT chunk, {distance} AS distance FROM knowledge_vectors WHERE {_for_model(model)}"
+        )
         nearest = f"{scored} ORDER BY distance"
-        if among is not None:  # an exact scan, as HNSW filters only what it has already found
-            chunks = f"SELECT id FROM knowledge_chunks WHERE document IN ({listed(among)})"
+        if (
+            document_ids is not None
+        ):  # an exact scan, as HNSW filters only what it has already found
+            chunks = f"SELECT id FROM knowledge_chunks WHERE document IN ({sql_list(document_ids)})"
             nearest = f"SELECT * FROM ({scored} AND chunk IN ({chunks})) few ORDER BY distance + 0"
-        rows = self._run(
-            f"({nearest} LIMIT {limit}) UNION ALL ({scored} AND chunk IN ({listed(also)}))",
-            *[self._encoded(query)] * 2,
+        rows = self._execute(
+            f"({nearest} LIMIT {limit}) UNION ALL ({scored} AND chunk IN ({sql_list(extra_keys)}))",
+            *[self._encode_vector(query)] * 2,
         )
         return {key: -distance for key, distance in rows}
 
     def add_vectors(self, model: str, vectors: Mapping[int, Vector | None]) -> None:
         size = max((len(vector) for vector in vectors.values() if vector is not None), default=0)
-        if model not in self._indexed and 0 < size <= _MOST_INDEXED_DIMENSIONS:
+        if model not in self._indexed_models and 0 < size <= _MAX_INDEXED_DIMENSIONS:
             with self._transaction():
-                self._run(
+                self._execute(
                     f"CREATE INDEX IF NOT EXISTS knowledge_near_{model} ON knowledge_vectors "
-                    f"USING hnsw ((embedding::vector({size})) vector_ip_ops) WHERE {_of(model)}"
+                    f"USING hnsw ((embedding::vector({size})) vector_ip_ops) "
+                    f"WHERE {_for_model(model)}"
                 )
-            self._indexed.add(model)
+            self._indexed_models.add(model)
         super().add_vectors(model, vectors)
 
-    def _run(self, sql: str, *values: object) -> list[Any]:
+    def _execute(self, sql: str, *values: object) -> list[Any]:
         with self._connected() as connection:
             cursor = connection.execute(sql.replace("?", "%s"), values)
             return list(cursor) if cursor.description else []
@@ -59,15 +71,15 @@ class PostgresStore(Store):
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         with self._connected() as connection, connection.transaction():
-            self._run(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+            self._execute(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
             yield
 
-    def _encoded(self, vector: Vector) -> str:
+    def _encode_vector(self, vector: Vector) -> str:
         return str(vector.tolist())
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
-        """A lost connection fails the call that finds it so. The next call connects again."""
+        """Yield the connection. If it is lost, this call fails and the next one reconnects."""
         try:
             import psycopg
         except ImportError:
@@ -75,7 +87,7 @@ class PostgresStore(Store):
         with self._lock:
             try:
                 if self._connection is None or self._connection.closed:
-                    self._connection = _prepared(
+                    self._connection = _set_up_pgvector(
                         psycopg.connect(self._url, autocommit=True, connect_timeout=10)
                     )
                 yield self._connection
@@ -86,7 +98,7 @@ class PostgresStore(Store):
                 raise ToolError(f"The knowledge store: {reason}") from None
 
 
-def _prepared(connection: Any) -> Any:
+def _set_up_pgvector(connection: Any) -> Any:
     with connection.transaction():
         connection.execute(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
         connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
@@ -94,6 +106,10 @@ def _prepared(connection: Any) -> Any:
     return connection
 
 
-def _of(model: str) -> str:
-    """Written out, so that it matches the partial index. An identity is hexadecimal."""
+def _for_model(model: str) -> str:
+    """Return the SQL condition that selects one model's vectors.
+
+    The model is inlined so that the condition matches the partial index. That is safe because a
+    model's identity is hexadecimal.
+    """
     return f"model = '{model}' AND embedding IS NOT NULL"

@@ -1,4 +1,4 @@
-"""The store in one file. Its vectors are searched exactly, in memory."""
+"""The store in one SQLite file. Its vectors are searched exactly, in memory."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -25,6 +25,8 @@ _VECTORS = (
 
 @dataclass(frozen=True)
 class _Matrix:
+    """One model's vectors at one revision of the store, with each row's chunk and document id."""
+
     model: str
     revision: int
     keys: NDArray[np.int64]
@@ -33,6 +35,8 @@ class _Matrix:
 
 
 class SqliteStore(Store):
+    """A store that keeps the vectors in memory until the next change."""
+
     KEY_TYPE = "INTEGER PRIMARY KEY AUTOINCREMENT"
     VECTOR_TYPE = "BLOB"
 
@@ -42,27 +46,32 @@ class SqliteStore(Store):
         self._connection = sqlite3.connect(
             file, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
-        with FileLock(f"{file}.lock"), self._explaining():  # turning WAL on does not wait its turn
+        with FileLock(f"{file}.lock"), self._translate_errors():  # enabling WAL ignores the timeout
             self._connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON"
             )
         super().__init__()
 
-    def likeness(
-        self, model: str, query: Vector, limit: int, also: Iterable[int], among: list[int] | None
+    def similarities(
+        self,
+        model: str,
+        query: Vector,
+        limit: int,
+        extra_keys: Iterable[int],
+        document_ids: list[int] | None,
     ) -> Scores:
-        matrix = self._loaded(model, len(query))
+        matrix = self._load_matrix(model, len(query))
         scores = np.vecdot(matrix.vectors, query)  # `@` starts threads, which a busy machine stalls
-        places = np.arange(len(scores))
-        if among is not None:
-            places = places[np.isin(matrix.documents, among)]
-        if len(places) > limit:
-            places = places[np.argpartition(scores[places], -limit)[-limit:]]
-        places = np.union1d(places, np.flatnonzero(np.isin(matrix.keys, list(also))))
-        return dict(zip(matrix.keys[places].tolist(), scores[places].tolist(), strict=True))
+        rows = np.arange(len(scores))
+        if document_ids is not None:
+            rows = rows[np.isin(matrix.documents, document_ids)]
+        if len(rows) > limit:
+            rows = rows[np.argpartition(scores[rows], -limit)[-limit:]]
+        rows = np.union1d(rows, np.flatnonzero(np.isin(matrix.keys, list(extra_keys))))
+        return dict(zip(matrix.keys[rows].tolist(), scores[rows].tolist(), strict=True))
 
-    def _loaded(self, model: str, size: int) -> _Matrix:
-        with self._lock, self._explaining():
+    def _load_matrix(self, model: str, size: int) -> _Matrix:
+        with self._lock, self._translate_errors():
             revision = self.revision()
             if not self._matrix or (self._matrix.model, self._matrix.revision) != (model, revision):
                 self._matrix = None
@@ -78,21 +87,21 @@ class SqliteStore(Store):
                 self._matrix = _Matrix(model, revision, keys, documents, vectors)
             return self._matrix
 
-    def _run(self, sql: str, *values: object) -> list[Any]:
-        with self._lock, self._explaining():
+    def _execute(self, sql: str, *values: object) -> list[Any]:
+        with self._lock, self._translate_errors():
             return self._connection.execute(sql, values).fetchall()
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        with self._lock, self._explaining(), self._connection:
-            self._run("BEGIN IMMEDIATE")
+        with self._lock, self._translate_errors(), self._connection:
+            self._execute("BEGIN IMMEDIATE")
             yield
 
-    def _encoded(self, vector: Vector) -> bytes:
+    def _encode_vector(self, vector: Vector) -> bytes:
         return vector.astype("<f4").tobytes()
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:

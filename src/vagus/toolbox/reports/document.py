@@ -1,4 +1,4 @@
-"""A report as data. Each format is drawn from this, so its text is never read as markup again."""
+"""A report as a tree of blocks. Every format is rendered from it, so text is never parsed twice."""
 
 from typing import Literal
 
@@ -6,12 +6,14 @@ from msgspec import Struct
 
 Align = Literal["left", "center", "right"]
 
-ACCENT = "#1f4e79"
-FAINT = "#d5dbe2"  # rules
-SHADE = "#f3f6f9"  # behind code and every other row
+ACCENT_COLOR = "#1f4e79"
+RULE_COLOR = "#d5dbe2"
+SHADE_COLOR = "#f3f6f9"  # behind code and every other row
 
 
 class Span(Struct, frozen=True):
+    """A run of text in one style."""
+
     text: str  # "\n" is a line break
     bold: bool = False
     italic: bool = False
@@ -21,7 +23,10 @@ class Span(Struct, frozen=True):
 
 
 class Image:
-    """Not a struct, so that an encoder is asked what to make of it."""
+    """The bytes of a picture.
+
+    This is not a struct, so that the JSON encoder passes it to its `enc_hook`.
+    """
 
     def __init__(self, content: bytes, kind: Literal["png", "jpeg"]) -> None:
         self.content = content
@@ -29,10 +34,12 @@ class Image:
 
 
 class _Block(Struct, frozen=True, tag=str.lower):
-    pass
+    """The base of all blocks. `report.typ` reads their tags and fields from JSON."""
 
 
 class Heading(_Block, frozen=True):
+    """A heading of level 1 to 6."""
+
     level: int
     spans: list[Span]
 
@@ -42,36 +49,48 @@ class Paragraph(_Block, frozen=True):
 
 
 class Code(_Block, frozen=True):
+    """A block of preformatted text."""
+
     text: str
 
 
 class Quote(_Block, frozen=True):
+    """A block quotation."""
+
     blocks: list["Block"]
 
 
-class Items(_Block, frozen=True):
+class ListBlock(_Block, frozen=True, tag="items"):
+    """A numbered or bulleted list."""
+
     start: int | None  # None for bullets
     items: list[list["Block"]]
 
 
-class Table(_Block, frozen=True):
+class TableBlock(_Block, frozen=True, tag="table"):
+    """A table, with one alignment for each column."""
+
     aligns: list[Align]
     rows: list[list[list[Span]]]  # the first is the header
 
 
 class Picture(_Block, frozen=True):
+    """An image or a chart, with its alternative text."""
+
     image: Image
     description: str
 
 
 class Rule(_Block, frozen=True):
-    pass
+    """A horizontal rule."""
 
 
-Block = Heading | Paragraph | Code | Quote | Items | Table | Picture | Rule
+Block = Heading | Paragraph | Code | Quote | ListBlock | TableBlock | Picture | Rule
 
 
 class Document(Struct, frozen=True):
+    """A whole report, ready to render."""
+
     title: str
     language: Literal["en", "zh"]
     blocks: list[Block]

@@ -1,4 +1,4 @@
-"""Reading Markdown into a `Document`. HTML in it is text like any other."""
+"""Parses Markdown into a `Document`. HTML in it is treated as plain text."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -18,13 +18,13 @@ from vagus.toolbox.reports.document import (
     Code,
     Document,
     Heading,
-    Items,
+    ListBlock,
     Paragraph,
     Picture,
     Quote,
     Rule,
     Span,
-    Table,
+    TableBlock,
 )
 
 MAX_LEVELS = 16  # a quotation counts one, and a list two
@@ -45,24 +45,30 @@ _ALIGNS: dict[object, Align] = {
 
 
 def parse(markdown: str, load_picture: Callable[[str, str], Picture]) -> Document:
-    """`load_picture` takes an image's path and description."""
+    """Parse a report. `load_picture` is called with each image's path and description."""
     parser = MarkdownIt("js-default", {"maxNesting": MAX_LEVELS * 2})
     parser.inline.ruler.at("emphasis", _emphasis)
     tokens = parser.parse(markdown.removeprefix("\ufeff"))
-    every = [*tokens, *(child for token in tokens for child in token.children or ())]
-    if any(token.level > MAX_LEVELS for token in every):
+    all_tokens = [*tokens, *(child for token in tokens for child in token.children or ())]
+    if any(token.level > MAX_LEVELS for token in all_tokens):
         raise ToolError(f"The Markdown is nested more than {MAX_LEVELS} deep. Flatten it.")
-    if sum(token.type == "image" or charts.is_chart(token.info) for token in every) > MAX_PICTURES:
+    if (
+        sum(token.type == "image" or charts.is_chart(token.info) for token in all_tokens)
+        > MAX_PICTURES
+    ):
         raise ToolError(f"A report holds at most {MAX_PICTURES} charts and images.")
-    if sum(token.type == "link_open" for token in every) > MAX_LINKS:
+    if sum(token.type == "link_open" for token in all_tokens) > MAX_LINKS:
         raise ToolError(f"A report holds at most {MAX_LINKS:,} links.")
-    blocks = _Reader(load_picture).blocks(Node(tokens).children)
-    title = next((_plain(block.spans) for block in blocks if isinstance(block, Heading)), "")
+    blocks = _BlockParser(load_picture).blocks(Node(tokens).children)
+    title = next((_plain_text(block.spans) for block in blocks if isinstance(block, Heading)), "")
     return Document(title, "zh" if has_chinese(title or markdown) else "en", blocks)
 
 
 def _emphasis(state: StateInline, silent: bool) -> bool:
-    """CommonMark wants a space after `**结论：**`, and Chinese has none."""
+    """Tokenize emphasis, allowing it next to Chinese punctuation.
+
+    CommonMark requires a space after `**结论：**`, and Chinese text has none.
+    """
     start, known = state.pos, len(state.delimiters)
     if not emphasis.tokenize(state, silent):
         return False
@@ -73,7 +79,7 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
     return True
 
 
-class _Reader:
+class _BlockParser:
     def __init__(self, load_picture: Callable[[str, str], Picture]) -> None:
         self._load_picture = load_picture
 
@@ -94,20 +100,20 @@ class _Reader:
                 yield Quote(self.blocks(node.children))
             case "bullet_list" | "ordered_list":
                 start = int(node.attrs.get("start", 1)) if node.type == "ordered_list" else None
-                yield Items(start, [self.blocks(item.children) for item in node.children])
+                yield ListBlock(start, [self.blocks(item.children) for item in node.children])
             case "table":
                 yield _table(node)
             case "hr":
                 yield Rule()
 
     def _paragraph(self, inline: Node) -> Iterator[Block]:
-        """An image stands by itself, between the text before and after it."""
+        """Yield a paragraph, split so that each image in it is a block of its own."""
         spans: list[Span] = []
         for node in [*inline.children, None]:
             if node is not None and node.type != "image":
                 spans += _spans(node)
                 continue
-            if _plain(spans).strip():
+            if _plain_text(spans).strip():
                 yield Paragraph(spans[spans[0] == _BREAK : len(spans) - (spans[-1] == _BREAK)])
             spans = []
             if node is not None:
@@ -127,18 +133,18 @@ def _spans(node: Node, style: Span = Span("")) -> list[Span]:  # noqa: B008 it i
     return [span for child in node.children for span in _spans(child, style)]
 
 
-def _table(node: Node) -> Table:
+def _table(node: Node) -> TableBlock:
     lines = [row.children for section in node.children for row in section.children]
     if len(lines[0]) > MAX_COLUMNS:
         raise ToolError(f"A table has at most {MAX_COLUMNS} columns. Split it.")
     rows = [[_spans(cell) for cell in line] for line in lines]
     aligns: list[Align] = []
     for column, header in enumerate(lines[0]):
-        cells = [text for row in rows[1:] if re.search(r"\w", text := _plain(row[column]))]
+        cells = [text for row in rows[1:] if re.search(r"\w", text := _plain_text(row[column]))]
         numeric = cells and all(map(_AMOUNT.fullmatch, cells))
         aligns.append(_ALIGNS.get(header.attrs.get("style"), "right" if numeric else "left"))
-    return Table(aligns, rows)
+    return TableBlock(aligns, rows)
 
 
-def _plain(spans: Sequence[Span]) -> str:
+def _plain_text(spans: Sequence[Span]) -> str:
     return "".join(span.text for span in spans)

@@ -1,4 +1,4 @@
-"""A `Document` as a PDF, set by Typst from report.typ."""
+"""Renders a `Document` as a PDF, typeset by Typst from report.typ."""
 
 import functools
 import itertools
@@ -11,7 +11,7 @@ import typst
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.toolbox import fonts
-from vagus.toolbox.reports.document import ACCENT, FAINT, SHADE, Document, Image
+from vagus.toolbox.reports.document import ACCENT_COLOR, RULE_COLOR, SHADE_COLOR, Document, Image
 
 
 def render(document: Document) -> bytes:
@@ -25,7 +25,7 @@ def render(document: Document) -> bytes:
             file.write_bytes(picture.content)
             return file.name
 
-        colors = {"accent": ACCENT, "faint": FAINT, "shade": SHADE}
+        colors = {"accent": ACCENT_COLOR, "faint": RULE_COLOR, "shade": SHADE_COLOR}
         report = {"document": document, "colors": colors, "fonts": fonts.LATIN + fonts.CHINESE}
         try:
             # PDF/A refuses a letter that no font has, where plain PDF would print an empty box.
@@ -37,7 +37,7 @@ def render(document: Document) -> bytes:
             )
         except typst.TypstError as error:
             if found := re.search('"(.+?)"`? could not be displayed', error.message):
-                raise ToolError(fonts.missing(found[1])) from None
+                raise ToolError(fonts.missing_font_message(found[1])) from None
             raise ToolError(f"The PDF could not be made: {error.message[:300]}") from None
     return content
 

@@ -15,8 +15,8 @@ from vagus.toolbox.changes import (
     Written,
     add_undo_tool,
     check_output,
-    write_undoably,
-    writing,
+    write_lock,
+    write_with_undo,
 )
 from vagus.toolbox.framework import RootedOptions, Server, existing_file, reply
 from vagus.toolbox.reports.document import Image, Picture
@@ -27,8 +27,10 @@ Options = RootedOptions
 MAX_CHARACTERS = 500_000
 MAX_IMAGE_BYTES = 20 << 20
 
-_RENDERERS = {".pdf": "pdf", ".html": "webpage", ".docx": "word"}  # each is slow to import
-_CONTROLS = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufffe\uffff]")  # no format can hold them
+# The module that renders each format. They are slow to import, so each is loaded on use.
+_RENDERERS = {".pdf": "pdf", ".html": "webpage", ".docx": "word"}
+# No format can hold these.
+_CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufffe\uffff]")
 
 
 def build(options: Options) -> Server:
@@ -45,9 +47,9 @@ def build(options: Options) -> Server:
         A chart (bar, line or pie) is a block like: ```chart bar Title\nName,Value\nA,12\nB,15\n```
         """
         target = check_output(roots, path, _RENDERERS, overwrite)
-        document = parse(_CONTROLS.sub("", markdown), partial(_picture, roots))
+        document = parse(_CONTROL_CHARACTERS.sub("", markdown), partial(_load_picture, roots))
         renderer = import_module(f"{__package__}.{_RENDERERS[target.suffix.lower()]}")
-        written = write_undoably(roots, target, renderer.render(document))
+        written = write_with_undo(roots, target, renderer.render(document))
         return reply(f"Saved {written.path}.", written)
 
     @server.acts(outside=False, destructive=True, slow=True, meta=UNDOABLE)
@@ -60,21 +62,21 @@ def build(options: Options) -> Server:
     ) -> Annotated[CallToolResult, Written]:
         """Write rows of values in a new or existing .xlsx workbook, from the cell start.
         null leaves a cell as it is."""
-        from vagus.toolbox.reports.workbook import with_cells
+        from vagus.toolbox.reports.workbook import update_workbook
 
         target = check_output(roots, path, [".xlsx"], overwrite=True)
-        with writing:
+        with write_lock:
             if target.exists():
                 existing_file(roots, path)
-            content, sheet = with_cells(target, sheet, start, rows, overwrite)
-            written = write_undoably(roots, target, content)
+            content, sheet = update_workbook(target, sheet, start, rows, overwrite)
+            written = write_with_undo(roots, target, content)
         return reply(f"Wrote {len(rows)} rows at {sheet}!{start} in {written.path}.", written)
 
     add_undo_tool(server, roots)
     return server
 
 
-def _picture(roots: Roots, path: str, description: str) -> Picture:
+def _load_picture(roots: Roots, path: str, description: str) -> Picture:
     if "://" in path or path.startswith("data:"):
         raise ToolError("An image must be a file in the workspace. Remove it, or use a chart.")
     file = existing_file(roots, path)

@@ -13,21 +13,28 @@ from docx.shared import Cm, Pt, RGBColor
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.toolbox.reports import document as parts
-from vagus.toolbox.reports.document import ACCENT, FAINT, SHADE, Block, Document, Span
+from vagus.toolbox.reports.document import (
+    ACCENT_COLOR,
+    RULE_COLOR,
+    SHADE_COLOR,
+    Block,
+    Document,
+    Span,
+)
 
-TABLE = "Report"
-TEXT_WIDTH = Cm(16.6)
+_TABLE_STYLE_ID = "Report"
+_TEXT_WIDTH = Cm(16.6)
 
 _HEADING_POINTS = (20, 13, 11.5, 10.5, 10.5, 10.5)
 _TABLE_STYLE = f"""
-<w:style {nsdecls("w")} w:type="table" w:customStyle="1" w:styleId="{TABLE}">
-  <w:name w:val="{TABLE}"/>
+<w:style {nsdecls("w")} w:type="table" w:customStyle="1" w:styleId="{_TABLE_STYLE_ID}">
+  <w:name w:val="{_TABLE_STYLE_ID}"/>
   <w:pPr><w:spacing w:after="0" w:line="240" w:lineRule="auto"/></w:pPr>
   <w:tblPr>
     <w:tblStyleRowBandSize w:val="1"/>
     <w:tblBorders>
-      <w:bottom w:val="single" w:sz="4" w:color="{FAINT[1:]}"/>
-      <w:insideH w:val="single" w:sz="4" w:color="{FAINT[1:]}"/>
+      <w:bottom w:val="single" w:sz="4" w:color="{RULE_COLOR[1:]}"/>
+      <w:insideH w:val="single" w:sz="4" w:color="{RULE_COLOR[1:]}"/>
     </w:tblBorders>
     <w:tblCellMar>
       <w:top w:w="80" w:type="dxa"/><w:left w:w="120" w:type="dxa"/>
@@ -36,22 +43,29 @@ _TABLE_STYLE = f"""
   </w:tblPr>
   <w:tblStylePr w:type="firstRow">
     <w:rPr><w:b/><w:color w:val="FFFFFF"/></w:rPr>
-    <w:tcPr><w:shd w:val="clear" w:fill="{ACCENT[1:]}"/></w:tcPr>
+    <w:tcPr><w:shd w:val="clear" w:fill="{ACCENT_COLOR[1:]}"/></w:tcPr>
   </w:tblStylePr>
   <w:tblStylePr w:type="band2Horz">
-    <w:tcPr><w:shd w:val="clear" w:fill="{SHADE[1:]}"/></w:tcPr>
+    <w:tcPr><w:shd w:val="clear" w:fill="{SHADE_COLOR[1:]}"/></w:tcPr>
   </w:tblStylePr>
 </w:style>"""
 _TITLE_RULE = f"""
 <w:pBdr {nsdecls("w")}>
-  <w:bottom w:val="single" w:sz="10" w:space="6" w:color="{ACCENT[1:]}"/>
+  <w:bottom w:val="single" w:sz="10" w:space="6" w:color="{ACCENT_COLOR[1:]}"/>
 </w:pBdr>"""
+_MAX_PICTURE_HEIGHT = Cm(17)
 
 
-_PICTURE_HEIGHT = Cm(17)
+def render(document: Document) -> bytes:
+    file = _new_docx(document)
+    _BodyWriter(file).add(document.blocks)
+    content = io.BytesIO()
+    file.save(content)
+    return content.getvalue()
 
 
-def empty_file(document: Document) -> Any:
+def _new_docx(document: Document) -> Any:
+    """Create an empty A4 file with the report's styles, title and footer."""
     file: Any = docx.Document()
     properties, page = file.core_properties, file.sections[0]
     properties.title, properties.author, properties.comments = document.title[:255], "", ""
@@ -72,7 +86,7 @@ def _set_styles(styles: Any) -> None:
     styles["Normal"].element.rPr.append(OxmlElement("w:lang", {qn("w:eastAsia"): "zh-CN"}))
     for level, points in enumerate(_HEADING_POINTS, start=1):
         heading = styles[f"Heading {level}"]
-        _set_font(heading, points, ACCENT)
+        _set_font(heading, points, ACCENT_COLOR)
         heading.paragraph_format.space_before = Pt(14)
         heading.paragraph_format.space_after = Pt(points / 2)
     styles["Heading 1"].element.pPr.spacing.addprevious(parse_xml(_TITLE_RULE))
@@ -80,7 +94,7 @@ def _set_styles(styles: Any) -> None:
     footer = styles["Footer"]
     _set_font(footer, 8, "#6e6e6e")
     footer.paragraph_format.tab_stops.clear_all()
-    footer.paragraph_format.tab_stops.add_tab_stop(TEXT_WIDTH, WD_TAB_ALIGNMENT.RIGHT)
+    footer.paragraph_format.tab_stops.add_tab_stop(_TEXT_WIDTH, WD_TAB_ALIGNMENT.RIGHT)
 
 
 def _set_font(style: Any, points: float, color: str | None = None) -> None:
@@ -93,16 +107,12 @@ def _set_font(style: Any, points: float, color: str | None = None) -> None:
     style.font.name = "Arial"
 
 
-def render(document: Document) -> bytes:
-    file = empty_file(document)
-    _Body(file).add(document.blocks)
-    content = io.BytesIO()
-    file.save(content)
-    return content.getvalue()
+class _BodyWriter:
+    """Adds blocks to a Word file.
 
-
-class _Body:
-    """Adds before a last paragraph, since each append would search the whole file for its end."""
+    It inserts them before a final empty paragraph, since each append would search the whole file
+    for its end.
+    """
 
     def __init__(self, file: Any) -> None:
         self._file = file
@@ -119,9 +129,9 @@ class _Body:
                     self._paragraph([Span(text, code=True)], style)
                 case parts.Quote(inner):
                     self.add(inner, "Quote", depth)
-                case parts.Items():
+                case parts.ListBlock():
                     self._items(block, depth)
-                case parts.Table():
+                case parts.TableBlock():
                     self._table(block)
                 case parts.Picture():
                     self._picture(block)
@@ -132,10 +142,10 @@ class _Body:
         paragraph = self._end.insert_paragraph_before()
         if style:
             paragraph._p.style = style.replace(" ", "")  # its id: a search by name is slow
-        _write(paragraph, spans)
+        _add_runs(paragraph, spans)
         return paragraph
 
-    def _items(self, items: parts.Items, depth: int) -> None:
+    def _items(self, items: parts.ListBlock, depth: int) -> None:
         level = ("", " 2", " 3")[min(depth, 2)]
         for index, item in enumerate(items.items):
             spans = item[0].spans if item and isinstance(item[0], parts.Paragraph) else []
@@ -145,13 +155,13 @@ class _Body:
                 self._paragraph([Span(f"{items.start + index}.\t"), *spans], f"List{level}")
             self.add(item[bool(spans) :], f"List Continue{level}", depth + 1)
 
-    def _table(self, table: parts.Table) -> None:
-        grid = self._file.add_table(len(table.rows), len(table.aligns), TABLE)
+    def _table(self, table: parts.TableBlock) -> None:
+        grid = self._file.add_table(len(table.rows), len(table.aligns), _TABLE_STYLE_ID)
         for line, row in zip(grid.rows, table.rows, strict=True):
             for cell, spans, align in zip(line.cells, row, table.aligns, strict=True):
                 paragraph = cell.paragraphs[0]
                 paragraph.alignment = WD_ALIGN_PARAGRAPH[align.upper()]
-                _write(paragraph, spans)
+                _add_runs(paragraph, spans)
         grid.rows[0]._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
         gap = self._paragraph([])
         gap.paragraph_format.space_after = 0
@@ -166,13 +176,13 @@ class _Body:
             raise ToolError(
                 f"Word cannot take the image {picture.description!r}. Save it again as a PNG."
             ) from None
-        scale = min(1, TEXT_WIDTH / shape.width, _PICTURE_HEIGHT / shape.height)
+        scale = min(1, _TEXT_WIDTH / shape.width, _MAX_PICTURE_HEIGHT / shape.height)
         shape.width, shape.height = int(shape.width * scale), int(shape.height * scale)
         shape._inline.attrib.update({"distL": "0", "distR": "0"})  # or LibreOffice adds margins
         shape._inline.docPr.set("descr", picture.description)
 
 
-def _write(paragraph: Any, spans: Sequence[Span]) -> None:
+def _add_runs(paragraph: Any, spans: Sequence[Span]) -> None:
     for span in spans:
         run = paragraph.add_run(span.text)
         if span.bold:
@@ -184,7 +194,7 @@ def _write(paragraph: Any, spans: Sequence[Span]) -> None:
         if span.code:
             run.font.name = "Consolas"
         if span.link:
-            run.underline, run.font.color.rgb = True, RGBColor.from_string(ACCENT[1:])
+            run.underline, run.font.color.rgb = True, RGBColor.from_string(ACCENT_COLOR[1:])
             target = paragraph.part.relate_to(span.link, RELATIONSHIP_TYPE.HYPERLINK, True)
             link = OxmlElement("w:hyperlink", {qn("r:id"): target})
             run.element.addprevious(link)

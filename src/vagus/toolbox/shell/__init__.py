@@ -1,1 +1,1 @@
-"""The `shell` server: commands and Python scripts, in a sandbox."""
+"""The `shell` server, which runs commands and scripts in a sandbox. Start at `server.py`."""

@@ -1,4 +1,4 @@
-"""One command, from its start until nothing of it is left running."""
+"""Runs one command, captures its output, and kills whatever it leaves running."""
 
 import asyncio
 import os
@@ -14,68 +14,76 @@ from pydantic import BaseModel
 
 KEPT_BYTES = 10_000  # of the output's start, and again of its end
 MAX_BYTES = 256 << 20
-_LAST_OUTPUT_SECONDS = 2
+_DRAIN_SECONDS = 2
 
 
 class Ended(BaseModel):
     exit_code: int | None  # None if it was stopped
     output: str
-    stopped: str | None  # why
+    stopped: str | None  # why it was stopped
 
 
-class _Watch(asyncio.SubprocessProtocol):
+class _OutputCollector(asyncio.SubprocessProtocol):
+    """Keeps the start and the end of a process's output, and counts the rest."""
+
     def __init__(self) -> None:
-        self.over = asyncio.Event()
+        self.finished = asyncio.Event()  # the process exited, or wrote too much
         self.closed = asyncio.Event()
         self.size = 0
-        self._start = b""
-        self._end = b""
+        self._head = b""
+        self._tail = b""
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        room = KEPT_BYTES - len(self._start)
-        self._start += data[:room]
-        self._end = (self._end + data[room:])[-KEPT_BYTES:]
+        head_space = KEPT_BYTES - len(self._head)
+        self._head += data[:head_space]
+        self._tail = (self._tail + data[head_space:])[-KEPT_BYTES:]
         self.size += len(data)
         if self.size > MAX_BYTES:
-            self.over.set()
+            self.finished.set()
 
     def process_exited(self) -> None:
-        self.over.set()
+        self.finished.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set()
 
     def output(self) -> str:
-        left_out = self.size - len(self._start) - len(self._end)
-        gap = f"\n[{left_out:,} bytes left out]\n" if left_out else ""
-        return (self._start + gap.encode() + self._end).decode(errors="replace")
+        omitted = self.size - len(self._head) - len(self._tail)
+        gap = f"\n[{omitted:,} bytes left out]\n" if omitted else ""
+        return (self._head + gap.encode() + self._tail).decode(errors="replace")
 
 
-async def run(argv: Sequence[str], *, cwd: Path, stdin: bytes, seconds: float) -> Ended:
+async def run(argv: Sequence[str], *, cwd: Path, stdin: bytes, timeout_seconds: float) -> Ended:
+    """Run a command until it exits, times out or writes too much, then kill its process tree."""
     loop = asyncio.get_running_loop()
     environment = {name: text for name, text in os.environ.items() if not name.startswith("VAGUS_")}
-    transport, watch = await loop.subprocess_exec(
-        _Watch, *argv, cwd=cwd, env=environment, stderr=subprocess.STDOUT, start_new_session=True
+    transport, collector = await loop.subprocess_exec(
+        _OutputCollector,
+        *argv,
+        cwd=cwd,
+        env=environment,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
     )
     try:
         pipe = transport.get_pipe_transport(0)
         assert isinstance(pipe, asyncio.WriteTransport)
         pipe.write(stdin)
         pipe.close()
-        await _wait(watch.over, seconds)
+        await _wait(collector.finished, timeout_seconds)
         exit_code = transport.get_returncode()
     finally:
-        _end_tree(transport)
+        _kill_tree(transport)
         try:
-            await _wait(watch.closed, _LAST_OUTPUT_SECONDS)
+            await _wait(collector.closed, _DRAIN_SECONDS)
         finally:
             transport.close()
     stopped = None
-    if watch.size > MAX_BYTES:
+    if collector.size > MAX_BYTES:
         stopped = f"Stopped after {MAX_BYTES >> 20} MiB of output. Send the output to a file."
     elif exit_code is None:
-        stopped = f"Stopped at the limit of {seconds:g} seconds. Do less in one command."
-    return Ended(exit_code=exit_code, output=watch.output(), stopped=stopped)
+        stopped = f"Stopped at the limit of {timeout_seconds:g} seconds. Do less in one command."
+    return Ended(exit_code=exit_code, output=collector.output(), stopped=stopped)
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:
@@ -83,8 +91,11 @@ async def _wait(event: asyncio.Event, seconds: float) -> None:
         await asyncio.wait_for(event.wait(), seconds)
 
 
-def _end_tree(transport: asyncio.SubprocessTransport) -> None:
-    """Its descendants may have left its group, and its group may have outlived it."""
+def _kill_tree(transport: asyncio.SubprocessTransport) -> None:
+    """Kill the process, its descendants and its process group.
+
+    Both are needed: a descendant may have left the group, and the group may outlive its leader.
+    """
     tree = []
     if transport.get_returncode() is None:
         with suppress(psutil.Error):

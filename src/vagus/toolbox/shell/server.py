@@ -12,7 +12,7 @@ from pydantic import Field
 from vagus.sandbox.layout import own_python
 from vagus.sandbox.process import SandboxUnavailable, bubblewrap, sandboxed
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.framework import CannotStart, RootedOptions, Server, ServerOptions, reply
+from vagus.toolbox.framework import RootedOptions, Server, ServerOptions, StartupError, reply
 from vagus.toolbox.shell import process
 
 _SHELL = ("cmd", "/c") if sys.platform == "win32" else ("/bin/sh", "-c")
@@ -40,7 +40,7 @@ def build(options: Options) -> Server:
         try:
             bubblewrap()
         except SandboxUnavailable as error:
-            raise CannotStart(str(error)) from None
+            raise StartupError(str(error)) from None
     tool = server.acts(
         outside=not sandbox or sandbox.network,
         destructive=True,
@@ -50,16 +50,18 @@ def build(options: Options) -> Server:
 
     async def execute(argv: list[str], stdin: str) -> CallToolResult:
         if sandbox:
-            argv = await asyncio.to_thread(_confined, argv, roots, sandbox)
-        ended = await process.run(
+            argv = await asyncio.to_thread(_sandboxed_argv, argv, roots, sandbox)
+        outcome = await process.run(
             argv,
             cwd=roots.folders[0],
             stdin=stdin.encode(),
-            seconds=options.timeout_seconds,
+            timeout_seconds=options.timeout_seconds,
         )
-        failure = ended.stopped or (ended.exit_code and f"Exit code {ended.exit_code}.")
-        note = f"[{failure}]" if failure else "" if ended.output else "[Done. It printed nothing.]"
-        result = reply(f"{ended.output}\n{note}".strip("\n"), ended)
+        failure = outcome.stopped or (outcome.exit_code and f"Exit code {outcome.exit_code}.")
+        note = (
+            f"[{failure}]" if failure else "" if outcome.output else "[Done. It printed nothing.]"
+        )
+        result = reply(f"{outcome.output}\n{note}".strip("\n"), outcome)
         result.is_error = bool(failure)
         return result
 
@@ -82,7 +84,7 @@ def build(options: Options) -> Server:
     return server
 
 
-def _confined(argv: list[str], roots: Roots, sandbox: Sandbox) -> list[str]:
+def _sandboxed_argv(argv: list[str], roots: Roots, sandbox: Sandbox) -> list[str]:
     allowed = [path for path in roots.allowed if path.exists() and roots.holds(path)]
     try:
         return sandboxed(

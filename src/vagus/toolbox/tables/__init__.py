@@ -1,6 +1,6 @@
-"""`tables`: read-only SQL over spreadsheets, data files and databases.
+"""The `tables` server: read-only SQL over spreadsheets, data files and databases.
 
-A file becomes rows of text (`cells`), in which the table is found (`layout`) and its columns are
-typed (`columns`). It is saved as Parquet (`converting`) and kept (`shelf`), and that is all that a
-query can reach (`engine`).
+Start reading at `server.py`, then `catalog.py`. A file becomes rows of text (`cells`), in which the
+table is located (`layout`) and its column types are inferred (`columns`). It is saved as Parquet
+(`converting`) and cached (`cache`). A query can reach only those Parquet files (`engine`).
 """

@@ -1,4 +1,4 @@
-"""Converted files, kept in a temporary folder until they change or the server ends."""
+"""A cache of files converted to Parquet, in a temporary folder that ends with the server."""
 
 import shutil
 import tempfile
@@ -10,47 +10,53 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vagus.toolbox.tables import engine
-from vagus.toolbox.tables.columns import Spelling
-from vagus.toolbox.tables.converting import Converter, Stored
+from vagus.toolbox.tables.columns import ParseOptions
+from vagus.toolbox.tables.converting import Converter, ParquetTable
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 PARQUET = (".parquet",)
-_FILES_KEPT = 200
+_MAX_FILES = 200
 _PREFIX = "vagus-tables-"
 
 
 class ConversionCache:
-    def __init__(self, spelling: Spelling, limits: engine.Limits) -> None:
-        self._spelling = spelling
+    """Converts a file on first use, and again when it changes."""
+
+    def __init__(self, parse_options: ParseOptions, limits: engine.Limits) -> None:
+        self._parse_options = parse_options
         self._limits = limits
         self._folder: Path | None = None
-        self._kept: dict[Path, tuple[tuple[int, ...], list[Stored]]] = {}
+        self._entries: dict[Path, tuple[tuple[int, ...], list[ParquetTable]]] = {}
         self._lock = threading.RLock()
 
-    def tables(self, path: Path) -> list[Stored]:
+    def tables(self, path: Path) -> list[ParquetTable]:
+        """Return the file's tables as Parquet. A Parquet file is used where it is."""
         if path.suffix.lower() in PARQUET:
-            return [Stored(None, path)]
+            return [ParquetTable(None, path)]
         status = path.stat()
         version = (status.st_mtime_ns, status.st_ctime_ns, status.st_size)
         with self._lock:
-            if path in self._kept and self._kept[path][0] != version:
+            if path in self._entries and self._entries[path][0] != version:
                 self._discard(path)
-            is_kept = path in self._kept  # it is put back last, so the least used goes first
-            self._kept[path] = self._kept.pop(path) if is_kept else (version, self._convert(path))
-            if len(self._kept) > _FILES_KEPT:
-                self._discard(next(iter(self._kept)))
-            return self._kept[path][1]
+            # A hit is moved to the end, so that the least recently used file is evicted first.
+            is_cached = path in self._entries
+            self._entries[path] = (
+                self._entries.pop(path) if is_cached else (version, self._convert(path))
+            )
+            if len(self._entries) > _MAX_FILES:
+                self._discard(next(iter(self._entries)))
+            return self._entries[path][1]
 
     @contextmanager
-    def workshop(self) -> Iterator[tuple["DuckDBPyConnection", Path]]:
-        """A database that may use files, and a folder that goes when the work is done."""
+    def scratch_database(self) -> Iterator[tuple["DuckDBPyConnection", Path]]:
+        """Yield a DuckDB connection with file access, and a folder that is deleted afterwards."""
         with self._lock:
             if self._folder is None:
                 exits = ExitStack()
                 weakref.finalize(self, exits.close)
-                self._folder = exits.enter_context(_claimed_folder())
+                self._folder = exits.enter_context(_locked_temp_folder())
         with (
             tempfile.TemporaryDirectory(dir=self._folder) as folder,
             engine.connect(self._limits, spill=Path(folder)) as database,
@@ -58,17 +64,22 @@ class ConversionCache:
             yield database, Path(folder)
 
     def _discard(self, path: Path) -> None:
-        for table in self._kept.pop(path)[1]:
+        for table in self._entries.pop(path)[1]:
             table.file.unlink(missing_ok=True)
 
-    def _convert(self, path: Path) -> list[Stored]:
-        with self.workshop() as (database, drafts):
-            return Converter(database, drafts, drafts.parent, self._spelling).tables(path)
+    def _convert(self, path: Path) -> list[ParquetTable]:
+        with self.scratch_database() as (database, scratch_folder):
+            return Converter(
+                database, scratch_folder, scratch_folder.parent, self._parse_options
+            ).tables(path)
 
 
 @contextmanager
-def _claimed_folder() -> Iterator[Path]:
-    """A killed server cannot remove its folder, but its lock goes, and so the next server can."""
+def _locked_temp_folder() -> Iterator[Path]:
+    """Yield a locked temporary folder, after deleting those that other servers abandoned.
+
+    A killed server cannot remove its folder, but its lock is released, so the next server can.
+    """
     from filelock import FileLock
 
     for other in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/kept"):
@@ -82,6 +93,6 @@ def _claimed_folder() -> Iterator[Path]:
         tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as name,
         FileLock(Path(name, "lock"), thread_local=False),
     ):
-        folder = Path(name, "kept")  # made only now, so nobody takes it for abandoned
+        folder = Path(name, "kept")  # made under the lock, so that it never looks abandoned
         folder.mkdir()
         yield folder

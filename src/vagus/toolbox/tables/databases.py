@@ -1,4 +1,7 @@
-"""SQLite files and PostgreSQL servers. Their tables are copied out, so no query runs in them."""
+"""Reads SQLite files and PostgreSQL servers.
+
+Their tables are copied out, so a model's query never runs in the database itself.
+"""
 
 import sqlite3
 import time
@@ -10,7 +13,7 @@ from typing import Any, Protocol
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.extras import install_command
-from vagus.toolbox.tables.names import quoted
+from vagus.toolbox.tables.names import quote_identifier
 
 SQLITE = (".sqlite", ".sqlite3", ".db")
 _POSTGRES_TYPES = {
@@ -28,10 +31,12 @@ _POSTGRES_TYPES = {
 
 
 class Database(Protocol):
+    """A read-only source of tables."""
+
     def tables(self) -> list[str]: ...
 
     def columns(self, table: str) -> dict[str, str]:
-        """DuckDB's type for each column."""
+        """Return the DuckDB type of each column, by name."""
 
     def count(self, table: str) -> int: ...
 
@@ -39,47 +44,53 @@ class Database(Protocol):
 
 
 @contextmanager
-def open_sqlite(file: Path, seconds: float) -> Iterator[Database]:
-    deadline = time.monotonic() + seconds
+def open_sqlite(file: Path, timeout_seconds: float) -> Iterator[Database]:
+    """Open a SQLite file read-only. The timeout covers all use of the connection."""
+    deadline = time.monotonic() + timeout_seconds
     try:
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as connection:
             connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
             yield _Sqlite(connection)
     except sqlite3.Error as error:
-        reason = f"reading it took over {seconds:g} s" if time.monotonic() > deadline else error
+        reason = (
+            f"reading it took over {timeout_seconds:g} s" if time.monotonic() > deadline else error
+        )
         raise ToolError(f"{file.name}: {reason}.") from None
 
 
 class _Sqlite:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._run = connection.execute
+        self._execute = connection.execute
 
     def tables(self) -> list[str]:
-        listed = self._run("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')")
+        listed = self._execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')")
         return [name for (name,) in listed if not name.startswith("sqlite_")]
 
     def columns(self, table: str) -> dict[str, str]:
-        names = self._run("SELECT name FROM pragma_table_xinfo(?) WHERE hidden <> 1", [table])
-        return {name: self._type(table, name) for (name,) in names.fetchall()}
+        names = self._execute("SELECT name FROM pragma_table_xinfo(?) WHERE hidden <> 1", [table])
+        return {name: self._infer_type(table, name) for (name,) in names.fetchall()}
 
-    def _type(self, table: str, column: str) -> str:
-        """SQLite does not hold a column to its declared type, so the values decide."""
-        found = self._run(f"SELECT DISTINCT typeof({quoted(column)}) FROM {quoted(table)}")
+    def _infer_type(self, table: str, column: str) -> str:
+        """Infer a column's type from its values, as SQLite does not enforce the declared type."""
+        found = self._execute(
+            f"SELECT DISTINCT typeof({quote_identifier(column)}) FROM {quote_identifier(table)}"
+        )
         kinds = {kind for (kind,) in found} - {"null"}
         if kinds == {"integer"}:
             return "BIGINT"
         return "DOUBLE" if kinds and kinds <= {"integer", "real"} else "VARCHAR"
 
     def count(self, table: str) -> int:
-        return int(self._run(f"SELECT count(*) FROM {quoted(table)}").fetchone()[0])
+        return int(self._execute(f"SELECT count(*) FROM {quote_identifier(table)}").fetchone()[0])
 
     def rows(self, table: str, limit: int) -> Iterator[Sequence[object]]:
-        for row in self._run(f"SELECT * FROM {quoted(table)} LIMIT {limit}"):
+        for row in self._execute(f"SELECT * FROM {quote_identifier(table)} LIMIT {limit}"):
             yield [value.hex() if isinstance(value, bytes) else value for value in row]
 
 
 @contextmanager
-def open_postgres(name: str, url: str, seconds: float) -> Iterator[Database]:
+def open_postgres(name: str, url: str, timeout_seconds: float) -> Iterator[Database]:
+    """Open a read-only PostgreSQL transaction. Errors give `name` in place of the URL."""
     try:
         import psycopg
     except ImportError:
@@ -87,7 +98,7 @@ def open_postgres(name: str, url: str, seconds: float) -> Iterator[Database]:
     try:
         with psycopg.connect(url, connect_timeout=10) as connection:
             connection.read_only = True
-            connection.execute(f"SET LOCAL statement_timeout = {int(seconds * 1000)}")
+            connection.execute(f"SET LOCAL statement_timeout = {int(timeout_seconds * 1000)}")
             connection.execute("SET LOCAL timezone = 'UTC'; SET LOCAL datestyle = 'ISO'")
             yield _Postgres(connection)
     except psycopg.ProgrammingError as error:  # one about the URL would quote its password
@@ -109,7 +120,7 @@ class _Postgres:
             "ORDER BY table_schema, table_name, ordinal_position"
         ):
             name = table if schema == "public" else f"{schema}.{table}"
-            self._sql_names[name] = f"{quoted(schema)}.{quoted(table)}"
+            self._sql_names[name] = f"{quote_identifier(schema)}.{quote_identifier(table)}"
             self._columns.setdefault(name, {})[column] = _POSTGRES_TYPES.get(kind, "VARCHAR")
 
     def tables(self) -> list[str]:

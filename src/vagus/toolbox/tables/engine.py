@@ -1,4 +1,4 @@
-"""DuckDB, able to read some named files and nothing else."""
+"""Runs one SELECT in DuckDB, with access to the named Parquet files and nothing else."""
 
 import math
 import re
@@ -11,39 +11,44 @@ from typing import TYPE_CHECKING, Any
 
 from mcp.server.mcpserver.exceptions import ToolError
 
-from vagus.toolbox.tables.names import literal, quoted
+from vagus.toolbox.tables.names import quote_identifier, sql_literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MAX_RESULT_CHARACTERS = 4_000_000
-_ROWS_FETCHED = 100
-_READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
-_RUNS_TEXT = re.compile('"function_name":"(query|json_execute_serialized_sql)"', re.IGNORECASE)
+_FETCH_BATCH_ROWS = 100
+_READ_ONLY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
+_DYNAMIC_SQL = re.compile('"function_name":"(query|json_execute_serialized_sql)"', re.IGNORECASE)
 _DOTTED = re.compile(r"(?!(?:temp|system|memory)\.)(\w+)\.(\w+)", re.IGNORECASE)
 
 
 class SqlError(ToolError):
-    """The query is wrong, and the tables' columns may show how."""
+    """An error in a query, which the caller should report along with the tables' schemas."""
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The most rows, time and memory that one query may use."""
+
     rows: int
     seconds: float
     memory_megabytes: int
 
 
 @dataclass(frozen=True)
-class Result:
+class QueryResult:
+    """The rows that a query returned, as JSON values."""
+
     columns: list[str]
     rows: list[list[Any]]
     truncated: bool
-    near: Sequence[str] = ()  # if it found nothing: conditions that would match
+    suggestions: Sequence[str] = ()  # if it found nothing: conditions that would match
 
 
 @contextmanager
 def connect(limits: Limits, spill: Path | None = None) -> Iterator["DuckDBPyConnection"]:
+    """Open an in-memory database. Past the memory limit it spills to the folder `spill`, if any."""
     import duckdb
 
     settings: dict[str, Any] = {
@@ -58,29 +63,31 @@ def connect(limits: Limits, spill: Path | None = None) -> Iterator["DuckDBPyConn
         yield database
 
 
-def parquet(file: Path) -> str:
-    """SQL for the rows of exactly this file, whatever wildcards its name has."""
-    return f"read_parquet({literal(unglobbed(file))}, hive_partitioning = false)"
+def parquet_sql(file: Path) -> str:
+    """Return SQL that reads exactly this Parquet file, even if its name has wildcards."""
+    return f"read_parquet({sql_literal(escape_glob(file))}, hive_partitioning = false)"
 
 
-def unglobbed(file: Path) -> str:
+def escape_glob(file: Path) -> str:
     return re.sub(r"[*?[]", r"[\g<0>]", str(file))
 
 
-def run(sql: str, tables: Mapping[str, Path], limits: Limits) -> Result:
-    """One SELECT over these Parquet files, each known by its name."""
+def run(sql: str, tables: Mapping[str, Path], limits: Limits) -> QueryResult:
+    """Run one SELECT over Parquet files, which `tables` gives by table name."""
     import duckdb
 
     with connect(limits) as database:
         for name, file in tables.items():
-            database.execute(f"CREATE VIEW {quoted(name)} AS FROM {parquet(file)}")
+            database.execute(f"CREATE VIEW {quote_identifier(name)} AS FROM {parquet_sql(file)}")
             if dotted := _DOTTED.fullmatch(name):  # unquoted, sales.csv is a table in a schema
-                schema, table = map(quoted, dotted.groups())
+                schema, table = map(quote_identifier, dotted.groups())
                 database.execute(
                     f"CREATE SCHEMA IF NOT EXISTS {schema}; "
-                    f"CREATE VIEW {schema}.{table} AS FROM {parquet(file)}"
+                    f"CREATE VIEW {schema}.{table} AS FROM {parquet_sql(file)}"
                 )
-        files = [literal(name) for file in tables.values() for name in (file, unglobbed(file))]
+        files = [
+            sql_literal(name) for file in tables.values() for name in (file, escape_glob(file))
+        ]
         database.execute(
             f"SET allowed_paths = [{', '.join(files)}]; SET enable_external_access = false; "
             f"SET max_execution_time = {math.ceil(limits.seconds * 1000)}; "
@@ -107,11 +114,14 @@ def run(sql: str, tables: Mapping[str, Path], limits: Limits) -> Result:
 
 
 def _require_select(database: "DuckDBPyConnection", sql: str) -> None:
-    """A file that DuckDB may read it may also write, and a SELECT can hold a COPY in its WITH."""
+    """Raise unless `sql` is a single statement that only reads.
+
+    DuckDB may write any file that it may read, and a SELECT can hold a COPY in its WITH clause.
+    """
     statements = database.extract_statements(sql)
-    [(tree,)] = database.execute(f"SELECT json_serialize_sql({literal(sql)})").fetchall()
+    [(tree,)] = database.execute(f"SELECT json_serialize_sql({sql_literal(sql)})").fetchall()
     nodes = set(re.findall(r'"type":"(\w+_NODE)"', tree))
-    if not nodes or nodes - _READING_NODES or _RUNS_TEXT.search(tree):
+    if not nodes or nodes - _READ_ONLY_NODES or _DYNAMIC_SQL.search(tree):
         raise ToolError(
             "The tables are read-only. Send one SELECT. A PIVOT must list its IN values."
         )
@@ -119,21 +129,21 @@ def _require_select(database: "DuckDBPyConnection", sql: str) -> None:
         raise ToolError(f"These are {len(statements)} queries. Send the first one alone.")
 
 
-def _fetch(cursor: "DuckDBPyConnection", most_rows: int) -> Result:
+def _fetch(cursor: "DuckDBPyConnection", max_rows: int) -> QueryResult:
     columns = [column[0] for column in cursor.description]
     rows: list[list[Any]] = []
-    room = MAX_RESULT_CHARACTERS
-    while batch := cursor.fetchmany(_ROWS_FETCHED):
+    characters_left = MAX_RESULT_CHARACTERS
+    while batch := cursor.fetchmany(_FETCH_BATCH_ROWS):
         for row in batch:
-            room -= len(str(row))
-            if len(rows) == most_rows or room < 0:
-                return Result(columns, rows, truncated=True)
-            rows.append([plain(value) for value in row])
-    return Result(columns, rows, truncated=False)
+            characters_left -= len(str(row))
+            if len(rows) == max_rows or characters_left < 0:
+                return QueryResult(columns, rows, truncated=True)
+            rows.append([to_json_value(value) for value in row])
+    return QueryResult(columns, rows, truncated=False)
 
 
-def plain(value: object) -> Any:
-    """A value as JSON can hold it. Like a spreadsheet, it shows 0.1 + 0.2 as 0.3."""
+def to_json_value(value: object) -> Any:
+    """Convert a DuckDB value to JSON. As in a spreadsheet, 0.1 + 0.2 becomes 0.3."""
     match value:
         case None | bool() | int() | str():
             return value
@@ -142,9 +152,9 @@ def plain(value: object) -> Any:
         case Decimal():
             return float(value) if Decimal(str(float(value))) == value else str(value)
         case list() | tuple():
-            return [plain(item) for item in value]
+            return [to_json_value(item) for item in value]
         case dict():
-            return {str(key): plain(item) for key, item in value.items()}
+            return {str(key): to_json_value(item) for key, item in value.items()}
         case bytes():
             return value.hex()
         case _:

@@ -1,38 +1,38 @@
-"""Names that work in SQL, and quoting for those that may not."""
+"""SQL identifiers and string literals: quoting them, and making names that need no quotes."""
 
 import re
 from collections.abc import Iterable
 from functools import cache
 
 
-def literal(text: object) -> str:
+def sql_literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def quoted(name: str) -> str:
+def quote_identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def spelled(name: str) -> str:
-    """The name as a query must write it: quoted only if it has to be."""
-    return name if identifier(name) == name else quoted(name)
+def quote_if_needed(name: str) -> str:
+    """Return the name as a query must write it, quoted only if it has to be."""
+    return name if to_identifier(name) == name else quote_identifier(name)
 
 
-def identifier(text: str) -> str:
-    """A name like `text` that needs no quotes."""
+def to_identifier(text: str) -> str:
+    """Return a name like `text` that needs no quotes."""
     name = re.sub(r"\W+", "_", text).strip("_") or "t"
     return f"t_{name}" if name[0].isdigit() or name.lower() in _keywords() else name
 
 
-def distinct(names: Iterable[str]) -> list[str]:
-    """SQL ignores case, so `a, A` becomes `a, A_2`."""
+def deduplicate(names: Iterable[str]) -> list[str]:
+    """Make names unique by numbering repeats. SQL ignores case, so `a, A` becomes `a, A_2`."""
     taken: dict[str, str] = {}
     for name in names:
-        free, number = name, 1
-        while free.lower() in taken:
+        candidate, number = name, 1
+        while candidate.lower() in taken:
             number += 1
-            free = f"{name}_{number}"
-        taken[free.lower()] = free
+            candidate = f"{name}_{number}"
+        taken[candidate.lower()] = candidate
     return list(taken.values())
 
 

@@ -1,19 +1,19 @@
-"""What a table holds, told so that a model can write SQL for it."""
+"""Describes a table's columns and sample values, so that a model can write SQL for it."""
 
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from vagus.toolbox.tables.converting import Stored
-from vagus.toolbox.tables.engine import parquet, plain
-from vagus.toolbox.tables.names import literal, spelled
+from vagus.toolbox.tables.converting import ParquetTable
+from vagus.toolbox.tables.engine import parquet_sql, to_json_value
+from vagus.toolbox.tables.names import quote_if_needed, sql_literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 ROWS_SAMPLED = 1000
 _SAMPLES = 3
-_FEW_VALUES = 6  # a column of so few shows them all, as a filter must spell them exactly
+_FEW_VALUES = 6  # up to this many are all shown, as a filter must spell them exactly
 _SAMPLE_CHARACTERS = 60
 
 
@@ -33,24 +33,29 @@ class Table(BaseModel):
     notes: list[str]
 
     def outline(self) -> str:
+        """Format the schema as text for a model."""
         sheet = f'sheet "{self.sheet}", ' if self.sheet else ""
         lines = [f"Table {self.name} ({sheet}{self.rows} rows) has the columns:"]
         for column in self.columns:
             samples = ", ".join(
-                literal(value) if isinstance(value, str) else str(value) for value in column.samples
+                sql_literal(value) if isinstance(value, str) else str(value)
+                for value in column.samples
             )
-            such = "only" if column.complete else "e.g."
-            lines.append(f"  {spelled(column.name)} {column.type}, {such} {samples or 'NULL'}")
+            qualifier = "only" if column.complete else "e.g."
+            lines.append(
+                f"  {quote_if_needed(column.name)} {column.type}, {qualifier} {samples or 'NULL'}"
+            )
         return "\n".join([*lines, *self.notes])
 
 
-def summarise(database: "DuckDBPyConnection", name: str, stored: Stored) -> Table:
-    table = database.sql(f"FROM {parquet(stored.file)}")
+def summarize_table(database: "DuckDBPyConnection", name: str, stored: ParquetTable) -> Table:
+    """Describe a Parquet table, with sample values from its first rows."""
+    table = database.sql(f"FROM {parquet_sql(stored.file)}")
     rows = table.limit(ROWS_SAMPLED).fetchall()
-    is_whole = len(rows) < ROWS_SAMPLED
+    has_all_rows = len(rows) < ROWS_SAMPLED
     columns = [
-        _column(column, str(kind), [row[place] for row in rows], is_whole)
-        for place, (column, kind) in enumerate(zip(table.columns, table.types, strict=True))
+        _summarize_column(column, str(sql_type), [row[index] for row in rows], has_all_rows)
+        for index, (column, sql_type) in enumerate(zip(table.columns, table.types, strict=True))
     ]
     return Table(
         name=name,
@@ -62,13 +67,16 @@ def summarise(database: "DuckDBPyConnection", name: str, stored: Stored) -> Tabl
     )
 
 
-def _column(name: str, kind: str, values: list[object], is_whole: bool) -> Column:
-    found = {str(value): plain(value) for value in values if value is not None}
-    shown = list(found.items())[: _FEW_VALUES if len(found) <= _FEW_VALUES else _SAMPLES]
+def _summarize_column(name: str, sql_type: str, values: list[object], has_all_rows: bool) -> Column:
+    found = {str(value): to_json_value(value) for value in values if value is not None}
+    sampled = list(found.items())[: _FEW_VALUES if len(found) <= _FEW_VALUES else _SAMPLES]
     samples = [
         value if len(text) <= _SAMPLE_CHARACTERS else f"{text[:_SAMPLE_CHARACTERS]}…"
-        for text, value in shown
+        for text, value in sampled
     ]
     return Column(
-        name=name, type=kind, samples=samples, complete=is_whole and len(shown) == len(found)
+        name=name,
+        type=sql_type,
+        samples=samples,
+        complete=has_all_rows and len(sampled) == len(found),
     )

@@ -12,14 +12,15 @@ from pydantic import BaseModel, Field
 
 from vagus.sandbox.roots import PathRefused
 from vagus.toolbox.framework import RootedOptions, Server, reply
-from vagus.toolbox.tables.columns import DateOrder, Mark, Spelling
-from vagus.toolbox.tables.engine import Limits, Result
-from vagus.toolbox.tables.library import Library
+from vagus.toolbox.tables.catalog import TableCatalog
+from vagus.toolbox.tables.columns import DateOrder, DecimalMark, ParseOptions
+from vagus.toolbox.tables.engine import Limits, QueryResult
 from vagus.toolbox.tables.schema import Table
 
 _SCHEMA_URI = "tables://schema/"
-_PATHS_LISTED = 200
-_ROOTS_DECIDE = ResourceSecurity(exempt_params={"path"})  # a second root's paths are absolute
+_MAX_LISTED_PATHS = 200
+# The SDK would refuse a second root's paths, which are absolute. The roots check them instead.
+_SKIP_SDK_PATH_CHECK = ResourceSecurity(exempt_params={"path"})
 
 
 class Options(RootedOptions, frozen=True, kw_only=True):
@@ -27,7 +28,7 @@ class Options(RootedOptions, frozen=True, kw_only=True):
     max_rows: Annotated[int, Meta(ge=1)] = 1000
     max_seconds: Annotated[float, Meta(gt=0)] = 20
     max_memory_megabytes: Annotated[int, Meta(ge=100)] = 2000
-    decimal_mark: Mark | None = None
+    decimal_mark: DecimalMark | None = None
     date_order: DateOrder | None = None
 
 
@@ -43,38 +44,40 @@ class Rows(BaseModel):
 
 
 class TablesServer(Server):
+    """A server that lists a schema resource for each table file in its roots."""
+
     def __init__(self, options: Options) -> None:
         super().__init__("tables")
         self.roots = options.open_roots()
-        self.library = Library(
+        self.catalog = TableCatalog(
             self.roots,
             options.databases,
-            Spelling(options.decimal_mark, options.date_order),
+            ParseOptions(options.decimal_mark, options.date_order),
             Limits(options.max_rows, options.max_seconds, options.max_memory_megabytes),
         )
 
     async def list_resources(self) -> list[Resource]:
-        found = [await asyncio.to_thread(self.library.paths, root) for root in self.roots.folders]
+        found = [await asyncio.to_thread(self.catalog.paths, root) for root in self.roots.folders]
         paths = list(dict.fromkeys(path for paths in found for path in paths))
         return [
             Resource(uri=_SCHEMA_URI + quote(path), name=path, mime_type="text/plain")
-            for path in paths[:_PATHS_LISTED]
+            for path in paths[:_MAX_LISTED_PATHS]
         ]
 
 
 def build(options: Options) -> Server:
     server = TablesServer(options)
-    library = server.library
+    catalog = server.catalog
 
     @server.reads(outside=False, slow=True)
     def describe(path: str = ".") -> Annotated[CallToolResult, Description]:
         """Show the tables and columns of a CSV, Excel or database file that you have not seen."""
         if path not in options.databases and (folder := server.roots.check(path)).is_dir():
-            paths = library.paths(folder)[:_PATHS_LISTED]
+            paths = catalog.paths(folder)[:_MAX_LISTED_PATHS]
             lines = ["Describe one of these:", *paths] if paths else [f"{path} has no tables."]
             return reply("\n".join(lines), Description(paths=paths))
-        tables = library.describe(path)
-        return reply(_outline(tables), Description(tables=tables))
+        tables = catalog.describe(path)
+        return reply(_format_tables(tables), Description(tables=tables))
 
     @server.reads(outside=False, slow=True)
     def query(
@@ -85,34 +88,34 @@ def build(options: Options) -> Server:
 
         Use the exact table and column names.
         """
-        result = library.query(paths, sql)
+        result = catalog.query(paths, sql)
         data = Rows(columns=result.columns, rows=result.rows, truncated=result.truncated)
-        return reply(_grid(result), data)
+        return reply(_format_rows(result), data)
 
-    @server.resource(_SCHEMA_URI + "{+path}", mime_type="text/plain", security=_ROOTS_DECIDE)
+    @server.resource(_SCHEMA_URI + "{+path}", mime_type="text/plain", security=_SKIP_SDK_PATH_CHECK)
     async def schema(path: str) -> str:
         """A file's tables, with their columns and sample values."""
         try:
-            return _outline(await asyncio.to_thread(library.describe, path))
+            return _format_tables(await asyncio.to_thread(catalog.describe, path))
         except (ToolError, PathRefused, OSError) as error:
             raise ResourceError(str(error)) from None
 
     return server
 
 
-def _outline(tables: list[Table]) -> str:
+def _format_tables(tables: list[Table]) -> str:
     return "\n\n".join(table.outline() for table in tables) or "There are no tables in it."
 
 
-def _grid(result: Result) -> str:
+def _format_rows(result: QueryResult) -> str:
     def cell(value: object) -> str:
         return "NULL" if value is None else " ".join(str(value).split()).replace("|", "\\|")
 
     lines = [" | ".join(map(cell, row)) for row in (result.columns, *result.rows)]
     if result.truncated:
         lines.append(f"[Only the first {len(result.rows)} rows. Filter or aggregate for the rest.]")
-    elif result.near:
-        lines.append(f"[Nothing matched. Did you mean {' or '.join(result.near)}?]")
+    elif result.suggestions:
+        lines.append(f"[Nothing matched. Did you mean {' or '.join(result.suggestions)}?]")
     elif not result.rows:
         lines.append("[No rows match. Check the values against those that describe shows.]")
     return "\n".join(lines)

@@ -1,1 +1,1 @@
-"""The `web` server: pages as Markdown, and search."""
+"""The `web` server, which fetches pages as Markdown and searches. Start at `server.py`."""

@@ -1,4 +1,4 @@
-"""Searching through SearXNG or Brave."""
+"""Web search through SearXNG or Brave."""
 
 import html
 from collections.abc import Awaitable, Callable
@@ -17,7 +17,8 @@ class Hit(BaseModel):
     snippet: str
 
 
-Engine = Callable[[str, int], Awaitable[list[Hit]]]
+# Takes a query and the most results to return.
+SearchEngine = Callable[[str, int], Awaitable[list[Hit]]]
 
 
 class _Result(msgspec.Struct):
@@ -50,7 +51,8 @@ class _Brave(msgspec.Struct):
     web: _Results | None = None
 
 
-def searxng(url: str) -> Engine:
+def searxng(url: str) -> SearchEngine:
+    """Return a search function for the SearXNG instance at `url`."""
     advice = {403: 'the user must add "json" to search.formats in its settings.yml.'}
     service = Service("SearXNG", url.rstrip("/").removesuffix("/search"), advice=advice)
 
@@ -64,14 +66,15 @@ def searxng(url: str) -> Engine:
     return search
 
 
-def brave(url: str, key: str) -> Engine:
+def brave(url: str, key: str) -> SearchEngine:
+    """Return a search function for the Brave Search API."""
     service = Service("Brave Search", url, headers={"X-Subscription-Token": key})
 
     async def search(query: str, limit: int) -> list[Hit]:
-        asked = {"q": query, "count": str(limit), "text_decorations": "false"}
+        params = {"q": query, "count": str(limit), "text_decorations": "false"}
         if has_chinese(query):  # it looks for English pages unless told otherwise
-            asked["search_lang"] = "zh-hans"
-        found = await service.get("/res/v1/web/search", asked, _Brave)
+            params["search_lang"] = "zh-hans"
+        found = await service.get("/res/v1/web/search", params, _Brave)
         return found.web.hits(limit) if found.web else []
 
     return search

@@ -6,11 +6,11 @@ from typing import Annotated
 from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
-from vagus.toolbox.framework import CannotStart, Server, ServerOptions, reply
-from vagus.toolbox.text import page_of
+from vagus.toolbox.framework import Server, ServerOptions, StartupError, reply
+from vagus.toolbox.text import paginate
 from vagus.toolbox.web import pages
 from vagus.toolbox.web.pages import Network
-from vagus.toolbox.web.search import Engine, Hit, brave, searxng
+from vagus.toolbox.web.search import Hit, SearchEngine, brave, searxng
 
 
 class Options(ServerOptions, frozen=True, kw_only=True):
@@ -34,7 +34,7 @@ class Hits(BaseModel):
 
 def build(options: Options) -> Server:
     server = Server("web")
-    allowed = _networks(options.allow_private)
+    allowed = _parse_networks(options.allow_private)
 
     @server.reads(outside=True)
     async def fetch(
@@ -44,9 +44,9 @@ def build(options: Options) -> Server:
         """Read a web page as Markdown."""
         url = url.strip()
         found = await pages.fetch(url if "://" in url else f"https://{url}", allowed)
-        text, count, more = page_of(found.text, page, url)
+        text, count, footer = paginate(found.text, page, url)
         data = Page(url=found.url, title=found.title, text=text, page=page, pages=count)
-        return reply(f"{found.title}\n\n{text}{more}".lstrip(), data)
+        return reply(f"{found.title}\n\n{text}{footer}".lstrip(), data)
 
     if options.searxng_url:
         _add_search(server, searxng(options.searxng_url))
@@ -55,7 +55,7 @@ def build(options: Options) -> Server:
     return server
 
 
-def _add_search(server: Server, engine: Engine) -> None:
+def _add_search(server: Server, engine: SearchEngine) -> None:
     @server.reads(outside=True)
     async def search(
         query: Annotated[str, Field(min_length=1, max_length=400)],
@@ -67,10 +67,10 @@ def _add_search(server: Server, engine: Engine) -> None:
         return reply(text or "Nothing was found. Try fewer or other words.", Hits(results=hits))
 
 
-def _networks(allowed: bool | tuple[str, ...]) -> list[Network]:
+def _parse_networks(allowed: bool | tuple[str, ...]) -> list[Network]:
     if isinstance(allowed, bool):
         allowed = ("0.0.0.0/0", "::/0") if allowed else ()
     try:
         return [ip_network(text, strict=False) for text in allowed]
     except ValueError as error:
-        raise CannotStart(f'"allowPrivate": {error}. Write it like 10.1.0.0/16.') from None
+        raise StartupError(f'"allowPrivate": {error}. Write it like 10.1.0.0/16.') from None

@@ -1,4 +1,4 @@
-"""The tables that a path holds, under the names that SQL knows them by."""
+"""Finds the tables in files and databases, names them for SQL, and runs queries on them."""
 
 import re
 from collections import Counter
@@ -14,55 +14,71 @@ from mcp.server.mcpserver.exceptions import ToolError
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.framework import existing_file
 from vagus.toolbox.tables import cache, converting, engine
-from vagus.toolbox.tables.columns import Spelling
+from vagus.toolbox.tables.columns import ParseOptions
 from vagus.toolbox.tables.databases import SQLITE, Database, open_postgres, open_sqlite
-from vagus.toolbox.tables.names import distinct, identifier, literal, quoted
+from vagus.toolbox.tables.names import deduplicate, quote_identifier, sql_literal, to_identifier
 from vagus.toolbox.tables.near_values import found_nothing, near_values
-from vagus.toolbox.tables.schema import ROWS_SAMPLED, Table, summarise
+from vagus.toolbox.tables.schema import ROWS_SAMPLED, Table, summarize_table
 
 SUFFIXES = (*converting.DELIMITED, *converting.WORKBOOKS, *cache.PARQUET, *SQLITE, *converting.JSON)
 MAX_COPIED_ROWS = 5_000_000
-_PATHS_WALKED = 5000
+_MAX_WALKED_PATHS = 5000
 
 
 @dataclass(frozen=True)
-class Entry:
+class _Entry:
+    """A table that a query can name. Its rows are not copied until they are needed."""
+
     name: str
     aliases: frozenset[str]  # what else a query may call it, if no other table shares the name
     describe: Callable[[str], Table]
-    whole: Callable[[], Path]
+    materialize: Callable[[], Path]  # returns a Parquet file with all of its rows
 
 
-class Library:
+class TableCatalog:
+    """The tables in the roots and in the configured PostgreSQL databases."""
+
     def __init__(
-        self, roots: Roots, servers: Mapping[str, str], spelling: Spelling, limits: engine.Limits
+        self,
+        roots: Roots,
+        database_urls: Mapping[str, str],
+        parse_options: ParseOptions,
+        limits: engine.Limits,
     ) -> None:
         self._roots = roots
-        self._servers = servers
+        self._database_urls = database_urls
         self._limits = limits
-        self._shelf = cache.ConversionCache(spelling, limits)
+        self._cache = cache.ConversionCache(parse_options, limits)
 
     def paths(self, folder: Path) -> list[str]:
-        """What can be queried in a folder. JSON comes last, as most of it is not a table."""
-        found = islice(self._roots.walk(folder), _PATHS_WALKED)
+        """List the databases, and the files in `folder`, that can be queried.
+
+        JSON files come last, as most of them are not tables.
+        """
+        found = islice(self._roots.walk(folder), _MAX_WALKED_PATHS)
         files = [
             path
             for path in found
             if path.suffix.lower() in SUFFIXES and not path.name.startswith("~$") and path.is_file()
         ]
         files.sort(key=lambda path: path.suffix.lower() in converting.JSON)
-        return [*self._servers, *map(self._roots.show, files)]
+        return [*self._database_urls, *map(self._roots.show, files)]
 
     def describe(self, path: str) -> list[Table]:
+        """Return the schema and sample values of each table in a file or database."""
         with self._open([path]) as entries:
             return [entry.describe(entry.name) for entry in entries]
 
-    def query(self, paths: Sequence[str], sql: str) -> engine.Result:
+    def query(self, paths: Sequence[str], sql: str) -> engine.QueryResult:
+        """Run one SELECT over the tables in `paths`.
+
+        An SQL error comes with the tables' schemas, and an empty result with suggested conditions.
+        """
         with self._open(paths) as entries:
             tables: dict[str, Path] = {}
             for entry, names in zip(entries, _usable_names(entries), strict=True):
                 if used := [name for name in names if _mentions(sql, name)]:
-                    tables |= dict.fromkeys(used, entry.whole())
+                    tables |= dict.fromkeys(used, entry.materialize())
             try:
                 result = engine.run(sql, tables, self._limits)
             except engine.SqlError as error:
@@ -72,101 +88,107 @@ class Library:
                 more = [f"Other tables: {', '.join(others)}"] if others else []
                 raise ToolError("\n\n".join([str(error), *outlines, *more])) from None
             if found_nothing(result):
-                return replace(result, near=near_values(sql, tables.values(), self._limits))
+                return replace(result, suggestions=near_values(sql, tables.values(), self._limits))
             return result
 
     @contextmanager
-    def _open(self, paths: Sequence[str]) -> Iterator[list[Entry]]:
+    def _open(self, paths: Sequence[str]) -> Iterator[list[_Entry]]:
         with ExitStack() as stack:
-            entries: list[Entry] = []
+            entries: list[_Entry] = []
             for path in dict.fromkeys(paths):
-                with _blaming(path):
+                with _errors_naming(path):
                     entries += self._entries(path, stack)
-            names = distinct(entry.name for entry in entries)
+            names = deduplicate(entry.name for entry in entries)
             yield [replace(entry, name=name) for entry, name in zip(entries, names, strict=True)]
 
-    def _entries(self, path: str, stack: ExitStack) -> list[Entry]:
-        seconds = self._limits.seconds
-        if path in self._servers:
-            database = stack.enter_context(open_postgres(path, self._servers[path], seconds))
+    def _entries(self, path: str, stack: ExitStack) -> list[_Entry]:
+        timeout_seconds = self._limits.seconds
+        if path in self._database_urls:
+            database = stack.enter_context(
+                open_postgres(path, self._database_urls[path], timeout_seconds)
+            )
             return self._database_entries(path, database, stack)
         file = existing_file(self._roots, path)
         if file.suffix.lower() in SQLITE:
-            database = stack.enter_context(open_sqlite(file, seconds))
+            database = stack.enter_context(open_sqlite(file, timeout_seconds))
             return self._database_entries(file.stem, database, stack)
         if file.suffix.lower() not in (*SUFFIXES, ".txt", ".dat", ""):
             raise ToolError(f"this is not a table. These are: {' '.join(SUFFIXES)}")
-        if not (tables := self._shelf.tables(file)):
+        if not (tables := self._cache.tables(file)):
             raise ToolError("it is empty.")
-        stem = self._stem(file)
+        stem = self._unique_stem(file)
         entries = []
         for table in tables:
-            is_alone = len(tables) == 1
-            aliases = [file.stem, file.name, path] if is_alone else []
+            is_only_table = len(tables) == 1
+            aliases = [file.stem, file.name, path] if is_only_table else []
             aliases += [table.sheet, f"{file.stem}_{table.sheet}"] if table.sheet else []
             entries.append(
-                Entry(
-                    identifier(stem if is_alone else f"{stem}_{table.sheet}"),
-                    frozenset([*aliases, *map(identifier, aliases)]),
+                _Entry(
+                    to_identifier(stem if is_only_table else f"{stem}_{table.sheet}"),
+                    frozenset([*aliases, *map(to_identifier, aliases)]),
                     partial(self._describe_stored, path, table),
                     partial(Path, table.file),
                 )
             )
         return entries
 
-    def _stem(self, file: Path) -> str:
-        """Tells a file from its namesakes in other folders and formats."""
+    def _unique_stem(self, file: Path) -> str:
+        """Return a name that tells a file from its namesakes in other folders and formats."""
         root = next(folder for folder in self._roots.folders if file.is_relative_to(folder))
-        twins = [file.with_suffix(suffix) for suffix in SUFFIXES if suffix != file.suffix.lower()]
+        siblings = [
+            file.with_suffix(suffix) for suffix in SUFFIXES if suffix != file.suffix.lower()
+        ]
         relative = file.relative_to(root)
-        return str(relative if any(map(Path.exists, twins)) else relative.with_suffix(""))
+        return str(relative if any(map(Path.exists, siblings)) else relative.with_suffix(""))
 
-    def _describe_stored(self, path: str, table: converting.Stored, name: str) -> Table:
-        with _blaming(path), engine.connect(self._limits) as database:
-            return summarise(database, name, table)
+    def _describe_stored(self, path: str, table: converting.ParquetTable, name: str) -> Table:
+        with _errors_naming(path), engine.connect(self._limits) as database:
+            return summarize_table(database, name, table)
 
-    def _database_entries(self, label: str, database: Database, stack: ExitStack) -> list[Entry]:
-        workshop, folder = stack.enter_context(self._shelf.workshop())
+    def _database_entries(self, label: str, database: Database, stack: ExitStack) -> list[_Entry]:
+        scratch_database, folder = stack.enter_context(self._cache.scratch_database())
 
         def copy(table: str, limit: int) -> Path:
             types = database.columns(table)
             file = folder / f"{len(list(folder.iterdir()))}.parquet"
-            # A mark before each value keeps empty text apart from NULL.
+            # A prefix on each value distinguishes empty text from NULL.
             rows = (
                 [None if value is None else f"'{value}" for value in row]
                 for row in database.rows(table, limit)
             )
             raw = [f"c{number}" for number in range(len(types))]
-            text = converting.read_rows(converting.write_rows(folder / "rows.csv", rows), raw)
+            text = converting.read_rows_sql(converting.write_rows(folder / "rows.csv", rows), raw)
             selected = ", ".join(
-                f"CAST({column}[2:] AS {kind}) AS {quoted(name)}"
-                for column, (name, kind) in zip(raw, types.items(), strict=True)
+                f"CAST({column}[2:] AS {sql_type}) AS {quote_identifier(name)}"
+                for column, (name, sql_type) in zip(raw, types.items(), strict=True)
             )
-            workshop.execute(f"COPY (SELECT {selected} FROM {text}) TO {literal(file)}")
+            scratch_database.execute(f"COPY (SELECT {selected} FROM {text}) TO {sql_literal(file)}")
             return file
 
         def describe(table: str, name: str) -> Table:
-            sample = summarise(workshop, name, converting.Stored(None, copy(table, ROWS_SAMPLED)))
+            sample = summarize_table(
+                scratch_database, name, converting.ParquetTable(None, copy(table, ROWS_SAMPLED))
+            )
             return sample.model_copy(update={"rows": database.count(table)})
 
-        def whole(table: str) -> Path:
+        def materialize(table: str) -> Path:
             if database.count(table) > MAX_COPIED_ROWS:
                 raise ToolError(f"{table} has over {MAX_COPIED_ROWS:,} rows. Query a smaller view.")
             return copy(table, MAX_COPIED_ROWS)
 
         return [
-            Entry(
-                identifier(table),
-                frozenset([table, identifier(f"{label}_{table}")]),
+            _Entry(
+                to_identifier(table),
+                frozenset([table, to_identifier(f"{label}_{table}")]),
                 partial(describe, table),
-                partial(whole, table),
+                partial(materialize, table),
             )
             for table in database.tables()
         ]
 
 
-def _usable_names(entries: Sequence[Entry]) -> list[list[str]]:
-    """Each table's name, and those of its aliases that could mean no other table."""
+def _usable_names(entries: Sequence[_Entry]) -> list[list[str]]:
+    """Return each table's name, and those of its aliases that could mean no other table."""
     folded = [{name.lower(): name for name in (*entry.aliases, entry.name)} for entry in entries]
     uses = Counter(key for names in folded for key in names)
     return [
@@ -180,7 +202,8 @@ def _mentions(sql: str, name: str) -> bool:
 
 
 @contextmanager
-def _blaming(path: str) -> Iterator[None]:
+def _errors_naming(path: str) -> Iterator[None]:
+    """Re-raise an error as a one-line `ToolError` that names `path`."""
     import duckdb
 
     try:

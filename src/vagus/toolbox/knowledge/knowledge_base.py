@@ -1,4 +1,4 @@
-"""The store, its BM25 index and the models, as one thing to index into and to search."""
+"""The knowledge base, which joins the store, its BM25 index and the models, and its options."""
 
 import threading
 from collections.abc import Sequence
@@ -23,30 +23,35 @@ from vagus.sandbox import folders
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.framework import RootedOptions, ServerOptions
 from vagus.toolbox.knowledge import indexing, search
-from vagus.toolbox.knowledge.search import Words
-from vagus.toolbox.knowledge.store import Document, Passage, Store
+from vagus.toolbox.knowledge.search import KeywordIndex
+from vagus.toolbox.knowledge.store import IndexedDocument, Passage, Store
 from vagus.toolbox.knowledge.store_postgres import PostgresStore
 from vagus.toolbox.knowledge.store_sqlite import SqliteStore
 
-_DOWNLOAD_SECONDS = 10
-_READING_SHARE = 0.3
+_MODEL_WAIT_SECONDS = 10
+_READING_FRACTION = 0.3  # of indexing's progress. Embedding is the rest.
 
 
-class Endpoint(ServerOptions, frozen=True, kw_only=True):
+class EmbeddingEndpoint(ServerOptions, frozen=True, kw_only=True):
+    """An embedding model served over HTTP."""
+
     name: str
     base_url: Annotated[str, Meta(pattern="^https?://")]
     api_key: str | None = None
 
 
 class Options(RootedOptions, frozen=True, kw_only=True):
-    embedding_model: str | Endpoint | bool = True  # true: the default one; false: BM25 alone
+    # True means the default model, and False BM25 alone.
+    embedding_model: str | EmbeddingEndpoint | bool = True
     reranker: str | None = None
     glossary: tuple[str, ...] = ()
     collections: tuple[str, ...] = ()  # the only ones that it may use
     store: Annotated[str, Meta(pattern="^postgres(ql)?://")] | None = None
 
 
-class Library:
+class KnowledgeBase:
+    """The user's indexed documents, with the operations to add, remove and search them."""
+
     def __init__(self, options: Options, roots: Roots) -> None:
         self._options = options
         self._roots = roots
@@ -55,94 +60,106 @@ class Library:
         self.store: Store = (
             PostgresStore(options.store) if options.store else SqliteStore(folder / "store.sqlite")
         )
-        self._words = Words(self.store, Analyzer(options.glossary), folder)
+        self._keyword_index = KeywordIndex(self.store, Analyzer(options.glossary), folder)
         name = options.embedding_model
         self._onnx = BackgroundLoader(
             name if isinstance(name, str) else DEFAULT_MODEL, OnnxEmbedder
         )
         self._reranker = BackgroundLoader(options.reranker, Reranker) if options.reranker else None
-        self._indexing = threading.Lock()  # PDFium serves one thread at a time
-        self._documents: tuple[int, dict[int, Document]] = (-1, {})
+        self._indexing_lock = threading.Lock()  # PDFium serves one thread at a time
+        # Both are cached with the store revision that they were read at.
+        self._documents: tuple[int, dict[int, IndexedDocument]] = (-1, {})
         self._unembedded = (-1, 0)
 
     def index(
-        self, paths: Sequence[Path], collection: str, report: indexing.Report
+        self, paths: Sequence[Path], collection: str, on_progress: indexing.ProgressCallback
     ) -> indexing.Indexed:
+        """Bring a collection up to date with the files at or below `paths`."""
         for path in paths:
-            if not path.exists() and not indexing.under(self.store, [path], collection):
+            if not path.exists() and not indexing.documents_under(self.store, [path], collection):
                 raise ToolError(f"{path} does not exist.")
 
-        def reading(share: float, message: str) -> None:
-            report(share * _READING_SHARE, message)
+        def on_reading(fraction: float, message: str) -> None:
+            on_progress(fraction * _READING_FRACTION, message)
 
-        def embedding(share: float, message: str) -> None:
-            report(_READING_SHARE + share * (1 - _READING_SHARE), message)
+        def on_embedding(fraction: float, message: str) -> None:
+            on_progress(_READING_FRACTION + fraction * (1 - _READING_FRACTION), message)
 
-        with self._indexing:
-            outcome = indexing.read_files(self.store, self._roots, paths, collection, reading)
-            reading(1, "Indexing the words")
-            self._words.catch_up()
+        with self._indexing_lock:
+            outcome = indexing.read_files(self.store, self._roots, paths, collection, on_reading)
+            on_reading(1, "Indexing the words")
+            self._keyword_index.sync()
             try:
-                embedding(0, "Loading the embedding model")
-                if embedder := self._embedder(patience=None):
-                    indexing.embed_chunks(self.store, CachedEmbedder(embedder), embedding)
+                on_embedding(0, "Loading the embedding model")
+                if embedder := self._embedder(timeout_seconds=None):
+                    indexing.embed_chunks(self.store, CachedEmbedder(embedder), on_embedding)
             except ModelUnavailable as reason:
-                outcome.notice = f"{_lexical(reason)} Index again to add search by meaning."
+                outcome.notice = (
+                    f"{_keywords_only_notice(reason)} Index again to add search by meaning."
+                )
         return outcome
 
     def forget(self, paths: Sequence[Path], collection: str) -> int:
-        keys = [key for key, _ in indexing.under(self.store, paths, collection)]
+        """Remove the documents at or below `paths` from a collection, and return how many."""
+        keys = [key for key, _ in indexing.documents_under(self.store, paths, collection)]
         self.store.remove(keys)
-        self._words.catch_up()
+        self._keyword_index.sync()
         return len(keys)
 
-    def documents(self) -> dict[int, Document]:
+    def documents(self) -> dict[int, IndexedDocument]:
+        """Return every indexed document by its id."""
         if (revision := self.store.revision()) != self._documents[0]:
             self._documents = (revision, self.store.documents())
         return self._documents[1]
 
     def search(
-        self, queries: Sequence[str], limit: int, wanted: search.Filter
+        self, queries: Sequence[str], limit: int, search_filter: search.Filter
     ) -> tuple[list[tuple[Passage, float]], list[str]]:
-        """The best passages with their scores, and what the user should know of the search."""
+        """Return the best passages with their scores, and notices for the user.
+
+        `queries` are wordings of one question, whose rankings are fused.
+        """
         documents = self.documents()
         if not documents:
             return [], ["Nothing is indexed yet. Run: vagus index FOLDER"]
-        among = None
-        if wanted != search.Filter():
-            among = [key for key, document in documents.items() if wanted.admits(document)]
-            if not among:
+        document_ids = None
+        if search_filter != search.Filter():
+            document_ids = [
+                key for key, document in documents.items() if search_filter.matches(document)
+            ]
+            if not document_ids:
                 return [], ["No document passes the filters."]
         notices: list[str] = []
-        rankings = self._rankings(queries, among, notices)
+        rankings = self._rankings(queries, document_ids, notices)
         scores = rankings[0] if len(rankings) == 1 else fuse_ranks(rankings)
         if self._reranker:
             try:
-                reranker = self._reranker.get(_DOWNLOAD_SECONDS)
-                scores = search.reranked(queries[0], scores, self.store, reranker)
+                reranker = self._reranker.get(_MODEL_WAIT_SECONDS)
+                scores = search.rerank(queries[0], scores, self.store, reranker)
             except ModelUnavailable as reason:
                 notices.append(f"The results are not reranked: {reason}.")
-        return self._best(scores, limit), notices
+        return self._top_passages(scores, limit), notices
 
     def _rankings(
-        self, queries: Sequence[str], among: list[int] | None, notices: list[str]
+        self, queries: Sequence[str], document_ids: list[int] | None, notices: list[str]
     ) -> list[Scores]:
         def rank(embedder: Embedder | None) -> list[Scores]:
             return [
-                search.hybrid(text, self.store, self._words, embedder, among) for text in queries
+                search.hybrid_scores(text, self.store, self._keyword_index, embedder, document_ids)
+                for text in queries
             ]
 
         try:
-            embedder = self._embedder(_DOWNLOAD_SECONDS)
+            embedder = self._embedder(_MODEL_WAIT_SECONDS)
             if embedder and (count := self._count_unembedded(embedder)):
                 notices.append(f"{count} passages are searched by keywords only. Index again.")
             return rank(embedder)
         except ModelUnavailable as reason:
-            notices.append(_lexical(reason))
+            notices.append(_keywords_only_notice(reason))
             return rank(None)
 
-    def _best(self, scores: Scores, limit: int) -> list[tuple[Passage, float]]:
-        """A file that is in two collections shows once."""
+    def _top_passages(self, scores: Scores, limit: int) -> list[tuple[Passage, float]]:
+        """Return the best passages. One that is in two collections appears once."""
         keys = [key for key in best_first(scores)[: limit * 2] if scores[key] > 0]
         passages = self.store.passages(keys)
         best: dict[object, tuple[Passage, float]] = {}
@@ -156,15 +173,15 @@ class Library:
             self._unembedded = (revision, len(self.store.unembedded(embedder.identity)))
         return self._unembedded[1]
 
-    def _embedder(self, patience: float | None) -> Embedder | None:
+    def _embedder(self, timeout_seconds: float | None) -> Embedder | None:
         match self._options.embedding_model:
             case False:
                 return None
-            case Endpoint(name=name, base_url=base_url, api_key=api_key):
+            case EmbeddingEndpoint(name=name, base_url=base_url, api_key=api_key):
                 return EndpointEmbedder(name, base_url, api_key)
             case _:
-                return self._onnx.get(patience)
+                return self._onnx.get(timeout_seconds)
 
 
-def _lexical(reason: ModelUnavailable) -> str:
+def _keywords_only_notice(reason: ModelUnavailable) -> str:
     return f"Search is lexical (BM25, by keywords only): {reason}."
