@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from benchmarks.document_search import indexed, write_corpus
 from benchmarks.tool_search import read_lines
 from vagus.agent.frontend import Frontend
-from vagus.agent.research.loop import HITS
+from vagus.agent.research.loop import SEARCH_LIMIT
 from vagus.cli.research import STEPS_FOR_EACH_QUESTION
 from vagus.host import Host
 
@@ -50,7 +50,7 @@ async def measure(cases, model):
             found = {"the research loop": await retrieved(host, case["query"])}
             sizes.append(len(found["the research loop"]))
             for name, limit in (
-                (f"one search of {HITS}", HITS),
+                (f"one search of {SEARCH_LIMIT}", SEARCH_LIMIT),
                 ("one search of as many", sizes[-1]),
             ):
                 arguments = {"query": case["query"], "limit": max(1, limit)}

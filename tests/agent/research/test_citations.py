@@ -1,6 +1,6 @@
 import pytest
 
-from vagus.agent.research.citations import checked_report
+from vagus.agent.research.citations import check_report
 from vagus.agent.research.evidence import Passage
 
 EVIDENCE = [
@@ -13,7 +13,7 @@ EVIDENCE = [
 
 
 def body(draft, question="What is known?"):
-    return checked_report(draft, EVIDENCE, question).rpartition("\n\n## ")[0]
+    return check_report(draft, EVIDENCE, question).rpartition("\n\n## ")[0]
 
 
 @pytest.mark.parametrize(
@@ -51,6 +51,6 @@ def test_a_true_claim_gets_its_right_citation(citation):
 
 
 def test_a_conflict_is_marked_and_both_sources_are_listed():
-    report = checked_report("北京工厂2023年的排放量为120吨[4]。", EVIDENCE, "排放量是多少？")
+    report = check_report("北京工厂2023年的排放量为120吨[4]。", EVIDENCE, "排放量是多少？")
     assert "与之矛盾 [5]" in report and "150吨" in report
     assert "- [4] 年报.docx\n- [5] 简报.md" in report and "a.pdf" not in report

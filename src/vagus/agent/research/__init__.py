@@ -1,4 +1,5 @@
-"""`vagus research`: a plan of sub-questions on the one loop, and a report whose claims are checked.
+"""`vagus research`: answers a question through sub-questions, and checks the report's claims.
 
-`inquiry` leads it, `evidence` collects what was retrieved, and `citations` holds the report to it.
+Start reading at `loop.py`. `evidence` collects the passages that were retrieved, `excerpts`
+shortens them for a small model, and `citations` checks the report against them.
 """

@@ -16,6 +16,8 @@ MAX_PASSAGE_TOKENS = 1500
 
 
 class Passage(Struct, frozen=True):
+    """A piece of evidence, and where it came from."""
+
     source: str  # a file with its page or heading, or a call with its arguments
     text: str
 
@@ -32,8 +34,8 @@ class _Hits(Struct):
     results: list[_Hit]
 
 
-def passages_of(call: CallState, run: RunContext) -> list[Passage]:
-    """One for each hit of a document search, and one for any other tool's result."""
+def passages_from_call(call: CallState, run: RunContext) -> list[Passage]:
+    """Return one passage for each hit of a document search, or one for another tool's result."""
     if not call.sent or not call.result or call.result.is_error or call.sent.origin.get("program"):
         return []
     try:
@@ -44,27 +46,28 @@ def passages_of(call: CallState, run: RunContext) -> list[Passage]:
         return [Passage(source, tokens.head(text, MAX_PASSAGE_TOKENS))]
     folder = f"{run.config.folder}{os.sep}"
     return [
-        Passage(_place(hit).removeprefix(folder), tokens.head(hit.text, MAX_PASSAGE_TOKENS))
+        Passage(_format_source(hit).removeprefix(folder), tokens.head(hit.text, MAX_PASSAGE_TOKENS))
         for hit in hits
     ]
 
 
-def best(rankings: Iterable[Sequence[Passage]], room: int) -> list[Passage]:
-    """Every search's first passage, then every second, as far as so many tokens hold them."""
+def select_passages(rankings: Iterable[Sequence[Passage]], token_budget: int) -> list[Passage]:
+    """Take every ranking's first passage, then every second, and so on, within a token budget."""
     chosen = []
-    in_turn = (passage for rank in zip_longest(*rankings) for passage in rank if passage)
-    for passage in dict.fromkeys(in_turn):
+    interleaved = (passage for rank in zip_longest(*rankings) for passage in rank if passage)
+    for passage in dict.fromkeys(interleaved):
         size = tokens.count(passage.source + passage.text) + 5
-        if size <= room:
+        if size <= token_budget:
             chosen.append(passage)
-            room -= size
+            token_budget -= size
     return chosen
 
 
-def numbered(passages: Sequence[Passage]) -> str:
+def format_passages(passages: Sequence[Passage]) -> str:
+    """Format passages for a model, under the numbers by which a report cites them."""
     return "\n\n".join(f"[{n}] {each.source}\n{each.text}" for n, each in enumerate(passages, 1))
 
 
-def _place(hit: _Hit) -> str:
+def _format_source(hit: _Hit) -> str:
     parts = [hit.source, f"page {hit.page}" if hit.page else "", hit.heading, hit.date]
     return ", ".join(filter(None, parts))

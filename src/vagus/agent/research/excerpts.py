@@ -1,4 +1,4 @@
-"""Passages cut down to what bears on a question, for a model that reads slowly."""
+"""Shortens passages to the sentences relevant to a question, for a model that reads slowly."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,31 +12,38 @@ EXCERPT_TOKENS = 120
 
 
 def excerpts(searches: Iterable[tuple[str, Sequence[Passage]]]) -> list[Passage]:
-    """Each search's passages in turn, with no sentence twice. A later search only adds to them."""
+    """Return excerpts of each (question, passages) search in turn, with no sentence twice.
+
+    A later search only appends, so the excerpts of earlier searches stay the same.
+    """
     analyzer = Analyzer()
-    shown: dict[Passage, set[int]] = defaultdict(set)
+    used: dict[Passage, set[int]] = defaultdict(set)
     found = []
     for question, passages in searches:
         for passage in passages:
             parts = sentences(passage.text)
             # Words that the heading has do not tell its sentences apart.
-            wanted = set(analyzer.terms(question)) - set(analyzer.terms(passage.source))
-            scores = {n: len(wanted & set(analyzer.terms(part))) for n, part in enumerate(parts)}
-            if before := shown[passage]:
-                scores = {n: score for n, score in scores.items() if score and n not in before}
-            if places := _best(parts, scores):
-                before.update(places)
-                text = " ".join(parts[place] for place in places)
+            query_terms = set(analyzer.terms(question)) - set(analyzer.terms(passage.source))
+            scores = {
+                n: len(query_terms & set(analyzer.terms(part))) for n, part in enumerate(parts)
+            }
+            if already_used := used[passage]:
+                scores = {
+                    n: score for n, score in scores.items() if score and n not in already_used
+                }
+            if indexes := _best_sentences(parts, scores):
+                already_used.update(indexes)
+                text = " ".join(parts[index] for index in indexes)
                 found.append(Passage(passage.source, tokens.head(text, 2 * EXCERPT_TOKENS)))
     return found
 
 
-def _best(parts: list[str], scores: dict[int, int]) -> list[int]:
-    """The places of the best sentences that fit, in their order. The very best always fits."""
-    places: list[int] = []
-    room = EXCERPT_TOKENS
-    for place in sorted(scores, key=lambda place: -scores[place]):
-        if not places or tokens.count(parts[place]) <= room:
-            places.append(place)
-            room -= tokens.count(parts[place])
-    return sorted(places)
+def _best_sentences(parts: list[str], scores: dict[int, int]) -> list[int]:
+    """Return the indexes of the best sentences that fit, in order. The very best always fits."""
+    indexes: list[int] = []
+    tokens_left = EXCERPT_TOKENS
+    for index in sorted(scores, key=lambda index: -scores[index]):
+        if not indexes or tokens.count(parts[index]) <= tokens_left:
+            indexes.append(index)
+            tokens_left -= tokens.count(parts[index])
+    return sorted(indexes)

@@ -1,7 +1,7 @@
-"""What the model is told in research, and the shape of its sub-questions.
+"""The prompts of a research run, and the JSON Schemas of the model's answers.
 
-Every request has the same role, then the evidence, then its task, so that each begins as the one
-before did and the model need not read it again.
+Every request has the same role, then the evidence, then its task. Requests thus share a prefix,
+which the model need not read again.
 """
 
 from vagus.protocol.result import Json
@@ -51,31 +51,34 @@ _TEXT: Json = {"type": "string", "minLength": 1}
 _SOURCE: Json = {"enum": ["documents", "tables", "tools"]}
 
 
-def schema(*, outline: bool) -> Json:
-    question = _record(question=_TEXT, source=_SOURCE)
+def questions_schema(*, outline: bool) -> Json:
+    """Return the schema of a list of sub-questions. An outline also has section titles."""
+    question = _object_schema(question=_TEXT, source=_SOURCE)
     questions = {"type": "array", "items": question, "minItems": int(outline)}
     if outline:
-        return _record(sections={"type": "array", "items": {"type": "string"}}, questions=questions)
-    return _record(questions=questions)
+        return _object_schema(
+            sections={"type": "array", "items": {"type": "string"}}, questions=questions
+        )
+    return _object_schema(questions=questions)
 
 
-def _record(**properties: Json) -> Json:
+def _object_schema(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
 # A small model only repeats the question, unless it first writes down what it has learnt.
-SMALL_SCHEMA = _record(
+SMALL_QUESTIONS_SCHEMA = _object_schema(
     known={"type": "string"}, questions={"type": "array", "items": _TEXT}, source=_SOURCE
 )
-# It leaves citations out of free text.
-SMALL_REPORT = _record(
-    facts={"type": "array", "items": _record(evidence={"type": "integer"}, fact=_TEXT)},
+# A small model omits citations from free text, so each fact has a field for one.
+SMALL_REPORT_SCHEMA = _object_schema(
+    facts={"type": "array", "items": _object_schema(evidence={"type": "integer"}, fact=_TEXT)},
     answer=_TEXT,
 )
 
 
-def small_draft(report: Json) -> str:
-    """The answer rests on all of the facts, and each fact on its passage."""
+def format_small_report(report: Json) -> str:
+    """Format a small model's report as Markdown: the answer, citing all facts, then each fact."""
     facts = {each["fact"]: f"[{each['evidence']}]" for each in report["facts"]}
     answer = f"{report['answer']} {''.join(dict.fromkeys(facts.values()))}"
     return "\n".join([answer, "", *(f"- {fact} {cited}" for fact, cited in facts.items())])
