@@ -1,4 +1,7 @@
-"""Macro files. Each is Python with a `main`, whose signature and docstring make it a tool."""
+"""Reads, writes and parses macro files.
+
+A macro is a Python file with a `main` function, whose signature and docstring make it a tool.
+"""
 
 import ast
 import re
@@ -14,11 +17,11 @@ from vagus.sandbox.folders import home
 
 FORMAT = 1
 MAX_CODE_CHARACTERS = 1_000_000
-SERVER = "macro"
+SERVER = "macro"  # the server name under which macros are listed as tools
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _NAME = re.compile(r"[^\W_][\w-]{0,55}")
-_TYPES = {
+_JSON_TYPES = {
     "str": "string",
     "int": "integer",
     "float": "number",
@@ -29,6 +32,8 @@ _TYPES = {
 
 
 class Macro(Struct, frozen=True):
+    """A parsed macro: its code, and what is needed to list it as a tool."""
+
     name: str
     code: str
     description: str
@@ -41,11 +46,12 @@ def macro_folder() -> Path:
 
 
 def macro_files() -> list[Path]:
-    """Without what editors leave beside them, such as a link `.#NAME.py` that leads nowhere."""
+    """List the macro files, without editors' leftovers such as a dangling link `.#NAME.py`."""
     return sorted(path for path in macro_folder().glob("[!.]*.py") if path.is_file())
 
 
 def macro_file(name: str) -> Path:
+    """Validate a macro's name and return the path of its file, which need not exist."""
     if not _NAME.fullmatch(name):
         raise ConfigError(
             f"{name[:80]!r} cannot name a macro. Use up to 56 letters, digits, - and _."
@@ -59,21 +65,22 @@ def read_macro(name: str) -> Macro:
         with path.open(encoding="utf-8-sig") as file:
             return parse_macro(name, file.read(MAX_CODE_CHARACTERS + 1))
     except FileNotFoundError:
-        raise _missing(name) from None
+        raise _not_found_error(name) from None
     except (OSError, UnicodeDecodeError, VagusError) as error:
         raise ConfigError(f"{path}: {error}") from None
 
 
 def write_macro(name: str, code: str, *, replace: bool = False) -> Path:
+    """Validate a macro, save it atomically, and return its path."""
     path = macro_file(name)
     parse_macro(name, code)
     if path.exists() and not replace:
         raise ConfigError(f'There is a macro "{name}" already, in {path}. Choose another name.')
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = path.with_suffix(".draft")
-        draft.write_text(code, encoding="utf-8")
-        draft.replace(path)
+        temporary = path.with_suffix(".draft")
+        temporary.write_text(code, encoding="utf-8")
+        temporary.replace(path)
     except OSError as error:
         raise VagusError(f"Could not write {path}: {error.strerror}.") from error
     return path
@@ -84,23 +91,24 @@ def remove_macro(name: str) -> None:
     try:
         path.unlink()
     except FileNotFoundError:
-        raise _missing(name) from None
+        raise _not_found_error(name) from None
     except OSError as error:
         raise VagusError(f"Could not remove {path}: {error.strerror}.") from error
 
 
-def _missing(name: str) -> ConfigError:
+def _not_found_error(name: str) -> ConfigError:
     return ConfigError(f'There is no macro "{name}". `vagus macro list` lists them.')
 
 
 def parse_macro(name: str, code: str) -> Macro:
+    """Validate a macro's code and read its description and parameters, without running it."""
     module = parse_program(code)
     main = main_of(module)
     if main is None:
         raise VagusError("it must define main(), whose parameters are the macro's.")
     if calls_main(module):
         raise VagusError("it must not call main() itself, or it would do everything twice.")
-    constants = _constants(module)
+    constants = _read_constants(module)
     if constants.get("FORMAT", FORMAT) != FORMAT:
         raise VagusError("it is in a newer format than this Vagus reads. Upgrade Vagus.")
     schemas = constants.get("SCHEMAS")
@@ -109,7 +117,7 @@ def parse_macro(name: str, code: str) -> Macro:
         name,
         code,
         description.partition("\n\n")[0].encode(errors="replace").decode(),
-        _parameters(main.args),
+        _parameters_schema(main.args),
         {str(tool): str(each) for tool, each in schemas.items()}
         if isinstance(schemas, dict)
         else {},
@@ -117,6 +125,7 @@ def parse_macro(name: str, code: str) -> Macro:
 
 
 def parse_program(code: str) -> ast.Module:
+    """Parse Python code, raising `VagusError` if it is too long or not valid."""
     if len(code) > MAX_CODE_CHARACTERS:
         raise VagusError(f"the program is over {MAX_CODE_CHARACTERS:,} characters.")
     try:
@@ -128,36 +137,38 @@ def parse_program(code: str) -> ast.Module:
 
 
 def main_of(module: ast.Module) -> _Function | None:
+    """Return the module's last top-level definition of `main`, if it has one."""
     functions = (node for node in reversed(module.body) if isinstance(node, _Function))
     return next((function for function in functions if function.name == "main"), None)
 
 
 def calls_main(module: ast.Module) -> bool:
-    """Whether the program calls `main` by itself, so that calling it again would act twice."""
+    """Return whether the program calls `main` itself, so that calling it again would act twice."""
     statements = (node for node in module.body if not isinstance(node, _Function))
     names = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name))
     return any(name.id == "main" for name in names)
 
 
-def _constants(module: ast.Module) -> Json:
+def _read_constants(module: ast.Module) -> Json:
     found: Json = {}
     for node in module.body:
         match node:
             case ast.Assign(targets=[ast.Name(id="FORMAT" | "SCHEMAS" as name)]):
-                found[name] = _literal(node.value)
+                found[name] = _literal_or_none(node.value)
     return found
 
 
-def _parameters(signature: ast.arguments) -> Json:
+def _parameters_schema(signature: ast.arguments) -> Json:
+    """Build the JSON Schema of `main`'s parameters from their annotations and defaults."""
     unset = [None] * (len(signature.args) - len(signature.defaults))
     defaults = [*unset, *signature.defaults, *signature.kw_defaults]
     properties, required = {}, []
     for parameter, default in zip(signature.args + signature.kwonlyargs, defaults, strict=False):
-        value = _literal(default) if default else None
-        written = (
+        value = _literal_or_none(default) if default else None
+        type_name = (
             ast.unparse(parameter.annotation) if parameter.annotation else type(value).__name__
         )
-        kind = _TYPES.get(re.split(r"\W", written)[0])
+        kind = _JSON_TYPES.get(re.split(r"\W", type_name)[0])
         schema: Json = {"type": kind} if kind else {}
         if default is None:
             required.append(parameter.arg)
@@ -168,7 +179,7 @@ def _parameters(signature: ast.arguments) -> Json:
     return {"type": "object", "properties": properties, **closed}
 
 
-def _literal(node: ast.expr) -> Any:
+def _literal_or_none(node: ast.expr) -> Any:
     with suppress(ValueError, TypeError):
         return ast.literal_eval(node)
     return None

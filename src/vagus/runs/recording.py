@@ -15,7 +15,7 @@ from vagus.events import CallSent, UserMessage
 from vagus.macros.files import FORMAT
 from vagus.macros.tools import RUN_CODE
 from vagus.protocol.content import value_of
-from vagus.runs.references import KnownValues, ListPattern, Piece, ValueSource, quoted
+from vagus.runs.references import KnownValues, ListPattern, Piece, ValueSource, to_literal
 
 LINE_WIDTH = 100
 
@@ -30,19 +30,27 @@ _DATE = re.compile(
 )
 _EXTENSION = re.compile(r"(?:^|(?<=\s))\.[a-z]\w{0,4}$")  # all that is left of f"{name}.md"
 _RESERVED = {*keyword.kwlist, "ask_model", "call", "item", "json", "main", "re"}
-_VERBS = re.compile(r"^(get|fetch|find|list|look_?up|search|query|read|create|load)_")
+_VERB_PREFIX = re.compile(r"^(get|fetch|find|list|look_?up|search|query|read|create|load)_")
 
 
 class Recording(Struct, frozen=True):
+    """The source code of a recorded macro, and notes for the user."""
+
     code: str
-    notes: list[str]  # what a replay will not find anew
+    notes: list[str]  # warnings about what stays fixed on every replay
 
 
 def record(
     run_id: str, state: RunState, parameters: dict[str, str], composed: Collection[str] = ()
 ) -> Recording:
-    """`composed` names the arguments that the model is to write anew on each replay."""
-    calls = [(call, call.sent) for call in state.sent if call.sent and _is_step(call, call.sent)]
+    """Generate a macro that repeats the run's successful tool calls.
+
+    `parameters` maps each macro parameter to the value that it had in the run. `composed` names the
+    arguments that the model is to write anew on each replay.
+    """
+    calls = [
+        (call, call.sent) for call in state.sent if call.sent and _is_recordable(call, call.sent)
+    ]
     if not calls:
         raise ConfigError(f"Run {run_id} has no successful call to record.")
     for name, value in parameters.items():
@@ -51,28 +59,31 @@ def record(
     if unknown := set(composed) - {name for _, sent in calls for name in sent.arguments}:
         raise ConfigError(f"No call of run {run_id} has the argument {', '.join(sorted(unknown))}.")
 
-    said = (each for each in state.threads[""].history if isinstance(each, UserMessage))
-    task = "\n".join(each.text for each in said if each.by != "vagus")
-    writer = _Writer(task, parameters, composed)
+    messages = (each for each in state.threads[""].history if isinstance(each, UserMessage))
+    task = "\n".join(each.text for each in messages if each.by != "vagus")
+    writer = _MacroWriter(task, parameters, composed)
     for call, sent in calls:
-        writer.add(call, sent, last=call is calls[-1][0])
+        writer.add_call(call, sent, last=call is calls[-1][0])
     if unused := [name for name in parameters if name not in writer.used]:
         raise ConfigError(
             f'No call of run {run_id} holds "{parameters[unused[0]]}", so {unused[0]} would change '
             f"nothing. Give the value as the calls have it: vagus show {run_id}"
         )
     schemas = {sent.origin["id"]: sent.origin["schema"] for _, sent in calls}
-    return Recording(writer.file(run_id, schemas), writer.notes)
+    return Recording(writer.render(run_id, schemas), writer.notes)
 
 
-def _is_step(call: CallState, sent: CallSent) -> bool:
+def _is_recordable(call: CallState, sent: CallSent) -> bool:
+    """Return whether this is a successful tool call, and neither a nested call nor an undo."""
     succeeded = call.result is not None and not call.result.is_error
     return (
         succeeded and sent.origin["kind"] == "tool" and "/" not in call.id and UNDO not in call.id
     )
 
 
-class _Writer:
+class _MacroWriter:
+    """Builds a macro's source code, one call at a time."""
+
     def __init__(self, task: str, parameters: dict[str, str], composed: Collection[str]) -> None:
         self.notes: list[str] = []
         self.used: set[str] = set()
@@ -85,37 +96,45 @@ class _Writer:
         self._variables: dict[str, str] = {}  # by the code that they stand for
         self._results: list[str] = []
         self._lines: list[str] = []
-        self._argument = ""  # the one being written
+        self._current_argument = ""  # names the tool and argument in notes
 
-    def add(self, call: CallState, sent: CallSent, *, last: bool) -> None:
+    def add_call(self, call: CallState, sent: CallSent, *, last: bool) -> None:
+        """Append the statement for one call. The last call's result is the macro's."""
         tool = sent.origin["id"]
         self._names.add(tool)
-        written = {}
+        argument_code = {}
         for name, value in sent.arguments.items():
-            self._argument = f"{tool}: `{quoted(name)[1:-1]}`"
+            self._current_argument = f"{tool}: `{to_literal(name)[1:-1]}`"
             if name in self._composed:
-                written[name] = self._model_step(name, tool, value)
+                argument_code[name] = self._ask_model_variable(name, tool, value)
             elif tool == RUN_CODE and name == "code":
-                written[name] = quoted(value)
+                argument_code[name] = to_literal(value)
                 self._note("is a program that the model wrote, and stays as it is.")
             else:
-                written[name] = self._expression(name, value)
-        if self._makes_the_same_file(sent, written):
-            self._argument, written["overwrite"] = f"{tool}: `overwrite`", "True"
+                argument_code[name] = self._expression(name, value)
+        if self._writes_fixed_path(sent, argument_code):
+            self._current_argument, argument_code["overwrite"] = f"{tool}: `overwrite`", "True"
             self._note("is added, so that each replay replaces the file that this run made.")
 
-        if all(each.isidentifier() and not keyword.iskeyword(each) for each in (tool, *written)):
-            opening, items, closing = f"{tool}(", [f"{k}={v}" for k, v in written.items()], ")"
+        if all(
+            each.isidentifier() and not keyword.iskeyword(each) for each in (tool, *argument_code)
+        ):
+            opening, items, closing = (
+                f"{tool}(",
+                [f"{k}={v}" for k, v in argument_code.items()],
+                ")",
+            )
         else:
-            items = [f"{quoted(name)}: {code}" for name, code in written.items()]
-            opening, closing = f"call({quoted(tool)}, {{", "})"
-        variable = self._new_name(_VERBS.sub("", sent.origin["name"]))
-        self._statement(f"{'return' if last else f'{variable} ='} {opening}", items, closing)
+            items = [f"{to_literal(name)}: {code}" for name, code in argument_code.items()]
+            opening, closing = f"call({to_literal(tool)}, {{", "})"
+        variable = self._new_name(_VERB_PREFIX.sub("", sent.origin["name"]))
+        self._add_statement(f"{'return' if last else f'{variable} ='} {opening}", items, closing)
         assert call.result
         self._known.add_result(variable, value_of(call.result.content, call.result.structured))
         self._results.append(variable)
 
-    def file(self, run_id: str, schemas: dict[str, str]) -> str:
+    def render(self, run_id: str, schemas: dict[str, str]) -> str:
+        """Return the whole macro file. `schemas` has a digest of each tool's schema."""
         task = " ".join(self._task.split())
         for name, value in self._parameters.items():
             task = task.replace(value, f"{{{name}}}")
@@ -124,16 +143,18 @@ class _Writer:
         signature = []
         for name, value in self._parameters.items():
             kind = self._types.get(name, str)
-            signature.append(f"{name}: {kind.__name__} = {quoted(value) if kind is str else value}")
+            signature.append(
+                f"{name}: {kind.__name__} = {to_literal(value) if kind is str else value}"
+            )
         body = "\n".join(f"    {line}" for line in self._lines)
         used = [
             name for name, call in (("json", "json.dumps("), ("re", "re.search(")) if call in body
         ]
         digests = "".join(
-            f"    {quoted(tool)}: {quoted(each)},\n" for tool, each in schemas.items()
+            f"    {to_literal(tool)}: {to_literal(each)},\n" for tool, each in schemas.items()
         )
         sections = [
-            '"""' + "\n".join(quoted(line)[1:-1] for line in docstring.split("\n")) + '"""',
+            '"""' + "\n".join(to_literal(line)[1:-1] for line in docstring.split("\n")) + '"""',
             "\n".join(f"import {name}" for name in used),
             f"\ndef main({', '.join(signature)}):\n{body}\n",
             f"FORMAT = {FORMAT}\n# A replay says so if a tool's schema is no longer this one.\n"
@@ -141,15 +162,23 @@ class _Writer:
         ]
         return "\n\n".join(filter(None, sections))
 
-    def _makes_the_same_file(self, sent: CallSent, written: dict[str, str]) -> bool:
-        """A bundled tool would refuse that on a replay. A path that varies gets no such leave."""
+    def _writes_fixed_path(self, sent: CallSent, argument_code: dict[str, str]) -> bool:
+        """Return whether a bundled tool would refuse a replay because its output file exists.
+
+        Only a constant path counts: one that varies must not be overwritten unasked.
+        """
         target = "path" if sent.origin["name"] in ("write_file", "create") else "output"
-        if not sent.origin["bundled"] or target not in written or sent.arguments.get("overwrite"):
+        if (
+            not sent.origin["bundled"]
+            or target not in argument_code
+            or sent.arguments.get("overwrite")
+        ):
             return False
-        return written[target] == quoted(sent.arguments[target])
+        return argument_code[target] == to_literal(sent.arguments[target])
 
     def _expression(self, name: str, value: Any) -> str:
-        if source := self._known.whole(name, value):
+        """Return code for an argument's value, in terms of parameters and earlier results."""
+        if source := self._known.find_source(name, value):
             if source.root in self._parameters and isinstance(value, int | float):
                 self._types[source.root] = type(value)
             elif source.root in self._parameters and source.root in self._types:
@@ -157,34 +186,34 @@ class _Writer:
             return self._code(source)
         if isinstance(value, dict):
             fields = (
-                f"{quoted(key)}: {self._expression(key, each)}" for key, each in value.items()
+                f"{to_literal(key)}: {self._expression(key, each)}" for key, each in value.items()
             )
             return f"{{{', '.join(fields)}}}"
         if isinstance(value, list):
-            if each := self._known.projection(value):
+            if each := self._known.find_projection(value):
                 items, part = each
                 return f"[{part.code()} for item in {self._code(items)}]"
             return f"[{', '.join(self._expression(name, each) for each in value)}]"
         if not isinstance(value, str):
-            self._point_out(str(value) if type(value) in (int, float) else "")
+            self._note_constant(str(value) if type(value) in (int, float) else "")
             return repr(value)
-        pieces = self._known.pieces(value)
-        self._point_out(" … ".join(piece for piece in pieces if isinstance(piece, str)))
-        return self._template(tuple(pieces))
+        pieces = self._known.split_text(value)
+        self._note_constant(" … ".join(piece for piece in pieces if isinstance(piece, str)))
+        return self._string_code(tuple(pieces))
 
-    def _template(self, pieces: tuple[Piece, ...]) -> str:
+    def _string_code(self, pieces: tuple[Piece, ...]) -> str:
         if all(isinstance(piece, str) for piece in pieces):
-            return quoted("".join(map(str, pieces)))
-        return f'f"{"".join(map(self._field, pieces))}"'
+            return to_literal("".join(map(str, pieces)))
+        return f'f"{"".join(map(self._f_string_part, pieces))}"'
 
-    def _field(self, piece: Piece) -> str:
-        """A piece of an f-string. Code with quotes of its own gets a variable first."""
+    def _f_string_part(self, piece: Piece) -> str:
+        """Return one piece of an f-string. Code with quotes of its own gets a variable first."""
         if isinstance(piece, str):
-            return quoted(piece)[1:-1].replace("{", "{{").replace("}", "}}")
+            return to_literal(piece)[1:-1].replace("{", "{{").replace("}", "}}")
         if isinstance(piece, ListPattern):
             items = self._code(piece.items)
-            each = f"{self._template(piece.pieces)} for item in {items}"
-            joined = f"{quoted(piece.separator)}.join({each})"
+            each = f"{self._string_code(piece.pieces)} for item in {items}"
+            joined = f"{to_literal(piece.separator)}.join({each})"
             return f"{{{self._variable(f'{piece.items.name}_text', joined)}}}"
         code, part = self._code(piece), piece.name if piece.path else "text"
         if piece.root == "item":
@@ -200,42 +229,50 @@ class _Writer:
             self._note(f"always takes item {index + 1} of {items.code()}.")
         return self._variables.get(source.code(), source.code())
 
-    def _model_step(self, name: str, tool: str, example: Any) -> str:
+    def _ask_model_variable(self, name: str, tool: str, example: Any) -> str:
+        """Add a statement in which a model writes the argument, and return its variable."""
         if not isinstance(example, str):
             raise ConfigError(
                 f"The argument {name} of {tool} is not text, so no model can write it."
             )
         self.used |= set(self._parameters)
-        prompt: list[Piece] = ["The task: ", *KnownValues(self._parameters, "").pieces(self._task)]
+        prompt: list[Piece] = [
+            "The task: ",
+            *KnownValues(self._parameters, "").split_text(self._task),
+        ]
         for variable in self._results:
             prompt += [f"\n{variable}: ", ValueSource(variable)]
         prompt.append(f"\nAnswer with only the `{name}` for {tool}. Last time it was:\n{example}")
-        return self._variable(name, f"ask_model({self._template(tuple(prompt))})")
+        return self._variable(name, f"ask_model({self._string_code(tuple(prompt))})")
 
-    def _point_out(self, constant: str) -> None:
+    def _note_constant(self, constant: str) -> None:
+        """Warn about a constant that holds a date, or words that are not in the task."""
         self._known.add_constants(constant)
         words = re.findall(r"\w+", _EXTENSION.sub("", constant).casefold())
         if date := _DATE.search(constant):
             self._note(f"holds the date {date[0]}, which stays the same on every replay.")
         elif any(word not in self._task.casefold() for word in words):
-            shown = " ".join(constant.split())
-            shown = shown if len(shown) < 40 else f"{shown[:39]}…"
-            self._note(f"has text that the model composed, which stays constant: {quoted(shown)}")
+            excerpt = " ".join(constant.split())
+            excerpt = excerpt if len(excerpt) < 40 else f"{excerpt[:39]}…"
+            self._note(
+                f"has text that the model composed, which stays constant: {to_literal(excerpt)}"
+            )
 
     def _note(self, remark: str) -> None:
-        note = " ".join(f"{self._argument} {remark}".split())
+        note = " ".join(f"{self._current_argument} {remark}".split())
         if note not in self.notes:
             self.notes.append(note)
             self._lines.append(f"# {note.partition(': ')[2]}")
 
-    def _variable(self, wanted: str, code: str) -> str:
+    def _variable(self, name_hint: str, code: str) -> str:
+        """Return the variable that holds `code`, assigning it on first use."""
         if code not in self._variables:
-            self._variables[code] = self._new_name(wanted)
+            self._variables[code] = self._new_name(name_hint)
             self._lines.append(f"{self._variables[code]} = {code}")
         return self._variables[code]
 
-    def _new_name(self, wanted: str) -> str:
-        stem = re.sub(r"\W+", "_", wanted).strip("_")
+    def _new_name(self, name_hint: str) -> str:
+        stem = re.sub(r"\W+", "_", name_hint).strip("_")
         stem = stem if stem.isidentifier() else "result"
         name, number = stem, 1
         while name in self._names:
@@ -244,7 +281,7 @@ class _Writer:
         self._names.add(name)
         return name
 
-    def _statement(self, opening: str, items: list[str], closing: str) -> None:
+    def _add_statement(self, opening: str, items: list[str], closing: str) -> None:
         line = f"{opening}{', '.join(items)}{closing}"
         if len(line) + 4 <= LINE_WIDTH:
             self._lines.append(line)

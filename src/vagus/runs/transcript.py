@@ -1,4 +1,7 @@
-"""A run as a person reads it: plain text, Markdown or HTML. In each, its texts stay text."""
+"""Turns a run's journal into a transcript, and renders that as Markdown or HTML.
+
+The run's own text is always escaped, so it is never read as markup.
+"""
 
 import html
 import re
@@ -12,8 +15,8 @@ from vagus.agent.plans import todo_list
 from vagus.events import Event
 from vagus.protocol.content import result_text
 
-SHOWN_LINES = 12
-SHOWN_CHARACTERS = 1500
+PREVIEW_LINES = 12
+PREVIEW_CHARACTERS = 1500
 
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
@@ -28,51 +31,59 @@ pre { margin: 0; white-space: pre-wrap; overflow-wrap: anywhere; font-size: .85r
 
 
 class TranscriptEntry(Struct, frozen=True):
+    """One titled block of a transcript, such as a message, a call or a result."""
+
     kind: str  # user, model, call, result, error, question or note
     title: str
     text: str = ""
 
 
 def passages(journal: Sequence[Event], *, whole: bool) -> Iterator[TranscriptEntry]:
-    """Unless `whole`, only the start of a long result is given."""
+    """Yield the transcript's entries, with only the latest state of each plan version.
+
+    Unless `whole` is set, long texts other than the user's and the model's are truncated.
+    """
     last_plans = {(e.id, e.version): e for e in journal if isinstance(e, events.Plan)}
-    answer, ending = "", None
+    answer, last_finish = "", None
     for event in journal:
         if isinstance(event, events.RunStarted):
-            ending = None
+            last_finish = None
         elif isinstance(event, events.RunFinished):
-            if ending and ending.reason == event.reason:
-                continue  # `Run.rest` has repeated it
-            ending = event
+            if last_finish and last_finish.reason == event.reason:
+                continue  # a change between turns, such as a pin, repeats the last ending
+            last_finish = event
         if isinstance(event, events.Plan) and event is not last_plans[event.id, event.version]:
             continue
-        for passage in _passages(event, answer):
-            title = f"[{event.step}] {passage.title}" if event.step else passage.title
-            brief = not whole and passage.kind not in ("user", "model")
-            text = _start_of(passage.text) if brief else passage.text
-            yield TranscriptEntry(passage.kind, " ".join(title.split()), text.strip("\n"))
+        for entry in _entries_for(event, answer):
+            title = f"[{event.step}] {entry.title}" if event.step else entry.title
+            shorten = not whole and entry.kind not in ("user", "model")
+            text = _truncate(entry.text) if shorten else entry.text
+            yield TranscriptEntry(entry.kind, " ".join(title.split()), text.strip("\n"))
         if isinstance(event, events.Reply):
             answer = event.text
 
 
-def as_markdown(title: str, parts: Iterable[TranscriptEntry]) -> str:
-    def plain(text: str) -> str:
+def as_markdown(title: str, entries: Iterable[TranscriptEntry]) -> str:
+    """Render a transcript as Markdown, with each text in a code fence."""
+
+    def escape(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>&!#|~])", r"\\\1", text)
 
-    blocks = [f"# {plain(title)}"]
-    for part in parts:
-        blocks.append(f"**{plain(part.title)}**")
-        if part.text:
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", part.text))])
-            blocks.append(f"{fence}\n{part.text}\n{fence}")
+    blocks = [f"# {escape(title)}"]
+    for entry in entries:
+        blocks.append(f"**{escape(entry.title)}**")
+        if entry.text:
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", entry.text))])
+            blocks.append(f"{fence}\n{entry.text}\n{fence}")
     return "\n\n".join(blocks)
 
 
-def as_html(title: str, parts: Iterable[TranscriptEntry]) -> str:
+def as_html(title: str, entries: Iterable[TranscriptEntry]) -> str:
+    """Render a transcript as one HTML page that loads nothing and runs nothing."""
     sections = (
-        f'<section class="{part.kind}"><h2>{html.escape(part.title)}</h2>'
-        f"<pre>{html.escape(part.text)}</pre></section>"
-        for part in parts
+        f'<section class="{entry.kind}"><h2>{html.escape(entry.title)}</h2>'
+        f"<pre>{html.escape(entry.text)}</pre></section>"
+        for entry in entries
     )
     policy = "default-src 'none'; style-src 'unsafe-inline'"
     head = (
@@ -85,7 +96,7 @@ def as_html(title: str, parts: Iterable[TranscriptEntry]) -> str:
     return "\n".join([head, *sections])
 
 
-def _passages(event: Event, last_answer: str) -> Iterator[TranscriptEntry]:
+def _entries_for(event: Event, last_answer: str) -> Iterator[TranscriptEntry]:
     match event:
         case events.UserMessage(by="vagus"):
             yield TranscriptEntry("note", "Vagus, to the model", event.text)
@@ -95,7 +106,7 @@ def _passages(event: Event, last_answer: str) -> Iterator[TranscriptEntry]:
             yield TranscriptEntry("model", "Model", event.text)
         case events.ToolCall():
             yield TranscriptEntry(
-                "call", f"Call {event.id}: {event.tool}", _arguments(event.arguments)
+                "call", f"Call {event.id}: {event.tool}", _format_arguments(event.arguments)
             )
         case events.ToolResult():
             kind = "error" if event.is_error else "result"
@@ -105,12 +116,12 @@ def _passages(event: Event, last_answer: str) -> Iterator[TranscriptEntry]:
             yield TranscriptEntry("question", f"Question about {event.tool}", event.reason)
         case events.ApprovalAnswered(answer=answer):
             verdict = "Approved" if answer.approved else "Denied"
-            edited = "" if answer.arguments is None else _arguments(answer.arguments)
+            edited = "" if answer.arguments is None else _format_arguments(answer.arguments)
             yield TranscriptEntry("question", f"{verdict} by {answer.by}", edited or answer.reason)
         case events.Plan():
             yield TranscriptEntry("model", f"Plan, version {event.version}", todo_list(event))
         case events.RunFinished():
-            yield _ending(event, last_answer)
+            yield _finish_entry(event, last_answer)
         case events.Notice():
             yield TranscriptEntry("note", "Notice", event.message)
         case events.Pinned():
@@ -125,23 +136,23 @@ def _passages(event: Event, last_answer: str) -> Iterator[TranscriptEntry]:
             yield TranscriptEntry("user", "Undo")
 
 
-def _ending(finished: events.RunFinished, last_answer: str) -> TranscriptEntry:
+def _finish_entry(finished: events.RunFinished, last_answer: str) -> TranscriptEntry:
     usage = finished.usage
     requests = "1 request" if usage.requests == 1 else f"{usage.requests} requests"
-    spent = f"{requests}, {usage.input_tokens + usage.output_tokens:,} tokens"
+    usage_text = f"{requests}, {usage.input_tokens + usage.output_tokens:,} tokens"
     cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
     text = finished.reason or (finished.answer if finished.answer != last_answer else "")
     kind = {"done": "note", "failed": "error", "paused": "question"}[finished.status]
-    return TranscriptEntry(kind, f"{finished.status.title()} ({spent}{cost})", text)
+    return TranscriptEntry(kind, f"{finished.status.title()} ({usage_text}{cost})", text)
 
 
-def _arguments(arguments: dict[str, object]) -> str:
+def _format_arguments(arguments: dict[str, object]) -> str:
     return "\n".join(
         f"{name}: {value if isinstance(value, str) else msgspec.json.encode(value).decode()}"
         for name, value in arguments.items()
     )
 
 
-def _start_of(text: str) -> str:
-    start = "\n".join(text[:SHOWN_CHARACTERS].split("\n")[:SHOWN_LINES])
+def _truncate(text: str) -> str:
+    start = "\n".join(text[:PREVIEW_CHARACTERS].split("\n")[:PREVIEW_LINES])
     return text if start == text.rstrip("\n") else f"{start}\n… {len(text):,} characters in all"
