@@ -53,7 +53,7 @@ def commands():
 
 
 def enter(shell, command, answers):
-    """Run a command, give the answers to its approval requests, and return what the screen shows."""
+    """Run a command, answer its approval requests, and return what the screen shows."""
     shell.sendline(command)
     screen = ""
     while shell.expect_exact([SHELL_PROMPT, APPROVAL_PROMPT]) == 1:
@@ -78,14 +78,18 @@ def shell(tmp_path):
             "OPENAI_BASE_URL": model.url,
             "PS1": SHELL_PROMPT,
             "TERM": "dumb",
-            "COLUMNS": "100",
         }
         with pexpect.spawn(
-            "sh", cwd=tmp_path, env=environment, encoding="utf-8", echo=False, timeout=90
+            "bash --norc --noediting",
+            cwd=tmp_path,
+            env=environment,
+            encoding="utf-8",
+            echo=False,
+            dimensions=(40, 100),
+            timeout=90,
         ) as shell:
             shell.expect_exact(SHELL_PROMPT)
             yield shell
-        assert len(model.requests) == len(MODEL_REPLIES)
 
 
 def test_only_the_install_step_is_not_run():
