@@ -22,6 +22,7 @@ from vagus.agent.frontend import Frontend
 from vagus.agent.research.loop import SEARCH_LIMIT
 from vagus.cli.research import STEPS_FOR_EACH_QUESTION
 from vagus.host import Host
+from vagus.runs.turns import TurnRequest
 
 
 def ids(structured):
@@ -29,12 +30,12 @@ def ids(structured):
 
 
 async def retrieved(host, question):
-    spec = replace(host.spec(plan=True), kind="research", max_steps_each=STEPS_FOR_EACH_QUESTION)
-    run = await host.runs.start(spec)
-    try:
-        finished = await run.turn(question, Frontend())
-    finally:
-        await run.close()
+    spec = replace(
+        host.run_spec(plan=True), kind="research", max_steps_each=STEPS_FOR_EACH_QUESTION
+    )
+    async with host.runs.hold(await host.runs.start(spec)) as run:
+        turn = await host.runs.send(run.id, TurnRequest(message=question), Frontend())
+        finished = await turn.wait()
     asked = [
         f"  {step.task} {step.result}" for plan in run.state.plans.values() for step in plan.steps
     ]

@@ -21,7 +21,7 @@ def run(task: dict, folder: Path, home: Path) -> list[dict]:
     for name, text in task["files"].items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8", newline="")
-    command = [sys.executable, "-m", "vagus.cli", "run", task["task"], "--json"]
+    command = [sys.executable, "-m", "vagus", "run", task["task"], "--json"]
     finished = subprocess.run(
         [*command, "--allow", "files__write_file", "--max-steps", "8"],
         cwd=folder,

@@ -14,7 +14,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 QUESTION = "Why was the payment service slow last night?"
-VAGUS = [sys.executable, "-m", "vagus.cli"]
+VAGUS = [sys.executable, "-m", "vagus"]
 
 
 def free_ports(*names: str) -> dict[str, str]:

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+ApprovalKind = Literal["call", "plan", "config", "sampling"]
+
 
 class Usage(Struct, frozen=True):
     input_tokens: int = 0
@@ -133,6 +135,9 @@ class ApprovalRequired(_Event, frozen=True, tag="approval_required"):
     server: str = ""
     firm: bool = False  # only a person can answer it: `--yes` does not
     approver: Literal["caller", "admin"] = "caller"
+    # What is to be approved: a tool call, a plan, a changed config, or a server's use of the model.
+    kind: ApprovalKind = "call"
+    expires: float | None = None  # seconds since the epoch; None: it waits for good
 
 
 class ApprovalAnswered(_Event, frozen=True, tag="approval_answered"):

@@ -5,14 +5,14 @@ import logging
 import os
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from msgspec.structs import replace
 
 from vagus.agent.frontend import Frontend
-from vagus.agent.spec import RunSpec
+from vagus.agent.spec import RunDependencies, RunSpec
 from vagus.background import BackgroundTasks
 from vagus.config.loading import changes, load_config
 from vagus.config.sections import profile_named
@@ -21,9 +21,13 @@ from vagus.errors import ConfigError, VagusError
 from vagus.events import Event
 from vagus.guard.caller import Caller
 from vagus.guard.guard import Guard
+from vagus.hub.approvals import PendingApprovals
 from vagus.hub.filtered import is_hidden
+from vagus.hub.hub import Hub
 from vagus.hub.pool import ServerPool
 from vagus.hub.search import ToolSearch
+from vagus.hub.tenants import Tenants
+from vagus.macros.tools import program_sources
 from vagus.models.pool import ModelPool
 from vagus.protocol.result import Json
 from vagus.runs.conversation import (
@@ -37,6 +41,7 @@ from vagus.runs.conversation import (
     schema_of,
 )
 from vagus.runs.direct import DirectClient
+from vagus.runs.inbox import ApprovalInbox
 from vagus.runs.service import RunService
 from vagus.sources.functions import FunctionSource, Tool, function_tool
 from vagus.sources.login.bearer import RedirectHandler
@@ -80,7 +85,7 @@ class Host:
         self._report = report
         self._visit = visit
         self._reload_listeners: list[Callable[[], None]] = []
-        self._background = BackgroundTasks()  # the config's watcher, and the turns of open streams
+        self._background = BackgroundTasks()  # such as the config's watcher
         self._exits: AsyncExitStack | None = None
         for message in (*self.config.warnings, *self.config.broken.values()):
             report(message)
@@ -111,13 +116,19 @@ class Host:
             )
             exits.push_async_callback(self.pool.close)
             self.catalog, self.hub = self.pool.catalog, self.pool.hub
-            self.runs = RunService(
-                self.hub, self.store.journal, lambda: self.config, self.models.get
-            )
-            self._own = [FunctionSource(FUNCTIONS, self._functions), *self.runs.sources()]
+            functions = FunctionSource(FUNCTIONS, self._functions)
+            self._own = [functions, *program_sources(self.catalog, self._current_config)]
             self._follow_config()
 
+            self.tenants = Tenants(self.pool, self._current_config, self._background)
+            exits.push_async_callback(self.tenants.close)
             exits.push_async_callback(self._background.close)
+            self.runs = RunService(
+                RunDependencies(self.store, self._current_config, self.models.get, self.hub_for)
+            )
+            exits.push_async_callback(self.runs.close)
+            self.pending_approvals = PendingApprovals()
+            self.inbox = ApprovalInbox(self.runs, self.pending_approvals, self._current_config)
             if self._watch:
                 self._background.start(self._follow_edits())
             self._exits = exits.pop_all()
@@ -131,6 +142,25 @@ class Host:
     @property
     def is_open(self) -> bool:
         return self._exits is not None
+
+    # Other callers
+
+    def hub_for(self, caller: Caller) -> AbstractAsyncContextManager[Hub]:
+        """Give the hub that has a caller's own servers and credentials, in `async with`."""
+        return self.tenants.hub_for(caller)
+
+    def start_relaying(self) -> None:
+        """Serve other hosts and replicas from now on, as a gateway or a worker does.
+
+        Servers are no longer told this machine's roots, as a gateway's clients have their own.
+        """
+        if self.pool.relaying:
+            return
+        self.pool.relay(self.config)
+        if self.config.cluster.valkey:
+            from vagus.hub.replicas import Replicas
+
+            Replicas(self.config, self.tenants, self.pending_approvals, self._background)
 
     # Runs
 
@@ -179,14 +209,14 @@ class Host:
         """A new conversation, or the earlier or paused run that has this id."""
         self._require_open()
         if run_id is None:
-            spec = replace(self.spec(**options), answer_schema=schema_of(output))
-            opened = await self.runs.start(spec)
+            spec = replace(self.run_spec(**options), answer_schema=schema_of(output))
+            holding = self.runs.hold(await self.runs.start(spec))
         else:
-            opened = await self.reopen(run_id, **options)
-        async with opened:
-            yield Conversation(opened, output, approve, elicit, self._background)
+            holding = self.reopen(run_id, **options)
+        async with holding as run:
+            yield Conversation(self.runs, run.id, output, approve, elicit, self._background)
 
-    def spec(self, **options: Unpack[RunOptions]) -> RunSpec:
+    def run_spec(self, **options: Unpack[RunOptions]) -> RunSpec:
         """What the local user asks of a run, from a program or from any command."""
         if unknown := set(options) - set(RunOptions.__annotations__):
             raise TypeError(f"Unknown option: {', '.join(sorted(unknown))}")
@@ -203,19 +233,20 @@ class Host:
             plan=options.get("plan", False),
         )
 
-    async def reopen(self, run_id: str, **options: Unpack[RunOptions]) -> "Run":
-        """`yes` and `pins` are added to it. Any other option must be as the run began with it."""
-        asked = self.spec(**options)
-        run = await self.runs.reopen(run_id, yes=asked.yes)
-        try:
+    @asynccontextmanager
+    async def reopen(self, run_id: str, **options: Unpack[RunOptions]) -> AsyncIterator["Run"]:
+        """Hold an earlier run open, by its id or the start of that.
+
+        `yes` and `pins` are added to it. Any other option must be as the run began with it.
+        """
+        asked = self.run_spec(**options)
+        record = await self.store.journal.find(run_id)
+        async with self.runs.hold(record.id, yes=asked.yes) as run:
             if changed := run.spec.changed_by(asked):
                 raise ConfigError(f"Run {run.id} keeps its own {changed}. Start a new one.")
             for target in asked.pins:
                 await run.pin(target)
-        except BaseException:
-            await run.close()
-            raise
-        return run
+            yield run
 
     # Without a model
 
@@ -297,6 +328,9 @@ class Host:
 
     def on_reload(self, listener: Callable[[], None]) -> None:
         self._reload_listeners.append(listener)
+
+    def _current_config(self) -> Config:
+        return self.config
 
     def _follow_config(self) -> None:
         """A server may be called "python" or "code". Then ours gives way, and keeps its tools."""

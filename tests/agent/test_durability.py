@@ -9,6 +9,7 @@ import pytest
 from tests.support.runs import ALLOW, Person, desk, rig
 from tests.support.scripted_model import call
 from vagus import Tool
+from vagus.runs.turns import TurnRequest
 from vagus.store.database import StoreError
 from vagus.store.journal import RunBusy
 
@@ -31,7 +32,7 @@ class Post:
 
 async def cut_short(r, post, **spec):
     async with r.start(**spec) as run:
-        turn = asyncio.create_task(run.turn("Write to ann.", Person()))
+        turn = asyncio.create_task(r.turn(run, "Write to ann.", Person()))
         await post.hanging.wait()
         turn.cancel()
         await asyncio.wait([turn])
@@ -117,7 +118,7 @@ async def test_the_model_cannot_resend_a_lost_call_unasked(folder):
 async def test_a_run_is_run_by_one_at_a_time():
     async with rig(["ok"]) as r, r.start() as run:
         with pytest.raises(RunBusy):
-            await r.agent.reopen(run.id)
+            await r.host.runs.send(run.id, TurnRequest(), Person())
 
 
 async def test_a_journal_that_cannot_be_written_stops_the_run_before_it_acts(monkeypatch):
@@ -159,7 +160,7 @@ async def test_a_resumed_run_remembers_what_came_from_outside():
     async with rig(script, tools=[Tool(browse, read_only=True, outside=True), post.send]) as r:
         async with r.start() as run:
             with pytest.raises(ValueError):
-                await run.turn("Read the page.", Person())
+                await r.turn(run, "Read the page.", Person())
         paused = await r.resume(run.id, yes=True)
     assert paused.status == "paused" and "browse" in paused.reason and not post.sent
 

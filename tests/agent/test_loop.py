@@ -116,13 +116,13 @@ async def test_after_an_interrupt_every_call_has_a_result():
 
     person = Person()
     async with rig([call("hang"), "Hello."], tools=[hang]) as r, r.start() as run:
-        turn = asyncio.create_task(run.turn("Wait.", person))
+        turn = asyncio.create_task(r.turn(run, "Wait.", person))
         await running.wait()
         turn.cancel()
         await asyncio.wait([turn])
         assert turn.cancelled() and person.events[-1].cause == "interrupt"
-        assert (await run.context())["history"] > 0
-        assert (await run.turn("Never mind.", person)).answer == "Hello."
+        assert (await run.context_sizes())["history"] > 0
+        assert (await r.turn(run, "Never mind.", person)).answer == "Hello."
     _, reply, result, _ = r.requests[-1].history
     assert isinstance(reply, Reply) and isinstance(result, ToolReturn)
     assert result.is_error and "may have taken effect" in result.text
@@ -269,9 +269,11 @@ async def test_the_reference_server_s_pictures_links_prompts_and_sampling():
         *("Blue.", "ok", "Read."),
     ]
     async with rig(script, ALLOW | {"mcpServers": {"all": server}}) as r, r.start() as run:
-        await run.turn("Try them.", Person(True))
+        await r.turn(run, "Try them.", Person(True))
         arguments = {"resourceType": "Text", "resourceId": "1"}
-        assert (await run.use_prompt("all__resource-prompt", arguments, Person())).answer == "Read."
+        assert (
+            await r.use_prompt(run, "all__resource-prompt", arguments, Person())
+        ).answer == "Read."
     picture, _, linked, sampled = r.returns()
     assert picture.attachments and "Resource 2" in linked.text and "Blue." in sampled.text
     assert "Resource 1" in r.requests[-1].pinned

@@ -8,8 +8,10 @@ from tests.support.runs import ALLOW, Person, desk, rig
 from tests.support.scripted_model import Call, call
 from vagus import Tool
 from vagus.agent import plans
+from vagus.agent.spec import stored_spec
 from vagus.events import Answer
 from vagus.models.model import ToolReturn
+from vagus.runs.run import open_run
 from vagus.store.database import StoreError
 
 
@@ -173,8 +175,14 @@ async def test_steps_can_be_done_by_another_host_and_pause_there():
     config = {"policy": {"rules": [{"tool": "send", "when": "args.to != 'c'", "action": "allow"}]}}
     async with rig(model, config, [send]) as r, rig(model, config, [send]) as worker:
         async with r.start(plan=True) as run:
-            run.delegate(lambda name: worker.agent.work_on(run.id, name))
-            assert (await run.turn("The goal.", Person())).status == "paused"
+
+            async def on_worker(name):
+                stored = stored_spec(await worker.host.store.journal.find(run.id))
+                async with open_run(worker.runs.dependencies, run.id, stored, name) as theirs:
+                    await theirs.carry_out_step(name)
+
+            run.work_for_cluster(on_worker)
+            assert (await r.turn(run, "The goal.", Person())).status == "paused"
         assert (len(r.requests), len(worker.requests)) == (1, 5)
         answer = (await r.resume(run.id, True)).answer
     assert sorted(sent) == ["a", "b", "c"] and all(f"sent to {name}" in answer for name in "abc")

@@ -65,6 +65,6 @@ async def test_another_callers_run_is_not_resumed_with_this_folders_files(tmp_pa
     monkeypatch.chdir(tmp_path)
     async with Host(bundled=False) as host:
         for name, servers in (("ada", set()), ("user", {"files", "tables"})):
-            async with await host.runs.start(RunSpec(caller=Caller(name=name))) as run:
-                record = await host.store.journal.find(run.id)
+            run_id = await host.runs.start(RunSpec(caller=Caller(name=name)))
+            record = await host.store.journal.find(run_id)
             assert set(host_of(record, None).config.servers) == servers

@@ -92,7 +92,7 @@ def test_text_that_is_not_unicode(load, monkeypatch):
 
 def test_the_command_exits_with_2_and_one_line(tmp_path):
     (tmp_path / "c.json").write_text('{\n"a": ,}')
-    command = [sys.executable, "-m", "vagus.cli", "tools", "--config", tmp_path / "c.json"]
+    command = [sys.executable, "-m", "vagus", "tools", "--config", tmp_path / "c.json"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert "c.json:2: " in done.stderr

@@ -99,6 +99,6 @@ async def test_what_an_editor_leaves_in_the_folder_hides_no_macro():
 async def test_a_replay_takes_no_second_message():
     write_macro("one", "def main(): return 1")
     async with rig([]) as r, r.start(**replaying("one")) as run:
-        assert (await run.turn("one", Person())).answer == "1"
+        assert (await r.turn(run, "one", Person())).answer == "1"
         with pytest.raises(ConfigError, match="takes no messages"):
-            await run.turn("And now?", Person())
+            await r.turn(run, "And now?", Person())

@@ -12,6 +12,7 @@ import aiohttp
 
 from tests.support.command import VAGUS, write_config
 from vagus import Gateway, Host
+from vagus.server.app import Server
 from vagus.server.listening import address_of, bind, serving
 
 NEWEST = "2026-07-28"
@@ -57,15 +58,18 @@ class Running:
 
 
 @asynccontextmanager
-async def running(config, tools=()):
-    """A gateway in this process."""
+async def running(config, tools=(), console_token=None):
+    """A gateway in this process. With a token, it has the API and the console too."""
     host = Host(config, tools=tools, bundled=False)
     with bind(host.config, "127.0.0.1", 0) as listener:
-        async with Gateway(host) as gateway, serving(gateway, host.config, listener):
-            url = gateway.access.address = address_of(host.config, "127.0.0.1", listener)
+        url = address_of(host.config, "127.0.0.1", listener)
+        gateway = Gateway(host, address=url)
+        if console_token:
+            gateway = Server(host, address=url, console_token=console_token)
+        async with gateway, serving(gateway, host.config, listener):
             async with aiohttp.ClientSession() as http:
                 yield Running(url, http, host, gateway)
-            await gateway.handler.drain()
+            await gateway.drain()
 
 
 class Client:

@@ -1,8 +1,10 @@
-"""A real host whose model is a script, and an attendant that keeps what it is shown."""
+"""A real host whose model is a script, and a front end that keeps what it is shown."""
 
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tests.support.scripted_model import ScriptedModel
 from vagus.agent.frontend import Frontend
@@ -11,6 +13,7 @@ from vagus.events import Answer
 from vagus.host import Host
 from vagus.models.model import ToolReturn
 from vagus.runs.service import RunService
+from vagus.runs.turns import Prompt, TurnRequest
 
 ALLOW = {"policy": {"default": "allow"}}
 
@@ -50,7 +53,7 @@ class Rig:
         self.host = host
         self.model = model
         self.requests = model.requests
-        self.agent = RunService(host.hub, host.store.journal, lambda: host.config, self._open)
+        self.runs = RunService(replace(host.runs.dependencies, models=self._open))
         self.opened = []
 
     async def _open(self, config):
@@ -59,25 +62,27 @@ class Rig:
 
     @asynccontextmanager
     async def start(self, **spec):
-        run = await self.agent.start(RunSpec(**spec))
-        try:
+        async with self.runs.hold(await self.runs.start(RunSpec(**spec))) as run:
             yield run
-        finally:
-            await run.close()
+
+    async def turn(self, run, message, person=None):
+        return await self.send(run, TurnRequest(message=message), person)
+
+    async def use_prompt(self, run, name, arguments, person=None):
+        return await self.send(run, TurnRequest(prompt=Prompt(name, arguments)), person)
+
+    async def send(self, run, request, person=None):
+        return await (await self.runs.send(run.id, request, person or Person())).wait()
 
     async def run(self, task="Do it.", person=None, **spec):
         async with self.start(**spec) as run:
-            return await run.turn(task, person or Person())
+            return await self.turn(run, task, person)
 
     async def resume(self, run_id, approved=None, person=None, *, undo=False, yes=False):
-        run = await self.agent.reopen(run_id, yes=yes)
-        try:
-            if approved is not None:
-                await run.answer_all(approved=approved)
-            person = person or Person()
-            return await (run.undo(person) if undo else run.turn(None, person))
-        finally:
-            await run.close()
+        person = person or Person()
+        if undo:
+            return await (await self.runs.undo(run_id, person, yes=yes)).wait()
+        return await (await self.runs.resume(run_id, person, approved=approved, yes=yes)).wait()
 
     def returns(self, request=-1):
         return [each for each in self.requests[request].history if isinstance(each, ToolReturn)]

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from tests.support.command import NOTES
 from tests.support.gateway import running
 from tests.support.scripted_model import ScriptedServer
-from vagus.server.api.app import ApiApp
 
 TOKEN = "console-token"
 
@@ -33,14 +32,9 @@ async def site(folder, script=(), tools=(), **config):
         servers = {"notes": NOTES | {"cwd": str(folder)}} | config.pop("mcpServers", {})
         config = {"model": model.config, "mcpServers": servers} | config
         config["gateway"] = {"drainSeconds": 0.1} | config.get("gateway", {})
-        async with running(config, tools) as served:
-            served.gateway.fallback = served.app = ApiApp(served.host, served.gateway, TOKEN)
-            served.gateway.handler.pending.attended = True
+        async with running(config, tools, TOKEN) as served:
             served.model, served.notes = model, folder / "notes.txt"
-            try:
-                yield Visitor(served, TOKEN)
-            finally:
-                await served.app.close()
+            yield Visitor(served, TOKEN)
 
 
 class Visitor:

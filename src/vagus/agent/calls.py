@@ -8,6 +8,8 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from vagus.agent import tools
 from vagus.agent.agent import Agent
 from vagus.agent.progress import ProgressReporter
@@ -106,7 +108,7 @@ async def _outcome(agent: Agent, call: CallState) -> Outcome:
     arguments = call.sent.arguments if call.sent else call.arguments
     consent = None
     if call.in_doubt or await _echoes_a_doubt(agent, call):
-        consent = await agent.run.insist(
+        consent = await agent.run.require_answer(
             ApprovalRequired(call.id, call.tool, arguments, _UNKNOWN, firm=True, step=call.step)
         )
         if not consent.approved:
@@ -166,18 +168,7 @@ async def _approve(
             now = await run.hub.guard.decide(agent.caller, primitive, asked.arguments, run.taint)
             if now.action == "allow":
                 return Answer(True, by="remembered")
-        answer = await run.ask(
-            ApprovalRequired(
-                call.id,
-                primitive.id,
-                asked.arguments,
-                decision.reason,
-                server=primitive.server,
-                firm=decision.firm,
-                approver=decision.approver,
-                step=call.step,
-            )
-        )
+        answer = await run.ask(replace(asked.approval(call.id), step=call.step))
     if answer is None:
         raise Paused
     return answer

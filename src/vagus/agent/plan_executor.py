@@ -5,7 +5,6 @@ Whoever works on such a step holds a claim on a record of its own, so it is neve
 
 import asyncio
 import glob
-import hashlib
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 from vagus.agent import plans
 from vagus.agent.agent import NO_TOOLS, Agent
 from vagus.agent.run_context import AgentFailed, RunContext, gather_all
+from vagus.agent.spec import step_record_id
 from vagus.config.sections import Profile
 from vagus.events import Plan, PlanStep, UserMessage
 from vagus.macros.tools import RUN_CODE
@@ -23,17 +23,13 @@ from vagus.store.journal import RunRecord
 MAX_PARALLEL_STEPS = 8
 
 
-def record_id(run_id: str, step: str) -> str:
-    return f"step-{run_id}-{hashlib.sha256(step.encode()).hexdigest()[:12]}"
-
-
 @asynccontextmanager
 async def delegated(run: RunContext, step: str) -> AsyncIterator[None]:
     """Let the scope's delegate do the step. Inside, the state has all that came of that.
 
     Whatever is left to do then, such as asking the question that paused it, is done here.
     """
-    journal, name = run.journal, record_id(run.run_id, step)
+    journal, name = run.journal, step_record_id(run.run_id, step)
     known = name in {each.id for each in await journal.runs(parent=run.run_id, limit=10_000)}
     if run.delegate:
         if not known:

@@ -13,7 +13,7 @@ from vagus.agent.agent import NO_TOOLS, Agent
 from vagus.agent.calls import undo_calls
 from vagus.agent.loop import Check, ask_agent, json_answer, run_loop
 from vagus.agent.plan_executor import PlanExecutor
-from vagus.agent.run_context import AgentFailed
+from vagus.agent.run_context import AgentFailed, Paused
 from vagus.agent.state import UNDO, CallState
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, PlanStep, UserMessage
 from vagus.hub.filtered import is_hidden
@@ -116,11 +116,13 @@ async def _objection(agent: Agent, executor: PlanExecutor) -> str:
     if run.spec.yes:
         return ""
     name = f"{plan.id}.{plan.version}"
-    question = ApprovalRequired(name, "plan", plans.editable(plan), _REVIEW, firm=True)
+    approval = ApprovalRequired(name, "plan", plans.editable(plan), _REVIEW, firm=True, kind="plan")
     for edit in itertools.count(1):
         async with run.asking:
-            answer = await run.ask(question)
+            answer = await run.ask(approval)
         if answer is None:
+            if run.attended:
+                raise Paused
             answer = agent.post(ApprovalAnswered(name, Answer(True, by="nobody"))).answer
         if not answer.approved:
             if not answer.reason:
@@ -133,7 +135,7 @@ async def _objection(agent: Agent, executor: PlanExecutor) -> str:
                 )
             break
         except ValueError as error:
-            question = replace(question, reason=f"Edit {edit} was refused. {error}")
+            approval = replace(approval, reason=f"Edit {edit} was refused. {error}")
     return ""
 
 

@@ -7,32 +7,27 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from typing import TypeVar
 
-from msgspec import Struct
-
 from vagus.agent.context.instructions import ProjectInstructions, read_project_instructions
 from vagus.agent.context.scratchpad import Scratchpad
 from vagus.agent.frontend import Frontend
 from vagus.agent.provenance import follow
 from vagus.agent.recorder import EventRecorder
-from vagus.agent.spec import RunSpec
+from vagus.agent.spec import RunDependencies, RunSpec
 from vagus.agent.state import RunState
-from vagus.config.sections import ModelConfig
 from vagus.config.settings import Config
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, Event, Notice
 from vagus.guard.caller import Caller
 from vagus.guard.taint import TaintTracker
 from vagus.hub.hub import Hub
-from vagus.models.model import Model
-from vagus.store.journal import Journal
 
 Value = TypeVar("Value")
-# Has a step of a plan done by `Agent.work_on` in another process, and returns when that does.
+# Has a step of a plan done by `Run.carry_out_step` in another process, and returns when that does.
 Delegate = Callable[[str], Awaitable[None]]
 
 
 class Paused(Exception):
-    """A question has no answer yet. It unwinds the turn, which the journal can take up again."""
+    """A approval has no answer yet. It unwinds the turn, which the journal can take up again."""
 
 
 class AgentFailed(VagusError):
@@ -43,30 +38,22 @@ class OverBudget(VagusError):
     """The run as a whole has used up its steps, tokens or time."""
 
 
-class RunDependencies(Struct, frozen=True):
-    """What the host hands down."""
-
-    hub: Hub
-    journal: Journal
-    config: Callable[[], Config]
-    models: Callable[[ModelConfig], Awaitable[Model]]
-
-
 class RunContext:
-    def __init__(self, services: RunDependencies, run_id: str, spec: RunSpec) -> None:
+    def __init__(self, dependencies: RunDependencies, hub: Hub, run_id: str, spec: RunSpec) -> None:
         self.run_id = run_id
         self.spec = spec
-        self.hub = services.hub
-        self.journal = services.journal
-        self.models = services.models
+        self.hub = hub
+        self.journal = dependencies.store.journal
+        self.models = dependencies.models
         self.state = RunState()
         self.taint = TaintTracker()
         self.scratchpad = Scratchpad(run_id)
-        self._config = services.config
-        self.recorder = EventRecorder(services.journal, run_id, self.config.secrets, self.apply)
+        self._config = dependencies.config
+        self.recorder = EventRecorder(self.journal, run_id, self.config.secrets, self.apply)
         self.frontend = Frontend()
+        self.attended = False  # a person will answer from the inbox
         self.asking = asyncio.Lock()  # a person is asked one thing at a time
-        self.foreseen: dict[str, Answer] = {}  # by call in doubt: whether to send it again
+        self.resend: dict[str, Answer] = {}  # by call in doubt: whether to send it again
         self.requests_in_flight = 0
         self.delegate: Delegate | None = None
         self.applied: Counter[str] = Counter()  # events, by step
@@ -96,25 +83,25 @@ class RunContext:
             self._told.add(subject or message)
             self.recorder.post(Notice(message))
 
-    async def ask(self, question: ApprovalRequired) -> Answer | None:
+    async def ask(self, approval: ApprovalRequired) -> Answer | None:
         """The journal's answer, or else a person's. None: there is nobody. Hold `asking`."""
-        if answer := self.state.answer_to(self.recorder.masked(question)):
+        if answer := self.state.answer_to(self.recorder.masked(approval)):
             return answer
-        shown = self.recorder.post(question, question.step)
+        shown = self.recorder.post(approval, approval.step)
         await self.recorder.flush()
-        if answer := self.foreseen.pop(question.id, None):
+        if answer := self.resend.pop(approval.id, None):
             again = "It is sent again" if answer.approved else "It is not sent again"
-            self.tell(f"{question.tool}: outcome unknown. {again}, as {answer.by} says.")
+            self.tell(f"{approval.tool}: outcome unknown. {again}, as {answer.by} says.")
         with self._off_the_clock():
             answer = answer or await self.frontend.approve(shown)
         if answer:
-            self.recorder.post(ApprovalAnswered(question.id, answer), question.step)
+            self.recorder.post(ApprovalAnswered(approval.id, answer), approval.step)
         return answer
 
-    async def insist(self, question: ApprovalRequired) -> Answer:
+    async def require_answer(self, approval: ApprovalRequired) -> Answer:
         """The same, but the run pauses if there is nobody."""
         async with self.asking:
-            answer = await self.ask(question)
+            answer = await self.ask(approval)
         if answer is None:
             raise Paused
         return answer

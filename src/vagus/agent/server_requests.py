@@ -75,7 +75,9 @@ async def _consents(agent: Agent, call_id: str, server: str, request: Completion
     reason = f'Server "{server}" asks to send this to your model. It sees none of the conversation.'
     async with run.asking:
         answer = await run.ask(
-            ApprovalRequired(call_id, "sampling", shown, reason, server, True, step=agent.step)
+            ApprovalRequired(
+                call_id, "sampling", shown, reason, server, True, kind="sampling", step=agent.step
+            )
         )
     return bool(answer and answer.approved)
 

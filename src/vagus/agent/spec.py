@@ -1,17 +1,25 @@
 """What a run is asked to be. It is stored with the run, so that a resumed run is the same run."""
 
+import hashlib
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from vagus.config.sections import ModelConfig
+from vagus.config.settings import Config
 from vagus.errors import VagusError
 from vagus.events import ProposedCall
 from vagus.guard.caller import Caller
+from vagus.hub.hub import Hub
 from vagus.macros.files import SERVER
+from vagus.models.model import Model
 from vagus.protocol.result import Json
 from vagus.store.journal import RunRecord
+from vagus.store.store import Store
 
 
 class RunSpec(Struct, frozen=True, kw_only=True):
@@ -55,6 +63,20 @@ class StoredRunSpec(Struct, frozen=True, kw_only=True):
     config: str | None  # the file named by `--config`
     digest: str
     model: str
+
+
+class RunDependencies(Struct, frozen=True):
+    """What the host hands down to every run."""
+
+    store: Store
+    config: Callable[[], Config]  # the current one, as it may be reloaded
+    models: Callable[[ModelConfig], Awaitable[Model]]
+    hub_for: Callable[[Caller], AbstractAsyncContextManager[Hub]]
+
+
+def step_record_id(run_id: str, step: str) -> str:
+    """Return the id of the record that a worker claims while it carries out a plan's step."""
+    return f"step-{run_id}-{hashlib.sha256(step.encode()).hexdigest()[:12]}"
 
 
 def stored_spec(record: RunRecord) -> StoredRunSpec:

@@ -83,7 +83,7 @@ class RunState:
         self.open: dict[str, CallState] = {}  # those with no result yet
         self.sent: list[CallState] = []  # in the order in which they first left
         self.doubts: list[CallState] = []  # finished, with an unknown effect
-        self.questions: dict[str, ApprovalRequired] = {}  # those with no answer yet
+        self.approvals: dict[str, ApprovalRequired] = {}  # those with no answer yet
         self.pins: dict[str, events.Pinned] = {}
         self.plans: dict[str, events.Plan] = {}
         self.model: str | None = None
@@ -102,9 +102,9 @@ class RunState:
         for event in earlier:
             self.apply(event)
 
-    def answer_to(self, question: ApprovalRequired) -> Answer | None:
-        """An answer holds only for the very question that was shown."""
-        return self._answers.get(question.id, {}).get(_wording(question))
+    def answer_to(self, approval: ApprovalRequired) -> Answer | None:
+        """An answer holds only for the very approval that was shown."""
+        return self._answers.get(approval.id, {}).get(_wording(approval))
 
     def apply(self, event: Event) -> None:
         if isinstance(event, events.Text | Reply | events.Progress | events.ToolResult):
@@ -123,16 +123,16 @@ class RunState:
                     self._add(CallState(event.id, event.tool, event.arguments, event.step))
                 self.calls[event.id].announced = True
             case ApprovalRequired():
-                self.questions[event.id] = event
+                self.approvals[event.id] = event
             case events.ApprovalAnswered():
                 self.approving |= event.answer.by == BY_APPROVE
-                if question := self.questions.pop(event.id, None):
-                    self._answers[event.id][_wording(question)] = event.answer
+                if approval := self.approvals.pop(event.id, None):
+                    self._answers[event.id][_wording(approval)] = event.answer
             case events.CallSent():
                 if self.calls[event.id].sent is None:
                     self.sent.append(self.calls[event.id])
                 self.calls[event.id].sent = event
-                self._close_questions(event.id)  # a yes is good for one sending
+                self._close_approvals(event.id)  # a yes is good for one sending
             case events.ToolResult():
                 self._returned(thread, event)
             case events.Pinned():
@@ -149,7 +149,7 @@ class RunState:
                 self.model = event.model
             case events.UndoBegun():
                 self.undos, self.undoing = self.undos + 1, True
-                self.questions.clear()
+                self.approvals.clear()
                 thread.history.append(UserMessage(_UNDONE, by="vagus"))
             case events.Plan():
                 self.plans[event.id] = event
@@ -163,7 +163,7 @@ class RunState:
         if message.by != "vagus":
             thread.task = len(thread.history)
             self.turns, self.ended, self.undoing = self.turns + 1, "", False
-            self.questions.clear()
+            self.approvals.clear()
             self._renew()
         elif thread.history and isinstance(thread.history[-1], Reply):
             thread.corrections += 1
@@ -189,7 +189,7 @@ class RunState:
     def _returned(self, thread: Thread, result: events.ToolResult) -> None:
         call = self.open.pop(result.id)
         call.result = result
-        self._close_questions(call.id)
+        self._close_approvals(call.id)
         if call.in_doubt:
             self.doubts.append(call)
         if UNDO in call.id and not result.is_error:
@@ -204,8 +204,8 @@ class RunState:
             nothing_new = all(each.repeated for each in thread.calls)
             thread.repeats = thread.repeats + 1 if nothing_new else 0
 
-    def _close_questions(self, call_id: str) -> None:
-        self.questions.pop(call_id, None)
+    def _close_approvals(self, call_id: str) -> None:
+        self.approvals.pop(call_id, None)
         self._answers.pop(call_id, None)
 
     def _add(self, call: CallState) -> CallState:
@@ -224,5 +224,5 @@ class RunState:
                 del answers[wording]
 
 
-def _wording(question: ApprovalRequired) -> bytes:
-    return msgspec.json.encode([question.tool, question.arguments, question.reason], order="sorted")
+def _wording(approval: ApprovalRequired) -> bytes:
+    return msgspec.json.encode([approval.tool, approval.arguments, approval.reason], order="sorted")

@@ -10,7 +10,6 @@ from vagus.agent.context.pins import is_uri
 from vagus.agent.state import CallState
 from vagus.errors import VagusError
 from vagus.events import ApprovalRequired, Spent
-from vagus.guard.caller import Caller
 from vagus.hub.hub import CallOptions, Outcome
 from vagus.macros.files import FORMAT, SERVER, macro_file, parse_macro, write_macro
 from vagus.macros.tools import RUN_CODE
@@ -28,7 +27,7 @@ PAGE_MARGIN_TOKENS = 40  # for the line that says how to go on
 
 async def save_tool(agent: Agent, call: CallState, name: str, description: str) -> str:
     run = agent.run
-    if agent.caller.name != Caller().name and "admin" not in agent.caller.groups:
+    if not (agent.caller.is_local or agent.caller.is_admin):
         raise VagusError("A saved tool is offered to everyone, so only an admin can save one.")
     program = _last_program(agent)
     inner = [
@@ -48,7 +47,7 @@ async def save_tool(agent: Agent, call: CallState, name: str, description: str) 
         raise VagusError(f'There is a tool "{name}" already. Choose another name.')
 
     shown = {"name": name, "code": code}
-    answer = await run.insist(
+    answer = await run.require_answer(
         ApprovalRequired(call.id, call.tool, shown, _REASON, firm=True, step=call.step)
     )
     if not answer.approved:

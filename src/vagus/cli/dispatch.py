@@ -33,7 +33,7 @@ COMMANDS = {
         "show": ("runs:show", "Read a run, or export it as Markdown or HTML."),
         "resume": ("resume:resume", "Go on with a run that paused, failed or was killed."),
         "undo": ("resume:undo", "Take back what a run did, last call first."),
-        "cancel": ("detached:cancel", "Stop a run that a worker carries out."),
+        "cancel": ("resume:cancel", "Interrupt a run, and deny the approvals that it waits for."),
         "macro": ("macro:macro", "Record a run's calls, and replay them with no model."),
         "schedule": ("schedule:schedule", "Have workers replay macros at set times."),
     },

@@ -25,13 +25,13 @@ def exit_status(finished: events.RunFinished) -> int:
 class PromptingFrontend(Frontend):
     """Puts questions to the person at the terminal, if there is one."""
 
-    async def approve(self, question: events.ApprovalRequired) -> events.Answer | None:
+    async def approve(self, approval: events.ApprovalRequired) -> events.Answer | None:
         if not can_ask():
             return None
         from vagus.cli.approval import ask_approval
 
         with self._questioning():
-            return await ask_approval(question)
+            return await ask_approval(approval)
 
     async def elicit(self, server: str, request: Json) -> Json:
         if not can_ask():

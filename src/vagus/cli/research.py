@@ -33,7 +33,7 @@ async def research(
     async with open_host(config, model=model, watch=True, adapt=with_knowledge) as host:
         profile = profile or ("research" if "research" in host.config.profiles else None)
         spec = replace(
-            host.spec(allow=allow, yes=yes, plan=True, max_steps=max_steps, profile=profile),
+            host.run_spec(allow=allow, yes=yes, plan=True, max_steps=max_steps, profile=profile),
             kind="research",
             max_steps_each=STEPS_FOR_EACH_QUESTION,
             rounds=rounds,

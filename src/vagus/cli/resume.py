@@ -1,4 +1,4 @@
-"""`vagus resume` and `vagus undo`: taking up a run again, here or on the workers that had it."""
+"""`vagus resume`, `undo` and `cancel`: the commands that act on an earlier run."""
 
 import os
 from pathlib import Path
@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from vagus.agent.spec import stored_spec
-from vagus.cli import detached
 from vagus.cli.common import ConfigFile, RunId, open_host
 from vagus.cli.frontend import exit_status, frontend_for
 from vagus.cli.knowledge import with_knowledge
+from vagus.cli.output import note
 from vagus.cli.run import Events, Yes
 from vagus.cli.store import open_store
 from vagus.config.loading import load_config
 from vagus.errors import ConfigError, VagusError
-from vagus.events import Answer
-from vagus.guard.caller import Caller
+from vagus.guard.caller import LOCAL_USER
+from vagus.runs.turns import TurnHandle
 from vagus.store.journal import RunRecord
 
 if TYPE_CHECKING:
@@ -35,28 +35,56 @@ async def resume(
 ) -> int:
     if approve and deny:
         raise ConfigError("Give --approve or --deny, not both.")
-    frontend = frontend_for(json=json)
-    async with open_store(config) as store:
-        record = await store.journal.find(run)
-        if workers := await detached.workers_of(record, store, config):
-            given = Answer(approve) if approve or deny else None
-            return exit_status(await workers.resume(frontend, given, yes=yes))
-    async with host_of(record, config) as host, await host.reopen(record.id, yes=yes) as reopened:
-        if approve or deny:
-            await reopened.answer_all(approved=approve)
-        return exit_status(await reopened.turn(None, frontend))
+    approved = approve if approve or deny else None
+    record, host = await _find(run, config)
+    async with host:
+        turn = await host.runs.resume(
+            record.id, frontend_for(json=json), approved=approved, yes=yes
+        )
+        return await _wait(host, record, turn)
 
 
 async def undo(
     run: RunId, /, *, yes: Yes = False, json: Events = False, config: ConfigFile = None
 ) -> int:
-    frontend = frontend_for(json=json)
+    record, host = await _find(run, config)
+    async with host:
+        turn = await host.runs.undo(record.id, frontend_for(json=json), yes=yes)
+        return await _wait(host, record, turn)
+
+
+async def cancel(run: RunId, /, *, config: ConfigFile = None) -> None:
+    record, host = await _find(run, config, in_its_folder=False)
+    async with host:
+        waiting = (await host.runs.state(record.id)).approvals
+        await host.runs.cancel(record.id)
+    if record.status == "running" or waiting:
+        denied = ", and its approvals are denied" if waiting else ""
+        note(f"It has stopped{denied}. To go on: vagus resume {record.id}")
+    else:
+        note(f"It was not running. Its status is {record.status}.")
+
+
+async def _wait(host: "Host", record: RunRecord, turn: TurnHandle) -> int:
+    if await host.runs.is_on_workers(record.id):
+        note("A worker carries it out. Ctrl-C only stops watching.")
+    return exit_status(await turn.wait())
+
+
+async def _find(
+    run_id: str, config: Path | None, *, in_its_folder: bool = True
+) -> tuple[RunRecord, "Host"]:
+    """Return a run's record, and a host that can reach the workers or the servers that it had."""
     async with open_store(config) as store:
-        record = await store.journal.find(run)
-        if workers := await detached.workers_of(record, store, config):
-            return exit_status(await workers.undo(frontend, yes=yes))
-    async with host_of(record, config) as host, await host.reopen(record.id, yes=yes) as reopened:
-        return exit_status(await reopened.undo(frontend))
+        record = await store.journal.find(run_id)
+        was_on_workers, _ = await store.turn_queue.count(record.id)
+    if was_on_workers:  # its folder may be on another machine
+        began_with = stored_spec(record).config
+        if began_with and not (config or load_config(None).cluster.temporal):
+            config = Path(began_with)
+        if load_config(config).cluster.temporal:
+            return record, open_host(config)
+    return record, host_of(record, config) if in_its_folder else open_host(config)
 
 
 def host_of(record: RunRecord, config: Path | None) -> "Host":
@@ -71,6 +99,6 @@ def host_of(record: RunRecord, config: Path | None) -> "Host":
         config,
         model=stored.model if load_config(config).digest == stored.digest else None,
         watch=True,
-        bundled=record.caller == Caller().name,  # `serve` gave nobody else this folder's files
+        bundled=record.caller == LOCAL_USER,  # `serve` gave nobody else this folder's files
         adapt=with_knowledge if record.kind == "research" else lambda loaded: loaded,
     )

@@ -1,13 +1,19 @@
 """`vagus run`."""
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
+from msgspec.structs import replace
 
 from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
 from vagus.cli.frontend import exit_status, frontend_for
+from vagus.cli.output import note, say, say_json
 from vagus.cli.user_input import piped_text
 from vagus.errors import ConfigError
+from vagus.events import RunStarted
+from vagus.runs.turns import TurnRequest
 
 if TYPE_CHECKING:
     from vagus.agent.spec import RunSpec
@@ -45,20 +51,34 @@ async def run(
 ) -> int:
     task = await read_task(task)
     async with open_host(config, model=model, watch=True) as host:
-        spec = host.spec(
+        spec = host.run_spec(
             pins=pin, allow=allow, yes=yes, plan=plan, max_steps=max_steps, profile=profile
         )
         if detach:
-            from vagus.cli.detached import start
-
-            return await start(host, spec, task, json=json)
+            return await _detach(host, spec, task, json=json)
         return await run_here(host, spec, task, json=json)
 
 
 async def run_here(host: "Host", spec: "RunSpec", task: str, *, json: bool) -> int:
-    """A run of one turn, and its exit status."""
-    async with await host.runs.start(spec) as started:
-        return exit_status(await started.turn(task, frontend_for(json=json)))
+    """Carry out a run of one turn in this process, and return its exit status."""
+    run_id = await host.runs.start(spec)
+    turn = await host.runs.send(run_id, TurnRequest(message=task), frontend_for(json=json))
+    return exit_status(await turn.wait())
+
+
+async def _detach(host: "Host", spec: "RunSpec", task: str, *, json: bool) -> int:
+    """Hand a run to the workers, and print its id."""
+    host.runs.require_workers()
+    # A worker has another folder.
+    pins = (str(Path(pin).absolute()) if os.path.exists(pin) else pin for pin in spec.pins)  # noqa: PTH110
+    run_id = await host.runs.start(replace(spec, pins=tuple(pins)))
+    await host.runs.send(run_id, TurnRequest(message=task), detach=True)
+    if json:
+        say_json(RunStarted(run_id))
+    else:
+        say(run_id)
+        note(f"To watch it, or answer its approvals: vagus resume {run_id}")
+    return 0
 
 
 async def read_task(task: str) -> str:

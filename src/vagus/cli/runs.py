@@ -83,7 +83,7 @@ async def show(
 async def _status(store: Store, record: RunRecord) -> str:
     if record.status != "running" or await store.journal.is_claimed(record.id):
         return record.status
-    return "queued" if (await store.orders.count(record.id))[1] else "stopped"
+    return "queued" if (await store.turn_queue.count(record.id))[1] else "stopped"
 
 
 def _summary(record: RunRecord) -> dict[str, object]:

@@ -15,9 +15,6 @@ from vagus.errors import ConfigError
 
 if TYPE_CHECKING:
     from vagus.host import Host
-    from vagus.server.api.app import ApiApp
-    from vagus.server.app import Gateway
-    from vagus.server.mcp.http import Receive, Scope, Transmit
 
 
 _log = logging.getLogger("vagus")
@@ -52,49 +49,17 @@ async def _on_stdio(host: "Host", profile: str | None) -> None:
 
 
 async def _on_port(host: "Host", name: str, port: int) -> None:
-    from vagus.server.app import Gateway
-    from vagus.server.listening import address_of, bind, serving
+    from vagus.server.listening import open_server
 
-    with bind(host.config, name, port) as listener:
-        async with Gateway(host) as gateway, serving(gateway, host.config, listener):
-            address = gateway.access.address = address_of(host.config, name, listener)
-            gateway.fallback = console = _Console(host, gateway)
-            gateway.handler.pending.attended = True
-            gc.freeze()  # what start-up made will never be garbage
-            gc.set_threshold(10_000, 10, 10)  # what a restarted server leaves soon is
-            try:
-                with stop_signal() as stop:
-                    _log.info("Serving %s/mcp", address)
-                    say(f"MCP:     {address}/mcp\nConsole: {address}/#token={console.token}")
-                    await stop
-                _log.info("Stopping, with %d calls in flight.", gateway.handler.in_flight)
-                await gateway.handler.drain()
-            finally:
-                await console.close()
-
-
-class _Console:
-    """The API and the console, which are loaded when someone first asks for them."""
-
-    def __init__(self, host: "Host", gateway: "Gateway") -> None:
-        self.token = os.environ.get("VAGUS_TOKEN") or secrets.token_urlsafe(32)
-        self._host = host
-        self._gateway = gateway
-        self._app: ApiApp | None = None
-
-    async def __call__(self, scope: "Scope", receive: "Receive", transmit: "Transmit") -> None:
-        if self._app is None:
-            from vagus.cli.detached import runner_for
-            from vagus.server.api.app import ApiApp
-
-            config, store = self._host.config, self._host.store
-            runner = runner_for(config, store) if config.cluster.temporal else None
-            self._app = ApiApp(self._host, self._gateway, self.token, runner)
-        await self._app(scope, receive, transmit)
-
-    async def close(self) -> None:
-        if self._app:
-            await self._app.close()
+    token = os.environ.get("VAGUS_TOKEN") or secrets.token_urlsafe(32)
+    async with open_server(host, name, port, token) as server:
+        gc.freeze()  # what start-up made will never be garbage
+        gc.set_threshold(10_000, 10, 10)  # what a restarted server leaves soon is
+        with stop_signal() as stop:
+            _log.info("Serving %s/mcp", server.address)
+            say(f"MCP:     {server.address}/mcp\nConsole: {server.address}/#token={token}")
+            await stop
+        _log.info("Stopping, with %d calls in flight.", server.handler.in_flight)
 
 
 async def worker(
@@ -111,8 +76,10 @@ async def worker(
         raise ConfigError("--slots is from 1 to 10,000.")
     host = service_host(config)
     temporal = TemporalClient(host.config.cluster)
-    async with host, run_worker(host, temporal, slots):
-        with stop_signal() as stop:
-            _log.info("Working for Temporal at %s.", temporal.address)
-            await stop
-        _log.info("Stopping. Other workers will take over.")
+    async with host:
+        host.start_relaying()
+        async with run_worker(host.runs, temporal, slots):
+            with stop_signal() as stop:
+                _log.info("Working for Temporal at %s.", temporal.address)
+                await stop
+            _log.info("Stopping. Other workers will take over.")

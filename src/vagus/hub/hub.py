@@ -19,7 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from vagus.config.servers import Functions
-from vagus.events import Answer
+from vagus.events import Answer, ApprovalRequired
 from vagus.guard.caller import Caller
 from vagus.guard.guard import Guard
 from vagus.guard.limits import LimitExceeded
@@ -58,9 +58,24 @@ Supply = Callable[[Primitive, str, Json], Awaitable[Json]]
 
 
 class ApprovalRequest(Struct, frozen=True, rename={"primitive": "offer"}):
+    """A call that the guard wants a person to approve. Replicas send it to each other."""
+
     primitive: Primitive
     arguments: Json
     decision: Decision
+
+    def approval(self, id: str) -> ApprovalRequired:
+        """Return it in the form that a front end or the inbox shows."""
+        primitive, decision = self.primitive, self.decision
+        return ApprovalRequired(
+            id,
+            primitive.id,
+            self.arguments,
+            decision.reason,
+            server=primitive.server,
+            firm=decision.firm,
+            approver=decision.approver,
+        )
 
 
 class CallOptions(Struct, frozen=True, kw_only=True):

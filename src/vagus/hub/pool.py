@@ -56,6 +56,16 @@ class ServerPool:
             self._retire(name)
         self.follow(config)
 
+    def relay(self, config: Config) -> None:
+        """Serve other hosts from now on: withhold this machine's roots, and mark each connection.
+
+        A server that is running already is left as it is.
+        """
+        self.relaying = True
+        for name, source in list(self._own.items()):
+            if source.health().state == "idle":
+                self.restart(name, config)
+
     async def close(self) -> None:
         await self.catalog.close()
         sources = [*self._own.values(), *self._retiring.values()]

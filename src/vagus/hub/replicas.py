@@ -14,12 +14,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from vagus.background import BackgroundTasks
+from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
 from vagus.extras import install_command
 from vagus.hub.approvals import ApprovalSettled, PendingApproval, PendingApprovals
 from vagus.hub.tenants import Owner, Tenants
 from vagus.protocol.result import Json
-from vagus.server.backend import Backend
 from vagus.sources.source import Source
 
 MAX_UNSENT = 1000
@@ -47,7 +47,7 @@ class ReplicaMessage(Struct, frozen=True, omit_defaults=True, rename={"pending":
 class Replicas:
     def __init__(
         self,
-        host: Backend,
+        config: Config,
         tenants: Tenants,
         pending: PendingApprovals,
         background: BackgroundTasks,
@@ -56,7 +56,7 @@ class Replicas:
             from valkey.asyncio import Valkey
 
             self._valkey = Valkey.from_url(
-                str(host.config.cluster.valkey),
+                str(config.cluster.valkey),
                 socket_connect_timeout=2,
                 socket_timeout=None,  # a channel may be silent for days
                 socket_keepalive=True,
@@ -66,19 +66,15 @@ class Replicas:
             raise ConfigError(f"cluster.valkey needs the cluster extra: {advice}") from error
         except ValueError as error:
             raise ConfigError('cluster.valkey is a URL, such as "redis://HOST:6379".') from error
-        self._host, self._tenants, self._pending, self._background = (
-            host,
-            tenants,
-            pending,
-            background,
-        )
-        self._channel = f"{host.config.cluster.name}:replicas:1"  # the last is the format
+        self._mask = config.secrets.mask
+        self._tenants, self._pending, self._background = tenants, pending, background
+        self._channel = f"{config.cluster.name}:replicas:1"  # the last is the format
         self._me = os.urandom(8).hex()
         self._unsent: asyncio.Queue[ReplicaMessage] = asyncio.Queue(MAX_UNSENT)
         self._relisting: Counter[Source] = Counter()
         self._connected = True
         tenants.on_heard = self._share_change
-        pending.share = self._share_held
+        pending.publish = self._share_held
         background.start(self._stay_connected())
 
     def _share_change(self, owner: Owner | None, source: Source, method: str, params: Json) -> None:
@@ -96,10 +92,10 @@ class Replicas:
         if isinstance(news, ApprovalSettled):
             self._say(ReplicaMessage(self._me, settled=news))
             return
-        arguments = self._host.config.secrets.mask(news.question.arguments)
-        question = replace(news.question, arguments=arguments)
+        arguments = self._mask(news.request.arguments)
+        request = replace(news.request, arguments=arguments)
         caller = replace(news.caller, profiles=())  # a profile's model may hold a key
-        self._say(ReplicaMessage(self._me, pending=replace(news, caller=caller, question=question)))
+        self._say(ReplicaMessage(self._me, pending=replace(news, caller=caller, request=request)))
 
     def _say(self, message: ReplicaMessage) -> None:
         with suppress(asyncio.QueueFull):
@@ -130,7 +126,7 @@ class Replicas:
                     self._connected = True
                     self._pending.elsewhere.clear()
                     self._say(ReplicaMessage(self._me, joined=True))
-                    self._pending.share_all()
+                    self._pending.publish_all()
                 elif frame["type"] == "message":
                     with suppress(msgspec.DecodeError):
                         self._hear(msgspec.json.decode(frame["data"], type=ReplicaMessage))
@@ -143,14 +139,14 @@ class Replicas:
         if message.sender == self._me:
             return
         if message.joined:
-            self._pending.share_all()
+            self._pending.publish_all()
         if news := message.pending or message.settled:
-            self._pending.hear(news)
+            self._pending.receive(news)
         if message.change:
             self._background.start(self._follow(message.change))
 
     async def _follow(self, change: ServerChange) -> None:
-        owner = self._tenants.active.get(change.owner) if change.owner else self._host
+        owner = self._tenants.active.get(change.owner) if change.owner else self._tenants
         if not (source := owner and owner.pool.catalog.sources.get(change.server)):
             return
         if change.method != _UPDATED:

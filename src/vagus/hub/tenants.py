@@ -16,7 +16,6 @@ from vagus.guard.limits import LimitExceeded
 from vagus.hub.hub import Hub
 from vagus.hub.pool import ServerPool
 from vagus.protocol.result import Json
-from vagus.server.backend import Backend
 from vagus.sources.source import Source
 
 RESTING_SECONDS = 60  # a caller who has been idle for this long gives way to a new one
@@ -26,13 +25,16 @@ Owner = tuple[str, bool]  # a caller's name, and whether they are at this machin
 
 
 class Tenant:
-    """Use it in `with`, which keeps it from being ended."""
+    """One caller's hub, over that caller's own servers and the shared ones.
+
+    `with tenant as hub` marks the tenant as in use, so idle clean-up does not close it.
+    """
 
     def __init__(self, name: str, lender: ServerPool, *, local: bool) -> None:
         self.name = name
         self.local = local  # whoever is at this machine, and has the host's own servers
         self.pool = ServerPool(lender.hub.guard, lender.hub.audit, lender.hub.tool_search)
-        self.pool.relaying = True
+        self.pool.relaying = lender.relaying or not local
         self.hub = self.pool.hub
         self.hub.in_flight = lender.hub.in_flight
         self.started: dict[object, asyncio.Task[object]] = {}  # by the servers of a profile
@@ -76,39 +78,49 @@ class Tenant:
 
 
 class Tenants:
-    def __init__(self, host: Backend, background: BackgroundTasks) -> None:
+    """Every caller's tenant. One is made on first use, and ended when it has been idle."""
+
+    def __init__(
+        self, pool: ServerPool, config: Callable[[], Config], background: BackgroundTasks
+    ) -> None:
+        self.pool = pool  # the host's own servers
         self.active: dict[Owner, Tenant] = {}
         # Takes each server's notifications, with whose own server it is, for other replicas.
         self.on_heard: Callable[[Owner | None, Source, str, Json], None] = lambda *_: None
-        self._host = host
+        self._config = config
         self._background = background
         self._closing: set[asyncio.Task[None]] = set()
         self._heard: set[Source] = set()
-        host.pool.on_change = self._follow
-        host.pool.relaying = True
-        for name, source in list(host.pool.catalog.sources.items()):
-            if source.health().state == "idle":
-                host.pool.restart(name, host.config)
+        self._cleaning: asyncio.Task[None] | None = None
+        pool.on_change = self._follow
         self._follow()
 
     def of(self, caller: Caller) -> Tenant:
         """Raise Limited if there is no room for another."""
-        key = (caller.name, caller.route == "open" or caller.name == "user")
+        key = (caller.name, caller.route == "open" or caller.is_local)
         if tenant := self.active.get(key):
             return tenant
-        if len(self.active) >= (most := self._host.config.gateway.max_callers):
+        if len(self.active) >= (most := self._config().gateway.max_callers):
             idlest = max(self.active, key=lambda key: self.active[key].idle_seconds())
             if self.active[idlest].idle_seconds() < RESTING_SECONDS:
                 cause = f"The gateway is at its limit of {most} callers (gateway.maxCallers)."
                 raise LimitExceeded(f"{cause} Try again in {RESTING_SECONDS} s.", RESTING_SECONDS)
             self._end(idlest)
-        tenant = self.active[key] = Tenant(caller.name, self._host.pool, local=key[1])
+        tenant = self.active[key] = Tenant(caller.name, self.pool, local=key[1])
         self._follow_for(key)
+        self._cleaning = self._cleaning or self._background.start(self._end_idle())
         return tenant
 
     @asynccontextmanager
     async def hub_for(self, caller: Caller) -> AsyncIterator[Hub]:
-        """With the caller's own servers, credentials and lists, for the API and for workers."""
+        """Give the hub that has the caller's own servers, credentials and lists.
+
+        For the local user that is the host's own, unless the config has credentials for them.
+        """
+        has_credentials = (caller.name in s.credentials for s in self._config().servers.values())
+        if caller.is_local and not self.pool.relaying and not any(has_credentials):
+            yield self.pool.hub
+            return
         tenant = self.of(caller)
         with tenant as hub:
             if not tenant.local:
@@ -122,16 +134,26 @@ class Tenants:
             tenant.started[key] = self._background.start(tenant.hub.index(caller, fresh=True))
         return tenant.started[key]
 
-    def end_idle(self) -> None:
-        for key, tenant in list(self.active.items()):
-            if tenant.idle_seconds() > self._host.config.gateway.idle_seconds:
-                self._end(key)
+    def restart(self, server: str) -> None:
+        """Give one server a new process or connection, for every caller."""
+        config = self._config()
+        others = {name: each for name, each in config.servers.items() if name != server}
+        for tenant in self.active.values():
+            tenant.follow(replace(config, servers=others))
+        self.pool.restart(server, config)  # which gives it back to them
 
     async def close(self) -> None:
-        self._host.pool.on_change = lambda: None
+        self.pool.on_change = lambda: None
         for key in list(self.active):
             self._end(key)
         await asyncio.gather(*self._closing)
+
+    async def _end_idle(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            for key, tenant in list(self.active.items()):
+                if tenant.idle_seconds() > self._config().gateway.idle_seconds:
+                    self._end(key)
 
     def _end(self, key: Owner) -> None:
         task = asyncio.create_task(self.active.pop(key).pool.close())
@@ -139,7 +161,7 @@ class Tenants:
         task.add_done_callback(self._closing.discard)
 
     def _follow(self) -> None:
-        sources = set(self._host.pool.catalog.sources.values())
+        sources = set(self.pool.catalog.sources.values())
         for source in sources - self._heard:
             source.listen(partial(self._pass_on, source))
         self._heard = sources
@@ -149,7 +171,7 @@ class Tenants:
     def _follow_for(self, key: Owner) -> None:
         sources = self.active[key].hub.catalog.sources
         known = {*sources.values(), *self._heard}
-        self.active[key].follow(self._host.config)
+        self.active[key].follow(self._config())
         for source in set(sources.values()) - known:
             source.listen(partial(self.on_heard, key, source))
 

@@ -4,17 +4,15 @@ import asyncio
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, cast
+from typing import Any, Generic, Literal, TypedDict, TypeVar, cast
 
 from vagus.agent.frontend import Frontend
 from vagus.background import BackgroundTasks
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, Event, RunFinished, Usage
 from vagus.protocol.result import Json
-
-if TYPE_CHECKING:
-    from vagus.runs.run import Run
-
+from vagus.runs.service import RunService
+from vagus.runs.turns import TurnRequest
 
 _Value = TypeVar("_Value")
 
@@ -41,8 +39,8 @@ class CallbackFrontend(Frontend):
         if self._on_event:
             self._on_event(event)
 
-    async def approve(self, question: ApprovalRequired) -> Answer | None:
-        answer = await _settled(self._approve(question)) if self._approve else None
+    async def approve(self, approval: ApprovalRequired) -> Answer | None:
+        answer = await _settled(self._approve(approval)) if self._approve else None
         if answer is None or isinstance(answer, Answer):
             return answer
         if not isinstance(answer, bool):  # "no" is truthy
@@ -101,41 +99,38 @@ class Conversation(Generic[Output]):
 
     def __init__(
         self,
-        run: "Run",
+        runs: RunService,
+        run_id: str,
         output: type[Output] | None,
         approve: Approve | None,
         elicit: Elicit | None,
         background: BackgroundTasks,
     ) -> None:
-        self._run = run
+        self.run_id = run_id
+        self._runs = runs
         self._output = output
         self._approve = approve
         self._elicit = elicit
         self._background = background  # the host's, so that a stream left open ends with it
         self._turn_lock = asyncio.Lock()
 
-    @property
-    def run_id(self) -> str:
-        return self._run.id
-
     async def run(self, message: str | None = None) -> RunResult[Output]:
         """Take one turn. With no message, go on from where the run paused or was stopped."""
-        finished = await self._turn(message, None)
-        if finished.status == "failed":
-            raise RunFailed(finished.reason, finished.run_id)
-        return RunResult(
-            answer=finished.answer,
-            output=cast(Output, self._parsed(finished)),
-            status=finished.status,
-            reason=finished.reason,
-            run_id=finished.run_id,
-            usage=finished.usage,
-        )
+        finished = await self._turn(TurnRequest(message=message))
+        return _result(finished, cast(Output, self._parsed(finished)))
+
+    async def undo(self) -> RunResult[None]:
+        """Take back the run's calls, last first. The answer says what was undone and what not."""
+        return _result(await self._turn(TurnRequest(undo=True)), None)
+
+    async def cancel(self) -> None:
+        """Pause the turn that is under way, and deny the approvals that the run waits for."""
+        await self._runs.cancel(self.run_id)
 
     async def stream(self, message: str | None = None) -> AsyncGenerator[Event, None]:
         """One turn's events as they happen, ending with `run_finished`. Leaving cancels it."""
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        turn = self._background.start(self._turn(message, queue.put_nowait))
+        turn = self._background.start(self._turn(TurnRequest(message=message), queue.put_nowait))
         turn.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             while (event := await queue.get()) is not None:
@@ -146,12 +141,11 @@ class Conversation(Generic[Output]):
             await asyncio.wait([turn])
 
     async def _turn(
-        self, message: str | None, on_event: Callable[[Event], None] | None
+        self, request: TurnRequest, on_event: Callable[[Event], None] | None = None
     ) -> RunFinished:
+        frontend = CallbackFrontend(self._approve, self._elicit, on_event)
         async with self._turn_lock:
-            return await self._run.turn(
-                message, CallbackFrontend(self._approve, self._elicit, on_event)
-            )
+            return await (await self._runs.send(self.run_id, request, frontend)).wait()
 
     def _parsed(self, finished: RunFinished) -> Output | None:
         if self._output is None or finished.status != "done":
@@ -162,6 +156,19 @@ class Conversation(Generic[Output]):
             return TypeAdapter(self._output).validate_json(finished.answer)
         except ValidationError as error:
             raise RunFailed(f"The answer has the wrong shape: {error}", finished.run_id) from error
+
+
+def _result(finished: RunFinished, output: Output) -> RunResult[Output]:
+    if finished.status == "failed":
+        raise RunFailed(finished.reason, finished.run_id)
+    return RunResult(
+        answer=finished.answer,
+        output=output,
+        status=finished.status,
+        reason=finished.reason,
+        run_id=finished.run_id,
+        usage=finished.usage,
+    )
 
 
 def schema_of(output: type[Any] | None) -> Json | None:

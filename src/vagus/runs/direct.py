@@ -19,7 +19,7 @@ class DirectClient:
     def __init__(self, hub: Hub, caller: Caller, frontend: Frontend) -> None:
         self._hub = hub
         self._caller = caller
-        self._attendant = frontend
+        self._frontend = frontend
 
     async def call(self, tool: str, arguments: Json) -> Outcome:
         return await self._hub.call(self._caller, tool, arguments, self._options(tool))
@@ -35,32 +35,19 @@ class DirectClient:
             owner=self._caller.name,
             meta={"progressToken": _CALL_ID},
             capabilities={"elicitation": {"form": {}, "url": {}}},
-            notify=ProgressReporter(
-                _CALL_ID, name, self._hub.guard.mask, self._attendant.show
-            ).take,
+            notify=ProgressReporter(_CALL_ID, name, self._hub.guard.mask, self._frontend.show).take,
         )
         return CallOptions(context=context, approve=self._approve, supply=self._supply)
 
     async def _approve(self, question: ApprovalRequest) -> events.Answer | None:
-        primitive, decision = question.primitive, question.decision
-        return await self._attendant.approve(
-            events.ApprovalRequired(
-                id=_CALL_ID,
-                tool=primitive.id,
-                arguments=question.arguments,
-                reason=decision.reason,
-                server=primitive.server,
-                firm=decision.firm,
-                approver=decision.approver,
-            )
-        )
+        return await self._frontend.approve(question.approval(_CALL_ID))
 
     async def _supply(self, primitive: Primitive, method: str, params: Json) -> Json:
         if method != "elicitation/create":
             raise RpcError(
                 METHOD_NOT_FOUND, f"{primitive.id} asked for {method}, which needs a run."
             )
-        return await self._attendant.elicit(primitive.server, params)
+        return await self._frontend.elicit(primitive.server, params)
 
 
 def _or_raise(outcome: Outcome) -> Json:

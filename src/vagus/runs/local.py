@@ -1,115 +1,165 @@
-"""Runs carried out in this process. A question pauses its run, so waiting costs nothing."""
+"""The runner that carries out turns in this process."""
 
 import asyncio
 import logging
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from vagus.agent.frontend import Frontend
-from vagus.agent.run_context import Paused
-from vagus.agent.spec import stored_spec
-from vagus.events import ApprovalRequired, Event, RunStarted
+from vagus.agent.spec import RunDependencies, StoredRunSpec
+from vagus.background import wait_first
+from vagus.errors import VagusError
+from vagus.events import RunFinished
 from vagus.guard.limits import LimitExceeded
-from vagus.host import Host
-from vagus.hub.tenants import Tenants
-from vagus.protocol.result import Json
-from vagus.runs.run import Run
-from vagus.runs.service import RunService
-from vagus.runs.turns import TurnRequest, carry_out, give_answers
+from vagus.runs.elicitations import PendingElicitations
+from vagus.runs.run import Run, open_run
+from vagus.runs.turns import TurnRequest
+from vagus.store.journal import RunBusy
 
-MAX_TURNS = 100  # at once, for each caller
-
+MAX_TURNS = 100  # in the background at once, for each caller
 _CLOSING_SECONDS = 1  # a turn's last event can be read a moment before its run is free
-_log = logging.getLogger("vagus.web")
+
+_log = logging.getLogger("vagus")
 
 
-class _Turn(Frontend):
-    task: asyncio.Task[None]
+class LocalTurn:
+    """A turn that a task of this process carries out."""
 
-    def __init__(self, run: Run, frontend: Frontend | None) -> None:
+    task: asyncio.Task[RunFinished | None]  # None: it broke off, with `error`
+
+    def __init__(self, run: Run, *, in_background: bool) -> None:
         self.run = run
-        self.frontend = frontend
+        self.in_background = in_background
         self.begun: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.error: Exception | None = None
         self.answered = False  # an answer came while its other calls were still under way
-        self.over = False
+        self.ending = False
 
-    def show(self, event: Event) -> None:
-        if isinstance(event, RunStarted) and not self.begun.done():
-            self.begun.set_result(None)
+    async def wait(self) -> RunFinished:
+        try:
+            await asyncio.wait([self.task])
+        except asyncio.CancelledError:
+            await self.interrupt()
+            raise
+        if self.error:
+            raise self.error
+        finished = self.run.state.ending if self.task.cancelled() else self.task.result()
+        if finished is None:
+            raise VagusError(f"Run {self.run.id} was interrupted before its turn began.")
+        return finished
 
-    async def approve(self, question: ApprovalRequired) -> None:
-        if self.frontend and question.tool == "plan":
-            raise Paused  # with no answer, a plan would go on unseen
-
-    async def elicit(self, server: str, request: Json) -> Json:
-        return await (self.frontend or Frontend()).elicit(server, request)
+    async def interrupt(self) -> None:
+        if not self.ending:
+            self.ending = True
+            self.task.cancel()
+        await asyncio.wait([self.task])
 
 
 class LocalRunner:
-    def __init__(self, host: Host, tenants: Tenants) -> None:
-        self._host = host
-        self._tenants = tenants
-        self._turns: dict[str, _Turn] = {}
+    """Gives each turn a task. An approval pauses its run, so waiting for a person costs nothing."""
 
-    async def send(self, run_id: str, order: TurnRequest, frontend: Frontend | None = None) -> None:
+    def __init__(self, dependencies: RunDependencies, elicitations: PendingElicitations) -> None:
+        self._dependencies = dependencies
+        self._elicitations = elicitations
+        self._turns: dict[str, LocalTurn] = {}
+        self._held: dict[str, Run] = {}
+
+    async def send(
+        self, run_id: str, stored: StoredRunSpec, request: TurnRequest, frontend: Frontend | None
+    ) -> LocalTurn:
         if turn := self._turns.get(run_id):
-            if order.answers and not turn.over:
+            if request.answers and turn.in_background and not turn.ending:
                 turn.answered = True
-                await give_answers(turn.run, order.answers)
-                return
+                await turn.run.answer(request.answers)
+                return turn
             await asyncio.wait([turn.task], timeout=_CLOSING_SECONDS)
-
-        host, journal = self._host, self._host.store.journal
-        caller = stored_spec(await journal.find(run_id)).spec.caller
+        caller = stored.spec.caller.name
         async with AsyncExitStack() as exits:
-            hub = await exits.enter_async_context(self._tenants.hub_for(caller))
-            run = await RunService(hub, journal, lambda: host.config, host.models.get).reopen(
-                run_id
+            # A held run takes turns only from whoever holds it, who has a front end.
+            run = self._held.get(run_id) if frontend else None
+            run = run or await exits.enter_async_context(
+                open_run(self._dependencies, run_id, stored)
             )
-            exits.push_async_callback(run.close)
-            callers = [each.run.spec.caller.name for each in self._turns.values()]
-            if callers.count(caller.name) >= MAX_TURNS:
-                raise LimitExceeded(f"You have {MAX_TURNS} runs under way. Wait for one to end.", 5)
-            turn = self._turns[run_id] = _Turn(run, frontend)
-            turn.task = asyncio.create_task(self._take(turn, order, exits.pop_all()))
-        await asyncio.wait([turn.task, turn.begun], return_when=asyncio.FIRST_COMPLETED)
-        if turn.begun.done():
-            turn.begun.result()
+            if run_id in self._turns:
+                raise RunBusy(f"Run {run_id} is in the middle of a turn.")
+            turn = LocalTurn(run, in_background=frontend is None)
+            if frontend is None:
+                self._require_room(caller)
+                attended = request.attended
+                frontend = self._elicitations.frontend(run_id, caller) if attended else Frontend()
+            self._turns[run_id] = turn
+            turn.task = asyncio.create_task(self._take(turn, request, frontend, exits.pop_all()))
+        try:
+            await wait_first(turn.task, turn.begun)
+        except asyncio.CancelledError:
+            await turn.interrupt()
+            raise
+        if turn.error and not turn.begun.done():
+            raise turn.error
+        return turn
 
-    async def cancel(self, run_id: str) -> None:
+    @asynccontextmanager
+    async def hold(self, run_id: str, stored: StoredRunSpec) -> AsyncIterator[Run]:
+        """Keep a run open, so that its turns need not each read the journal again."""
+        async with open_run(self._dependencies, run_id, stored) as run:
+            self._held[run_id] = run
+            try:
+                yield run
+            finally:
+                del self._held[run_id]
+                await self.interrupt(run_id)
+
+    def held(self, run_id: str) -> Run | None:
+        return self._held.get(run_id)
+
+    def has_open(self, run_id: str) -> bool:
+        return run_id in self._held or run_id in self._turns
+
+    async def interrupt(self, run_id: str) -> None:
         if turn := self._turns.get(run_id):
-            if not turn.over:
-                turn.over = True
-                turn.task.cancel()
-            await asyncio.wait([turn.task])
+            await turn.interrupt()
 
     async def is_alive(self, run_id: str) -> bool:
-        return await self._host.store.journal.is_claimed(run_id)
+        return await self._dependencies.store.journal.is_claimed(run_id)
 
     async def close(self) -> None:
         await asyncio.gather(*map(self._wind_down, list(self._turns.values())))
 
-    async def _wind_down(self, turn: _Turn) -> None:
-        """A call that is cut short has an unknown outcome, so it gets some time to finish."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._host.config.gateway.drain_seconds):
-                while not turn.over and any(call.in_doubt for call in turn.run.state.open.values()):
-                    await asyncio.sleep(0.02)
-        await self.cancel(turn.run.id)
+    def _require_room(self, caller: str) -> None:
+        running = [each.run.spec.caller.name for each in self._turns.values() if each.in_background]
+        if running.count(caller) >= MAX_TURNS:
+            raise LimitExceeded(f"You have {MAX_TURNS} runs under way. Wait for one to end.", 5)
 
-    async def _take(self, turn: _Turn, order: TurnRequest, exits: AsyncExitStack) -> None:
+    async def _wind_down(self, turn: LocalTurn) -> None:
+        """Interrupt a turn, after giving a background one some time to finish its calls.
+
+        A call that is cut short has an unknown outcome.
+        """
+        seconds = self._dependencies.config().gateway.drain_seconds if turn.in_background else 0
+        calls = turn.run.state.open
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not turn.ending and any(call.in_doubt for call in calls.values()):
+                    await asyncio.sleep(0.02)
+        await turn.interrupt()
+
+    async def _take(
+        self, turn: LocalTurn, request: TurnRequest, frontend: Frontend, exits: AsyncExitStack
+    ) -> RunFinished | None:
         run = turn.run
         try:
-            finished = await carry_out(run, order, turn)
+            finished = await run.carry_out(request, frontend, lambda: turn.begun.set_result(None))
             while turn.answered and finished.cause == "question":
                 turn.answered = False
-                finished = await carry_out(run, TurnRequest(), turn)
+                finished = await run.carry_out(TurnRequest(attended=request.attended), frontend)
+            return finished
         except Exception as error:
-            if turn.begun.done():
+            turn.error = error
+            if turn.in_background and turn.begun.done():
                 _log.exception("Run %s broke off.", run.id)
-            else:
-                turn.begun.set_exception(error)
+            return None
         finally:
-            turn.over = True
+            turn.ending = True
             try:
                 await exits.aclose()
             finally:

@@ -1,10 +1,9 @@
-"""A run as its front end holds it. It is claimed, so nobody else can run it, until it is closed."""
+"""An open run, which carries out turns. It is claimed, so no other process can run it meanwhile."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
-from typing import Self
 
 from msgspec.structs import replace
 
@@ -16,148 +15,141 @@ from vagus.agent.context.rendering import result_text
 from vagus.agent.frontend import Frontend
 from vagus.agent.loop import json_answer, run_loop
 from vagus.agent.mcp_prompts import open_with_prompt
-from vagus.agent.plan_executor import record_id
-from vagus.agent.run_context import AgentFailed, Delegate, Paused, RunContext, RunDependencies
-from vagus.agent.spec import StoredRunSpec
-from vagus.agent.state import BY_APPROVE
+from vagus.agent.run_context import AgentFailed, Delegate, Paused, RunContext
+from vagus.agent.spec import RunDependencies, StoredRunSpec, step_record_id
+from vagus.config.sections import profile_named
 from vagus.errors import ConfigError, VagusError
-from vagus.events import Answer, ApprovalRequired, Attachment, Event, RunFinished
-from vagus.guard.caller import Caller
-from vagus.protocol.result import Json
+from vagus.events import Answer, ApprovalRequired, Event, RunFinished
+from vagus.hub.hub import Hub
+from vagus.runs.turns import TurnRequest, approval_key
 from vagus.store.database import StoreError
 from vagus.store.journal import RunBusy
 
 
+@asynccontextmanager
+async def open_run(
+    dependencies: RunDependencies, run_id: str, stored: StoredRunSpec, step: str | None = None
+) -> AsyncIterator["Run"]:
+    """Claim a run and replay its journal, on its caller's own hub. Raises RunBusy if it is open.
+
+    With `step`, only that step of its plan is claimed, for `Run.carry_out_step`.
+    """
+    journal = dependencies.store.journal
+    claim = run_id if step is None else step_record_id(run_id, step)
+    async with AsyncExitStack() as exits:
+        hub = await exits.enter_async_context(dependencies.hub_for(stored.spec.caller))
+        await journal.claim(claim)
+        exits.push_async_callback(journal.release, claim)
+        run = Run(dependencies, hub, run_id, stored)
+        exits.push_async_callback(run.close)
+        run.replay(entry.event for entry in await journal.read(run_id))
+        yield run
+
+
 class Run:
+    """A run's state and its main agent. Get one from `open_run`."""
+
     def __init__(
-        self, services: RunDependencies, run_id: str, stored: StoredRunSpec, caller: Caller
+        self, dependencies: RunDependencies, hub: Hub, run_id: str, stored: StoredRunSpec
     ) -> None:
         self.id = run_id
-        self.spec = stored.spec
-        self._journal = services.journal
-        self._context = context = RunContext(services, run_id, stored.spec)
+        self.spec = spec = stored.spec
+        self._context = context = RunContext(dependencies, hub, run_id, spec)
         self.state = context.state
+        caller = spec.caller
+        if spec.profile is not None:
+            profile = profile_named(spec.profile, context.config.profiles)
+            caller = replace(caller, profiles=(*caller.profiles, profile))
         context.taint.user_said("\n".join(context.instructions_for(caller)))
         self._pins = PinnedResources(context, caller)
-        self._agent = Agent(context, self._pins, caller, answer_schema=self.spec.answer_schema)
+        self._agent = Agent(context, self._pins, caller, answer_schema=spec.answer_schema)
         self._config_changed = stored.digest != context.config.digest
-        self._busy = False
-        self._supervised = False
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
+        self._on_worker = False
 
     def replay(self, earlier: Iterable[Event]) -> None:
+        """Apply events that are in the journal already."""
         for event in earlier:
             self._context.apply(event)
 
-    async def turn(
-        self, message: str | None, frontend: Frontend, attachments: Sequence[Attachment] = ()
+    async def close(self) -> None:
+        await self._context.recorder.close()
+        await self._pins.close()
+
+    # Turns
+
+    async def carry_out(
+        self, request: TurnRequest, frontend: Frontend, on_begun: Callable[[], None] = lambda: None
     ) -> RunFinished:
-        """Answer a message, or with None go on from the journal. Cancelling it pauses the run."""
-        if message is not None:
+        """Take one turn, and return its last event. Cancelling this pauses the run.
+
+        What is wrong with the request itself is raised before `on_begun` is called.
+        """
+        if request.message is not None or request.prompt:
             self.require_conversation()
+        self.apply_yes(request.yes)
+        await self.answer(request.answers)
+        for target in request.pin:
+            await self.pin(target)
+        for target in request.unpin:
+            await self.unpin(target)
+        context = self._context
+        context.resend, context.attended = dict(request.resend), request.attended
 
         async def work() -> str:
-            if message is None:
-                await self._confirm_config()
-            else:
-                self._begin()
-                text = message.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-                self._agent.post(events.UserMessage(text, tuple(attachments)))
+            await self._begin(request)
             return await self._work()
 
-        return await self._attend(frontend, work)
+        return await self._recorded(frontend, work, on_begun)
 
-    async def use_prompt(self, name: str, arguments: Json, frontend: Frontend) -> RunFinished:
-        """A turn whose message is a server's prompt."""
-        self.require_conversation()
+    async def answer(self, answers: Mapping[str, Answer]) -> None:
+        """Record answers to waiting approvals, each by its `approval_key`."""
+        for key, answer in answers.items():
+            asked = [each for each in self.state.approvals.values() if approval_key(each) == key]
+            if not asked:
+                raise VagusError("That approval has been answered already.")
+            self._context.recorder.post(events.ApprovalAnswered(asked[0].id, answer), asked[0].step)
+            await self._context.recorder.flush()
 
-        async def work() -> str:
-            self._begin()
-            await open_with_prompt(self._agent, name, arguments)
-            return await self._work()
-
-        return await self._attend(frontend, work)
-
-    async def undo(self, frontend: Frontend) -> RunFinished:
-        """Take back its calls, last first. The answer lists what was undone and what was not."""
-
-        async def work() -> str:
-            abandon_calls(self._agent)
-            self._agent.post(events.UndoBegun())
-            return await self._undo()
-
-        return await self._attend(frontend, work)
+    def apply_yes(self, yes: bool) -> None:
+        """Add `--yes`, for as long as the run stays open."""
+        self.spec = self._context.spec = replace(self.spec, yes=self.spec.yes or yes)
 
     def require_conversation(self) -> None:
-        """A run that is one call has no model, so it could only repeat its first answer."""
+        """Raise if the run is a single call: it has no model, and could only repeat its answer."""
         if self.spec.call and self.state.turns:
             raise ConfigError(
                 f"Run {self.id} is one call of {self.spec.call.tool}, and takes no messages."
             )
 
-    def delegate(self, delegate: Delegate) -> None:
-        """From now on, hand each step of a plan to another process."""
+    # On a worker
+
+    def work_for_cluster(self, delegate: Delegate) -> None:
+        """Run under the worker's config, and hand each step of a plan to `delegate`.
+
+        Another worker takes over if this one breaks off. So a store that is down, or being
+        cancelled, raises and leaves the turn open.
+        """
+        self._on_worker, self._config_changed = True, False
         self._context.delegate = delegate
 
-    def supervise(self, *, yes: bool) -> None:
-        """A worker has it, under the worker's config, and another takes over if it breaks off.
-
-        So a store that is down, or being cancelled, raises and leaves the turn open.
-        """
-        self._supervised, self._config_changed = True, False
-        self.spec = self._context.spec = replace(self.spec, yes=self.spec.yes or yes)
-
-    async def work_on(self, step: str) -> None:
-        """See `Agent.work_on`."""
+    async def carry_out_step(self, step: str) -> None:
+        """Carry out a step that another process delegated, until it ends or needs a person."""
         from vagus.agent.plan_executor import PlanExecutor
         from vagus.agent.planner import run_step
 
-        self._context.recorder.claim = record_id(self.id, step)
-        try:
-            with suppress(Paused):
-                await PlanExecutor(self._agent, run_step).work_alone(step)
-            await self._context.recorder.flush()
-        finally:
-            await self._context.recorder.close()
-            await self._pins.close()
-
-    @property
-    def questions(self) -> list[ApprovalRequired]:
-        """Those that were shown and still wait for an answer."""
-        return list(self.state.questions.values())
-
-    async def answer(self, question_id: str, answer: Answer) -> None:
-        """Answer a question of a paused run. `turn(None, ...)` then acts on it."""
-        if question_id not in self.state.questions:
-            raise VagusError(f'Run {self.id} is not waiting for an answer to "{question_id}".')
-        step = self.state.questions[question_id].step
-        self._context.recorder.post(events.ApprovalAnswered(question_id, answer), step)
+        self._context.recorder.claim = step_record_id(self.id, step)
+        with suppress(Paused):
+            await PlanExecutor(self._agent, run_step).work_alone(step)
         await self._context.recorder.flush()
 
-    async def answer_all(self, *, approved: bool) -> None:
-        """Answer what the run stopped at: the questions that it showed, or its calls in doubt.
-
-        A yes to shown questions covers no other. Nor does the same command, given again after it
-        was itself cut short, send its own calls a second time.
-        """
-        answer = Answer(approved, by=BY_APPROVE if approved else "--deny")
-        if not (approved and (self.questions or self.state.approving)):
-            doubts = (call for call in self.state.open.values() if call.in_doubt)
-            self._context.foreseen = {call.id: answer for call in doubts}
-        for question in self.questions:
-            await self.answer(question.id, answer)
+    # Between turns
 
     @property
     def pins(self) -> list[str]:
         return list(self.state.pins)
 
     async def pin(self, target: str) -> None:
-        """Keep a file, or a resource by its URI, in view."""
+        """Keep a file, or a resource by its URI, in the model's context."""
         await self._pins.add(target, self._agent.caller)
         await self._context.recorder.flush()
 
@@ -165,39 +157,45 @@ class Run:
         await self._pins.remove(target)
         await self._context.recorder.flush()
 
-    async def switch_model(self, name: str) -> None:
-        """If that model cannot be opened, this raises and the old one stays."""
-        await self._agent.model(name)
-        self._agent.post(events.ModelSwitched(name))
-        await self._context.recorder.flush()
-
     @property
     def model_name(self) -> str:
         return self._agent.model_config().name
 
-    async def context(self) -> dict[str, int]:
-        """Estimated tokens of the next request: instructions, tools, pinned, history; and limit."""
+    async def switch_model(self, name: str) -> None:
+        """Use another model from now on. If it cannot be opened, this raises and the old stays."""
+        await self._agent.model(name)
+        self._agent.post(events.ModelSwitched(name))
+        await self._context.recorder.flush()
+
+    async def context_sizes(self) -> dict[str, int]:
+        """Estimate the next request's tokens: instructions, tools, pinned, history, and limit."""
         return await self._agent.builder.sizes(self._agent.model())
 
-    async def rest(self) -> None:
+    async def mark_idle(self) -> None:
         """End the journal as the last turn did. After a pin, say, it would seem to have crashed."""
         between_turns = self.state.ending or not self.state.turns
-        if between_turns and (await self._journal.find(self.id)).status == "running":
+        if between_turns and (await self._context.journal.find(self.id)).status == "running":
             await self._finish(self.state.ending or RunFinished(self.id, "done"))
 
-    async def close(self) -> None:
-        try:
-            await self._context.recorder.close()
-            await self._pins.close()
-        finally:
-            await self._journal.release(self.id)
-
-    def _begin(self) -> None:
+    async def _begin(self, request: TurnRequest) -> None:
+        """Record what the turn begins with: an undo, a prompt, a message or nothing."""
+        if not (request.undo or request.prompt) and request.message is None:
+            await self._confirm_config()
+            return
         abandon_calls(self._agent)
+        if request.undo:
+            self._agent.post(events.UndoBegun())
+            return
         self._pins.begin_turn()
         self._config_changed = False  # a new message is sent under the config as it is now
+        if request.prompt:
+            await open_with_prompt(self._agent, request.prompt.name, dict(request.prompt.arguments))
+        elif request.message is not None:
+            text = request.message.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            self._agent.post(events.UserMessage(text, request.attachments))
 
     async def _work(self) -> str:
+        """Go on from the journal until there is an answer."""
         agent, spec = self._agent, self.spec
         if self.state.undoing:
             return await self._undo()
@@ -236,40 +234,48 @@ class Run:
             return
         shown = {"config": str(config.explicit or config.folder), "digest": config.digest[:12]}
         reason = "The config has changed since this run began. Approving goes on with the new one."
-        question = ApprovalRequired("config", "config", shown, reason, firm=True)
-        if not (await self._context.insist(question)).approved:
+        approval = ApprovalRequired("config", "config", shown, reason, firm=True, kind="config")
+        if not (await self._context.require_answer(approval)).approved:
             raise VagusError("The run was not resumed, as its config has changed.")
 
-    async def _attend(self, frontend: Frontend, work: Callable[[], Awaitable[str]]) -> RunFinished:
-        if self._busy:
-            raise VagusError(f"Run {self.id} is in the middle of a turn.")
+    async def _recorded(
+        self, frontend: Frontend, work: Callable[[], Awaitable[str]], on_begun: Callable[[], None]
+    ) -> RunFinished:
+        """Do the work between a `run_started` event and a `run_finished`, however it ends."""
         context = self._context
-        self._busy, context.frontend, context.recorder.show = True, frontend, frontend.show
+
+        def show(event: Event) -> None:
+            if isinstance(event, events.RunStarted):
+                on_begun()
+            frontend.show(event)
+
+        context.frontend, context.recorder.show = frontend, show
         end = partial(RunFinished, self.id)
         try:
             context.recorder.post(events.RunStarted(self.id))
             try:
                 finished = end("done", await work())
             except Paused:
-                finished = end("paused", reason=_waiting(self.questions), cause="question")
+                reason = _waiting_for(self.state.approvals.values())
+                finished = end("paused", reason=reason, cause="question")
             except ConfigError as error:
                 finished = end("failed", reason=str(error), cause="config")
             except VagusError as error:
-                if self._supervised and isinstance(error, StoreError | RunBusy):
+                if self._on_worker and isinstance(error, StoreError | RunBusy):
                     raise
                 finished = end("failed", reason=str(error), cause="error")
             except asyncio.CancelledError:
-                if not self._supervised:
+                if not self._on_worker:
                     await self._finish(end("paused", reason="Interrupted.", cause="interrupt"))
                 raise
             except Exception as error:
-                if not self._supervised:
+                if not self._on_worker:
                     reason = f"{type(error).__name__}: {error}"
                     await self._finish(end("failed", reason=reason, cause="error"))
                 raise
             return await self._finish(finished)
         finally:
-            self._busy, context.frontend = False, Frontend()
+            context.frontend = Frontend()
             context.recorder.show = context.frontend.show
 
     async def _finish(self, finished: RunFinished) -> RunFinished:
@@ -277,12 +283,12 @@ class Run:
         try:
             await self._context.recorder.flush()
         except VagusError as error:  # the journal cannot be written, but the user must hear
-            if self._supervised:
+            if self._on_worker:
                 raise
             finished = replace(finished, status="failed", reason=str(error), cause="error")
             self._context.frontend.show(finished)
         return finished
 
 
-def _waiting(questions: list[ApprovalRequired]) -> str:
-    return "\n".join(f"{each.tool} needs approval: {each.reason}" for each in questions)
+def _waiting_for(approvals: Iterable[ApprovalRequired]) -> str:
+    return "\n".join(f"{each.tool} needs approval: {each.reason}" for each in approvals)

@@ -1,8 +1,8 @@
 """A turn request: a turn as data, so that one process can ask for it and another carry it out."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Sequence
+from typing import Protocol
 
 import msgspec
 from msgspec import Struct, field
@@ -10,13 +10,9 @@ from msgspec.structs import replace
 
 from vagus import events
 from vagus.agent.frontend import Frontend
-from vagus.agent.state import RunState
-from vagus.errors import VagusError
+from vagus.agent.spec import StoredRunSpec
+from vagus.agent.state import BY_APPROVE, RunState
 from vagus.events import Answer, ApprovalRequired, Attachment, Event, RunFinished
-from vagus.protocol.result import Json
-
-if TYPE_CHECKING:
-    from vagus.runs.run import Run
 
 
 class Prompt(Struct, frozen=True):
@@ -25,92 +21,99 @@ class Prompt(Struct, frozen=True):
 
 
 class TurnRequest(Struct, frozen=True, kw_only=True):
-    """With no message, prompt or undo, the run goes on from its journal."""
+    """What a front end asks of a run. With no message, prompt or undo, the run just goes on.
+
+    It is stored while it waits for a worker, so a field is only ever added, with a default.
+    """
 
     message: str | None = None
     attachments: tuple[Attachment, ...] = ()
-    prompt: Prompt | None = None
+    prompt: Prompt | None = None  # a server's prompt, in place of a message
     undo: bool = False
     pin: tuple[str, ...] = ()
     unpin: tuple[str, ...] = ()
     answers: dict[str, Answer] = field(default_factory=dict)  # by `approval_key`
-    # For a worker:
-    yes: bool = False  # as `resume --yes`
-    attended: bool = False  # a person will review its plan
+    # By the id of a call whose outcome is unknown: whether to send it again.
+    resend: dict[str, Answer] = field(default_factory=dict)
+    yes: bool = False  # as `--yes`
+    attended: bool = False  # a person watches the inbox, so a plan waits there for review
+
+
+class TurnHandle(Protocol):
+    """A turn that has begun."""
+
+    async def wait(self) -> RunFinished:
+        """Return how it ended. Cancelling this pauses a local turn, and leaves a worker's alone."""
 
 
 class Runner(Protocol):
-    """Carries out runs, here or elsewhere. What came of them is read from the journal."""
+    """Carries out turns, in this process or on workers."""
 
-    async def send(self, run_id: str, order: TurnRequest, frontend: Frontend | None = None) -> None:
-        """Begin a turn of a run that exists. On return, the journal shows that it has begun.
+    async def send(
+        self, run_id: str, stored: StoredRunSpec, request: TurnRequest, frontend: Frontend | None
+    ) -> TurnHandle:
+        """Begin a turn. On return, the run's record shows that it is running."""
 
-        Raises RunBusy during a turn, unless the order only brings answers. The attendant takes
-        servers' questions, if the turn is within its reach.
-        """
-
-    async def cancel(self, run_id: str) -> None:
-        """Interrupt its turn, if it has one, and return when that has ended."""
+    async def interrupt(self, run_id: str) -> None:
+        """Pause the run's turn, if it has one, and return when that has ended."""
 
     async def is_alive(self, run_id: str) -> bool:
-        """Whether a run that the journal shows as running is still somebody's job."""
+        """Tell whether some process is still responsible for a run that is recorded as running."""
 
     async def close(self) -> None: ...
 
 
-async def carry_out(run: "Run", order: TurnRequest, frontend: Frontend) -> RunFinished:
-    await give_answers(run, order.answers)
-    for target in order.pin:
-        await run.pin(target)
-    for target in order.unpin:
-        await run.unpin(target)
-    if order.undo:
-        return await run.undo(frontend)
-    if order.prompt:
-        arguments: Json = dict(order.prompt.arguments)
-        return await run.use_prompt(order.prompt.name, arguments, frontend)
-    return await run.turn(order.message, frontend, order.attachments)
+def approval_key(approval: ApprovalRequired) -> str:
+    """Return a digest of all that an approval shows.
 
-
-async def give_answers(run: "Run", answers: Mapping[str, Answer]) -> None:
-    for key, answer in answers.items():
-        asked = [each for each in run.questions if approval_key(each) == key]
-        if not asked:
-            raise VagusError("That question has been answered already.")
-        await run.answer(asked[0].id, answer)
-
-
-def approval_key(question: ApprovalRequired) -> str:
-    """One call can raise several questions, and an answer holds only for the one that was shown."""
-    shown = [question.id, question.tool, question.arguments, question.reason, question.approver]
+    One call can need several approvals, and an answer holds only for the one that was shown.
+    """
+    shown = [approval.id, approval.tool, approval.arguments, approval.reason, approval.approver]
     return hashlib.sha256(msgspec.json.encode(shown, order="sorted")).hexdigest()[:20]
 
 
+def answering_all(state: RunState, *, approved: bool) -> TurnRequest:
+    """Return the request of `resume --approve` or `--deny`, for what the run stopped at.
+
+    That is the approvals that it showed, or else its calls whose outcome is unknown. A yes to
+    shown approvals covers nothing else. Nor does the same command, given again after it was
+    itself cut short, send its own calls a second time.
+    """
+    answer = Answer(approved, by=BY_APPROVE if approved else "--deny")
+    answers = {approval_key(each): answer for each in state.approvals.values()}
+    if approved and (answers or state.approving):
+        return TurnRequest(answers=answers)
+    in_doubt = (call for call in state.open.values() if call.in_doubt)
+    return TurnRequest(answers=answers, resend={call.id: answer for call in in_doubt})
+
+
 def remainder(
-    order: TurnRequest, journal: Sequence[Event], placed: int, taken: int
+    request: TurnRequest, journal: Sequence[Event], placed: int, taken: int
 ) -> TurnRequest | None:
-    """None if nothing is. `placed` and `taken` are the journal's lengths at those moments."""
+    """Return the part of a turn request that no worker has carried out, or None if it is done.
+
+    `placed` is the journal's length when the request was queued, and `taken` is its length
+    when a worker first took it.
+    """
     since = journal[taken:]
-    if any(isinstance(event, events.RunFinished) for event in since):
+    if any(isinstance(event, RunFinished) for event in since):
         return None
     if any(map(_begins_a_turn, since)):
-        return TurnRequest(yes=order.yes, attended=order.attended)
-    if not order.answers:
-        return order
-    waiting = _still_asked(journal, placed)
-    answers = {key: answer for key, answer in order.answers.items() if key in waiting}
-    if not answers and len(journal) > placed and isinstance(journal[-1], events.RunFinished):
-        return None  # an earlier order has answered the same, and the run has gone on from there
-    return replace(order, answers=answers)
+        return TurnRequest(yes=request.yes, attended=request.attended)
+    # A call that is lost twice needs the very same approval twice, and a yes is good for one.
+    used = {event.id for event in journal[placed:] if isinstance(event, events.ApprovalAnswered)}
+    resend = {call: answer for call, answer in request.resend.items() if call not in used}
+    request = replace(request, resend=resend)
+    if not request.answers:
+        return request
+    approvals = RunState(journal).approvals.values()
+    waiting = {approval_key(each) for each in approvals if each.id not in used}
+    answers = {key: answer for key, answer in request.answers.items() if key in waiting}
+    if not answers and len(journal) > placed and isinstance(journal[-1], RunFinished):
+        return None  # an earlier request has answered the same, and the run has gone on from there
+    return replace(request, answers=answers)
 
 
 def _begins_a_turn(event: Event) -> bool:
-    said = isinstance(event, events.UserMessage) and event.by != "vagus"
-    return said or isinstance(event, events.UndoBegun)
-
-
-def _still_asked(journal: Sequence[Event], placed: int) -> set[str]:
-    """A call that is lost twice asks the very same twice, and one yes is good for one sending."""
-    state = RunState(journal)
-    spent = {event.id for event in journal[placed:] if isinstance(event, events.ApprovalAnswered)}
-    return {approval_key(each) for each in state.questions.values() if each.id not in spent}
+    from_user = isinstance(event, events.UserMessage) and event.by != "vagus"
+    return from_user or isinstance(event, events.UndoBegun)

@@ -1,24 +1,31 @@
-"""The gateway as an ASGI app: its routes, and its life."""
+"""The server's one ASGI app: it routes each request, authenticates it, and shuts down in order.
+
+`Gateway` serves MCP alone. `Server`, which `vagus serve` runs, adds the API and the console.
+"""
 
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 
 from vagus.errors import VagusError
 from vagus.guard.limits import LimitExceeded
+from vagus.host import Host
 from vagus.server.auth import METADATA_PATH, AuthContext, Authenticator, is_remote
-from vagus.server.backend import Backend
+from vagus.server.http import JSON, App, Headers, HttpError, Receive, Scope, Transmit, respond
 from vagus.server.mcp.channels import Channels
 from vagus.server.mcp.handler import Busy, McpHandler
-from vagus.server.mcp.http import JSON, App, HttpError, Receive, Scope, Transmit, respond
-from vagus.server.mcp.request import Headers
+from vagus.server.mcp.http import refuse
 from vagus.server.mcp.sessions import McpSessions
 from vagus.server.mcp.streamable import StreamableHttpEndpoint, retry_header
 from vagus.store.database import StoreError
 
+if TYPE_CHECKING:
+    from vagus.server.api.app import ApiApp
+
 _HAS_CORS = "vagus.cors"  # in the scope of a request that is being answered across origins
+_NOTHING_HERE = "There is nothing here. MCP is served at /mcp."
 _TEXT = [(b"content-type", b"text/plain; charset=utf-8")]
 _METRICS = [(b"content-type", b"text/plain; version=0.0.4; charset=utf-8")]
 
@@ -30,9 +37,10 @@ class Gateway:
     It opens and closes the host too, unless that is open already.
     """
 
-    def __init__(self, host: Backend) -> None:
-        self.access = Authenticator(host)
-        self.fallback: App | None = None  # for every other path
+    _has_inbox = False  # whether an admin has somewhere to approve a call
+
+    def __init__(self, host: Host, *, address: str | None = None) -> None:
+        self.authenticator = Authenticator(host, address)
         self._host = host
         self._exits: AsyncExitStack | None = None
 
@@ -40,9 +48,9 @@ class Gateway:
         async with AsyncExitStack() as exits:
             if not self._host.is_open:
                 await exits.enter_async_context(self._host)
-            self.handler = McpHandler(self._host)
+            self.handler = McpHandler(self._host, has_inbox=self._has_inbox)
             exits.push_async_callback(self.handler.close)
-            exits.push_async_callback(self.handler.drain)
+            exits.push_async_callback(self.drain)
             self.handler.background.start(self.handler.upstreams.check())
             sessions = McpSessions(self.handler)
             self._streamable = StreamableHttpEndpoint(self.handler, sessions)
@@ -54,6 +62,10 @@ class Gateway:
         if self._exits:
             await self._exits.aclose()
             self._exits = None
+
+    async def drain(self) -> None:
+        """Refuse new requests, give those in flight their time, and then end every stream."""
+        await self.handler.drain()
 
     @asynccontextmanager
     async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
@@ -73,18 +85,20 @@ class Gateway:
         try:
             if path in ("/healthz", "/readyz") and scope["type"] == "http":  # under any Host
                 await self._probe(path, transmit)
-            elif self.access.check_place(headers) and _HAS_CORS not in scope:
+            elif self.authenticator.check_place(headers) and _HAS_CORS not in scope:
                 await _across_origins(self)({**scope, _HAS_CORS: True}, receive, transmit)
             elif door in ("mcp", "sse", "ws"):
-                who = await self.access.admit(scope, headers, profile.rstrip("/"))
+                who = await self.authenticator.admit(scope, headers, profile.rstrip("/"))
                 await self._serve_mcp(door, who, receive, transmit)
             else:
                 await self._serve_other(path, headers, scope, receive, transmit)
-        except HttpError as refusal:
-            await _refuse(refusal, scope, transmit)
+        except HttpError as error:
+            await refuse(error, scope, transmit)
         except (Busy, LimitExceeded) as error:
             busy = self.handler.failure(error)
-            await _refuse(HttpError(503, busy.message, [retry_header(busy)]), scope, transmit)
+            name, seconds = retry_header(busy)
+            retry = {name.decode(): seconds.decode()}
+            await refuse(HttpError(503, busy.message, retry), scope, transmit)
 
     def _serve_mcp(
         self, door: str, who: AuthContext, receive: Receive, transmit: Transmit
@@ -111,14 +125,17 @@ class Gateway:
             raise HttpError(404, "The WebSocket is at /ws.")
         if path == "/metrics":
             if is_remote(scope) or b"x-forwarded-for" in headers:
-                await self.access.admit(scope, headers, "")
+                await self.authenticator.admit(scope, headers, "")
             await respond(transmit, 200, self._metrics(), _METRICS)
-        elif path.startswith(METADATA_PATH) and (metadata := self.access.metadata()):
+        elif path.startswith(METADATA_PATH) and (metadata := self.authenticator.metadata()):
             await respond(transmit, 200, msgspec.json.encode(metadata), [JSON])
-        elif self.fallback and not path.startswith("/.well-known/"):
-            await self.fallback(scope, receive, transmit)
+        elif path.startswith("/.well-known/"):
+            raise HttpError(404, _NOTHING_HERE)
         else:
-            raise HttpError(404, "There is nothing here. MCP is served at /mcp.")
+            await self._serve_api(scope, receive, transmit)
+
+    async def _serve_api(self, scope: Scope, receive: Receive, transmit: Transmit) -> None:
+        raise HttpError(404, _NOTHING_HERE)
 
     async def _probe(self, path: str, transmit: Transmit) -> None:
         status, text = 200, b"ok\n"
@@ -133,10 +150,10 @@ class Gateway:
         await respond(transmit, status, text, _TEXT)
 
     def _metrics(self) -> bytes:
-        handler = self.handler
+        handler, pending = self.handler, self._host.pending_approvals
         gauges: dict[str, float] = {
             "calls_in_flight": handler.in_flight,
-            "calls_held": len(handler.pending.waiting()) - len(handler.pending.elsewhere),
+            "calls_held": len(pending.waiting()) - len(pending.elsewhere),
             "sessions": handler.sessions,
             "callers": len(handler.tenants.active),
         }
@@ -159,17 +176,33 @@ class Gateway:
         await transmit({"type": "lifespan.shutdown.complete"})
 
 
-async def _refuse(refusal: HttpError, scope: Scope, transmit: Transmit) -> None:
-    if scope["type"] == "http":
-        await respond(transmit, refusal.status, refusal.body, refusal.headers)
-    elif "websocket.http.response" in scope.get("extensions", ()):
+class Server(Gateway):
+    """The gateway, with the API at `/v1` and the console at `/`, which load on first use.
 
-        async def as_denial(message: Scope) -> None:
-            await transmit({**message, "type": f"websocket.{message['type']}"})
+    Whoever has `console_token` is the local user, and an admin.
+    """
 
-        await respond(as_denial, refusal.status, refusal.body, refusal.headers)
-    else:
-        await transmit({"type": "websocket.close"})
+    _has_inbox = True
+
+    def __init__(self, host: Host, *, address: str, console_token: str) -> None:
+        super().__init__(host, address=address)
+        self.address = address
+        self._console_token = console_token
+        self._api: ApiApp | None = None
+
+    async def drain(self) -> None:
+        try:
+            await super().drain()
+        finally:
+            if self._api:
+                await self._api.close()
+
+    async def _serve_api(self, scope: Scope, receive: Receive, transmit: Transmit) -> None:
+        if self._api is None:
+            from vagus.server.api.app import ApiApp
+
+            self._api = ApiApp(self._host, self.authenticator, self._console_token)
+        await self._api(scope, receive, transmit)
 
 
 def _across_origins(app: App) -> App:

@@ -1,6 +1,7 @@
 """Who may come in: the checks of Host, Origin and credentials, and the caller that they yield."""
 
 import asyncio
+import hmac
 import ipaddress
 import logging
 import socket
@@ -13,11 +14,10 @@ from msgspec.structs import replace
 
 from vagus.config.sections import GatewayConfig, Issuer
 from vagus.errors import VagusError
-from vagus.guard.caller import Caller
+from vagus.guard.caller import ADMIN, Caller
+from vagus.host import Host
 from vagus.protocol.result import Json
-from vagus.server.backend import Backend
-from vagus.server.mcp.http import HttpError, Scope
-from vagus.server.mcp.request import Headers
+from vagus.server.http import Headers, HttpError, Scope
 
 if TYPE_CHECKING:
     from vagus.server.jwt import JwtVerifier
@@ -57,8 +57,8 @@ class AuthContext(Struct, gc=False):
 
 
 class Authenticator:
-    def __init__(self, host: Backend) -> None:
-        self.address: str | None = None  # the URL that it listens at, if that is known
+    def __init__(self, host: Host, address: str | None = None) -> None:
+        self._address = address  # the URL that the server listens at, if that is known
         self._host = host
         self._tokens: JwtVerifier | None = None
 
@@ -82,6 +82,16 @@ class Authenticator:
                 raise HttpError(404, f'There is no profile "{profile[:100]}".')
             caller = replace(caller, profiles=(config.profiles[profile],))
         return AuthContext(self, scope, headers, profile, caller)
+
+    async def admit_to_api(self, headers: Headers, console_token: str) -> Caller:
+        """Return an API request's caller. It needs a bearer token, whatever `gateway.auth` is."""
+        if token := _bearer_token(headers):
+            if hmac.compare_digest(token.encode(), console_token.encode()):
+                return Caller(groups=(ADMIN,))
+            if caller := await self._holder(token):
+                return caller
+        advice = "Send a valid key, JWT or console token, as: Authorization: Bearer TOKEN"
+        raise HttpError(401, advice, {"WWW-Authenticate": 'Bearer realm="vagus"'})
 
     async def authenticate(self, token: str) -> Caller | None:
         """The holder of a key or a JWT. Raise VagusError if the store or the issuer is down."""
@@ -111,28 +121,33 @@ class Authenticator:
             if caller := _certified(scope.get("state", {}).get(CERTIFICATE)):
                 return caller
             raise HttpError(403, "A client certificate with a common name is needed.")
-        scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
-        given = scheme.lower() == "bearer"
-        try:
-            if given and (caller := await self.authenticate(token.strip())):
-                return caller
-        except VagusError as error:
-            _log.warning("%s", error)
-            cause = "Credentials cannot be checked now, as the store or the issuer is down."
-            raise HttpError(503, cause, [(b"retry-after", b"2")]) from None
-
+        token = _bearer_token(headers)
+        given = token is not None
+        if token is not None and (caller := await self._holder(token)):
+            return caller
         challenge = ['realm="vagus"', *(['error="invalid_token"'] if given else [])]
         if self.metadata():
             challenge.append(f'resource_metadata="{self._base()}{METADATA_PATH}/mcp"')
         cause = "The token is not valid." if given else "Send: Authorization: Bearer TOKEN"
-        raise HttpError(
-            401, cause, [(b"www-authenticate", f"Bearer {', '.join(challenge)}".encode())]
-        )
+        raise HttpError(401, cause, {"WWW-Authenticate": f"Bearer {', '.join(challenge)}"})
+
+    async def _holder(self, token: str) -> Caller | None:
+        try:
+            return await self.authenticate(token)
+        except VagusError as error:
+            _log.warning("%s", error)
+            cause = "Credentials cannot be checked now, as the store or the issuer is down."
+            raise HttpError(503, cause, {"Retry-After": "2"}) from None
 
     def _base(self) -> str:
         """Never from a request's Host, or a client could choose the audience."""
-        url = self._host.config.gateway.public_url or self.address or "http://localhost"
+        url = self._host.config.gateway.public_url or self._address or "http://localhost"
         return url.rstrip("/").removesuffix("/mcp")
+
+
+def _bearer_token(headers: Headers) -> str | None:
+    scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
 
 
 def is_remote(scope: Scope) -> bool:

@@ -21,8 +21,10 @@ from uvicorn.protocols.http.httptools_impl import (
 
 from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
+from vagus.host import Host
+from vagus.server.app import Server
 from vagus.server.auth import CERTIFICATE, is_local
-from vagus.server.mcp.http import App, HeaderList, Receive, Scope
+from vagus.server.http import App, HeaderList, Receive, Scope
 
 MAX_HEAD_BYTES = 64 * 1024
 IDLE_SECONDS = 75  # longer than a proxy's usual 60, so that it is the one who closes
@@ -134,6 +136,19 @@ def address_of(config: Config, host: str, listener: socket.socket) -> str:
 
 
 @asynccontextmanager
+async def open_server(
+    host: Host, name: str, port: int, console_token: str
+) -> AsyncIterator[Server]:
+    """Serve the gateway, the API and the console on a port. Leaving the block drains them."""
+    with bind(host.config, name, port) as listener:
+        address = address_of(host.config, name, listener)
+        server = Server(host, address=address, console_token=console_token)
+        async with server, serving(server, host.config, listener):
+            yield server
+            await server.drain()  # while the port is open, so that what is in flight is answered
+
+
+@asynccontextmanager
 async def serving(app: App, config: Config, listener: socket.socket) -> AsyncIterator[None]:
     settings = uvicorn.Config(
         app,
@@ -151,7 +166,7 @@ async def serving(app: App, config: Config, listener: socket.socket) -> AsyncIte
     )
     settings.load()
     settings.ssl = _tls(config)
-    server = _Server(settings)
+    server = _Uvicorn(settings)
     running = asyncio.create_task(server.serve([listener]))
     try:
         yield
@@ -160,7 +175,7 @@ async def serving(app: App, config: Config, listener: socket.socket) -> AsyncIte
         await running
 
 
-class _Server(uvicorn.Server):
+class _Uvicorn(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # the command decides what a signal does

@@ -5,14 +5,15 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from vagus.config.secrets import Secrets
 from vagus.errors import VagusError
-from vagus.events import Event, RunFinished, Usage, UserMessage
+from vagus.events import ApprovalKind, ApprovalRequired, Event, RunFinished, Usage, UserMessage
 from vagus.store import clock
 from vagus.store.database import Database, Row, StoreError, Transaction, execute, storable, where
 
@@ -26,6 +27,7 @@ RunStatus = Literal["running", "done", "failed", "paused"]
 
 _COLUMNS = "id, caller, kind, title, parent, brief, status, usage, created, updated, length"
 _EVENT = msgspec.json.Decoder(Event)
+_KINDS_OF_0_1: dict[str, ApprovalKind] = {kind: kind for kind in get_args(ApprovalKind)}
 
 
 class RunNotFound(VagusError):
@@ -128,7 +130,7 @@ class Journal:
         rows = await execute(self._database, "scan", statement, storable(run_id), after)
         try:
             return [
-                JournalEntry(seq, clock.to_datetime(at), _EVENT.decode(text))
+                JournalEntry(seq, clock.to_datetime(at), _decode_event(text))
                 for seq, at, text in rows
             ]
         except msgspec.DecodeError as error:
@@ -220,6 +222,14 @@ class Journal:
 
     def _title(self, text: str) -> str:
         return storable(self._mask(text)[:TITLE_CHARACTERS])
+
+
+def _decode_event(text: str) -> Event:
+    event: Event = _EVENT.decode(text)
+    if isinstance(event, ApprovalRequired) and "kind" not in msgspec.json.decode(text):
+        # Release 0.1.0 stored no kind, and wrote it in place of the tool's name.
+        return replace(event, kind=_KINDS_OF_0_1.get(event.tool, "call") if event.firm else "call")
+    return event
 
 
 def _record(row: Row) -> RunRecord:

@@ -25,7 +25,7 @@ class Store:
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self.database = database
         self.journal = Journal(database, secrets)
-        self.orders = TurnQueue(database, secrets)
+        self.turn_queue = TurnQueue(database, secrets)
         self.audit = AuditLog(database, secrets)
         self.approvals = RememberedApprovals(database)
         self.definitions = Definitions(database)

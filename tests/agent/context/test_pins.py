@@ -32,7 +32,7 @@ async def test_after_twenty_edits_the_request_holds_one_copy_of_a_pinned_file(fo
 async def test_a_prompt_s_resource_is_pinned_and_follows_its_edits(folder, flags, prompt):
     script = [call("desk__edit", text="draft 1"), "ok"]
     async with rig(script, config(folder, *flags)) as r, r.start() as run:
-        assert (await run.use_prompt(prompt, {}, Person())).answer == "ok"
+        assert (await r.use_prompt(run, prompt, {}, Person())).answer == "ok"
     before, after = r.requests
     assert "draft 0" in before.pinned and "Improve the document." in before.history[0].text
     assert "draft 1" in after.pinned and "draft 0" not in repr(after)
@@ -43,17 +43,17 @@ async def test_a_subscribed_resource_is_read_again_only_when_it_has_changed(fold
         rig(["a", "b", "c"], config(folder, "--subscribe")) as r,
         r.start(pins=(DOC,)) as run,
     ):
-        await run.turn("One.", Person())
-        await run.turn("Two.", Person())
+        await r.turn(run, "One.", Person())
+        await r.turn(run, "Two.", Person())
         await r.host.call("desk__edit", {"text": "by someone else"})
-        await run.turn("Three.", Person())
+        await r.turn(run, "Three.", Person())
     assert "by someone else" in r.requests[-1].pinned
     assert (folder / "desk.log").read_text().split() == ["read", "edit", "read"]
 
 
 async def test_a_resource_that_only_its_prompt_has_stays_pinned(folder):
     async with rig([call("desk__edit", text="x"), "ok"], config(folder)) as r, r.start() as run:
-        await run.use_prompt("desk__loose", {}, Person())
+        await r.use_prompt(run, "desk__loose", {}, Person())
     assert "Be brief." in r.requests[-1].pinned
 
 
@@ -109,7 +109,7 @@ async def test_one_server_s_prompt_cannot_agree_to_reading_another_s_resource(fo
     (folder / "notes.txt").write_text("private")
     policy = {"rules": [{"resource": "notes://*", "action": "ask"}]}
     async with rig(["ok"], {"mcpServers": servers, "policy": policy}) as r, r.start() as run:
-        await run.use_prompt("desk__foreign", {}, Person())
+        await r.use_prompt(run, "desk__foreign", {}, Person())
     assert "notes://all" in r.requests[0].pinned and "private" not in repr(r.requests)
 
 

@@ -68,8 +68,8 @@ async def test_two_hundred_turns_with_large_results_stay_within_the_context():
 
     async with rig(model, tools=[log], context_tokens=16_000) as r, r.start() as run:
         for turn in range(200):
-            assert (await run.turn(f"turn {turn}", Person())).status == "done"
-        parts = await run.context()
+            assert (await r.turn(run, f"turn {turn}", Person())).status == "done"
+        parts = await run.context_sizes()
     assert max(map(size, r.requests)) < 16_000
     for request in r.requests:
         check_pairs(request)
@@ -122,9 +122,9 @@ async def test_a_history_larger_than_a_new_model_s_context_is_compacted():
 
     async with rig(model) as r, r.start() as run:
         for turn in range(20):
-            await run.turn(f"turn {turn}", Person())
+            await r.turn(run, f"turn {turn}", Person())
         r.model.capabilities = msgspec.structs.replace(r.model.capabilities, context_tokens=6000)
         await run.switch_model("openai:small")
-        assert (await run.turn("And now?", Person())).status == "done"
+        assert (await r.turn(run, "And now?", Person())).status == "done"
     assert r.opened[-1] == "openai:small" and is_summary(r.requests[-2])
     assert size(r.requests[-2]) < 6000 and size(r.requests[-1]) < 6000

@@ -126,7 +126,7 @@ def test_adding_to_a_project_trusts_only_what_the_user_wrote(vagus, folder):
 
 
 def test_several_at_once_lose_nothing(mine):
-    command = [sys.executable, "-m", "vagus.cli", "add"]
+    command = [sys.executable, "-m", "vagus", "add"]
     adding = [subprocess.Popen([*command, name, "x"], stderr=subprocess.DEVNULL) for name in "abc"]
     assert [each.wait() for each in adding] == [0, 0, 0]
     assert sorted(mine.servers) == ["a", "b", "c"]

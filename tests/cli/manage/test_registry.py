@@ -156,7 +156,7 @@ def test_what_cannot_be_added_says_why(vagus, publish, mine, details, status, ca
 def test_on_a_terminal_a_secret_is_asked_for_and_not_echoed(publish):
     publish(package(environmentVariables=[KEY]))
     screen, terminal = pty.openpty()
-    command = [sys.executable, "-m", "vagus.cli", "add", NAME]
+    command = [sys.executable, "-m", "vagus", "add", NAME]
     env = os.environ | {"TERM": "xterm"}
     with subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, env=env):
         os.close(terminal)

@@ -9,6 +9,8 @@ import pytest
 from benchmarks import replicas
 from tests.support.gateway import eventually, running, upstream
 from vagus.events import Answer
+from vagus.guard.caller import Caller
+from vagus.runs.inbox import NotApprover
 
 pytestmark = pytest.mark.full
 
@@ -20,7 +22,10 @@ async def pair(cluster, *rules):
         "gateway": {"auth": "keys"},
         "policy": {"rules": list(rules)},
     }
-    async with running(config) as one, running(config) as two:
+    async with (
+        running(config, console_token="token") as one,
+        running(config, console_token="token") as two,
+    ):
         await eventually(lambda: subscribers(config["cluster"]) == 2)
         one.config = config
         yield one, two, await one.host.store.keys.add("ada")
@@ -55,17 +60,19 @@ async def test_a_change_reaches_the_other_replica_and_only_whom_it_concerns(clus
 async def test_an_admin_answers_a_call_that_another_replica_holds_also_after_an_outage(cluster):
     rule = {"tool": "own__note", "action": "ask", "approver": "admin"}
     async with pair(cluster, rule) as (one, two, key):
-        ada, pending = await one.client(key=key), two.gateway.service.pending
-        one.gateway.service.pending.attended = True
+        ada, pending = await one.client(key=key), two.host.pending_approvals
         with cluster.without("valkey"):
             assert await ada.text("own__echo", text="alone") == "alone"
             calling = asyncio.create_task(ada.text("own__note", text="b"))
-            await eventually(one.gateway.service.pending.waiting)
+            await eventually(one.host.pending_approvals.waiting)
         await eventually(pending.waiting)
         [call] = pending.waiting()
-        assert call.question.arguments == {"text": "b"}
-        assert not pending.answer(call.id, Answer(True, by="ada"))
-        assert pending.answer(call.id, Answer(True, by="bob"))
+        assert call.request.arguments == {"text": "b"}
+        with pytest.raises(NotApprover):
+            await two.host.inbox.answer(
+                Caller(name="ada", groups=("admin",)), call.id, Answer(True)
+            )
+        await two.host.inbox.answer(Caller(name="bob", groups=("admin",)), call.id, Answer(True))
         assert json.loads(await calling) == ["b"]
 
 

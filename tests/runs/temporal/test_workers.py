@@ -18,7 +18,6 @@ from tests.support.runs import desk
 from tests.support.scripted_model import ScriptedServer, call
 from tests.support.terminal import Screen
 from vagus import Host
-from vagus.agent.frontend import Frontend
 from vagus.runs.turns import TurnRequest
 from vagus.store.journal import RunBusy
 
@@ -29,10 +28,8 @@ class Rig:
     """A host that sends orders, and worker processes."""
 
     def __init__(self, host, config, exits):
-        from vagus.runs.temporal.runner import TemporalRunner
-
         self.host, self.config, self._exits = host, config, exits
-        self.runner = TemporalRunner(host.config.cluster, host.store)
+        self.runs = host.runs
 
     def worker(self, *flags):
         return self._exits.enter_context(worker(self.config, *flags))
@@ -41,17 +38,16 @@ class Rig:
         return await asyncio.to_thread(vagus, *words, "--config", self.config)
 
     async def start(self, task, **options):
-        run = await self.host.runs.start(self.host.spec(**options))
-        await run.close()
-        await self.runner.send(run.id, TurnRequest(message=task))
-        return run.id
+        run_id = await self.runs.start(self.host.run_spec(**options))
+        await self.runs.send(run_id, TurnRequest(message=task))
+        return run_id
 
     async def events(self, run_id, kind):
         return [e.event for e in await self.host.store.journal.read(run_id) if e.event.type == kind]
 
     async def ended(self, run_id):
         async def is_over():
-            return not await self.runner.is_alive(run_id)
+            return not await self.runs._temporal.is_alive(run_id)
 
         await eventually(is_over)
         return (await self.events(run_id, "run_finished"))[-1]
@@ -81,7 +77,7 @@ async def test_a_detached_run_waits_for_approval_on_no_worker(cluster, tmp_path)
         run_id = (await r.vagus("run", "--detach", "Add a note.")).stdout.strip()
         assert "queued" in (await r.vagus("runs")).stdout
         with pytest.raises(RunBusy):
-            await r.runner.send(run_id, TurnRequest(message="And another."))
+            await r.runs.send(run_id, TurnRequest(message="And another."))
         r.worker("--slots", "1")
         assert (await r.ended(run_id)).cause == "question"
 
@@ -118,10 +114,9 @@ async def test_a_servers_wish_to_sample_does_not_pause_an_attended_run(cluster, 
     script = [call("desk__sample"), "It was refused."]
     async with rig(cluster, tmp_path, script, desk=desk(tmp_path, "--new")) as r:
         r.worker()
-        async with await r.host.runs.start(r.host.spec(allow="*")) as run:
-            pass
-        await r.runner.send(run.id, TurnRequest(message="Sample."), Frontend())
-        assert (await r.ended(run.id)).answer == "It was refused."
+        run_id = await r.runs.start(r.host.run_spec(allow="*"))
+        await r.runs.send(run_id, TurnRequest(message="Sample.", attended=True))
+        assert (await r.ended(run_id)).answer == "It was refused."
 
 
 async def test_steps_spread_over_workers_and_a_stopping_worker_hands_on(cluster, tmp_path):
@@ -153,7 +148,7 @@ async def test_steps_spread_over_workers_and_a_stopping_worker_hands_on(cluster,
 async def test_a_run_is_cancelled_with_or_without_a_worker(cluster, tmp_path):
     async with rig(cluster, tmp_path, [call("notes__wait"), "Gave up."]) as r:
         unbegun = await r.start("Never mind.")
-        await r.runner.cancel(unbegun)
+        await r.runs.cancel(unbegun)
         assert (await r.ended(unbegun)).cause == "interrupt"
 
         r.worker()
@@ -161,10 +156,10 @@ async def test_a_run_is_cancelled_with_or_without_a_worker(cluster, tmp_path):
         await eventually(lambda: r.events(run_id, "progress"))
         assert (await r.vagus("cancel", run_id)).returncode == 0
         assert (await r.ended(run_id)).cause == "interrupt"
-        await r.runner.send(run_id, TurnRequest())
+        await r.runs.send(run_id, TurnRequest())
         assert "outcome unknown" in (await r.ended(run_id)).reason
 
-        await r.runner.send(run_id, TurnRequest(message="Read it.", pin=("no-such-file.txt",)))
+        await r.runs.send(run_id, TurnRequest(message="Read it.", pin=("no-such-file.txt",)))
         assert "no-such-file.txt" in (await r.ended(run_id)).reason
 
 

@@ -65,12 +65,12 @@ async def test_a_failed_run_says_why_and_can_be_resumed(tmp_path):
 async def test_a_run_that_another_process_drives_is_followed_until_that_dies(tmp_path):
     async with site(tmp_path) as user:
         host = user.served.host
-        elsewhere = await host.runs.start(RunSpec())
-        await host.store.journal.append(elsewhere.id, [RunStarted(elsewhere.id)])
-        assert (await user.get(f"runs/{elsewhere.id}"))["status"] == "running"
-        await user.post(f"runs/{elsewhere.id}/messages", 409, task="Me too.")
-        following = asyncio.create_task(user.end(elsewhere.id))
-        await elsewhere.close()
+        run = await host.runs.start(RunSpec())
+        async with host.runs.hold(run):
+            await host.store.journal.append(run, [RunStarted(run)])
+            assert (await user.get(f"runs/{run}"))["status"] == "running"
+            await user.post(f"runs/{run}/messages", 409, task="Me too.")
+            following = asyncio.create_task(user.end(run))
         assert (await following)["status"] == "stopped"
 
 
@@ -88,7 +88,7 @@ async def test_stopping_pauses_the_runs_and_ends_their_streams(tmp_path):
         run = await user.start()
         await user.events(run, until="progress")
         async with user.request("GET", f"/v1/runs/{run}/events") as stream:
-            await user.served.app.close()
+            await user.served.gateway.drain()
             assert '"cause":"interrupt"' in await stream.text()
 
 

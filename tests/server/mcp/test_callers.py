@@ -11,6 +11,8 @@ from aiohttp.test_utils import TestServer
 
 from tests.support.gateway import ASKABLE, KEY, eventually, running, upstream
 from vagus import Answer
+from vagus.guard.caller import Caller
+from vagus.runs.inbox import NotApprover
 from vagus.server import auth
 from vagus.store.calls import Filter
 
@@ -189,17 +191,19 @@ async def test_an_ask_is_put_to_the_client_once_for_the_whole_call(era):
 async def test_only_an_admin_answers_a_call_that_is_held(era):
     rule = {"tool": "s__note", "action": "ask", "approver": "admin"}
     async with running(keyed(rule)) as gateway:
-        ada, pending = await gateway.keyed("ada", "admin", era=era), gateway.gateway.handler.pending
+        ada = await gateway.keyed("ada", "admin", era=era)
         assert "nobody can be asked" in await ada.text("s__note", text="a")
-        pending.attended = True
-        calling = asyncio.create_task(ada.text("s__note", text="b"))
+    async with running(keyed(rule), console_token="token") as gateway:
+        cy, pending = await gateway.keyed("cy", "admin", era=era), gateway.host.pending_approvals
+        calling = asyncio.create_task(cy.text("s__note", text="b"))
         await eventually(pending.waiting)
-        [call] = pending.waiting()
-        assert not pending.answer(call.id, Answer(True, by="ada"))
-        assert pending.answer(call.id, Answer(True, by="bob"))
+        [call], inbox = pending.waiting(), gateway.host.inbox
+        with pytest.raises(NotApprover):
+            await inbox.answer(Caller(name="cy", groups=("admin",)), call.id, Answer(True))
+        await inbox.answer(Caller(name="bob", groups=("admin",)), call.id, Answer(True))
         assert json.loads(await calling) == ["b"]
-        assert ada.asked == []
-        assert not (await pending.hold(call.caller, call.question, 0.01)).approved
+        assert cy.asked == []
+        assert not (await pending.wait_for(call.caller, call.request, 0.01)).approved
 
 
 @each_client

@@ -40,11 +40,11 @@ class PinnedResources:
         """A URI as it is, and a file as its absolute path. So too `file:`, if no server has it."""
         config = self._run.config
         if is_uri(target) and not os.path.isfile(config.folder / target):  # noqa: PTH113
-            local = target.startswith("file:///") and self._caller.name == Caller().name
+            local = target.startswith("file:///") and self._caller.is_local
             if not local or (await self._run.hub.index(self._caller)).holders(target):
                 return target
         path = self._path(target)
-        if self._caller.name != Caller().name:
+        if not self._caller.is_local:
             raise ConfigError("Only the local user can pin a file. Pin a resource's URI.")
         if path.is_relative_to(home().resolve()) or path in map(Path.resolve, config.files):
             raise ConfigError(f"{target} is one of Vagus's own files, and cannot be pinned.")

@@ -1,19 +1,29 @@
-"""`vagus chat`: which conversation, with which config."""
+"""`vagus chat`: opens a conversation, then reads a line and acts on it, again and again."""
 
+import asyncio
+from collections.abc import Coroutine
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 from msgspec.structs import replace
 
 from vagus.agent.spec import stored_spec
+from vagus.cli.chat import slash
+from vagus.cli.chat.mentions import mentioned_targets
 from vagus.cli.chat.session import ChatSession
 from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
+from vagus.cli.frontend import exit_status
+from vagus.cli.output import note, warn
 from vagus.cli.resume import host_of
-from vagus.cli.run import Allowed, MaxSteps, PinTargets, Yes
+from vagus.cli.run import MAX_TASK_CHARACTERS, Allowed, MaxSteps, PinTargets, Yes
+from vagus.cli.signals import on_interrupt
 from vagus.cli.store import open_store
-from vagus.errors import ConfigError
+from vagus.cli.user_input import piped_lines
+from vagus.errors import ConfigError, VagusError
 from vagus.runs.conversation import RunOptions
+from vagus.runs.turns import TurnRequest
 from vagus.store.journal import RunRecord
 
 RECENT_CHATS = 200
@@ -38,15 +48,75 @@ async def chat(
     opening = host_of(earlier, config) if earlier else open_host(config, model=model, watch=True)
     async with opening as host:
         options = RunOptions(allow=allow, yes=yes, max_steps=max_steps, profile=profile)
-        session = ChatSession(host, replace(host.spec(**options), kind="chat", model=model))
+        session = ChatSession(host, replace(host.run_spec(**options), kind="chat", model=model))
         try:
             if earlier:
-                await session.take_up(await host.reopen(earlier.id, **options))
+                await session.continue_run(host.reopen(earlier.id, **options))
             for target in pin:
                 await (await session.run()).pin(target)
-            return await session.converse()
+            return await (_read_terminal if session.interactive else _read_stdin)(session)
         finally:
             await session.close()
+
+
+async def _read_terminal(session: ChatSession) -> int:
+    from vagus.cli.chat.editor import LineEditor
+
+    editor = LineEditor(session)
+    note(f"Vagus on {session.model_name}. /help lists the commands; Ctrl-D leaves.")
+    warming = asyncio.create_task(session.host.hub.tools(session.caller))
+    try:
+        while not session.ended and (line := await editor.read()) is not None:
+            await _until_interrupted(_act_on(session, line))
+    finally:
+        warming.cancel()
+        await asyncio.gather(warming, return_exceptions=True)
+    if session.has_turns:
+        note(f"To continue: vagus chat {(await session.run()).id}")
+    return 0
+
+
+async def _read_stdin(session: ChatSession) -> int:
+    """Take a message from each line. A pause ends that, as the next line is not its answer."""
+    async for line in piped_lines(MAX_TASK_CHARACTERS):
+        await _act_on(session, line)
+        if session.ended or (session.last_turn and session.last_turn.status == "paused"):
+            break
+    return exit_status(session.last_turn) if session.last_turn else 0
+
+
+async def _act_on(session: ChatSession, line: str) -> None:
+    try:
+        if slash.is_command(line):
+            await slash.perform(session, line.strip())
+        elif line.strip():
+            for target in await mentioned_targets(session.host.catalog, line):
+                await _pin_mentioned(session, target)
+            await session.send(TurnRequest(message=line))
+    except VagusError as error:
+        warn(str(error))
+
+
+async def _pin_mentioned(session: ChatSession, target: str) -> None:
+    """Pin it if possible. A tool may well read what cannot be pinned, such as a spreadsheet."""
+    try:
+        await (await session.run()).pin(target)
+    except VagusError as error:
+        warn(f"{error} The model gets only its name.")
+    else:
+        note(f"Pinned {target}")
+
+
+async def _until_interrupted(work: Coroutine[Any, Any, None]) -> None:
+    """Await the work. Ctrl-C cancels this work alone, and the conversation stays."""
+    task = asyncio.create_task(work)
+    with on_interrupt(task.cancel):
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+            with suppress(asyncio.CancelledError):
+                await task
 
 
 async def _earlier(run_id: str | None, config: Path | None) -> RunRecord:

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator, Iterable
-from typing import TYPE_CHECKING
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
@@ -14,6 +13,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from vagus.cli.chat import slash
+from vagus.cli.chat.session import ChatSession
 from vagus.cli.output import inert, note
 from vagus.cli.tools import declared_arguments
 from vagus.cli.user_input import Interrupted, quiet_output
@@ -23,10 +23,6 @@ from vagus.protocol.result import Json
 from vagus.protocol.revisions import section
 from vagus.sandbox.folders import home
 
-if TYPE_CHECKING:
-    from vagus.cli.chat.session import ChatSession
-
-
 PATIENCE_SECONDS = 2
 MOST = 100
 
@@ -34,7 +30,7 @@ Options = dict[str, str]  # from each word to what it means
 
 
 class Suggestions(Completer):
-    def __init__(self, session: "ChatSession") -> None:
+    def __init__(self, session: ChatSession) -> None:
         self._session = session
         self._hub = session.host.hub
 
@@ -112,7 +108,7 @@ def _meaning(definition: Json) -> str:
 
 
 class LineEditor:
-    def __init__(self, session: "ChatSession") -> None:
+    def __init__(self, session: ChatSession) -> None:
         self._session: PromptSession[str] = PromptSession(
             [("bold ansigreen", "> ")],
             prompt_continuation="  ",

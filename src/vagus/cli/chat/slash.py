@@ -3,8 +3,8 @@
 import re
 import shlex
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
+from vagus.cli.chat.session import ChatSession
 from vagus.cli.common import report_servers
 from vagus.cli.output import inert, note, say, say_table
 from vagus.cli.tools import declared_arguments, say_prompts, say_resources, say_tools
@@ -12,9 +12,7 @@ from vagus.cli.user_input import ask, can_ask
 from vagus.errors import ConfigError
 from vagus.hub.filtered import is_hidden
 from vagus.protocol.result import Json
-
-if TYPE_CHECKING:
-    from vagus.cli.chat.session import ChatSession
+from vagus.runs.turns import Prompt, TurnRequest
 
 _KEYS = (
     ("@FILE, @URI", "Pin it, from inside a message."),
@@ -29,7 +27,7 @@ def is_command(line: str) -> bool:
     return re.match(r"\s*/[^\s/]+(\s|$)", line) is not None
 
 
-async def perform(session: "ChatSession", line: str) -> None:
+async def perform(session: ChatSession, line: str) -> None:
     name, rest = [*line[1:].split(maxsplit=1), ""][:2]
     if command := COMMANDS.get(_ALIASES.get(name, name)):
         await command(session, rest)
@@ -39,7 +37,8 @@ async def perform(session: "ChatSession", line: str) -> None:
     named = named or [each for each in offered if each["name"].endswith(f"__{name}")]
     if len(named) != 1:
         raise ConfigError(f"There is no command /{name}. /help and /prompts list what there is.")
-    await session.use_prompt(named[0]["name"], await _prompt_arguments(named[0], rest))
+    prompt = Prompt(named[0]["name"], await _prompt_arguments(named[0], rest))
+    await session.send(TurnRequest(prompt=prompt))
 
 
 async def _prompt_arguments(prompt: Json, text: str) -> dict[str, str]:
@@ -67,12 +66,12 @@ async def _prompt_arguments(prompt: Json, text: str) -> dict[str, str]:
     return values
 
 
-async def _help(session: "ChatSession", _: str) -> None:
+async def _help(session: ChatSession, _: str) -> None:
     """List the commands and keys."""
     say_table([*((f"/{name}", summary(name)) for name in COMMANDS), *_KEYS])
 
 
-async def _tools(session: "ChatSession", text: str) -> None:
+async def _tools(session: ChatSession, text: str) -> None:
     """List the tools, or the best for some words."""
     hub = session.host.hub
     found = await (hub.search(session.caller, text, 10) if text else hub.tools(session.caller))
@@ -80,7 +79,7 @@ async def _tools(session: "ChatSession", text: str) -> None:
     report_servers(session.host)
 
 
-async def _servers(session: "ChatSession", _: str) -> None:
+async def _servers(session: ChatSession, _: str) -> None:
     """Show the state of each server."""
     host = session.host
     tools = [entry.primitive.server for entry in (await host.catalog.load()).tools.values()]
@@ -92,18 +91,18 @@ async def _servers(session: "ChatSession", _: str) -> None:
     say_table(rows or [("There are no servers. Add one: vagus add",)])
 
 
-async def _resources(session: "ChatSession", _: str) -> None:
+async def _resources(session: ChatSession, _: str) -> None:
     """List the resources."""
     hub = session.host.hub
     say_resources(await hub.resources(session.caller) + await hub.templates(session.caller))
 
 
-async def _prompts(session: "ChatSession", _: str) -> None:
+async def _prompts(session: ChatSession, _: str) -> None:
     """List the servers' prompts."""
     say_prompts(await session.host.hub.prompts(session.caller))
 
 
-async def _reload(session: "ChatSession", name: str) -> None:
+async def _reload(session: ChatSession, name: str) -> None:
     """Read the config again, and restart failed servers, or the one named."""
     host = session.host
     await host.reload()
@@ -111,34 +110,34 @@ async def _reload(session: "ChatSession", name: str) -> None:
         raise ConfigError(f'There is no server "{name}". /servers lists them.')
     for server in [name] if name else host.config.servers:
         if name or host.catalog.sources[server].health().state == "failed":
-            host.pool.restart(server, host.config)
+            host.tenants.restart(server)
     await _servers(session, "")
 
 
-async def _pin(session: "ChatSession", target: str) -> None:
+async def _pin(session: ChatSession, target: str) -> None:
     """Keep a file or a resource in view, or list those that are."""
     if target:
         await (await session.run()).pin(target.removeprefix("@").strip('"'))
     note("\n".join(f"Pinned {each}" for each in session.pins) or "Nothing is pinned.")
 
 
-async def _unpin(session: "ChatSession", target: str) -> None:
+async def _unpin(session: ChatSession, target: str) -> None:
     """Take a file or a resource out of view."""
     await (await session.run()).unpin(target.removeprefix("@").strip('"'))
     await _pin(session, "")
 
 
-async def _model(session: "ChatSession", name: str) -> None:
+async def _model(session: ChatSession, name: str) -> None:
     """Show the model, or switch to another."""
     if name:
         await session.switch_model(name)
     note(f"The model is {session.model_name}.")
 
 
-async def _context(session: "ChatSession", _: str) -> None:
+async def _context(session: ChatSession, _: str) -> None:
     """Show the tokens of the next request by part, and what has been spent."""
     run = await session.run()
-    parts = await run.context()
+    parts = await run.context_sizes()
     limit = parts.pop("limit")
     parts["total"] = sum(parts.values())
     for part, count in parts.items():
@@ -152,29 +151,36 @@ async def _context(session: "ChatSession", _: str) -> None:
     )
 
 
-async def _retry(session: "ChatSession", _: str) -> None:
+async def _retry(session: ChatSession, _: str) -> None:
     """Go on with a turn that was cancelled, paused or failed."""
     if not session.has_turns:
         raise ConfigError("There is no turn to go on with yet.")
-    await session.turn(None)
+    await session.send(TurnRequest())
 
 
-async def _new(session: "ChatSession", _: str) -> None:
+async def _undo(session: ChatSession, _: str) -> None:
+    """Take back the calls of this whole conversation, last first."""
+    if not session.has_turns:
+        raise ConfigError("There is nothing to undo yet.")
+    await session.send(TurnRequest(undo=True))
+
+
+async def _new(session: ChatSession, _: str) -> None:
     """Begin a new conversation."""
     await session.close()
     note("A new conversation begins.")
 
 
-async def _exit(session: "ChatSession", _: str) -> None:
+async def _exit(session: ChatSession, _: str) -> None:
     """Leave. `vagus chat --continue` comes back."""
     session.ended = True
 
 
-COMMANDS: dict[str, Callable[["ChatSession", str], Awaitable[None]]] = {
+COMMANDS: dict[str, Callable[[ChatSession, str], Awaitable[None]]] = {
     command.__name__.lstrip("_"): command
     for command in (
         *(_help, _tools, _servers, _resources, _prompts, _reload),
-        *(_pin, _unpin, _model, _context, _retry, _new, _exit),
+        *(_pin, _unpin, _model, _context, _retry, _undo, _new, _exit),
     )
 }
 _ALIASES = {"quit": "exit", "clear": "new"}

@@ -5,34 +5,45 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from msgspec.structs import replace
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from vagus.agent.frontend import Frontend
+from vagus.agent.spec import StoredRunSpec
+from vagus.agent.state import RunState
 from vagus.config.sections import ClusterConfig
-from vagus.events import RunFinished
+from vagus.errors import VagusError
+from vagus.events import Answer, ApprovalAnswered, RunFinished
 from vagus.runs.temporal.client import TemporalClient, Unreachable
 from vagus.runs.temporal.workflows import SILENCE_SECONDS, RunWorkflow, workflow_id
-from vagus.runs.turns import TurnRequest
-from vagus.store.journal import RunBusy
+from vagus.runs.turns import TurnRequest, approval_key
+from vagus.store.journal import RunBusy, RunRecord
 from vagus.store.store import Store
+
+POLL_SECONDS = 0.1
 
 
 class TemporalRunner:
+    """Queues turn requests in the store, and has Temporal find a worker for each."""
+
     def __init__(self, cluster: ClusterConfig, store: Store) -> None:
         self._temporal = TemporalClient(cluster)
+        self._store = store
         self._journal = store.journal
-        self._orders = store.orders
+        self._queue = store.turn_queue
 
-    async def send(self, run_id: str, order: TurnRequest, frontend: Frontend | None = None) -> None:
-        """It does not wait for a worker, and a worker cannot pass on a server's question."""
+    async def send(
+        self, run_id: str, stored: StoredRunSpec, request: TurnRequest, frontend: Frontend | None
+    ) -> "WorkerTurn":
+        return self.watch(await self.queue(run_id, request), frontend, yes=request.yes)
+
+    async def queue(self, run_id: str, request: TurnRequest) -> RunRecord:
+        """Queue a request without waiting for a worker, and return the record from before it."""
         under_way = await self._has_workflow(run_id) or await self._journal.is_claimed(run_id)
-        running = (await self._journal.find(run_id)).status == "running"
-        if under_way and running and not order.answers:
+        record = await self._journal.find(run_id)
+        if under_way and record.status == "running" and not request.answers:
             raise RunBusy(f"Run {run_id} is in the middle of a turn. Wait for it, or cancel it.")
-        order = replace(order, attended=frontend is not None)
-        await self._orders.place(run_id, order, order.message or "")
+        await self._queue.place(run_id, request, request.message or "")
         async with self._temporal.client() as client:
             await client.start_workflow(
                 RunWorkflow.run,
@@ -41,14 +52,19 @@ class TemporalRunner:
                 task_queue=self._temporal.queue,
                 start_signal="ordered",
             )
+        return record
 
-    async def cancel(self, run_id: str) -> None:
+    def watch(self, record: RunRecord, frontend: Frontend | None, *, yes: bool) -> "WorkerTurn":
+        """Return a handle that shows the front end what follows the record's last event."""
+        return WorkerTurn(self, self._store, record, frontend or Frontend(), yes=yes)
+
+    async def interrupt(self, run_id: str) -> None:
         """It needs no worker, so a run that none has taken yet can be cancelled too."""
         async with self._stopped(run_id):
             for step in await self._journal.runs(parent=run_id, limit=10_000):
                 async with self._stopped(step.id):
                     pass
-            await self._orders.close(run_id)
+            await self._queue.close(run_id)
             record = await self._journal.find(run_id)
             if record.status == "running":
                 end = RunFinished(
@@ -86,6 +102,63 @@ class TemporalRunner:
             yield
         finally:
             await self._journal.release(record_id)
+
+
+class WorkerTurn:
+    """A turn that a worker carries out. A worker cannot pass on a server's elicitation."""
+
+    def __init__(
+        self,
+        runner: TemporalRunner,
+        store: Store,
+        record: RunRecord,
+        frontend: Frontend,
+        *,
+        yes: bool,
+    ) -> None:
+        self._runner = runner
+        self._store = store
+        self._id = record.id
+        self._seen = record.length
+        self._frontend = frontend
+        self._yes = yes
+
+    async def wait(self) -> RunFinished:
+        """Show the events and ask for the approvals, until it ends or nobody here can answer."""
+        while True:
+            finished = await self._show_events()
+            if finished.cause != "question" or not (answers := await self._ask()):
+                self._frontend.show(finished)
+                return finished
+            await self._runner.queue(self._id, TurnRequest(answers=answers, yes=self._yes))
+
+    async def _ask(self) -> dict[str, Answer]:
+        journal, answers = self._store.journal, {}
+        state = RunState(entry.event for entry in await journal.read(self._id))
+        for approval in state.approvals.values():
+            if answer := await self._frontend.approve(approval):
+                answers[approval_key(approval)] = answer
+        since = await journal.read(self._id, after=self._seen)
+        if answers and any(isinstance(entry.event, ApprovalAnswered) for entry in since):
+            raise VagusError(f"Someone else has answered run {self._id} meanwhile.")
+        return answers
+
+    async def _show_events(self) -> RunFinished:
+        """Show events until the run has ended with nothing queued, and return that ending."""
+        journal, last = self._store.journal, None
+        while True:
+            alive = await self._runner.is_alive(self._id)
+            for entry in await journal.read(self._id, after=self._seen):
+                self._seen, last = entry.seq, entry.event
+                if not isinstance(last, RunFinished):
+                    self._frontend.show(last)
+            _, still_queued = await self._store.turn_queue.count(self._id)
+            if isinstance(last, RunFinished) and not still_queued:
+                if (await journal.find(self._id)).length == self._seen:
+                    return last
+            elif not alive:
+                raise VagusError(f"Run {self._id} has lost its workflow. Resume it again.")
+            await asyncio.sleep(POLL_SECONDS)
 
 
 @contextmanager

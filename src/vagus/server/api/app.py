@@ -1,6 +1,5 @@
 """The ASGI app: who is let in, how a failure is answered, and the console's files."""
 
-import hmac
 import math
 from functools import partial
 from http import HTTPStatus
@@ -15,20 +14,19 @@ from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from vagus.errors import VagusError
-from vagus.guard.caller import Caller
 from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
 from vagus.protocol.result import Json
-from vagus.runs.local import LocalRunner
-from vagus.runs.turns import Runner
+from vagus.runs.inbox import GroupsChanged, NotApprover, NotWaiting
 from vagus.server.api import approvals, audit, completions, macros, runs, servers, tools
-from vagus.server.api.endpoints import ApiError, Cause, Endpoint, Endpoints, Failure, json_response
+from vagus.server.api.endpoints import Cause, Endpoint, Endpoints, Failure, json_response
 from vagus.server.api.openapi import api_document
-from vagus.server.api.request import ADMIN, ApiRequest, ApiState
+from vagus.server.api.request import ApiRequest, ApiState
 from vagus.server.api.signin import SignIn
-from vagus.server.app import Gateway
+from vagus.server.auth import Authenticator
+from vagus.server.http import HttpError
 from vagus.store.database import StoreError
-from vagus.store.journal import RunBusy
+from vagus.store.journal import RunBusy, RunNotFound
 from vagus.version import VERSION
 
 CONSOLE = Path(__file__).parents[1] / "console"
@@ -51,18 +49,18 @@ _HEADERS = {
 }
 
 endpoints = Endpoints()
-for room in (runs, approvals, completions, tools, servers, macros, audit):
-    endpoints += room.endpoints
+for module in (runs, approvals, completions, tools, servers, macros, audit):
+    endpoints += module.endpoints
 
 
 @endpoints.add("GET", "/v1/me")
 async def describe_caller(request: ApiRequest) -> Json:
     """Say whose token this is."""
-    config = request.api.host.config
+    config = request.host.config
     return {
         "name": request.caller.name,
         "groups": request.caller.groups,
-        "admin": request.is_admin,
+        "admin": request.caller.is_admin,
         "model": config.model.name,
         "profiles": list(config.profiles),
         "version": VERSION,
@@ -76,25 +74,24 @@ async def describe_api(request: ApiRequest) -> Json:
 
 
 class ApiApp:
-    """`token` is that of whoever sits at this machine. Without a runner, runs take place here."""
+    """Serves the API's endpoints and the console's files."""
 
-    def __init__(
-        self, host: Host, gateway: Gateway, token: str, runner: Runner | None = None
-    ) -> None:
-        handler = gateway.handler
-        self._api = ApiState(host, handler, runner or LocalRunner(host, handler.tenants))
-        self._authenticate = gateway.access.authenticate
-        self._token = token.encode()
+    def __init__(self, host: Host, authenticator: Authenticator, console_token: str) -> None:
+        self._api = ApiState(host)
+        self._authenticator = authenticator
+        self._console_token = console_token
         routes = [
             *(Route(e.path, partial(self._serve, e), methods=[e.method]) for e in endpoints),
-            *SignIn(host, self._authenticate).routes,
+            *SignIn(host, authenticator.authenticate).routes,
             Route("/", partial(_file, CONSOLE / "index.html")),
             *(
                 Route(f"/console/{path.relative_to(CONSOLE).as_posix()}", partial(_file, path))
                 for path in CONSOLE.rglob("*.*")
             ),
         ]
-        failures = dict.fromkeys([VagusError, HTTPException, ClientDisconnect], self._refuse)
+        failures = dict.fromkeys(
+            [VagusError, HttpError, HTTPException, ClientDisconnect], self._refuse
+        )
         self._app = Starlette(routes=routes, exception_handlers=failures)
         self._app.router.redirect_slashes = False
 
@@ -109,40 +106,32 @@ class ApiApp:
     async def close(self) -> None:
         """Pause the runs that take place here, and end the streams."""
         self._api.closing = True
-        await self._api.runner.close()
+        await self._api.host.runs.close()
         await self._api.background.close()
         self._api.closed = True
 
     async def _serve(self, endpoint: Endpoint, request: Request) -> Response:
-        visitor = ApiRequest(self._api, await self._identify(request), request)
+        headers = dict(request.scope["headers"])
+        caller = await self._authenticator.admit_to_api(headers, self._console_token)
         arguments = await endpoint.arguments(request)
         if self._api.closing:
-            raise ApiError(503, "Vagus is stopping.")
-        result = await endpoint.function(visitor, **arguments)
+            raise HttpError(503, "Vagus is stopping.")
+        result = await endpoint.function(ApiRequest(self._api, caller, request), **arguments)
         return result if isinstance(result, Response) else json_response(result)
-
-    async def _identify(self, request: Request) -> Caller:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (token := token.strip()):
-            if hmac.compare_digest(token.encode(), self._token):
-                return Caller(groups=(ADMIN,))
-            try:
-                if caller := await self._authenticate(token):
-                    return caller
-            except VagusError:
-                raise ApiError(503, "The store or the issuer is down. Try again soon.") from None
-        advice = "Send a valid key, JWT or console token, as: Authorization: Bearer TOKEN"
-        raise ApiError(401, advice, {"WWW-Authenticate": 'Bearer realm="vagus"'})
 
     def _refuse(self, request: Request, error: Exception) -> Response:
         status, message, headers = 400, str(error), None
         match error:
-            case ApiError():
-                status, headers = error.status, error.headers
+            case HttpError():
+                status, headers = error.status, dict(error.headers)
             case HTTPException():
                 status, headers = error.status_code, dict(error.headers or {})
                 message = f"{error.detail}. /v1/openapi.json describes the API."
-            case RunBusy():
+            case NotApprover():
+                status = 403
+            case NotWaiting() | RunNotFound():
+                status = 404
+            case RunBusy() | GroupsChanged():
                 status = 409
             case LimitExceeded():
                 status, headers = 429, {"Retry-After": str(math.ceil(error.retry_after))}

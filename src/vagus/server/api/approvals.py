@@ -7,26 +7,23 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from vagus.events import Answer, ApprovalRequired
-from vagus.guard.caller import Caller
-from vagus.hub.approvals import PendingApproval
+from vagus.events import Answer, ApprovalKind
 from vagus.protocol.result import Json
 from vagus.runs.diffs import diff_of
-from vagus.runs.inbox import Form
-from vagus.runs.turns import TurnRequest, approval_key
-from vagus.server.api.endpoints import ApiError, Endpoints, Name
+from vagus.runs.elicitations import Form
+from vagus.runs.inbox import InboxItem
+from vagus.server.api.endpoints import Endpoints, Name
 from vagus.server.api.request import ApiRequest
-from vagus.server.api.runs import Turn, begin, check_groups
-from vagus.store.journal import RunRecord
+from vagus.server.api.runs import Turn
 
 endpoints = Endpoints()
-
-INBOX_RUNS = 200  # the newest that are paused, and as many that are running
 
 
 class Approval(Struct, kw_only=True):
     id: str
+    kind: ApprovalKind = "call"
     caller: str
+    approver: Literal["caller", "admin"] = "caller"
     tool: str
     arguments: Json
     reason: str
@@ -58,95 +55,44 @@ class Filled(Struct, forbid_unknown_fields=True, omit_defaults=True):
 @endpoints.add("GET", "/v1/approvals")
 async def list_approvals(request: ApiRequest, run: Name | None = None) -> Inbox:
     """List the calls that wait for approval and the forms that wait for you, of one run or all."""
-    api, only = request.api, request.only
-    if run:
-        records, pending = [await request.run(run)], []
-    else:
-        records = await api.journal.runs(caller=only, status="running", limit=INBOX_RUNS)
-        records += await api.journal.runs(caller=only, status="paused", limit=INBOX_RUNS)
-        pending = [call for call in api.pending.waiting() if only in (None, call.caller.name)]
-    approvals = [_of_gateway(request, call) for call in pending]
-    for record in records:
-        approvals += [await _of_run(request, record, each) for each in await api.questions(record)]
-    forms = api.forms.waiting_for(request.caller.name)
-    return Inbox(approvals, [form for form in forms if run in (None, form.run_id)])
+    inbox = request.host.inbox
+    items = await inbox.approvals(request.caller, run)
+    approvals = [await _described(request, item) for item in items]
+    return Inbox(approvals, inbox.elicitations(request.caller, run))
 
 
 @endpoints.add("POST", "/v1/approvals/{id}")
 async def answer_approval(request: ApiRequest, id: Name, body: Verdict) -> Json:
     """Approve or deny a call. Its run then goes on."""
-    api, me = request.api, request.caller.name
-    gone = ApiError(404, "No such call waits for approval. It may have been answered already.")
-    answer = Answer(body.approved, body.remember, body.arguments, body.reason, by=me)
-    run_id, _, key = id.partition(".")
-    if key:
-        record = await request.run(run_id)
-        asked = [each for each in await api.questions(record) if approval_key(each) == key]
-        if not asked:
-            raise gone
-        check_groups(request, record)
-        _check_right(request, record.caller, asked[0].approver, answer)
-        await begin(request, record, TurnRequest(answers={key: answer}), body)
-        return {}
-    for call in api.pending.waiting():
-        if call.id == id and request.only in (None, call.caller.name):
-            _check_right(request, call.caller.name, "admin", answer)
-            if answer.arguments is not None:
-                raise ApiError(400, "The arguments of a call through the gateway cannot be edited.")
-            if api.pending.answer(id, answer):
-                return {}
-    raise gone
+    answer = Answer(body.approved, body.remember, body.arguments, body.reason)
+    await request.host.inbox.answer(request.caller, id, answer, attended=body.attended)
+    return {}
 
 
 @endpoints.add("POST", "/v1/forms/{id}")
 async def answer_form(request: ApiRequest, id: Name, body: Filled) -> Json:
     """Answer a server's question."""
-    forms = request.api.forms
-    if id not in {form.id for form in forms.waiting_for(request.caller.name)}:
-        raise ApiError(404, "No such form waits for you. Its call may have ended.")
-    forms[id][1].set_result(msgspec.to_builtins(body))
+    request.host.inbox.answer_elicitation(request.caller, id, msgspec.to_builtins(body))
     return {}
 
 
-def _may_approve(request: ApiRequest, caller: str, approver: str) -> bool:
-    return approver != "admin" or (request.is_admin and request.caller.name != caller)
-
-
-def _check_right(request: ApiRequest, caller: str, approver: str, answer: Answer) -> None:
-    if answer.approved and not _may_approve(request, caller, approver):
-        raise ApiError(403, "An admin other than the caller has to approve this.")
-
-
-async def _of_run(request: ApiRequest, record: RunRecord, question: ApprovalRequired) -> Approval:
-    config = request.api.host.config
+async def _described(request: ApiRequest, item: InboxItem) -> Approval:
+    config, approval, run = request.host.config, item.approval, item.run
     # A diff shows what a file holds, which only whoever sits at this machine may see unguarded.
-    folder = config.folder if request.caller.name == Caller().name else None
-    diff = await asyncio.to_thread(diff_of, question.tool, question.arguments, folder)
+    folder = config.folder if run and request.caller.is_local else None
+    diff = await asyncio.to_thread(diff_of, approval.tool, approval.arguments, folder)
     return Approval(
-        id=f"{record.id}.{approval_key(question)}",
-        caller=record.caller,
-        tool=question.tool,
-        arguments=question.arguments,
-        reason=question.reason,
+        id=item.id,
+        kind=approval.kind,
+        caller=item.caller,
+        approver=approval.approver,
+        tool=approval.tool,
+        arguments=approval.arguments,
+        reason=approval.reason,
         diff=config.secrets.mask(diff),
-        firm=question.firm,
-        may_approve=_may_approve(request, record.caller, question.approver),
-        run_id=record.id,
-        title=record.title,
-    )
-
-
-def _of_gateway(request: ApiRequest, call: PendingApproval) -> Approval:
-    question = call.question
-    arguments = request.api.host.config.secrets.mask(question.arguments)
-    return Approval(
-        id=call.id,
-        caller=call.caller.name,
-        tool=question.primitive.id,
-        arguments=arguments,
-        reason=question.decision.reason,
-        diff=diff_of(question.primitive.id, arguments, None),
-        firm=True,
-        may_approve=_may_approve(request, call.caller.name, "admin"),
-        expires=datetime.fromtimestamp(call.expires, UTC),
+        firm=approval.firm,
+        may_approve=item.may_approve,
+        run_id=run.id if run else None,
+        title=run.title if run else "",
+        expires=datetime.fromtimestamp(approval.expires, UTC) if approval.expires else None,
     )

@@ -40,7 +40,7 @@ async def list_calls(
 ) -> CallPage:
     """List calls, newest first. `tool` may hold `*`, and `before` is the last `seq` seen."""
     wanted = _filter(request, hours, caller, tool=tool, decision=decision, outcome=outcome, run=run)
-    return CallPage(await request.api.host.store.audit.page(wanted, before=before, limit=limit))
+    return CallPage(await request.host.store.audit.page(wanted, before=before, limit=limit))
 
 
 @endpoints.add("GET", "/v1/audit/totals")
@@ -56,7 +56,7 @@ async def count_calls(
     """Count the calls, the errors and the mean latency in 48 periods of the last `hours`."""
     wanted = _filter(request, hours, caller, tool=tool, decision=decision, outcome=outcome, run=run)
     length = timedelta(hours=hours) / PERIODS
-    periods = await request.api.host.store.audit.periods(wanted, length)
+    periods = await request.host.store.audit.periods(wanted, length)
     return Totals(_ago(hours), length.total_seconds(), periods)
 
 
@@ -66,7 +66,7 @@ def _filter(
     if caller not in (None, request.caller.name):
         request.require_admin()
     since = _ago(hours) if hours else None
-    return Filter(caller=caller or request.only, since=since, until=None, **equal)
+    return Filter(caller=caller or request.visible_caller, since=since, until=None, **equal)
 
 
 def _ago(hours: int) -> datetime:

@@ -11,15 +11,9 @@ from vagus import events
 from vagus.agent.spec import RunSpec
 from vagus.protocol.result import Json
 from vagus.runs.turns import TurnRequest
-from vagus.server.api.endpoints import (
-    FAILED,
-    HEARTBEAT,
-    ApiError,
-    Endpoints,
-    EventStream,
-    server_event,
-)
+from vagus.server.api.endpoints import FAILED, HEARTBEAT, Endpoints, EventStream, server_event
 from vagus.server.api.request import ApiRequest
+from vagus.server.http import HttpError
 
 endpoints = Endpoints()
 
@@ -95,7 +89,7 @@ async def list_models(request: ApiRequest) -> Json:
 async def read_model(request: ApiRequest, model: str) -> Json:
     """Read one of them."""
     if model not in (names := _model_names(request)):
-        raise ApiError(404, f'There is no model "{model[:200]}". There are: {", ".join(names)}.')
+        raise HttpError(404, f'There is no model "{model[:200]}". There are: {", ".join(names)}.')
     return _model(model)
 
 
@@ -103,7 +97,7 @@ async def read_model(request: ApiRequest, model: str) -> Json:
 async def complete_chat(request: ApiRequest, body: Chat) -> Json | EventStream:
     """Answer a conversation, with every tool that the caller may use."""
     if body.messages[-1].role != "user":
-        raise ApiError(400, "The last message must be the user's.")
+        raise HttpError(400, "The last message must be the user's.")
     if body.model.startswith(f"{MODEL}/"):
         await read_model(request, body.model)
     completion = _Completion(request, body)
@@ -121,11 +115,11 @@ class _Completion:
 
     async def begin(self) -> None:
         *earlier, last = self._chat.messages
-        order = TurnRequest(message=last.text, attachments=last.images)
+        turn = TurnRequest(message=last.text, attachments=last.images)
         known, said = self._api.conversations, self._said(earlier)
         self._run_id = known.run_after(said) or await self._new_run(earlier)
-        self._before = await self._api.journal.find(self._run_id)
-        await self._api.runner.send(self._run_id, order)
+        self._before = await self._api.host.store.journal.find(self._run_id)
+        await self._api.host.runs.send(self._run_id, turn)
         known.forget(said)  # the run has moved on, so another try starts anew
 
     async def whole(self) -> Json:
@@ -139,7 +133,7 @@ class _Completion:
             yield self._chunk({"role": "assistant", "content": ""})
             async for piece in self._pieces(live=self._chat.answer_schema is None):
                 yield self._chunk({"content": piece}) if piece else HEARTBEAT
-        except ApiError as error:
+        except HttpError as error:
             yield server_event({"error": {"message": str(error), "type": "failed_dependency"}})
             return
         yield self._chunk({}, "stop")
@@ -153,7 +147,7 @@ class _Completion:
         ending: events.RunFinished | None = None
         gap = ""
         try:
-            async for entries in self._api.follow(self._run_id, self._before.length):
+            async for entries in self._request.follow(self._run_id, self._before.length):
                 sent = len(said)
                 for entry in entries:
                     match entry.event:
@@ -172,7 +166,7 @@ class _Completion:
                 self._api.background.start(self._abandon())
         await self._note_exposure()
         if ending is None or ending.status == "failed":
-            raise ApiError(FAILED, ending.reason if ending else "The run was interrupted.")
+            raise HttpError(FAILED, ending.reason if ending else "The run was interrupted.")
         self._usage = ending.usage
         if ending.status == "paused" or not "".join(said).rstrip().endswith(ending.answer.strip()):
             said.append(("\n\n" if said else "") + (ending.answer or self._pause(ending)))
@@ -183,7 +177,7 @@ class _Completion:
 
     async def _abandon(self) -> None:
         await self._note_exposure()
-        await self._api.runner.cancel(self._run_id)
+        await self._api.host.runs.interrupt(self._run_id)
 
     async def _note_exposure(self) -> None:
         caller, message = self._request.caller.name, self._chat.messages[-1].text
@@ -208,9 +202,7 @@ class _Completion:
             instructions="\n\n".join(m.text for m in earlier if m.role in ("system", "developer")),
             answer_schema=self._chat.answer_schema,
         )
-        run_id = (await self._api.create(spec)).id
-        await self._api.journal.append(run_id, history)
-        return run_id
+        return await self._api.host.runs.start(spec, history)
 
     def _said(self, messages: list[ChatMessage]) -> object:
         said = [(each.role, each.text.strip(), each.images) for each in messages]
@@ -251,12 +243,12 @@ class _Completion:
 
 def _image(url: str) -> events.Attachment:
     if not (head := _DATA_URL.match(url)):
-        raise ApiError(400, "Send an image as a data: URL. Vagus does not fetch other addresses.")
+        raise HttpError(400, "Send an image as a data: URL. Vagus does not fetch other addresses.")
     return events.Attachment(head[1], url[head.end() :])
 
 
 def _model_names(request: ApiRequest) -> list[str]:
-    return [MODEL, *(f"{MODEL}/{name}" for name in request.api.host.config.profiles)]
+    return [MODEL, *(f"{MODEL}/{name}" for name in request.host.config.profiles)]
 
 
 def _model(name: str) -> Json:

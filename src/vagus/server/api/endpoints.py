@@ -13,8 +13,8 @@ from msgspec import Meta, Struct
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from vagus.errors import VagusError
 from vagus.protocol.wire.messages import MAX_DEPTH, too_deep
+from vagus.server.http import HttpError
 
 MAX_BODY_BYTES = 32 * 2**20
 HEARTBEAT = b": waiting\n\n"
@@ -26,13 +26,6 @@ Position = Annotated[int, Meta(ge=0, le=2**53)]
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
 Value = TypeVar("Value")
-
-
-class ApiError(VagusError):
-    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-        self.headers = headers
 
 
 class Cause(Struct):
@@ -85,7 +78,7 @@ def convert(name: str, text: str, shape: Any) -> Any:
     try:
         return msgspec.convert(text, shape, strict=False)
     except msgspec.ValidationError as error:
-        raise ApiError(400, f'"{name}" is wrong: {error}.') from None
+        raise HttpError(400, f'"{name}" is wrong: {error}.') from None
 
 
 async def read_body(request: Request, shape: type[Value], limit: int = MAX_BODY_BYTES) -> Value:
@@ -93,13 +86,13 @@ async def read_body(request: Request, shape: type[Value], limit: int = MAX_BODY_
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit:
-            raise ApiError(413, f"The body is larger than the limit of {limit / 2**20:g} MiB.")
+            raise HttpError(413, f"The body is larger than the limit of {limit / 2**20:g} MiB.")
     if too_deep(bytes(body)):
-        raise ApiError(400, f"The body is nested deeper than the limit of {MAX_DEPTH} levels.")
+        raise HttpError(400, f"The body is nested deeper than the limit of {MAX_DEPTH} levels.")
     try:
         return msgspec.json.decode(body.decode("utf-8-sig") or "{}", type=shape)
     except ValueError as error:
-        raise ApiError(400, f"The body is not the JSON that this takes: {error}.") from None
+        raise HttpError(400, f"The body is not the JSON that this takes: {error}.") from None
 
 
 def json_response(value: object, status: int = 200) -> Response:

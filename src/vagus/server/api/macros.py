@@ -7,10 +7,11 @@ from vagus.macros.files import SERVER, Macro, macro_file, read_macro, write_macr
 from vagus.protocol.result import Json
 from vagus.runs.recording import record
 from vagus.runs.turns import TurnRequest
-from vagus.server.api.endpoints import ApiError, Endpoints, Name
+from vagus.server.api.endpoints import Endpoints, Name
 from vagus.server.api.request import ApiRequest
 from vagus.server.api.runs import Started, begin
 from vagus.server.api.tools import Trial
+from vagus.server.http import HttpError
 
 endpoints = Endpoints()
 
@@ -54,7 +55,7 @@ async def list_macros(request: ApiRequest) -> Macros:
 async def save_macro(request: ApiRequest, body: NewMacro) -> Saved:
     """Save a run's successful calls as a macro. For admins."""
     request.require_admin()
-    state = await request.api.state((await request.run(body.run_id)).id)
+    state = await request.host.runs.state((await request.find_run(body.run_id)).id)
     recording = record(body.run_id, state, body.parameters, body.model_steps)
     write_macro(body.name, recording.code)
     return Saved(recording.notes)
@@ -79,12 +80,12 @@ async def run_macro(request: ApiRequest, name: Name, body: Trial) -> Started:
     """Replay a macro as a run. Each of its calls passes the rules."""
     macro = await _find(request, name)
     spec = RunSpec(caller=request.as_agent).replaying(name, body.arguments, macro.code)
-    run = await request.api.create(spec)
+    run_id = await request.host.runs.start(spec)
     message = " ".join([name, *(f"{key}={value}" for key, value in body.arguments.items())])
-    return await begin(request, run, TurnRequest(message=message), body)
+    return await begin(request, run_id, TurnRequest(message=message), body)
 
 
 async def _find(request: ApiRequest, name: str) -> Macro:
     if name not in {each.name for each in (await list_macros(request)).macros}:
-        raise ApiError(404, f'There is no macro "{name[:80]}".')
+        raise HttpError(404, f'There is no macro "{name[:80]}".')
     return read_macro(name)

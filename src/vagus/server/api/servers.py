@@ -3,14 +3,14 @@
 from collections import defaultdict
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from vagus.config.servers import Builtin, Command, Functions, OpenApi, Remote
 from vagus.hub.filtered import is_hidden
 from vagus.macros.files import SERVER as MACROS
 from vagus.protocol.result import Json
-from vagus.server.api.endpoints import ApiError, Endpoints, Name
+from vagus.server.api.endpoints import Endpoints, Name
 from vagus.server.api.request import ApiRequest
+from vagus.server.http import HttpError
 from vagus.sources.server import McpSource
 
 endpoints = Endpoints()
@@ -42,7 +42,7 @@ class Servers(Struct):
 @endpoints.add("GET", "/v1/servers")
 async def list_servers(request: ApiRequest) -> Servers:
     """List the servers, with their health and the names of what they offer you."""
-    config = request.api.host.config
+    config = request.host.config
     async with request.hub() as hub:
         index = await hub.index(request.caller)
     offered: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
@@ -77,7 +77,7 @@ async def list_servers(request: ApiRequest) -> Servers:
 async def reload_config(request: ApiRequest) -> Json:
     """Read the config again. If it is wrong, the old one stays. For admins."""
     request.require_admin()
-    await request.api.host.reload()
+    await request.host.reload()
     return {}
 
 
@@ -94,11 +94,7 @@ async def read_log(request: ApiRequest, name: Name) -> Json:
 async def restart_server(request: ApiRequest, name: Name) -> Json:
     """Give a server a new process or connection, for every caller. For admins."""
     _check(request, name)
-    host = request.api.host
-    others = {key: each for key, each in host.config.servers.items() if key != name}
-    for tenant in request.api.tenants.active.values():
-        tenant.follow(replace(host.config, servers=others))
-    host.pool.restart(name, host.config)  # which gives it back to them
+    request.host.tenants.restart(name)
     async with request.hub() as hub:
         await hub.catalog.load([name], fresh=True)
     return {}
@@ -106,6 +102,6 @@ async def restart_server(request: ApiRequest, name: Name) -> Json:
 
 def _check(request: ApiRequest, name: str) -> None:
     request.require_admin()
-    config = request.api.host.config
+    config = request.host.config
     if name not in config.servers:
-        raise ApiError(404, config.broken.get(name, f'There is no server "{name[:80]}".'))
+        raise HttpError(404, config.broken.get(name, f'There is no server "{name[:80]}".'))

@@ -21,7 +21,8 @@ from vagus.host import Host
 from vagus.net import aiohttp_session
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import section
-from vagus.server.api.endpoints import ApiError, json_response, read_body
+from vagus.server.api.endpoints import json_response, read_body
+from vagus.server.http import HttpError
 
 Authenticate = Callable[[str], Awaitable[Caller | None]]
 
@@ -69,16 +70,16 @@ class SignIn:
         reply = await self._fetch(await self._endpoint(issuer, "token_endpoint"), form)
         if "error" in reply:
             cause = reply.get("error_description") or reply["error"]
-            raise ApiError(403, f"The issuer refused the sign-in: {cause}")
+            raise HttpError(403, f"The issuer refused the sign-in: {cause}")
         for token in (reply.get("access_token"), reply.get("id_token")):
             if isinstance(token, str) and await self._authenticate(token):
                 return json_response({"token": token})
-        raise ApiError(403, 'The issuer\'s tokens do not name "gateway.auth.audience".')
+        raise HttpError(403, 'The issuer\'s tokens do not name "gateway.auth.audience".')
 
     def _issuer(self) -> Issuer:
         auth = self._host.config.gateway.auth
         if not (isinstance(auth, Issuer) and auth.client_id):
-            raise ApiError(404, 'To sign in, "gateway.auth" needs an "issuer" and a "clientId".')
+            raise HttpError(404, 'To sign in, "gateway.auth" needs an "issuer" and a "clientId".')
         return auth
 
     async def _endpoint(self, issuer: Issuer, name: str) -> str:
@@ -87,12 +88,12 @@ class SignIn:
         )
         url = str(metadata.get(name))
         if metadata.get("issuer") != issuer.issuer or not url.startswith(("https://", "http://")):
-            raise ApiError(503, f"{issuer.issuer} does not describe itself as an OpenID provider.")
+            raise HttpError(503, f"{issuer.issuer} does not describe itself as an OpenID provider.")
         return url
 
     async def _fetch(self, url: str, form: Json | None = None) -> Json:
         if self._fetching.locked():
-            raise ApiError(429, "Too many people are signing in. Try again in a moment.")
+            raise HttpError(429, "Too many people are signing in. Try again in a moment.")
         try:
             async with (
                 self._fetching,
@@ -101,4 +102,4 @@ class SignIn:
             ):
                 return section(await response.json(content_type=None))
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise ApiError(503, f"The issuer does not answer at {url}: {error!r}") from None
+            raise HttpError(503, f"The issuer does not answer at {url}: {error!r}") from None

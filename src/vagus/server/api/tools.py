@@ -14,10 +14,11 @@ from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json
 from vagus.protocol.wire.errors import OutcomeUnknown
 from vagus.runs.turns import TurnRequest
-from vagus.server.api.endpoints import FAILED, ApiError, Endpoints, Name, PageSize
+from vagus.server.api.endpoints import FAILED, Endpoints, Name, PageSize
 from vagus.server.api.openapi import tools_document
 from vagus.server.api.request import ApiRequest
 from vagus.server.api.runs import Started, Turn, begin
+from vagus.server.http import HttpError
 from vagus.sources.primitive import Primitive
 
 endpoints = Endpoints()
@@ -56,9 +57,9 @@ async def call_tool(request: ApiRequest, name: Name, body: Json) -> Json:
 async def run_tool(request: ApiRequest, name: Name, body: Trial) -> Started:
     """Call a tool as a run, which reports progress, can be approved and can be undone."""
     call = ProposedCall("call", name, body.arguments)
-    record = await request.api.create(RunSpec(caller=request.caller, kind="call", call=call))
+    run_id = await request.host.runs.start(RunSpec(caller=request.caller, kind="call", call=call))
     message = f"{name} {msgspec.json.encode(body.arguments).decode()}"
-    return await begin(request, record, TurnRequest(message=message), body)
+    return await begin(request, run_id, TurnRequest(message=message), body)
 
 
 @endpoints.add("GET", "/v1/resources")
@@ -86,13 +87,12 @@ async def list_prompts(request: ApiRequest) -> Json:
 
 def _options(request: ApiRequest) -> CallOptions:
     """A plain request cannot be asked anything, but it can wait for an admin."""
-    api = request.api
 
     async def approve(question: ApprovalRequest) -> Answer | None:
         if question.decision.approver != "admin":
             return None
-        seconds = api.host.config.gateway.approval_seconds
-        answer = await api.pending.hold(request.caller, question, seconds)
+        seconds = request.host.config.gateway.approval_seconds
+        answer = await request.host.pending_approvals.wait_for(request.caller, question, seconds)
         return None if await request.http.is_disconnected() else answer
 
     async def supply(primitive: Primitive, method: str, _: Json) -> Json:
@@ -107,6 +107,6 @@ def _options(request: ApiRequest) -> CallOptions:
 
 def _result(request: ApiRequest, outcome: Outcome, accepted: tuple[str, ...]) -> Json:
     if outcome.status in accepted:
-        return request.api.host.config.secrets.mask(outcome.result.json())
+        return request.host.config.secrets.mask(outcome.result.json())
     wait = {"Retry-After": str(math.ceil(outcome.retry_after))} if outcome.retry_after else None
-    raise ApiError(_STATUSES.get(outcome.status, FAILED), error_text(outcome.result), wait)
+    raise HttpError(_STATUSES.get(outcome.status, FAILED), error_text(outcome.result), wait)

@@ -81,9 +81,9 @@ function approvalCard(approval, source) {
 }
 
 /** The arguments. Where a diff or a list of steps says it better, they are one click away. */
-function proposal({ tool, diff, arguments: given }) {
+function proposal({ kind, diff, arguments: given }) {
   const whole = disclosure("more", t("Arguments"), () => argumentList(given));
-  if (tool === "plan" && given.steps?.[0]?.task) {
+  if (kind === "plan") {
     return [
       h(
         "div.prose",

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from vagus.background import BackgroundTasks
 from vagus.config.servers import Functions
-from vagus.events import Answer
+from vagus.events import Answer, ApprovalRequired
 from vagus.guard.definitions import revealed
-from vagus.hub.approvals import PendingApprovals
+from vagus.host import Host
 from vagus.hub.hub import ApprovalRequest, Calling, CallOptions, Hub, Outcome
 from vagus.hub.search import unwrap
 from vagus.protocol.context import RequestContext
@@ -18,10 +18,10 @@ from vagus.protocol.input_required import ANSWER_SECONDS
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import section
 from vagus.protocol.wire.errors import INTERNAL_ERROR, INVALID_PARAMS, RpcError
-from vagus.server.backend import Backend
+from vagus.server.http import Headers
 from vagus.server.mcp import handles, suspended
 from vagus.server.mcp.handles import seal, unseal
-from vagus.server.mcp.request import Ask, Headers, McpRequest, can_answer
+from vagus.server.mcp.request import Ask, McpRequest, can_answer
 from vagus.sources.primitive import Primitive
 
 METHODS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
@@ -49,12 +49,10 @@ class _NeedsApproval(Exception):
 
 
 class CallRelay:
-    def __init__(
-        self, host: Backend, pending: PendingApprovals, background: BackgroundTasks
-    ) -> None:
+    def __init__(self, host: Host, background: BackgroundTasks, *, has_inbox: bool) -> None:
         self._lot = suspended.SuspendedCalls(background)
         self._host = host
-        self._pending = pending
+        self._has_inbox = has_inbox
         self._tickets = host.store.tickets
         self._follow()
         host.on_reload(self._follow)
@@ -183,12 +181,13 @@ class CallRelay:
     ) -> Answer | None:
         config = self._host.config
         if question.decision.approver == "admin":
-            return await self._pending.hold(
-                request.caller, question, config.gateway.approval_seconds
-            )
+            if not self._has_inbox:
+                return None
+            seconds = config.gateway.approval_seconds
+            return await self._host.pending_approvals.wait_for(request.caller, question, seconds)
         if not can_answer(request.capabilities, _ELICIT, {}):
             return None
-        params = config.secrets.mask(_approval_form(question))
+        params = config.secrets.mask(_approval_form(question.approval(_APPROVAL)))
         if request.ask:
             try:
                 response = await request.ask(_ELICIT, params)
@@ -237,11 +236,11 @@ def _binding(request: McpRequest) -> object:
     return (request.caller.name, request.method, subject, request.params["arguments"])
 
 
-def _approval_form(question: ApprovalRequest) -> Json:
-    shown = msgspec.json.format(msgspec.json.encode(revealed(question.arguments))).decode()
+def _approval_form(approval: ApprovalRequired) -> Json:
+    shown = msgspec.json.format(msgspec.json.encode(revealed(approval.arguments))).decode()
     if (left_out := len(shown) - MAX_SHOWN_CHARACTERS) > 0:
         shown = f"{shown[:MAX_SHOWN_CHARACTERS]}\n… and {left_out:,} more characters"
     return {
-        "message": f"Allow {question.primitive.id}? {question.decision.reason}\n\n{shown}",
+        "message": f"Allow {approval.tool}? {approval.reason}\n\n{shown}",
         "requestedSchema": {"type": "object", "properties": {}},
     }

@@ -14,19 +14,10 @@ from vagus.protocol.wire import messages
 from vagus.protocol.wire.framing import LineSplitter, Oversized
 from vagus.protocol.wire.messages import MalformedMessage, RpcMessage
 from vagus.server.auth import AuthContext
+from vagus.server.http import Headers, HttpError, Receive, Transmit, respond
 from vagus.server.mcp.handler import GREETING_SECONDS, McpHandler
-from vagus.server.mcp.http import (
-    HttpError,
-    Receive,
-    Transmit,
-    departure,
-    read_message,
-    respond,
-    stream,
-    unreadable,
-)
+from vagus.server.mcp.http import departure, read_message, stream, unreadable
 from vagus.server.mcp.outbox import Outbox
-from vagus.server.mcp.request import Headers
 from vagus.server.mcp.session import McpSession
 from vagus.server.mcp.sessions import McpSessions
 
@@ -95,7 +86,7 @@ class Channels:
     async def post_event(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
         key, _, id = who.scope["query_string"].decode("latin-1").partition("=")
         if key != "session":
-            raise HttpError(405, "Open this stream with GET, or use /mcp.", [(b"allow", b"GET")])
+            raise HttpError(405, "Open this stream with GET, or use /mcp.", {"Allow": "GET"})
         self._sessions.find(id, who)
         if (channel := self._streams.get(id)) is None:
             raise HttpError(404, "That session has no stream here.")

@@ -9,14 +9,13 @@ from vagus.background import BackgroundTasks, wait_first
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
 from vagus.guard.limits import LimitExceeded
-from vagus.hub.approvals import PendingApprovals
+from vagus.host import Host
 from vagus.hub.catalog import NotFound
 from vagus.hub.filtered import is_hidden
 from vagus.hub.hub import Hub, Outcome
 from vagus.hub.pool import RELAY, entry_mark
-from vagus.hub.replicas import Replicas
 from vagus.hub.search import GENERIC_TOOLS
-from vagus.hub.tenants import Tenant, Tenants
+from vagus.hub.tenants import Tenant
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import section
 from vagus.protocol.wire.errors import (
@@ -26,7 +25,6 @@ from vagus.protocol.wire.errors import (
     METHOD_NOT_FOUND,
     RpcError,
 )
-from vagus.server.backend import Backend
 from vagus.server.mcp import calls, handles
 from vagus.server.mcp.monitoring import Metrics, UpstreamMonitor, open_traces
 from vagus.server.mcp.request import McpRequest
@@ -58,22 +56,25 @@ class Busy(RpcError):
 
 
 class McpHandler:
-    def __init__(self, host: Backend) -> None:
+    """Answers MCP methods for every transport and revision, through each caller's own hub.
+
+    With `has_inbox`, a call that needs an admin waits for one. Otherwise it is refused.
+    """
+
+    def __init__(self, host: Host, *, has_inbox: bool = False) -> None:
+        host.start_relaying()
         self.host = host
         self.background = BackgroundTasks()
-        self.pending = PendingApprovals()
         self.metrics = Metrics()
-        self.tenants = Tenants(host, self.background)
+        self.tenants = host.tenants
         self.upstreams = UpstreamMonitor(host, self.tenants)
-        if host.config.cluster.valkey:
-            Replicas(host, self.tenants, self.pending, self.background)
         self.in_flight = 0
         self.sessions = 0  # with open streams and sockets
         self.draining = False
         self.drained: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._calls = calls.CallRelay(host, self.pending, self.background)
+        self._calls = calls.CallRelay(host, self.background, has_inbox=has_inbox)
         self._traces = open_traces()
-        self.background.start(self._keep_house())
+        self.background.start(self._monitor_upstreams())
         host.on_reload(self._reloaded)
 
     async def answer(self, request: McpRequest) -> Result:
@@ -155,7 +156,6 @@ class McpHandler:
 
     async def close(self) -> None:
         await self.background.close()
-        await self.tenants.close()
         if self._traces:
             await self._traces.close()
 
@@ -200,10 +200,9 @@ class McpHandler:
             for kind in ("tools", "prompts", "resources"):
                 tenant.hub.catalog.tell(f"notifications/{kind}/list_changed", {})
 
-    async def _keep_house(self) -> None:
+    async def _monitor_upstreams(self) -> None:
         while True:
             await asyncio.sleep(1)
-            self.tenants.end_idle()
             self.upstreams.look()
 
 

@@ -1,25 +1,27 @@
 """Raw ASGI: reading a request, and answering with one body or with a stream of events."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, MutableMapping, Sequence
+from collections.abc import Awaitable
 from typing import Any
 
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import INVALID_REQUEST, PARSE_ERROR, RpcError
 from vagus.protocol.wire.messages import MalformedMessage, RpcMessage
+from vagus.server.http import (
+    JSON,
+    HeaderList,
+    Headers,
+    HttpError,
+    Receive,
+    Scope,
+    Transmit,
+    respond,
+)
 from vagus.server.mcp.outbox import KEEP_ALIVE_SECONDS, Outbox
-from vagus.server.mcp.request import Headers
-
-Scope = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[Scope]]
-Transmit = Callable[[Scope], Awaitable[None]]
-App = Callable[[Scope, Receive, Transmit], Awaitable[None]]
-HeaderList = Sequence[tuple[bytes, bytes]]
 
 BODY_SECONDS = 60  # for each further part of a body
 WATCH_SECONDS = 0.1  # a reply that takes longer gets a task that notices if its client leaves
 
-JSON = (b"content-type", b"application/json")
 _EVENTS = (
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache"),
@@ -27,23 +29,20 @@ _EVENTS = (
 )
 
 
-class HttpError(Exception):
-    """An HTTP error, whose body is a JSON-RPC error with no id."""
+async def refuse(error: HttpError, scope: Scope, transmit: Transmit) -> None:
+    """Answer with an HTTP error whose body is a JSON-RPC error with no id."""
+    body = messages.error_response(None, RpcError(error.rpc_code or INVALID_REQUEST, str(error)))
+    headers = [JSON, *((k.lower().encode(), v.encode()) for k, v in error.headers.items())]
+    if scope["type"] == "http":
+        await respond(transmit, error.status, body, headers)
+    elif "websocket.http.response" in scope.get("extensions", ()):
 
-    def __init__(
-        self, status: int, cause: str, headers: HeaderList = (), code: int = INVALID_REQUEST
-    ) -> None:
-        self.status = status
-        self.headers = (JSON, *headers)
-        self.body = messages.error_response(None, RpcError(code, cause))
+        async def as_denial(message: Scope) -> None:
+            await transmit({**message, "type": f"websocket.{message['type']}"})
 
-
-async def respond(transmit: Transmit, status: int, body: bytes, headers: HeaderList) -> None:
-    whole = getattr(transmit, "whole", None)  # see `listening`
-    if whole is None or not whole(status, body, headers):
-        headers = [*headers, (b"content-length", b"%d" % len(body))]
-        await transmit({"type": "http.response.start", "status": status, "headers": headers})
-        await transmit({"type": "http.response.body", "body": body})
+        await respond(as_denial, error.status, body, headers)
+    else:
+        await transmit({"type": "websocket.close"})
 
 
 async def read_message(
@@ -65,7 +64,7 @@ async def read_message(
         return messages.decode(body)
     except MalformedMessage as why:
         error = unreadable(why)
-        raise HttpError(400, error.message, code=error.code) from None
+        raise HttpError(400, error.message, rpc_code=error.code) from None
 
 
 def unreadable(why: MalformedMessage) -> RpcError:

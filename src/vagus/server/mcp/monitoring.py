@@ -14,12 +14,12 @@ from msgspec.structs import replace
 
 from vagus.errors import ConfigError
 from vagus.extras import install_command
+from vagus.host import Host
 from vagus.hub.catalog import Catalog
 from vagus.hub.hub import Outcome
 from vagus.hub.pool import ServerPool
 from vagus.hub.tenants import Tenants
 from vagus.protocol.result import Result
-from vagus.server.backend import Backend
 from vagus.server.mcp.request import McpRequest
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ def open_traces() -> Traces | None:
 
 
 class UpstreamMonitor:
-    def __init__(self, host: Backend, tenants: Tenants) -> None:
+    def __init__(self, host: Host, tenants: Tenants) -> None:
         self._host = host
         self._tenants = tenants
         self._reported: dict[str, float] = {}

@@ -8,12 +8,12 @@ from vagus.guard.caller import Caller
 from vagus.protocol.result import Json
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import INVALID_PARAMS, RpcError
+from vagus.server.http import Headers
 
 # Queues one message for the client, and never waits.
 Send = Callable[[bytes], None]
 # Puts a question to the client. It raises RpcError if no answer comes.
 Ask = Callable[[str, Json], Awaitable[Json]]
-Headers = dict[bytes, bytes]
 
 
 class McpRequest(Struct, gc=False):

@@ -21,9 +21,10 @@ from vagus.protocol.revisions import HANDSHAKE_REVISIONS, LOG_LEVELS, TASKS_EXTE
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, RpcError
 from vagus.protocol.wire.messages import Id, RpcMessage
+from vagus.server.http import Headers
 from vagus.server.mcp import stateless
 from vagus.server.mcp.handler import McpHandler
-from vagus.server.mcp.request import Headers, McpRequest, Send, can_answer
+from vagus.server.mcp.request import McpRequest, Send, can_answer
 from vagus.server.mcp.subscriptions import ChangeSubscription
 
 # The kinds of content that came after a revision.

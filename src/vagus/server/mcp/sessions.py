@@ -7,8 +7,8 @@ from typing import Any
 from vagus.background import BackgroundTasks, wait_first
 from vagus.hub.tenants import RESTING_SECONDS
 from vagus.server.auth import AuthContext
+from vagus.server.http import HttpError
 from vagus.server.mcp.handler import McpHandler
-from vagus.server.mcp.http import HttpError
 from vagus.server.mcp.outbox import Outbox
 from vagus.server.mcp.session import McpSession
 

@@ -24,8 +24,9 @@ from vagus.protocol.revisions import (
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import INVALID_PARAMS, RpcError
 from vagus.protocol.wire.messages import Id, RpcMessage
+from vagus.server.http import Headers
 from vagus.server.mcp.handler import CAPABILITIES, LISTS, McpHandler
-from vagus.server.mcp.request import Headers, McpRequest, Send
+from vagus.server.mcp.request import McpRequest, Send
 from vagus.server.mcp.subscriptions import MAX_SUBSCRIPTIONS, ChangeSubscription
 
 _CACHED = {*LISTS, "resources/read", "server/discover"}

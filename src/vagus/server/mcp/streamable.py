@@ -23,23 +23,13 @@ from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import METHOD_NOT_FOUND, RpcError
 from vagus.protocol.wire.messages import RpcMessage
 from vagus.server.auth import AuthContext
+from vagus.server.http import JSON, Headers, HttpError, Receive, Transmit, respond
 from vagus.server.mcp import stateless
 from vagus.server.mcp.calls import RETRY_KEY
 from vagus.server.mcp.handler import Busy, McpHandler
-from vagus.server.mcp.http import (
-    JSON,
-    DisconnectWatcher,
-    HttpError,
-    PostResponse,
-    Receive,
-    Transmit,
-    departure,
-    read_message,
-    respond,
-    stream,
-)
+from vagus.server.mcp.http import DisconnectWatcher, PostResponse, departure, read_message, stream
 from vagus.server.mcp.outbox import Outbox
-from vagus.server.mcp.request import Headers, McpRequest
+from vagus.server.mcp.request import McpRequest
 from vagus.server.mcp.session import McpSession
 from vagus.server.mcp.sessions import McpSessions
 
@@ -143,9 +133,7 @@ class StreamableHttpEndpoint:
     def _session(self, who: AuthContext) -> McpSession:
         id = who.headers.get(b"mcp-session-id")
         if id is None:
-            raise HttpError(
-                405, "With no Mcp-Session-Id, only POST is served.", [(b"allow", b"POST")]
-            )
+            raise HttpError(405, "With no Mcp-Session-Id, only POST is served.", {"Allow": "POST"})
         if who.headers.get(b"mcp-protocol-version") not in _OLDER:
             raise HttpError(
                 400, f"A session's revision is one of {', '.join(HANDSHAKE_REVISIONS)}."
