@@ -218,7 +218,7 @@ async def test_only_an_embedding_endpoint_elsewhere_takes_the_proxy(proxy, site,
     assert [urlsplit(head.split()[1]).hostname for head in proxy.heads] == ["model.invalid"]
 
 
-@pytest.mark.parametrize("kind", ["openai-chat"])
+@pytest.mark.parametrize("kind", ["openai-chat", "ollama"])
 async def test_a_model_on_loopback_takes_no_proxy(proxy, monkeypatch, kind):
     monkeypatch.setenv("HTTP_PROXY", proxy.url)
     async with AsyncExitStack() as stack:

@@ -44,7 +44,7 @@ from vagus.runs.direct import DirectClient
 from vagus.runs.inbox import ApprovalInbox
 from vagus.runs.service import RunService
 from vagus.sources.functions import FunctionSource, Tool, function_tool
-from vagus.sources.login.bearer import RedirectHandler
+from vagus.sources.login.state import RedirectHandler
 from vagus.store.store import Store
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from vagus.hub.catalog import Catalog
 from vagus.hub.hub import Hub
 from vagus.hub.search import ToolSearch
 from vagus.protocol.context import CAPABILITIES
-from vagus.sources.login.bearer import RedirectHandler
+from vagus.sources.login.state import RedirectHandler
 from vagus.sources.server import McpSource
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog

@@ -50,6 +50,7 @@ from vagus.models.provider import (
     refusal,
     too_large,
 )
+from vagus.net import DIRECT_ROUTE, httpx_client_factory, is_loopback
 
 _RESPONSE = TypeAdapter(ModelResponse)
 _OUTLINE_FIELDS = {
@@ -79,8 +80,9 @@ class DirectProvider:
     ) -> None:
         # It would come with a file and a line number. A retired model is reported when it fails.
         warnings.simplefilter("ignore", exceptions.DeprecatedModelWarning)
+        self._resources = AsyncExitStack()
         try:
-            provider = _create_provider(kind, config, known_kinds)
+            provider = _create_provider(kind, config, known_kinds, self._resources)
             model = models.infer_model(f"{kind}:{name}", lambda _: provider)
         except (ImportError, exceptions.UserError) as error:
             raise ConfigError(f'model "{config.name}": {" ".join(str(error).split())}') from error
@@ -89,7 +91,6 @@ class DirectProvider:
         self._model = model
         self._settings = _SETTINGS | (config.settings or {})
         self._is_entered = False
-        self._resources = AsyncExitStack()
         self.traits = ProviderTraits(
             url=provider.base_url,
             context_tokens=model.profile.get("context_window"),
@@ -163,7 +164,7 @@ class DirectProvider:
 
 
 def _create_provider(
-    kind: str, config: ModelConfig, known_kinds: Sequence[str]
+    kind: str, config: ModelConfig, known_kinds: Sequence[str], resources: AsyncExitStack
 ) -> providers.Provider[Any]:
     try:
         provider_class = providers.infer_provider_class(kind)
@@ -180,7 +181,13 @@ def _create_provider(
             f'model "{config.name}": this provider is set up by its environment variables. '
             'Remove "apiKey" and "baseUrl", or use openai-chat:NAME.'
         )
-    return provider_class(**given)
+    options: dict[str, Any] = dict(given)
+    takes_client = "http_client" in inspect.signature(provider_class).parameters
+    if config.base_url and is_loopback(config.base_url) and takes_client:
+        # The SDK's own client would send a local model's requests to the environment's proxy.
+        options["http_client"] = httpx_client_factory(DIRECT_ROUTE, read_seconds=SILENCE_SECONDS)()
+        resources.push_async_callback(options["http_client"].aclose)
+    return provider_class(**options)
 
 
 def _with_chat_stream_fixes(model_class: Any) -> Any:

@@ -91,7 +91,8 @@ async def look_up(registry: str, name: str, version: str | None) -> RegistryServ
 
 
 async def _get(url: str) -> tuple[int, bytes]:
-    from vagus.protocol.wire.http import ERRORS, Route, failure, open_session, read_bounded
+    from vagus.net import Route
+    from vagus.protocol.wire.http import ERRORS, failure, open_session, read_bounded
 
     try:
         async with (

@@ -11,7 +11,7 @@ from yarl import URL
 
 from vagus import net
 from vagus.errors import VagusError
-from vagus.net import Route as Route
+from vagus.net import Route
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import (
     ConnectionLost,

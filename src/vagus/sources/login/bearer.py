@@ -16,8 +16,7 @@ from vagus.config.secrets import Secrets
 from vagus.config.servers import OAuth, Remote, ServerConfig
 from vagus.protocol.wire.errors import NotSent
 from vagus.sandbox.folders import home
-from vagus.sources.login.state import LoginNeeded, LoginState, Rejection
-from vagus.sources.login.state import RedirectHandler as RedirectHandler
+from vagus.sources.login.state import LoginNeeded, LoginState, RedirectHandler, Rejection
 
 if TYPE_CHECKING:
     from mcp.client.oauth import Tokens
