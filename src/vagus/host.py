@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from vagus.agent.frontend import Frontend
 from vagus.agent.spec import RunDependencies, RunSpec
+from vagus.agent.tool_specs import agent_tool_definitions
 from vagus.background import BackgroundTasks
 from vagus.config.loading import changes, load_config
 from vagus.config.sections import profile_named
@@ -25,7 +26,7 @@ from vagus.hub.approvals import PendingApprovals
 from vagus.hub.filtered import is_hidden
 from vagus.hub.hub import Hub
 from vagus.hub.pool import ServerPool
-from vagus.hub.search import ToolSearch
+from vagus.hub.search import SEARCH_TOOL, ToolSearch
 from vagus.hub.tenants import Tenants
 from vagus.macros.tools import program_sources
 from vagus.models.pool import ModelPool
@@ -43,7 +44,7 @@ from vagus.runs.conversation import (
 from vagus.runs.direct import DirectClient
 from vagus.runs.inbox import ApprovalInbox
 from vagus.runs.service import RunService
-from vagus.sources.functions import FunctionSource, Tool, function_tool
+from vagus.sources.functions import FunctionSource, OwnTools, Tool, function_tool
 from vagus.sources.login.state import RedirectHandler
 from vagus.store.store import Store
 
@@ -55,6 +56,7 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 Tools = Sequence[Tool | Callable[..., Any]]
 
 FUNCTIONS = "python"  # the source that holds a program's own functions
+OWN_TOOLS = "agent"  # the source that holds `search_tools` and the agent's own tools
 
 _log = logging.getLogger("vagus")
 
@@ -117,7 +119,9 @@ class Host:
             exits.push_async_callback(self.pool.close)
             self.catalog, self.hub = self.pool.catalog, self.pool.hub
             functions = FunctionSource(FUNCTIONS, self._functions)
-            self._own = [functions, *program_sources(self.catalog, self._current_config)]
+            own_tools = OwnTools(OWN_TOOLS, [SEARCH_TOOL, *agent_tool_definitions()])
+            programs = program_sources(self.catalog, self._current_config)
+            self._own = [functions, *programs, own_tools]
             self._follow_config()
 
             self.tenants = Tenants(self.pool, self._current_config, self._background)
@@ -333,7 +337,10 @@ class Host:
         return self.config
 
     def _follow_config(self) -> None:
-        """A server may be called "python" or "code". Then ours gives way, and keeps its tools."""
+        """Bring the sources in line with the config.
+
+        A server may be called "python", "code" or "agent". Then ours takes another name.
+        """
         for source in self._own:
             name = source.config.name
             if name in self.config.servers and not source.config.prefix:

@@ -12,6 +12,7 @@ from scripts.release_record import RECORDS, SERVERS, documents, surface
 from tests.support.command import json_lines, write_config
 from tests.support.scripted_model import ScriptedServer
 from vagus.cli.dispatch import dispatch
+from vagus.guard.caller import Caller
 
 RELEASES = sorted(path.parent for path in RECORDS.glob("*/surface.txt"))
 WORDING = ("description", "summary", "version", "reason")
@@ -103,6 +104,24 @@ def test_its_paused_run_goes_on(run, tmp_path):
     with ScriptedServer(["Written."]) as model:
         assert asyncio.run(resume({"model": model.config, "mcpServers": SERVERS})).status == "done"
     assert (tmp_path / "later.txt").read_text() == "It waited."
+
+
+def test_the_plan_that_release_0_1_0_left_for_review_is_known_as_one(home, tmp_path, monkeypatch):
+    shutil.unpack_archive(RECORDS / "0.1.0" / "home-with-plan.zip", home)
+    monkeypatch.chdir(tmp_path)
+    asked = []
+
+    async def resume(config):
+        async with vagus.Host.from_config(config) as host:
+            [item] = await host.inbox.approvals(Caller())
+            assert item.approval.kind == "plan"
+            approve = lambda approval: asked.append(approval.kind) is None  # noqa: E731
+            async with host.conversation(item.run.id, approve=approve) as conversation:
+                return await conversation.run()
+
+    with ScriptedServer(["Hello.", "Greeted."]) as model:
+        assert asyncio.run(resume({"model": model.config})).answer == "Greeted."
+    assert asked == ["config", "plan"]
 
 
 def test_its_macro_replays(run, tmp_path):

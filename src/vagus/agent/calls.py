@@ -10,15 +10,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from vagus.agent import tools
 from vagus.agent.agent import Agent
 from vagus.agent.progress import ProgressReporter
 from vagus.agent.run_context import Paused, gather_all
 from vagus.agent.server_requests import answer_server_request
 from vagus.agent.state import UNDO, CallState
+from vagus.agent.tools import use_agent_tool
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, CallSent, ToolCall, ToolResult
-from vagus.hub.hub import ApprovalRequest, CallOptions, Outcome
+from vagus.hub.hooks import Outcome
+from vagus.hub.hub import ApprovalRequest, CallOptions
 from vagus.hub.undo import Effect, UndoReport, compensate
 from vagus.protocol.context import CAPABILITIES, RequestContext
 from vagus.protocol.result import Json, Result
@@ -134,8 +135,7 @@ async def _outcome(agent: Agent, call: CallState) -> Outcome:
         sending=partial(_sending, agent, call),
         supply=partial(answer_server_request, agent, call.id),
     )
-    if own := await tools.find(agent, call):
-        return await own.use(agent, call, options)
+    options = replace(options, agent_tool=partial(use_agent_tool, agent, call, options))
     return await agent.run.hub.call(agent.caller, call.tool, arguments, options)
 
 
@@ -175,6 +175,8 @@ async def _approve(
 
 
 async def _sending(agent: Agent, call: CallState, primitive: Primitive, arguments: Json) -> None:
+    if primitive.is_own:
+        return  # it is safe to repeat, and what it returns must not count as a trusted result
     if not (call.sent and primitive.is_program):  # a program keeps the clock that it began with
         agent.post(CallSent(call.id, arguments, origin_of(primitive)))
     await agent.run.recorder.flush()

@@ -1,62 +1,19 @@
-"""Carries out a plan: one sub-agent for each step, in this process or on other workers.
-
-Whoever works on such a step holds a claim on a record of its own, so it is never run twice at once.
-"""
+"""Carries out a plan: one sub-agent for each step, side by side as far as their needs allow."""
 
 import asyncio
 import glob
-from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
 from vagus.agent import plans
 from vagus.agent.agent import NO_TOOLS, Agent
-from vagus.agent.run_context import AgentFailed, RunContext, gather_all
-from vagus.agent.spec import step_record_id
+from vagus.agent.run_context import AgentFailed, gather_all
 from vagus.config.sections import Profile
 from vagus.events import Plan, PlanStep, UserMessage
 from vagus.macros.tools import RUN_CODE
-from vagus.store.journal import RunRecord
 
 MAX_PARALLEL_STEPS = 8
-
-
-@asynccontextmanager
-async def delegated(run: RunContext, step: str) -> AsyncIterator[None]:
-    """Let the scope's delegate do the step. Inside, the state has all that came of that.
-
-    Whatever is left to do then, such as asking the question that paused it, is done here.
-    """
-    journal, name = run.journal, step_record_id(run.run_id, step)
-    known = name in {each.id for each in await journal.runs(parent=run.run_id, limit=10_000)}
-    if run.delegate:
-        if not known:
-            record = RunRecord(id=name, caller=run.spec.caller.name, kind="step", parent=run.run_id)
-            await journal.create(record)
-        await run.recorder.flush()
-        await run.delegate(step)
-    elif not known:
-        yield
-        return
-    await journal.claim(name)
-    try:
-        await _catch_up(run, step)
-        yield
-        await run.recorder.flush()
-    finally:
-        await journal.release(name)
-
-
-async def _catch_up(run: RunContext, step: str) -> None:
-    passed: Counter[str] = Counter()
-    for entry in await run.journal.read(run.run_id):
-        own = entry.event.step
-        if own == step or own.startswith(f"{step}/"):
-            passed[own] += 1
-            if passed[own] > run.applied[own]:
-                run.apply(entry.event)
 
 
 class PlanExecutor:
@@ -123,7 +80,7 @@ class PlanExecutor:
         if self._leader.step:  # a plan within a step stays where that step is
             result = await self._result_of(step)
         else:
-            async with delegated(self._run, self._thread_of(step)):
+            async with self._run.around_step(self._thread_of(step)):
                 result = await self._result_of(step)
         before, failed, cause = result.partition(plans.FAILED)
         if failed and not before.strip("*# \n"):

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from functools import cached_property
 from typing import TypeVar
 
@@ -22,8 +22,6 @@ from vagus.guard.taint import TaintTracker
 from vagus.hub.hub import Hub
 
 Value = TypeVar("Value")
-# Has a step of a plan done by `Run.carry_out_step` in another process, and returns when that does.
-Delegate = Callable[[str], Awaitable[None]]
 
 
 class Paused(Exception):
@@ -55,7 +53,10 @@ class RunContext:
         self.asking = asyncio.Lock()  # a person is asked one thing at a time
         self.resend: dict[str, Answer] = {}  # by call in doubt: whether to send it again
         self.requests_in_flight = 0
-        self.delegate: Delegate | None = None
+        # Wraps each step of a plan, by its thread's name. It may have another process do the step.
+        self.around_step: Callable[[str], AbstractAsyncContextManager[None]] = lambda _: (
+            nullcontext()
+        )
         self.applied: Counter[str] = Counter()  # events, by step
         self._told: set[str] = set()
         self._deadline: asyncio.Timeout | None = None
@@ -94,7 +95,7 @@ class RunContext:
             self.tell(f"{approval.tool}: outcome unknown. {again}, as {answer.by} says.")
         with self._off_the_clock():
             answer = answer or await self.frontend.approve(shown)
-        if answer:
+        if answer and approval.id in self.state.approvals:  # the inbox records its own
             self.recorder.post(ApprovalAnswered(approval.id, answer), approval.step)
         return answer
 

@@ -1,5 +1,7 @@
 """Answers what a server asks for during a call: elicitation, sampling and roots."""
 
+import time
+
 import msgspec
 from msgspec import Struct
 
@@ -13,6 +15,7 @@ from vagus.protocol.wire.errors import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NO
 from vagus.sources.primitive import Primitive
 
 MAX_SAMPLED_TOKENS = 8192
+CONSENT_SECONDS = 600  # in the inbox, where the call stays open meanwhile
 USER_REJECTED = -1
 
 
@@ -76,7 +79,15 @@ async def _consents(agent: Agent, call_id: str, server: str, request: Completion
     async with run.asking:
         answer = await run.ask(
             ApprovalRequired(
-                call_id, "sampling", shown, reason, server, True, kind="sampling", step=agent.step
+                call_id,
+                "sampling",
+                shown,
+                reason,
+                server,
+                True,
+                kind="sampling",
+                expires=time.time() + CONSENT_SECONDS,
+                step=agent.step,
             )
         )
     return bool(answer and answer.approved)

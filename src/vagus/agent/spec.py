@@ -1,6 +1,5 @@
 """What a run is asked to be. It is stored with the run, so that a resumed run is the same run."""
 
-import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Literal
@@ -72,11 +71,6 @@ class RunDependencies(Struct, frozen=True):
     config: Callable[[], Config]  # the current one, as it may be reloaded
     models: Callable[[ModelConfig], Awaitable[Model]]
     hub_for: Callable[[Caller], AbstractAsyncContextManager[Hub]]
-
-
-def step_record_id(run_id: str, step: str) -> str:
-    """Return the id of the record that a worker claims while it carries out a plan's step."""
-    return f"step-{run_id}-{hashlib.sha256(step.encode()).hexdigest()[:12]}"
 
 
 def stored_spec(record: RunRecord) -> StoredRunSpec:

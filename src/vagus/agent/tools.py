@@ -4,20 +4,19 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 
+from vagus.agent import tool_specs
 from vagus.agent.agent import Agent
-from vagus.agent.context import toolset
 from vagus.agent.context.pins import is_uri
 from vagus.agent.state import CallState
 from vagus.errors import VagusError
 from vagus.events import ApprovalRequired, Spent
-from vagus.hub.hub import CallOptions, Outcome
+from vagus.hub.hub import CallOptions
 from vagus.macros.files import FORMAT, SERVER, macro_file, parse_macro, write_macro
 from vagus.macros.tools import RUN_CODE
-from vagus.models.model import CompletionRequest, ToolSpec, UserTurn
-from vagus.protocol.arguments import ArgumentCheck, InvalidArguments
+from vagus.models.model import CompletionRequest, UserTurn
 from vagus.protocol.result import Json, Result
 
-_REASON = (
+_SAVE_REASON = (
     "The model wants to keep this program as a tool for later runs. Its calls will be guarded like "
     "any others."
 )
@@ -25,74 +24,24 @@ _REASON = (
 PAGE_MARGIN_TOKENS = 40  # for the line that says how to go on
 
 
-async def save_tool(agent: Agent, call: CallState, name: str, description: str) -> str:
-    run = agent.run
-    if not (agent.caller.is_local or agent.caller.is_admin):
-        raise VagusError("A saved tool is offered to everyone, so only an admin can save one.")
-    program = _last_program(agent)
-    inner = [
-        each.sent.origin
-        for each in run.state.sent
-        if each.sent and each.id.startswith(f"{program.id}/")
-    ]
-    schemas = {origin["id"]: origin["schema"] for origin in inner if origin["kind"] == "tool"}
-    body = program.arguments["code"].strip()
-    code = f"{description!r}\n\n{body}\n\n\nFORMAT = {FORMAT}\nSCHEMAS = {schemas!r}\n"
-    try:
-        parse_macro(name, code)
-    except VagusError as error:
-        raise VagusError(f"The program cannot be a tool: {error}") from None
-    path = macro_file(name)
-    if path.exists() and path.read_text(encoding="utf-8", errors="replace") != code:
-        raise VagusError(f'There is a tool "{name}" already. Choose another name.')
-
-    shown = {"name": name, "code": code}
-    answer = await run.require_answer(
-        ApprovalRequired(call.id, call.tool, shown, _REASON, firm=True, step=call.step)
-    )
-    if not answer.approved:
-        raise VagusError(f"The user denied it. {answer.reason}".strip())
-    approved = shown | (answer.arguments or {})
-    write_macro(str(approved["name"]), str(approved["code"]), replace=approved["name"] == name)
-    return f"Saved as the tool {SERVER}__{approved['name']}."
-
-
-def _last_program(agent: Agent) -> CallState:
-    for call in reversed(agent.run.state.sent):
-        if call.tool == RUN_CODE and call.result and not call.result.is_error:
-            return call
-    raise VagusError("Only a program that has worked can be saved. Try it with run_code first.")
-
-
 class ToolUse(Struct, frozen=True):
+    """One call of an agent's tool, after the hub has validated and allowed it."""
+
     agent: Agent
     call: CallState
     arguments: Json
-    options: CallOptions
+    options: CallOptions  # for the resource reads that it makes in turn
 
 
-class AgentTool(Struct, frozen=True):
-    spec: ToolSpec
-    run: Callable[[ToolUse], Awaitable[str | Outcome]]
-
-    async def use(self, agent: Agent, call: CallState, options: CallOptions) -> Outcome:
-        try:
-            arguments = ArgumentCheck(self.spec.schema).check(call.arguments, coerce=True)
-            answer = await self.run(ToolUse(agent, call, arguments, options))
-        except InvalidArguments as error:
-            return Outcome("invalid", Result.text(str(error), is_error=True))
-        except VagusError as error:
-            return Outcome("error", Result.text(str(error), is_error=True))
-        return Outcome("ok", Result.text(answer)) if isinstance(answer, str) else answer
-
-
-async def find(agent: Agent, call: CallState) -> AgentTool | None:
-    """A server's tool of the same name comes first."""
-    own = _TOOLS.get(call.tool)
-    if own is None or (own.spec is toolset.ASK_MODEL and call.proposed):
-        return None
-    index = await agent.run.hub.catalog.load(())
-    return None if call.tool in index.tools else own
+async def use_agent_tool(
+    agent: Agent, call: CallState, options: CallOptions, name: str, arguments: Json
+) -> Result:
+    """Carry out one of the agent's own tools. The hub calls this, through `CallOptions`."""
+    try:
+        answer = await _TOOLS[name](ToolUse(agent, call, arguments, options))
+    except VagusError as error:
+        return Result.text(str(error), is_error=True)
+    return Result.text(answer) if isinstance(answer, str) else answer
 
 
 async def _list_resources(use: ToolUse) -> str:
@@ -106,17 +55,17 @@ async def _list_resources(use: ToolUse) -> str:
     return "\n".join(line for line in lines if phrase in line.casefold()) or "No resources found."
 
 
-async def _read_resource(use: ToolUse) -> str | Outcome:
+async def _read_resource(use: ToolUse) -> str | Result:
     run, uri = use.agent.run, use.arguments["uri"]
     if uri in run.state.pins:
         return f"{uri} is pinned, so its current text is already in view."
     outcome = await run.hub.read(use.agent.caller, uri, use.options)
     if outcome.status != "ok":
-        return outcome
+        return outcome.result
     contents = outcome.result.json().get("contents")
     parts = contents if isinstance(contents, list) else []
     blocks = [{"type": "resource", "resource": part} for part in parts]
-    return Outcome("ok", Result.of({"content": blocks}), outcome.primitive)
+    return Result.of({"content": blocks})
 
 
 async def _pin_resource(use: ToolUse) -> str:
@@ -155,6 +104,8 @@ async def _load_skill(use: ToolUse) -> str:
 
 
 async def _ask_model(use: ToolUse) -> str:
+    if use.call.proposed:
+        raise VagusError("Only a macro or a program can call ask_model.")
     use.agent.run.check_budget()
     model = await use.agent.model()
     request = CompletionRequest(history=(UserTurn(use.arguments["prompt"]),))
@@ -164,21 +115,54 @@ async def _ask_model(use: ToolUse) -> str:
 
 
 async def _save_tool(use: ToolUse) -> str:
+    """Keep the last program that worked as a macro, once the user has approved its code."""
+    agent, call, run = use.agent, use.call, use.agent.run
+    name, description = use.arguments["name"], use.arguments["description"]
+    if not (agent.caller.is_local or agent.caller.is_admin):
+        raise VagusError("A saved tool is offered to everyone, so only an admin can save one.")
+    program = _last_program(agent)
+    inner = [
+        each.sent.origin
+        for each in run.state.sent
+        if each.sent and each.id.startswith(f"{program.id}/")
+    ]
+    schemas = {origin["id"]: origin["schema"] for origin in inner if origin["kind"] == "tool"}
+    body = program.arguments["code"].strip()
+    code = f"{description!r}\n\n{body}\n\n\nFORMAT = {FORMAT}\nSCHEMAS = {schemas!r}\n"
+    try:
+        parse_macro(name, code)
+    except VagusError as error:
+        raise VagusError(f"The program cannot be a tool: {error}") from None
+    path = macro_file(name)
+    if path.exists() and path.read_text(encoding="utf-8", errors="replace") != code:
+        raise VagusError(f'There is a tool "{name}" already. Choose another name.')
 
-    return await save_tool(use.agent, use.call, use.arguments["name"], use.arguments["description"])
-
-
-_TOOLS = {
-    tool.spec.name: tool
-    for tool in (
-        AgentTool(toolset.LIST_RESOURCES, _list_resources),
-        AgentTool(toolset.READ_RESOURCE, _read_resource),
-        AgentTool(toolset.PIN_RESOURCE, _pin_resource),
-        AgentTool(toolset.UNPIN_RESOURCE, _unpin_resource),
-        AgentTool(toolset.READ_WORKSPACE, _read_workspace),
-        AgentTool(toolset.WRITE_WORKSPACE, _write_workspace),
-        AgentTool(toolset.LOAD_SKILL, _load_skill),
-        AgentTool(toolset.ASK_MODEL, _ask_model),
-        AgentTool(toolset.SAVE_TOOL, _save_tool),
+    shown = {"name": name, "code": code}
+    answer = await run.require_answer(
+        ApprovalRequired(call.id, call.tool, shown, _SAVE_REASON, firm=True, step=call.step)
     )
+    if not answer.approved:
+        raise VagusError(f"The user denied it. {answer.reason}".strip())
+    approved = shown | (answer.arguments or {})
+    write_macro(str(approved["name"]), str(approved["code"]), replace=approved["name"] == name)
+    return f"Saved as the tool {SERVER}__{approved['name']}."
+
+
+def _last_program(agent: Agent) -> CallState:
+    for call in reversed(agent.run.state.sent):
+        if call.tool == RUN_CODE and call.result and not call.result.is_error:
+            return call
+    raise VagusError("Only a program that has worked can be saved. Try it with run_code first.")
+
+
+_TOOLS: dict[str, Callable[[ToolUse], Awaitable[str | Result]]] = {
+    tool_specs.LIST_RESOURCES.name: _list_resources,
+    tool_specs.READ_RESOURCE.name: _read_resource,
+    tool_specs.PIN_RESOURCE.name: _pin_resource,
+    tool_specs.UNPIN_RESOURCE.name: _unpin_resource,
+    tool_specs.READ_WORKSPACE.name: _read_workspace,
+    tool_specs.WRITE_WORKSPACE.name: _write_workspace,
+    tool_specs.LOAD_SKILL.name: _load_skill,
+    tool_specs.ASK_MODEL.name: _ask_model,
+    tool_specs.SAVE_TOOL.name: _save_tool,
 }

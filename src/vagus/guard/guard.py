@@ -5,6 +5,9 @@
 3. A remembered approval.
 4. An ask rule, then an allow rule, then the default.
 5. With no default: what the caller's route implies.
+
+Only rules decide about Vagus's own tools, such as `read_workspace`. A default of "ask" would
+otherwise ask about every page of a long result.
 """
 
 from collections.abc import Sequence
@@ -28,6 +31,7 @@ from vagus.store.store import Store
 _REMEMBERED = Decision("allow", "An approval is remembered for it.", "remembered approval")
 _READ_ONLY = Decision("allow", "No rule covers it, and it is trusted to only read.", "read-only")
 _DIRECT = Decision("allow", "No rule covers it, and the caller chose it directly.", "direct call")
+_OWN = Decision("allow", "No rule covers it, and it reaches no server by itself.", "own tool")
 _UNPROFILED = Decision("deny", "It is not among the tools of this profile.", "profile")
 
 
@@ -85,11 +89,12 @@ class Guard:
             return _withheld(primitive)
 
         ruling = self._rules.rule(caller, primitive, arguments, taint)
-        decision = ruling.decision or self._rules.default or _implied(caller, primitive)
+        decision = ruling.decision or self._rules.default_for(primitive)
+        decision = decision or _implied(caller, primitive)
         rulings = [ruling]
         for rules in self._folder_rules:  # they can only tighten
             rulings.append(rules.rule(caller, primitive, arguments, taint))
-            if theirs := rulings[-1].decision or rules.default:
+            if theirs := rulings[-1].decision or rules.default_for(primitive):
                 decision = stricter(decision, theirs)
         if decision.action != "allow":
             ruled = [each.decision for each in rulings if each.decision]
@@ -100,7 +105,11 @@ class Guard:
         if decision.action == "deny":
             return decision
         doubt = None
-        if taint and taint.exposed_by and not ruling.exempt and not primitive.is_program:
+        if (
+            taint
+            and taint.exposed_by
+            and not (ruling.exempt or primitive.is_program or primitive.is_own)
+        ):
             doubt = provenance.question(primitive, arguments, taint, self._config.folder)
         if doubt and decision.firm:
             return replace(decision, reason=f"{decision.reason} {doubt.reason}")
@@ -183,6 +192,8 @@ class Guard:
 
 
 def _implied(caller: Caller, primitive: Primitive) -> Decision:
+    if primitive.is_own:
+        return _OWN
     if caller.route == "agent":
         if primitive.read_only:
             return _READ_ONLY
@@ -215,7 +226,7 @@ def _insisted(primitive: Primitive, decision: Decision) -> Decision:
 
 
 def _in_profiles(caller: Caller, primitive: Primitive) -> bool:
-    for profile in caller.profiles:
+    for profile in () if primitive.is_own else caller.profiles:
         if profile.servers is not None and primitive.server not in profile.servers:
             return False
         named = profile.tools is None or any(map(glob(*profile.tools), full_names(primitive)))

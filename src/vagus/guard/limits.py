@@ -65,6 +65,8 @@ class Limits:
             for each in self._limits
             if any(map(each.glob, names)) and each.who.includes(caller.name, caller.groups)
         ]
+        if primitive.is_own:  # a glob would count `read_resource` and then the read inside it
+            limits = [each for each in limits if each.limit.tool in names]
         release = self._acquire_slots(caller, primitive, limits)
         rates = {(rate, each.key): None for each in limits for rate in each.rates}
         try:

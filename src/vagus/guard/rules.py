@@ -166,13 +166,18 @@ class Rules:
                 exempt = exempt or not each.rule.provenance
         return Ruling(strictest or _flagged(caller, primitive), exempt)
 
+    def default_for(self, primitive: Primitive) -> Decision | None:
+        """Return the policy's default, which does not cover Vagus's own tools."""
+        return None if primitive.is_own else self.default
+
     def denies(self, caller: Caller, primitive: Primitive) -> bool:
         """Whether a rule denies it whatever the arguments."""
         return self._about(caller, primitive).denied
 
     def omits(self, caller: Caller, primitive: Primitive) -> bool:
         """Whether the default is to deny, and no rule could say otherwise."""
-        return self._about(caller, primitive).omitted and not _flagged(caller, primitive)
+        omitted = self._about(caller, primitive).omitted
+        return omitted and not (primitive.is_own or _flagged(caller, primitive))
 
     def unmatched(self, primitives: Iterable[Primitive], unknown: tuple[str, ...]) -> list[str]:
         """Warnings. `unknown` holds the prefixes of servers whose tools could not be listed."""

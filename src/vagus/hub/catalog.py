@@ -106,14 +106,20 @@ class Catalog:
         """
         if kind == "resource":
             return await self._resource(name, visible)
-        if entry := self._current().callable[kind].get(name):
+        entry = self._current().callable[kind].get(name)
+        if entry and entry.primitive.is_own:  # unless a server without a prefix has that name
+            known = self._groups.keys() | self.failures.keys()
+            unread = [key for key in self._unprefixed() if key not in known]
+            await self._wait_for(unread, fresh=False)
+            entry = self._current().callable[kind].get(name)
+        if entry:
             return entry
 
         for server, cause in self.broken.items():
             if name.startswith(f"{server}__"):
                 raise NotSent(cause)
         named = [server for server in self.sources if name.startswith(f"{server}__")]
-        likely = named or [key for key, each in self.sources.items() if not each.config.prefix]
+        likely = named or self._unprefixed()
         for fresh in (False, True):  # a remembered list may be out of date
             await self._wait_for(likely, fresh=fresh)
             if entry := self._current().callable[kind].get(name):
@@ -169,6 +175,9 @@ class Catalog:
             raise NotFound(f'No server offers the resource "{uri[:200]}".')
         choices = " or ".join(f"{entry.primitive.server}+{uri[:200]}" for entry in holders[:5])
         raise NotFound(f'Several servers could have "{uri[:200]}". Name one: {choices}')
+
+    def _unprefixed(self) -> list[str]:
+        return [name for name, source in self.sources.items() if not source.config.prefix]
 
     async def _wait_for(self, servers: list[str], *, fresh: bool) -> None:
         if fresh:

@@ -11,6 +11,8 @@ from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import section
 from vagus.protocol.wire.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RpcError
+from vagus.sources.functions import OwnTools
+from vagus.sources.primitive import OWN
 
 
 class FilteredCatalog:
@@ -58,7 +60,9 @@ class FilteredCatalog:
 
     async def index(self, caller: Caller, *, fresh: bool = False) -> CatalogIndex:
         await self.guard.refresh()
-        index = await self.catalog.load(_within(caller, self.catalog.sources), fresh=fresh)
+        sources = self.catalog.sources
+        own = {name for name, source in sources.items() if isinstance(source, OwnTools)}
+        index = await self.catalog.load(_within(caller, sources) | own, fresh=fresh)
         if index is not self._checked:
             self._checked = index
             idle = self.guard.unmatched([entry.primitive for entry in index.tools.values()])
@@ -92,3 +96,8 @@ def is_hidden(tool: Json) -> bool:
     """Whether a tool is for the host to call, and is not offered to models."""
     meta = tool.get("_meta")
     return isinstance(meta, dict) and meta.get("vagus/hidden") is True
+
+
+def own_tool_names(tools: Iterable[Json]) -> set[str]:
+    """Return the names of Vagus's own tools among those that a caller sees."""
+    return {tool["name"] for tool in tools if is_hidden(tool) and OWN in tool["_meta"]}

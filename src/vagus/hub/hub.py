@@ -11,9 +11,10 @@ to a tool. That is what makes a rule that is written once hold everywhere.
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -27,17 +28,17 @@ from vagus.guard.rules import Decision
 from vagus.guard.taint import TaintTracker
 from vagus.hub.catalog import Catalog, NotFound
 from vagus.hub.filtered import FilteredCatalog, is_hidden
+from vagus.hub.hooks import CallDenied, CallHook, HookCall, Outcome, Status
 from vagus.hub.index import CatalogEntry
 from vagus.hub.search import (
     CALL_TOOL,
     DEFAULT_HITS,
     MAX_HITS,
-    SEARCH_SCHEMA,
     SEARCH_TOOLS,
     ToolSearch,
     unwrap,
 )
-from vagus.protocol.arguments import ArgumentCheck, InvalidArguments
+from vagus.protocol.arguments import InvalidArguments
 from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import answered
 from vagus.protocol.result import Json, Result
@@ -49,11 +50,9 @@ from vagus.store.audit import AuditLog, Intent
 MAX_INPUT_ROUNDS = 20
 
 _METHODS = {"tool": "tools/call", "prompt": "prompts/get", "resource": "resources/read"}
-_SEARCH_CHECK = ArgumentCheck(SEARCH_SCHEMA)
 
-Status = Literal[
-    "ok", "error", "denied", "invalid", "not_found", "limited", "unavailable", "unknown", "timeout"
-]
+_log = logging.getLogger("vagus")
+
 Supply = Callable[[Primitive, str, Json], Awaitable[Json]]
 
 
@@ -94,22 +93,12 @@ class CallOptions(Struct, frozen=True, kw_only=True):
     params: Json | None = None
     # It continues a call that was let through, so it is not approved or counted again.
     continued: bool = False
+    # Carries out one of the agent's own tools. Without it, as outside a run, those do not exist.
+    agent_tool: Callable[[str, Json], Awaitable[Result]] | None = None
     listed_only: bool = False  # the tools that are for the host alone count as missing
 
 
-class Outcome(Struct, frozen=True):
-    status: Status
-    result: Result  # an error result that gives the cause, unless the source itself answered
-    primitive: Primitive | None = None
-    error: RpcError | None = None
-    retry_after: float | None = None
-
-
 Calling = Coroutine[Any, Any, Outcome]
-
-
-class _Denied(Exception):
-    pass
 
 
 _PLAIN = CallOptions()
@@ -117,7 +106,7 @@ _REFUSALS: dict[type[Exception], Status] = {
     NotFound: "not_found",
     NotSent: "unavailable",
     InvalidArguments: "invalid",
-    _Denied: "denied",
+    CallDenied: "denied",
     LimitExceeded: "limited",
 }
 
@@ -134,6 +123,10 @@ class _Call(Struct, eq=False):
     decision: Decision | None = None
     approved_by: str | None = None
 
+    def for_hooks(self) -> HookCall:
+        name = self.primitive.id if self.primitive else self.name
+        return HookCall(self.caller, name, self.arguments, self.options.run)
+
     def intent(self) -> Intent:
         return Intent(
             caller=self.caller.name,
@@ -148,9 +141,12 @@ class _Call(Struct, eq=False):
 
 
 class Hub(FilteredCatalog):
+    """Takes each call from its caller to its source. `_dispatch` has the five steps."""
+
     def __init__(self, catalog: Catalog, guard: Guard, audit: AuditLog, search: ToolSearch) -> None:
         super().__init__(catalog, guard, search)
         self.audit = audit
+        self.hooks: list[CallHook] = []  # tenants' hubs share the host's
         self.in_flight: dict[_Call, Source] = {}  # hubs that share sources share this too
 
     def call(
@@ -158,8 +154,6 @@ class Hub(FilteredCatalog):
     ) -> Calling:
         """A call that is refused or fails is an outcome too. Only a failing store raises."""
         tool, arguments = unwrap(tool, arguments)
-        if tool == SEARCH_TOOLS:
-            return self._search_tools(caller, arguments)
         return self._carry(_Call(caller, "tool", tool, arguments, options))
 
     def read(self, caller: Caller, uri: str, options: CallOptions = _PLAIN) -> Calling:
@@ -170,14 +164,16 @@ class Hub(FilteredCatalog):
     ) -> Calling:
         return self._carry(_Call(caller, "prompt", name, arguments, options))
 
-    async def _carry(self, call: _Call) -> Outcome:
+    def _carry(self, call: _Call) -> Calling:
+        return self._dispatch_with_hooks(call) if self.hooks else self._dispatch(call)
+
+    async def _dispatch(self, call: _Call) -> Outcome:
         try:
-            entry = await self._resolve(call)
-            await self._authorize(call, entry)
-            if self.catalog.sources.get(entry.primitive.server) is not entry.source:
-                raise NotSent(
-                    f'Server "{entry.primitive.server}" was changed meanwhile. Call again.'
-                )
+            entry = await self._resolve(call)  # step 1
+            await self._authorize(call, entry)  # step 2
+            server = entry.primitive.server
+            if self.catalog.sources.get(server) is not entry.source:
+                raise NotSent(f'Server "{server}" was changed meanwhile. Call again.')
             counted = not call.options.continued
             release = await self.guard.admit(call.caller, entry.primitive) if counted else None
         except tuple(_REFUSALS) as refusal:
@@ -188,19 +184,28 @@ class Hub(FilteredCatalog):
 
         self.in_flight[call] = entry.source
         try:
-            ticket = await self.audit.intend(call.intent())
+            ticket = await self.audit.intend(call.intent())  # step 3
             try:
-                outcome = await self._send(call, entry)
+                outcome = await self._send(call, entry)  # step 4
             except BaseException as stop:
                 cancelled = isinstance(stop, asyncio.CancelledError)
                 await self.audit.conclude(ticket, "cancelled" if cancelled else "paused")
                 raise
-            await self.audit.conclude(ticket, outcome.status)
+            await self.audit.conclude(ticket, outcome.status)  # step 5
             return self._masked(outcome) if outcome.result.is_error else outcome
         finally:
             del self.in_flight[call]
             if release:
                 release()
+
+    async def _dispatch_with_hooks(self, call: _Call) -> Outcome:
+        outcome = await self._dispatch(call)
+        for hook in self.hooks:
+            try:
+                await hook.after_call(call.for_hooks(), outcome)
+            except Exception:  # the call has been made, so its caller must get the outcome
+                _log.exception("A hook failed after %s.", call.name)
+        return outcome
 
     async def retire(self, source: Source) -> None:
         """Close a source that has left the catalog, once its calls in flight have ended."""
@@ -218,7 +223,7 @@ class Hub(FilteredCatalog):
             lambda primitive: shows(caller, primitive) and not is_hidden(primitive.definition),
             lenient=caller.route == "agent",
         )
-        if call.options.listed_only and is_hidden(entry.primitive.definition):
+        if not _exists_for(call.options, entry.primitive):
             raise NotFound(f'There is no {call.kind} named "{call.name}".')
         call.primitive = entry.primitive
         if not shows(caller, entry.primitive):
@@ -232,28 +237,43 @@ class Hub(FilteredCatalog):
 
     def _validate(self, call: _Call, entry: CatalogEntry) -> None:
         if entry.check:
-            call.arguments = entry.check.check(call.arguments, coerce=call.caller.route == "agent")
+            from_a_model = call.caller.route == "agent" or entry.primitive.is_own
+            call.arguments = entry.check.check(call.arguments, coerce=from_a_model)
+
+    async def _run_before_hooks(self, call: _Call, entry: CatalogEntry) -> None:
+        for hook in self.hooks:
+            try:
+                edited = await hook.before_call(call.for_hooks())
+            except Exception as error:
+                why = str(error) if isinstance(error, CallDenied) else f"it failed with {error!r}"
+                call.decision = Decision("deny", why, "hook")
+                raise CallDenied(f"{entry.primitive.id} was denied by a hook: {why}") from None
+            if edited is not None:
+                call.arguments = edited
+                self._validate(call, entry)
 
     async def _authorize(self, call: _Call, entry: CatalogEntry) -> None:
         caller, primitive, options = call.caller, entry.primitive, call.options
         approver = None  # the kind of approver who has said yes
+        if self.hooks:
+            await self._run_before_hooks(call, entry)
         while True:
             decision = await self.guard.decide(caller, primitive, call.arguments, options.taint)
             call.decision = decision
             if decision.action == "deny":
-                raise _Denied(f"{primitive.id} was denied: {decision.reason}")
+                raise CallDenied(f"{primitive.id} was denied: {decision.reason}")
             if decision.action == "allow" or options.continued or decision.approver == approver:
                 return
 
             question = ApprovalRequest(primitive, call.arguments, decision)
             answer = await options.approve(question) if options.approve else None
             if answer is None:
-                raise _Denied(
+                raise CallDenied(
                     f"{primitive.id} needs approval, and nobody can be asked: {decision.reason}"
                 )
             if not answer.approved:
                 why = f": {answer.reason}" if answer.reason else "."
-                raise _Denied(f"The user denied this call to {primitive.id}{why}")
+                raise CallDenied(f"The user denied this call to {primitive.id}{why}")
             call.approved_by = answer.by
             approver = decision.approver
             if answer.remember != "once":
@@ -262,6 +282,7 @@ class Hub(FilteredCatalog):
             if answer.arguments is not None:
                 call.arguments = answer.arguments
                 self._validate(call, entry)
+                await self._run_before_hooks(call, entry)
 
     async def _send(self, call: _Call, entry: CatalogEntry) -> Outcome:
         primitive = entry.primitive
@@ -288,8 +309,9 @@ class Hub(FilteredCatalog):
 
     def _request(self, call: _Call, entry: CatalogEntry, more: Json | None) -> Awaitable[Result]:
         primitive, context = entry.primitive, call.options.context
-        if context.nested is None and isinstance(entry.source.config.endpoint, Functions):
-            context = replace(context, nested=partial(self._nested, call))
+        if isinstance(entry.source.config.endpoint, Functions):
+            nested = context.nested or partial(self._nested, call)
+            context = replace(context, nested=nested, own_tool=partial(self._own_tool, call))
         if headers := context.headers:
             wanted = map(str.lower, entry.source.config.forward_headers)
             context = replace(context, headers={k: headers[k] for k in wanted if k in headers})
@@ -325,11 +347,9 @@ class Hub(FilteredCatalog):
         options = replace(outer.options, params=None, continued=False)
         return (await self.call(outer.caller, tool, arguments, options)).result
 
-    async def _search_tools(self, caller: Caller, arguments: Json) -> Outcome:
-        try:
-            arguments = _SEARCH_CHECK.check(arguments, coerce=True)
-        except InvalidArguments as error:
-            return Outcome("invalid", _failure(error))
+    async def _own_tool(self, call: _Call, name: str, arguments: Json) -> Result:
+        if name != SEARCH_TOOLS and call.options.agent_tool:
+            return await call.options.agent_tool(name, arguments)
         limit = min(int(arguments.get("limit", DEFAULT_HITS)), MAX_HITS)
         hits = [
             {
@@ -337,12 +357,19 @@ class Hub(FilteredCatalog):
                 "description": tool.get("description", ""),
                 "inputSchema": tool.get("inputSchema", {}),
             }
-            for tool in await self.search(caller, arguments["query"], limit)
+            for tool in await self.search(call.caller, arguments["query"], limit)
         ]
-        return Outcome("ok", Result.structured({"tools": hits}))
+        return Result.structured({"tools": hits})
 
 
 _UNKNOWN = "\nThe outcome is unknown: the call may have taken effect. Check before repeating it."
+
+
+def _exists_for(options: CallOptions, primitive: Primitive) -> bool:
+    """Tell whether a call with these options can reach it, though it may be listed to nobody."""
+    if primitive.is_own:
+        return primitive.name == SEARCH_TOOLS or options.agent_tool is not None
+    return not (options.listed_only and is_hidden(primitive.definition))
 
 
 def _failure(cause: object) -> Result:

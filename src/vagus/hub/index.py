@@ -106,13 +106,17 @@ def _matches(name: str, globs: Iterable[str]) -> bool:
 def _by_name(entries: Iterable[CatalogEntry], servers: Collection[str]) -> dict[str, CatalogEntry]:
     prefixes = tuple(f"{server}__" for server in servers)
     named: dict[str, CatalogEntry] = {}
+    ours = {}
     for entry in entries:
         own = entry.primitive.name
+        if entry.primitive.is_own:
+            ours[own] = entry
+            continue
         # A server without a prefix cannot pose as another server, or as Vagus.
         taken = own in named or own in (SEARCH_TOOLS, CALL_TOOL) or own.startswith(prefixes)
         prefixed = entry.source.config.prefix or taken
         named.setdefault(f"{entry.primitive.server}__{own}" if prefixed else own, entry)
-    return dict(sorted(named.items()))
+    return dict(sorted((ours | named).items()))  # another tool of the same name comes first
 
 
 def _by_uri(entries: Sequence[CatalogEntry]) -> dict[str, CatalogEntry]:

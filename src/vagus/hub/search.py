@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -20,34 +20,35 @@ CALL_TOOL = "call_tool"
 DEFAULT_HITS = 5
 MAX_HITS = 50
 
-SEARCH_SCHEMA: Json = {
-    "type": "object",
-    "properties": {
-        "query": {"type": "string", "description": "What the tool should do", "maxLength": 4000},
-        "limit": {"type": "integer", "minimum": 1, "default": DEFAULT_HITS},
-    },
-    "required": ["query"],
-}
-GENERIC_TOOLS: tuple[Json, ...] = (
-    {
-        "name": CALL_TOOL,
-        "description": "Call a tool that search_tools found.",
-        "inputSchema": {
-            "type": "object",
-            "properties": {
-                "name": {"type": "string"},
-                "arguments": {"type": "object", "additionalProperties": True},
+SEARCH_TOOL: Json = {
+    "name": SEARCH_TOOLS,
+    "description": "Find tools by what they do, best first. Then use one with call_tool.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "query": {
+                "type": "string",
+                "description": "What the tool should do",
+                "maxLength": 4000,
             },
-            "required": ["name"],
+            "limit": {"type": "integer", "minimum": 1, "default": DEFAULT_HITS},
         },
+        "required": ["query"],
     },
-    {
-        "name": SEARCH_TOOLS,
-        "description": "Find tools by what they do, best first. Then use one with call_tool.",
-        "inputSchema": SEARCH_SCHEMA,
-        "annotations": {"readOnlyHint": True, "openWorldHint": False},
+    "annotations": {"readOnlyHint": True, "openWorldHint": False},
+}
+_CALL_TOOL: Json = {
+    "name": CALL_TOOL,
+    "description": "Call a tool that search_tools found.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string"},
+            "arguments": {"type": "object", "additionalProperties": True},
+        },
+        "required": ["name"],
     },
-)
+}
 
 MOST_QUERY_CHARACTERS = 2_000
 _DOWNLOAD_SECONDS = 10
@@ -57,6 +58,11 @@ _EMBEDDING_SECONDS = 6
 class _Wrapped(msgspec.Struct):
     name: str
     arguments: Json | str | None = None
+
+
+def search_mode_tools(own_tools: Collection[str]) -> list[Json]:
+    """Return what is listed in place of the servers' tools, given the allowed own tools."""
+    return [_CALL_TOOL, SEARCH_TOOL] if SEARCH_TOOLS in own_tools else [_CALL_TOOL]
 
 
 def unwrap(tool: str, arguments: Json) -> tuple[str, Json]:

@@ -37,6 +37,7 @@ class Tenant:
         self.pool.relaying = lender.relaying or not local
         self.hub = self.pool.hub
         self.hub.in_flight = lender.hub.in_flight
+        self.hub.hooks = lender.hub.hooks
         self.started: dict[object, asyncio.Task[object]] = {}  # by the servers of a profile
         self._lender = lender
         self._borrowed: dict[str, Source] = {}

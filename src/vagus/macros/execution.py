@@ -4,13 +4,13 @@ import asyncio
 import time
 from contextlib import suppress
 from contextvars import ContextVar
+from typing import Protocol, runtime_checkable
 
 import msgspec
 
-from vagus.agent.calls import NestedCalls
 from vagus.errors import VagusError
 from vagus.hub.catalog import Catalog
-from vagus.hub.undo import Effect, compensate
+from vagus.hub.undo import Effect, UndoReport, compensate
 from vagus.macros.files import Macro, calls_main, main_of, parse_program, read_macro
 from vagus.macros.interpreter import Nested, ProgramResult, interpret
 from vagus.protocol.context import RequestContext
@@ -20,6 +20,20 @@ from vagus.sources.primitive import schema_digest
 MAX_DEPTH = 4  # of programs that call programs
 
 _depth = ContextVar("depth", default=0)
+
+
+@runtime_checkable
+class JournaledCalls(Protocol):
+    """How a program calls tools inside a run, whose journal lets it be resumed and undone."""
+
+    @property
+    def began(self) -> float | None:
+        """When the program first began, in seconds since the epoch."""
+
+    async def __call__(self, key: str, tool: str, arguments: Json) -> Result: ...
+
+    async def undo(self) -> UndoReport:
+        """Take back the calls that the program has made."""
 
 
 async def run_code(code: str, arguments: Json, context: RequestContext) -> Result:
@@ -47,7 +61,7 @@ async def run_macro(
     await _warn_of_changes(macro, catalog, context)
     nested = context.nested
     assert nested
-    if isinstance(nested, NestedCalls):
+    if isinstance(nested, JournaledCalls):
         ending = await _interpret(macro.code, arguments, nested)
         return _result(ending, str(await nested.undo()) if ending.error else "")
 
@@ -67,7 +81,7 @@ async def run_macro(
 async def _interpret(code: str, arguments: Json | None, nested: Nested) -> ProgramResult:
     if _depth.get() >= MAX_DEPTH:
         return ProgramResult(error=f"Programs may call programs only {MAX_DEPTH} deep.")
-    began = nested.began if isinstance(nested, NestedCalls) else None
+    began = nested.began if isinstance(nested, JournaledCalls) else None
     outer = _depth.set(_depth.get() + 1)
     try:
         return await interpret(code, arguments, nested, began or time.time())

@@ -31,6 +31,8 @@ class RequestContext(Struct, frozen=True, kw_only=True):
     # How a macro or a program calls a tool as the same caller, in the same run. The first
     # argument tells apart the calls inside this one, and is the same when they are replayed.
     nested: Callable[[str, str, Json], Awaitable[Result]] | None = None
+    # Carries out one of Vagus's own tools, by name, for the caller and run of this request.
+    own_tool: Callable[[str, Json], Awaitable[Result]] | None = None
 
 
 class ClientSettings(Struct, frozen=True, kw_only=True):

@@ -5,7 +5,8 @@ from vagus.agent.frontend import Frontend
 from vagus.agent.progress import ProgressReporter
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
-from vagus.hub.hub import ApprovalRequest, CallOptions, Hub, Outcome
+from vagus.hub.hooks import Outcome
+from vagus.hub.hub import ApprovalRequest, CallOptions, Hub
 from vagus.protocol.content import error_text
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json

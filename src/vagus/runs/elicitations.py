@@ -2,10 +2,13 @@
 
 import asyncio
 import secrets
+import time
 
 from msgspec import Struct
 
 from vagus.agent.frontend import Frontend
+from vagus.background import wait_first
+from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, Event
 from vagus.protocol.result import Json
 
 FORM_SECONDS = 600
@@ -48,10 +51,28 @@ class PendingElicitations:
 
 
 class _Forwarding(Frontend):
+    """The front end of a background turn whose user watches the inbox."""
+
     def __init__(self, pending: PendingElicitations, run_id: str, caller: str) -> None:
         self._pending = pending
         self._run_id = run_id
         self._caller = caller
+        self._answers: dict[str, asyncio.Future[Answer]] = {}
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, ApprovalAnswered) and (waiting := self._answers.pop(event.id, None)):
+            waiting.set_result(event.answer)
+
+    async def approve(self, approval: ApprovalRequired) -> Answer | None:
+        """Wait for the inbox's answer if the approval expires. Any other pauses the run."""
+        if approval.expires is None:
+            return None
+        waiting = self._answers[approval.id] = asyncio.get_running_loop().create_future()
+        try:
+            await wait_first(waiting, seconds=approval.expires - time.time())
+        finally:
+            self._answers.pop(approval.id, None)
+        return waiting.result() if waiting.done() else None
 
     async def elicit(self, server: str, request: Json) -> Json:
         form = Form(secrets.token_hex(8), self._run_id, self._caller, server, request)

@@ -15,12 +15,13 @@ from vagus.agent.context.rendering import result_text
 from vagus.agent.frontend import Frontend
 from vagus.agent.loop import json_answer, run_loop
 from vagus.agent.mcp_prompts import open_with_prompt
-from vagus.agent.run_context import AgentFailed, Delegate, Paused, RunContext
-from vagus.agent.spec import RunDependencies, StoredRunSpec, step_record_id
+from vagus.agent.run_context import AgentFailed, Paused, RunContext
+from vagus.agent.spec import RunDependencies, StoredRunSpec
 from vagus.config.sections import profile_named
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Answer, ApprovalRequired, Event, RunFinished
 from vagus.hub.hub import Hub
+from vagus.runs.delegation import Delegate, delegated, step_record_id
 from vagus.runs.turns import TurnRequest, approval_key
 from vagus.store.database import StoreError
 from vagus.store.journal import RunBusy
@@ -56,6 +57,7 @@ class Run:
         self.spec = spec = stored.spec
         self._context = context = RunContext(dependencies, hub, run_id, spec)
         self.state = context.state
+        context.around_step = partial(delegated, context, None)  # a worker may have begun one
         caller = spec.caller
         if spec.profile is not None:
             profile = profile_named(spec.profile, context.config.profiles)
@@ -130,7 +132,7 @@ class Run:
         cancelled, raises and leaves the turn open.
         """
         self._on_worker, self._config_changed = True, False
-        self._context.delegate = delegate
+        self._context.around_step = partial(delegated, self._context, delegate)
 
     async def carry_out_step(self, step: str) -> None:
         """Carry out a step that another process delegated, until it ends or needs a person."""

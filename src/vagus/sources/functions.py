@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from vagus.errors import ConfigError
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
 from vagus.protocol.wire.errors import NotSent
+from vagus.sources.primitive import OWN
 from vagus.sources.source import Health, Listener, Listing
 
 
@@ -59,6 +61,19 @@ class FunctionSource:
 
     async def close(self) -> None:
         pass
+
+
+class OwnTools(FunctionSource):
+    """Vagus's own tools. Each is carried out by the hub or the run in which it is called."""
+
+    def __init__(self, name: str, definitions: Sequence[Json]) -> None:
+        marked = [each | {"_meta": {OWN: True, "vagus/hidden": True}} for each in definitions]
+        tools = [FunctionTool(each, partial(self._run, str(each["name"]))) for each in marked]
+        super().__init__(name, tools)
+
+    async def _run(self, name: str, arguments: Json, context: RequestContext) -> Result:
+        assert context.own_tool  # the hub gives one to every function
+        return await context.own_tool(name, arguments)
 
 
 @dataclass(frozen=True)

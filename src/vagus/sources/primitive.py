@@ -16,6 +16,7 @@ from vagus.protocol.revisions import section
 Kind = Literal["tool", "prompt", "resource"]
 
 PROGRAM = "vagus/program"  # in a tool's `_meta`: it does nothing but call other tools
+OWN = "vagus/own"  # the same: it is `search_tools`, or a tool that acts on the run itself
 
 
 class Primitive(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,6 +38,11 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True):
     def is_program(self) -> bool:
         """A macro or a program does nothing but make calls, each of which is judged by itself."""
         return self.trusted and self.meta(PROGRAM) is True
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is one of Vagus's own tools, which reach no server except through the hub."""
+        return self.id == self.name and self.meta(OWN) is True  # a server's id has its prefix
 
     def meta(self, key: str) -> Any:
         return section(self.definition, "_meta").get(key)

@@ -5,12 +5,13 @@ from collections.abc import Awaitable
 
 from msgspec.structs import replace
 
-from vagus.agent.context import tokens, toolset
+from vagus.agent.context import tokens
 from vagus.agent.context.instructions import system_prompt
 from vagus.agent.context.pins import PinnedResources
 from vagus.agent.context.toolset import Toolset
 from vagus.agent.context.window import SUMMARY_SHARE, HistoryWindow, summarize
 from vagus.agent.run_context import RunContext
+from vagus.agent.tool_specs import ON_DEMAND
 from vagus.events import Usage
 from vagus.guard.caller import Caller
 from vagus.models.model import CompletionRequest, Model, ModelCapabilities, ModelError, ToolSpec
@@ -61,7 +62,7 @@ class ContextBuilder:
             await self._compact(model, window, room)
             request = replace(request, history=window.messages())
         self._estimate = fixed + window.tokens
-        return model, replace(request, tools=request.tools + _called_for(request, window))
+        return model, replace(request, tools=request.tools + self._called_for(request, window))
 
     async def sizes(self, opening: Awaitable[Model]) -> dict[str, int]:
         """Tokens by part, and the model's limit."""
@@ -122,6 +123,18 @@ class ContextBuilder:
         )
         return model, request, self._window
 
+    def _called_for(
+        self, request: CompletionRequest, window: HistoryWindow
+    ) -> tuple[ToolSpec, ...]:
+        """Return the tools that are offered only once a result or a pin has named them."""
+        missing = self._toolset.allowed - {tool.name for tool in request.tools}
+        return tuple(
+            tool
+            for tool in ON_DEMAND
+            if tool.name in missing
+            and (tool.name in window.called_for or tool.name in request.pinned)
+        )
+
     async def _compact(self, model: Model, window: HistoryWindow, room: int) -> None:
         compacted, dropped = window.shrink(room)
         if dropped:
@@ -142,9 +155,3 @@ def _fixed_tokens(request: CompletionRequest) -> dict[str, int]:
         "tools": sum(map(tokens.count_tool, request.tools)),
         "pinned": tokens.count(request.pinned),
     }
-
-
-def _called_for(request: CompletionRequest, window: HistoryWindow) -> tuple[ToolSpec, ...]:
-    offered = {tool.name for tool in request.tools}
-    missing = (tool for tool in toolset.ON_DEMAND if tool.name not in offered)
-    return tuple(t for t in missing if t.name in window.called_for or t.name in request.pinned)

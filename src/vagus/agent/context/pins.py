@@ -82,7 +82,7 @@ class PinnedResources:
 
         Its own server's are read again anyway, as an update may come after the call's result.
         """
-        if primitive and not primitive.read_only:
+        if primitive and not (primitive.read_only or primitive.is_own):
             for uri, pin in self._run.state.pins.items():
                 if (
                     not self._watched.get(uri)

@@ -5,10 +5,18 @@ from typing import Literal
 from vagus.agent.context import tokens
 from vagus.agent.context.preview import folder_preview
 from vagus.agent.run_context import RunContext
+from vagus.agent.tool_specs import (
+    LOAD_SKILL,
+    ON_DEMAND,
+    READ_WORKSPACE,
+    RESOURCE_TOOLS,
+    SAVE_TOOL,
+    WRITE_WORKSPACE,
+)
 from vagus.config.settings import Config
 from vagus.guard.caller import Caller
-from vagus.hub.filtered import is_hidden
-from vagus.hub.search import GENERIC_TOOLS
+from vagus.hub.filtered import is_hidden, own_tool_names
+from vagus.hub.search import search_mode_tools
 from vagus.macros.tools import RUN_CODE
 from vagus.models.model import ModelCapabilities, ToolSpec
 from vagus.protocol.result import Json
@@ -39,62 +47,11 @@ def spec_of(tool: Json) -> ToolSpec:
     return ToolSpec(tool["name"], str(description), schema if isinstance(schema, dict) else {})
 
 
-def own_spec(tool: str, about: str, *required: str, **parameters: Json) -> ToolSpec:
-    schema = {"type": "object", "properties": parameters, "required": list(required)}
-    return ToolSpec(tool, about, schema)
-
-
-_TEXT: Json = {"type": "string"}
-
-LIST_RESOURCES = own_spec(
-    "list_resources", "List the servers' resources and URI templates.", search=_TEXT
-)
-READ_RESOURCE = own_spec("read_resource", "Read a resource once.", "uri", uri=_TEXT)
-PIN_RESOURCE = own_spec(
-    "pin_resource", "Keep a resource in view, always with its current text.", "uri", uri=_TEXT
-)
-UNPIN_RESOURCE = own_spec("unpin_resource", "Stop keeping a resource in view.", "uri", uri=_TEXT)
-RESOURCE_TOOLS = (LIST_RESOURCES, READ_RESOURCE, PIN_RESOURCE, UNPIN_RESOURCE)
-READ_WORKSPACE = own_spec(
-    "read_workspace",
-    "Page through or search a file of this run's workspace, such as a truncated result.",
-    "name",
-    name=_TEXT,
-    offset={"type": "integer", "minimum": 0},
-    search=_TEXT,
-)
-ON_DEMAND = (READ_WORKSPACE, READ_RESOURCE)  # offered once a truncation or a link names them
-WRITE_WORKSPACE = own_spec(
-    "write_workspace",
-    "Save intermediate text for later steps. The user does not get these files.",
-    "name",
-    "content",
-    name=_TEXT,
-    content=_TEXT,
-)
-LOAD_SKILL = own_spec(
-    "load_skill",
-    "Read a skill's instructions, or a file that they name.",
-    "name",
-    name=_TEXT,
-    file=_TEXT,
-)
-SAVE_TOOL = own_spec(
-    "save_tool",
-    "Only if the user wants it again: keep the last run_code program that worked as a new tool. "
-    "It must define main(), whose parameters become the tool's.",
-    "name",
-    "description",
-    name=_TEXT,
-    description=_TEXT,
-)
-ASK_MODEL = own_spec("ask_model", "For macros: the model's answer.", "prompt", prompt=_TEXT)
-
-
 class Toolset:
     def __init__(self, run: RunContext, caller: Caller, step: str) -> None:
         self.offered: tuple[ToolSpec, ...] = ()
         self.searched: list[str] = []  # the servers behind `search_tools`
+        self.allowed: set[str] = set()  # the agent's own tools that no rule denies
         self.glance = ""  # the folder as the turn found it, for a small model
         self._run = run
         self._caller = caller
@@ -109,8 +66,9 @@ class Toolset:
         if seen == self._seen:
             return
         specs = [spec_of(config.secrets.mask(tool)) for tool in tools if not is_hidden(tool)]
+        self.allowed = own_tool_names(tools)
         own = await self._own_tools(tools, capabilities) if specs else []
-        if run.project.skills:
+        if run.project.skills and LOAD_SKILL.name in self.allowed:
             own.append(LOAD_SKILL)
         request = "\n".join([*run.instructions_for(self._caller), thread.goal()])
         self.glance = (
@@ -127,7 +85,7 @@ class Toolset:
             case "search":
                 names = (spec.name.partition("__") for spec in specs)
                 self.searched = sorted({server for server, prefixed, _ in names if prefixed})
-                specs = list(map(spec_of, GENERIC_TOOLS))
+                specs = list(map(spec_of, search_mode_tools(self.allowed)))
         self.offered, self._seen = (*specs, *own), seen
 
     async def _own_tools(
@@ -144,5 +102,4 @@ class Toolset:
         code = [spec_of(tool) for tool in tools if tool["name"] == RUN_CODE and is_hidden(tool)]
         if code and not self._step:
             own.append(SAVE_TOOL)
-        taken = {tool["name"] for tool in tools}
-        return [spec for spec in own if spec.name not in taken] + code
+        return [spec for spec in own if spec.name in self.allowed] + code

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from vagus.agent.context import tokens
 from vagus.agent.context.rendering import excerpt, picture, result_text
-from vagus.agent.context.toolset import ON_DEMAND
 from vagus.agent.run_context import RunContext
 from vagus.agent.state import CallState, Thread
+from vagus.agent.tool_specs import ON_DEMAND
 from vagus.events import Compacted, Reply, Usage, UserMessage
 from vagus.models.model import CompletionRequest, Message, Model, ModelError, ToolReturn, UserTurn
 

@@ -15,13 +15,14 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from vagus.agent.frontend import Frontend
-from vagus.agent.spec import step_record_id, stored_spec
+from vagus.agent.spec import stored_spec
 from vagus.background import wait_first
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError, VagusError
 from vagus.events import RunFinished
 from vagus.guard.limits import LimitExceeded
 from vagus.models.model import Model
+from vagus.runs.delegation import step_record_id
 from vagus.runs.run import open_run
 from vagus.runs.service import RunService
 from vagus.runs.temporal.client import TemporalClient

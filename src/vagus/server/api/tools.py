@@ -8,7 +8,8 @@ from msgspec import field
 from vagus.agent.spec import RunSpec
 from vagus.events import Answer, ProposedCall
 from vagus.hub.filtered import is_hidden
-from vagus.hub.hub import ApprovalRequest, CallOptions, Outcome
+from vagus.hub.hooks import Outcome
+from vagus.hub.hub import ApprovalRequest, CallOptions
 from vagus.protocol.content import error_text
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json

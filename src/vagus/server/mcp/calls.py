@@ -11,7 +11,8 @@ from vagus.config.servers import Functions
 from vagus.events import Answer, ApprovalRequired
 from vagus.guard.definitions import revealed
 from vagus.host import Host
-from vagus.hub.hub import ApprovalRequest, Calling, CallOptions, Hub, Outcome
+from vagus.hub.hooks import Outcome
+from vagus.hub.hub import ApprovalRequest, Calling, CallOptions, Hub
 from vagus.hub.search import unwrap
 from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import ANSWER_SECONDS

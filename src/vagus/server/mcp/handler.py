@@ -11,10 +11,11 @@ from vagus.guard.caller import Caller
 from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
 from vagus.hub.catalog import NotFound
-from vagus.hub.filtered import is_hidden
-from vagus.hub.hub import Hub, Outcome
+from vagus.hub.filtered import is_hidden, own_tool_names
+from vagus.hub.hooks import Outcome
+from vagus.hub.hub import Hub
 from vagus.hub.pool import RELAY, entry_mark
-from vagus.hub.search import GENERIC_TOOLS
+from vagus.hub.search import search_mode_tools
 from vagus.hub.tenants import Tenant
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import section
@@ -178,7 +179,7 @@ class McpHandler:
             lister = {"prompts": hub.prompts, "resources": hub.resources}.get(kind, hub.templates)
             items = await lister(caller)
         elif self.host.config.tool_search == "on":
-            items = GENERIC_TOOLS
+            items = search_mode_tools(own_tool_names(await hub.tools(caller)))
         else:
             items = [
                 _with_object_schema(each) for each in await hub.tools(caller) if not is_hidden(each)

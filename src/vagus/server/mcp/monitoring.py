@@ -16,7 +16,7 @@ from vagus.errors import ConfigError
 from vagus.extras import install_command
 from vagus.host import Host
 from vagus.hub.catalog import Catalog
-from vagus.hub.hub import Outcome
+from vagus.hub.hooks import Outcome
 from vagus.hub.pool import ServerPool
 from vagus.hub.tenants import Tenants
 from vagus.protocol.result import Result

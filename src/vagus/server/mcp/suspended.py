@@ -10,7 +10,8 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from vagus.background import BackgroundTasks, wait_first
-from vagus.hub.hub import Calling, Outcome
+from vagus.hub.hooks import Outcome
+from vagus.hub.hub import Calling
 from vagus.protocol.input_required import ANSWER_SECONDS
 from vagus.protocol.result import Json
 from vagus.protocol.wire.errors import INVALID_PARAMS, INVALID_REQUEST, RpcError

@@ -1,0 +1,70 @@
+"""The definitions of the agent's own tools, which act on the run. `tools` carries them out.
+
+Every host lists them in its catalog, so this module does not import the rest of the agent.
+"""
+
+from vagus.models.model import ToolSpec
+from vagus.protocol.result import Json
+
+
+def _spec(tool: str, about: str, *required: str, **parameters: Json) -> ToolSpec:
+    schema = {"type": "object", "properties": parameters, "required": list(required)}
+    return ToolSpec(tool, about, schema)
+
+
+_TEXT: Json = {"type": "string"}
+
+LIST_RESOURCES = _spec(
+    "list_resources", "List the servers' resources and URI templates.", search=_TEXT
+)
+READ_RESOURCE = _spec("read_resource", "Read a resource once.", "uri", uri=_TEXT)
+PIN_RESOURCE = _spec(
+    "pin_resource", "Keep a resource in view, always with its current text.", "uri", uri=_TEXT
+)
+UNPIN_RESOURCE = _spec("unpin_resource", "Stop keeping a resource in view.", "uri", uri=_TEXT)
+RESOURCE_TOOLS = (LIST_RESOURCES, READ_RESOURCE, PIN_RESOURCE, UNPIN_RESOURCE)
+READ_WORKSPACE = _spec(
+    "read_workspace",
+    "Page through or search a file of this run's workspace, such as a truncated result.",
+    "name",
+    name=_TEXT,
+    offset={"type": "integer", "minimum": 0},
+    search=_TEXT,
+)
+ON_DEMAND = (READ_WORKSPACE, READ_RESOURCE)  # offered once a truncation or a link names them
+WRITE_WORKSPACE = _spec(
+    "write_workspace",
+    "Save intermediate text for later steps. The user does not get these files.",
+    "name",
+    "content",
+    name=_TEXT,
+    content=_TEXT,
+)
+LOAD_SKILL = _spec(
+    "load_skill",
+    "Read a skill's instructions, or a file that they name.",
+    "name",
+    name=_TEXT,
+    file=_TEXT,
+)
+SAVE_TOOL = _spec(
+    "save_tool",
+    "Only if the user wants it again: keep the last run_code program that worked as a new tool. "
+    "It must define main(), whose parameters become the tool's.",
+    "name",
+    "description",
+    name=_TEXT,
+    description=_TEXT,
+)
+ASK_MODEL = _spec("ask_model", "For macros: the model's answer.", "prompt", prompt=_TEXT)
+
+
+AGENT_TOOLS = (*RESOURCE_TOOLS, READ_WORKSPACE, WRITE_WORKSPACE, LOAD_SKILL, SAVE_TOOL, ASK_MODEL)
+
+
+def agent_tool_definitions() -> list[Json]:
+    """Return them as MCP tool objects."""
+    return [
+        {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
+        for tool in AGENT_TOOLS
+    ]
