@@ -41,8 +41,8 @@ async def fill(store):
         caller, status = f"user{number % 100}", "done" if number % 9 else "failed"
         await store.journal.create(RunRecord(caller=caller, title=f"Task {number}", status=status))
         intent = Intent(caller, "tool", f"crm__send_{number % 50}", {"to": number}, "allow", "")
-        await store.audit.conclude(
-            await store.audit.intend(intent), "ok" if number % 9 else "error"
+        await store.audit.record_outcome(
+            await store.audit.record_intent(intent), "ok" if number % 9 else "error"
         )
 
     for first in range(0, RECORDS, 1000):

@@ -110,7 +110,9 @@ async def chain(url, seconds):
     async with await Store.open(url, Secrets()) as store:
         count, began = 0, time.perf_counter()
         while time.perf_counter() - began < seconds:
-            count += len(await asyncio.gather(*(store.audit.intend(intent) for _ in range(1000))))
+            count += len(
+                await asyncio.gather(*(store.audit.record_intent(intent) for _ in range(1000)))
+            )
         return {"records/s": count / (time.perf_counter() - began)}
 
 

@@ -85,7 +85,7 @@ async def measure_store(store):
     audit, journal = store.audit, store.journal
 
     async def call():
-        await audit.conclude(await audit.intend(INTENT), "ok")
+        await audit.record_outcome(await audit.record_intent(INTENT), "ok")
 
     async def calls():
         await asyncio.gather(*(call() for _ in range(32)))

@@ -28,7 +28,7 @@ def problems(
     offering: ProviderTools, offered: ToolSpec, originals: dict[str, ToolSpec]
 ) -> list[str]:
     """What is lost on the way back: a call with every offered parameter must reach the original."""
-    call = offering.inward(
+    call = offering.from_provider(
         ProposedCall("", offered.name, dict.fromkeys(offered.schema["properties"]))
     )
     if call.tool not in originals:

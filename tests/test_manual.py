@@ -27,6 +27,27 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_to_sections_lead_to_a_heading(page):
+    def anchors(file):
+        headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+    links = re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text(encoding="utf-8"))
+    targets = [(page.parent / name if name else page, anchor) for name, anchor in links]
+    assert [(file.name, anchor) for file, anchor in targets if anchor not in anchors(file)] == []
+
+
+def test_the_architecture_names_files_and_symbols_that_exist():
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    for path, symbol in re.findall(r"`([\w/]+\.(?:py|js))`(?:, `([\w.]+)` \|)?", page):
+        file = ROOT / (path if path.startswith("tests/") else f"src/vagus/{path}")
+        name = symbol.rpartition(".")[2]
+        defined = rf"(def|class) {name}\b|^{name} ="
+        assert file.exists(), path
+        assert name in ("", "py") or re.search(defined, file.read_text("utf-8"), re.M), symbol
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []

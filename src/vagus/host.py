@@ -15,7 +15,7 @@ from vagus.agent.frontend import Frontend
 from vagus.agent.spec import RunDependencies, RunSpec
 from vagus.agent.tool_specs import agent_tool_definitions
 from vagus.background import BackgroundTasks
-from vagus.config.loading import changes, load_config
+from vagus.config.loading import load_config, watch_files
 from vagus.config.sections import profile_named
 from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
@@ -354,7 +354,7 @@ class Host:
     async def _follow_edits(self) -> None:
         while True:
             files = self.config.files
-            async with aclosing(changes(files)) as edits:
+            async with aclosing(watch_files(files)) as edits:
                 async for _ in edits:
                     try:
                         await self.reload()

@@ -4,7 +4,7 @@ import unicodedata
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vagus.cli.output import clipped, inert, say_json, width
+from vagus.cli.output import clipped, escape_controls, say_json, width
 
 seeded = settings(derandomize=True, max_examples=200, database=None, deadline=None)
 
@@ -12,7 +12,10 @@ seeded = settings(derandomize=True, max_examples=200, database=None, deadline=No
 @seeded
 @given(st.text())
 def test_inert_text_has_no_control_but_tab_and_newline(text):
-    assert {each for each in inert(text) if unicodedata.category(each) == "Cc"} <= {"\t", "\n"}
+    assert {each for each in escape_controls(text) if unicodedata.category(each) == "Cc"} <= {
+        "\t",
+        "\n",
+    }
 
 
 @seeded

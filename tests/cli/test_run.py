@@ -1,6 +1,8 @@
 import signal
 import subprocess
+import sys
 
+import pexpect
 import psutil
 import pytest
 
@@ -164,3 +166,14 @@ def test_one_run_uses_third_party_servers_of_both_eras(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "new.txt" in done.stdout
     assert "+08:00" in str(model.requests[1]["messages"])
+
+
+def test_an_approval_leaves_the_terminal_blocking_for_the_next_program(tmp_path):
+    check = f"{sys.executable} -c 'import os; print(\"blocking:\", os.get_blocking(0))'"
+    with ScriptedServer([call("notes__add", text="x"), "Done."]) as model:
+        line = f"{VAGUS} run Add --config {config_for(tmp_path, model)}; {check}"
+        with pexpect.spawn("sh", ["-c", line], encoding="utf-8", timeout=90) as shell:
+            shell.expect_exact("Allow?")
+            shell.send("y\r")
+            shell.expect(r"blocking: (\w+)")
+            assert shell.match[1] == "True"

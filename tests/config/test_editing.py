@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vagus.config.editing import remove_value, set_value
-from vagus.config.loading import changes
+from vagus.config.loading import watch_files
 from vagus.config.saving import save_text
 
 TEXT = """\
@@ -70,7 +70,7 @@ def test_saving_keeps_a_link_and_a_mode_and_makes_a_new_file_private(tmp_path):
 
 async def test_a_file_that_appears_or_goes_is_noticed(tmp_path):
     path = tmp_path / "later" / "vagus.json"
-    async with aclosing(changes([path])) as edits:
+    async with aclosing(watch_files([path])) as edits:
         asyncio.get_running_loop().call_soon(save_text, path, "{}")
         await anext(edits)
         assert path.exists()

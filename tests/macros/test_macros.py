@@ -4,7 +4,7 @@ from tests.support.runs import ALLOW, Person, desk, rig
 from tests.support.scripted_model import call
 from vagus.errors import ConfigError
 from vagus.events import ProposedCall
-from vagus.macros.files import macro_file, read_macro, write_macro
+from vagus.macros.files import macro_path, read_macro, write_macro
 
 FAILING = """
 def main():
@@ -59,7 +59,7 @@ async def test_a_macro_that_calls_itself_is_stopped():
 def test_a_macro_as_an_editor_saves_it_is_read():
     write_macro("报表", "def main(): pass")
     code = '\ufeff"""A report."""\r\ndef main(city, *, n=3, tags: list[str] = []):\r\n\tpass'
-    macro_file("报表").write_bytes(code.encode())
+    macro_path("报表").write_bytes(code.encode())
     macro = read_macro("报表")
     assert (macro.description, macro.parameters["required"]) == ("A report.", ["city"])
     assert macro.parameters["properties"]["n"] == {"type": "integer", "default": 3}

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.support.scripted_model import ScriptedServer
-from vagus.config.loading import chosen_model
+from vagus.config.loading import select_model
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
 from vagus.models.model import CompletionRequest
@@ -71,6 +71,6 @@ print(sys.modules.keys() & {"pydantic_ai", "openai", "genai_prices", "aiohttp"})
 
 async def test_an_address_with_no_name_is_never_passed_over():
     stated = ModelConfig(base_url="http://127.0.0.1:1/v1")
-    assert chosen_model(stated, "openai-chat:m").base_url == stated.base_url
+    assert select_model(stated, "openai-chat:m").base_url == stated.base_url
     with pytest.raises(ConfigError, match='Give it a "name"'):
         await open_model(stated)

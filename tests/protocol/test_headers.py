@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.unruly_rig import NEW, call, names
 from tests.support.unruly_web import MESSAGE
-from vagus.protocol.headers import header_value, mirrors_of
+from vagus.protocol.headers import header_params_of, header_value
 
 
 def field(name, type="string"):
@@ -38,11 +38,11 @@ def test_any_text_survives_as_a_header(text, frame):
 )
 def test_annotations_that_break_the_rules_are_refused(properties):
     with pytest.raises(ValueError, match="x-mcp-header"):
-        mirrors_of({"properties": properties})
+        header_params_of({"properties": properties})
 
 
 def test_the_annotations_name_as_data_is_no_annotation():
-    assert mirrors_of({"properties": {"x-mcp-header": {"default": field("X")}}}) == {}
+    assert header_params_of({"properties": {"x-mcp-header": {"default": field("X")}}}) == {}
 
 
 async def test_a_changed_schema_is_read_again_when_the_headers_no_longer_match(rig):

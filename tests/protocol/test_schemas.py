@@ -11,7 +11,7 @@ from tests.support.provider_rules import BREACHES
 from vagus.events import ProposedCall, Reply
 from vagus.models.model import ToolSpec
 from vagus.models.provider_tools import TOOL_NAME, ProviderTools, gemini_schema, tool_aliases
-from vagus.protocol.arguments import ArgumentCheck, InvalidArguments
+from vagus.protocol.arguments import ArgumentValidator, InvalidArguments
 from vagus.protocol.schemas import MAX_SIZE, plain_schema
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "40"))
@@ -76,7 +76,7 @@ def test_references_that_multiply_stay_small_and_quick_to_check():
     schema = of(a={"$ref": "#/$defs/0"})
     schema["$defs"] = {str(level): of(x=each, y=each) for level, each in enumerate(twice)}
     assert len(json.dumps(plain_schema(schema))) < MAX_SIZE
-    assert ArgumentCheck(schema).check({"a": {"x": {}}}, coerce=True) == {"a": {"x": {}}}
+    assert ArgumentValidator(schema).check({"a": {"x": {}}}, coerce=True) == {"a": {"x": {}}}
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_any_schema_is_legal_for_every_provider_and_can_check_a_call(schema):
         [tool] = ProviderTools([ToolSpec("t", "", schema)], gemini=provider == "gemini").tools
         assert list(breaches(tool.name, tool.schema)) == []
     try:
-        checked = ArgumentCheck(schema).check({"a": "[1]", "top": {"a": None}}, coerce=True)
+        checked = ArgumentValidator(schema).check({"a": "[1]", "top": {"a": None}}, coerce=True)
     except InvalidArguments as error:
         assert "The schema is" in str(error)
     else:
@@ -128,11 +128,11 @@ def test_property_aliases_are_undone_at_every_depth(gemini):
     real = ProposedCall("1", "t", {"a[]": [{"$top": 1, "top": 2}], "map": {"$k": {"名": "x"}}})
     offering = ProviderTools([ToolSpec("t", "", schema)], gemini=gemini)
 
-    [seen] = offering.outward(Reply(calls=(real,))).calls
+    [seen] = offering.to_provider(Reply(calls=(real,))).calls
     assert "$top" not in str(seen) and "名" not in str(seen)
-    assert offering.inward(seen) == real
+    assert offering.from_provider(seen) == real
 
-    as_text = offering.inward(ProposedCall("1", "t", {"a": json.dumps(seen.arguments["a"])}))
+    as_text = offering.from_provider(ProposedCall("1", "t", {"a": json.dumps(seen.arguments["a"])}))
     assert json.loads(as_text.arguments["a[]"]) == real.arguments["a[]"]
 
 
@@ -150,12 +150,12 @@ def test_property_aliases_are_undone_at_every_depth(gemini):
     ],
 )
 def test_a_models_values_are_decoded_to_the_declared_type(declared, sent, expected):
-    assert ArgumentCheck(of(p=declared)).check({"p": sent}, coerce=True) == expected
+    assert ArgumentValidator(of(p=declared)).check({"p": sent}, coerce=True) == expected
 
 
 def test_a_call_is_checked_against_the_original_schema_and_told_what_is_wrong():
     schema = of(a=INTEGER, b=INTEGER) | {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}
-    check = ArgumentCheck(schema).check
+    check = ArgumentValidator(schema).check
     assert check({"b": 1}, coerce=False) == {"b": 1}
     with pytest.raises(InvalidArguments, match="oneOf"):
         check({"a": 1, "b": 1}, coerce=False)

@@ -10,7 +10,7 @@ from vagus import events
 from vagus.agent.state import RunState
 from vagus.errors import ConfigError
 from vagus.macros.files import parse_macro
-from vagus.runs.recording import record
+from vagus.runs.recording import record_macro
 
 
 def recorded(task, calls, composed=(), **parameters):
@@ -23,7 +23,7 @@ def recorded(task, calls, composed=(), **parameters):
         state.apply(events.ToolCall(str(number), tool, arguments))
         state.apply(events.CallSent(str(number), arguments, origin))
         state.apply(events.ToolResult(str(number), tool, False, [{"type": "text", "text": text}]))
-    return record("r1", state, parameters, composed)
+    return record_macro("r1", state, parameters, composed)
 
 
 def replayed(recording, results, **parameters):

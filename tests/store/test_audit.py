@@ -22,10 +22,12 @@ async def record(store, count):
 
 
 async def test_each_call_is_one_line_with_its_outcome(store, other):
-    first = await store.audit.intend(intent("a__one", {"x": "甲"}, approved_by="bob", run="r"))
-    await store.audit.intend(intent("a__two"))
+    first = await store.audit.record_intent(
+        intent("a__one", {"x": "甲"}, approved_by="bob", run="r")
+    )
+    await store.audit.record_intent(intent("a__two"))
     await store.audit.refuse(intent("b__three", decision="deny", caller="bob"), "denied")
-    await store.audit.conclude(first, "ok")
+    await store.audit.record_outcome(first, "ok")
 
     one, two, three = [call async for call in other.audit.calls()]
     assert (one.arguments, one.approved_by, one.run, one.outcome) == ({"x": "甲"}, "bob", "r", "ok")
@@ -61,13 +63,13 @@ async def test_an_awkward_call_is_recorded_and_fails_no_other_in_its_group(store
     assert masked.arguments == {"nul": "\0", "key": "Bearer [secret]"}
     assert long.arguments["bytes"] > 3 * MAX_ARGUMENT_BYTES
     assert len({call.time for call in (name, half, masked, long)}) == 1  # one commit
-    assert (await store.audit.verify()).flaw is None
+    assert (await store.audit.verify()).problem is None
 
 
 @pytest.mark.parametrize("turns", range(1, 7))
 async def test_an_intent_whose_caller_is_cancelled_is_recorded_and_concluded(store, turns):
-    await store.audit.intend(intent("a__other"))  # so that the next one waits for its group
-    task = asyncio.create_task(store.audit.intend(intent()))
+    await store.audit.record_intent(intent("a__other"))  # so that the next one waits for its group
+    task = asyncio.create_task(store.audit.record_intent(intent()))
     for _ in range(turns):
         await asyncio.sleep(0)
     outcome = "cancelled" if task.cancel() else "unfinished"
@@ -79,15 +81,15 @@ async def test_an_intent_whose_caller_is_cancelled_is_recorded_and_concluded(sto
 
 async def test_each_record_is_committed_when_its_writer_goes_on(store, other):
     async def call(name):
-        ticket = await store.audit.intend(intent(name))
+        ticket = await store.audit.record_intent(intent(name))
         assert [each.seq for each in await other.audit.page(Filter(tool=name))] == [ticket]
-        await store.audit.conclude(ticket, "ok")
+        await store.audit.record_outcome(ticket, "ok")
         assert [each.outcome for each in await other.audit.page(Filter(tool=name))] == ["ok"]
 
     await call("alone")
     await asyncio.gather(*(call(f"crowded{number}") for number in range(20)))
     verdict = await other.audit.verify()
-    assert (verdict.records, verdict.flaw) == (42, None)
+    assert (verdict.records, verdict.problem) == (42, None)
 
 
 async def test_a_change_to_any_column_is_found(store):
@@ -100,16 +102,16 @@ async def test_a_change_to_any_column_is_found(store):
         await execute(
             store.database, "write", change, 1 if column in ("time", "concludes") else "x"
         )
-        assert (await store.audit.verify()).flaw == "Record 2 has been altered.", column
+        assert (await store.audit.verify()).problem == "Record 2 has been altered.", column
         await execute(store.database, "write", change, old)
-    assert (await store.audit.verify()).flaw is None
+    assert (await store.audit.verify()).problem is None
 
 
 async def test_the_first_missing_record_is_named(store):
     await record(store, 5)
     for seq in (5, 3, 1):
         await execute(store.database, "write", "DELETE FROM audit WHERE seq = ?", seq)
-        assert (await store.audit.verify()).flaw.startswith(f"Record {seq} is missing")
+        assert (await store.audit.verify()).problem.startswith(f"Record {seq} is missing")
 
 
 async def test_a_kept_head_finds_a_cut_or_rewritten_tail(store):
@@ -117,14 +119,14 @@ async def test_a_kept_head_finds_a_cut_or_rewritten_tail(store):
     early = (await store.audit.verify()).head
     await record(store, 2)
     kept = (await store.audit.verify()).head
-    assert (await store.audit.verify(early)).flaw is None
+    assert (await store.audit.verify(early)).problem is None
 
     await execute(store.database, "write", "DELETE FROM audit WHERE seq > 2")
     await execute(store.database, "write", "UPDATE audit_head SET seq = 2, hash = ?", early.hash)
-    assert (await store.audit.verify()).flaw is None
-    assert "cut off" in (await store.audit.verify(kept)).flaw
+    assert (await store.audit.verify()).problem is None
+    assert "cut off" in (await store.audit.verify(kept)).problem
     await record(store, 3)
-    assert "rewritten" in (await store.audit.verify(kept)).flaw
+    assert "rewritten" in (await store.audit.verify(kept)).problem
 
 
 async def test_pruning_keeps_the_rest_verifiable(store):
@@ -136,13 +138,13 @@ async def test_pruning_keeps_the_rest_verifiable(store):
     assert await store.audit.prune(cutoff, "ann") == 3
     assert await store.audit.prune(cutoff, "ann") == 0
     verdict = await store.audit.verify(kept)
-    assert (verdict.flaw, verdict.pruned, verdict.records) == (None, 3, 3)
+    assert (verdict.problem, verdict.pruned, verdict.records) == (None, 3, 3)
     assert await store.audit.prune(datetime.now(UTC), "ann") == 3
     await record(store, 1)
-    assert (await store.audit.verify()).flaw is None
+    assert (await store.audit.verify()).problem is None
 
     await execute(store.database, "write", "DELETE FROM audit WHERE kind = 'prune'")
-    assert "missing" in (await store.audit.verify()).flaw
+    assert "missing" in (await store.audit.verify()).problem
     with pytest.raises(StoreError, match="Nothing was pruned"):
         await store.audit.prune(datetime.now(UTC), "ann")
 
@@ -183,5 +185,5 @@ async def test_processes_that_start_together_make_one_store_and_one_chain(url):
 
     async with await Store.open(url, Secrets()) as store:
         verdict = await store.audit.verify()
-        assert (verdict.flaw, verdict.records) == (None, 300)
+        assert (verdict.problem, verdict.records) == (None, 300)
         assert [call.outcome async for call in store.audit.calls()] == ["ok"] * 150

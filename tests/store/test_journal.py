@@ -100,20 +100,20 @@ async def test_a_step_that_was_taken_over_cannot_write_to_its_run(store, other):
 async def test_orders_wait_in_turn_and_remember_where_they_were_first_taken(store, other):
     await store.journal.create(RunRecord(id="r", status="done"))
     for text in ("first", "second"):
-        await store.orders.place("r", Text(delta=text), text)
+        await store.turn_queue.place("r", Text(delta=text), text)
     record = await other.journal.find("r")
     assert (record.status, record.title) == ("running", "first")
 
     await store.journal.append("r", [Text(delta="a")])
-    first = await other.orders.take("r")
+    first = await other.turn_queue.take("r")
     assert (first.body["delta"], first.placed, first.taken) == ("first", 0, 1)
     await store.journal.append("r", [Text(delta="b")])
-    assert await store.orders.take("r") == first
+    assert await store.turn_queue.take("r") == first
 
-    await store.orders.close("r", first.number)
-    assert (await store.orders.take("r")).taken == 2
-    await store.orders.close("r")
-    assert (await store.orders.take("r"), await store.orders.count("r")) == (None, (2, 0))
+    await store.turn_queue.close("r", first.number)
+    assert (await store.turn_queue.take("r")).taken == 2
+    await store.turn_queue.close("r")
+    assert (await store.turn_queue.take("r"), await store.turn_queue.count("r")) == (None, (2, 0))
 
 
 HOLDER = """

@@ -79,7 +79,7 @@ async def test_a_write_waits_for_another_process_without_holding_up_the_loop(hom
     async with await Store.open(None, Secrets()) as store:
         with closing(sqlite3.connect(home / "vagus.db")) as rival:
             rival.execute("BEGIN IMMEDIATE")
-            writing = asyncio.create_task(store.audit.intend(CALL))
+            writing = asyncio.create_task(store.audit.record_intent(CALL))
             assert await store.audit.page() == []
             assert not writing.done()
         assert await writing == 1
@@ -89,23 +89,29 @@ async def test_a_full_disk_refuses_the_write_and_the_store_recovers():
     async with await Store.open(None, Secrets()) as store:
         await execute(store.database, "look", "PRAGMA max_page_count = 1")
         with pytest.raises(StoreError, match="full"):
-            await store.audit.intend(Intent("u", "tool", "t", {"x": "x" * 99_999}, "allow", ""))
+            await store.audit.record_intent(
+                Intent("u", "tool", "t", {"x": "x" * 99_999}, "allow", "")
+            )
         await execute(store.database, "look", "PRAGMA max_page_count = 100000")
 
-        assert await store.audit.intend(CALL) == 1
-        assert (await store.audit.verify()).flaw is None
+        assert await store.audit.record_intent(CALL) == 1
+        assert (await store.audit.verify()).problem is None
 
 
 @pytest.mark.full
 async def test_postgresql_is_used_again_after_it_was_down(postgres):
     url = postgres.new_database().replace("vagus@", "vagus:hunter22@")
     async with await Store.open(url, Secrets()) as store:
-        await store.audit.intend(CALL)
+        await store.audit.record_intent(CALL)
         await store.journal.create(RunRecord(id="r"))
         await store.journal.claim("r")
         postgres.stop()
         try:
-            for work in (store.check(), store.audit.intend(CALL), Store.open(url, Secrets())):
+            for work in (
+                store.check(),
+                store.audit.record_intent(CALL),
+                Store.open(url, Secrets()),
+            ):
                 with pytest.raises(StoreError, match="cannot be used") as raised:
                     await work
                 assert "hunter22" not in str(raised.value)
@@ -113,11 +119,11 @@ async def test_postgresql_is_used_again_after_it_was_down(postgres):
             postgres.start()
 
         await store.check()
-        assert await store.audit.intend(CALL) == 2
+        assert await store.audit.record_intent(CALL) == 2
         assert await store.journal.append("r", [UserMessage(text="hi")]) == 1
         await store.journal.release("r")
         await store.journal.claim("r")
-        assert (await store.audit.verify()).flaw is None
+        assert (await store.audit.verify()).problem is None
 
 
 async def test_a_key_is_kept_hashed_and_ends_at_once_for_everyone(store, other):
@@ -157,12 +163,12 @@ async def test_copy_moves_everything_once(store):
     async with await Store.open(None, Secrets()) as old:
         await old.journal.create(RunRecord(id="r"))
         await old.journal.append("r", [UserMessage(text="你好\0")])
-        await asyncio.gather(*(old.audit.intend(CALL) for _ in range(600)))
+        await asyncio.gather(*(old.audit.record_intent(CALL) for _ in range(600)))
         await old.approvals.grant(SUBJECT, "f")
         await old.definitions.save("a", [Definition("b", "f", {"name": "b"}, True)])
         token = await old.keys.add("ann")
         await old.tickets.issue("t", 60)
-        await old.orders.place("r", UserMessage(text="Go on."))
+        await old.turn_queue.place("r", UserMessage(text="Go on."))
 
         assert all((await copy_store(old, store)).values())
 
@@ -175,5 +181,5 @@ async def test_copy_moves_everything_once(store):
         for target in (store, old):
             with pytest.raises(StoreError, match=r"already holds|Name another"):
                 await copy_store(old, target)
-    assert await store.audit.intend(CALL) == 601
-    assert (await store.audit.verify()).flaw is None
+    assert await store.audit.record_intent(CALL) == 601
+    assert (await store.audit.verify()).problem is None

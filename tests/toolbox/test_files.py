@@ -124,8 +124,8 @@ async def test_search_never_shows_secrets(files, tmp_path):
     ("answer", "shown"),
     [
         (ElicitResult(action="accept", content={"allow": True}), "KEY=1"),
-        (ElicitResult(action="accept", content={"allow": False}), "needs the user's leave"),
-        (ElicitResult(action="decline"), "needs the user's leave"),
+        (ElicitResult(action="accept", content={"allow": False}), "needs the user's consent"),
+        (ElicitResult(action="decline"), "needs the user's consent"),
     ],
 )
 async def test_a_secret_is_read_only_if_the_user_agrees(files, tmp_path, mode, answer, shown):

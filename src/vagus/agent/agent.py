@@ -6,7 +6,7 @@ from vagus.agent.context.builder import ContextBuilder
 from vagus.agent.context.pins import PinnedResources
 from vagus.agent.recorder import AnyEvent
 from vagus.agent.run_context import RunContext
-from vagus.config.loading import chosen_model
+from vagus.config.loading import select_model
 from vagus.config.sections import ModelConfig, Profile
 from vagus.config.settings import Config
 from vagus.events import Notice, Text
@@ -99,4 +99,4 @@ def model_for(config: Config, caller: Caller, name: str | None) -> ModelConfig:
     def likeness(model: ModelConfig) -> tuple[bool, bool]:
         return model.name == name, model.name.partition(":")[0] == name.partition(":")[0]
 
-    return chosen_model(max([*own, config.stated_model], key=likeness), name)
+    return select_model(max([*own, config.stated_model], key=likeness), name)

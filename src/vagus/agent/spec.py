@@ -14,7 +14,7 @@ from vagus.errors import VagusError
 from vagus.events import ProposedCall
 from vagus.guard.caller import Caller
 from vagus.hub.hub import Hub
-from vagus.macros.files import SERVER
+from vagus.macros.files import MACRO_SERVER
 from vagus.models.model import Model
 from vagus.protocol.result import Json
 from vagus.store.journal import RunRecord
@@ -48,7 +48,7 @@ class RunSpec(Struct, frozen=True, kw_only=True):
 
     def replaying(self, macro: str, arguments: Json, code: str) -> "RunSpec":
         """Whoever starts a macro has allowed it, and the values in its code are their own words."""
-        call = ProposedCall("macro", f"{SERVER}__{macro}", arguments)
+        call = ProposedCall("macro", f"{MACRO_SERVER}__{macro}", arguments)
         caller = replace(self.caller, allow=(call.tool, *self.caller.allow))
         return replace(self, caller=caller, kind="macro", call=call, instructions=code)
 

@@ -11,7 +11,7 @@ from vagus.agent.state import CallState
 from vagus.errors import VagusError
 from vagus.events import ApprovalRequired, Spent
 from vagus.hub.hub import CallOptions
-from vagus.macros.files import FORMAT, SERVER, macro_file, parse_macro, write_macro
+from vagus.macros.files import FORMAT, MACRO_SERVER, macro_path, parse_macro, write_macro
 from vagus.macros.tools import RUN_CODE
 from vagus.models.model import CompletionRequest, UserTurn
 from vagus.protocol.result import Json, Result
@@ -133,7 +133,7 @@ async def _save_tool(use: ToolUse) -> str:
         parse_macro(name, code)
     except VagusError as error:
         raise VagusError(f"The program cannot be a tool: {error}") from None
-    path = macro_file(name)
+    path = macro_path(name)
     if path.exists() and path.read_text(encoding="utf-8", errors="replace") != code:
         raise VagusError(f'There is a tool "{name}" already. Choose another name.')
 
@@ -145,7 +145,7 @@ async def _save_tool(use: ToolUse) -> str:
         raise VagusError(f"The user denied it. {answer.reason}".strip())
     approved = shown | (answer.arguments or {})
     write_macro(str(approved["name"]), str(approved["code"]), replace=approved["name"] == name)
-    return f"Saved as the tool {SERVER}__{approved['name']}."
+    return f"Saved as the tool {MACRO_SERVER}__{approved['name']}."
 
 
 def _last_program(agent: Agent) -> CallState:

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from vagus.cli.output import inert, note, styled
+from vagus.cli.output import escape_controls, note, styled
 from vagus.cli.user_input import YES, ask
 from vagus.events import Answer, ApprovalRequired
-from vagus.protocol.content import pretty
+from vagus.protocol.content import format_json
 from vagus.protocol.result import Json
 from vagus.runs.diffs import diff_of
 
@@ -68,7 +68,7 @@ def _show_arguments(tool: str, arguments: Json) -> None:
             label = f"content, compared with {Path.cwd() / arguments['path']}"
             lines = [styled(line, _DIFF_STYLES.get(line[:1], "dim")) for line in diff]
         else:
-            lines = inert(_written(value)).split("\n")
+            lines = escape_controls(_written(value)).split("\n")
         # A bar marks each further line, so that a value cannot pose as another argument.
         shown = lines[0] if len(lines) == 1 else "".join(f"\n    │ {line}" for line in lines)
         print(f"  {styled(' '.join(label.split()), 'cyan')}: {shown}", file=sys.stderr)
@@ -83,4 +83,4 @@ def _written(value: Any) -> str:
         return line
     if isinstance(value, list):
         return "\n".join(f"- {json.dumps(item, ensure_ascii=False)}" for item in value)
-    return pretty(value)
+    return format_json(value)

@@ -11,7 +11,7 @@ import msgspec
 from cyclopts import App, Parameter
 
 from vagus.cli.common import ConfigFile
-from vagus.cli.output import inert, note, say, say_json, say_table
+from vagus.cli.output import escape_controls, note, say, say_json, say_table
 from vagus.cli.store import local_time, open_store
 from vagus.errors import ConfigError
 from vagus.store.audit import AuditLog
@@ -82,8 +82,8 @@ async def verify(
     kept = None if head is None else _head(head)
     async with open_store(config) as store:
         verdict = await store.audit.verify(kept)
-    if verdict.flaw:
-        note(f"The audit log is not sound. {verdict.flaw}", "red")
+    if verdict.problem:
+        note(f"The audit log is not sound. {verdict.problem}", "red")
         return 1
     pruned = f", after {verdict.pruned} that were pruned" if verdict.pruned else ""
     note(f"The audit log is sound: {verdict.records} records{pruned}.", "green")
@@ -149,7 +149,7 @@ async def _write_csv(calls: AsyncIterator[Call]) -> None:
 
 def _cell(text: str) -> str:
     """Text that a spreadsheet will not take for a formula."""
-    text = inert(text)
+    text = escape_controls(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 

@@ -60,7 +60,7 @@ def report_servers(host: "Host") -> None:
         warn(message)
 
 
-def pairs(words: Sequence[str]) -> dict[str, str]:
+def parse_pairs(words: Sequence[str]) -> dict[str, str]:
     """`KEY=VALUE` words as a mapping."""
     if wrong := [word for word in words if "=" not in word[1:]]:
         raise ConfigError(f'"{wrong[0]}" is not KEY=VALUE.')

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from vagus.cli.output import inert, note
+from vagus.cli.output import escape_controls, note
 from vagus.cli.user_input import YES, ask, confirm
-from vagus.protocol.arguments import ArgumentCheck, InvalidArguments
+from vagus.protocol.arguments import ArgumentValidator, InvalidArguments
 from vagus.protocol.result import Json
 
 
@@ -58,11 +58,11 @@ async def _visit(url: str) -> Json:
 
 
 async def _field(name: str, schema: Json, *, required: bool) -> Json:
-    check = ArgumentCheck({"type": "object", "properties": {name: schema}})
+    check = ArgumentValidator({"type": "object", "properties": {name: schema}})
     if description := schema.get("description"):
         note(f"  {description}")
     default = f" [{schema['default']}]" if "default" in schema else ""
-    label = inert(f"{schema.get('title') or name}{_hint(schema)}{default}: ")
+    label = escape_controls(f"{schema.get('title') or name}{_hint(schema)}{default}: ")
     while (text := await ask(label)) is not None:
         if not text.strip() and "default" in schema:
             return {name: schema["default"]}

@@ -9,7 +9,7 @@ import msgspec
 from vagus import events
 from vagus.agent.frontend import Frontend
 from vagus.agent.plans import todo_list
-from vagus.cli.output import clipped, inert, note, say, say_json, warn
+from vagus.cli.output import clipped, escape_controls, note, say, say_json, warn
 from vagus.cli.user_input import can_ask
 from vagus.errors import ConfigError
 from vagus.protocol.content import result_text
@@ -113,7 +113,7 @@ class TerminalFrontend(PromptingFrontend):
         """Only to a terminal: a pipe gets the answer alone, and a reply may not be the answer."""
         if sys.stdout.isatty():
             self._streaming = True
-            print(inert(delta), end="", flush=True)
+            print(escape_controls(delta), end="", flush=True)
 
     def _show_plan(self, plan: events.Plan) -> None:
         """All of a new plan, and later the steps that have changed."""

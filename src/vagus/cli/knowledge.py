@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from vagus import events
 from vagus.cli.common import AsJson, ConfigFile, open_host
 from vagus.cli.frontend import TerminalFrontend, progress_text
-from vagus.cli.output import clipped, inert, note, say, say_json, styled, warn
+from vagus.cli.output import clipped, escape_controls, note, say, say_json, styled, warn
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
@@ -91,7 +91,7 @@ def _shown(hit: Json) -> str:
     text = hit["text"][:_EXCERPT_CHARACTERS] + "…" * (len(hit["text"]) > _EXCERPT_CHARACTERS)
     return (
         f"{styled(str(name), 'bold', sys.stdout)}  "
-        f"{styled(' · '.join(filter(None, place)), 'dim', sys.stdout)}\n{inert(text)}"
+        f"{styled(' · '.join(filter(None, place)), 'dim', sys.stdout)}\n{escape_controls(text)}"
     )
 
 

@@ -5,16 +5,16 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from vagus.cli.common import ConfigFile, ModelName, RunId, open_host, pairs
+from vagus.cli.common import ConfigFile, ModelName, RunId, open_host, parse_pairs
 from vagus.cli.output import note, say, say_table, warn
 from vagus.cli.run import Allowed, Events, Yes, run_here
 from vagus.cli.store import open_store
 from vagus.errors import ConfigError, VagusError
 from vagus.macros.files import (
     Macro,
-    macro_file,
     macro_files,
     macro_folder,
+    macro_path,
     read_macro,
     remove_macro,
     write_macro,
@@ -43,20 +43,22 @@ async def save(
 ) -> None:
     """Write a run's successful calls as a Python file, and print its path."""
     from vagus.agent.state import RunState
-    from vagus.runs.recording import record
+    from vagus.runs.recording import record_macro
 
-    if macro_file(name).exists() and not force:
+    if macro_path(name).exists() and not force:
         raise ConfigError(f'There is a macro "{name}" already. Use another name, or --force.')
     async with open_store(config) as store:
         run_id = (await store.journal.find(run)).id
         state = RunState(entry.event for entry in await store.journal.read(run_id))
-    recording = record(run_id, state, pairs(param), model_step)
+    recording = record_macro(run_id, state, parse_pairs(param), model_step)
     say(str(write_macro(name, recording.code, replace=force)))
     for remark in recording.notes:
         warn(remark)
     if recording.notes and not model_step:
         note("To have the model write an argument each time, add --model-step ARGUMENT --force.")
-    note(f"To replay it: vagus macro run {name} {' '.join(f'{key}=…' for key in pairs(param))}")
+    note(
+        f"To replay it: vagus macro run {name} {' '.join(f'{key}=…' for key in parse_pairs(param))}"
+    )
 
 
 @macro.command(name="run")
@@ -79,9 +81,9 @@ async def replay(
 
 
 def checked_arguments(saved: Macro, values: Sequence[str]) -> Json:
-    from vagus.protocol.arguments import ArgumentCheck, InvalidArguments
+    from vagus.protocol.arguments import ArgumentValidator, InvalidArguments
 
-    given: Json = dict(pairs(values))
+    given: Json = dict(parse_pairs(values))
     known = saved.parameters["properties"]
     if unknown := [name for name in given if name not in known]:
         names = ", ".join(known) or "none"
@@ -89,7 +91,7 @@ def checked_arguments(saved: Macro, values: Sequence[str]) -> Json:
     if missing := [name for name in saved.parameters["required"] if name not in given]:
         raise ConfigError(f'Macro "{saved.name}" needs {missing[0]}=VALUE.')
     try:
-        return ArgumentCheck(saved.parameters).check(given, coerce=True)
+        return ArgumentValidator(saved.parameters).check(given, coerce=True)
     except InvalidArguments as error:
         raise ConfigError(f'Macro "{saved.name}": {error}') from None
 
@@ -116,7 +118,7 @@ def list_macros(*, config: ConfigFile = None) -> None:
 def show(name: str, /, *, config: ConfigFile = None) -> None:
     """Print a macro's code."""
     say(read_macro(name).code.rstrip())
-    note(str(macro_file(name)))
+    note(str(macro_path(name)))
 
 
 @macro.command

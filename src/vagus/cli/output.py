@@ -15,7 +15,7 @@ _UNSAFE = re.compile(
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """The text with each control character written out, as `\\x1b` is."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
@@ -24,13 +24,13 @@ def styled(text: str, style: str, stream: TextIO | None = None) -> str:
     """Inert text, in colour if the stream (by default stderr) is a terminal that wants it."""
     plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     if plain or not (stream or sys.stderr).isatty():
-        return inert(text)
-    return f"\x1b[{_STYLES[style]}m{inert(text)}\x1b[0m"
+        return escape_controls(text)
+    return f"\x1b[{_STYLES[style]}m{escape_controls(text)}\x1b[0m"
 
 
 def say(text: str) -> None:
     """A result, on stdout."""
-    print(inert(text), flush=True)
+    print(escape_controls(text), flush=True)
 
 
 def say_json(value: object) -> None:
@@ -55,7 +55,7 @@ def warn(text: str) -> None:
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
     """Aligned columns, a row to a line. On a terminal, the last column is cut to fit."""
-    cells = [[inert(" ".join(cell.split())) for cell in row] for row in rows]
+    cells = [[escape_controls(" ".join(cell.split())) for cell in row] for row in rows]
     widths = [min(max(map(width, column)), 48) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (cell + " " * (size - width(cell)) for cell, size in zip(row, widths, strict=True))

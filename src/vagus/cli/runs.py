@@ -66,7 +66,7 @@ async def show(
         record = await store.journal.find(run)
         journal = [entry.event for entry in await store.journal.read(record.id)]
     title = f"Run {record.id}, {record.created.astimezone():%Y-%m-%d %H:%M}"
-    passages = transcript.passages(journal, whole=format != "text")
+    passages = transcript.transcript_entries(journal, whole=format != "text")
     if json:
         for event in journal:
             say_json(event)

@@ -53,8 +53,8 @@ async def copy(
         f"{rows['approvals']} approvals, {rows['definitions']} tool definitions and "
         f"{rows['api_keys']} keys from {old.database.name} to {new.database.name}."
     )
-    if verdict.flaw:
-        note(f"The audit log was copied as it is, and is not sound. {verdict.flaw}", "red")
+    if verdict.problem:
+        note(f"The audit log was copied as it is, and is not sound. {verdict.problem}", "red")
         return 1
     note(f"Its audit log is sound, with the head {verdict.head}", "green")
     if to:

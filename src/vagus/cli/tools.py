@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from cyclopts import Parameter
 
-from vagus.cli.common import AsJson, ConfigFile, ProfileName, open_host, pairs, report_servers
+from vagus.cli.common import AsJson, ConfigFile, ProfileName, open_host, parse_pairs, report_servers
 from vagus.cli.frontend import TerminalFrontend
 from vagus.cli.output import note, say, say_json, say_table
 from vagus.cli.user_input import piped_text
@@ -153,7 +153,7 @@ async def prompt(
     json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
-    values = pairs(arguments)
+    values = parse_pairs(arguments)
     async with open_host(config) as host:
         result = await host.direct(TerminalFrontend()).prompt(name, values)
     if json:

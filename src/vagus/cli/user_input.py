@@ -1,11 +1,13 @@
 """Reads what the user types or pipes in, without blocking calls or the stop signals."""
 
 import asyncio
+import os
 import signal
 import sys
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from vagus.errors import ConfigError
@@ -65,19 +67,31 @@ async def ask(question: str, default: str = "", *, hidden: bool = False) -> str 
 
     session = PromptSession[str](output=quiet_output(), interrupt_exception=Interrupted)
     try:
-        return await session.prompt_async(
-            question,
-            default=default,
-            is_password=hidden,
-            handle_sigint=False,
-            set_exception_handler=False,
-        )
+        with restoring_stdin():
+            return await session.prompt_async(
+                question,
+                default=default,
+                is_password=hidden,
+                handle_sigint=False,
+                set_exception_handler=False,
+            )
     except EOFError:
         return None
     except Interrupted:
         signal.raise_signal(signal.SIGINT)  # the prompt had the terminal, so the key raised none
         await asyncio.sleep(1)
         raise asyncio.CancelledError from None
+
+
+@contextmanager
+def restoring_stdin() -> Iterator[None]:
+    """Wrap a prompt, which under uvloop leaves the terminal non-blocking, for the shell too."""
+    blocking = sys.platform != "win32" and os.get_blocking(0)
+    try:
+        yield
+    finally:
+        if blocking:
+            os.set_blocking(0, True)
 
 
 async def confirm(question: str) -> bool:

@@ -17,7 +17,7 @@ import msgspec
 from vagus.config.document import Document, parse_document, read_document, read_text
 from vagus.config.layer import Layer, read_layer
 from vagus.config.merging import merge
-from vagus.config.secrets import Secrets, secrets_in
+from vagus.config.secrets import Secrets, find_secrets
 from vagus.config.sections import ModelConfig
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.config.settings import Config
@@ -68,7 +68,7 @@ def load_config(
 
     stated_model = layer.settings.get("model", ModelConfig())
     settings: dict[str, Any] = layer.settings | {
-        "model": chosen_model(stated_model, model),
+        "model": select_model(stated_model, model),
         "stated_model": stated_model,
     }
     configured = msgspec.to_builtins([settings, list(layer.servers.values())], enc_hook=str)
@@ -83,7 +83,7 @@ def load_config(
         disabled=tuple(sorted(layer.disabled - layer.servers.keys())),
         broken=layer.broken,
         warnings=tuple(layer.warnings),
-        secrets=Secrets(secrets_in([configured, layer.variables, _implicit_secrets()])),
+        secrets=Secrets(find_secrets([configured, layer.variables, _implicit_secrets()])),
     )
 
 
@@ -141,7 +141,7 @@ def _default_servers(layer: Layer, folder: Path) -> dict[str, ServerConfig]:
     }
 
 
-def chosen_model(configured: ModelConfig | None, flag: str | None) -> ModelConfig:
+def select_model(configured: ModelConfig | None, flag: str | None) -> ModelConfig:
     """Return the model to use: from the flag, else $VAGUS_MODEL, else the config.
 
     An override keeps the configured URL and key if its provider is the same, or if the config gives
@@ -172,7 +172,7 @@ def _digest(layer: Layer) -> str:
     return hashlib.sha256(json.dumps(layer.contents, default=str).encode()).hexdigest()
 
 
-async def changes(files: Iterable[Path]) -> AsyncGenerator[None]:
+async def watch_files(files: Iterable[Path]) -> AsyncGenerator[None]:
     """Yield each time that any of `files` has changed and then been stable for one poll.
 
     A handful of `stat` calls needs no thread, and sees what a watch on a folder misses: a folder

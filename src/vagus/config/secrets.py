@@ -53,7 +53,7 @@ def _is_secret_name(name: str) -> bool:
     return any(_SECRET_WORD.fullmatch(word) for word in words)
 
 
-def secrets_in(value: Any) -> set[str]:
+def find_secrets(value: Any) -> set[str]:
     """Return the secrets in a JSON value, judged by the keys and flags that name them.
 
     Each is also returned in its JSON-escaped and URL-encoded forms.

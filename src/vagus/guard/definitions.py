@@ -31,12 +31,12 @@ def escape_hidden(text: str) -> str:
     return _HIDDEN.sub(lambda run: "".join(f"<U+{ord(each):04X}>" for each in run[0]), text)
 
 
-def revealed(value: Any, key: str = "") -> Any:
+def escape_hidden_characters(value: Any, key: str = "") -> Any:
     """Return a definition with the hidden characters in its descriptions and titles escaped."""
     if isinstance(value, dict):
-        return {name: revealed(item, name) for name, item in value.items()}
+        return {name: escape_hidden_characters(item, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [revealed(item) for item in value]
+        return [escape_hidden_characters(item) for item in value]
     return escape_hidden(value) if key in _PROSE_KEYS and isinstance(value, str) else value
 
 
@@ -87,7 +87,7 @@ class PinnedDefinitions:
         notices += [
             f"The description of {primitive.id} has hidden characters. They are shown as <U+...>."
             for primitive in changed
-            if revealed(primitive.definition) != primitive.definition
+            if escape_hidden_characters(primitive.definition) != primitive.definition
         ]
         if len(notices) > MAX_NOTICES:
             notices[MAX_NOTICES:] = [f'{len(notices) - MAX_NOTICES} more like it for "{server}".']

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from vagus.config.settings import Config
 from vagus.guard import provenance
 from vagus.guard.caller import Caller
-from vagus.guard.definitions import PinnedDefinitions, revealed
+from vagus.guard.definitions import PinnedDefinitions, escape_hidden_characters
 from vagus.guard.limits import Limits, Release
 from vagus.guard.matching import full_names, glob
 from vagus.guard.rules import Decision, Rules, stricter
@@ -110,7 +110,7 @@ class Guard:
             and taint.exposed_by
             and not (ruling.exempt or primitive.is_program or primitive.is_own)
         ):
-            doubt = provenance.question(primitive, arguments, taint, self._config.folder)
+            doubt = provenance.check_provenance(primitive, arguments, taint, self._config.folder)
         if doubt and decision.firm:
             return replace(decision, reason=f"{decision.reason} {doubt.reason}")
         return doubt or _insisted(primitive, decision)
@@ -166,7 +166,7 @@ class Guard:
             return self._revealed.get(
                 (primitive.server, primitive.fingerprint), primitive.definition
             )
-        shown: Json = revealed(primitive.definition)
+        shown: Json = escape_hidden_characters(primitive.definition)
         return shown
 
     async def review(self, primitives: Sequence[Primitive]) -> list[str]:
@@ -178,7 +178,7 @@ class Guard:
             self._revealed.pop((primitive.server, primitive.fingerprint), None)
         self._tools[first.server] = primitives
         for primitive in primitives:
-            if (shown := revealed(primitive.definition)) != primitive.definition:
+            if (shown := escape_hidden_characters(primitive.definition)) != primitive.definition:
                 self._revealed[primitive.server, primitive.fingerprint] = shown
         own = first.bundled or (first.trusted and first.server not in self._config.servers)
         return [] if own and not first.pinned else await self._pins.review(primitives)
@@ -203,7 +203,7 @@ def _implied(caller: Caller, primitive: Primitive) -> Decision:
             cause += f', and server "{server}" is not "trusted" when it says that it only reads'
         reason = f"{cause}. --allow {primitive.id} or an allow rule would permit it."
         return Decision("ask", reason, "no rule")
-    if caller.route == "open" and primitive.bundled and provenance.acts(primitive):
+    if caller.route == "open" and primitive.bundled and provenance.has_side_effects(primitive):
         reason = (
             "Over HTTP with no auth, a bundled tool that acts needs an allow rule: "
             f'{{"tool": "{primitive.id}", "action": "allow"}}.'

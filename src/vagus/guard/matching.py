@@ -41,7 +41,7 @@ def full_names(primitive: Primitive) -> set[str]:
     return {primitive.id, f"{primitive.server}__{primitive.name}"}
 
 
-def plain_uri(uri: str) -> str:
+def normalize_uri(uri: str) -> str:
     """Normalize a URI as its server probably will: unescaped, with no `..` or `//` in its path."""
     uri = unquote(uri).replace("\\", "/")
     start = _AUTHORITY.match(uri)
@@ -52,6 +52,6 @@ def plain_uri(uri: str) -> str:
     )
 
 
-def climbs(uri: str) -> bool:
+def has_parent_segment(uri: str) -> bool:
     """Return whether a URI has a `..` segment, even an escaped one."""
     return ".." in re.split(r"[/\\]", unquote(uri))

@@ -132,7 +132,7 @@ def _schema_get(schema: Any, key: str) -> Any:
     return schema.get(key) if isinstance(schema, dict) else None
 
 
-def acts(primitive: Primitive) -> bool:
+def has_side_effects(primitive: Primitive) -> bool:
     """Return whether a primitive can change something or send data out.
 
     A read-only tool that takes a URL counts, since the URL itself can carry data.
@@ -140,7 +140,7 @@ def acts(primitive: Primitive) -> bool:
     return not primitive.read_only or _takes_url(primitive.definition.get("inputSchema"))
 
 
-def question(
+def check_provenance(
     primitive: Primitive, arguments: Json, taint: TaintTracker, folder: Path
 ) -> Decision | None:
     """Return an "ask" decision if outside content may have chosen where a call acts, else None.

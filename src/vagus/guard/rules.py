@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from vagus.config.policy import Action, Policy, Rule, compile_when
 from vagus.guard.caller import Caller
-from vagus.guard.matching import CallerMatcher, climbs, full_names, glob, plain_uri
+from vagus.guard.matching import CallerMatcher, full_names, glob, has_parent_segment, normalize_uri
 from vagus.guard.taint import TaintTracker
 from vagus.protocol.result import Json
 from vagus.sources.primitive import Kind, Primitive
@@ -88,9 +88,9 @@ class CompiledRule:
             return bool(self.glob(full_name) or self.glob(f"{server}__{name}"))
         # Another spelling of a URI neither escapes a restriction nor stretches a permission.
         if self.rule.action == "allow":
-            spellings = [] if climbs(name) else [name]
+            spellings = [] if has_parent_segment(name) else [name]
         else:
-            spellings = [name, plain_uri(name)]
+            spellings = [name, normalize_uri(name)]
         prefixes = (f"{server}__", f"{server}+", "") if self.kind == kind else (f"{server}__",)
         return any(self.glob(prefix + uri) for prefix in prefixes for uri in spellings)
 

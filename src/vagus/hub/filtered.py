@@ -9,7 +9,7 @@ from vagus.hub.index import CatalogEntry, CatalogIndex
 from vagus.hub.search import ToolSearch
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RpcError
 from vagus.sources.functions import OwnTools
 from vagus.sources.primitive import OWN
@@ -42,7 +42,7 @@ class FilteredCatalog:
 
     async def complete(self, caller: Caller, params: Json) -> Result:
         """A server's suggestions for an argument of a prompt or template that the caller sees."""
-        index, ref = await self.index(caller), section(params, "ref")
+        index, ref = await self.index(caller), object_at(params, "ref")
         key = "name" if ref.get("type") == "ref/prompt" else "uri"
         entries = index.callable["prompt"] if key == "name" else index.resources | index.templates
         entry = entries.get(str(ref.get(key)))

@@ -40,7 +40,7 @@ from vagus.hub.search import (
 )
 from vagus.protocol.arguments import InvalidArguments
 from vagus.protocol.context import RequestContext
-from vagus.protocol.input_required import answered
+from vagus.protocol.input_required import answer_input_requests
 from vagus.protocol.result import Json, Result
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, RpcError, TimedOut
 from vagus.sources.primitive import Kind, Primitive
@@ -184,14 +184,14 @@ class Hub(FilteredCatalog):
 
         self.in_flight[call] = entry.source
         try:
-            ticket = await self.audit.intend(call.intent())  # step 3
+            ticket = await self.audit.record_intent(call.intent())  # step 3
             try:
                 outcome = await self._send(call, entry)  # step 4
             except BaseException as stop:
                 cancelled = isinstance(stop, asyncio.CancelledError)
-                await self.audit.conclude(ticket, "cancelled" if cancelled else "paused")
+                await self.audit.record_outcome(ticket, "cancelled" if cancelled else "paused")
                 raise
-            await self.audit.conclude(ticket, outcome.status)  # step 5
+            await self.audit.record_outcome(ticket, outcome.status)  # step 5
             return self._masked(outcome) if outcome.result.is_error else outcome
         finally:
             del self.in_flight[call]
@@ -329,7 +329,7 @@ class Hub(FilteredCatalog):
         """Give the server the input that it asks for, until it has a result."""
         for _ in range(MAX_INPUT_ROUNDS):
             try:
-                answers = await answered(result, partial(supply, entry.primitive))
+                answers = await answer_input_requests(result, partial(supply, entry.primitive))
             except BaseException:
                 if result.withdraw:
                     result.withdraw()

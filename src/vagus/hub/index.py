@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from vagus.hub.search import CALL_TOOL, SEARCH_TOOLS
-from vagus.protocol.arguments import ArgumentCheck
+from vagus.protocol.arguments import ArgumentValidator
 from vagus.protocol.result import Json
 from vagus.sources.primitive import Kind, Primitive, primitive_of
 from vagus.sources.source import Listing, Source
@@ -18,7 +18,7 @@ from vagus.sources.source import Listing, Source
 class CatalogEntry(Struct, frozen=True):
     primitive: Primitive
     source: Source
-    check: ArgumentCheck | None = None
+    check: ArgumentValidator | None = None
 
 
 class SourceEntries:
@@ -32,7 +32,7 @@ class SourceEntries:
             CatalogEntry(
                 self._primitive("tool", tool["name"], tool),
                 source,
-                ArgumentCheck(tool.get("inputSchema")),
+                ArgumentValidator(tool.get("inputSchema")),
             )
             for tool in listing.tools
             if (on is None or _matches(tool["name"], on)) and not _matches(tool["name"], off)

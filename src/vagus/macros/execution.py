@@ -11,7 +11,7 @@ import msgspec
 from vagus.errors import VagusError
 from vagus.hub.catalog import Catalog
 from vagus.hub.undo import Effect, UndoReport, compensate
-from vagus.macros.files import Macro, calls_main, main_of, parse_program, read_macro
+from vagus.macros.files import Macro, calls_main, find_main, parse_program, read_macro
 from vagus.macros.interpreter import Nested, ProgramResult, interpret
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
@@ -42,7 +42,7 @@ async def run_code(code: str, arguments: Json, context: RequestContext) -> Resul
     except VagusError as error:
         return Result.text(f"SyntaxError: {error}", is_error=True)
     assert context.nested  # the hub gives one to every function
-    has_main = main_of(module) and not calls_main(module)
+    has_main = find_main(module) and not calls_main(module)
     ending = await _interpret(code, arguments if has_main else None, context.nested)
     if ending.error and ending.calls:
         made = f"It had made {ending.calls} calls, which are not undone. {ending.last_result}"

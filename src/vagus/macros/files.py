@@ -17,7 +17,7 @@ from vagus.sandbox.folders import home
 
 FORMAT = 1
 MAX_CODE_CHARACTERS = 1_000_000
-SERVER = "macro"  # the server name under which macros are listed as tools
+MACRO_SERVER = "macro"  # the server name under which macros are listed as tools
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _NAME = re.compile(r"[^\W_][\w-]{0,55}")
@@ -50,7 +50,7 @@ def macro_files() -> list[Path]:
     return sorted(path for path in macro_folder().glob("[!.]*.py") if path.is_file())
 
 
-def macro_file(name: str) -> Path:
+def macro_path(name: str) -> Path:
     """Validate a macro's name and return the path of its file, which need not exist."""
     if not _NAME.fullmatch(name):
         raise ConfigError(
@@ -60,7 +60,7 @@ def macro_file(name: str) -> Path:
 
 
 def read_macro(name: str) -> Macro:
-    path = macro_file(name)
+    path = macro_path(name)
     try:
         with path.open(encoding="utf-8-sig") as file:
             return parse_macro(name, file.read(MAX_CODE_CHARACTERS + 1))
@@ -72,7 +72,7 @@ def read_macro(name: str) -> Macro:
 
 def write_macro(name: str, code: str, *, replace: bool = False) -> Path:
     """Validate a macro, save it atomically, and return its path."""
-    path = macro_file(name)
+    path = macro_path(name)
     parse_macro(name, code)
     if path.exists() and not replace:
         raise ConfigError(f'There is a macro "{name}" already, in {path}. Choose another name.')
@@ -87,7 +87,7 @@ def write_macro(name: str, code: str, *, replace: bool = False) -> Path:
 
 
 def remove_macro(name: str) -> None:
-    path = macro_file(name)
+    path = macro_path(name)
     try:
         path.unlink()
     except FileNotFoundError:
@@ -103,7 +103,7 @@ def _not_found_error(name: str) -> ConfigError:
 def parse_macro(name: str, code: str) -> Macro:
     """Validate a macro's code and read its description and parameters, without running it."""
     module = parse_program(code)
-    main = main_of(module)
+    main = find_main(module)
     if main is None:
         raise VagusError("it must define main(), whose parameters are the macro's.")
     if calls_main(module):
@@ -136,7 +136,7 @@ def parse_program(code: str) -> ast.Module:
         raise VagusError("the program is nested too deeply, or is not text.") from None
 
 
-def main_of(module: ast.Module) -> _Function | None:
+def find_main(module: ast.Module) -> _Function | None:
     """Return the module's last top-level definition of `main`, if it has one."""
     functions = (node for node in reversed(module.body) if isinstance(node, _Function))
     return next((function for function in functions if function.name == "main"), None)

@@ -13,7 +13,7 @@ import msgspec
 import pydantic_monty as monty
 from msgspec import Struct
 
-from vagus.macros.files import main_of, parse_program
+from vagus.macros.files import find_main, parse_program
 from vagus.protocol.content import error_text, result_value
 from vagus.protocol.result import Json, Result
 
@@ -49,7 +49,7 @@ async def interpret(
     tools = _Tools(nested)
     module = parse_program(code)
     if arguments is not None:
-        wait = "await " if isinstance(main_of(module), ast.AsyncFunctionDef) else ""
+        wait = "await " if isinstance(find_main(module), ast.AsyncFunctionDef) else ""
         code += f"\n{wait}main(**__arguments__)"
     # Models often await a tool. To fail only after its call would make them send it again.
     awaits = any(isinstance(node, ast.Await) for node in ast.walk(module))

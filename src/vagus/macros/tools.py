@@ -7,7 +7,7 @@ from functools import partial
 from vagus.config.settings import Config
 from vagus.errors import VagusError
 from vagus.hub.catalog import Catalog
-from vagus.macros.files import SERVER, macro_files, read_macro
+from vagus.macros.files import MACRO_SERVER, macro_files, read_macro
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
 from vagus.sources.functions import FunctionSource, FunctionTool
@@ -62,7 +62,7 @@ class _Macros(FunctionSource):
     """Follows the folder, as a macro may be saved or edited while a host is running."""
 
     def __init__(self, catalog: Catalog) -> None:
-        super().__init__(SERVER, [], prefix=True)
+        super().__init__(MACRO_SERVER, [], prefix=True)
         self._catalog = catalog
         self._files: dict[str, tuple[int, int]] = {}
 

@@ -30,7 +30,7 @@ from vagus.models.provider import (
     FailureCause,
     ProviderFailure,
     ProviderTraits,
-    refusal,
+    failure_from_response,
     too_large,
 )
 from vagus.protocol.result import Json
@@ -229,7 +229,7 @@ class ChatProvider:
             ) from error
         except (aiohttp.ClientError, HttpProcessingError) as error:
             raise ProviderFailure(
-                FailureCause.PASSING, "the connection broke during the reply"
+                FailureCause.TRANSIENT, "the connection broke during the reply"
             ) from error
         except ValueError as error:  # a header or a URL that cannot be sent
             raise ProviderFailure(FailureCause.FINAL, str(error)) from error
@@ -237,7 +237,7 @@ class ChatProvider:
 
 async def _read_completion(response: aiohttp.ClientResponse, reply: ChatReply) -> Completion:
     if not response.ok:
-        raise refusal(response.status, await _error_body(response), response.headers)
+        raise failure_from_response(response.status, await _error_body(response), response.headers)
     events = SseParser(MAX_REPLY_BYTES)
     body = bytearray()  # some servers do not stream, whatever they are asked
     async for piece in _bounded_chunks(response.content):

@@ -13,9 +13,9 @@ from vagus.models.provider import (
     FailureCause,
     ProviderFailure,
     RawCall,
-    broken_off,
+    failure_from_response,
     filtered,
-    refusal,
+    incomplete_reply,
 )
 from vagus.models.stream_filters import ThinkingFilter
 from vagus.protocol.result import Json
@@ -86,7 +86,9 @@ class ChatReply:
         """Add one streamed JSON chunk. Raises `ProviderFailure` if it is an error or malformed."""
         self._add(
             chunk,
-            ProviderFailure(FailureCause.PASSING, "its stream holds something that is not a reply"),
+            ProviderFailure(
+                FailureCause.TRANSIENT, "its stream holds something that is not a reply"
+            ),
         )
 
     def add_whole(self, body: bytes) -> None:
@@ -108,7 +110,7 @@ class ChatReply:
             or not self._finish_reason
             or self._finish_reason in _FAILED_FINISH_REASONS
         ):
-            raise broken_off()
+            raise incomplete_reply()
         if self._finish_reason == "content_filter":
             raise filtered()
         thought, text = self._text.finish()
@@ -135,7 +137,9 @@ class ChatReply:
             chunk = json.loads(data.decode(errors="replace"))
             if error := chunk.get("error"):
                 code = error.get("code") if isinstance(error, dict) else None
-                raise refusal(code if isinstance(code, int) and code < 600 else 500, chunk, {})
+                raise failure_from_response(
+                    code if isinstance(code, int) and code < 600 else 500, chunk, {}
+                )
             if usage := chunk.get("usage"):
                 self._usage = _parse_usage(usage)
             for choice in (chunk.get("choices") or [])[:1]:

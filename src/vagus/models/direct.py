@@ -45,9 +45,9 @@ from vagus.models.provider import (
     ProviderFailure,
     ProviderTraits,
     RawCall,
-    broken_off,
+    failure_from_response,
     filtered,
-    refusal,
+    incomplete_reply,
     too_large,
 )
 from vagus.net import DIRECT_ROUTE, httpx_client_factory, is_loopback
@@ -115,7 +115,7 @@ class DirectProvider:
             "finish_reason"
         )
         if finish_reason in (None, "error"):
-            raise broken_off()
+            raise incomplete_reply()
         return _to_completion(response)
 
     async def close(self) -> None:
@@ -207,7 +207,7 @@ def _with_chat_stream_fixes(model_class: Any) -> Any:
                     piece.index = indexer.position_of(piece.index, piece.id, name)
             yield chunk
         if not is_finished:
-            raise broken_off()
+            raise incomplete_reply()
 
     class FixedModel(model_class):  # type: ignore[misc]
         @property
@@ -236,7 +236,7 @@ def _media_types(model: models.Model) -> frozenset[str]:
 def _to_failure(error: Exception) -> ProviderFailure:
     """Classify an exception from `pydantic_ai` or a provider's SDK."""
     if isinstance(error, exceptions.ModelHTTPError):
-        failure = refusal(error.status_code, error.body, error.headers or {})
+        failure = failure_from_response(error.status_code, error.body, error.headers or {})
     elif isinstance(error, exceptions.ModelConnectionError) and error.phase == "connect":
         failure = ProviderFailure(FailureCause.UNREACHABLE, str(error))
     elif isinstance(error, exceptions.ModelTimeoutError):
@@ -246,7 +246,7 @@ def _to_failure(error: Exception) -> ProviderFailure:
     elif isinstance(error, _REJECTIONS):
         failure = ProviderFailure(FailureCause.REJECTED, str(error))
     elif isinstance(error, exceptions.AgentRunError):
-        failure = ProviderFailure(FailureCause.PASSING, str(error))
+        failure = ProviderFailure(FailureCause.TRANSIENT, str(error))
     else:
         failure = ProviderFailure(FailureCause.FINAL, f"{type(error).__name__}: {error}")
     causes = (cause for kind, cause in _CAUSES.items() if isinstance(error, kind))

@@ -66,7 +66,7 @@ class Completion(Struct, frozen=True, kw_only=True):
 class FailureCause(Enum):
     """Why an attempt failed, which decides whether to retry and what advice to give."""
 
-    PASSING = auto()  # transient: a rate limit, an overloaded server, a broken stream
+    TRANSIENT = auto()  # transient: a rate limit, an overloaded server, a broken stream
     UNREACHABLE = auto()
     SILENT = auto()  # a timeout
     OVERFLOW = auto()  # the request exceeds the context window
@@ -108,22 +108,22 @@ class Provider(Protocol):
 
 
 _ATTEMPTS_BY_CAUSE = {
-    FailureCause.PASSING: MAX_ATTEMPTS,
+    FailureCause.TRANSIENT: MAX_ATTEMPTS,
     FailureCause.UNREACHABLE: 3,
     FailureCause.SILENT: 2,
 }
 
 
-def refusal(status: int, body: Any, headers: Mapping[str, str]) -> ProviderFailure:
+def failure_from_response(status: int, body: Any, headers: Mapping[str, str]) -> ProviderFailure:
     """Classify an HTTP error response. `body` is its decoded JSON, or else its text."""
     text = str(body)[:10_000]
     message = f"{_error_message(body) or 'no reason given'} (HTTP {status})"
     return ProviderFailure(_classify(status, text), message, _retry_after(headers, text))
 
 
-def broken_off() -> ProviderFailure:
+def incomplete_reply() -> ProviderFailure:
     """Return the failure for a stream that ended before the reply did."""
-    return ProviderFailure(FailureCause.PASSING, "its reply broke off before the end")
+    return ProviderFailure(FailureCause.TRANSIENT, "its reply broke off before the end")
 
 
 def filtered() -> ProviderFailure:
@@ -164,9 +164,9 @@ def format_failure(failure: ProviderFailure, url: str, key_variable: str | None)
             return f'{message}. If the model is just slow, raise "timeout" in its "settings".'
         case FailureCause.OVERFLOW:
             return f'the request is too long: {message}. Set "contextTokens" to its real window.'
-        case FailureCause.PASSING if failure.retry_after:
+        case FailureCause.TRANSIENT if failure.retry_after:
             return f"{message}. Try again in {math.ceil(failure.retry_after)} s."
-        case FailureCause.PASSING:
+        case FailureCause.TRANSIENT:
             return f"{message}. Try again later."
         case _ if re.search(r"not support (tool|function)|tool-call-parser|--jinja", message):
             return f'{message}. Set "toolCalling": "prompted" for this model.'
@@ -178,7 +178,7 @@ def _classify(status: int, body: str) -> FailureCause:
     if status == 402 or _NO_CREDIT.search(body):
         return FailureCause.FINAL
     if status == 429:
-        return FailureCause.PASSING
+        return FailureCause.TRANSIENT
     if status == 413 or _OVERFLOW.search(body):
         return FailureCause.OVERFLOW
     if status == 401 or _BAD_KEY.search(body):
@@ -189,7 +189,7 @@ def _classify(status: int, body: str) -> FailureCause:
     if status == 404 or _BAD_NAME.search(body):
         return FailureCause.NAME
     if status in (408, 409) or (status >= 500 and status != 501):
-        return FailureCause.PASSING
+        return FailureCause.TRANSIENT
     return FailureCause.REJECTED if status in (400, 415, 422) else FailureCause.FINAL
 
 

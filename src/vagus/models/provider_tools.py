@@ -63,7 +63,7 @@ class ProviderTools:
         self.tools = tuple(offered)
         self.names = frozenset(by_name) | frozenset(self._real_names)
 
-    def outward(self, message: Message) -> Message:
+    def to_provider(self, message: Message) -> Message:
         """Rewrite a history message to use the aliases that the model knows."""
         match message:
             case Reply():
@@ -73,7 +73,7 @@ class ProviderTools:
             case _:
                 return message
 
-    def inward(self, call: ProposedCall) -> ProposedCall:
+    def from_provider(self, call: ProposedCall) -> ProposedCall:
         """Rewrite a model's call to use the real tool and property names."""
         name = self._real_names.get(call.tool, call.tool)
         aliases = self._properties.get(name)

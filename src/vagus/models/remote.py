@@ -154,7 +154,7 @@ class RemoteModel:
     ) -> CompletionRequest:
         history = tuple(
             _replace_unsupported_attachments(
-                provider_tools.outward(self._unwrap_opaque(each)), accepts
+                provider_tools.to_provider(self._unwrap_opaque(each)), accepts
             )
             for each in request.history
         )
@@ -181,7 +181,7 @@ class RemoteModel:
         proposed = parse_calls(calls, request.history, at_limit=completion.cut)
         return Reply(
             text=text,
-            calls=tuple(map(provider_tools.inward, proposed)),
+            calls=tuple(map(provider_tools.from_provider, proposed)),
             usage=completion.usage,
             cut=completion.cut,
             opaque=self._wrap_opaque(completion.opaque),

@@ -38,7 +38,7 @@ class InvalidArguments(VagusError):
     """The arguments do not fit the tool's schema. The message says how to correct them."""
 
 
-class ArgumentCheck:
+class ArgumentValidator:
     """The validator for one tool's arguments. It compiles the schema on first use."""
 
     def __init__(self, schema: Any) -> None:

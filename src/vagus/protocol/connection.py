@@ -10,7 +10,7 @@ import msgspec
 
 from vagus.protocol.context import ClientSettings, RequestContext
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import LOG_LEVELS, SUBSCRIPTION_KEY, section
+from vagus.protocol.revisions import LOG_LEVELS, SUBSCRIPTION_KEY, object_at
 from vagus.protocol.wire.errors import METHOD_NOT_FOUND, RpcError
 from vagus.protocol.wire.messages import Id, RpcMessage
 from vagus.protocol.wire.peer import Peer, PendingRequest, Transport
@@ -76,7 +76,7 @@ class PeerLink:
         elif method == "notifications/message":
             self._on_log(method, params, during)
         elif method.endswith(("/list_changed", "/resources/updated")):
-            self.client.notified(method, _without_subscription(params))
+            self.client.on_notification(method, _without_subscription(params))
         else:
             self._forward(method, params, self.possible_causes(during))
 
@@ -119,7 +119,7 @@ class PeerLink:
         text = data if isinstance(data, str) else msgspec.json.encode(data).decode()
         self.client.log(f"[{level}] {text}")
         if not self.caller_requests() and not self._lingering_owners():
-            self.client.notified(method, params)
+            self.client.on_notification(method, params)
         interested = [
             call
             for call in self.possible_causes(during)
@@ -146,7 +146,9 @@ def severity(level: Any, otherwise: float) -> float:
 
 
 def _without_subscription(params: Json) -> Json:
-    meta = {key: each for key, each in section(params, "_meta").items() if key != SUBSCRIPTION_KEY}
+    meta = {
+        key: each for key, each in object_at(params, "_meta").items() if key != SUBSCRIPTION_KEY
+    }
     rest = {key: each for key, each in params.items() if key != "_meta"}
     return rest | {"_meta": meta} if meta else rest
 

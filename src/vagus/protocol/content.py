@@ -11,7 +11,7 @@ def result_text(content: Any, structured: Any = None) -> str:
     """Format a result's content blocks for display, or its structured content if it has none."""
     blocks = content if isinstance(content, list) else []
     if not blocks and structured is not None:
-        return pretty(structured)
+        return format_json(structured)
     return "\n".join(map(block_text, blocks))
 
 
@@ -26,10 +26,10 @@ def block_text(block: Any) -> str:
             return f"[{block.get('name', 'resource')}: {uri}]"
         case {"data": str(data)} | {"blob": str(data)}:
             return _describe_binary(block, data)
-    return pretty(block)
+    return format_json(block)
 
 
-def pretty(value: Any) -> str:
+def format_json(value: Any) -> str:
     """Format a value as indented JSON."""
     return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
 

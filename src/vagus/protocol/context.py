@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 from vagus.version import VERSION
 
 # All that a server may ask of a client. A run can answer all of it.
@@ -38,9 +38,11 @@ class RequestContext(Struct, frozen=True, kw_only=True):
 class ClientSettings(Struct, frozen=True, kw_only=True):
     capabilities: Json  # what a server may ask, unless a request's exchange says otherwise
     roots: Sequence[Path]
-    patience: float  # seconds for a call without progress
+    idle_seconds: float  # seconds for a call without progress
     limit: float  # seconds for a call in all
-    notified: Callable[[str, Json], None]  # takes the notifications that belong to no request
+    on_notification: Callable[
+        [str, Json], None
+    ]  # takes the notifications that belong to no request
     log: Callable[[str], None]
 
     def declared(self, capabilities: Json | None = None) -> Json:
@@ -58,6 +60,6 @@ class ClientSettings(Struct, frozen=True, kw_only=True):
         ours = tuple(
             key
             for key in requests
-            if self.roots and section(requests, key).get("method") == "roots/list"
+            if self.roots and object_at(requests, key).get("method") == "roots/list"
         )
         return ours, {key: each for key, each in requests.items() if key not in ours}

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from vagus.protocol.result import Json
-from vagus.protocol.revisions import NEWEST, section
+from vagus.protocol.revisions import NEWEST, object_at
 
 # From a header's name to the path of the argument that it mirrors.
-Mirrors = dict[str, tuple[str, ...]]
+HeaderParams = dict[str, tuple[str, ...]]
 
 _ANNOTATION = "x-mcp-header"
 _TOKEN = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 _PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
 # The parameter of each method that the `Mcp-Name` header repeats.
-NAMED_BY = {
+NAME_PARAMS = {
     "tools/call": "name",
     "prompts/get": "name",
     "resources/read": "uri",
@@ -27,13 +27,15 @@ _INSTANCE_KEYWORDS = ("const", "default", "enum", "examples")
 _SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 
 
-def request_headers(method: str, params: Json, mirrors: Mirrors | None = None) -> dict[str, str]:
+def request_headers(
+    method: str, params: Json, mirrors: HeaderParams | None = None
+) -> dict[str, str]:
     """Return the headers that repeat a request's method, name and mirrored arguments."""
     headers = {"MCP-Protocol-Version": NEWEST, "Mcp-Method": method}
-    if method in NAMED_BY and (name := params.get(NAMED_BY[method])) is not None:
+    if method in NAME_PARAMS and (name := params.get(NAME_PARAMS[method])) is not None:
         headers["Mcp-Name"] = header_value(name)
     for header, (*parents, last) in (mirrors or {}).items():
-        value = section(params, "arguments", *parents).get(last)
+        value = object_at(params, "arguments", *parents).get(last)
         if isinstance(value, str | int | float):
             headers[f"Mcp-Param-{header}"] = header_value(value)
     return headers
@@ -50,12 +52,12 @@ def header_value(value: str | float) -> str:
     return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="
 
 
-def mirrors_of(schema: Any) -> Mirrors:
+def header_params_of(schema: Any) -> HeaderParams:
     """Return the arguments that a tool's input schema marks with `x-mcp-header`.
 
     Raises ValueError, with the reason, if a mark breaks the spec's rules.
     """
-    mirrors: Mirrors = {}
+    mirrors: HeaderParams = {}
     for path, annotated in _marked_schemas(schema, ()):
         name, types = annotated[_ANNOTATION], annotated.get("type")
         if not isinstance(name, str) or not _TOKEN.fullmatch(name):
@@ -78,11 +80,11 @@ def _marked_schemas(
     if isinstance(schema, list):
         for item in schema:
             yield from _marked_schemas(item, None)
-    for keyword, value in section(schema).items():
+    for keyword, value in object_at(schema).items():
         if keyword == _ANNOTATION:
             yield path, schema
         elif keyword in _SCHEMA_MAPS:
-            for name, inner in section(value).items():
+            for name, inner in object_at(value).items():
                 reachable = keyword == "properties" and path is not None
                 yield from _marked_schemas(inner, (*(path or ()), name) if reachable else None)
         elif keyword not in _INSTANCE_KEYWORDS:

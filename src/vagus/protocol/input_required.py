@@ -16,7 +16,7 @@ from msgspec import Struct
 from vagus.protocol.connection import PeerLink, Request
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -78,7 +78,9 @@ class _InputRequired(msgspec.Struct, rename="camel"):
     request_state: str | None = None
 
 
-async def answered(result: Result, supply: Callable[[str, Json], Awaitable[Json]]) -> Json:
+async def answer_input_requests(
+    result: Result, supply: Callable[[str, Json], Awaitable[Json]]
+) -> Json:
     """Answer each request of an `input_required` result, and return the parameters to resend."""
     try:
         wanted = msgspec.json.decode(result.raw, type=_InputRequired)
@@ -163,7 +165,7 @@ class ServerRequests:
             return False
         capabilities = self._link.client.declared(call.context.capabilities)
         if params.get("mode") == "url":
-            return "url" in section(capabilities, "elicitation")
+            return "url" in object_at(capabilities, "elicitation")
         return _CAPABILITY[method] in capabilities
 
     def _park(self, id: Id, request: Json, call: Request, held: list[Request]) -> None:
@@ -175,7 +177,7 @@ class ServerRequests:
         for each in held:
             each.holds += 1
         expiry = loop.call_later(ANSWER_SECONDS, self._expire, name)
-        form = section(request, "params", "requestedSchema", "properties")
+        form = object_at(request, "params", "requestedSchema", "properties")
         owner, now = call.context.owner, time.monotonic()
         self._parked[name] = _Parked(id, form, owner, call, call.answer, held, now, expiry)
         interrupted.set_result(Continuation(question=name).to_result({_KEY: request}).raw)
@@ -232,6 +234,6 @@ def _with_defaults(response: Json, form: Json) -> Json:
     """Fill in the defaults of a form's omitted fields, as older servers expect of a client."""
     if response.get("action") != "accept" or not form:
         return response
-    defaults = {name: section(form, name).get("default") for name in form}
+    defaults = {name: object_at(form, name).get("default") for name in form}
     stated = {name: value for name, value in defaults.items() if value is not None}
-    return response | {"content": stated | section(response, "content")}
+    return response | {"content": stated | object_at(response, "content")}

@@ -13,7 +13,7 @@ from vagus.protocol.context import IDENTITY, ClientSettings
 from vagus.protocol.headers import request_headers
 from vagus.protocol.input_required import ServerRequests
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST, UNSUPPORTED_VERSION, section
+from vagus.protocol.revisions import HANDSHAKE_REVISIONS, NEWEST, UNSUPPORTED_VERSION, object_at
 from vagus.protocol.session import SessionConnection
 from vagus.protocol.stateless import StatelessConnection, request_meta
 from vagus.protocol.wire.errors import (
@@ -118,7 +118,7 @@ class _Negotiation:
             error = rpc_error_in(refusal)
             if error is None or error.code != UNSUPPORTED_VERSION:
                 return None
-            if self._choose_revision(section(error.data).get("supported")) and again:
+            if self._choose_revision(object_at(error.data).get("supported")) and again:
                 return await self._finish_probe(self._probe(), again=False)
             return None
         except OutcomeUnknown:

@@ -24,7 +24,7 @@ UNSUPPORTED_VERSION = -32022
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
 
-def section(value: Any, *path: str) -> Json:
+def object_at(value: Any, *path: str) -> Json:
     """Return the JSON object at a path of keys, or `{}` if anything else is there."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None

@@ -17,7 +17,7 @@ from vagus.protocol.revisions import (
     CLIENT_KEY,
     LOG_LEVEL_KEY,
     VERSION_KEY,
-    section,
+    object_at,
 )
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, RpcError, after_acceptance
 
@@ -37,7 +37,7 @@ class SessionConnection:
     ) -> None:
         self.link = link
         self.revision = revision
-        self.capabilities = section(initialize_result, "capabilities")
+        self.capabilities = object_at(initialize_result, "capabilities")
         self.instructions = str(initialize_result.get("instructions") or "")
         self._peer = link.peer
         self._client = link.client
@@ -56,7 +56,7 @@ class SessionConnection:
             await self._lower_log_level(context.log_level)
         if self._task_tools and method == "tools/call" and params["name"] in self._task_tools:
             return await self._run_task(params, context)
-        call = self._send(method, params, context, self._client.patience)
+        call = self._send(method, params, context, self._client.idle_seconds)
         return self._result(call, await self._peer.wait(call))
 
     async def own_request(self, method: str, params: Json, idle_seconds: float) -> Json:
@@ -67,7 +67,7 @@ class SessionConnection:
         self._task_tools = {
             tool["name"]
             for tool in tools
-            if section(tool, "execution").get("taskSupport") == "required"
+            if object_at(tool, "execution").get("taskSupport") == "required"
         }
         # Running a tool as a task is done here, so no caller needs to know of it.
         return [{key: each for key, each in tool.items() if key != "execution"} for tool in tools]
@@ -76,9 +76,11 @@ class SessionConnection:
         before, self._watched = self._watched, uris
         for uri in before - uris:
             with suppress(RpcError):
-                await self.own_request("resources/unsubscribe", {"uri": uri}, self._client.patience)
+                await self.own_request(
+                    "resources/unsubscribe", {"uri": uri}, self._client.idle_seconds
+                )
         for uri in uris - before:
-            await self.own_request("resources/subscribe", {"uri": uri}, self._client.patience)
+            await self.own_request("resources/subscribe", {"uri": uri}, self._client.idle_seconds)
 
     def _send(
         self, method: str, params: Json, context: RequestContext, idle_seconds: float
@@ -107,7 +109,7 @@ class SessionConnection:
         continuation = Continuation.from_state(params["requestState"])
         if not continuation or not continuation.question:
             raise NotSent("the call cannot be continued, as this server never interrupted it.")
-        responses = section(params, "inputResponses")
+        responses = object_at(params, "inputResponses")
         call, answer = self._server_requests.answer(continuation.question, responses, context)
         return self._result(call, await self._peer.wait(call, answer))
 
@@ -116,15 +118,17 @@ class SessionConnection:
         if "logging" in self.capabilities and severity(level, math.inf) < self._log_severity:
             self._log_severity = severity(level, math.inf)
             with suppress(RpcError):
-                await self.own_request("logging/setLevel", {"level": level}, self._client.patience)
+                await self.own_request(
+                    "logging/setLevel", {"level": level}, self._client.idle_seconds
+                )
 
     # Tasks, as revision 2025-11-25 has them
 
     async def _run_task(self, params: Json, context: RequestContext) -> Result:
         params = params | {"task": {"ttl": int(self._client.limit * 1000)}}
-        call = self._send("tools/call", params, context, self._client.patience)
+        call = self._send("tools/call", params, context, self._client.idle_seconds)
         created = Result.received(await self._peer.wait(call))
-        task_id = section(created.json(), "task").get("taskId")
+        task_id = object_at(created.json(), "task").get("taskId")
         if not isinstance(task_id, str):
             return created
         with after_acceptance():
@@ -148,4 +152,6 @@ class SessionConnection:
         for task_id in [id for id, call in self._tasks.items() if call is abandoned]:
             with suppress(NotSent):
                 params = {"taskId": task_id}
-                self._peer.call("tasks/cancel", params, None, idle_seconds=self._client.patience)
+                self._peer.call(
+                    "tasks/cancel", params, None, idle_seconds=self._client.idle_seconds
+                )

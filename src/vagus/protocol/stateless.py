@@ -8,7 +8,7 @@ from vagus.background import wait_first
 from vagus.protocol import tasks
 from vagus.protocol.connection import PeerLink, Request, Send
 from vagus.protocol.context import IDENTITY, RequestContext
-from vagus.protocol.headers import Mirrors, mirrors_of, request_headers
+from vagus.protocol.headers import HeaderParams, header_params_of, request_headers
 from vagus.protocol.input_required import Continuation
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import (
@@ -19,7 +19,7 @@ from vagus.protocol.revisions import (
     SUBSCRIPTION_KEY,
     TASKS_EXTENSION,
     VERSION_KEY,
-    section,
+    object_at,
 )
 from vagus.protocol.wire.errors import METHOD_NOT_FOUND, NotSent, OutcomeUnknown, RpcError
 
@@ -39,7 +39,7 @@ class Subscription:
         self._lists = [
             kind
             for kind in ("tools", "prompts", "resources")
-            if section(capabilities, kind).get("listChanged")
+            if object_at(capabilities, kind).get("listChanged")
         ]
         self._uris: frozenset[str] = frozenset()
         self._call: Request | None = None
@@ -78,16 +78,16 @@ class Subscription:
         call.answer.add_done_callback(lambda _: self._on_ended(call))
 
     def _on_acknowledged(self, params: Json) -> None:
-        current = self._call and section(params, "_meta").get(SUBSCRIPTION_KEY) == self._call.id
+        current = self._call and object_at(params, "_meta").get(SUBSCRIPTION_KEY) == self._call.id
         if not current or self._acknowledged.done():
             return
         self._acknowledged.set_result(None)
         if self._interrupted:  # anything may have changed meanwhile
             self._interrupted = False
             for kind in self._lists:
-                self._link.client.notified(f"notifications/{kind}/list_changed", {})
+                self._link.client.on_notification(f"notifications/{kind}/list_changed", {})
             for uri in self._uris:
-                self._link.client.notified("notifications/resources/updated", {"uri": uri})
+                self._link.client.on_notification("notifications/resources/updated", {"uri": uri})
 
     def _on_ended(self, call: Request) -> None:
         outcome = call.answer.result()
@@ -118,13 +118,13 @@ class StatelessConnection:
 
     def __init__(self, link: PeerLink, discovery: Json, *, over_http: bool) -> None:
         self.link = link
-        self.capabilities = section(discovery, "capabilities")
+        self.capabilities = object_at(discovery, "capabilities")
         self.instructions = str(discovery.get("instructions") or "")
         self._peer = link.peer
         self._client = link.client
         self._over_http = over_http
-        self._has_tasks = TASKS_EXTENSION in section(self.capabilities, "extensions")
-        self._mirrors: dict[str, Mirrors] = {}
+        self._has_tasks = TASKS_EXTENSION in object_at(self.capabilities, "extensions")
+        self._mirrors: dict[str, HeaderParams] = {}
         self._subscription = Subscription(link, self.capabilities, self._send)
         link.closing_stream_cancels = True
 
@@ -133,7 +133,7 @@ class StatelessConnection:
             continuation := Continuation.from_state(params["requestState"])
         ):
             return await self._continue(method, params, context, continuation)
-        call = self._send(method, params, context, self._client.patience)
+        call = self._send(method, params, context, self._client.idle_seconds)
         result = Result.received(await self._peer.wait(call))
         if result.needs_input or result.is_task:
             return await self._complete(method, params, context, result)
@@ -149,7 +149,7 @@ class StatelessConnection:
         self._mirrors = {}
         for tool in tools:
             try:
-                self._mirrors[tool["name"]] = mirrors_of(tool.get("inputSchema"))
+                self._mirrors[tool["name"]] = header_params_of(tool.get("inputSchema"))
             except ValueError as error:
                 self._client.log(f'Vagus left out the tool "{tool["name"]}": {error}.')
         return [tool for tool in tools if tool["name"] in self._mirrors]
@@ -162,7 +162,7 @@ class StatelessConnection:
     ) -> Request:
         capabilities = self._client.declared(context.capabilities if context else None)
         if self._has_tasks:
-            extensions: Json = {TASKS_EXTENSION: {}} | section(capabilities, "extensions")
+            extensions: Json = {TASKS_EXTENSION: {}} | object_at(capabilities, "extensions")
             capabilities = capabilities | {"extensions": extensions}
         meta = request_meta(capabilities)
         if context:
@@ -191,7 +191,7 @@ class StatelessConnection:
     ) -> Result:
         """Do the steps that the caller need not see: poll a task, and answer `roots/list`."""
         for _ in range(_MAX_ROOTS_ROUNDS):
-            if result.is_task and TASKS_EXTENSION not in section(
+            if result.is_task and TASKS_EXTENSION not in object_at(
                 context.capabilities, "extensions"
             ):
                 return await tasks.TaskFollower(self.link, self._send, context).follow(
@@ -200,7 +200,7 @@ class StatelessConnection:
             if not result.needs_input:
                 return result
             wanted = result.json()
-            roots, others = self._client.sort_requests(section(wanted, "inputRequests"))
+            roots, others = self._client.sort_requests(object_at(wanted, "inputRequests"))
             if not roots:
                 return result
             state = wanted.get("requestState")
@@ -210,7 +210,7 @@ class StatelessConnection:
             if others:
                 return continuation.to_result(others)
             answered = self._restore_params(params | {"inputResponses": {}}, continuation)
-            call = self._send(method, answered, context, self._client.patience)
+            call = self._send(method, answered, context, self._client.idle_seconds)
             result = Result.received(await self._peer.wait(call))
         raise OutcomeUnknown(f"it still asked for the roots after {_MAX_ROOTS_ROUNDS} answers.")
 
@@ -224,14 +224,14 @@ class StatelessConnection:
         if continuation.task:
             follower = tasks.TaskFollower(self.link, self._send, context)
             return await follower.resume(continuation.task, params["inputResponses"])
-        call = self._send(method, params, context, self._client.patience)
+        call = self._send(method, params, context, self._client.idle_seconds)
         result = Result.received(await self._peer.wait(call))
         return await self._complete(method, params, context, result)
 
     def _restore_params(self, params: Json, continuation: Continuation) -> Json:
         """Return a continuation's parameters with the server's own state and our roots put back."""
         roots = dict.fromkeys(continuation.roots, self._client.list_roots())
-        params = params | {"inputResponses": section(params, "inputResponses") | roots}
+        params = params | {"inputResponses": object_at(params, "inputResponses") | roots}
         params.pop("requestState", None)
         return (
             params if continuation.state is None else params | {"requestState": continuation.state}

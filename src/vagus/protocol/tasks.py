@@ -12,7 +12,7 @@ from vagus.protocol.connection import PeerLink, Send, report_progress
 from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import Continuation
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import (
     NotSent,
     OutcomeUnknown,
@@ -66,7 +66,7 @@ class TaskFollower:
         """Return what a polled task has for the caller, or None if it is still working."""
         status, message = task.get("status"), task.get("statusMessage")
         if status == "completed":
-            return Result.of(section(task, "result"))
+            return Result.of(object_at(task, "result"))
         if status == "failed":
             raise RpcMessage(error=task.get("error") or message).failure()
         if status == "cancelled":
@@ -77,7 +77,7 @@ class TaskFollower:
             raise TotalTimeExceeded(self._link.client.limit)
         if isinstance(message, str):
             report_progress(self._context, {"progress": elapsed, "message": message})
-        requests = section(task, "inputRequests")
+        requests = object_at(task, "inputRequests")
         roots, others = self._link.client.sort_requests(
             {key: each for key, each in requests.items() if key not in self._answered}
         )
@@ -104,7 +104,7 @@ class TaskFollower:
         self._answered |= set(responses)
 
     async def _request(self, method: str, params: Json) -> Json:
-        call = self._send(method, params, self._context, self._link.client.patience)
+        call = self._send(method, params, self._context, self._link.client.idle_seconds)
         return Result.received(await self._link.peer.wait(call)).json()
 
 

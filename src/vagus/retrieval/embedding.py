@@ -56,13 +56,13 @@ class OnnxEmbedder:
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
         outputs = (self._encoder.run(text) for text in texts)
-        return [unit(np.atleast_2d(tokens).mean(axis=0)) for tokens in outputs]
+        return [normalize(np.atleast_2d(tokens).mean(axis=0)) for tokens in outputs]
 
     def reads(self, text: str) -> bool:
         return self._encoder.readable_share(text) >= MIN_READABLE_SHARE
 
 
-def unit(vector: Vector) -> Vector:
+def normalize(vector: Vector) -> Vector:
     """Scale a vector to length 1."""
     return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
 
@@ -161,4 +161,4 @@ class EndpointEmbedder:
         if len(data) != len(texts):
             raise ModelUnavailable(f"{self._name} gave {len(data)} vectors for {len(texts)} texts")
         data.sort(key=lambda entry: entry.index)
-        return [unit(np.array(entry.embedding, dtype=np.float32)) for entry in data]
+        return [normalize(np.array(entry.embedding, dtype=np.float32)) for entry in data]

@@ -19,25 +19,25 @@ class BackgroundLoader(Generic[Model]):
         self._files: Future[ModelFiles] | None = None
         self._model: Model | None = None
 
-    def get(self, patience: float | None) -> Model:
+    def get(self, timeout_seconds: float | None) -> Model:
         """Return the model, or raise `ModelUnavailable`.
 
-        Only the first caller waits for a download, for `patience` seconds. With None, a caller
+        Only the first caller waits for a download, for `timeout_seconds`. With None, a caller
         always waits, and tries a failed download again.
         """
         if self._model is None:
-            self._model = self._build(self._wait_for_files(patience))
+            self._model = self._build(self._wait_for_files(timeout_seconds))
         return self._model
 
-    def _wait_for_files(self, patience: float | None) -> ModelFiles:
-        if self._files is None or (patience is None and self._files.done()):
+    def _wait_for_files(self, timeout_seconds: float | None) -> ModelFiles:
+        if self._files is None or (timeout_seconds is None and self._files.done()):
             self._files = Future()
             # A download cannot be cancelled, and must not keep the program from ending.
             threading.Thread(target=self._find, args=[self._files], daemon=True).start()
-        elif patience is not None:
-            patience = 0
+        elif timeout_seconds is not None:
+            timeout_seconds = 0
         try:
-            return self._files.result(patience)
+            return self._files.result(timeout_seconds)
         except TimeoutError:
             raise ModelUnavailable(f"{self._name} is still downloading") from None
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from vagus.retrieval.embedding import CachedEmbedder, unit
+from vagus.retrieval.embedding import CachedEmbedder, normalize
 from vagus.retrieval.encoder import Vector
 from vagus.retrieval.lexical import Analyzer, LexicalIndex
 from vagus.retrieval.ranking import Scores, best_first, blend
@@ -87,11 +87,13 @@ class ToolIndex:
             del missing[:_EMBEDDING_BATCH]
         for key, each in views.items():
             if known.keys() >= set(each):
-                self._vectors[key] = unit(_VIEW_WEIGHTS @ np.array([known[view] for view in each]))
+                self._vectors[key] = normalize(
+                    _VIEW_WEIGHTS @ np.array([known[view] for view in each])
+                )
         if vectors := list(self._vectors.values()):
             # What all tools have in common says nothing about which one suits a request.
             self._centre = np.sum(vectors, axis=0) / np.float32(len(vectors) + _CENTRE_SMOOTHING)
-            self._matrix = np.array([unit(vector - self._centre) for vector in vectors])
+            self._matrix = np.array([normalize(vector - self._centre) for vector in vectors])
 
     def search(self, query: str, embedder: CachedEmbedder | None, limit: int) -> list[str]:
         """Return the names of the best tools, ranking near-duplicates of a better one lower."""

@@ -40,7 +40,7 @@ class Recording(Struct, frozen=True):
     notes: list[str]  # warnings about what stays fixed on every replay
 
 
-def record(
+def record_macro(
     run_id: str, state: RunState, parameters: dict[str, str], composed: Collection[str] = ()
 ) -> Recording:
     """Generate a macro that repeats the run's successful tool calls.

@@ -16,7 +16,7 @@ from vagus.agent.state import RunState
 from vagus.config.sections import profile_named
 from vagus.errors import ConfigError
 from vagus.events import Answer, ApprovalAnswered, Event, RunFinished
-from vagus.macros.files import SERVER as MACROS
+from vagus.macros.files import MACRO_SERVER as MACROS
 from vagus.runs.elicitations import PendingElicitations
 from vagus.runs.turns import Runner, TurnHandle, TurnRequest, answering_all
 from vagus.store.journal import JournalEntry, RunRecord

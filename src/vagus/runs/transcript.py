@@ -38,7 +38,7 @@ class TranscriptEntry(Struct, frozen=True):
     text: str = ""
 
 
-def passages(journal: Sequence[Event], *, whole: bool) -> Iterator[TranscriptEntry]:
+def transcript_entries(journal: Sequence[Event], *, whole: bool) -> Iterator[TranscriptEntry]:
     """Yield the transcript's entries, with only the latest state of each plan version.
 
     Unless `whole` is set, long texts other than the user's and the model's are truncated.

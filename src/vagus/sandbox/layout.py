@@ -25,14 +25,14 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", 
 _Mode = Literal["read", "write", "scratch", "hidden"]
 
 
-def own_python() -> list[Path]:
+def python_paths() -> list[Path]:
     """Return the paths of this interpreter, its packages and Vagus itself."""
     return [*_installation(Path(sys.executable)), Path(sys.base_prefix), Path(__file__).parents[1]]
 
 
 def required_paths(argv: Sequence[str], cwd: Path) -> list[Path]:
     """Return the paths that a command needs: its program, its interpreter and its script."""
-    needed = own_python() if argv[0] == sys.executable else []
+    needed = python_paths() if argv[0] == sys.executable else []
     if found := shutil.which(cwd / argv[0] if os.sep in argv[0] else argv[0]):
         needed += _installation(Path(found))
         if interpreter := _interpreter(Path(found)):
@@ -102,7 +102,7 @@ def build_layout(
         layout.mount_listed(cwd, "read")
     for path in program:
         layout.mount(path, layout.mode_at(real(path)) if layout.is_visible(path) else "read")
-    for path in own_python():  # Vagus runs this code outside the sandbox
+    for path in python_paths():  # Vagus runs this code outside the sandbox
         layout.restrict(real(path), "read")
     if network:
         layout.mount(Path("/etc/resolv.conf"), "read")  # often a link into /run

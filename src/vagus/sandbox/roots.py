@@ -53,10 +53,10 @@ class Roots:
             allowed=tuple(real(path, roots[0]) for path in allowed),
         )
 
-    def check(self, path: str | Path, access: Access = "read", *, leave: bool = False) -> Path:
+    def check(self, path: str | Path, access: Access = "read", *, consented: bool = False) -> Path:
         """Return the real path to open, which need not exist, or raise `PathRefused`.
 
-        A sensitive path raises `NeedsConsent`, unless `leave` says that the user has consented.
+        A sensitive path raises `NeedsConsent`, unless `consented` says that the user has consented.
         """
         if "\0" in str(path) or len(str(path)) > _MAX_PATH_CHARACTERS:
             raise PathRefused(f"A path has no NUL and at most {_MAX_PATH_CHARACTERS} characters.")
@@ -77,10 +77,10 @@ class Roots:
         names = _normalize_names((root.name, *target.relative_to(root).parts, *links))
         if self._is_protected(target) or any(name in FOLDER_FILES for name in names):
             raise PathRefused(f"{path} is part of Vagus's own settings, which no tool may touch.")
-        consented = leave or any(target.is_relative_to(allowed) for allowed in self.allowed)
+        consented = consented or any(target.is_relative_to(allowed) for allowed in self.allowed)
         if not consented and any(is_sensitive(name, access) for name in names):
             raise NeedsConsent(
-                f"To {access} {self.show(target)} needs the user's leave. "
+                f"To {access} {self.show(target)} needs the user's consent. "
                 'They can list it under "allow" in this server\'s options.'
             )
         return target

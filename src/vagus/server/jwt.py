@@ -13,7 +13,7 @@ from vagus.errors import VagusError
 from vagus.guard.caller import Caller
 from vagus.net import aiohttp_session
 from vagus.protocol.result import Json
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 
 KEYS_SECONDS = 300  # after which the issuer's keys are fetched again
 REFETCH_SECONDS = 5  # unknown key ids and failures cause a fetch at most this often
@@ -84,7 +84,7 @@ class JwtVerifier:
     def _groups(self, claims: Json) -> tuple[str, ...]:
         claim = self.issuer.groups_claim
         *parents, last = claim.split(".")
-        groups = claims.get(claim, section(claims, *parents).get(last))
+        groups = claims.get(claim, object_at(claims, *parents).get(last))
         if isinstance(groups, str):
             return tuple(groups.split())
         return tuple(map(str, groups)) if isinstance(groups, list) else ()
@@ -106,7 +106,7 @@ class JwtVerifier:
 
             async def get(url: str) -> Json:
                 async with session.get(url) as response:
-                    return section(await response.json(content_type=None)) if response.ok else {}
+                    return object_at(await response.json(content_type=None)) if response.ok else {}
 
             url = self.issuer.jwks_url
             for metadata_url in _metadata_urls(self.issuer.issuer):

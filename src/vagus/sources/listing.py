@@ -10,7 +10,7 @@ from vagus.background import BackgroundTasks, wait_first
 from vagus.errors import VagusError
 from vagus.protocol.connection import Connection
 from vagus.protocol.result import Json
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import (
     METHOD_NOT_FOUND,
     ConnectionLost,
@@ -182,7 +182,7 @@ class Refresher:
 
     def invalidate_if_old(self, connection: Connection) -> None:
         """Queue a refresh if the server announces no changes and its lists are old."""
-        announces = section(connection.capabilities, "tools").get("listChanged")
+        announces = object_at(connection.capabilities, "tools").get("listChanged")
         if not announces and time.monotonic() - self._read_at > UNANNOUNCED_SECONDS:
             self.invalidate(connection, CAPABILITIES)
 
@@ -200,7 +200,7 @@ class Refresher:
         self._queued_for = None
         client = connection.link.client
         try:
-            await self._read(connection, client.patience)
+            await self._read(connection, client.idle_seconds)
         except (ConnectionLost, Disconnected) as error:
             self._on_lost(connection, str(error))
         except VagusError as error:

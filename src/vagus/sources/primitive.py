@@ -11,7 +11,7 @@ import msgspec
 
 from vagus.config.servers import Builtin, Functions, OpenApi, ServerConfig
 from vagus.protocol.result import Json
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 
 Kind = Literal["tool", "prompt", "resource"]
 
@@ -45,18 +45,18 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True):
         return self.id == self.name and self.meta(OWN) is True  # a server's id has its prefix
 
     def meta(self, key: str) -> Any:
-        return section(self.definition, "_meta").get(key)
+        return object_at(self.definition, "_meta").get(key)
 
 
 def primitive_of(server: ServerConfig, kind: Kind, name: str, definition: Json) -> Primitive:
-    hints = section(definition, "annotations")
+    hints = object_at(definition, "annotations")
     bundled = isinstance(server.endpoint, Builtin)
     # An OpenAPI tool's hints come from its HTTP method, and a function's from its author.
     believed = server.trusted or isinstance(server.endpoint, Builtin | OpenApi | Functions)
     claims_read_only = kind != "tool" or hints.get("readOnlyHint") is True
     read_only = claims_read_only and (believed or kind != "tool")
     reaches_out = hints.get("openWorldHint") is True
-    only_sends = bundled and section(definition, "_meta").get("vagus/onlySends") is True
+    only_sends = bundled and object_at(definition, "_meta").get("vagus/onlySends") is True
     bare = isinstance(server.endpoint, Functions) and not server.prefix
     return Primitive(
         kind=kind,

@@ -19,7 +19,7 @@ from vagus.protocol.connection import Connection
 from vagus.protocol.context import ClientSettings, RequestContext
 from vagus.protocol.input_required import Continuation
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import HEADER_MISMATCH, NEWEST, section
+from vagus.protocol.revisions import HEADER_MISMATCH, NEWEST, object_at
 from vagus.protocol.wire.errors import (
     ConnectionLost,
     Disconnected,
@@ -63,9 +63,9 @@ class McpSource:
         client = ClientSettings(
             capabilities=capabilities or {},
             roots=roots_for(config, roots),
-            patience=config.timeout_seconds,
+            idle_seconds=config.timeout_seconds,
             limit=config.max_seconds,
-            notified=self._on_notification,
+            on_notification=self._on_notification,
             log=self._log.write,
         )
         self._connector = Connector(config, client, protected, self._secrets, self._log, visit)
@@ -142,7 +142,7 @@ class McpSource:
 
     async def subscribe(self, uri: str) -> bool:
         connection = self._connection or await self._connect()
-        if not section(connection.capabilities, "resources").get("subscribe"):
+        if not object_at(connection.capabilities, "resources").get("subscribe"):
             return False
         self._subscribers[uri] += 1
         try:

@@ -51,8 +51,8 @@ class AuditLog(CallLog):
         self._in_flight = 0  # calls, from their intent to their outcome
         self._is_batching = False  # whether the last batch held several records
 
-    async def intend(self, intent: Intent) -> int:
-        """Record a call before it is sent. Returns the record's number, for `conclude`."""
+    async def record_intent(self, intent: Intent) -> int:
+        """Record a call before it is sent. Returns the record's number, for `record_outcome`."""
         body = self._record_body(intent, None)
         self._in_flight += 1
         if self._in_flight == 1 and (ticket := self._try_write_now(body)):
@@ -66,8 +66,8 @@ class AuditLog(CallLog):
                 self._enqueue_cancellation(committed.result())
             raise
 
-    async def conclude(self, ticket: int, outcome: str) -> None:
-        """Record the outcome of the call for which `intend` returned `ticket`."""
+    async def record_outcome(self, ticket: int, outcome: str) -> None:
+        """Record the outcome of the call for which `record_intent` returned `ticket`."""
         body = chain.outcome_body(ticket, outcome)
         self._in_flight -= 1
         if self._in_flight or not self._try_write_now(body):
@@ -86,7 +86,7 @@ class AuditLog(CallLog):
 
         A broken chain is evidence, so it raises `StoreError` and nothing is deleted.
         """
-        if problem := (await self.verify()).flaw:
+        if problem := (await self.verify()).problem:
             raise StoreError(f"Nothing was pruned, as the audit log is not sound. {problem}")
         lock, cutoff = self._database.for_update, clock.to_stored(before)
         return await self._database.run(

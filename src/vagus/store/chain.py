@@ -35,12 +35,12 @@ class Head(Struct, frozen=True):
 
 
 class Verification(Struct, frozen=True):
-    """The result of checking the chain. `flaw` describes the first problem, if there is one."""
+    """The result of checking the chain. `problem` describes the first problem, if there is one."""
 
     head: Head  # the last record that verified
     records: int
     pruned: int  # how many earlier records have been deleted
-    flaw: str | None = None
+    problem: str | None = None
 
 
 def extend(for_update: str, bodies: Sequence[Row], transaction: Transaction) -> int:

@@ -139,7 +139,7 @@ def add_undo_tool(server: Server, roots: Roots) -> None:
 
 
 def _restore(roots: Roots, change: _Change, previous: bytes) -> str:
-    target = roots.check(change.path, "write", leave=True)  # the write itself had consent
+    target = roots.check(change.path, "write", consented=True)  # the write itself had consent
     if not target.is_file() or _sha256(target) != change.sha256:
         raise ToolError(f"{roots.show(target)} has changed since, so it was left as it is.")
     if change.existed:

@@ -174,7 +174,7 @@ def existing_file(roots: Roots, path: str, *, consented: bool = False, advice: s
     `consented` means that the user has allowed access to this sensitive path. If the file does not
     exist, the error includes `advice` and the most similar file names.
     """
-    target = roots.check(path, leave=consented)
+    target = roots.check(path, consented=consented)
     if target.is_file():
         return target
     if target.is_dir():

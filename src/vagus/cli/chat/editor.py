@@ -14,13 +14,13 @@ from prompt_toolkit.patch_stdout import patch_stdout
 
 from vagus.cli.chat import slash
 from vagus.cli.chat.session import ChatSession
-from vagus.cli.output import inert, note
+from vagus.cli.output import escape_controls, note
 from vagus.cli.tools import declared_arguments
-from vagus.cli.user_input import Interrupted, quiet_output
+from vagus.cli.user_input import Interrupted, quiet_output, restoring_stdin
 from vagus.config.secrets import Secrets
 from vagus.errors import VagusError
 from vagus.protocol.result import Json
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 from vagus.sandbox.folders import home
 
 PATIENCE_SECONDS = 2
@@ -47,8 +47,8 @@ class Suggestions(Completer):
             return
         fitting = [word for word in options if typed.lower() in word.lower()]
         for word in sorted(fitting, key=lambda word: not word.startswith(typed))[:MOST]:
-            meaning = inert(" ".join(options[word].split()))
-            yield Completion(inert(word), -len(typed), display_meta=meaning)
+            meaning = escape_controls(" ".join(options[word].split()))
+            yield Completion(escape_controls(word), -len(typed), display_meta=meaning)
 
     async def _options(self, text: str) -> tuple[str, Options]:
         """The end of the text that is to be replaced, and what could replace it."""
@@ -99,7 +99,7 @@ class Suggestions(Completer):
         argument = {"name": name, "value": typed}
         params = {"ref": ref, "argument": argument, "context": {"arguments": given}}
         result = await self._hub.complete(self._session.caller, params)
-        values = section(result.json(), "completion").get("values")
+        values = object_at(result.json(), "completion").get("values")
         return [str(value) for value in values] if isinstance(values, list) else []
 
 
@@ -129,7 +129,8 @@ class LineEditor:
         warned = False
         while True:
             try:
-                with patch_stdout(raw=True):  # a reload may report while the user types
+                # A reload may report while the user types.
+                with restoring_stdin(), patch_stdout(raw=True):
                     return await self._session.prompt_async(handle_sigint=False)
             except EOFError:
                 return None

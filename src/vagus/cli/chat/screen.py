@@ -15,7 +15,7 @@ from rich.text import Text
 from vagus import events
 from vagus.agent.plans import todo_list
 from vagus.cli.frontend import TerminalFrontend, call_text, progress_text, result_summary
-from vagus.cli.output import inert
+from vagus.cli.output import escape_controls
 
 _FENCE = re.compile(r" {0,3}(```+|~~~+)")
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
@@ -140,9 +140,11 @@ def finished_blocks(text: str) -> tuple[str, str]:
 
 def _markdown(text: str) -> Markdown:
     markdown = Markdown("", hyperlinks=False)
-    markdown.parsed = _PARSER.parse(inert(text))  # rich's own parser drops what looks like HTML
+    markdown.parsed = _PARSER.parse(
+        escape_controls(text)
+    )  # rich's own parser drops what looks like HTML
     return markdown
 
 
 def _line(text: str, style: str) -> Text:
-    return Text(inert(text), style)
+    return Text(escape_controls(text), style)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from vagus.cli.chat.session import ChatSession
 from vagus.cli.common import report_servers
-from vagus.cli.output import inert, note, say, say_table
+from vagus.cli.output import escape_controls, note, say, say_table
 from vagus.cli.tools import declared_arguments, say_prompts, say_resources, say_tools
 from vagus.cli.user_input import ask, can_ask
 from vagus.errors import ConfigError
@@ -60,7 +60,7 @@ async def _prompt_arguments(prompt: Json, text: str) -> dict[str, str]:
         if loose:  # the last one takes all that is left
             values[name] = " ".join(loose) if name == free[-1] else loose.pop(0)
         elif declared[name].get("required"):
-            if not (value := can_ask() and await ask(inert(f"{name}: "))):
+            if not (value := can_ask() and await ask(escape_controls(f"{name}: "))):
                 raise ConfigError(f"/{prompt['name']} needs {name}=VALUE.")
             values[name] = value
     return values

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from vagus.cli.common import pairs
+from vagus.cli.common import parse_pairs
 from vagus.cli.manage import registry as mcp_registry
 from vagus.cli.manage.form import InputForm, require_consent
 from vagus.cli.manage.presets import PRESETS, preset_entry
@@ -90,7 +90,7 @@ async def add(
     name, target = _name_and_target(words, builtin, openapi)
     _require_unused_name(Draft(path), name, replace)
 
-    form = InputForm(name, pairs(answers))
+    form = InputForm(name, parse_pairs(answers))
     published = None
     if builtin or openapi:
         entry = _builtin_entry(builtin) if builtin else _openapi_entry(openapi or "", path)
@@ -104,9 +104,9 @@ async def add(
 
     from_flags: Entry = {
         "args": [*entry.get("args", ()), *arg],
-        "env": entry.get("env", {}) | pairs(env),
+        "env": entry.get("env", {}) | parse_pairs(env),
         "headers": entry.get("headers", {}) | dict(map(_parse_header, header)),
-        "options": {key: _parse_option(value) for key, value in pairs(option).items()},
+        "options": {key: _parse_option(value) for key, value in parse_pairs(option).items()},
         "type": transport,
         "baseUrl": base_url,
         "trusted": trusted,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct, field
 
-from vagus.cli.output import inert, note
+from vagus.cli.output import escape_controls, note
 from vagus.cli.user_input import ask, can_ask, confirm
 from vagus.config.variables import escape_references
 from vagus.errors import ConfigError, VagusError
@@ -72,7 +72,7 @@ async def prompt_for(name: str, spec: InputField) -> str:
     if spec.description:
         note(spec.description)
     hint = "/".join(spec.choices) or spec.default or ("" if spec.is_required else "optional")
-    question = inert(f"{name} [{hint}]: " if hint else f"{name}: ")
+    question = escape_controls(f"{name} [{hint}]: " if hint else f"{name}: ")
     return (await ask(question, hidden=spec.is_secret) or "").strip()
 
 
@@ -84,5 +84,5 @@ async def require_consent(question: str, *, yes: bool) -> None:
         raise ConfirmationRequired(
             f"{question} There is no terminal to ask on. To agree, add --yes."
         )
-    if not await confirm(inert(question)):
+    if not await confirm(escape_controls(question)):
         raise VagusError("Nothing was changed.")

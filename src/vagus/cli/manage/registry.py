@@ -92,7 +92,7 @@ async def look_up(registry: str, name: str, version: str | None) -> RegistryServ
 
 async def _get(url: str) -> tuple[int, bytes]:
     from vagus.net import Route
-    from vagus.protocol.wire.http import ERRORS, failure, open_session, read_bounded
+    from vagus.protocol.wire.http import REQUEST_ERRORS, open_session, read_bounded, translate_error
 
     try:
         async with (
@@ -101,8 +101,8 @@ async def _get(url: str) -> tuple[int, bytes]:
             session.get(url) as response,
         ):
             content = await read_bounded(response, MAX_BYTES)
-    except ERRORS as error:
-        raise failure(error, url) from None
+    except REQUEST_ERRORS as error:
+        raise translate_error(error, url) from None
     if len(content) > MAX_BYTES:
         raise VagusError(f"{url} sent more than the limit of {MAX_BYTES >> 20} MiB.")
     return response.status, content

@@ -23,7 +23,7 @@ from vagus.protocol.wire.errors import (
 from vagus.protocol.wire.peer import Headers
 
 # What aiohttp raises when a request fails. ValueError is for a header or URL that it refuses.
-ERRORS = (aiohttp.ClientError, OSError, ValueError)
+REQUEST_ERRORS = (aiohttp.ClientError, OSError, ValueError)
 
 # Under the 5 s of Node and uvicorn: a request that meets their close has an unknown outcome.
 _KEEP_ALIVE_SECONDS = 3
@@ -54,8 +54,8 @@ def open_session(url: str, route: Route, **options: Any) -> "net.AiohttpSession"
         raise NotSent(str(error)) from None
 
 
-def failure(error: Exception, url: str | URL) -> NotSent | OutcomeUnknown:
-    """Convert one of `ERRORS` to NotSent or, if the request may have left, to OutcomeUnknown."""
+def translate_error(error: Exception, url: str | URL) -> NotSent | OutcomeUnknown:
+    """Convert one of `REQUEST_ERRORS` to NotSent, or OutcomeUnknown if it may have left."""
     where = redact_url(url)
     match error:
         case aiohttp.ClientConnectorCertificateError():
@@ -173,7 +173,7 @@ class HttpEndpoint:
     async def error_for(self, response: aiohttp.ClientResponse, id: int | None) -> VagusError:
         """Return the exception that an error response means for the request with this id."""
         body = b""
-        with suppress(*ERRORS):
+        with suppress(*REQUEST_ERRORS):
             body = await read_bounded(response, _ERROR_BYTES)
         error = None
         with suppress(messages.MalformedMessage):

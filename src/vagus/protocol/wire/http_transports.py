@@ -26,12 +26,12 @@ from vagus.protocol.wire.errors import (
 )
 from vagus.protocol.wire.framing import SseEvent, SseParser
 from vagus.protocol.wire.http import (
-    ERRORS,
+    REQUEST_ERRORS,
     Address,
     HttpEndpoint,
-    failure,
     read_bounded,
     redact_url,
+    translate_error,
 )
 from vagus.protocol.wire.messages import MAX_MESSAGE_BYTES, TOO_LARGE
 from vagus.protocol.wire.peer import Headers, Receiver
@@ -97,11 +97,11 @@ class PostTransport(ABC):
     async def _deliver(self, data: bytes, id: int | None, headers: Headers | None) -> None:
         try:
             await self._post(data, id, headers)
-        except (VagusError, *ERRORS) as error:
+        except (VagusError, *REQUEST_ERRORS) as error:
             if id is not None:
                 url = self._endpoint.url
                 self._receiver.on_failure(
-                    id, error if isinstance(error, VagusError) else failure(error, url)
+                    id, error if isinstance(error, VagusError) else translate_error(error, url)
                 )
 
     async def _flush(self, seconds: float) -> None:
@@ -180,8 +180,8 @@ class StreamableHttpTransport(PostTransport):
                     # A stream that is read to its end leaves its connection fit for another use.
                     if not self._receiver.is_pending(id) and rest.when() is None:
                         rest.reschedule(asyncio.get_running_loop().time() + CLOSE_SECONDS)
-        except ERRORS as error:
-            return ConnectionLost(str(failure(error, self._endpoint.url)))
+        except REQUEST_ERRORS as error:
+            return ConnectionLost(str(translate_error(error, self._endpoint.url)))
         return ConnectionLost("it closed the connection without answering.")
 
     async def _resume(
@@ -194,7 +194,7 @@ class StreamableHttpTransport(PostTransport):
                 raise broken
             await asyncio.sleep(events.retry_seconds or _FIRST_PAUSE_SECONDS)
             before = events.last_id
-            with suppress(VagusError, *ERRORS):
+            with suppress(VagusError, *REQUEST_ERRORS):
                 async with await self._get(events, headers) as response:
                     if _is_stream(response):
                         await self._read_stream(response, events, id)
@@ -205,7 +205,7 @@ class StreamableHttpTransport(PostTransport):
         events, pause = SseParser(), _FIRST_PAUSE_SECONDS
         while True:
             began = time.monotonic()
-            with suppress(VagusError, *ERRORS):
+            with suppress(VagusError, *REQUEST_ERRORS):
                 async with await self._get(events, self._negotiated_headers) as response:
                     if _is_stream(response):
                         self._listening = True
@@ -242,7 +242,7 @@ class StreamableHttpTransport(PostTransport):
 
     async def _end_session(self) -> None:
         if self._session_header:
-            with suppress(VagusError, *ERRORS):
+            with suppress(VagusError, *REQUEST_ERRORS):
                 async with asyncio.timeout(CLOSE_SECONDS):
                     response = await self._endpoint.request(
                         "DELETE", {**self._negotiated_headers, **self._session_header}
@@ -262,8 +262,8 @@ class SseTransport(PostTransport):
         url = self._endpoint.url
         try:
             response = await self._endpoint.request("GET", {"Accept": EVENT_STREAM})
-        except ERRORS as error:
-            raise failure(error, url) from None
+        except REQUEST_ERRORS as error:
+            raise translate_error(error, url) from None
         if response.status >= 300:
             raise await self._endpoint.error_for(response, None)
 
@@ -292,8 +292,8 @@ class SseTransport(PostTransport):
                         self._post_url.set_result(self._endpoint.resolve(reference, response.url))
         except VagusError as error:
             self._post_url.set_exception(error)
-        except ERRORS as error:
-            reason = str(failure(error, self._endpoint.url))
+        except REQUEST_ERRORS as error:
+            reason = str(translate_error(error, self._endpoint.url))
         self._receiver.on_close(reason)
 
     async def _post(self, data: bytes, id: int | None, headers: Headers | None) -> None:

@@ -56,7 +56,7 @@ def decode(data: bytes) -> RpcMessage | list[RpcMessage]:
 
     Invalid UTF-8 and lone surrogates become U+FFFD, and NaN and Infinity become null.
     """
-    if len(data) > MAX_DEPTH and too_deep(data):
+    if len(data) > MAX_DEPTH and is_too_deep(data):
         raise MalformedMessage(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
     try:
         if not data.isascii():
@@ -82,7 +82,7 @@ def _decode_leniently(data: bytes) -> RpcMessage | list[RpcMessage]:
     return message
 
 
-def too_deep(data: bytes) -> bool:
+def is_too_deep(data: bytes) -> bool:
     """Return whether JSON text is nested deeper than MAX_DEPTH, without parsing it."""
     if data.count(b"{") + data.count(b"[") <= MAX_DEPTH:
         return False

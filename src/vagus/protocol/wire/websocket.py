@@ -9,12 +9,12 @@ import aiohttp
 from vagus.background import BackgroundTasks
 from vagus.protocol.wire.errors import Disconnected, HttpRefused, NotSent
 from vagus.protocol.wire.http import (
-    ERRORS,
+    REQUEST_ERRORS,
     Address,
     HttpEndpoint,
     challenge_in,
-    failure,
     redact_url,
+    translate_error,
 )
 from vagus.protocol.wire.http_transports import CLOSE_SECONDS
 from vagus.protocol.wire.messages import MAX_MESSAGE_BYTES, TOO_LARGE
@@ -43,8 +43,8 @@ class WebSocketTransport:
                 f"{where} opened no WebSocket: HTTP {error.status}. Check its URL and credentials."
             )
             raise HttpRefused(text, error.status) from None
-        except ERRORS as error:
-            raise failure(error, self._endpoint.url) from None
+        except REQUEST_ERRORS as error:
+            raise translate_error(error, self._endpoint.url) from None
         self._background.start(self._read(socket, receiver))
         self._background.start(self._write(socket, receiver))
 
@@ -65,7 +65,7 @@ class WebSocketTransport:
     async def close(self) -> None:
         try:
             if self._socket and not self._socket.closed:
-                with suppress(*ERRORS):
+                with suppress(*REQUEST_ERRORS):
                     async with asyncio.timeout(CLOSE_SECONDS):
                         await self._outbox.join()
                         await self._socket.close()
@@ -110,5 +110,5 @@ class WebSocketTransport:
                 await socket.send_frame(data, aiohttp.WSMsgType.TEXT)
                 self._queued_bytes -= len(data)
                 self._outbox.task_done()
-        except ERRORS as error:
-            receiver.on_close(str(failure(error, self._endpoint.url)))
+        except REQUEST_ERRORS as error:
+            receiver.on_close(str(translate_error(error, self._endpoint.url)))

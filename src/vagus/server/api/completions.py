@@ -102,7 +102,12 @@ async def complete_chat(request: ApiRequest, body: Chat) -> Json | EventStream:
         await read_model(request, body.model)
     completion = _Completion(request, body)
     await completion.begin()
-    return EventStream(completion.streamed()) if body.stream else await completion.whole()
+    if body.stream:
+        return EventStream(completion.streamed(), on_end=completion.close)
+    try:
+        return await completion.whole()
+    finally:
+        completion.close()
 
 
 class _Completion:
@@ -112,6 +117,7 @@ class _Completion:
         self._chat = chat
         self._created = int(time.time())
         self._usage = events.Usage()
+        self._ended = False
 
     async def begin(self) -> None:
         *earlier, last = self._chat.messages
@@ -141,29 +147,32 @@ class _Completion:
             yield server_event(self._envelope("chat.completion.chunk", []) | self._tokens())
         yield b"data: [DONE]\n\n"
 
+    def close(self) -> None:
+        """Pause the run if its client has left before the end."""
+        if not self._ended:
+            self._api.background.start(self._abandon())
+
     async def _pieces(self, *, live: bool) -> AsyncIterator[str]:
         """The reply's text. If `live`, with what the model says between its calls."""
         said: list[str] = []
         ending: events.RunFinished | None = None
         gap = ""
-        try:
-            async for entries in self._request.follow(self._run_id, self._before.length):
-                sent = len(said)
-                for entry in entries:
-                    match entry.event:
-                        case events.Text(delta, step="") if live:
-                            said.append(gap + delta)
-                            gap = ""
-                        case events.Reply(step="") if said:
-                            gap = "\n\n"
-                        case events.RunFinished() as ending:
-                            break
-                yield "".join(said[sent:])
-                if ending or await self._request.http.is_disconnected():
-                    break
-        finally:
-            if ending is None:
-                self._api.background.start(self._abandon())
+        async for entries in self._request.follow(self._run_id, self._before.length):
+            sent = len(said)
+            for entry in entries:
+                match entry.event:
+                    case events.Text(delta, step="") if live:
+                        said.append(gap + delta)
+                        gap = ""
+                    case events.Reply(step="") if said:
+                        gap = "\n\n"
+                    case events.RunFinished() as ending:
+                        break
+            yield "".join(said[sent:])
+            if ending or await self._request.http.is_disconnected():
+                break
+        self._ended = ending is not None
+
         await self._note_exposure()
         if ending is None or ending.status == "failed":
             raise HttpError(FAILED, ending.reason if ending else "The run was interrupted.")

@@ -13,8 +13,8 @@ from msgspec import Meta, Struct
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from vagus.protocol.wire.messages import MAX_DEPTH, too_deep
-from vagus.server.http import HttpError
+from vagus.protocol.wire.messages import MAX_DEPTH, is_too_deep
+from vagus.server.http import HttpError, Receive, Scope, Transmit
 
 MAX_BODY_BYTES = 32 * 2**20
 HEARTBEAT = b": waiting\n\n"
@@ -38,9 +38,20 @@ class Failure(Struct):
 
 
 class EventStream(StreamingResponse):
-    def __init__(self, chunks: AsyncIterator[bytes]) -> None:
+    """A response of server-sent events. `on_end` is called however it ends."""
+
+    def __init__(
+        self, chunks: AsyncIterator[bytes], on_end: Callable[[], None] = lambda: None
+    ) -> None:
         headers = {"X-Accel-Buffering": "no"}  # or nginx holds the events back
         super().__init__(chunks, headers=headers, media_type="text/event-stream")
+        self._on_end = on_end
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Transmit) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self._on_end()  # a generator that is left at a `yield` would not hear of it
 
 
 class Endpoint:
@@ -87,7 +98,7 @@ async def read_body(request: Request, shape: type[Value], limit: int = MAX_BODY_
         body += chunk
         if len(body) > limit:
             raise HttpError(413, f"The body is larger than the limit of {limit / 2**20:g} MiB.")
-    if too_deep(bytes(body)):
+    if is_too_deep(bytes(body)):
         raise HttpError(400, f"The body is nested deeper than the limit of {MAX_DEPTH} levels.")
     try:
         return msgspec.json.decode(body.decode("utf-8-sig") or "{}", type=shape)

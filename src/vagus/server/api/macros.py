@@ -3,9 +3,9 @@
 from msgspec import Struct, field
 
 from vagus.agent.spec import RunSpec
-from vagus.macros.files import SERVER, Macro, macro_file, read_macro, write_macro
+from vagus.macros.files import MACRO_SERVER, Macro, macro_path, read_macro, write_macro
 from vagus.protocol.result import Json
-from vagus.runs.recording import record
+from vagus.runs.recording import record_macro
 from vagus.runs.turns import TurnRequest
 from vagus.server.api.endpoints import Endpoints, Name
 from vagus.server.api.request import ApiRequest
@@ -46,7 +46,7 @@ async def list_macros(request: ApiRequest) -> Macros:
         [
             Listed(each.name, each.definition["description"], each.definition["inputSchema"])
             for each in primitives
-            if each.server == SERVER and hub.guard.shows(request.caller, each)
+            if each.server == MACRO_SERVER and hub.guard.shows(request.caller, each)
         ]
     )
 
@@ -56,7 +56,7 @@ async def save_macro(request: ApiRequest, body: NewMacro) -> Saved:
     """Save a run's successful calls as a macro. For admins."""
     request.require_admin()
     state = await request.host.runs.state((await request.find_run(body.run_id)).id)
-    recording = record(body.run_id, state, body.parameters, body.model_steps)
+    recording = record_macro(body.run_id, state, body.parameters, body.model_steps)
     write_macro(body.name, recording.code)
     return Saved(recording.notes)
 
@@ -71,7 +71,7 @@ async def show_macro(request: ApiRequest, name: Name) -> Macro:
 @endpoints.add("DELETE", "/v1/macros/{name}")
 async def delete_macro(request: ApiRequest, name: Name) -> Json:
     """Delete a macro. For admins."""
-    macro_file((await show_macro(request, name)).name).unlink()
+    macro_path((await show_macro(request, name)).name).unlink()
     return {}
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from vagus.config.servers import Builtin, Command, Functions, OpenApi, Remote
 from vagus.hub.filtered import is_hidden
-from vagus.macros.files import SERVER as MACROS
+from vagus.macros.files import MACRO_SERVER as MACROS
 from vagus.protocol.result import Json
 from vagus.server.api.endpoints import Endpoints, Name
 from vagus.server.api.request import ApiRequest

@@ -20,7 +20,7 @@ from vagus.guard.caller import Caller
 from vagus.host import Host
 from vagus.net import aiohttp_session
 from vagus.protocol.result import Json
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 from vagus.server.api.endpoints import json_response, read_body
 from vagus.server.http import HttpError
 
@@ -100,6 +100,6 @@ class SignIn:
                 aiohttp_session(total_seconds=FETCH_SECONDS) as session,
                 session.request("POST" if form else "GET", url, data=form) as response,
             ):
-                return section(await response.json(content_type=None))
+                return object_at(await response.json(content_type=None))
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise HttpError(503, f"The issuer does not answer at {url}: {error!r}") from None

@@ -9,7 +9,7 @@ from msgspec import Struct
 from vagus.background import BackgroundTasks
 from vagus.config.servers import Functions
 from vagus.events import Answer, ApprovalRequired
-from vagus.guard.definitions import revealed
+from vagus.guard.definitions import escape_hidden_characters
 from vagus.host import Host
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, Calling, CallOptions, Hub
@@ -17,7 +17,7 @@ from vagus.hub.search import unwrap
 from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import ANSWER_SECONDS
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import INTERNAL_ERROR, INVALID_PARAMS, RpcError
 from vagus.server.http import Headers
 from vagus.server.mcp import handles, suspended
@@ -121,7 +121,7 @@ class CallRelay:
     ) -> Outcome | Result:
         if state and state.parked:
             parked = self._lot.find(state.parked)
-            parked.resume(request, section(request.params, "inputResponses", suspended.KEY))
+            parked.resume(request, object_at(request.params, "inputResponses", suspended.KEY))
         else:
             parked = suspended.SuspendedCall(request, partial(self._call, hub, None), self._lot)
         step = await parked.proceed()
@@ -195,7 +195,7 @@ class CallRelay:
             except RpcError:
                 return None
         else:
-            response = section(request.params, "inputResponses", _APPROVAL) if state else {}
+            response = object_at(request.params, "inputResponses", _APPROVAL) if state else {}
             if not response:
                 raise _NeedsApproval(params)
         return Answer(response.get("action") == "accept", by=request.caller.name)
@@ -238,7 +238,9 @@ def _binding(request: McpRequest) -> object:
 
 
 def _approval_form(approval: ApprovalRequired) -> Json:
-    shown = msgspec.json.format(msgspec.json.encode(revealed(approval.arguments))).decode()
+    shown = msgspec.json.format(
+        msgspec.json.encode(escape_hidden_characters(approval.arguments))
+    ).decode()
     if (left_out := len(shown) - MAX_SHOWN_CHARACTERS) > 0:
         shown = f"{shown[:MAX_SHOWN_CHARACTERS]}\n… and {left_out:,} more characters"
     return {

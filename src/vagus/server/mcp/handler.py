@@ -18,7 +18,7 @@ from vagus.hub.pool import RELAY, entry_mark
 from vagus.hub.search import search_mode_tools
 from vagus.hub.tenants import Tenant
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import section
+from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -124,7 +124,7 @@ class McpHandler:
         self.sessions += 1
 
     def refuse_loop(self, capabilities: Json) -> None:
-        if mark := section(capabilities, "experimental", RELAY).get("entry"):
+        if mark := object_at(capabilities, "experimental", RELAY).get("entry"):
             for server in self.host.config.servers.values():
                 if entry_mark(server) == mark:
                     cause = "it is this gateway itself, which would be a loop, so it is skipped"
@@ -209,7 +209,7 @@ class McpHandler:
 
 def _with_object_schema(tool: Json) -> Json:
     """The official clients reject a whole list for one schema that is not an object's."""
-    schema = section(tool, "inputSchema")
+    schema = object_at(tool, "inputSchema")
     return (
         tool
         if schema.get("type") == "object"

@@ -16,7 +16,7 @@ from msgspec import Struct
 from vagus.hub.hub import Hub
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import MISSING_CAPABILITY, TASKS_EXTENSION, section
+from vagus.protocol.revisions import MISSING_CAPABILITY, TASKS_EXTENSION, object_at
 from vagus.protocol.wire.errors import INVALID_PARAMS, RpcError
 from vagus.server.mcp.request import McpRequest
 from vagus.store.tickets import Tickets
@@ -63,7 +63,7 @@ async def handed_over(
 
 
 async def relay(tickets: Tickets, hub: Hub, request: McpRequest) -> Result:
-    if TASKS_EXTENSION not in section(request.capabilities, "extensions"):
+    if TASKS_EXTENSION not in object_at(request.capabilities, "extensions"):
         required: Json = {"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}}
         raise RpcError(MISSING_CAPABILITY, f"{request.method} needs the tasks extension.", required)
     sealed, caller = request.text("taskId"), request.caller.name

@@ -17,7 +17,7 @@ from vagus.protocol.connection import severity
 from vagus.protocol.context import IDENTITY
 from vagus.protocol.input_required import ANSWER_SECONDS
 from vagus.protocol.result import Json, Result
-from vagus.protocol.revisions import HANDSHAKE_REVISIONS, LOG_LEVELS, TASKS_EXTENSION, section
+from vagus.protocol.revisions import HANDSHAKE_REVISIONS, LOG_LEVELS, TASKS_EXTENSION, object_at
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, RpcError
 from vagus.protocol.wire.messages import Id, RpcMessage
@@ -58,7 +58,7 @@ def downgraded(method: str, result: Result, revision: str) -> bytes:
     if isinstance(value.get("content"), list):
         value["content"] = [_block(block, lacking) for block in value["content"]]
     for message in value["messages"] if isinstance(value.get("messages"), list) else ():
-        if "content" in section(message):
+        if "content" in object_at(message):
             message["content"] = _block(message["content"], lacking)
     return msgspec.json.encode(value)
 
@@ -73,13 +73,13 @@ def _is_object(raw: bytes) -> bool:
 
 def _tool(tool: Json) -> Json:
     """Before the newest revision, a structured result had to be an object."""
-    if section(tool, "outputSchema").get("type") != "object":
+    if object_at(tool, "outputSchema").get("type") != "object":
         tool.pop("outputSchema", None)
     return tool
 
 
 def _block(block: object, lacking: tuple[str, ...]) -> object:
-    fields = section(block)
+    fields = object_at(block)
     if fields.get("type") not in lacking:
         return block
     text = fields.get("uri") or f"[{fields.get('mimeType')}, which this client cannot be sent]"
@@ -177,7 +177,7 @@ class McpSession:
             self.caller,
             message.method or "",
             params,
-            section(params, "_meta"),
+            object_at(params, "_meta"),
             self._capabilities,
             self._log_level,
             self.id,
@@ -205,7 +205,7 @@ class McpSession:
         return b"{}"
 
     async def _initialize(self, params: Json) -> bytes:
-        wanted, capabilities = params.get("protocolVersion"), section(params, "capabilities")
+        wanted, capabilities = params.get("protocolVersion"), object_at(params, "capabilities")
         if not isinstance(wanted, str):
             raise RpcError(INVALID_PARAMS, 'initialize needs "protocolVersion", as a string.')
         if len(msgspec.json.encode(capabilities)) > MAX_CAPABILITY_BYTES:
@@ -217,7 +217,7 @@ class McpSession:
         self._capabilities = {k: each for k, each in capabilities.items() if k != "tasks"}
         self._capabilities["extensions"] = {
             name: each
-            for name, each in section(capabilities, "extensions").items()
+            for name, each in object_at(capabilities, "extensions").items()
             if name != TASKS_EXTENSION
         }
         greeting = await self._handler.greeting(self.caller)
@@ -227,7 +227,7 @@ class McpSession:
 
     def _heard(self, message: RpcMessage) -> bytes | None:
         if message.method == "notifications/cancelled":
-            id = section(message.params).get("requestId")
+            id = object_at(message.params).get("requestId")
             self._cancel([task for task, running in self._running.items() if running == id])
         elif message.method is None:
             if message.error is None and not message.result:

@@ -19,7 +19,7 @@ from vagus.protocol.revisions import (
     TASKS_EXTENSION,
     UNSUPPORTED_VERSION,
     VERSION_KEY,
-    section,
+    object_at,
 )
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import INVALID_PARAMS, RpcError
@@ -39,14 +39,14 @@ _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def is_stateless(message: RpcMessage) -> bool:
-    return message.method == "server/discover" or VERSION_KEY in section(message.params, "_meta")
+    return message.method == "server/discover" or VERSION_KEY in object_at(message.params, "_meta")
 
 
 def read(
     message: RpcMessage, caller: Caller, send: Send, owner: str | None, headers: Headers | None
 ) -> McpRequest:
     params = message.params or {}
-    meta = section(params, "_meta")
+    meta = object_at(params, "_meta")
     capabilities, level = meta.get(CAPABILITIES_KEY), meta.get(LOG_LEVEL_KEY)
     if not isinstance(meta.get(VERSION_KEY), str) or not isinstance(capabilities, dict):
         raise RpcError(INVALID_PARAMS, f'"_meta" needs {VERSION_KEY} and {CAPABILITIES_KEY}.')
@@ -94,7 +94,7 @@ async def _discover(handler: McpHandler, request: McpRequest) -> Result:
 
 async def _listen(handler: McpHandler, id: Id, request: McpRequest) -> Result:
     """It ends when it is cancelled, or when the gateway stops."""
-    wanted, label = section(request.params, "notifications"), {SUBSCRIPTION_KEY: id}
+    wanted, label = object_at(request.params, "notifications"), {SUBSCRIPTION_KEY: id}
     uris = wanted.get("resourceSubscriptions") or []
     if not isinstance(uris, list) or len(uris) > MAX_SUBSCRIPTIONS:
         raise RpcError(
@@ -105,7 +105,7 @@ async def _listen(handler: McpHandler, id: Id, request: McpRequest) -> Result:
 
     def tell(method: str, params: Json) -> None:
         if method in methods:
-            request.notify(method, params | {"_meta": section(params, "_meta") | label})
+            request.notify(method, params | {"_meta": object_at(params, "_meta") | label})
 
     tenant = handler.tenants.of(request.caller)
     handler.open_session()

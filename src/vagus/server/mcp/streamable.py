@@ -9,7 +9,7 @@ import msgspec
 
 from vagus.errors import VagusError
 from vagus.hub.hub import Hub
-from vagus.protocol.headers import NAMED_BY, Mirrors, mirrors_of
+from vagus.protocol.headers import NAME_PARAMS, HeaderParams, header_params_of
 from vagus.protocol.revisions import (
     HANDSHAKE_REVISIONS,
     HEADER_MISMATCH,
@@ -17,7 +17,7 @@ from vagus.protocol.revisions import (
     NEWEST,
     UNSUPPORTED_VERSION,
     VERSION_KEY,
-    section,
+    object_at,
 )
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import METHOD_NOT_FOUND, RpcError
@@ -33,7 +33,7 @@ from vagus.server.mcp.request import McpRequest
 from vagus.server.mcp.session import McpSession
 from vagus.server.mcp.sessions import McpSessions
 
-_mirrors: dict[str, Mirrors] = {}  # by a tool's fingerprint
+_mirrors: dict[str, HeaderParams] = {}  # by a tool's fingerprint
 _MAX_KNOWN = 10_000
 
 _STATUS = {METHOD_NOT_FOUND: 404} | dict.fromkeys(
@@ -46,7 +46,7 @@ _NEWEST = NEWEST.encode()
 def check_standard(request: McpRequest, headers: Headers) -> None:
     _check(headers, b"mcp-protocol-version", request.meta[VERSION_KEY])
     _check(headers, b"mcp-method", request.method)
-    if key := NAMED_BY.get(request.method):
+    if key := NAME_PARAMS.get(request.method):
         _check(headers, b"mcp-name", request.text(key))
 
 
@@ -61,9 +61,9 @@ async def check_arguments(hub: Hub, request: McpRequest, headers: Headers) -> No
             _mirrors.clear()
         mirrors = _mirrors[primitive.fingerprint] = {}
         with suppress(ValueError):  # no client mirrors by a schema that breaks the rules
-            mirrors |= mirrors_of(primitive.definition.get("inputSchema"))
+            mirrors |= header_params_of(primitive.definition.get("inputSchema"))
     for name, (*parents, last) in mirrors.items():
-        value = section(request.params, "arguments", *parents).get(last)
+        value = object_at(request.params, "arguments", *parents).get(last)
         _check(headers, f"mcp-param-{name}".lower().encode(), value)
 
 

@@ -11,7 +11,13 @@ from yarl import URL
 from vagus import net
 from vagus.config.servers import OpenApi
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, TimedOut
-from vagus.protocol.wire.http import ERRORS, failure, open_session, read_bounded, redact_url
+from vagus.protocol.wire.http import (
+    REQUEST_ERRORS,
+    open_session,
+    read_bounded,
+    redact_url,
+    translate_error,
+)
 from vagus.sources.openapi.requests import HttpRequest
 from vagus.sources.openapi.responses import HttpResponse
 from vagus.sources.remote import route_of
@@ -62,8 +68,8 @@ class HttpService:
                 middlewares=() if request.method in _READS else (_no_retry_middleware,),
             ) as response:
                 content = await read_bounded(response, max_bytes)
-        except ERRORS as error:
-            raise failure(error, url) from None
+        except REQUEST_ERRORS as error:
+            raise translate_error(error, url) from None
         if len(content) > max_bytes:
             raise OutcomeUnknown(
                 f"{redact_url(url)} sent more than the limit of {max_bytes >> 20} MiB."
@@ -104,7 +110,7 @@ async def _no_retry_middleware(
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise failure(error, request.url) from None
+        raise translate_error(error, request.url) from None
 
 
 def _follow_redirect(request: HttpRequest, response: HttpResponse) -> HttpRequest | None:

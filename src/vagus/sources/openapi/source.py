@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from vagus.config.secrets import Secrets, secrets_in
+from vagus.config.secrets import Secrets, find_secrets
 from vagus.config.servers import OpenApi, ServerConfig
 from vagus.errors import VagusError
 from vagus.protocol.context import RequestContext
@@ -33,7 +33,7 @@ class OpenApiSource:
         self.config = config
         self._endpoint = config.endpoint
         self._secrets = secrets
-        secrets.add(secrets_in(auth_headers(self._endpoint)))  # basic auth is encoded
+        secrets.add(find_secrets(auth_headers(self._endpoint)))  # basic auth is encoded
         self._service: HttpService | None = None
         self._loading = asyncio.Lock()
         self._listing: Listing | None = None

@@ -31,7 +31,7 @@ def asking(
             roots.check(path, access)
         except NeedsConsent:
             if _supports_form_elicitation(context):
-                target = roots.check(path, access, leave=True)
+                target = roots.check(path, access, consented=True)
                 question = f"Let the model {access} {str(target)!r}? It is a sensitive file."
                 return Elicit(question, Consent)
         return Consent(allow=False)

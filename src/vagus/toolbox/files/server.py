@@ -58,7 +58,7 @@ def _add_write_tools(server: Server, roots: Roots) -> None:
         overwrite: bool = False,
     ) -> Annotated[CallToolResult, Written]:
         """Save text as a new file. Replaces an existing file only if overwrite is true."""
-        target = roots.check(path, "write", leave=has_consent(answer))
+        target = roots.check(path, "write", consented=has_consent(answer))
         previous = TextFile()
         with write_lock:
             if target.is_file():
@@ -84,7 +84,7 @@ def _add_write_tools(server: Server, roots: Roots) -> None:
         """Correct a file that already exists: replace old_text, copied exactly from it, with
         new_text. It cannot make a new file.
         """
-        target = roots.check(path, "write", leave=has_consent(answer))
+        target = roots.check(path, "write", consented=has_consent(answer))
         with write_lock:
             advice = "To make it, use write_file."
             file = read_text(

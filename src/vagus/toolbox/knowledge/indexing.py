@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from vagus.retrieval.embedding import Embedder, unit
+from vagus.retrieval.embedding import Embedder, normalize
 from vagus.retrieval.encoder import Vector
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.knowledge.chunks import Chunk, MarkdownPage, chunk_pages, split
@@ -134,4 +134,4 @@ def _windows(chunk: Chunk, embedder: Embedder) -> list[str]:
 
 
 def _mean(vectors: list[Vector]) -> Vector | None:
-    return unit(np.mean(vectors, axis=0)) if vectors else None
+    return normalize(np.mean(vectors, axis=0)) if vectors else None

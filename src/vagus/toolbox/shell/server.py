@@ -9,7 +9,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import Field
 
-from vagus.sandbox.layout import own_python
+from vagus.sandbox.layout import python_paths
 from vagus.sandbox.process import SandboxUnavailable, bubblewrap, sandboxed
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.framework import RootedOptions, Server, ServerOptions, StartupError, reply
@@ -94,7 +94,7 @@ def _sandboxed_argv(argv: list[str], roots: Roots, sandbox: Sandbox) -> list[str
             read=sandbox.read,
             network=sandbox.network,
             protected=roots.protected,
-            program=own_python(),
+            program=python_paths(),
         )
     except SandboxUnavailable as error:
         raise ToolError(str(error)) from None
