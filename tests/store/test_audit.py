@@ -157,7 +157,7 @@ from vagus.store.store import Store
 
 async def calls(audit):
     for _ in range(25):
-        await audit.conclude(await audit.intend(Intent("u", "tool", "t", {}, "allow", "")), "ok")
+        await audit.record_outcome(await audit.record_intent(Intent("u", "tool", "t", {}, "allow", "")), "ok")
 
 async def main():
     async with await Store.open(sys.argv[1], Secrets()) as store:

@@ -116,7 +116,7 @@ async def test_search_never_shows_secrets(files, tmp_path):
     (tmp_path / "alias").symlink_to(".env.local")
     found = await files.data("search_files", text="token")
     assert [match["path"] for match in found["matches"]] == ["open.txt"]
-    assert "leave" in await files.error("search_files", text="token", path=".env.local")
+    assert "consent" in await files.error("search_files", text="token", path=".env.local")
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -140,11 +140,11 @@ async def test_a_secret_is_read_only_if_the_user_agrees(files, tmp_path, mode, a
     assert shown in result.content[0].text
 
 
-async def test_with_nobody_to_ask_the_option_gives_leave(files, tmp_path):
+async def test_with_nobody_to_ask_the_option_gives_consent(files, tmp_path):
     assert '"allow"' in await files.error("write_file", path=".git/hooks/x", content="")
     allowed = Bundled("files", roots=[tmp_path], allow=[".git/hooks"])
     await allowed.data("write_file", path=".git/hooks/x", content="")
-    assert "leave" in await allowed.error("write_file", path=".git/config", content="")
+    assert "consent" in await allowed.error("write_file", path=".git/config", content="")
 
 
 async def test_writes_are_undone_in_reverse_by_a_later_server(files, tmp_path):
