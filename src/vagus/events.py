@@ -1,7 +1,7 @@
-"""The events of a run. The journal is a list of them, and every interface only consumes them.
+"""The events of a run. The journal is a list of them, and every front end displays them.
 
 Their JSON form is public (`run --json`, the HTTP API) and is what the store keeps, so a field is
-only ever added, and always with a default.
+only ever added, and always with a default. The classes' docstrings appear in the API's schema.
 """
 
 from typing import Any, Literal
@@ -12,6 +12,8 @@ ApprovalKind = Literal["call", "plan", "config", "sampling"]
 
 
 class Usage(Struct, frozen=True):
+    """The tokens, requests and cost of using a model."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
@@ -49,7 +51,7 @@ class Answer(Struct, frozen=True):
     """A person's answer to a request for approval."""
 
     approved: bool
-    remember: Literal["once", "always", "read_only"] = "once"  # the last: of the tool's server
+    remember: Literal["once", "always", "read_only"] = "once"  # read_only: on the tool's server
     arguments: dict[str, Any] | None = None  # edited arguments, which are checked afresh
     reason: str = ""
     by: str = "user"
@@ -71,9 +73,11 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
 
 
 class UserMessage(_Event, frozen=True, tag="user_message"):
+    """A message to the model: from the user, from a server's prompt, or from Vagus."""
+
     text: str
     attachments: tuple[Attachment, ...] = ()
-    by: Literal["user", "prompt", "vagus"] = "user"  # only the first are the user's own words
+    by: Literal["user", "prompt", "vagus"] = "user"  # only "user" is the user's own words
 
 
 class PromptUsed(_Event, frozen=True, tag="prompt_used"):
@@ -93,6 +97,8 @@ class OutsideText(_Event, frozen=True, tag="outside_text"):
 
 
 class Text(_Event, frozen=True, tag="text"):
+    """The next piece of the model's reply, while it is streamed."""
+
     delta: str
 
 
@@ -107,6 +113,8 @@ class Reply(_Event, frozen=True, tag="reply"):
 
 
 class ToolCall(_Event, frozen=True, tag="tool_call"):
+    """A tool call has been proposed. It has not been checked or sent yet."""
+
     id: str  # unique in its run; a call made by a program or a macro has the id OUTER/N
     tool: str
     arguments: dict[str, Any]
@@ -117,10 +125,12 @@ class CallSent(_Event, frozen=True, tag="call_sent"):
 
     id: str
     arguments: dict[str, Any]  # as they were checked and approved
-    origin: dict[str, Any]  # the tool, and what was believed of it
+    origin: dict[str, Any]  # the tool, and which of its annotations were trusted
 
 
 class Progress(_Event, frozen=True, tag="progress"):
+    """A server's report on the progress of a call."""
+
     id: str
     progress: float
     total: float | None = None
@@ -128,6 +138,8 @@ class Progress(_Event, frozen=True, tag="progress"):
 
 
 class ApprovalRequired(_Event, frozen=True, tag="approval_required"):
+    """The run needs a person's approval to go on."""
+
     id: str
     tool: str
     arguments: dict[str, Any]
@@ -137,15 +149,19 @@ class ApprovalRequired(_Event, frozen=True, tag="approval_required"):
     approver: Literal["caller", "admin"] = "caller"
     # What is to be approved: a tool call, a plan, a changed config, or a server's use of the model.
     kind: ApprovalKind = "call"
-    expires: float | None = None  # seconds since the epoch; None: it waits for good
+    expires: float | None = None  # seconds since the epoch; None: it never expires
 
 
 class ApprovalAnswered(_Event, frozen=True, tag="approval_answered"):
+    """An approval was granted or denied."""
+
     id: str
     answer: Answer
 
 
 class ToolResult(_Event, frozen=True, tag="tool_result"):
+    """The result of a call, including one that failed or was denied."""
+
     id: str
     tool: str
     is_error: bool
@@ -163,19 +179,23 @@ class Pinned(_Event, frozen=True, tag="pinned"):
 
 
 class Unpinned(_Event, frozen=True, tag="unpinned"):
+    """A resource or a file is no longer pinned."""
+
     uri: str
 
 
 class Compacted(_Event, frozen=True, tag="compacted"):
     """The model reads less of the history from here on. Both marks count its messages."""
 
-    shelved: int  # results before this mark are read from the workspace, if at all
+    shelved: int  # results before this mark are moved to the scratchpad, and leave an excerpt
     dropped: int  # messages before this mark are replaced by the summary
     summary: str = ""
     usage: Usage = Usage()
 
 
 class ModelSwitched(_Event, frozen=True, tag="model_switched"):
+    """The run uses another model from here on."""
+
     model: str
 
 
@@ -190,6 +210,8 @@ class UndoBegun(_Event, frozen=True, tag="undo_begun"):
 
 
 class PlanStep(Struct, frozen=True):
+    """One step of a plan, which a sub-agent carries out."""
+
     id: str
     task: str
     needs: tuple[str, ...] = ()
@@ -215,12 +237,14 @@ class Notice(_Event, frozen=True, tag="notice"):
 
 
 class RunFinished(_Event, frozen=True, tag="run_finished"):
+    """Ends each turn, whether it is done, has failed or is paused."""
+
     run_id: str
     status: Literal["done", "failed", "paused"]
     answer: str = ""
     usage: Usage = Usage()
     reason: str = ""  # why it failed or paused
-    cause: Literal["", "question", "interrupt", "config", "error"] = ""  # the same, for programs
+    cause: Literal["", "question", "interrupt", "config", "error"] = ""  # `reason` as a code
 
 
 Event = (

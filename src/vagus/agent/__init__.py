@@ -1,5 +1,6 @@
-"""The agent: one loop, whose next step is a function of the run's journal.
+"""The agent: a loop whose next step is computed from the run's journal.
 
-Read `state` (what the journal says), `loop` (what to do about it) and `calls` (how a call is made
-exactly once). `run` is what front ends hold, and `context/` builds each request to the model.
+Start with `state` (what the journal says), `loop` (what to do next) and `calls` (how a tool call is
+made without ever being repeated silently). `context/` builds each request to the model. `planner`
+and `research/` divide a task among sub-agents. Front ends use all this through `vagus.runs`.
 """

@@ -1,4 +1,4 @@
-"""One agent of a run, the run's own or a sub-agent: its rights, its model and its conversation."""
+"""The `Agent` class, and the choice of the model that an agent uses."""
 
 from msgspec.structs import replace
 
@@ -14,11 +14,16 @@ from vagus.guard.caller import Caller
 from vagus.models.model import ContextOverflow, Model
 from vagus.protocol.result import Json
 
-MAX_OVERFLOWS = 3
+MAX_OVERFLOW_RETRIES = 3
 NO_TOOLS = Profile(servers=())
 
 
 class Agent:
+    """A run's main agent or a sub-agent: its permissions, its model and its conversation.
+
+    `step` names the agent's thread in the journal, and is empty for the main agent.
+    """
+
     def __init__(
         self,
         run: RunContext,
@@ -44,11 +49,15 @@ class Agent:
     def sub_agent(
         self, step: str, *profiles: Profile, role: str = "", answer_schema: Json | None = None
     ) -> "Agent":
-        """It must fit its parent's profiles as well as its own, so it never has more rights."""
+        """Create a sub-agent that is restricted by `profiles`.
+
+        This agent's profiles apply too, so a sub-agent never has more permissions than its parent.
+        """
         caller = replace(self.caller, profiles=(*self.caller.profiles, *profiles))
         return Agent(self.run, self.pins, caller, step, role=role, answer_schema=answer_schema)
 
     def post(self, event: AnyEvent) -> AnyEvent:
+        """Record an event in this agent's thread, and return it as recorded."""
         return self.run.recorder.post(event, self.step)
 
     def model_config(self, name: str | None = None) -> ModelConfig:
@@ -59,44 +68,47 @@ class Agent:
         return await self.run.models(self.model_config(name))
 
     async def ask_model(self) -> None:
-        """Add the model's next reply to the conversation."""
+        """Add the model's next reply to the conversation.
+
+        If the provider refuses the request as too long, it is shortened and sent again.
+        """
         run = self.run
         run.check_budget()
         run.requests_in_flight += 1
         try:
-            for attempts_left in range(MAX_OVERFLOWS, -1, -1):
-                model, request = await self.builder.request(self.model())
+            for attempts_left in range(MAX_OVERFLOW_RETRIES, -1, -1):
+                model, request = await self.builder.build_request(self.model())
                 await run.recorder.flush()
                 try:
-                    reply = await model.reply(request, self._stream)
+                    reply = await model.reply(request, self._on_text)
                     break
                 except ContextOverflow:
-                    if not (attempts_left and self.builder.make_smaller()):
+                    if not (attempts_left and self.builder.reduce_budget()):
                         raise
         finally:
             run.requests_in_flight -= 1
-        self.builder.measured(reply.usage)
+        self.builder.calibrate(reply.usage)
         self.post(reply)
         if reply.cut and not reply.calls:
             self.post(Notice("The answer was cut off at the model's output limit."))
         elif not (reply.calls or reply.text.strip()):
             self.post(Notice("The model's answer was empty."))
 
-    def _stream(self, delta: str) -> None:
+    def _on_text(self, delta: str) -> None:
         self.post(Text(delta))
 
 
 def model_for(config: Config, caller: Caller, name: str | None) -> ModelConfig:
-    """The one named, or else the innermost profile's, or else the config's.
+    """Return the config of the named model, or else the innermost profile's or the default.
 
-    A name alone gets the address and key that the user has given for that model or its provider.
-    Without them, what is meant for a server of their own would go to the provider's.
+    A named model gets the address and key that the user has configured for it or its provider.
+    Without them, a request meant for the user's own server would go to the provider's.
     """
-    own = [profile.model for profile in reversed(caller.profiles) if profile.model]
+    profile_models = [profile.model for profile in reversed(caller.profiles) if profile.model]
     if not name:
-        return own[0] if own else config.model
+        return profile_models[0] if profile_models else config.model
 
-    def likeness(model: ModelConfig) -> tuple[bool, bool]:
+    def similarity(model: ModelConfig) -> tuple[bool, bool]:
         return model.name == name, model.name.partition(":")[0] == name.partition(":")[0]
 
-    return select_model(max([*own, config.stated_model], key=likeness), name)
+    return select_model(max([*profile_models, config.stated_model], key=similarity), name)

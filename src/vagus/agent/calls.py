@@ -1,7 +1,8 @@
-"""Making a call so that neither a crash nor a pause ever repeats its effect in silence.
+"""Makes a run's tool calls so that no crash or pause silently repeats a side effect.
 
-`tool_call`, then `call_sent` on disk, then the hub, then `tool_result`. A call that has the second
-and lacks the last is in doubt.
+Each call is journaled in three steps: `tool_call` when it is proposed, `call_sent` before it
+leaves, and `tool_result` when it returns. A call that has `call_sent` but no result has an unknown
+outcome, and needs approval to be sent again unless its tool is safe to repeat.
 """
 
 import asyncio
@@ -28,96 +29,108 @@ from vagus.sources.primitive import Primitive, origin_of
 MAX_PARALLEL_CALLS = 16
 
 _NO_RULE = ("no rule", "policy.default")
-_UNKNOWN = (
+_UNKNOWN_OUTCOME_REASON = (
     "outcome unknown: this call was sent before and no result came back, so it may have taken "
     "effect. Approving sends it again."
 )
-_NOT_REPEATED = (
+_NOT_REPEATED_MESSAGE = (
     "The outcome is unknown: this call was sent before and may have taken effect. The user chose "
     "not to send it again."
 )
 
 
 async def make_calls(agent: Agent, calls: list[CallState]) -> None:
-    room = asyncio.Semaphore(MAX_PARALLEL_CALLS)
+    """Make the calls of one model reply concurrently, and record their results."""
+    slots = asyncio.Semaphore(MAX_PARALLEL_CALLS)
 
-    async def in_turn(call: CallState) -> None:
-        async with room:
-            await _make(agent, call)
+    async def make_when_free(call: CallState) -> None:
+        async with slots:
+            await _make_call(agent, call)
 
-    await gather_all(map(in_turn, calls))
+    await gather_all(map(make_when_free, calls))
 
 
 async def call_once(agent: Agent, call_id: str, tool: str, arguments: Json) -> ToolResult:
-    """A call that no model proposed. If the journal has its result, that is all that happens."""
-    wanted = agent.run.recorder.masked(ToolCall(call_id, tool, arguments))
+    """Make a call that no model proposed, unless the journal already has its result."""
+    expected = agent.run.recorder.masked(ToolCall(call_id, tool, arguments))
     if call_id not in agent.run.state.calls:
-        agent.post(wanted)
+        agent.post(expected)
     call = agent.run.state.calls[call_id]
-    if (call.tool, call.arguments) != (wanted.tool, wanted.arguments):
+    if (call.tool, call.arguments) != (expected.tool, expected.arguments):
         raise VagusError(
             f"The program has changed since this run began: it now calls {tool} differently. "
             "Put it back as it was, or start a new run."
         )
-    return call.result or await _make(agent, call)
+    return call.result or await _make_call(agent, call)
 
 
 async def undo_calls(agent: Agent, calls: list[CallState]) -> UndoReport:
-    """Each undoing is a call like any other, so it is guarded and outlasts a crash."""
+    """Undo the side effects of `calls`, last first.
+
+    Each compensating call is an ordinary call, so it is guarded and survives a crash.
+    """
     state = agent.run.state
 
     async def reverse(call_id: str, tool: str, arguments: Json) -> Result:
-        undoing = f"{call_id}{UNDO}{state.undos or ''}"
-        return _result(await call_once(agent, undoing, tool, arguments))
+        undo_id = f"{call_id}{UNDO}{state.undos or ''}"
+        return _to_result(await call_once(agent, undo_id, tool, arguments))
 
     effects = [
         Effect(
             call.id,
             call.sent.origin["id"],
             call.sent.arguments,
-            _result(call.result) if call.result and not call.result.is_error else None,
+            _to_result(call.result) if call.result and not call.result.is_error else None,
             call.undone,
         )
         for call in calls
-        if call.sent and call.left_a_mark
+        if call.sent and call.has_side_effect
     ]
     return await compensate(agent.run.hub.catalog, effects, reverse)
 
 
 def abandon_calls(agent: Agent) -> None:
-    """The user has moved on. Every call still needs a result, or providers refuse the history."""
+    """Record every unfinished call as interrupted, because the user has moved on.
+
+    Providers refuse a history in which a call has no result.
+    """
     for call in reversed(list(agent.run.state.open.values())):
         effect = "It may have taken effect." if call.sent else "It was not made."
         result = Result.text(f"The user interrupted this call. {effect}", is_error=True)
-        agent.run.recorder.post(_event(call, Outcome("error", result), "interrupted"), call.step)
+        agent.run.recorder.post(_to_event(call, Outcome("error", result), "interrupted"), call.step)
 
 
-async def _make(agent: Agent, call: CallState) -> ToolResult:
+async def _make_call(agent: Agent, call: CallState) -> ToolResult:
     if not call.announced:
         agent.post(ToolCall(call.id, call.tool, call.arguments))
-    outcome = await _outcome(agent, call)
-    agent.pins.called(outcome.primitive)
-    result = agent.post(_event(call, outcome, outcome.status))
+    outcome = await _send_call(agent, call)
+    agent.pins.invalidate_after_call(outcome.primitive)
+    result = agent.post(_to_event(call, outcome, outcome.status))
     await agent.run.recorder.flush()
     return result
 
 
-async def _outcome(agent: Agent, call: CallState) -> Outcome:
+async def _send_call(agent: Agent, call: CallState) -> Outcome:
+    """Send a call through the hub, asking first if it may already have taken effect."""
     if call.proposed and call.proposed.flaw:
         return Outcome("invalid", Result.text(call.proposed.flaw, is_error=True))
 
     arguments = call.sent.arguments if call.sent else call.arguments
     consent = None
-    if call.in_doubt or await _echoes_a_doubt(agent, call):
+    if call.in_doubt or await _repeats_unknown_call(agent, call):
         consent = await agent.run.require_answer(
-            ApprovalRequired(call.id, call.tool, arguments, _UNKNOWN, firm=True, step=call.step)
+            ApprovalRequired(
+                call.id, call.tool, arguments, _UNKNOWN_OUTCOME_REASON, firm=True, step=call.step
+            )
         )
         if not consent.approved:
-            refusal = Result.text(f"{_NOT_REPEATED} {consent.reason}".strip(), is_error=True)
+            refusal = Result.text(
+                f"{_NOT_REPEATED_MESSAGE} {consent.reason}".strip(), is_error=True
+            )
             return Outcome("unknown", refusal)
         arguments = arguments if consent.arguments is None else consent.arguments
     if call.sent and consent is None:
-        consent = Answer(True, by="earlier")  # it was let through once, and can be repeated
+        consent = Answer(True, by="earlier")  # it was allowed once, and is safe to repeat
 
     options = CallOptions(
         context=RequestContext(
@@ -126,22 +139,22 @@ async def _outcome(agent: Agent, call: CallState) -> Outcome:
             log_level="warning",
             notify=ProgressReporter(
                 call.id, call.tool, agent.run.config.secrets.mask, agent.post
-            ).take,
+            ).on_notification,
             nested=NestedCalls(agent, call),
         ),
         run=agent.run.run_id,
         taint=agent.run.taint,
         approve=partial(_approve, agent, call, consent),
-        sending=partial(_sending, agent, call),
+        sending=partial(_record_sending, agent, call),
         supply=partial(answer_server_request, agent, call.id),
     )
     options = replace(options, agent_tool=partial(use_agent_tool, agent, call, options))
     return await agent.run.hub.call(agent.caller, call.tool, arguments, options)
 
 
-async def _echoes_a_doubt(agent: Agent, call: CallState) -> bool:
-    """Whether the model is sending again what timed out, was lost or was interrupted."""
-    for earlier in agent.run.state.doubts:
+async def _repeats_unknown_call(agent: Agent, call: CallState) -> bool:
+    """Return whether the model is repeating an earlier call whose outcome is unknown."""
+    for earlier in agent.run.state.unknown_outcomes:
         if earlier.sent and call.arguments in (earlier.arguments, earlier.sent.arguments):
             with suppress(VagusError):
                 entry = await agent.run.hub.catalog.tool(call.tool)
@@ -151,63 +164,75 @@ async def _echoes_a_doubt(agent: Agent, call: CallState) -> bool:
 
 
 async def _approve(
-    agent: Agent, call: CallState, consent: Answer | None, asked: ApprovalRequest
+    agent: Agent, call: CallState, consent: Answer | None, request: ApprovalRequest
 ) -> Answer:
-    run, primitive, decision = agent.run, asked.primitive, asked.decision
+    """Answer the guard's request for approval, or raise `Paused` if nobody can.
+
+    `consent` is an approval that this call already has.
+    """
+    run, primitive, decision = agent.run, request.primitive, request.decision
     if decision.approver == "caller":
         if consent:
             return Answer(True, by=consent.by)
         if primitive.is_program and decision.rule in _NO_RULE:
-            return Answer(True, by="program")  # it can do nothing but make calls, each guarded
+            return Answer(True, by="program")  # it can only make calls, which are guarded
         if run.spec.yes and not decision.firm:
             return Answer(True, by="--yes")
 
-    queued = run.asking.locked()
-    async with run.asking:
-        if queued:  # the answer to the question before may have been "always"
-            now = await run.hub.guard.decide(agent.caller, primitive, asked.arguments, run.taint)
-            if now.action == "allow":
+    queued = run.prompt_lock.locked()
+    async with run.prompt_lock:
+        if queued:  # the answer to the previous approval may have been "always"
+            current = await run.hub.guard.decide(
+                agent.caller, primitive, request.arguments, run.taint
+            )
+            if current.action == "allow":
                 return Answer(True, by="remembered")
-        answer = await run.ask(replace(asked.approval(call.id), step=call.step))
+        answer = await run.ask(replace(request.approval(call.id), step=call.step))
     if answer is None:
         raise Paused
     return answer
 
 
-async def _sending(agent: Agent, call: CallState, primitive: Primitive, arguments: Json) -> None:
+async def _record_sending(
+    agent: Agent, call: CallState, primitive: Primitive, arguments: Json
+) -> None:
+    """Write `call_sent` to the journal. The hub awaits this just before the call leaves."""
     if primitive.is_own:
         return  # it is safe to repeat, and what it returns must not count as a trusted result
-    if not (call.sent and primitive.is_program):  # a program keeps the clock that it began with
+    if not (call.sent and primitive.is_program):  # a program keeps its first start time
         agent.post(CallSent(call.id, arguments, origin_of(primitive)))
     await agent.run.recorder.flush()
 
 
 class NestedCalls:
-    """How a program calls tools in a run. Run again, it gets the same results and the same time."""
+    """The tool calls that a program (`run_code` or a macro) makes within a run.
+
+    A program that is run again gets the recorded results, and the same start time.
+    """
 
     def __init__(self, agent: Agent, outer: CallState) -> None:
         self._agent = agent
         self._outer = outer
 
     @property
-    def began(self) -> float | None:
+    def started_at(self) -> float | None:
         return self._outer.sent.at if self._outer.sent else None
 
     async def __call__(self, key: str, tool: str, arguments: Json) -> Result:
-        return _result(await call_once(self._agent, f"{self._outer.id}/{key}", tool, arguments))
+        return _to_result(await call_once(self._agent, f"{self._outer.id}/{key}", tool, arguments))
 
     async def undo(self) -> UndoReport:
-        inside = f"{self._outer.id}/"
+        prefix = f"{self._outer.id}/"
         sent = self._agent.run.state.sent
-        return await undo_calls(self._agent, [call for call in sent if call.id.startswith(inside)])
+        return await undo_calls(self._agent, [call for call in sent if call.id.startswith(prefix)])
 
 
-def _result(event: ToolResult) -> Result:
+def _to_result(event: ToolResult) -> Result:
     result = {"content": event.content, "structuredContent": event.structured}
     return Result.of(result | {"isError": event.is_error})
 
 
-def _event(call: CallState, outcome: Outcome, status: str) -> ToolResult:
+def _to_event(call: CallState, outcome: Outcome, status: str) -> ToolResult:
     result = outcome.result.json()
     content = result.get("content")
     blocks = content if isinstance(content, list) else [content]

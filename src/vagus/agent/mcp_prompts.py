@@ -1,4 +1,4 @@
-"""A server's prompt as the opening of a turn. The resources that it embeds or links become pins."""
+"""Starts a turn from an MCP prompt, and pins the resources that the prompt embeds or links."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from vagus.agent.agent import Agent
 from vagus.agent.context.pins import is_uri
-from vagus.agent.context.rendering import blocks_text, picture
+from vagus.agent.context.rendering import blocks_text, image_of
 from vagus.agent.server_requests import answer_server_request
 from vagus.errors import VagusError
 from vagus.events import Answer, Attachment, Pinned, PromptUsed, Reply, UserMessage
@@ -28,12 +28,13 @@ class _Prompt(Struct):
 
 
 async def open_with_prompt(agent: Agent, name: str, arguments: Json) -> None:
+    """Fetch a server's prompt, and record its messages as the start of a turn."""
     run = agent.run
     options = CallOptions(
         context=RequestContext(owner=agent.caller.name, capabilities=CAPABILITIES),
         run=run.run_id,
         taint=run.taint,
-        approve=_as_chosen,
+        approve=_approve_chosen_prompt,
         supply=partial(answer_server_request, agent, "prompt"),
     )
     outcome = await run.hub.prompt(agent.caller, name, arguments, options)
@@ -45,23 +46,26 @@ async def open_with_prompt(agent: Agent, name: str, arguments: Json) -> None:
         raise VagusError(f"The prompt {name} is malformed: {error}.") from None
 
     origin = origin_of(outcome.primitive)
-    texts = [_text(agent, message.content, origin) for message in messages]
+    texts = [_render_block(agent, message.content, origin) for message in messages]
     agent.post(PromptUsed(name, arguments, "\n".join(texts), origin))
-    said: list[str] = []
-    pictures: list[Attachment] = []
+    user_texts: list[str] = []
+    images: list[Attachment] = []
     for message, text in zip(messages, texts, strict=True):
-        if message.role == "assistant" and said:
-            agent.post(UserMessage("\n\n".join(said), tuple(pictures), by="prompt"))
+        if message.role == "assistant" and user_texts:
+            agent.post(UserMessage("\n\n".join(user_texts), tuple(images), by="prompt"))
             agent.post(Reply(text))
-            said, pictures = [], []
+            user_texts, images = [], []
         else:
-            said.append(text)
-            pictures += filter(None, [picture(message.content)])
-    agent.post(UserMessage("\n\n".join(said) or "Go on.", tuple(pictures), by="prompt"))
+            user_texts.append(text)
+            images += filter(None, [image_of(message.content)])
+    agent.post(UserMessage("\n\n".join(user_texts) or "Go on.", tuple(images), by="prompt"))
 
 
-def _text(agent: Agent, block: Json, origin: Json) -> str:
-    """A pin is read from its server before the next request. Till then, this text stands in."""
+def _render_block(agent: Agent, block: Json, origin: Json) -> str:
+    """Return a content block as text. A resource is pinned, and a short note takes its place.
+
+    The pin has a provisional text until it is read from its server, before the next request.
+    """
     match block:
         case {"type": "resource", "resource": {"uri": str(uri), "text": str(text)}} if is_uri(uri):
             pass
@@ -69,9 +73,10 @@ def _text(agent: Agent, block: Json, origin: Json) -> str:
             text = "[It could not be read.]"
         case _:
             return blocks_text([block], agent.run.scratchpad)
-    agent.pins.hold(Pinned(uri, text, origin))
+    agent.pins.add_from_prompt(Pinned(uri, text, origin))
     return f"[{uri} is pinned.]"
 
 
-async def _as_chosen(question: ApprovalRequest) -> Answer | None:
-    return Answer(True) if question.decision.approver == "caller" else None
+async def _approve_chosen_prompt(request: ApprovalRequest) -> Answer | None:
+    """Approve fetching the prompt, which the user chose, unless that needs an admin."""
+    return Answer(True) if request.decision.approver == "caller" else None

@@ -1,4 +1,4 @@
-"""Carries out a plan: one sub-agent for each step, side by side as far as their needs allow."""
+"""Executes a plan: one sub-agent for each step, in parallel as far as dependencies allow."""
 
 import asyncio
 import glob
@@ -17,7 +17,10 @@ MAX_PARALLEL_STEPS = 8
 
 
 class PlanExecutor:
-    """`work` has a step's sub-agent do that step."""
+    """Runs the steps of `leader`'s plan, and records their progress in the journal.
+
+    `work` is called with a step and its sub-agent, and returns the step's result.
+    """
 
     def __init__(self, leader: Agent, work: Callable[[Agent, PlanStep], Awaitable[str]]) -> None:
         self._leader = leader
@@ -28,7 +31,7 @@ class PlanExecutor:
 
     @property
     def plan(self) -> Plan:
-        """Version 0, with no steps, until one is shown."""
+        """The current plan. Until one is published, it has version 0 and no steps."""
         return self._run.state.plans.get(self.id) or Plan(self.id, 0, ())
 
     @property
@@ -36,59 +39,66 @@ class PlanExecutor:
         threads = self._run.state.threads
         return any(threads[self._thread_of(step)].history for step in self.plan.steps)
 
-    def having(self, status: str) -> list[PlanStep]:
+    def steps_with_status(self, status: str) -> list[PlanStep]:
         return [step for step in self.plan.steps if step.status == status]
 
-    def show(self, version: int, steps: tuple[PlanStep, ...]) -> None:
+    def publish(self, version: int, steps: tuple[PlanStep, ...]) -> None:
+        """Record the plan as an event, and write it to `todo.md` in the scratchpad."""
         self._leader.post(Plan(self.id, version, steps))
         lists = map(plans.todo_list, self._run.state.plans.values())
         self._run.scratchpad.write("todo.md", ("\n\n".join(lists) + "\n").encode())
 
-    async def carry_out(self, briefing: Callable[[PlanStep], str]) -> None:
-        """Once a step has failed, those that are running finish and no other begins."""
-        ended = {step.id: asyncio.Event() for step in self.plan.steps}
-        room = asyncio.Semaphore(MAX_PARALLEL_STEPS)
+    async def run_steps(self, prompt_for: Callable[[PlanStep], str]) -> None:
+        """Run each unfinished step as soon as the steps that it needs are done.
 
-        async def attend(step: PlanStep) -> None:
+        `prompt_for` gives a step's first message. Once a step has failed, the running steps finish
+        and no other begins.
+        """
+        ended = {step.id: asyncio.Event() for step in self.plan.steps}
+        slots = asyncio.Semaphore(MAX_PARALLEL_STEPS)
+
+        async def run_when_ready(step: PlanStep) -> None:
             try:
                 for need in step.needs:
                     await ended[need].wait()
-                async with room:
-                    done = {each.id for each in self.having("done")}
-                    ready = done.issuperset(step.needs) and not self.having("failed")
+                async with slots:
+                    done = {each.id for each in self.steps_with_status("done")}
+                    ready = done.issuperset(step.needs) and not self.steps_with_status("failed")
                     if step.status == "waiting" and ready:
-                        self._begin(step, briefing(step))
+                        self._begin(step, prompt_for(step))
                     elif step.status != "running":
                         return
-                    await self._see_to(step)
+                    await self._complete(step)
             finally:
                 ended[step.id].set()
 
-        await gather_all(map(attend, self.plan.steps))
+        await gather_all(map(run_when_ready, self.plan.steps))
 
-    async def work_alone(self, thread: str) -> None:
-        """One step, for another process that runs the plan and reads the outcome in the journal."""
-        for step in self.having("running"):
+    async def run_delegated_step(self, thread: str) -> None:
+        """Run one step on behalf of another process, which reads the outcome from the journal."""
+        for step in self.steps_with_status("running"):
             if self._thread_of(step) == thread:
-                await self._result_of(step)
+                await self._run_sub_agent(step)
 
-    def _begin(self, step: PlanStep, briefing: str) -> None:
-        self._run.recorder.post(UserMessage(briefing, by="vagus"), self._thread_of(step))
-        self._mark(replace(step, status="running"))
+    def _begin(self, step: PlanStep, prompt: str) -> None:
+        self._run.recorder.post(UserMessage(prompt, by="vagus"), self._thread_of(step))
+        self._update_step(replace(step, status="running"))
 
-    async def _see_to(self, step: PlanStep) -> None:
-        if self._leader.step:  # a plan within a step stays where that step is
-            result = await self._result_of(step)
+    async def _complete(self, step: PlanStep) -> None:
+        """Bring a running step to its end, and mark it as done or failed."""
+        if self._leader.step:  # the steps of a nested plan are never delegated
+            result = await self._run_sub_agent(step)
         else:
             async with self._run.around_step(self._thread_of(step)):
-                result = await self._result_of(step)
+                result = await self._run_sub_agent(step)
         before, failed, cause = result.partition(plans.FAILED)
         if failed and not before.strip("*# \n"):
-            self._mark(replace(step, status="failed", result=cause.lstrip("* ")))
+            self._update_step(replace(step, status="failed", result=cause.lstrip("* ")))
         else:
-            self._mark(replace(step, status="done", result=result))
+            self._update_step(replace(step, status="done", result=result))
 
-    async def _result_of(self, step: PlanStep) -> str:
+    async def _run_sub_agent(self, step: PlanStep) -> str:
+        """Run a step's sub-agent with only the step's tools, and return its answer."""
         profiles = []
         if step.profile:
             profiles.append(self._run.config.profiles.get(step.profile, NO_TOOLS))
@@ -96,7 +106,7 @@ class PlanExecutor:
             listed = (await self._run.hub.index(self._leader.caller)).tools
             ids = [listed[name].primitive.id for name in step.tools if name in listed]
             profiles.append(Profile(tools=(*map(glob.escape, ids), RUN_CODE)))
-        worker = self._leader.sub_agent(self._thread_of(step), *profiles, role=plans.WORKER)
+        worker = self._leader.sub_agent(self._thread_of(step), *profiles, role=plans.WORKER_PROMPT)
         try:
             return await self._work(worker, step)
         except AgentFailed as failure:
@@ -105,6 +115,6 @@ class PlanExecutor:
     def _thread_of(self, step: PlanStep) -> str:
         return f"{self.id}.{self.plan.version}/{step.id}"
 
-    def _mark(self, changed: PlanStep) -> None:
+    def _update_step(self, changed: PlanStep) -> None:
         steps = tuple(changed if step.id == changed.id else step for step in self.plan.steps)
-        self.show(self.plan.version, steps)
+        self.publish(self.plan.version, steps)

@@ -1,6 +1,6 @@
-"""A goal as a plan: drafted, approved, carried out by a team, and merged into one answer.
+"""The planner: drafts a plan for a goal, has it approved, runs it, and merges the results.
 
-Like the loop, it keeps nothing but in the journal: run again, it passes over what is done.
+Like the loop, it keeps all of its state in the journal, so a resumed run skips what is done.
 """
 
 import itertools
@@ -22,36 +22,40 @@ MAX_VERSIONS = 3  # of a plan, before a failed step fails the run
 MAX_LISTED = 50  # tools, and calls already made, in the request for a plan
 
 _DENIED = "The plan was denied."
-_REVIEW = "Approve the plan, edit it, or deny it with a reason to get another."
+_REVIEW_REASON = "Approve the plan, edit it, or deny it with a reason to get another."
 
 
 async def run_plan(agent: Agent, check: Check = str) -> str:
+    """Answer the agent's task by way of a plan. If the top-level plan fails, undo its calls."""
     executor = PlanExecutor(agent, run_step)
     try:
-        await _see_through(agent, executor)
+        await _plan_and_execute(agent, executor)
     except AgentFailed as failure:
         if agent.step:
-            raise  # the plan above may find another way
+            raise  # the parent plan may find another way
         raise AgentFailed(
             f"{failure}\n{await undo_calls(agent, _calls_of(agent, executor))}"
         ) from None
 
     if len(agent.thread.history) == agent.thread.task + 1:
         results = plans.results_text(executor.plan.steps)
-        agent.post(UserMessage(f"{plans.MERGER}\n\n{results}", by="vagus"))
+        agent.post(UserMessage(f"{plans.MERGE_PROMPT}\n\n{results}", by="vagus"))
     merger = agent.sub_agent(agent.step, NO_TOOLS, answer_schema=agent.builder.answer_schema)
     return await run_loop(merger, check)
 
 
 async def run_step(worker: Agent, step: PlanStep) -> str:
+    """Run one step of a plan, with a nested plan if it asks for one and depth allows."""
     depth = (worker.step.count("/") + 1) // 2  # a thread's name is PLAN/STEP/PLAN/STEP...
     if step.split and depth < worker.run.config.agent.max_depth:
         return await run_plan(worker)
     return await run_loop(worker)
 
 
-async def _see_through(agent: Agent, executor: PlanExecutor) -> None:
-    def briefing(step: PlanStep) -> str:
+async def _plan_and_execute(agent: Agent, executor: PlanExecutor) -> None:
+    """Draft, review and run plans until one succeeds. Raises `AgentFailed` to give up."""
+
+    def step_prompt(step: PlanStep) -> str:
         needed = plans.results_text([each for each in executor.plan.steps if each.id in step.needs])
         parts = [f"The whole goal: {agent.thread.goal()}", needed, f"Your step: {step.task}"]
         return "\n\n".join(filter(None, parts))
@@ -59,35 +63,37 @@ async def _see_through(agent: Agent, executor: PlanExecutor) -> None:
     if not executor.plan.version:
         await _draft(agent, executor, "")
     while True:
-        setback = await _objection(agent, executor)
-        if not setback:
-            await executor.carry_out(briefing)
-            setback = "\n".join(
-                f"Step {s.id} failed: {s.result}" for s in executor.having("failed")
+        feedback = await _review(agent, executor)
+        if not feedback:
+            await executor.run_steps(step_prompt)
+            feedback = "\n".join(
+                f"Step {s.id} failed: {s.result}" for s in executor.steps_with_status("failed")
             )
-            if not setback:
+            if not feedback:
                 return
             if executor.plan.version >= MAX_VERSIONS:
-                raise AgentFailed(f"Gave up after {executor.plan.version} plans. {setback}")
-        await _draft(agent, executor, setback)
+                raise AgentFailed(f"Gave up after {executor.plan.version} plans. {feedback}")
+        await _draft(agent, executor, feedback)
 
 
-async def _draft(agent: Agent, executor: PlanExecutor, setback: str) -> None:
-    means = await _means(agent, executor)
+async def _draft(agent: Agent, executor: PlanExecutor, feedback: str) -> None:
+    """Have the model draft the next version of the plan. `feedback` is why the last one ended."""
+    inputs = await _plan_inputs(agent, executor)
 
-    def steps_in(text: str) -> tuple[PlanStep, ...]:
-        return plans.checked(msgspec.json.decode(json_answer({"type": "object"}, text)), means)
+    def parse_steps(text: str) -> tuple[PlanStep, ...]:
+        return plans.parse_steps(msgspec.json.decode(json_answer({"type": "object"}, text)), inputs)
 
     version = executor.plan.version + 1
     drafter = agent.sub_agent(
-        f"{executor.id}.{version}", NO_TOOLS, role=plans.PLANNER, answer_schema=plans.SCHEMA
+        f"{executor.id}.{version}", NO_TOOLS, role=plans.PLANNER_PROMPT, answer_schema=plans.SCHEMA
     )
-    executor.show(
-        version, await ask_agent(drafter, await _assignment(agent, executor, setback), steps_in)
+    executor.publish(
+        version,
+        await ask_agent(drafter, await _planning_prompt(agent, executor, feedback), parse_steps),
     )
 
 
-async def _assignment(agent: Agent, executor: PlanExecutor, setback: str) -> str:
+async def _planning_prompt(agent: Agent, executor: PlanExecutor, feedback: str) -> str:
     hub, goal = agent.run.hub, agent.thread.goal()
     tools = [tool for tool in await hub.tools(agent.caller) if not is_hidden(tool)]
     if len(tools) > MAX_LISTED:
@@ -96,29 +102,34 @@ async def _assignment(agent: Agent, executor: PlanExecutor, setback: str) -> str
     if profiles := agent.run.config.profiles:
         parts.append("\nA step may name a `profile`:")
         parts += (f"- {name}: {profile.description}" for name, profile in profiles.items())
-    if setback:
+    if feedback:
         parts.append(f"\nThe last plan:\n{plans.todo_list(executor.plan)}")
-        parts.append(f"{plans.results_text(executor.having('done'))}\n{setback}")
-        if acted := [call for call in _calls_of(agent, executor) if call.left_a_mark]:
+        parts.append(f"{plans.results_text(executor.steps_with_status('done'))}\n{feedback}")
+        if acted := [call for call in _calls_of(agent, executor) if call.has_side_effect]:
             parts.append("These calls were made, and must not be repeated:")
             parts += (f"- {call.tool} {call.arguments}"[:200] for call in acted[-MAX_LISTED:])
         parts.append("Plan only what remains. New steps may need the steps that are done.")
     return "\n".join(parts)
 
 
-async def _objection(agent: Agent, executor: PlanExecutor) -> str:
-    """Let the user approve or edit it. With nobody there it goes on, as its calls are guarded."""
+async def _review(agent: Agent, executor: PlanExecutor) -> str:
+    """Let the user approve or edit the plan. Return their objection, or "" to go ahead.
+
+    If nobody can be asked, the plan goes ahead, as each of its calls is still guarded.
+    """
     run, plan = agent.run, executor.plan
     if executor.has_begun or agent.step:
         return ""
-    if _was_taken_back(agent, executor):  # else it would build on steps whose effects are gone
+    if _was_undone(agent, executor):  # else it would build on steps whose effects are gone
         raise AgentFailed(_DENIED)
     if run.spec.yes:
         return ""
     name = f"{plan.id}.{plan.version}"
-    approval = ApprovalRequired(name, "plan", plans.editable(plan), _REVIEW, firm=True, kind="plan")
+    approval = ApprovalRequired(
+        name, "plan", plans.editable_json(plan), _REVIEW_REASON, firm=True, kind="plan"
+    )
     for edit in itertools.count(1):
-        async with run.asking:
+        async with run.prompt_lock:
             answer = await run.ask(approval)
         if answer is None:
             if run.attended:
@@ -130,8 +141,9 @@ async def _objection(agent: Agent, executor: PlanExecutor) -> str:
             return f"The user denied that plan: {answer.reason}"
         try:
             if answer.arguments is not None:
-                executor.show(
-                    plan.version, plans.checked(answer.arguments, await _means(agent, executor))
+                executor.publish(
+                    plan.version,
+                    plans.parse_steps(answer.arguments, await _plan_inputs(agent, executor)),
                 )
             break
         except ValueError as error:
@@ -139,17 +151,20 @@ async def _objection(agent: Agent, executor: PlanExecutor) -> str:
     return ""
 
 
-async def _means(agent: Agent, executor: PlanExecutor) -> plans.PlanInputs:
+async def _plan_inputs(agent: Agent, executor: PlanExecutor) -> plans.PlanInputs:
     tools = {tool["name"] for tool in await agent.run.hub.tools(agent.caller)}
-    return plans.PlanInputs(tools, agent.run.config.profiles, executor.having("done"))
+    return plans.PlanInputs(tools, agent.run.config.profiles, executor.steps_with_status("done"))
 
 
 def _calls_of(agent: Agent, executor: PlanExecutor) -> list[CallState]:
     return [call for call in agent.run.state.sent if call.step.startswith(f"{executor.id}.")]
 
 
-def _was_taken_back(agent: Agent, executor: PlanExecutor) -> bool:
-    """By `pursue`, and not by a macro that failed within one step."""
-    ours = {call.id for call in _calls_of(agent, executor)}
-    leaders = (call for call in agent.run.state.sent if call.step == agent.step)
-    return any(call.id.partition(UNDO)[0] in ours for call in leaders)
+def _was_undone(agent: Agent, executor: PlanExecutor) -> bool:
+    """Return whether `run_plan` has undone the plan's calls.
+
+    A macro that failed and undid its own calls within one step does not count.
+    """
+    plan_calls = {call.id for call in _calls_of(agent, executor)}
+    leader_calls = (call for call in agent.run.state.sent if call.step == agent.step)
+    return any(call.id.partition(UNDO)[0] in plan_calls for call in leader_calls)

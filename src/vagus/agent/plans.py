@@ -1,4 +1,4 @@
-"""A plan's shape, its checks and its texts. No I/O."""
+"""The JSON Schema, validation, prompts and text forms of plans. This module does no I/O."""
 
 from collections.abc import Collection, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -10,7 +10,7 @@ from vagus.events import Plan, PlanStep
 from vagus.protocol.result import Json
 
 MAX_STEPS = 30
-FAILED = "FAILED:"
+FAILED = "FAILED:"  # begins the answer of a sub-agent that could not do its step
 
 _NAMES: Json = {"type": "array", "items": {"type": "string"}}
 _STEP: Json = {
@@ -31,20 +31,20 @@ SCHEMA: Json = {
     "required": ["steps"],
 }
 
-PLANNER = (
+PLANNER_PROMPT = (
     "Split the goal into as few steps as it needs, and answer with that plan as JSON. Each step is "
     "done by a worker who sees only the goal, its own `task`, and the results of the steps that it "
     "`needs` (their ids). Steps that do not need each other run at the same time. Give each an "
     "`id`, and in `tools` the names of the tools that it may use. Set `split` only for a step that "
     "needs a plan of its own. Add no step for the final answer. Write tasks in the goal's language."
 )
-WORKER = (
+WORKER_PROMPT = (
     "You do one step of a plan, and others do the rest. Answer with your step's result, with every "
     f"fact that later steps need. If you cannot do it, begin your answer with {FAILED} and say why."
 )
-MERGER = "The steps are finished. Answer the user's request from their results:"
+MERGE_PROMPT = "The steps are finished. Answer the user's request from their results:"
 
-_MARKS = {"waiting": " ", "running": "~", "done": "x", "failed": "!"}
+_STATUS_MARKS = {"waiting": " ", "running": "~", "done": "x", "failed": "!"}
 
 
 class _Draft(Struct):
@@ -52,20 +52,23 @@ class _Draft(Struct):
 
 
 class PlanInputs(Struct, frozen=True):
-    """What a plan may draw on."""
+    """The tools, profiles and finished steps that a plan may refer to."""
 
     tools: Collection[str]
     profiles: Collection[str]
     done: Sequence[PlanStep] = ()
 
 
-def checked(draft: Json, means: PlanInputs) -> tuple[PlanStep, ...]:
-    """The steps that are done, then the new ones. A ValueError says what is wrong."""
+def parse_steps(draft: Json, inputs: PlanInputs) -> tuple[PlanStep, ...]:
+    """Validate a drafted plan, and return the finished steps followed by the new ones.
+
+    Raises ValueError with a message for the model or the user who wrote the draft.
+    """
     try:
         drafted = msgspec.convert(draft, _Draft).steps
     except msgspec.ValidationError as error:
         raise ValueError(f"The plan is malformed: {error}.") from None
-    done = {(step.id, step.task) for step in means.done}
+    done = {(step.id, step.task) for step in inputs.done}
     new = [
         PlanStep(step.id, step.task, step.needs, step.tools, step.profile or None, step.split)
         for step in drafted
@@ -73,10 +76,10 @@ def checked(draft: Json, means: PlanInputs) -> tuple[PlanStep, ...]:
     ]
     if not 0 < len(new) <= MAX_STEPS:
         raise ValueError(f"A plan has 1 to {MAX_STEPS} steps that are still to do.")
-    steps = (*means.done, *new)
+    steps = (*inputs.done, *new)
     ids = [step.id for step in steps]
     for step in new:
-        _check_step(step, ids, means)
+        _validate_step(step, ids, inputs)
     try:
         TopologicalSorter({step.id: step.needs for step in steps}).prepare()
     except CycleError as cycle:
@@ -84,8 +87,8 @@ def checked(draft: Json, means: PlanInputs) -> tuple[PlanStep, ...]:
     return steps
 
 
-def editable(plan: Plan) -> Json:
-    """The steps still to do, as the user is shown them and may change them."""
+def editable_json(plan: Plan) -> Json:
+    """Return the unfinished steps as JSON for the user to review and edit."""
     keys = ("id", "task", "needs", "tools", "profile", "split")
     steps = msgspec.json.decode(msgspec.json.encode(plan.steps))
     return {
@@ -98,22 +101,26 @@ def editable(plan: Plan) -> Json:
 
 
 def todo_list(plan: Plan) -> str:
+    """Format a plan as a Markdown checklist."""
+
     def line(step: PlanStep) -> str:
         after = f" (after {', '.join(step.needs)})" if step.needs else ""
-        return f"- [{_MARKS[step.status]}] {step.id}: {' '.join(step.task.split())}{after}"
+        return f"- [{_STATUS_MARKS[step.status]}] {step.id}: {' '.join(step.task.split())}{after}"
 
     return "\n".join(map(line, plan.steps))
 
 
 def tool_line(tool: Json) -> str:
+    """Format an MCP tool as one line of the planner's prompt."""
     return f"- {tool['name']}: {' '.join(str(tool.get('description') or '').split())[:160]}"
 
 
 def results_text(steps: Sequence[PlanStep]) -> str:
+    """Format steps and their results for a model to read."""
     return "\n\n".join(f"Step {s.id} ({s.status}): {s.task}\nResult: {s.result}" for s in steps)
 
 
-def _check_step(step: PlanStep, ids: list[str], means: PlanInputs) -> None:
+def _validate_step(step: PlanStep, ids: list[str], inputs: PlanInputs) -> None:
     name = f'Step "{step.id[:40]}"'
     if not 0 < len(step.id) <= 40 or "/" in step.id or ids.count(step.id) > 1:
         raise ValueError(f"{name} needs an id that no other step has: short, with no slash.")
@@ -121,8 +128,8 @@ def _check_step(step: PlanStep, ids: list[str], means: PlanInputs) -> None:
         raise ValueError(f"{name} has no task.")
     if unknown := [need for need in step.needs if need not in ids]:
         raise ValueError(f"{name} needs {', '.join(unknown)}, which the plan does not have.")
-    if unknown := [tool for tool in step.tools or () if tool not in means.tools]:
+    if unknown := [tool for tool in step.tools or () if tool not in inputs.tools]:
         raise ValueError(f"{name} names tools that do not exist: {', '.join(unknown)}.")
-    if step.profile and step.profile not in means.profiles:
-        known = ", ".join(means.profiles) or "none"
+    if step.profile and step.profile not in inputs.profiles:
+        known = ", ".join(inputs.profiles) or "none"
         raise ValueError(f'{name} names the profile "{step.profile}". There are: {known}.')

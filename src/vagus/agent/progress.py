@@ -1,4 +1,4 @@
-"""A server's progress and warnings during one call, as events at a bounded rate."""
+"""Turns a server's progress and log notifications into events, at a limited rate."""
 
 import time
 from collections.abc import Callable
@@ -9,8 +9,8 @@ from msgspec import Struct
 from vagus.events import Notice, Progress
 from vagus.protocol.result import Json
 
-FREE_REPORTS = 50  # for each call; after them, one in each interval
-REPORT_SECONDS = 0.5
+BURST_REPORTS = 50  # for each call; after that, one in every REPORT_INTERVAL_SECONDS
+REPORT_INTERVAL_SECONDS = 0.5
 MAX_REPORT_CHARACTERS = 1000
 
 _QUIET_LEVELS = ("debug", "info", "notice")
@@ -23,6 +23,8 @@ class _Progress(Struct):
 
 
 class ProgressReporter:
+    """Receives the notifications of one call, and posts `Progress` and `Notice` events."""
+
     def __init__(
         self,
         call_id: str,
@@ -32,20 +34,20 @@ class ProgressReporter:
     ) -> None:
         self._call_id = call_id
         self._tool = tool
-        self._mask = mask  # applied before a cut can halve a secret
+        self._mask = mask  # applied before truncation, which could cut a secret in two
         self._post = post
         self._count = 0
-        self._last = 0.0
+        self._last_report_at = 0.0
 
-    def take(self, method: str, params: Json) -> None:
+    def on_notification(self, method: str, params: Json) -> None:
         now = time.monotonic()
-        if self._count >= FREE_REPORTS and now - self._last < REPORT_SECONDS:
+        if self._count >= BURST_REPORTS and now - self._last_report_at < REPORT_INTERVAL_SECONDS:
             return
-        if event := self._event(method, params):
-            self._count, self._last = self._count + 1, now
+        if event := self._to_event(method, params):
+            self._count, self._last_report_at = self._count + 1, now
             self._post(event)
 
-    def _event(self, method: str, params: Json) -> Progress | Notice | None:
+    def _to_event(self, method: str, params: Json) -> Progress | Notice | None:
         if method == "notifications/message" and params.get("level") not in _QUIET_LEVELS:
             text = self._mask(f"{self._tool}: {params.get('data')}")
             return Notice(text[:MAX_REPORT_CHARACTERS])

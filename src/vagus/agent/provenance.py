@@ -1,4 +1,7 @@
-"""Where a run's values came from. The guard's trail is fed from events, so a resumed run has it."""
+"""Tells the prompt injection check where a run's text came from.
+
+The taint tracker is fed only from events, so a resumed run rebuilds it from the journal.
+"""
 
 from collections.abc import Iterable
 
@@ -11,8 +14,8 @@ from vagus.protocol.result import Json
 from vagus.sources.primitive import Primitive
 
 
-def follow(taint: TaintTracker, state: RunState, event: events.Event) -> None:
-    """Call this before the state has the event."""
+def track_taint(taint: TaintTracker, state: RunState, event: events.Event) -> None:
+    """Update the taint tracker with an event. Call this before applying the event to `state`."""
     match event:
         case events.UserMessage(by="user"):
             taint.user_said(event.text)
@@ -33,9 +36,10 @@ def follow(taint: TaintTracker, state: RunState, event: events.Event) -> None:
 
 
 def has_read_outside(journal: Iterable[events.Event]) -> bool:
+    """Return whether a run with these events has read outside content."""
     taint, state = TaintTracker(), RunState()
     for event in journal:
-        follow(taint, state, event)
+        track_taint(taint, state, event)
         if taint.exposed_by:
             return True
         state.apply(event)

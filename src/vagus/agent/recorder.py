@@ -1,4 +1,4 @@
-"""The one way in which an event comes to be: masked, applied, written, and only then shown."""
+"""Records a run's events: each is masked, applied to the state, journaled, and then shown."""
 
 import asyncio
 import time
@@ -14,19 +14,23 @@ from vagus.store.journal import Journal
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
-# Names that other events refer to, and what must reach a provider byte for byte.
+# Fields that are never masked: names that other events refer to, and data that must reach a
+# provider byte for byte.
 _VERBATIM = frozenset({"id", "run_id", "step", "status", "by", "opaque", "attachments"})
 
 
 class EventRecorder:
-    """Events are written in order by one task, so a cancelled caller never leaves half of one."""
+    """The writer of one run's events.
+
+    A single task writes them in order, so cancelling a caller never leaves a partial write.
+    """
 
     def __init__(
         self, journal: Journal, run_id: str, secrets: Secrets, apply: Callable[[Event], None]
     ) -> None:
         self.show: Callable[[Event], None] = lambda _: None
         self.failure: Exception | None = None  # once a write has failed, nothing more may happen
-        self.claim: str | None = None  # the step's record, if it writes for a delegated step
+        self.claim: str | None = None  # the id of the claimed record, in a delegated step
         self._journal = journal
         self._run_id = run_id
         self._secrets = secrets
@@ -37,7 +41,7 @@ class EventRecorder:
         self._writer: asyncio.Task[None] | None = None
 
     def post(self, event: AnyEvent, step: str = "") -> AnyEvent:
-        """Add an event to the run at once. It reaches the journal soon; `flush` waits for that."""
+        """Apply an event at once, queue it for the journal, and return it as recorded."""
         event = replace(self.masked(event), step=step, at=round(time.time(), 3))
         self._apply(event)
         if not self._queue:
@@ -48,14 +52,17 @@ class EventRecorder:
         return event
 
     async def flush(self) -> None:
+        """Wait until the posted events are in the journal. Raises if any write has failed."""
         await self._written.wait()
         if self.failure:
             raise self.failure
 
     async def close(self) -> None:
+        """Wait for pending writes, without raising if they fail."""
         await self._written.wait()
 
     def masked(self, event: AnyEvent) -> AnyEvent:
+        """Return a copy of the event with secrets masked, as it would be recorded."""
         masked: AnyEvent = self._mask(event)
         return masked
 
@@ -72,7 +79,7 @@ class EventRecorder:
             batch, written, self._queue = self._queue, self._written, []
             try:
                 if self.failure is None:
-                    sync = any(map(_acts, batch))
+                    sync = any(map(_needs_sync, batch))
                     await self._journal.append(self._run_id, batch, sync=sync, claim=self.claim)
                     for event in batch:
                         self.show(event)
@@ -82,6 +89,6 @@ class EventRecorder:
                 written.set()
 
 
-def _acts(event: Event) -> bool:
-    """Whether it announces a side effect, and so must outlast even a power cut."""
+def _needs_sync(event: Event) -> bool:
+    """Return whether an event announces a side effect, and so must survive a power cut."""
     return isinstance(event, CallSent) and not event.origin["repeatable"]

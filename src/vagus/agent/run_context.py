@@ -1,4 +1,4 @@
-"""What all the agents of one run share."""
+"""The state and services that the agents of a run share, and the exceptions that stop them."""
 
 import asyncio
 from collections import Counter
@@ -10,7 +10,7 @@ from typing import TypeVar
 from vagus.agent.context.instructions import ProjectInstructions, read_project_instructions
 from vagus.agent.context.scratchpad import Scratchpad
 from vagus.agent.frontend import Frontend
-from vagus.agent.provenance import follow
+from vagus.agent.provenance import track_taint
 from vagus.agent.recorder import EventRecorder
 from vagus.agent.spec import RunDependencies, RunSpec
 from vagus.agent.state import RunState
@@ -25,7 +25,7 @@ Value = TypeVar("Value")
 
 
 class Paused(Exception):
-    """A approval has no answer yet. It unwinds the turn, which the journal can take up again."""
+    """An approval has no answer yet. This unwinds the turn, which can be resumed later."""
 
 
 class AgentFailed(VagusError):
@@ -37,6 +37,8 @@ class OverBudget(VagusError):
 
 
 class RunContext:
+    """What a run's agents share: the hub, state, recorder, front end and budget."""
+
     def __init__(self, dependencies: RunDependencies, hub: Hub, run_id: str, spec: RunSpec) -> None:
         self.run_id = run_id
         self.spec = spec
@@ -50,15 +52,15 @@ class RunContext:
         self.recorder = EventRecorder(self.journal, run_id, self.config.secrets, self.apply)
         self.frontend = Frontend()
         self.attended = False  # a person will answer from the inbox
-        self.asking = asyncio.Lock()  # a person is asked one thing at a time
-        self.resend: dict[str, Answer] = {}  # by call in doubt: whether to send it again
+        self.prompt_lock = asyncio.Lock()  # a person is asked one thing at a time
+        self.resend: dict[str, Answer] = {}  # by call id: whether to resend an unknown outcome
         self.requests_in_flight = 0
         # Wraps each step of a plan, by its thread's name. It may have another process do the step.
         self.around_step: Callable[[str], AbstractAsyncContextManager[None]] = lambda _: (
             nullcontext()
         )
-        self.applied: Counter[str] = Counter()  # events, by step
-        self._told: set[str] = set()
+        self.applied: Counter[str] = Counter()  # the number of events applied, by thread
+        self._notified: set[str] = set()
         self._deadline: asyncio.Timeout | None = None
 
     @property
@@ -67,48 +69,53 @@ class RunContext:
 
     @cached_property
     def project(self) -> ProjectInstructions:
-        return read_project_instructions(self.config, self.tell)
+        return read_project_instructions(self.config, self.notify_once)
 
     def instructions_for(self, caller: Caller) -> list[str]:
+        """Return the user's instructions: from the config, the caller's profiles and the run."""
         profiles = [profile.instructions for profile in caller.profiles]
         return [self.config.agent.instructions, *profiles, self.spec.instructions]
 
     def apply(self, event: Event) -> None:
-        follow(self.taint, self.state, event)
+        """Update the run's state with a new or replayed event."""
+        track_taint(self.taint, self.state, event)
         self.state.apply(event)
         self.applied[event.step] += 1
 
-    def tell(self, message: str, subject: str = "") -> None:
-        """Tell the user something once, or once for a subject whose wording keeps changing."""
-        if (subject or message) not in self._told:
-            self._told.add(subject or message)
+    def notify_once(self, message: str, subject: str = "") -> None:
+        """Show the user a notice, unless it or another with the same `subject` has been shown."""
+        if (subject or message) not in self._notified:
+            self._notified.add(subject or message)
             self.recorder.post(Notice(message))
 
     async def ask(self, approval: ApprovalRequired) -> Answer | None:
-        """The journal's answer, or else a person's. None: there is nobody. Hold `asking`."""
+        """Return the journal's answer to an approval, or else ask the front end.
+
+        Returns None if nobody can be asked. The caller must hold `prompt_lock`.
+        """
         if answer := self.state.answer_to(self.recorder.masked(approval)):
             return answer
         shown = self.recorder.post(approval, approval.step)
         await self.recorder.flush()
         if answer := self.resend.pop(approval.id, None):
             again = "It is sent again" if answer.approved else "It is not sent again"
-            self.tell(f"{approval.tool}: outcome unknown. {again}, as {answer.by} says.")
-        with self._off_the_clock():
+            self.notify_once(f"{approval.tool}: outcome unknown. {again}, as {answer.by} says.")
+        with self._time_limit_suspended():
             answer = answer or await self.frontend.approve(shown)
         if answer and approval.id in self.state.approvals:  # the inbox records its own
             self.recorder.post(ApprovalAnswered(approval.id, answer), approval.step)
         return answer
 
     async def require_answer(self, approval: ApprovalRequired) -> Answer:
-        """The same, but the run pauses if there is nobody."""
-        async with self.asking:
+        """Take `prompt_lock` and `ask`. Raises `Paused` if nobody can be asked."""
+        async with self.prompt_lock:
             answer = await self.ask(approval)
         if answer is None:
             raise Paused
         return answer
 
     def check_budget(self) -> None:
-        """Before each request to the model, whichever agent makes it."""
+        """Raise `OverBudget` if the turn is out of steps or tokens. Call before each request."""
         limits, state, spec = self.config.agent, self.state, self.spec
         steps = spec.max_steps or (limits.max_plan_steps if spec.plan else limits.max_steps)
         if state.steps + self.requests_in_flight >= steps:
@@ -118,8 +125,8 @@ class RunContext:
             raise OverBudget(f"Stopped after {tokens:,} tokens. Raise agent.maxTokens to go on.")
 
     @asynccontextmanager
-    async def in_time(self) -> AsyncIterator[None]:
-        """Around a turn's work, which gets the seconds that the turn has left."""
+    async def time_limit(self) -> AsyncIterator[None]:
+        """Limit the block to the seconds that the turn has left, and then raise `OverBudget`."""
         allowed = self.config.agent.max_seconds
         self._deadline = deadline = asyncio.timeout(allowed and allowed - self.state.seconds)
         try:
@@ -133,8 +140,8 @@ class RunContext:
             self._deadline = None
 
     @contextmanager
-    def _off_the_clock(self) -> Iterator[None]:
-        """The time that a person takes to answer is not the run's."""
+    def _time_limit_suspended(self) -> Iterator[None]:
+        """Suspend the time limit, so that waiting for a person does not count against it."""
         deadline, now = self._deadline, asyncio.get_running_loop().time
         if deadline is None or deadline.expired() or (due := deadline.when()) is None:
             yield
@@ -149,7 +156,10 @@ class RunContext:
 
 
 async def gather_all(jobs: Iterable[Awaitable[Value]]) -> list[Value]:
-    """One job that fails or pauses lets the rest finish: a call cut short is a call in doubt."""
+    """Await all the jobs, and only then raise the first failure, or else `Paused`.
+
+    No job is cancelled when another fails, as a cancelled call would have an unknown outcome.
+    """
     outcomes = await asyncio.gather(*jobs, return_exceptions=True)
     failures = [each for each in outcomes if isinstance(each, BaseException)]
     if failures:

@@ -1,4 +1,4 @@
-"""Answers what a server asks for during a call: elicitation, sampling and roots."""
+"""Answers a server's requests during a call: elicitation, sampling and roots."""
 
 import time
 
@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from vagus.agent.agent import Agent
-from vagus.agent.context.rendering import picture
+from vagus.agent.context.rendering import image_of
 from vagus.agent.run_context import OverBudget
 from vagus.events import ApprovalRequired, Reply, Spent
 from vagus.models.model import CompletionRequest, Message, ModelError, UserTurn
@@ -15,8 +15,8 @@ from vagus.protocol.wire.errors import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NO
 from vagus.sources.primitive import Primitive
 
 MAX_SAMPLED_TOKENS = 8192
-CONSENT_SECONDS = 600  # in the inbox, where the call stays open meanwhile
-USER_REJECTED = -1
+CONSENT_SECONDS = 600  # how long the approval waits in the inbox, with the call kept open
+USER_REJECTED = -1  # MCP's error code for a refused sampling request
 
 
 class _Message(Struct):
@@ -31,18 +31,37 @@ class _Sampling(Struct, rename="camel"):
     temperature: float | None = None
 
 
-async def sample(agent: Agent, call_id: str, server: str, params: Json) -> Json:
+async def answer_server_request(
+    agent: Agent, call_id: str, primitive: Primitive, method: str, params: Json
+) -> Json:
+    """Return the result of a request that a server makes during the call `call_id`."""
+    run = agent.run
+    match method:
+        case "elicitation/create":
+            async with run.prompt_lock:
+                await run.recorder.flush()
+                return await run.frontend.elicit(primitive.server, run.config.secrets.mask(params))
+        case "sampling/createMessage":
+            return await _sample(agent, call_id, primitive.server, params)
+        case "roots/list":
+            folder = run.config.folder
+            return {"roots": [{"uri": folder.as_uri(), "name": folder.name}]}
+    raise RpcError(METHOD_NOT_FOUND, f'Server "{primitive.server}" asked for "{method[:100]}".')
+
+
+async def _sample(agent: Agent, call_id: str, server: str, params: Json) -> Json:
+    """Answer `sampling/createMessage` with the agent's model, if the user consents."""
     try:
-        wanted = msgspec.convert(agent.run.config.secrets.mask(params), _Sampling)
+        sampling = msgspec.convert(agent.run.config.secrets.mask(params), _Sampling)
     except msgspec.ValidationError as error:
         raise RpcError(INVALID_PARAMS, f"The server's sampling request is wrong: {error}") from None
     request = CompletionRequest(
-        instructions=wanted.system_prompt or "",
-        history=tuple(map(_message, wanted.messages)),
-        max_tokens=max(1, min(wanted.max_tokens, MAX_SAMPLED_TOKENS)),
-        temperature=wanted.temperature,
+        instructions=sampling.system_prompt or "",
+        history=tuple(map(_to_model_message, sampling.messages)),
+        max_tokens=max(1, min(sampling.max_tokens, MAX_SAMPLED_TOKENS)),
+        temperature=sampling.temperature,
     )
-    if not await _consents(agent, call_id, server, request):
+    if not await _user_consents(agent, call_id, server, request):
         raise RpcError(
             USER_REJECTED,
             f'Server "{server}" asked to use the model, and the user has not agreed. '
@@ -63,8 +82,13 @@ async def sample(agent: Agent, call_id: str, server: str, params: Json) -> Json:
     }
 
 
-async def _consents(agent: Agent, call_id: str, server: str, request: CompletionRequest) -> bool:
-    """Nobody to ask means no: a pause in the middle of a call would leave it in doubt."""
+async def _user_consents(
+    agent: Agent, call_id: str, server: str, request: CompletionRequest
+) -> bool:
+    """Return whether the user lets a server use the model.
+
+    If nobody can be asked, the answer is no: pausing during a call would leave its outcome unknown.
+    """
     run = agent.run
     if run.config.agent.sampling != "ask":
         return run.config.agent.sampling == "allow"
@@ -76,7 +100,7 @@ async def _consents(agent: Agent, call_id: str, server: str, request: Completion
         "max_tokens": request.max_tokens,
     }
     reason = f'Server "{server}" asks to send this to your model. It sees none of the conversation.'
-    async with run.asking:
+    async with run.prompt_lock:
         answer = await run.ask(
             ApprovalRequired(
                 call_id,
@@ -93,26 +117,9 @@ async def _consents(agent: Agent, call_id: str, server: str, request: Completion
     return bool(answer and answer.approved)
 
 
-def _message(message: _Message) -> Message:
+def _to_model_message(message: _Message) -> Message:
     blocks = message.content if isinstance(message.content, list) else [message.content]
     text = "\n".join(str(block.get("text", f"[{block.get('type')}]")) for block in blocks)
     if message.role == "assistant":
         return Reply(text)
-    return UserTurn(text, tuple(filter(None, map(picture, blocks))))
-
-
-async def answer_server_request(
-    agent: Agent, call_id: str, primitive: Primitive, method: str, params: Json
-) -> Json:
-    run = agent.run
-    match method:
-        case "elicitation/create":
-            async with run.asking:
-                await run.recorder.flush()
-                return await run.frontend.elicit(primitive.server, run.config.secrets.mask(params))
-        case "sampling/createMessage":
-            return await sample(agent, call_id, primitive.server, params)
-        case "roots/list":
-            folder = run.config.folder
-            return {"roots": [{"uri": folder.as_uri(), "name": folder.name}]}
-    raise RpcError(METHOD_NOT_FOUND, f'Server "{primitive.server}" asked for "{method[:100]}".')
+    return UserTurn(text, tuple(filter(None, map(image_of, blocks))))

@@ -1,4 +1,4 @@
-"""What a run is asked to be. It is stored with the run, so that a resumed run is the same run."""
+"""The settings of a run, which are stored with it, and the services that it depends on."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -22,6 +22,8 @@ from vagus.store.store import Store
 
 
 class RunSpec(Struct, frozen=True, kw_only=True):
+    """The settings that a run is started with. A resumed run keeps them."""
+
     caller: Caller = Caller(route="agent")
     kind: str = "run"  # run, chat, macro, research
     profile: str | None = None
@@ -36,36 +38,40 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     answer_schema: Json | None = None
     call: ProposedCall | None = None  # the run is this one call, with no model
 
-    def changed_by(self, asked: "RunSpec") -> str | None:
-        """The first thing that `asked` sets otherwise, of those which a run keeps for good."""
-        settled = {
-            "allow rules": (self.caller.allow, asked.caller.allow),
-            "profile": (self.profile, asked.profile),
-            "step limit": (self.max_steps, asked.max_steps),
-            "way of planning": (self.plan, asked.plan),
+    def changed_by(self, requested: "RunSpec") -> str | None:
+        """Return the name of the first fixed setting that `requested` would change, if any."""
+        fixed = {
+            "allow rules": (self.caller.allow, requested.caller.allow),
+            "profile": (self.profile, requested.profile),
+            "step limit": (self.max_steps, requested.max_steps),
+            "way of planning": (self.plan, requested.plan),
         }
-        return next((name for name, (old, new) in settled.items() if new and new != old), None)
+        return next((name for name, (old, new) in fixed.items() if new and new != old), None)
 
     def replaying(self, macro: str, arguments: Json, code: str) -> "RunSpec":
-        """Whoever starts a macro has allowed it, and the values in its code are their own words."""
+        """Return this spec, changed to run one macro.
+
+        Starting a macro allows the call to it. Its code becomes the run's instructions, so the
+        prompt injection check counts the values in it as the user's own words.
+        """
         call = ProposedCall("macro", f"{MACRO_SERVER}__{macro}", arguments)
         caller = replace(self.caller, allow=(call.tool, *self.caller.allow))
         return replace(self, caller=caller, kind="macro", call=call, instructions=code)
 
 
 class StoredRunSpec(Struct, frozen=True, kw_only=True):
-    """The stored form of a brief, with where the run began."""
+    """The stored form of a `RunSpec`, with the folder, config and model that it began with."""
 
     version: Literal[1] = 1
-    spec: RunSpec = field(name="brief")
+    spec: RunSpec = field(name="brief")  # its key in the stored format
     folder: str
     config: str | None  # the file named by `--config`
-    digest: str
+    digest: str  # of the config
     model: str
 
 
 class RunDependencies(Struct, frozen=True):
-    """What the host hands down to every run."""
+    """The services that the host gives to every run."""
 
     store: Store
     config: Callable[[], Config]  # the current one, as it may be reloaded
@@ -74,6 +80,7 @@ class RunDependencies(Struct, frozen=True):
 
 
 def stored_spec(record: RunRecord) -> StoredRunSpec:
+    """Decode the spec in a run's record."""
     try:
         return msgspec.convert(record.spec, StoredRunSpec)
     except msgspec.ValidationError as error:

@@ -1,4 +1,7 @@
-"""What a run's events add up to. No I/O, and each event costs the same however long the run is."""
+"""A run's state, computed from its events.
+
+This module does no I/O, and applying an event costs the same however long the run is.
+"""
 
 import re
 from collections import defaultdict
@@ -12,23 +15,23 @@ from vagus.events import Answer, ApprovalRequired, Event, ProposedCall, Reply, U
 from vagus.hub.search import unwrap
 from vagus.protocol.result import Json
 
-UNSETTLED = ("unknown", "timeout", "interrupted")  # results that leave a call's effect in doubt
-RECALLED_CHARACTERS = 500
+UNKNOWN_STATUSES = ("unknown", "timeout", "interrupted")  # leave a call's outcome unknown
+PREVIOUS_ANSWER_CHARACTERS = 500
 UNDO = ":undo"  # in the id of the call that undoes another
-BY_APPROVE = "--approve"  # who has answered, when `resume --approve` has
+BY_APPROVE = "--approve"  # `Answer.by` of an answer given by `resume --approve`
 
-_UNDONE = "[The user has undone the calls above, as far as they could be undone.]"
+_UNDONE_MESSAGE = "[The user has undone the calls above, as far as they could be undone.]"
 
 
 class CallState(Struct):
-    """One call, and how far it has come."""
+    """One tool call, and how far it has got."""
 
     id: str
     tool: str
     arguments: Json
     step: str = ""
     proposed: ProposedCall | None = None  # as the model wrote it, if the model did
-    announced: bool = False
+    announced: bool = False  # its `tool_call` event has been recorded
     sent: events.CallSent | None = None
     result: events.ToolResult | None = None
     undone: bool = False
@@ -36,39 +39,42 @@ class CallState(Struct):
 
     @property
     def in_doubt(self) -> bool:
-        """Whether it may have had an effect that must not be had twice."""
+        """Whether the call's outcome is unknown and it is not safe to repeat."""
         if self.sent is None or self.sent.origin["repeatable"]:
             return False
-        return self.result is None or self.result.status in UNSETTLED
+        return self.result is None or self.result.status in UNKNOWN_STATUSES
 
     @property
-    def left_a_mark(self) -> bool:
-        """Whether it is a call that acts, and did or may have. A program's marks are its calls'."""
+    def has_side_effect(self) -> bool:
+        """Whether the call had, or may have had, a side effect to undo.
+
+        A program has none of its own: the calls that it makes are counted instead.
+        """
         if self.sent is None or UNDO in self.id:
             return False
         acts = not (self.sent.origin["read_only"] or self.sent.origin.get("program"))
-        return acts and (self.result is None or self.result.status in ("ok", *UNSETTLED))
+        return acts and (self.result is None or self.result.status in ("ok", *UNKNOWN_STATUSES))
 
 
 class Thread(Struct):
-    """One agent's conversation: the run's own, or a sub-agent's."""
+    """The conversation of one agent: the main agent or a sub-agent."""
 
     history: list[UserMessage | Reply | CallState] = field(default_factory=list)
     calls: list[CallState] = field(default_factory=list)  # of the last reply
     compacted: events.Compacted = events.Compacted(0, 0)
     # The rest is about the current turn.
-    task: int = 0  # where its message stands in the history
+    task: int = 0  # the index of its message in the history
     steps: int = 0
-    corrections: int = 0  # of an answer's shape
+    corrections: int = 0  # answers that were sent back as invalid
     repeats: int = 0  # replies in a row whose calls brought nothing new
-    seen: set[int] = field(default_factory=set)
+    seen: set[int] = field(default_factory=set)  # hashes of calls with their results
 
     def goal(self) -> str:
-        """This turn's message. It may lean on the answer before, so the start of that follows."""
+        """Return this turn's message, with the start of the last answer, which it may refer to."""
         before, task = [None, None, *self.history[max(0, self.task - 1) : self.task + 1]][-2:]
         goal = task.text if isinstance(task, UserMessage) else ""
         if isinstance(before, Reply):
-            return f"{goal}\n\n(The previous answer: {before.text[:RECALLED_CHARACTERS]})"
+            return f"{goal}\n\n(The previous answer: {before.text[:PREVIOUS_ANSWER_CHARACTERS]})"
         return goal
 
     def begin_turn(self) -> None:
@@ -77,12 +83,14 @@ class Thread(Struct):
 
 
 class RunState:
+    """A run's conversations, calls, approvals, pins, plans and usage, as its events give them."""
+
     def __init__(self, earlier: Iterable[Event] = ()) -> None:
         self.threads: defaultdict[str, Thread] = defaultdict(Thread)
         self.calls: dict[str, CallState] = {}
         self.open: dict[str, CallState] = {}  # those with no result yet
         self.sent: list[CallState] = []  # in the order in which they first left
-        self.doubts: list[CallState] = []  # finished, with an unknown effect
+        self.unknown_outcomes: list[CallState] = []  # finished, with an unknown effect
         self.approvals: dict[str, ApprovalRequired] = {}  # those with no answer yet
         self.pins: dict[str, events.Pinned] = {}
         self.plans: dict[str, events.Plan] = {}
@@ -90,87 +98,87 @@ class RunState:
         self.usage = Usage()
         self.turns = 0
         self.undos = 0
-        self.undoing = False  # in place of a turn
-        self.ended = ""  # how this turn last ended
+        self.undoing = False  # this turn is an undo
+        self.ended = ""  # the status with which this turn last ended
         self.ending: events.RunFinished | None = None  # None in the middle of a turn
-        self.approving = False  # a `resume --approve` has not come to its end
+        self.approving = False  # a `resume --approve` is under way or was interrupted
         self.spent = Usage()  # in this turn
-        self.steps = 0  # the same
-        self.seconds = 0.0  # the same, spent waiting for the model and for tools
+        self.steps = 0  # model requests in this turn
+        self.seconds = 0.0  # in this turn, spent waiting for the model and for tools
         self._answers: defaultdict[str, dict[bytes, Answer]] = defaultdict(dict)
-        self._clock = 0.0
+        self._last_event_at = 0.0
         for event in earlier:
             self.apply(event)
 
     def answer_to(self, approval: ApprovalRequired) -> Answer | None:
-        """An answer holds only for the very approval that was shown."""
-        return self._answers.get(approval.id, {}).get(_wording(approval))
+        """Return the recorded answer to an approval with the same tool, arguments and reason."""
+        return self._answers.get(approval.id, {}).get(_approval_content(approval))
 
     def apply(self, event: Event) -> None:
         if isinstance(event, events.Text | Reply | events.Progress | events.ToolResult):
-            self.seconds += max(0, event.at - self._clock)
-        self._clock = event.at
+            self.seconds += max(0, event.at - self._last_event_at)
+        self._last_event_at = event.at
         thread = self.threads[event.step]
         match event:
             case events.RunStarted():
                 self.ending = None
             case UserMessage():
-                self._heard(thread, event)
+                self._on_user_message(thread, event)
             case Reply():
-                self._replied(thread, event)
+                self._on_reply(thread, event)
             case events.ToolCall():
                 if event.id not in self.calls:
-                    self._add(CallState(event.id, event.tool, event.arguments, event.step))
+                    self._add_call(CallState(event.id, event.tool, event.arguments, event.step))
                 self.calls[event.id].announced = True
             case ApprovalRequired():
                 self.approvals[event.id] = event
             case events.ApprovalAnswered():
                 self.approving |= event.answer.by == BY_APPROVE
                 if approval := self.approvals.pop(event.id, None):
-                    self._answers[event.id][_wording(approval)] = event.answer
+                    self._answers[event.id][_approval_content(approval)] = event.answer
             case events.CallSent():
                 if self.calls[event.id].sent is None:
                     self.sent.append(self.calls[event.id])
                 self.calls[event.id].sent = event
-                self._close_approvals(event.id)  # a yes is good for one sending
+                self._close_approvals(event.id)  # an approval covers only one sending
             case events.ToolResult():
-                self._returned(thread, event)
+                self._on_tool_result(thread, event)
             case events.Pinned():
                 self.pins[event.uri] = event
             case events.Unpinned():
                 self.pins.pop(event.uri, None)
             case events.Compacted():
                 thread.compacted = event
-                self._spend(event.usage)
+                self._add_usage(event.usage)
             case events.Spent():
                 self.steps += 1
-                self._spend(event.usage)
+                self._add_usage(event.usage)
             case events.ModelSwitched():
                 self.model = event.model
             case events.UndoBegun():
                 self.undos, self.undoing = self.undos + 1, True
                 self.approvals.clear()
-                thread.history.append(UserMessage(_UNDONE, by="vagus"))
+                thread.history.append(UserMessage(_UNDONE_MESSAGE, by="vagus"))
             case events.Plan():
                 self.plans[event.id] = event
             case events.RunFinished():
                 self.ended, self.ending = event.status, event
                 self.approving &= event.cause == "interrupt"
                 if event.status == "failed":
-                    self._renew()  # whoever resumes it grants a new budget
+                    self._reset_budget_and_denials()  # whoever resumes it grants a new budget
 
-    def _heard(self, thread: Thread, message: UserMessage) -> None:
+    def _on_user_message(self, thread: Thread, message: UserMessage) -> None:
         if message.by != "vagus":
             thread.task = len(thread.history)
             self.turns, self.ended, self.undoing = self.turns + 1, "", False
             self.approvals.clear()
-            self._renew()
+            self._reset_budget_and_denials()
         elif thread.history and isinstance(thread.history[-1], Reply):
             thread.corrections += 1
         thread.history.append(message)
         thread.calls = []
 
-    def _replied(self, thread: Thread, reply: Reply) -> None:
+    def _on_reply(self, thread: Thread, reply: Reply) -> None:
         thread.calls = []
         for proposed in reply.calls:
             # Providers reuse ids, and a slash would pose as a call inside another.
@@ -180,24 +188,26 @@ class RunState:
             while unique in self.calls:
                 unique = f"{unique}_{len(thread.history) + len(thread.calls)}"
             tool, arguments = unwrap(proposed.tool, proposed.arguments)
-            thread.calls.append(self._add(CallState(unique, tool, arguments, reply.step, proposed)))
+            thread.calls.append(
+                self._add_call(CallState(unique, tool, arguments, reply.step, proposed))
+            )
         thread.history += [reply, *thread.calls]
         thread.steps += 1
         self.steps += 1
-        self._spend(reply.usage)
+        self._add_usage(reply.usage)
 
-    def _returned(self, thread: Thread, result: events.ToolResult) -> None:
+    def _on_tool_result(self, thread: Thread, result: events.ToolResult) -> None:
         call = self.open.pop(result.id)
         call.result = result
         self._close_approvals(call.id)
         if call.in_doubt:
-            self.doubts.append(call)
+            self.unknown_outcomes.append(call)
         if UNDO in call.id and not result.is_error:
             self.calls[call.id.partition(UNDO)[0]].undone |= "/" not in call.id.partition(UNDO)[2]
         if call.proposed is None:
             return
-        exchange = [call.tool, call.arguments, result.content, result.structured]
-        signature = hash(msgspec.json.encode(exchange, order="sorted"))
+        call_and_result = [call.tool, call.arguments, result.content, result.structured]
+        signature = hash(msgspec.json.encode(call_and_result, order="sorted"))
         call.repeated = signature in thread.seen
         thread.seen.add(signature)
         if all(each.result for each in thread.calls):
@@ -208,21 +218,22 @@ class RunState:
         self.approvals.pop(call_id, None)
         self._answers.pop(call_id, None)
 
-    def _add(self, call: CallState) -> CallState:
+    def _add_call(self, call: CallState) -> CallState:
         self.calls[call.id] = self.open[call.id] = call
         return call
 
-    def _spend(self, usage: Usage) -> None:
+    def _add_usage(self, usage: Usage) -> None:
         self.usage += usage
         self.spent += usage
 
-    def _renew(self) -> None:
+    def _reset_budget_and_denials(self) -> None:
+        """Reset the turn's budget, and forget denials so that those approvals are asked again."""
         self.spent, self.steps, self.seconds = Usage(), 0, 0.0
         self.threads[""].begin_turn()
         for answers in self._answers.values():
-            for wording in [key for key, answer in answers.items() if not answer.approved]:
-                del answers[wording]
+            for content in [key for key, answer in answers.items() if not answer.approved]:
+                del answers[content]
 
 
-def _wording(approval: ApprovalRequired) -> bytes:
+def _approval_content(approval: ApprovalRequired) -> bytes:
     return msgspec.json.encode([approval.tool, approval.arguments, approval.reason], order="sorted")

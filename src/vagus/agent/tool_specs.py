@@ -7,9 +7,9 @@ from vagus.models.model import ToolSpec
 from vagus.protocol.result import Json
 
 
-def _spec(tool: str, about: str, *required: str, **parameters: Json) -> ToolSpec:
+def _spec(tool: str, description: str, /, *required: str, **parameters: Json) -> ToolSpec:
     schema = {"type": "object", "properties": parameters, "required": list(required)}
-    return ToolSpec(tool, about, schema)
+    return ToolSpec(tool, description, schema)
 
 
 _TEXT: Json = {"type": "string"}
@@ -63,7 +63,7 @@ AGENT_TOOLS = (*RESOURCE_TOOLS, READ_WORKSPACE, WRITE_WORKSPACE, LOAD_SKILL, SAV
 
 
 def agent_tool_definitions() -> list[Json]:
-    """Return them as MCP tool objects."""
+    """Return the agent's own tools as MCP tool objects."""
     return [
         {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
         for tool in AGENT_TOOLS

@@ -1,4 +1,4 @@
-"""The agent's own tools, which act on the run: its resources, scratchpad, skills and macros."""
+"""The implementations of the agent's own tools: resources, scratchpad, skills and macros."""
 
 from collections.abc import Awaitable, Callable
 
@@ -24,7 +24,7 @@ _SAVE_REASON = (
 PAGE_MARGIN_TOKENS = 40  # for the line that says how to go on
 
 
-class ToolUse(Struct, frozen=True):
+class _ToolUse(Struct, frozen=True):
     """One call of an agent's tool, after the hub has validated and allowed it."""
 
     agent: Agent
@@ -38,13 +38,13 @@ async def use_agent_tool(
 ) -> Result:
     """Carry out one of the agent's own tools. The hub calls this, through `CallOptions`."""
     try:
-        answer = await _TOOLS[name](ToolUse(agent, call, arguments, options))
+        answer = await _TOOLS[name](_ToolUse(agent, call, arguments, options))
     except VagusError as error:
         return Result.text(str(error), is_error=True)
     return Result.text(answer) if isinstance(answer, str) else answer
 
 
-async def _list_resources(use: ToolUse) -> str:
+async def _list_resources(use: _ToolUse) -> str:
     hub, caller = use.agent.run.hub, use.agent.caller
     keys = ("uri", "uriTemplate", "name", "mimeType", "description")
     lines = [
@@ -55,7 +55,7 @@ async def _list_resources(use: ToolUse) -> str:
     return "\n".join(line for line in lines if phrase in line.casefold()) or "No resources found."
 
 
-async def _read_resource(use: ToolUse) -> str | Result:
+async def _read_resource(use: _ToolUse) -> str | Result:
     run, uri = use.agent.run, use.arguments["uri"]
     if uri in run.state.pins:
         return f"{uri} is pinned, so its current text is already in view."
@@ -68,7 +68,7 @@ async def _read_resource(use: ToolUse) -> str | Result:
     return Result.of({"content": blocks})
 
 
-async def _pin_resource(use: ToolUse) -> str:
+async def _pin_resource(use: _ToolUse) -> str:
     uri = use.arguments["uri"]
     if not is_uri(uri):
         raise VagusError(f"{uri} is not a resource's URI. list_resources shows them.")
@@ -76,34 +76,34 @@ async def _pin_resource(use: ToolUse) -> str:
     return f"Pinned {uri}."
 
 
-async def _unpin_resource(use: ToolUse) -> str:
+async def _unpin_resource(use: _ToolUse) -> str:
     await use.agent.pins.remove(use.arguments["uri"])
     return f"Unpinned {use.arguments['uri']}."
 
 
-async def _read_workspace(use: ToolUse) -> str:
+async def _read_workspace(use: _ToolUse) -> str:
     scratchpad, name = use.agent.run.scratchpad, use.arguments["name"]
     offset = int(use.arguments.get("offset", 0))
-    room = use.agent.builder.result_room - PAGE_MARGIN_TOKENS
+    max_tokens = use.agent.builder.max_result_tokens - PAGE_MARGIN_TOKENS
     if phrase := use.arguments.get("search"):
-        return scratchpad.search(name, phrase, offset, room)
-    return scratchpad.page(name, offset, room)
+        return scratchpad.search(name, phrase, offset, max_tokens)
+    return scratchpad.page(name, offset, max_tokens)
 
 
-async def _write_workspace(use: ToolUse) -> str:
+async def _write_workspace(use: _ToolUse) -> str:
     name = use.arguments["name"]
     use.agent.run.scratchpad.write(name, use.arguments["content"].encode())
     return f"Saved {name} in the workspace."
 
 
-async def _load_skill(use: ToolUse) -> str:
+async def _load_skill(use: _ToolUse) -> str:
     skills = use.agent.run.project.skills
     if skill := skills.get(use.arguments["name"]):
         return skill.read(use.arguments.get("file"))
     raise VagusError(f"There is no such skill. There are: {', '.join(skills) or 'none'}.")
 
 
-async def _ask_model(use: ToolUse) -> str:
+async def _ask_model(use: _ToolUse) -> str:
     if use.call.proposed:
         raise VagusError("Only a macro or a program can call ask_model.")
     use.agent.run.check_budget()
@@ -114,7 +114,7 @@ async def _ask_model(use: ToolUse) -> str:
     return reply.text.strip()
 
 
-async def _save_tool(use: ToolUse) -> str:
+async def _save_tool(use: _ToolUse) -> str:
     """Keep the last program that worked as a macro, once the user has approved its code."""
     agent, call, run = use.agent, use.call, use.agent.run
     name, description = use.arguments["name"], use.arguments["description"]
@@ -155,7 +155,7 @@ def _last_program(agent: Agent) -> CallState:
     raise VagusError("Only a program that has worked can be saved. Try it with run_code first.")
 
 
-_TOOLS: dict[str, Callable[[ToolUse], Awaitable[str | Result]]] = {
+_TOOLS: dict[str, Callable[[_ToolUse], Awaitable[str | Result]]] = {
     tool_specs.LIST_RESOURCES.name: _list_resources,
     tool_specs.READ_RESOURCE.name: _read_resource,
     tool_specs.PIN_RESOURCE.name: _pin_resource,

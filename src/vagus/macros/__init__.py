@@ -1,5 +1,6 @@
 """Python programs that call tools: the model's (`run_code`) and the user's (macros).
 
-`interpreter` runs one, `tools` offers them through the hub, `macros` keeps their files, and
-`recording` writes one from a run.
+Start with `tools`, which offers them through the hub. `execution` handles a call to one,
+`interpreter` runs its code, and `files` reads and writes macro files. `vagus.runs.recording` makes
+a macro from a run.
 """

@@ -1,7 +1,7 @@
-"""Runs a program in Monty, where calling a tool is its only way to the world.
+"""Runs a program in Monty, a sandboxed Python interpreter in which tools are the only I/O.
 
-It is resumed by being run again: its calls are numbered, and its clock and its random numbers
-follow from when it first began.
+A program is resumed by running it again. That is deterministic, because its calls are numbered, and
+its clock and random seed come from the time when it was first started.
 """
 
 import ast
@@ -21,7 +21,7 @@ MAX_CALLS = 10_000
 MAX_SECONDS = 20  # of computing, as the wait for a tool does not count
 MAX_MEMORY_BYTES = 256 << 20
 MAX_OUTPUT_BYTES = 8 << 20
-RECALLED_CHARACTERS = 400
+LAST_RESULT_CHARACTERS = 400
 
 _LIMITS: monty.ResourceLimits = {
     "max_feed_duration_secs": MAX_SECONDS,
@@ -30,56 +30,66 @@ _LIMITS: monty.ResourceLimits = {
     "max_total_sleep_secs": 300,
 }
 
-Nested = Callable[[str, str, Json], Awaitable[Result]]
+# Takes a key that is unique within the program, a tool's name and its arguments.
+CallTool = Callable[[str, str, Json], Awaitable[Result]]
 
 
 class ProgramResult(Struct, frozen=True):
+    """What a program returned, printed or failed with, and how many calls it made."""
+
     value: Any = None  # JSON
     printed: str = ""
     error: str = ""
     calls: int = 0
-    last_result: str = ""  # the start of it, which shows its shape
+    last_result: str = ""  # the start of the last tool result, to show the model its shape
 
 
 async def interpret(
-    code: str, arguments: Json | None, nested: Nested, began: float
+    code: str, arguments: Json | None, call_tool: CallTool, started_at: float
 ) -> ProgramResult:
-    """With `arguments`, the program's `main` is called with them."""
+    """Run a program to its end. With `arguments`, also call its `main` with them."""
     printed = monty.CollectString(MAX_OUTPUT_BYTES)
-    tools = _Tools(nested)
+    tools = _Tools(call_tool)
     module = parse_program(code)
     if arguments is not None:
         wait = "await " if isinstance(find_main(module), ast.AsyncFunctionDef) else ""
         code += f"\n{wait}main(**__arguments__)"
-    # Models often await a tool. To fail only after its call would make them send it again.
+    # Models often await a tool. If that failed after the call was made, they would repeat the call.
     awaits = any(isinstance(node, ast.Await) for node in ast.walk(module))
     settled: dict[int, monty.ExternalSettledResult] = {}
     policy: monty.OSPolicy = {
-        "datetime": datetime.fromtimestamp(began).astimezone(),
-        "random_start": {"seed": str(began)},
+        "datetime": datetime.fromtimestamp(started_at).astimezone(),
+        "random_start": {"seed": str(started_at)},
     }
     try:
         async with (
             monty.AsyncMonty(min_processes=0, max_processes=1) as pool,
             pool.checkout(limits=_LIMITS, os_policy=policy) as session,
         ):
-            now = await session.feed_start(
+            snapshot = await session.feed_start(
                 code,
                 inputs={"__arguments__": arguments},
                 print_callback=printed,
             )
-            while not isinstance(now, monty.MontyComplete):
-                if isinstance(now, monty.AsyncFunctionSnapshot) and not now.is_os_function:
-                    result = await tools.use(now.function_name, now.args, now.kwargs)
+            while not isinstance(snapshot, monty.MontyComplete):
+                if (
+                    isinstance(snapshot, monty.AsyncFunctionSnapshot)
+                    and not snapshot.is_os_function
+                ):
+                    result = await tools.call(
+                        snapshot.function_name, snapshot.args, snapshot.kwargs
+                    )
                     if awaits:
-                        settled[now.call_id] = result
-                    now = await now.resume({"future": ...} if awaits else result)
-                elif isinstance(now, monty.AsyncFutureSnapshot) and settled:
+                        settled[snapshot.call_id] = result
+                    snapshot = await snapshot.resume({"future": ...} if awaits else result)
+                elif isinstance(snapshot, monty.AsyncFutureSnapshot) and settled:
                     ready, settled = settled, {}
-                    now = await now.resume(ready)
+                    snapshot = await snapshot.resume(ready)
                 else:
-                    now = await now.resume_auto()  # which refuses files, imports and the like
-            return ProgramResult(_json(now.output), printed.output, calls=tools.count)
+                    snapshot = (
+                        await snapshot.resume_auto()
+                    )  # which refuses files, imports and the like
+            return ProgramResult(_to_json(snapshot.output), printed.output, calls=tools.count)
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
         places = [f"In line {f.line}: {(f.source_line or '').strip()}" for f in error.traceback()]
         problem = "\n".join([error.display("type-msg"), *places[-1:]])
@@ -89,39 +99,42 @@ async def interpret(
 
 
 class _NotJson(Exception):
-    pass
+    """A value cannot be passed out of the program as JSON."""
 
 
 class _Tools:
-    def __init__(self, nested: Nested) -> None:
+    """Turns a program's calls to undefined functions into numbered tool calls."""
+
+    def __init__(self, call_tool: CallTool) -> None:
         self.count = 0
         self.last_result = ""
-        self._nested = nested
+        self._call_tool = call_tool
 
-    async def use(
-        self, tool: str, listed: tuple[Any, ...], named: Json
+    async def call(
+        self, tool: str, args: tuple[Any, ...], kwargs: Json
     ) -> monty.ExternalSettledResult:
-        if tool == "call" and listed and isinstance(listed[0], str):
-            tool, listed = listed[0], listed[1:]
-        if tool == "ask_model" and len(listed) == 1 and isinstance(listed[0], str):
-            listed = ({"prompt": listed[0]},)
-        if len(listed) > 1 or (listed and not isinstance(listed[0], dict)):
+        if tool == "call" and args and isinstance(args[0], str):
+            tool, args = args[0], args[1:]
+        if tool == "ask_model" and len(args) == 1 and isinstance(args[0], str):
+            args = ({"prompt": args[0]},)
+        if len(args) > 1 or (args and not isinstance(args[0], dict)):
             return {"exception": TypeError(f"Pass the arguments of {tool} by name.")}
         try:
-            arguments = _json((listed[0] if listed else {}) | named)
+            arguments = _to_json((args[0] if args else {}) | kwargs)
         except _NotJson as error:
             return {"exception": TypeError(str(error))}
 
         self.count += 1
-        result = await self._nested(str(self.count), tool, arguments)
+        result = await self._call_tool(str(self.count), tool, arguments)
         if result.is_error:
             return {"exception": RuntimeError(f"{tool} failed: {error_text(result)}")}
         value = result_value(result)
-        self.last_result = f"{tool} returned {value!r}"[:RECALLED_CHARACTERS]
+        self.last_result = f"{tool} returned {value!r}"[:LAST_RESULT_CHARACTERS]
         return {"return_value": value}
 
 
-def _json(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
+    """Convert a value to plain JSON data, or raise `_NotJson`."""
     try:
         encoded = msgspec.json.encode(value, enc_hook=str)
         if len(encoded) > MAX_OUTPUT_BYTES:

@@ -1,4 +1,7 @@
-"""`run_code` and the macros as tools. Every host lists these, so the rest is imported on use."""
+"""Offers `run_code` and the macros as tools.
+
+Every host lists these, so the interpreter is imported only when one is called.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +19,7 @@ from vagus.sources.source import Listing
 
 RUN_CODE = "run_code"
 
-_RUN_CODE: Json = {
+_RUN_CODE_DEFINITION: Json = {
     "name": RUN_CODE,
     "description": (
         "Run a short Python program that calls the other tools, for work over many items or large "
@@ -40,17 +43,20 @@ _RUN_CODE: Json = {
 
 
 def program_sources(catalog: Catalog, config: Callable[[], Config]) -> list[FunctionSource]:
-    return [_Code(config), _Macros(catalog)]
+    """Return the hub's two sources of programs: `run_code` and the macros."""
+    return [_CodeSource(config), _MacroSource(catalog)]
 
 
-class _Code(FunctionSource):
+class _CodeSource(FunctionSource):
+    """The source of `run_code`, which is listed only while code mode is on."""
+
     def __init__(self, config: Callable[[], Config]) -> None:
-        super().__init__("code", [FunctionTool(_RUN_CODE, self._run)])
+        super().__init__("code", [FunctionTool(_RUN_CODE_DEFINITION, self._run)])
         self._settings = config
-        self._nothing = Listing()
+        self._empty_listing = Listing()
 
     async def listing(self, *, fresh: bool = False) -> Listing:
-        return await super().listing() if self._settings().agent.code_mode else self._nothing
+        return await super().listing() if self._settings().agent.code_mode else self._empty_listing
 
     async def _run(self, arguments: Json, context: RequestContext) -> Result:
         from vagus.macros.execution import run_code
@@ -58,8 +64,11 @@ class _Code(FunctionSource):
         return await run_code(arguments["code"], arguments.get("arguments") or {}, context)
 
 
-class _Macros(FunctionSource):
-    """Follows the folder, as a macro may be saved or edited while a host is running."""
+class _MacroSource(FunctionSource):
+    """The source of the macros.
+
+    Each listing checks the folder, as a macro may be saved or edited while a host is running.
+    """
 
     def __init__(self, catalog: Catalog) -> None:
         super().__init__(MACRO_SERVER, [], prefix=True)

@@ -1,4 +1,4 @@
-"""The Python API's front end: messages and callbacks in, results or events out."""
+"""The front end of the Python API: takes messages and callbacks, and gives results or events."""
 
 import asyncio
 import inspect
@@ -25,6 +25,8 @@ Output = TypeVar("Output")
 
 
 class CallbackFrontend(Frontend):
+    """A front end that passes events, approvals and elicitations to a program's callbacks."""
+
     def __init__(
         self,
         approve: Approve | None = None,
@@ -40,7 +42,7 @@ class CallbackFrontend(Frontend):
             self._on_event(event)
 
     async def approve(self, approval: ApprovalRequired) -> Answer | None:
-        answer = await _settled(self._approve(approval)) if self._approve else None
+        answer = await _maybe_await(self._approve(approval)) if self._approve else None
         if answer is None or isinstance(answer, Answer):
             return answer
         if not isinstance(answer, bool):  # "no" is truthy
@@ -50,7 +52,7 @@ class CallbackFrontend(Frontend):
     async def elicit(self, server: str, request: Json) -> Json:
         if self._elicit is None:
             return await super().elicit(server, request)
-        values = await _settled(self._elicit(server, request))
+        values = await _maybe_await(self._elicit(server, request))
         if values is None:
             return {"action": "decline"}
         if request.get("mode") == "url":
@@ -58,12 +60,12 @@ class CallbackFrontend(Frontend):
         return {"action": "accept", "content": values}
 
 
-async def _settled(value: _Value | Awaitable[_Value]) -> _Value:
+async def _maybe_await(value: _Value | Awaitable[_Value]) -> _Value:
     return await value if inspect.isawaitable(value) else value
 
 
 class RunOptions(TypedDict, total=False):
-    """The same as the flags of `vagus run`."""
+    """The keyword options of a run, which match the flags of `vagus run`."""
 
     pins: Sequence[str]
     allow: Sequence[str]
@@ -75,6 +77,8 @@ class RunOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class RunResult(Generic[Output]):
+    """The result of a turn that finished or paused. `str()` gives its answer."""
+
     answer: str
     output: Output  # the answer as the type that was asked for; None if none was, or if paused
     status: Literal["done", "paused"]
@@ -117,18 +121,18 @@ class Conversation(Generic[Output]):
     async def run(self, message: str | None = None) -> RunResult[Output]:
         """Take one turn. With no message, go on from where the run paused or was stopped."""
         finished = await self._turn(TurnRequest(message=message))
-        return _result(finished, cast(Output, self._parsed(finished)))
+        return _to_run_result(finished, cast(Output, self._parse_output(finished)))
 
     async def undo(self) -> RunResult[None]:
-        """Take back the run's calls, last first. The answer says what was undone and what not."""
-        return _result(await self._turn(TurnRequest(undo=True)), None)
+        """Undo the run's calls, last first. The answer says what was undone and what was not."""
+        return _to_run_result(await self._turn(TurnRequest(undo=True)), None)
 
     async def cancel(self) -> None:
         """Pause the turn that is under way, and deny the approvals that the run waits for."""
         await self._runs.cancel(self.run_id)
 
     async def stream(self, message: str | None = None) -> AsyncGenerator[Event, None]:
-        """One turn's events as they happen, ending with `run_finished`. Leaving cancels it."""
+        """Take one turn, and yield its events up to `run_finished`. Leaving early cancels it."""
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
         turn = self._background.start(self._turn(TurnRequest(message=message), queue.put_nowait))
         turn.add_done_callback(lambda _: queue.put_nowait(None))
@@ -147,7 +151,7 @@ class Conversation(Generic[Output]):
         async with self._turn_lock:
             return await (await self._runs.send(self.run_id, request, frontend)).wait()
 
-    def _parsed(self, finished: RunFinished) -> Output | None:
+    def _parse_output(self, finished: RunFinished) -> Output | None:
         if self._output is None or finished.status != "done":
             return None
         from pydantic import TypeAdapter, ValidationError
@@ -158,7 +162,7 @@ class Conversation(Generic[Output]):
             raise RunFailed(f"The answer has the wrong shape: {error}", finished.run_id) from error
 
 
-def _result(finished: RunFinished, output: Output) -> RunResult[Output]:
+def _to_run_result(finished: RunFinished, output: Output) -> RunResult[Output]:
     if finished.status == "failed":
         raise RunFailed(finished.reason, finished.run_id)
     return RunResult(
@@ -172,6 +176,7 @@ def _result(finished: RunFinished, output: Output) -> RunResult[Output]:
 
 
 def schema_of(output: type[Any] | None) -> Json | None:
+    """Return the JSON Schema of an output type, if there is one."""
     if output is None:
         return None
     from pydantic import TypeAdapter

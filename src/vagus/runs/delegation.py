@@ -1,6 +1,6 @@
-"""Steps of a plan that another process carries out. Both write to the run's one journal.
+"""Delegates the steps of a plan to other processes, which write to the same journal.
 
-Whoever works on such a step holds a claim on a record of its own, so it never runs twice at once.
+A process that works on a step claims a record for that step, so it never runs twice at once.
 """
 
 import hashlib
@@ -22,9 +22,9 @@ def step_record_id(run_id: str, step: str) -> str:
 
 @asynccontextmanager
 async def delegated(run: RunContext, delegate: Delegate | None, step: str) -> AsyncIterator[None]:
-    """Let the delegate do the step. Inside, the run's state has all that came of that.
+    """Have `delegate` run a step, then enter the block with the step's events applied.
 
-    Whatever is left to do then, such as asking for the approval that paused it, is done here.
+    The block does whatever is left, such as asking for the approval that paused the step.
     """
     journal, name = run.journal, step_record_id(run.run_id, step)
     known = name in {each.id for each in await journal.runs(parent=run.run_id, limit=10_000)}
@@ -47,10 +47,11 @@ async def delegated(run: RunContext, delegate: Delegate | None, step: str) -> As
 
 
 async def _catch_up(run: RunContext, step: str) -> None:
-    passed: Counter[str] = Counter()
+    """Apply the events that another process has written for a step and its nested steps."""
+    counts: Counter[str] = Counter()
     for entry in await run.journal.read(run.run_id):
-        own = entry.event.step
-        if own == step or own.startswith(f"{step}/"):
-            passed[own] += 1
-            if passed[own] > run.applied[own]:
+        thread = entry.event.step
+        if thread == step or thread.startswith(f"{step}/"):
+            counts[thread] += 1
+            if counts[thread] > run.applied[thread]:
                 run.apply(entry.event)

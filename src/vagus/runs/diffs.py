@@ -1,4 +1,4 @@
-"""What a call would change in a file, for whoever is asked to approve it."""
+"""Shows an approver what a call would change in a file."""
 
 import difflib
 from functools import lru_cache
@@ -10,22 +10,25 @@ MAX_DIFF_BYTES = 2**20
 
 
 def diff_of(tool: str, arguments: Json, folder: Path | None) -> list[str]:
-    """The lines of a unified diff, if it has one. Without a folder, no file is read."""
+    """Return the lines of a unified diff for a call that edits or overwrites a file.
+
+    Any other call gives no lines. Without `folder`, no file is read.
+    """
     match arguments:
         case {"old_text": str(before), "new_text": str(after)} if "content" not in arguments:
-            return _compared(before, after)
+            return _unified_diff(before, after)
         case {"path": str(path), "content": str(after)} if folder and tool.endswith("write_file"):
             try:
                 file = folder / path
                 if file.is_file() and file.stat().st_size <= MAX_DIFF_BYTES:
-                    return _compared(file.read_text(encoding="utf-8-sig"), after)
+                    return _unified_diff(file.read_text(encoding="utf-8-sig"), after)
             except (OSError, ValueError):
                 pass
     return []
 
 
 @lru_cache(16)  # the console asks again every second
-def _compared(before: str, after: str) -> list[str]:
+def _unified_diff(before: str, after: str) -> list[str]:
     if max(len(before), len(after)) > MAX_DIFF_BYTES:
         return []
     return list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm=""))[2:]

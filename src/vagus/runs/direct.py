@@ -17,6 +17,11 @@ _CALL_ID = "call"
 
 
 class DirectClient:
+    """Calls tools, reads resources and fetches prompts through the hub, for one caller.
+
+    The front end shows progress, and answers approvals and elicitations.
+    """
+
     def __init__(self, hub: Hub, caller: Caller, frontend: Frontend) -> None:
         self._hub = hub
         self._caller = caller
@@ -36,14 +41,18 @@ class DirectClient:
             owner=self._caller.name,
             meta={"progressToken": _CALL_ID},
             capabilities={"elicitation": {"form": {}, "url": {}}},
-            notify=ProgressReporter(_CALL_ID, name, self._hub.guard.mask, self._frontend.show).take,
+            notify=ProgressReporter(
+                _CALL_ID, name, self._hub.guard.mask, self._frontend.show
+            ).on_notification,
         )
-        return CallOptions(context=context, approve=self._approve, supply=self._supply)
+        return CallOptions(
+            context=context, approve=self._approve, supply=self._answer_server_request
+        )
 
-    async def _approve(self, question: ApprovalRequest) -> events.Answer | None:
-        return await self._frontend.approve(question.approval(_CALL_ID))
+    async def _approve(self, request: ApprovalRequest) -> events.Answer | None:
+        return await self._frontend.approve(request.approval(_CALL_ID))
 
-    async def _supply(self, primitive: Primitive, method: str, params: Json) -> Json:
+    async def _answer_server_request(self, primitive: Primitive, method: str, params: Json) -> Json:
         if method != "elicitation/create":
             raise RpcError(
                 METHOD_NOT_FOUND, f"{primitive.id} asked for {method}, which needs a run."

@@ -15,6 +15,8 @@ FORM_SECONDS = 600
 
 
 class Form(Struct, frozen=True):
+    """An elicitation that waits for the response of a run's caller."""
+
     id: str
     run_id: str
     caller: str

@@ -84,11 +84,13 @@ class LocalRunner:
                 raise RunBusy(f"Run {run_id} is in the middle of a turn.")
             turn = LocalTurn(run, in_background=frontend is None)
             if frontend is None:
-                self._require_room(caller)
+                self._check_turn_limit(caller)
                 attended = request.attended
                 frontend = self._elicitations.frontend(run_id, caller) if attended else Frontend()
             self._turns[run_id] = turn
-            turn.task = asyncio.create_task(self._take(turn, request, frontend, exits.pop_all()))
+            turn.task = asyncio.create_task(
+                self._run_turn(turn, request, frontend, exits.pop_all())
+            )
         try:
             await wait_first(turn.task, turn.begun)
         except asyncio.CancelledError:
@@ -125,7 +127,7 @@ class LocalRunner:
     async def close(self) -> None:
         await asyncio.gather(*map(self._wind_down, list(self._turns.values())))
 
-    def _require_room(self, caller: str) -> None:
+    def _check_turn_limit(self, caller: str) -> None:
         running = [each.run.spec.caller.name for each in self._turns.values() if each.in_background]
         if running.count(caller) >= MAX_TURNS:
             raise LimitExceeded(f"You have {MAX_TURNS} runs under way. Wait for one to end.", 5)
@@ -143,7 +145,7 @@ class LocalRunner:
                     await asyncio.sleep(0.02)
         await turn.interrupt()
 
-    async def _take(
+    async def _run_turn(
         self, turn: LocalTurn, request: TurnRequest, frontend: Frontend, exits: AsyncExitStack
     ) -> RunFinished | None:
         run = turn.run

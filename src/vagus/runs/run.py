@@ -141,7 +141,7 @@ class Run:
 
         self._context.recorder.claim = step_record_id(self.id, step)
         with suppress(Paused):
-            await PlanExecutor(self._agent, run_step).work_alone(step)
+            await PlanExecutor(self._agent, run_step).run_delegated_step(step)
         await self._context.recorder.flush()
 
     # Between turns
@@ -205,7 +205,7 @@ class Run:
             raise VagusError(f"Run {self.id} ended before it had a task. Start a new one.")
         for target in () if self.state.usage.requests else spec.pins:
             await self._pins.add(target, agent.caller)
-        async with self._context.in_time():
+        async with self._context.time_limit():
             if spec.call:
                 result = await call_once(agent, spec.call.id, spec.call.tool, spec.call.arguments)
                 text = result_text(result, self._context.scratchpad, text_is_whole=True)

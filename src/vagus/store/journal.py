@@ -1,4 +1,4 @@
-"""Runs, each an append-only list of events."""
+"""The journal: stores each run as a record and an append-only list of events."""
 
 import asyncio
 import uuid
@@ -19,7 +19,8 @@ from vagus.store.database import Database, Row, StoreError, Transaction, execute
 
 TITLE_CHARACTERS = 200
 
-# A lock is held for a moment by whoever asks `is_claimed`, and by the session of a killed process.
+# Seconds before each attempt to claim a run. Its lock may be held for a moment by a call to
+# `is_claimed`, or by the database session of a killed process.
 _CLAIM_DELAYS = (0, 0.02, 0.1, 0.4)
 
 # "running" is also what a killed process leaves behind. `Journal.is_claimed` tells them apart.
@@ -31,14 +32,16 @@ _KINDS_OF_0_1: dict[str, ApprovalKind] = {kind: kind for kind in get_args(Approv
 
 
 class RunNotFound(VagusError):
-    pass
+    """No run has the id, or several runs begin with it."""
 
 
 class RunBusy(VagusError):
-    """Another process, or another task of this one, is running it."""
+    """The run is being run by another process, or by another task of this one."""
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
+    """A run's row in the store: whose it is, how to reopen it, and its latest status."""
+
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     caller: str = "user"
     kind: str = "run"
@@ -54,16 +57,22 @@ class RunRecord(Struct, frozen=True, kw_only=True):
 
 
 class JournalEntry(Struct, frozen=True):
+    """An event, with its position in the run and the time when it was stored."""
+
     seq: int  # from 1, with no gaps
     time: datetime
     event: Event
 
 
 class Journal:
+    """Reads and writes runs, with secrets masked, and lets one process at a time claim each."""
+
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self._database = database
         self._mask = secrets.mask
-        self._holders: dict[str, str] = {}  # the runs claimed here, each with the claim's token
+        self._claim_tokens: dict[
+            str, str
+        ] = {}  # the runs claimed here, each with the claim's token
 
     async def create(self, run: RunRecord) -> None:
         await execute(
@@ -95,7 +104,7 @@ class Journal:
         end = events[-1] if events and isinstance(events[-1], RunFinished) else None
         status = end.status if end else "running" if events else None
         usage = self._encode(end.usage) if end else None
-        mine = self._holders.get(claim or run_id)
+        own_token = self._claim_tokens.get(claim or run_id)
 
         def write(transaction: Transaction) -> int:
             now = clock.now()
@@ -112,7 +121,7 @@ class Journal:
                 statement = f"SELECT holder FROM runs WHERE id = ?{self._database.for_update}"
                 [(holder,)] = transaction.execute(statement, (claim,))
             # A restart of PostgreSQL drops its locks, so a claim can be lost without notice.
-            if mine and holder != mine:
+            if own_token and holder != own_token:
                 raise RunBusy(f"Run {run_id} has been taken over by another process.")
             transaction.execute_many(
                 "INSERT INTO events (run, seq, time, event) VALUES (?, ?, ?, ?)",
@@ -126,6 +135,7 @@ class Journal:
         return await self._database.run("sync" if sync else "write", write)
 
     async def read(self, run_id: str, *, after: int = 0) -> list[JournalEntry]:
+        """Return a run's events in order, skipping the first `after`."""
         statement = "SELECT seq, time, event FROM events WHERE run = ? AND seq > ? ORDER BY seq"
         rows = await execute(self._database, "scan", statement, storable(run_id), after)
         try:
@@ -140,12 +150,12 @@ class Journal:
             ) from error
 
     async def find(self, run_id: str, *, caller: str | None = None) -> RunRecord:
-        """By its id, or by a beginning that no other has. Another caller's run is not found."""
+        """Return a run by its id or a unique prefix of it. With `caller`, only among theirs."""
         start = storable(run_id)
         clause, values = where({"id >= ?": start, "caller = ?": caller})
         statement = f"SELECT {_COLUMNS} FROM runs WHERE {clause} ORDER BY id LIMIT 2"
         rows = await execute(self._database, "look", statement, *values)
-        found = [_record(row) for row in rows if start and row[0].startswith(start)]
+        found = [_decode_record(row) for row in rows if start and row[0].startswith(start)]
         if not found:
             raise _not_found(start)
         if len(found) > 1 and found[0].id != start:
@@ -162,7 +172,7 @@ class Journal:
         before: str | None = None,
         limit: int = 50,
     ) -> list[RunRecord]:
-        """Newest first: the children of `parent`, or else the runs that have none.
+        """List runs, newest first: the children of `parent`, or else those that have no parent.
 
         `before` is the id of the last run on the previous page.
         """
@@ -181,14 +191,17 @@ class Journal:
             f"SELECT {_COLUMNS} FROM runs WHERE {clause} ORDER BY created DESC, id DESC LIMIT ?"
         )
         rows = await execute(self._database, "scan", statement, *values, limit)
-        return [_record(row) for row in rows]
+        return [_decode_record(row) for row in rows]
 
     async def claim(self, run_id: str) -> None:
-        """Become the one who runs it, until `release` or this process's end. Raises RunBusy."""
+        """Take the exclusive right to run a run, until `release` or the end of this process.
+
+        Raises RunBusy if it is claimed already.
+        """
         busy = RunBusy(f"Run {run_id} is being run elsewhere. Wait for it, or stop that process.")
-        if run_id in self._holders:
+        if run_id in self._claim_tokens:
             raise busy
-        self._holders[run_id] = token = uuid.uuid4().hex
+        self._claim_tokens[run_id] = token = uuid.uuid4().hex
         try:
             for delay in _CLAIM_DELAYS:
                 await asyncio.sleep(delay)
@@ -204,14 +217,16 @@ class Journal:
             raise
 
     async def release(self, run_id: str) -> None:
+        """Give up a claim."""
         try:
             with suppress(StoreError):  # the lock has gone with the connection
                 await self._database.unlock(run_id)
         finally:
-            self._holders.pop(run_id, None)
+            self._claim_tokens.pop(run_id, None)
 
     async def is_claimed(self, run_id: str) -> bool:
-        if run_id in self._holders or not await self._database.lock(run_id):
+        """Return whether a live process, this one included, has claimed the run."""
+        if run_id in self._claim_tokens or not await self._database.lock(run_id):
             return True
         await self._database.unlock(run_id)
         return False
@@ -232,7 +247,7 @@ def _decode_event(text: str) -> Event:
     return event
 
 
-def _record(row: Row) -> RunRecord:
+def _decode_record(row: Row) -> RunRecord:
     run_id, caller, kind, title, parent, spec, status, usage, created, updated, length = row
     return RunRecord(
         id=run_id,

@@ -1,4 +1,4 @@
-"""What workers have been asked to do with a run. It waits here, so Temporal never carries it."""
+"""The queue of turn requests for workers. It is in the store, so Temporal never sees a message."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ from vagus.store.journal import TITLE_CHARACTERS
 
 
 class QueuedTurn(Struct, frozen=True):
+    """A turn request that no worker has finished yet."""
+
     number: int  # from 1, within its run
     body: dict[str, Any]
     # The length of the run's journal when it was placed, and when a worker first took it.
@@ -20,16 +22,16 @@ class QueuedTurn(Struct, frozen=True):
 
 
 class TurnQueue:
-    """An order that is closed keeps its row, but not its body."""
+    """Each run's turn requests, in order. A closed request keeps its row, but not its body."""
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self._database = database
         self._mask = secrets.mask
 
-    async def place(self, run_id: str, order: Struct, message: str = "") -> None:
-        """From now on the run counts as running. Its first message becomes its title."""
+    async def place(self, run_id: str, request: Struct, message: str = "") -> None:
+        """Queue a request, and mark the run as running. `message` titles a run with no title."""
         title = storable(self._mask(message)[:TITLE_CHARACTERS])
-        body = msgspec.json.encode(self._mask(msgspec.json.decode(msgspec.json.encode(order))))
+        body = msgspec.json.encode(self._mask(msgspec.json.decode(msgspec.json.encode(request))))
 
         def write(transaction: Transaction) -> None:
             [(length,)] = transaction.execute(
@@ -46,7 +48,7 @@ class TurnQueue:
         await self._database.run("sync", write)
 
     async def take(self, run_id: str) -> QueuedTurn | None:
-        """The oldest that is open, also if it was taken before. Hold the run's claim."""
+        """Return the oldest open request, even if it was taken before. Hold the run's claim."""
         statement = (
             "UPDATE orders SET taken = COALESCE(taken, (SELECT length FROM runs WHERE id = run))"
             " WHERE run = ? AND number ="
@@ -59,12 +61,12 @@ class TurnQueue:
         return None
 
     async def close(self, run_id: str, number: int | None = None) -> None:
-        """That one, or all of them."""
+        """Close the request with that number, or else all of the run's requests."""
         statement = "UPDATE orders SET body = NULL WHERE run = ? AND number = COALESCE(?, number)"
         await execute(self._database, "write", statement, run_id, number)
 
     async def count(self, run_id: str) -> tuple[int, int]:
-        """How many were ever placed, and how many are open."""
+        """Return how many requests the run has ever had, and how many are open."""
         statement = "SELECT COUNT(*), COUNT(body) FROM orders WHERE run = ?"
         [(ever, still_open)] = await execute(self._database, "look", statement, run_id)
         return ever, still_open

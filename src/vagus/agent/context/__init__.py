@@ -1,4 +1,5 @@
-"""What the model reads: instructions, tools, pinned resources and the history, in that order.
+"""The model's context: instructions, tools, pinned resources and the history, in that order.
 
-`building` puts a request together from the other modules, and keeps it within the model's context.
+Start with `builder`, which assembles a request from the other modules and keeps it within the
+model's context window.
 """

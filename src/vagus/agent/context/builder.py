@@ -1,4 +1,4 @@
-"""One agent's next request, kept within its model's context."""
+"""Builds an agent's next request to the model, within the model's context window."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -22,6 +22,8 @@ MIN_HISTORY_TOKENS = 200
 
 
 class ContextBuilder:
+    """Assembles one agent's requests, and compacts its history when that no longer fits."""
+
     def __init__(
         self,
         run: RunContext,
@@ -31,7 +33,7 @@ class ContextBuilder:
         role: str,
         answer_schema: Json | None,
     ) -> None:
-        self.result_room = 2000  # in tokens, until the model is known
+        self.max_result_tokens = 2000  # a default, until the model is known
         self._run = run
         self._pins = pins
         self._caller = caller
@@ -46,8 +48,14 @@ class ContextBuilder:
         self._estimate = 0  # of the last request
         self._pinned_tokens = 0
 
-    async def request(self, opening: Awaitable[Model]) -> tuple[Model, CompletionRequest]:
-        model, request, window = await self._draft(opening)
+    async def build_request(
+        self, pending_model: Awaitable[Model]
+    ) -> tuple[Model, CompletionRequest]:
+        """Return the model and the next request to it, compacting the history if needed.
+
+        The model is passed as an awaitable, so that it loads while the tools are being listed.
+        """
+        model, request, window = await self._draft(pending_model)
         parts = _fixed_tokens(request)
         fixed = sum(parts.values())
         if window.budget - fixed < MIN_HISTORY_TOKENS:
@@ -57,27 +65,30 @@ class ContextBuilder:
                 f"room for the conversation ({taken}). Raise model.contextTokens, or unpin "
                 "something."
             )
-        room = max(MIN_HISTORY_TOKENS, int(window.budget / self._scale) - fixed)
-        if window.tokens > room:
-            await self._compact(model, window, room)
+        history_budget = max(MIN_HISTORY_TOKENS, int(window.budget / self._scale) - fixed)
+        if window.tokens > history_budget:
+            await self._compact(model, window, history_budget)
             request = replace(request, history=window.messages())
         self._estimate = fixed + window.tokens
-        return model, replace(request, tools=request.tools + self._called_for(request, window))
+        return model, replace(request, tools=request.tools + self._on_demand_tools(request, window))
 
-    async def sizes(self, opening: Awaitable[Model]) -> dict[str, int]:
-        """Tokens by part, and the model's limit."""
-        model, request, window = await self._draft(opening)
+    async def sizes(self, pending_model: Awaitable[Model]) -> dict[str, int]:
+        """Estimate the tokens in each part of the next request, and add the model's limit."""
+        model, request, window = await self._draft(pending_model)
         parts = _fixed_tokens(request) | {"history": window.tokens}
         scaled = {part: round(count * self._scale) for part, count in parts.items()}
         return scaled | {"limit": model.capabilities.context_tokens}
 
-    def measured(self, usage: Usage) -> None:
-        """Text such as digits takes more tokens than we count, and the provider has said so."""
+    def calibrate(self, usage: Usage) -> None:
+        """Correct later token estimates by the provider's count for the last request.
+
+        Some text, such as digits, takes more tokens than the estimate.
+        """
         if self._estimate > 1000:  # below that, the provider's own framing outweighs the text
             self._scale = min(3, max(self._scale, usage.input_tokens / self._estimate))
 
-    def make_smaller(self) -> bool:
-        """The provider refused the request as too long. False if it can hardly be shorter."""
+    def reduce_budget(self) -> bool:
+        """Lower the budget after a request was refused as too long. Return whether it could."""
         assert self._window
         saving = int((self._window.tokens + self._pinned_tokens) * 0.4)
         if saving >= MIN_HISTORY_TOKENS:
@@ -86,14 +97,15 @@ class ContextBuilder:
 
     def _set_budget(self, budget: int) -> None:
         small = bool(self._capabilities and self._capabilities.small)
-        self._window = HistoryWindow(self._thread, self._run, budget, pictures=not small)
-        self.result_room, self._scale = self._window.result_room, 1.0
+        self._window = HistoryWindow(self._thread, self._run, budget, images=not small)
+        self.max_result_tokens, self._scale = self._window.max_result_tokens, 1.0
 
     async def _draft(
-        self, opening: Awaitable[Model]
+        self, pending_model: Awaitable[Model]
     ) -> tuple[Model, CompletionRequest, HistoryWindow]:
+        """Build the request without compacting the history."""
         run = self._run
-        model, tools = await asyncio.gather(opening, run.hub.tools(self._caller))
+        model, tools = await asyncio.gather(pending_model, run.hub.tools(self._caller))
         small, limit = model.capabilities.small, model.capabilities.context_tokens
         if model.capabilities != self._capabilities:
             self._capabilities = model.capabilities
@@ -103,7 +115,7 @@ class ContextBuilder:
         await self._toolset.choose(tools, model.capabilities)
         await self._pins.refresh()
         for subject, problem in run.hub.problems().items():
-            run.tell(problem, subject)
+            run.notify_once(problem, subject)
         instructions = system_prompt(
             [*run.instructions_for(self._caller), self._role],
             run.project,
@@ -112,18 +124,18 @@ class ContextBuilder:
             folder=str(run.config.folder),
             small=small,
         )
-        pinned = self._pins.text(int(self._window.budget / self._scale) // 3)
+        pinned = self._pins.render(int(self._window.budget / self._scale) // 3)
         self._pinned_tokens = tokens.count(pinned)
         request = CompletionRequest(
             instructions=run.config.secrets.mask(instructions),
             tools=self._toolset.offered,
-            pinned="\n\n".join(filter(None, [pinned, self._toolset.glance])),
+            pinned="\n\n".join(filter(None, [pinned, self._toolset.preview])),
             history=self._window.messages(),
             answer_schema=self.answer_schema,
         )
         return model, request, self._window
 
-    def _called_for(
+    def _on_demand_tools(
         self, request: CompletionRequest, window: HistoryWindow
     ) -> tuple[ToolSpec, ...]:
         """Return the tools that are offered only once a result or a pin has named them."""
@@ -132,18 +144,18 @@ class ContextBuilder:
             tool
             for tool in ON_DEMAND
             if tool.name in missing
-            and (tool.name in window.called_for or tool.name in request.pinned)
+            and (tool.name in window.mentioned_tools or tool.name in request.pinned)
         )
 
-    async def _compact(self, model: Model, window: HistoryWindow, room: int) -> None:
-        compacted, dropped = window.shrink(room)
+    async def _compact(self, model: Model, window: HistoryWindow, history_budget: int) -> None:
+        compacted, dropped = window.shrink(history_budget)
         if dropped:
             summary, usage = await summarize(
                 model,
                 compacted.summary,
                 dropped,
                 budget=int(window.budget / self._scale),
-                room=room // SUMMARY_SHARE,
+                max_tokens=history_budget // SUMMARY_SHARE,
             )
             compacted = replace(compacted, summary=summary, usage=usage)
         self._run.recorder.post(compacted, self._step)

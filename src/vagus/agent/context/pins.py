@@ -1,4 +1,4 @@
-"""Pinned resources and files. Each stands once in the context, and is replaced when it changes."""
+"""Pinned resources and files. Each is in the context once, and is replaced when it changes."""
 
 import asyncio
 import os.path
@@ -29,15 +29,20 @@ is_uri = re.compile(r"[\w+.-]{2,}:").match  # one letter is a Windows drive
 
 
 class PinnedResources:
+    """A run's pins: adds and removes them, and keeps their text up to date."""
+
     def __init__(self, run: RunContext, caller: Caller) -> None:
         self._run = run
         self._caller = caller
         self._fresh: set[str] = set()  # resources that are not known to have changed
-        self._watched: dict[str, bool] = {}  # whether the server agreed to send updates
+        self._subscribed: dict[str, bool] = {}  # whether the server agreed to send updates
         self._stop_listening: Callable[[], None] | None = None
 
-    async def _locate(self, target: str) -> str:
-        """A URI as it is, and a file as its absolute path. So too `file:`, if no server has it."""
+    async def _resolve(self, target: str) -> str:
+        """Resolve what the user wants to pin to a resource's URI or a file's absolute path.
+
+        A `file:` URI that no server offers is taken as a local file.
+        """
         config = self._run.config
         if is_uri(target) and not os.path.isfile(config.folder / target):  # noqa: PTH113
             local = target.startswith("file:///") and self._caller.is_local
@@ -58,12 +63,15 @@ class PinnedResources:
         return (self._run.config.folder / os.path.expanduser(target)).resolve()  # noqa: PTH111
 
     async def add(self, target: str, caller: Caller, options: CallOptions | None = None) -> None:
-        """`options` are those of the model's call. Without them, it is the user who pins it."""
-        uri = target if options else await self._locate(target)
-        self._update(await self._read(uri, caller, options or self._options(None)))
+        """Read a resource or file, and pin it.
 
-    def hold(self, pin: Pinned) -> None:
-        """Pin what a prompt brought."""
+        `options` are those of the model's call. Without them, the user is the one who pins it.
+        """
+        uri = target if options else await self._resolve(target)
+        self._update(await self._read(uri, caller, options or self._read_options(None)))
+
+    def add_from_prompt(self, pin: Pinned) -> None:
+        """Pin a resource that an MCP prompt embeds or links."""
         self._fresh.discard(pin.uri)
         self._update(pin)
 
@@ -74,36 +82,41 @@ class PinnedResources:
             raise VagusError(f"{target} is not pinned. Pinned: {', '.join(pins) or 'nothing'}.")
         self._run.recorder.post(Unpinned(uri))
         self._fresh.discard(uri)
-        if self._watched.pop(uri, False):
+        if self._subscribed.pop(uri, False):
             await self._run.hub.catalog.unsubscribe(uri)
 
-    def called(self, primitive: Primitive | None) -> None:
-        """A call may have changed any resource that sends no updates.
+    def invalidate_after_call(self, primitive: Primitive | None) -> None:
+        """Mark as stale the pins that a call to `primitive` may have changed.
 
-        Its own server's are read again anyway, as an update may come after the call's result.
+        These are all that send no updates, and all of the same server, whose update may arrive only
+        after the call's result.
         """
         if primitive and not (primitive.read_only or primitive.is_own):
             for uri, pin in self._run.state.pins.items():
                 if (
-                    not self._watched.get(uri)
+                    not self._subscribed.get(uri)
                     or (pin.origin or {}).get("server") == primitive.server
                 ):
                     self._fresh.discard(uri)
 
     def begin_turn(self) -> None:
-        self._fresh = {uri for uri in self._fresh if self._watched.get(uri)}
+        """Mark as stale the resources that send no updates."""
+        self._fresh = {uri for uri in self._fresh if self._subscribed.get(uri)}
 
     async def refresh(self) -> None:
+        """Read all pinned files and stale resources again, and record those that have changed."""
         stale = [pin for uri, pin in self._run.state.pins.items() if uri not in self._fresh]
         await asyncio.gather(*map(self._refresh, stale))
 
-    def text(self, room: int) -> str:
-        """All of them in so many tokens. What the small ones leave is shared among the large."""
+    def render(self, max_tokens: int) -> str:
+        """Render all pins within `max_tokens`. The large ones share what the small ones leave."""
         pins = self._run.state.pins
         shown = {}
         for done, pin in enumerate(sorted(pins.values(), key=lambda pin: len(pin.text))):
-            shown[pin.uri] = excerpt(pin.text, room // (len(pins) - done), self._run.scratchpad)
-            room -= tokens.count(shown[pin.uri])
+            shown[pin.uri] = excerpt(
+                pin.text, max_tokens // (len(pins) - done), self._run.scratchpad
+            )
+            max_tokens -= tokens.count(shown[pin.uri])
         return "\n\n".join(
             f'<pinned uri="{self._label(uri)}">\n{shown[uri]}\n</pinned>' for uri in pins
         )
@@ -112,15 +125,17 @@ class PinnedResources:
         if self._stop_listening:
             self._stop_listening()
             self._stop_listening = None
-        for uri in [uri for uri, watched in self._watched.items() if watched]:
+        for uri in [uri for uri, subscribed in self._subscribed.items() if subscribed]:
             with suppress(VagusError):
                 await self._run.hub.catalog.unsubscribe(uri)
-        self._watched.clear()
+        self._subscribed.clear()
 
     async def _refresh(self, pin: Pinned) -> None:
         origin = pin.origin or {}
         try:
-            current = await self._read(pin.uri, self._caller, self._options(origin.get("server")))
+            current = await self._read(
+                pin.uri, self._caller, self._read_options(origin.get("server"))
+            )
         except VagusError as error:
             if origin.get("kind") == "prompt":
                 return  # a prompt brought the text, and no server serves it by itself
@@ -136,13 +151,17 @@ class PinnedResources:
         if known is None or known.text != self._run.config.secrets.mask(pin.text):
             self._run.recorder.post(pin)
 
-    def _options(self, server: str | None) -> CallOptions:
-        """To pin is to agree to each reading. But one server's prompt cannot agree for another."""
+    def _read_options(self, server: str | None) -> CallOptions:
+        """Return options that approve reading a pin, since pinning it was the user's consent.
 
-        async def approve(question: ApprovalRequest) -> Answer | None:
-            agreed = question.decision.approver == "caller" and server in (
+        With `server`, only that server's resources are approved, so that one server's prompt cannot
+        consent for another.
+        """
+
+        async def approve(request: ApprovalRequest) -> Answer | None:
+            agreed = request.decision.approver == "caller" and server in (
                 None,
-                question.primitive.server,
+                request.primitive.server,
             )
             return Answer(True, by="pin") if agreed else None
 
@@ -156,25 +175,25 @@ class PinnedResources:
         outcome = await run.hub.read(caller, uri, options)
         if outcome.status != "ok" or outcome.primitive is None:
             raise VagusError(f"Could not read {uri}: {error_text(outcome.result)}")
-        if uri not in self._watched:
-            await self._watch(uri)
+        if uri not in self._subscribed:
+            await self._subscribe(uri)
         text = contents_text(outcome.result.json(), run.scratchpad)
         return Pinned(uri, text, origin_of(outcome.primitive))
 
-    async def _watch(self, uri: str) -> None:
+    async def _subscribe(self, uri: str) -> None:
         catalog = self._run.hub.catalog
-        self._stop_listening = self._stop_listening or catalog.listen(self._heard)
-        self._watched[uri] = False
+        self._stop_listening = self._stop_listening or catalog.listen(self._on_notification)
+        self._subscribed[uri] = False
         with suppress(VagusError, TimeoutError):
             async with asyncio.timeout(SUBSCRIBE_SECONDS):
-                self._watched[uri] = await catalog.subscribe(uri)
+                self._subscribed[uri] = await catalog.subscribe(uri)
 
-    def _heard(self, method: str, params: Json) -> None:
+    def _on_notification(self, method: str, params: Json) -> None:
         if method == "notifications/resources/updated":
             self._fresh.discard(params["uri"])
 
     def _label(self, uri: str) -> str:
-        """A file under the folder goes by the path that tools take."""
+        """Return a pin's name for the model: a file in the folder gets its relative path."""
         path, folder = Path(uri), self._run.config.folder.resolve()
         return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else uri
 

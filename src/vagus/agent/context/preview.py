@@ -1,6 +1,6 @@
-"""What a small model is shown before it asks, as it would sooner guess a name than look it up.
+"""A preview of the current folder for small models, which tend to guess names.
 
-The bundled servers do the looking, so that their roots and the rules hold for this too.
+The preview comes from calls to the bundled servers, so their roots and the policy apply to it.
 """
 
 import re
@@ -23,39 +23,45 @@ _TABLE_SUFFIX = re.compile(r"\.(csv|tsv|xls|ods|parquet|sqlite|db)")
 
 
 async def folder_preview(run: RunContext, caller: Caller, request: str) -> str:
-    """The folder's files, and the columns of the tables that the request names."""
-    parts = [await _files(run, caller), *await _tables(run, caller, request.casefold())]
+    """List the folder's files, and the columns of the tables that `request` names."""
+    parts = [
+        await _list_files(run, caller),
+        *await _describe_tables(run, caller, request.casefold()),
+    ]
     return run.config.secrets.mask("\n\n".join(filter(None, parts)))
 
 
-async def _files(run: RunContext, caller: Caller) -> str:
-    paths = _paths(await _look(run, caller, "files", "list_files", {}))
+async def _list_files(run: RunContext, caller: Caller) -> str:
+    paths = _paths(await _call_bundled(run, caller, "files", "list_files", {}))
     shown = sorted(paths, key=lambda path: path.rstrip("/").count("/"))
     shown[MAX_FILES:] = ["…"] if len(paths) > MAX_FILES else []
     return "\n".join(["Files in the current folder:", *shown]) if paths else ""
 
 
-async def _tables(run: RunContext, caller: Caller, request: str) -> list[str]:
+async def _describe_tables(run: RunContext, caller: Caller, request: str) -> list[str]:
     if not _TABLE_SUFFIX.search(request):
         return []  # and the server need not start
-    paths = _paths(await _look(run, caller, "tables", "describe", {}))
+    paths = _paths(await _call_bundled(run, caller, "tables", "describe", {}))
     outlines = []
     for path in [each for each in paths if PurePath(each).name.casefold() in request][:MAX_TABLES]:
-        if result := await _look(run, caller, "tables", "describe", {"path": path}):
+        if result := await _call_bundled(run, caller, "tables", "describe", {"path": path}):
             text = blocks_text(result.json()["content"], run.scratchpad)
             if tokens.count(text) <= MAX_TABLE_TOKENS:
                 outlines.append(f"In {path}:\n{text}")
     return outlines
 
 
-async def _look(
+async def _call_bundled(
     run: RunContext, caller: Caller, server: str, tool: str, arguments: Json
 ) -> Result | None:
-    """None if that bundled tool is not there, or may not be called without asking."""
+    """Call a bundled tool. Return None if it is missing, fails or would need approval."""
     for entry in (await run.hub.index(caller)).tools.values():
         primitive, endpoint = entry.primitive, entry.source.config.endpoint
-        is_it = isinstance(endpoint, Builtin) and (endpoint.name, primitive.name) == (server, tool)
-        if is_it and run.hub.guard.shows(caller, primitive):
+        matches = isinstance(endpoint, Builtin) and (endpoint.name, primitive.name) == (
+            server,
+            tool,
+        )
+        if matches and run.hub.guard.shows(caller, primitive):
             outcome = await run.hub.call(
                 caller, primitive.id, arguments, CallOptions(run=run.run_id)
             )

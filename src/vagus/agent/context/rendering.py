@@ -1,4 +1,4 @@
-"""MCP content as a model reads it: text, pictures that providers take, and notes for the rest."""
+"""Renders MCP content for a model: text, images that providers accept, and notes for the rest."""
 
 import base64
 import mimetypes
@@ -13,7 +13,7 @@ from vagus.agent.context.scratchpad import Scratchpad
 from vagus.events import Attachment, ToolResult
 from vagus.protocol.result import Json
 
-MAX_PICTURE_BYTES = 5_000_000  # as base64; the lowest of the providers' limits
+MAX_IMAGE_BYTES = 5_000_000  # as base64; the lowest of the providers' limits
 
 _SIGNATURES = {
     b"\x89PNG": "image/png",
@@ -25,10 +25,13 @@ _COMPARED_VALUES = 50
 
 
 def result_text(result: ToolResult, scratchpad: Scratchpad, *, text_is_whole: bool = False) -> str:
-    """Never empty. Structured data is added only where the text does not already give it."""
+    """Render a tool result as text, which is never empty.
+
+    Structured content is appended unless the text already contains it, or `text_is_whole` says so.
+    """
     text = blocks_text(result.content, scratchpad)
     data = result.structured
-    if data is not None and not (text.strip() and (text_is_whole or _gives(text, data))):
+    if data is not None and not (text.strip() and (text_is_whole or _contains_data(text, data))):
         text = f"{text}\n{msgspec.json.encode(data).decode()}".lstrip()
     if text.strip():
         return text
@@ -36,21 +39,25 @@ def result_text(result: ToolResult, scratchpad: Scratchpad, *, text_is_whole: bo
 
 
 def blocks_text(blocks: list[Json], scratchpad: Scratchpad) -> str:
+    """Render MCP content blocks as text. Binary data is saved in the scratchpad."""
     return "\n".join(_block_text(block, scratchpad) for block in blocks)
 
 
 def contents_text(result: Json, scratchpad: Scratchpad) -> str:
-    """The text of a `resources/read` result."""
+    """Render a `resources/read` result as text."""
     contents = result.get("contents")
     parts = contents if isinstance(contents, list) else []
     return "\n".join(_block_text(part, scratchpad) for part in parts)
 
 
-def picture(block: Json) -> Attachment | None:
-    """The block as an image that every vision model takes, going by its bytes and not its label."""
+def image_of(block: Json) -> Attachment | None:
+    """Return a content block as an image, if it has a format that all vision models accept.
+
+    The format is told from the bytes, not from the declared media type.
+    """
     match block:
         case {"type": "image", "data": str(data)} | {"resource": {"blob": str(data)}}:
-            content = _decoded(data) if len(data) <= MAX_PICTURE_BYTES else b""
+            content = _decode_base64(data) if len(data) <= MAX_IMAGE_BYTES else b""
             for signature, media_type in _SIGNATURES.items():
                 if content.startswith(signature) and (
                     signature != b"RIFF" or b"WEBP" in content[:12]
@@ -59,12 +66,12 @@ def picture(block: Json) -> Attachment | None:
     return None
 
 
-def excerpt(text: str, room: int, scratchpad: Scratchpad) -> str:
-    """The text if it fits so many tokens. Else its two ends, and how to reach the rest."""
-    if tokens.count(text) <= room:
+def excerpt(text: str, max_tokens: int, scratchpad: Scratchpad) -> str:
+    """Return the text if it fits `max_tokens`, or else its two ends and how to read the rest."""
+    if tokens.count(text) <= max_tokens:
         return text
     name = scratchpad.keep(text.encode(), ".txt").name
-    start, end = tokens.head(text, room * 3 // 4 - 60), tokens.tail(text, room // 4)
+    start, end = tokens.head(text, max_tokens * 3 // 4 - 60), tokens.tail(text, max_tokens // 4)
     return (
         f"{start}\n[Truncated: {len(text):,} characters in all, saved as {name}. For the rest, "
         f'call read_workspace with name="{name}" and offset={len(start)} or search="word".]\n{end}'
@@ -87,7 +94,7 @@ def _block_text(block: Any, scratchpad: Scratchpad) -> str:
 
 
 def _binary_note(media_type: str, data: str, scratchpad: Scratchpad) -> str:
-    content = _decoded(data)
+    content = _decode_base64(data)
     if not content:
         return f"[{media_type}, empty or not valid base64]"
     if media_type.startswith(("text/", "image/svg", "application/json")):
@@ -96,14 +103,15 @@ def _binary_note(media_type: str, data: str, scratchpad: Scratchpad) -> str:
     return f"[{media_type}, {len(content):,} bytes, saved as {path}]"
 
 
-def _decoded(data: str) -> bytes:
+def _decode_base64(data: str) -> bytes:
     try:
         return base64.b64decode(data)
     except ValueError:
         return b""
 
 
-def _gives(text: str, data: Any) -> bool:
+def _contains_data(text: str, data: Any) -> bool:
+    """Return whether the text contains the structured data, judging by a sample of its values."""
     try:
         if msgspec.json.decode(text) == data:
             return True
@@ -111,15 +119,15 @@ def _gives(text: str, data: Any) -> bool:
         pass
     return all(
         str(value) in text or msgspec.json.encode(value).decode() in text
-        for value in islice(_values(data), _COMPARED_VALUES)
+        for value in islice(_leaf_values(data), _COMPARED_VALUES)
     )
 
 
-def _values(data: Any) -> Iterator[str | float]:
-    waiting = [data]
-    while waiting:
-        value = waiting.pop()
+def _leaf_values(data: Any) -> Iterator[str | float]:
+    stack = [data]
+    while stack:
+        value = stack.pop()
         if isinstance(value, dict | list):
-            waiting += value.values() if isinstance(value, dict) else value
+            stack += value.values() if isinstance(value, dict) else value
         elif value is not None:
             yield value

@@ -1,7 +1,7 @@
-"""Counting tokens without the provider's tokenizer.
+"""Estimates token counts without the provider's tokenizer.
 
 Three bytes of UTF-8 a token is a little high for English and about right for JSON and Chinese.
-`building` corrects it by what the provider reports.
+`ContextBuilder` corrects the estimate by what the provider reports.
 """
 
 import msgspec
@@ -30,11 +30,13 @@ def count_message(message: Message) -> int:
 
 
 def head(text: str, tokens: int) -> str:
+    """Return the start of the text, up to about `tokens` tokens."""
     size = max(0, tokens) * BYTES_PER_TOKEN
     return text[:size].encode()[:size].decode(errors="ignore")
 
 
 def tail(text: str, tokens: int) -> str:
+    """Return the end of the text, up to about `tokens` tokens."""
     size = max(1, tokens) * BYTES_PER_TOKEN
     return text[-size:].encode()[-size:].decode(errors="ignore")
 

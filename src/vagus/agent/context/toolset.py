@@ -1,4 +1,4 @@
-"""Chooses the tools that a request lists: all, the two that search them, or the best few."""
+"""Chooses the tools that a request lists: all of them, the two search tools, or the best few."""
 
 from typing import Literal
 
@@ -21,49 +21,55 @@ from vagus.macros.tools import RUN_CODE
 from vagus.models.model import ModelCapabilities, ToolSpec
 from vagus.protocol.result import Json
 
-FEW = 8
-OWN_TOOLS = 9  # room that is kept for the agent's own
+FEW_TOOLS = 8  # this many never need search, and a small model gets no more
+RESERVED_TOOL_SLOTS = 9  # of the model's tool limit, reserved for the agent's own
+MIN_CONTEXT_FOR_OWN_TOOLS = 8000
 
 Mode = Literal["all", "search", "best"]
 
-MIN_CONTEXT_FOR_OWN_TOOLS = 8000
-
 
 def choose_mode(tools: list[ToolSpec], config: Config, capabilities: ModelCapabilities) -> Mode:
+    """Decide how to offer the tools, from their number and size and what the model can take."""
     share = sum(map(tokens.count_tool, tools)) / capabilities.context_tokens
-    own = len(ON_DEMAND) + 1 if capabilities.small else OWN_TOOLS
-    impossible = len(tools) + own > capabilities.max_tools or share > 0.6
-    if not tools or (config.tool_search == "off" and not impossible):
+    own = len(ON_DEMAND) + 1 if capabilities.small else RESERVED_TOOL_SLOTS
+    over_limit = len(tools) + own > capabilities.max_tools or share > 0.6
+    if not tools or (config.tool_search == "off" and not over_limit):
         return "all"
     if capabilities.small:
-        return "best" if len(tools) > FEW or impossible else "all"
-    crowded = len(tools) > FEW and share > config.agent.tool_share
-    return "search" if config.tool_search == "on" or crowded or impossible else "all"
+        return "best" if len(tools) > FEW_TOOLS or over_limit else "all"
+    crowded = len(tools) > FEW_TOOLS and share > config.agent.tool_share
+    return "search" if config.tool_search == "on" or crowded or over_limit else "all"
 
 
 def spec_of(tool: Json) -> ToolSpec:
+    """Convert an MCP tool object to the form that models are given."""
     description = tool.get("description") or tool.get("title") or ""
     schema = tool.get("inputSchema")
     return ToolSpec(tool["name"], str(description), schema if isinstance(schema, dict) else {})
 
 
 class Toolset:
+    """The tools that one agent is offered."""
+
     def __init__(self, run: RunContext, caller: Caller, step: str) -> None:
         self.offered: tuple[ToolSpec, ...] = ()
         self.searched: list[str] = []  # the servers behind `search_tools`
         self.allowed: set[str] = set()  # the agent's own tools that no rule denies
-        self.glance = ""  # the folder as the turn found it, for a small model
+        self.preview = ""  # of the folder at the start of the turn, for a small model
         self._run = run
         self._caller = caller
         self._step = step
-        self._seen: tuple[object, ...] = ()
+        self._last_inputs: tuple[object, ...] = ()
 
     async def choose(self, tools: list[Json], capabilities: ModelCapabilities) -> None:
-        """Only if something has changed, as there may be thousands."""
+        """Choose the tools to offer from those that the caller may use.
+
+        There may be thousands, so the last choice is kept if nothing has changed.
+        """
         run, config = self._run, self._run.config
         thread = run.state.threads[self._step]
-        seen = (tools, capabilities, config, thread.task)
-        if seen == self._seen:
+        inputs = (tools, capabilities, config, thread.task)
+        if inputs == self._last_inputs:
             return
         specs = [spec_of(config.secrets.mask(tool)) for tool in tools if not is_hidden(tool)]
         self.allowed = own_tool_names(tools)
@@ -71,26 +77,27 @@ class Toolset:
         if run.project.skills and LOAD_SKILL.name in self.allowed:
             own.append(LOAD_SKILL)
         request = "\n".join([*run.instructions_for(self._caller), thread.goal()])
-        self.glance = (
+        self.preview = (
             await folder_preview(run, self._caller, request) if capabilities.small and specs else ""
         )
         self.searched = []
         mode = choose_mode(specs, config, capabilities)
         if mode != "all" and config.tool_search == "off":
-            run.tell(f"{len(specs)} tools are too many for the model, so tool search is on.")
+            run.notify_once(f"{len(specs)} tools are too many for the model, so tool search is on.")
         match mode:
             case "best":
-                hits = await run.hub.search(self._caller, thread.goal(), FEW)
+                hits = await run.hub.search(self._caller, thread.goal(), FEW_TOOLS)
                 specs = [spec for spec in specs if any(spec.name == hit["name"] for hit in hits)]
             case "search":
                 names = (spec.name.partition("__") for spec in specs)
                 self.searched = sorted({server for server, prefixed, _ in names if prefixed})
                 specs = list(map(spec_of, search_mode_tools(self.allowed)))
-        self.offered, self._seen = (*specs, *own), seen
+        self.offered, self._last_inputs = (*specs, *own), inputs
 
     async def _own_tools(
         self, tools: list[Json], capabilities: ModelCapabilities
     ) -> list[ToolSpec]:
+        """Return those of the agent's own tools that are offered from the start."""
         if capabilities.small or capabilities.context_tokens < MIN_CONTEXT_FOR_OWN_TOOLS:
             return []  # it gets one when a result calls for it
         hub, caller = self._run.hub, self._caller

@@ -76,7 +76,7 @@ class _Researcher:
             check = {"question": known or self._question, "source": "any"}
             await self._start_round(outline["questions"] or [check])
         while True:
-            await executor.carry_out(self._step_prompt)
+            await executor.run_steps(self._step_prompt)
             if executor.plan.version >= self._run.spec.rounds:
                 break
             gaps = await self._propose_questions(
@@ -136,7 +136,7 @@ class _Researcher:
         chosen = enumerate(list(new.values())[: self._max_questions], len(earlier) + 1)
         steps = await gather_all(self._prepare_step(f"q{number}", each) for number, each in chosen)
         if steps:
-            self._executor.show(self._executor.plan.version + 1, (*earlier, *steps))
+            self._executor.publish(self._executor.plan.version + 1, (*earlier, *steps))
         return bool(steps)
 
     async def _prepare_step(self, name: str, sub_question: Json) -> PlanStep:

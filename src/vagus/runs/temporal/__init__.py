@@ -1,7 +1,9 @@
 """Runs on Temporal workers.
 
-The store holds what was asked (orders) and what has happened (the journal). Temporal only sees to
-it that some worker is on the job, so all that passes through it is ids.
+The store holds the turn requests (the turn queue) and what has happened (the journal). Temporal
+only makes sure that some worker is running each turn, so it is sent ids and not conversations.
+
+Start with `runner`, which queues a turn, and then `workflows` and `activities`, which run it.
 """
 
 from importlib.util import find_spec

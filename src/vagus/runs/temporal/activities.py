@@ -1,4 +1,4 @@
-"""What a worker does: the one loop, over the one journal, with each caller's own servers."""
+"""The Temporal activities, in which a worker runs queued turns and the steps of plans."""
 
 import asyncio
 import logging
@@ -41,17 +41,11 @@ class WorkerStopping(Exception):
     """This worker is stopping, and the run is at a point where another can take over cleanly."""
 
 
-_PASSING = (
-    WorkerStopping,
-    LimitExceeded,
-    RunBusy,
-    RunNotFound,
-    StoreError,
-)  # another try may fare better
+_TRANSIENT_ERRORS = (WorkerStopping, LimitExceeded, RunBusy, RunNotFound, StoreError)
 
 
 class Activities:
-    """Temporal knows each activity by its method's name, so those names are fixed."""
+    """A worker's activities. Temporal knows each by its method's name, so those are fixed."""
 
     def __init__(self, runs: RunService, temporal: TemporalClient) -> None:
         self._runs = runs
@@ -62,49 +56,54 @@ class Activities:
 
     @activity.defn
     async def fill_orders(self, run_id: str) -> None:
+        """Carry out a run's queued turn requests, oldest first, until none is left."""
         async with _attempt():
             record = await self._journal.find(run_id)
             while (await self._queue.count(run_id))[1]:
                 try:
-                    await self._fill_next(record)
-                except _PASSING:
+                    await self._run_next_turn(record)
+                except _TRANSIENT_ERRORS:
                     raise
                 except Exception as error:
                     await self._fail(run_id, error)
 
     @activity.defn
     async def work_on_step(self, run_id: str, step: str, yes: bool) -> None:
+        """Carry out one step of a run's plan."""
         async with _attempt():
             try:
                 stored = stored_spec(await self._journal.find(run_id))
                 async with open_run(self._dependencies, run_id, stored, step) as run:
                     run.apply_yes(yes)
                     await run.carry_out_step(step)
-            except _PASSING:
+            except _TRANSIENT_ERRORS:
                 raise
             except Exception as error:  # the run's own worker takes up what is left, or fails
                 _log.warning("Run %s: step %s broke off: %s", run_id, step, error)
 
     @activity.defn
     async def order_macro(self, given: dict[str, Any]) -> str:
-        """A try that breaks off leaves a run which nothing starts."""
+        """Create a run for a scheduled macro, queue its turn, and return the run's id.
+
+        An attempt that breaks off may leave a run behind, but nothing starts that run.
+        """
         async with _attempt():
             macro = msgspec.convert(given, ScheduledMacro)
             return await self._runs.enqueue(macro.spec(), TurnRequest(message=macro.title))
 
-    async def _fill_next(self, record: RunRecord) -> None:
+    async def _run_next_turn(self, record: RunRecord) -> None:
         async with open_run(self._dependencies, record.id, stored_spec(record)) as run:
             if (queued := await self._queue.take(run.id)) is None:
                 return
             journal = [entry.event for entry in await self._journal.read(run.id)]
             request = msgspec.convert(queued.body, TurnRequest)
-            if left := remainder(request, journal, queued.placed, queued.taken):
-                run.work_for_cluster(partial(self._hand_out, run.id, left.yes))
-                await run.carry_out(left, Frontend())
+            if remaining := remainder(request, journal, queued.placed, queued.taken):
+                run.work_for_cluster(partial(self._delegate_step, run.id, remaining.yes))
+                await run.carry_out(remaining, Frontend())
             await self._queue.close(run.id, queued.number)
 
     async def _fail(self, run_id: str, error: Exception) -> None:
-        """For what goes wrong outside a turn, such as a profile that this worker lacks."""
+        """Fail a run for an error outside a turn, such as a profile that this worker lacks."""
         if not isinstance(error, VagusError):
             _log.error("Run %s broke off.", run_id, exc_info=error)
         cause: Any = "config" if isinstance(error, ConfigError) else "error"
@@ -113,8 +112,11 @@ class Activities:
         await self._journal.append(run_id, [end])
         await self._queue.close(run_id)
 
-    async def _hand_out(self, run_id: str, yes: bool, step: str) -> None:
-        """If this worker dies, the step goes on, and the next one finds it under way."""
+    async def _delegate_step(self, run_id: str, yes: bool, step: str) -> None:
+        """Run a plan's step as a workflow of its own, and wait for it.
+
+        If this worker dies, the step goes on, and the next worker finds it under way.
+        """
         async with self._temporal.client() as client:
             work = asyncio.create_task(
                 client.execute_workflow(
@@ -125,17 +127,18 @@ class Activities:
                     task_queue=self._temporal.step_queue,
                 )
             )
-            leaving = asyncio.create_task(activity.wait_for_worker_shutdown())
+            shutdown = asyncio.create_task(activity.wait_for_worker_shutdown())
             try:
-                await wait_first(work, leaving)
+                await wait_first(work, shutdown)
                 if not work.done():
                     raise WorkerStopping
                 work.result()
             finally:
                 work.cancel()
-                leaving.cancel()
+                shutdown.cancel()
 
     async def _model(self, config: ModelConfig) -> Model:
+        """Open a model, or raise `WorkerStopping` if this worker is shutting down."""
         if activity.is_worker_shutdown():  # before a request to the model, no call is in flight
             raise WorkerStopping
         return await self._runs.dependencies.models(config)
@@ -143,22 +146,25 @@ class Activities:
 
 @asynccontextmanager
 async def _attempt() -> AsyncIterator[None]:
-    """Tell Temporal that this worker lives, and of a failure only its kind: it may quote a run."""
+    """Send heartbeats during an activity, and have Temporal retry it after a transient error.
 
-    async def beat() -> None:
+    Temporal is told only the error's type, as the message may quote the run.
+    """
+
+    async def send_heartbeats() -> None:
         while True:
             activity.heartbeat()
             await asyncio.sleep(HEARTBEAT_SECONDS)
 
-    beating = asyncio.create_task(beat())
+    heartbeats = asyncio.create_task(send_heartbeats())
     try:
         yield
-    except _PASSING as error:
+    except _TRANSIENT_ERRORS as error:
         if not isinstance(error, WorkerStopping):
             _log.warning("%s will be tried again: %s", activity.info().workflow_id, error)
         benign = ApplicationErrorCategory.BENIGN
         raise ApplicationError(type(error).__name__, category=benign) from None
     finally:
-        beating.cancel()
+        heartbeats.cancel()
         with suppress(asyncio.CancelledError):
-            await beating
+            await heartbeats

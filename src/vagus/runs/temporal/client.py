@@ -16,14 +16,16 @@ from vagus.config.sections import ClusterConfig
 from vagus.errors import ConfigError
 from vagus.store.database import StoreError
 
-WAIT_SECONDS = 5
+TIMEOUT_SECONDS = 5
 
 
 class Unreachable(StoreError):
-    """Like a store that is down, it is worth trying again."""
+    """Temporal cannot be reached. As with a store that is down, a retry may succeed."""
 
 
 class TemporalClient:
+    """A lazy connection to Temporal, with the names of this cluster's task queues."""
+
     def __init__(self, cluster: ClusterConfig) -> None:
         if not cluster.temporal:
             raise ConfigError(
@@ -33,13 +35,13 @@ class TemporalClient:
             raise ConfigError('cluster.temporal is HOST:PORT, such as "127.0.0.1:7233".')
         self.address = cluster.temporal
         self.queue = cluster.name
-        # Steps have their own, or runs that wait for their steps could take up every slot.
+        # Steps have their own queue, or runs that wait for their steps could take up every slot.
         self.step_queue = f"{cluster.name}-steps"
         self._client: Client | None = None
 
     @asynccontextmanager
     async def client(self) -> AsyncIterator[Client]:
-        """It connects on first use. An RPCError that leaves the block becomes Unreachable."""
+        """Yield the client, connecting on first use. An `RPCError` becomes `Unreachable`."""
         self._client = self._client or await self._connect()
         try:
             yield self._client
@@ -54,8 +56,8 @@ class TemporalClient:
             return await Client.connect(
                 **settings,
                 runtime=_runtime(),
-                connect_timeout=timedelta(seconds=WAIT_SECONDS),
-                retry_config=RetryConfig(max_elapsed_time_millis=WAIT_SECONDS * 1000),
+                connect_timeout=timedelta(seconds=TIMEOUT_SECONDS),
+                retry_config=RetryConfig(max_elapsed_time_millis=TIMEOUT_SECONDS * 1000),
             )
         except (RuntimeError, ValueError) as error:
             raise self._unreachable("no connection could be made") from error
@@ -69,7 +71,7 @@ class TemporalClient:
 
 @cache
 def _runtime() -> Runtime:
-    """The default one logs to stdout, which is for results."""
+    """Return a runtime that logs through Python. The default logs to stdout, among the results."""
     to_python = LogForwardingConfig(logging.getLogger("temporalio"))
     logs = LoggingConfig(LoggingConfig.default.filter, forwarding=to_python)
     return Runtime(telemetry=TelemetryConfig(logging=logs))

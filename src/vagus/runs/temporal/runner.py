@@ -15,7 +15,7 @@ from vagus.config.sections import ClusterConfig
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalAnswered, RunFinished
 from vagus.runs.temporal.client import TemporalClient, Unreachable
-from vagus.runs.temporal.workflows import SILENCE_SECONDS, RunWorkflow, workflow_id
+from vagus.runs.temporal.workflows import HEARTBEAT_TIMEOUT_SECONDS, RunWorkflow, workflow_id
 from vagus.runs.turns import TurnRequest, approval_key
 from vagus.store.journal import RunBusy, RunRecord
 from vagus.store.store import Store
@@ -59,10 +59,13 @@ class TemporalRunner:
         return WorkerTurn(self, self._store, record, frontend or Frontend(), yes=yes)
 
     async def interrupt(self, run_id: str) -> None:
-        """It needs no worker, so a run that none has taken yet can be cancelled too."""
-        async with self._stopped(run_id):
+        """Stop the run's workflows, drop its queued turns, and record it as paused.
+
+        This needs no worker, so it also stops a run that no worker has taken yet.
+        """
+        async with self._terminate_and_claim(run_id):
             for step in await self._journal.runs(parent=run_id, limit=10_000):
-                async with self._stopped(step.id):
+                async with self._terminate_and_claim(step.id):
                     pass
             await self._queue.close(run_id)
             record = await self._journal.find(run_id)
@@ -79,22 +82,25 @@ class TemporalRunner:
             return True  # it will be taken up when Temporal is back
 
     async def close(self) -> None:
-        """Its runs go on without it."""
+        """Do nothing: the workers' runs go on without this process."""
 
     async def _has_workflow(self, run_id: str) -> bool:
         async with self._temporal.client() as client:
-            with _unless_gone():
-                about = await client.get_workflow_handle(workflow_id(run_id)).describe()
-                return about.status == WorkflowExecutionStatus.RUNNING
+            with _ignore_not_found():
+                description = await client.get_workflow_handle(workflow_id(run_id)).describe()
+                return description.status == WorkflowExecutionStatus.RUNNING
         return False
 
     @asynccontextmanager
-    async def _stopped(self, record_id: str) -> AsyncIterator[None]:
-        """End its workflow, and hold its claim. Its worker lets go at the next heartbeat."""
+    async def _terminate_and_claim(self, record_id: str) -> AsyncIterator[None]:
+        """Terminate a record's workflow, and hold the record's claim during the block.
+
+        The worker releases its own claim at its next heartbeat.
+        """
         async with self._temporal.client() as client:
-            with _unless_gone():
+            with _ignore_not_found():
                 await client.get_workflow_handle(workflow_id(record_id)).terminate("Cancelled.")
-        deadline = time.monotonic() + SILENCE_SECONDS
+        deadline = time.monotonic() + HEARTBEAT_TIMEOUT_SECONDS
         while await self._journal.is_claimed(record_id) and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
         await self._journal.claim(record_id)
@@ -162,8 +168,8 @@ class WorkerTurn:
 
 
 @contextmanager
-def _unless_gone() -> Iterator[None]:
-    """A workflow that has ended, or never began, is no error."""
+def _ignore_not_found() -> Iterator[None]:
+    """Ignore the error for a workflow that has ended or never began."""
     try:
         yield
     except RPCError as error:

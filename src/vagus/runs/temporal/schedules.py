@@ -23,11 +23,14 @@ from vagus.runs.temporal.client import TemporalClient
 from vagus.runs.temporal.workflows import MacroWorkflow
 
 MAX_ARGUMENT_BYTES = 64 * 1024
-CATCH_UP = timedelta(minutes=10)  # a time that Temporal missed by more than this is left out
+CATCH_UP_WINDOW = timedelta(minutes=10)  # a run that is overdue by more than this is skipped
 
 
 class ScheduledMacro(Struct, frozen=True):
-    """What a schedule keeps. A field is only ever added, and with a default."""
+    """The macro run that a schedule starts.
+
+    Temporal stores it, so a field is only ever added, and with a default.
+    """
 
     macro: str
     arguments: Json
@@ -47,29 +50,33 @@ class ScheduledMacro(Struct, frozen=True):
 
 
 class ScheduleSummary(Struct, frozen=True):
+    """One schedule, as `vagus schedule` lists it."""
+
     name: str
     note: str
     next_time: datetime | None
 
 
 class Schedules:
+    """Adds, lists and removes this cluster's schedules in Temporal."""
+
     def __init__(self, temporal: TemporalClient) -> None:
         self._temporal = temporal
         self._prefix = f"{temporal.queue}/"
 
-    async def add(self, name: str, cron: str, zone: str, replay: ScheduledMacro) -> datetime | None:
-        """Returns when it is first due."""
-        if len(msgspec.json.encode(replay)) > MAX_ARGUMENT_BYTES:
+    async def add(self, name: str, cron: str, zone: str, macro: ScheduledMacro) -> datetime | None:
+        """Create a schedule, and return when it is first due."""
+        if len(msgspec.json.encode(macro)) > MAX_ARGUMENT_BYTES:
             raise ConfigError(f"A schedule's values may have {MAX_ARGUMENT_BYTES // 1024} KiB.")
         action = ScheduleActionStartWorkflow(
             MacroWorkflow.run,
-            msgspec.to_builtins(replay),
+            msgspec.to_builtins(macro),
             id=self._prefix + name,
             task_queue=self._temporal.queue,
         )
         spec = ScheduleSpec(cron_expressions=[cron], time_zone_name=zone)
-        schedule = Schedule(action, spec, SchedulePolicy(catchup_window=CATCH_UP))
-        schedule.state.note = f"{cron} ({zone}): {replay.title[:200]}"
+        schedule = Schedule(action, spec, SchedulePolicy(catchup_window=CATCH_UP_WINDOW))
+        schedule.state.note = f"{cron} ({zone}): {macro.title[:200]}"
         async with self._temporal.client() as client:
             try:
                 handle = await client.create_schedule(self._prefix + name, schedule)

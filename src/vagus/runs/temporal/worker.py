@@ -1,4 +1,4 @@
-"""A worker's life: it takes runs and steps from Temporal until it is told to stop."""
+"""The Temporal worker, which takes turns and plan steps until it is told to stop."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,7 +17,10 @@ from vagus.runs.temporal.workflows import MacroWorkflow, RunWorkflow, StepWorkfl
 
 @asynccontextmanager
 async def run_worker(runs: RunService, temporal: TemporalClient, slots: int) -> AsyncIterator[None]:
-    """Leaving the block hands each run on to another worker, once its calls have ended."""
+    """Run a worker during the block, with up to `slots` turns and as many steps at once.
+
+    Leaving the block hands each run on to another worker, once its calls have ended.
+    """
     async with temporal.client() as client:
         namespace = DescribeNamespaceRequest(namespace=client.namespace)
         await client.workflow_service.describe_namespace(namespace)
@@ -31,7 +34,7 @@ async def run_worker(runs: RunService, temporal: TemporalClient, slots: int) -> 
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
             graceful_shutdown_timeout=timedelta(seconds=drain_seconds),
             workflow_runner=UnsandboxedWorkflowRunner(),  # they are a few lines, with no I/O
-            # For how long a workflow waits for the worker that had it last, which may be dead.
+            # How long a workflow waits for the worker that had it last, which may be dead.
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
         turns = worker(
