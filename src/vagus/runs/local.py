@@ -49,10 +49,14 @@ class LocalTurn:
         return finished
 
     async def interrupt(self) -> None:
+        # Let the task start first. Cancelled before that, it would never release the run.
+        asyncio.get_running_loop().call_soon(self._cancel)
+        await asyncio.wait([self.task])
+
+    def _cancel(self) -> None:
         if not self.ending:
             self.ending = True
             self.task.cancel()
-        await asyncio.wait([self.task])
 
 
 class LocalRunner:

@@ -1,0 +1,40 @@
+"""Turns in this process, when requests and interruptions arrive at awkward moments."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from tests.support.command import NOTES, write_config
+from tests.support.scripted_model import ScriptedServer
+from vagus import Host
+from vagus.agent.frontend import Frontend
+from vagus.runs.turns import TurnRequest
+
+
+@asynccontextmanager
+async def new_run(folder, script):
+    with ScriptedServer(script) as model:
+        servers = {"notes": NOTES | {"cwd": str(folder)}}
+        config = write_config(folder, model=model.config, mcpServers=servers)
+        async with Host.from_config(config) as host:
+            yield host, await host.runs.start(host.run_spec())
+
+
+async def take_turn(host, run_id, **request):
+    return await (await host.runs.send(run_id, TurnRequest(**request), Frontend())).wait()
+
+
+async def interrupt_at_once(host, run_id, **request):
+    """Send a request, interrupt it as soon as it has a task, and return the task that waits."""
+    sending = asyncio.create_task(take_turn(host, run_id, **request))
+    while not host.runs._local.has_open(run_id):
+        await asyncio.sleep(0)
+    await host.runs.interrupt(run_id)
+    await asyncio.wait([sending])
+    return sending
+
+
+async def test_a_turn_that_is_interrupted_at_once_frees_its_run(tmp_path):
+    async with new_run(tmp_path, lambda _: "Hello.") as (host, run_id):
+        (await interrupt_at_once(host, run_id, message="One.")).exception()
+        assert not await host.store.journal.is_claimed(run_id)
+        assert (await take_turn(host, run_id, message="Two.")).answer == "Hello."
