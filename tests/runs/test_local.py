@@ -3,9 +3,11 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
+
 from tests.support.command import NOTES, write_config
 from tests.support.scripted_model import ScriptedServer
-from vagus import Host
+from vagus import Host, VagusError
 from vagus.agent.frontend import Frontend
 from vagus.runs.turns import TurnRequest
 
@@ -38,3 +40,14 @@ async def test_a_turn_that_is_interrupted_at_once_frees_its_run(tmp_path):
         (await interrupt_at_once(host, run_id, message="One.")).exception()
         assert not await host.store.journal.is_claimed(run_id)
         assert (await take_turn(host, run_id, message="Two.")).answer == "Hello."
+
+
+async def test_a_turn_that_never_began_does_not_give_the_answer_before(tmp_path):
+    (tmp_path / "a.txt").write_text("a")
+    async with new_run(tmp_path, ["First."]) as (host, run_id):
+        await take_turn(host, run_id, message="One.")
+        sending = await interrupt_at_once(
+            host, run_id, message="Two.", pin=(str(tmp_path / "a.txt"),)
+        )
+        with pytest.raises(VagusError, match="before its turn began"):
+            sending.result()

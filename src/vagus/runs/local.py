@@ -44,7 +44,7 @@ class LocalTurn:
         if self.error:
             raise self.error
         finished = self.run.state.ending if self.task.cancelled() else self.task.result()
-        if finished is None:
+        if finished is None or (self.task.cancelled() and not self.begun.done()):
             raise VagusError(f"Run {self.run.id} was interrupted before its turn began.")
         return finished
 
