@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.support.command import NOTES, write_config
-from tests.support.scripted_model import ScriptedServer
-from vagus import Host, VagusError
+from tests.support.scripted_model import ScriptedServer, call
+from vagus import Answer, Host, VagusError
 from vagus.agent.frontend import Frontend
-from vagus.runs.turns import TurnRequest
+from vagus.runs.turns import TurnRequest, approval_key
 
 
 @asynccontextmanager
@@ -51,3 +51,13 @@ async def test_a_turn_that_never_began_does_not_give_the_answer_before(tmp_path)
         )
         with pytest.raises(VagusError, match="before its turn began"):
             sending.result()
+
+
+async def test_answers_that_arrive_together_are_all_taken(tmp_path):
+    script = [[call("notes__add", text="a"), call("notes__add", text="b")], "Done."]
+    async with new_run(tmp_path, script) as (host, run_id):
+        await take_turn(host, run_id, message="Add both.")
+        keys = list(map(approval_key, (await host.runs.state(run_id)).approvals.values()))
+        assert len(keys) == 2
+        turns = await asyncio.gather(*(host.runs.answer(run_id, {k: Answer(True)}) for k in keys))
+        assert (await turns[-1].wait()).answer == "Done."

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from weakref import WeakValueDictionary
 
 from vagus.agent.frontend import Frontend
 from vagus.agent.spec import RunDependencies, StoredRunSpec
@@ -67,8 +68,18 @@ class LocalRunner:
         self._elicitations = elicitations
         self._turns: dict[str, LocalTurn] = {}
         self._held: dict[str, Run] = {}
+        self._answer_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def send(
+        self, run_id: str, stored: StoredRunSpec, request: TurnRequest, frontend: Frontend | None
+    ) -> LocalTurn:
+        if not request.answers:
+            return await self._send(run_id, stored, request, frontend)
+        # Of answers that arrive together, the first reopens the run and the rest join its turn.
+        async with self._answer_locks.setdefault(run_id, asyncio.Lock()):
+            return await self._send(run_id, stored, request, frontend)
+
+    async def _send(
         self, run_id: str, stored: StoredRunSpec, request: TurnRequest, frontend: Frontend | None
     ) -> LocalTurn:
         if turn := self._turns.get(run_id):
