@@ -61,3 +61,15 @@ async def test_answers_that_arrive_together_are_all_taken(tmp_path):
         assert len(keys) == 2
         turns = await asyncio.gather(*(host.runs.answer(run_id, {k: Answer(True)}) for k in keys))
         assert (await turns[-1].wait()).answer == "Done."
+
+
+async def test_a_refused_request_does_not_make_the_run_look_crashed(tmp_path):
+    (tmp_path / "a.txt").write_text("a")
+    pins = (str(tmp_path / "a.txt"), str(tmp_path / "missing.txt"))
+    async with new_run(tmp_path, ["First."]) as (host, run_id):
+        await take_turn(host, run_id, message="One.")
+        with pytest.raises(VagusError, match="no such file"):
+            await take_turn(host, run_id, message="Two.", pin=pins)
+        record = await host.store.journal.find(run_id)
+        assert await host.runs.status(record) == "done"
+        assert (await host.runs.ending(record)).answer == "First."

@@ -89,11 +89,17 @@ class Run:
         if request.message is not None or request.prompt:
             self.require_conversation()
         self.apply_yes(request.yes)
-        await self.answer(request.answers)
-        for target in request.pin:
-            await self.pin(target)
-        for target in request.unpin:
-            await self.unpin(target)
+        try:
+            await self.answer(request.answers)
+            for target in request.pin:
+                await self.pin(target)
+            for target in request.unpin:
+                await self.unpin(target)
+        except (VagusError, asyncio.CancelledError):
+            if self.state.ending and not self._on_worker:
+                await self._context.recorder.close()  # `mark_idle` must see what was posted
+                await self.mark_idle()
+            raise
         context = self._context
         context.resend, context.attended = dict(request.resend), request.attended
 
