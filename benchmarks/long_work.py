@@ -26,7 +26,7 @@ async def side_by_side():
         return "done"
 
     def model(request):
-        if plans.PLANNER in request.instructions:
+        if plans.PLANNER_PROMPT in request.instructions:
             return json.dumps({"steps": [{"id": name, "task": "Work."} for name in "abcd"]})
         return call("work") if len(request.history) == 1 else "Done."
 

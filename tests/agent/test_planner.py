@@ -25,9 +25,9 @@ def team(*drafts, **work):
 
     def model(request):
         last = request.history[-1]
-        if plans.PLANNER in request.instructions:
+        if plans.PLANNER_PROMPT in request.instructions:
             return json.dumps({"steps": next(drafts)})
-        if plans.MERGER in last.text:
+        if plans.MERGE_PROMPT in last.text:
             return last.text
         if isinstance(last, ToolReturn):
             return f"FAILED: {last.text}" if last.is_error else last.text
@@ -236,5 +236,5 @@ async def test_a_plan_that_keeps_failing_is_undone(folder):
         finished = await r.run(plan=True)
     assert finished.status == "failed" and "Undone:\n  files__write_file" in finished.reason
     assert not (folder / "half.txt").exists()
-    last_draft = [each for each in r.requests if plans.PLANNER in each.instructions][-1]
+    last_draft = [each for each in r.requests if plans.PLANNER_PROMPT in each.instructions][-1]
     assert "half.txt" in last_draft.history[0].text.partition("must not be repeated")[2]
