@@ -39,7 +39,7 @@ from vagus.runs.conversation import (
     Output,
     RunOptions,
     RunResult,
-    schema_of,
+    output_schema,
 )
 from vagus.runs.direct import DirectClient
 from vagus.runs.inbox import ApprovalInbox
@@ -213,7 +213,7 @@ class Host:
         """A new conversation, or the earlier or paused run that has this id."""
         self._require_open()
         if run_id is None:
-            spec = replace(self.run_spec(**options), answer_schema=schema_of(output))
+            spec = replace(self.run_spec(**options), answer_schema=output_schema(output))
             holding = self.runs.hold(await self.runs.start(spec))
         else:
             holding = self.reopen(run_id, **options)

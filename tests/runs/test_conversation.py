@@ -179,7 +179,7 @@ async def test_a_macro_is_not_run_as_a_tool_of_a_server_named_macro(tmp_path):
     config = {"mcpServers": {"macro": NOTES | {"cwd": str(tmp_path)}}}
     async with vagus.Host.from_config(config) as host:
         with pytest.raises(vagus.ConfigError, match="hides the macros"):
-            await host.runs.start(host.run_spec().replaying("add", {"text": "milk"}, ""))
+            await host.runs.start(host.run_spec().for_macro("add", {"text": "milk"}, ""))
 
 
 async def test_servers_named_python_and_code_displace_none_of_the_hosts_own_tools(tmp_path):

@@ -48,7 +48,7 @@ class RunSpec(Struct, frozen=True, kw_only=True):
         }
         return next((name for name, (old, new) in fixed.items() if new and new != old), None)
 
-    def replaying(self, macro: str, arguments: Json, code: str) -> "RunSpec":
+    def for_macro(self, macro: str, arguments: Json, code: str) -> "RunSpec":
         """Return this spec, changed to run one macro.
 
         Starting a macro allows the call to it. Its code becomes the run's instructions, so the

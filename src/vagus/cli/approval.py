@@ -13,7 +13,7 @@ from vagus.cli.user_input import YES, ask
 from vagus.events import Answer, ApprovalRequired
 from vagus.protocol.content import format_json
 from vagus.protocol.result import Json
-from vagus.runs.diffs import diff_of
+from vagus.runs.diffs import preview_diff
 
 ONE_LINE_CHARACTERS = 70
 
@@ -60,7 +60,7 @@ async def _edit(arguments: Json) -> Json | None:
 
 def _show_arguments(tool: str, arguments: Json) -> None:
     """All of them, however long: what is approved must be what was shown."""
-    diff = diff_of(tool, arguments, Path.cwd())
+    diff = preview_diff(tool, arguments, Path.cwd())
     for name, value in arguments.items():
         label = name
         if diff and name == "content":

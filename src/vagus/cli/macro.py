@@ -76,7 +76,7 @@ async def replay(
     saved = read_macro(name)
     arguments = checked_arguments(saved, values)
     async with open_host(config, model=model, watch=True) as host:
-        spec = host.run_spec(allow=allow, yes=yes).replaying(name, arguments, saved.code)
+        spec = host.run_spec(allow=allow, yes=yes).for_macro(name, arguments, saved.code)
         return await run_here(host, spec, " ".join([name, *values]), json=json)
 
 

@@ -23,7 +23,7 @@ schedule = App(name="schedule")
 @schedule.default
 async def list_schedules(*, config: ConfigFile = None) -> None:
     """List the schedules, with when each is next due."""
-    listed = await _schedules(config).listed()
+    listed = await _schedules(config).summaries()
     say_table([(each.name, _due(each.next_time), each.note) for each in listed])
     if not listed:
         note('There are no schedules. Add one: vagus schedule add MACRO "0 9 * * MON"')

@@ -175,7 +175,7 @@ def _to_run_result(finished: RunFinished, output: Output) -> RunResult[Output]:
     )
 
 
-def schema_of(output: type[Any] | None) -> Json | None:
+def output_schema(output: type[Any] | None) -> Json | None:
     """Return the JSON Schema of an output type, if there is one."""
     if output is None:
         return None

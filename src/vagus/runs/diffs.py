@@ -9,7 +9,7 @@ from vagus.protocol.result import Json
 MAX_DIFF_BYTES = 2**20
 
 
-def diff_of(tool: str, arguments: Json, folder: Path | None) -> list[str]:
+def preview_diff(tool: str, arguments: Json, folder: Path | None) -> list[str]:
     """Return the lines of a unified diff for a call that edits or overwrites a file.
 
     Any other call gives no lines. Without `folder`, no file is read.

@@ -4,7 +4,7 @@ import json
 from tests.support.gateway import eventually
 from tests.support.scripted_model import call
 from tests.support.site import last_said, rules, site
-from vagus.runs.diffs import diff_of
+from vagus.runs.diffs import preview_diff
 
 ADD = call("notes__add", text="milk")
 
@@ -126,4 +126,4 @@ async def test_only_the_local_user_sees_a_files_text_in_a_diff(tmp_path):
         await ann.end(await ann.start())
         assert (await user.waiting())[0]["diff"][1:] == ["-old", "+new"]
         assert (await ann.waiting())[0]["diff"] == []
-    assert diff_of("edit", {"old_text": "a", "new_text": "b"}, None)[1:] == ["-a", "+b"]
+    assert preview_diff("edit", {"old_text": "a", "new_text": "b"}, None)[1:] == ["-a", "+b"]

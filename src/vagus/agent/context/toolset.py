@@ -41,7 +41,7 @@ def choose_mode(tools: list[ToolSpec], config: Config, capabilities: ModelCapabi
     return "search" if config.tool_search == "on" or crowded or over_limit else "all"
 
 
-def spec_of(tool: Json) -> ToolSpec:
+def to_tool_spec(tool: Json) -> ToolSpec:
     """Convert an MCP tool object to the form that models are given."""
     description = tool.get("description") or tool.get("title") or ""
     schema = tool.get("inputSchema")
@@ -71,7 +71,7 @@ class Toolset:
         inputs = (tools, capabilities, config, thread.task)
         if inputs == self._last_inputs:
             return
-        specs = [spec_of(config.secrets.mask(tool)) for tool in tools if not is_hidden(tool)]
+        specs = [to_tool_spec(config.secrets.mask(tool)) for tool in tools if not is_hidden(tool)]
         self.allowed = own_tool_names(tools)
         own = await self._own_tools(tools, capabilities) if specs else []
         if run.project.skills and LOAD_SKILL.name in self.allowed:
@@ -91,7 +91,7 @@ class Toolset:
             case "search":
                 names = (spec.name.partition("__") for spec in specs)
                 self.searched = sorted({server for server, prefixed, _ in names if prefixed})
-                specs = list(map(spec_of, search_mode_tools(self.allowed)))
+                specs = list(map(to_tool_spec, search_mode_tools(self.allowed)))
         self.offered, self._last_inputs = (*specs, *own), inputs
 
     async def _own_tools(
@@ -106,7 +106,9 @@ class Toolset:
             own.append(WRITE_WORKSPACE)
         if await hub.resources(caller) or await hub.templates(caller):
             own += RESOURCE_TOOLS
-        code = [spec_of(tool) for tool in tools if tool["name"] == RUN_CODE and is_hidden(tool)]
+        code = [
+            to_tool_spec(tool) for tool in tools if tool["name"] == RUN_CODE and is_hidden(tool)
+        ]
         if code and not self._step:
             own.append(SAVE_TOOL)
         return [spec for spec in own if spec.name in self.allowed] + code

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from msgspec import Struct
 
 from vagus.agent.context import tokens
-from vagus.agent.context.toolset import spec_of
+from vagus.agent.context.toolset import to_tool_spec
 from vagus.cli.common import AsJson, ConfigFile
 from vagus.cli.manage.model import model_problem
 from vagus.cli.output import say, say_json, say_table
@@ -107,7 +107,7 @@ async def _check_server(host: Host, name: str) -> tuple[ServerCheck, list[Primit
 
 
 def _count_tokens(primitive: Primitive) -> int:
-    return tokens.count_tool(spec_of(primitive.definition | {"name": primitive.id}))
+    return tokens.count_tool(to_tool_spec(primitive.definition | {"name": primitive.id}))
 
 
 def _is_unlabelled(server: ServerConfig) -> bool:

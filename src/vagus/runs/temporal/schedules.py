@@ -46,7 +46,7 @@ class ScheduledMacro(Struct, frozen=True):
         with suppress(ConfigError):  # then its run fails, where the user can see it
             code = read_macro(self.macro).code
         spec = RunSpec(caller=Caller(route="agent", allow=self.allow), yes=self.yes)
-        return spec.replaying(self.macro, self.arguments, code)
+        return spec.for_macro(self.macro, self.arguments, code)
 
 
 class ScheduleSummary(Struct, frozen=True):
@@ -90,7 +90,7 @@ class Schedules:
                 raise
             return next(iter((await handle.describe()).info.next_action_times), None)
 
-    async def listed(self) -> list[ScheduleSummary]:
+    async def summaries(self) -> list[ScheduleSummary]:
         async with self._temporal.client() as client:
             return [
                 ScheduleSummary(

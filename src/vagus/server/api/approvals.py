@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from vagus.events import Answer, ApprovalKind
 from vagus.protocol.result import Json
-from vagus.runs.diffs import diff_of
+from vagus.runs.diffs import preview_diff
 from vagus.runs.elicitations import Form
 from vagus.runs.inbox import InboxItem
 from vagus.server.api.endpoints import Endpoints, Name
@@ -80,7 +80,7 @@ async def _described(request: ApiRequest, item: InboxItem) -> Approval:
     config, approval, run = request.host.config, item.approval, item.run
     # A diff shows what a file holds, which only whoever sits at this machine may see unguarded.
     folder = config.folder if run and request.caller.is_local else None
-    diff = await asyncio.to_thread(diff_of, approval.tool, approval.arguments, folder)
+    diff = await asyncio.to_thread(preview_diff, approval.tool, approval.arguments, folder)
     return Approval(
         id=item.id,
         kind=approval.kind,

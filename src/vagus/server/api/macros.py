@@ -79,7 +79,7 @@ async def delete_macro(request: ApiRequest, name: Name) -> Json:
 async def run_macro(request: ApiRequest, name: Name, body: Trial) -> Started:
     """Replay a macro as a run. Each of its calls passes the rules."""
     macro = await _find(request, name)
-    spec = RunSpec(caller=request.as_agent).replaying(name, body.arguments, macro.code)
+    spec = RunSpec(caller=request.as_agent).for_macro(name, body.arguments, macro.code)
     run_id = await request.host.runs.start(spec)
     message = " ".join([name, *(f"{key}={value}" for key, value in body.arguments.items())])
     return await begin(request, run_id, TurnRequest(message=message), body)
