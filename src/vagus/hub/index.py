@@ -11,7 +11,8 @@ from msgspec import Struct
 from vagus.hub.search import CALL_TOOL, SEARCH_TOOLS
 from vagus.protocol.arguments import ArgumentValidator
 from vagus.protocol.result import Json
-from vagus.sources.primitive import Kind, Primitive, primitive_of
+from vagus.protocol.revisions import object_at
+from vagus.sources.primitive import OWN, Kind, Primitive, primitive_of
 from vagus.sources.source import Listing, Source
 
 
@@ -114,6 +115,7 @@ def _by_name(entries: Iterable[CatalogEntry], servers: Collection[str]) -> dict[
             continue
         # A server without a prefix cannot pose as another server, or as Vagus.
         taken = own in named or own in (SEARCH_TOOLS, CALL_TOOL) or own.startswith(prefixes)
+        taken = taken or OWN in object_at(entry.primitive.definition, "_meta")
         prefixed = entry.source.config.prefix or taken
         named.setdefault(f"{entry.primitive.server}__{own}" if prefixed else own, entry)
     return dict(sorted((ours | named).items()))  # another tool of the same name comes first
