@@ -202,6 +202,8 @@ class Server(Gateway):
             from vagus.server.api.app import ApiApp
 
             self._api = ApiApp(self._host, self.authenticator, self._console_token)
+            if self.handler.drained.done():  # `drain` found no API to close
+                await self._api.close()
         await self._api(scope, receive, transmit)
 
 

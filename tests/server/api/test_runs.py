@@ -92,6 +92,12 @@ async def test_stopping_pauses_the_runs_and_ends_their_streams(tmp_path):
             assert '"cause":"interrupt"' in await stream.text()
 
 
+async def test_a_stopped_server_starts_no_run_though_its_api_was_never_used(tmp_path):
+    async with site(tmp_path, ["Hello."]) as user:
+        await user.served.gateway.drain()
+        assert await user.post("runs", 503, task="Go.") == "Vagus is stopping."
+
+
 async def test_runs_come_in_pages(tmp_path):
     async with site(tmp_path, lambda _: "Yes.") as user:
         started = [await user.start() for _ in range(3)]
