@@ -88,7 +88,11 @@ def model_route(url: str) -> Route:
 
 def is_loopback(url: str) -> bool:
     """Return whether the URL's host is `localhost` or a loopback address."""
-    host = urlsplit(url).hostname or ""
+    return is_loopback_host(urlsplit(url).hostname or "")
+
+
+def is_loopback_host(host: str) -> bool:
+    """Return whether a host name or IP address is `localhost` or a loopback address."""
     try:
         address = ip_address(host)
     except ValueError:

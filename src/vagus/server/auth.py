@@ -16,6 +16,7 @@ from vagus.config.sections import GatewayConfig, Issuer
 from vagus.errors import VagusError
 from vagus.guard.caller import ADMIN, Caller
 from vagus.host import Host
+from vagus.net import is_loopback_host
 from vagus.protocol.result import Json
 from vagus.server.http import Headers, HttpError, Scope
 
@@ -152,21 +153,20 @@ def _bearer_token(headers: Headers) -> str | None:
 
 def is_remote(scope: Scope) -> bool:
     client = scope.get("client")
-    return client is not None and _is_loopback(client[0]) is False
+    return client is not None and _is_remote_address(client[0])
 
 
 @lru_cache(1024)
-def _is_loopback(name: str) -> bool | None:
-    """None if it is not an IP address."""
+def _is_remote_address(name: str) -> bool:
+    return _is_ip_address(name) and not is_loopback_host(name)
+
+
+def _is_ip_address(name: str) -> bool:
     try:
-        address = ipaddress.ip_address(name)
+        ipaddress.ip_address(name)
     except ValueError:
-        return None
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
-
-
-def is_local(name: str) -> bool:
-    return name == "localhost" or _is_loopback(name) is True
+        return False
+    return True
 
 
 @lru_cache(64)
@@ -176,9 +176,9 @@ def _place(config: GatewayConfig, host: bytes | None, origin: bytes | None) -> b
     name = _name_in(f"//{authority}")
     named = {_name_in(f"//{each}") for each in config.allowed_hosts}
     named.add(_name_in(config.public_url or "//localhost"))
-    known = is_local(name) or name in named
+    known = is_loopback_host(name) or name in named
     if not known and config.auth != "none":  # no page can rebind an address, as it can a name
-        known = _is_loopback(name) is not None or name == socket.gethostname().lower()
+        known = _is_ip_address(name) or name == socket.gethostname().lower()
     if not name or not known:
         return f'The Host "{authority[:100]}" is not in "gateway.allowedHosts".'
     if origin is None:
@@ -188,7 +188,7 @@ def _place(config: GatewayConfig, host: bytes | None, origin: bytes | None) -> b
     if page in (each.lower().rstrip("/") for each in config.allowed_origins):
         return True
     own = page.partition("://")[2] == authority or f"{config.public_url}/".startswith(f"{page}/")
-    if own or is_local(_name_in(page)):
+    if own or is_loopback_host(_name_in(page)):
         return False
     return f'The Origin "{page[:100]}" is not in "gateway.allowedOrigins".'
 

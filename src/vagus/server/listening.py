@@ -22,8 +22,9 @@ from uvicorn.protocols.http.httptools_impl import (
 from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
 from vagus.host import Host
+from vagus.net import is_loopback_host
 from vagus.server.app import Server
-from vagus.server.auth import CERTIFICATE, is_local
+from vagus.server.auth import CERTIFICATE
 from vagus.server.http import App, HeaderList, Receive, Scope
 
 MAX_HEAD_BYTES = 64 * 1024
@@ -109,7 +110,7 @@ class _Transmit:
 
 def bind(config: Config, host: str, port: int) -> socket.socket:
     auth, tls = config.gateway.auth, config.gateway.tls
-    if auth == "none" and not is_local(host):
+    if auth == "none" and not is_loopback_host(host):
         raise ConfigError(
             f'Serving on "{host}" needs auth. Set "gateway": {{"auth": "keys"}} in the config, '
             "and run `vagus keys add NAME`."
