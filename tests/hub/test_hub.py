@@ -151,7 +151,7 @@ async def test_a_wrong_edit_leaves_the_old_rules_in_force(tmp_path):
 async def test_a_stuck_server_does_not_hold_up_a_bundled_one_that_the_user_chose(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("vagus.hub.catalog.PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("vagus.hub.catalog.STARTUP_WAIT_SECONDS", 0.05)
     stuck = NOTES | {"args": ["-IS", "-c", "import sys; sys.stdin.read()"]}
     servers = {"stuck": stuck, "files": {"builtin": "files"}}
     async with Host(write_config(tmp_path, mcpServers=servers)) as host:

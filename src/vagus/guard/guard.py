@@ -32,17 +32,19 @@ _REMEMBERED = Decision("allow", "An approval is remembered for it.", "remembered
 _READ_ONLY = Decision("allow", "No rule covers it, and it is trusted to only read.", "read-only")
 _DIRECT = Decision("allow", "No rule covers it, and the caller chose it directly.", "direct call")
 _OWN = Decision("allow", "No rule covers it, and it reaches no server by itself.", "own tool")
-_UNPROFILED = Decision("deny", "It is not among the tools of this profile.", "profile")
+_NOT_IN_PROFILE = Decision("deny", "It is not among the tools of this profile.", "profile")
 
 
 class Guard:
+    """Decides on each call, from the rules, remembered approvals and the provenance check."""
+
     def __init__(self, config: Config, store: Store) -> None:
         self._approvals = store.approvals
         self._approved: set[Subject] = set()  # only to list what a default of deny would hide
         self._pins = PinnedDefinitions(store.definitions, config.secrets)
         self._limits = Limits(config.cluster.valkey)
         self._tools: dict[str, Sequence[Primitive]] = {}  # by server, as last reviewed
-        self._revealed: dict[tuple[str, str], Json] = {}  # by server and fingerprint
+        self._escaped: dict[tuple[str, str], Json] = {}  # by server and fingerprint
         self.mask = config.secrets.mask
         self.changes = self._pins.changes
         self.accept = self._pins.accept
@@ -55,7 +57,11 @@ class Guard:
         return guard
 
     def reload(self, config: Config) -> None:
-        """Raise ConfigError, and change nothing, if a rate needs a Valkey that is misconfigured."""
+        """Switch to a new config's policies.
+
+        Raises ConfigError, and changes nothing, if a rate limit needs a Valkey that is
+        misconfigured.
+        """
         policies = {"": config.policy}
         if config.folder_policy:
             policies["the folder's "] = config.folder_policy
@@ -83,55 +89,68 @@ class Guard:
         arguments: Json,
         taint: TaintTracker | None = None,
     ) -> Decision:
+        """Allow, ask about or deny one call, in the order that this module's docstring gives."""
         if caller.profiles and not _in_profiles(caller, primitive):
-            return _UNPROFILED
+            return _NOT_IN_PROFILE
         if self._pins.withholds(primitive):
-            return _withheld(primitive)
+            return _withheld_decision(primitive)
 
-        ruling = self._rules.rule(caller, primitive, arguments, taint)
+        ruling = self._rules.evaluate(caller, primitive, arguments, taint)
         decision = ruling.decision or self._rules.default_for(primitive)
-        decision = decision or _implied(caller, primitive)
+        decision = decision or _implied_decision(caller, primitive)
         rulings = [ruling]
         for rules in self._folder_rules:  # they can only tighten
-            rulings.append(rules.rule(caller, primitive, arguments, taint))
-            if theirs := rulings[-1].decision or rules.default_for(primitive):
-                decision = stricter(decision, theirs)
+            rulings.append(rules.evaluate(caller, primitive, arguments, taint))
+            if folder_decision := rulings[-1].decision or rules.default_for(primitive):
+                decision = stricter(decision, folder_decision)
         if decision.action != "allow":
             ruled = [each.decision for each in rulings if each.decision]
             if denial := next((each for each in ruled if each.action == "deny"), None):
                 return denial
-            if not any(each.firm for each in ruled) and await self._holds(caller, primitive):
+            if not any(each.firm for each in ruled) and await self._has_approval(caller, primitive):
                 decision = _REMEMBERED
         if decision.action == "deny":
             return decision
-        doubt = None
+        suspicion = None
         if (
             taint
             and taint.exposed_by
             and not (ruling.exempt or primitive.is_program or primitive.is_own)
         ):
-            doubt = provenance.check_provenance(primitive, arguments, taint, self._config.folder)
-        if doubt and decision.firm:
-            return replace(decision, reason=f"{decision.reason} {doubt.reason}")
-        return doubt or _insisted(primitive, decision)
+            suspicion = provenance.check_provenance(
+                primitive, arguments, taint, self._config.folder
+            )
+        if suspicion and decision.firm:
+            return replace(decision, reason=f"{decision.reason} {suspicion.reason}")
+        return suspicion or _ask_if_tool_insists(primitive, decision)
 
     def consulted(self, caller: Caller, primitive: Primitive, arguments: Json) -> dict[str, str]:
-        """Each rule that names the offer, and what it says of this call at the start of a run."""
+        """Return each rule that matches the primitive, and whether it applies to this call.
+
+        The call is judged as if it were the first of a run.
+        """
         return {
-            rule.text: rule.verdict(caller, primitive, arguments)
+            rule.text: rule.explain(caller, primitive, arguments)
             for rules in self._all_rules
             for rule in rules.rules
             if rule.covers(primitive.kind, primitive.server, primitive.name, primitive.id)
         }
 
     async def admit(self, caller: Caller, primitive: Primitive) -> Release | None:
-        """Count a call against its limits, or raise Limited."""
+        """Count a call against its limits, or raise LimitExceeded.
+
+        If a function is returned, call it when the call has ended.
+        """
         return None if primitive.is_program else await self._limits.admit(caller, primitive)
 
     async def remember(
         self, caller: Caller, primitive: Primitive, how: Literal["always", "read_only"]
     ) -> None:
-        """With "read_only": each tool of its server that claims to be, as it is now defined."""
+        """Store an approval, so that the caller is not asked again.
+
+        With "read_only", it covers each tool of the same server that claims to be read-only, as
+        that tool is now defined. Nothing is stored for an anonymous caller.
+        """
         primitives = [primitive]
         if how == "read_only":
             primitives = [
@@ -140,7 +159,7 @@ class Guard:
         for each in primitives if caller.route != "open" else ():
             await self._approvals.grant(_subject(caller, each), _fingerprint(each))
 
-    async def _holds(self, caller: Caller, primitive: Primitive) -> bool:
+    async def _has_approval(self, caller: Caller, primitive: Primitive) -> bool:
         if caller.route == "open":  # nobody knows who it is
             return False
         return await self._approvals.holds(_subject(caller, primitive), _fingerprint(primitive))
@@ -148,7 +167,7 @@ class Guard:
     # Lists
 
     def shows(self, caller: Caller, primitive: Primitive) -> bool:
-        """False if every call of it would be denied."""
+        """Return whether to list a primitive: False if every call of it would be denied."""
         if self._pins.withholds(primitive) or (
             caller.profiles and not _in_profiles(caller, primitive)
         ):
@@ -161,37 +180,38 @@ class Guard:
         return True
 
     def presented(self, primitive: Primitive) -> Json:
-        """Its definition, with any hidden characters made visible."""
+        """Return a primitive's definition, with any hidden characters made visible."""
         if primitive.kind == "tool":
-            return self._revealed.get(
+            return self._escaped.get(
                 (primitive.server, primitive.fingerprint), primitive.definition
             )
         shown: Json = escape_hidden_characters(primitive.definition)
         return shown
 
     async def review(self, primitives: Sequence[Primitive]) -> list[str]:
-        """See one server's tools before anyone else, and return what the user should be told."""
+        """Check one server's tool definitions before they are listed, and return any warnings."""
         if not primitives:
             return []
         first = primitives[0]
         for primitive in self._tools.get(first.server, ()):
-            self._revealed.pop((primitive.server, primitive.fingerprint), None)
+            self._escaped.pop((primitive.server, primitive.fingerprint), None)
         self._tools[first.server] = primitives
         for primitive in primitives:
             if (shown := escape_hidden_characters(primitive.definition)) != primitive.definition:
-                self._revealed[primitive.server, primitive.fingerprint] = shown
+                self._escaped[primitive.server, primitive.fingerprint] = shown
         own = first.bundled or (first.trusted and first.server not in self._config.servers)
         return [] if own and not first.pinned else await self._pins.review(primitives)
 
     def unmatched(self, primitives: Sequence[Primitive]) -> list[str]:
-        """A warning for each rule that matches none of these tools."""
+        """Return a warning for each rule that matches none of these tools."""
         listed = {primitive.server for primitive in primitives}
         servers = (*self._config.servers, *self._config.broken)
         unknown = tuple(f"{server}__" for server in servers if server not in listed)
         return [line for rules in self._all_rules for line in rules.unmatched(primitives, unknown)]
 
 
-def _implied(caller: Caller, primitive: Primitive) -> Decision:
+def _implied_decision(caller: Caller, primitive: Primitive) -> Decision:
+    """Return the decision for a call that no rule and no default covers."""
     if primitive.is_own:
         return _OWN
     if caller.route == "agent":
@@ -212,15 +232,15 @@ def _implied(caller: Caller, primitive: Primitive) -> Decision:
     return _DIRECT
 
 
-def _withheld(primitive: Primitive) -> Decision:
+def _withheld_decision(primitive: Primitive) -> Decision:
     reason = (
         f"It is new or changed, and its server is pinned. Run `vagus trust {primitive.server}`."
     )
     return Decision("deny", reason, "pinned")
 
 
-def _insisted(primitive: Primitive, decision: Decision) -> Decision:
-    """A bundled tool can insist on a question, as the shell does when it has no sandbox."""
+def _ask_if_tool_insists(primitive: Primitive, decision: Decision) -> Decision:
+    """Ask anyway if a bundled tool insists on it, as the shell does when it has no sandbox."""
     reason = primitive.meta("vagus/ask") if primitive.bundled and not decision.firm else None
     return Decision("ask", str(reason), "the tool asks") if reason else decision
 
@@ -240,5 +260,8 @@ def _subject(caller: Caller, primitive: Primitive) -> Subject:
 
 
 def _fingerprint(primitive: Primitive) -> str:
-    """A resource's entry changes with its size and date, which are no reason to ask again."""
+    """Return the hash of the definition that a remembered approval is tied to.
+
+    A resource has none: its entry changes with its size and date, which are no reason to ask again.
+    """
     return "" if primitive.kind == "resource" else primitive.fingerprint

@@ -15,11 +15,13 @@ from vagus.guard.taint import TaintTracker
 from vagus.protocol.result import Json
 from vagus.sources.primitive import Kind, Primitive
 
-_SELECTIONS = 16_384  # pairs of a caller and a tool whose rules are kept at hand
+_CACHE_SIZE = 16_384  # pairs of a caller and a tool whose rules are cached
 _WORDING = {"allow": "allows it", "ask": "asks about it", "deny": "denies it"}
 
 
 class Decision(Struct, frozen=True):
+    """The guard's answer for one call: allow, ask or deny, and why."""
+
     action: Action
     reason: str  # a sentence for the caller, which says what would change the answer
     rule: str  # what decided, for the audit log
@@ -28,10 +30,12 @@ class Decision(Struct, frozen=True):
 
 
 class ConditionFailed(Exception):
-    """It gave neither true nor false."""
+    """A rule's `when` could not be evaluated to true or false."""
 
 
 class Condition:
+    """A rule's `when`: a compiled CEL expression."""
+
     def __init__(self, source: str) -> None:
         import cel
         from cel.stdlib import STDLIB_FUNCTIONS
@@ -45,6 +49,7 @@ class Condition:
         }
 
     def holds(self, caller: Caller, primitive: Primitive, arguments: Json) -> bool:
+        """Evaluate the expression for one call, or raise ConditionFailed."""
         variables = {
             "args": arguments,
             "name": primitive.name,
@@ -63,6 +68,8 @@ class Condition:
 
 
 class CompiledRule:
+    """One rule of a policy, with its patterns and condition compiled."""
+
     def __init__(self, rule: Rule, label: str) -> None:
         self.rule = rule
         self.label = label
@@ -72,8 +79,8 @@ class CompiledRule:
         self.who = CallerMatcher(rule.who)
         self.condition = None if rule.when is None else Condition(rule.when)
         self.conditional = bool(self.condition or rule.unless_after)
-        self.earlier = {pattern: glob(pattern) for pattern in rule.unless_after}
-        self.text = f"{label} {_brief(rule)}"
+        self.prerequisites = {pattern: glob(pattern) for pattern in rule.unless_after}
+        self.text = f"{label} {_summary(rule)}"
         admin = rule.approver == "admin"
         reason = f"{self.text} {_WORDING[rule.action]}."
         if rule.action == "ask":
@@ -81,6 +88,7 @@ class CompiledRule:
         self.decision = Decision(rule.action, reason, self.text, admin, rule.approver)
 
     def covers(self, kind: Kind, server: str, name: str, full_name: str) -> bool:
+        """Return whether the rule's pattern matches a tool, prompt or resource."""
         # A plain rule on `crm__*` is about all that the server offers.
         if self.kind != kind and (self.kind != "tool" or self.conditional):
             return False
@@ -97,24 +105,29 @@ class CompiledRule:
     def decide(
         self, caller: Caller, primitive: Primitive, arguments: Json, taint: TaintTracker | None
     ) -> Decision | None:
-        """None if its conditions do not hold."""
+        """Return the rule's decision for a call, or None if its conditions do not hold."""
         try:
             if self.condition and not self.condition.holds(caller, primitive, arguments):
                 return None
         except ConditionFailed as error:
             reason = f'The "when" of {self.text} failed, which denies the call: {error}.'
             return Decision("deny", reason, self.text)
-        if not self.earlier:
+        if not self.prerequisites:
             return self.decision
         if taint is None:
             return None
-        missing = [name for name, it in self.earlier.items() if not any(map(it, taint.succeeded))]
+        missing = [
+            name
+            for name, matches in self.prerequisites.items()
+            if not any(map(matches, taint.succeeded))
+        ]
         if not missing:
             return None
         reason = f"{' and '.join(missing)} must succeed first in this run ({self.label})."
         return msgspec.structs.replace(self.decision, reason=reason)
 
-    def verdict(self, caller: Caller, primitive: Primitive, arguments: Json) -> str:
+    def explain(self, caller: Caller, primitive: Primitive, arguments: Json) -> str:
+        """Say whether the rule applies to a call, in words for the user."""
         if not self.who.includes(caller.name, caller.groups):
             return "is for other callers"
         decision = self.decide(caller, primitive, arguments, TaintTracker())
@@ -122,12 +135,14 @@ class CompiledRule:
 
 
 class Ruling(Struct, frozen=True):
+    """What a policy's rules say of one call, before its default is considered."""
+
     decision: Decision | None  # of the strictest rule that applies
     exempt: bool  # from the provenance check
 
 
 class _Selection(Struct, frozen=True):
-    """The rules for one caller and offer that could decide, whatever the arguments."""
+    """The rules that could decide for one caller and primitive, whatever the arguments."""
 
     rules: tuple[CompiledRule, ...]
     denied: bool  # by a rule with no condition
@@ -135,18 +150,21 @@ class _Selection(Struct, frozen=True):
 
 
 class Rules:
+    """The compiled rules and the default of one policy."""
+
     def __init__(self, policy: Policy, prefix: str = "") -> None:
         self.rules = [
             CompiledRule(rule, f"{prefix}policy.rules[{index}]")
             for index, rule in enumerate(policy.rules)
         ]
-        self.default = policy.default and _default(policy.default, f"{prefix}policy.default")
-        self._selected = lru_cache(_SELECTIONS)(self._select)
+        self.default = policy.default and _default_decision(
+            policy.default, f"{prefix}policy.default"
+        )
+        self._select_cached = lru_cache(_CACHE_SIZE)(self._select)
 
-    def _about(self, caller: Caller, primitive: Primitive) -> _Selection:
-        select = (
-            self._select if primitive.kind == "resource" else self._selected
-        )  # URIs are endless
+    def _selection_for(self, caller: Caller, primitive: Primitive) -> _Selection:
+        # URIs are unbounded in number, so a resource's selection is not cached.
+        select = self._select if primitive.kind == "resource" else self._select_cached
         return select(
             primitive.kind,
             primitive.server,
@@ -156,37 +174,41 @@ class Rules:
             caller.groups,
         )
 
-    def rule(
+    def evaluate(
         self, caller: Caller, primitive: Primitive, arguments: Json, taint: TaintTracker | None
     ) -> Ruling:
+        """Apply the rules to a call. The strictest wins, and `--allow` counts if none applies."""
         strictest, exempt = None, False
-        for each in self._about(caller, primitive).rules:
+        for each in self._selection_for(caller, primitive).rules:
             if decision := each.decide(caller, primitive, arguments, taint):
                 strictest = stricter(strictest, decision)
                 exempt = exempt or not each.rule.provenance
-        return Ruling(strictest or _flagged(caller, primitive), exempt)
+        return Ruling(strictest or _allowed_by_flag(caller, primitive), exempt)
 
     def default_for(self, primitive: Primitive) -> Decision | None:
         """Return the policy's default, which does not cover Vagus's own tools."""
         return None if primitive.is_own else self.default
 
     def denies(self, caller: Caller, primitive: Primitive) -> bool:
-        """Whether a rule denies it whatever the arguments."""
-        return self._about(caller, primitive).denied
+        """Return whether a rule denies the primitive, whatever the arguments."""
+        return self._selection_for(caller, primitive).denied
 
     def omits(self, caller: Caller, primitive: Primitive) -> bool:
-        """Whether the default is to deny, and no rule could say otherwise."""
-        omitted = self._about(caller, primitive).omitted
-        return omitted and not (primitive.is_own or _flagged(caller, primitive))
+        """Return whether the default denies the primitive, and no rule could say otherwise."""
+        omitted = self._selection_for(caller, primitive).omitted
+        return omitted and not (primitive.is_own or _allowed_by_flag(caller, primitive))
 
     def unmatched(self, primitives: Iterable[Primitive], unknown: tuple[str, ...]) -> list[str]:
-        """Warnings. `unknown` holds the prefixes of servers whose tools could not be listed."""
+        """Return a warning for each tool pattern that matches none of these primitives.
+
+        `unknown` holds the prefixes of servers whose tools could not be listed.
+        """
         names = {name for primitive in primitives for name in full_names(primitive)}
         return [
             f'{each.label}: "{pattern}" matches no tool.{_suggestion(pattern, names)}'
             for each in self.rules
             if each.kind == "tool"
-            for pattern, matches in {each.pattern: each.glob, **each.earlier}.items()
+            for pattern, matches in {each.pattern: each.glob, **each.prerequisites}.items()
             if not pattern.startswith(unknown) and not any(map(matches, names))
         ]
 
@@ -197,16 +219,17 @@ class Rules:
         distinct: dict[object, CompiledRule] = {}
         for each in self.rules:
             if each.covers(kind, server, name, full_name) and each.who.includes(who, groups):
-                says = (each.rule.action, each.rule.approver, each.rule.provenance)
-                distinct.setdefault(each if each.conditional else says, each)
+                effect = (each.rule.action, each.rule.approver, each.rule.provenance)
+                distinct.setdefault(each if each.conditional else effect, each)
         rules = tuple(distinct.values())
         denials = [each for each in rules if each.rule.action == "deny"]
-        closed = self.default is not None and self.default.action == "deny"
+        denies_by_default = self.default is not None and self.default.action == "deny"
         denied = any(not each.conditional for each in denials)
-        return _Selection(rules, denied, closed and len(denials) == len(rules))
+        return _Selection(rules, denied, denies_by_default and len(denials) == len(rules))
 
 
 def stricter(first: Decision | None, second: Decision) -> Decision:
+    """Return the stricter of two decisions, or the first if they are equally strict."""
     return first if first and _strictness(first) >= _strictness(second) else second
 
 
@@ -214,21 +237,22 @@ def _strictness(decision: Decision) -> int:
     return 3 if decision.action == "deny" else (decision.action == "ask") + decision.firm
 
 
-def _flagged(caller: Caller, primitive: Primitive) -> Decision | None:
+def _allowed_by_flag(caller: Caller, primitive: Primitive) -> Decision | None:
+    """Return an allow decision if one of the caller's `--allow` globs matches."""
     for pattern in caller.allow:
         if any(map(glob(pattern), full_names(primitive))):
             return Decision("allow", f"--allow {pattern} allows it.", f"--allow {pattern}")
     return None
 
 
-def _default(action: Action, label: str) -> Decision:
+def _default_decision(action: Action, label: str) -> Decision:
     reason = f'No rule covers it, and {label} is "{action}".'
     if action != "allow":
         reason += " An allow rule or --allow would permit it."
     return Decision(action, reason, label)
 
 
-def _brief(rule: Rule) -> str:
+def _summary(rule: Rule) -> str:
     target = rule.tool or rule.prompt or rule.resource
     return f"({rule.action} {target}{f' when {rule.when}' if rule.when else ''})"
 

@@ -13,7 +13,7 @@ from vagus.hub.hub import ApprovalRequest
 
 
 class PendingApproval(Struct, frozen=True, rename={"request": "question"}):
-    """A call that waits. Replicas send it to each other."""
+    """A gateway call that waits for an admin. Replicas send it to each other."""
 
     id: str
     caller: Caller
@@ -23,7 +23,7 @@ class PendingApproval(Struct, frozen=True, rename={"request": "question"}):
 
 
 class ApprovalSettled(Struct, frozen=True):
-    """News that a call waits no longer. An answer in it is for the replica that holds the call."""
+    """A message that a call waits no longer. Its answer is for the replica that holds the call."""
 
     id: str
     answer: Answer | None = None
@@ -35,41 +35,43 @@ class PendingApprovals:
     def __init__(self) -> None:
         self.publish: Callable[[PendingApproval | ApprovalSettled], None] = lambda _: None
         self.elsewhere: dict[str, PendingApproval] = {}
-        self._here: dict[str, tuple[PendingApproval, asyncio.Future[Answer]]] = {}
+        self._local: dict[str, tuple[PendingApproval, asyncio.Future[Answer]]] = {}
 
     async def wait_for(self, caller: Caller, request: ApprovalRequest, seconds: float) -> Answer:
         """Return an admin's answer, or a denial if none comes in time."""
         id, now = os.urandom(8).hex(), time.time()
         answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._here[id] = (PendingApproval(id, caller, request, now, now + seconds), answered)
-        self.publish(self._here[id][0])
+        self._local[id] = (PendingApproval(id, caller, request, now, now + seconds), answered)
+        self.publish(self._local[id][0])
         try:
             return await asyncio.wait_for(answered, seconds)
         except TimeoutError:
             return Answer(False, reason=f"no admin approved it within {seconds:g} s.")
         finally:
-            del self._here[id]
+            del self._local[id]
             self.publish(ApprovalSettled(id))
 
     def waiting(self) -> list[PendingApproval]:
+        """Return the calls that wait on any replica, dropping those that have expired."""
         self.elsewhere = {id: c for id, c in self.elsewhere.items() if c.expires > time.time()}
-        here = [call for call, answered in self._here.values() if not answered.done()]
+        here = [call for call, answered in self._local.values() if not answered.done()]
         return [*here, *self.elsewhere.values()]
 
     def answer(self, id: str, answer: Answer) -> None:
         """Deliver an answer to its call, on whichever replica that waits."""
         if self.elsewhere.pop(id, None):
             self.publish(ApprovalSettled(id, answer))
-        elif id in self._here and not (answered := self._here[id][1]).done():
+        elif id in self._local and not (answered := self._local[id][1]).done():
             answered.set_result(Answer(answer.approved, reason=answer.reason, by=answer.by))
 
     def publish_all(self) -> None:
-        for call, _ in self._here.values():
+        """Announce every call that waits here, for a replica that has just connected."""
+        for call, _ in self._local.values():
             self.publish(call)
 
-    def receive(self, news: PendingApproval | ApprovalSettled) -> None:
+    def receive(self, message: PendingApproval | ApprovalSettled) -> None:
         """Take in what another replica has published."""
-        if isinstance(news, PendingApproval):
-            self.elsewhere[news.id] = news
-        elif not self.elsewhere.pop(news.id, None) and news.answer:
-            self.answer(news.id, news.answer)
+        if isinstance(message, PendingApproval):
+            self.elsewhere[message.id] = message
+        elif not self.elsewhere.pop(message.id, None) and message.answer:
+            self.answer(message.id, message.answer)

@@ -1,4 +1,4 @@
-"""Keeps the index in step with its sources, and finds an entry while starting as few as it can."""
+"""Loads the sources' lists and resolves names, while starting as few servers as it can."""
 
 import asyncio
 import time
@@ -7,28 +7,31 @@ from functools import partial
 
 from vagus.config.servers import Builtin, Functions
 from vagus.errors import VagusError
-from vagus.hub.index import CatalogEntry, CatalogIndex, SourceEntries, nearest
+from vagus.hub.index import CatalogEntry, CatalogIndex, SourceEntries, similar_names
 from vagus.protocol.result import Json
 from vagus.protocol.wire.errors import NotSent
 from vagus.sources.listing import changed_lists
 from vagus.sources.primitive import Kind, Primitive
 from vagus.sources.source import Listener, Listing, Source
 
-# How long servers that are starting may hold up those that are ready, from when the last one came.
-PATIENCE_SECONDS = 10
+# How long `load` waits for servers that are still starting, counted from the latest to finish.
+STARTUP_WAIT_SECONDS = 10
 RELIST_SECONDS = 2  # unknown names make a running server list its tools at most this often
 
-# Sees a server's tools before anyone else does, and returns what the user should be told.
+# Checks a server's tools before they are listed, and returns warnings for the user.
 Review = Callable[[Sequence[Primitive]], Awaitable[list[str]]]
 Visible = Callable[[Primitive], bool]
 
 
 class NotFound(VagusError):
-    """Nothing has that name. The message gives the names that may have been meant."""
+    """No tool, prompt or resource has that name. The message suggests similar names."""
 
 
 class Catalog:
-    """It reads its sources. Closing them is left to whoever made them."""
+    """The tools, prompts and resources of a set of sources, kept up to date.
+
+    It only reads its sources. Whoever made them closes them.
+    """
 
     def __init__(self, sources: Iterable[Source], review: Review) -> None:
         self.sources: dict[str, Source] = {}
@@ -39,20 +42,23 @@ class Catalog:
         self._review = review
         self._groups: dict[str, SourceEntries] = {}
         self._loading: dict[str, asyncio.Task[None]] = {}
-        self._relisted: dict[str, float] = {}
+        self._relisted_at: dict[str, float] = {}
         self._listeners: list[Listener] = []
         self._stale = False
         for source in sources:
             self.add(source)
 
     def add(self, source: Source, *, listen: bool = True) -> None:
-        """Add a source, or replace the one of the same name. Unless `listen`, call `heard`."""
+        """Add a source, or replace the one of the same name.
+
+        With `listen=False`, the source's notifications must be passed to `on_notification`.
+        """
         name = source.config.name
         if name in self.sources:
             self.remove(name)
         self.sources[name] = source
         if listen:
-            source.listen(partial(self.heard, source))
+            source.listen(partial(self.on_notification, source))
 
     def remove(self, name: str) -> None:
         del self.sources[name]
@@ -62,56 +68,60 @@ class Catalog:
         self._set_group(name, None)
 
     def listen(self, listener: Listener) -> Callable[[], None]:
-        """Hear of list changes, resource updates and logs. Returns the way to stop."""
+        """Register a listener for the sources' notifications, and return its remover."""
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
 
     def take_notices(self) -> list[str]:
+        """Return the warnings for the user that have gathered, and clear them."""
         taken, self.notices = self.notices, []
         return taken
 
     async def load(
         self, servers: Iterable[str] | None = None, *, fresh: bool = False
     ) -> CatalogIndex:
-        """Bring the index up to date, side by side. A server that fails goes to `failures`.
+        """Load the servers' lists concurrently, and return the index.
 
-        If `fresh`, each server is started and asked. Otherwise a remembered list will do.
+        If `fresh`, each server is started and asked. Otherwise a cached list will do. A server that
+        fails is recorded in `failures`.
         """
         names = [name for name in self.sources if servers is None or name in servers]
-        loads = {name: self._begin(name, fresh=fresh) for name in names}
+        loads = {name: self._start_loading(name, fresh=fresh) for name in names}
         # One that has failed or run late before is tried again, but nobody waits for it.
         late = {task for name, task in loads.items() if fresh or name not in self.failures}
-        patience = PATIENCE_SECONDS * (2 if fresh else 1)
+        timeout = STARTUP_WAIT_SECONDS * (2 if fresh else 1)
         while late:
-            came, late = await asyncio.wait(
-                late, timeout=patience, return_when=asyncio.FIRST_COMPLETED
+            finished, late = await asyncio.wait(
+                late, timeout=timeout, return_when=asyncio.FIRST_COMPLETED
             )
-            if not came and self._can_go_on(loads):
+            if not finished and self._may_stop_waiting(loads):
                 break
         for name in (name for name, task in loads.items() if task in late):
             self.failures[name] = (
-                f'server "{name}" is still starting after {patience} s. Its tools join the list '
+                f'server "{name}" is still starting after {timeout} s. Its tools join the list '
                 "when it is ready; `vagus doctor` waits for it."
             )
-        return self._current()
+        return self._current_index()
 
     async def tool(self, name: str) -> CatalogEntry:
-        """The tool that a model means by a name. This starts nothing that has a remembered list."""
+        """Return the tool that a model means by a name. No server with a cached list is started."""
         return await self.find("tool", name, lambda _: True, lenient=True)
 
     async def find(self, kind: Kind, name: str, visible: Visible, *, lenient: bool) -> CatalogEntry:
-        """Raise NotFound, or NotSent if the server that the name points to cannot be reached.
+        """Return the entry that has a name or URI.
 
-        If `lenient`, a name without its prefix will do where only one server has it.
+        Raises NotFound, or NotSent if the server that the name points to cannot be reached. Only
+        `visible` entries are suggested. If `lenient`, a name without its prefix will do where only
+        one server has it.
         """
         if kind == "resource":
-            return await self._resource(name, visible)
-        entry = self._current().callable[kind].get(name)
+            return await self._find_resource(name, visible)
+        entry = self._current_index().callable[kind].get(name)
         if entry and entry.primitive.is_own:  # unless a server without a prefix has that name
             known = self._groups.keys() | self.failures.keys()
             unread = [key for key in self._unprefixed() if key not in known]
             await self._wait_for(unread, fresh=False)
-            entry = self._current().callable[kind].get(name)
+            entry = self._current_index().callable[kind].get(name)
         if entry:
             return entry
 
@@ -120,9 +130,9 @@ class Catalog:
                 raise NotSent(cause)
         named = [server for server in self.sources if name.startswith(f"{server}__")]
         likely = named or self._unprefixed()
-        for fresh in (False, True):  # a remembered list may be out of date
+        for fresh in (False, True):  # a cached list may be out of date
             await self._wait_for(likely, fresh=fresh)
-            if entry := self._current().callable[kind].get(name):
+            if entry := self._current_index().callable[kind].get(name):
                 return entry
             if failed := [self.failures[server] for server in named if server in self.failures]:
                 raise NotSent(failed[0])
@@ -130,32 +140,32 @@ class Catalog:
         index = await self.load(named or None)
         listed = index.tools if kind == "tool" else index.prompts
         shown = {key: entry for key, entry in listed.items() if visible(entry.primitive)}
-        near = nearest(name, shown)
-        if lenient and len(near) == 1 and shown[near[0]].primitive.name == name:
-            return shown[near[0]]
-        hint = f" Did you mean {' or '.join(near)}?" if near else ""
+        similar = similar_names(name, shown)
+        if lenient and len(similar) == 1 and shown[similar[0]].primitive.name == name:
+            return shown[similar[0]]
+        hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
         raise NotFound(f'There is no {kind} named "{name[:200]}".{hint}')
 
     async def confirm(self, entry: CatalogEntry) -> CatalogEntry:
-        """The entry as its server defines it now, not as it was remembered. This starts it."""
+        """Start the entry's server, and return the entry as it is defined now, not as cached."""
         primitive = entry.primitive
         if primitive.kind == "resource" or entry.source.health().state == "ready":
             return entry
         if primitive.server in self.sources:  # a reload may have taken it away
-            await asyncio.wait([self._begin(primitive.server, fresh=True)])
+            await asyncio.wait([self._start_loading(primitive.server, fresh=True)])
         if primitive.server in self.failures:
             raise NotSent(self.failures[primitive.server])
-        if current := self._current().callable[primitive.kind].get(primitive.id):
+        if current := self._current_index().callable[primitive.kind].get(primitive.id):
             return current
         raise NotFound(f'Server "{primitive.server}" no longer offers "{primitive.name}".')
 
     async def subscribe(self, uri: str) -> bool:
-        """Ask for a resource's updates. False if its server sends none."""
-        entry = await self._resource(uri, lambda _: True)
+        """Subscribe to a resource's updates. Return False if its server sends none."""
+        entry = await self._find_resource(uri, lambda _: True)
         return await entry.source.subscribe(entry.primitive.name)
 
     async def unsubscribe(self, uri: str) -> None:
-        for entry in self._current().holders(uri)[:1]:
+        for entry in self._current_index().holders(uri)[:1]:
             await entry.source.unsubscribe(entry.primitive.name)
 
     async def close(self) -> None:
@@ -164,8 +174,8 @@ class Catalog:
             task.cancel()
         await asyncio.gather(*loads, return_exceptions=True)
 
-    async def _resource(self, uri: str, visible: Visible) -> CatalogEntry:
-        if entry := self._current().resources.get(uri):
+    async def _find_resource(self, uri: str, visible: Visible) -> CatalogEntry:
+        if entry := self._current_index().resources.get(uri):
             return entry
         holders = (await self.load()).holders(uri)
         holders = [entry for entry in holders if visible(entry.primitive)] or holders[:1]
@@ -182,12 +192,14 @@ class Catalog:
     async def _wait_for(self, servers: list[str], *, fresh: bool) -> None:
         if fresh:
             due = time.monotonic() - RELIST_SECONDS
-            servers = [name for name in servers if self._relisted.get(name, due) <= due]
-        if loads := [self._begin(name, fresh=fresh) for name in servers if name in self.sources]:
+            servers = [name for name in servers if self._relisted_at.get(name, due) <= due]
+        if loads := [
+            self._start_loading(name, fresh=fresh) for name in servers if name in self.sources
+        ]:
             await asyncio.wait(loads)
 
-    def _begin(self, name: str, *, fresh: bool = False) -> asyncio.Task[None]:
-        """The task that loads a source. Whoever asks while it runs shares it."""
+    def _start_loading(self, name: str, *, fresh: bool = False) -> asyncio.Task[None]:
+        """Return the task that loads a source, sharing one that is already running."""
         earlier = self._loading.get(name)
         if earlier and not earlier.done() and (not fresh or earlier.get_name() == "fresh"):
             return earlier
@@ -213,7 +225,7 @@ class Catalog:
         else:
             self.failures.pop(name, None)
         if fresh:
-            self._relisted[name] = time.monotonic()
+            self._relisted_at[name] = time.monotonic()
 
     def _set_group(self, name: str, group: SourceEntries | None) -> None:
         old = self._groups.pop(name, None)
@@ -222,40 +234,46 @@ class Catalog:
         self._stale = True
         before, after = (each.listing if each else Listing() for each in (old, group))
         for kind in changed_lists(before, after):
-            self.tell(f"notifications/{kind}/list_changed", {})
+            self.notify(f"notifications/{kind}/list_changed", {})
 
-    def _current(self) -> CatalogIndex:
+    def _current_index(self) -> CatalogIndex:
         if self._stale:
             groups = [self._groups[name] for name in self.sources if name in self._groups]
             self._index = CatalogIndex(groups, self.sources)
             self._stale = False
         return self._index
 
-    def _can_go_on(self, loads: dict[str, asyncio.Task[None]]) -> bool:
-        """Whether a server that the user chose is ready. A bundled one may be slow, never stuck."""
+    def _may_stop_waiting(self, loads: dict[str, asyncio.Task[None]]) -> bool:
+        """Return whether `load` may stop waiting for the servers that are still starting.
+
+        It may once a server that the user chose is ready. Bundled servers are always waited for, as
+        they may be slow but are never stuck.
+        """
         chosen = False
         for name in loads.keys() & self.sources:
             config = self.sources[name].config
-            ours = isinstance(config.endpoint, Builtin | Functions)
-            if ours and not loads[name].done():
+            built_in = isinstance(config.endpoint, Builtin | Functions)
+            if built_in and not loads[name].done():
                 return False
-            chosen |= name in self._groups and bool(config.origin or not ours)
+            chosen |= name in self._groups and bool(config.origin or not built_in)
         return chosen
 
-    def heard(self, source: Source, method: str, params: Json) -> None:
+    def on_notification(self, source: Source, method: str, params: Json) -> None:
+        """Handle a source's notification: reload a changed list, or pass it to the listeners."""
         name = source.config.name
         if self.sources.get(name) is not source:
             return
         if method.endswith("/list_changed"):
-            self._begin(name)
+            self._start_loading(name)
         elif method == "notifications/resources/updated":
             # A subscriber may know the resource by either of its names.
             for uri in (params.get("uri"), f"{name}+{params.get('uri')}"):
-                if [entry.source for entry in self._current().holders(str(uri))] == [source]:
-                    self.tell(method, params | {"uri": uri})
+                if [entry.source for entry in self._current_index().holders(str(uri))] == [source]:
+                    self.notify(method, params | {"uri": uri})
         else:
-            self.tell(method, params)
+            self.notify(method, params)
 
-    def tell(self, method: str, params: Json) -> None:
+    def notify(self, method: str, params: Json) -> None:
+        """Send a notification to every listener."""
         for listener in list(self._listeners):
             listener(method, params)

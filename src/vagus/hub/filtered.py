@@ -16,42 +16,50 @@ from vagus.sources.primitive import OWN
 
 
 class FilteredCatalog:
+    """Lists and searches the catalog for one caller at a time."""
+
     def __init__(self, catalog: Catalog, guard: Guard, search: ToolSearch) -> None:
         self.catalog = catalog
         self.guard = guard
         self.tool_search = search
-        self._checked: CatalogIndex | None = None
-        self._idle_rules: list[str] = []  # the warnings that the checked index gave
+        self._checked_index: CatalogIndex | None = None
+        self._rule_warnings: list[str] = []  # the warnings that the checked index gave
 
     async def tools(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self.index(caller)).tools, "name")
+        return self._visible_definitions(caller, (await self.index(caller)).tools, "name")
 
     async def prompts(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self.index(caller)).prompts, "name")
+        return self._visible_definitions(caller, (await self.index(caller)).prompts, "name")
 
     async def resources(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self.index(caller)).resources, "uri")
+        return self._visible_definitions(caller, (await self.index(caller)).resources, "uri")
 
     async def templates(self, caller: Caller) -> list[Json]:
-        return self._shown(caller, (await self.index(caller)).templates, "uriTemplate")
+        return self._visible_definitions(
+            caller, (await self.index(caller)).templates, "uriTemplate"
+        )
 
     async def search(self, caller: Caller, query: str, limit: int) -> list[Json]:
+        """Return the definitions of the caller's tools that best match a query."""
         tools = {tool["name"]: tool for tool in await self.tools(caller) if not is_hidden(tool)}
         ranked = await self.tool_search.rank(query, list(tools.values()))
         return [tools[name] for name in ranked[:limit]]
 
     async def complete(self, caller: Caller, params: Json) -> Result:
-        """A server's suggestions for an argument of a prompt or template that the caller sees."""
+        """Relay `completion/complete` for a prompt or template that the caller may see."""
         index, ref = await self.index(caller), object_at(params, "ref")
         key = "name" if ref.get("type") == "ref/prompt" else "uri"
         entries = index.callable["prompt"] if key == "name" else index.resources | index.templates
         entry = entries.get(str(ref.get(key)))
         if entry is None or not self.guard.shows(caller, entry.primitive):
             raise RpcError(INVALID_PARAMS, f'Nothing named "{str(ref.get(key))[:200]}" is offered.')
-        theirs = params | {"ref": ref | {key: entry.primitive.name}}
+        upstream_params = params | {"ref": ref | {key: entry.primitive.name}}
         try:
             return await entry.source.request(
-                "completion/complete", theirs, RequestContext(owner=caller.name), repeatable=True
+                "completion/complete",
+                upstream_params,
+                RequestContext(owner=caller.name),
+                repeatable=True,
             )
         except RpcError as error:
             if error.code != METHOD_NOT_FOUND:
@@ -59,27 +67,33 @@ class FilteredCatalog:
             return Result.of({"completion": {"values": []}})
 
     async def index(self, caller: Caller, *, fresh: bool = False) -> CatalogIndex:
+        """Load the servers in the caller's profiles, and return the index, which is unfiltered."""
         await self.guard.refresh()
         sources = self.catalog.sources
         own = {name for name, source in sources.items() if isinstance(source, OwnTools)}
-        index = await self.catalog.load(_within(caller, sources) | own, fresh=fresh)
-        if index is not self._checked:
-            self._checked = index
-            idle = self.guard.unmatched([entry.primitive for entry in index.tools.values()])
-            self.catalog.notices += [line for line in idle if line not in self._idle_rules]
-            self._idle_rules = idle
+        index = await self.catalog.load(_servers_in_profiles(caller, sources) | own, fresh=fresh)
+        if index is not self._checked_index:
+            self._checked_index = index
+            warnings = self.guard.unmatched([entry.primitive for entry in index.tools.values()])
+            self.catalog.notices += [line for line in warnings if line not in self._rule_warnings]
+            self._rule_warnings = warnings
         return index
 
     def unavailable(self, caller: Caller) -> list[str]:
-        """The caller's servers that failed, or are still starting."""
-        return sorted(_within(caller, self.catalog.failures | self.catalog.broken))
+        """Return the names of the caller's servers that failed or are still starting."""
+        return sorted(_servers_in_profiles(caller, self.catalog.failures | self.catalog.broken))
 
     def problems(self) -> dict[str, str]:
-        """What was amiss in the last listing or search, by server or else by its own text."""
+        """Return the failures and warnings of the last listing or search.
+
+        A server's failure is keyed by the server's name, and any other message by its own text.
+        """
         others = [*self.catalog.take_notices(), self.tool_search.notice]
         return self.catalog.failures | {message: message for message in others if message}
 
-    def _shown(self, caller: Caller, entries: dict[str, CatalogEntry], key: str) -> list[Json]:
+    def _visible_definitions(
+        self, caller: Caller, entries: dict[str, CatalogEntry], key: str
+    ) -> list[Json]:
         return [
             self.guard.presented(entry.primitive) | {key: name}
             for name, entry in entries.items()
@@ -87,13 +101,13 @@ class FilteredCatalog:
         ]
 
 
-def _within(caller: Caller, servers: Iterable[str]) -> set[str]:
+def _servers_in_profiles(caller: Caller, servers: Iterable[str]) -> set[str]:
     bounds = (profile.servers for profile in caller.profiles if profile.servers is not None)
     return set(servers).intersection(*bounds)
 
 
 def is_hidden(tool: Json) -> bool:
-    """Whether a tool is for the host to call, and is not offered to models."""
+    """Return whether a tool is for the host to call, and is left out of tool lists."""
     meta = tool.get("_meta")
     return isinstance(meta, dict) and meta.get("vagus/hidden") is True
 

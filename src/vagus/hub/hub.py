@@ -50,10 +50,13 @@ from vagus.store.audit import AuditLog, Intent
 MAX_INPUT_ROUNDS = 20
 
 _METHODS = {"tool": "tools/call", "prompt": "prompts/get", "resource": "resources/read"}
+_UNKNOWN_WARNING = (
+    "\nThe outcome is unknown: the call may have taken effect. Check before repeating it."
+)
 
 _log = logging.getLogger("vagus")
 
-Supply = Callable[[Primitive, str, Json], Awaitable[Json]]
+InputSupplier = Callable[[Primitive, str, Json], Awaitable[Json]]
 
 
 class ApprovalRequest(Struct, frozen=True, rename={"primitive": "offer"}):
@@ -78,30 +81,30 @@ class ApprovalRequest(Struct, frozen=True, rename={"primitive": "offer"}):
 
 
 class CallOptions(Struct, frozen=True, kw_only=True):
-    """The circumstances of a call: its run, and whom it can ask."""
+    """A call's optional settings: its run, its request metadata and its callbacks."""
 
     context: RequestContext = RequestContext()
     run: str | None = None
     taint: TaintTracker | None = None
-    # It may raise, to pause. Without an answer, an `ask` is a refusal that says why.
+    # Asks for approval. It may raise, to pause the run. With no answer, the call is denied.
     approve: Callable[[ApprovalRequest], Awaitable[Answer | None]] | None = None
     # Awaited just before the call leaves. A run puts its intent on disk here.
     sending: Callable[[Primitive, Json], Awaitable[None]] | None = None
     # Answers a server's request for input. Without it, `input_required` is passed up.
-    supply: Supply | None = None
+    supply: InputSupplier | None = None
     # Further parameters for the server, such as `inputResponses` and `requestState`.
     params: Json | None = None
-    # It continues a call that was let through, so it is not approved or counted again.
+    # It continues a call that was already allowed, so it is not approved or counted again.
     continued: bool = False
     # Carries out one of the agent's own tools. Without it, as outside a run, those do not exist.
     agent_tool: Callable[[str, Json], Awaitable[Result]] | None = None
     listed_only: bool = False  # the tools that are for the host alone count as missing
 
 
-Calling = Coroutine[Any, Any, Outcome]
+CallCoroutine = Coroutine[Any, Any, Outcome]
 
 
-_PLAIN = CallOptions()
+_DEFAULT_OPTIONS = CallOptions()
 _REFUSALS: dict[type[Exception], Status] = {
     NotFound: "not_found",
     NotSent: "unavailable",
@@ -112,7 +115,7 @@ _REFUSALS: dict[type[Exception], Status] = {
 
 
 class _Call(Struct, eq=False):
-    """What is known of a call so far. If it is refused, this is what the audit log gets."""
+    """The state of one call in progress. If it is refused, this is what the audit log gets."""
 
     caller: Caller
     kind: Kind
@@ -150,21 +153,28 @@ class Hub(FilteredCatalog):
         self.in_flight: dict[_Call, Source] = {}  # hubs that share sources share this too
 
     def call(
-        self, caller: Caller, tool: str, arguments: Json, options: CallOptions = _PLAIN
-    ) -> Calling:
-        """A call that is refused or fails is an outcome too. Only a failing store raises."""
-        tool, arguments = unwrap(tool, arguments)
-        return self._carry(_Call(caller, "tool", tool, arguments, options))
+        self, caller: Caller, tool: str, arguments: Json, options: CallOptions = _DEFAULT_OPTIONS
+    ) -> CallCoroutine:
+        """Call a tool, and return the outcome.
 
-    def read(self, caller: Caller, uri: str, options: CallOptions = _PLAIN) -> Calling:
-        return self._carry(_Call(caller, "resource", uri, {}, options))
+        A call that is refused or fails is an outcome too. Only a failing store raises.
+        """
+        tool, arguments = unwrap(tool, arguments)
+        return self._route(_Call(caller, "tool", tool, arguments, options))
+
+    def read(
+        self, caller: Caller, uri: str, options: CallOptions = _DEFAULT_OPTIONS
+    ) -> CallCoroutine:
+        """Read a resource, and return the outcome."""
+        return self._route(_Call(caller, "resource", uri, {}, options))
 
     def prompt(
-        self, caller: Caller, name: str, arguments: Json, options: CallOptions = _PLAIN
-    ) -> Calling:
-        return self._carry(_Call(caller, "prompt", name, arguments, options))
+        self, caller: Caller, name: str, arguments: Json, options: CallOptions = _DEFAULT_OPTIONS
+    ) -> CallCoroutine:
+        """Fetch a prompt, and return the outcome."""
+        return self._route(_Call(caller, "prompt", name, arguments, options))
 
-    def _carry(self, call: _Call) -> Calling:
+    def _route(self, call: _Call) -> CallCoroutine:
         return self._dispatch_with_hooks(call) if self.hooks else self._dispatch(call)
 
     async def _dispatch(self, call: _Call) -> Outcome:
@@ -187,12 +197,12 @@ class Hub(FilteredCatalog):
             ticket = await self.audit.record_intent(call.intent())  # step 3
             try:
                 outcome = await self._send(call, entry)  # step 4
-            except BaseException as stop:
-                cancelled = isinstance(stop, asyncio.CancelledError)
+            except BaseException as error:
+                cancelled = isinstance(error, asyncio.CancelledError)
                 await self.audit.record_outcome(ticket, "cancelled" if cancelled else "paused")
                 raise
             await self.audit.record_outcome(ticket, outcome.status)  # step 5
-            return self._masked(outcome) if outcome.result.is_error else outcome
+            return self._mask_secrets(outcome) if outcome.result.is_error else outcome
         finally:
             del self.in_flight[call]
             if release:
@@ -214,6 +224,7 @@ class Hub(FilteredCatalog):
         await source.close()
 
     async def _resolve(self, call: _Call) -> CatalogEntry:
+        """Find the call's catalog entry, and validate the arguments against it."""
         if call.kind == "tool" and call.name == CALL_TOOL:
             raise InvalidArguments('call_tool needs {"name": "TOOL", "arguments": {...}}.')
         caller, shows = call.caller, self.guard.shows
@@ -236,11 +247,12 @@ class Hub(FilteredCatalog):
         return entry
 
     def _validate(self, call: _Call, entry: CatalogEntry) -> None:
-        if entry.check:
+        if entry.validator:
             from_a_model = call.caller.route == "agent" or entry.primitive.is_own
-            call.arguments = entry.check.check(call.arguments, coerce=from_a_model)
+            call.arguments = entry.validator.check(call.arguments, coerce=from_a_model)
 
     async def _run_before_hooks(self, call: _Call, entry: CatalogEntry) -> None:
+        """Let each hook edit or deny the call. A hook that fails denies it."""
         for hook in self.hooks:
             try:
                 edited = await hook.before_call(call.for_hooks())
@@ -253,6 +265,7 @@ class Hub(FilteredCatalog):
                 self._validate(call, entry)
 
     async def _authorize(self, call: _Call, entry: CatalogEntry) -> None:
+        """Raise CallDenied unless the guard allows the call or the right person approves it."""
         caller, primitive, options = call.caller, entry.primitive, call.options
         approver = None  # the kind of approver who has said yes
         if self.hooks:
@@ -265,8 +278,8 @@ class Hub(FilteredCatalog):
             if decision.action == "allow" or options.continued or decision.approver == approver:
                 return
 
-            question = ApprovalRequest(primitive, call.arguments, decision)
-            answer = await options.approve(question) if options.approve else None
+            request = ApprovalRequest(primitive, call.arguments, decision)
+            answer = await options.approve(request) if options.approve else None
             if answer is None:
                 raise CallDenied(
                     f"{primitive.id} needs approval, and nobody can be asked: {decision.reason}"
@@ -285,46 +298,49 @@ class Hub(FilteredCatalog):
                 await self._run_before_hooks(call, entry)
 
     async def _send(self, call: _Call, entry: CatalogEntry) -> Outcome:
+        """Send the call to its source, and turn the result or the failure into an outcome."""
         primitive = entry.primitive
         if call.options.sending:
             await call.options.sending(primitive, call.arguments)
         try:
             result = await self._request(call, entry, call.options.params)
             if result.needs_input and call.options.supply:
-                result = await self._supplied(call, entry, result, call.options.supply)
+                result = await self._supply_input(call, entry, result, call.options.supply)
         except RpcError as error:
             return Outcome("error", _failure(error), primitive, error)
         except NotSent as error:
             return Outcome("unavailable", _failure(error), primitive)
         except OutcomeUnknown as error:
             status: Status = "timeout" if isinstance(error, TimedOut) else "unknown"
-            warning = "" if primitive.repeatable else _UNKNOWN
+            warning = "" if primitive.repeatable else _UNKNOWN_WARNING
             return Outcome(status, _failure(f"{error}{warning}"), primitive)
         return Outcome("error" if result.is_error else "ok", result, primitive)
 
-    def _masked(self, failed: Outcome) -> Outcome:
-        """A server's error often quotes the key that it was given."""
-        masked = self.guard.mask(said := failed.result.json())
-        return failed if masked == said else replace(failed, result=Result.of(masked))
+    def _mask_secrets(self, failed: Outcome) -> Outcome:
+        """Mask the secrets in an error result, as a server often quotes the key it was given."""
+        masked = self.guard.mask(original := failed.result.json())
+        return failed if masked == original else replace(failed, result=Result.of(masked))
 
-    def _request(self, call: _Call, entry: CatalogEntry, more: Json | None) -> Awaitable[Result]:
+    def _request(
+        self, call: _Call, entry: CatalogEntry, extra_params: Json | None
+    ) -> Awaitable[Result]:
         primitive, context = entry.primitive, call.options.context
         if isinstance(entry.source.config.endpoint, Functions):
-            nested = context.nested or partial(self._nested, call)
-            context = replace(context, nested=nested, own_tool=partial(self._own_tool, call))
+            nested = context.nested or partial(self._call_nested, call)
+            context = replace(context, nested=nested, own_tool=partial(self._run_own_tool, call))
         if headers := context.headers:
             wanted = map(str.lower, entry.source.config.forward_headers)
             context = replace(context, headers={k: headers[k] for k in wanted if k in headers})
         subject: Json = {"name": primitive.name, "arguments": call.arguments}
         if primitive.kind == "resource":
             subject = {"uri": primitive.name}
-        params = more | subject if more else subject
+        params = extra_params | subject if extra_params else subject
         return entry.source.request(
             _METHODS[primitive.kind], params, context, repeatable=primitive.repeatable
         )
 
-    async def _supplied(
-        self, call: _Call, entry: CatalogEntry, result: Result, supply: Supply
+    async def _supply_input(
+        self, call: _Call, entry: CatalogEntry, result: Result, supply: InputSupplier
     ) -> Result:
         """Give the server the input that it asks for, until it has a result."""
         for _ in range(MAX_INPUT_ROUNDS):
@@ -343,11 +359,13 @@ class Hub(FilteredCatalog):
             f"{entry.primitive.id} still wanted input after {MAX_INPUT_ROUNDS} rounds."
         )
 
-    async def _nested(self, outer: _Call, _key: str, tool: str, arguments: Json) -> Result:
+    async def _call_nested(self, outer: _Call, _key: str, tool: str, arguments: Json) -> Result:
+        """Make a call on behalf of a macro, with the same caller and options."""
         options = replace(outer.options, params=None, continued=False)
         return (await self.call(outer.caller, tool, arguments, options)).result
 
-    async def _own_tool(self, call: _Call, name: str, arguments: Json) -> Result:
+    async def _run_own_tool(self, call: _Call, name: str, arguments: Json) -> Result:
+        """Answer `search_tools`, or pass one of the agent's own tools to its run."""
         if name != SEARCH_TOOLS and call.options.agent_tool:
             return await call.options.agent_tool(name, arguments)
         limit = min(int(arguments.get("limit", DEFAULT_HITS)), MAX_HITS)
@@ -360,9 +378,6 @@ class Hub(FilteredCatalog):
             for tool in await self.search(call.caller, arguments["query"], limit)
         ]
         return Result.structured({"tools": hits})
-
-
-_UNKNOWN = "\nThe outcome is unknown: the call may have taken effect. Check before repeating it."
 
 
 def _exists_for(options: CallOptions, primitive: Primitive) -> bool:

@@ -17,9 +17,11 @@ from vagus.sources.source import Listing, Source
 
 
 class CatalogEntry(Struct, frozen=True):
+    """A tool, prompt or resource with its source. A tool has a validator for its arguments."""
+
     primitive: Primitive
     source: Source
-    check: ArgumentValidator | None = None
+    validator: ArgumentValidator | None = None
 
 
 class SourceEntries:
@@ -28,7 +30,7 @@ class SourceEntries:
     def __init__(self, source: Source, listing: Listing) -> None:
         self.source = source
         self.listing = listing
-        on, off = source.config.enabled_tools, source.config.disabled_tools
+        enabled, disabled = source.config.enabled_tools, source.config.disabled_tools
         self.tools = [
             CatalogEntry(
                 self._primitive("tool", tool["name"], tool),
@@ -36,14 +38,15 @@ class SourceEntries:
                 ArgumentValidator(tool.get("inputSchema")),
             )
             for tool in listing.tools
-            if (on is None or _matches(tool["name"], on)) and not _matches(tool["name"], off)
+            if (enabled is None or _matches(tool["name"], enabled))
+            and not _matches(tool["name"], disabled)
         ]
         self.prompts = self._entries("prompt", "name", listing.prompts)
         self.resources = self._entries("resource", "uri", listing.resources)
         self.templates = self._entries("resource", "uriTemplate", listing.templates)
 
     def unlisted(self, uri: str) -> CatalogEntry:
-        """A resource that a template or a link names."""
+        """Return an entry for a resource that is not listed, but named by a template or a link."""
         return CatalogEntry(self._primitive("resource", uri, {"uri": uri}), self.source)
 
     def _entries(self, kind: Kind, key: str, definitions: Iterable[Json]) -> list[CatalogEntry]:
@@ -57,7 +60,7 @@ class SourceEntries:
 
 
 class CatalogIndex:
-    """Every entry by its listed name. Of two that want one name, the earlier shelf keeps it."""
+    """Every entry by its listed name. Of two that want one name, the earlier source keeps it."""
 
     def __init__(self, groups: Sequence[SourceEntries], servers: Collection[str]) -> None:
         self.groups = groups
@@ -72,7 +75,11 @@ class CatalogIndex:
         }
 
     def holders(self, uri: str) -> list[CatalogEntry]:
-        """Who could serve a URI, on the best evidence that there is."""
+        """Return an entry for each server that could serve a URI.
+
+        The best evidence decides: a `SERVER+` prefix, then a listed resource, a matching template,
+        the same scheme, and at last any server that has resources.
+        """
         if uri in self.resources:
             return [self.resources[uri]]
         server, _, own_uri = uri.partition("+")
@@ -82,19 +89,21 @@ class CatalogIndex:
 
         scheme = uri.partition(":")[0] + ":"
         listing = [s for s in serving if any(e.primitive.name == uri for e in s.resources)]
-        fitting = [s for s in serving if any(_fits(e.primitive.name, uri) for e in s.templates)]
-        alike = [
+        fitting = [
+            s for s in serving if any(_matches_template(e.primitive.name, uri) for e in s.templates)
+        ]
+        same_scheme = [
             group
             for group in serving
             if any(
                 each.primitive.name.startswith(scheme) for each in group.resources + group.templates
             )
         ]
-        return [group.unlisted(uri) for group in listing or fitting or alike or serving]
+        return [group.unlisted(uri) for group in listing or fitting or same_scheme or serving]
 
 
-def nearest(name: str, entries: dict[str, CatalogEntry]) -> list[str]:
-    """The listed names that someone who wrote `name` may have meant."""
+def similar_names(name: str, entries: dict[str, CatalogEntry]) -> list[str]:
+    """Return the listed names that someone who wrote `name` may have meant."""
     last = name.rpartition("__")[2]
     same = [listed for listed, entry in entries.items() if entry.primitive.name in (name, last)]
     return same or difflib.get_close_matches(name[:200], entries, n=5, cutoff=0.5)
@@ -105,37 +114,39 @@ def _matches(name: str, globs: Iterable[str]) -> bool:
 
 
 def _by_name(entries: Iterable[CatalogEntry], servers: Collection[str]) -> dict[str, CatalogEntry]:
+    """Key tools or prompts by their listed names."""
     prefixes = tuple(f"{server}__" for server in servers)
     named: dict[str, CatalogEntry] = {}
-    ours = {}
+    vagus_tools = {}
     for entry in entries:
-        own = entry.primitive.name
+        name = entry.primitive.name
         if entry.primitive.is_own:
-            ours[own] = entry
+            vagus_tools[name] = entry
             continue
         # A server without a prefix cannot pose as another server, or as Vagus.
-        taken = own in named or own in (SEARCH_TOOLS, CALL_TOOL) or own.startswith(prefixes)
+        taken = name in named or name in (SEARCH_TOOLS, CALL_TOOL) or name.startswith(prefixes)
         taken = taken or OWN in object_at(entry.primitive.definition, "_meta")
         prefixed = entry.source.config.prefix or taken
-        named.setdefault(f"{entry.primitive.server}__{own}" if prefixed else own, entry)
-    return dict(sorted((ours | named).items()))  # another tool of the same name comes first
+        named.setdefault(f"{entry.primitive.server}__{name}" if prefixed else name, entry)
+    return dict(sorted((vagus_tools | named).items()))  # another tool of the same name comes first
 
 
 def _by_uri(entries: Sequence[CatalogEntry]) -> dict[str, CatalogEntry]:
-    offered = Counter(entry.primitive.name for entry in entries)
+    """Key resources by URI, or by `SERVER+URI` where several servers list the same one."""
+    counts = Counter(entry.primitive.name for entry in entries)
 
     def listed(primitive: Primitive) -> str:
         return (
             primitive.name
-            if offered[primitive.name] == 1
+            if counts[primitive.name] == 1
             else f"{primitive.server}+{primitive.name}"
         )
 
     return dict(sorted({listed(entry.primitive): entry for entry in entries}.items()))
 
 
-def _fits(template: str, uri: str) -> bool:
-    """Whether the literal parts of an RFC 6570 template occur in the URI, in order."""
+def _matches_template(template: str, uri: str) -> bool:
+    """Return whether the literal parts of an RFC 6570 template occur in the URI, in order."""
     first, *rest = re.split(r"\{[^{}]*\}", template)
     if not uri.startswith(first):
         return False

@@ -19,10 +19,12 @@ from vagus.sources.source import Source
 from vagus.store.audit import AuditLog
 
 # The experimental capability in which a gateway names the entry that it is following.
-RELAY = "vagus/relay"
+RELAY_CAPABILITY = "vagus/relay"
 
 
 class ServerPool:
+    """Owns a source for each configured server, and the catalog and hub over them."""
+
     def __init__(
         self,
         guard: Guard,
@@ -32,27 +34,29 @@ class ServerPool:
     ) -> None:
         self.relaying = False  # its callers are other hosts
         self.on_change: Callable[[], None] = lambda: None
-        self._visit = visit
+        self._redirect_handler = visit
         self.catalog = Catalog((), guard.review)
         self.hub = Hub(self.catalog, guard, audit, search)
-        self._own: dict[str, Source] = {}
+        self._sources: dict[str, Source] = {}
         self._retiring: dict[asyncio.Task[None], Source] = {}
 
     def follow(self, config: Config) -> None:
-        """Add, replace and remove sources to match. The unchanged ones are left alone."""
-        for name, source in list(self._own.items()):
+        """Add, replace and remove sources to match the config. Unchanged ones are left alone."""
+        for name, source in list(self._sources.items()):
             if config.servers.get(name) != source.config:
                 self._retire(name)
         for name, server in config.servers.items():
-            if name not in self._own:
-                self._own[name] = source_of(server, config, self._visit, relaying=self.relaying)
-                self.catalog.add(self._own[name])
+            if name not in self._sources:
+                self._sources[name] = source_of(
+                    server, config, self._redirect_handler, relaying=self.relaying
+                )
+                self.catalog.add(self._sources[name])
         self.catalog.broken = config.broken
         self.on_change()
 
     def restart(self, name: str, config: Config) -> None:
         """Give one server a new process or connection, and a clean record."""
-        if name in self._own:
+        if name in self._sources:
             self._retire(name)
         self.follow(config)
 
@@ -62,20 +66,20 @@ class ServerPool:
         A server that is running already is left as it is.
         """
         self.relaying = True
-        for name, source in list(self._own.items()):
+        for name, source in list(self._sources.items()):
             if source.health().state == "idle":
                 self.restart(name, config)
 
     async def close(self) -> None:
         await self.catalog.close()
-        sources = [*self._own.values(), *self._retiring.values()]
+        sources = [*self._sources.values(), *self._retiring.values()]
         for task in self._retiring:
             task.cancel()
         await asyncio.gather(*self._retiring, return_exceptions=True)
         await asyncio.gather(*(source.close() for source in sources))
 
     def _retire(self, name: str) -> None:
-        source = self._own.pop(name)
+        source = self._sources.pop(name)
         self.catalog.remove(name)
         task = asyncio.create_task(self.hub.retire(source))
         self._retiring[task] = source
@@ -89,23 +93,32 @@ def source_of(
     *,
     relaying: bool = False,
 ) -> Source:
+    """Build the source for a server's config entry, without starting it."""
     if isinstance(server.endpoint, OpenApi):
         from vagus.sources.openapi import OpenApiSource
 
         return OpenApiSource(server, secrets=config.secrets)
-    marked = {"experimental": {RELAY: {"entry": entry_mark(server)}}} if relaying else {}
+    relay_capability = (
+        {"experimental": {RELAY_CAPABILITY: {"entry": entry_fingerprint(server)}}}
+        if relaying
+        else {}
+    )
     return McpSource(
         server,
         protected=config.files,
         secrets=config.secrets,
-        capabilities=CAPABILITIES | marked,
+        capabilities=CAPABILITIES | relay_capability,
         roots=[] if relaying else [config.folder],  # a gateway's clients have their own
         visit=visit,
     )
 
 
-def entry_mark(server: ServerConfig) -> str:
-    """A gateway that is reached under the mark of one of its own entries has reached itself."""
+def entry_fingerprint(server: ServerConfig) -> str:
+    """Return a hash that identifies a server's config entry, to detect loops.
+
+    A gateway sends it to that server. If a client sends a gateway the hash of one of its own
+    entries, the gateway has connected to itself.
+    """
     match server.endpoint:
         case Remote(url=url):
             place = [url.partition("?")[0].rpartition("@")[2]]  # without its secrets

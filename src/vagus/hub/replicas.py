@@ -18,7 +18,7 @@ from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
 from vagus.extras import install_command
 from vagus.hub.approvals import ApprovalSettled, PendingApproval, PendingApprovals
-from vagus.hub.tenants import Owner, Tenants
+from vagus.hub.tenants import TenantKey, Tenants
 from vagus.protocol.result import Json
 from vagus.sources.source import Source
 
@@ -30,13 +30,17 @@ _log = logging.getLogger("vagus")
 
 
 class ServerChange(Struct, frozen=True):
-    owner: Owner | None  # whose own server it is; None: the host's
+    """A notification that a server's list or one of its resources has changed."""
+
+    owner: TenantKey | None  # whose own server it is; None: the host's
     server: str
     method: str
     uri: str | None
 
 
 class ReplicaMessage(Struct, frozen=True, omit_defaults=True, rename={"pending": "held"}):
+    """One message on the replicas' channel. Its field names are part of the channel's format."""
+
     sender: str
     joined: bool = False
     change: ServerChange | None = None
@@ -45,6 +49,8 @@ class ReplicaMessage(Struct, frozen=True, omit_defaults=True, rename={"pending":
 
 
 class Replicas:
+    """This process's link to the other replicas, over a Valkey pub/sub channel."""
+
     def __init__(
         self,
         config: Config,
@@ -69,35 +75,41 @@ class Replicas:
         self._mask = config.secrets.mask
         self._tenants, self._pending, self._background = tenants, pending, background
         self._channel = f"{config.cluster.name}:replicas:1"  # the last is the format
-        self._me = os.urandom(8).hex()
+        self._replica_id = os.urandom(8).hex()
         self._unsent: asyncio.Queue[ReplicaMessage] = asyncio.Queue(MAX_UNSENT)
         self._relisting: Counter[Source] = Counter()
         self._connected = True
-        tenants.on_heard = self._share_change
-        pending.publish = self._share_held
+        tenants.on_notification = self._share_change
+        pending.publish = self._share_approval
         background.start(self._stay_connected())
 
-    def _share_change(self, owner: Owner | None, source: Source, method: str, params: Json) -> None:
+    def _share_change(
+        self, owner: TenantKey | None, source: Source, method: str, params: Json
+    ) -> None:
         # What a relisting finds is not passed on, or two replicas could keep each other at it.
         listed = method.endswith("/list_changed") and source not in self._relisting
         if listed or method == _UPDATED:
             uri = str(params["uri"]) if "uri" in params else None
-            self._say(
+            self._publish(
                 ReplicaMessage(
-                    self._me, change=ServerChange(owner, source.config.name, method, uri)
+                    self._replica_id, change=ServerChange(owner, source.config.name, method, uri)
                 )
             )
 
-    def _share_held(self, news: PendingApproval | ApprovalSettled) -> None:
-        if isinstance(news, ApprovalSettled):
-            self._say(ReplicaMessage(self._me, settled=news))
+    def _share_approval(self, update: PendingApproval | ApprovalSettled) -> None:
+        if isinstance(update, ApprovalSettled):
+            self._publish(ReplicaMessage(self._replica_id, settled=update))
             return
-        arguments = self._mask(news.request.arguments)
-        request = replace(news.request, arguments=arguments)
-        caller = replace(news.caller, profiles=())  # a profile's model may hold a key
-        self._say(ReplicaMessage(self._me, pending=replace(news, caller=caller, request=request)))
+        arguments = self._mask(update.request.arguments)
+        request = replace(update.request, arguments=arguments)
+        caller = replace(update.caller, profiles=())  # a profile's model may hold a key
+        self._publish(
+            ReplicaMessage(
+                self._replica_id, pending=replace(update, caller=caller, request=request)
+            )
+        )
 
-    def _say(self, message: ReplicaMessage) -> None:
+    def _publish(self, message: ReplicaMessage) -> None:
         with suppress(asyncio.QueueFull):
             self._unsent.put_nowait(message)
 
@@ -107,7 +119,7 @@ class Replicas:
         try:
             while True:
                 try:
-                    await self._converse()
+                    await self._run_connection()
                 except* (ValkeyError, OSError) as failures:
                     if self._connected:
                         cause = failures.exceptions[0]
@@ -117,7 +129,8 @@ class Replicas:
         finally:
             await self._valkey.aclose()
 
-    async def _converse(self) -> None:
+    async def _run_connection(self) -> None:
+        """Subscribe to the channel, then send and receive until the connection fails."""
         async with self._valkey.pubsub() as channel, asyncio.TaskGroup() as tasks:
             await channel.subscribe(self._channel)
             tasks.create_task(self._send())
@@ -125,27 +138,28 @@ class Replicas:
                 if frame["type"] == "subscribe":
                     self._connected = True
                     self._pending.elsewhere.clear()
-                    self._say(ReplicaMessage(self._me, joined=True))
+                    self._publish(ReplicaMessage(self._replica_id, joined=True))
                     self._pending.publish_all()
                 elif frame["type"] == "message":
                     with suppress(msgspec.DecodeError):
-                        self._hear(msgspec.json.decode(frame["data"], type=ReplicaMessage))
+                        self._on_message(msgspec.json.decode(frame["data"], type=ReplicaMessage))
 
     async def _send(self) -> None:
         while True:
             await self._valkey.publish(self._channel, msgspec.json.encode(await self._unsent.get()))
 
-    def _hear(self, message: ReplicaMessage) -> None:
-        if message.sender == self._me:
+    def _on_message(self, message: ReplicaMessage) -> None:
+        if message.sender == self._replica_id:
             return
         if message.joined:
             self._pending.publish_all()
-        if news := message.pending or message.settled:
-            self._pending.receive(news)
+        if update := message.pending or message.settled:
+            self._pending.receive(update)
         if message.change:
-            self._background.start(self._follow(message.change))
+            self._background.start(self._apply_change(message.change))
 
-    async def _follow(self, change: ServerChange) -> None:
+    async def _apply_change(self, change: ServerChange) -> None:
+        """Apply a change that another replica saw, and notify this replica's clients."""
         owner = self._tenants.active.get(change.owner) if change.owner else self._tenants
         if not (source := owner and owner.pool.catalog.sources.get(change.server)):
             return
@@ -156,6 +170,6 @@ class Replicas:
             self._relisting -= Counter([source])
         for catalog in (tenant.hub.catalog for tenant in self._tenants.active.values()):
             if change.method == _UPDATED:
-                catalog.heard(source, _UPDATED, {"uri": change.uri})
+                catalog.on_notification(source, _UPDATED, {"uri": change.uri})
             elif catalog.sources.get(change.server) is source:
-                catalog.tell(change.method, {})  # its next list may come from the other replica
+                catalog.notify(change.method, {})  # its next list may come from the other replica

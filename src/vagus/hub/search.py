@@ -50,12 +50,12 @@ _CALL_TOOL: Json = {
     },
 }
 
-MOST_QUERY_CHARACTERS = 2_000
+MAX_QUERY_CHARACTERS = 2_000
 _DOWNLOAD_SECONDS = 10
 _EMBEDDING_SECONDS = 6
 
 
-class _Wrapped(msgspec.Struct):
+class _CallToolArguments(msgspec.Struct):
     name: str
     arguments: Json | str | None = None
 
@@ -66,13 +66,13 @@ def search_mode_tools(own_tools: Collection[str]) -> list[Json]:
 
 
 def unwrap(tool: str, arguments: Json) -> tuple[str, Json]:
-    """The call inside `call_tool`, which is the one that rules, questions and logs are about.
+    """Return the call inside `call_tool`, which is the one that rules and the audit log see.
 
-    Any other call, and a `call_tool` that names none, is returned as it is.
+    Any other call, and a `call_tool` that names no tool, is returned as it is.
     """
     while tool == CALL_TOOL:
         try:
-            wrapped = msgspec.convert(arguments, _Wrapped)
+            wrapped = msgspec.convert(arguments, _CallToolArguments)
             inner = wrapped.arguments or {}
             arguments = msgspec.json.decode(inner, type=Json) if isinstance(inner, str) else inner
         except (msgspec.DecodeError, RecursionError):
@@ -94,10 +94,10 @@ class ToolSearch:
         self._lock = threading.Lock()
 
     async def rank(self, query: str, tools: Sequence[dict[str, Any]]) -> list[str]:
-        """The names of the best tools, best first."""
+        """Return the names of the tools that best match a query, best first."""
         if not tools or not query.strip():
             return []
-        return await asyncio.to_thread(self._rank, query[:MOST_QUERY_CHARACTERS], list(tools))
+        return await asyncio.to_thread(self._rank, query[:MAX_QUERY_CHARACTERS], list(tools))
 
     def _rank(self, query: str, tools: list[dict[str, Any]]) -> list[str]:
         from vagus.retrieval.tools import ToolIndex
@@ -109,7 +109,7 @@ class ToolSearch:
             return self._index.search(query, self._embed(self._index, query), MAX_HITS)
 
     def _embed(self, index: "ToolIndex", query: str) -> "CachedEmbedder | None":
-        """Brings the index's vectors as far as a short wait allows, and sets the notice."""
+        """Embed as many tools as a short wait allows, set `notice`, and return the embedder."""
         from vagus.retrieval.embedding import DEFAULT_MODEL, CachedEmbedder, OnnxEmbedder
         from vagus.retrieval.encoder import ModelUnavailable
         from vagus.retrieval.loading import BackgroundLoader

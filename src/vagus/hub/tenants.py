@@ -18,10 +18,12 @@ from vagus.hub.pool import ServerPool
 from vagus.protocol.result import Json
 from vagus.sources.source import Source
 
-RESTING_SECONDS = 60  # a caller who has been idle for this long gives way to a new one
+EVICTABLE_AFTER_SECONDS = (
+    60  # a caller who has been idle for this long may be evicted for a new one
+)
 _LISTING_SECONDS = 5
 
-Owner = tuple[str, bool]  # a caller's name, and whether they are at this machine
+TenantKey = tuple[str, bool]  # a caller's name, and whether they are at this machine
 
 
 class Tenant:
@@ -30,16 +32,16 @@ class Tenant:
     `with tenant as hub` marks the tenant as in use, so idle clean-up does not close it.
     """
 
-    def __init__(self, name: str, lender: ServerPool, *, local: bool) -> None:
+    def __init__(self, name: str, host_pool: ServerPool, *, local: bool) -> None:
         self.name = name
         self.local = local  # whoever is at this machine, and has the host's own servers
-        self.pool = ServerPool(lender.hub.guard, lender.hub.audit, lender.hub.tool_search)
-        self.pool.relaying = lender.relaying or not local
+        self.pool = ServerPool(host_pool.hub.guard, host_pool.hub.audit, host_pool.hub.tool_search)
+        self.pool.relaying = host_pool.relaying or not local
         self.hub = self.pool.hub
-        self.hub.in_flight = lender.hub.in_flight
-        self.hub.hooks = lender.hub.hooks
+        self.hub.in_flight = host_pool.hub.in_flight
+        self.hub.hooks = host_pool.hub.hooks
         self.started: dict[object, asyncio.Task[object]] = {}  # by the servers of a profile
-        self._lender = lender
+        self._host_pool = host_pool
         self._borrowed: dict[str, Source] = {}
         self._users = 0
         self._used_at = time.monotonic()
@@ -55,11 +57,16 @@ class Tenant:
     def idle_seconds(self) -> float:
         return 0 if self._users else time.monotonic() - self._used_at
 
-    def follow(self, config: Config) -> None:
+    def apply_config(self, config: Config) -> None:
+        """Match this tenant's sources to the config.
+
+        It borrows the host's shared sources, and starts the others for itself, with its caller's
+        credentials. A local tenant borrows every source that needs no credentials.
+        """
         catalog = self.hub.catalog
         borrowed = {
             name: source
-            for name, source in self._lender.catalog.sources.items()
+            for name, source in self._host_pool.catalog.sources.items()
             if (self.local or source.config.shared) and not source.config.credentials
         }
         for name in self._borrowed.keys() - borrowed.keys():
@@ -85,31 +92,39 @@ class Tenants:
         self, pool: ServerPool, config: Callable[[], Config], background: BackgroundTasks
     ) -> None:
         self.pool = pool  # the host's own servers
-        self.active: dict[Owner, Tenant] = {}
+        self.active: dict[TenantKey, Tenant] = {}
         # Takes each server's notifications, with whose own server it is, for other replicas.
-        self.on_heard: Callable[[Owner | None, Source, str, Json], None] = lambda *_: None
+        self.on_notification: Callable[[TenantKey | None, Source, str, Json], None] = lambda *_: (
+            None
+        )
         self._config = config
         self._background = background
         self._closing: set[asyncio.Task[None]] = set()
-        self._heard: set[Source] = set()
-        self._cleaning: asyncio.Task[None] | None = None
-        pool.on_change = self._follow
-        self._follow()
+        self._listened_to: set[Source] = set()
+        self._cleanup_task: asyncio.Task[None] | None = None
+        pool.on_change = self._sync_all
+        self._sync_all()
 
     def of(self, caller: Caller) -> Tenant:
-        """Raise Limited if there is no room for another."""
+        """Return the caller's tenant, creating it if need be.
+
+        At `gateway.maxCallers`, an idle tenant is evicted. If none is idle, LimitExceeded is
+        raised.
+        """
         key = (caller.name, caller.route == "open" or caller.is_local)
         if tenant := self.active.get(key):
             return tenant
-        if len(self.active) >= (most := self._config().gateway.max_callers):
+        if len(self.active) >= (limit := self._config().gateway.max_callers):
             idlest = max(self.active, key=lambda key: self.active[key].idle_seconds())
-            if self.active[idlest].idle_seconds() < RESTING_SECONDS:
-                cause = f"The gateway is at its limit of {most} callers (gateway.maxCallers)."
-                raise LimitExceeded(f"{cause} Try again in {RESTING_SECONDS} s.", RESTING_SECONDS)
+            if self.active[idlest].idle_seconds() < EVICTABLE_AFTER_SECONDS:
+                cause = f"The gateway is at its limit of {limit} callers (gateway.maxCallers)."
+                raise LimitExceeded(
+                    f"{cause} Try again in {EVICTABLE_AFTER_SECONDS} s.", EVICTABLE_AFTER_SECONDS
+                )
             self._end(idlest)
         tenant = self.active[key] = Tenant(caller.name, self.pool, local=key[1])
-        self._follow_for(key)
-        self._cleaning = self._cleaning or self._background.start(self._end_idle())
+        self._sync_tenant(key)
+        self._cleanup_task = self._cleanup_task or self._background.start(self._end_idle())
         return tenant
 
     @asynccontextmanager
@@ -129,7 +144,10 @@ class Tenants:
             yield hub
 
     def start(self, tenant: Tenant, caller: Caller) -> asyncio.Task[object]:
-        """Its servers list for it alone, as a remembered list may have been another caller's."""
+        """Start listing a tenant's servers, once for each profile, and return the task.
+
+        The lists are fetched afresh, as a cached one may have been another caller's.
+        """
         key = tuple(profile.servers for profile in caller.profiles)
         if key not in tenant.started:
             tenant.started[key] = self._background.start(tenant.hub.index(caller, fresh=True))
@@ -140,7 +158,7 @@ class Tenants:
         config = self._config()
         others = {name: each for name, each in config.servers.items() if name != server}
         for tenant in self.active.values():
-            tenant.follow(replace(config, servers=others))
+            tenant.apply_config(replace(config, servers=others))
         self.pool.restart(server, config)  # which gives it back to them
 
     async def close(self) -> None:
@@ -156,35 +174,37 @@ class Tenants:
                 if tenant.idle_seconds() > self._config().gateway.idle_seconds:
                     self._end(key)
 
-    def _end(self, key: Owner) -> None:
+    def _end(self, key: TenantKey) -> None:
         task = asyncio.create_task(self.active.pop(key).pool.close())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
 
-    def _follow(self) -> None:
+    def _sync_all(self) -> None:
         sources = set(self.pool.catalog.sources.values())
-        for source in sources - self._heard:
-            source.listen(partial(self._pass_on, source))
-        self._heard = sources
+        for source in sources - self._listened_to:
+            source.listen(partial(self._forward_notification, source))
+        self._listened_to = sources
         for key in self.active:
-            self._follow_for(key)
+            self._sync_tenant(key)
 
-    def _follow_for(self, key: Owner) -> None:
+    def _sync_tenant(self, key: TenantKey) -> None:
         sources = self.active[key].hub.catalog.sources
-        known = {*sources.values(), *self._heard}
-        self.active[key].follow(self._config())
+        known = {*sources.values(), *self._listened_to}
+        self.active[key].apply_config(self._config())
         for source in set(sources.values()) - known:
-            source.listen(partial(self.on_heard, key, source))
+            source.listen(partial(self.on_notification, key, source))
 
-    def _pass_on(self, source: Source, method: str, params: Json) -> None:
-        self.on_heard(None, source, method, params)
+    def _forward_notification(self, source: Source, method: str, params: Json) -> None:
+        """Forward a notification from one of the host's sources to replicas and tenants."""
+        self.on_notification(None, source, method, params)
         for tenant in self.active.values():
             # A shared server's log may speak of any caller.
             if tenant.local or method != "notifications/message":
-                tenant.hub.catalog.heard(source, method, params)
+                tenant.hub.catalog.on_notification(source, method, params)
 
 
 def _with_credentials(server: ServerConfig, caller: str) -> ServerConfig:
+    """Return a server's config with one caller's headers or environment merged in."""
     endpoint, given = server.endpoint, server.credentials.get(caller)
     if given is None or isinstance(endpoint, Functions):
         return server

@@ -1,4 +1,4 @@
-"""Compensation: the call that a tool declares as its undoing, made for each effect in reverse."""
+"""Undoes calls, newest first, each with the compensating call that its tool declares."""
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,12 +14,14 @@ from vagus.hub.index import CatalogEntry
 from vagus.protocol.content import error_text, result_value
 from vagus.protocol.result import Json, Result
 
-SHOWN_ARGUMENTS = 100  # characters
+MAX_SHOWN_CHARACTERS = 100  # of the arguments, in a report
 
 _PLACEHOLDER = re.compile(r"\{(arguments|args|result)((?:\.[^.{}]+)*)\}")
 
 
 class Effect(Struct, frozen=True):
+    """A call that may have changed something, with its result."""
+
     key: str
     tool: str
     arguments: Json
@@ -28,12 +30,13 @@ class Effect(Struct, frozen=True):
 
     def __str__(self) -> str:
         arguments = msgspec.json.encode(self.arguments).decode()
-        return (
-            f"{self.tool} {arguments[:SHOWN_ARGUMENTS]}{'…' * (len(arguments) > SHOWN_ARGUMENTS)}"
-        )
+        cut = "…" if len(arguments) > MAX_SHOWN_CHARACTERS else ""
+        return f"{self.tool} {arguments[:MAX_SHOWN_CHARACTERS]}{cut}"
 
 
 class UndoReport(Struct):
+    """Which effects were undone, which failed to be, and which have no undo."""
+
     undone: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
     impossible: list[str] = field(default_factory=list)
@@ -49,12 +52,15 @@ async def compensate(
     effects: Sequence[Effect],
     reverse: Callable[[str, str, Json], Awaitable[Result]],
 ) -> UndoReport:
-    """`reverse` takes an effect's key, and the tool and arguments that undo it."""
+    """Undo the effects in reverse order, and report how each went.
+
+    `reverse` makes one compensating call. It takes the effect's key, a tool and its arguments.
+    """
     report = UndoReport()
     for effect in reversed(effects):
         if not effect.undone:
             try:
-                tool, arguments = await _undoing(catalog, effect)
+                tool, arguments = await _compensating_call(catalog, effect)
             except VagusError as cause:
                 report.impossible.append(f"{effect}: {cause}")
                 continue
@@ -66,7 +72,8 @@ async def compensate(
     return report
 
 
-async def _undoing(catalog: Catalog, effect: Effect) -> tuple[str, Json]:
+async def _compensating_call(catalog: Catalog, effect: Effect) -> tuple[str, Json]:
+    """Return the tool and arguments that undo an effect, or raise VagusError with the reason."""
     if effect.result is None:
         raise VagusError("its outcome is unknown")
     entry = await catalog.tool(effect.tool)
@@ -74,38 +81,41 @@ async def _undoing(catalog: Catalog, effect: Effect) -> tuple[str, Json]:
     configured = entry.source.config.undo.get(primitive.name) or entry.source.config.undo.get(
         primitive.id
     )
-    undo = configured or _declared(entry)
+    undo = configured or _declared_undo(entry)
     if undo is None:
         raise VagusError("no undo is declared for it")
-    known = {"arguments": effect.arguments, "result": result_value(effect.result)}
+    values = {"arguments": effect.arguments, "result": result_value(effect.result)}
     # Only the user's config may point to another server's tool.
-    elsewhere = configured and undo.tool.partition("__")[0] in catalog.sources and "__" in undo.tool
-    tool = undo.tool if elsewhere else f"{primitive.server}__{undo.tool}"
-    return tool, _filled(undo.arguments, known | {"args": effect.arguments})
+    on_other_server = (
+        configured and undo.tool.partition("__")[0] in catalog.sources and "__" in undo.tool
+    )
+    tool = undo.tool if on_other_server else f"{primitive.server}__{undo.tool}"
+    return tool, _fill_template(undo.arguments, values | {"args": effect.arguments})
 
 
-def _declared(entry: CatalogEntry) -> Undo | None:
+def _declared_undo(entry: CatalogEntry) -> Undo | None:
+    """Return the undo that a tool declares in its `_meta`, if its server is trusted."""
     match entry.primitive.definition:
         case {"_meta": {"vagus/undo": {"tool": str(tool), "arguments": dict(arguments)}}}:
             return Undo(tool=tool, arguments=arguments) if entry.primitive.trusted else None
     return None
 
 
-def _filled(template: Any, known: Json) -> Any:
-    """A string that is one placeholder becomes that value, whatever its type."""
+def _fill_template(template: Any, values: Json) -> Any:
+    """Fill in a template's placeholders. A string that is only one keeps the value's type."""
     if isinstance(template, dict):
-        return {name: _filled(each, known) for name, each in template.items()}
+        return {name: _fill_template(each, values) for name, each in template.items()}
     if isinstance(template, list):
-        return [_filled(each, known) for each in template]
+        return [_fill_template(each, values) for each in template]
     if not isinstance(template, str):
         return template
     if whole := _PLACEHOLDER.fullmatch(template):
-        return _looked_up(whole, known)
-    return _PLACEHOLDER.sub(lambda found: str(_looked_up(found, known)), template)
+        return _look_up(whole, values)
+    return _PLACEHOLDER.sub(lambda found: str(_look_up(found, values)), template)
 
 
-def _looked_up(placeholder: re.Match[str], known: Json) -> Any:
-    value = known[placeholder[1]]
+def _look_up(placeholder: re.Match[str], values: Json) -> Any:
+    value = values[placeholder[1]]
     try:
         for key in placeholder[2].split(".")[1:]:
             value = value[int(key) if isinstance(value, list) else key]

@@ -16,7 +16,9 @@ IDENTITY = {"name": "vagus", "version": VERSION}
 
 
 class RequestContext(Struct, frozen=True, kw_only=True):
-    # Whose request this is. A handshake-era server's question names no call, so it is refused
+    """What accompanies one request to a source: whose it is, its metadata and its callbacks."""
+
+    # Whose request this is. Before 2026-07-28, a server's request names no call, so it is refused
     # while the calls in flight have different owners.
     owner: str = ""
     # The caller's own `_meta`, passed on beside the keys that the connection sets.
@@ -36,30 +38,32 @@ class RequestContext(Struct, frozen=True, kw_only=True):
 
 
 class ClientSettings(Struct, frozen=True, kw_only=True):
-    capabilities: Json  # what a server may ask, unless a request's exchange says otherwise
+    """The client's side of a connection: its capabilities, roots, timeouts and callbacks."""
+
+    capabilities: Json  # what a server may ask, unless a request's context says otherwise
     roots: Sequence[Path]
     idle_seconds: float  # seconds for a call without progress
     limit: float  # seconds for a call in all
-    on_notification: Callable[
-        [str, Json], None
-    ]  # takes the notifications that belong to no request
+    # Takes the notifications that belong to no request.
+    on_notification: Callable[[str, Json], None]
     log: Callable[[str], None]
 
     def declared(self, capabilities: Json | None = None) -> Json:
-        """The capabilities to tell a server, with the one that needs nobody to be asked."""
+        """Return the capabilities to declare to a server, with `roots` if there are any."""
         if capabilities is None:
             capabilities = {key: each for key, each in self.capabilities.items() if key != "roots"}
         return capabilities | {"roots": {}} if self.roots else capabilities
 
     def list_roots(self) -> Json:
+        """Return the result of `roots/list`."""
         roots = [root.absolute() for root in self.roots]
         return {"roots": [{"uri": root.as_uri(), "name": root.name} for root in roots]}
 
     def sort_requests(self, requests: Json) -> tuple[tuple[str, ...], Json]:
-        """The keys of the input requests that our roots answer, and the other requests."""
-        ours = tuple(
+        """Split a server's input requests into the keys that our roots answer, and the rest."""
+        root_keys = tuple(
             key
             for key in requests
             if self.roots and object_at(requests, key).get("method") == "roots/list"
         )
-        return ours, {key: each for key, each in requests.items() if key not in ours}
+        return root_keys, {key: each for key, each in requests.items() if key not in root_keys}

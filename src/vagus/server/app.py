@@ -69,27 +69,27 @@ class Gateway:
 
     @asynccontextmanager
     async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
-        """For the `lifespan` of the Starlette or FastAPI app in which it is mounted."""
+        """Keep the gateway open, as the `lifespan` of the Starlette or FastAPI app it is in."""
         async with self:
             yield
 
     async def __call__(self, scope: Scope, receive: Receive, transmit: Transmit) -> None:
         if scope["type"] == "lifespan":
-            await self._live(receive, transmit)
+            await self._serve_lifespan(receive, transmit)
             return
         if self._exits is None:
             raise VagusError("This gateway is not open. Use it in: async with Gateway(host)")
         headers: Headers = dict(scope["headers"])
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        door, _, profile = path[1:].partition("/")
+        transport, _, profile = path[1:].partition("/")
         try:
             if path in ("/healthz", "/readyz") and scope["type"] == "http":  # under any Host
                 await self._probe(path, transmit)
-            elif self.authenticator.check_place(headers) and _HAS_CORS not in scope:
-                await _across_origins(self)({**scope, _HAS_CORS: True}, receive, transmit)
-            elif door in ("mcp", "sse", "ws"):
-                who = await self.authenticator.admit(scope, headers, profile.rstrip("/"))
-                await self._serve_mcp(door, who, receive, transmit)
+            elif self.authenticator.check_host_and_origin(headers) and _HAS_CORS not in scope:
+                await _with_cors(self)({**scope, _HAS_CORS: True}, receive, transmit)
+            elif transport in ("mcp", "sse", "ws"):
+                auth = await self.authenticator.admit(scope, headers, profile.rstrip("/"))
+                await self._serve_mcp(transport, auth, receive, transmit)
             else:
                 await self._serve_other(path, headers, scope, receive, transmit)
         except HttpError as error:
@@ -101,21 +101,21 @@ class Gateway:
             await refuse(HttpError(503, busy.message, retry), scope, transmit)
 
     def _serve_mcp(
-        self, door: str, who: AuthContext, receive: Receive, transmit: Transmit
+        self, transport: str, auth: AuthContext, receive: Receive, transmit: Transmit
     ) -> Awaitable[None]:
-        match door, who.scope.get("method"):
+        match transport, auth.scope.get("method"):
             case "mcp", "POST":
-                return self._streamable.post(who, receive, transmit)
+                return self._streamable.post(auth, receive, transmit)
             case "mcp", "GET":
-                return self._streamable.get(who, receive, transmit)
+                return self._streamable.get(auth, receive, transmit)
             case "mcp", "DELETE":
-                return self._streamable.delete(who, transmit)
+                return self._streamable.delete(auth, transmit)
             case "sse", "GET":
-                return self._channels.open_events(who, receive, transmit)
+                return self._channels.open_events(auth, receive, transmit)
             case "sse", "POST":
-                return self._channels.post_event(who, receive, transmit)
+                return self._channels.post_event(auth, receive, transmit)
             case "ws", None:
-                return self._channels.open_socket(who, receive, transmit)
+                return self._channels.open_socket(auth, receive, transmit)
         raise HttpError(405, "/mcp is Streamable HTTP, /sse is SSE and /ws is WebSocket.")
 
     async def _serve_other(
@@ -138,6 +138,7 @@ class Gateway:
         raise HttpError(404, _NOTHING_HERE)
 
     async def _probe(self, path: str, transmit: Transmit) -> None:
+        """Answer `/healthz` or `/readyz`."""
         status, text = 200, b"ok\n"
         if path == "/readyz":
             try:
@@ -161,7 +162,8 @@ class Gateway:
         up = {name: name not in failing for name in self._host.config.servers}
         return handler.metrics.render(gauges, up)
 
-    async def _live(self, receive: Receive, transmit: Transmit) -> None:
+    async def _serve_lifespan(self, receive: Receive, transmit: Transmit) -> None:
+        """Follow the ASGI lifespan protocol: open at startup, and close at shutdown."""
         await receive()
         try:
             await self.__aenter__()
@@ -207,8 +209,8 @@ class Server(Gateway):
         await self._api(scope, receive, transmit)
 
 
-def _across_origins(app: App) -> App:
-    """Its origin has been checked already."""
+def _with_cors(app: App) -> App:
+    """Wrap an app in CORS that allows any origin, for a request whose origin has been checked."""
     from starlette.middleware.cors import CORSMiddleware
 
     exposed = ["Mcp-Session-Id", "WWW-Authenticate", "Retry-After"]

@@ -1,4 +1,4 @@
-"""Who may come in: the checks of Host, Origin and credentials, and the caller that they yield."""
+"""Authentication: checks a request's Host, Origin and credentials, and identifies its caller."""
 
 import asyncio
 import hmac
@@ -27,30 +27,31 @@ METADATA_PATH = "/.well-known/oauth-protected-resource"
 RECHECK_SECONDS = 2  # an open stream ends within this long of its key's revocation
 CERTIFICATE = "vagus.certificate"  # in a connection's ASGI state
 
-_ANYONE = Caller(name="anonymous", route="open")
+_ANONYMOUS = Caller(name="anonymous", route="open")
 _log = logging.getLogger("vagus")
 
 
 class AuthContext(Struct, gc=False):
-    """A request or a connection that has been let in."""
+    """An authenticated request or connection, with its caller."""
 
-    access: "Authenticator"
+    authenticator: "Authenticator"
     scope: Scope
     headers: Headers
     profile: str  # empty if there is none
     caller: Caller
 
     async def renew(self) -> bool:
-        """False if it would not be let in now."""
+        """Check the credentials again, and return whether they still identify the same caller."""
         try:
-            renewed = await self.access.admit(self.scope, self.headers, self.profile)
+            renewed = await self.authenticator.admit(self.scope, self.headers, self.profile)
         except HttpError:
             return False
         same = renewed.caller.name == self.caller.name
         self.caller = renewed.caller
         return same
 
-    async def expiry(self) -> None:
+    async def wait_until_invalid(self) -> None:
+        """Wait until the credentials expire or are revoked."""
         while True:
             await asyncio.sleep(RECHECK_SECONDS)
             if not await self.renew():
@@ -58,24 +59,32 @@ class AuthContext(Struct, gc=False):
 
 
 class Authenticator:
+    """Identifies callers by API key, JWT or client certificate, as `gateway.auth` says."""
+
     def __init__(self, host: Host, address: str | None = None) -> None:
         self._address = address  # the URL that the server listens at, if that is known
         self._host = host
-        self._tokens: JwtVerifier | None = None
+        self._jwt_verifier: JwtVerifier | None = None
 
-    def check_place(self, headers: Headers) -> bool:
-        """Refuse what a web page elsewhere could send. True if such a page is allowed."""
-        verdict = _place(self._host.config.gateway, headers.get(b"host"), headers.get(b"origin"))
+    def check_host_and_origin(self, headers: Headers) -> bool:
+        """Refuse a Host or Origin that is not allowed, and return whether the request needs CORS.
+
+        This stops DNS rebinding, and requests from web pages on other sites.
+        """
+        verdict = _check_host_and_origin(
+            self._host.config.gateway, headers.get(b"host"), headers.get(b"origin")
+        )
         if isinstance(verdict, str):
             raise HttpError(403, verdict)
         return verdict
 
     async def admit(self, scope: Scope, headers: Headers, profile: str) -> AuthContext:
+        """Authenticate an MCP request and apply its profile, or raise HttpError."""
         config = self._host.config
         if config.gateway.auth == "none":
             if is_remote(scope):
                 raise HttpError(403, 'With "gateway.auth" at "none", only this machine is served.')
-            caller = _ANYONE
+            caller = _ANONYMOUS
         else:
             caller = await self._identify(scope, headers)
         if profile:
@@ -89,50 +98,58 @@ class Authenticator:
         if token := _bearer_token(headers):
             if hmac.compare_digest(token.encode(), console_token.encode()):
                 return Caller(groups=(ADMIN,))
-            if caller := await self._holder(token):
+            if caller := await self._authenticate_or_503(token):
                 return caller
         advice = "Send a valid key, JWT or console token, as: Authorization: Bearer TOKEN"
         raise HttpError(401, advice, {"WWW-Authenticate": 'Bearer realm="vagus"'})
 
     async def authenticate(self, token: str) -> Caller | None:
-        """The holder of a key or a JWT. Raise VagusError if the store or the issuer is down."""
+        """Return the caller whom an API key or a JWT identifies, or None.
+
+        Raises VagusError if the store or the issuer is down.
+        """
         issuer = self._host.config.gateway.auth
         if isinstance(issuer, Issuer) and token.count(".") == 2:
-            if self._tokens is None or self._tokens.issuer != issuer:
+            if self._jwt_verifier is None or self._jwt_verifier.issuer != issuer:
                 from vagus.server.jwt import JwtVerifier
 
-                self._tokens = JwtVerifier(issuer)
-            return await self._tokens.holder(token, issuer.audience or f"{self._base()}/mcp")
+                self._jwt_verifier = JwtVerifier(issuer)
+            return await self._jwt_verifier.identify(
+                token, issuer.audience or f"{self._base_url()}/mcp"
+            )
         key = await self._host.store.keys.find(token)
         return Caller(name=key.name, groups=key.groups) if key else None
 
     def metadata(self) -> Json | None:
-        """As RFC 9728 has it. Every transport and profile is the one resource."""
+        """Return the protected resource metadata (RFC 9728), or None if there is no issuer.
+
+        All transports and profiles are one resource.
+        """
         issuer = self._host.config.gateway.auth
         if not isinstance(issuer, Issuer):
             return None
         return {
-            "resource": f"{self._base()}/mcp",
+            "resource": f"{self._base_url()}/mcp",
             "authorization_servers": [issuer.issuer],
             "bearer_methods_supported": ["header"],
         }
 
     async def _identify(self, scope: Scope, headers: Headers) -> Caller:
         if self._host.config.gateway.auth == "certificates":
-            if caller := _certified(scope.get("state", {}).get(CERTIFICATE)):
+            if caller := _certificate_caller(scope.get("state", {}).get(CERTIFICATE)):
                 return caller
             raise HttpError(403, "A client certificate with a common name is needed.")
         token = _bearer_token(headers)
         given = token is not None
-        if token is not None and (caller := await self._holder(token)):
+        if token is not None and (caller := await self._authenticate_or_503(token)):
             return caller
         challenge = ['realm="vagus"', *(['error="invalid_token"'] if given else [])]
         if self.metadata():
-            challenge.append(f'resource_metadata="{self._base()}{METADATA_PATH}/mcp"')
+            challenge.append(f'resource_metadata="{self._base_url()}{METADATA_PATH}/mcp"')
         cause = "The token is not valid." if given else "Send: Authorization: Bearer TOKEN"
         raise HttpError(401, cause, {"WWW-Authenticate": f"Bearer {', '.join(challenge)}"})
 
-    async def _holder(self, token: str) -> Caller | None:
+    async def _authenticate_or_503(self, token: str) -> Caller | None:
         try:
             return await self.authenticate(token)
         except VagusError as error:
@@ -140,8 +157,11 @@ class Authenticator:
             cause = "Credentials cannot be checked now, as the store or the issuer is down."
             raise HttpError(503, cause, {"Retry-After": "2"}) from None
 
-    def _base(self) -> str:
-        """Never from a request's Host, or a client could choose the audience."""
+    def _base_url(self) -> str:
+        """Return the server's public URL.
+
+        It never comes from a request's Host, or a client could choose the audience.
+        """
         url = self._host.config.gateway.public_url or self._address or "http://localhost"
         return url.rstrip("/").removesuffix("/mcp")
 
@@ -152,6 +172,7 @@ def _bearer_token(headers: Headers) -> str | None:
 
 
 def is_remote(scope: Scope) -> bool:
+    """Return whether the client's IP address is known, and is not a loopback address."""
     client = scope.get("client")
     return client is not None and _is_remote_address(client[0])
 
@@ -170,12 +191,14 @@ def _is_ip_address(name: str) -> bool:
 
 
 @lru_cache(64)
-def _place(config: GatewayConfig, host: bytes | None, origin: bytes | None) -> bool | str:
-    """Whether it comes from an allowed page elsewhere, or why it is refused."""
+def _check_host_and_origin(
+    config: GatewayConfig, host: bytes | None, origin: bytes | None
+) -> bool | str:
+    """Return why a Host or Origin is refused, or else whether the request needs CORS."""
     authority = (host or b"localhost").decode("latin-1").lower()
-    name = _name_in(f"//{authority}")
-    named = {_name_in(f"//{each}") for each in config.allowed_hosts}
-    named.add(_name_in(config.public_url or "//localhost"))
+    name = _hostname(f"//{authority}")
+    named = {_hostname(f"//{each}") for each in config.allowed_hosts}
+    named.add(_hostname(config.public_url or "//localhost"))
     known = is_loopback_host(name) or name in named
     if not known and config.auth != "none":  # no page can rebind an address, as it can a name
         known = _is_ip_address(name) or name == socket.gethostname().lower()
@@ -188,20 +211,20 @@ def _place(config: GatewayConfig, host: bytes | None, origin: bytes | None) -> b
     if page in (each.lower().rstrip("/") for each in config.allowed_origins):
         return True
     own = page.partition("://")[2] == authority or f"{config.public_url}/".startswith(f"{page}/")
-    if own or is_loopback_host(_name_in(page)):
+    if own or is_loopback_host(_hostname(page)):
         return False
     return f'The Origin "{page[:100]}" is not in "gateway.allowedOrigins".'
 
 
-def _name_in(url: str) -> str:
+def _hostname(url: str) -> str:
     try:
         return urlsplit(url).hostname or ""
     except ValueError:
         return ""
 
 
-def _certified(certificate: Json | None) -> Caller | None:
-    """Its common name is the caller, and its organizational units are the groups."""
+def _certificate_caller(certificate: Json | None) -> Caller | None:
+    """Return a certificate's caller: its common name, with its organizational units as groups."""
     fields = [field for part in (certificate or {}).get("subject", ()) for field in part]
     name = dict(fields).get("commonName")
     groups = tuple(value for key, value in fields if key == "organizationalUnitName")

@@ -38,7 +38,7 @@ class JwtVerifier:
         self._fetching = asyncio.Lock()
         self._verified: dict[tuple[str, str], tuple[Caller, float]] = {}  # until each expires
 
-    async def holder(self, token: str, audience: str) -> Caller | None:
+    async def identify(self, token: str, audience: str) -> Caller | None:
         """Return the caller whom a valid token identifies, or None.
 
         Raises VagusError if the issuer's keys cannot be fetched.
@@ -82,6 +82,7 @@ class JwtVerifier:
         raise jwt.InvalidSignatureError
 
     def _groups(self, claims: Json) -> tuple[str, ...]:
+        """Read the caller's groups from the configured claim, which may be a dotted path."""
         claim = self.issuer.groups_claim
         *parents, last = claim.split(".")
         groups = claims.get(claim, object_at(claims, *parents).get(last))

@@ -34,14 +34,16 @@ BACKLOG = 2048
 
 
 class HttpConnection(HttpToolsProtocol):
+    """Uvicorn's HTTP protocol, with client certificates, a header limit and one idle timer."""
+
     _head_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         if certificate := transport.get_extra_info("peercert"):
             self.app_state = self.app_state | {CERTIFICATE: certificate}
-        self._app, self.app = self.app, self._enter
-        self._stirred_at = time.monotonic()
+        self._app, self.app = self.app, self._call_app
+        self._active_at = time.monotonic()
         self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -53,21 +55,21 @@ class HttpConnection(HttpToolsProtocol):
         super().data_received(data)
         if self.cycle and self.cycle.scope is self.scope:  # its head is whole
             self._head_bytes = 0
-            self._stirred_at = time.monotonic()
+            self._active_at = time.monotonic()
         elif self in self.connections:  # it has not become a WebSocket
             self._head_bytes += min(len(data), MAX_HEAD_BYTES)  # a body may have come before it
             if self._head_bytes > MAX_HEAD_BYTES:
                 self.send_400_response(f"The headers are over the limit of {MAX_HEAD_BYTES} bytes.")
 
     def on_response_complete(self) -> None:
-        """One timer serves the connection, where uvicorn would set one for each request."""
-        self._stirred_at = time.monotonic()
+        """Note the time for the connection's one timer, where uvicorn would set a new timer."""
+        self._active_at = time.monotonic()
         if self.pipeline:
             super().on_response_complete()
         elif self.flow.read_paused and not self.transport.is_closing():
             self.flow.resume_reading()
 
-    def _enter(self, scope: Scope, receive: Receive, send: Any) -> Awaitable[None]:
+    def _call_app(self, scope: Scope, receive: Receive, send: Any) -> Awaitable[None]:
         serving: Awaitable[None] = self._app(scope, receive, _Transmit(send.__self__))
         return serving
 
@@ -76,7 +78,7 @@ class HttpConnection(HttpToolsProtocol):
             return
         cycle = self.cycle
         clients_turn = cycle is None or cycle.response_complete or cycle.more_body
-        idle = time.monotonic() - self._stirred_at
+        idle = time.monotonic() - self._active_at
         if not clients_turn or self.flow.read_paused:
             idle = 0
         if idle >= IDLE_SECONDS:
@@ -86,6 +88,8 @@ class HttpConnection(HttpToolsProtocol):
 
 
 class _Transmit:
+    """The ASGI `send` of one request, with a fast path for a whole response."""
+
     def __init__(self, cycle: RequestResponseCycle) -> None:
         self._cycle = cycle
 
@@ -93,7 +97,7 @@ class _Transmit:
         return self._cycle.send(message)
 
     def whole(self, status: int, body: bytes, headers: HeaderList) -> bool:
-        """Send a response in one system call. False in any but the plain case."""
+        """Send a response in one system call. Return False if it must go the ordinary way."""
         cycle = self._cycle
         plain = cycle.keep_alive and cycle.scope["method"] == "POST" and not cycle.more_body
         if not plain or cycle.disconnected or cycle.flow.write_paused:
@@ -109,6 +113,7 @@ class _Transmit:
 
 
 def bind(config: Config, host: str, port: int) -> socket.socket:
+    """Open the listening socket. Any host but loopback needs authentication."""
     auth, tls = config.gateway.auth, config.gateway.tls
     if auth == "none" and not is_loopback_host(host):
         raise ConfigError(
@@ -131,6 +136,7 @@ def bind(config: Config, host: str, port: int) -> socket.socket:
 
 
 def address_of(config: Config, host: str, listener: socket.socket) -> str:
+    """Return the URL at which a client on this machine reaches the listener."""
     name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     scheme = "https" if config.gateway.tls else "http"
     return f"{scheme}://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
@@ -151,6 +157,7 @@ async def open_server(
 
 @asynccontextmanager
 async def serving(app: App, config: Config, listener: socket.socket) -> AsyncIterator[None]:
+    """Run an ASGI app with uvicorn on the listener, for the duration of the block."""
     settings = uvicorn.Config(
         app,
         http=HttpConnection,
@@ -166,7 +173,7 @@ async def serving(app: App, config: Config, listener: socket.socket) -> AsyncIte
         timeout_graceful_shutdown=2,
     )
     settings.load()
-    settings.ssl = _tls(config)
+    settings.ssl = _tls_context(config)
     server = _Uvicorn(settings)
     running = asyncio.create_task(server.serve([listener]))
     try:
@@ -182,7 +189,7 @@ class _Uvicorn(uvicorn.Server):
         yield  # the command decides what a signal does
 
 
-def _tls(config: Config) -> ssl.SSLContext | None:
+def _tls_context(config: Config) -> ssl.SSLContext | None:
     tls = config.gateway.tls
     if tls is None:
         return None

@@ -8,6 +8,8 @@ from vagus.config.secrets import Secrets
 
 
 class JsonFormatter(logging.Formatter):
+    """Formats a log record as one line of JSON. Set `secrets` once the config is loaded."""
+
     def __init__(self) -> None:
         super().__init__()
         self.secrets = Secrets()
@@ -24,6 +26,7 @@ class JsonFormatter(logging.Formatter):
 
 
 def start_logging() -> JsonFormatter:
+    """Send all logging to stderr as JSON, and return the formatter."""
     handler, formatter = logging.StreamHandler(), JsonFormatter()
     handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

@@ -1,4 +1,4 @@
-"""Python functions in this process as a source of tools, including a program's typed functions."""
+"""Python functions in this process as a source of tools."""
 
 import asyncio
 import inspect
@@ -19,18 +19,22 @@ from vagus.sources.source import Health, Listener, Listing
 
 
 class FunctionTool(Struct, frozen=True):
+    """A tool's definition, and the coroutine function that carries it out."""
+
     definition: Json  # an MCP tool object
     run: Callable[[Json, RequestContext], Awaitable[Result]]
 
 
 class FunctionSource:
+    """A source whose tools are functions in this process. It has no prompts or resources."""
+
     def __init__(self, name: str, tools: Sequence[FunctionTool], *, prefix: bool = False) -> None:
         self.config = ServerConfig(name=name, endpoint=Functions(), prefix=prefix, shared=True)
         self._listeners: list[Listener] = []
         self.set_tools(tools)
 
     def set_tools(self, tools: Sequence[FunctionTool]) -> None:
-        """Replace its tools."""
+        """Replace the tools, and notify the listeners."""
         self._tools = {tool.definition["name"]: tool for tool in tools}
         self._listing = Listing(tools=tuple(tool.definition for tool in tools))
         for listener in self._listeners:
@@ -89,6 +93,7 @@ class Tool:
 
 
 def function_tool(given: Tool | Callable[..., Any]) -> FunctionTool:
+    """Make a tool of a typed function, with an input schema derived from its signature."""
     from pydantic import PydanticUserError, create_model
 
     tool = given if isinstance(given, Tool) else Tool(given)
@@ -108,7 +113,7 @@ def function_tool(given: Tool | Callable[..., Any]) -> FunctionTool:
     async def run(given: Json, _: RequestContext) -> Result:
         try:
             values = [value for _, value in arguments.model_validate(given)]
-            return _result(await _call(tool.function, parameters, values))
+            return _to_result(await _call(tool.function, parameters, values))
         except Exception as error:
             return Result.text(f"{type(error).__name__}: {error}", is_error=True)
 
@@ -142,16 +147,18 @@ def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
 async def _call(
     function: Callable[..., Any], parameters: list[inspect.Parameter], values: list[Any]
 ) -> Any:
+    """Call a function with its validated arguments. A synchronous one runs in a thread."""
     given = list(zip(parameters, values, strict=True))
-    placed = [value for each, value in given if each.kind is each.POSITIONAL_ONLY]
-    named = {each.name: value for each, value in given[len(placed) :]}
+    positional = [value for each, value in given if each.kind is each.POSITIONAL_ONLY]
+    named = {each.name: value for each, value in given[len(positional) :]}
     if inspect.iscoroutinefunction(function):
-        return await function(*placed, **named)
-    value = await asyncio.to_thread(function, *placed, **named)
+        return await function(*positional, **named)
+    value = await asyncio.to_thread(function, *positional, **named)
     return await value if inspect.isawaitable(value) else value
 
 
-def _result(value: Any) -> Result:
+def _to_result(value: Any) -> Result:
+    """Convert a function's return value to an MCP result."""
     from pydantic_core import to_json, to_jsonable_python
 
     if isinstance(value, str):

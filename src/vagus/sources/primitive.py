@@ -1,4 +1,4 @@
-"""One thing that a source offers, with what Vagus believes about it.
+"""A tool, prompt or resource, with what Vagus believes about it.
 
 A server's annotations are claims. This is the one place that decides which of them count.
 """
@@ -16,10 +16,15 @@ from vagus.protocol.revisions import object_at
 Kind = Literal["tool", "prompt", "resource"]
 
 PROGRAM = "vagus/program"  # in a tool's `_meta`: it does nothing but call other tools
-OWN = "vagus/own"  # the same: it is `search_tools`, or a tool that acts on the run itself
+OWN = "vagus/own"  # likewise: it is `search_tools`, or a tool that acts on the run itself
 
 
 class Primitive(msgspec.Struct, frozen=True, kw_only=True):
+    """A tool, prompt or resource of one source, with its trust flags.
+
+    Its field names are stored in journals, so they cannot change.
+    """
+
     kind: Kind
     server: str
     name: str  # the server's own name for it, or a resource's URI
@@ -36,7 +41,7 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def is_program(self) -> bool:
-        """A macro or a program does nothing but make calls, each of which is judged by itself."""
+        """Whether it is a macro or `run_code`, which only makes calls, each guarded by itself."""
         return self.trusted and self.meta(PROGRAM) is True
 
     @property
@@ -45,10 +50,12 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True):
         return self.id == self.name and self.meta(OWN) is True  # a server's id has its prefix
 
     def meta(self, key: str) -> Any:
+        """Return a value from the definition's `_meta`, or None."""
         return object_at(self.definition, "_meta").get(key)
 
 
 def primitive_of(server: ServerConfig, kind: Kind, name: str, definition: Json) -> Primitive:
+    """Build a primitive from a source's definition, deciding which annotations to believe."""
     hints = object_at(definition, "annotations")
     bundled = isinstance(server.endpoint, Builtin)
     # An OpenAPI tool's hints come from its HTTP method, and a function's from its author.
@@ -82,12 +89,16 @@ def _is_outside(server: ServerConfig, name: str, reads_outside: bool) -> bool:
 
 
 def origin_of(primitive: Primitive) -> Json:
-    """What the journal keeps of an offer. A program is replayed, so it is safe to run again."""
+    """Return what the journal keeps of a primitive.
+
+    A program counts as repeatable, because a second run replays its recorded calls.
+    """
     origin: Json = msgspec.structs.asdict(primitive)
     origin |= {"definition": {}, "schema": schema_digest(primitive)}
     return origin | {"repeatable": True, "program": True} if primitive.is_program else origin
 
 
 def schema_digest(primitive: Primitive) -> str:
+    """Return a short hash of a tool's input and output schemas."""
     schemas = [primitive.definition.get("inputSchema"), primitive.definition.get("outputSchema")]
     return hashlib.sha256(msgspec.json.encode(schemas, order="sorted")).hexdigest()[:12]

@@ -123,7 +123,7 @@ async def test_its_own_address_among_its_servers_is_skipped(tmp_path):
 
 
 async def test_a_slow_server_holds_up_a_list_for_a_time_and_is_announced(tmp_path, monkeypatch):
-    monkeypatch.setattr(catalog, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(catalog, "STARTUP_WAIT_SECONDS", 0.05)
     late = f"""import os, runpy, sys, time
 while not os.path.exists({str(tmp_path / "go")!r}): time.sleep(0.02)
 sys.argv[1:] = ["new"]

@@ -1,1 +1,5 @@
-"""The HTTP API and the console. `vagus serve` hands `app.App` every path that is not its own."""
+"""The HTTP API at `/v1`, and the route to the console's files.
+
+Start with `app.py`. `endpoints.py` explains how a function becomes an endpoint, and most other
+modules each hold one group of endpoints.
+"""

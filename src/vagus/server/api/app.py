@@ -1,4 +1,4 @@
-"""The ASGI app: who is let in, how a failure is answered, and the console's files."""
+"""The API's ASGI app: its routes, its error responses, and the console's files."""
 
 import math
 from functools import partial
@@ -120,6 +120,7 @@ class ApiApp:
         return result if isinstance(result, Response) else json_response(result)
 
     def _refuse(self, request: Request, error: Exception) -> Response:
+        """Convert an exception to a JSON error response with the fitting status."""
         status, message, headers = 400, str(error), None
         match error:
             case HttpError():

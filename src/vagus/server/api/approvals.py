@@ -57,7 +57,7 @@ async def list_approvals(request: ApiRequest, run: Name | None = None) -> Inbox:
     """List the calls that wait for approval and the forms that wait for you, of one run or all."""
     inbox = request.host.inbox
     items = await inbox.approvals(request.caller, run)
-    approvals = [await _described(request, item) for item in items]
+    approvals = [await _describe(request, item) for item in items]
     return Inbox(approvals, inbox.elicitations(request.caller, run))
 
 
@@ -76,7 +76,7 @@ async def answer_form(request: ApiRequest, id: Name, body: Filled) -> Json:
     return {}
 
 
-async def _described(request: ApiRequest, item: InboxItem) -> Approval:
+async def _describe(request: ApiRequest, item: InboxItem) -> Approval:
     config, approval, run = request.host.config, item.approval, item.run
     # A diff shows what a file holds, which only whoever sits at this machine may see unguarded.
     folder = config.folder if run and request.caller.is_local else None

@@ -1,4 +1,4 @@
-"""`/v1/audit`."""
+"""`/v1/audit`: list and count the calls in the audit log."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated

@@ -111,6 +111,8 @@ async def complete_chat(request: ApiRequest, body: Chat) -> Json | EventStream:
 
 
 class _Completion:
+    """One chat completion, carried out as a turn of a run."""
+
     def __init__(self, request: ApiRequest, chat: Chat) -> None:
         self._request = request
         self._api = request.api
@@ -120,9 +122,10 @@ class _Completion:
         self._ended = False
 
     async def begin(self) -> None:
+        """Send the last message to the conversation's run, or to a new run with its history."""
         *earlier, last = self._chat.messages
         turn = TurnRequest(message=last.text, attachments=last.images)
-        known, said = self._api.conversations, self._said(earlier)
+        known, said = self._api.conversations, self._history_key(earlier)
         self._run_id = known.run_after(said) or await self._new_run(earlier)
         self._before = await self._api.host.store.journal.find(self._run_id)
         await self._api.host.runs.send(self._run_id, turn)
@@ -153,7 +156,7 @@ class _Completion:
             self._api.background.start(self._abandon())
 
     async def _pieces(self, *, live: bool) -> AsyncIterator[str]:
-        """The reply's text. If `live`, with what the model says between its calls."""
+        """Yield the reply's text. If `live`, include what the model says between its calls."""
         said: list[str] = []
         ending: events.RunFinished | None = None
         gap = ""
@@ -178,11 +181,11 @@ class _Completion:
             raise HttpError(FAILED, ending.reason if ending else "The run was interrupted.")
         self._usage = ending.usage
         if ending.status == "paused" or not "".join(said).rstrip().endswith(ending.answer.strip()):
-            said.append(("\n\n" if said else "") + (ending.answer or self._pause(ending)))
+            said.append(("\n\n" if said else "") + (ending.answer or self._paused_message(ending)))
             yield said[-1]
         # The next message goes to the same run, which has the calls' results and their origins.
         whole = [*self._chat.messages, ChatMessage("assistant", "".join(said))]
-        self._api.conversations.remember(self._said(whole), self._run_id)
+        self._api.conversations.remember(self._history_key(whole), self._run_id)
 
     async def _abandon(self) -> None:
         await self._note_exposure()
@@ -213,11 +216,12 @@ class _Completion:
         )
         return await self._api.host.runs.start(spec, history)
 
-    def _said(self, messages: list[ChatMessage]) -> object:
+    def _history_key(self, messages: list[ChatMessage]) -> object:
+        """Return all that identifies a conversation: caller, model, schema and messages."""
         said = [(each.role, each.text.strip(), each.images) for each in messages]
         return self._request.caller, self._chat.model, self._chat.answer_schema, said
 
-    def _pause(self, ending: events.RunFinished) -> str:
+    def _paused_message(self, ending: events.RunFinished) -> str:
         base = self._api.host.config.gateway.public_url or str(self._request.http.base_url)
         address = f"{base.rstrip('/').removesuffix('/mcp')}/#/chat/{self._run_id}"
         return f"{ending.reason}\n\nThe run is paused. Take it up at {address} and write again."

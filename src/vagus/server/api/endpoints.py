@@ -1,7 +1,7 @@
-"""An endpoint is a typed function. Its signature says how to read a request, and documents it.
+"""Turns typed functions into endpoints. A signature both parses a request and documents it.
 
-The first parameter is the `Visitor`. `body` is the JSON body, a name in the path comes from there,
-and the rest come from the query.
+The first parameter is the `ApiRequest`. `body` is the JSON body, a name in the path comes from
+there, and the rest come from the query.
 """
 
 import inspect
@@ -55,6 +55,8 @@ class EventStream(StreamingResponse):
 
 
 class Endpoint:
+    """One route, with the function that serves it."""
+
     def __init__(self, method: str, path: str, function: Callable[..., Awaitable[Any]]) -> None:
         self.method = method
         self.path = path
@@ -65,6 +67,7 @@ class Endpoint:
         self.body = self.parameters.pop("body", None)
 
     async def arguments(self, request: Request) -> dict[str, Any]:
+        """Parse and validate the function's arguments from the path, the query and the body."""
         given = {**request.query_params, **request.path_params}
         arguments = {
             name: convert(name, given.get(name, ""), parameter.annotation)
@@ -77,6 +80,8 @@ class Endpoint:
 
 
 class Endpoints(list[Endpoint]):
+    """A module's endpoints. Decorate a function with `add` to register it."""
+
     def add(self, method: str, path: str) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
             self.append(Endpoint(method, path, function))
@@ -86,6 +91,7 @@ class Endpoints(list[Endpoint]):
 
 
 def convert(name: str, text: str, shape: Any) -> Any:
+    """Convert a parameter's text to its type, or raise a 400."""
     try:
         return msgspec.convert(text, shape, strict=False)
     except msgspec.ValidationError as error:
@@ -93,6 +99,7 @@ def convert(name: str, text: str, shape: Any) -> Any:
 
 
 async def read_body(request: Request, shape: type[Value], limit: int = MAX_BODY_BYTES) -> Value:
+    """Decode the JSON body as the given type, within the limits of size and depth."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -111,6 +118,6 @@ def json_response(value: object, status: int = 200) -> Response:
 
 
 def server_event(value: object, number: int | None = None) -> bytes:
-    """It has no `event` field, so that one handler gets them all."""
+    """Encode a server-sent event. It has no `event` field, so one handler gets them all."""
     head = b"" if number is None else b"id: %d\n" % number
     return b"%bdata: %b\n\n" % (head, msgspec.json.encode(value))

@@ -17,6 +17,7 @@ _SCHEMAS = "#/components/schemas/"
 
 
 def api_document(endpoints: Sequence[Endpoint]) -> Json:
+    """Describe the API, from its endpoints' signatures and docstrings."""
     schemas: Json = {}
 
     def schema(shape: Any) -> Json:
@@ -58,11 +59,12 @@ def api_document(endpoints: Sequence[Endpoint]) -> Json:
 
 
 def tools_document(tools: Iterable[Json]) -> Json:
+    """Describe MCP tools as an OpenAPI service, with one POST operation for each."""
     paths: Json = {}
     schemas: Json = {}
     for number, tool in enumerate(tools):
         schema = tool.get("inputSchema", {})
-        if (moved := _moved(schema, f"{_SCHEMAS}tool{number}")) != schema:
+        if (moved := _rebase_refs(schema, f"{_SCHEMAS}tool{number}")) != schema:
             schema = schemas[f"tool{number}"] = moved
         operation = {
             "operationId": tool["name"],
@@ -91,19 +93,19 @@ def _json(schema: Json) -> Json:
 
 
 def _never_null(schema: Json) -> Json:
-    """A query has no null: the parameter is left out."""
+    """Drop null from a query parameter's schema, as a query leaves the parameter out instead."""
     choices: list[Json] = schema.get("anyOf", [schema])
     return next(each for each in choices if each != {"type": "null"})
 
 
-def _moved(value: Any, root: str) -> Any:
-    """A schema whose references to its own parts hold at another place in a document."""
+def _rebase_refs(value: Any, root: str) -> Any:
+    """Rewrite a schema's references to its own parts, for a schema that is placed at `root`."""
     match value:
         case {"$ref": str(target)} if target.startswith("#"):
             rest = {key: each for key, each in value.items() if key != "$ref"}
-            return _moved(rest, root) | {"$ref": root + target[1:]}
+            return _rebase_refs(rest, root) | {"$ref": root + target[1:]}
         case dict():
-            return {key: _moved(each, root) for key, each in value.items()}
+            return {key: _rebase_refs(each, root) for key, each in value.items()}
         case list():
-            return [_moved(each, root) for each in value]
+            return [_rebase_refs(each, root) for each in value]
     return value

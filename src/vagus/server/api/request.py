@@ -49,6 +49,7 @@ class ApiRequest(Struct, frozen=True):
         return replace(self.caller, route="agent")
 
     def hub(self) -> AbstractAsyncContextManager[Hub]:
+        """Give the caller's hub, in `async with`."""
         return self.host.hub_for(self.caller)
 
     def require_admin(self) -> None:
@@ -56,6 +57,7 @@ class ApiRequest(Struct, frozen=True):
             raise HttpError(403, f'Only the "{ADMIN}" group may do this.')
 
     async def find_run(self, run_id: str) -> RunRecord:
+        """Return the record of a run that the caller may see, or raise RunNotFound."""
         return await self.host.inbox.find_run(self.caller, run_id)
 
     def follow(self, run_id: str, after: int) -> AsyncIterator[list[JournalEntry]]:

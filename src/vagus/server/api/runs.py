@@ -1,4 +1,4 @@
-"""`/v1/runs`."""
+"""`/v1/runs`: start, follow, continue, undo and cancel runs."""
 
 from collections.abc import AsyncIterator
 from datetime import datetime
@@ -178,6 +178,7 @@ async def begin(request: ApiRequest, run_id: str, turn: TurnRequest, body: Turn)
 
 
 async def _own_run(request: ApiRequest, run_id: str) -> RunRecord:
+    """Return a run that the caller may continue: their own, begun with the same groups."""
     record = await request.find_run(run_id)
     if record.caller != request.caller.name:
         raise HttpError(403, f'This run acts as "{record.caller}", so only they can continue it.')

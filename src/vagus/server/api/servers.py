@@ -1,4 +1,4 @@
-"""`/v1/servers`."""
+"""`/v1/servers`: the servers' health and logs, restarts, and reloading the config."""
 
 from collections import defaultdict
 
@@ -84,7 +84,7 @@ async def reload_config(request: ApiRequest) -> Json:
 @endpoints.add("GET", "/v1/servers/{name}/log")
 async def read_log(request: ApiRequest, name: Name) -> Json:
     """Read the end of a server's log. For admins."""
-    _check(request, name)
+    _require_admin_and_server(request, name)
     async with request.hub() as hub:
         source = hub.catalog.sources.get(name)
     return {"log": source.log_tail() if isinstance(source, McpSource) else ""}
@@ -93,14 +93,14 @@ async def read_log(request: ApiRequest, name: Name) -> Json:
 @endpoints.add("POST", "/v1/servers/{name}/restart")
 async def restart_server(request: ApiRequest, name: Name) -> Json:
     """Give a server a new process or connection, for every caller. For admins."""
-    _check(request, name)
+    _require_admin_and_server(request, name)
     request.host.tenants.restart(name)
     async with request.hub() as hub:
         await hub.catalog.load([name], fresh=True)
     return {}
 
 
-def _check(request: ApiRequest, name: str) -> None:
+def _require_admin_and_server(request: ApiRequest, name: str) -> None:
     request.require_admin()
     config = request.host.config
     if name not in config.servers:

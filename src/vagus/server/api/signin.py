@@ -32,28 +32,34 @@ MAX_GRANT_BYTES = 2**16
 
 
 class Grant(Struct):
+    """The authorization code that the page received, with its PKCE verifier."""
+
     code: str
     code_verifier: str
     redirect_uri: str
 
 
 class SignIn:
+    """The `/signin` routes, which need no token."""
+
     def __init__(self, host: Host, authenticate: Authenticate) -> None:
         self._host = host
         self._authenticate = authenticate
         self._fetching = asyncio.Semaphore(MAX_FETCHES)
         self.routes = [
-            Route("/signin", self._offer),
-            Route("/signin", self._finish, methods=["POST"]),
-            Route("/signin/address", self._address),
+            Route("/signin", self._describe_issuer),
+            Route("/signin", self._exchange_code, methods=["POST"]),
+            Route("/signin/address", self._authorization_url),
         ]
 
-    async def _offer(self, _: Request) -> Response:
+    async def _describe_issuer(self, _: Request) -> Response:
+        """Tell the page which issuer it can sign in with, if any."""
         auth = self._host.config.gateway.auth
         is_offered = isinstance(auth, Issuer) and auth.client_id
         return json_response({"issuer": self._issuer().issuer if is_offered else None})
 
-    async def _address(self, _: Request) -> Response:
+    async def _authorization_url(self, _: Request) -> Response:
+        """Give the page the authorization URL, to which it adds its own parameters."""
         issuer = self._issuer()
         address = URL(await self._endpoint(issuer, "authorization_endpoint")).update_query(
             response_type="code",
@@ -63,7 +69,8 @@ class SignIn:
         )
         return json_response({"address": str(address)})
 
-    async def _finish(self, request: Request) -> Response:
+    async def _exchange_code(self, request: Request) -> Response:
+        """Exchange an authorization code for a token that this server accepts."""
         issuer = self._issuer()
         form = asdict(await read_body(request, Grant, MAX_GRANT_BYTES))
         form |= {"grant_type": "authorization_code", "client_id": issuer.client_id}

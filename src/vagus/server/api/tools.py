@@ -87,7 +87,7 @@ async def list_prompts(request: ApiRequest) -> Json:
 
 
 def _options(request: ApiRequest) -> CallOptions:
-    """A plain request cannot be asked anything, but it can wait for an admin."""
+    """Return the options for a plain request, which can wait for an admin but answer nothing."""
 
     async def approve(question: ApprovalRequest) -> Answer | None:
         if question.decision.approver != "admin":

@@ -1,5 +1,6 @@
-"""The hub, served as one MCP server to other hosts.
+"""The gateway: the hub, served as one MCP server to other hosts.
 
-A message comes in by `streamable` or a `channel`, is read in its era by `session` or `stateless`,
-and is carried out by `handler`, which speaks the newest revision and calls the caller's hub.
+A message arrives through `streamable.py` or `channels.py`. `session.py` (the revisions that begin
+with `initialize`) or `stateless.py` (2026-07-28) turns it into an `McpRequest`. `handler.py`
+answers that from the caller's hub, and leaves calls to `calls.py`.
 """

@@ -1,4 +1,4 @@
-"""Tool calls, resource reads and prompt fetches: into the hub, and the questions that result."""
+"""Relays tool calls, resource reads and prompt fetches to the hub, and input requests back."""
 
 import os
 from functools import partial
@@ -12,7 +12,7 @@ from vagus.events import Answer, ApprovalRequired
 from vagus.guard.definitions import escape_hidden_characters
 from vagus.host import Host
 from vagus.hub.hooks import Outcome
-from vagus.hub.hub import ApprovalRequest, Calling, CallOptions, Hub
+from vagus.hub.hub import ApprovalRequest, CallCoroutine, CallOptions, Hub
 from vagus.hub.search import unwrap
 from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import ANSWER_SECONDS
@@ -27,39 +27,43 @@ from vagus.sources.primitive import Primitive
 
 METHODS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 RETRY_KEY = "vagus/retryAfterSeconds"
-RESOURCE_NOT_FOUND = -32002  # in the handshake era
+RESOURCE_NOT_FOUND = -32002  # in the revisions before 2026-07-28
 MAX_SHOWN_CHARACTERS = 10_000  # of the arguments, in a request for approval
 
-_OURS = frozenset(("name", "uri", "arguments", "_meta", "requestState", "task"))
+_HANDLED_PARAMS = frozenset(("name", "uri", "arguments", "_meta", "requestState", "task"))
 _ELICIT = "elicitation/create"
 _APPROVAL = "vagus/approval"
 
 
 class _State(Struct, frozen=True, array_like=True):
-    """What a `requestState` of ours stands for."""
+    """What a `requestState` of the gateway's stands for. The order of its fields is fixed."""
 
     owner: str | None
-    let_through: bool = False  # if not, it is we who asked, for approval
-    theirs: str | None = None  # the server's own
-    parked: str | None = None  # the macro that waits
+    allowed: bool = False  # False: the gateway itself asked, for approval
+    server_state: str | None = None  # the server's own `requestState`
+    suspended_id: str | None = None  # the macro that waits
 
 
 class _NeedsApproval(Exception):
+    """Stops a stateless client's call, so that approval can be asked for in the result."""
+
     def __init__(self, params: Json) -> None:
         self.params = params
 
 
 class CallRelay:
+    """Makes a client's calls through the hub, and converts their outcomes to MCP results."""
+
     def __init__(self, host: Host, background: BackgroundTasks, *, has_inbox: bool) -> None:
-        self._lot = suspended.SuspendedCalls(background)
+        self._suspended = suspended.SuspendedCalls(background)
         self._host = host
         self._has_inbox = has_inbox
         self._tickets = host.store.tickets
-        self._follow()
-        host.on_reload(self._follow)
+        self._read_forwarded_headers()
+        host.on_reload(self._read_forwarded_headers)
 
-    async def carry(self, hub: Hub, request: McpRequest) -> Outcome | Result:
-        """How the hub's call ended, or a question that comes before that."""
+    async def call(self, hub: Hub, request: McpRequest) -> Outcome | Result:
+        """Make a call. Return its outcome, or an `input_required` result that comes first."""
         params = request.params
         request.text(METHODS[request.method])
         if params.get("arguments") is None:
@@ -77,23 +81,25 @@ class CallRelay:
             caller = request.caller
             request.owner = os.urandom(8).hex() if caller.route == "open" else caller.name
 
-        if (state and state.parked) or (request.ask is None and _is_macro(hub, request)):
-            return await self._carry_macro(hub, request, state)
+        if (state and state.suspended_id) or (request.ask is None and _is_macro(hub, request)):
+            return await self._call_macro(hub, request, state)
         try:
-            return await self._call(hub, state, request)
+            return await self._call_hub(hub, state, request)
         except _NeedsApproval as need:
             question = {"method": _ELICIT, "params": need.params}
-            return await self._asking(request, _APPROVAL, question, _State(request.owner))
+            return await self._input_required(request, _APPROVAL, question, _State(request.owner))
 
-    def _call(self, hub: Hub, state: _State | None, request: McpRequest) -> Calling:
+    def _call_hub(self, hub: Hub, state: _State | None, request: McpRequest) -> CallCoroutine:
         method, params, caller = request.method, request.params, request.caller
-        more = None
-        if not _OURS.issuperset(params):
-            more = {key: value for key, value in params.items() if key not in _OURS}
-        if state and state.theirs is not None:
-            more = (more or {}) | {"requestState": state.theirs}
-        if more and state and not state.let_through:
-            more.pop("inputResponses", None)
+        extra_params = None
+        if not _HANDLED_PARAMS.issuperset(params):
+            extra_params = {
+                key: value for key, value in params.items() if key not in _HANDLED_PARAMS
+            }
+        if state and state.server_state is not None:
+            extra_params = (extra_params or {}) | {"requestState": state.server_state}
+        if extra_params and state and not state.allowed:
+            extra_params.pop("inputResponses", None)
 
         options = CallOptions(
             context=RequestContext(
@@ -106,8 +112,8 @@ class CallRelay:
             ),
             approve=partial(self._approve, request, state),
             supply=request.ask and partial(_supply, request.ask),
-            params=more,
-            continued=state is not None and state.let_through,
+            params=extra_params,
+            continued=state is not None and state.allowed,
             listed_only=True,
         )
         if method == "tools/call":
@@ -116,35 +122,36 @@ class CallRelay:
             return hub.prompt(caller, params["name"], params["arguments"], options)
         return hub.read(caller, params["uri"], options)
 
-    async def _carry_macro(
+    async def _call_macro(
         self, hub: Hub, request: McpRequest, state: _State | None
     ) -> Outcome | Result:
-        if state and state.parked:
-            parked = self._lot.find(state.parked)
-            parked.resume(request, object_at(request.params, "inputResponses", suspended.KEY))
+        """Start or resume a macro for a stateless client, until it ends or needs input."""
+        if state and state.suspended_id:
+            macro = self._suspended.find(state.suspended_id)
+            macro.resume(request, object_at(request.params, "inputResponses", suspended.KEY))
         else:
-            parked = suspended.SuspendedCall(request, partial(self._call, hub, None), self._lot)
-        step = await parked.proceed()
+            macro = suspended.SuspendedCall(
+                request, partial(self._call_hub, hub, None), self._suspended
+            )
+        step = await macro.proceed()
         if isinstance(step, Outcome):
             return step
-        return await self._asking(
-            request, suspended.KEY, step, _State(request.owner, parked=parked.id)
+        return await self._input_required(
+            request, suspended.KEY, step, _State(request.owner, suspended_id=macro.id)
         )
 
     async def result(self, request: McpRequest, outcome: Outcome) -> Result:
-        """What the client is to get, or raise the RpcError that it is to get."""
+        """Convert an outcome to the client's result, or raise the client's RpcError."""
         result = outcome.result
         if result.needs_input:
             wanted = result.json()
-            theirs = wanted.get("requestState")
-            state = _State(request.owner, True, None if theirs is None else str(theirs))
-            return await self._sealed(request, wanted, state)
+            server_state = wanted.get("requestState")
+            state = _State(request.owner, True, None if server_state is None else str(server_state))
+            return await self._with_state(request, wanted, state)
         if result.is_task and outcome.primitive:
-            return await handles.handed_over(
-                self._tickets, request, outcome.primitive.server, result
-            )
+            return await handles.seal_task(self._tickets, request, outcome.primitive.server, result)
         if outcome.error:
-            raise self._passed_on(request, outcome.error)
+            raise self._client_error(request, outcome.error)
         if outcome.status in ("ok", "error"):
             return result
 
@@ -156,30 +163,31 @@ class CallRelay:
         if outcome.status == "not_found" and request.method == "resources/read":
             code = RESOURCE_NOT_FOUND if request.ask else INVALID_PARAMS
             raise RpcError(code, cause, {"uri": request.params["uri"]})
-        theirs = outcome.status in ("not_found", "invalid", "denied")
-        raise RpcError(INVALID_PARAMS if theirs else INTERNAL_ERROR, cause, wait or None)
+        client_error = outcome.status in ("not_found", "invalid", "denied")
+        raise RpcError(INVALID_PARAMS if client_error else INTERNAL_ERROR, cause, wait or None)
 
-    def _passed_on(self, request: McpRequest, error: RpcError) -> RpcError:
+    def _client_error(self, request: McpRequest, error: RpcError) -> RpcError:
         mask = self._host.config.secrets.mask
         renamed = error.code == RESOURCE_NOT_FOUND and request.ask is None
         return RpcError(
             INVALID_PARAMS if renamed else error.code, mask(error.message), mask(error.data)
         )
 
-    def _follow(self) -> None:
+    def _read_forwarded_headers(self) -> None:
         servers = self._host.config.servers.values()
         self._forwarded = {
             name.lower().encode() for each in servers for name in each.forward_headers
         }
 
     def _forwardable(self, headers: Headers) -> dict[str, str]:
-        """The hub gives each server only those that its own entry names."""
+        """Pick the headers that any server wants. The hub gives each server only its own."""
         names = self._forwarded & headers.keys()
         return {name.decode(): headers[name].decode("latin-1") for name in names}
 
     async def _approve(
         self, request: McpRequest, state: _State | None, question: ApprovalRequest
     ) -> Answer | None:
+        """Ask an admin, or else the client by elicitation. Return None if nobody can be asked."""
         config = self._host.config
         if question.decision.approver == "admin":
             if not self._has_inbox:
@@ -200,15 +208,18 @@ class CallRelay:
                 raise _NeedsApproval(params)
         return Answer(response.get("action") == "accept", by=request.caller.name)
 
-    async def _asking(self, request: McpRequest, key: str, question: Json, state: _State) -> Result:
+    async def _input_required(
+        self, request: McpRequest, key: str, question: Json, state: _State
+    ) -> Result:
         wanted = {"resultType": "input_required", "inputRequests": {key: question}}
-        return await self._sealed(request, wanted, state)
+        return await self._with_state(request, wanted, state)
 
-    async def _sealed(self, request: McpRequest, wanted: Json, state: _State) -> Result:
+    async def _with_state(self, request: McpRequest, wanted: Json, state: _State) -> Result:
         text = await seal(self._tickets, state, _binding(request), ANSWER_SECONDS)
         return Result.of(wanted | {"requestState": text})
 
     async def _redeem(self, request: McpRequest) -> _State:
+        """Verify and spend the request's `requestState`, and return what it stands for."""
         text = request.params["requestState"]
         if state := await unseal(self._tickets, text, _binding(request), _State, once=True):
             return state
@@ -224,7 +235,7 @@ async def _supply(ask: Ask, _: Primitive, method: str, params: Json) -> Json:
 
 
 def _is_macro(hub: Hub, request: McpRequest) -> bool:
-    """Only what runs in this process can make calls of its own."""
+    """Return whether the tool runs in this process, and so can make calls of its own."""
     if request.method != "tools/call":
         return False
     name, _ = unwrap(request.params["name"], request.params["arguments"])
@@ -233,6 +244,7 @@ def _is_macro(hub: Hub, request: McpRequest) -> bool:
 
 
 def _binding(request: McpRequest) -> object:
+    """Return what a `requestState` is valid for: one caller's call, with the same arguments."""
     subject = request.params[METHODS[request.method]]
     return (request.caller.name, request.method, subject, request.params["arguments"])
 

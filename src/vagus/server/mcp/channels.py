@@ -15,14 +15,16 @@ from vagus.protocol.wire.framing import LineSplitter, Oversized
 from vagus.protocol.wire.messages import MalformedMessage, RpcMessage
 from vagus.server.auth import AuthContext
 from vagus.server.http import Headers, HttpError, Receive, Transmit, respond
-from vagus.server.mcp.handler import GREETING_SECONDS, McpHandler
-from vagus.server.mcp.http import departure, read_message, stream, unreadable
+from vagus.server.mcp.handler import INSTRUCTIONS_SECONDS, McpHandler
+from vagus.server.mcp.http import malformed_error, read_message, stream, wait_for_disconnect
 from vagus.server.mcp.outbox import Outbox
 from vagus.server.mcp.session import McpSession
 from vagus.server.mcp.sessions import McpSessions
 
 
 class Channel:
+    """One connection's session, with its outbox and the requests that are running."""
+
     def __init__(self, session: McpSession, limit: int) -> None:
         self.session = session
         self.outbox = Outbox()
@@ -31,16 +33,19 @@ class Channel:
         session.attach(self.outbox.put)
 
     async def feed(self, data: bytes, headers: Headers | None = None) -> None:
+        """Decode and handle one message. A malformed one gets an error response."""
         try:
             if isinstance(data, Oversized) or len(data) > self._limit:
                 raise MalformedMessage(f"it is over the limit of {self._limit} bytes")
-            await self.take(messages.decode(data), headers)
+            await self.handle(messages.decode(data), headers)
         except MalformedMessage as why:
-            self.outbox.put(messages.error_response(None, unreadable(why)))
+            self.outbox.put(messages.error_response(None, malformed_error(why)))
             await self.outbox.has_room.wait()
 
-    async def take(self, incoming: RpcMessage | list[RpcMessage], headers: Headers | None) -> None:
-        """A client that does not read its answers has to wait here."""
+    async def handle(
+        self, incoming: RpcMessage | list[RpcMessage], headers: Headers | None
+    ) -> None:
+        """Start answering a message. This waits while the client is not reading its responses."""
         await self.outbox.has_room.wait()
         task = asyncio.create_task(self._answer(incoming, headers))
         self.requests.add(task)
@@ -50,78 +55,83 @@ class Channel:
     async def settle(self) -> None:
         """Give the last requests a moment to end, as cancelled ones do at once."""
         if self.requests:
-            await asyncio.wait(self.requests, timeout=GREETING_SECONDS + 1)
+            await asyncio.wait(self.requests, timeout=INSTRUCTIONS_SECONDS + 1)
 
     async def _answer(
         self, incoming: RpcMessage | list[RpcMessage], headers: Headers | None
     ) -> None:
-        if response := await self.session.take(incoming, self.outbox.put, headers):
+        if response := await self.session.handle(incoming, self.outbox.put, headers):
             self.outbox.put(response)
 
 
 class Channels:
+    """Serves the SSE and WebSocket transports."""
+
     def __init__(self, handler: McpHandler, sessions: McpSessions) -> None:
         self._handler = handler
         self._sessions = sessions
         self._streams: dict[str, Channel] = {}
 
-    async def open_events(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
-        """HTTP with SSE, as revision 2024-11-05 has it. Messages are posted to the same path."""
-        channel = self._begin(who)
+    async def open_events(self, auth: AuthContext, receive: Receive, transmit: Transmit) -> None:
+        """Open an HTTP+SSE stream (revision 2024-11-05). Messages are posted to the same path."""
+        channel = self._begin(auth)
         id = channel.session.id
         endpoint = b"event: endpoint\ndata: %b?session=%b\n\n" % (
-            quote(who.scope["path"]).encode(),
+            quote(auth.scope["path"]).encode(),
             id.encode(),
         )
         self._streams[id] = channel
         try:
             writing = stream(transmit, channel.outbox, endpoint)
             await self._sessions.hold(
-                who, channel.session, channel.outbox, writing, departure(receive)
+                auth, channel.session, channel.outbox, writing, wait_for_disconnect(receive)
             )
         finally:
             del self._streams[id]
             await self._end(channel)
 
-    async def post_event(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
-        key, _, id = who.scope["query_string"].decode("latin-1").partition("=")
+    async def post_event(self, auth: AuthContext, receive: Receive, transmit: Transmit) -> None:
+        """Accept a message for an open SSE stream, on which the response will be sent."""
+        key, _, id = auth.scope["query_string"].decode("latin-1").partition("=")
         if key != "session":
             raise HttpError(405, "Open this stream with GET, or use /mcp.", {"Allow": "GET"})
-        self._sessions.find(id, who)
+        self._sessions.find(id, auth)
         if (channel := self._streams.get(id)) is None:
             raise HttpError(404, "That session has no stream here.")
         limit = self._handler.host.config.gateway.max_body_bytes
-        await channel.take(await read_message(receive, who.headers, limit), who.headers)
+        await channel.handle(await read_message(receive, auth.headers, limit), auth.headers)
         await respond(transmit, 202, b"", ())
 
-    async def open_socket(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
+    async def open_socket(self, auth: AuthContext, receive: Receive, transmit: Transmit) -> None:
+        """Serve a WebSocket. Its credentials are checked again at each message."""
+
         async def write(message: bytes) -> None:
             if message:
                 await transmit({"type": "websocket.send", "text": message.decode()})
 
         async def read() -> None:
             while (frame := await receive())["type"] == "websocket.receive":
-                if not await who.renew():
+                if not await auth.renew():
                     return
-                channel.session.caller = who.caller
+                channel.session.caller = auth.caller
                 await channel.feed(
-                    frame.get("bytes") or (frame.get("text") or "").encode(), who.headers
+                    frame.get("bytes") or (frame.get("text") or "").encode(), auth.headers
                 )
 
         await receive()  # the request to connect
-        channel = self._begin(who)
+        channel = self._begin(auth)
         try:
-            subprotocol = "mcp" if "mcp" in who.scope.get("subprotocols", ()) else None
+            subprotocol = "mcp" if "mcp" in auth.scope.get("subprotocols", ()) else None
             await transmit({"type": "websocket.accept", "subprotocol": subprotocol})
             writing = channel.outbox.deliver(write)
-            await self._sessions.hold(who, channel.session, channel.outbox, writing, read())
+            await self._sessions.hold(auth, channel.session, channel.outbox, writing, read())
             with suppress(OSError, RuntimeError):  # it may be closed already
                 await transmit({"type": "websocket.close"})
         finally:
             await self._end(channel)
 
-    def _begin(self, who: AuthContext) -> Channel:
-        return Channel(self._sessions.begin(who), self._handler.host.config.gateway.max_body_bytes)
+    def _begin(self, auth: AuthContext) -> Channel:
+        return Channel(self._sessions.begin(auth), self._handler.host.config.gateway.max_body_bytes)
 
     async def _end(self, channel: Channel) -> None:
         self._sessions.end(channel.session)
@@ -129,7 +139,10 @@ class Channels:
 
 
 async def serve_stdio(handler: McpHandler, caller: Caller, stop: asyncio.Future[None]) -> None:
-    """Until the input ends or `stop` is done. Unless both, what was read is still answered."""
+    """Serve one client on stdin and stdout, until the input ends or `stop` is done.
+
+    Requests that were already read are still answered, unless `stop` comes while they are.
+    """
     limit = handler.host.config.gateway.max_body_bytes
     channel, background = Channel(McpSession(handler, caller), limit), BackgroundTasks()
 
@@ -161,7 +174,7 @@ async def serve_stdio(handler: McpHandler, caller: Caller, stop: asyncio.Future[
 
 
 async def _stdin() -> AsyncIterator[bytes]:
-    """Read in a thread, as only that works for pipes, files and consoles on every system."""
+    """Yield stdin's chunks, read in a thread: only that works for pipes, files and consoles."""
     loop, chunks = asyncio.get_running_loop(), asyncio.Queue[bytes]()
     wanted = threading.Semaphore()
 

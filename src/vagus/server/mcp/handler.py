@@ -1,4 +1,4 @@
-"""The methods that both eras share, and the state that every transport shares."""
+"""The MCP methods that all revisions share, and the state that all transports share."""
 
 import asyncio
 import logging
@@ -14,7 +14,7 @@ from vagus.hub.catalog import NotFound
 from vagus.hub.filtered import is_hidden, own_tool_names
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import Hub
-from vagus.hub.pool import RELAY, entry_mark
+from vagus.hub.pool import RELAY_CAPABILITY, entry_fingerprint
 from vagus.hub.search import search_mode_tools
 from vagus.hub.tenants import Tenant
 from vagus.protocol.result import Json, Result
@@ -44,13 +44,13 @@ LISTS = {
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
 }
-GREETING_SECONDS = 2  # for which a greeting waits for the servers' instructions
+INSTRUCTIONS_SECONDS = 2  # for which a greeting waits for the servers' instructions
 
 _log = logging.getLogger("vagus")
 
 
 class Busy(RpcError):
-    """The request was turned away unread. Over HTTP, its status is 503."""
+    """The gateway is at a limit or is stopping, so the request was not begun. HTTP status 503."""
 
     def __init__(self, cause: str, seconds: float = 1) -> None:
         super().__init__(INTERNAL_ERROR, cause, {calls.RETRY_KEY: seconds})
@@ -76,10 +76,10 @@ class McpHandler:
         self._calls = calls.CallRelay(host, self.background, has_inbox=has_inbox)
         self._traces = open_traces()
         self.background.start(self._monitor_upstreams())
-        host.on_reload(self._reloaded)
+        host.on_reload(self._on_reload)
 
     async def answer(self, request: McpRequest) -> Result:
-        """Whatever it raises is for `failure`."""
+        """Return a request's result. Pass any exception to `failure` for the client's error."""
         if self.draining or self.in_flight >= self.host.config.gateway.max_calls:
             raise self._busy(f"{self.in_flight} calls in flight (gateway.maxCalls)")
         tenant = self.tenants.of(request.caller)
@@ -89,8 +89,8 @@ class McpHandler:
                 if request.method not in calls.METHODS:
                     return await self._answer_other(tenant, hub, request)
                 began = time.perf_counter()
-                carrying = self._calls.carry(hub, request)
-                outcome = await (self._traces.span(request, carrying) if self._traces else carrying)
+                call = self._calls.call(hub, request)
+                outcome = await (self._traces.span(request, call) if self._traces else call)
                 if not isinstance(outcome, Outcome):
                     return outcome
                 self.metrics.count(request.method, outcome, time.perf_counter() - began)
@@ -99,7 +99,7 @@ class McpHandler:
             self.in_flight -= 1
 
     def failure(self, error: Exception) -> RpcError:
-        """What the client is told of anything that a request raised."""
+        """Convert an exception to the JSON-RPC error that the client gets, with no secrets."""
         if isinstance(error, RpcError):
             return error
         if isinstance(error, LimitExceeded):
@@ -118,29 +118,30 @@ class McpHandler:
         return RpcError(INTERNAL_ERROR, "The gateway failed. Its log has the cause.")
 
     def open_session(self) -> None:
-        """Count one more, or raise Busy. Whoever calls this takes it off `sessions` again."""
+        """Count a new session, or raise Busy. The caller decrements `sessions` when it ends."""
         if self.draining or self.sessions >= self.host.config.gateway.max_sessions:
             raise self._busy(f"{self.sessions} sessions (gateway.maxSessions)")
         self.sessions += 1
 
-    def refuse_loop(self, capabilities: Json) -> None:
-        if mark := object_at(capabilities, "experimental", RELAY).get("entry"):
+    def reject_loop(self, capabilities: Json) -> None:
+        """Raise RpcError if the client is this gateway itself, following one of its own entries."""
+        if mark := object_at(capabilities, "experimental", RELAY_CAPABILITY).get("entry"):
             for server in self.host.config.servers.values():
-                if entry_mark(server) == mark:
+                if entry_fingerprint(server) == mark:
                     cause = "it is this gateway itself, which would be a loop, so it is skipped"
                     raise RpcError(INVALID_REQUEST, cause)
 
-    async def greeting(self, caller: Caller) -> Json:
-        """What `initialize` and `server/discover` both say."""
+    async def server_description(self, caller: Caller) -> Json:
+        """Return the capabilities and instructions for `initialize` and `server/discover`."""
         tenant = self.tenants.of(caller)
         with tenant as hub:
-            await wait_first(self.tenants.start(tenant, caller), seconds=GREETING_SECONDS)
+            await wait_first(self.tenants.start(tenant, caller), seconds=INSTRUCTIONS_SECONDS)
             notes = [profile.instructions for profile in caller.profiles]
             for group in (await hub.catalog.load(())).groups:
-                offered = (*group.tools, *group.prompts, *group.resources)
-                words = group.listing.instructions
-                if words and any(hub.guard.shows(caller, each.primitive) for each in offered):
-                    notes.append(f"# {group.source.config.name}\n{words}")
+                entries = (*group.tools, *group.prompts, *group.resources)
+                text = group.listing.instructions
+                if text and any(hub.guard.shows(caller, each.primitive) for each in entries):
+                    notes.append(f"# {group.source.config.name}\n{text}")
         instructions = "\n\n".join(filter(None, notes))
         return {"capabilities": CAPABILITIES} | (
             {"instructions": instructions} if instructions else {}
@@ -195,20 +196,20 @@ class McpHandler:
         cause = "is stopping" if self.draining else f"is at its limit of {limit}"
         return Busy(f"The gateway {cause}. Try again.")
 
-    def _reloaded(self) -> None:
+    def _on_reload(self) -> None:
         _log.info("The config was reloaded.")
         for tenant in self.tenants.active.values():  # a new rule or profile changes lists too
             for kind in ("tools", "prompts", "resources"):
-                tenant.hub.catalog.tell(f"notifications/{kind}/list_changed", {})
+                tenant.hub.catalog.notify(f"notifications/{kind}/list_changed", {})
 
     async def _monitor_upstreams(self) -> None:
         while True:
             await asyncio.sleep(1)
-            self.upstreams.look()
+            self.upstreams.log_problems()
 
 
 def _with_object_schema(tool: Json) -> Json:
-    """The official clients reject a whole list for one schema that is not an object's."""
+    """Give a tool an object schema, as official clients reject a whole list for one without."""
     schema = object_at(tool, "inputSchema")
     return (
         tool

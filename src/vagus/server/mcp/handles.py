@@ -29,6 +29,7 @@ KEPT_SECONDS = 7 * 24 * 3600
 
 
 async def seal(tickets: Tickets, value: object, binding: object, seconds: float) -> str:
+    """Encode a value as a handle that is valid with the same `binding`, for `seconds`."""
     text = base64.urlsafe_b64encode(os.urandom(_NONCE_BYTES) + msgspec.json.encode(value)).decode()
     await tickets.issue(_digest(text, binding), seconds)
     return text
@@ -37,7 +38,10 @@ async def seal(tickets: Tickets, value: object, binding: object, seconds: float)
 async def unseal(
     tickets: Tickets, text: object, binding: object, kind: type[_Value], *, once: bool
 ) -> _Value | None:
-    """None if it was changed, has expired, is spent or is bound to something else."""
+    """Return a handle's value, and spend the handle if `once`.
+
+    Returns None if it was changed, has expired, is spent or is bound to something else.
+    """
     check = tickets.redeem if once else tickets.holds
     if not isinstance(text, str) or not await check(_digest(text, binding)):
         return None
@@ -53,9 +57,8 @@ class _Task(Struct, frozen=True, array_like=True):
     id: str
 
 
-async def handed_over(
-    tickets: Tickets, request: McpRequest, server: str, created: Result
-) -> Result:
+async def seal_task(tickets: Tickets, request: McpRequest, server: str, created: Result) -> Result:
+    """Replace the id of a server's new task with a handle that only this caller can use."""
     handle = created.json()
     task = _Task(server, str(handle.get("taskId")))
     sealed = await seal(tickets, task, (request.caller.name, "task"), KEPT_SECONDS)
@@ -63,6 +66,7 @@ async def handed_over(
 
 
 async def relay(tickets: Tickets, hub: Hub, request: McpRequest) -> Result:
+    """Forward a `tasks/*` request to the server that has the task."""
     if TASKS_EXTENSION not in object_at(request.capabilities, "extensions"):
         required: Json = {"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}}
         raise RpcError(MISSING_CAPABILITY, f"{request.method} needs the tasks extension.", required)

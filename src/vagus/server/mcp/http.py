@@ -48,6 +48,7 @@ async def refuse(error: HttpError, scope: Scope, transmit: Transmit) -> None:
 async def read_message(
     receive: Receive, headers: Headers, limit: int
 ) -> RpcMessage | list[RpcMessage]:
+    """Read and decode a POST's JSON-RPC message or batch, or raise HttpError."""
     # A web page can send other types to any address without asking.
     if not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
         raise HttpError(415, "The Content-Type must be application/json.")
@@ -63,11 +64,12 @@ async def read_message(
     try:
         return messages.decode(body)
     except MalformedMessage as why:
-        error = unreadable(why)
+        error = malformed_error(why)
         raise HttpError(400, error.message, rpc_code=error.code) from None
 
 
-def unreadable(why: MalformedMessage) -> RpcError:
+def malformed_error(why: MalformedMessage) -> RpcError:
+    """Return the JSON-RPC error for a message that could not be decoded."""
     code = INVALID_REQUEST if "JSON-RPC" in str(why) else PARSE_ERROR
     return RpcError(code, f"The message was refused: {why}.")
 
@@ -84,12 +86,15 @@ async def _read_rest(receive: Receive, body: bytearray, limit: int) -> bytes:
     return bytes(body)
 
 
-async def departure(receive: Receive) -> None:
+async def wait_for_disconnect(receive: Receive) -> None:
+    """Wait until the client disconnects."""
     while (await receive())["type"] != "http.disconnect":
         pass
 
 
 async def stream(transmit: Transmit, outbox: Outbox, first: bytes = b"") -> None:
+    """Send an outbox's messages as server-sent events, after the raw bytes in `first`."""
+
     async def write(message: bytes) -> None:
         event = b"event: message\ndata: %b\n\n" % message if message else b":\n\n"
         await transmit({"type": "http.response.body", "body": event, "more_body": True})
@@ -118,16 +123,17 @@ class PostResponse:
     _watching: asyncio.Task[None] | None = None
     _finished = False
 
-    def __init__(self, asked: Headers, receive: Receive, transmit: Transmit) -> None:
-        self._asked = asked
+    def __init__(self, request_headers: Headers, receive: Receive, transmit: Transmit) -> None:
+        self._request_headers = request_headers
         self._receive = receive
         self._transmit = transmit
 
     def send(self, message: bytes) -> None:
+        """Send a message ahead of the response, which turns the response into an event stream."""
         if self._finished:
             return
         if self._outbox is None:
-            accepted = self._asked.get(b"accept", b"*/*")
+            accepted = self._request_headers.get(b"accept", b"*/*")
             if b"text/event-stream" not in accepted and b"*/*" not in accepted:
                 return
             self._outbox = Outbox()
@@ -135,9 +141,11 @@ class PostResponse:
         self._outbox.put(message)
 
     def watch(self) -> None:
+        """Start watching for the client to disconnect."""
         self._watching = asyncio.create_task(self._watch())
 
     def finish(self, body: bytes | None) -> Awaitable[None]:
+        """Send the final response. With no body and no stream, that is 202 Accepted."""
         self._finished = True
         if self._watching:
             self._watching.cancel()
@@ -150,6 +158,7 @@ class PostResponse:
         return respond(self._transmit, self.status, body, self.headers)
 
     def drop(self) -> None:
+        """Stop this response's tasks without answering."""
         for task in (self._watching, self._streaming):
             if task:
                 task.cancel()
@@ -158,37 +167,41 @@ class PostResponse:
         # As a stream, a long call shows the proxies on the way that it is alive.
         timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self.send, b"")
         try:
-            await departure(self._receive)
+            await wait_for_disconnect(self._receive)
         finally:
             timer.cancel()
         self.abandon()
 
     def abandon(self) -> None:
+        """Cancel the request, as its client has disconnected or lost access."""
         if self.cancels and not self.abandoned and not self._finished:
             self.abandoned = True
             self.cancels.cancel()
 
 
 class DisconnectWatcher:
-    """Replies in flight that nothing watches yet. One timer serves them all."""
+    """Starts watching for a disconnect once a response has taken `WATCH_SECONDS`.
+
+    One timer serves all responses, so a quick one costs no task.
+    """
 
     def __init__(self) -> None:
-        self._young: set[PostResponse] = set()
+        self._new: set[PostResponse] = set()
         self._old: set[PostResponse] = set()
         self._timer: asyncio.TimerHandle | None = None
 
     def add(self, reply: PostResponse) -> None:
-        self._young.add(reply)
+        self._new.add(reply)
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(WATCH_SECONDS, self._age)
 
     def discard(self, reply: PostResponse) -> None:
-        self._young.discard(reply)
+        self._new.discard(reply)
         self._old.discard(reply)
 
     def _age(self) -> None:
         for reply in self._old:
             reply.watch()
-        self._old, self._young, self._timer = self._young, set(), None
+        self._old, self._new, self._timer = self._new, set(), None
         if self._old:
             self._timer = asyncio.get_running_loop().call_later(WATCH_SECONDS, self._age)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry, Metric
 
 
-BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)  # seconds
+BUCKET_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)  # seconds
 
 _VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _CONTEXT_KEYS = ("traceparent", "tracestate")
@@ -37,12 +37,16 @@ _log = logging.getLogger("vagus")
 
 
 class _Series:
+    """A histogram of call durations for one set of labels."""
+
     def __init__(self) -> None:
-        self.buckets = [0] * (len(BOUNDS) + 1)
+        self.buckets = [0] * (len(BUCKET_BOUNDS) + 1)
         self.seconds = 0.0
 
 
 class Metrics:
+    """Call counts and durations, for Prometheus."""
+
     def __init__(self) -> None:
         self._series: dict[tuple[str, str, str, str], _Series] = {}
 
@@ -52,10 +56,11 @@ class Metrics:
         name = primitive.id if primitive and primitive.kind != "resource" else ""
         labels = (method, primitive.server if primitive else "", name, outcome.status)
         series = self._series.get(labels) or self._series.setdefault(labels, _Series())
-        series.buckets[bisect_left(BOUNDS, seconds)] += 1
+        series.buckets[bisect_left(BUCKET_BOUNDS, seconds)] += 1
         series.seconds += seconds
 
     def render(self, gauges: dict[str, float], ready: dict[str, bool]) -> bytes:
+        """Return all metrics in Prometheus's text format. `ready` tells which servers are up."""
         from prometheus_client import generate_latest
 
         collector = SimpleNamespace(collect=lambda: self._families(gauges, ready))
@@ -69,7 +74,9 @@ class Metrics:
         times = core.HistogramMetricFamily("vagus_call_seconds", "Their time.", labels=names)
         for labels, series in self._series.items():
             calls.add_metric(labels, sum(series.buckets))
-            buckets = zip((*map(str, BOUNDS), "+Inf"), accumulate(series.buckets), strict=True)
+            buckets = zip(
+                (*map(str, BUCKET_BOUNDS), "+Inf"), accumulate(series.buckets), strict=True
+            )
             times.add_metric(labels, list(buckets), series.seconds)
         failed = core.GaugeMetricFamily("vagus_server_up", "0 if it has failed.", labels=["server"])
         for server, up in ready.items():
@@ -80,6 +87,8 @@ class Metrics:
 
 
 class Traces:
+    """Exports an OpenTelemetry span for each call."""
+
     def __init__(self) -> None:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.resources import Resource
@@ -94,7 +103,7 @@ class Traces:
     async def span(
         self, request: McpRequest, call: Awaitable[Outcome | Result]
     ) -> Outcome | Result:
-        """It continues the client's trace, and the server is told to continue it in turn."""
+        """Await a call in a span that continues the client's trace, and is passed to the server."""
         from opentelemetry import propagate, trace
 
         headers = request.headers or {}
@@ -125,6 +134,7 @@ class Traces:
 
 
 def open_traces() -> Traces | None:
+    """Start tracing if an OTLP endpoint is set in the environment."""
     if not any(map(os.environ.get, _VARIABLES)):
         return None
     try:
@@ -136,6 +146,8 @@ def open_traces() -> Traces | None:
 
 
 class UpstreamMonitor:
+    """Logs the failures and warnings of the upstream servers."""
+
     def __init__(self, host: Host, tenants: Tenants) -> None:
         self._host = host
         self._tenants = tenants
@@ -161,11 +173,12 @@ class UpstreamMonitor:
             )
             for name, cause in trial.catalog.failures.items():
                 self.report(name, cause)
-            self.look()
+            self.log_problems()
         finally:
             await trial.close()
 
-    def look(self) -> None:
+    def log_problems(self) -> None:
+        """Log the current failures and any new warnings."""
         for name, cause in self.failures():
             self.report(name, cause)
         for catalog in self._catalogs():
@@ -173,7 +186,7 @@ class UpstreamMonitor:
                 self.report(None, catalog.notices.pop(0))
 
     def failures(self) -> Iterator[tuple[str, str]]:
-        """Each server that is failing for any caller, and why."""
+        """Yield the name of each server that is failing for any caller, and the cause."""
         for catalog in self._catalogs():
             for name, source in catalog.sources.items():
                 health = source.health()
@@ -182,6 +195,7 @@ class UpstreamMonitor:
                     yield name, cause
 
     def report(self, server: str | None, cause: str) -> None:
+        """Log a warning, unless the same one was logged in the last `REPEAT_SECONDS`."""
         now = time.monotonic()
         if self._reported.get(cause, 0) <= now:
             self._reported = {key: due for key, due in self._reported.items() if due > now}

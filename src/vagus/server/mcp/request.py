@@ -1,4 +1,4 @@
-"""One request from a client of either era, in the newest revision's terms."""
+"""One request from a client of any revision, in the newest revision's terms."""
 
 from collections.abc import Awaitable, Callable
 
@@ -17,6 +17,8 @@ Ask = Callable[[str, Json], Awaitable[Json]]
 
 
 class McpRequest(Struct, gc=False):
+    """A client's request, with its caller and the ways to send messages back."""
+
     caller: Caller
     method: str
     params: Json
@@ -29,17 +31,20 @@ class McpRequest(Struct, gc=False):
     ask: Ask | None = None  # None: questions go back as `input_required` results
 
     def text(self, key: str) -> str:
+        """Return a required string parameter, or raise RpcError."""
         value = self.params.get(key)
         if not isinstance(value, str):
             raise RpcError(INVALID_PARAMS, f'{self.method} needs "{key}", as a string.')
         return value
 
     def notify(self, method: str, params: Json) -> None:
+        """Send the client a notification. Progress is sent only if it was asked for."""
         if method != "notifications/progress" or "progressToken" in self.meta:
             self.send(messages.notification(method, params))
 
 
 def can_answer(capabilities: Json, method: str, params: Json) -> bool:
+    """Return whether a client's capabilities cover a request from a server."""
     declared = capabilities.get(method.partition("/")[0])
     if not isinstance(declared, dict):
         return False

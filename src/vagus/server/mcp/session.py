@@ -28,7 +28,7 @@ from vagus.server.mcp.request import McpRequest, Send, can_answer
 from vagus.server.mcp.subscriptions import ChangeSubscription
 
 # The kinds of content that came after a revision.
-_LACKING = {"2024-11-05": ("audio", "resource_link"), "2025-03-26": ("resource_link",)}
+_UNSUPPORTED_CONTENT = {"2024-11-05": ("audio", "resource_link"), "2025-03-26": ("resource_link",)}
 
 MAX_BATCH = 100
 MAX_CAPABILITY_BYTES = 16 * 1024
@@ -38,57 +38,11 @@ _OWN_METHODS = frozenset(
 )
 
 
-def downgraded(method: str, result: Result, revision: str) -> bytes:
-    """Nearly every result needs no change, and passes as the bytes that it came in."""
-    raw = result.raw
-    if method == "tools/list":
-        listed = result.json()
-        return msgspec.json.encode(listed | {"tools": list(map(_tool, listed["tools"]))})
-    if method not in ("tools/call", "prompts/get"):
-        return raw
-    lacking = _LACKING.get(revision, ())
-    too_new = lacking and any(kind.encode() in raw for kind in lacking)
-    if not too_new and (b'"structuredContent"' not in raw or _is_object(raw)):
-        return raw
-
-    value = result.json()
-    if not isinstance(value.get("structuredContent", {}), dict):
-        text = msgspec.json.encode(value.pop("structuredContent")).decode()
-        value["content"] = value.get("content") or [{"type": "text", "text": text}]
-    if isinstance(value.get("content"), list):
-        value["content"] = [_block(block, lacking) for block in value["content"]]
-    for message in value["messages"] if isinstance(value.get("messages"), list) else ():
-        if "content" in object_at(message):
-            message["content"] = _block(message["content"], lacking)
-    return msgspec.json.encode(value)
-
-
-class _Structured(msgspec.Struct, rename="camel"):
-    structured_content: msgspec.Raw = msgspec.Raw(b"{}")
-
-
-def _is_object(raw: bytes) -> bool:
-    return memoryview(msgspec.json.decode(raw, type=_Structured).structured_content)[0] == ord("{")
-
-
-def _tool(tool: Json) -> Json:
-    """Before the newest revision, a structured result had to be an object."""
-    if object_at(tool, "outputSchema").get("type") != "object":
-        tool.pop("outputSchema", None)
-    return tool
-
-
-def _block(block: object, lacking: tuple[str, ...]) -> object:
-    fields = object_at(block)
-    if fields.get("type") not in lacking:
-        return block
-    text = fields.get("uri") or f"[{fields.get('mimeType')}, which this client cannot be sent]"
-    return {"type": "text", "text": str(text)}
-
-
 class McpSession:
+    """One client's negotiated revision, running requests and subscriptions."""
+
     def __init__(self, handler: McpHandler, caller: Caller) -> None:
-        """Raise Busy if there is no room for it."""
+        """Open a session, or raise Busy if the gateway is at its limit."""
         handler.open_session()
         self.id = secrets.token_hex(16)
         self.caller = caller  # as of its latest request
@@ -99,34 +53,37 @@ class McpSession:
         self._log_level = "info"
         self._used_at = time.monotonic()
         self._running: dict[asyncio.Task[Any], Id] = {}
-        self._questions: dict[Id | None, asyncio.Future[RpcMessage]] = {}
-        self._question_ids = count(1)
+        self._pending_requests: dict[Id | None, asyncio.Future[RpcMessage]] = {}
+        self._request_ids = count(1)
         self._streams: list[Send] = []  # for what belongs to no request; the newest is used
-        self._watch: ChangeSubscription | None = None
+        self._subscription: ChangeSubscription | None = None
 
-    async def take(
+    async def handle(
         self, incoming: RpcMessage | list[RpcMessage], send: Send, headers: Headers | None = None
     ) -> bytes | None:
-        """The response, if one is due. Cancelling a request cancels the task that runs this."""
+        """Handle a message or batch, and return the response if one is due.
+
+        A client that cancels a request cancels the task that runs this.
+        """
         if isinstance(incoming, list):
-            return await self._take_batch(incoming, send, headers)
+            return await self._handle_batch(incoming, send, headers)
         id = incoming.id
         if id is None or incoming.method is None:
             self._used_at = time.monotonic()
-            return self._heard(incoming)
+            return self._on_notification_or_response(incoming)
 
         task = asyncio.current_task()
         assert task is not None
         self._running[task] = id
         try:
             if self.revision is None and stateless.is_stateless(incoming):
-                request = stateless.read(incoming, self.caller, send, self.id, headers)
+                request = stateless.parse_request(incoming, self.caller, send, self.id, headers)
                 return await stateless.answer(self._handler, id, request)
             request = self._request(incoming, send, headers)
             if self.revision is None or request.method in _OWN_METHODS:
                 return messages.response(id, await self._answer_own(request))
             result = await self._handler.answer(request)
-            return messages.response(id, downgraded(request.method, result, self.revision))
+            return messages.response(id, _downgrade_result(request.method, result, self.revision))
         except asyncio.CancelledError:
             if task in self._running or task.uncancel():  # it was not the client who cancelled
                 raise
@@ -138,16 +95,17 @@ class McpSession:
             self._used_at = time.monotonic()
 
     def attach(self, stream: Send) -> None:
+        """Add a stream for the notifications that belong to no request."""
         self._streams.append(stream)
         if self.revision:
-            self._watching()
+            self._ensure_subscription()
 
     def detach(self, stream: Send) -> None:
         self._streams.remove(stream)
         self._used_at = time.monotonic()
-        if self._watch and not self._streams and not self._watch.sources:
-            self._handler.background.start(self._watch.close())
-            self._watch = None
+        if self._subscription and not self._streams and not self._subscription.sources:
+            self._handler.background.start(self._subscription.close())
+            self._subscription = None
 
     def idle_seconds(self) -> float:
         return 0 if self._running or self._streams else time.monotonic() - self._used_at
@@ -158,17 +116,17 @@ class McpSession:
         self.closed.set_result(None)
         self._handler.sessions -= 1
         self._cancel(list(self._running))
-        if self._watch:
-            self._handler.background.start(self._watch.close())
-            self._watch = None
+        if self._subscription:
+            self._handler.background.start(self._subscription.close())
+            self._subscription = None
 
-    async def _take_batch(
+    async def _handle_batch(
         self, batch: list[RpcMessage], send: Send, headers: Headers | None
     ) -> bytes | None:
         if not 0 < len(batch) <= MAX_BATCH:
             refusal = RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages.")
             return messages.error_response(None, refusal)
-        responses = await asyncio.gather(*(self.take(each, send, headers) for each in batch))
+        responses = await asyncio.gather(*(self.handle(each, send, headers) for each in batch))
         return b"[%b]" % b",".join(filter(None, responses)) if any(responses) else None
 
     def _request(self, message: RpcMessage, send: Send, headers: Headers | None) -> McpRequest:
@@ -199,9 +157,9 @@ class McpSession:
                     raise RpcError(INVALID_PARAMS, f"A level is one of: {', '.join(LOG_LEVELS)}.")
                 self._log_level = request.params["level"]
             case "resources/subscribe":
-                await self._watching().subscribe(request.text("uri"))
+                await self._ensure_subscription().subscribe(request.text("uri"))
             case "resources/unsubscribe":
-                await self._watching().unsubscribe(request.text("uri"))
+                await self._ensure_subscription().unsubscribe(request.text("uri"))
         return b"{}"
 
     async def _initialize(self, params: Json) -> bytes:
@@ -210,7 +168,7 @@ class McpSession:
             raise RpcError(INVALID_PARAMS, 'initialize needs "protocolVersion", as a string.')
         if len(msgspec.json.encode(capabilities)) > MAX_CAPABILITY_BYTES:
             raise RpcError(INVALID_PARAMS, f"Capabilities may take {MAX_CAPABILITY_BYTES} bytes.")
-        self._handler.refuse_loop(capabilities)
+        self._handler.reject_loop(capabilities)
         # Set before any wait, as some clients send their next request without waiting.
         self.revision = wanted if wanted in HANDSHAKE_REVISIONS else HANDSHAKE_REVISIONS[0]
         # Tasks are followed for such a client, which sees one ordinary call.
@@ -220,12 +178,15 @@ class McpSession:
             for name, each in object_at(capabilities, "extensions").items()
             if name != TASKS_EXTENSION
         }
-        greeting = await self._handler.greeting(self.caller)
+        server_description = await self._handler.server_description(self.caller)
         if self._streams:
-            self._watching()
-        return Result.of(greeting | {"protocolVersion": self.revision, "serverInfo": IDENTITY}).raw
+            self._ensure_subscription()
+        return Result.of(
+            server_description | {"protocolVersion": self.revision, "serverInfo": IDENTITY}
+        ).raw
 
-    def _heard(self, message: RpcMessage) -> bytes | None:
+    def _on_notification_or_response(self, message: RpcMessage) -> bytes | None:
+        """Handle a client's notification, or its response to a request of ours."""
         if message.method == "notifications/cancelled":
             id = object_at(message.params).get("requestId")
             self._cancel([task for task, running in self._running.items() if running == id])
@@ -233,8 +194,8 @@ class McpSession:
             if message.error is None and not message.result:
                 refusal = RpcError(INVALID_REQUEST, 'A request needs a "method".')
                 return messages.error_response(message.id, refusal)
-            if (question := self._questions.get(message.id)) and not question.done():
-                question.set_result(message)
+            if (pending := self._pending_requests.get(message.id)) and not pending.done():
+                pending.set_result(message)
         return None
 
     def _cancel(self, tasks: list[asyncio.Task[Any]]) -> None:
@@ -243,36 +204,89 @@ class McpSession:
             task.cancel()
 
     async def _ask(self, send: Send, method: str, params: Json) -> Json:
+        """Send the client a request, such as an elicitation, and return its result."""
         if not can_answer(self._capabilities, method, params):
             raise RpcError(
                 INVALID_REQUEST, f"The call needs {method[:100]}, which this client lacks."
             )
-        id = next(self._question_ids)
+        id = next(self._request_ids)
         if params.get("mode") == "url":
             params = {"elicitationId": f"{self.id[:8]}-{id}"} | params
-        self._questions[id] = asyncio.get_running_loop().create_future()
+        self._pending_requests[id] = asyncio.get_running_loop().create_future()
         send(messages.request(id, method, params))
         try:
-            response = await asyncio.wait_for(self._questions[id], ANSWER_SECONDS)
+            response = await asyncio.wait_for(self._pending_requests[id], ANSWER_SECONDS)
         except BaseException as stop:
             send(messages.notification("notifications/cancelled", {"requestId": id}))
             if isinstance(stop, TimeoutError):
                 raise RpcError(INTERNAL_ERROR, f"{method} had no answer in time.") from None
             raise
         finally:
-            del self._questions[id]
+            del self._pending_requests[id]
         if response.error is not None:
             raise response.failure()
         return Result.received(bytes(response.result)).json()
 
-    def _watching(self) -> ChangeSubscription:
-        if self._watch is None:
-            self._watch = ChangeSubscription(
-                self._handler.tenants.of(self.caller), self.caller, self._tell
+    def _ensure_subscription(self) -> ChangeSubscription:
+        if self._subscription is None:
+            self._subscription = ChangeSubscription(
+                self._handler.tenants.of(self.caller), self.caller, self._notify
             )
-        return self._watch
+        return self._subscription
 
-    def _tell(self, method: str, params: Json) -> None:
+    def _notify(self, method: str, params: Json) -> None:
         quiet = severity(params.get("level"), 0) < severity(self._log_level, 0)
         if self._streams and not (method == "notifications/message" and quiet):
             self._streams[-1](messages.notification(method, params))
+
+
+def _downgrade_result(method: str, result: Result, revision: str) -> bytes:
+    """Encode a result for an older revision, replacing what that revision lacks.
+
+    Nearly every result needs no change, and passes as the bytes that it came in.
+    """
+    raw = result.raw
+    if method == "tools/list":
+        listed = result.json()
+        return msgspec.json.encode(listed | {"tools": list(map(_downgrade_tool, listed["tools"]))})
+    if method not in ("tools/call", "prompts/get"):
+        return raw
+    unsupported = _UNSUPPORTED_CONTENT.get(revision, ())
+    too_new = unsupported and any(kind.encode() in raw for kind in unsupported)
+    if not too_new and (b'"structuredContent"' not in raw or _is_object(raw)):
+        return raw
+
+    value = result.json()
+    if not isinstance(value.get("structuredContent", {}), dict):
+        text = msgspec.json.encode(value.pop("structuredContent")).decode()
+        value["content"] = value.get("content") or [{"type": "text", "text": text}]
+    if isinstance(value.get("content"), list):
+        value["content"] = [_downgrade_block(block, unsupported) for block in value["content"]]
+    for message in value["messages"] if isinstance(value.get("messages"), list) else ():
+        if "content" in object_at(message):
+            message["content"] = _downgrade_block(message["content"], unsupported)
+    return msgspec.json.encode(value)
+
+
+class _Structured(msgspec.Struct, rename="camel"):
+    structured_content: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+def _is_object(raw: bytes) -> bool:
+    return memoryview(msgspec.json.decode(raw, type=_Structured).structured_content)[0] == ord("{")
+
+
+def _downgrade_tool(tool: Json) -> Json:
+    """Drop an output schema that is not an object's, which only the newest revision allows."""
+    if object_at(tool, "outputSchema").get("type") != "object":
+        tool.pop("outputSchema", None)
+    return tool
+
+
+def _downgrade_block(block: object, unsupported: tuple[str, ...]) -> object:
+    """Replace a content block with text if the client's revision lacks its type."""
+    fields = object_at(block)
+    if fields.get("type") not in unsupported:
+        return block
+    text = fields.get("uri") or f"[{fields.get('mimeType')}, which this client cannot be sent]"
+    return {"type": "text", "text": str(text)}

@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from vagus.background import BackgroundTasks, wait_first
-from vagus.hub.tenants import RESTING_SECONDS
+from vagus.hub.tenants import EVICTABLE_AFTER_SECONDS
 from vagus.server.auth import AuthContext
 from vagus.server.http import HttpError
 from vagus.server.mcp.handler import McpHandler
@@ -14,27 +14,32 @@ from vagus.server.mcp.session import McpSession
 
 
 class McpSessions:
+    """The open sessions by id. Idle ones are ended."""
+
     def __init__(self, handler: McpHandler) -> None:
         self._handler = handler
         self._open: dict[str, tuple[McpSession, tuple[str, str]]] = {}  # with a name and a profile
         handler.background.start(self._end_idle())
 
-    def begin(self, who: AuthContext) -> McpSession:
-        """Raise Busy if there is no room, and the caller has no idle session to give way."""
+    def begin(self, auth: AuthContext) -> McpSession:
+        """Open a session. At the limit, evict an idle one of the same caller, or raise Busy."""
         if self._handler.sessions >= self._handler.host.config.gateway.max_sessions:
-            theirs = (each for each, (name, _) in self._open.values() if name == who.caller.name)
-            idlest = max(theirs, key=McpSession.idle_seconds, default=None)
-            if idlest and idlest.idle_seconds() > RESTING_SECONDS:
+            callers_sessions = (
+                each for each, (name, _) in self._open.values() if name == auth.caller.name
+            )
+            idlest = max(callers_sessions, key=McpSession.idle_seconds, default=None)
+            if idlest and idlest.idle_seconds() > EVICTABLE_AFTER_SECONDS:
                 self.end(idlest)
-        session = McpSession(self._handler, who.caller)
-        self._open[session.id] = (session, (who.caller.name, who.profile))
+        session = McpSession(self._handler, auth.caller)
+        self._open[session.id] = (session, (auth.caller.name, auth.profile))
         return session
 
-    def find(self, id: str, who: AuthContext) -> McpSession:
+    def find(self, id: str, auth: AuthContext) -> McpSession:
+        """Return a session of this caller and profile, or raise a 404."""
         session, owner = self._open.get(id, (None, None))
-        if session is None or owner != (who.caller.name, who.profile):
+        if session is None or owner != (auth.caller.name, auth.profile):
             raise HttpError(404, "There is no such session. Begin a new one with initialize.")
-        session.caller = who.caller
+        session.caller = auth.caller
         return session
 
     def end(self, session: McpSession) -> None:
@@ -43,7 +48,7 @@ class McpSessions:
 
     async def hold(
         self,
-        who: AuthContext,
+        auth: AuthContext,
         session: McpSession,
         outbox: Outbox,
         writing: Coroutine[Any, Any, None],
@@ -53,7 +58,11 @@ class McpSessions:
         background = BackgroundTasks()
         try:
             written = background.start(writing)
-            ends = (background.start(reading), background.start(who.expiry()), session.closed)
+            ends = (
+                background.start(reading),
+                background.start(auth.wait_until_invalid()),
+                session.closed,
+            )
             await wait_first(written, *ends, self._handler.drained)
             outbox.close()
             await wait_first(written)

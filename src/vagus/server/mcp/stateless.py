@@ -39,12 +39,14 @@ _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def is_stateless(message: RpcMessage) -> bool:
+    """Return whether a message is of the newest revision, and so needs no session."""
     return message.method == "server/discover" or VERSION_KEY in object_at(message.params, "_meta")
 
 
-def read(
+def parse_request(
     message: RpcMessage, caller: Caller, send: Send, owner: str | None, headers: Headers | None
 ) -> McpRequest:
+    """Build a request from a message whose `_meta` has the client's version and capabilities."""
     params = message.params or {}
     meta = object_at(params, "_meta")
     capabilities, level = meta.get(CAPABILITIES_KEY), meta.get(LOG_LEVEL_KEY)
@@ -57,7 +59,7 @@ def read(
 
 
 async def answer(handler: McpHandler, id: Id, request: McpRequest) -> bytes:
-    """The response. Whatever it raises is for `McpHandler.failure`."""
+    """Return the encoded response. Pass any exception to `McpHandler.failure`."""
     if (version := request.meta[VERSION_KEY]) != NEWEST:
         versions = {"supported": REVISIONS, "requested": version}
         raise RpcError(UNSUPPORTED_VERSION, "Unsupported protocol version", versions)
@@ -80,10 +82,10 @@ async def answer(handler: McpHandler, id: Id, request: McpRequest) -> bytes:
 
 
 async def _discover(handler: McpHandler, request: McpRequest) -> Result:
-    handler.refuse_loop(request.capabilities)
-    greeting = await handler.greeting(request.caller)
+    handler.reject_loop(request.capabilities)
+    server_description = await handler.server_description(request.caller)
     return Result.of(
-        greeting
+        server_description
         | {
             "supportedVersions": REVISIONS,
             "capabilities": CAPABILITIES | {"extensions": {TASKS_EXTENSION: {}}},
@@ -93,7 +95,7 @@ async def _discover(handler: McpHandler, request: McpRequest) -> Result:
 
 
 async def _listen(handler: McpHandler, id: Id, request: McpRequest) -> Result:
-    """It ends when it is cancelled, or when the gateway stops."""
+    """Serve `subscriptions/listen`, until it is cancelled or the gateway stops."""
     wanted, label = object_at(request.params, "notifications"), {SUBSCRIPTION_KEY: id}
     uris = wanted.get("resourceSubscriptions") or []
     if not isinstance(uris, list) or len(uris) > MAX_SUBSCRIPTIONS:
@@ -103,25 +105,25 @@ async def _listen(handler: McpHandler, id: Id, request: McpRequest) -> Result:
     agreed: Json = {key: True for key in _CHANGES if wanted.get(key) is True}
     methods: set[str] = set()  # empty until the acknowledgment, which must come first
 
-    def tell(method: str, params: Json) -> None:
+    def forward(method: str, params: Json) -> None:
         if method in methods:
             request.notify(method, params | {"_meta": object_at(params, "_meta") | label})
 
     tenant = handler.tenants.of(request.caller)
     handler.open_session()
-    watch = ChangeSubscription(tenant, request.caller, tell)
+    subscription = ChangeSubscription(tenant, request.caller, forward)
     try:
         handler.tenants.start(tenant, request.caller)
         for uri in uris:
             with suppress(VagusError):
-                await watch.subscribe(str(uri))
+                await subscription.subscribe(str(uri))
         methods.update(map(_CHANGES.__getitem__, agreed), ["notifications/resources/updated"])
-        if watch.sources:
-            agreed["resourceSubscriptions"] = list(watch.sources)
+        if subscription.sources:
+            agreed["resourceSubscriptions"] = list(subscription.sources)
         acknowledgment = {"_meta": label, "notifications": agreed}
         request.notify("notifications/subscriptions/acknowledged", acknowledgment)
         await wait_first(handler.drained)
     finally:
         handler.sessions -= 1
-        handler.background.start(watch.close())
+        handler.background.start(subscription.close())
     return Result.of({"_meta": label})

@@ -27,81 +27,51 @@ from vagus.server.http import JSON, Headers, HttpError, Receive, Transmit, respo
 from vagus.server.mcp import stateless
 from vagus.server.mcp.calls import RETRY_KEY
 from vagus.server.mcp.handler import Busy, McpHandler
-from vagus.server.mcp.http import DisconnectWatcher, PostResponse, departure, read_message, stream
+from vagus.server.mcp.http import (
+    DisconnectWatcher,
+    PostResponse,
+    read_message,
+    stream,
+    wait_for_disconnect,
+)
 from vagus.server.mcp.outbox import Outbox
 from vagus.server.mcp.request import McpRequest
 from vagus.server.mcp.session import McpSession
 from vagus.server.mcp.sessions import McpSessions
 
-_mirrors: dict[str, HeaderParams] = {}  # by a tool's fingerprint
-_MAX_KNOWN = 10_000
+_header_params: dict[str, HeaderParams] = {}  # by a tool's fingerprint
+_MAX_CACHED_TOOLS = 10_000
 
 _STATUS = {METHOD_NOT_FOUND: 404} | dict.fromkeys(
     (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION), 400
 )
-_OLDER = {None, *(revision.encode() for revision in HANDSHAKE_REVISIONS)}
+_SESSION_VERSIONS = {None, *(revision.encode() for revision in HANDSHAKE_REVISIONS)}
 _NEWEST = NEWEST.encode()
 
 
-def check_standard(request: McpRequest, headers: Headers) -> None:
-    _check(headers, b"mcp-protocol-version", request.meta[VERSION_KEY])
-    _check(headers, b"mcp-method", request.method)
-    if key := NAME_PARAMS.get(request.method):
-        _check(headers, b"mcp-name", request.text(key))
-
-
-async def check_arguments(hub: Hub, request: McpRequest, headers: Headers) -> None:
-    try:
-        primitive = (await hub.catalog.tool(request.params["name"])).primitive
-    except VagusError:
-        return  # the hub says why, and records it
-    mirrors = _mirrors.get(primitive.fingerprint)
-    if mirrors is None:
-        if len(_mirrors) >= _MAX_KNOWN:
-            _mirrors.clear()
-        mirrors = _mirrors[primitive.fingerprint] = {}
-        with suppress(ValueError):  # no client mirrors by a schema that breaks the rules
-            mirrors |= header_params_of(primitive.definition.get("inputSchema"))
-    for name, (*parents, last) in mirrors.items():
-        value = object_at(request.params, "arguments", *parents).get(last)
-        _check(headers, f"mcp-param-{name}".lower().encode(), value)
-
-
-def _check(headers: Headers, name: bytes, value: object) -> None:
-    given = headers.get(name)
-    if given is None:
-        if value is None:
-            return
-        raise RpcError(HEADER_MISMATCH, f"The header {name.decode()} is missing.")
-    with suppress(ValueError):
-        text = given.decode("ascii")
-        if text.startswith("=?base64?") and text.endswith("?="):
-            text = base64.b64decode(text[9:-2], validate=True).decode()
-        if value == (text if isinstance(value, str) else msgspec.json.decode(text)):
-            return
-    raise RpcError(HEADER_MISMATCH, f"The header {name.decode()} does not match the body.")
-
-
 class StreamableHttpEndpoint:
+    """Serves POST, GET and DELETE at `/mcp`."""
+
     def __init__(self, handler: McpHandler, sessions: McpSessions) -> None:
         self._handler = handler
         self._sessions = sessions
         self._unwatched = DisconnectWatcher()
 
-    async def post(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
-        headers = who.headers
+    async def post(self, auth: AuthContext, receive: Receive, transmit: Transmit) -> None:
+        """Answer a message: in its session, statelessly, or by beginning a session."""
+        headers = auth.headers
         limit = self._handler.host.config.gateway.max_body_bytes
         incoming = await read_message(receive, headers, limit)
         version, id = headers.get(b"mcp-protocol-version"), headers.get(b"mcp-session-id")
         reply = PostResponse(headers, receive, transmit)
         if id and version != _NEWEST:
-            answering = self._session(who).take(incoming, reply.send, headers)
+            answering = self._session(auth).handle(incoming, reply.send, headers)
         elif isinstance(incoming, list):
             raise HttpError(400, "A batch needs a session.")
         elif version == _NEWEST or stateless.is_stateless(incoming):
-            answering = self._answer_alone(who, incoming, reply)
+            answering = self._answer_stateless(auth, incoming, reply)
         else:
-            answering = self._initialize(who, incoming, reply)
+            answering = self._initialize(auth, incoming, reply)
 
         self._unwatched.add(reply)
         try:
@@ -115,42 +85,43 @@ class StreamableHttpEndpoint:
             reply.drop()
             raise
 
-    async def get(self, who: AuthContext, receive: Receive, transmit: Transmit) -> None:
-        """A session's stream of what belongs to no request."""
-        session, outbox = self._session(who), Outbox()
+    async def get(self, auth: AuthContext, receive: Receive, transmit: Transmit) -> None:
+        """Stream a session's notifications that belong to no request."""
+        session, outbox = self._session(auth), Outbox()
         try:
             session.attach(outbox.put)
             await self._sessions.hold(
-                who, session, outbox, stream(transmit, outbox), departure(receive)
+                auth, session, outbox, stream(transmit, outbox), wait_for_disconnect(receive)
             )
         finally:
             session.detach(outbox.put)
 
-    async def delete(self, who: AuthContext, transmit: Transmit) -> None:
-        self._sessions.end(self._session(who))
+    async def delete(self, auth: AuthContext, transmit: Transmit) -> None:
+        """End a session."""
+        self._sessions.end(self._session(auth))
         await respond(transmit, 200, b"", ())
 
-    def _session(self, who: AuthContext) -> McpSession:
-        id = who.headers.get(b"mcp-session-id")
+    def _session(self, auth: AuthContext) -> McpSession:
+        id = auth.headers.get(b"mcp-session-id")
         if id is None:
             raise HttpError(405, "With no Mcp-Session-Id, only POST is served.", {"Allow": "POST"})
-        if who.headers.get(b"mcp-protocol-version") not in _OLDER:
+        if auth.headers.get(b"mcp-protocol-version") not in _SESSION_VERSIONS:
             raise HttpError(
                 400, f"A session's revision is one of {', '.join(HANDSHAKE_REVISIONS)}."
             )
-        return self._sessions.find(id.decode("latin-1"), who)
+        return self._sessions.find(id.decode("latin-1"), auth)
 
     async def _initialize(
-        self, who: AuthContext, message: RpcMessage, reply: PostResponse
+        self, auth: AuthContext, message: RpcMessage, reply: PostResponse
     ) -> bytes | None:
         if message.method != "initialize" or message.id is None:
             raise HttpError(
                 400, f"Begin with initialize and send its Mcp-Session-Id, or speak {NEWEST}."
             )
-        self._handler.tenants.of(who.caller)  # so that a lack of room is an HTTP error
-        session = self._sessions.begin(who)
+        self._handler.tenants.of(auth.caller)  # so that a lack of room is an HTTP error
+        session = self._sessions.begin(auth)
         try:
-            body = await session.take(message, reply.send)
+            body = await session.handle(message, reply.send)
         finally:
             if session.revision is None:
                 self._sessions.end(session)
@@ -158,22 +129,24 @@ class StreamableHttpEndpoint:
             reply.headers = (JSON, (b"mcp-session-id", session.id.encode()))
         return body
 
-    async def _answer_alone(
-        self, who: AuthContext, message: RpcMessage, reply: PostResponse
+    async def _answer_stateless(
+        self, auth: AuthContext, message: RpcMessage, reply: PostResponse
     ) -> bytes | None:
-        """A request of the newest revision, which its client cancels by leaving."""
+        """Answer a request of the newest revision, which its client cancels by disconnecting."""
         if message.id is None:
             return None
-        handler, status, guard = self._handler, 400, None
+        handler, status, auth_watch = self._handler, 400, None
         task = reply.cancels = asyncio.current_task()
         try:
-            request = stateless.read(message, who.caller, reply.send, None, who.headers)
-            check_standard(request, who.headers)
+            request = stateless.parse_request(message, auth.caller, reply.send, None, auth.headers)
+            _check_standard_headers(request, auth.headers)
             status = 200
             if request.method == "tools/call":
-                await check_arguments(handler.tenants.of(who.caller).hub, request, who.headers)
+                await _check_param_headers(
+                    handler.tenants.of(auth.caller).hub, request, auth.headers
+                )
             elif request.method == "subscriptions/listen":
-                guard = handler.background.start(_end_with(who, reply))
+                auth_watch = handler.background.start(_cancel_when_invalid(auth, reply))
             return await stateless.answer(handler, message.id, request)
         except asyncio.CancelledError:
             if not reply.abandoned or task is None or task.uncancel():
@@ -186,18 +159,60 @@ class StreamableHttpEndpoint:
                 reply.status, reply.headers = 503, (JSON, retry_header(failure))
             return messages.error_response(message.id, failure)
         finally:
-            if guard:
-                guard.cancel()
+            if auth_watch:
+                auth_watch.cancel()
 
 
 def _is_request(incoming: RpcMessage | list[RpcMessage]) -> bool:
     return isinstance(incoming, RpcMessage) and bool(incoming.method) and incoming.id is not None
 
 
-async def _end_with(who: AuthContext, reply: PostResponse) -> None:
-    await who.expiry()
+async def _cancel_when_invalid(auth: AuthContext, reply: PostResponse) -> None:
+    await auth.wait_until_invalid()
     reply.abandon()
 
 
 def retry_header(busy: RpcError) -> tuple[bytes, bytes]:
+    """Return the `Retry-After` header for a Busy error."""
     return b"retry-after", b"%d" % math.ceil(busy.data[RETRY_KEY])
+
+
+def _check_standard_headers(request: McpRequest, headers: Headers) -> None:
+    """Raise RpcError unless the version, method and name headers match the body."""
+    _check_header(headers, b"mcp-protocol-version", request.meta[VERSION_KEY])
+    _check_header(headers, b"mcp-method", request.method)
+    if key := NAME_PARAMS.get(request.method):
+        _check_header(headers, b"mcp-name", request.text(key))
+
+
+async def _check_param_headers(hub: Hub, request: McpRequest, headers: Headers) -> None:
+    """Raise RpcError unless the `Mcp-Param-*` headers match the arguments that they mirror."""
+    try:
+        primitive = (await hub.catalog.tool(request.params["name"])).primitive
+    except VagusError:
+        return  # the hub says why, and records it
+    mirrors = _header_params.get(primitive.fingerprint)
+    if mirrors is None:
+        if len(_header_params) >= _MAX_CACHED_TOOLS:
+            _header_params.clear()
+        mirrors = _header_params[primitive.fingerprint] = {}
+        with suppress(ValueError):  # no client mirrors by a schema that breaks the rules
+            mirrors |= header_params_of(primitive.definition.get("inputSchema"))
+    for name, (*parents, last) in mirrors.items():
+        value = object_at(request.params, "arguments", *parents).get(last)
+        _check_header(headers, f"mcp-param-{name}".lower().encode(), value)
+
+
+def _check_header(headers: Headers, name: bytes, value: object) -> None:
+    given = headers.get(name)
+    if given is None:
+        if value is None:
+            return
+        raise RpcError(HEADER_MISMATCH, f"The header {name.decode()} is missing.")
+    with suppress(ValueError):
+        text = given.decode("ascii")
+        if text.startswith("=?base64?") and text.endswith("?="):
+            text = base64.b64decode(text[9:-2], validate=True).decode()
+        if value == (text if isinstance(value, str) else msgspec.json.decode(text)):
+            return
+    raise RpcError(HEADER_MISMATCH, f"The header {name.decode()} does not match the body.")

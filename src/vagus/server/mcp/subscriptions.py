@@ -1,4 +1,4 @@
-"""The changes that one client has asked to hear of."""
+"""One client's subscriptions to list changes and resource updates."""
 
 import asyncio
 from contextlib import ExitStack
@@ -14,7 +14,7 @@ MAX_SUBSCRIPTIONS = 1000  # of one client
 
 
 class ChangeSubscription:
-    """It keeps its tenant's servers from being ended, until it is closed."""
+    """Passes a tenant's notifications to one client, and keeps the tenant open until closed."""
 
     def __init__(self, tenant: Tenant, caller: Caller, listener: Listener) -> None:
         self.sources: dict[str, tuple[Source, str]] = {}  # by the client's URI, with the server's
@@ -23,10 +23,13 @@ class ChangeSubscription:
         self._renewals = BackgroundTasks()
         self._exits = ExitStack()
         self._hub = self._exits.enter_context(tenant)
-        self._exits.callback(self._hub.catalog.listen(self._heard))
+        self._exits.callback(self._hub.catalog.listen(self._on_notification))
 
     async def subscribe(self, uri: str) -> bool:
-        """False if its server sends no updates. Raise VagusError if the caller may not read it."""
+        """Subscribe to a resource. Return False if its server sends no updates.
+
+        Raises VagusError if the caller may not read it.
+        """
         if uri in self.sources:
             return True
         if len(self.sources) >= MAX_SUBSCRIPTIONS:
@@ -55,11 +58,11 @@ class ChangeSubscription:
         await asyncio.gather(*map(self.unsubscribe, list(self.sources)))
 
     async def _renew(self, uri: str) -> None:
-        """Its server has been replaced, as by an edit to the config."""
+        """Subscribe again after the resource's server was replaced, as by a config edit."""
         if self.sources.pop(uri, None):
             await self.subscribe(uri)
 
-    def _heard(self, method: str, params: Json) -> None:
+    def _on_notification(self, method: str, params: Json) -> None:
         if method.endswith("/list_changed"):
             for uri, (source, _) in self.sources.items():
                 if self._hub.catalog.sources.get(source.config.name) is not source:
