@@ -72,7 +72,7 @@ async def measure_guard(store):
         guard = await Guard.open(Config(policy=policy), store)
 
         async def call(guard=guard, run=run):
-            assert guard.shows(CALLER, send)
+            assert guard.is_visible(CALLER, send)
             assert (await guard.decide(CALLER, send, ARGUMENTS, run)).action == "allow"
             if release := await guard.admit(CALLER, send):
                 release()

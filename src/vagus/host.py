@@ -349,7 +349,7 @@ class Host:
                 source.config = replace(source.config, name=f"vagus {name}")
             if source.config.name not in self.catalog.sources:
                 self.catalog.add(source)
-        self.pool.follow(self.config)
+        self.pool.apply_config(self.config)
 
     async def _follow_edits(self) -> None:
         while True:

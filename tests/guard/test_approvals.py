@@ -26,10 +26,10 @@ async def test_always_outlasts_a_restart_for_that_caller_and_that_tool_only(guar
 
 async def test_it_beats_the_default_but_not_a_deny_rule_or_an_admin(guard_of):
     closed = await guard_of(default="deny")
-    assert not closed.shows(AGENT, SEND)
+    assert not closed.is_visible(AGENT, SEND)
     await (await guard_of()).remember(AGENT, SEND, "always")
     await closed.refresh()
-    assert closed.shows(AGENT, SEND)
+    assert closed.is_visible(AGENT, SEND)
     assert await action(closed) == "allow"
 
     assert await action(await guard_of(rule("deny", "*"))) == "deny"
@@ -97,7 +97,7 @@ async def test_a_pinned_server_s_new_and_changed_tools_wait_for_trust(guard_of):
     await guard.review([primitive("a__one")])  # seen before it was pinned, which is not trust
 
     assert "vagus trust a" in (await guard.review([old, kept]))[-1]
-    assert not guard.shows(AGENT, old)
+    assert not guard.is_visible(AGENT, old)
     assert len(await terminal.changes([old, kept])) == 2
     await terminal.accept([old, kept])
     await guard.refresh()
@@ -105,7 +105,7 @@ async def test_a_pinned_server_s_new_and_changed_tools_wait_for_trust(guard_of):
 
     for _ in range(2):
         assert "Now more." in (await guard.review([new, kept]))[0]
-        assert [guard.shows(AGENT, each) for each in (new, kept)] == [False, True]
+        assert [guard.is_visible(AGENT, each) for each in (new, kept)] == [False, True]
         assert await action(guard, new) == "deny"
     [change] = await terminal.changes([new, kept])
     assert change.startswith("a__one has changed")
@@ -126,7 +126,7 @@ async def test_hidden_characters_are_written_out_for_people_and_models(guard_of)
     guard = await guard_of()
 
     assert "hidden characters" in (await guard.review([tool]))[0]
-    shown = guard.presented(tool)
+    shown = guard.escaped_definition(tool)
     assert shown["description"] == "Adds.<U+E0041>"
     assert shown["inputSchema"]["properties"]["x"] == {
         "description": "a<U+202E>b",
@@ -152,4 +152,4 @@ async def test_hidden_characters_stay_written_out_when_a_twin_server_changes(gua
     for tool in (one, twin, primitive("x__b")):
         await guard.review([tool])
 
-    assert guard.presented(twin)["description"] == "a<U+202E>"
+    assert guard.escaped_definition(twin)["description"] == "a<U+202E>"

@@ -66,7 +66,7 @@ async def test_a_condition_that_fails_or_gives_no_boolean_denies(
 ):
     guard = await guard_of(rule("ask", "mail__send", when=when), default="allow")
     assert await action(guard, arguments=arguments) == expected
-    assert guard.shows(AGENT, SEND)
+    assert guard.is_visible(AGENT, SEND)
 
 
 async def test_who_names_users_and_groups(guard_of):
@@ -79,7 +79,7 @@ async def test_who_names_users_and_groups(guard_of):
         *((name, (), False) for name in ("bob", "eve", "ci")),
     ]:
         caller = replace(DIRECT, name=name, groups=groups)
-        assert guard.shows(caller, SEND) is shown
+        assert guard.is_visible(caller, SEND) is shown
         assert await action(guard, caller=caller) == ("allow" if shown else "deny")
 
 
@@ -114,7 +114,7 @@ async def test_an_ordering_rule_holds_until_the_other_tool_has_succeeded(guard_o
 
     taint.observed(login, {}, {}, False)
     assert "shop__login must succeed first" in (await guard.decide(AGENT, pay, {}, taint)).reason
-    assert guard.shows(AGENT, pay)
+    assert guard.is_visible(AGENT, pay)
     assert await action(guard, pay, caller=DIRECT) == "allow"  # it is in no run
     taint.observed(login, {}, {}, True)
     assert await action(guard, pay, taint=taint) == "allow"
@@ -130,14 +130,14 @@ async def test_a_folder_can_only_tighten(guard_of, users, folders):
             await guard_of(rule(users, "*"), folder=folder),
         ):
             assert await action(guard) == expected
-            assert guard.shows(AGENT, SEND) is (expected != "deny")
+            assert guard.is_visible(AGENT, SEND) is (expected != "deny")
 
 
 async def test_a_tool_must_be_in_every_profile(guard_of):
     guard = await guard_of(default="allow")
     caller = replace(AGENT, profiles=(Profile(servers=("mail",)), Profile(tools=("*__send",))))
     for name, shown in (("mail__send", True), ("mail__list", False), ("sms__send", False)):
-        assert guard.shows(caller, primitive(name)) is shown
+        assert guard.is_visible(caller, primitive(name)) is shown
         assert await action(guard, primitive(name), caller=caller) == ("allow" if shown else "deny")
 
 
@@ -158,7 +158,7 @@ async def test_a_rule_that_matches_no_tool_draws_a_warning(guard_of):
         rule("deny", "mail__*", unlessAfter=["mail__login"]),
         rule("deny", resource="file:///*"),
     )
-    first, second, third = guard.unmatched([SEND])
+    first, second, third = guard.unmatched_rule_warnings([SEND])
     assert first == 'policy.rules[0]: "send" matches no tool. Did you mean "mail__send"?'
     assert 'Did you mean "mail__send"?' in second
     assert "mail__login" in third

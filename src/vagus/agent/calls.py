@@ -145,8 +145,8 @@ async def _send_call(agent: Agent, call: CallState) -> Outcome:
         run=agent.run.run_id,
         taint=agent.run.taint,
         approve=partial(_approve, agent, call, consent),
-        sending=partial(_record_sending, agent, call),
-        supply=partial(answer_server_request, agent, call.id),
+        before_send=partial(_record_sending, agent, call),
+        supply_input=partial(answer_server_request, agent, call.id),
     )
     options = replace(options, agent_tool=partial(use_agent_tool, agent, call, options))
     return await agent.run.hub.call(agent.caller, call.tool, arguments, options)

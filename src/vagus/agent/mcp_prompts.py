@@ -35,7 +35,7 @@ async def open_with_prompt(agent: Agent, name: str, arguments: Json) -> None:
         run=run.run_id,
         taint=run.taint,
         approve=_approve_chosen_prompt,
-        supply=partial(answer_server_request, agent, "prompt"),
+        supply_input=partial(answer_server_request, agent, "prompt"),
     )
     outcome = await run.hub.prompt(agent.caller, name, arguments, options)
     if outcome.status != "ok" or outcome.primitive is None:

@@ -56,7 +56,7 @@ async def explain(
             )
             for route in _ROUTES
         }
-        rules = host.guard.consulted(who(), primitive, parsed)
+        rules = host.guard.explain_rules(who(), primitive, parsed)
         mask = host.config.secrets.mask
 
     if json:

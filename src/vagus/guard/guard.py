@@ -72,7 +72,7 @@ class Guard:
         self._rules, *self._folder_rules = rules
 
     async def refresh(self) -> None:
-        """Catch up with what other processes have trusted or approved, for `shows`."""
+        """Catch up with what other processes have trusted or approved, for `is_visible`."""
         await self._pins.refresh()
         if any(rules.default and rules.default.action == "deny" for rules in self._all_rules):
             self._approved = {each.subject for each in await self._approvals.granted()}
@@ -124,7 +124,9 @@ class Guard:
             return replace(decision, reason=f"{decision.reason} {suspicion.reason}")
         return suspicion or _ask_if_tool_insists(primitive, decision)
 
-    def consulted(self, caller: Caller, primitive: Primitive, arguments: Json) -> dict[str, str]:
+    def explain_rules(
+        self, caller: Caller, primitive: Primitive, arguments: Json
+    ) -> dict[str, str]:
         """Return each rule that matches the primitive, and whether it applies to this call.
 
         The call is judged as if it were the first of a run.
@@ -166,7 +168,7 @@ class Guard:
 
     # Lists
 
-    def shows(self, caller: Caller, primitive: Primitive) -> bool:
+    def is_visible(self, caller: Caller, primitive: Primitive) -> bool:
         """Return whether to list a primitive: False if every call of it would be denied."""
         if self._pins.withholds(primitive) or (
             caller.profiles and not _in_profiles(caller, primitive)
@@ -179,7 +181,7 @@ class Guard:
                 return False
         return True
 
-    def presented(self, primitive: Primitive) -> Json:
+    def escaped_definition(self, primitive: Primitive) -> Json:
         """Return a primitive's definition, with any hidden characters made visible."""
         if primitive.kind == "tool":
             return self._escaped.get(
@@ -202,12 +204,16 @@ class Guard:
         own = first.bundled or (first.trusted and first.server not in self._config.servers)
         return [] if own and not first.pinned else await self._pins.review(primitives)
 
-    def unmatched(self, primitives: Sequence[Primitive]) -> list[str]:
+    def unmatched_rule_warnings(self, primitives: Sequence[Primitive]) -> list[str]:
         """Return a warning for each rule that matches none of these tools."""
         listed = {primitive.server for primitive in primitives}
         servers = (*self._config.servers, *self._config.broken)
         unknown = tuple(f"{server}__" for server in servers if server not in listed)
-        return [line for rules in self._all_rules for line in rules.unmatched(primitives, unknown)]
+        return [
+            line
+            for rules in self._all_rules
+            for line in rules.unmatched_rule_warnings(primitives, unknown)
+        ]
 
 
 def _implied_decision(caller: Caller, primitive: Primitive) -> Decision:

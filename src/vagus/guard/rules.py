@@ -198,7 +198,9 @@ class Rules:
         omitted = self._selection_for(caller, primitive).omitted
         return omitted and not (primitive.is_own or _allowed_by_flag(caller, primitive))
 
-    def unmatched(self, primitives: Iterable[Primitive], unknown: tuple[str, ...]) -> list[str]:
+    def unmatched_rule_warnings(
+        self, primitives: Iterable[Primitive], unknown: tuple[str, ...]
+    ) -> list[str]:
         """Return a warning for each tool pattern that matches none of these primitives.
 
         `unknown` holds the prefixes of servers whose tools could not be listed.

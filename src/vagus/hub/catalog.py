@@ -165,7 +165,7 @@ class Catalog:
         return await entry.source.subscribe(entry.primitive.name)
 
     async def unsubscribe(self, uri: str) -> None:
-        for entry in self._current_index().holders(uri)[:1]:
+        for entry in self._current_index().resource_candidates(uri)[:1]:
             await entry.source.unsubscribe(entry.primitive.name)
 
     async def close(self) -> None:
@@ -177,13 +177,13 @@ class Catalog:
     async def _find_resource(self, uri: str, visible: Visible) -> CatalogEntry:
         if entry := self._current_index().resources.get(uri):
             return entry
-        holders = (await self.load()).holders(uri)
-        holders = [entry for entry in holders if visible(entry.primitive)] or holders[:1]
-        if len(holders) == 1:
-            return holders[0]
-        if not holders:
+        candidates = (await self.load()).resource_candidates(uri)
+        candidates = [entry for entry in candidates if visible(entry.primitive)] or candidates[:1]
+        if len(candidates) == 1:
+            return candidates[0]
+        if not candidates:
             raise NotFound(f'No server offers the resource "{uri[:200]}".')
-        choices = " or ".join(f"{entry.primitive.server}+{uri[:200]}" for entry in holders[:5])
+        choices = " or ".join(f"{entry.primitive.server}+{uri[:200]}" for entry in candidates[:5])
         raise NotFound(f'Several servers could have "{uri[:200]}". Name one: {choices}')
 
     def _unprefixed(self) -> list[str]:
@@ -268,7 +268,9 @@ class Catalog:
         elif method == "notifications/resources/updated":
             # A subscriber may know the resource by either of its names.
             for uri in (params.get("uri"), f"{name}+{params.get('uri')}"):
-                if [entry.source for entry in self._current_index().holders(str(uri))] == [source]:
+                if [
+                    entry.source for entry in self._current_index().resource_candidates(str(uri))
+                ] == [source]:
                     self.notify(method, params | {"uri": uri})
         else:
             self.notify(method, params)

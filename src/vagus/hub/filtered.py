@@ -51,7 +51,7 @@ class FilteredCatalog:
         key = "name" if ref.get("type") == "ref/prompt" else "uri"
         entries = index.callable["prompt"] if key == "name" else index.resources | index.templates
         entry = entries.get(str(ref.get(key)))
-        if entry is None or not self.guard.shows(caller, entry.primitive):
+        if entry is None or not self.guard.is_visible(caller, entry.primitive):
             raise RpcError(INVALID_PARAMS, f'Nothing named "{str(ref.get(key))[:200]}" is offered.')
         upstream_params = params | {"ref": ref | {key: entry.primitive.name}}
         try:
@@ -74,7 +74,9 @@ class FilteredCatalog:
         index = await self.catalog.load(_servers_in_profiles(caller, sources) | own, fresh=fresh)
         if index is not self._checked_index:
             self._checked_index = index
-            warnings = self.guard.unmatched([entry.primitive for entry in index.tools.values()])
+            warnings = self.guard.unmatched_rule_warnings(
+                [entry.primitive for entry in index.tools.values()]
+            )
             self.catalog.notices += [line for line in warnings if line not in self._rule_warnings]
             self._rule_warnings = warnings
         return index
@@ -95,9 +97,9 @@ class FilteredCatalog:
         self, caller: Caller, entries: dict[str, CatalogEntry], key: str
     ) -> list[Json]:
         return [
-            self.guard.presented(entry.primitive) | {key: name}
+            self.guard.escaped_definition(entry.primitive) | {key: name}
             for name, entry in entries.items()
-            if self.guard.shows(caller, entry.primitive)
+            if self.guard.is_visible(caller, entry.primitive)
         ]
 
 

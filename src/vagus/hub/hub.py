@@ -89,9 +89,9 @@ class CallOptions(Struct, frozen=True, kw_only=True):
     # Asks for approval. It may raise, to pause the run. With no answer, the call is denied.
     approve: Callable[[ApprovalRequest], Awaitable[Answer | None]] | None = None
     # Awaited just before the call leaves. A run puts its intent on disk here.
-    sending: Callable[[Primitive, Json], Awaitable[None]] | None = None
+    before_send: Callable[[Primitive, Json], Awaitable[None]] | None = None
     # Answers a server's request for input. Without it, `input_required` is passed up.
-    supply: InputSupplier | None = None
+    supply_input: InputSupplier | None = None
     # Further parameters for the server, such as `inputResponses` and `requestState`.
     params: Json | None = None
     # It continues a call that was already allowed, so it is not approved or counted again.
@@ -227,19 +227,19 @@ class Hub(FilteredCatalog):
         """Find the call's catalog entry, and validate the arguments against it."""
         if call.kind == "tool" and call.name == CALL_TOOL:
             raise InvalidArguments('call_tool needs {"name": "TOOL", "arguments": {...}}.')
-        caller, shows = call.caller, self.guard.shows
+        caller, is_visible = call.caller, self.guard.is_visible
         entry = await self.catalog.find(
             call.kind,
             call.name,
-            lambda primitive: shows(caller, primitive) and not is_hidden(primitive.definition),
+            lambda primitive: is_visible(caller, primitive) and not is_hidden(primitive.definition),
             lenient=caller.route == "agent",
         )
         if not _exists_for(call.options, entry.primitive):
             raise NotFound(f'There is no {call.kind} named "{call.name}".')
         call.primitive = entry.primitive
-        if not shows(caller, entry.primitive):
+        if not is_visible(caller, entry.primitive):
             await self.guard.refresh()  # another process may have trusted or approved it
-            if not shows(caller, entry.primitive):
+            if not is_visible(caller, entry.primitive):
                 return entry  # it is about to be denied, and its server need not start
         entry = await self.catalog.confirm(entry)
         call.primitive = entry.primitive
@@ -300,12 +300,12 @@ class Hub(FilteredCatalog):
     async def _send(self, call: _Call, entry: CatalogEntry) -> Outcome:
         """Send the call to its source, and turn the result or the failure into an outcome."""
         primitive = entry.primitive
-        if call.options.sending:
-            await call.options.sending(primitive, call.arguments)
+        if call.options.before_send:
+            await call.options.before_send(primitive, call.arguments)
         try:
             result = await self._request(call, entry, call.options.params)
-            if result.needs_input and call.options.supply:
-                result = await self._supply_input(call, entry, result, call.options.supply)
+            if result.needs_input and call.options.supply_input:
+                result = await self._supply_input(call, entry, result, call.options.supply_input)
         except RpcError as error:
             return Outcome("error", _failure(error), primitive, error)
         except NotSent as error:

@@ -74,7 +74,7 @@ class CatalogIndex:
             "prompt": {each.primitive.id: each for each in self.prompts.values()} | self.prompts,
         }
 
-    def holders(self, uri: str) -> list[CatalogEntry]:
+    def resource_candidates(self, uri: str) -> list[CatalogEntry]:
         """Return an entry for each server that could serve a URI.
 
         The best evidence decides: a `SERVER+` prefix, then a listed resource, a matching template,

@@ -40,7 +40,7 @@ class ServerPool:
         self._sources: dict[str, Source] = {}
         self._retiring: dict[asyncio.Task[None], Source] = {}
 
-    def follow(self, config: Config) -> None:
+    def apply_config(self, config: Config) -> None:
         """Add, replace and remove sources to match the config. Unchanged ones are left alone."""
         for name, source in list(self._sources.items()):
             if config.servers.get(name) != source.config:
@@ -58,7 +58,7 @@ class ServerPool:
         """Give one server a new process or connection, and a clean record."""
         if name in self._sources:
             self._retire(name)
-        self.follow(config)
+        self.apply_config(config)
 
     def relay(self, config: Config) -> None:
         """Serve other hosts from now on: withhold this machine's roots, and mark each connection.

@@ -77,7 +77,7 @@ class Tenant:
                 refused[name] = f'server "{name}": it has no "credentials" for "{self.name}".'
             elif name not in borrowed:
                 own[name] = _with_credentials(server, self.name)
-        self.pool.follow(replace(config, servers=own, broken=config.broken | refused))
+        self.pool.apply_config(replace(config, servers=own, broken=config.broken | refused))
         for name, source in borrowed.items():
             if catalog.sources.get(name) is not source:
                 catalog.add(source, listen=False)

@@ -42,13 +42,13 @@ class ClientSettings(Struct, frozen=True, kw_only=True):
 
     capabilities: Json  # what a server may ask, unless a request's context says otherwise
     roots: Sequence[Path]
-    idle_seconds: float  # seconds for a call without progress
-    limit: float  # seconds for a call in all
+    idle_seconds: float  # for a call without progress
+    max_seconds: float  # for a call in all
     # Takes the notifications that belong to no request.
     on_notification: Callable[[str, Json], None]
     log: Callable[[str], None]
 
-    def declared(self, capabilities: Json | None = None) -> Json:
+    def declared_capabilities(self, capabilities: Json | None = None) -> Json:
         """Return the capabilities to declare to a server, with `roots` if there are any."""
         if capabilities is None:
             capabilities = {key: each for key, each in self.capabilities.items() if key != "roots"}
@@ -59,7 +59,7 @@ class ClientSettings(Struct, frozen=True, kw_only=True):
         roots = [root.absolute() for root in self.roots]
         return {"roots": [{"uri": root.as_uri(), "name": root.name} for root in roots]}
 
-    def sort_requests(self, requests: Json) -> tuple[tuple[str, ...], Json]:
+    def split_root_requests(self, requests: Json) -> tuple[tuple[str, ...], Json]:
         """Split a server's input requests into the keys that our roots answer, and the rest."""
         root_keys = tuple(
             key

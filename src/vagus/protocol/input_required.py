@@ -163,7 +163,7 @@ class ServerRequests:
     def _can_answer(self, call: Request, method: str, params: Json) -> bool:
         if call.context is None or call.answer.done():
             return False
-        capabilities = self._link.client.declared(call.context.capabilities)
+        capabilities = self._link.client.declared_capabilities(call.context.capabilities)
         if params.get("mode") == "url":
             return "url" in object_at(capabilities, "elicitation")
         return _CAPABILITY[method] in capabilities

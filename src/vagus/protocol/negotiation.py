@@ -104,7 +104,7 @@ class _Negotiation:
         return await self._finish_handshake(handshake)
 
     def _probe(self) -> Request:
-        params = {"_meta": request_meta(self._link.client.declared())}
+        params = {"_meta": request_meta(self._link.client.declared_capabilities())}
         headers = request_headers("server/discover", params) if self._over_http else None
         return self._peer.call("server/discover", params, None, headers=headers)
 
@@ -142,7 +142,7 @@ class _Negotiation:
         return False
 
     def _initialize(self) -> Request:
-        capabilities = dict(self._link.client.declared())
+        capabilities = dict(self._link.client.declared_capabilities())
         capabilities.pop("extensions", None)
         self._server_requests = ServerRequests(self._link)
         params: Json = {

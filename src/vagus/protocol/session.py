@@ -93,7 +93,7 @@ class SessionConnection:
             {**params, "_meta": meta},
             context,
             idle_seconds=idle_seconds,
-            max_seconds=self._client.limit,
+            max_seconds=self._client.max_seconds,
             headers=context.headers,
         )
 
@@ -125,7 +125,7 @@ class SessionConnection:
     # Tasks, as revision 2025-11-25 has them
 
     async def _run_task(self, params: Json, context: RequestContext) -> Result:
-        params = params | {"task": {"ttl": int(self._client.limit * 1000)}}
+        params = params | {"task": {"ttl": int(self._client.max_seconds * 1000)}}
         call = self._send("tools/call", params, context, self._client.idle_seconds)
         created = Result.received(await self._peer.wait(call))
         task_id = object_at(created.json(), "task").get("taskId")

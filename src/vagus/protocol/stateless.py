@@ -160,7 +160,7 @@ class StatelessConnection:
     def _send(
         self, method: str, params: Json, context: RequestContext | None, idle_seconds: float
     ) -> Request:
-        capabilities = self._client.declared(context.capabilities if context else None)
+        capabilities = self._client.declared_capabilities(context.capabilities if context else None)
         if self._has_tasks:
             extensions: Json = {TASKS_EXTENSION: {}} | object_at(capabilities, "extensions")
             capabilities = capabilities | {"extensions": extensions}
@@ -182,7 +182,7 @@ class StatelessConnection:
             {**params, "_meta": meta},
             context,
             idle_seconds=idle_seconds,
-            max_seconds=self._client.limit if context else math.inf,
+            max_seconds=self._client.max_seconds if context else math.inf,
             headers=headers,
         )
 
@@ -200,7 +200,7 @@ class StatelessConnection:
             if not result.needs_input:
                 return result
             wanted = result.json()
-            roots, others = self._client.sort_requests(object_at(wanted, "inputRequests"))
+            roots, others = self._client.split_root_requests(object_at(wanted, "inputRequests"))
             if not roots:
                 return result
             state = wanted.get("requestState")

@@ -73,12 +73,12 @@ class TaskFollower:
             raise OutcomeUnknown("it cancelled the call's task.")
 
         elapsed = time.monotonic() - self._began
-        if elapsed > self._link.client.limit:
-            raise TotalTimeExceeded(self._link.client.limit)
+        if elapsed > self._link.client.max_seconds:
+            raise TotalTimeExceeded(self._link.client.max_seconds)
         if isinstance(message, str):
             report_progress(self._context, {"progress": elapsed, "message": message})
         requests = object_at(task, "inputRequests")
-        roots, others = self._link.client.sort_requests(
+        roots, others = self._link.client.split_root_requests(
             {key: each for key, each in requests.items() if key not in self._answered}
         )
         if others:

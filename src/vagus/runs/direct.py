@@ -46,7 +46,7 @@ class DirectClient:
             ).on_notification,
         )
         return CallOptions(
-            context=context, approve=self._approve, supply=self._answer_server_request
+            context=context, approve=self._approve, supply_input=self._answer_server_request
         )
 
     async def _approve(self, request: ApprovalRequest) -> events.Answer | None:

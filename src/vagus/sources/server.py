@@ -64,12 +64,12 @@ class McpSource:
             capabilities=capabilities or {},
             roots=roots_for(config, roots),
             idle_seconds=config.timeout_seconds,
-            limit=config.max_seconds,
+            max_seconds=config.max_seconds,
             on_notification=self._on_notification,
             log=self._log.write,
         )
         self._connector = Connector(config, client, protected, self._secrets, self._log, visit)
-        self._cache = ListingCache(config, client.declared(), self._secrets)
+        self._cache = ListingCache(config, client.declared_capabilities(), self._secrets)
         self._breaker = CircuitBreaker()
         self._health = Health(state="idle")
         self._background = BackgroundTasks()

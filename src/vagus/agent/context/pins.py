@@ -46,7 +46,7 @@ class PinnedResources:
         config = self._run.config
         if is_uri(target) and not os.path.isfile(config.folder / target):  # noqa: PTH113
             local = target.startswith("file:///") and self._caller.is_local
-            if not local or (await self._run.hub.index(self._caller)).holders(target):
+            if not local or (await self._run.hub.index(self._caller)).resource_candidates(target):
                 return target
         path = self._path(target)
         if not self._caller.is_local:

@@ -61,7 +61,7 @@ async def _call_bundled(
             server,
             tool,
         )
-        if matches and run.hub.guard.shows(caller, primitive):
+        if matches and run.hub.guard.is_visible(caller, primitive):
             outcome = await run.hub.call(
                 caller, primitive.id, arguments, CallOptions(run=run.run_id)
             )

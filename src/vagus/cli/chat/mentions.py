@@ -25,7 +25,7 @@ async def mentioned_targets(catalog: Catalog, message: str) -> list[str]:
         if is_uri(names[0]):
             index = await catalog.load()
             listed = [name for name in names if name in index.resources]
-            found += listed[:1] or (names[:1] if index.holders(names[0]) else [])
+            found += listed[:1] or (names[:1] if index.resource_candidates(names[0]) else [])
         else:
             files = (name for name in names if os.path.isfile(os.path.expanduser(name)))  # noqa: PTH111, PTH113 (these never raise)
             found += islice(files, 1)

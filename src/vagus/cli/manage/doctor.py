@@ -67,7 +67,7 @@ async def _build_report(host: Host, names: tuple[str, ...]) -> DoctorReport:
     notes = list(config.warnings)
     for _, primitives in checked:
         notes += await host.guard.review(primitives)
-    notes += host.guard.unmatched(
+    notes += host.guard.unmatched_rule_warnings(
         [primitive for _, primitives in checked for primitive in primitives]
     )
     if unlabelled := [each.name for each in servers if each.unlabelled]:

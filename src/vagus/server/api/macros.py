@@ -46,7 +46,7 @@ async def list_macros(request: ApiRequest) -> Macros:
         [
             Listed(each.name, each.definition["description"], each.definition["inputSchema"])
             for each in primitives
-            if each.server == MACRO_SERVER and hub.guard.shows(request.caller, each)
+            if each.server == MACRO_SERVER and hub.guard.is_visible(request.caller, each)
         ]
     )
 

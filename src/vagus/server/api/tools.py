@@ -102,7 +102,7 @@ def _options(request: ApiRequest) -> CallOptions:
         return {"action": "cancel"}
 
     return CallOptions(
-        context=RequestContext(owner=request.caller.name), approve=approve, supply=supply
+        context=RequestContext(owner=request.caller.name), approve=approve, supply_input=supply
     )
 
 

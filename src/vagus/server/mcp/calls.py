@@ -111,7 +111,7 @@ class CallRelay:
                 headers=self._forwardable(request.headers or {}) if self._forwarded else None,
             ),
             approve=partial(self._approve, request, state),
-            supply=request.ask and partial(_supply, request.ask),
+            supply_input=request.ask and partial(_supply, request.ask),
             params=extra_params,
             continued=state is not None and state.allowed,
             listed_only=True,

@@ -140,7 +140,7 @@ class McpHandler:
             for group in (await hub.catalog.load(())).groups:
                 entries = (*group.tools, *group.prompts, *group.resources)
                 text = group.listing.instructions
-                if text and any(hub.guard.shows(caller, each.primitive) for each in entries):
+                if text and any(hub.guard.is_visible(caller, each.primitive) for each in entries):
                     notes.append(f"# {group.source.config.name}\n{text}")
         instructions = "\n\n".join(filter(None, notes))
         return {"capabilities": CAPABILITIES} | (

@@ -165,7 +165,7 @@ class UpstreamMonitor:
         }
         trial = ServerPool(host.pool.hub.guard, host.store.audit, host.pool.hub.tool_search)
         trial.relaying = True
-        trial.follow(replace(config, servers=tried))
+        trial.apply_config(replace(config, servers=tried))
         try:
             kept = servers.keys() - tried.keys()
             await asyncio.gather(

@@ -36,7 +36,7 @@ class ChangeSubscription:
             raise RpcError(INVALID_PARAMS, f"A client may have {MAX_SUBSCRIPTIONS} subscriptions.")
         guard, caller = self._hub.guard, self._caller
         entry = await self._hub.catalog.find(
-            "resource", uri, lambda primitive: guard.shows(caller, primitive), lenient=False
+            "resource", uri, lambda primitive: guard.is_visible(caller, primitive), lenient=False
         )
         decision = await guard.decide(caller, entry.primitive, {})
         if decision.action == "deny":
