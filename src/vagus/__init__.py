@@ -1,4 +1,7 @@
-"""Connect any language model to any tool over MCP, with the user in control of every action."""
+"""Connect any language model to any tool over MCP, with the user in control of every action.
+
+The public API is the names in `__all__`. Start with `run` and `Host`, in `host.py`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -30,13 +33,16 @@ __all__ = [
     "run",
 ]
 
-_HOMES = ("errors", "events", "sources.functions", "runs.conversation", "host", "server.app")
+_MODULES = ("errors", "events", "sources.functions", "runs.conversation", "host", "server.app")
 
 
 def __getattr__(name: str) -> object:
-    """Import a public name on first use: each bundled server and command imports this package."""
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := import_module(f"vagus.{home}"), name):
+    """Import a public name on first use.
+
+    Every command and bundled server imports this package, so importing it must be quick.
+    """
+    for module_name in _MODULES if name in __all__ else ():
+        if hasattr(module := import_module(f"vagus.{module_name}"), name):
             return getattr(module, name)
     raise AttributeError(f"module 'vagus' has no attribute {name!r}")
 

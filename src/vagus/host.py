@@ -55,8 +55,8 @@ if TYPE_CHECKING:
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 Tools = Sequence[Tool | Callable[..., Any]]
 
-FUNCTIONS = "python"  # the source that holds a program's own functions
-OWN_TOOLS = "agent"  # the source that holds `search_tools` and the agent's own tools
+_FUNCTIONS_SOURCE = "python"  # the source that holds a program's own functions
+_AGENT_SOURCE = "agent"  # the source that holds `search_tools` and the agent's own tools
 
 _log = logging.getLogger("vagus")
 
@@ -64,7 +64,10 @@ _Value = TypeVar("_Value")
 
 
 class Host:
-    """Servers, rules, a store and a model. Use it in `async with`; several can share a process."""
+    """One running instance of Vagus: its servers, rules, store and models.
+
+    Use it in `async with`. Several hosts can share a process.
+    """
 
     def __init__(
         self,
@@ -78,17 +81,24 @@ class Host:
         report: Callable[[str], None] = _log.warning,
         visit: RedirectHandler | None = None,
     ) -> None:
-        self._read = partial(load_config, config, model=model, bundled=bundled)
-        self._adapt = adapt  # what a command changes in the config, each time that it is read
-        self.config = adapt(self._read())
+        """Load the config. Nothing is started until the host is entered.
+
+        `config` and `watch` are as in `from_config`, and `model` overrides the config's. With
+        `bundled` false, the `files` and `tables` servers are not added by default. `adapt` changes
+        the config each time that it is loaded. `report` receives warnings. `visit` sends the user
+        to a login page when a call needs more OAuth scopes.
+        """
+        self._load_config = partial(load_config, config, model=model, bundled=bundled)
+        self._adapt = adapt
+        self.config = adapt(self._load_config())
         self._functions = [function_tool(tool) for tool in tools]
         self._watch = watch
         self._model = model
         self._report = report
-        self._visit = visit
+        self._redirect_handler = visit
         self._reload_listeners: list[Callable[[], None]] = []
         self._background = BackgroundTasks()  # such as the config's watcher
-        self._exits: AsyncExitStack | None = None
+        self._exit_stack: AsyncExitStack | None = None
         for message in (*self.config.warnings, *self.config.broken.values()):
             report(message)
 
@@ -101,60 +111,67 @@ class Host:
         model: str | None = None,
         watch: bool = False,
     ) -> Self:
-        """`config` is a file or the same as a mapping. None: the user's and the folder's files."""
+        """Create a host from a config file's path, or from the same content as a mapping.
+
+        With no `config`, the user's and the folder's files are read. With `watch`, the host reloads
+        when they change.
+        """
         return cls(config, tools=tools, model=model, watch=watch)
 
     async def __aenter__(self) -> Self:
-        async with AsyncExitStack() as exits:
+        async with AsyncExitStack() as stack:
             self.store = await Store.open(self.config.store, self.config.secrets)
-            exits.push_async_callback(self.store.close)
+            stack.push_async_callback(self.store.close)
             self.guard = await Guard.open(self.config, self.store)
-            exits.push_async_callback(self.guard.close)
+            stack.push_async_callback(self.guard.close)
             self.models = ModelPool()
-            exits.push_async_callback(self.models.close)
+            stack.push_async_callback(self.models.close)
 
             self.pool = ServerPool(
-                self.guard, self.store.audit, ToolSearch(self.config.embedding_model), self._visit
+                self.guard,
+                self.store.audit,
+                ToolSearch(self.config.embedding_model),
+                self._redirect_handler,
             )
-            exits.push_async_callback(self.pool.close)
+            stack.push_async_callback(self.pool.close)
             self.catalog, self.hub = self.pool.catalog, self.pool.hub
-            functions = FunctionSource(FUNCTIONS, self._functions)
-            own_tools = OwnTools(OWN_TOOLS, [SEARCH_TOOL, *agent_tool_definitions()])
+            functions = FunctionSource(_FUNCTIONS_SOURCE, self._functions)
+            own_tools = OwnTools(_AGENT_SOURCE, [SEARCH_TOOL, *agent_tool_definitions()])
             programs = program_sources(self.catalog, self._current_config)
-            self._own = [functions, *programs, own_tools]
-            self._follow_config()
+            self._internal_sources = [functions, *programs, own_tools]
+            self._sync_sources()
 
             self.tenants = Tenants(self.pool, self._current_config, self._background)
-            exits.push_async_callback(self.tenants.close)
-            exits.push_async_callback(self._background.close)
+            stack.push_async_callback(self.tenants.close)
+            stack.push_async_callback(self._background.close)
             self.runs = RunService(
                 RunDependencies(self.store, self._current_config, self.models.get, self.hub_for)
             )
-            exits.push_async_callback(self.runs.close)
+            stack.push_async_callback(self.runs.close)
             self.pending_approvals = PendingApprovals()
             self.inbox = ApprovalInbox(self.runs, self.pending_approvals, self._current_config)
             if self._watch:
-                self._background.start(self._follow_edits())
-            self._exits = exits.pop_all()
+                self._background.start(self._reload_on_edits())
+            self._exit_stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        exits, self._exits = self._exits, None
-        if exits:
-            await exits.aclose()
+        stack, self._exit_stack = self._exit_stack, None
+        if stack:
+            await stack.aclose()
 
     @property
     def is_open(self) -> bool:
-        return self._exits is not None
+        return self._exit_stack is not None
 
     # Other callers
 
     def hub_for(self, caller: Caller) -> AbstractAsyncContextManager[Hub]:
-        """Give the hub that has a caller's own servers and credentials, in `async with`."""
+        """Return a context manager for the hub with a caller's own servers and credentials."""
         return self.tenants.hub_for(caller)
 
     def start_relaying(self) -> None:
-        """Serve other hosts and replicas from now on, as a gateway or a worker does.
+        """Start serving other hosts and replicas, as a gateway or a worker does.
 
         Servers are no longer told this machine's roots, as a gateway's clients have their own.
         """
@@ -177,11 +194,11 @@ class Host:
         elicit: Elicit | None = None,
         **options: Unpack[RunOptions],
     ) -> RunResult[Output]:
-        """Carry out one task. A question that `approve` does not answer pauses the run."""
+        """Carry out one task. The run pauses at any approval that `approve` does not answer."""
         async with self.conversation(
             output=output, approve=approve, elicit=elicit, **options
-        ) as it:
-            return await it.run(task)
+        ) as conversation:
+            return await conversation.run(task)
 
     async def stream(
         self,
@@ -191,11 +208,11 @@ class Host:
         elicit: Elicit | None = None,
         **options: Unpack[RunOptions],
     ) -> AsyncIterator[Event]:
-        """The same as `run`, as events."""
-        it: Conversation[None]
+        """Carry out one task, and yield its events as they happen."""
+        conversation: Conversation[None]
         async with (
-            self.conversation(approve=approve, elicit=elicit, **options) as it,
-            aclosing(it.stream(task)) as stream,
+            self.conversation(approve=approve, elicit=elicit, **options) as conversation,
+            aclosing(conversation.stream(task)) as stream,
         ):
             async for event in stream:
                 yield event
@@ -210,28 +227,28 @@ class Host:
         elicit: Elicit | None = None,
         **options: Unpack[RunOptions],
     ) -> AsyncIterator[Conversation[Output]]:
-        """A new conversation, or the earlier or paused run that has this id."""
+        """Open a new conversation, or continue the run with this id."""
         self._require_open()
         if run_id is None:
             spec = replace(self.run_spec(**options), answer_schema=output_schema(output))
-            holding = self.runs.hold(await self.runs.start(spec))
+            held_run = self.runs.hold(await self.runs.start(spec))
         else:
-            holding = self.reopen(run_id, **options)
-        async with holding as run:
+            held_run = self.reopen(run_id, **options)
+        async with held_run as run:
             yield Conversation(self.runs, run.id, output, approve, elicit, self._background)
 
     def run_spec(self, **options: Unpack[RunOptions]) -> RunSpec:
-        """What the local user asks of a run, from a program or from any command."""
+        """Validate the options, and return the spec of a run by the local user."""
         if unknown := set(options) - set(RunOptions.__annotations__):
             raise TypeError(f"Unknown option: {', '.join(sorted(unknown))}")
         max_steps = options.get("max_steps")
         if max_steps is not None and max_steps < 1:
             raise ConfigError("The step limit must be at least 1.")
         return RunSpec(
-            caller=Caller(route="agent", allow=_several(options.get("allow", ()))),
-            model=self._model,  # named outright, it outranks a profile's too
+            caller=Caller(route="agent", allow=_as_tuple(options.get("allow", ()))),
+            model=self._model,  # an explicit model also overrides a profile's
             profile=options.get("profile"),
-            pins=_several(options.get("pins", ())),
+            pins=_as_tuple(options.get("pins", ())),
             max_steps=max_steps,
             yes=options.get("yes", False),
             plan=options.get("plan", False),
@@ -239,20 +256,20 @@ class Host:
 
     @asynccontextmanager
     async def reopen(self, run_id: str, **options: Unpack[RunOptions]) -> AsyncIterator["Run"]:
-        """Hold an earlier run open, by its id or the start of that.
+        """Hold an earlier run open, given its id or a prefix of it.
 
-        `yes` and `pins` are added to it. Any other option must be as the run began with it.
+        `yes` and `pins` are added to the run. Any other option must match the run's own.
         """
-        asked = self.run_spec(**options)
+        requested = self.run_spec(**options)
         record = await self.store.journal.find(run_id)
-        async with self.runs.hold(record.id, yes=asked.yes) as run:
-            if changed := run.spec.changed_by(asked):
+        async with self.runs.hold(record.id, yes=requested.yes) as run:
+            if changed := run.spec.changed_by(requested):
                 raise ConfigError(f"Run {run.id} keeps its own {changed}. Start a new one.")
-            for target in asked.pins:
+            for target in requested.pins:
                 await run.pin(target)
             yield run
 
-    # Without a model
+    # Calls and listings, without a model
 
     async def call(
         self,
@@ -262,13 +279,14 @@ class Host:
         approve: Approve | None = None,
         elicit: Elicit | None = None,
     ) -> Json:
-        """One call, as an MCP result object. A refused or failed call has `isError` set."""
+        """Call a tool and return its MCP result. A refused or failed call has `isError` set."""
         outcome = await self.direct(CallbackFrontend(approve, elicit)).call(
             tool, dict(arguments or {})
         )
         return outcome.result.json() | {"isError": outcome.result.is_error}
 
     async def read(self, uri: str, *, approve: Approve | None = None) -> Json:
+        """Read a resource and return its MCP result. A failure raises VagusError."""
         return await self.direct(CallbackFrontend(approve)).read(uri)
 
     async def prompt(
@@ -278,51 +296,57 @@ class Host:
         *,
         approve: Approve | None = None,
     ) -> Json:
+        """Fetch a prompt and return its MCP result. A failure raises VagusError."""
         return await self.direct(CallbackFrontend(approve)).prompt(name, dict(arguments or {}))
 
     async def tools(self, *, profile: str | None = None, fresh: bool = False) -> list[Json]:
-        """MCP tool objects. If `fresh`, every server is asked; else remembered lists will do."""
-        listed = await self.hub.tools(await self._looking(profile, fresh=fresh))
+        """List the MCP tool definitions. With `fresh`, ask every server instead of the cache."""
+        listed = await self.hub.tools(await self._caller_for_listing(profile, fresh=fresh))
         return [tool for tool in listed if not is_hidden(tool)]
 
     async def search_tools(
         self, query: str, *, limit: int = 5, profile: str | None = None
     ) -> list[Json]:
-        return await self.hub.search(await self._looking(profile, fresh=False), query, limit)
+        """Return the definitions of the tools that best match a query."""
+        return await self.hub.search(
+            await self._caller_for_listing(profile, fresh=False), query, limit
+        )
 
     async def resources(self, *, fresh: bool = False) -> list[Json]:
-        """MCP resource objects, and then resource templates."""
-        caller = await self._looking(None, fresh=fresh)
+        """List the MCP resources, followed by the resource templates."""
+        caller = await self._caller_for_listing(None, fresh=fresh)
         return await self.hub.resources(caller) + await self.hub.templates(caller)
 
     async def prompts(self, *, fresh: bool = False) -> list[Json]:
-        return await self.hub.prompts(await self._looking(None, fresh=fresh))
+        """List the MCP prompt definitions."""
+        return await self.hub.prompts(await self._caller_for_listing(None, fresh=fresh))
 
     def direct(self, frontend: Frontend) -> DirectClient:
+        """Return a client that makes calls as the local user, outside any run."""
         self._require_open()
         return DirectClient(self.hub, Caller(), frontend)
 
     def caller(self, profile: str | None) -> Caller:
-        """The local user, held to a profile."""
+        """Return the local user as a caller, restricted to a profile if one is named."""
         if profile is None:
             return Caller()
         return Caller(profiles=(profile_named(profile, self.config.profiles),))
 
     def problems(self) -> list[str]:
-        """Why the last listing or search was less than complete."""
+        """Return the reasons why the last listing or search was incomplete."""
         return list(map(self.config.secrets.mask, self.hub.problems().values()))
 
     # The config
 
     async def reload(self) -> None:
-        """Read the config again. If it is wrong, raise ConfigError and keep the old one."""
+        """Load the config again. If it is invalid, raise ConfigError and keep the old one."""
         self._require_open()
-        old, new = self.config, self._adapt(self._read())
+        old, new = self.config, self._adapt(self._load_config())
         old.secrets.absorb(new.secrets)  # the store and the servers hold the old object
         new = replace(new, secrets=old.secrets)
         self.guard.reload(new)
         self.config = new
-        self._follow_config()
+        self._sync_sources()
         for listener in self._reload_listeners:
             listener()
         known = {*old.warnings, *old.broken.values()}
@@ -331,17 +355,19 @@ class Host:
                 self._report(message)
 
     def on_reload(self, listener: Callable[[], None]) -> None:
+        """Register a function to call after each successful reload."""
         self._reload_listeners.append(listener)
 
     def _current_config(self) -> Config:
         return self.config
 
-    def _follow_config(self) -> None:
-        """Bring the sources in line with the config.
+    def _sync_sources(self) -> None:
+        """Update the catalog's sources to match the config.
 
-        A server may be called "python", "code" or "agent". Then ours takes another name.
+        If a configured server is named "python", "code" or "agent", the internal source of that
+        name is renamed.
         """
-        for source in self._own:
+        for source in self._internal_sources:
             name = source.config.name
             if name in self.config.servers and not source.config.prefix:
                 if self.catalog.sources.get(name) is source:
@@ -351,7 +377,8 @@ class Host:
                 self.catalog.add(source)
         self.pool.apply_config(self.config)
 
-    async def _follow_edits(self) -> None:
+    async def _reload_on_edits(self) -> None:
+        """Reload whenever a config file changes. A reload can change which files to watch."""
         while True:
             files = self.config.files
             async with aclosing(watch_files(files)) as edits:
@@ -363,7 +390,8 @@ class Host:
                     if self.config.files != files:
                         break
 
-    async def _looking(self, profile: str | None, *, fresh: bool) -> Caller:
+    async def _caller_for_listing(self, profile: str | None, *, fresh: bool) -> Caller:
+        """Return the caller to list for, after refreshing the catalog if `fresh` is set."""
         self._require_open()
         caller = self.caller(profile)
         if fresh:
@@ -386,22 +414,25 @@ def run(
     elicit: Elicit | None = None,
     **options: Unpack[RunOptions],
 ) -> RunResult[Output]:
-    """One task, from code that is not async. It works in a notebook too."""
+    """Carry out one task, and block until it ends. This also works in a notebook."""
 
-    async def once() -> RunResult[Output]:
+    async def run_once() -> RunResult[Output]:
         async with Host(config, tools=tools, model=model) as host:
             return await host.run(task, output=output, approve=approve, elicit=elicit, **options)
 
-    return run_to_end(once())
+    return _run_blocking(run_once())
 
 
-def _several(given: Sequence[str]) -> tuple[str, ...]:
-    """A lone string is one item: as a sequence, "files__*" would hold the glob "*"."""
-    return (given,) if isinstance(given, str) else tuple(map(str, given))
+def _as_tuple(values: Sequence[str]) -> tuple[str, ...]:
+    """Convert to a tuple, treating a lone string as one item.
+
+    As a sequence of characters, "files__*" would contain the glob "*".
+    """
+    return (values,) if isinstance(values, str) else tuple(map(str, values))
 
 
-def run_to_end(work: Coroutine[Any, Any, _Value]) -> _Value:
-    """On a thread of its own, as a notebook's loop is already running on this one."""
+def _run_blocking(work: Coroutine[Any, Any, _Value]) -> _Value:
+    """Run a coroutine on a new thread, as this one may have a running loop, as in a notebook."""
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     loop = runner.get_loop()
     task = loop.create_task(work)
@@ -414,5 +445,5 @@ def run_to_end(work: Coroutine[Any, Any, _Value]) -> _Value:
         try:
             return thread.submit(finish).result()
         except KeyboardInterrupt:
-            loop.call_soon_threadsafe(task.cancel)  # so that it ends its servers
+            loop.call_soon_threadsafe(task.cancel)  # so that the host stops its servers
             raise

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support.command import NOTES, vagus, write_config
 from tests.support.scripted_model import ScriptedServer, call
 from tests.support.terminal import Screen
-from vagus.cli.chat.screen import finished_blocks
+from vagus.cli.chat.screen import split_finished_blocks
 from vagus.cli.dispatch import dispatch
 
 PROMPT = "\x1b[?2004h"  # the prompt turns on bracketed paste when it is ready
@@ -118,7 +118,7 @@ def test_piped_lines_are_messages_and_commands(tmp_path, config):
     assert not (tmp_path / "notes.txt").exists()
 
 
-def test_a_continued_chat_keeps_its_rights_and_is_not_left_as_crashed(tmp_path, capsys):
+def test_a_continued_chat_keeps_its_permissions_and_is_not_left_as_crashed(tmp_path, capsys):
     with ScriptedServer(lambda _: "Yes.") as model:
         profiles = {"narrow": {"tools": ["notes__count"]}}
         servers = {"notes": NOTES}
@@ -138,6 +138,6 @@ def test_a_continued_chat_keeps_its_rights_and_is_not_left_as_crashed(tmp_path, 
 @settings(derandomize=True, max_examples=200, database=None, deadline=None)
 @given(st.lists(st.sampled_from(["word\n", "\n", "```\n", "  indented\n"]), max_size=12))
 def test_a_reply_is_never_cut_inside_a_code_block(lines):
-    finished, tail = finished_blocks("".join(lines))
+    finished, tail = split_finished_blocks("".join(lines))
     assert finished + tail == "".join(lines)
     assert finished.count("```") % 2 == 0

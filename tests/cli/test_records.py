@@ -66,7 +66,7 @@ def test_audit_lists_filters_and_exports_every_call(run):
     assert (len(table.splitlines()), "\x1b" in table) == (4, False)
 
 
-def test_verify_prints_the_head_and_names_the_first_flaw(run, home):
+def test_verify_prints_the_head_and_names_the_first_bad_record(run, home):
     assert run("audit", "verify", run("audit", "verify").out).status == 0
     run("call", "notes__count")
     assert "Deleted 2 records" in run("audit", "prune", "--older-than", "0m").err

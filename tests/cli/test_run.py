@@ -30,7 +30,7 @@ def test_stdout_holds_the_answer_alone(tmp_path):
     assert len(model.requests) == 2
 
 
-def test_a_question_with_no_terminal_pauses_the_run(tmp_path):
+def test_an_approval_with_no_terminal_pauses_the_run(tmp_path):
     with ScriptedServer([call("notes__add", text="x")]) as model:
         done = vagus(
             "run", "-", "--json", "--config", config_for(tmp_path, model), stdin="\ufeffAdd"
@@ -71,7 +71,7 @@ def test_the_terminal_asks_and_takes_each_kind_of_answer(tmp_path):
     assert '"age": 30' in model.requests[-1]["messages"][-1]["content"]
 
 
-def test_ctrl_c_at_a_question_runs_nothing(tmp_path):
+def test_ctrl_c_at_an_approval_runs_nothing(tmp_path):
     with (
         ScriptedServer([call("notes__add", text="x")]) as model,
         Screen("run", "Add", "--config", config_for(tmp_path, model)) as screen,
@@ -145,7 +145,7 @@ def test_a_missing_key_is_one_line_and_a_usage_status(tmp_path):
 
 
 @pytest.mark.full
-def test_one_run_uses_third_party_servers_of_both_eras(tmp_path):
+def test_one_run_uses_third_party_servers_of_old_and_new_revisions(tmp_path):
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     servers = {
         "git": {"command": program("mcp-server-git")},

@@ -7,7 +7,7 @@ from tests.support.runs import desk
 from tests.support.scripted_model import ScriptedServer, call
 from vagus import Host
 from vagus.agent.spec import RunSpec
-from vagus.cli.resume import host_of
+from vagus.cli.resume import host_for_run
 from vagus.guard.caller import Caller
 
 HOSTILE = "<script>alert(1)</script> ``` \x1b[2J"
@@ -67,4 +67,4 @@ async def test_another_callers_run_is_not_resumed_with_this_folders_files(tmp_pa
         for name, servers in (("ada", set()), ("user", {"files", "tables"})):
             run_id = await host.runs.start(RunSpec(caller=Caller(name=name)))
             record = await host.store.journal.find(run_id)
-            assert set(host_of(record, None).config.servers) == servers
+            assert set(host_for_run(record, None).config.servers) == servers

@@ -1,4 +1,9 @@
-"""The command line. A command's module is imported only when that command runs."""
+"""The `vagus` command line.
+
+Start with `dispatch`, whose `COMMANDS` names each command's module. A module is imported only when
+its command runs. Commands print through `output`, read through `user_input`, and show a run through
+`frontend`.
+"""
 
 import gc
 import sys
@@ -7,6 +12,7 @@ from vagus.version import VERSION
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
     # Start-up makes many objects and little garbage, so the default threshold only slows it.
     gc.set_threshold(100_000, 20, 20)
     if sys.argv[1:] == ["--version"]:

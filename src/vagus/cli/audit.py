@@ -11,8 +11,8 @@ import msgspec
 from cyclopts import App, Parameter
 
 from vagus.cli.common import ConfigFile
-from vagus.cli.output import escape_controls, note, say, say_json, say_table
-from vagus.cli.store import local_time, open_store
+from vagus.cli.output import escape_controls, note, print_json, print_result, print_table
+from vagus.cli.store import format_local_time, open_store
 from vagus.errors import ConfigError
 from vagus.store.audit import AuditLog
 from vagus.store.calls import Call, Filter
@@ -29,7 +29,7 @@ Outcome = Literal[
     "ok", "error", "denied", "invalid", "not_found", "limited", "unavailable", "unknown",
     "timeout", "cancelled", "paused", "unfinished",
 ]  # fmt: skip
-Moment = Annotated[str | None, Parameter(help="A time (2026-03-31 14:00) or an age (12h, 7d).")]
+TimeOrAge = Annotated[str | None, Parameter(help="A time (2026-03-31 14:00) or an age (12h, 7d).")]
 
 audit = App(name="audit")
 
@@ -42,9 +42,9 @@ async def show(
     decision: Literal["allow", "ask", "deny"] | None = None,
     outcome: Outcome | None = None,
     run: Annotated[str | None, Parameter(help="Only this run's calls.")] = None,
-    since: Moment = None,
-    until: Moment = None,
-    limit: Annotated[int | None, Parameter(help="Only the latest so many.")] = None,
+    since: TimeOrAge = None,
+    until: TimeOrAge = None,
+    limit: Annotated[int | None, Parameter(help="Only this many of the latest calls.")] = None,
     json: Annotated[bool, Parameter(help="Export JSON Lines.")] = False,
     csv: Annotated[bool, Parameter(help="Export CSV.")] = False,
     config: ConfigFile = None,
@@ -54,22 +54,25 @@ async def show(
     if limit is not None and not 1 <= limit <= 1_000_000:
         raise ConfigError("--limit is from 1 to 1000000. Without it, an export has every call.")
     async with open_store(config) as store:
-        wanted = Filter(
+        filters = Filter(
             caller=caller,
             tool=tool,
             decision=decision,
             outcome=outcome,
             run=run and (await store.journal.find(run)).id,
-            since=_moment(since, "--since") if since else None,
-            until=_moment(until, "--until") if until else None,
+            since=_parse_time(since, "--since") if since else None,
+            until=_parse_time(until, "--until") if until else None,
         )
         if json:
-            async for call in _calls(store.audit, wanted, limit):
-                say_json(call)
+            async for call in _read_calls(store.audit, filters, limit):
+                print_json(call)
         elif csv:
-            await _write_csv(_calls(store.audit, wanted, limit))
+            await _write_csv(_read_calls(store.audit, filters, limit))
         else:
-            _table([call async for call in _calls(store.audit, wanted, limit or TABLE_ROWS)], limit)
+            _print_calls(
+                [call async for call in _read_calls(store.audit, filters, limit or TABLE_ROWS)],
+                limit,
+            )
 
 
 @audit.command
@@ -79,16 +82,16 @@ async def verify(
     config: ConfigFile = None,
 ) -> int:
     """Check the hash chain, and print its head."""
-    kept = None if head is None else _head(head)
+    saved_head = None if head is None else _parse_head(head)
     async with open_store(config) as store:
-        verdict = await store.audit.verify(kept)
+        verdict = await store.audit.verify(saved_head)
     if verdict.problem:
         note(f"The audit log is not sound. {verdict.problem}", "red")
         return 1
     pruned = f", after {verdict.pruned} that were pruned" if verdict.pruned else ""
     note(f"The audit log is sound: {verdict.records} records{pruned}.", "green")
     note("Keep this head elsewhere. `vagus audit verify HEAD` then finds a rewritten or cut log.")
-    say(str(verdict.head))
+    print_result(str(verdict.head))
     return 0
 
 
@@ -99,28 +102,29 @@ async def prune(
     config: ConfigFile = None,
 ) -> None:
     """Delete old records. The rest can still be verified."""
-    before = _moment(older_than, "--older-than")
+    before = _parse_time(older_than, "--older-than")
     async with open_store(config) as store:
         deleted = await store.audit.prune(before, "user")
-    note(f"Deleted {deleted} records from before {local_time(before)}.")
+    note(f"Deleted {deleted} records from before {format_local_time(before)}.")
 
 
-async def _calls(log: AuditLog, wanted: Filter, limit: int | None) -> AsyncIterator[Call]:
+async def _read_calls(log: AuditLog, filters: Filter, limit: int | None) -> AsyncIterator[Call]:
+    """Yield the matching calls, oldest first: all of them, or the latest `limit`."""
     if limit is None:
-        async for call in log.calls(wanted):
+        async for call in log.calls(filters):
             yield call
     else:
-        for call in reversed(await log.page(wanted, limit=limit)):
+        for call in reversed(await log.page(filters, limit=limit)):
             yield call
 
 
-def _table(calls: list[Call], limit: int | None) -> None:
+def _print_calls(calls: list[Call], limit: int | None) -> None:
     if not calls:
         note("No call is on record, or none matches.")
         return
     rows = [
         (
-            local_time(call.time),
+            format_local_time(call.time),
             call.caller,
             call.tool,
             f"{call.decision}, by {call.approved_by}" if call.approved_by else call.decision,
@@ -129,7 +133,7 @@ def _table(calls: list[Call], limit: int | None) -> None:
         )
         for call in calls
     ]
-    say_table([("TIME", "CALLER", "TOOL", "DECISION", "OUTCOME", "ARGUMENTS"), *rows])
+    print_table([("TIME", "CALLER", "TOOL", "DECISION", "OUTCOME", "ARGUMENTS"), *rows])
     if limit is None and len(calls) == TABLE_ROWS:
         note(f"These are the latest {TABLE_ROWS}. --limit, --json and --csv give more.")
 
@@ -143,17 +147,18 @@ async def _write_csv(calls: AsyncIterator[Call]) -> None:
             cells = msgspec.to_builtins(call)
             cells["arguments"] = msgspec.json.encode(call.arguments).decode()
             writer.writerow(
-                _cell(each) if isinstance(each, str) else each for each in cells.values()
+                _escape_cell(each) if isinstance(each, str) else each for each in cells.values()
             )
 
 
-def _cell(text: str) -> str:
-    """Text that a spreadsheet will not take for a formula."""
+def _escape_cell(text: str) -> str:
+    """Escape text so that a spreadsheet does not run it as a formula."""
     text = escape_controls(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _moment(text: str, flag: str) -> datetime:
+def _parse_time(text: str, flag: str) -> datetime:
+    """Parse a time, or an age counted back from now. `flag` is named in the error."""
     text = text.strip()
     try:
         if age := _AGE.fullmatch(text):
@@ -167,7 +172,7 @@ def _moment(text: str, flag: str) -> datetime:
         ) from None
 
 
-def _head(text: str) -> Head:
+def _parse_head(text: str) -> Head:
     if match := _HEAD.fullmatch(text.strip().lower()):
         return Head(int(match[1]), match[2])
     raise ConfigError("A head is NUMBER:HASH, as `vagus audit verify` printed it.")

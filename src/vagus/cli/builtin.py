@@ -1,4 +1,4 @@
-"""`vagus builtin`."""
+"""`vagus builtin`: serve a bundled server on stdio."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from vagus.cli.common import ConfigFile
-from vagus.cli.output import say_table
+from vagus.cli.output import print_table
 from vagus.toolbox import SERVERS
 
 
@@ -19,10 +19,10 @@ def builtin(
     config: ConfigFile = None,
 ) -> None:
     if name is None:
-        say_table([(server.name, server.summary) for server in SERVERS.values()])
+        print_table([(server.name, server.summary) for server in SERVERS.values()])
         return
     if config:
-        _adopt(name, config)
+        _apply_config(name, config)
     if options:
         os.environ["VAGUS_OPTIONS"] = options
     from vagus.toolbox.launch import launch
@@ -30,8 +30,8 @@ def builtin(
     launch(name)
 
 
-def _adopt(name: str, file: ConfigFile) -> None:
-    """Take the options of the file's entry for this server, and keep the server out of the file."""
+def _apply_config(name: str, file: ConfigFile) -> None:
+    """Pass the server its options from the config, and deny it access to the config files."""
     from vagus.config.loading import load_config
     from vagus.config.servers import Builtin
 

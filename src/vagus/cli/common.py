@@ -1,4 +1,4 @@
-"""What the commands share: their common options, and a host that reports what went wrong."""
+"""The options that several commands share, and the functions that create their `Host`."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,7 +28,7 @@ def open_host(
     bundled: bool = True,
     adapt: Callable[["Config"], "Config"] = lambda config: config,
 ) -> "Host":
-    """For a person at a terminal."""
+    """Create a host for a user at a terminal, who sees its warnings and can log in."""
     from vagus.cli.browser import redirect_handler
     from vagus.host import Host
 
@@ -44,7 +44,7 @@ def open_host(
 
 
 def service_host(config: Path | None) -> "Host":
-    """For `serve` and `worker`, which write a log and have only the servers that are named."""
+    """Create a host for `serve` or `worker`, which logs and has only the configured servers."""
     from vagus.host import Host
     from vagus.server.logs import start_logging
 
@@ -54,14 +54,14 @@ def service_host(config: Path | None) -> "Host":
     return host
 
 
-def report_servers(host: "Host") -> None:
-    """After a listing: the servers that are missing from it, and what has changed in the rest."""
+def report_server_problems(host: "Host") -> None:
+    """Warn about servers that are missing from the last listing, or whose tools have changed."""
     for message in host.problems():
         warn(message)
 
 
 def parse_pairs(words: Sequence[str]) -> dict[str, str]:
-    """`KEY=VALUE` words as a mapping."""
+    """Parse `KEY=VALUE` words into a mapping."""
     if wrong := [word for word in words if "=" not in word[1:]]:
         raise ConfigError(f'"{wrong[0]}" is not KEY=VALUE.')
     return dict(word.split("=", 1) for word in words)

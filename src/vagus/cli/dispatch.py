@@ -1,4 +1,4 @@
-"""Parses the command line, runs the command, and turns its ending into an exit status."""
+"""Parses the command line, runs the command, and turns its outcome into an exit status."""
 
 import inspect
 import io
@@ -15,24 +15,25 @@ from vagus.cli.output import warn
 from vagus.errors import ConfigError, VagusError
 from vagus.version import VERSION
 
-INTERRUPTED = 130
+EXIT_INTERRUPTED = 130
 
 Shell = Literal["bash", "zsh", "fish", "powershell"]
 
 
-# Name: where it is, and what it does. The target is a function, or an `App` of subcommands.
+# By help section, each command's "module:attribute" and summary. The attribute is a function, or an
+# `App` of subcommands.
 COMMANDS = {
     "Work": {
         "run": ("run:run", "Carry out one task."),
-        "chat": ("chat.command:chat", "The same, as a conversation."),
+        "chat": ("chat.command:chat", "Hold a conversation with the agent."),
         "research": (
             "research:research",
             "Answer a question from sources, with checked citations.",
         ),
         "runs": ("runs:runs", "List runs."),
         "show": ("runs:show", "Read a run, or export it as Markdown or HTML."),
-        "resume": ("resume:resume", "Go on with a run that paused, failed or was killed."),
-        "undo": ("resume:undo", "Take back what a run did, last call first."),
+        "resume": ("resume:resume", "Continue a run that paused, failed or was killed."),
+        "undo": ("resume:undo", "Undo what a run did, last call first."),
         "cancel": ("resume:cancel", "Interrupt a run, and deny the approvals that it waits for."),
         "macro": ("macro:macro", "Record a run's calls, and replay them with no model."),
         "schedule": ("schedule:schedule", "Have workers replay macros at set times."),
@@ -54,7 +55,7 @@ COMMANDS = {
         "add": ("manage.add:add", "Add a server: a command, a URL, a registry name or a preset."),
         "remove": ("manage.remove:remove", "Remove a server."),
         "import": ("manage.importing:import_servers", "Copy the servers of another host."),
-        "doctor": ("manage.doctor:doctor", "Check every server, and say how to mend failures."),
+        "doctor": ("manage.doctor:doctor", "Check every server, and say how to fix failures."),
         "trust": ("manage.trust:trust", "Accept this folder's config, or a server's tools."),
         "model": ("manage.model:model", "Show or save the default model."),
         "new": ("manage.new:new", "Write a small server to start from."),
@@ -75,6 +76,7 @@ COMMANDS = {
 
 
 def build_app() -> App:
+    """Build the cyclopts app from `COMMANDS`, without importing the commands' modules."""
     app = App(
         name="vagus",
         help="Connect any language model to any tool over MCP, with you in control.",
@@ -93,14 +95,15 @@ def build_app() -> App:
     return app
 
 
-def dispatch(words: list[str]) -> int:
+def dispatch(argv: list[str]) -> int:
+    """Run a command line and return its exit status. An error is printed as one line."""
     _prepare_streams()
-    words, debug = _without_debug(words)
+    argv, debug = _extract_debug_flag(argv)
     try:
-        status = _execute(_command_first(words))
+        status = _execute(_move_config_flag(argv))
         sys.stdout.flush()
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return EXIT_INTERRUPTED
     except BrokenPipeError:  # the reader has left, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -116,8 +119,9 @@ def dispatch(words: list[str]) -> int:
 
 
 def _prepare_streams() -> None:
+    """Make sure that the standard streams are open, and that output is UTF-8."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        # A closed one would leave its number to the event loop, which aborts on closing that.
+        # The event loop would reuse a closed stream's descriptor, and abort on closing it.
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
@@ -125,43 +129,44 @@ def _prepare_streams() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
 
 
-def _execute(words: list[str]) -> int:
+def _execute(argv: list[str]) -> int:
     try:
-        command, bound, _ = build_app().parse_args(words, print_error=False, exit_on_error=False)
+        command, bound, _ = build_app().parse_args(argv, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         path = " ".join(("vagus", *(error.command_chain or ())))
         raise ConfigError(f"{error} See: {path} --help") from error
     outcome = command(*bound.args, **bound.kwargs)
     if inspect.iscoroutine(outcome):
-        outcome = _complete(outcome)
+        outcome = _run_async(outcome)
     return outcome if isinstance(outcome, int) else 0
 
 
-def _complete(work: Coroutine[Any, Any, object]) -> object:
+def _run_async(work: Coroutine[Any, Any, object]) -> object:
     import asyncio
 
-    from vagus.cli.signals import until_stopped
+    from vagus.cli.signals import run_until_signal
 
     if sys.platform == "win32":
-        return asyncio.run(until_stopped(work))
+        return asyncio.run(run_until_signal(work))
     import uvloop
 
-    return uvloop.run(until_stopped(work))
+    return uvloop.run(run_until_signal(work))
 
 
-def _without_debug(words: list[str]) -> tuple[list[str], bool]:
-    end = words.index("--") if "--" in words else len(words)
-    kept = [word for word in words[:end] if word != "--debug"]
-    return kept + words[end:], len(kept) < end
+def _extract_debug_flag(argv: list[str]) -> tuple[list[str], bool]:
+    """Return the arguments without `--debug`, and whether it was given."""
+    end = argv.index("--") if "--" in argv else len(argv)
+    kept = [word for word in argv[:end] if word != "--debug"]
+    return kept + argv[end:], len(kept) < end
 
 
-def _command_first(words: list[str]) -> list[str]:
-    """`vagus --config FILE audit verify` means `vagus audit verify --config FILE`."""
-    if not words or words[0].partition("=")[0] != "--config":
-        return words
-    width = 1 if "=" in words[0] else 2
-    end = words.index("--") if "--" in words else len(words)
-    return words[width:end] + words[:width] + words[end:]
+def _move_config_flag(argv: list[str]) -> list[str]:
+    """Move a leading `--config FILE` behind the command, where the parser expects it."""
+    if not argv or argv[0].partition("=")[0] != "--config":
+        return argv
+    width = 1 if "=" in argv[0] else 2
+    end = argv.index("--") if "--" in argv else len(argv)
+    return argv[width:end] + argv[:width] + argv[end:]
 
 
 def completion(

@@ -1,4 +1,4 @@
-"""A server's own question, asked in the terminal: a form, or a page to open."""
+"""The terminal prompts for a server's elicitation request: a form, or a page to open."""
 
 import webbrowser
 from typing import Any
@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from vagus.cli.output import escape_controls, note
-from vagus.cli.user_input import YES, ask, confirm
+from vagus.cli.user_input import YES_WORDS, ask, confirm
 from vagus.protocol.arguments import ArgumentValidator, InvalidArguments
 from vagus.protocol.result import Json
 
@@ -20,15 +20,16 @@ class _Request(msgspec.Struct, rename="camel"):
 
 
 async def ask_elicitation(server: str, params: Json) -> Json:
+    """Put a server's request to the user, and return the MCP `ElicitResult`."""
     try:
         request = msgspec.convert(params, _Request)
         fields = msgspec.convert(request.requested_schema.get("properties", {}), dict[str, Json])
     except msgspec.ValidationError as error:
-        note(f'Server "{server}" asked a malformed question: {error}.', "red")
+        note(f'Server "{server}" sent a malformed request for input: {error}.', "red")
         return {"action": "cancel"}
     note(f'\n? Server "{server}" asks: {request.message}', "bold")
     if request.mode == "url":
-        return await _visit(request.url)
+        return await _ask_to_open(request.url)
     if not fields:
         agreed = await confirm("Agree?")
         return {"action": "accept", "content": {}} if agreed else {"action": "decline"}
@@ -38,13 +39,13 @@ async def ask_elicitation(server: str, params: Json) -> Json:
     required = request.requested_schema.get("required") or ()
     try:
         for name, schema in fields.items():
-            content |= await _field(name, schema, required=name in required)
+            content |= await _ask_field(name, schema, required=name in required)
     except EOFError:
         return {"action": "decline"}
     return {"action": "accept", "content": content}
 
 
-async def _visit(url: str) -> Json:
+async def _ask_to_open(url: str) -> Json:
     parts = urlsplit(url)
     note(f"  {url}", "cyan")
     if parts.scheme not in ("http", "https"):
@@ -57,12 +58,16 @@ async def _visit(url: str) -> Json:
     return {"action": "accept"}
 
 
-async def _field(name: str, schema: Json, *, required: bool) -> Json:
-    check = ArgumentValidator({"type": "object", "properties": {name: schema}})
+async def _ask_field(name: str, schema: Json, *, required: bool) -> Json:
+    """Prompt until the field is valid, and return `{name: value}`, or `{}` if it is skipped.
+
+    Raises EOFError at Ctrl-D.
+    """
+    validator = ArgumentValidator({"type": "object", "properties": {name: schema}})
     if description := schema.get("description"):
         note(f"  {description}")
     default = f" [{schema['default']}]" if "default" in schema else ""
-    label = escape_controls(f"{schema.get('title') or name}{_hint(schema)}{default}: ")
+    label = escape_controls(f"{schema.get('title') or name}{_format_hint(schema)}{default}: ")
     while (text := await ask(label)) is not None:
         if not text.strip() and "default" in schema:
             return {name: schema["default"]}
@@ -70,13 +75,13 @@ async def _field(name: str, schema: Json, *, required: bool) -> Json:
             return {}
         try:
             if text.strip():
-                return check.check({name: _value(text.strip(), schema)}, coerce=True)
+                return validator.check({name: _parse_value(text.strip(), schema)}, coerce=True)
         except InvalidArguments as error:
             note(f"  {error}", "red")
     raise EOFError
 
 
-def _hint(schema: Json) -> str:
+def _format_hint(schema: Json) -> str:
     if schema.get("type") == "boolean":
         return " (y/n)"
     many = schema.get("type") == "array"
@@ -93,9 +98,9 @@ def _choices(schema: Any) -> list[str]:
     return []
 
 
-def _value(text: str, schema: Json) -> Any:
+def _parse_value(text: str, schema: Json) -> Any:
     if schema.get("type") == "array":
         return [item.strip() for item in text.replace("，", ",").split(",")]
-    if schema.get("type") == "boolean" and text.lower() in (*YES, "n", "no", "否"):
-        return text.lower() in YES
+    if schema.get("type") == "boolean" and text.lower() in (*YES_WORDS, "n", "no", "否"):
+        return text.lower() in YES_WORDS
     return text

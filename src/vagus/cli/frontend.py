@@ -1,4 +1,4 @@
-"""The terminal as a run's attendant: the answer on stdout, and everything else on stderr."""
+"""The terminal's front ends for a run. The answer goes to stdout, and all else to stderr."""
 
 import sys
 from collections.abc import Iterator
@@ -9,47 +9,51 @@ import msgspec
 from vagus import events
 from vagus.agent.frontend import Frontend
 from vagus.agent.plans import todo_list
-from vagus.cli.output import clipped, escape_controls, note, say, say_json, warn
+from vagus.cli.output import escape_controls, note, print_json, print_result, truncate, warn
 from vagus.cli.user_input import can_ask
 from vagus.errors import ConfigError
 from vagus.protocol.content import result_text
 from vagus.protocol.result import Json
 
-_STATUS = {"done": 0, "failed": 1, "paused": 3}
+_EXIT_STATUS = {"done": 0, "failed": 1, "paused": 3}
 
 
 def exit_status(finished: events.RunFinished) -> int:
-    return ConfigError.exit_status if finished.cause == "config" else _STATUS[finished.status]
+    """Return the command's exit status for the way that a turn ended."""
+    return ConfigError.exit_status if finished.cause == "config" else _EXIT_STATUS[finished.status]
 
 
 class PromptingFrontend(Frontend):
-    """Puts questions to the person at the terminal, if there is one."""
+    """A front end that asks for approvals and elicitations at the terminal, if there is one."""
 
     async def approve(self, approval: events.ApprovalRequired) -> events.Answer | None:
         if not can_ask():
             return None
         from vagus.cli.approval import ask_approval
 
-        with self._questioning():
+        with self._prompting():
             return await ask_approval(approval)
 
     async def elicit(self, server: str, request: Json) -> Json:
         if not can_ask():
-            warn(f'server "{server}" had a question, and there is no terminal to ask it on.')
+            warn(f'server "{server}" asked for input, and there is no terminal to ask on.')
             return {"action": "cancel"}
         from vagus.cli.elicitation import ask_elicitation
 
-        with self._questioning():
+        with self._prompting():
             return await ask_elicitation(server, request)
 
     @contextmanager
-    def _questioning(self) -> Iterator[None]:
+    def _prompting(self) -> Iterator[None]:
+        """Wrap each prompt, so that a subclass can suspend its output meanwhile."""
         yield
 
 
 class JsonFrontend(PromptingFrontend):
+    """The front end for `--json`, which prints each event as a line of JSON."""
+
     def show(self, event: events.Event) -> None:
-        say_json(event)
+        print_json(event)
         if isinstance(event, events.Notice):
             warn(event.message)
         elif isinstance(event, events.RunFinished) and event.reason:
@@ -57,28 +61,30 @@ class JsonFrontend(PromptingFrontend):
 
 
 class TerminalFrontend(PromptingFrontend):
+    """The front end that prints a run as plain lines of text."""
+
     def __init__(self) -> None:
         self._streaming = False  # a reply is on the screen, with its line still open
         self._streamed = ""  # the last reply, if it was shown as it came
         self._plan_lines: set[tuple[str, int, str]] = set()
-        self._held: list[events.Event] | None = None
+        self._deferred: list[events.Event] | None = None
 
     def show(self, event: events.Event) -> None:
-        if self._held is None:
+        if self._deferred is None:
             self._draw(event)
         elif not isinstance(event, events.Progress):
-            self._held.append(event)
+            self._deferred.append(event)
 
     @contextmanager
-    def _questioning(self) -> Iterator[None]:
-        """Other calls go on meanwhile, but nothing may come between a question and its answer."""
-        held: list[events.Event] = []
-        self._held = held
+    def _prompting(self) -> Iterator[None]:
+        """Defer events during a prompt, so that other calls' output cannot interrupt it."""
+        deferred: list[events.Event] = []
+        self._deferred = deferred
         try:
             yield
         finally:
-            self._held = None
-            for event in held:
+            self._deferred = None
+            for event in deferred:
                 self._draw(event)
 
     def _draw(self, event: events.Event) -> None:
@@ -95,13 +101,13 @@ class TerminalFrontend(PromptingFrontend):
                 if event.calls and event.text.strip() and not was_streaming:
                     note(event.text.strip())
             case events.ToolCall():
-                note(clipped(f"→ {call_text(event)}"), "cyan")
+                note(truncate(f"→ {format_call(event)}"), "cyan")
             case events.Progress():
-                note(clipped(f"  {_step(event)}{progress_text(event)}"))
+                note(truncate(f"  {_step_prefix(event)}{format_progress(event)}"))
             case events.ToolResult(is_error=True):
-                note(f"  ✗ {_step(event)}{result_summary(event)}", "red")
+                note(f"  ✗ {_step_prefix(event)}{format_result(event)}", "red")
             case events.ToolResult():
-                note(clipped(f"  ✓ {_step(event)}{result_summary(event)}"))
+                note(truncate(f"  ✓ {_step_prefix(event)}{format_result(event)}"))
             case events.Plan():
                 self._show_plan(event)
             case events.Notice():
@@ -110,13 +116,16 @@ class TerminalFrontend(PromptingFrontend):
                 self._finish(event)
 
     def _stream(self, delta: str) -> None:
-        """Only to a terminal: a pipe gets the answer alone, and a reply may not be the answer."""
+        """Print a piece of a reply, if stdout is a terminal.
+
+        A pipe must get only the answer, and this reply may turn out not to be the answer.
+        """
         if sys.stdout.isatty():
             self._streaming = True
             print(escape_controls(delta), end="", flush=True)
 
     def _show_plan(self, plan: events.Plan) -> None:
-        """All of a new plan, and later the steps that have changed."""
+        """Print all of a new plan, or only the changed steps of one that was printed before."""
         for line in todo_list(plan).splitlines():
             if (plan.id, plan.version, line) not in self._plan_lines:
                 self._plan_lines.add((plan.id, plan.version, line))
@@ -124,7 +133,7 @@ class TerminalFrontend(PromptingFrontend):
 
     def _finish(self, finished: events.RunFinished) -> None:
         if finished.answer and finished.answer.strip() != self._streamed.strip():
-            say(finished.answer)
+            print_result(finished.answer)
         if finished.status == "failed":
             warn(finished.reason)
         elif finished.status == "paused":
@@ -137,18 +146,18 @@ def frontend_for(*, json: bool) -> Frontend:
     return JsonFrontend() if json else TerminalFrontend()
 
 
-def call_text(call: events.ToolCall) -> str:
-    return f"{_step(call)}{call.tool} {msgspec.json.encode(call.arguments).decode()[:1000]}"
+def format_call(call: events.ToolCall) -> str:
+    return f"{_step_prefix(call)}{call.tool} {msgspec.json.encode(call.arguments).decode()[:1000]}"
 
 
-def result_summary(result: events.ToolResult) -> str:
+def format_result(result: events.ToolResult) -> str:
     return " ".join(result_text(result.content, result.structured)[:1000].split())
 
 
-def _step(event: events.Event) -> str:
+def _step_prefix(event: events.Event) -> str:
     return f"[{event.step}] " if event.step else ""
 
 
-def progress_text(event: events.Progress) -> str:
+def format_progress(event: events.Progress) -> str:
     done = f"{event.progress / event.total:.0%}" if event.total else f"{event.progress:g}"
     return " ".join([done, *event.message.split()])

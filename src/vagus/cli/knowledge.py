@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from vagus import events
 from vagus.cli.common import AsJson, ConfigFile, open_host
-from vagus.cli.frontend import TerminalFrontend, progress_text
-from vagus.cli.output import clipped, escape_controls, note, say, say_json, styled, warn
+from vagus.cli.frontend import TerminalFrontend, format_progress
+from vagus.cli.output import escape_controls, note, print_json, print_result, styled, truncate, warn
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
@@ -25,7 +25,7 @@ from vagus.sandbox.roots import PathRefused, real
 
 Collection = Annotated[str, Parameter(help="A named set of documents.")]
 
-_LONGEST_INDEXING_SECONDS = 7 * 24 * 3600
+_MAX_INDEXING_SECONDS = 7 * 24 * 3600
 _LOGGED_PERCENT = 10
 _EXCERPT_CHARACTERS = 600
 
@@ -48,10 +48,10 @@ async def index(
         else:
             result = await knowledge.call("collections", {})
     if json:
-        say_json(result["structuredContent"])
+        print_json(result["structuredContent"])
     else:
-        say(result_text(result["content"], None))
-    if targets and not forget and knowledge.server == _plain():
+        print_result(result_text(result["content"], None))
+    if targets and not forget and knowledge.server == _default_server():
         note("To let a model search them: vagus add knowledge")
 
 
@@ -77,14 +77,14 @@ async def search(
     for notice in found["notices"]:
         warn(notice)
     if json:
-        say_json(found)
+        print_json(found)
     elif found["results"]:
-        print("\n\n".join(map(_shown, found["results"])))
+        print("\n\n".join(map(_format_hit, found["results"])))
     elif not found["notices"]:
         note("Nothing was found.")
 
 
-def _shown(hit: Json) -> str:
+def _format_hit(hit: Json) -> str:
     source = Path(hit["source"])
     name = source.relative_to(Path.cwd()) if source.is_relative_to(Path.cwd()) else source
     place = [hit["page"] and f"page {hit['page']}", hit["heading"], hit["date"]]
@@ -95,8 +95,8 @@ def _shown(hit: Json) -> str:
     )
 
 
-class _Progress(TerminalFrontend):
-    """One line that changes on a terminal, and a line for each tenth of the work elsewhere."""
+class _ProgressFrontend(TerminalFrontend):
+    """Shows progress as one updating line on a terminal, or else as a line for every 10%."""
 
     _logged = -1.0
 
@@ -104,7 +104,7 @@ class _Progress(TerminalFrontend):
         if not isinstance(event, events.Progress):
             super().show(event)
         elif sys.stderr.isatty():
-            line = styled(clipped(f"{progress_text(event)} "), "dim")
+            line = styled(truncate(f"{format_progress(event)} "), "dim")
             print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
         elif event.progress // _LOGGED_PERCENT > self._logged:
             self._logged = event.progress // _LOGGED_PERCENT
@@ -116,15 +116,18 @@ class _Progress(TerminalFrontend):
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class KnowledgeClient:
+    """Calls the `knowledge` server's tools through the hub, and shows their progress."""
+
     server: ServerConfig
-    _direct: DirectClient
-    _progress: _Progress
+    _client: DirectClient
+    _progress: _ProgressFrontend
 
     async def call(self, tool: str, arguments: Json) -> Json:
+        """Call a tool by its unprefixed name. An error result raises VagusError."""
         name = f"{self.server.name}__{tool}" if self.server.prefix else tool
         try:
-            outcome = await self._direct.call(name, arguments)
+            outcome = await self._client.call(name, arguments)
         finally:
             self._progress.clear()
         result = outcome.result.json()
@@ -136,46 +139,49 @@ class Knowledge:
 @asynccontextmanager
 async def open_knowledge(
     config: Path | None, paths: Sequence[Path] = ()
-) -> AsyncIterator[Knowledge]:
-    """The config's `knowledge` server or a plain one, allowed the paths that the user typed."""
-    async with open_host(config, adapt=partial(_knowledge_alone, paths)) as host:
+) -> AsyncIterator[KnowledgeClient]:
+    """Open a client of the configured or default `knowledge` server, which may read `paths`."""
+    async with open_host(config, adapt=partial(_only_knowledge, paths)) as host:
         [server] = host.config.servers.values()
-        progress = _Progress()
-        yield Knowledge(server, host.direct(progress), progress)
+        progress = _ProgressFrontend()
+        yield KnowledgeClient(server, host.direct(progress), progress)
 
 
 def with_knowledge(config: Config) -> Config:
-    """What `vagus index` has indexed can be searched, even with no such server in the config."""
-    if _configured(config):
+    """Add a default `knowledge` server if there is none, so that the index can be searched."""
+    if _configured_server(config):
         return config
-    return replace(config, servers={"knowledge": _plain()} | config.servers)
+    return replace(config, servers={"knowledge": _default_server()} | config.servers)
 
 
-def _knowledge_alone(paths: Sequence[Path], config: Config) -> Config:
-    server = _configured(config) or _plain()
+def _only_knowledge(paths: Sequence[Path], config: Config) -> Config:
+    """Reduce the config to its `knowledge` server, with the folders of `paths` as its roots."""
+    server = _configured_server(config) or _default_server()
     if paths:
         assert isinstance(server.endpoint, Builtin)
-        options = server.endpoint.options | {"roots": sorted({_folder_of(path) for path in paths})}
+        options = server.endpoint.options | {
+            "roots": sorted({_nearest_folder(path) for path in paths})
+        }
         endpoint = replace(server.endpoint, options=options)
-        server = replace(server, endpoint=endpoint, max_seconds=_LONGEST_INDEXING_SECONDS)
+        server = replace(server, endpoint=endpoint, max_seconds=_MAX_INDEXING_SECONDS)
     return replace(config, servers={server.name: server})
 
 
-def _plain() -> ServerConfig:
+def _default_server() -> ServerConfig:
     return ServerConfig(name="knowledge", endpoint=Builtin(name="knowledge", cwd=str(Path.cwd())))
 
 
-def _configured(config: Config) -> ServerConfig | None:
+def _configured_server(config: Config) -> ServerConfig | None:
     if "knowledge" in config.broken:
         raise ConfigError("Correct the knowledge server's entry first.")
-    ours = [
+    servers = [
         server
         for server in config.servers.values()
         if isinstance(server.endpoint, Builtin) and server.endpoint.name == "knowledge"
     ]
-    return max(ours, key=lambda server: server.name == "knowledge", default=None)
+    return max(servers, key=lambda server: server.name == "knowledge", default=None)
 
 
-def _folder_of(path: Path) -> str:
-    """The nearest one that exists, as the path may name a deleted file."""
+def _nearest_folder(path: Path) -> str:
+    """Return the nearest folder that exists, as the path may name a deleted file."""
     return str(next(folder for folder in (path, *path.parents) if folder.is_dir()))

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from vagus.cli.browser import open_login_page
 from vagus.cli.common import ConfigFile
-from vagus.cli.output import say
+from vagus.cli.output import print_result
 from vagus.errors import ConfigError, VagusError
 
 if TYPE_CHECKING:
@@ -31,10 +31,10 @@ async def login(
     from vagus.protocol.wire.errors import NotSent
 
     settings = load_config(config)
-    bearer = _bearer(settings, server)
+    bearer = _bearer_auth(settings, server)
     source = source_of(settings.servers[server], settings)
     try:
-        # Only its refusal says where its login is, and which scopes it wants.
+        # The server's 401 response names its authorization server and the scopes that it wants.
         with suppress(NotSent):
             await source.listing(fresh=True)
         try:
@@ -45,17 +45,19 @@ async def login(
     finally:
         await source.close()
     granted = f" with the scopes {' '.join(scopes)}" if scopes else ""
-    say(f'Logged in to "{server}"{granted}. Tools: {len(tools)}.')
+    print_result(f'Logged in to "{server}"{granted}. Tools: {len(tools)}.')
 
 
 async def logout(server: ServerName, /, *, config: ConfigFile = None) -> None:
     from vagus.config.loading import load_config
 
-    had_login = await _bearer(load_config(config), server).log_out()
-    say(f'Logged out of "{server}".' if had_login else f'There is no login for "{server}".')
+    had_login = await _bearer_auth(load_config(config), server).log_out()
+    print_result(
+        f'Logged out of "{server}".' if had_login else f'There is no login for "{server}".'
+    )
 
 
-def _bearer(settings: "Config", name: str) -> "BearerAuth":
+def _bearer_auth(settings: "Config", name: str) -> "BearerAuth":
     from vagus.config.servers import Remote
     from vagus.sources.login.bearer import BearerAuth
 

@@ -1,4 +1,4 @@
-"""`vagus macro`."""
+"""`vagus macro`: record, replay and manage macros."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from vagus.cli.common import ConfigFile, ModelName, RunId, open_host, parse_pairs
-from vagus.cli.output import note, say, say_table, warn
-from vagus.cli.run import Allowed, Events, Yes, run_here
+from vagus.cli.output import note, print_result, print_table, warn
+from vagus.cli.run import AllowGlobs, AsJsonEvents, AssumeYes, run_here
 from vagus.cli.store import open_store
 from vagus.errors import ConfigError, VagusError
 from vagus.macros.files import (
@@ -21,7 +21,7 @@ from vagus.macros.files import (
 )
 from vagus.protocol.result import Json
 
-Values = Annotated[str, Parameter(help="NAME=VALUE for its parameters.")]
+MacroValues = Annotated[str, Parameter(help="NAME=VALUE for its parameters.")]
 
 macro = App(name="macro")
 
@@ -51,7 +51,7 @@ async def save(
         run_id = (await store.journal.find(run)).id
         state = RunState(entry.event for entry in await store.journal.read(run_id))
     recording = record_macro(run_id, state, parse_pairs(param), model_step)
-    say(str(write_macro(name, recording.code, replace=force)))
+    print_result(str(write_macro(name, recording.code, replace=force)))
     for remark in recording.notes:
         warn(remark)
     if recording.notes and not model_step:
@@ -65,22 +65,23 @@ async def save(
 async def replay(
     name: str,
     /,
-    *values: Values,
-    allow: Allowed = (),
-    yes: Yes = False,
+    *values: MacroValues,
+    allow: AllowGlobs = (),
+    yes: AssumeYes = False,
     model: ModelName = None,
-    json: Events = False,
+    json: AsJsonEvents = False,
     config: ConfigFile = None,
 ) -> int:
     """Replay a macro through the guard, as a run that can be resumed and undone."""
     saved = read_macro(name)
-    arguments = checked_arguments(saved, values)
+    arguments = parse_macro_arguments(saved, values)
     async with open_host(config, model=model, watch=True) as host:
         spec = host.run_spec(allow=allow, yes=yes).for_macro(name, arguments, saved.code)
         return await run_here(host, spec, " ".join([name, *values]), json=json)
 
 
-def checked_arguments(saved: Macro, values: Sequence[str]) -> Json:
+def parse_macro_arguments(saved: Macro, values: Sequence[str]) -> Json:
+    """Parse `NAME=VALUE` words, and validate them against the macro's parameters."""
     from vagus.protocol.arguments import ArgumentValidator, InvalidArguments
 
     given: Json = dict(parse_pairs(values))
@@ -107,7 +108,7 @@ def list_macros(*, config: ConfigFile = None) -> None:
             rows.append((saved.name, " ".join(saved.parameters["properties"]), saved.description))
         except VagusError as error:
             warn(str(error))
-    say_table(rows)
+    print_table(rows)
     if rows:
         note(f"They are in {macro_folder()}")
     else:
@@ -117,7 +118,7 @@ def list_macros(*, config: ConfigFile = None) -> None:
 @macro.command
 def show(name: str, /, *, config: ConfigFile = None) -> None:
     """Print a macro's code."""
-    say(read_macro(name).code.rstrip())
+    print_result(read_macro(name).code.rstrip())
     note(str(macro_path(name)))
 
 

@@ -8,8 +8,8 @@ import msgspec
 from cyclopts import App, Parameter
 
 from vagus.cli.common import AsJson, ConfigFile, open_host
-from vagus.cli.output import note, say, say_json, say_table
-from vagus.cli.store import local_time, open_store
+from vagus.cli.output import note, print_json, print_result, print_table
+from vagus.cli.store import format_local_time, open_store
 from vagus.cli.tools import parse_arguments
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller, Route
@@ -18,13 +18,13 @@ from vagus.hub.filtered import is_hidden
 from vagus.sources.primitive import Kind, Primitive
 from vagus.store.approvals import RememberedApproval
 
-_ROUTES: dict[Route, str] = {
+_ROUTE_LABELS: dict[Route, str] = {
     "agent": "At the start of a run",
     "direct": "By `vagus call` or the gateway",
     "open": "By the gateway over HTTP with no auth",
 }
 
-OneCaller = Annotated[str | None, Parameter(help="Only this caller's.")]
+CallerFilter = Annotated[str | None, Parameter(help="Only this caller's.")]
 
 policy = App(name="policy")
 
@@ -48,46 +48,55 @@ async def explain(
     async with open_host(config) as host:
         keys = await host.store.keys.issued()
         groups = tuple(group or next((key.groups for key in keys if key.name == caller), ()))
-        who = partial(Caller, name=caller, groups=groups)
+        caller_for = partial(Caller, name=caller, groups=groups)
         primitive = (await host.catalog.find(kind, tool, _is_listed, lenient=True)).primitive
         decisions = {
             route: await host.guard.decide(
-                who(route=route), primitive, parsed, TaintTracker() if route == "agent" else None
+                caller_for(route=route),
+                primitive,
+                parsed,
+                TaintTracker() if route == "agent" else None,
             )
-            for route in _ROUTES
+            for route in _ROUTE_LABELS
         }
-        rules = host.guard.explain_rules(who(), primitive, parsed)
+        rules = host.guard.explain_rules(caller_for(), primitive, parsed)
         mask = host.config.secrets.mask
 
     if json:
-        say_json(mask(msgspec.to_builtins({"tool": primitive.id, **decisions, "rules": rules})))
+        print_json(mask(msgspec.to_builtins({"tool": primitive.id, **decisions, "rules": rules})))
         return
-    agreed = len(set(decisions.values())) == 1
-    for route, decision in list(decisions.items())[: 1 if agreed else None]:
-        scope = primitive.id if agreed else _ROUTES[route]
-        say(mask(f"{scope}: {decision.action}\n  {decision.reason}"))
+    all_agree = len(set(decisions.values())) == 1
+    for route, decision in list(decisions.items())[: 1 if all_agree else None]:
+        label = primitive.id if all_agree else _ROUTE_LABELS[route]
+        print_result(mask(f"{label}: {decision.action}\n  {decision.reason}"))
     if rules:
-        say("\nThe rules that name it:")
-        say_table([("", verdict, mask(rule)) for rule, verdict in rules.items()])
+        print_result("\nThe rules that name it:")
+        print_table([("", verdict, mask(rule)) for rule, verdict in rules.items()])
 
 
 @policy.command
 async def approvals(
-    *, caller: OneCaller = None, json: AsJson = False, config: ConfigFile = None
+    *, caller: CallerFilter = None, json: AsJson = False, config: ConfigFile = None
 ) -> None:
     """List the approvals that are remembered."""
     async with open_store(config) as store:
         granted = await store.approvals.granted(caller)
     if json:
-        say_json(granted)
+        print_json(granted)
     elif granted:
         rows = [
-            (it.id, it.subject.caller, local_time(it.created), it.subject.kind, _name(it))
-            for it in granted
+            (
+                each.id,
+                each.subject.caller,
+                format_local_time(each.created),
+                each.subject.kind,
+                _full_name(each),
+            )
+            for each in granted
         ]
-        say_table([("ID", "CALLER", "SINCE", "KIND", "NAME"), *rows])
+        print_table([("ID", "CALLER", "SINCE", "KIND", "NAME"), *rows])
     else:
-        note('No approval is remembered. Answering "always" to a question adds one.')
+        note('No approval is remembered. Answering "always" to a request adds one.')
 
 
 @policy.command
@@ -95,26 +104,27 @@ async def revoke(
     which: Annotated[str, Parameter(help="An id, a SERVER__NAME, or a glob such as 'git__*'.")],
     /,
     *,
-    caller: OneCaller = None,
+    caller: CallerFilter = None,
     config: ConfigFile = None,
 ) -> None:
     """Forget remembered approvals, so that Vagus asks again."""
     async with open_store(config) as store:
         chosen = [
-            it
-            for it in await store.approvals.granted(caller)
-            if which in (it.id, _name(it), it.subject.name) or fnmatchcase(_name(it), which)
+            each
+            for each in await store.approvals.granted(caller)
+            if which in (each.id, _full_name(each), each.subject.name)
+            or fnmatchcase(_full_name(each), which)
         ]
         if not chosen:
             raise VagusError(f'No approval matches "{which}". `vagus policy approvals` lists them.')
         for approval in chosen:
             await store.approvals.revoke(approval.subject)
-            note(f"Revoked {_name(approval)} for {approval.subject.caller}.")
+            note(f"Revoked {_full_name(approval)} for {approval.subject.caller}.")
 
 
 def _is_listed(primitive: Primitive) -> bool:
     return not is_hidden(primitive.definition)
 
 
-def _name(approval: RememberedApproval) -> str:
+def _full_name(approval: RememberedApproval) -> str:
     return f"{approval.subject.server}__{approval.subject.name}"

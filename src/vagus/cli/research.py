@@ -1,4 +1,4 @@
-"""`vagus research`."""
+"""`vagus research`: answer a question from sources, with checked citations."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
 from vagus.cli.knowledge import with_knowledge
-from vagus.cli.run import Allowed, Events, MaxSteps, Yes, read_task, run_here
+from vagus.cli.run import AllowGlobs, AsJsonEvents, AssumeYes, MaxSteps, read_task, run_here
 from vagus.errors import ConfigError
 
 MAX_ROUNDS = 10
@@ -19,12 +19,12 @@ async def research(
     /,
     *,
     rounds: Annotated[int, Parameter(help="How often to search, at most. By default 3.")] = 3,
-    allow: Allowed = (),
-    yes: Yes = False,
+    allow: AllowGlobs = (),
+    yes: AssumeYes = False,
     max_steps: MaxSteps = None,
     model: ModelName = None,
     profile: ProfileName = None,
-    json: Events = False,
+    json: AsJsonEvents = False,
     config: ConfigFile = None,
 ) -> int:
     question = await read_task(question)

@@ -11,7 +11,7 @@ from vagus.cli.common import ConfigFile, RunId, open_host
 from vagus.cli.frontend import exit_status, frontend_for
 from vagus.cli.knowledge import with_knowledge
 from vagus.cli.output import note
-from vagus.cli.run import Events, Yes
+from vagus.cli.run import AsJsonEvents, AssumeYes
 from vagus.cli.store import open_store
 from vagus.config.loading import load_config
 from vagus.errors import ConfigError, VagusError
@@ -27,34 +27,34 @@ async def resume(
     run: RunId,
     /,
     *,
-    approve: Annotated[bool, Parameter(help="Say yes to what stopped it.")] = False,
-    deny: Annotated[bool, Parameter(help="Say no to that, and go on.")] = False,
-    yes: Yes = False,
-    json: Events = False,
+    approve: Annotated[bool, Parameter(help="Approve what the run is waiting for.")] = False,
+    deny: Annotated[bool, Parameter(help="Deny it, and continue.")] = False,
+    yes: AssumeYes = False,
+    json: AsJsonEvents = False,
     config: ConfigFile = None,
 ) -> int:
     if approve and deny:
         raise ConfigError("Give --approve or --deny, not both.")
     approved = approve if approve or deny else None
-    record, host = await _find(run, config)
+    record, host = await _find_run(run, config)
     async with host:
         turn = await host.runs.resume(
             record.id, frontend_for(json=json), approved=approved, yes=yes
         )
-        return await _wait(host, record, turn)
+        return await _wait_for_turn(host, record, turn)
 
 
 async def undo(
-    run: RunId, /, *, yes: Yes = False, json: Events = False, config: ConfigFile = None
+    run: RunId, /, *, yes: AssumeYes = False, json: AsJsonEvents = False, config: ConfigFile = None
 ) -> int:
-    record, host = await _find(run, config)
+    record, host = await _find_run(run, config)
     async with host:
         turn = await host.runs.undo(record.id, frontend_for(json=json), yes=yes)
-        return await _wait(host, record, turn)
+        return await _wait_for_turn(host, record, turn)
 
 
 async def cancel(run: RunId, /, *, config: ConfigFile = None) -> None:
-    record, host = await _find(run, config, in_its_folder=False)
+    record, host = await _find_run(run, config, in_its_folder=False)
     async with host:
         waiting = (await host.runs.state(record.id)).approvals
         await host.runs.cancel(record.id)
@@ -65,30 +65,30 @@ async def cancel(run: RunId, /, *, config: ConfigFile = None) -> None:
         note(f"It was not running. Its status is {record.status}.")
 
 
-async def _wait(host: "Host", record: RunRecord, turn: TurnHandle) -> int:
+async def _wait_for_turn(host: "Host", record: RunRecord, turn: TurnHandle) -> int:
     if await host.runs.is_on_workers(record.id):
         note("A worker carries it out. Ctrl-C only stops watching.")
     return exit_status(await turn.wait())
 
 
-async def _find(
+async def _find_run(
     run_id: str, config: Path | None, *, in_its_folder: bool = True
 ) -> tuple[RunRecord, "Host"]:
-    """Return a run's record, and a host that can reach the workers or the servers that it had."""
+    """Return a run's record, and a host that can reach its workers or its servers."""
     async with open_store(config) as store:
         record = await store.journal.find(run_id)
         was_on_workers, _ = await store.turn_queue.count(record.id)
     if was_on_workers:  # its folder may be on another machine
-        began_with = stored_spec(record).config
-        if began_with and not (config or load_config(None).cluster.temporal):
-            config = Path(began_with)
+        original_config = stored_spec(record).config
+        if original_config and not (config or load_config(None).cluster.temporal):
+            config = Path(original_config)
         if load_config(config).cluster.temporal:
             return record, open_host(config)
-    return record, host_of(record, config) if in_its_folder else open_host(config)
+    return record, host_for_run(record, config) if in_its_folder else open_host(config)
 
 
-def host_of(record: RunRecord, config: Path | None) -> "Host":
-    """In the folder, and with the config file and the model, that the run began with."""
+def host_for_run(record: RunRecord, config: Path | None) -> "Host":
+    """Change to the run's original folder, and create a host with its config file and model."""
     stored = stored_spec(record)
     config = config.absolute() if config else Path(stored.config) if stored.config else None
     try:
@@ -99,6 +99,6 @@ def host_of(record: RunRecord, config: Path | None) -> "Host":
         config,
         model=stored.model if load_config(config).digest == stored.digest else None,
         watch=True,
-        bundled=record.caller == LOCAL_USER,  # `serve` gave nobody else this folder's files
+        bundled=record.caller == LOCAL_USER,  # other callers never had this folder's files
         adapt=with_knowledge if record.kind == "research" else lambda loaded: loaded,
     )

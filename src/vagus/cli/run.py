@@ -1,4 +1,4 @@
-"""`vagus run`."""
+"""`vagus run`, and the options that it shares with the other commands that start a run."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
 from vagus.cli.frontend import exit_status, frontend_for
-from vagus.cli.output import note, say, say_json
+from vagus.cli.output import note, print_json, print_result
 from vagus.cli.user_input import piped_text
 from vagus.errors import ConfigError
 from vagus.events import RunStarted
@@ -24,11 +24,13 @@ MAX_TASK_CHARACTERS = 4_000_000
 PinTargets = Annotated[
     tuple[str, ...], Parameter(help="Keep this file or resource URI in view. May be repeated.")
 ]
-Allowed = Annotated[
+AllowGlobs = Annotated[
     tuple[str, ...], Parameter(help="Allow the tools that match this glob. May be repeated.")
 ]
-Yes = Annotated[bool, Parameter(help="Say yes to every question that a rule or the default asks.")]
-Events = Annotated[bool, Parameter(help="Print each event as a line of JSON.")]
+AssumeYes = Annotated[
+    bool, Parameter(help="Approve every call that a rule or the default asks about.")
+]
+AsJsonEvents = Annotated[bool, Parameter(help="Print each event as a line of JSON.")]
 MaxSteps = Annotated[int | None, Parameter(help="Stop after this many requests to the model.")]
 
 
@@ -39,14 +41,14 @@ async def run(
     /,
     *,
     pin: PinTargets = (),
-    allow: Allowed = (),
-    yes: Yes = False,
+    allow: AllowGlobs = (),
+    yes: AssumeYes = False,
     plan: Annotated[bool, Parameter(help="Split the task into steps for sub-agents.")] = False,
     detach: Annotated[bool, Parameter(help="Hand it to the workers, and print its id.")] = False,
     max_steps: MaxSteps = None,
     model: ModelName = None,
     profile: ProfileName = None,
-    json: Events = False,
+    json: AsJsonEvents = False,
     config: ConfigFile = None,
 ) -> int:
     task = await read_task(task)
@@ -69,19 +71,20 @@ async def run_here(host: "Host", spec: "RunSpec", task: str, *, json: bool) -> i
 async def _detach(host: "Host", spec: "RunSpec", task: str, *, json: bool) -> int:
     """Hand a run to the workers, and print its id."""
     host.runs.require_workers()
-    # A worker has another folder.
+    # Make file pins absolute, as a worker runs in another folder.
     pins = (str(Path(pin).absolute()) if os.path.exists(pin) else pin for pin in spec.pins)  # noqa: PTH110
     run_id = await host.runs.start(replace(spec, pins=tuple(pins)))
     await host.runs.send(run_id, TurnRequest(message=task), detach=True)
     if json:
-        say_json(RunStarted(run_id))
+        print_json(RunStarted(run_id))
     else:
-        say(run_id)
+        print_result(run_id)
         note(f"To watch it, or answer its approvals: vagus resume {run_id}")
     return 0
 
 
 async def read_task(task: str) -> str:
+    """Return the task, read from stdin if it is "-". Refuse an empty one or a mistyped option."""
     if task == "-":
         task = await piped_text(MAX_TASK_CHARACTERS)
     elif task.startswith("--") and " " not in task:

@@ -1,4 +1,4 @@
-"""`vagus runs` and `vagus show`."""
+"""`vagus runs` and `vagus show`: list runs, and print one's transcript."""
 
 import sys
 import textwrap
@@ -8,8 +8,8 @@ import msgspec
 from cyclopts import Parameter
 
 from vagus.cli.common import AsJson, ConfigFile, RunId
-from vagus.cli.output import note, say, say_json, say_table, styled
-from vagus.cli.run import Events
+from vagus.cli.output import note, print_json, print_result, print_table, styled
+from vagus.cli.run import AsJsonEvents
 from vagus.cli.store import open_store
 from vagus.errors import ConfigError
 from vagus.store.journal import RunRecord
@@ -29,23 +29,23 @@ async def runs(
         raise ConfigError("--limit must be from 1 to 1,000,000.")
     async with open_store(config) as store:
         records = await store.journal.runs(status=status, limit=limit)
-        states = [await _status(store, record) for record in records]
-    listed = list(zip(records, states, strict=True))
+        statuses = [await _live_status(store, record) for record in records]
+    listed = list(zip(records, statuses, strict=True))
     if json:
-        say_json([_summary(record) | {"status": state} for record, state in listed])
+        print_json([_summary(record) | {"status": live_status} for record, live_status in listed])
     elif not records:
         note('There are no runs. Start one: vagus run "TASK"')
     else:
-        say_table(
+        print_table(
             [
                 (
                     each.id,
                     f"{each.created.astimezone():%Y-%m-%d %H:%M}",
                     each.kind,
-                    state,
+                    live_status,
                     each.title,
                 )
-                for each, state in listed
+                for each, live_status in listed
             ]
         )
 
@@ -55,9 +55,9 @@ async def show(
     /,
     *,
     format: Annotated[
-        Literal["text", "markdown", "html"], Parameter(help="The last two are whole, for export.")
+        Literal["text", "markdown", "html"], Parameter(help="Markdown and HTML keep results whole.")
     ] = "text",
-    json: Events = False,
+    json: AsJsonEvents = False,
     config: ConfigFile = None,
 ) -> None:
     from vagus.runs import transcript
@@ -66,21 +66,24 @@ async def show(
         record = await store.journal.find(run)
         journal = [entry.event for entry in await store.journal.read(record.id)]
     title = f"Run {record.id}, {record.created.astimezone():%Y-%m-%d %H:%M}"
-    passages = transcript.transcript_entries(journal, whole=format != "text")
+    entries = transcript.transcript_entries(journal, whole=format != "text")
     if json:
         for event in journal:
-            say_json(event)
+            print_json(event)
     elif format != "text":
-        say((transcript.as_html if format == "html" else transcript.as_markdown)(title, passages))
+        print_result(
+            (transcript.as_html if format == "html" else transcript.as_markdown)(title, entries)
+        )
     else:
-        say(title)
-        for passage in passages:
-            print(f"\n{styled(passage.title, _STYLES.get(passage.kind, 'dim'), sys.stdout)}")
-            if passage.text:
-                say(textwrap.indent(passage.text, "  "))
+        print_result(title)
+        for entry in entries:
+            print(f"\n{styled(entry.title, _STYLES.get(entry.kind, 'dim'), sys.stdout)}")
+            if entry.text:
+                print_result(textwrap.indent(entry.text, "  "))
 
 
-async def _status(store: Store, record: RunRecord) -> str:
+async def _live_status(store: Store, record: RunRecord) -> str:
+    """Return the run's status. A "running" run that no process holds is queued or stopped."""
     if record.status != "running" or await store.journal.is_claimed(record.id):
         return record.status
     return "queued" if (await store.turn_queue.count(record.id))[1] else "stopped"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from vagus.cli.common import ConfigFile, service_host
-from vagus.cli.output import say
+from vagus.cli.output import print_result
 from vagus.cli.signals import stop_signal
 from vagus.errors import ConfigError
 
@@ -31,10 +31,10 @@ async def serve(
     if profile and not stdio:
         raise ConfigError(f"--profile goes with --stdio. Over HTTP, it is at /mcp/{profile}.")
     backend = service_host(config)
-    await (_on_stdio(backend, profile) if stdio else _on_port(backend, host, port))
+    await (_serve_on_stdio(backend, profile) if stdio else _serve_on_port(backend, host, port))
 
 
-async def _on_stdio(host: "Host", profile: str | None) -> None:
+async def _serve_on_stdio(host: "Host", profile: str | None) -> None:
     from vagus.server.mcp.channels import serve_stdio
     from vagus.server.mcp.handler import McpHandler
 
@@ -48,16 +48,16 @@ async def _on_stdio(host: "Host", profile: str | None) -> None:
             await handler.close()
 
 
-async def _on_port(host: "Host", name: str, port: int) -> None:
+async def _serve_on_port(host: "Host", address: str, port: int) -> None:
     from vagus.server.listening import open_server
 
     token = os.environ.get("VAGUS_TOKEN") or secrets.token_urlsafe(32)
-    async with open_server(host, name, port, token) as server:
-        gc.freeze()  # what start-up made will never be garbage
-        gc.set_threshold(10_000, 10, 10)  # what a restarted server leaves soon is
+    async with open_server(host, address, port, token) as server:
+        gc.freeze()  # objects made at start-up never become garbage
+        gc.set_threshold(10_000, 10, 10)  # collect soon after a server is restarted
         with stop_signal() as stop:
             _log.info("Serving %s/mcp", server.address)
-            say(f"MCP:     {server.address}/mcp\nConsole: {server.address}/#token={token}")
+            print_result(f"MCP:     {server.address}/mcp\nConsole: {server.address}/#token={token}")
             await stop
         _log.info("Stopping, with %d calls in flight.", server.handler.in_flight)
 

@@ -1,4 +1,4 @@
-"""What Ctrl-C and the other stop signals do, for as long as a block runs."""
+"""Handlers for Ctrl-C and the other stop signals, each in force for one `with` block."""
 
 import asyncio
 import signal
@@ -10,54 +10,60 @@ from functools import partial
 _handlers: dict[int, list[Callable[[], object]]] = {}
 
 
-async def until_stopped(work: Awaitable[object]) -> object:
-    """A stop signal cancels the work, so that it ends its servers, and gives the exit status."""
-    task = asyncio.ensure_future(work)
-    heard: list[int] = []
+async def run_until_signal(work: Awaitable[object]) -> object:
+    """Await the work. On a stop signal, cancel it and return the signal's exit status.
 
-    def stop(number: int) -> None:
-        heard.append(number)
+    Cancelling, instead of exiting, lets the work stop its servers.
+    """
+    task = asyncio.ensure_future(work)
+    received: list[int] = []
+
+    def stop(signum: int) -> None:
+        received.append(signum)
         task.cancel()
 
     with ExitStack() as handlers:
-        numbers = [signal.SIGINT, signal.SIGTERM]
+        signums = [signal.SIGINT, signal.SIGTERM]
         if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
-            numbers.append(signal.SIGHUP)
-        for number in numbers:
-            handlers.enter_context(on_interrupt(partial(stop, number), number))
+            signums.append(signal.SIGHUP)
+        for signum in signums:
+            handlers.enter_context(on_interrupt(partial(stop, signum), signum))
         try:
             return await task
         except asyncio.CancelledError:
-            return 128 + (heard[0] if heard else signal.SIGINT)
+            return 128 + (received[0] if received else signal.SIGINT)
 
 
 @contextmanager
 def stop_signal() -> Iterator[asyncio.Future[None]]:
-    """The first signal asks for a drain. After the block, another one stops at once."""
+    """Yield a future that the first SIGINT or SIGTERM completes, to begin a graceful shutdown.
+
+    Once the block has ended, another signal stops the command at once.
+    """
     stop = asyncio.get_running_loop().create_future()
 
-    def heard() -> None:
+    def request_stop() -> None:
         if not stop.done():
             stop.set_result(None)
 
-    with on_interrupt(heard), on_interrupt(heard, signal.SIGTERM):
+    with on_interrupt(request_stop), on_interrupt(request_stop, signal.SIGTERM):
         yield stop
 
 
 @contextmanager
-def on_interrupt(handler: Callable[[], object], number: int = signal.SIGINT) -> Iterator[None]:
-    """The innermost block's handler is the one that is called, on the running loop."""
+def on_interrupt(handler: Callable[[], object], signum: int = signal.SIGINT) -> Iterator[None]:
+    """Call `handler` on the running loop when the signal arrives. The innermost block wins."""
     loop = asyncio.get_running_loop()
-    stack = _handlers.setdefault(number, [])
+    stack = _handlers.setdefault(signum, [])
 
-    def heard() -> None:
+    def call_innermost() -> None:
         for innermost in stack[-1:]:
             innermost()
 
     if sys.platform == "win32":
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(heard))
+        signal.signal(signum, lambda *_: loop.call_soon_threadsafe(call_innermost))
     else:
-        loop.add_signal_handler(number, heard)
+        loop.add_signal_handler(signum, call_innermost)
     stack.append(handler)
     try:
         yield

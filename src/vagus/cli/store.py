@@ -1,4 +1,4 @@
-"""`vagus store`, and the way to the store for commands that need no server."""
+"""`vagus store`, and access to the store for commands that need no server."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -19,12 +19,13 @@ store = App(name="store")
 
 @asynccontextmanager
 async def open_store(config: Path | None) -> AsyncIterator[Store]:
+    """Open the store that the config names, without building a host."""
     loaded = load_config(config)
     async with await Store.open(loaded.store, loaded.secrets) as opened:
         yield opened
 
 
-def local_time(moment: datetime) -> str:
+def format_local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 

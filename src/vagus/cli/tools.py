@@ -7,9 +7,16 @@ from typing import Annotated, Any
 import msgspec
 from cyclopts import Parameter
 
-from vagus.cli.common import AsJson, ConfigFile, ProfileName, open_host, parse_pairs, report_servers
+from vagus.cli.common import (
+    AsJson,
+    ConfigFile,
+    ProfileName,
+    open_host,
+    parse_pairs,
+    report_server_problems,
+)
 from vagus.cli.frontend import TerminalFrontend
-from vagus.cli.output import note, say, say_json, say_table
+from vagus.cli.output import note, print_json, print_result, print_table
 from vagus.cli.user_input import piped_text
 from vagus.errors import ConfigError
 from vagus.protocol.content import block_text, result_text
@@ -33,15 +40,15 @@ async def tools(
             listed = await host.tools(profile=profile, fresh=True)
         else:
             listed = await host.search_tools(search, limit=limit, profile=profile)
-        report_servers(host)
+        report_server_problems(host)
     if json:
-        say_json(listed)
+        print_json(listed)
     else:
-        say_tools(listed)
+        print_tools(listed)
 
 
-def say_tools(listed: list[Json]) -> None:
-    say_table([(tool["name"], _summary(tool)) for tool in listed])
+def print_tools(listed: list[Json]) -> None:
+    print_table([(tool["name"], _tool_summary(tool)) for tool in listed])
     if not listed:
         note("No tool was found. To add a server: vagus add")
 
@@ -64,15 +71,16 @@ async def call(
         result = outcome.result.json()
         text = result_text(result.get("content"), result.get("structuredContent"))
         if json:
-            say_json(result)
+            print_json(result)
         elif outcome.result.is_error:
             note(text or f"{tool} failed, and gave no reason.", "red")
         elif text:
-            say(text)
+            print_result(text)
     return int(outcome.result.is_error)
 
 
 async def parse_arguments(arguments: str) -> Json:
+    """Parse a call's arguments as a JSON object, read from stdin if they are "-"."""
     text = await piped_text(MAX_STDIN_CHARACTERS) if arguments == "-" else arguments
     try:
         return msgspec.json.decode(text, type=Json)
@@ -82,26 +90,26 @@ async def parse_arguments(arguments: str) -> Json:
         ) from error
 
 
-def _summary(tool: Json) -> str:
+def _tool_summary(tool: Json) -> str:
     return str(tool.get("description") or tool.get("title") or "").strip().partition("\n")[0]
 
 
 async def resources(*, json: AsJson = False, config: ConfigFile = None) -> None:
     async with open_host(config) as host:
         listed = await host.resources(fresh=True)
-        report_servers(host)
+        report_server_problems(host)
     if json:
-        say_json(listed)
+        print_json(listed)
     else:
-        say_resources(listed)
+        print_resources(listed)
 
 
-def say_resources(listed: list[Json]) -> None:
+def print_resources(listed: list[Json]) -> None:
     def row(each: Json) -> tuple[str, ...]:
         title = each.get("title") or each.get("name") or ""
         return each.get("uri") or each["uriTemplate"], str(title), str(each.get("description", ""))
 
-    say_table([row(each) for each in listed])
+    print_table([row(each) for each in listed])
     if not listed:
         note("No server offers resources.")
 
@@ -116,32 +124,34 @@ async def read(
     async with open_host(config) as host:
         result = await host.direct(TerminalFrontend()).read(uri)
     if json:
-        say_json(result)
+        print_json(result)
         return
     for content in result.get("contents") or ():
-        _write(content)
+        _write_content(content)
 
 
-def _write(content: Any) -> None:
-    """Binary data goes to a file or a pipe as it is, and never to a terminal."""
+def _write_content(content: Any) -> None:
+    """Print a resource's content. Binary data goes raw to a file or pipe, never to a terminal."""
     if isinstance(content, dict) and "blob" in content and not sys.stdout.isatty():
         sys.stdout.buffer.write(base64.b64decode(content["blob"]))
     else:
-        say(block_text(content).removesuffix("\n"))
+        print_result(block_text(content).removesuffix("\n"))
 
 
 async def prompts(*, json: AsJson = False, config: ConfigFile = None) -> None:
     async with open_host(config) as host:
         listed = await host.prompts(fresh=True)
-        report_servers(host)
+        report_server_problems(host)
     if json:
-        say_json(listed)
+        print_json(listed)
     else:
-        say_prompts(listed)
+        print_prompts(listed)
 
 
-def say_prompts(listed: list[Json]) -> None:
-    say_table([(each["name"], _usage(each), str(each.get("description") or "")) for each in listed])
+def print_prompts(listed: list[Json]) -> None:
+    print_table(
+        [(each["name"], _format_usage(each), str(each.get("description") or "")) for each in listed]
+    )
     if not listed:
         note("No server offers prompts.")
 
@@ -157,19 +167,20 @@ async def prompt(
     async with open_host(config) as host:
         result = await host.direct(TerminalFrontend()).prompt(name, values)
     if json:
-        say_json(result)
+        print_json(result)
         return
     for message in result.get("messages") or ():
         note(f"{message.get('role')}:")
-        say(block_text(message.get("content")))
+        print_result(block_text(message.get("content")))
 
 
 def declared_arguments(definition: Json) -> list[Json]:
+    """Return the arguments that a prompt's definition declares, skipping malformed ones."""
     return [each for each in definition.get("arguments") or () if isinstance(each, dict)]
 
 
-def _usage(definition: Json) -> str:
-    """A prompt's arguments, with the optional ones in brackets."""
+def _format_usage(definition: Json) -> str:
+    """Format a prompt's arguments, with the optional ones in brackets."""
     return " ".join(
         f"{each.get('name')}=…" if each.get("required") else f"[{each.get('name')}=…]"
         for each in declared_arguments(definition)

@@ -16,27 +16,31 @@ if TYPE_CHECKING:
     from prompt_toolkit.output import Output
 
 
-YES = ("y", "yes", "是", "好")
+YES_WORDS = ("y", "yes", "是", "好")
 
 
 async def piped_text(limit: int) -> str:
-    """All of it. `limit` is in characters."""
-    return await _read(_stdin().read, limit)
+    """Read all of stdin, up to `limit` characters."""
+    return await _read_in_thread(_open_stdin().read, limit)
 
 
 async def piped_lines(limit: int) -> AsyncIterator[str]:
-    stdin = _stdin()
-    while line := await _read(stdin.readline, limit):
+    """Yield the lines of stdin, each of up to `limit` characters."""
+    stdin = _open_stdin()
+    while line := await _read_in_thread(stdin.readline, limit):
         yield line.removesuffix("\n")
 
 
-def _stdin() -> TextIO:
-    """Not `sys.stdin` itself, whose lock would hold up the exit if a read never returned."""
+def _open_stdin() -> TextIO:
+    """Open a second reader on stdin.
+
+    The lock of `sys.stdin` itself would block the exit if a read never returned.
+    """
     return open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False)
 
 
-async def _read(read: Callable[[int], str], limit: int) -> str:
-    """On a daemon thread: the exit would wait for that of `asyncio.to_thread`."""
+async def _read_in_thread(read: Callable[[int], str], limit: int) -> str:
+    """Call `read` on a daemon thread, as the exit would wait for one from `asyncio.to_thread`."""
     outcome: Future[str] = Future()
     outcome.set_running_or_notify_cancel()
 
@@ -54,22 +58,26 @@ async def _read(read: Callable[[int], str], limit: int) -> str:
 
 
 class Interrupted(Exception):
-    """Ctrl-C at a prompt. A KeyboardInterrupt there would stop the whole event loop."""
+    """Raised for Ctrl-C at a prompt, where KeyboardInterrupt would stop the whole event loop."""
 
 
 def can_ask() -> bool:
+    """Return whether there is a terminal to prompt on."""
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
-async def ask(question: str, default: str = "", *, hidden: bool = False) -> str | None:
-    """One line, edited from `default`. None at Ctrl-D; Ctrl-C cancels the work that asked."""
+async def ask(prompt: str, default: str = "", *, hidden: bool = False) -> str | None:
+    """Prompt for one line, prefilled with `default`.
+
+    Returns None at Ctrl-D. Ctrl-C cancels the work that asked.
+    """
     from prompt_toolkit import PromptSession
 
-    session = PromptSession[str](output=quiet_output(), interrupt_exception=Interrupted)
+    session = PromptSession[str](output=prompt_output(), interrupt_exception=Interrupted)
     try:
         with restoring_stdin():
             return await session.prompt_async(
-                question,
+                prompt,
                 default=default,
                 is_password=hidden,
                 handle_sigint=False,
@@ -78,14 +86,17 @@ async def ask(question: str, default: str = "", *, hidden: bool = False) -> str 
     except EOFError:
         return None
     except Interrupted:
-        signal.raise_signal(signal.SIGINT)  # the prompt had the terminal, so the key raised none
+        signal.raise_signal(signal.SIGINT)  # in raw mode, the key itself sent no signal
         await asyncio.sleep(1)
         raise asyncio.CancelledError from None
 
 
 @contextmanager
 def restoring_stdin() -> Iterator[None]:
-    """Wrap a prompt, which under uvloop leaves the terminal non-blocking, for the shell too."""
+    """Restore stdin's blocking mode after a prompt.
+
+    Under uvloop, a prompt leaves the terminal non-blocking, which also affects the shell.
+    """
     blocking = sys.platform != "win32" and os.get_blocking(0)
     try:
         yield
@@ -94,12 +105,16 @@ def restoring_stdin() -> Iterator[None]:
             os.set_blocking(0, True)
 
 
-async def confirm(question: str) -> bool:
-    return (await ask(f"{question} [y/N] ") or "").strip().lower() in YES
+async def confirm(prompt: str) -> bool:
+    """Ask a yes-or-no question. The default is no."""
+    return (await ask(f"{prompt} [y/N] ") or "").strip().lower() in YES_WORDS
 
 
-def quiet_output() -> "Output":
-    """Stderr, with no requests for the cursor's position, which not every terminal answers."""
+def prompt_output() -> "Output":
+    """Return stderr as a prompt's output.
+
+    Cursor position requests are turned off, as not every terminal answers them.
+    """
     from prompt_toolkit.output import create_output
     from prompt_toolkit.output.vt100 import Vt100_Output
 

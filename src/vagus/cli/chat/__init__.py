@@ -1,1 +1,5 @@
-"""`vagus chat`: a prompt, slash commands, and each turn drawn as it happens."""
+"""`vagus chat`: an interactive conversation in the terminal.
+
+Start with `command`, which reads lines with `editor` and passes them to `slash` or to the
+`session`. `screen` draws each turn.
+"""

@@ -1,4 +1,4 @@
-"""`vagus chat`: opens a conversation, then reads a line and acts on it, again and again."""
+"""The `vagus chat` command, and its loop that reads and handles one line at a time."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -16,8 +16,8 @@ from vagus.cli.chat.session import ChatSession
 from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
 from vagus.cli.frontend import exit_status
 from vagus.cli.output import note, warn
-from vagus.cli.resume import host_of
-from vagus.cli.run import MAX_TASK_CHARACTERS, Allowed, MaxSteps, PinTargets, Yes
+from vagus.cli.resume import host_for_run
+from vagus.cli.run import MAX_TASK_CHARACTERS, AllowGlobs, AssumeYes, MaxSteps, PinTargets
 from vagus.cli.signals import on_interrupt
 from vagus.cli.store import open_store
 from vagus.cli.user_input import piped_lines
@@ -37,16 +37,18 @@ async def chat(
         bool, Parameter(name=("--continue", "-c"), help="Continue this folder's last chat.")
     ] = False,
     pin: PinTargets = (),
-    allow: Allowed = (),
-    yes: Yes = False,
+    allow: AllowGlobs = (),
+    yes: AssumeYes = False,
     max_steps: MaxSteps = None,
     model: ModelName = None,
     profile: ProfileName = None,
     config: ConfigFile = None,
 ) -> int:
-    earlier = await _earlier(run, config) if run or latest else None
-    opening = host_of(earlier, config) if earlier else open_host(config, model=model, watch=True)
-    async with opening as host:
+    earlier = await _find_earlier_run(run, config) if run or latest else None
+    new_host = (
+        host_for_run(earlier, config) if earlier else open_host(config, model=model, watch=True)
+    )
+    async with new_host as host:
         options = RunOptions(allow=allow, yes=yes, max_steps=max_steps, profile=profile)
         session = ChatSession(host, replace(host.run_spec(**options), kind="chat", model=model))
         try:
@@ -64,31 +66,31 @@ async def _read_terminal(session: ChatSession) -> int:
 
     editor = LineEditor(session)
     note(f"Vagus on {session.model_name}. /help lists the commands; Ctrl-D leaves.")
-    warming = asyncio.create_task(session.host.hub.tools(session.caller))
+    prefetch = asyncio.create_task(session.host.hub.tools(session.caller))
     try:
         while not session.ended and (line := await editor.read()) is not None:
-            await _until_interrupted(_act_on(session, line))
+            await _run_interruptible(_handle_line(session, line))
     finally:
-        warming.cancel()
-        await asyncio.gather(warming, return_exceptions=True)
+        prefetch.cancel()
+        await asyncio.gather(prefetch, return_exceptions=True)
     if session.has_turns:
         note(f"To continue: vagus chat {(await session.run()).id}")
     return 0
 
 
 async def _read_stdin(session: ChatSession) -> int:
-    """Take a message from each line. A pause ends that, as the next line is not its answer."""
+    """Handle each line of stdin. Stop at a pause, as the next line is not the approval's answer."""
     async for line in piped_lines(MAX_TASK_CHARACTERS):
-        await _act_on(session, line)
+        await _handle_line(session, line)
         if session.ended or (session.last_turn and session.last_turn.status == "paused"):
             break
     return exit_status(session.last_turn) if session.last_turn else 0
 
 
-async def _act_on(session: ChatSession, line: str) -> None:
+async def _handle_line(session: ChatSession, line: str) -> None:
     try:
         if slash.is_command(line):
-            await slash.perform(session, line.strip())
+            await slash.execute(session, line.strip())
         elif line.strip():
             for target in await mentioned_targets(session.host.catalog, line):
                 await _pin_mentioned(session, target)
@@ -98,7 +100,7 @@ async def _act_on(session: ChatSession, line: str) -> None:
 
 
 async def _pin_mentioned(session: ChatSession, target: str) -> None:
-    """Pin it if possible. A tool may well read what cannot be pinned, such as a spreadsheet."""
+    """Pin a mention, or warn. A tool may still read what cannot be pinned, like a spreadsheet."""
     try:
         await (await session.run()).pin(target)
     except VagusError as error:
@@ -107,8 +109,8 @@ async def _pin_mentioned(session: ChatSession, target: str) -> None:
         note(f"Pinned {target}")
 
 
-async def _until_interrupted(work: Coroutine[Any, Any, None]) -> None:
-    """Await the work. Ctrl-C cancels this work alone, and the conversation stays."""
+async def _run_interruptible(work: Coroutine[Any, Any, None]) -> None:
+    """Await the work, letting Ctrl-C cancel it without ending the chat."""
     task = asyncio.create_task(work)
     with on_interrupt(task.cancel):
         try:
@@ -119,8 +121,8 @@ async def _until_interrupted(work: Coroutine[Any, Any, None]) -> None:
                 await task
 
 
-async def _earlier(run_id: str | None, config: Path | None) -> RunRecord:
-    """That run, or else this folder's last chat."""
+async def _find_earlier_run(run_id: str | None, config: Path | None) -> RunRecord:
+    """Return the run with this id or, with no id, this folder's last chat."""
     async with open_store(config) as store:
         if run_id:
             return await store.journal.find(run_id)

@@ -9,19 +9,19 @@ from vagus.hub.catalog import Catalog
 
 MAX_NAME_CHARACTERS = 1000
 
-# Chinese has no space before it; an address has a letter there.
+# The @ need not follow a space, as Chinese has none. After a letter, it is an email address.
 _MENTION = re.compile(
     r'(?<![A-Za-z0-9._%+-])@(?:"([^"\n]+)"|((?:[^\s，。；！？、）@]|(?<=[!-~])@)+))'
 )
 _BEFORE_CHINESE = re.compile(r"[A-Za-z0-9](?=[^\x00-\x7f])")
-_CLOSING = ".,;:!?)"
+_TRAILING_PUNCTUATION = ".,;:!?)"
 
 
 async def mentioned_targets(catalog: Catalog, message: str) -> list[str]:
     """Return the resources and files that a message names. Any other @word is just a word."""
     found: list[str] = []
     for quoted, bare in _MENTION.findall(message):
-        names = [quoted] if quoted else _readings(bare)
+        names = [quoted] if quoted else _candidate_names(bare)
         if is_uri(names[0]):
             index = await catalog.load()
             listed = [name for name in names if name in index.resources]
@@ -32,7 +32,10 @@ async def mentioned_targets(catalog: Catalog, message: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _readings(word: str) -> list[str]:
-    """Return what a mention may name, longest first. Chinese has no space after: @a.md的内容."""
+def _candidate_names(word: str) -> list[str]:
+    """Return what a mention may name, longest first.
+
+    In Chinese, no space marks the end of the name: @a.md的内容.
+    """
     ends = [found.end() for found in _BEFORE_CHINESE.finditer(word[:MAX_NAME_CHARACTERS])]
-    return [word.rstrip(_CLOSING), *(word[:end] for end in reversed(ends))]
+    return [word.rstrip(_TRAILING_PUNCTUATION), *(word[:end] for end in reversed(ends))]

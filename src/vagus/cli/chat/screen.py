@@ -1,4 +1,4 @@
-"""A turn on a terminal. What is finished scrolls by, and what is under way is redrawn below it."""
+"""Draws a chat's turns on a terminal, with Markdown and live progress."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from rich.text import Text
 
 from vagus import events
 from vagus.agent.plans import todo_list
-from vagus.cli.frontend import TerminalFrontend, call_text, progress_text, result_summary
+from vagus.cli.frontend import TerminalFrontend, format_call, format_progress, format_result
 from vagus.cli.output import escape_controls
 
 _FENCE = re.compile(r" {0,3}(```+|~~~+)")
@@ -22,6 +22,8 @@ _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethro
 
 
 class ChatScreen(TerminalFrontend):
+    """The chat's front end. Finished output scrolls, and the rest is redrawn below it."""
+
     def __init__(self) -> None:
         super().__init__()
         self._console = Console(highlight=False)
@@ -29,26 +31,26 @@ class ChatScreen(TerminalFrontend):
         self._spinner = Spinner("dots", style="cyan")
         self._tail = ""  # the part of the reply whose block is still open
         self._reply = ""  # the last whole reply
-        self._calls: dict[str, str] = {}  # those under way
+        self._calls: dict[str, str] = {}  # the calls in flight, by id
         self._progress: dict[str, str] = {}
         self._plans: dict[str, events.Plan] = {}
 
     def _draw(self, event: events.Event) -> None:
         match event:
             case events.RunStarted():
-                self._begin()
+                self._start_live()
             case events.Text(step=""):
-                finished, self._tail = finished_blocks(self._tail + event.delta)
+                finished, self._tail = split_finished_blocks(self._tail + event.delta)
                 self._print_markdown(finished)
             case events.Reply(step=""):
                 self._reply = event.text
                 self._end_reply()
             case events.ToolCall():
-                self._calls[event.id] = call_text(event)
+                self._calls[event.id] = format_call(event)
             case events.Progress():
-                self._progress[event.id] = progress_text(event)
+                self._progress[event.id] = format_progress(event)
             case events.ToolResult():
-                self._end_call(event.id, result_summary(event), failed=event.is_error)
+                self._end_call(event.id, format_result(event), failed=event.is_error)
             case events.Plan():
                 self._plans[event.id] = event
             case events.Compacted():
@@ -56,28 +58,31 @@ class ChatScreen(TerminalFrontend):
             case events.Notice():
                 self._print(event.message, "yellow")
             case events.RunFinished():
-                self._end(event)
+                self._end_turn(event)
 
-    def _begin(self) -> None:
-        self._live = Live(console=self._console, transient=True, get_renderable=self._under_way)
+    def _start_live(self) -> None:
+        self._live = Live(console=self._console, transient=True, get_renderable=self._render_live)
         self._live.start()
 
-    def _stop(self) -> None:
+    def _stop_live(self) -> None:
         if self._live:
             self._live.stop()
             self._live = None
 
     @contextmanager
-    def _questioning(self) -> Iterator[None]:
-        with super()._questioning():
-            self._stop()
+    def _prompting(self) -> Iterator[None]:
+        with super()._prompting():
+            self._stop_live()
             try:
                 yield
             finally:
-                self._begin()
+                self._start_live()
 
-    def _under_way(self) -> RenderableType:
-        """Called on the display's own thread, so it works on copies."""
+    def _render_live(self) -> RenderableType:
+        """Render the plans, the calls in flight and the unfinished part of the reply.
+
+        Rich calls this on its own thread, so it iterates over copies.
+        """
         frame = self._spinner.render(self._console.get_time())
         lines = [_line(todo_list(plan), "bold") for plan in list(self._plans.values())]
         for call_id, text in list(self._calls.items()):
@@ -103,9 +108,9 @@ class ChatScreen(TerminalFrontend):
         outcome = _line(f"  {summary}", "red" if failed else "dim")
         self._console.print(outcome, no_wrap=not failed, overflow="fold" if failed else "ellipsis")
 
-    def _end(self, finished: events.RunFinished) -> None:
+    def _end_turn(self, finished: events.RunFinished) -> None:
         self._end_reply()
-        self._stop()
+        self._stop_live()
         for call_id in list(self._calls):
             self._end_call(call_id, "Not finished.", failed=True)
         while self._plans:
@@ -124,8 +129,8 @@ class ChatScreen(TerminalFrontend):
             self._console.print(Group("", _markdown(text)))
 
 
-def finished_blocks(text: str) -> tuple[str, str]:
-    """Split Markdown where a later block has begun, so that what comes before cannot change."""
+def split_finished_blocks(text: str) -> tuple[str, str]:
+    """Split streamed Markdown into the blocks that can no longer change, and the rest."""
     cut = position = 0
     fence, after_blank = "", False
     for line in text.splitlines(keepends=True):
@@ -140,9 +145,8 @@ def finished_blocks(text: str) -> tuple[str, str]:
 
 def _markdown(text: str) -> Markdown:
     markdown = Markdown("", hyperlinks=False)
-    markdown.parsed = _PARSER.parse(
-        escape_controls(text)
-    )  # rich's own parser drops what looks like HTML
+    # Rich's own parser drops anything that looks like HTML.
+    markdown.parsed = _PARSER.parse(escape_controls(text))
     return markdown
 
 

@@ -16,11 +16,11 @@ from vagus.host import Host
 from vagus.runs.run import Run
 from vagus.runs.turns import TurnRequest
 
-RECALLED_MESSAGES = 3
+RECAP_MESSAGES = 3
 
 
 class ChatSession:
-    """What messages and slash commands act on. It holds one run open at a time."""
+    """The state that messages and slash commands act on. It holds one run open at a time."""
 
     def __init__(self, host: Host, spec: RunSpec) -> None:
         self.host = host
@@ -29,7 +29,7 @@ class ChatSession:
         self.interactive = can_ask() and sys.stdout.isatty()
         self._spec = spec  # for each new conversation
         self._run: Run | None = None
-        self._holding = AsyncExitStack()
+        self._exit_stack = AsyncExitStack()
         if self.interactive:
             from vagus.cli.chat.screen import ChatScreen
 
@@ -38,7 +38,7 @@ class ChatSession:
             self._screen = TerminalFrontend()
 
     async def run(self) -> Run:
-        """Return the conversation. It starts on first need, so a look around leaves no record."""
+        """Return the chat's run. It starts on first use, so only browsing leaves no record."""
         if self._run is None:
             runs = self.host.runs
             return await self._hold(runs.hold(await runs.start(self._spec)))
@@ -66,9 +66,9 @@ class ChatSession:
         await (await self.run()).switch_model(name)
         self._spec = replace(self._spec, model=name)
 
-    async def continue_run(self, holding: AbstractAsyncContextManager[Run]) -> None:
-        """Go on with an earlier run. After `/new`, its rights and its model still hold."""
-        run = await self._hold(holding)
+    async def continue_run(self, held_run: AbstractAsyncContextManager[Run]) -> None:
+        """Continue an earlier run. Its permissions and model also apply after `/new`."""
+        run = await self._hold(held_run)
         run.require_conversation()
         if self._spec.model:
             await run.switch_model(self._spec.model)
@@ -81,9 +81,9 @@ class ChatSession:
             yes=run.spec.yes,
         )
         events = [entry.event for entry in await self.host.store.journal.read(run.id)]
-        said = [each for each in events if isinstance(each, UserMessage) and each.by != "vagus"]
+        messages = [each for each in events if isinstance(each, UserMessage) and each.by != "vagus"]
         note(f"Continuing {run.id}. `vagus show {run.id}` has all of it.")
-        for message in said[-RECALLED_MESSAGES:]:
+        for message in messages[-RECAP_MESSAGES:]:
             note(f"> {message.text[:300]}")
         if run.state.turns and run.state.ended != "done":
             note("Its last turn did not finish. /retry goes on with it.", "yellow")
@@ -94,12 +94,12 @@ class ChatSession:
         self.last_turn = await turn.wait()
 
     async def close(self) -> None:
-        """Let go of the conversation. The next message starts a new one."""
+        """Release the run. The next message starts a new one."""
         run, self._run = self._run, None
-        async with self._holding:
+        async with self._exit_stack:
             if run:
                 await run.mark_idle()
 
-    async def _hold(self, holding: AbstractAsyncContextManager[Run]) -> Run:
-        self._run = await self._holding.enter_async_context(holding)
+    async def _hold(self, held_run: AbstractAsyncContextManager[Run]) -> Run:
+        self._run = await self._exit_stack.enter_async_context(held_run)
         return self._run

@@ -5,16 +5,16 @@ import shlex
 from collections.abc import Awaitable, Callable
 
 from vagus.cli.chat.session import ChatSession
-from vagus.cli.common import report_servers
-from vagus.cli.output import escape_controls, note, say, say_table
-from vagus.cli.tools import declared_arguments, say_prompts, say_resources, say_tools
+from vagus.cli.common import report_server_problems
+from vagus.cli.output import escape_controls, note, print_result, print_table
+from vagus.cli.tools import declared_arguments, print_prompts, print_resources, print_tools
 from vagus.cli.user_input import ask, can_ask
 from vagus.errors import ConfigError
 from vagus.hub.filtered import is_hidden
 from vagus.protocol.result import Json
 from vagus.runs.turns import Prompt, TurnRequest
 
-_KEYS = (
+_EXTRA_HELP = (
     ("@FILE, @URI", "Pin it, from inside a message."),
     ("/SERVER__PROMPT", "Use a server's prompt. Give its arguments as KEY=VALUE."),
     ("Alt-Enter, \\", "Begin a new line in the same message."),
@@ -23,26 +23,27 @@ _KEYS = (
 
 
 def is_command(line: str) -> bool:
-    """A message may begin with a path, such as /etc/hosts."""
+    """Return whether a line is a slash command, and not a message that starts with a path."""
     return re.match(r"\s*/[^\s/]+(\s|$)", line) is not None
 
 
-async def perform(session: ChatSession, line: str) -> None:
+async def execute(session: ChatSession, line: str) -> None:
+    """Run a slash command, or else the server's prompt of that name."""
     name, rest = [*line[1:].split(maxsplit=1), ""][:2]
     if command := COMMANDS.get(_ALIASES.get(name, name)):
         await command(session, rest)
         return
-    offered = await session.host.hub.prompts(session.caller)
-    named = [each for each in offered if each["name"] == name]
-    named = named or [each for each in offered if each["name"].endswith(f"__{name}")]
-    if len(named) != 1:
+    prompts = await session.host.hub.prompts(session.caller)
+    matches = [each for each in prompts if each["name"] == name]
+    matches = matches or [each for each in prompts if each["name"].endswith(f"__{name}")]
+    if len(matches) != 1:
         raise ConfigError(f"There is no command /{name}. /help and /prompts list what there is.")
-    prompt = Prompt(named[0]["name"], await _prompt_arguments(named[0], rest))
+    prompt = Prompt(matches[0]["name"], await _prompt_arguments(matches[0], rest))
     await session.send(TurnRequest(prompt=prompt))
 
 
 async def _prompt_arguments(prompt: Json, text: str) -> dict[str, str]:
-    """By name, then in order, and then by asking for any that is still required."""
+    """Match words to a prompt's arguments by name, then by position. Ask for missing ones."""
     declared = {str(each.get("name")): each for each in declared_arguments(prompt)}
     lexer = shlex.shlex(text, posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape, lexer.quotes = True, "", "", '"'
@@ -52,13 +53,15 @@ async def _prompt_arguments(prompt: Json, text: str) -> dict[str, str]:
         raise ConfigError(f"{error}.") from None
     named = [word for word in words if "=" in word and word.partition("=")[0] in declared]
     values = dict(word.split("=", 1) for word in named)
-    loose = [word for word in words if word not in named]
-    free = [name for name in declared if name not in values]
-    if loose and not free:
-        raise ConfigError(f'/{prompt["name"]} has no place for "{loose[0]}". Quote a long value.')
-    for name in free:
-        if loose:  # the last one takes all that is left
-            values[name] = " ".join(loose) if name == free[-1] else loose.pop(0)
+    positional = [word for word in words if word not in named]
+    unfilled = [name for name in declared if name not in values]
+    if positional and not unfilled:
+        raise ConfigError(
+            f'/{prompt["name"]} has no place for "{positional[0]}". Quote a long value.'
+        )
+    for name in unfilled:
+        if positional:  # the last one takes all that is left
+            values[name] = " ".join(positional) if name == unfilled[-1] else positional.pop(0)
         elif declared[name].get("required"):
             if not (value := can_ask() and await ask(escape_controls(f"{name}: "))):
                 raise ConfigError(f"/{prompt['name']} needs {name}=VALUE.")
@@ -68,15 +71,15 @@ async def _prompt_arguments(prompt: Json, text: str) -> dict[str, str]:
 
 async def _help(session: ChatSession, _: str) -> None:
     """List the commands and keys."""
-    say_table([*((f"/{name}", summary(name)) for name in COMMANDS), *_KEYS])
+    print_table([*((f"/{name}", help_text(name)) for name in COMMANDS), *_EXTRA_HELP])
 
 
 async def _tools(session: ChatSession, text: str) -> None:
     """List the tools, or the best for some words."""
     hub = session.host.hub
     found = await (hub.search(session.caller, text, 10) if text else hub.tools(session.caller))
-    say_tools([tool for tool in found if not is_hidden(tool)])
-    report_servers(session.host)
+    print_tools([tool for tool in found if not is_hidden(tool)])
+    report_server_problems(session.host)
 
 
 async def _servers(session: ChatSession, _: str) -> None:
@@ -88,18 +91,18 @@ async def _servers(session: ChatSession, _: str) -> None:
         health = host.catalog.sources[name].health()
         detail = host.config.secrets.mask(health.failure or health.revision or "")
         rows.append((name, health.state, f"{tools.count(name)} tools", detail))
-    say_table(rows or [("There are no servers. Add one: vagus add",)])
+    print_table(rows or [("There are no servers. Add one: vagus add",)])
 
 
 async def _resources(session: ChatSession, _: str) -> None:
     """List the resources."""
     hub = session.host.hub
-    say_resources(await hub.resources(session.caller) + await hub.templates(session.caller))
+    print_resources(await hub.resources(session.caller) + await hub.templates(session.caller))
 
 
 async def _prompts(session: ChatSession, _: str) -> None:
     """List the servers' prompts."""
-    say_prompts(await session.host.hub.prompts(session.caller))
+    print_prompts(await session.host.hub.prompts(session.caller))
 
 
 async def _reload(session: ChatSession, name: str) -> None:
@@ -141,7 +144,7 @@ async def _context(session: ChatSession, _: str) -> None:
     limit = parts.pop("limit")
     parts["total"] = sum(parts.values())
     for part, count in parts.items():
-        say(f"{part:12}{count:10,}{count / limit:6.0%}")
+        print_result(f"{part:12}{count:10,}{count / limit:6.0%}")
     usage = run.state.usage
     cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
     note(
@@ -152,14 +155,14 @@ async def _context(session: ChatSession, _: str) -> None:
 
 
 async def _retry(session: ChatSession, _: str) -> None:
-    """Go on with a turn that was cancelled, paused or failed."""
+    """Continue a turn that was cancelled, paused or failed."""
     if not session.has_turns:
         raise ConfigError("There is no turn to go on with yet.")
     await session.send(TurnRequest())
 
 
 async def _undo(session: ChatSession, _: str) -> None:
-    """Take back the calls of this whole conversation, last first."""
+    """Undo the calls of this whole conversation, last first."""
     if not session.has_turns:
         raise ConfigError("There is nothing to undo yet.")
     await session.send(TurnRequest(undo=True))
@@ -186,5 +189,6 @@ COMMANDS: dict[str, Callable[[ChatSession, str], Awaitable[None]]] = {
 _ALIASES = {"quit": "exit", "clear": "new"}
 
 
-def summary(name: str) -> str:
+def help_text(name: str) -> str:
+    """Return a command's line in `/help`."""
     return COMMANDS[name].__doc__ or ""

@@ -21,7 +21,7 @@ from vagus.cli.manage.target import (
     editing,
     target_file,
 )
-from vagus.cli.output import note, say, say_table, warn
+from vagus.cli.output import note, print_result, print_table, warn
 from vagus.config.dialects import split_command_line
 from vagus.config.document import Document, InvalidValue
 from vagus.config.entries import base_folder
@@ -123,7 +123,7 @@ async def add(
     with editing(path) as draft:
         _require_unused_name(draft, name, replace)
         draft.put_server(name, entry)
-    say(f'Added "{name}" to {path}')
+    print_result(f'Added "{name}" to {path}')
     _print_next_steps(name, entry, f" --config {config}" if config else "")
 
 
@@ -131,8 +131,8 @@ def _list_choices() -> None:
     rows = [(name, preset.summary) for name, preset in PRESETS.items()]
     for name, server in SERVERS.items():
         rows.append((f"NAME --builtin {name}" if name in PRESETS else name, server.summary))
-    say_table([(f"vagus add {words}", summary) for words, summary in rows])
-    say(_USAGE)
+    print_table([(f"vagus add {words}", summary) for words, summary in rows])
+    print_result(_USAGE)
 
 
 def _name_and_target(

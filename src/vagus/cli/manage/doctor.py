@@ -11,7 +11,7 @@ from vagus.agent.context import tokens
 from vagus.agent.context.toolset import to_tool_spec
 from vagus.cli.common import AsJson, ConfigFile
 from vagus.cli.manage.model import model_problem
-from vagus.cli.output import say, say_json, say_table
+from vagus.cli.output import print_json, print_result, print_table
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.errors import ConfigError, VagusError
 from vagus.host import Host
@@ -50,7 +50,7 @@ async def doctor(
         report = await _build_report(host, names)
         masked = host.config.secrets.mask(msgspec.to_builtins(report))
     if json:
-        say_json(masked)
+        print_json(masked)
     else:
         _print_report(msgspec.convert(masked, DoctorReport))
     return int(bool(report.problems) or any(each.failure for each in report.servers))
@@ -119,16 +119,16 @@ def _is_unlabelled(server: ServerConfig) -> bool:
 
 
 def _print_report(report: DoctorReport) -> None:
-    say(f"Model: {report.model}\n")
+    print_result(f"Model: {report.model}\n")
     if report.servers:
         header = ("SERVER", "STATE", "REVISION", "START", "TOOLS", "TOKENS")
-        say_table([header, *map(_table_row, report.servers)])
+        print_table([header, *map(_table_row, report.servers)])
     else:
-        say("There are no servers. Add one: vagus add")
+        print_result("There are no servers. Add one: vagus add")
     for problem in (*(each.failure for each in report.servers if each.failure), *report.problems):
-        say(f"\nProblem: {problem}")
+        print_result(f"\nProblem: {problem}")
     for note in report.notes:
-        say(f"\nNote: {note}")
+        print_result(f"\nNote: {note}")
 
 
 def _table_row(check: ServerCheck) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from vagus.cli.manage.target import (
     editing,
     target_file,
 )
-from vagus.cli.output import note, say, warn
+from vagus.cli.output import note, print_result, warn
 from vagus.cli.user_input import can_ask
 from vagus.config.conversion import normalize_key
 from vagus.config.dialects import is_entry, translate_entry
@@ -73,7 +73,7 @@ async def import_servers(
     for file, origin in _find_files(sources).items():
         try:
             document = read_document(file, max_bytes=MAX_BYTES)
-            say(str(file))
+            print_result(str(file))
             new = _new_entries(document, origin, draft, found)
             if new and not dry_run:
                 if origin == "folder":
@@ -89,7 +89,7 @@ async def import_servers(
                 if draft.entry(name) is None:
                     draft.put_server(name, entry)
     count = f"{len(found)} server{'' if len(found) == 1 else 's'}"
-    say(f"{'Would import' if dry_run else 'Imported'} {count} into {path}")
+    print_result(f"{'Would import' if dry_run else 'Imported'} {count} into {path}")
     return status
 
 
@@ -132,10 +132,12 @@ def _new_entries(
             continue
         if present := draft.entry(name) or earlier.get(name):
             same = describe_endpoint(present) == describe_endpoint(entry)
-            say(f"  {name}: {'already there' if same else 'left out, as another has this name'}")
+            print_result(
+                f"  {name}: {'already there' if same else 'left out, as another has this name'}"
+            )
             continue
         new[name] = entry
-        say(f"  {name}: {describe_endpoint(entry)}")
+        print_result(f"  {name}: {describe_endpoint(entry)}")
         if origin == "folder":
             note(f"    {json.dumps(entry, ensure_ascii=False, default=str)}")
         for warning in warnings:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from vagus.cli.manage.target import ChangedFile, InProject, editing, target_file
-from vagus.cli.output import note, say, warn
+from vagus.cli.output import note, print_result, warn
 from vagus.config.entries import absolute
 from vagus.config.loading import load_config, user_file
 from vagus.config.saving import save_text
@@ -37,7 +37,7 @@ async def model(
         loaded = load_config(config)
         for message in loaded.warnings:
             warn(message)
-        say(loaded.model.name)
+        print_result(loaded.model.name)
     if os.environ.get("VAGUS_MODEL"):
         note("$VAGUS_MODEL is set, and comes before any config file.")
 
@@ -73,4 +73,4 @@ def _save(name: str, base_url: str | None, path: Path) -> None:
                 save_text(backup, draft.document.text)
                 note(f"The other provider's settings were taken out. The old file is {backup}")
             draft.set(("model",), new_settings if base_url else name)
-    say(f"The model is now {name}, in {path}")
+    print_result(f"The model is now {name}, in {path}")

@@ -10,7 +10,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from vagus.cli.common import ConfigFile
-from vagus.cli.output import note, say
+from vagus.cli.output import note, print_result
 from vagus.errors import ConfigError, VagusError
 
 
@@ -32,7 +32,7 @@ def new(
             (folder / template.name.removesuffix(".txt")).write_text(text, encoding="utf-8")
     except OSError as error:
         raise VagusError(f"{folder}: cannot be written: {error.strerror}.") from error
-    say(f"Wrote a weather server and its test to {folder}")
+    print_result(f"Wrote a weather server and its test to {folder}")
     command = shlex.join([sys.executable, str(folder / "server.py")])
     note(f"""Try it:\n  vagus add {name} -- {command}""")
     note(f"""  vagus call {name}__get_forecast '{{"city": "Beijing"}}'""")

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from vagus.cli.manage.target import ChangedFile, InProject, editing, target_file
-from vagus.cli.output import say
+from vagus.cli.output import print_result
 from vagus.config.layer import raw_entries
 from vagus.config.loading import BUNDLED
 from vagus.config.trust import folder_file
@@ -32,4 +32,4 @@ def remove(
             hint = f" For {elsewhere}, add --project." if elsewhere else ""
             known = ", ".join(names) or "none"
             raise ConfigError(f'{path} has no server "{name}". It has: {known}.{hint}')
-    say(f'Removed "{name}" from {path}')
+    print_result(f'Removed "{name}" from {path}')

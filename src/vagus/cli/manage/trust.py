@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from vagus.cli.common import ConfigFile, open_host
 from vagus.cli.manage.form import require_consent
 from vagus.cli.manage.target import describe_endpoint
-from vagus.cli.output import say, warn
+from vagus.cli.output import print_result, warn
 from vagus.config.document import Document, read_document
 from vagus.config.layer import raw_entries, read_layer
 from vagus.config.trust import folder_file, grant_trust, is_trusted, revoke_trust
@@ -33,7 +33,7 @@ async def trust(
         await _trust_server(server, config, yes)
     elif revoke:
         revoke_trust(folder)
-        say(f"{folder} is no longer trusted.")
+        print_result(f"{folder} is no longer trusted.")
     else:
         await _trust_folder(folder, yes)
 
@@ -44,21 +44,23 @@ async def _trust_folder(folder: Path, yes: bool) -> None:
     layer = read_layer(document)
     if path:
         # Printed from the parsed values, so that no comment or run of spaces can hide one.
-        say(f"{path} says:\n{json.dumps(document.content, ensure_ascii=False, indent=2)}\n")
+        print_result(
+            f"{path} says:\n{json.dumps(document.content, ensure_ascii=False, indent=2)}\n"
+        )
     for name, (_, entry) in raw_entries(document).items():
         if name not in layer.disabled:
-            say(f'Server "{name}": {describe_endpoint(entry)}')
+            print_result(f'Server "{name}": {describe_endpoint(entry)}')
     for message in (*layer.warnings, *layer.broken.values()):
         warn(message)
     if is_trusted(folder, document.text):
-        say(f"{folder} is trusted already.")
+        print_result(f"{folder} is trusted already.")
         return
     if layer.servers:
-        say("Its servers will run with your rights, and get the variables that they name.")
-    say("The agent will follow the folder's AGENTS.md and skills, if it has any.")
+        print_result("Its servers will run with your rights, and get the variables that they name.")
+    print_result("The agent will follow the folder's AGENTS.md and skills, if it has any.")
     await require_consent(f"Trust {folder}?", yes=yes)
     grant_trust(folder, document.text)
-    say(f"{folder} is trusted{f' until {path.name} changes' if path else ''}.")
+    print_result(f"{folder} is trusted{f' until {path.name} changes' if path else ''}.")
 
 
 async def _trust_server(name: str, config: Path | None, yes: bool) -> None:
@@ -75,9 +77,9 @@ async def _trust_server(name: str, config: Path | None, yes: bool) -> None:
         ]
         changes = await host.guard.changes(primitives)
         if not changes:
-            say(f'"{name}" has no tool that is new or changed since you accepted it.')
+            print_result(f'"{name}" has no tool that is new or changed since you accepted it.')
             return
-        say("\n\n".join(changes))
+        print_result("\n\n".join(changes))
         await require_consent(f'Accept these definitions from "{name}"?', yes=yes)
         await host.guard.accept(primitives)
-    say(f'Accepted the current tools of "{name}".')
+    print_result(f'Accepted the current tools of "{name}".')
