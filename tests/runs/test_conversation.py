@@ -136,6 +136,8 @@ async def test_the_manuals_example_runs(example, tmp_path, monkeypatch):
         offered = {tool["function"]["name"] for tool in request.get("tools", ())}
         if "order" in offered and request["messages"][-1]["role"] == "user":
             return [call("stock", item="bolt"), call("order", item="bolt", count=80)]
+        if last_result(request).endswith("to date.txt"):
+            return call("files__write_file", path="date.txt", content="14 March")
         return '{"name": "Shanghai", "people": 24870895}'
 
     monkeypatch.chdir(tmp_path)
