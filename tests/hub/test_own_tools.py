@@ -11,8 +11,10 @@ from tests.support.runs import Person, rig
 from tests.support.scripted_model import Call, ScriptedServer, call
 from vagus import Host, Tool
 from vagus.config.servers import Command
+from vagus.events import ProposedCall, Reply
 from vagus.protocol.result import Result
 from vagus.sources.functions import FunctionSource, FunctionTool
+from vagus.store.calls import Filter
 
 URI = {"uri": "notes://all"}
 CALLS = {
@@ -145,3 +147,11 @@ async def test_a_server_cannot_pass_a_tool_off_as_one_of_them():
         await r.run(yes=True)
     assert received == []
     assert r.returns()[-1].text == "hi"
+
+
+async def test_a_call_that_the_model_garbled_is_in_the_audit_log():
+    garbled = Reply(calls=(ProposedCall("a", "write_workspace", {}, "It was not JSON."),))
+    async with rig([garbled, "Done."]) as r:
+        await r.run()
+        [audited] = await r.host.store.audit.page(Filter(), before=None, limit=5)
+    assert (audited.tool, audited.outcome) == ("write_workspace", "invalid")

@@ -157,7 +157,8 @@ from vagus.store.store import Store
 
 async def calls(audit):
     for _ in range(25):
-        await audit.record_outcome(await audit.record_intent(Intent("u", "tool", "t", {}, "allow", "")), "ok")
+        ticket = await audit.record_intent(Intent("u", "tool", "t", {}, "allow", ""))
+        await audit.record_outcome(ticket, "ok")
 
 async def main():
     async with await Store.open(sys.argv[1], Secrets()) as store:

@@ -112,7 +112,11 @@ async def _make_call(agent: Agent, call: CallState) -> ToolResult:
 
 async def _send_call(agent: Agent, call: CallState) -> Outcome:
     """Send a call through the hub, asking first if it may already have taken effect."""
+    record_refusal = partial(
+        agent.run.hub.record_refusal, agent.caller, agent.run.run_id, call.tool
+    )
     if call.proposed and call.proposed.flaw:
+        await record_refusal(call.arguments, "invalid")
         return Outcome("invalid", Result.text(call.proposed.flaw, is_error=True))
 
     arguments = call.sent.arguments if call.sent else call.arguments
@@ -124,6 +128,7 @@ async def _send_call(agent: Agent, call: CallState) -> Outcome:
             )
         )
         if not consent.approved:
+            await record_refusal(arguments, "denied")
             refusal = Result.text(
                 f"{_NOT_REPEATED_MESSAGE} {consent.reason}".strip(), is_error=True
             )

@@ -60,7 +60,10 @@ InputSupplier = Callable[[Primitive, str, Json], Awaitable[Json]]
 
 
 class ApprovalRequest(Struct, frozen=True, rename={"primitive": "offer"}):
-    """A call that the guard wants a person to approve. Replicas send it to each other."""
+    """A call that the guard wants a person to approve.
+
+    Replicas send it to each other, in a format that calls the primitive "offer".
+    """
 
     primitive: Primitive
     arguments: Json
@@ -98,7 +101,7 @@ class CallOptions(Struct, frozen=True, kw_only=True):
     continued: bool = False
     # Carries out one of the agent's own tools. Without it, as outside a run, those do not exist.
     agent_tool: Callable[[str, Json], Awaitable[Result]] | None = None
-    listed_only: bool = False  # the tools that are for the host alone count as missing
+    listed_only: bool = False  # refuse hidden tools, such as `run_code`, as if they did not exist
 
 
 CallCoroutine = Coroutine[Any, Any, Outcome]
@@ -144,7 +147,10 @@ class _Call(Struct, eq=False):
 
 
 class Hub(FilteredCatalog):
-    """Takes each call from its caller to its source. `_dispatch` has the five steps."""
+    """Takes each call from its caller to its source. `_dispatch` has the five steps.
+
+    Its base class has the other half of its job: listing what each caller may see of the catalog.
+    """
 
     def __init__(self, catalog: Catalog, guard: Guard, audit: AuditLog, search: ToolSearch) -> None:
         super().__init__(catalog, guard, search)
@@ -173,6 +179,13 @@ class Hub(FilteredCatalog):
     ) -> CallCoroutine:
         """Fetch a prompt, and return the outcome."""
         return self._route(_Call(caller, "prompt", name, arguments, options))
+
+    async def record_refusal(
+        self, caller: Caller, run_id: str, tool: str, arguments: Json, status: Status
+    ) -> None:
+        """Add to the audit log a call that a run has refused before it came to the hub."""
+        call = _Call(caller, "tool", tool, arguments, CallOptions(run=run_id))
+        await self.audit.refuse(call.intent(), status)
 
     def _route(self, call: _Call) -> CallCoroutine:
         return self._dispatch_with_hooks(call) if self.hooks else self._dispatch(call)

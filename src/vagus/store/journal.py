@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -28,7 +28,11 @@ RunStatus = Literal["running", "done", "failed", "paused"]
 
 _COLUMNS = "id, caller, kind, title, parent, brief, status, usage, created, updated, length"
 _EVENT = msgspec.json.Decoder(Event)
-_KINDS_OF_0_1: dict[str, ApprovalKind] = {kind: kind for kind in get_args(ApprovalKind)}
+_KINDS_OF_0_1: dict[str, ApprovalKind] = {
+    "plan": "plan",
+    "config": "config",
+    "sampling": "sampling",
+}
 
 
 class RunNotFound(VagusError):
