@@ -150,6 +150,7 @@ class ApprovalRequired(_Event, frozen=True, tag="approval_required"):
     # What is to be approved: a tool call, a plan, a changed config, or a server's use of the model.
     kind: ApprovalKind = "call"
     expires: float | None = None  # seconds since the epoch; None: it never expires
+    changes: list[dict[str, Any]] = []  # what the call would do to files, as in `ToolResult`
 
 
 class ApprovalAnswered(_Event, frozen=True, tag="approval_answered"):
@@ -168,6 +169,10 @@ class ToolResult(_Event, frozen=True, tag="tool_result"):
     content: list[dict[str, Any]]
     structured: Any = None
     status: str = ""  # as in the audit log: ok, error, denied, timeout, unknown, ...
+    # The files that a bundled tool wrote. Each has an absolute "path", an "action" (create,
+    # replace or delete) and perhaps a "diff", as the lines of a unified diff.
+    changes: list[dict[str, Any]] = []
+    read: list[str] = []  # the absolute paths of the files whose content it returned
 
 
 class Pinned(_Event, frozen=True, tag="pinned"):

@@ -19,6 +19,7 @@ from vagus.agent.state import UNDO, CallState
 from vagus.agent.tools import use_agent_tool
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, CallSent, ToolCall, ToolResult
+from vagus.hub.bundled import touched_by
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, CallOptions
 from vagus.hub.undo import Effect, UndoReport, compensate
@@ -242,6 +243,7 @@ def _to_event(call: CallState, outcome: Outcome, status: str) -> ToolResult:
     content = result.get("content")
     blocks = content if isinstance(content, list) else [content]
     blocks = [{"type": "text", "text": each} if isinstance(each, str) else each for each in blocks]
+    touched = touched_by(outcome)
     return ToolResult(
         call.id,
         call.tool,
@@ -249,4 +251,6 @@ def _to_event(call: CallState, outcome: Outcome, status: str) -> ToolResult:
         [block for block in blocks if isinstance(block, dict)],
         result.get("structuredContent"),
         status,
+        changes=touched.changes,
+        read=touched.read,
     )

@@ -26,6 +26,7 @@ from vagus.guard.guard import Guard
 from vagus.guard.limits import LimitExceeded
 from vagus.guard.rules import Decision
 from vagus.guard.taint import TaintTracker
+from vagus.hub import bundled
 from vagus.hub.catalog import Catalog, NotFound
 from vagus.hub.filtered import FilteredCatalog, is_hidden
 from vagus.hub.hooks import CallDenied, CallHook, HookCall, Outcome, Status
@@ -39,6 +40,7 @@ from vagus.hub.search import (
     unwrap,
 )
 from vagus.protocol.arguments import InvalidArguments
+from vagus.protocol.content import error_text
 from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import answer_input_requests
 from vagus.protocol.result import Json, Result
@@ -68,6 +70,7 @@ class ApprovalRequest(Struct, frozen=True, rename={"primitive": "offer"}):
     primitive: Primitive
     arguments: Json
     decision: Decision
+    changes: list[Json] = []  # what it would do to files, if its tool can tell
 
     def approval(self, id: str) -> ApprovalRequired:
         """Return it in the form that a front end or the inbox shows."""
@@ -80,6 +83,7 @@ class ApprovalRequest(Struct, frozen=True, rename={"primitive": "offer"}):
             server=primitive.server,
             firm=decision.firm,
             approver=decision.approver,
+            changes=self.changes,
         )
 
 
@@ -291,7 +295,8 @@ class Hub(FilteredCatalog):
             if decision.action == "allow" or options.continued or decision.approver == approver:
                 return
 
-            request = ApprovalRequest(primitive, call.arguments, decision)
+            changes = await self._preview(call, entry) if options.approve else None
+            request = ApprovalRequest(primitive, call.arguments, decision, changes or [])
             answer = await options.approve(request) if options.approve else None
             if answer is None:
                 raise CallDenied(
@@ -309,6 +314,29 @@ class Hub(FilteredCatalog):
                 call.arguments = answer.arguments
                 self._validate(call, entry)
                 await self._run_before_hooks(call, entry)
+
+    async def _preview(self, call: _Call, entry: CatalogEntry) -> list[Json] | None:
+        """Ask a bundled tool what the call would change. Return None if it cannot tell.
+
+        Raises InvalidArguments if the call is sure to fail, so that nobody is asked about it.
+        """
+        primitive = entry.primitive
+        if not (primitive.bundled and primitive.meta(bundled.PREVIEW) is True):
+            return None
+        context = call.options.context
+        meta = _request_meta(call) | {bundled.PREVIEW: True}
+        context = RequestContext(owner=context.owner, meta=meta, capabilities=context.capabilities)
+        params = {"name": primitive.name, "arguments": call.arguments}
+        try:
+            result = await entry.source.request("tools/call", params, context, repeatable=True)
+        except (RpcError, OutcomeUnknown):
+            return None
+        if result.withdraw:
+            result.withdraw()
+        # An error can tell what a file holds, which a caller who needs an admin may not know yet.
+        if result.is_error and not (call.decision and call.decision.approver == "admin"):
+            raise InvalidArguments(self.guard.mask(error_text(result)))
+        return bundled.previewed_changes(result)
 
     async def _send(self, call: _Call, entry: CatalogEntry) -> Outcome:
         """Send the call to its source, and turn the result or the failure into an outcome."""
@@ -341,6 +369,10 @@ class Hub(FilteredCatalog):
         if isinstance(entry.source.config.endpoint, Functions):
             nested = context.nested or partial(self._call_nested, call)
             context = replace(context, nested=nested, own_tool=partial(self._run_own_tool, call))
+        if primitive.bundled:
+            context = replace(context, meta=_request_meta(call))
+        elif (meta := bundled.without_host_keys(context.meta)) is not context.meta:
+            context = replace(context, meta=meta)
         if headers := context.headers:
             wanted = map(str.lower, entry.source.config.forward_headers)
             context = replace(context, headers={k: headers[k] for k in wanted if k in headers})
@@ -398,6 +430,13 @@ def _exists_for(options: CallOptions, primitive: Primitive) -> bool:
     if primitive.is_own:
         return primitive.name == SEARCH_TOOLS or options.agent_tool is not None
     return not (options.listed_only and is_hidden(primitive.definition))
+
+
+def _request_meta(call: _Call) -> Json:
+    """Return the `_meta` of a request to a bundled server."""
+    options = call.options
+    session = options.run or options.context.owner or call.caller.name
+    return (bundled.without_host_keys(options.context.meta) or {}) | {bundled.SESSION: session}
 
 
 def _failure(cause: object) -> Result:
