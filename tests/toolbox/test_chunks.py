@@ -1,11 +1,12 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vagus.toolbox.knowledge.chunks import MAX_CHUNK_BYTES, MarkdownPage, chunk_pages
+from vagus.toolbox.documents.markdown import parse_markdown
+from vagus.toolbox.knowledge.chunks import MAX_CHUNK_BYTES, chunk_blocks
 
 
 def cut(markdown):
-    return [(chunk.heading, chunk.text) for chunk in chunk_pages([MarkdownPage(None, markdown)])]
+    return [(chunk.heading, chunk.text) for chunk in chunk_blocks(parse_markdown(markdown))]
 
 
 def test_a_chunk_stays_under_its_headings():
@@ -19,7 +20,7 @@ def test_a_chunk_stays_under_its_headings():
 
 
 def test_each_part_of_a_long_table_has_its_header_and_whole_rows():
-    header, rows = ["| id | name |", "|---|---|"], [f"| {n} | item {n} |" for n in range(400)]
+    header, rows = ["| id | name |", "| --- | --- |"], [f"| {n} | item {n} |" for n in range(400)]
     parts = [text.splitlines() for _, text in cut("\n".join(header + rows))]
     assert len(parts) > 1 and all(part[:2] == header for part in parts)
     assert [row for part in parts for row in part[2:]] == rows

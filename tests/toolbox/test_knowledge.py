@@ -295,7 +295,7 @@ async def test_a_reranker_reorders_what_it_can_read_and_its_absence_is_told(docs
 def test_a_table_with_only_level_rules_is_a_table_and_columns_of_prose_keep_their_order(tmp_path):
     import typst
 
-    from vagus.toolbox.knowledge.pdf import read_pdf
+    from vagus.toolbox.documents import as_markdown, read_document
 
     source = """
     #line(length: 100%)
@@ -310,12 +310,12 @@ def test_a_table_with_only_level_rules_is_a_table_and_columns_of_prose_keep_thei
     #line(length: 100%)
     """
     (tmp_path / "paper.pdf").write_bytes(typst.compile(source.encode()))
-    [page] = read_pdf(tmp_path / "paper.pdf")
-    assert [line for line in page.markdown.splitlines() if line.startswith("|")] == [
+    markdown = as_markdown(read_document(tmp_path / "paper.pdf"))
+    assert [line for line in markdown.splitlines() if line.startswith("|")] == [
         "| Test set | Old | New |",
         "| --- | --- | --- |",
         "| North sea | 1.5 |  |",
         "| Alps | 2 | 3 |",
     ]
-    places = [page.markdown.index(word) for word in ("Opening", "Alps", "closing", "Second")]
+    places = [markdown.index(word) for word in ("Opening", "Alps", "closing", "Second")]
     assert places == sorted(places)

@@ -1,4 +1,4 @@
-"""Splits Markdown into chunks along its structure.
+"""Splits a document into chunks along its structure.
 
 Sizes are in UTF-8 bytes, which track token counts in any script.
 """
@@ -6,22 +6,14 @@ Sizes are in UTF-8 bytes, which track token counts in any script.
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, groupby
+
+from vagus.toolbox.documents import Block, Heading, ListItem, Paragraph, Table, as_markdown
 
 TARGET_CHUNK_BYTES = 1200  # short paragraphs are joined up to this
 MAX_CHUNK_BYTES = 2400  # a longer paragraph or table is split
 _HEADING_CHARACTERS = 120
-_HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
-_UNDERLINE = re.compile(r"={3,}|-{3,}")
-_TABLE_RULE = re.compile(r"[|: ]*-[-|: ]*")
 _BREAKS = [re.compile(gap) for gap in (r"(?<=[.!?]\s)|(?<=[。！？；])", r"(?<=\n)", r"(?<=\s)", "")]
-
-
-@dataclass(frozen=True)
-class MarkdownPage:
-    """One page or slide of a document. `number` is None in a format with no pages."""
-
-    number: int | None
-    markdown: str
 
 
 @dataclass(frozen=True)
@@ -33,14 +25,13 @@ class Chunk:
     text: str
 
 
-def chunk_pages(pages: Iterable[MarkdownPage]) -> Iterator[Chunk]:
-    """Split pages into chunks, none of which crosses a page or a heading."""
-    for page in pages:
-        for heading, blocks in _sections(page.markdown):
-            parts = [f"{part}\n\n" for block in blocks for part in _split_block(block)]
-            for text in _pack(parts, TARGET_CHUNK_BYTES):
+def chunk_blocks(blocks: Iterable[Block]) -> Iterator[Chunk]:
+    """Split a document into chunks, none of which crosses a page or a heading."""
+    for heading, section in _sections(blocks):
+        for page, on_page in groupby(section, lambda block: block.page):
+            for text in _pack(_parts(on_page), TARGET_CHUNK_BYTES):
                 if text.strip():
-                    yield Chunk(page.number, heading, text.strip())
+                    yield Chunk(page, heading, text.strip())
 
 
 def split(text: str, max_bytes: int, level: int = 0) -> list[str]:
@@ -54,55 +45,41 @@ def split(text: str, max_bytes: int, level: int = 0) -> list[str]:
     return list(_pack(pieces, min(even_size * 1.2, max_bytes)))
 
 
-def _sections(markdown: str) -> Iterator[tuple[str, list[str]]]:
-    """Yield each section's heading path and its blocks."""
-    path: dict[int, str] = {}
-    blocks: list[str] = []
-    for level, text in _blocks(markdown):
-        if not level:
-            blocks.append(text)
+def _sections(blocks: Iterable[Block]) -> Iterator[tuple[str, list[Block]]]:
+    """Yield each section's heading path and blocks. A heading with nothing below is text too."""
+    path: list[Heading] = []
+    section: list[Block] = []
+    for block in chain(blocks, [Heading("", level=0)]):
+        if not isinstance(block, Heading):
+            section.append(block)
             continue
-        if blocks or (path and level <= max(path)):  # a heading with nothing below is text too
-            yield " > ".join(path.values()), blocks or [path[max(path)]]
-        path = {above: name for above, name in path.items() if above < level}
-        path[level] = text[:_HEADING_CHARACTERS]
-        blocks = [text] if len(text) > _HEADING_CHARACTERS else []
-    if blocks or path:
-        yield " > ".join(path.values()), blocks or [path[max(path)]]
+        if section or (path and block.level <= path[-1].level):
+            names = " > ".join(above.text[:_HEADING_CHARACTERS] for above in path)
+            yield names, section or [Paragraph(path[-1].text, path[-1].page)]
+        path = [*(above for above in path if above.level < block.level), block]
+        is_cut = len(block.text) > _HEADING_CHARACTERS
+        section = [Paragraph(block.text, block.page)] if is_cut else []
 
 
-def _blocks(markdown: str) -> Iterator[tuple[int, str]]:
-    """Yield headings with their level, and paragraphs, tables and fenced code with level 0."""
-    lines: list[str] = []
-    fence = ""
-    for line in map(str.rstrip, markdown.splitlines()):
-        if fence or line.lstrip().startswith(("```", "~~~")):
-            mark = line.lstrip()[:3]
-            fence = ("" if mark == fence else fence) if fence else mark
-            lines.append(line)
-        elif len(lines) == 1 and _UNDERLINE.fullmatch(line):
-            yield 1 if line[0] == "=" else 2, lines.pop().strip()
-        elif (heading := _HEADING.fullmatch(line)) or not line:
-            if lines:
-                yield 0, "\n".join(lines)
-                lines = []
-            if heading:
-                yield len(heading[1]), heading[2]
-        else:
-            lines.append(line)
-    if lines:
-        yield 0, "\n".join(lines)
+def _parts(blocks: Iterable[Block]) -> Iterator[str]:
+    """Yield the text of the blocks in parts that fit a chunk. A list counts as one block."""
+    for is_list, run in groupby(blocks, lambda block: isinstance(block, ListItem)):
+        for group in [list(run)] if is_list else ([block] for block in run):
+            text = as_markdown(group)
+            is_table = isinstance(group[0], Table)
+            parts = _split_table(text) if is_table else split(text, MAX_CHUNK_BYTES)
+            yield from (f"{part.rstrip()}\n\n" for part in parts)
 
 
-def _split_block(block: str) -> list[str]:
-    """Split a block that is too long. Each part of a table repeats the table's header."""
-    lines = block.splitlines(keepends=True)
-    header = "".join(lines[:2])
-    is_table = len(lines) > 2 and "|" in lines[1] and _TABLE_RULE.fullmatch(lines[1].strip())
-    if not is_table or _size(header) > TARGET_CHUNK_BYTES:
-        return split(block, MAX_CHUNK_BYTES)
+def _split_table(table: str) -> list[str]:
+    """Split a table between its rows. Each part repeats the header, and any doubt above it."""
+    lines = table.splitlines(keepends=True)
+    first_row = 2 + next(number for number, line in enumerate(lines) if line.startswith("|"))
+    header = "".join(lines[:first_row])
+    if len(lines) == first_row or _size(header) > TARGET_CHUNK_BYTES:
+        return split(table, MAX_CHUNK_BYTES)
     max_row_bytes = MAX_CHUNK_BYTES - _size(header)
-    rows = [part for row in lines[2:] for part in split(row, max_row_bytes)]
+    rows = [part for row in lines[first_row:] for part in split(row, max_row_bytes)]
     return [header + part for part in _pack(rows, min(max_row_bytes, TARGET_CHUNK_BYTES))]
 
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from vagus.retrieval.embedding import Embedder, normalize
 from vagus.retrieval.encoder import Vector
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.knowledge.chunks import Chunk, MarkdownPage, chunk_pages, split
-from vagus.toolbox.knowledge.reading import READERS, UnreadableDocument, read_pages
+from vagus.toolbox.documents import SUFFIXES, UnreadableDocument, read_document
+from vagus.toolbox.knowledge.chunks import Chunk, chunk_blocks, split
 from vagus.toolbox.knowledge.store import IndexedDocument, Store
 
 ProgressCallback = Callable[[float, str], None]
@@ -52,7 +52,7 @@ def read_files(
     files = list(dict.fromkeys(file for path in paths for file in _walk_files(roots, path)))
     outcome = Indexed()
     for done, file in enumerate(files):
-        if file.suffix.lower() not in (*READERS, *_OLD_OFFICE) and file not in paths:
+        if file.suffix.lower() not in (*SUFFIXES, *_OLD_OFFICE) and file not in paths:
             outcome.skipped += 1
             continue
         previous = known.get(str(file))
@@ -105,8 +105,6 @@ def _walk_files(roots: Roots, path: Path) -> Iterator[Path]:
 
 
 def _stat_document(file: Path, collection: str) -> IndexedDocument:
-    if file.suffix.lower() not in READERS:
-        raise UnreadableDocument(f"these kinds can be read: {' '.join(READERS)}")
     if str(file).encode(errors="replace").decode() != str(file):
         raise UnreadableDocument("its name is not Unicode. Rename it")
     status = file.stat()
@@ -116,15 +114,11 @@ def _stat_document(file: Path, collection: str) -> IndexedDocument:
 
 
 def _read_chunks(file: Path, fraction: float, on_progress: ProgressCallback) -> list[Chunk]:
-    def pages() -> Iterator[MarkdownPage]:
-        on_progress(fraction, f"Reading {file.name}")
-        for page in read_pages(file):
-            yield page
-            on_progress(
-                fraction, f"Reading {file.name}" + f", page {page.number}" * bool(page.number)
-            )
+    def on_page(page: int) -> None:
+        on_progress(fraction, f"Reading {file.name}, page {page}")
 
-    return list(chunk_pages(pages()))
+    on_progress(fraction, f"Reading {file.name}")
+    return list(chunk_blocks(read_document(file, on_page)))
 
 
 def _windows(chunk: Chunk, embedder: Embedder) -> list[str]:

@@ -66,7 +66,7 @@ class KnowledgeBase:
             name if isinstance(name, str) else DEFAULT_MODEL, OnnxEmbedder
         )
         self._reranker = BackgroundLoader(options.reranker, Reranker) if options.reranker else None
-        self._indexing_lock = threading.Lock()  # PDFium serves one thread at a time
+        self._indexing_lock = threading.Lock()
         # Both are cached with the store revision that they were read at.
         self._documents: tuple[int, dict[int, IndexedDocument]] = (-1, {})
         self._unembedded = (-1, 0)

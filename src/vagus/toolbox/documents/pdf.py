@@ -5,9 +5,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from vagus.toolbox.knowledge.chunks import MarkdownPage
-from vagus.toolbox.knowledge.ocr import read_picture
-from vagus.toolbox.knowledge.pdf_tables import TableExtractor
+from vagus.toolbox.documents.blocks import Block
+from vagus.toolbox.documents.markdown import parse_markdown
+from vagus.toolbox.documents.ocr import read_picture
+from vagus.toolbox.documents.pdf_tables import TableExtractor
 
 MAX_PAGES = 5000
 _MIN_TEXT_CHARACTERS = 50  # a scan may carry a stamped page number, and no more
@@ -15,7 +16,7 @@ _TABLE_PATH_COUNTS = range(1, 5000)  # more paths than this are a drawing
 _SCAN_PIXELS = 2000
 
 
-def read_pdf(path: Path) -> Iterator[MarkdownPage]:
+def read_pdf(path: Path) -> Iterator[Block]:
     """Yield each page's text, with tables as Markdown and with OCR for scans and pictures."""
     import pypdfium2
 
@@ -25,7 +26,7 @@ def read_pdf(path: Path) -> Iterator[MarkdownPage]:
         with closing(TableExtractor(path)) as tables:
             for number, page in enumerate(document, start=1):
                 with closing(page):
-                    yield MarkdownPage(number, _read_page(page, number, tables))
+                    yield from parse_markdown(_read_page(page, number, tables), number)
 
 
 def _read_page(page: Any, number: int, tables: TableExtractor) -> str:
