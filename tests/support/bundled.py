@@ -3,6 +3,7 @@
 import json
 
 from mcp import Client
+from mcp_types import CallToolRequest, CallToolRequestParams, CallToolResult
 
 from vagus.toolbox.launch import load
 
@@ -17,6 +18,12 @@ class Bundled:
     async def call(self, tool, /, **arguments):
         async with self.client() as client:
             return await client.call_tool(tool, arguments)
+
+    async def call_with(self, meta, tool, /, **arguments):
+        """A call with request `_meta`. As in the hub, the output schema is not enforced."""
+        params = CallToolRequestParams(name=tool, arguments=arguments, _meta=meta)
+        async with self.client() as client:
+            return await client.session.send_request(CallToolRequest(params=params), CallToolResult)
 
     async def data(self, tool, /, **arguments):
         """The structured content of a call that must succeed."""

@@ -5,6 +5,7 @@ govern Vagus. Secrets and Git's own folder also need the user's consent.
 """
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ Access = Literal["read", "write"]
 BULKY_FOLDERS = frozenset(
     {".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules", "site-packages"}
 )
+DRAFT_NAME = re.compile(r"\.vagus-[0-9a-f]{16}(\..*)?")  # a file that a tool is still writing
 _MAX_PATH_CHARACTERS = 4096
 
 
@@ -98,6 +100,8 @@ class Roots:
             except OSError:
                 continue
             for entry in entries:
+                if DRAFT_NAME.fullmatch(entry.name):
+                    continue
                 try:
                     self.check(entry.path)
                 except PathRefused:

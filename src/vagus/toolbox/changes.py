@@ -6,7 +6,6 @@ import os
 import re
 import secrets
 import shutil
-import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -19,16 +18,18 @@ from mcp_types import CallToolResult
 from pydantic import BaseModel
 
 from vagus.sandbox import folders
-from vagus.sandbox.roots import Roots
+from vagus.sandbox.roots import DRAFT_NAME, PathRefused, Roots
+from vagus.toolbox.effects import FileChange, current_effects, unified_diff
 from vagus.toolbox.framework import Server, reply
+from vagus.toolbox.locking import locked
+from vagus.toolbox.text import decode
+from vagus.toolbox.versions import last_seen, mark_seen, version_of
 
 # A tool's `_meta`, which tells the host how to undo a call to it.
 UNDOABLE = {"vagus/undo": {"tool": "undo", "arguments": {"change": "{result.change}"}}}
 MAX_UNDO_RECORDS = 500
 MAX_UNDO_BYTES = 256 << 20
-
-# Tools run on threads, and two edits of one file must not both start from the same text.
-write_lock = threading.RLock()
+_MAX_DIFFED_BYTES = 4 << 20
 
 
 class Written(BaseModel):
@@ -52,48 +53,111 @@ class _Change(msgspec.Struct, frozen=True, kw_only=True):
 
 @contextmanager
 def atomic_write(target: Path) -> Iterator[Path]:
-    """Yield a temporary path to write to, then move it over `target`, keeping `target`'s mode."""
+    """Yield a draft's path to write to, then move it over `target`, keeping `target`'s mode."""
+    _check_writable(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".vagus-{secrets.token_hex(8)}{target.suffix[:16]}")
+    with locked(target):
+        # Whoever writes a draft holds the lock, so these were left by a process that was killed.
+        for left in target.parent.glob(".vagus-*"):
+            if DRAFT_NAME.fullmatch(left.name):
+                with suppress(OSError):
+                    left.unlink()
+        try:
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_with_undo(roots: Roots, target: Path, content: bytes) -> Written:
+    """Write `content` to `target` atomically, after saving an undo record.
+
+    In a preview, only check and record the change. A tool that builds `content` from the file
+    itself opens it with `existing_file`, and holds `locked(target)` from before that.
+    """
+    effects = current_effects()
+    with locked(target):
+        _check_writable(target)
+        existed = target.is_file()
+        if existed and target.stat().st_size > MAX_UNDO_BYTES:
+            raise ToolError(f"{roots.show(target)} is too large to replace. Choose another path.")
+        is_known = not existed or _check_version(roots, target)
+        previous = target.read_bytes() if existed else None
+        described = describe_change(roots, target, previous, content)
+        record = "" if effects.preview else _write_and_record(target, previous, content)
+        effects.changes.append(described)
+        if is_known and target.is_file():
+            mark_seen(effects.session, target, version_of(target))
+    return Written(path=roots.show(target), change=record)
+
+
+def describe_change(
+    roots: Roots, target: Path, before: bytes | None, after: bytes | None
+) -> FileChange:
+    """Describe a change to a file, where None means that there is no file.
+
+    Only text that may be read without consent gets a diff.
+    """
+    diff: list[str] = []
+    if max(len(before or b""), len(after or b"")) <= _MAX_DIFFED_BYTES:
+        with suppress(PathRefused, ToolError):
+            name = roots.show(roots.check(target))
+            diff = unified_diff(name, *(decode(side or b"", name).text for side in (before, after)))
+    if after is None:
+        return FileChange(str(target), "delete", diff)
+    return FileChange(str(target), "create" if before is None else "replace", diff)
+
+
+def _check_writable(target: Path) -> None:
     if target.is_dir():
         raise ToolError(f"{target} is a folder. Name a file.")
     if target.exists() and not target.is_file():
         raise ToolError(f"{target} is not an ordinary file. Choose another path.")
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "the file is read-only", str(target))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".vagus-{secrets.token_hex(8)}{target.suffix[:16]}")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not folder.is_dir():
+        raise ToolError(f"{folder} is a file, so nothing can be saved in it. Choose another path.")
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(errno.EACCES, "the folder is read-only", str(folder))
 
 
-def write_with_undo(roots: Roots, target: Path, content: bytes) -> Written:
-    """Write `content` to `target` atomically, after saving an undo record."""
-    with write_lock:
-        existed = target.is_file()
-        if existed and target.stat().st_size > MAX_UNDO_BYTES:
-            raise ToolError(f"{roots.show(target)} is too large to replace. Choose another path.")
-        change = _Change(
-            path=str(target),
-            existed=existed,
-            new_folders=sum(not folder.exists() for folder in target.parents),
-            sha256=hashlib.sha256(content).hexdigest(),
+def _check_version(roots: Roots, target: Path) -> bool:
+    """Refuse to lose another's change to a file. Return whether the session knows all of it.
+
+    An edit starts from the file as it is, so it keeps a change that the session has not seen.
+    """
+    effects, version = current_effects(), version_of(target)
+    seen = last_seen(effects.session, target) or version
+    if effects.opened.get(target, seen) != version:
+        raise ToolError(
+            f"{roots.show(target)} has changed since you last saw it, and was left as it is. "
+            "Read all of it again and keep those changes, or choose another name."
         )
-        record = _undo_folder() / f"{time.time_ns():016x}{secrets.token_hex(4)}"
-        previous = target.read_bytes() if existed else b""
-        record.write_bytes(msgspec.json.encode(change) + b"\n" + previous)
-        try:
-            _write_atomically(target, content)
-        except Exception:
-            record.unlink()  # or it would hide the record of the write before
-            raise
-        _prune_undo_records()
-    return Written(path=roots.show(target), change=record.name)
+    return seen == version
+
+
+def _write_and_record(target: Path, previous: bytes | None, content: bytes) -> str:
+    change = _Change(
+        path=str(target),
+        existed=previous is not None,
+        new_folders=sum(not folder.exists() for folder in target.parents),
+        sha256=hashlib.sha256(content).hexdigest(),
+    )
+    record = _undo_folder() / f"{time.time_ns():016x}{secrets.token_hex(4)}"
+    record.write_bytes(msgspec.json.encode(change) + b"\n" + (previous or b""))
+    try:
+        _write_atomically(target, content, is_new=previous is None)
+    except Exception:
+        record.unlink()  # or it would hide the record of the write before
+        raise
+    _prune_undo_records()
+    return record.name
 
 
 def check_output(roots: Roots, path: str, suffixes: Collection[str], overwrite: bool) -> Path:
@@ -125,37 +189,49 @@ def _is_unchanged_since_write(target: Path) -> bool:
 def add_undo_tool(server: Server, roots: Roots) -> None:
     """Register the hidden `undo` tool, which the host calls to reverse an `UNDOABLE` tool."""
 
-    @server.acts(outside=False, destructive=True, meta={"vagus/hidden": True})
+    @server.acts(outside=False, destructive=True, preview=True, meta={"vagus/hidden": True})
     def undo(change: str) -> Annotated[CallToolResult, Undone]:
         """Take back an earlier write, unless the file has changed since."""
         record = _undo_folder() / change
-        with write_lock:
-            if not re.fullmatch("[0-9a-f]{24}", change) or not record.exists():
-                raise ToolError("That change is unknown, too old or already undone.")
-            header, _, previous = record.read_bytes().partition(b"\n")
-            path = _restore(roots, msgspec.json.decode(header, type=_Change), previous)
+        if not re.fullmatch("[0-9a-f]{24}", change) or not record.exists():
+            raise ToolError("That change is unknown, too old or already undone.")
+        header, _, previous = record.read_bytes().partition(b"\n")
+        path = _restore(roots, msgspec.json.decode(header, type=_Change), previous)
+        if not current_effects().preview:
             record.unlink()
         return reply(f"Undid the change to {path}.", Undone(path=path))
 
 
 def _restore(roots: Roots, change: _Change, previous: bytes) -> str:
     target = roots.check(change.path, "write", consented=True)  # the write itself had consent
-    if not target.is_file() or _sha256(target) != change.sha256:
-        raise ToolError(f"{roots.show(target)} has changed since, so it was left as it is.")
-    if change.existed:
-        _write_atomically(target, previous)
-    else:
-        target.unlink()
-        with suppress(OSError):  # a folder that has other files by now stays
-            for folder in target.parents[: change.new_folders]:
-                folder.rmdir()
+    effects = current_effects()
+    with locked(target):
+        if not target.is_file() or _sha256(target) != change.sha256:
+            raise ToolError(f"{roots.show(target)} has changed since, so it was left as it is.")
+        restored = previous if change.existed else None
+        described = describe_change(roots, target, target.read_bytes(), restored)
+        if not effects.preview:
+            _put_back(target, restored, change.new_folders)
+        effects.changes.append(described)
     return roots.show(target)
 
 
-def _write_atomically(target: Path, content: bytes) -> None:
-    with atomic_write(target) as temporary:
-        temporary.touch(0o600 if target.exists() else 0o666)
-        temporary.write_bytes(content)
+def _put_back(target: Path, content: bytes | None, new_folders: int) -> None:
+    if content is not None:
+        _write_atomically(target, content, is_new=False)
+        return
+    target.unlink()
+    with suppress(OSError):  # a folder that has other files by now stays
+        for folder in target.parents[:new_folders]:
+            folder.rmdir()
+
+
+def _write_atomically(target: Path, content: bytes, *, is_new: bool) -> None:
+    with atomic_write(target) as draft:
+        if is_new and target.exists():  # in a new folder, which could not be locked until now
+            raise ToolError(f"Another program has just made {target}, so it was left as it is.")
+        draft.touch(0o666 if is_new else 0o600)
+        draft.write_bytes(content)
 
 
 def _sha256(path: Path) -> str:

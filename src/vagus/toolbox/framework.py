@@ -21,6 +21,8 @@ from mcp_types import CallToolResult, InputRequiredResult, TextContent, Tool, To
 from pydantic import BaseModel, ValidationError
 
 from vagus.sandbox.roots import PathRefused, Roots
+from vagus.toolbox.effects import Effects, PreviewEnded, current_effects, recording
+from vagus.toolbox.versions import mark_seen, version_of
 from vagus.version import VERSION
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -62,16 +64,23 @@ class Server(MCPServer[None]):
 
     `outside` sets `openWorldHint`: the tool deals with the web, mail or indexed documents. A `slow`
     tool reports progress for as long as it runs, so that its client does not time out.
+
+    A tool with `preview` can be asked what it would change. It then runs as usual, but
+    `write_with_undo` writes nothing. It must skip any other action if `current_effects().preview`.
     """
 
     def __init__(self, name: str, **settings: Any) -> None:
         super().__init__(f"vagus-{name}", version=VERSION, log_level="WARNING", **settings)
         self._slow_tools: set[str] = set()
+        self._read_only_tools: set[str] = set()
+        self._previewable_tools: set[str] = set()
 
-    def reads(self, *, outside: bool, slow: bool = False) -> Callable[[Function], Function]:
-        """Return a decorator that registers a read-only tool."""
+    def reads(
+        self, *, outside: bool, slow: bool = False, meta: dict[str, Any] | None = None
+    ) -> Callable[[Function], Function]:
+        """Return a decorator that registers a read-only tool. `meta` is its `_meta`."""
         annotations = ToolAnnotations(read_only_hint=True, open_world_hint=outside)
-        return self._register(annotations, None, slow)
+        return self._register(annotations, meta, slow)
 
     def acts(
         self,
@@ -80,6 +89,7 @@ class Server(MCPServer[None]):
         destructive: bool,
         idempotent: bool = False,
         slow: bool = False,
+        preview: bool = False,
         meta: dict[str, Any] | None = None,
     ) -> Callable[[Function], Function]:
         """Return a decorator that registers a tool with side effects. `meta` is its `_meta`."""
@@ -89,6 +99,8 @@ class Server(MCPServer[None]):
             idempotent_hint=idempotent,
             open_world_hint=outside,
         )
+        if preview:
+            meta = {**(meta or {}), "vagus/preview": True}
         return self._register(annotations, meta, slow)
 
     def _register(
@@ -99,6 +111,10 @@ class Server(MCPServer[None]):
             self.add_tool(function, description=description, annotations=annotations, meta=meta)
             if slow:
                 self._slow_tools.add(function.__name__)
+            if annotations.read_only_hint:
+                self._read_only_tools.add(function.__name__)
+            if meta and meta.get("vagus/preview"):
+                self._previewable_tools.add(function.__name__)
             return function
 
         return register
@@ -117,6 +133,30 @@ class Server(MCPServer[None]):
             known = schema.get("properties", {})
             if unknown := ", ".join(sorted(arguments.keys() - known.keys())):
                 raise ToolError(f"{name} has no argument {unknown}. It takes: {', '.join(known)}.")
+        meta = (context.request_context.meta if context else None) or {}
+        effects = Effects(bool(meta.get("vagus/preview")), str(meta.get("vagus/session") or ""))
+        if effects.preview and name not in self._previewable_tools:
+            raise ToolError(f"{name} has no preview, and was not called.")
+        try:
+            with recording(effects):
+                result = await self._run_tool(name, arguments, context)
+        except ToolError as error:
+            if isinstance(error.__cause__, PreviewEnded):
+                result = CallToolResult(content=[])
+            elif (message := _error_message(error)) is not None:
+                result = CallToolResult(content=[TextContent(text=message)], is_error=True)
+            else:
+                raise
+        if isinstance(result, InputRequiredResult):
+            return result
+        if name in self._read_only_tools and not result.is_error:
+            for path, version in effects.opened.items():
+                mark_seen(effects.session, path, version)
+        return _with_effects(result, effects)
+
+    async def _run_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None
+    ) -> CallToolResult | InputRequiredResult:
         heartbeat = (
             asyncio.create_task(_send_heartbeats(context))
             if context and name in self._slow_tools
@@ -124,13 +164,20 @@ class Server(MCPServer[None]):
         )
         try:
             return await super().call_tool(name, arguments, context)
-        except ToolError as error:
-            if (message := _error_message(error)) is None:
-                raise
-            raise ToolError(message) from None
         finally:
             if heartbeat:
                 heartbeat.cancel()
+
+
+def _with_effects(result: CallToolResult, effects: Effects) -> CallToolResult:
+    """Add to a result what its call read and changed. A preview's result is only the changes."""
+    if effects.preview:
+        changes, effects.changes = msgspec.to_builtins(effects.changes), []
+        if not result.is_error:
+            text = TextContent(text="This is a preview. Nothing was changed.")
+            return CallToolResult(content=[text], structured_content={"changes": changes})
+    result.meta = {**effects.to_meta(), **(result.meta or {})} or None
+    return result
 
 
 async def _send_heartbeats(context: Context[None, Any]) -> None:
@@ -172,10 +219,15 @@ def existing_file(roots: Roots, path: str, *, consented: bool = False, advice: s
     """Resolve `path` to a regular file inside the roots, or raise.
 
     `consented` means that the user has allowed access to this sensitive path. If the file does not
-    exist, the error includes `advice` and the most similar file names.
+    exist, the error includes `advice` and the most similar file names. The file is recorded as
+    read by the current call.
     """
     target = roots.check(path, consented=consented)
     if target.is_file():
+        effects = current_effects()
+        effects.read.append(target)
+        if target not in effects.opened:
+            effects.opened[target] = version_of(target)
         return target
     if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, "this is a folder. Name a file in it", path)

@@ -26,6 +26,7 @@ from pydantic import BaseModel, Field
 
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import write_with_undo
+from vagus.toolbox.effects import PreviewEnded, current_effects
 from vagus.toolbox.framework import RootedOptions, Server, StartupError, existing_file, reply
 
 MAX_ATTACHED_BYTES = 25 << 20
@@ -64,7 +65,9 @@ def build(options: Options) -> Server:
     if options.port and not (str(options.port).isdecimal() and int(options.port) < 1 << 16):
         raise StartupError(f'"port" is {options.port!r}. Give a number below 65536.')
 
-    @server.acts(outside=bool(options.host), destructive=False, meta={"vagus/onlySends": True})
+    @server.acts(
+        outside=bool(options.host), destructive=False, preview=True, meta={"vagus/onlySends": True}
+    )
     async def send(
         to: Annotated[list[str], Field(min_length=1, max_length=100)],
         subject: Annotated[str, Field(max_length=900)],
@@ -78,6 +81,8 @@ def build(options: Options) -> Server:
         message = await asyncio.to_thread(compose, sender, to, subject, body, files)
         if not options.host:
             return await asyncio.to_thread(_save_draft, roots, message)
+        if current_effects().preview:
+            raise PreviewEnded
         refused = await _deliver(options, address, to, message, context)
         accepted = [each for each in to if each not in refused]
         lines = [f"Sent to {', '.join(accepted)}."]

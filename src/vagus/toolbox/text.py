@@ -1,13 +1,32 @@
 """Reads and writes text files in their own encoding and line endings, and pages long text."""
 
-import math
+import codecs
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Annotated
 
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import Field
 
 MAX_BYTES = 64 << 20
 PAGE_CHARACTERS = 40_000
+
+# The type of a tool's `encoding` argument.
+Encoding = Annotated[
+    str, Field(max_length=40, description="Only if the text came out wrong, such as shift_jis")
+]
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
+_LEGACY = (
+    *("gb18030", "big5", "cp932", "euc_jp", "cp949", "cp874", "koi8-r"),
+    *(f"cp{page}" for page in range(1250, 1258)),
+)
+# Valid UTF-8 is never an accident, and Western text wins a close call with its neighbours.
+_WEIGHTS = {"utf-8": 1000, "cp1252": 1.5}
+_BIG_ENDIAN_MARKS = codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
 
 
 @dataclass(frozen=True)
@@ -15,8 +34,21 @@ class TextFile:
     """A file's text, with the encoding and byte order mark needed to write it back."""
 
     text: str = ""  # with the file's own line endings
-    encoding: str = "utf_8"
+    encoding: str = "utf-8"  # a codec that neither adds nor drops a mark
     bom: bool = False
+    guessed: bool = False  # the bytes do not settle the encoding
+    rivals: tuple[str, ...] = ()  # the next most likely encodings
+
+    @property
+    def note(self) -> str:
+        """A sentence for the result that holds this text, if its encoding was a guess."""
+        if not self.guessed:
+            return ""
+        examples = f", such as {' or '.join(self.rivals)}" if self.rivals else ""
+        return (
+            f"The encoding was guessed to be {self.encoding}. If the text looks wrong, name "
+            f"another in the encoding argument{examples}."
+        )
 
     def with_line_endings(self, text: str) -> str:
         """Convert `text` to the line ending that most of this file's lines have."""
@@ -26,42 +58,86 @@ class TextFile:
         return text.replace("\r\n", "\n").replace("\n", ending)
 
     def encode(self, text: str) -> bytes:
-        """Encode `text` as this file is encoded."""
-        if self.bom and self.encoding != "utf_16":  # that codec writes its own mark
-            text = "\ufeff" + text.removeprefix("\ufeff")
-        try:
-            content = text.encode(self.encoding)
-        except UnicodeEncodeError as error:
-            raise ToolError(
-                f"A {self.encoding} file cannot hold {text[error.start]!a}. Write a new file."
-            ) from None
-        if len(content) > MAX_BYTES:
-            raise ToolError(f"The limit for a text file is {MAX_BYTES >> 20} MiB.")
+        """Encode `text` as the whole of this file."""
+        content = self.encode_part("\ufeff" + text.removeprefix("\ufeff") if self.bom else text)
+        check_size(content)
         return content
 
+    def encode_part(self, text: str) -> bytes:
+        """Encode `text` for a place within this file."""
+        try:
+            return text.encode(self.encoding)
+        except UnicodeEncodeError as error:
+            raise ToolError(
+                f"A {self.encoding} file cannot hold {text[error.start]!a}. Write a new file. "
+                f"{self.note}".rstrip()
+            ) from None
 
-def read_text(path: Path) -> TextFile:
+
+def check_size(content: bytes) -> None:
+    """Refuse content that is too large for a text file."""
+    if len(content) > MAX_BYTES:
+        raise ToolError(f"The limit for a text file is {MAX_BYTES >> 20} MiB.")
+
+
+def read_text(path: Path, encoding: str = "") -> TextFile:
+    """Read a text file, in `encoding` if one is named."""
     if path.stat().st_size > MAX_BYTES:
         raise ToolError(f"{path.name} is over the limit of {MAX_BYTES >> 20} MiB for a text file.")
-    return decode(path.read_bytes(), path.name)
+    return decode(path.read_bytes(), path.name, encoding)
 
 
-def decode(content: bytes, name: str) -> TextFile:
-    """Decode UTF-8, UTF-16, GB18030 or Windows-1252 text. `name` is used in the error message."""
-    from charset_normalizer import from_bytes
+def decode(content: bytes, name: str, encoding: str = "") -> TextFile:
+    """Decode text in `encoding`, or else in the likeliest one. `name` is used in errors.
 
-    matches = from_bytes(
-        content,
-        cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"],
-        preemptive_behaviour=False,
-        threshold=math.inf,  # source code and logs look like noise to it, and are still text
-    )
-    match = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
-    if match is None or "\0" in str(match):
+    Whoever passes the text on must pass on its `note` too.
+    """
+    readings = _readings(content, [encoding] if encoding else _likely_encodings(content))
+    codec, text = next(readings, ("", ""))
+    if encoding and not codec:
+        raise ToolError(f"{name} is not in {encoding}. Name another encoding, or leave it out.")
+    if not codec or "\0" in text:
         raise ToolError(
-            f"{name} is not a text file, or has NUL bytes in it. Use a tool for its kind of file."
+            f"{name} is not a text file, or has NUL bytes in it. Use a tool for its kind of file, "
+            "or name its encoding."
         )
-    return TextFile(str(match).removeprefix("\ufeff"), match.encoding, match.bom)
+    bom = text.startswith("\ufeff")
+    if encoding or bom or codec == "utf-8":
+        return TextFile(text.removeprefix("\ufeff"), codec, bom)
+    rivals = islice((rival for rival, reading in readings if reading != text), 2)
+    return TextFile(text, codec, guessed=True, rivals=tuple(rivals))
+
+
+def _likely_encodings(content: bytes) -> list[str]:
+    import chardet
+
+    # The detector weighs only the start of what it is given, and ASCII tells it nothing.
+    telling = None if content.isascii() else re.search(rb"[\x80-\xff]", content)
+    start = max(0, telling.start() - 60) if telling else 0
+    guesses = chardet.detect_all(
+        content[start:],
+        ignore_threshold=True,
+        max_bytes=len(content) or 1,
+        include_encodings=_UNICODE + _LEGACY,
+        compat_names=False,
+        prefer_superset=False,
+    )
+    guesses.sort(key=lambda guess: -guess["confidence"] * _WEIGHTS.get(guess["encoding"] or "", 1))
+    return [(guess["encoding"] or "ascii").replace("ascii", "utf-8") for guess in guesses]
+
+
+def _readings(content: bytes, encodings: list[str]) -> Iterator[tuple[str, str]]:
+    """Yield each encoding that fits, as a codec that keeps the byte order mark, with the text."""
+    for encoding in encodings:
+        try:
+            codec = codecs.lookup(encoding).name.removesuffix("-sig")
+            if codec in ("utf-16", "utf-32"):
+                codec += "-be" if content.startswith(_BIG_ENDIAN_MARKS) else "-le"
+            yield codec, content.decode(codec)
+        except LookupError:
+            raise ToolError(f"{encoding!r} is no encoding. Use a name like gbk.") from None
+        except ValueError:
+            continue
 
 
 def page_starts(text: str) -> list[int]:

@@ -8,6 +8,7 @@ from mcp.server.mcpserver.resolve import Elicit, ElicitationResult
 from pydantic import BaseModel, Field
 
 from vagus.sandbox.roots import Access, NeedsConsent, Roots
+from vagus.toolbox.effects import FileChange, PreviewEnded, current_effects
 
 
 class Consent(BaseModel):
@@ -32,6 +33,13 @@ def asking(
         except NeedsConsent:
             if _supports_form_elicitation(context):
                 target = roots.check(path, access, consented=True)
+                if (effects := current_effects()).preview:
+                    # Without consent, even an error could give away what the file holds.
+                    exists = target.exists()
+                    effects.changes.append(
+                        FileChange(str(target), "replace" if exists else "create")
+                    )
+                    raise PreviewEnded from None
                 question = f"Let the model {access} {str(target)!r}? It is a sensitive file."
                 return Elicit(question, Consent)
         return Consent(allow=False)

@@ -9,10 +9,11 @@ from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, write_lock, write_with_undo
+from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, write_with_undo
 from vagus.toolbox.files import search
 from vagus.toolbox.files.consent import ConsentAnswer, asking, has_consent
 from vagus.toolbox.framework import RootedOptions, Server, existing_file, reply
+from vagus.toolbox.locking import locked
 from vagus.toolbox.text import TextFile, paginate, read_text
 
 Options = RootedOptions
@@ -50,7 +51,7 @@ def _add_read_tool(server: Server, roots: Roots) -> None:
 
 
 def _add_write_tools(server: Server, roots: Roots) -> None:
-    @server.acts(outside=False, destructive=True, meta=UNDOABLE)
+    @server.acts(outside=False, destructive=True, preview=True, meta=UNDOABLE)
     def write_file(
         path: str,
         content: str,
@@ -60,7 +61,7 @@ def _add_write_tools(server: Server, roots: Roots) -> None:
         """Save text as a new file. Replaces an existing file only if overwrite is true."""
         target = roots.check(path, "write", consented=has_consent(answer))
         previous = TextFile()
-        with write_lock:
+        with locked(target):
             if target.is_file():
                 if not overwrite:
                     raise ToolError(
@@ -73,7 +74,7 @@ def _add_write_tools(server: Server, roots: Roots) -> None:
             written = write_with_undo(roots, target, encoded)
         return reply(f"Saved {written.path}.", written)
 
-    @server.acts(outside=False, destructive=True, meta=UNDOABLE)
+    @server.acts(outside=False, destructive=True, preview=True, meta=UNDOABLE)
     def edit_file(
         path: str,
         old_text: Annotated[str, Field(min_length=1)],
@@ -85,7 +86,7 @@ def _add_write_tools(server: Server, roots: Roots) -> None:
         new_text. It cannot make a new file.
         """
         target = roots.check(path, "write", consented=has_consent(answer))
-        with write_lock:
+        with locked(target):
             advice = "To make it, use write_file."
             file = read_text(
                 existing_file(roots, path, consented=has_consent(answer), advice=advice)

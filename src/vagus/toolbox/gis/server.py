@@ -34,7 +34,9 @@ Colors = Literal["viridis", "inferno", "YlOrRd", "terrain", "gray"]
 def build(options: Options) -> Server:
     server = Server("gis")
     roots = options.open_roots()
-    output_tool = server.acts(outside=False, destructive=True, slow=True, meta=UNDOABLE)
+    output_tool = server.acts(
+        outside=False, destructive=True, slow=True, preview=True, meta=UNDOABLE
+    )
 
     @server.reads(outside=False, slow=True)
     def describe(path: str) -> SummaryResult:
@@ -157,7 +159,7 @@ def _add_map_tool(output_tool: Callable[[Any], Any], roots: Roots) -> None:
 
 
 def _add_tiles_tool(server: Server, roots: Roots) -> None:
-    @server.acts(outside=False, destructive=True, idempotent=True)
+    @server.acts(outside=False, destructive=True, idempotent=True, preview=True)
     def generate_map_tiles(
         path: str,
         output: str,

@@ -17,6 +17,7 @@ from rasterio.warp import transform_bounds
 
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import atomic_write
+from vagus.toolbox.effects import FileChange, PreviewEnded, current_effects
 from vagus.toolbox.gis.drawing import value_range
 from vagus.toolbox.gis.geometry import resample
 from vagus.toolbox.gis.layers import WGS84, Raster
@@ -75,6 +76,10 @@ def write_tiles(
 
     palette, scale = matplotlib.colormaps[colors], Normalize(*value_range(raster))
     coordinates = ((zoom, x, y) for zoom, grid in grids.items() for x, y in product(*grid))
+    effects = current_effects()
+    effects.changes.append(FileChange(str(folder), "replace" if index.exists() else "create"))
+    if effects.preview:
+        raise PreviewEnded
     _save(index, _tilejson(bounds, min_zoom, max_zoom))
     for done, (zoom, x, y) in enumerate(coordinates, 1):
         side = _WORLD_METERS / 2**zoom

@@ -15,10 +15,10 @@ from vagus.toolbox.changes import (
     Written,
     add_undo_tool,
     check_output,
-    write_lock,
     write_with_undo,
 )
 from vagus.toolbox.framework import RootedOptions, Server, existing_file, reply
+from vagus.toolbox.locking import locked
 from vagus.toolbox.reports.document import Image, Picture
 from vagus.toolbox.reports.markdown import parse
 
@@ -37,7 +37,7 @@ def build(options: Options) -> Server:
     server = Server("reports")
     roots = options.open_roots()
 
-    @server.acts(outside=False, destructive=True, slow=True, meta=UNDOABLE)
+    @server.acts(outside=False, destructive=True, slow=True, preview=True, meta=UNDOABLE)
     def create(
         path: str,
         markdown: Annotated[str, Field(min_length=1, max_length=MAX_CHARACTERS)],
@@ -52,7 +52,7 @@ def build(options: Options) -> Server:
         written = write_with_undo(roots, target, renderer.render(document))
         return reply(f"Saved {written.path}.", written)
 
-    @server.acts(outside=False, destructive=True, slow=True, meta=UNDOABLE)
+    @server.acts(outside=False, destructive=True, slow=True, preview=True, meta=UNDOABLE)
     def write_cells(
         path: str,
         rows: Annotated[list[list[str | bool | int | float | None]], Field(min_length=1)],
@@ -65,7 +65,7 @@ def build(options: Options) -> Server:
         from vagus.toolbox.reports.workbook import update_workbook
 
         target = check_output(roots, path, [".xlsx"], overwrite=True)
-        with write_lock:
+        with locked(target):
             if target.exists():
                 existing_file(roots, path)
             content, sheet = update_workbook(target, sheet, start, rows, overwrite)
