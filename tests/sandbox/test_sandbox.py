@@ -19,7 +19,7 @@ def work(tmp_path, monkeypatch):
 def run(argv, cwd, **settings):
     argv = ["sh", "-c", argv] if isinstance(argv, str) else argv
     command = sandboxed(argv, cwd=cwd, **settings)
-    return subprocess.run(command, capture_output=True, text=True)
+    return subprocess.run(command.argv, capture_output=True, text=True)
 
 
 @pytest.mark.full

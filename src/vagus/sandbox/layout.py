@@ -1,84 +1,27 @@
-"""Works out the mounts of a sandboxed program, including the files that it needs to start.
+"""Works out the mounts of a sandboxed program.
 
 The program sees the system folders and those that the user named, and has an empty home and `/tmp`
 of its own. Within those folders, whatever `roots` would refuse is hidden or read-only.
 """
 
 import os
-import shutil
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
 from vagus.sandbox.folders import FOLDER_FILES, cache, home
+from vagus.sandbox.programs import SYSTEM_FOLDERS, python_paths
 from vagus.sandbox.roots import BULKY_FOLDERS, PathRefused, is_sensitive, real
-
-_SCRIPT_SUFFIXES = frozenset({".py", ".js", ".mjs", ".cjs", ".ts", ".jar", ".dll", ".rb", ".sh"})
-_MAX_LINKS = 16
 
 MAX_FOLDERS = 200_000  # searched for secrets before each start
 
 Paths = Iterable[str | Path]
 
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store")
 _Mode = Literal["read", "write", "scratch", "hidden"]
-
-
-def python_paths() -> list[Path]:
-    """Return the paths of this interpreter, its packages and Vagus itself."""
-    return [*_installation(Path(sys.executable)), Path(sys.base_prefix), Path(__file__).parents[1]]
-
-
-def required_paths(argv: Sequence[str], cwd: Path) -> list[Path]:
-    """Return the paths that a command needs: its program, its interpreter and its script."""
-    needed = python_paths() if argv[0] == sys.executable else []
-    if found := shutil.which(cwd / argv[0] if os.sep in argv[0] else argv[0]):
-        needed += _installation(Path(found))
-        if interpreter := _interpreter(Path(found)):
-            needed += _installation(interpreter)
-    for argument in argv[1:]:
-        script = cwd / argument
-        if script.suffix in _SCRIPT_SUFFIXES and os.path.isfile(script):  # noqa: PTH113 long names
-            return [*needed, *_installation(script)]
-    return needed
-
-
-def _installation(program: Path) -> Iterator[Path]:
-    """Yield a program, each target of its symlinks, and the package folder of each."""
-    for _ in range(_MAX_LINKS):
-        yield program
-        if packages := _package_folder(program):
-            yield packages
-        if not program.is_symlink():
-            return
-        program = Path(os.path.normpath(program.parent.resolve() / program.readlink()))
-
-
-def _package_folder(program: Path) -> Path | None:
-    """Return the folder of packages installed with a program, unless it may hold private files."""
-    for folder in reversed(program.parents):
-        if folder.name == "node_modules":
-            return folder
-    user_home = Path.home()
-    prefix = program.parent.parent
-    if program.parent.name in ("bin", "shims") and prefix != user_home / ".local":
-        installed = any((prefix / name).exists() for name in ("lib", "shims"))
-        return prefix if installed and not user_home.is_relative_to(prefix) else None
-    # A script may import its neighbours, but in the home folder those are the user's documents.
-    private = program.is_relative_to(user_home) or user_home.is_relative_to(program.parent)
-    return None if private or program.parent == Path("/tmp") else program.parent
-
-
-def _interpreter(program: Path) -> Path | None:
-    """Return the interpreter that a script's `#!` line names, if any."""
-    with program.open("rb") as file:
-        line = file.readline(512)
-    if not line.startswith(b"#!"):
-        return None
-    words = os.fsdecode(line[2:]).split()
-    name = next((word for word in words if Path(word).name not in ("env", "-S")), "")
-    return Path(found) if (found := shutil.which(name)) else None
+# Stands in for a hidden file. A device, or an unreadable file, would break `cp -r` and `grep -r`.
+_EMPTY_FILE = Path(__file__).with_name("empty")
+# A folder with one of these holds a program's installation, which is not searched for secrets.
+_INSTALLATION_SIGNS = ("bin", "shims", "toolchains", "versions")
 
 
 def build_layout(
@@ -92,7 +35,7 @@ def build_layout(
 ) -> "Layout":
     """Build the layout for one program. `program` lists the files that it needs to start."""
     layout = Layout()
-    for system in _SYSTEM:
+    for system in SYSTEM_FOLDERS:
         layout.mount(Path(system), "read")
     for path in read:
         layout.mount_listed(cwd / path, "read")
@@ -100,19 +43,30 @@ def build_layout(
         layout.mount_listed(cwd / path, "write")
     if not layout.is_visible(cwd) and not real(Path.home()).is_relative_to(real(cwd)):
         layout.mount_listed(cwd, "read")
+    sources = []
     for path in program:
+        if path.is_dir() and not layout.is_visible(path) and _holds_sources(path):
+            sources.append(real(path))
         layout.mount(path, layout.mode_at(real(path)) if layout.is_visible(path) else "read")
     for path in python_paths():  # Vagus runs this code outside the sandbox
         layout.restrict(real(path), "read")
     if network:
         layout.mount(Path("/etc/resolv.conf"), "read")  # often a link into /run
-    layout.hide_secrets()
+    layout.hide_secrets(sources)
     for folder in (home(), cache()):
         if layout.is_visible(folder):  # or the program could create it
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for path in (home(), cache(), *protected):
         layout.protect(real(path))
     return layout
+
+
+def _holds_sources(folder: Path) -> bool:
+    """Return whether a program's folder is somebody's project, which may have secrets in it."""
+    if any((folder / name).exists() for name in ("package.json", "pyproject.toml", ".env")):
+        return True
+    installed = any((folder / name).is_dir() for name in _INSTALLATION_SIGNS)
+    return not installed and folder.name not in ("mod", "registry", "lib", *BULKY_FOLDERS)
 
 
 class Layout:
@@ -124,7 +78,11 @@ class Layout:
     def __init__(self) -> None:
         self._modes: dict[Path, _Mode] = {Path("/tmp"): "scratch"}
         self._links: dict[Path, Path] = {}
-        self._listed: set[Path] = set()
+        self._sources: dict[Path, Path] = {}  # what is shown in place of the host's own path
+        self._restricted: set[Path] = set()
+        self.listed: set[Path] = set()  # the paths that the user named
+        self.secrets: set[Path] = set()  # those hidden because of their names
+        self.git_markers: list[Path] = []  # each `.git` in the listed folders
         if Path.home() != Path("/"):  # as it is for some service accounts
             self.mount(Path.home(), "scratch")
 
@@ -153,24 +111,55 @@ class Layout:
         self.mount(path, mode)
         if path.exists():
             self._modes[real(path)] = mode
-            self._listed.add(real(path))
+            self.listed.add(real(path))
 
-    def hide_secrets(self) -> None:
+    def hide_secrets(self, more_folders: Iterable[Path]) -> None:
         """Hide the secrets and Vagus configs in the listed folders, and make `.git` read-only."""
-        for entry in _sensitive_entries(self._listed):
+        for entry in _sensitive_entries({*self.listed, *more_folders}):
             path = real(entry)
+            if entry.name == ".git":
+                self.git_markers.append(entry)
             if entry.name in FOLDER_FILES:
                 self.protect(path)
-            elif path in self._listed:
+            elif path in self.listed:
                 continue
-            elif is_sensitive(entry.name, "read"):
-                self.restrict(path, "hidden")
-            else:
+            elif not is_sensitive(entry.name, "read"):
                 self.restrict(path, "read")
+            elif not (path / "pyvenv.cfg").is_file():  # `.env` is also a name for an environment
+                self.restrict(path, "hidden")
+                if path == entry:
+                    self.secrets.add(path)
+
+    def reveal(self, secret: Path) -> None:
+        """Stop hiding one of `secrets`."""
+        self.secrets.discard(secret)
+        self._restricted.discard(secret)
+        self._modes.pop(secret, None)
+
+    def hidden(self) -> list[Path]:
+        """Return the paths that are hidden within visible folders."""
+        return sorted(path for path, mode in self._modes.items() if mode == "hidden")
+
+    def restricted(self) -> list[Path]:
+        """Return the paths that would be exposed if they were replaced from outside."""
+        return sorted(self._restricted)
+
+    def mount_points(self) -> list[Path]:
+        return [*self._modes, *self._links]
+
+    def substitute(self, path: Path, source: Path, mode: _Mode) -> None:
+        """Show `source` at `path`. A scratch folder then keeps its files there."""
+        self._modes[path], self._sources[path] = mode, source
+        self._pin_parents(path)
+
+    def make_read_only(self) -> None:
+        """Take away all write access, except to the scratch folders."""
+        self._modes |= {path: "read" for path, mode in self._modes.items() if mode == "write"}
 
     def protect(self, path: Path) -> None:
         """Hide `path` and everything below it, even what the user listed."""
         self._modes = {at: mode for at, mode in self._modes.items() if not at.is_relative_to(path)}
+        self.secrets.discard(path)
         self.restrict(path, "hidden")
 
     def restrict(self, path: Path, mode: _Mode) -> None:
@@ -178,10 +167,24 @@ class Layout:
         if not path.exists() or not self.is_visible(path) or self.mode_at(path) == mode:
             return
         self._modes[path] = mode
+        self._restricted.add(path)
+        self._pin_parents(path)
+
+    def _pin_parents(self, path: Path) -> None:
         # A mount cannot be renamed, so no folder above can be moved aside and made anew.
         for folder in path.parents:
             if self.mode_at(folder) == "write":
                 self._modes[folder] = "write"
+
+    def kept_at(self, path: Path) -> Path | None:
+        """Return where the host keeps the entry for `path`, if a scratch folder holds it."""
+        folder = next((step for step in path.parents if step in self._modes), None)
+        if folder and self._modes[folder] == "scratch" and folder in self._sources:
+            return self._sources[folder] / path.relative_to(folder)
+        return None
+
+    def _is_kept(self, path: Path) -> bool:
+        return (kept := self.kept_at(path)) is not None and os.path.lexists(kept)
 
     def arguments(self, cwd: Path) -> list[str]:
         """Return the `bwrap` arguments that create this layout."""
@@ -189,15 +192,16 @@ class Layout:
         remounts = ["--remount-ro", "/"] if Path("/") not in self._modes else []
         for path, mode in sorted(self._modes.items()):
             dest = str(path)
-            if mode in ("read", "write"):
-                arguments += ["--bind" if mode == "write" else "--ro-bind", dest, dest]
+            if mode in ("read", "write") or path in self._sources:
+                bind = "--bind" if mode in ("write", "scratch") else "--ro-bind"
+                arguments += [bind, str(self._sources.get(path, path)), dest]
             elif path.is_dir():
                 arguments += ["--tmpfs", dest]
                 remounts += ["--remount-ro", dest] if mode == "hidden" else []
             else:
-                arguments += ["--ro-bind", os.devnull, dest]
+                arguments += ["--ro-bind", str(_EMPTY_FILE), dest]
         for link, target in self._links.items():
-            if self.mode_at(link) not in ("read", "write"):
+            if self.mode_at(link) not in ("read", "write") and not self._is_kept(link):
                 arguments += ["--symlink", str(target), str(link)]
         arguments += ["--proc", "/proc", "--dev", "/dev", "--dir", str(cwd)]
         return [*arguments, *remounts, "--chdir", str(cwd)]

@@ -4,11 +4,17 @@ import functools
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from vagus.sandbox.layout import Paths, build_layout, required_paths
+from vagus.sandbox.git import GitError, checkout_at
+from vagus.sandbox.layout import Layout, Paths, build_layout
+from vagus.sandbox.programs import required_paths
 from vagus.sandbox.roots import PathRefused, real
+from vagus.sandbox.tracked import reveal_templates, show_as_committed
+from vagus.sandbox.watch import ReplacementWatch
 
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
 _OPT_OUT_ADVICE = 'To run it with all of your rights instead, set "sandbox": false.'
@@ -16,6 +22,14 @@ _OPT_OUT_ADVICE = 'To run it with all of your rights instead, set "sandbox": fal
 
 class SandboxUnavailable(Exception):
     """The sandbox cannot be set up. The message says why, and what the user can do."""
+
+
+@dataclass(frozen=True)
+class Sandboxed:
+    """A command line that starts a sandbox. Stop the program as soon as `watch` reports a path."""
+
+    argv: list[str]
+    watch: ReplacementWatch
 
 
 def sandboxed(
@@ -27,19 +41,39 @@ def sandboxed(
     network: bool = False,
     protected: Paths = (),
     program: Iterable[Path] | None = None,
-) -> list[str]:
+) -> Sandboxed:
     """Return the command that runs `argv` in the sandbox. Relative paths start at `cwd`.
 
     `program` lists the files that it needs to start, which by default are found from `argv`. Pass
     them if a model wrote `argv`, or the model could expose a file just by naming it.
     """
-    command = [bubblewrap(), *_ISOLATION, *(["--share-net"] if network else [])]
-    cwd = Path(cwd).absolute()
-    try:
-        program = required_paths(argv, cwd) if program is None else program
+    bubblewrap()
+    cwd, write = Path(cwd).absolute(), list(write)
+    with setting_up():
+        if program is None:
+            program = required_paths(argv, cwd, [real(path, cwd) for path in write])
         layout = build_layout(cwd, write, read, program, protected, network=network)
-        return [*command, *layout.arguments(real(cwd)), "--setenv", "TMPDIR", "/tmp", "--", *argv]
-    except (OSError, PathRefused) as error:
+        for marker in layout.git_markers:
+            if checkout := checkout_at(marker.parent):
+                reveal_templates(layout, checkout)
+                if checkout.common_folder in layout.listed:
+                    show_as_committed(layout, checkout)
+        return command_in(layout, argv, cwd, network=network)
+
+
+def command_in(layout: Layout, argv: Sequence[str], cwd: Path, *, network: bool) -> Sandboxed:
+    """Return the command that runs `argv` in a layout. With `network`, it keeps its starter's."""
+    command = [bubblewrap(), *_ISOLATION, *(["--share-net"] if network else [])]
+    command += [*layout.arguments(real(cwd)), "--setenv", "TMPDIR", "/tmp", "--", *argv]
+    return Sandboxed(command, ReplacementWatch(layout.restricted()))
+
+
+@contextmanager
+def setting_up() -> Iterator[None]:
+    """Turn a failure to work out a layout into `SandboxUnavailable`."""
+    try:
+        yield
+    except (OSError, PathRefused, GitError) as error:
         raise SandboxUnavailable(
             f'the sandbox cannot be set up: {str(error).rstrip(".")}. Check its "read" and "write".'
         ) from error

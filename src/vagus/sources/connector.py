@@ -20,6 +20,7 @@ from vagus.protocol.revisions import NEWEST
 from vagus.protocol.wire.errors import NotSent
 from vagus.protocol.wire.stdio import Program, StdioTransport
 from vagus.sandbox.folders import cache, home
+from vagus.sandbox.watch import ReplacementWatch
 from vagus.sources.log import ServerLog
 from vagus.sources.login.bearer import BearerAuth
 from vagus.sources.login.state import RedirectHandler
@@ -43,14 +44,28 @@ _NETWORK_VARIABLES = frozenset(
 )
 # Bundled servers are Vagus's own code, and have to find its modules and models.
 _BUNDLED_PREFIXES = ("PYTHON", "HF_", "OMP_NUM_THREADS", "LD_LIBRARY_PATH")
+# The shell's commands have to find the same toolchains and author as the user's terminal.
+_TOOLCHAIN_VARIABLES = frozenset(
+    """
+    VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT PYENV_VERSION UV_PYTHON_INSTALL_DIR NVM_DIR VOLTA_HOME
+    CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOPATH GOROOT JAVA_HOME RBENV_ROOT RBENV_VERSION
+    ASDF_DATA_DIR GIT_CONFIG_GLOBAL GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME
+    GIT_COMMITTER_EMAIL
+    """.split()  # noqa: SIM905
+)
+_SHELL_IDLE_SECONDS = 24 * 3600  # stopping the shell would end its background jobs
+_SANDBOX_ADVICE = (
+    "\nIt ran in a sandbox, which shows only its own installation and the listed folders. "
+    'If it lacks a file or a package, add that folder to "read" in its "sandbox".'
+)
 
 _PROVIDED_BY = {"npx": "Node.js", "node": "Node.js", "uvx": "uv", "uv": "uv", "docker": "Docker"}
 
 
 def _program_for(
     endpoint: Command | Builtin, sandbox: Sandbox | Literal[False] | None, protected: Sequence[Path]
-) -> Program:
-    """Return the process to start for a local server, in its sandbox if it has one."""
+) -> tuple[Program, ReplacementWatch | None]:
+    """Return the process to start for a local server, and the watch on its sandbox, if any."""
     if not Path(endpoint.cwd).is_dir():
         raise NotSent(f'its folder "{endpoint.cwd}" does not exist. Create it, or correct "cwd".')
     env = inherited_environment(os.environ)
@@ -58,14 +73,16 @@ def _program_for(
         options = endpoint.options
         if endpoint.name == "shell" and sandbox is not None:  # it sandboxes each command itself
             options, sandbox = options | {"sandbox": sandbox}, None
+        if endpoint.name == "shell":
+            env |= {name: os.environ[name] for name in _TOOLCHAIN_VARIABLES & os.environ.keys()}
         env |= _bundled_environment(options, protected) | endpoint.env
         argv = [sys.executable, "-P", "-m", "vagus.toolbox", endpoint.name]
     else:
         env |= endpoint.env
         argv = [find_command(endpoint.command, endpoint.cwd, env.get("PATH")), *endpoint.args]
     if sandbox:
-        argv = _sandboxed(argv, endpoint.cwd, sandbox, protected)
-    return Program(argv, env, endpoint.cwd)
+        return _sandboxed(Program(argv, env, endpoint.cwd), sandbox, protected)
+    return Program(argv, env, endpoint.cwd), None
 
 
 def inherited_environment(environment: Mapping[str, str]) -> dict[str, str]:
@@ -106,13 +123,15 @@ def _bundled_environment(options: Json, protected: Sequence[Path]) -> dict[str, 
     }
 
 
-def _sandboxed(argv: list[str], cwd: str, sandbox: Sandbox, protected: Sequence[Path]) -> list[str]:
+def _sandboxed(
+    program: Program, sandbox: Sandbox, protected: Sequence[Path]
+) -> tuple[Program, ReplacementWatch]:
     from vagus.sandbox.process import SandboxUnavailable, sandboxed
 
     try:
-        return sandboxed(
-            argv,
-            cwd=cwd,
+        command = sandboxed(
+            program.argv,
+            cwd=program.cwd,
             write=sandbox.write,
             read=sandbox.read,
             network=sandbox.network,
@@ -120,6 +139,7 @@ def _sandboxed(argv: list[str], cwd: str, sandbox: Sandbox, protected: Sequence[
         )
     except SandboxUnavailable as error:
         raise NotSent(str(error)) from None
+    return Program(command.argv, program.env, program.cwd), command.watch
 
 
 class ConnectionHint(Struct, frozen=True):
@@ -147,6 +167,24 @@ class Connector:
         self._protected = protected
         self._log = log
         self._bearer = BearerAuth.of(config, secrets, redirect_handler)
+        self._process: StdioTransport | None = None
+        self.watch: ReplacementWatch | None = None  # on the sandbox of the latest process
+
+    @property
+    def idle_seconds(self) -> float:
+        """How long the server may go unused before it is stopped."""
+        endpoint = self._config.endpoint
+        is_shell = isinstance(endpoint, Builtin) and endpoint.name == "shell"
+        return max(self._config.idle_seconds, _SHELL_IDLE_SECONDS if is_shell else 0)
+
+    def start_advice(self) -> str:
+        """Return what to add to the message of a failed start."""
+        return _SANDBOX_ADVICE if self.watch else ""
+
+    def kill(self) -> None:
+        """End the latest process at once."""
+        if self._process:
+            self._process.kill()
 
     async def connect(self) -> Connection:
         """Open a new connection, starting the server's process if it is local."""
@@ -161,11 +199,12 @@ class Connector:
         return connection
 
     async def _launch(self, endpoint: Command | Builtin, handshake_first: bool) -> Connection:
-        program = _program_for(endpoint, self._config.sandbox, self._protected)
+        program, self.watch = _program_for(endpoint, self._config.sandbox, self._protected)
 
         def start() -> StdioTransport:
             self._log.tail = ""
-            return StdioTransport(program, self._log.feed)
+            self._process = StdioTransport(program, self._log.feed)
+            return self._process
 
         return await open_connection(
             start, self._client, handshake_first=handshake_first, over_http=False

@@ -51,7 +51,10 @@ class ServerLog:
         """Return the log's last lines, formatted to follow an error message."""
         if unfinished := self._lines.feed(b"\n")[0]:
             self.feed(unfinished + b"\n")
-        lines = [line[:300] for line in self.tail.splitlines() if line.strip()][-8:]
+        lines = [line[:300] for line in self.tail.splitlines() if line.strip()]
+        # Node prints an error's message first, and a long stack after it.
+        causes = [line for line in lines[:-8] if re.match(r"\w*Error\b", line)]
+        lines = causes[-1:] + lines[-8:]
         return "".join([" Its last output:", *(f"\n  {line}" for line in lines)]) if lines else ""
 
     def _append(self, data: bytes) -> None:

@@ -116,6 +116,7 @@ class McpSource:
         repeated = False
         try:
             while True:
+                self._stop_if_exposed()
                 connection = self._connection or await self._connect()
                 began = time.monotonic()
                 try:
@@ -193,7 +194,9 @@ class McpSource:
             connection = await self._open()
         except VagusError as error:
             self._cache.delete()  # or the next run would list its tools as if all were well
-            self._record_failure(f"{error}{self._log.format_tail()}")
+            self._record_failure(
+                f"{error}{self._log.format_tail()}{self._connector.start_advice()}"
+            )
             raise NotSent(self._health.failure) from None
 
         self._connection, self._previous_peer = connection, connection.link.peer
@@ -230,8 +233,9 @@ class McpSource:
 
     async def _supervise(self, connection: Connection) -> None:
         """Close a connection when it ends or falls idle, or when the source is closed."""
-        closed, idle = connection.link.closed, self.config.idle_seconds
+        closed, idle = connection.link.closed, self._connector.idle_seconds
         opened = time.monotonic()
+        watching = self._background.start(self._watch_sandbox())
         try:
             while not closed.done():
                 running = self._connection is connection
@@ -248,6 +252,25 @@ class McpSource:
             self._drop_connection(connection, self._with_log_tail(closed.result()))
         finally:
             await connection.link.peer.close()
+            watching.cancel()
+
+    async def _watch_sandbox(self) -> None:
+        if watch := self._connector.watch:
+            await watch.wait()
+            self._stop_if_exposed()
+
+    def _stop_if_exposed(self) -> None:
+        """Kill a sandboxed server to which a save has uncovered a file. A call starts it anew."""
+        watch = self._connector.watch
+        if watch and (path := watch.replaced()):
+            self._log.write(
+                f"Vagus stopped it, as {path} was replaced and has to be covered again."
+            )
+            self._connector.kill()
+            self._connector.watch = self._connection = None
+            self._health = Health(state="idle", revision=self._health.revision)
+            if self._subscribers:
+                self._background.start(self._restart())
 
     def _drop_connection(self, connection: Connection, cause: str) -> None:
         """Stop using a connection. The calls that it still carries may finish."""

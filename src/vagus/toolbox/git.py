@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import subprocess
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -24,16 +23,14 @@ from mcp_types import (
 )
 from watchfiles import DefaultFilter, awatch
 
+from vagus.sandbox.git import Git, GitError
 from vagus.sandbox.roots import BULKY_FOLDERS, PathRefused, Roots
 from vagus.toolbox.framework import RootedOptions, Server, StartupError
 
 MAX_CHARACTERS = 100_000
 MAX_FILES = 200
 MAX_COMMITS = 50
-_TIMEOUT_SECONDS = 30
 _USUAL_BASES = ("main", "master", "origin/HEAD", "origin/main", "origin/master")
-# A repository's config could otherwise name programs for these commands to run.
-_GIT_COMMAND = ("git", "--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false")
 _DIFF_COMMAND = (
     "-c",
     "core.quotePath=false",
@@ -41,6 +38,7 @@ _DIFF_COMMAND = (
     "--no-ext-diff",
     "--no-textconv",
     "--no-color",
+    "--ignore-submodules=dirty",
 )
 
 DIFF_URI = "git://diff"
@@ -57,10 +55,6 @@ Only if existing users must change their code, end with a line that starts `BREA
 
 class Options(RootedOptions, frozen=True, kw_only=True):
     base: str | None = None
-
-
-class GitError(Exception):
-    """A Git command failed. The message is Git's own, or says what is missing."""
 
 
 def build(options: Options) -> Server:
@@ -166,23 +160,8 @@ class Repository:
         return True
 
     def _git(self, *arguments: str, ok_codes: tuple[int, ...] = (0,)) -> str:
-        try:
-            completed = subprocess.run(
-                [*_GIT_COMMAND, *arguments],
-                cwd=self.roots.folders[0],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_TIMEOUT_SECONDS,
-            )
-        except FileNotFoundError:
-            raise GitError('The command "git" was not found. Install Git.') from None
-        except subprocess.TimeoutExpired:
-            raise GitError(f"Git did not answer in {_TIMEOUT_SECONDS} seconds.") from None
-        if completed.returncode not in ok_codes:
-            raise GitError(f"{self.roots.folders[0]}: {completed.stderr.strip()}")
-        return completed.stdout
+        output = Git(self.roots.folders[0]).run(*arguments, ok_codes=ok_codes)
+        return output.decode(errors="replace").replace("\r\n", "\n")
 
 
 class _LiveResources:

@@ -97,6 +97,12 @@ class StdioTransport(asyncio.SubprocessProtocol):
     async def finish_handshake(self) -> None:
         pass
 
+    def kill(self) -> None:
+        """End the process without the time to finish that `close` gives it."""
+        if self._process:
+            with suppress(ProcessLookupError):
+                self._process.kill()
+
     async def close(self) -> None:
         try:
             if self._process:

@@ -9,8 +9,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import Field
 
-from vagus.sandbox.layout import python_paths
 from vagus.sandbox.process import SandboxUnavailable, bubblewrap, sandboxed
+from vagus.sandbox.programs import python_paths
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.framework import RootedOptions, Server, ServerOptions, StartupError, reply
 from vagus.toolbox.shell import process
@@ -95,6 +95,6 @@ def _sandboxed_argv(argv: list[str], roots: Roots, sandbox: Sandbox) -> list[str
             network=sandbox.network,
             protected=roots.protected,
             program=python_paths(),
-        )
+        ).argv
     except SandboxUnavailable as error:
         raise ToolError(str(error)) from None
