@@ -10,7 +10,7 @@ from vagus.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from vagus.errors import ConfigError, VagusError
-    from vagus.events import Answer, ApprovalRequired, Event, Usage
+    from vagus.events import Answer, ApprovalRequired, Event, Grant, Usage
     from vagus.host import Host, run
     from vagus.runs.conversation import Conversation, RunFailed, RunResult
     from vagus.server.app import Gateway
@@ -23,6 +23,7 @@ __all__ = [
     "Conversation",
     "Event",
     "Gateway",
+    "Grant",
     "Host",
     "RunFailed",
     "RunResult",

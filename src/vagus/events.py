@@ -38,6 +38,13 @@ class Attachment(Struct, frozen=True):
     data: str  # base64
 
 
+class AttachedText(Struct, frozen=True):
+    """The text of a file, or a command's output, that goes with a message."""
+
+    name: str
+    text: str
+
+
 class ProposedCall(Struct, frozen=True):
     """A call that the model asks for."""
 
@@ -45,6 +52,14 @@ class ProposedCall(Struct, frozen=True):
     tool: str
     arguments: dict[str, Any]
     flaw: str | None = None  # why it must not run: its arguments were cut off, or were not JSON
+
+
+class Grant(Struct, frozen=True):
+    """The later calls that an approval covers too. With no prefix or folder, all of its tool's."""
+
+    prefix: str = ""  # the first words of the argument "command", which must not be compound
+    folder: str = ""  # that holds every file which the call changes
+    scope: Literal["run", "project"] = "run"
 
 
 class Answer(Struct, frozen=True):
@@ -55,6 +70,7 @@ class Answer(Struct, frozen=True):
     arguments: dict[str, Any] | None = None  # edited arguments, which are checked afresh
     reason: str = ""
     by: str = "user"
+    grant: Grant | None = None
 
 
 class _Event(Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -78,6 +94,16 @@ class UserMessage(_Event, frozen=True, tag="user_message"):
     text: str
     attachments: tuple[Attachment, ...] = ()
     by: Literal["user", "prompt", "vagus"] = "user"  # only "user" is the user's own words
+    documents: tuple[AttachedText, ...] = ()
+    steering: bool = False  # it is the oldest queued message, and joins the turn that is under way
+
+
+class MessageQueued(_Event, frozen=True, tag="message_queued"):
+    """The user wrote during a turn. A `user_message` follows when the model is about to read it."""
+
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    documents: tuple[AttachedText, ...] = ()
 
 
 class PromptUsed(_Event, frozen=True, tag="prompt_used"):
@@ -151,6 +177,7 @@ class ApprovalRequired(_Event, frozen=True, tag="approval_required"):
     kind: ApprovalKind = "call"
     expires: float | None = None  # seconds since the epoch; None: it never expires
     changes: list[dict[str, Any]] = []  # what the call would do to files, as in `ToolResult`
+    offer: Grant | None = None  # a grant that the answer may include
 
 
 class ApprovalAnswered(_Event, frozen=True, tag="approval_answered"):
@@ -255,6 +282,7 @@ class RunFinished(_Event, frozen=True, tag="run_finished"):
 Event = (
     RunStarted
     | UserMessage
+    | MessageQueued
     | PromptUsed
     | OutsideText
     | Text

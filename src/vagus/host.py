@@ -24,6 +24,7 @@ from vagus.guard.caller import Caller
 from vagus.guard.guard import Guard
 from vagus.hub.approvals import PendingApprovals
 from vagus.hub.filtered import is_hidden
+from vagus.hub.hooks import CallHook
 from vagus.hub.hub import Hub
 from vagus.hub.pool import ServerPool
 from vagus.hub.search import SEARCH_TOOL, ToolSearch
@@ -36,6 +37,7 @@ from vagus.runs.conversation import (
     CallbackFrontend,
     Conversation,
     Elicit,
+    Files,
     Output,
     RunOptions,
     RunResult,
@@ -99,6 +101,7 @@ class Host:
         self._reload_listeners: list[Callable[[], None]] = []
         self._background = BackgroundTasks()  # such as the config's watcher
         self._exit_stack: AsyncExitStack | None = None
+        self._command_hooks: CallHook | None = None
         for message in (*self.config.warnings, *self.config.broken.values()):
             report(message)
 
@@ -140,6 +143,7 @@ class Host:
             programs = program_sources(self.catalog, self._current_config)
             self._internal_sources = [functions, *programs, own_tools]
             self._sync_sources()
+            self._sync_hooks()
 
             self.tenants = Tenants(self.pool, self._current_config, self._background)
             stack.push_async_callback(self.tenants.close)
@@ -189,6 +193,7 @@ class Host:
         self,
         task: str,
         *,
+        attach: Files = (),
         output: type[Output] | None = None,
         approve: Approve | None = None,
         elicit: Elicit | None = None,
@@ -198,12 +203,13 @@ class Host:
         async with self.conversation(
             output=output, approve=approve, elicit=elicit, **options
         ) as conversation:
-            return await conversation.run(task)
+            return await conversation.run(task, attach=attach)
 
     async def stream(
         self,
         task: str,
         *,
+        attach: Files = (),
         approve: Approve | None = None,
         elicit: Elicit | None = None,
         **options: Unpack[RunOptions],
@@ -212,7 +218,7 @@ class Host:
         conversation: Conversation[None]
         async with (
             self.conversation(approve=approve, elicit=elicit, **options) as conversation,
-            aclosing(conversation.stream(task)) as stream,
+            aclosing(conversation.stream(task, attach=attach)) as stream,
         ):
             async for event in stream:
                 yield event
@@ -347,6 +353,7 @@ class Host:
         self.guard.reload(new)
         self.config = new
         self._sync_sources()
+        self._sync_hooks()
         for listener in self._reload_listeners:
             listener()
         known = {*old.warnings, *old.broken.values()}
@@ -377,6 +384,17 @@ class Host:
                 self.catalog.add(source)
         self.pool.apply_config(self.config)
 
+    def _sync_hooks(self) -> None:
+        """Put the config's call hooks on the hub. With none, calls take its quicker path."""
+        if self._command_hooks:
+            self.hub.hooks.remove(self._command_hooks)
+            self._command_hooks = None
+        if self.config.hooks.before_call or self.config.hooks.after_call:
+            from vagus.runs.hooks import CommandHooks
+
+            self._command_hooks = CommandHooks(self.config)
+            self.hub.hooks.append(self._command_hooks)
+
     async def _reload_on_edits(self) -> None:
         """Reload whenever a config file changes. A reload can change which files to watch."""
         while True:
@@ -406,6 +424,7 @@ class Host:
 def run(
     task: str,
     *,
+    attach: Files = (),
     config: ConfigSource = None,
     tools: Tools = (),
     model: str | None = None,
@@ -418,7 +437,9 @@ def run(
 
     async def run_once() -> RunResult[Output]:
         async with Host(config, tools=tools, model=model) as host:
-            return await host.run(task, output=output, approve=approve, elicit=elicit, **options)
+            return await host.run(
+                task, attach=attach, output=output, approve=approve, elicit=elicit, **options
+            )
 
     return _run_blocking(run_once())
 

@@ -181,7 +181,7 @@ async def test_steps_can_be_done_by_another_host_and_pause_there():
                 async with open_run(worker.runs.dependencies, run.id, stored, name) as theirs:
                     await theirs.carry_out_step(name)
 
-            run.work_for_cluster(on_worker)
+            run.work_for_cluster(on_worker, lambda: asyncio.sleep(0))
             assert (await r.turn(run, "The goal.", Person())).status == "paused"
         assert (len(r.requests), len(worker.requests)) == (1, 5)
         answer = (await r.resume(run.id, True)).answer

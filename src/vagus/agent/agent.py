@@ -9,7 +9,7 @@ from vagus.agent.run_context import RunContext
 from vagus.config.loading import select_model
 from vagus.config.sections import ModelConfig, Profile
 from vagus.config.settings import Config
-from vagus.events import Notice, Text
+from vagus.events import Notice, Text, UserMessage
 from vagus.guard.caller import Caller
 from vagus.models.model import ContextOverflow, Model
 from vagus.protocol.result import Json
@@ -60,6 +60,20 @@ class Agent:
         """Record an event in this agent's thread, and return it as recorded."""
         return self.run.recorder.post(event, self.step)
 
+    def read_queued_messages(self) -> bool:
+        """Add what the user wrote meanwhile to the main conversation. Return whether there was any.
+
+        Nothing is added while a call has no result, as providers refuse such a history.
+        """
+        queued = self.run.state.queued
+        if self.step or not queued or any(call.result is None for call in self.thread.calls):
+            return False
+        for each in list(queued):
+            self.post(
+                UserMessage(each.text, each.attachments, documents=each.documents, steering=True)
+            )
+        return True
+
     def model_config(self, name: str | None = None) -> ModelConfig:
         run = self.run
         return model_for(run.config, self.caller, name or run.state.model or run.spec.model)
@@ -78,6 +92,10 @@ class Agent:
         try:
             for attempts_left in range(MAX_OVERFLOW_RETRIES, -1, -1):
                 model, request = await self.builder.build_request(self.model())
+                if not self.step:
+                    await run.fetch_messages()
+                while self.read_queued_messages():  # they came while the request was being built
+                    model, request = await self.builder.build_request(self.model())
                 await run.recorder.flush()
                 try:
                     reply = await model.reply(request, self._on_text)

@@ -19,6 +19,7 @@ from vagus.agent.state import UNDO, CallState
 from vagus.agent.tools import use_agent_tool
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, CallSent, ToolCall, ToolResult
+from vagus.guard import grants
 from vagus.hub.bundled import touched_by
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, CallOptions
@@ -193,9 +194,21 @@ async def _approve(
             )
             if current.action == "allow":
                 return Answer(True, by="remembered")
-        answer = await run.ask(replace(request.approval(call.id), step=call.step))
-    if answer is None:
-        raise Paused
+        approval = replace(request.approval(call.id), step=call.step)
+        ordinary = not approval.firm and approval.approver == "caller"
+        if ordinary:
+            approval = replace(approval, offer=grants.suggest(approval, run.grants.project))
+        # The call's own answer comes first, as it may deny the call or bring a grant to store.
+        answered = run.state.answer_to(run.recorder.masked(approval))
+        if not answered and await run.grants.answer(
+            agent.caller, primitive, approval, run.state.grants
+        ):
+            return Answer(True, by="grant")
+        answer = await run.ask(approval)
+        if answer is None:
+            raise Paused
+        if ordinary and answer.approved and answer.grant and answer.grant.scope == "project":
+            await run.grants.remember(agent.caller, primitive, answer.grant)
     return answer
 
 

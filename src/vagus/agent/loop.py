@@ -87,6 +87,7 @@ async def run_loop(agent: Agent, check: Check = str) -> str:
     Raises `Paused` to wait for a person, and `AgentFailed` to give up.
     """
     while True:
+        agent.read_queued_messages()
         match next_step(agent.thread, agent.max_steps, check):
             case AskModel():
                 await agent.ask_model()

@@ -18,6 +18,7 @@ from vagus.config.settings import Config
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, Event, Notice
 from vagus.guard.caller import Caller
+from vagus.guard.grants import Grants
 from vagus.guard.taint import TaintTracker
 from vagus.hub.hub import Hub
 
@@ -50,6 +51,9 @@ class RunContext:
         self.scratchpad = Scratchpad(run_id)
         self._config = dependencies.config
         self.recorder = EventRecorder(self.journal, run_id, self.config.secrets, self.apply)
+        self.grants = Grants(dependencies.store.approvals, self.config.folder)
+        # Queues the messages that other processes have sent to this turn. Only a worker has any.
+        self.fetch_messages: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
         self.frontend = Frontend()
         self.attended = False  # a person will answer from the inbox
         self.prompt_lock = asyncio.Lock()  # a person is asked one thing at a time

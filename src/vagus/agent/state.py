@@ -92,6 +92,8 @@ class RunState:
         self.sent: list[CallState] = []  # in the order in which they first left
         self.unknown_outcomes: list[CallState] = []  # finished, with an unknown effect
         self.approvals: dict[str, ApprovalRequired] = {}  # those with no answer yet
+        self.grants: list[tuple[events.Grant, ApprovalRequired]] = []  # with what each answered
+        self.queued: list[events.MessageQueued] = []  # messages that the model has yet to read
         self.pins: dict[str, events.Pinned] = {}
         self.plans: dict[str, events.Plan] = {}
         self.model: str | None = None
@@ -124,6 +126,8 @@ class RunState:
                 self.ending = None
             case UserMessage():
                 self._on_user_message(thread, event)
+            case events.MessageQueued():
+                self.queued.append(event)
             case Reply():
                 self._on_reply(thread, event)
             case events.ToolCall():
@@ -136,6 +140,8 @@ class RunState:
                 self.approving |= event.answer.by == BY_APPROVE
                 if approval := self.approvals.pop(event.id, None):
                     self._answers[event.id][_approval_content(approval)] = event.answer
+                    if event.answer.approved and event.answer.grant:
+                        self.grants.append((event.answer.grant, approval))
             case events.CallSent():
                 if self.calls[event.id].sent is None:
                     self.sent.append(self.calls[event.id])
@@ -168,7 +174,10 @@ class RunState:
                     self._reset_budget_and_denials()  # whoever resumes it grants a new budget
 
     def _on_user_message(self, thread: Thread, message: UserMessage) -> None:
-        if message.by != "vagus":
+        if message.steering:
+            del self.queued[:1]
+            self._reset_budget_and_denials()
+        elif message.by != "vagus":
             thread.task = len(thread.history)
             self.turns, self.ended, self.undoing = self.turns + 1, "", False
             self.approvals.clear()

@@ -29,6 +29,7 @@ from vagus.config.entries import (
     resolve_entry,
     resolve_file_paths,
 )
+from vagus.config.hooks import Hooks
 from vagus.config.servers import ServerConfig
 from vagus.config.settings import Settings
 from vagus.config.variables import (
@@ -152,7 +153,13 @@ def _select_settings(layer: Layer, content: dict[str, Any]) -> dict[str, Any]:
         if name := _SETTINGS.get(normalize_key(key)):
             if name in own:
                 raise InvalidValue(f'"{name}" appears twice. Keep one.', key)
-            if value is not None and (
+            if name == "hooks" and _are_another_hosts_hooks(value):
+                if not _belongs_to_another_host(layer.document):
+                    layer.warnings.append(
+                        f"{layer.document.where(key)}: these hooks are ignored. Vagus knows "
+                        f"{', '.join(Hooks.__struct_encode_fields__)}."
+                    )
+            elif value is not None and (
                 name == "policy" or not _belongs_to_another_host(layer.document)
             ):
                 own[name] = value
@@ -166,6 +173,13 @@ def _select_settings(layer: Layer, content: dict[str, Any]) -> dict[str, Any]:
             warning = unknown_key_message(key, ["mcpServers", *_SETTINGS.values()])
             layer.warnings.append(f"{layer.document.where(key)}: {warning}")
     return own
+
+
+def _are_another_hosts_hooks(hooks: Any) -> bool:
+    """Return whether no event is one of Vagus's, or a misspelling of one."""
+    if not (isinstance(hooks, dict) and hooks):
+        return False
+    return not any(closest_match(key, Hooks.__struct_encode_fields__, cutoff=0.75) for key in hooks)
 
 
 def _belongs_to_another_host(document: Document) -> bool:
@@ -198,7 +212,8 @@ def _resolve_paths(settings: Settings, base: Path) -> Settings:
     if embedding and os.path.isdir(folder := absolute(embedding, base)):  # noqa: PTH112
         embedding = folder
     gateway = replace(gateway, tls=gateway.tls and resolve_file_paths(gateway.tls, base))
-    return replace(settings, store=store, embedding_model=embedding, gateway=gateway)
+    hooks = settings.hooks.resolved(base)
+    return replace(settings, hooks=hooks, store=store, embedding_model=embedding, gateway=gateway)
 
 
 def _expand_setting(key: str, value: Any, variables: Variables, keys: Keys = ()) -> Any:

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from msgspec.structs import asdict, replace
 
+from vagus.config.hooks import Hooks
 from vagus.config.layer import Layer
 from vagus.config.policy import Action
 from vagus.config.sections import AgentConfig, ModelConfig
@@ -61,6 +62,8 @@ def _merge_setting(key: str, value: Any, user_settings: dict[str, Any]) -> dict[
             return {key: _merge_model(value, user_model)}
         case "agent":
             return {key: _merge_agent(value, user_settings.get(key, AgentConfig()))}
+        case "hooks":
+            return {key: user_settings.get(key, Hooks()) + value}
         case "profiles":
             profiles = {
                 name: replace(

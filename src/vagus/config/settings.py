@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import field
 
+from vagus.config.hooks import Hooks
 from vagus.config.policy import Policy
 from vagus.config.secrets import Secrets
 from vagus.config.sections import (
@@ -27,6 +28,7 @@ class Settings(Section, frozen=True, kw_only=True):
     embedding_model: str | None = None  # for tool search; None: the default one
     policy: Policy = Policy()  # which calls are allowed, asked about or denied
     agent: AgentConfig = AgentConfig()  # how runs go
+    hooks: Hooks = Hooks()  # your commands that check calls and answers
     profiles: dict[str, Profile] = field(default_factory=dict)  # by name, for `--profile`
     gateway: GatewayConfig = GatewayConfig()  # for `vagus serve`
     store: str | None = None  # a database URL; by default, SQLite in the home

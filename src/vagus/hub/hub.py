@@ -13,6 +13,8 @@ to a tool. That is what makes a rule that is written once hold everywhere.
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -29,7 +31,15 @@ from vagus.guard.taint import TaintTracker
 from vagus.hub import bundled
 from vagus.hub.catalog import Catalog, NotFound
 from vagus.hub.filtered import FilteredCatalog, is_hidden
-from vagus.hub.hooks import CallDenied, CallHook, HookCall, Outcome, Status
+from vagus.hub.hooks import (
+    CANCELLED_SECONDS,
+    CallDenied,
+    CallHook,
+    HookCall,
+    Outcome,
+    Status,
+    with_remark,
+)
 from vagus.hub.index import CatalogEntry
 from vagus.hub.search import (
     CALL_TOOL,
@@ -132,10 +142,11 @@ class _Call(Struct, eq=False):
     primitive: Primitive | None = None
     decision: Decision | None = None
     approved_by: str | None = None
+    sent: bool = False
 
     def for_hooks(self) -> HookCall:
         name = self.primitive.id if self.primitive else self.name
-        return HookCall(self.caller, name, self.arguments, self.options.run)
+        return HookCall(self.caller, name, deepcopy(self.arguments), self.options.run, self.kind)
 
     def intent(self) -> Intent:
         return Intent(
@@ -226,10 +237,25 @@ class Hub(FilteredCatalog):
                 release()
 
     async def _dispatch_with_hooks(self, call: _Call) -> Outcome:
-        outcome = await self._dispatch(call)
-        for hook in self.hooks:
+        try:
+            outcome = await self._dispatch(call)
+        except asyncio.CancelledError:
+            if call.sent:
+                cancelled = _failure(f"The call was cancelled.{_UNKNOWN_WARNING}")
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(CANCELLED_SECONDS):
+                        await self._run_after_hooks(
+                            call, Outcome("cancelled", cancelled, call.primitive)
+                        )
+            raise
+        return await self._run_after_hooks(call, outcome)
+
+    async def _run_after_hooks(self, call: _Call, outcome: Outcome) -> Outcome:
+        for hook in list(self.hooks):
             try:
-                await hook.after_call(call.for_hooks(), outcome)
+                remark = await hook.after_call(call.for_hooks(), outcome)
+                if remark and call.kind == "tool" and not outcome.result.needs_input:
+                    outcome = with_remark(outcome, remark)
             except Exception:  # the call has been made, so its caller must get the outcome
                 _log.exception("A hook failed after %s.", call.name)
         return outcome
@@ -270,16 +296,16 @@ class Hub(FilteredCatalog):
 
     async def _run_before_hooks(self, call: _Call, entry: CatalogEntry) -> None:
         """Let each hook edit or deny the call. A hook that fails denies it."""
-        for hook in self.hooks:
+        for hook in list(self.hooks):
+            seen = call.for_hooks()
             try:
-                edited = await hook.before_call(call.for_hooks())
+                edited = await hook.before_call(seen)
             except Exception as error:
                 why = str(error) if isinstance(error, CallDenied) else f"it failed with {error!r}"
                 call.decision = Decision("deny", why, "hook")
                 raise CallDenied(f"{entry.primitive.id} was denied by a hook: {why}") from None
-            if edited is not None:
-                call.arguments = edited
-                self._validate(call, entry)
+            call.arguments = deepcopy(seen.arguments if edited is None else edited)
+            self._validate(call, entry)
 
     async def _authorize(self, call: _Call, entry: CatalogEntry) -> None:
         """Raise CallDenied unless the guard allows the call or the right person approves it."""
@@ -343,6 +369,7 @@ class Hub(FilteredCatalog):
         primitive = entry.primitive
         if call.options.before_send:
             await call.options.before_send(primitive, call.arguments)
+        call.sent = True
         try:
             result = await self._request(call, entry, call.options.params)
             if result.needs_input and call.options.supply_input:

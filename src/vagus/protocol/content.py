@@ -6,6 +6,8 @@ import msgspec
 
 from vagus.protocol.result import Json, Result
 
+REMARK = "vagus/remark"  # in the `_meta` of a block that a hook has added to a result
+
 
 def result_text(content: Any, structured: Any = None) -> str:
     """Format a result's content blocks for display, or its structured content if it has none."""
@@ -66,6 +68,8 @@ def _texts(content: Any) -> list[str]:
     texts = []
     for block in content if isinstance(content, list) else ():
         match block:
+            case {"_meta": dict(meta)} if REMARK in meta:
+                pass
             case {"text": str(text)} | {"resource": {"text": str(text)}} | {"uri": str(text)}:
                 texts.append(text)
     return texts

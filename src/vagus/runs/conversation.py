@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypedDict, TypeVar, cast
@@ -20,6 +21,9 @@ _Value = TypeVar("_Value")
 Approve = Callable[[ApprovalRequired], bool | Answer | Awaitable[bool | Answer | None] | None]
 # Takes the server's name and its request. Returns the form's values, or None to decline.
 Elicit = Callable[[str, Json], Json | Awaitable[Json | None] | None]
+
+File = str | os.PathLike[str]
+Files = File | Sequence[File]
 
 Output = TypeVar("Output")
 
@@ -118,10 +122,17 @@ class Conversation(Generic[Output]):
         self._background = background  # the host's, so that a stream left open ends with it
         self._turn_lock = asyncio.Lock()
 
-    async def run(self, message: str | None = None) -> RunResult[Output]:
+    async def run(self, message: str | None = None, *, attach: Files = ()) -> RunResult[Output]:
         """Take one turn. With no message, go on from where the run paused or was stopped."""
-        finished = await self._turn(TurnRequest(message=message))
+        finished = await self._turn(await _request(message, attach))
         return _to_run_result(finished, cast(Output, self._parse_output(finished)))
+
+    async def steer(self, message: str, *, attach: Files = ()) -> bool:
+        """Add a message to the turn that is under way. The model reads it in its next request.
+
+        Returns False, and sends nothing, if no turn is under way.
+        """
+        return await self._runs.steer(self.run_id, await _request(message, attach))
 
     async def undo(self) -> RunResult[None]:
         """Undo the run's calls, last first. The answer says what was undone and what was not."""
@@ -131,10 +142,13 @@ class Conversation(Generic[Output]):
         """Pause the turn that is under way, and deny the approvals that the run waits for."""
         await self._runs.cancel(self.run_id)
 
-    async def stream(self, message: str | None = None) -> AsyncGenerator[Event, None]:
+    async def stream(
+        self, message: str | None = None, *, attach: Files = ()
+    ) -> AsyncGenerator[Event, None]:
         """Take one turn, and yield its events up to `run_finished`. Leaving early cancels it."""
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        turn = self._background.start(self._turn(TurnRequest(message=message), queue.put_nowait))
+        request = await _request(message, attach)
+        turn = self._background.start(self._turn(request, queue.put_nowait))
         turn.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             while (event := await queue.get()) is not None:
@@ -160,6 +174,15 @@ class Conversation(Generic[Output]):
             return TypeAdapter(self._output).validate_json(finished.answer)
         except ValidationError as error:
             raise RunFailed(f"The answer has the wrong shape: {error}", finished.run_id) from error
+
+
+async def _request(message: str | None, attach: Files) -> TurnRequest:
+    if not attach:
+        return TurnRequest(message=message)
+    from vagus.runs.attachments import attach_file, message_with
+
+    files = [attach] if isinstance(attach, str | os.PathLike) else attach
+    return message_with(message, [await attach_file(each) for each in files])
 
 
 def _to_run_result(finished: RunFinished, output: Output) -> RunResult[Output]:

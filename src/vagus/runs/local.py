@@ -83,6 +83,8 @@ class LocalRunner:
         self, run_id: str, stored: StoredRunSpec, request: TurnRequest, frontend: Frontend | None
     ) -> LocalTurn:
         if turn := self._turns.get(run_id):
+            if request.steer and await self.steer(run_id, request):
+                return turn
             if request.answers and turn.in_background and not turn.ending:
                 turn.answered = True
                 await turn.run.answer(request.answers)
@@ -114,6 +116,13 @@ class LocalRunner:
         if turn.error and not turn.begun.done():
             raise turn.error
         return turn
+
+    async def steer(self, run_id: str, request: TurnRequest) -> bool:
+        """Queue a message for the run's turn. Return False if it has none that could read it."""
+        if not (turn := self._turns.get(run_id)):
+            return False
+        await wait_first(turn.task, turn.begun)
+        return not turn.ending and await turn.run.steer(request)
 
     @asynccontextmanager
     async def hold(self, run_id: str, stored: StoredRunSpec) -> AsyncIterator[Run]:

@@ -13,7 +13,7 @@ from vagus.agent.calls import abandon_calls, call_once, undo_calls
 from vagus.agent.context.pins import PinnedResources
 from vagus.agent.context.rendering import result_text
 from vagus.agent.frontend import Frontend
-from vagus.agent.loop import json_answer, run_loop
+from vagus.agent.loop import Check, json_answer, run_loop
 from vagus.agent.mcp_prompts import open_with_prompt
 from vagus.agent.run_context import AgentFailed, Paused, RunContext
 from vagus.agent.spec import RunDependencies, StoredRunSpec
@@ -25,6 +25,8 @@ from vagus.runs.delegation import Delegate, delegated, step_record_id
 from vagus.runs.turns import TurnRequest, approval_key
 from vagus.store.database import StoreError
 from vagus.store.journal import RunBusy
+
+MAX_OBJECTIONS = 5  # of `beforeAnswer` hooks, in one turn
 
 
 @asynccontextmanager
@@ -67,6 +69,7 @@ class Run:
         self._agent = Agent(context, self._pins, caller, answer_schema=spec.answer_schema)
         self._config_changed = stored.digest != context.config.digest
         self._on_worker = False
+        self._working = False  # a turn is under way, and will read a message that is queued now
 
     def replay(self, earlier: Iterable[Event]) -> None:
         """Apply events that are in the journal already."""
@@ -104,10 +107,28 @@ class Run:
         context.resend, context.attended = dict(request.resend), request.attended
 
         async def work() -> str:
-            await self._begin(request)
-            return await self._work()
+            self._working = True
+            try:
+                await self._begin(request)
+                answer = await self._work()
+                while self.state.queued and not self.state.undoing:  # they came too late for it
+                    self._agent.read_queued_messages()
+                    answer = await self._checked(await run_loop(self._agent, self._check))
+                return answer
+            finally:
+                self._working = False
 
         return await self._recorded(frontend, work, on_begun)
+
+    async def steer(self, request: TurnRequest) -> bool:
+        """Queue a message for the model's next request. Return False if no turn is under way."""
+        if not self._working or self.state.undoing or request.message is None:
+            return False
+        self.require_conversation()
+        text = _well_formed(request.message)
+        self._agent.post(events.MessageQueued(text, request.attachments, request.documents))
+        await self._context.recorder.flush()
+        return True
 
     async def answer(self, answers: Mapping[str, Answer]) -> None:
         """Record answers to waiting approvals, each by its `approval_key`."""
@@ -131,7 +152,9 @@ class Run:
 
     # On a worker
 
-    def work_for_cluster(self, delegate: Delegate) -> None:
+    def work_for_cluster(
+        self, delegate: Delegate, fetch_messages: Callable[[], Awaitable[None]]
+    ) -> None:
         """Run under the worker's config, and hand each step of a plan to `delegate`.
 
         Another worker takes over if this one breaks off. So a store that is down, or being
@@ -139,6 +162,7 @@ class Run:
         """
         self._on_worker, self._config_changed = True, False
         self._context.around_step = partial(delegated, self._context, delegate)
+        self._context.fetch_messages = fetch_messages
 
     async def carry_out_step(self, step: str) -> None:
         """Carry out a step that another process delegated, until it ends or needs a person."""
@@ -179,6 +203,12 @@ class Run:
         """Estimate the next request's tokens: instructions, tools, pinned, history, and limit."""
         return await self._agent.builder.sizes(self._agent.model())
 
+    async def compact(self, focus: str = "") -> bool:
+        """Replace the conversation by a summary. Return False if there is too little of it."""
+        compacted = await self._agent.builder.compact(self._agent.model(), focus)
+        await self._context.recorder.flush()
+        return compacted
+
     async def mark_idle(self) -> None:
         """End the journal as the last turn did. After a pin, say, it would seem to have crashed."""
         between_turns = self.state.ending or not self.state.turns
@@ -194,13 +224,14 @@ class Run:
         if request.undo:
             self._agent.post(events.UndoBegun())
             return
+        self._agent.read_queued_messages()  # the last turn stopped before it could
         self._pins.begin_turn()
         self._config_changed = False  # a new message is sent under the config as it is now
         if request.prompt:
             await open_with_prompt(self._agent, request.prompt.name, dict(request.prompt.arguments))
         elif request.message is not None:
-            text = request.message.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            self._agent.post(events.UserMessage(text, request.attachments))
+            text, documents = _well_formed(request.message), request.documents
+            self._agent.post(events.UserMessage(text, request.attachments, documents=documents))
 
     async def _work(self) -> str:
         """Go on from the journal until there is an answer."""
@@ -218,7 +249,6 @@ class Run:
                 if result.is_error:
                     raise AgentFailed(text)
                 return text
-            check = partial(json_answer, spec.answer_schema) if spec.answer_schema else str
             if spec.kind == "research":
                 from vagus.agent.research.loop import research
 
@@ -226,8 +256,40 @@ class Run:
             if spec.plan:
                 from vagus.agent.planner import run_plan
 
-                return await run_plan(agent, check)
-            return await run_loop(agent, check)
+                return await self._checked(await run_plan(agent, self._check))
+            return await self._checked(await run_loop(agent, self._check))
+
+    @property
+    def _check(self) -> Check:
+        schema = self.spec.answer_schema
+        return str if schema is None else partial(json_answer, schema)
+
+    async def _checked(self, answer: str) -> str:
+        """Send the agent back to work until no `beforeAnswer` hook objects to its answer."""
+        if not self._context.config.hooks.before_answer or self.state.ended == "done":
+            return answer
+        for attempt in range(1, MAX_OBJECTIONS + 1):
+            if not (objection := await self._objection_to(answer, attempt)):
+                return answer
+            self._agent.post(events.Notice(f"A hook did not accept the answer: {objection}"))
+            feedback = f"The user's check did not accept your answer. Put this right:\n{objection}"
+            self._agent.post(events.UserMessage(feedback, by="vagus"))
+            if attempt < MAX_OBJECTIONS:
+                answer = await run_loop(self._agent, self._check)
+        raise AgentFailed(f"Stopped, as a beforeAnswer hook objected {MAX_OBJECTIONS} times.")
+
+    async def _objection_to(self, answer: str, attempt: int) -> str | None:
+        from vagus.runs.hooks import HookFailed, run_hook
+
+        config = self._context.config
+        subject = {"event": "beforeAnswer", "answer": answer, "attempt": attempt, "run_id": self.id}
+        for hook in config.hooks.before_answer:
+            try:
+                if objection := await run_hook(hook, subject, config):
+                    return objection
+            except HookFailed as failure:
+                self._agent.post(events.Notice(f"{failure} It has not checked the answer."))
+        return None
 
     async def _undo(self) -> str:
         user = Agent(self._context, self._pins, replace(self._agent.caller, route="direct"))
@@ -296,6 +358,11 @@ class Run:
             finished = replace(finished, status="failed", reason=str(error), cause="error")
             self._context.frontend.show(finished)
         return finished
+
+
+def _well_formed(text: str) -> str:
+    """Replace lone surrogates, which JSON can carry and UTF-8 cannot."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _waiting_for(approvals: Iterable[ApprovalRequired]) -> str:

@@ -84,8 +84,9 @@ class RunService:
         *,
         detach: bool = False,
     ) -> TurnHandle:
-        """Begin a turn. Raises RunBusy during another, unless the request only brings answers.
+        """Begin a turn. Raises RunBusy during another, unless the request brings answers or steers.
 
+        A request that steers joins the turn under way, and gets that turn's handle.
         With `detach`, the workers carry it out, and so all later turns of the run.
         """
         stored = await self._stored_spec(run_id)
@@ -93,6 +94,10 @@ class RunService:
         detach = detach or (frontend is None and bool(has_temporal))
         runner = self._temporal if detach else await self._runner_of(run_id)
         return await runner.send(run_id, stored, request, frontend)
+
+    async def steer(self, run_id: str, request: TurnRequest) -> bool:
+        """Add a message to a turn in this process. Unlike `send`, never begin a turn for it."""
+        return await self._local.steer(run_id, request)
 
     async def enqueue(self, spec: RunSpec, request: TurnRequest) -> str:
         """Create a run with a turn in the workers' queue, for a workflow that is to take it."""

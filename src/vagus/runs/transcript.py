@@ -102,6 +102,8 @@ def _entries_for(event: Event, last_answer: str) -> Iterator[TranscriptEntry]:
             yield TranscriptEntry("note", "Vagus, to the model", event.text)
         case events.UserMessage():
             yield TranscriptEntry("user", "User" if event.by == "user" else "Prompt", event.text)
+            for each in event.documents:
+                yield TranscriptEntry("note", f"Attached: {each.name}", each.text)
         case events.Reply() if event.text.strip():
             yield TranscriptEntry("model", "Model", event.text)
         case events.ToolCall():

@@ -12,7 +12,7 @@ from vagus import events
 from vagus.agent.frontend import Frontend
 from vagus.agent.spec import StoredRunSpec
 from vagus.agent.state import BY_APPROVE, RunState
-from vagus.events import Answer, ApprovalRequired, Attachment, Event, RunFinished
+from vagus.events import Answer, ApprovalRequired, AttachedText, Attachment, Event, RunFinished
 
 
 class Prompt(Struct, frozen=True):
@@ -28,6 +28,8 @@ class TurnRequest(Struct, frozen=True, kw_only=True):
 
     message: str | None = None
     attachments: tuple[Attachment, ...] = ()
+    documents: tuple[AttachedText, ...] = ()
+    steer: bool = False  # if a turn is under way, the message joins it
     prompt: Prompt | None = None  # a server's prompt, in place of a message
     undo: bool = False
     pin: tuple[str, ...] = ()
@@ -115,5 +117,5 @@ def remainder(
 
 
 def _begins_a_turn(event: Event) -> bool:
-    from_user = isinstance(event, events.UserMessage) and event.by != "vagus"
+    from_user = isinstance(event, events.UserMessage) and event.by != "vagus" and not event.steering
     return from_user or isinstance(event, events.UndoBegun)

@@ -60,6 +60,15 @@ class TurnQueue:
             return QueuedTurn(number, msgspec.json.decode(body), placed, taken)
         return None
 
+    async def untaken(self, run_id: str) -> list[tuple[int, dict[str, Any]]]:
+        """Return the number and body of each open request that no worker has taken yet."""
+        statement = (
+            "SELECT number, body FROM orders"
+            " WHERE run = ? AND body IS NOT NULL AND taken IS NULL ORDER BY number"
+        )
+        rows = await execute(self._database, "look", statement, run_id)
+        return [(number, msgspec.json.decode(body)) for number, body in rows]
+
     async def close(self, run_id: str, number: int | None = None) -> None:
         """Close the request with that number, or else all of the run's requests."""
         statement = "UPDATE orders SET body = NULL WHERE run = ? AND number = COALESCE(?, number)"

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import threading
 
 import aiohttp
 import pytest
@@ -201,3 +202,22 @@ async def test_the_printed_token_works_and_a_question_outlasts_its_process(tmp_p
                 assert (await user.end(run))["answer"] == "Done."
     assert (tmp_path / "notes.txt").read_text() == "milk\n"
     assert user.token not in (tmp_path / "log").read_text()
+
+
+async def test_a_running_run_is_steered_and_an_idle_one_takes_a_new_turn(tmp_path):
+    asked, steered = threading.Event(), threading.Event()
+
+    def slow(_):
+        asked.set()
+        steered.wait(60)
+        return "Red."
+
+    async with site(tmp_path, [slow, "Blue.", "Green."]) as user:
+        run, requests = await user.start(), user.served.model.requests
+        await asyncio.to_thread(asked.wait, 60)
+        await user.post(f"runs/{run}/messages", task="Use blue.", steer=True)
+        steered.set()
+        assert (await user.end(run))["answer"] == "Blue."
+        assert last_said(requests[1]) == "Use blue."
+        await user.post(f"runs/{run}/messages", task="Now green.", steer=True)
+        assert (await user.end(run))["answer"] == "Green."

@@ -12,7 +12,7 @@ from vagus.agent.context.toolset import Toolset
 from vagus.agent.context.window import SUMMARY_SHARE, HistoryWindow, summarize
 from vagus.agent.run_context import RunContext
 from vagus.agent.tool_specs import ON_DEMAND
-from vagus.events import Usage
+from vagus.events import Compacted, Usage
 from vagus.guard.caller import Caller
 from vagus.models.model import CompletionRequest, Model, ModelCapabilities, ModelError, ToolSpec
 from vagus.protocol.result import Json
@@ -78,6 +78,24 @@ class ContextBuilder:
         parts = _fixed_tokens(request) | {"history": window.tokens}
         scaled = {part: round(count * self._scale) for part, count in parts.items()}
         return scaled | {"limit": model.capabilities.context_tokens}
+
+    async def compact(self, pending_model: Awaitable[Model], focus: str = "") -> bool:
+        """Replace all but the last message by a summary. Return False if there is too little."""
+        model, _, window = await self._draft(pending_model)
+        last, dropped = window.all_but_last()
+        if len(dropped) < 2:
+            return False
+        budget = int(window.budget / self._scale)
+        summary, usage = await summarize(
+            model,
+            self._thread.compacted.summary,
+            dropped,
+            budget=budget,
+            max_tokens=budget // SUMMARY_SHARE,
+            focus=focus,
+        )
+        self._run.recorder.post(Compacted(last, last, summary, usage), self._step)
+        return True
 
     def calibrate(self, usage: Usage) -> None:
         """Correct later token estimates by the provider's count for the last request.

@@ -105,6 +105,13 @@ class HistoryWindow:
             dropped = end  # the last reply alone is too large
         return Compacted(shelved, dropped, old.summary), self._messages[: dropped - old.dropped]
 
+    def all_but_last(self) -> tuple[int, list[Message]]:
+        """Return the index of the last message with its results, and the messages before it."""
+        history, start = self._thread.history, self._thread.compacted.dropped
+        starts = (i for i in range(start, len(history)) if not isinstance(history[i], CallState))
+        last = max(starts, default=start)
+        return last, self._messages[: last - start]
+
     def _shelve(self, index: int, sizes: list[int]) -> int:
         """Put the message's shelved size in `sizes`, and return what that saves."""
         position = index - self._thread.compacted.dropped
@@ -128,7 +135,14 @@ class HistoryWindow:
             return item if item.text or item.calls else replace(item, text="(no answer)")
         if isinstance(item, UserMessage):
             kept = item.attachments if index >= self._thread.task or not shelved else ()
-            return UserTurn(excerpt(item.text, self.budget // 2, self._scratchpad), kept)
+            parts = [excerpt(item.text, self.budget // 2, self._scratchpad)]
+            for each in item.documents:
+                share = self.budget // 3 // len(item.documents)
+                limit = SHELVED_TOKENS if shelved and index < self._thread.task else share
+                text = excerpt(each.text, max(SHELVED_TOKENS, limit), self._scratchpad)
+                name = msgspec.json.encode(each.name).decode()
+                parts.append(f"<attachment name={name}>\n{text}\n</attachment>")
+            return UserTurn("\n\n".join(parts), kept)
 
         assert item.proposed and item.result
         bundled = bool(item.sent and item.sent.origin["bundled"])
@@ -158,7 +172,13 @@ class HistoryWindow:
 
 
 async def summarize(
-    model: Model, earlier: str, messages: Sequence[Message], *, budget: int, max_tokens: int
+    model: Model,
+    earlier: str,
+    messages: Sequence[Message],
+    *,
+    budget: int,
+    max_tokens: int,
+    focus: str = "",
 ) -> tuple[str, Usage]:
     """Summarize `messages` and the `earlier` summary in at most `max_tokens`.
 
@@ -169,8 +189,9 @@ async def summarize(
     usage = Usage()
     if not model.capabilities.small:
         transcript = UserTurn(_transcript(earlier, messages, budget // 2))
+        wish = f" The user adds: {focus}" if focus else ""
         request = CompletionRequest(
-            instructions=_SUMMARY_PROMPT, history=(transcript,), max_tokens=max_tokens
+            instructions=_SUMMARY_PROMPT + wish, history=(transcript,), max_tokens=max_tokens
         )
         try:
             reply = await model.reply(request, lambda _: None)

@@ -23,7 +23,7 @@ from vagus.events import RunFinished
 from vagus.guard.limits import LimitExceeded
 from vagus.models.model import Model
 from vagus.runs.delegation import step_record_id
-from vagus.runs.run import open_run
+from vagus.runs.run import Run, open_run
 from vagus.runs.service import RunService
 from vagus.runs.temporal.client import TemporalClient
 from vagus.runs.temporal.schedules import ScheduledMacro
@@ -98,9 +98,19 @@ class Activities:
             journal = [entry.event for entry in await self._journal.read(run.id)]
             request = msgspec.convert(queued.body, TurnRequest)
             if remaining := remainder(request, journal, queued.placed, queued.taken):
-                run.work_for_cluster(partial(self._delegate_step, run.id, remaining.yes))
+                run.work_for_cluster(
+                    partial(self._delegate_step, run.id, remaining.yes),
+                    partial(self._fetch_messages, run),
+                )
                 await run.carry_out(remaining, Frontend())
             await self._queue.close(run.id, queued.number)
+
+    async def _fetch_messages(self, run: Run) -> None:
+        """Give a turn the messages that steer it. One that comes too late begins the next turn."""
+        for number, body in await self._queue.untaken(run.id):
+            request = msgspec.convert(body, TurnRequest)
+            if request.steer and await run.steer(request):
+                await self._queue.close(run.id, number)
 
     async def _fail(self, run_id: str, error: Exception) -> None:
         """Fail a run for an error outside a turn, such as a profile that this worker lacks."""

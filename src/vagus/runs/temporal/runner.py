@@ -41,7 +41,7 @@ class TemporalRunner:
         """Queue a request without waiting for a worker, and return the record from before it."""
         under_way = await self._has_workflow(run_id) or await self._journal.is_claimed(run_id)
         record = await self._journal.find(run_id)
-        if under_way and record.status == "running" and not request.answers:
+        if under_way and record.status == "running" and not (request.answers or request.steer):
             raise RunBusy(f"Run {run_id} is in the middle of a turn. Wait for it, or cancel it.")
         await self._queue.place(run_id, request, request.message or "")
         async with self._temporal.client() as client:

@@ -55,6 +55,13 @@ class NewRun(TurnInput, kw_only=True):
 
 class Message(TurnInput, kw_only=True):
     unpin: Targets = ()
+    # If the run is running, the model reads the message in its next request.
+    steer: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.steer and (self.prompt or self.pin or self.unpin):
+            raise ValueError('"steer" goes only with "task" and "attachments"')
 
 
 class Started(Struct):
@@ -137,7 +144,7 @@ async def follow_run(request: ApiRequest, run_id: Name, after: Position = 0) -> 
 
 @endpoints.add("POST", "/v1/runs/{run_id}/messages")
 async def send_message(request: ApiRequest, run_id: Name, body: Message) -> Started:
-    """Go on with the conversation."""
+    """Go on with the conversation or, with `steer`, add to the turn that is under way."""
     record = await _own_run(request, run_id)
     if stored_spec(record).spec.call:
         raise HttpError(409, "This run is a single call, and takes no messages. Start a new run.")
@@ -147,6 +154,7 @@ async def send_message(request: ApiRequest, run_id: Name, body: Message) -> Star
         prompt=body.prompt,
         pin=body.pin,
         unpin=body.unpin,
+        steer=body.steer,
     )
     return await begin(request, record.id, turn, body)
 

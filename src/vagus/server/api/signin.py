@@ -31,7 +31,7 @@ MAX_FETCHES = 50  # at once, as anyone can cause one
 MAX_GRANT_BYTES = 2**16
 
 
-class Grant(Struct):
+class TokenRequest(Struct):
     """The authorization code that the page received, with its PKCE verifier."""
 
     code: str
@@ -72,7 +72,7 @@ class SignIn:
     async def _exchange_code(self, request: Request) -> Response:
         """Exchange an authorization code for a token that this server accepts."""
         issuer = self._issuer()
-        form = asdict(await read_body(request, Grant, MAX_GRANT_BYTES))
+        form = asdict(await read_body(request, TokenRequest, MAX_GRANT_BYTES))
         form |= {"grant_type": "authorization_code", "client_id": issuer.client_id}
         reply = await self._fetch(await self._endpoint(issuer, "token_endpoint"), form)
         if "error" in reply:

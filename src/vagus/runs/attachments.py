@@ -1,0 +1,95 @@
+"""Turns the files that a user attaches to a message into pictures and texts for the model."""
+
+import asyncio
+import base64
+import os
+import sys
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from vagus.agent.context.rendering import image_of
+from vagus.errors import ConfigError
+from vagus.events import AttachedText, Attachment
+from vagus.runs.programs import LimitedOutput, run_program
+from vagus.runs.turns import TurnRequest
+
+MAX_ATTACHMENTS = 20
+MAX_ATTACHMENT_BYTES = 20 << 20
+READER_SECONDS = 120
+
+_IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
+
+Attached = Attachment | AttachedText
+
+
+def message_with(text: str | None, attached: Iterable[Attached]) -> TurnRequest:
+    """Return the request that sends a message with these attachments."""
+    attached = list(attached)
+    if len(attached) > MAX_ATTACHMENTS:
+        raise ConfigError(f"A message can have at most {MAX_ATTACHMENTS} attachments.")
+    if attached and text is None:
+        raise ConfigError("An attachment needs a message to go with.")
+    return TurnRequest(
+        message=text,
+        attachments=tuple(each for each in attached if isinstance(each, Attachment)),
+        documents=tuple(each for each in attached if isinstance(each, AttachedText)),
+    )
+
+
+async def attach_file(path: str | os.PathLike[str]) -> Attached:
+    """Read a file as an attachment. Raises ConfigError if it cannot be one."""
+    name = os.fspath(path)
+
+    def read() -> bytes:
+        with Path(name).expanduser().open("rb") as file:
+            return file.read(MAX_ATTACHMENT_BYTES + 1)
+
+    try:
+        content = await asyncio.to_thread(read)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ConfigError(f"Cannot attach {name}: {getattr(error, 'strerror', error)}.") from error
+    return await attach_bytes(name, content)
+
+
+async def attach_bytes(name: str, content: bytes) -> Attached:
+    """Make an attachment of a picture, of text, or of a document's text."""
+    name = name.encode(errors="replace").decode()
+    if len(content) > MAX_ATTACHMENT_BYTES:
+        raise ConfigError(
+            f"Cannot attach {name}: it is over the limit of {MAX_ATTACHMENT_BYTES >> 20} MiB. "
+            "Name the file in the message instead, so that the agent reads it in parts."
+        )
+    if content.startswith(_IMAGE_STARTS) or (content[:4], content[8:12]) == (b"RIFF", b"WEBP"):
+        if image := image_of({"type": "image", "data": base64.b64encode(content).decode()}):
+            return image
+        raise ConfigError(f"Cannot attach {name}: models take no picture this large. Shrink it.")
+    if b"\0" not in content and not content.startswith((b"%PDF-", b"{\\rtf")):
+        with suppress(UnicodeDecodeError):
+            return AttachedText(name, content.decode("utf-8-sig"))
+    return AttachedText(name, await _document_text(name, content))
+
+
+async def _document_text(name: str, content: bytes) -> str:
+    """Have the toolbox's document reader, in a process of its own, give a file's text."""
+    text, problem = LimitedOutput(MAX_ATTACHMENT_BYTES), LimitedOutput(1000)
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, f"attachment{'.pdf' if content[:5] == b'%PDF-' else _suffix(name)}")
+        copy.write_bytes(content)
+        reader = [sys.executable, "-P", "-m", "vagus.toolbox.documents", copy.name]
+        try:
+            async with asyncio.timeout(READER_SECONDS):
+                status = await run_program(reader, Path(folder), stdout=text, stderr=problem)
+        except TimeoutError:
+            raise ConfigError(
+                f"Cannot attach {name}: reading it took more than {READER_SECONDS} s."
+            ) from None
+    if status:
+        raise ConfigError(f"Cannot attach {name}: {problem.text().replace(copy.name, 'it')}")
+    return text.text()
+
+
+def _suffix(name: str) -> str:
+    suffix = Path(name).suffix
+    return suffix if suffix[1:].isalnum() and len(suffix) < 10 else ".txt"

@@ -1,0 +1,79 @@
+"""Runs a program on the user's behalf: a hook, a `!command`, or the reader of an attachment."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from vagus.background import wait_first
+
+_DRAIN_SECONDS = 0.5  # for its last output. What it left running may hold the pipes for ever.
+
+Sink = Callable[[bytes], None]
+
+
+class LimitedOutput:
+    """A sink that keeps the start and the end of a program's output, `limit` bytes in all."""
+
+    def __init__(self, limit: int) -> None:
+        self.left_out = 0
+        self._limit = limit
+        self._kept = bytearray()
+
+    def __call__(self, data: bytes) -> None:
+        self._kept += data
+        if (excess := len(self._kept) - self._limit) > 0:
+            del self._kept[self._limit // 2 : self._limit // 2 + excess]
+            self.left_out += excess
+
+    def text(self) -> str:
+        half = self._limit // 2
+        gap = f"\n[{self.left_out:,} bytes left out]\n".encode() if self.left_out else b""
+        return (self._kept[:half] + gap + self._kept[half:]).decode(errors="replace").strip()
+
+
+async def run_program(
+    argv: Sequence[str], folder: Path, *, stdin: bytes = b"", stdout: Sink, stderr: Sink
+) -> int:
+    """Run a program to its end, and return its exit status. Raises OSError if it cannot start.
+
+    Cancelling this kills the program's whole process group.
+    """
+    loop = asyncio.get_running_loop()
+    exited, drained = loop.create_future(), loop.create_future()
+
+    class Pipes(asyncio.SubprocessProtocol):
+        def pipe_data_received(self, fd: int, data: bytes) -> None:
+            (stdout if fd == 1 else stderr)(data)
+
+        def process_exited(self) -> None:
+            exited.set_result(None)
+
+        def connection_lost(self, error: Exception | None) -> None:
+            drained.set_result(None)
+
+    pipe = subprocess.PIPE
+    process, _ = await loop.subprocess_exec(
+        Pipes, *argv, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+    )
+    try:
+        writer = process.get_pipe_transport(0)
+        if isinstance(writer, asyncio.BaseTransport) and not writer.is_closing():
+            writer.write(stdin)  # type: ignore[attr-defined]
+            writer.close()
+        await wait_first(exited)
+        await wait_first(drained, seconds=_DRAIN_SECONDS)
+        return process.get_returncode() or 0
+    finally:
+        if not exited.done():
+            with suppress(OSError):
+                if sys.platform == "win32":
+                    process.kill()
+                else:
+                    os.killpg(process.get_pid(), signal.SIGKILL)
+            await wait_first(exited, seconds=_DRAIN_SECONDS)
+        process.close()
