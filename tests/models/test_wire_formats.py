@@ -1,7 +1,9 @@
 """The same behaviour from every provider."""
 
 import json
+import threading
 import time
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -229,3 +231,41 @@ async def test_a_conversation_moves_to_another_model_without_the_first_ones_reas
 
     assert wire.calls(new.requests[0]) == [(ADD.name, {"a": 1})] and wire.is_paired(new.requests[0])
     assert (SIGNATURE in json.dumps(new.requests[0])) == (wire is FORMATS["anthropic"])
+
+
+async def test_keep_alives_do_not_put_off_the_timeout(wire):
+    over = threading.Event()
+
+    def idle(_):
+        def pieces():
+            while not over.wait(0.02):
+                yield delta(role="assistant", content="") if wire in CHAT_FORMATS.values() else "\n"
+                yield "\n" if "google" in wire.model else ": keep-alive\n\n"
+
+        return Chunks(pieces())
+
+    async with talk(wire, idle, idle, settings={"timeout": 0.2}) as chat:
+        try:
+            with pytest.raises(ModelError, match='"timeout"'):
+                await chat.ask()
+        finally:
+            over.set()
+
+
+async def test_any_part_of_a_reply_puts_off_the_timeout(wire, monkeypatch):
+    steps = []
+
+    @asynccontextmanager
+    async def counting(_):
+        yield lambda: steps.append(1)
+
+    for module in ("chat", "direct"):
+        monkeypatch.setattr(f"vagus.models.{module}.progress_timeout", counting)
+    counts = []
+    calls = [(ADD.name, {"a": 1})]
+    for turn in (Turn(calls=calls), Turn(calls=calls, thinks=True), Turn("Yes.")):
+        async with talk(wire, turn) as chat:
+            await chat.ask()
+        counts.append(len(steps))
+        steps.clear()
+    assert min(counts) > 0 and counts[1] >= counts[0]

@@ -209,7 +209,7 @@ _choices = st.lists(objects(delta=_delta, finish_reason=st.just("length")), min_
 @given(st.lists(objects(choices=_choices, usage=objects(prompt_tokens=st.just(1))), max_size=3))
 def test_any_stream_is_a_reply_that_can_be_stored_or_a_failure(chunks):
     shown = []
-    reply = ChatReply(shown.append)
+    reply = ChatReply(shown.append, lambda: None)
     try:
         for chunk in chunks:
             reply.add(json.dumps(chunk).encode())

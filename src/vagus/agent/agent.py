@@ -107,6 +107,7 @@ class Agent:
             run.requests_in_flight -= 1
         self.builder.calibrate(reply.usage)
         self.post(reply)
+        self.thread.keep_unmasked(reply)
         if reply.cut and not reply.calls:
             self.post(Notice("The answer was cut off at the model's output limit."))
         elif not (reply.calls or reply.text.strip()):

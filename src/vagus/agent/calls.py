@@ -2,20 +2,23 @@
 
 Each call is journaled in three steps: `tool_call` when it is proposed, `call_sent` before it
 leaves, and `tool_result` when it returns. A call that has `call_sent` but no result has an unknown
-outcome, and needs approval to be sent again unless its tool is safe to repeat.
+outcome, and needs approval to be sent again unless its tool is safe to repeat. So does a new call
+of that tool which may act on the same thing.
 """
 
 import asyncio
-from contextlib import suppress
 from functools import partial
 
+import msgspec
 from msgspec.structs import replace
 
 from vagus.agent.agent import Agent
 from vagus.agent.progress import ProgressReporter
+from vagus.agent.repeats import have_other_targets, share_a_target
 from vagus.agent.run_context import Paused, gather_all
 from vagus.agent.server_requests import answer_server_request
-from vagus.agent.state import UNDO, CallState
+from vagus.agent.state import OUTCOME_UNKNOWN, UNDO, CallState
+from vagus.agent.tool_specs import ASK_MODEL, WRITE_WORKSPACE
 from vagus.agent.tools import use_agent_tool
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, CallSent, ToolCall, ToolResult
@@ -30,14 +33,16 @@ from vagus.sources.primitive import Primitive, origin_of
 
 MAX_PARALLEL_CALLS = 16
 
+_MAX_QUOTED_CHARACTERS = 300
+
 _NO_RULE = ("no rule", "policy.default")
 _UNKNOWN_OUTCOME_REASON = (
-    "outcome unknown: this call was sent before and no result came back, so it may have taken "
+    f"{OUTCOME_UNKNOWN} this call was sent before and no result came back, so it may have taken "
     "effect. Approving sends it again."
 )
 _NOT_REPEATED_MESSAGE = (
-    "The outcome is unknown: this call was sent before and may have taken effect. The user chose "
-    "not to send it again."
+    "The outcome is unknown: this call, or one like it, was sent before and may have taken "
+    "effect. The user chose not to send it again."
 )
 
 
@@ -63,6 +68,7 @@ async def call_once(agent: Agent, call_id: str, tool: str, arguments: Json) -> T
             f"The program has changed since this run began: it now calls {tool} differently. "
             "Put it back as it was, or start a new run."
         )
+    call.unmasked = arguments
     return call.result or await _make_call(agent, call)
 
 
@@ -121,13 +127,11 @@ async def _send_call(agent: Agent, call: CallState) -> Outcome:
         await record_refusal(call.arguments, "invalid")
         return Outcome("invalid", Result.text(call.proposed.flaw, is_error=True))
 
-    arguments = call.sent.arguments if call.sent else call.arguments
+    arguments = _arguments_to_send(agent, call)
     consent = None
-    if call.in_doubt or await _repeats_unknown_call(agent, call):
+    if reason := await _reason_to_hold(agent, call):
         consent = await agent.run.require_answer(
-            ApprovalRequired(
-                call.id, call.tool, arguments, _UNKNOWN_OUTCOME_REASON, firm=True, step=call.step
-            )
+            ApprovalRequired(call.id, call.tool, arguments, reason, firm=True, step=call.step)
         )
         if not consent.approved:
             await record_refusal(arguments, "denied")
@@ -154,20 +158,53 @@ async def _send_call(agent: Agent, call: CallState) -> Outcome:
         approve=partial(_approve, agent, call, consent),
         before_send=partial(_record_sending, agent, call),
         supply_input=partial(answer_server_request, agent, call.id),
+        shown_masks=_may_have_seen_masks(agent),
     )
     options = replace(options, agent_tool=partial(use_agent_tool, agent, call, options))
     return await agent.run.hub.call(agent.caller, call.tool, arguments, options)
 
 
-async def _repeats_unknown_call(agent: Agent, call: CallState) -> bool:
-    """Return whether the model is repeating an earlier call whose outcome is unknown."""
-    for earlier in agent.run.state.unknown_outcomes:
-        if earlier.sent and call.arguments in (earlier.arguments, earlier.sent.arguments):
-            with suppress(VagusError):
-                entry = await agent.run.hub.catalog.tool(call.tool)
-                if entry.primitive.id == earlier.sent.origin["id"]:
-                    return True
-    return False
+def _arguments_to_send(agent: Agent, call: CallState) -> Json:
+    """Return a call's arguments as they were written, or as a person has edited them since."""
+    recorded = call.sent.arguments if call.sent else call.arguments
+    if call.unmasked is None or call.tool in (WRITE_WORKSPACE.name, ASK_MODEL.name):
+        return recorded  # what these two get is stored, or shown to a model
+    return call.unmasked if agent.run.config.secrets.mask(call.unmasked) == recorded else recorded
+
+
+def _may_have_seen_masks(agent: Agent) -> bool:
+    """Tell whether a secret was masked in this process, or may have been in an earlier one."""
+    run = agent.run
+    return run.config.secrets.has_masked or run.applied.total() > run.recorder.posted
+
+
+async def _reason_to_hold(agent: Agent, call: CallState) -> str:
+    """Return why a call may repeat a side effect whose outcome is unknown, or "" if it cannot."""
+    if call.in_doubt:
+        return _UNKNOWN_OUTCOME_REASON
+    if call.held or not agent.run.state.unknown_outcomes:
+        return call.held
+    try:
+        tool = (await agent.run.hub.catalog.tool(call.tool)).primitive.id
+    except VagusError:
+        tool = call.tool  # its server may be back by the time that the call is made
+    for earlier in reversed(agent.run.state.unknown_outcomes):
+        if not (earlier.sent and earlier.sent.origin["id"] == tool):
+            continue
+        sent = earlier.sent.arguments
+        if call.arguments in (earlier.arguments, sent):
+            return _UNKNOWN_OUTCOME_REASON
+        # Once a person knows of it, it holds back only the calls that name the same thing.
+        known = earlier.acknowledged or (earlier.result and earlier.result.status == "interrupted")
+        if share_a_target(sent, call.arguments) or not (
+            known or have_other_targets(sent, call.arguments)
+        ):
+            quoted = msgspec.json.encode(sent).decode()[:_MAX_QUOTED_CHARACTERS]
+            return (
+                f"{OUTCOME_UNKNOWN} an earlier call with {quoted} may have taken effect, and this "
+                "one may do the same again. Approving sends it."
+            )
+    return ""
 
 
 async def _approve(
@@ -179,7 +216,9 @@ async def _approve(
     """
     run, primitive, decision = agent.run, request.primitive, request.decision
     if decision.approver == "caller":
-        if consent:
+        if consent and (
+            call.sent or not decision.firm
+        ):  # a new call's other dangers were not shown
             return Answer(True, by=consent.by)
         if primitive.is_program and decision.rule in _NO_RULE:
             return Answer(True, by="program")  # it can only make calls, which are guarded

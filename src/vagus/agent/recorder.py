@@ -31,6 +31,7 @@ class EventRecorder:
         self.show: Callable[[Event], None] = lambda _: None
         self.failure: Exception | None = None  # once a write has failed, nothing more may happen
         self.claim: str | None = None  # the id of the claimed record, in a delegated step
+        self.posted = 0  # the number of events, without those that were replayed
         self._journal = journal
         self._run_id = run_id
         self._secrets = secrets
@@ -44,6 +45,7 @@ class EventRecorder:
         """Apply an event at once, queue it for the journal, and return it as recorded."""
         event = replace(self.masked(event), step=step, at=round(time.time(), 3))
         self._apply(event)
+        self.posted += 1
         if not self._queue:
             self._written = asyncio.Event()
         self._queue.append(event)

@@ -19,6 +19,7 @@ UNKNOWN_STATUSES = ("unknown", "timeout", "interrupted")  # leave a call's outco
 PREVIOUS_ANSWER_CHARACTERS = 500
 UNDO = ":undo"  # in the id of the call that undoes another
 BY_APPROVE = "--approve"  # `Answer.by` of an answer given by `resume --approve`
+OUTCOME_UNKNOWN = "outcome unknown:"  # begins the reason of each approval that asks about one
 
 _UNDONE_MESSAGE = "[The user has undone the calls above, as far as they could be undone.]"
 
@@ -36,6 +37,10 @@ class CallState(Struct):
     result: events.ToolResult | None = None
     undone: bool = False
     repeated: bool = False  # the same call has had the same result earlier in this turn
+    held: str = ""  # why it was held back, if it may repeat a call whose outcome is unknown
+    acknowledged: bool = False  # its outcome is unknown, and a person has gone on knowing that
+    # Its arguments before the journal masked them. Only the process that received them has these.
+    unmasked: Json | None = None
 
     @property
     def in_doubt(self) -> bool:
@@ -76,6 +81,11 @@ class Thread(Struct):
         if isinstance(before, Reply):
             return f"{goal}\n\n(The previous answer: {before.text[:PREVIOUS_ANSWER_CHARACTERS]})"
         return goal
+
+    def keep_unmasked(self, reply: Reply) -> None:
+        """Give the calls of the reply that was just recorded their arguments as written."""
+        for call, proposed in zip(self.calls, reply.calls, strict=True):
+            call.unmasked = unwrap(proposed.tool, proposed.arguments)[1]
 
     def begin_turn(self) -> None:
         self.steps = self.corrections = self.repeats = 0
@@ -136,6 +146,8 @@ class RunState:
                 self.calls[event.id].announced = True
             case ApprovalRequired():
                 self.approvals[event.id] = event
+                if event.reason.startswith(OUTCOME_UNKNOWN) and event.id in self.calls:
+                    self.calls[event.id].held = event.reason
             case events.ApprovalAnswered():
                 self.approving |= event.answer.by == BY_APPROVE
                 if approval := self.approvals.pop(event.id, None):
@@ -146,6 +158,8 @@ class RunState:
                 if self.calls[event.id].sent is None:
                     self.sent.append(self.calls[event.id])
                 self.calls[event.id].sent = event
+                if self.calls[event.id].held:
+                    self._acknowledge_unknown_outcomes(event.origin["id"])
                 self._close_approvals(event.id)  # an approval covers only one sending
             case events.ToolResult():
                 self._on_tool_result(thread, event)
@@ -222,6 +236,10 @@ class RunState:
         if all(each.result for each in thread.calls):
             nothing_new = all(each.repeated for each in thread.calls)
             thread.repeats = thread.repeats + 1 if nothing_new else 0
+
+    def _acknowledge_unknown_outcomes(self, tool: str) -> None:
+        for call in self.unknown_outcomes:
+            call.acknowledged |= call.sent is not None and call.sent.origin["id"] == tool
 
     def _close_approvals(self, call_id: str) -> None:
         self.approvals.pop(call_id, None)

@@ -32,6 +32,7 @@ COMMANDS = {
         ),
         "runs": ("runs:runs", "List runs."),
         "show": ("runs:show", "Read a run, or export it as Markdown or HTML."),
+        "watch": ("resume:watch", "Follow a run, and answer its approvals. It restarts nothing."),
         "resume": ("resume:resume", "Continue a run that paused, failed or was killed."),
         "undo": ("resume:undo", "Undo what a run did, last call first."),
         "cancel": ("resume:cancel", "Interrupt a run, and deny the approvals that it waits for."),
@@ -144,13 +145,19 @@ def _execute(argv: list[str]) -> int:
 def _run_async(work: Coroutine[Any, Any, object]) -> object:
     import asyncio
 
+    from vagus.cli.file_limit import raise_file_limit, watching_file_limit
     from vagus.cli.signals import run_until_signal
 
+    async def run() -> object:
+        async with watching_file_limit():
+            return await run_until_signal(work)
+
+    raise_file_limit()
     if sys.platform == "win32":
-        return asyncio.run(run_until_signal(work))
+        return asyncio.run(run())
     import uvloop
 
-    return uvloop.run(run_until_signal(work))
+    return uvloop.run(run())
 
 
 def _extract_debug_flag(argv: list[str]) -> tuple[list[str], bool]:

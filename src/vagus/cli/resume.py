@@ -1,4 +1,4 @@
-"""`vagus resume`, `undo` and `cancel`: the commands that act on an earlier run."""
+"""`vagus watch`, `resume`, `undo` and `cancel`: the commands that act on an earlier run."""
 
 import os
 from pathlib import Path
@@ -15,12 +15,35 @@ from vagus.cli.run import AsJsonEvents, AssumeYes
 from vagus.cli.store import open_store
 from vagus.config.loading import load_config
 from vagus.errors import ConfigError, VagusError
+from vagus.events import RunFinished
 from vagus.guard.caller import LOCAL_USER
-from vagus.runs.turns import TurnHandle
+from vagus.runs.turns import TurnHandle, TurnRequest, approval_key
 from vagus.store.journal import RunRecord
 
 if TYPE_CHECKING:
     from vagus.host import Host
+
+
+async def watch(run: RunId, /, *, json: AsJsonEvents = False, config: ConfigFile = None) -> int:
+    record, host = await _find_run(run, config)
+    frontend = frontend_for(json=json)
+    async with host:
+        async for entries in host.runs.follow(record.id):
+            for entry in entries:
+                if not isinstance(entry.event, RunFinished):
+                    frontend.show(entry.event)
+        state = await host.runs.state(record.id)
+        if state.ending is None:
+            raise VagusError(f"Its process ended in mid-turn. To go on: vagus resume {record.id}")
+        answers = {}
+        for approval in state.approvals.values() if state.ending.cause == "question" else ():
+            if answer := await frontend.approve(approval):
+                answers[approval_key(approval)] = answer
+        if not answers:
+            frontend.show(state.ending)
+            return exit_status(state.ending)
+        turn = await host.runs.send(record.id, TurnRequest(answers=answers), frontend)
+        return await _wait_for_turn(host, record, turn)
 
 
 async def resume(
@@ -38,6 +61,8 @@ async def resume(
     approved = approve if approve or deny else None
     record, host = await _find_run(run, config)
     async with host:
+        if record.status == "failed" and (ending := await host.runs.ending(record)):
+            note(f"It had failed: {ending.reason}\nIt is restarted from there, with a new budget.")
         turn = await host.runs.resume(
             record.id, frontend_for(json=json), approved=approved, yes=yes
         )

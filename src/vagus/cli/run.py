@@ -79,7 +79,7 @@ async def _detach(host: "Host", spec: "RunSpec", task: str, *, json: bool) -> in
         print_json(RunStarted(run_id))
     else:
         print_result(run_id)
-        note(f"To watch it, or answer its approvals: vagus resume {run_id}")
+        note(f"To watch it, or answer its approvals: vagus watch {run_id}")
     return 0
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 from vagus.errors import ConfigError
 
 if TYPE_CHECKING:
+    from prompt_toolkit.input import Input
     from prompt_toolkit.output import Output
 
 
@@ -69,11 +70,13 @@ def can_ask() -> bool:
 async def ask(prompt: str, default: str = "", *, hidden: bool = False) -> str | None:
     """Prompt for one line, prefilled with `default`.
 
-    Returns None at Ctrl-D. Ctrl-C cancels the work that asked.
+    Returns None at Ctrl-D. Ctrl-C cancels the work that asked. Nothing that was typed before the
+    prompt appeared is part of the answer.
     """
     from prompt_toolkit import PromptSession
 
     session = PromptSession[str](output=prompt_output(), interrupt_exception=Interrupted)
+    _discard_typeahead(session.input)
     try:
         with restoring_stdin():
             return await session.prompt_async(
@@ -89,6 +92,21 @@ async def ask(prompt: str, default: str = "", *, hidden: bool = False) -> str | 
         signal.raise_signal(signal.SIGINT)  # in raw mode, the key itself sent no signal
         await asyncio.sleep(1)
         raise asyncio.CancelledError from None
+
+
+def _discard_typeahead(keyboard: "Input") -> None:
+    """Drop the keys that wait in the terminal, and those that an earlier prompt read too many."""
+    from prompt_toolkit.input.typeahead import clear_typeahead
+
+    if sys.platform == "win32":
+        while keyboard.read_keys():
+            pass
+    elif sys.stdin.isatty():
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    keyboard.flush_keys()
+    clear_typeahead(keyboard)
 
 
 @contextmanager

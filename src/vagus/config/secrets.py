@@ -1,6 +1,6 @@
 """Finds a config's secret values, and masks them in everything that is shown or stored.
 
-Masking also applies to tool results, so an ordinary value taken for a secret would corrupt them.
+Masking also applies to tool results, so an ordinary value taken for a secret is hidden there too.
 """
 
 import base64
@@ -35,6 +35,8 @@ _PAIR = re.compile(r"(?<![\w-])([\w-]++)=([^&;\s]+)")
 _HEADER_LINE = re.compile(r"([\w-]++):\s*+(.+)")
 _RANDOM = re.compile(r"(?<![^\W_])(?=[A-Za-z]*+\d)(?=[a-z\d]*+[A-Z])(?=[A-Z\d]*+[a-z])[^\W_]{24,}")
 _SCHEME = re.compile(r"(bearer|basic|token) +(\S+)", re.IGNORECASE)
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_-]+")
+_MIN_NUMBER = 10**7  # a shorter number is never taken for a secret
 
 MASK = "[secret]"
 
@@ -131,11 +133,31 @@ class Secrets:
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: list[str] = []
+        self._fragments: set[bytes] = set()
+        self.has_masked = False  # until it has, any `MASK` in this process is only that text
         self.add(values)
+
+    def __iter__(self) -> Iterator[str]:
+        """Yield the secrets, longest first."""
+        return iter(self._values)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._values
 
     def add(self, values: Iterable[str]) -> None:
         # Longest first, so that a secret which contains another is masked whole.
         self._values = sorted({*self._values, *filter(None, values)}, key=len, reverse=True)
+        self._fragments = {
+            max(_NEVER_ESCAPED.findall(each), key=len, default="").encode() for each in self._values
+        }
+
+    def may_be_in(self, encoded: bytes) -> bool:
+        """Tell quickly whether a JSON text may hold a secret, however its writer escapes."""
+        for fragment in self._fragments:  # noqa: SIM110 a generator would double a relay's cost
+            if fragment in encoded:
+                return True
+        return False
 
     def absorb(self, other: "Secrets") -> None:
         """Add all of another set's secrets to this one."""
@@ -148,8 +170,11 @@ class Secrets:
     def _mask(self, value: Any) -> Any:
         if isinstance(value, str):
             for secret in self._values:
-                value = value.replace(secret, MASK)
+                if secret in value:
+                    value, self.has_masked = value.replace(secret, MASK), True
             return value
+        if type(value) is int and value >= _MIN_NUMBER and str(value) in self._values:
+            return self._mask(str(value))
         if isinstance(value, dict):
             return {self._mask(key): self._mask(item) for key, item in value.items()}
         if isinstance(value, list):

@@ -45,6 +45,7 @@ class Guard:
         self._limits = Limits(config.cluster.valkey)
         self._tools: dict[str, Sequence[Primitive]] = {}  # by server, as last reviewed
         self._escaped: dict[tuple[str, str], Json] = {}  # by server and fingerprint
+        self.secrets = config.secrets
         self.mask = config.secrets.mask
         self.changes = self._pins.changes
         self.accept = self._pins.accept

@@ -41,6 +41,7 @@ from vagus.hub.hooks import (
     with_remark,
 )
 from vagus.hub.index import CatalogEntry
+from vagus.hub.masking import holds_mask, mask_result, restore_masks
 from vagus.hub.search import (
     CALL_TOOL,
     DEFAULT_HITS,
@@ -53,7 +54,7 @@ from vagus.protocol.arguments import InvalidArguments
 from vagus.protocol.content import error_text
 from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import answer_input_requests
-from vagus.protocol.result import Json, Result
+from vagus.protocol.result import UNKNOWN_OUTCOME, Json, Result, says_unknown
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, RpcError, TimedOut
 from vagus.sources.primitive import Kind, Primitive
 from vagus.sources.source import Source
@@ -116,6 +117,7 @@ class CallOptions(Struct, frozen=True, kw_only=True):
     # Carries out one of the agent's own tools. Without it, as outside a run, those do not exist.
     agent_tool: Callable[[str, Json], Awaitable[Result]] | None = None
     listed_only: bool = False  # refuse hidden tools, such as `run_code`, as if they did not exist
+    shown_masks: bool = True  # False: `[secret]` in the arguments cannot stand for a secret
 
 
 CallCoroutine = Coroutine[Any, Any, Outcome]
@@ -143,6 +145,7 @@ class _Call(Struct, eq=False):
     decision: Decision | None = None
     approved_by: str | None = None
     sent: bool = False
+    inner_unknown: bool = False  # it is a program, and one of its calls has an unknown outcome
 
     def for_hooks(self) -> HookCall:
         name = self.primitive.id if self.primitive else self.name
@@ -230,7 +233,8 @@ class Hub(FilteredCatalog):
                 await self.audit.record_outcome(ticket, "cancelled" if cancelled else "paused")
                 raise
             await self.audit.record_outcome(ticket, outcome.status)  # step 5
-            return self._mask_secrets(outcome) if outcome.result.is_error else outcome
+            masked = mask_result(outcome.result, self.guard.secrets)
+            return outcome if masked is outcome.result else replace(outcome, result=masked)
         finally:
             del self.in_flight[call]
             if release:
@@ -293,6 +297,12 @@ class Hub(FilteredCatalog):
         if entry.validator:
             from_a_model = call.caller.route == "agent" or entry.primitive.is_own
             call.arguments = entry.validator.check(call.arguments, coerce=from_a_model)
+        primitive, secrets = entry.primitive, self.guard.secrets
+        sent = call.name if call.kind == "resource" else call.arguments
+        if secrets.is_empty or not (call.options.shown_masks and holds_mask(sent)):
+            return
+        if not (primitive.is_own or primitive.is_program):  # their calls come here in turn
+            call.arguments = restore_masks(entry.source.config, primitive, call.arguments, secrets)
 
     async def _run_before_hooks(self, call: _Call, entry: CatalogEntry) -> None:
         """Let each hook edit or deny the call. A hook that fails denies it."""
@@ -375,19 +385,20 @@ class Hub(FilteredCatalog):
             if result.needs_input and call.options.supply_input:
                 result = await self._supply_input(call, entry, result, call.options.supply_input)
         except RpcError as error:
+            if says_unknown(error.data):
+                return Outcome("unknown", _unknown_outcome(error, primitive), primitive)
             return Outcome("error", _failure(error), primitive, error)
         except NotSent as error:
             return Outcome("unavailable", _failure(error), primitive)
         except OutcomeUnknown as error:
             status: Status = "timeout" if isinstance(error, TimedOut) else "unknown"
-            warning = "" if primitive.repeatable else _UNKNOWN_WARNING
-            return Outcome(status, _failure(f"{error}{warning}"), primitive)
-        return Outcome("error" if result.is_error else "ok", result, primitive)
-
-    def _mask_secrets(self, failed: Outcome) -> Outcome:
-        """Mask the secrets in an error result, as a server often quotes the key it was given."""
-        masked = self.guard.mask(original := failed.result.json())
-        return failed if masked == original else replace(failed, result=Result.of(masked))
+            return Outcome(status, _unknown_outcome(error, primitive), primitive)
+        if not result.is_error:
+            return Outcome("ok", result, primitive)
+        if call.inner_unknown:
+            result = Result.of(result.json() | {"_meta": UNKNOWN_OUTCOME})
+        unknown = says_unknown(result.json().get("_meta"))
+        return Outcome("unknown" if unknown else "error", result, primitive)
 
     def _request(
         self, call: _Call, entry: CatalogEntry, extra_params: Json | None
@@ -434,7 +445,9 @@ class Hub(FilteredCatalog):
     async def _call_nested(self, outer: _Call, _key: str, tool: str, arguments: Json) -> Result:
         """Make a call on behalf of a macro, with the same caller and options."""
         options = replace(outer.options, params=None, continued=False)
-        return (await self.call(outer.caller, tool, arguments, options)).result
+        result = (await self.call(outer.caller, tool, arguments, options)).result
+        outer.inner_unknown |= result.is_error and says_unknown(result.json().get("_meta"))
+        return result
 
     async def _run_own_tool(self, call: _Call, name: str, arguments: Json) -> Result:
         """Answer `search_tools`, or pass one of the agent's own tools to its run."""
@@ -464,6 +477,13 @@ def _request_meta(call: _Call) -> Json:
     options = call.options
     session = options.run or options.context.owner or call.caller.name
     return (bundled.without_host_keys(options.context.meta) or {}) | {bundled.SESSION: session}
+
+
+def _unknown_outcome(cause: Exception, primitive: Primitive) -> Result:
+    """Return the result of a call that got no answer. It tells a host further on so, as data."""
+    if primitive.repeatable:
+        return _failure(cause)
+    return Result.of(_failure(f"{cause}{_UNKNOWN_WARNING}").json() | {"_meta": UNKNOWN_OUTCOME})
 
 
 def _failure(cause: object) -> Result:

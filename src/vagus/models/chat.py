@@ -31,6 +31,7 @@ from vagus.models.provider import (
     ProviderFailure,
     ProviderTraits,
     failure_from_response,
+    progress_timeout,
     too_large,
 )
 from vagus.protocol.result import Json
@@ -195,7 +196,8 @@ class ChatProvider:
         body = _request_body(self._name, request, self._settings, refused)
         while True:
             try:
-                completion = await self._post(body, on_text)
+                async with progress_timeout(self._timeout) as on_progress:
+                    completion = await self._post(body, ChatReply(on_text, on_progress))
             except ProviderFailure as failure:
                 named = {key for key in _OPTIONAL_FIELDS if key in str(failure)}
                 refused |= named - self._settings.keys()
@@ -210,7 +212,7 @@ class ChatProvider:
         if self._session:
             await self._session.close()
 
-    async def _post(self, body: dict[str, Any], on_text: Callable[[str], None]) -> Completion:
+    async def _post(self, body: dict[str, Any], reply: ChatReply) -> Completion:
         self._session = self._session or net.aiohttp_session(
             self._route,
             headers=self._headers,
@@ -220,13 +222,11 @@ class ChatProvider:
         data = aiohttp.BytesPayload(json.dumps(body, ensure_ascii=False).encode(errors="replace"))
         try:
             async with self._session.post(self._url, data=data) as response:
-                return await _read_completion(response, ChatReply(on_text))
+                return await _read_completion(response, reply)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise ProviderFailure(FailureCause.UNREACHABLE, str(error)) from error
-        except TimeoutError as error:
-            raise ProviderFailure(
-                FailureCause.SILENT, f"it sent nothing for {self._timeout} s"
-            ) from error
+        except TimeoutError:
+            raise  # `progress_timeout` reports it. Some are a `ClientError` too.
         except (aiohttp.ClientError, HttpProcessingError) as error:
             raise ProviderFailure(
                 FailureCause.TRANSIENT, "the connection broke during the reply"

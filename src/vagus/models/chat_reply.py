@@ -22,6 +22,7 @@ from vagus.protocol.result import Json
 
 _REASONING_KEYS = ("reasoning_content", "reasoning")
 _CALL_FIELDS = ("index", "id", "type", "function")
+_LABELS = ("role", "index", "id", "type", "format")
 _MALFORMED_ERRORS = (
     ValueError,
     TypeError,
@@ -72,8 +73,9 @@ class _Call:
 class ChatReply:
     """One reply being received, whose visible text is passed to `on_text` as it arrives."""
 
-    def __init__(self, on_text: Callable[[str], None]) -> None:
+    def __init__(self, on_text: Callable[[str], None], on_progress: Callable[[], None]) -> None:
         self.is_empty = True
+        self._on_progress = on_progress
         self._text = ThinkingFilter(on_text)
         self._reasoning: defaultdict[str, list[str]] = defaultdict(list)
         self._extra: Json = {}
@@ -150,6 +152,8 @@ class ChatReply:
             raise if_malformed from error
 
     def _add_delta(self, delta: Json) -> None:
+        if _has_content(delta):
+            self._on_progress()
         content = delta.get("content") or delta.get("refusal") or ""
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part["type"] == "text")
@@ -172,6 +176,13 @@ class ChatReply:
         call.name += "" if name == call.name else str(name or "")  # repeated, or in pieces
         call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
         call.extra |= {key: each for key, each in delta.items() if key not in _CALL_FIELDS and each}
+
+
+def _has_content(part: Any) -> bool:
+    """Tell whether a delta brings text, reasoning or part of a call, and not only labels."""
+    if isinstance(part, dict):
+        return any(_has_content(each) for key, each in part.items() if key not in _LABELS)
+    return any(map(_has_content, part)) if isinstance(part, list) else bool(part)
 
 
 def _add_detail(details: list[Json], detail: Json) -> None:

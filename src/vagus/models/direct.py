@@ -48,6 +48,7 @@ from vagus.models.provider import (
     failure_from_response,
     filtered,
     incomplete_reply,
+    progress_timeout,
     too_large,
 )
 from vagus.net import DIRECT_ROUTE, httpx_client_factory, is_loopback
@@ -63,6 +64,13 @@ _OUTLINE_FIELDS = {
 
 # No retries here: `RemoteModel` makes them.
 _SETTINGS = {"max_retries": 0, "cache": True, "timeout": SILENCE_SECONDS}
+_DELTA_FIELDS = (
+    "content_delta",
+    "args_delta",
+    "tool_name_delta",
+    "signature_delta",
+    "provider_details",
+)
 _AUDIO_TYPES = frozenset({"audio/wav", "audio/mpeg"})
 _REJECTIONS = (exceptions.UserError, exceptions.ModelRequestRejectedError, binascii.Error)
 _CAUSES = {
@@ -104,7 +112,8 @@ class DirectProvider:
             self._is_entered = True
             await self._resources.enter_async_context(self._model)
         try:
-            response = await self._stream(request, on_text)
+            async with progress_timeout(cast(float, self._settings["timeout"])) as on_progress:
+                response = await self._stream(request, on_text, on_progress)
         except ProviderFailure:
             raise
         except Exception as error:  # each provider's SDK has exceptions of its own
@@ -122,7 +131,10 @@ class DirectProvider:
         await self._resources.aclose()
 
     async def _stream(
-        self, request: CompletionRequest, on_text: Callable[[str], None]
+        self,
+        request: CompletionRequest,
+        on_text: Callable[[str], None],
+        on_progress: Callable[[], None],
     ) -> messages.ModelResponse:
         overrides = {"max_tokens": request.max_tokens, "temperature": request.temperature}
         settings = self._settings | {
@@ -136,6 +148,8 @@ class DirectProvider:
             model_request_parameters=self._parameters(request),
         ) as stream:
             async for event in stream:
+                if _is_progress(event):
+                    on_progress()
                 match event:
                     case messages.PartStartEvent(part=messages.TextPart(content=text)):
                         on_text(text)
@@ -161,6 +175,13 @@ class DirectProvider:
             return models.ModelRequestParameters(function_tools=tools)
         output_object = OutputObjectDefinition(request.answer_schema, name="answer", strict=False)
         return models.ModelRequestParameters(output_mode="native", output_object=output_object)
+
+
+def _is_progress(event: messages.ModelResponseStreamEvent) -> bool:
+    """Tell whether an event begins a part of the reply, or adds something to one."""
+    if isinstance(event, messages.PartDeltaEvent):
+        return any(getattr(event.delta, name, None) for name in _DELTA_FIELDS)
+    return isinstance(event, messages.PartStartEvent)
 
 
 def _create_provider(

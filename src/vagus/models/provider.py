@@ -4,12 +4,13 @@ A provider receives a request whose names and schemas it already accepts. It mak
 returns what came back without validating it.
 """
 
+import asyncio
 import math
 import random
 import re
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any, Protocol
@@ -129,6 +130,26 @@ def incomplete_reply() -> ProviderFailure:
 def filtered() -> ProviderFailure:
     """Return the failure for a reply that a content filter stopped."""
     return ProviderFailure(FailureCause.FINAL, "the provider's content filter stopped the reply")
+
+
+@asynccontextmanager
+async def progress_timeout(seconds: float | None) -> AsyncIterator[Callable[[], None]]:
+    """Fail a request whose reply makes no progress for that long. Yields the way to report some.
+
+    A socket's timeout is not enough, as comments, pings and empty chunks keep a socket busy.
+    """
+    now = asyncio.get_running_loop().time
+
+    def on_progress() -> None:
+        if seconds and not deadline.expired():
+            deadline.reschedule(now() + seconds)
+
+    try:
+        async with asyncio.timeout(seconds or None) as deadline:
+            yield on_progress
+    except TimeoutError as error:
+        message = f"it sent nothing of a reply for {seconds} s"
+        raise ProviderFailure(FailureCause.SILENT, message) from error
 
 
 def too_large() -> ProviderFailure:

@@ -10,6 +10,10 @@ from vagus.protocol.wire.errors import OutcomeUnknown
 
 Json = dict[str, Any]
 
+# In the `_meta` of an error result, or the `data` of an error: the call may have taken effect.
+OUTCOME = "vagus/outcome"
+UNKNOWN_OUTCOME = {OUTCOME: "unknown"}
+
 
 class _Flags(msgspec.Struct, rename="camel", gc=False):
     is_error: Any = None
@@ -76,6 +80,11 @@ class Result(msgspec.Struct, frozen=True):
         except msgspec.ValidationError:
             value = json.loads(self.raw, parse_int=_parse_integer)
         return value
+
+
+def says_unknown(meta: object) -> bool:
+    """Tell whether a result's `_meta`, or an error's `data`, reports an unknown outcome."""
+    return isinstance(meta, dict) and meta.get(OUTCOME) == "unknown"
 
 
 def _parse_integer(digits: str) -> float:

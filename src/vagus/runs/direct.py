@@ -1,5 +1,7 @@
 """Calls that a person or their program makes, with no model and no run."""
 
+from msgspec.structs import replace
+
 from vagus import events
 from vagus.agent.frontend import Frontend
 from vagus.agent.progress import ProgressReporter
@@ -50,7 +52,11 @@ class DirectClient:
         )
 
     async def _approve(self, request: ApprovalRequest) -> events.Answer | None:
-        return await self._frontend.approve(request.approval(_CALL_ID))
+        approval, mask = request.approval(_CALL_ID), self._hub.guard.mask
+        shown = replace(
+            approval, arguments=mask(approval.arguments), changes=mask(approval.changes)
+        )
+        return await self._frontend.approve(shown)
 
     async def _answer_server_request(self, primitive: Primitive, method: str, params: Json) -> Json:
         if method != "elicitation/create":

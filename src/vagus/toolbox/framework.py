@@ -215,6 +215,13 @@ def reply(text: str, data: BaseModel) -> CallToolResult:
     )
 
 
+def unknown_outcome(text: str) -> CallToolResult:
+    """Build the result of a tool that cannot tell whether it acted, so that it is not repeated."""
+    result = CallToolResult(content=[TextContent(type="text", text=text)], is_error=True)
+    result.meta = {"vagus/outcome": "unknown"}
+    return result
+
+
 def existing_file(roots: Roots, path: str, *, consented: bool = False, advice: str = "") -> Path:
     """Resolve `path` to a regular file inside the roots, or raise.
 

@@ -27,7 +27,14 @@ from pydantic import BaseModel, Field
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import write_with_undo
 from vagus.toolbox.effects import PreviewEnded, current_effects
-from vagus.toolbox.framework import RootedOptions, Server, StartupError, existing_file, reply
+from vagus.toolbox.framework import (
+    RootedOptions,
+    Server,
+    StartupError,
+    existing_file,
+    reply,
+    unknown_outcome,
+)
 
 MAX_ATTACHED_BYTES = 25 << 20
 
@@ -53,6 +60,20 @@ class Outcome(BaseModel):
     to: list[str]  # those that the server accepted
     refused: list[str] = []
     draft: str | None = None
+
+
+class _Unconfirmed(Exception):
+    """The message was handed over, and the server neither accepted nor refused it."""
+
+
+class _Smtp(aiosmtplib.SMTP):
+    """An SMTP client that knows whether it has begun to hand over the message."""
+
+    began_data = False
+
+    async def data(self, *arguments: Any, **options: Any) -> aiosmtplib.SMTPResponse:
+        self.began_data = True
+        return await super().data(*arguments, **options)
 
 
 def build(options: Options) -> Server:
@@ -83,7 +104,13 @@ def build(options: Options) -> Server:
             return await asyncio.to_thread(_save_draft, roots, message)
         if current_effects().preview:
             raise PreviewEnded
-        refused = await _deliver(options, address, to, message, context)
+        try:
+            refused = await _deliver(options, address, to, message, context)
+        except _Unconfirmed as error:
+            return unknown_outcome(
+                f"The mail server did not confirm the mail ({error}), so it may have been sent. "
+                "Do not send it again: tell the user."
+            )
         accepted = [each for each in to if each not in refused]
         lines = [f"Sent to {', '.join(accepted)}."]
         lines += [f"The server refused {each}: {why}" for each, why in refused.items()]
@@ -161,7 +188,7 @@ async def _deliver(
 ) -> dict[str, str]:
     """Send the message, with no retry, and return the reason for each refused recipient."""
     port = int(options.port or _DEFAULT_PORTS[options.security])
-    smtp = aiosmtplib.SMTP(
+    smtp = _Smtp(
         hostname=options.host,
         port=port,
         username=options.username or None,
@@ -182,19 +209,25 @@ async def _deliver(
     try:
         await context.report_progress(1, 2, "Sending")
         refused, _ = await smtp.sendmail(sender, to, _serialize(message))
-    except (aiosmtplib.SMTPResponseException, aiosmtplib.SMTPRecipientsRefused) as error:
-        raise ToolError(f"Nothing was sent. The mail server refused it: {error}") from None
     except (aiosmtplib.SMTPException, OSError) as error:
-        raise ToolError(
-            f"The connection broke while sending ({error}), so the mail may have been sent. "
-            "Do not send it again: tell the user."
-        ) from None
+        if _is_refusal(error):
+            raise ToolError(f"Nothing was sent. The mail server refused it: {error}") from None
+        if smtp.began_data:
+            raise _Unconfirmed(str(error)) from None
+        raise ToolError(f"Nothing was sent. The connection broke before that: {error}") from None
     else:
         with suppress(aiosmtplib.SMTPException, OSError):
             await smtp.quit(timeout=5)
     finally:
         smtp.close()
     return {address: answer.message for address, answer in refused.items()}
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Tell whether the server said no. A reply that cannot be read has another code."""
+    if isinstance(error, aiosmtplib.SMTPResponseException):
+        return 400 <= error.code < 600
+    return isinstance(error, aiosmtplib.SMTPRecipientsRefused)
 
 
 def _serialize(message: Message) -> bytes:

@@ -7,12 +7,14 @@ import msgspec
 from msgspec import Struct
 
 from vagus.background import BackgroundTasks
+from vagus.config.secrets import Secrets
 from vagus.config.servers import Functions
 from vagus.events import Answer, ApprovalRequired
 from vagus.guard.definitions import escape_hidden_characters
 from vagus.host import Host
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, CallCoroutine, CallOptions, Hub
+from vagus.hub.masking import mask_result
 from vagus.hub.search import unwrap
 from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import ANSWER_SECONDS
@@ -101,17 +103,18 @@ class CallRelay:
         if extra_params and state and not state.allowed:
             extra_params.pop("inputResponses", None)
 
+        secrets = self._host.config.secrets
         options = CallOptions(
             context=RequestContext(
                 owner=request.owner or "",
                 meta=request.meta,
                 capabilities=request.capabilities,
                 log_level=request.log_level,
-                notify=request.notify,
+                notify=request.notify if secrets.is_empty else partial(_notify, request, secrets),
                 headers=self._forwardable(request.headers or {}) if self._forwarded else None,
             ),
             approve=partial(self._approve, request, state),
-            supply_input=request.ask and partial(_supply, request.ask),
+            supply_input=request.ask and partial(_supply, request.ask, secrets),
             params=extra_params,
             continued=state is not None and state.allowed,
             listed_only=True,
@@ -230,8 +233,13 @@ class CallRelay:
         )
 
 
-async def _supply(ask: Ask, _: Primitive, method: str, params: Json) -> Json:
-    return await ask(method, params)
+def _notify(request: McpRequest, secrets: Secrets, method: str, params: Json) -> None:
+    texts = {key: secrets.mask(params[key]) for key in ("message", "data") if key in params}
+    request.notify(method, params | texts)
+
+
+async def _supply(ask: Ask, secrets: Secrets, _: Primitive, method: str, params: Json) -> Json:
+    return await ask(method, mask_result(Result.of(params), secrets).json())
 
 
 def _is_macro(hub: Hub, request: McpRequest) -> bool:

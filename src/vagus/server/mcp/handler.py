@@ -14,10 +14,11 @@ from vagus.hub.catalog import NotFound
 from vagus.hub.filtered import is_hidden, own_tool_names
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import Hub
+from vagus.hub.masking import mask_result
 from vagus.hub.pool import RELAY_CAPABILITY, entry_fingerprint
 from vagus.hub.search import search_mode_tools
 from vagus.hub.tenants import Tenant
-from vagus.protocol.result import Json, Result
+from vagus.protocol.result import UNKNOWN_OUTCOME, Json, Result
 from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import (
     INTERNAL_ERROR,
@@ -45,6 +46,8 @@ LISTS = {
     "resources/templates/list": "resourceTemplates",
 }
 INSTRUCTIONS_SECONDS = 2  # for which a greeting waits for the servers' instructions
+
+_NAMES = ("name", "uri", "uriTemplate")
 
 _log = logging.getLogger("vagus")
 
@@ -87,7 +90,8 @@ class McpHandler:
         try:
             with tenant as hub:
                 if request.method not in calls.METHODS:
-                    return await self._answer_other(tenant, hub, request)
+                    result = await self._answer_other(tenant, hub, request)
+                    return self._masked(request.method, result)
                 began = time.perf_counter()
                 call = self._calls.call(hub, request)
                 outcome = await (self._traces.span(request, call) if self._traces else call)
@@ -110,12 +114,15 @@ class McpHandler:
                 INTERNAL_ERROR,
                 "The gateway's store is down, so it refuses calls. One that was already under way "
                 "may have taken effect.",
+                UNKNOWN_OUTCOME,
             )
         if isinstance(error, VagusError):
             code = INVALID_PARAMS if isinstance(error, NotFound) else INTERNAL_ERROR
             return RpcError(code, self.host.config.secrets.mask(str(error)))
         _log.error("A request failed.", exc_info=error)
-        return RpcError(INTERNAL_ERROR, "The gateway failed. Its log has the cause.")
+        return RpcError(
+            INTERNAL_ERROR, "The gateway failed. Its log has the cause.", UNKNOWN_OUTCOME
+        )
 
     def open_session(self) -> None:
         """Count a new session, or raise Busy. The caller decrements `sessions` when it ends."""
@@ -142,7 +149,7 @@ class McpHandler:
                 text = group.listing.instructions
                 if text and any(hub.guard.is_visible(caller, each.primitive) for each in entries):
                     notes.append(f"# {group.source.config.name}\n{text}")
-        instructions = "\n\n".join(filter(None, notes))
+        instructions = self.host.config.secrets.mask("\n\n".join(filter(None, notes)))
         return {"capabilities": CAPABILITIES} | (
             {"instructions": instructions} if instructions else {}
         )
@@ -173,6 +180,18 @@ class McpHandler:
         if request.method in handles.METHODS and request.ask is None:
             return await handles.relay(self.host.store.tickets, hub, request)
         raise RpcError(METHOD_NOT_FOUND, f"Method not found: {request.method[:100]}")
+
+    def _masked(self, method: str, result: Result) -> Result:
+        """Mask a list, a completion or a task. A list keeps the names that a client calls by."""
+        secrets = self.host.config.secrets
+        if method not in LISTS or not secrets.may_be_in(result.raw):
+            return mask_result(result, secrets)
+        listed, kind = result.json(), LISTS[method]
+        items = [
+            {key: each if key in _NAMES else secrets.mask(each) for key, each in item.items()}
+            for item in listed[kind]
+        ]
+        return Result.of(listed | {kind: items})
 
     async def _list(self, hub: Hub, caller: Caller, kind: str) -> Json:
         items: Any
