@@ -87,11 +87,11 @@ async def test_pages_add_up_to_the_file_and_search_names_the_page(files, tmp_pat
 async def test_errors_say_what_to_try(files, tmp_path):
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs/notes.md").touch()
-    (tmp_path / "photo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)))
+    (tmp_path / "program").write_bytes(b"\x7fELF\2\1\1\0\0\0" + bytes(range(256)))
     os.mkfifo(tmp_path / "pipe")
     assert "names are: docs/notes.md" in await files.error("read_file", path="note.md")
     assert "folder" in await files.error("read_file", path="docs")
-    assert "not a text file" in await files.error("read_file", path="photo.png")
+    assert "not a text file" in await files.error("read_file", path="program")
     assert "not an ordinary file" in await files.error("read_file", path="pipe")
     assert "not an ordinary file" in await files.error("write_file", path="pipe", content="")
     assert "It takes: path, page" in await files.error("read_file", file="a")

@@ -44,6 +44,11 @@ class Effects:
     read: list[Path] = field(default_factory=list)  # the result may hold their content
     opened: dict[Path, str] = field(default_factory=dict)  # with each one's version at the time
 
+    def forget(self, path: Path) -> None:
+        """Take back the record of a file that was found, but whose content is not returned."""
+        self.read.remove(path)
+        del self.opened[path]
+
     def to_meta(self) -> dict[str, Any]:
         """Return the entries for the result's `_meta`."""
         meta = {

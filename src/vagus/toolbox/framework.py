@@ -203,6 +203,11 @@ def _error_message(error: ToolError) -> str | None:
             return None
 
 
+def brief(*omit: str, description: str = "") -> dict[str, Any]:
+    """Return the `_meta` that hides arguments from a small model, and shortens the description."""
+    return {"vagus/brief": {"omit": list(omit), "description": description}}
+
+
 def reply(text: str, data: BaseModel) -> CallToolResult:
     """Build a tool result with `text` for a model and structured `data` for a program.
 

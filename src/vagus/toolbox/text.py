@@ -52,7 +52,7 @@ class TextFile:
 
     def with_line_endings(self, text: str) -> str:
         """Convert `text` to the line ending that most of this file's lines have."""
-        if "\n" not in self.text:
+        if "\n" not in text or "\n" not in self.text:
             return text
         ending = "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
         return text.replace("\r\n", "\n").replace("\n", ending)
@@ -82,9 +82,22 @@ def check_size(content: bytes) -> None:
 
 def read_text(path: Path, encoding: str = "") -> TextFile:
     """Read a text file, in `encoding` if one is named."""
+    return decode(read_bytes(path), path.name, encoding)
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read the bytes of a text file, within the limit on its size."""
     if path.stat().st_size > MAX_BYTES:
         raise ToolError(f"{path.name} is over the limit of {MAX_BYTES >> 20} MiB for a text file.")
-    return decode(path.read_bytes(), path.name, encoding)
+    return path.read_bytes()
+
+
+def empty_file(encoding: str) -> TextFile:
+    """Return a new file in `encoding`, which by default is UTF-8."""
+    try:
+        return decode("".encode(encoding), "", encoding) if encoding else TextFile()
+    except (LookupError, ValueError):
+        raise ToolError(f"{encoding!r} is no encoding. Use a name like gbk.") from None
 
 
 def decode(content: bytes, name: str, encoding: str = "") -> TextFile:

@@ -20,6 +20,7 @@ from vagus.hub.search import search_mode_tools
 from vagus.macros.tools import RUN_CODE
 from vagus.models.model import ModelCapabilities, ToolSpec
 from vagus.protocol.result import Json
+from vagus.protocol.revisions import object_at
 
 FEW_TOOLS = 8  # this many never need search, and a small model gets no more
 RESERVED_TOOL_SLOTS = 9  # of the model's tool limit, reserved for the agent's own
@@ -48,6 +49,19 @@ def to_tool_spec(tool: Json) -> ToolSpec:
     return ToolSpec(tool["name"], str(description), schema if isinstance(schema, dict) else {})
 
 
+def brief_definition(tool: Json) -> Json:
+    """Return a tool as a small model sees it: less what its `vagus/brief` says to leave out."""
+    brief = object_at(object_at(tool, "_meta"), "vagus/brief")
+    if not isinstance(omit := brief.get("omit"), list):
+        return tool
+    schema = object_at(tool, "inputSchema")
+    kept = {key: value for key, value in object_at(schema, "properties").items() if key not in omit}
+    if "$ref" not in str(kept):
+        schema = {key: value for key, value in schema.items() if key != "$defs"}
+    description = brief.get("description") or tool.get("description")
+    return tool | {"description": description, "inputSchema": schema | {"properties": kept}}
+
+
 class Toolset:
     """The tools that one agent is offered."""
 
@@ -71,7 +85,8 @@ class Toolset:
         inputs = (tools, capabilities, config, thread.task)
         if inputs == self._last_inputs:
             return
-        specs = [to_tool_spec(config.secrets.mask(tool)) for tool in tools if not is_hidden(tool)]
+        shown = map(brief_definition, tools) if capabilities.small else tools
+        specs = [to_tool_spec(config.secrets.mask(tool)) for tool in shown if not is_hidden(tool)]
         self.allowed = own_tool_names(tools)
         own = await self._own_tools(tools, capabilities) if specs else []
         if run.project.skills and LOAD_SKILL.name in self.allowed:

@@ -1,1 +1,1 @@
-"""The `files` server, for text files inside the roots. Start reading at `server.py`."""
+"""The `files` server, for the files inside the roots. Start reading at `server.py`."""

@@ -1,29 +1,36 @@
-"""Lists and searches files, with limits on output and time."""
+"""Searches files for lines, and says which files it did not search."""
 
-import re
+import math
+import os
 import time
 from bisect import bisect_right
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import regex
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp_types import CallToolResult
 from pydantic import BaseModel
 
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.framework import existing_file
-from vagus.toolbox.text import page_starts, read_text
+from vagus.toolbox.effects import current_effects
+from vagus.toolbox.files.walking import UNREADABLE, Walk, glob_matcher
+from vagus.toolbox.framework import existing_file, reply
+from vagus.toolbox.text import MAX_BYTES, decode, page_starts
 
-MAX_LISTED = 200
 MAX_MATCHES = 100
 MAX_SECONDS = 20
-_CONTEXT_CHARACTERS = 150
+MAX_CONTEXT_LINES = 20
+_MAX_NAMED = 10  # of the files that were left out for one reason
+_MAX_REPEATS = 100_000
+_EXCERPT_CHARACTERS = 150  # on each side of a match
 
-
-class Listing(BaseModel):
-    paths: list[str]
-    complete: bool
+_TOO_LARGE = f"over {MAX_BYTES >> 20} MiB"
+_NOT_TEXT = "not plain text"
+_FAILURES = (UNREADABLE, _TOO_LARGE, _NOT_TEXT)  # the other reasons are by design
 
 
 class Match(BaseModel):
@@ -33,57 +40,185 @@ class Match(BaseModel):
     text: str
 
 
+class LeftOut(BaseModel):
+    reason: str
+    count: int
+    paths: list[str]  # the first few
+
+
 class Matches(BaseModel):
     matches: list[Match]
     complete: bool
+    left_out: list[LeftOut] = []
 
 
-def list_paths(roots: Roots, path: str, pattern: str) -> Listing:
-    """List the paths under `path` whose name or whole path matches a glob, ignoring case."""
-    deadline = time.monotonic() + MAX_SECONDS
-    glob = pattern.casefold().replace("**/", "*") or "*"
-    paths: list[str] = []
-    for entry in _entries(roots, path):
-        display_path = roots.show(entry)
-        if fnmatchcase(entry.name.casefold(), glob) or fnmatchcase(display_path.casefold(), glob):
-            paths.append(f"{display_path}/" if entry.is_dir() else display_path)
-        if len(paths) > MAX_LISTED or time.monotonic() > deadline:
-            return Listing(paths=sorted(paths[:MAX_LISTED]), complete=False)
-    return Listing(paths=sorted(paths), complete=True)
+@dataclass(frozen=True)
+class Query:
+    text: str
+    is_regex: bool
+    glob: str
+    context: int
+    encoding: str  # of the files that are not in UTF-8
 
 
-def search(roots: Roots, path: str, text: str) -> Matches:
-    """Find the lines that contain `text`, ignoring case, in a file or under a folder."""
-    deadline = time.monotonic() + MAX_SECONDS
-    pattern = re.compile(re.escape(text), re.IGNORECASE)
-    matches: list[Match] = []
-    for entry in _entries(roots, path):
-        try:
-            content = read_text(entry).text if entry.is_file() else ""
-        except (ToolError, OSError):
-            continue
-        matches += islice(_matching_lines(roots.show(entry), content, pattern), MAX_MATCHES + 1)
-        if len(matches) > MAX_MATCHES or time.monotonic() > deadline:
-            return Matches(matches=matches[:MAX_MATCHES], complete=False)
-    return Matches(matches=matches, complete=True)
-
-
-def _entries(roots: Roots, path: str) -> Iterator[Path]:
+def search(roots: Roots, path: str, query: Query) -> CallToolResult:
+    """Find the lines that match, ignoring case, in a file or under a folder."""
     target = roots.check(path)
-    return roots.walk(target) if target.is_dir() else iter([existing_file(roots, path)])
-
-
-def _matching_lines(path: str, content: str, pattern: re.Pattern[str]) -> Iterator[Match]:
-    pages = page_starts(content)
-    line, position = 1, 0
-    while found := pattern.search(content, position):
-        line += content.count("\n", position, found.start())
-        start = content.rfind("\n", 0, found.start()) + 1
-        end = content.find("\n", found.start()) + 1 or len(content)
-        excerpt = slice(
-            max(start, found.start() - _CONTEXT_CHARACTERS),
-            min(end, found.end() + _CONTEXT_CHARACTERS),
+    walk = Walk(roots, target, gitignore=True)
+    if target.is_dir():
+        wanted = glob_matcher(query.glob, roots.show(target))
+        files = (
+            entry.path
+            for entry in walk
+            if entry.is_file() and (not query.glob or wanted(walk.show(entry.path)))
         )
-        page = bisect_right(pages, found.start())
-        yield Match(path=path, line=line, page=page, text=content[excerpt].strip())
-        line, position = line + 1, end
+    else:
+        files = (str(file) for file in [existing_file(roots, path)])
+        current_effects().forget(target)
+    searcher = _Searcher(query, walk)
+    finished = searcher.search_all(files)
+
+    failed = any(reason in walk.left_out for reason in _FAILURES)
+    subject = "No file that was searched" if failed or not finished else "No file"
+    lines = searcher.lines or [
+        f"{subject} contains {query.text!r}. Read the likeliest file, or try another word."
+    ]
+    if not finished:
+        lines.append("[The search stopped early. Narrow the text or path.]")
+    if searcher.guessed:
+        lines.append(
+            f"[The encoding was guessed for {_name_some(searcher.guessed)}. If that is wrong, "
+            "name it in the encoding argument.]"
+        )
+    left_out = [
+        LeftOut(reason=reason, count=len(paths), paths=paths[:_MAX_NAMED])
+        for reason, paths in walk.left_out.items()
+    ]
+    found = Matches(matches=searcher.matches, complete=finished and not failed, left_out=left_out)
+    return reply("\n".join(lines + describe_left_out(walk.left_out)), found)
+
+
+def describe_left_out(left_out: dict[str, list[str]]) -> list[str]:
+    """Return a line for each reason why paths were left out."""
+    return [
+        f"[Left out, as {reason}: {_name_some(paths)}]"
+        for reason, paths in left_out.items()
+        if paths
+    ]
+
+
+def _name_some(names: list[str]) -> str:
+    more = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+class _Searcher:
+    """One search in progress."""
+
+    def __init__(self, query: Query, walk: Walk) -> None:
+        self.matches: list[Match] = []
+        self.lines: list[str] = []  # the matches and their context, as grep prints them
+        self.guessed: list[str] = []
+        self._query = query
+        self._walk = walk
+        self._pattern = _compile(query)
+        self._spans_lines = "\n" in query.text or "\\n" in query.text.replace("[^\\n", "")
+        self._ascii_needle = b"" if query.is_regex else query.text.lower().encode()
+        self._deadline = time.monotonic() + MAX_SECONDS
+
+    def search_all(self, files: Iterator[str]) -> bool:
+        """Search the files. Return False if a limit ended the search."""
+        with suppress(TimeoutError):
+            for path in files:
+                if time.monotonic() > self._deadline:
+                    return False
+                if (text := self._load(path)) and not self._search_text(path, text):
+                    return False
+            return True
+        return False
+
+    def _load(self, path: str) -> str:
+        """Return a file's text, or nothing if it has no match or cannot be searched."""
+        try:
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123 it is the faster
+                if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                    self._walk.leave_out(path, _TOO_LARGE)
+                    return ""
+                content = file.readall()
+        except OSError:
+            self._walk.leave_out(path, UNREADABLE)
+            return ""
+        # Nearly all files end here, and they cannot afford the time that `decode` takes.
+        if b"\0" not in content:
+            if self._ascii_needle and content.isascii():
+                return content.decode() if self._ascii_needle in content.lower() else ""
+            with suppress(UnicodeDecodeError):
+                return content.decode("utf-8-sig")
+        try:
+            decoded = decode(content, path, self._query.encoding)
+        except ToolError:
+            self._walk.leave_out(path, _NOT_TEXT)
+            return ""
+        if decoded.guessed:
+            self.guessed.append(f"{self._walk.show(path)} ({decoded.encoding})")
+        return decoded.text
+
+    def _search_text(self, path: str, original: str) -> bool:
+        """Record the matches in one file. Return False if there are too many."""
+        text = original.replace("\r\n", "\n")
+        room = MAX_MATCHES - len(self.matches)
+        found = list(islice(self._matching_lines(text), room + 1))
+        if not found:
+            return True
+        current_effects().read.append(Path(os.path.realpath(path)))
+        name, pages, shown = self._walk.show(path), page_starts(original), {}
+        for line, offset, excerpt in found[:room]:
+            page = bisect_right(pages, offset + min(line - 1, len(original) - len(text)))
+            self.matches.append(Match(path=name, line=line, page=page, text=excerpt.strip()))
+            excerpt = excerpt if self._query.context else excerpt.strip()
+            shown[line] = f"{name}:{line}{f' (page {page})' * (page > 1)}: {excerpt}"
+        if context := self._query.context:
+            lines = text.removesuffix("\n").split("\n", found[-1][0] + context)
+            for line in list(shown):
+                for near in range(max(1, line - context), min(len(lines), line + context) + 1):
+                    excerpt = lines[near - 1][: 2 * _EXCERPT_CHARACTERS]
+                    shown.setdefault(near, f"{name}-{near}- {excerpt}")
+        for line in sorted(shown):
+            if context and self.lines and line - 1 not in shown:
+                self.lines.append("--")
+            self.lines.append(shown[line])
+        return len(found) <= room
+
+    def _matching_lines(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """Yield the number of each line that matches, the match's offset, and an excerpt."""
+        line, position = 1, 0
+        while position < len(text) and (found := self._find(text, position, len(text))):
+            if found.start() == len(text) and text.endswith("\n"):
+                return
+            line += text.count("\n", position, found.start())
+            start = text.rfind("\n", 0, found.start()) + 1
+            end = text.find("\n", found.start()) % (len(text) + 1)
+            if found.end() > end and not self._spans_lines:
+                found = self._find(text, start, end)
+            if found:
+                first = max(start, found.start() - _EXCERPT_CHARACTERS)
+                last = min(found.end(), found.start() + 1000) + _EXCERPT_CHARACTERS
+                yield line, found.start(), text[first : min(end, last)]
+            line, position = line + 1, end + 1
+
+    def _find(self, text: str, start: int, end: int) -> "regex.Match[str] | None":
+        seconds = max(0.001, self._deadline - time.monotonic())
+        return self._pattern.search(text, start, end, timeout=seconds)
+
+
+def _compile(query: Query) -> "regex.Pattern[str]":
+    """Compile with `regex`, since `re` cannot be stopped when a pattern takes too long."""
+    if not query.is_regex:
+        return regex.compile(regex.escape(query.text.replace("\r\n", "\n")), regex.IGNORECASE)
+    # Compiling unrolls counted repeats, and nested ones multiply.
+    if math.prod(int(n) or 1 for n in regex.findall(r"\{(\d+)", query.text)) > _MAX_REPEATS:
+        raise ToolError("The counts in {} are too large. Use + or * instead.")
+    try:
+        return regex.compile(query.text, regex.IGNORECASE | regex.MULTILINE)
+    except (regex.error, RecursionError) as error:
+        raise ToolError(f"text is not a regular expression: {error}.") from None

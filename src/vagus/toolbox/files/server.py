@@ -1,29 +1,24 @@
-"""The tools of `files`. They are few and plain, so that a small model can use them."""
+"""The tools of `files`. A small model is shown only their plainest arguments."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.mcpserver.resolve import Resolve
 from mcp_types import CallToolResult
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, write_with_undo
-from vagus.toolbox.files import search
+from vagus.toolbox.files import listing, reading, search
 from vagus.toolbox.files.consent import ConsentAnswer, asking, has_consent
-from vagus.toolbox.framework import RootedOptions, Server, existing_file, reply
+from vagus.toolbox.files.editing import MAX_EDITS, Edit, apply_edits
+from vagus.toolbox.framework import RootedOptions, Server, brief, existing_file, reply
 from vagus.toolbox.locking import locked
-from vagus.toolbox.text import TextFile, paginate, read_text
+from vagus.toolbox.text import Encoding, TextFile, decode, empty_file, read_bytes, read_text
 
 Options = RootedOptions
-
-
-class Page(BaseModel):
-    path: str
-    text: str
-    page: int
-    pages: int
 
 
 def build(options: Options) -> Server:
@@ -37,94 +32,108 @@ def build(options: Options) -> Server:
 
 
 def _add_read_tool(server: Server, roots: Roots) -> None:
-    @server.reads(outside=False)
+    plain = brief("first_line", "last_line", "encoding", description="Read a text file.")
+
+    @server.reads(outside=False, slow=True, meta=plain)
     def read_file(
         path: str,
         answer: Annotated[ConsentAnswer, Resolve(asking(roots, "read"))],
         page: Annotated[int, Field(ge=1)] = 1,
-    ) -> Annotated[CallToolResult, Page]:
-        """Read a text file."""
+        first_line: Annotated[int, Field(ge=1)] = 1,
+        last_line: Annotated[int | None, Field(ge=1)] = None,
+        encoding: Encoding = "",
+    ) -> Annotated[CallToolResult, reading.Page]:
+        """Read a text file, or a range of its lines. It also opens pictures, and PDF, Word and
+        PowerPoint files.
+        """
         target = existing_file(roots, path, consented=has_consent(answer))
-        text, pages, footer = paginate(read_text(target).text, page, path)
-        data = Page(path=roots.show(target), text=text, page=page, pages=pages)
-        return reply(text + footer or "[The file is empty.]", data)
+        name = roots.show(target)
+        return reading.read_picture(target, name) or reading.read_page(
+            target, name, page, (first_line, last_line), encoding
+        )
 
 
 def _add_write_tools(server: Server, roots: Roots) -> None:
-    @server.acts(outside=False, destructive=True, preview=True, meta=UNDOABLE)
+    @server.acts(outside=False, destructive=True, preview=True, meta=UNDOABLE | brief("encoding"))
     def write_file(
         path: str,
         content: str,
         answer: Annotated[ConsentAnswer, Resolve(asking(roots, "write"))],
         overwrite: bool = False,
+        encoding: Annotated[Encoding, Field(description="By default the file's, or UTF-8")] = "",
     ) -> Annotated[CallToolResult, Written]:
         """Save text as a new file. Replaces an existing file only if overwrite is true."""
         target = roots.check(path, "write", consented=has_consent(answer))
-        previous = TextFile()
         with locked(target):
-            if target.is_file():
-                if not overwrite:
-                    raise ToolError(
-                        f"{path} already exists, and was not changed. Read it, choose another "
-                        "name, or pass overwrite=true if the user wants it replaced."
-                    )
-                with suppress(ToolError):  # a binary file has no encoding or line endings to keep
-                    previous = read_text(target)
-            encoded = previous.encode(previous.with_line_endings(content))
-            written = write_with_undo(roots, target, encoded)
-        return reply(f"Saved {written.path}.", written)
+            if target.is_file() and not overwrite:
+                raise ToolError(
+                    f"{path} already exists, and was not changed. Read it, choose another "
+                    "name, or pass overwrite=true if the user wants it replaced."
+                )
+            file = _format_to_keep(target, encoding)
+            written = write_with_undo(roots, target, file.encode(file.with_line_endings(content)))
+        return reply(f"Saved {written.path}. {file.note}".rstrip(), written)
 
-    @server.acts(outside=False, destructive=True, preview=True, meta=UNDOABLE)
+    plain = brief("more_edits", "encoding")
+
+    @server.acts(outside=False, destructive=True, preview=True, meta=UNDOABLE | plain)
     def edit_file(
         path: str,
         old_text: Annotated[str, Field(min_length=1)],
         new_text: str,
         answer: Annotated[ConsentAnswer, Resolve(asking(roots, "write"))],
         replace_all: bool = False,
+        more_edits: Annotated[
+            tuple[Edit, ...],
+            Field(max_length=MAX_EDITS, description="Made next, in order. If one fails, all do."),
+        ] = (),
+        encoding: Encoding = "",
     ) -> Annotated[CallToolResult, Written]:
         """Correct a file that already exists: replace old_text, copied exactly from it, with
         new_text. It cannot make a new file.
         """
         target = roots.check(path, "write", consented=has_consent(answer))
+        edits = [Edit(old_text=old_text, new_text=new_text, replace_all=replace_all), *more_edits]
         with locked(target):
             advice = "To make it, use write_file."
-            file = read_text(
-                existing_file(roots, path, consented=has_consent(answer), advice=advice)
-            )
-            old = old_text if old_text in file.text else file.with_line_endings(old_text)
-            count = file.text.count(old)
-            if count == 0:
-                raise ToolError(f"old_text is not in {path}. Read the file and copy it exactly.")
-            if count > 1 and not replace_all:
-                raise ToolError(
-                    f"old_text is in {path} {count} times. Include more of the text around it, "
-                    "or pass replace_all=true."
-                )
-            edited = file.text.replace(old, file.with_line_endings(new_text))
-            written = write_with_undo(roots, target, file.encode(edited))
-        return reply(f"Edited {written.path}.", written)
+            existing_file(roots, path, consented=has_consent(answer), advice=advice)
+            content = read_bytes(target)
+            file = decode(content, target.name, encoding)
+            written = write_with_undo(roots, target, apply_edits(content, file, edits, path))
+        return reply(f"Edited {written.path}. {file.note}".rstrip(), written)
+
+
+def _format_to_keep(target: Path, encoding: str) -> TextFile:
+    """Return the text file whose encoding and line endings a new version of `target` gets."""
+    if target.is_file():
+        with suppress(ToolError):  # a binary file has none to keep
+            return read_text(target, encoding)
+    return empty_file(encoding)
 
 
 def _add_search_tools(server: Server, roots: Roots) -> None:
     @server.reads(outside=False)
     def list_files(
-        path: str = ".", pattern: str = "*"
-    ) -> Annotated[CallToolResult, search.Listing]:
+        path: str = ".", pattern: Annotated[str, Field(max_length=1000)] = "*"
+    ) -> Annotated[CallToolResult, listing.Listing]:
         """List the files in a folder and its subfolders."""
-        listing = search.list_paths(roots, path, pattern)
-        lines = listing.paths or [f"Nothing in {path} has a name like {pattern}"]
-        more = [] if listing.complete else ["[There are more. Name a subfolder or a pattern.]"]
-        return reply("\n".join(lines + more), listing)
+        return listing.list_folder(roots, path, pattern)
 
-    @server.reads(outside=False)
+    @server.reads(outside=False, meta=brief("regex", "glob", "context", "encoding"))
     def search_files(
-        text: Annotated[str, Field(min_length=1, max_length=1000)], path: str = "."
+        text: Annotated[str, Field(min_length=1, max_length=1000)],
+        path: str = ".",
+        regex: Annotated[
+            bool, Field(description="text is a regular expression. Begin with (?-i) to match case.")
+        ] = False,
+        glob: Annotated[
+            str, Field(max_length=1000, description="Only these files, such as *.{ts,tsx}")
+        ] = "",
+        context: Annotated[
+            int, Field(ge=0, le=search.MAX_CONTEXT_LINES, description="Lines around each match")
+        ] = 0,
+        encoding: Encoding = "",
     ) -> Annotated[CallToolResult, search.Matches]:
         """Find which files contain a word or phrase, and show those lines."""
-        found = search.search(roots, path, text)
-        lines = [
-            f"{match.path}:{match.line}{f' (page {match.page})' * (match.page > 1)}: {match.text}"
-            for match in found.matches
-        ] or [f"No file contains {text!r}. Read the likeliest file, or try another word."]
-        more = [] if found.complete else ["[The search stopped early. Narrow the text or path.]"]
-        return reply("\n".join(lines + more), found)
+        empty_file(encoding)  # refuses a wrong name
+        return search.search(roots, path, search.Query(text, regex, glob, context, encoding))

@@ -1,0 +1,93 @@
+"""Turns a file into the result of `read_file`: text, a document as Markdown, or a picture."""
+
+import base64
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp_types import CallToolResult, ImageContent
+from pydantic import BaseModel
+
+from vagus.toolbox.effects import current_effects
+from vagus.toolbox.framework import reply
+from vagus.toolbox.text import TextFile, paginate, read_text
+from vagus.toolbox.versions import last_seen, version_of
+
+MAX_PICTURE_BYTES = 20 << 20
+
+_MAX_VIEWED_BYTES = 3_750_000  # 5 MB as base64
+_DOCUMENT_SUFFIXES = (".pdf", ".docx", ".pptx")
+_PICTURE = re.compile(
+    rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)",
+    re.DOTALL,
+)
+
+
+class Page(BaseModel):
+    path: str
+    text: str
+    page: int
+    pages: int
+
+
+def read_picture(target: Path, name: str) -> CallToolResult | None:
+    """Return a picture as an image block, or None if the file is no picture."""
+    with target.open("rb") as file:
+        if not (kind := _PICTURE.match(file.read(12))):
+            return None
+    if target.stat().st_size > MAX_PICTURE_BYTES:
+        raise ToolError(f"{name} is over the limit of {MAX_PICTURE_BYTES >> 20} MiB for a picture.")
+    text = f"{name} is a picture."
+    if target.stat().st_size > _MAX_VIEWED_BYTES:
+        text += " It is too large for most models to see. If you cannot, make a smaller copy."
+    result = reply(text, Page(path=name, text=text, page=1, pages=1))
+    data = base64.b64encode(target.read_bytes()).decode()
+    result.content.append(ImageContent(data=data, mime_type=f"image/{kind.lastgroup}"))
+    return result
+
+
+def read_page(
+    target: Path, name: str, page: int, lines: tuple[int, int | None], encoding: str
+) -> CallToolResult:
+    """Return one page of a file's text, or of its `lines`, given as the first and the last."""
+    if target.suffix.lower() in _DOCUMENT_SUFFIXES:
+        file = TextFile(_read_document(target, version_of(target)))
+    else:
+        file = read_text(target, encoding)
+    selected, extent = _select_lines(file.text, *lines, name)
+    effects = current_effects()
+    if selected != file.text and last_seen(effects.session, target):
+        del effects.opened[target]  # a few lines do not show what has changed since
+    text, pages, footer = paginate(selected, page, name)
+    notes = "".join(f"\n[{note}]" for note in (extent, file.note) if note)
+    data = Page(path=name, text=text, page=page, pages=pages)
+    return reply(text + footer + notes or "[The file is empty.]", data)
+
+
+@lru_cache(maxsize=2)  # each page is a call of its own
+def _read_document(target: Path, version: str) -> str:
+    from vagus.toolbox.documents import UnreadableDocument, as_markdown, read_document
+
+    try:
+        return as_markdown(read_document(target))
+    except UnreadableDocument as error:
+        raise ToolError(f"{target.name} cannot be read: {error}") from None
+
+
+def _select_lines(text: str, first: int, last: int | None, name: str) -> tuple[str, str]:
+    """Return those lines, and a sentence that places them in the file."""
+    if not text or (first, last) == (1, None):
+        return text, ""
+    total = text.count("\n") + (not text.endswith("\n"))
+    if first > total:
+        raise ToolError(f"{name} ends with line {total}.")
+    last = min(last or total, total)
+    if last < first:
+        raise ToolError("last_line is before first_line. Both count from the top of the file.")
+    start = end = 0
+    for number in range(1, last + 1):
+        if number == first:
+            start = end
+        end = text.find("\n", end) + 1 or len(text)
+    return text[start:end], f"Lines {first} to {last} of {total}."

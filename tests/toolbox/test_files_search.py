@@ -1,0 +1,99 @@
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.bundled import Bundled
+from vagus.toolbox.files import search
+
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "project").mkdir()
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def files(folder):
+    return Bundled("files", roots=[folder])
+
+
+def fill(folder, contents):
+    for name, text in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+
+
+async def found_in(files, **arguments):
+    found = await files.data("search_files", **arguments)
+    return [(match["path"], match["line"]) for match in found["matches"]]
+
+
+async def test_a_pattern_matches_within_one_line(files, folder):
+    fill(folder, {"a.py": "x = 1\r\ny =\r\n2\r\nZ = 3", "b.md": "x = 1\n", "s/c.ts": "x = 1\n"})
+    pattern = {"text": r"^\w =\s+\d$", "regex": True}
+    assert await found_in(files, **pattern, glob="*.py") == [("a.py", 1), ("a.py", 4)]
+    assert await found_in(files, **pattern, glob="**/*.{md,ts}") == [("b.md", 1), ("s/c.ts", 1)]
+    assert await found_in(files, text="(?-i)z", regex=True) == []
+    assert await found_in(files, text=r"\w") == []
+    assert "not a regular expression" in await files.error("search_files", text="(", regex=True)
+
+
+async def test_context_lines_are_shown_once(files, folder):
+    fill(folder, {"a": "1\nhit\nhit\n4\n5\n6\nhit\n"})
+    result = await files.call("search_files", text="hit", context=1)
+    expected = ["a-1- 1", "a:2: hit", "a:3: hit", "a-4- 4", "--", "a-6- 6", "a:7: hit"]
+    assert result.content[0].text.split("\n") == expected
+    assert result.meta["vagus/read"] == [str(folder / "a")]
+
+
+async def test_a_pattern_that_would_never_end_is_stopped(files, folder, monkeypatch):
+    monkeypatch.setattr(search, "MAX_SECONDS", 0.1)
+    fill(folder, {"a": "a" * 100 + "!"})
+    assert not (await files.data("search_files", text="(a|aa)+$", regex=True))["complete"]
+    assert "too large" in await files.error("search_files", text="(a{9999}){9999}", regex=True)
+
+
+@pytest.mark.parametrize("name", ["nul.log", "big.log"])
+async def test_a_search_names_the_files_that_it_skipped(files, folder, monkeypatch, name):
+    monkeypatch.setattr(search, "MAX_BYTES", 100)
+    fill(folder, {"nul.log": "start\n\0\0\0\ndisk full\n", "big.log": "disk full\n" * 11})
+    for path in (".", name):
+        result = await files.call("search_files", text="disk full", path=path)
+        assert name in result.content[0].text
+        assert "No file contains" not in result.content[0].text
+        assert not result.structured_content["complete"]
+
+
+@needs_git
+@pytest.mark.parametrize("repository", [None, ".", "app"])
+async def test_what_git_ignores_is_searched_only_if_named(files, folder, repository):
+    names = ["app/a.py", "app/a.log", "app/keep.log", "app/build/x/b.py"]
+    fill(folder, dict.fromkeys(names, "hit") | {"app/.gitignore": "build/\n*.log\n!keep.log\n"})
+    if repository:
+        subprocess.run(["git", "init", "-q", folder / repository], check=True)
+    assert await found_in(files, text="hit") == [("app/a.py", 1), ("app/keep.log", 1)]
+    text = (await files.call("search_files", text="hit")).content[0].text
+    assert "ignored by git: app/a.log, app/build/" in text
+    for path in ("app/build", "app/build/x"):
+        assert await found_in(files, text="hit", path=path) == [("app/build/x/b.py", 1)]
+    assert await found_in(files, text="hit", path="app/a.log") == [("app/a.log", 1)]
+
+
+@needs_git
+async def test_a_search_runs_no_program_of_the_repository(files, folder):
+    fill(folder, {"a": "hit"})
+    for command in (["init", "-q"], ["add", "a"], ["config", "core.fsmonitor", "touch ran"]):
+        subprocess.run(["git", *command], cwd=folder, check=True)
+    assert await found_in(files, text="hit") == [("a", 1)]
+    assert not (folder / "ran").exists()
+
+
+async def test_a_large_folder_is_listed_as_a_short_tree(files, folder):
+    fill(folder, {f"src/p{n % 3}/{n}.py": "" for n in range(300)} | {"README": ""})
+    lines = (await files.call("list_files")).content[0].text.split("\n")
+    assert lines[:2] == ["src/ (300 files)", "  p0/ (100 files)"]
+    assert {"  p2/ (100 files)", "README"} <= set(lines)
+    assert len(lines) < 130
