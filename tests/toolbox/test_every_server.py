@@ -88,11 +88,11 @@ async def test_a_diff_shows_nothing_from_outside(root):
     assert "b.csv" not in diff
 
 
-async def test_a_linked_git_folder_still_needs_leave(tmp_path):
+async def test_a_linked_git_folder_still_needs_consent(tmp_path):
     (tmp_path / "store").mkdir()
     (tmp_path / ".git").symlink_to("store")
     files = Bundled("files", roots=[tmp_path])
-    assert "leave" in await files.error("write_file", path=".git/hooks/pre-commit", content="")
+    assert "consent" in await files.error("write_file", path=".git/hooks/pre-commit", content="")
 
 
 def test_a_missing_extra_names_the_command_that_installs_it(monkeypatch):
