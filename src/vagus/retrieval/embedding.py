@@ -23,6 +23,7 @@ from vagus.retrieval.encoder import (
 from vagus.sandbox import folders
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MAX_TOKENS = 256
 
 _CACHE_FORMAT = 1

@@ -1,19 +1,23 @@
 """A BERT-like ONNX model with its tokenizer, and the reranker that is built on one."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vagus.retrieval.convert import converted
 from vagus.sandbox import folders
 
 Vector: TypeAlias = NDArray[np.float32]
 
 # The 8-bit weights come first: they are a quarter of the size and nearly twice as fast.
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+_SAFETENSORS = "model.safetensors"
 _TOKENIZER = "tokenizer.json"
 _HUB_SECONDS = 4
 _MAX_CHARACTERS_PER_TOKEN = 16
@@ -38,48 +42,60 @@ class ModelFiles:
 def find_model(name: str) -> ModelFiles:
     """Return the files of the model in the folder `name`, or else of that Hugging Face model.
 
-    A model from the hub is downloaded only once.
+    A model from the hub is downloaded only once, and safetensors are converted only once.
     """
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        return _find_cached(name) or _download(name)
-    for weights in _WEIGHTS:
-        if (folder / weights).is_file() and (folder / _TOKENIZER).is_file():
-            return ModelFiles(folder / weights, folder / _TOKENIZER)
-    raise ModelUnavailable(f"the folder {name} needs a model.onnx and a {_TOKENIZER}")
+        return _assemble(name, partial(_find_cached, name)) or _download(name)
+    if files := _assemble(name, lambda file: folder / file if (folder / file).is_file() else None):
+        return files
+    raise ModelUnavailable(
+        f"the folder {name} needs a {_TOKENIZER}, and a model.onnx or a {_SAFETENSORS}"
+    )
 
 
-def _find_cached(name: str) -> ModelFiles | None:
+def _assemble(name: str, look_up: Callable[[str], Path | None]) -> ModelFiles | None:
+    if not (tokenizer := look_up(_TOKENIZER)):
+        return None
+    if weights := next(filter(None, map(look_up, _WEIGHTS)), None):
+        return ModelFiles(weights, tokenizer)
+    if not ((config := look_up("config.json")) and (weights := look_up(_SAFETENSORS))):
+        return None
+    try:
+        return ModelFiles(converted(weights, config), tokenizer)
+    except Exception as error:  # safetensors and onnx have errors of their own
+        raise ModelUnavailable(f"{name} could not be converted to ONNX ({error})") from error
+
+
+def _find_cached(name: str, file: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
-    def look_up(file: str) -> Path | None:
-        try:
-            found = try_to_load_from_cache(name, file, cache_dir=folders.cache() / "hub")
-        except ValueError as error:
-            raise ModelUnavailable(f"{name} is neither a folder nor a hub model") from error
-        return Path(found) if isinstance(found, str) else None
-
-    weights = next(filter(None, map(look_up, _WEIGHTS)), None)
-    tokenizer = look_up(_TOKENIZER)
-    return ModelFiles(weights, tokenizer) if weights and tokenizer else None
+    try:
+        found = try_to_load_from_cache(name, file, cache_dir=folders.cache() / "hub")
+    except ValueError as error:
+        raise ModelUnavailable(f"{name} is neither a folder nor a hub model") from error
+    return Path(found) if isinstance(found, str) else None
 
 
 def _download(name: str) -> ModelFiles:
-    from huggingface_hub import file_exists, get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, list_repo_files
 
-    def fetch(file: str) -> Path:
-        return Path(hf_hub_download(name, file, cache_dir=folders.cache() / "hub"))
+    def fetch(file: str) -> Path | None:
+        cache = folders.cache() / "hub"
+        return Path(hf_hub_download(name, file, cache_dir=cache)) if file in offered else None
 
     try:
         # A download retries for half a minute when offline. This one request does not.
         get_hf_file_metadata(hf_hub_url(name, _TOKENIZER), timeout=_HUB_SECONDS)
-        weights = next((file for file in _WEIGHTS if file_exists(name, file)), None)
-        if weights:
-            return ModelFiles(fetch(weights), fetch(_TOKENIZER))
+        offered = list_repo_files(name)
+        if files := _assemble(name, fetch):
+            return files
+    except ModelUnavailable:
+        raise
     except Exception as error:  # the hub's client lets its HTTP library's errors through
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise ModelUnavailable(f"{name} could not be downloaded ({reason})") from error
-    raise ModelUnavailable(f"{name} has no ONNX weights on the hub")
+    raise ModelUnavailable(f"{name} has neither ONNX weights nor safetensors on the hub")
 
 
 class Encoder:
