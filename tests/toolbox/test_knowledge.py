@@ -319,3 +319,14 @@ def test_a_table_with_only_level_rules_is_a_table_and_columns_of_prose_keep_thei
     ]
     places = [markdown.index(word) for word in ("Opening", "Alps", "closing", "Second")]
     assert places == sorted(places)
+
+
+async def test_a_file_that_an_older_reader_indexed_is_read_again(docs, home):
+    knowledge = Bundled("knowledge", roots=[docs], embeddingModel=False)
+    await knowledge.data("index", paths=["cars.txt"])
+    status = (docs / "cars.txt").stat()
+    released = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    with closing(sqlite3.connect(home / "knowledge/store.sqlite")) as database, database:
+        database.execute("UPDATE knowledge_documents SET version = ?", [released])
+    assert (await knowledge.data("index", paths=["cars.txt"]))["updated"] == 1
+    assert (await knowledge.data("index", paths=["cars.txt"]))["unchanged"] == 1

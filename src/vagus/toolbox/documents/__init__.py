@@ -4,13 +4,14 @@
 which picks the reader for a format. Formats other than text need the `knowledge` extra.
 """
 
-from vagus.toolbox.documents.blocks import Block, Heading, ListItem, Paragraph, Table
+from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph, Table
 from vagus.toolbox.documents.markdown import as_markdown
 from vagus.toolbox.documents.reading import SUFFIXES, UnreadableDocument, read_document
 
 __all__ = [
     "SUFFIXES",
     "Block",
+    "Doubt",
     "Heading",
     "ListItem",
     "Paragraph",

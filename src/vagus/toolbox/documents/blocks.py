@@ -19,6 +19,11 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Doubt(Paragraph):
+    """The reader's own note that the document may not have been read whole, or rightly."""
+
+
+@dataclass(frozen=True)
 class ListItem:
     text: str
     marker: str = "-"  # or the number that the document shows, such as "2.1" or "(a)"

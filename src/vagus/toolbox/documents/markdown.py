@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from markdown_it import MarkdownIt
 
-from vagus.toolbox.documents.blocks import Block, Heading, ListItem, Paragraph, Table
+from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph, Table
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
@@ -34,6 +34,8 @@ def _format(block: Block) -> str:
             rows.insert(1, ["---"] * len(rows[0]))
             table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
             return f"[In doubt: {block.doubt}]\n\n{table}" if block.doubt else table
+        case Doubt():
+            return f"[In doubt: {block.text}]"
         case Paragraph():
             return block.text
 
@@ -80,3 +82,14 @@ def parse_markdown(markdown: str, page: int | None = None) -> Iterator[Block]:
 def _cells(row: str) -> list[str]:
     cells = _CELL_BORDER.split(row.strip().removeprefix("|"))
     return [cell.replace("\\|", "|") for cell in (cells if cells[-1] else cells[:-1])]
+
+
+def as_cell_text(blocks: Iterable[Block]) -> str:
+    """Write blocks as the text of a table's cell, where an inner table is a run of rows."""
+    lines = []
+    for block in blocks:
+        if isinstance(block, Table):
+            lines.append("; ".join(", ".join(row) for row in block.rows))
+        else:
+            lines.append(block.text if isinstance(block, Heading) else _format(block))
+    return "\n".join(lines)

@@ -1,52 +1,147 @@
-"""Reads a PDF as Markdown. Only pages with ruled lines or pictures need the slower readers."""
+"""Reads a PDF. LiteParse finds each page's layout, and pages without text go through OCR."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from vagus.toolbox.documents.blocks import Block
-from vagus.toolbox.documents.markdown import parse_markdown
+from vagus.toolbox.documents.blocks import Block, Heading, ListItem, Paragraph
 from vagus.toolbox.documents.ocr import read_picture
-from vagus.toolbox.documents.pdf_tables import TableExtractor
+from vagus.toolbox.documents.pdf_continuation import link_tables
+from vagus.toolbox.documents.pdf_tables import (
+    Box,
+    Placed,
+    RuledTables,
+    guessed_table,
+    letters,
+    phrases,
+    with_aligned_tables,
+)
 
 MAX_PAGES = 5000
+_PAGES_AT_ONCE = 50
 _MIN_TEXT_CHARACTERS = 50  # a scan may carry a stamped page number, and no more
 _TABLE_PATH_COUNTS = range(1, 5000)  # more paths than this are a drawing
 _SCAN_PIXELS = 2000
+_MAX_HEADING_BYTES = 120
+_EMPHASIS_OR_ESCAPE = re.compile(r"\\([\\*_])|\*+")
+_UNREADABLE = re.compile("[\x00-\x08\ue000-\uf8ff\ufffd]")
 
 
 def read_pdf(path: Path) -> Iterator[Block]:
-    """Yield each page's text, with tables as Markdown and with OCR for scans and pictures."""
+    """Yield the blocks of each page, with what was filled into its form fields."""
+    return link_tables(_pages(path))
+
+
+def _pages(path: Path) -> Iterator[list[Placed]]:
     import pypdfium2
 
-    with closing(pypdfium2.PdfDocument(path)) as document:
+    with closing(pypdfium2.PdfDocument(path)) as document, closing(RuledTables(path)) as ruled:
         if len(document) > MAX_PAGES:
             raise ValueError(f"it has over {MAX_PAGES} pages")
-        with closing(TableExtractor(path)) as tables:
-            for number, page in enumerate(document, start=1):
-                with closing(page):
-                    yield from parse_markdown(_read_page(page, number, tables), number)
+        for layout in _layouts(path, len(document)):
+            with closing(document[layout.page_num - 1]) as page:
+                placed = _read_page(page, layout, ruled)
+            yield [*placed, *(Placed(block) for block in _fields_and_notes(layout))]
 
 
-def _read_page(page: Any, number: int, tables: TableExtractor) -> str:
+def _layouts(path: Path, count: int) -> Iterator[Any]:
+    from liteparse import LiteParse
+
+    for first in range(1, count + 1, _PAGES_AT_ONCE):
+        parser = LiteParse(
+            target_pages=f"{first}-{min(first + _PAGES_AT_ONCE - 1, count)}",
+            max_pages=MAX_PAGES,
+            ocr_enabled=False,
+            quiet=True,
+            extract_blocks=True,
+            emit_word_boxes=True,
+            extract_form_fields=True,
+            extract_annotations=True,
+            extract_links=False,
+            keep_headers_footers=True,
+            preserve_very_small_text=True,
+        )
+        yield from parser.parse(path).pages
+
+
+def _read_page(page: Any, layout: Any, ruled: RuledTables) -> list[Placed]:
     from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE, FPDF_PAGEOBJ_PATH
 
-    # PDFium marks with U+FFFE the hyphen of a word that is broken over two lines.
-    text: str = page.get_textpage().get_text_range().replace("\ufffe", "")
+    number, text = layout.page_num, "".join(layout.text.split())
     pictures = list(page.get_objects([FPDF_PAGEOBJ_IMAGE]))
     paths = sum(1 for _ in page.get_objects([FPDF_PAGEOBJ_PATH]))
-    if len(text.strip()) < _MIN_TEXT_CHARACTERS and (pictures or (paths and not text.strip())):
+    is_scan = len(text) < _MIN_TEXT_CHARACTERS and (pictures or (paths and not text))
+    if is_scan or len(_UNREADABLE.findall(text)) > len(text) / 4:
         scan = page.render(scale=_SCAN_PIXELS / max(page.get_size())).to_pil()
-        return read_picture(scan) or text
+        if blocks := read_picture(scan, number):
+            return list(map(Placed, blocks))
+    placed = [each for found in layout.blocks or () for each in _place(found, layout)]
+    texts = phrases(layout)
+    placed = with_aligned_tables(placed, texts, number)
     if paths in _TABLE_PATH_COUNTS:
-        text = tables.page_with_tables(number) or text
-    in_pictures = [
-        read_picture(picture.get_bitmap().to_pil())
-        for picture in pictures
-        if not _lies_under_text(picture, page)
+        placed = ruled.improve(placed, texts, number)
+    for picture in pictures:
+        if not _lies_under_text(picture, page):
+            placed += map(Placed, read_picture(picture.get_bitmap().to_pil(), number))
+    return [*placed, *map(Placed, _left_out(placed, layout))]
+
+
+def _place(found: Any, layout: Any) -> Iterator[Placed]:
+    """Convert one of LiteParse's blocks. Rules and figures have no text, and yield nothing."""
+    number, box = layout.page_num, Box.of(found.bbox, layout)
+    text = "\n".join(found.lines or ()) or _EMPHASIS_OR_ESCAPE.sub(r"\1", found.text or "")
+    if found.kind == "table":
+        yield from guessed_table(found, layout)
+    elif found.kind == "heading" and _is_title(found.text):
+        yield Placed(Heading(found.text, found.level or 1, number), box)
+    elif found.kind == "list_item":
+        marker = found.marker if found.ordered else "-"
+        yield Placed(ListItem(text, marker, found.level or 0, number), box)
+    elif text.strip():
+        yield Placed(Paragraph(text, number), box)
+
+
+def _is_title(text: str) -> bool:
+    """Return whether text in large or bold type is a title, and not a piece of prose."""
+    return 0 < len(text.encode()) <= _MAX_HEADING_BYTES and not re.search("[，。]", text)
+
+
+def _left_out(placed: list[Placed], layout: Any) -> Iterator[Block]:
+    """Yield the page's text that is in none of its blocks, so that no guess loses any."""
+    kept = letters("".join(each.text for each in placed))
+    lost = [
+        item.text
+        for item in layout.text_items
+        if sum(letters(word) not in kept for word in item.text.split()) * 2 > len(item.text.split())
     ]
-    return "\n\n".join([text, *in_pictures])
+    if lost:
+        yield Paragraph("\n".join(lost), layout.page_num)
+
+
+def _fields_and_notes(layout: Any) -> Iterator[Block]:
+    """Yield the values of form fields, and the comments, that the page's text does not show."""
+    shown = " ".join(layout.text.split())
+    for field in layout.form_fields or ():
+        label = field.alternate_name or field.name or "Field"
+        value = " ".join((", ".join(field.selected_options) or field.value or "").split())
+        if field.type == "checkbox":
+            yield Paragraph(f"{label}: {'☒' if field.checked else '☐'}", layout.page_num)
+        elif field.type == "radio":
+            if field.checked:
+                yield Paragraph(f"{label}: {field.export_value or value}", layout.page_num)
+        elif value and not (value in shown and _has_text(layout, field.rect)):
+            yield Paragraph(f"{label}: {value}", layout.page_num)
+    for note in layout.annotations or ():
+        text = " ".join((note.contents or "").split())
+        if text not in shown and note.subtype not in ("link", "popup", "widget"):
+            yield Paragraph(f"Comment: {text}", layout.page_num)
+
+
+def _has_text(layout: Any, rectangle: Any) -> bool:
+    box = Box.of(rectangle, layout)
+    return any(box.overlaps(Box.of(item, layout)) for item in layout.text_items)
 
 
 def _lies_under_text(picture: Any, page: Any) -> bool:

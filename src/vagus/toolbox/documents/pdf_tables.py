@@ -1,127 +1,233 @@
-"""Finds a PDF's tables by their ruled lines: a whole grid, or only lines between the rows."""
+"""The tables of one PDF page.
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+No one method finds them all. LiteParse's guess is tried against the alignment of the words, and
+against any grid that is drawn. A reading wins if it loses no text and gives more figures a cell.
+"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import groupby, pairwise
-from operator import methodcaller
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-Word = dict[str, Any]
+from vagus.toolbox.documents.alignment import TextBox, aligned_tables
+from vagus.toolbox.documents.blocks import Block, Paragraph, Table
+from vagus.toolbox.documents.grid import Cell, is_figure, is_quantity, table_blocks, unstack
 
-# In points.
-_MIN_RULE_LENGTH = 100
-_MIN_GUTTER_WIDTH = 7
-
-_MAX_MEAN_CELL_BYTES = 30  # longer cells are lines of prose, set in columns.
+_MAX_LOSS = 0.02  # of the letters in the blocks that a table replaces
+_MIN_GUTTER = 0.6  # in heights of the text. A narrower gap is a space between words.
+_MIN_FILLED = 0.3  # of a grid's cells. Emptier grids are charts and ornaments.
 
 
-class TableExtractor:
-    """Extracts tables with pdfplumber, which opens the file only when first needed."""
+@dataclass(frozen=True)
+class Box:
+    """A rectangle, in fractions of the page's width and height from its top left corner."""
+
+    left: float = 0
+    top: float = 0
+    right: float = 0
+    bottom: float = 0
+
+    @classmethod
+    def of(cls, shape: Any, page: Any) -> Self:
+        """Convert a rectangle of LiteParse's, which may be None."""
+        if shape is None:
+            return cls()
+        right, bottom = shape.x + shape.width, shape.y + shape.height
+        return cls(
+            shape.x / page.width, shape.y / page.height, right / page.width, bottom / page.height
+        )
+
+    @classmethod
+    def around(cls, texts: list[TextBox]) -> Self:
+        return cls(
+            min(text.left for text in texts),
+            min(text.top for text in texts),
+            max(text.right for text in texts),
+            max(text.bottom for text in texts),
+        )
+
+    def holds_centre(self, other: Self) -> bool:
+        return (
+            self.left < (other.left + other.right) / 2 < self.right
+            and self.top < (other.top + other.bottom) / 2 < self.bottom
+        )
+
+    def overlaps(self, other: Self) -> bool:
+        return self.holds_centre(other) or other.holds_centre(self)
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A block with its place on the page. The box is empty where the place is not known."""
+
+    block: Block
+    box: Box = field(default_factory=Box)
+    has_header: bool = False  # a table's first row is set apart, as by bold type
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.block, Table):
+            return " ".join(cell for row in self.block.rows for cell in row)
+        return f"{getattr(self.block, 'marker', '')} {self.block.text}".strip()
+
+
+def letters(text: str) -> str:
+    """Return a text's letters and digits, by which two readings of it are compared."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text)))
+
+
+def guessed_table(found: Any, layout: Any) -> Iterator[Placed]:
+    """Convert a table that LiteParse found by the alignment of its text."""
+    box = Box.of(found.bbox, layout)
+    cells = [found.header or [], *found.rows]
+    rows = [[_with_line_breaks(cell, layout) for cell in row] for row in cells]
+    if filled := list(filter(any, unstack(rows))):
+        yield Placed(Table.of(filled, layout.page_num), box, has_header=bool(found.header))
+
+
+def _with_line_breaks(cell: Any, layout: Any) -> str:
+    if " " not in cell.text:
+        return str(cell.text)
+    box = Box.of(cell.bbox, layout)
+    items = [item for item in layout.text_items if box.holds_centre(Box.of(item, layout))]
+    lines = groupby(items, lambda item: round(item.y))
+    text = "\n".join(" ".join(item.text for item in line) for _, line in lines)
+    return text if text.split() == cell.text.split() else str(cell.text)
+
+
+def phrases(layout: Any) -> list[TextBox]:
+    """Return the runs of words on a page that no gutter divides, measured as `Box` is."""
+    found: list[TextBox] = []
+    for word in (word for item in layout.text_items for word in item.words or [item]):
+        new = TextBox(word.text.strip(), *vars(Box.of(word, layout)).values())
+        gutter = _MIN_GUTTER * word.height / layout.width
+        if (
+            found
+            and found[-1].top < (new.top + new.bottom) / 2 < found[-1].bottom
+            and abs(gap := new.left - found[-1].right) < gutter
+        ):
+            last, space = found.pop(), " " * (gap > gutter / 8)
+            new = replace(last, text=f"{last.text}{space}{new.text}", right=new.right)
+        if new.text:
+            found.append(new)
+    return found
+
+
+def with_aligned_tables(placed: list[Placed], texts: list[TextBox], number: int) -> list[Placed]:
+    """Return a page's blocks, with the tables that LiteParse missed or misread put right."""
+    guessed = [each.box for each in placed if isinstance(each.block, Table)]
+    for area in [*guessed, Box(0, 0, 1, 1)]:
+        within = [text for text in texts if area.holds_centre(Box.around([text]))]
+        for rows, inside in aligned_tables(within):
+            box, table = Box.around(inside), Table.of(rows, number)
+            covered = [each for each in placed if box.overlaps(each.box)]
+            widths = [len(p.block.rows[0]) for p in covered if isinstance(p.block, Table)]
+            gain = _count_quantities([Placed(table)]) - _count_quantities(covered)
+            if widths:
+                is_better = gain > 0 or len(rows[0]) > max(widths)
+            else:
+                is_better = _has_figures_in_columns(rows)
+            if is_better and len(inside) > _MIN_FILLED * len(rows) * len(rows[0]):
+                placed = _substitute(placed, [table], box, texts)
+    return placed
+
+
+def _has_figures_in_columns(rows: list[list[str]]) -> bool:
+    """Return whether aligned text is a table, and not a list, an address or a running head."""
+    figures = [sum(map(is_figure, column)) for column in zip(*rows, strict=True)][1:]
+    return sum(figures) > 1 and max(figures) * 2 >= len(rows)
+
+
+class RuledTables:
+    """Finds grids with pdfplumber, which opens the file only when first needed."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._document: Any = None
 
-    def page_with_tables(self, number: int) -> str | None:
-        """Return a page's text with its tables as Markdown, or None if it has no table."""
+    def improve(self, placed: list[Placed], texts: list[TextBox], number: int) -> list[Placed]:
+        """Return a page's blocks, with each grid's table in place of the blocks that it covers."""
         import pdfplumber
 
         self._document = self._document or pdfplumber.open(self._path)
         with closing(self._document.pages[number - 1]) as page:
-            return _with_tables(page)
+            left, top = page.bbox[:2]
+            for grid in page.find_tables():
+                x0, y0, x1, y1 = grid.bbox
+                across = [(x - left) / page.width for x in (x0, x1)]
+                down = [(y - top) / page.height for y in (y0, y1)]
+                box = Box(across[0], down[0], across[1], down[1])
+                placed = _substitute(placed, _read_grid(grid, number), box, texts)
+        return placed
 
     def close(self) -> None:
         if self._document:
             self._document.close()
 
 
-def _with_tables(page: Any) -> str | None:
-    tables: dict[tuple[float, ...], str] = {}
-    for find in (methodcaller("find_tables"), _tables_without_grid):
-        for table in find(page):
-            rows = table.extract(x_tolerance=2)
-            if len(rows) > 1 and len(rows[0]) > 1 and any(map(any, rows)):
-                tables[table.bbox] = f"\n{_format_table(rows)}\n"
-                page = page.outside_bbox(table.bbox, strict=False)
-    if not tables:
-        return None
-    parts = []
-    for line in page.extract_text_lines(x_tolerance=2, use_text_flow=True):
-        parts += [tables.pop(box) for box in list(tables) if _is_below(line, box)]
-        parts.append(line["text"])
-    return "\n".join([*parts, *tables.values()])
+def _read_grid(grid: Any, number: int) -> list[Block]:
+    texts = grid.extract(x_tolerance=2)
+    found = [
+        (text, box)
+        for row, row_texts in zip(grid.rows, texts, strict=True)
+        for box, text in zip(row.cells, row_texts, strict=True)
+        if box and text
+    ]
+    # Only filled cells make rows and columns, as shading and double rules add empty slivers.
+    lefts, tops = ({box[side] for _, box in found} for side in (0, 1))
+    if len(lefts) < 2 or len(found) < _MIN_FILLED * len(lefts) * len(tops):
+        return []
+    if len(rows := unstack([[text or "" for text in row] for row in texts])) > len(texts):
+        return [Table.of(filter(any, rows), number)]
+
+    def covered(starts: set[float], start: float, end: float) -> range:
+        return range(sum(each < start for each in starts), sum(each < end for each in starts))
+
+    cells = [
+        Cell(text, covered(tops, top, bottom), covered(lefts, left, right))
+        for text, (left, top, right, bottom) in found
+    ]
+    return list(table_blocks(cells, number))
 
 
-def _is_below(line: Word, box: tuple[float, ...]) -> bool:
-    left, top, right, _ = box
-    return bool(line["top"] > top and line["x0"] < right and line["x1"] > left)
+def _substitute(
+    placed: list[Placed], blocks: list[Block], box: Box, texts: list[TextBox]
+) -> list[Placed]:
+    """Put a table's blocks in place of those under it, unless that loses text or structure."""
+    covered = [each for each in placed if box.overlaps(each.box)]
+    if not covered or not blocks or not isinstance(blocks[-1], Table):
+        return placed
+    has_header = any(each.has_header for each in covered)
+    new = [Placed(block, box, has_header) for block in blocks]
+    # A paragraph that was run together with the table keeps its own lines.
+    prose = _within([each for each in covered if not isinstance(each.block, Table)], texts)
+    beside = [text for text in prose if not box.holds_centre(Box.around([text]))]
+    for is_above in (True, False):
+        if part := [text for text in beside if (text.top < box.top) == is_above]:
+            paragraph = Paragraph(" ".join(text.text for text in part), blocks[-1].page)
+            new.insert(0 if is_above else len(new), Placed(paragraph, Box.around(part)))
+    before = Counter(letters("".join(text.text for text in _within(covered, texts))))
+    after = Counter(letters("".join(each.text for each in new)))
+    loses_text = (before - after).total() > _MAX_LOSS * before.total()
+    if loses_text or _count_quantities(new) < _count_quantities(covered) * (1 - _MAX_LOSS):
+        return placed
+    first = placed.index(covered[0])
+    return [*placed[:first], *new, *(each for each in placed[first:] if each not in covered)]
 
 
-def _tables_without_grid(page: Any) -> Iterator[Any]:
-    """Yield the tables with no vertical rules, taking the gutters between words as columns."""
-    rules = _horizontal_rules(page)
-    all_words = page.extract_words() if rules else []
-    for left, right, heights in rules:
-        words = [word for word in all_words if left - 3 < word["x0"] < right]
-        bands = [
-            [word for word in words if top < (word["top"] + word["bottom"]) / 2 < bottom]
-            for top, bottom in pairwise(heights)
-        ]
-        for is_tabular, found in groupby(filter(None, bands), _is_tabular):
-            if is_tabular and len(run := list(found)) > 1:
-                cells = [word for band in run for word in band]
-                yield from page.find_tables(
-                    {
-                        "vertical_strategy": "explicit",
-                        "horizontal_strategy": "explicit",
-                        "explicit_vertical_lines": _borders(_columns(cells)),
-                        "explicit_horizontal_lines": _borders(_lines(cells)),
-                    }
-                )
+def _within(placed: list[Placed], texts: list[TextBox]) -> list[TextBox]:
+    spots = (Box(text.left, text.top, text.right, text.bottom) for text in texts)
+    return [
+        text
+        for text, spot in zip(texts, spots, strict=True)
+        if any(each.box.holds_centre(spot) for each in placed)
+    ]
 
 
-def _horizontal_rules(page: Any) -> list[tuple[int, int, list[float]]]:
-    """Return the left end, right end and heights of each set of three or more equal rules."""
-    from pdfplumber.table import merge_edges
-
-    heights = defaultdict(list)
-    for edge in merge_edges(page.horizontal_edges, 3, 3, 3, 3):
-        if edge["x1"] - edge["x0"] > _MIN_RULE_LENGTH:
-            heights[round(edge["x0"] / 4) * 4, round(edge["x1"] / 4) * 4].append(edge["top"])
-    return [(*ends, sorted(tops)) for ends, tops in heights.items() if len(tops) > 2]
-
-
-def _is_tabular(words: list[Word]) -> bool:
-    columns, size = len(_columns(words)), sum(len(word["text"].encode()) for word in words)
-    return columns > 1 and size < _MAX_MEAN_CELL_BYTES * columns * len(_lines(words))
-
-
-def _columns(words: list[Word]) -> list[list[float]]:
-    return _merge_spans(((word["x0"], word["x1"]) for word in words), _MIN_GUTTER_WIDTH)
-
-
-def _lines(words: list[Word]) -> list[list[float]]:
-    return _merge_spans(((word["top"] + 2, word["bottom"] - 2) for word in words), 0)
-
-
-def _merge_spans(spans: Iterable[tuple[float, float]], min_gap: float) -> list[list[float]]:
-    joined: list[list[float]] = []
-    for start, end in sorted(spans):
-        if joined and start - joined[-1][1] < min_gap:
-            joined[-1][1] = max(joined[-1][1], end)
-        else:
-            joined.append([start, end])
-    return joined
-
-
-def _borders(spans: list[list[float]]) -> list[float]:
-    between = [(before[1] + after[0]) / 2 for before, after in pairwise(spans)]
-    return [spans[0][0] - 2, *between, spans[-1][1] + 2]
-
-
-def _format_table(rows: list[list[str | None]]) -> str:
-    cells = [[" ".join((cell or "").split()).replace("|", "\\|") for cell in row] for row in rows]
-    cells.insert(1, ["---"] * len(rows[0]))
-    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+def _count_quantities(placed: list[Placed]) -> int:
+    tables = (each.block for each in placed if isinstance(each.block, Table))
+    return sum(is_quantity(cell) for table in tables for row in table.rows for cell in row)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from vagus.retrieval.embedding import Embedder, normalize
 from vagus.retrieval.encoder import Vector
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.documents import SUFFIXES, UnreadableDocument, read_document
+from vagus.toolbox.documents import SUFFIXES, Block, Doubt, UnreadableDocument, read_document
 from vagus.toolbox.knowledge.chunks import Chunk, chunk_blocks, split
 from vagus.toolbox.knowledge.store import IndexedDocument, Store
 
@@ -18,6 +18,7 @@ ProgressCallback = Callable[[float, str], None]
 """Receives the fraction that is done and a status message. It raises to stop the work."""
 
 WINDOW_BYTES = 1200  # about what a small model reads at once
+_READER_VERSION = 2  # raise it when the reader improves, and every file is read again
 _BATCH = 32
 _OLD_OFFICE = (".doc", ".ppt", ".rtf", ".odt", ".odp")
 
@@ -34,6 +35,7 @@ class Indexed(BaseModel):
     removed: int = 0
     skipped: int = 0  # not documents
     unreadable: list[Problem] = []
+    doubtful: list[Problem] = []  # indexed, but perhaps not read rightly
     notice: str | None = None
 
 
@@ -43,6 +45,7 @@ def read_files(
     paths: Sequence[Path],
     collection: str,
     on_progress: ProgressCallback,
+    encoding: str = "",
 ) -> Indexed:
     """Store the chunks of new and changed files, and drop those that are gone or unreadable."""
     known = {
@@ -58,10 +61,13 @@ def read_files(
         previous = known.get(str(file))
         try:
             document = _stat_document(file, collection)
-            if previous and previous[1].version == document.version:
+            if previous and previous[1].version == document.version and not encoding:
                 outcome.unchanged += 1
             else:
-                store.put(document, _read_chunks(file, done / len(files), on_progress))
+                blocks = _read(file, encoding, done / len(files), on_progress)
+                doubts = dict.fromkeys(each.text for each in blocks if isinstance(each, Doubt))
+                outcome.doubtful += [Problem(source=str(file), reason=each) for each in doubts]
+                store.put(document, chunk_blocks(b for b in blocks if not isinstance(b, Doubt)))
                 outcome.updated += bool(previous)
                 outcome.added += not previous
             known.pop(str(file), None)
@@ -108,17 +114,17 @@ def _stat_document(file: Path, collection: str) -> IndexedDocument:
     if str(file).encode(errors="replace").decode() != str(file):
         raise UnreadableDocument("its name is not Unicode. Rename it")
     status = file.stat()
-    version = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    version = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {_READER_VERSION}"
     date = datetime.date.fromtimestamp(status.st_mtime).isoformat()
     return IndexedDocument(collection, str(file), version, date)
 
 
-def _read_chunks(file: Path, fraction: float, on_progress: ProgressCallback) -> list[Chunk]:
+def _read(file: Path, encoding: str, fraction: float, on_progress: ProgressCallback) -> list[Block]:
     def on_page(page: int) -> None:
         on_progress(fraction, f"Reading {file.name}, page {page}")
 
     on_progress(fraction, f"Reading {file.name}")
-    return list(chunk_blocks(read_document(file, on_page)))
+    return read_document(file, on_page, encoding)
 
 
 def _windows(chunk: Chunk, embedder: Embedder) -> list[str]:

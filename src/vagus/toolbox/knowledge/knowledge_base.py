@@ -72,7 +72,11 @@ class KnowledgeBase:
         self._unembedded = (-1, 0)
 
     def index(
-        self, paths: Sequence[Path], collection: str, on_progress: indexing.ProgressCallback
+        self,
+        paths: Sequence[Path],
+        collection: str,
+        on_progress: indexing.ProgressCallback,
+        encoding: str = "",
     ) -> indexing.Indexed:
         """Bring a collection up to date with the files at or below `paths`."""
         for path in paths:
@@ -86,7 +90,9 @@ class KnowledgeBase:
             on_progress(_READING_FRACTION + fraction * (1 - _READING_FRACTION), message)
 
         with self._indexing_lock:
-            outcome = indexing.read_files(self.store, self._roots, paths, collection, on_reading)
+            outcome = indexing.read_files(
+                self.store, self._roots, paths, collection, on_reading, encoding
+            )
             on_reading(1, "Indexing the words")
             self._keyword_index.sync()
             try:

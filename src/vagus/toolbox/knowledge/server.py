@@ -19,6 +19,7 @@ from vagus.toolbox.framework import Server, reply
 from vagus.toolbox.knowledge.indexing import Indexed, ProgressCallback
 from vagus.toolbox.knowledge.knowledge_base import KnowledgeBase, Options
 from vagus.toolbox.knowledge.search import Filter
+from vagus.toolbox.text import Encoding
 
 T = TypeVar("T")
 Query = Annotated[str, Field(min_length=1, max_length=2000)]
@@ -116,12 +117,13 @@ def build(options: Options) -> Server:
 
     @server.acts(outside=False, destructive=False, idempotent=True)
     async def index(
-        paths: Paths, context: Context[Any, Any], collection: Name = ""
+        paths: Paths, context: Context[Any, Any], collection: Name = "", encoding: Encoding = ""
     ) -> Annotated[CallToolResult, Indexed]:
         """Add files or folders to the search index, or bring it up to date with them."""
         targets, name = [roots.check(path) for path in paths], resolve_collection(collection)
         outcome = await _with_progress(
-            context, lambda on_progress: knowledge_base().index(targets, name, on_progress)
+            context,
+            lambda on_progress: knowledge_base().index(targets, name, on_progress, encoding),
         )
         return reply(_format_summary(outcome), outcome)
 
@@ -171,6 +173,7 @@ def _format_summary(outcome: Indexed) -> str:
     if outcome.skipped:
         lines.append(f"{outcome.skipped} skipped, as not documents.")
     lines += [f"Could not read {each.source}: {each.reason}" for each in outcome.unreadable]
+    lines += [f"In doubt, {each.source}: {each.reason}" for each in outcome.doubtful]
     return "\n".join(filter(None, [*lines[:_MAX_SUMMARY_LINES], outcome.notice]))
 
 

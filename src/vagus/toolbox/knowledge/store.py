@@ -39,7 +39,7 @@ class IndexedDocument:
 
     collection: str
     source: str
-    version: str  # the file's size and timestamps, to detect a change
+    version: str  # the file's size and timestamps and the reader's version, to detect a change
     date: str
 
 

@@ -1,0 +1,141 @@
+"""Finds columns of prose and tables by how boxes of text line up, in a scan or a PDF."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from statistics import mean
+from typing import TypeAlias
+
+from vagus.toolbox.documents.blocks import Block, Paragraph, Table
+from vagus.toolbox.documents.grid import is_figure
+
+_MAX_GAP = 3  # in line heights, between the lines of one table or one set of columns
+_MIN_PROSE_BYTES = 20  # in the average line
+_FULL_LINE = 0.8  # of its column's width
+_DOUBT = "read from a picture by OCR, so check its figures and columns against the original"
+
+
+@dataclass(frozen=True)
+class TextBox:
+    text: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+Line: TypeAlias = list[TextBox]
+Span: TypeAlias = tuple[float, float]
+
+
+def arrange(boxes: Iterable[TextBox], page: int | None) -> Iterator[Block]:
+    """Yield the paragraphs and tables that boxes from OCR make, in reading order."""
+    plain: list[Line] = []
+    for region in _regions(_lines(boxes)):
+        inside = [box for line in region for box in line]
+        spans = _columns(inside)
+        columns = [[box for box in inside if _overlaps(box, span)] for span in spans]
+        wide = [number for number, line in enumerate(region) if len(line) > 1]
+        if len(columns) > 1 and all(map(_is_prose, columns)):
+            yield from _paragraph(plain, page)
+            for column in columns:
+                yield from _paragraph(_lines(column), page)
+            plain = []
+        elif len(columns) > 1 and len(wide) > 1:
+            yield from _paragraph(plain + region[: wide[0]], page)
+            yield Table.of(_rows(region[wide[0] : wide[-1] + 1]), page, _DOUBT)
+            plain = region[wide[-1] + 1 :]
+        else:
+            plain += region
+    yield from _paragraph(plain, page)
+
+
+def aligned_tables(boxes: Iterable[TextBox]) -> Iterator[tuple[list[list[str]], list[TextBox]]]:
+    """Yield the rows and the boxes of each run of lines whose text stands in columns."""
+    for region in _regions(_lines(boxes)):
+        if wide := [number for number, line in enumerate(region) if len(line) > 1]:
+            lines = region[wide[0] : wide[-1] + 1]
+            inside = [box for line in lines for box in line]
+            spans = _columns(inside)
+            edges = ([box for box in inside if _overlaps(box, spans[side])] for side in (0, -1))
+            if len(spans) > 1 and not any(map(_is_prose, edges)):
+                yield _rows(lines), inside
+
+
+def _lines(boxes: Iterable[TextBox]) -> list[Line]:
+    lines: list[Line] = []
+    for box in sorted(boxes, key=lambda box: box.top + box.bottom):
+        if not lines or (box.top + box.bottom) / 2 > lines[-1][0].bottom:
+            lines.append([])
+        lines[-1].append(box)
+    return [sorted(line, key=lambda box: box.left) for line in lines]
+
+
+def _regions(lines: list[Line]) -> Iterator[list[Line]]:
+    """Yield runs of lines that keep the same gaps between columns open."""
+    region: list[Line] = []
+    for line in lines:
+        if region and not _continues(region, line):
+            yield region
+            region = []
+        region.append(line)
+    if region:
+        yield region
+
+
+def _continues(region: list[Line], line: Line) -> bool:
+    last = region[-1][0]
+    if line[0].top - last.bottom > _MAX_GAP * (last.bottom - last.top):
+        return False
+    spans = _columns(box for each in region for box in each)
+    if len(spans) == 1:  # the lines of two columns need not be level with each other
+        return len(line) == 1 and not _overlaps(line[0], spans[0])
+    return all(sum(_overlaps(box, span) for span in spans) <= 1 for box in line)
+
+
+def _columns(boxes: Iterable[TextBox]) -> list[Span]:
+    spans: list[Span] = []
+    for box in sorted(boxes, key=lambda box: box.left):
+        if spans and box.left < spans[-1][1]:
+            spans[-1] = (spans[-1][0], max(spans[-1][1], box.right))
+        else:
+            spans.append((box.left, box.right))
+    return spans
+
+
+def _overlaps(box: TextBox, span: Span) -> bool:
+    return box.left < span[1] and box.right > span[0]
+
+
+def _is_prose(column: list[TextBox]) -> bool:
+    """Return whether a column's lines are long, and its sentences run on from line to line."""
+    if len(column) == 1:
+        return len(column[0].text.encode()) >= _MIN_PROSE_BYTES
+    width = max(box.right - box.left for box in column)
+    full = mean(box.right - box.left > _FULL_LINE * width for box in column)
+    lowercase = mean(box.text[:1].islower() for box in column)
+    has_stops = any(mark in box.text for box in column for mark in "，。")
+    return mean(len(box.text.encode()) for box in column) >= _MIN_PROSE_BYTES and (
+        lowercase >= 1 / 3 or (has_stops and full >= 1 / 2)
+    )
+
+
+def _rows(lines: list[Line]) -> list[list[str]]:
+    spans = _columns(box for line in lines for box in line)
+    rows: list[list[str]] = []
+    for line in lines:
+        row = [" ".join(box.text for box in line if _overlaps(box, span)) for span in spans]
+        if rows and not row[0] and not any(map(is_figure, row)):  # the rest of wrapped cells
+            row = [" ".join(filter(None, parts)) for parts in zip(rows.pop(), row, strict=True)]
+        rows.append(row)
+    columns: list[tuple[str, ...]] = []
+    for column in zip(*rows, strict=True):
+        # A heading that is set flush left may stand clear of figures that are set flush right.
+        if columns and not column[0] and not any(columns[-1][1:]):
+            column = (columns.pop()[0], *column[1:])
+        columns.append(column)
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _paragraph(lines: list[Line], page: int | None) -> Iterator[Block]:
+    if lines:
+        yield Paragraph("\n".join(" ".join(box.text for box in line) for line in lines), page)

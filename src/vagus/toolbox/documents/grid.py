@@ -1,0 +1,114 @@
+"""Makes a table of cells that may be merged, and says what is in doubt about a guessed one."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from vagus.toolbox.documents.blocks import Block, Paragraph, Table
+
+MAX_CELLS = 2_000_000
+_FIGURE = re.compile(r"[-+−(]?[$€£¥￥]? ?[-−]?\d[\d,.:/-]*[%)]?")
+_YEAR = re.compile(r"(19|20)\d\d")
+_REPEATED_FIGURE = "a figure in a merged cell is repeated in each of its rows, so count it once"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell and the rows and columns that it covers."""
+
+    text: str
+    rows: range
+    columns: range
+
+
+def is_figure(text: str) -> bool:
+    """Return whether a cell is one number, amount, date or time."""
+    return bool(_FIGURE.fullmatch(text.strip()))
+
+
+def is_quantity(text: str) -> bool:
+    """Return whether a cell is a figure other than a year, which is often a label."""
+    return is_figure(text) and not _YEAR.fullmatch(text.strip())
+
+
+def table_blocks(cells: Sequence[Cell], page: int | None = None) -> Iterator[Block]:
+    """Yield the table of these cells, after any title that spans it.
+
+    A cell that is merged downwards is repeated in each row. A column's name has every heading
+    that spans it.
+    """
+    height = max((cell.rows.stop for cell in cells), default=0)
+    width = max((cell.columns.stop for cell in cells), default=0)
+    if max(height * width, sum(len(c.rows) * len(c.columns) for c in cells)) > MAX_CELLS:
+        raise ValueError(f"a table in it has over {MAX_CELLS:,} cells")
+    grid: list[list[Cell | None]] = [[None] * width for _ in range(height)]
+    for cell in cells:
+        for number in cell.rows if cell.text.strip() else ():
+            grid[number][cell.columns.start : cell.columns.stop] = [cell] * len(cell.columns)
+    grid = list(filter(any, grid))
+    while grid and (title := grid[0][0]) and len(title.columns) == width:
+        if len(grid) == 1 or grid[1][0] is not title:
+            yield Paragraph(title.text.strip(), page)
+        del grid[0]
+    if not grid:
+        return
+    depth = 1
+    while depth < len(grid) - 1 and _subdivides(grid[depth - 1], grid[depth]):
+        depth += 1
+    header = [
+        " ".join(cell.text for cell in dict.fromkeys(column) if cell)
+        for column in zip(*grid[:depth], strict=True)
+    ]
+    body = [
+        [cell.text if cell and cell.columns.start == at else "" for at, cell in enumerate(row)]
+        for row in grid[depth:]
+    ]
+    repeats = any(len(cell.rows) > 1 and is_quantity(cell.text) for cell in cells)
+    yield Table.of([header, *body], page, _REPEATED_FIGURE if repeats else "")
+
+
+def _subdivides(upper: list[Cell | None], lower: list[Cell | None]) -> bool:
+    """Return whether `lower` names the several columns under a merged heading of `upper`."""
+    return not any(cell and is_quantity(cell.text) for cell in lower) and any(
+        cell and len({*lower[cell.columns.start : cell.columns.stop]} - {None, cell}) > 1
+        for cell in upper
+    )
+
+
+def unstack(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """Split each row that is really several, as when a rule is drawn under every other row only.
+
+    The filled cells of such a row have equally many lines, and one has a figure on each.
+    """
+    result: list[Sequence[str]] = []
+    for row in rows:
+        lines = [cell.splitlines() for cell in row]
+        counts = {len(each) for each in lines if each}
+        if len(counts) == 1 and any(len(each) > 1 and all(map(is_figure, each)) for each in lines):
+            result += [[each[n] if each else "" for each in lines] for n in range(max(counts))]
+        else:
+            result.append(row)
+    return result
+
+
+def layout_doubt(rows: Sequence[Sequence[str]]) -> str:
+    """Return the signs that rows or columns, guessed from positions on a page, are wrong."""
+    header, *body = rows
+    signs = {
+        "some cells hold several figures, so rows or columns may have run together": any(
+            len(parts := cell.split()) > 1 and sum(map(is_figure, parts)) > max(1, len(parts) / 2)
+            for row in rows
+            for cell in row
+        ),
+        "the first row may be data, and not the header": any(map(is_quantity, header)),
+        "some columns have no name, or their names are in the rows below": not all(header[1:])
+        or (
+            len(body) > 2
+            and not any(map(is_figure, body[0]))
+            and any(
+                first and all(map(is_figure, filter(None, rest))) and any(rest)
+                for first, *rest in zip(*body, strict=True)
+            )
+        ),
+    }
+    return "; ".join(sign for sign, is_seen in signs.items() if is_seen)

@@ -1,0 +1,49 @@
+"""Reads a PowerPoint file. Each slide is a page, with its title as the heading."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from vagus.toolbox.documents.blocks import Block, Heading
+from vagus.toolbox.documents.drawings import read_drawing
+from vagus.toolbox.documents.grid import Cell, table_blocks
+from vagus.toolbox.documents.markdown import parse_text
+from vagus.toolbox.documents.ocr import read_embedded_picture
+
+_RELATED = ".//*[local-name()='blip' or local-name()='chart' or local-name()='relIds']"
+
+
+def read_slides(path: Path) -> Iterator[Block]:
+    import pptx
+
+    for number, slide in enumerate(pptx.Presentation(str(path)).slides, start=1):
+        title = slide.shapes.title
+        text = " ".join(title.text.split()) if title is not None else ""
+        yield Heading(text or f"Slide {number}", page=number)
+        yield from _shapes((shape for shape in slide.shapes if shape != title), number)
+        if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame):
+            yield from parse_text(notes.text and f"Notes: {notes.text}", number)
+
+
+def _shapes(shapes: Iterable[Any], number: int) -> Iterator[Block]:
+    for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
+        if hasattr(shape, "shapes"):
+            yield from _shapes(shape.shapes, number)
+        elif shape.has_text_frame:
+            yield from parse_text(shape.text_frame.text, number)
+        elif getattr(shape, "has_table", False):
+            yield from table_blocks(list(_cells(shape.table)), number)
+        else:
+            yield from parse_text(" ".join(shape.element.xpath(".//p:cNvPr/@descr")), number)
+            for reference in shape.element.xpath(f"{_RELATED}/@r:embed"):
+                yield from read_embedded_picture(shape.part.related_part(reference).blob, number)
+            for reference in shape.element.xpath(f"{_RELATED}/@r:id | {_RELATED}/@r:dm"):
+                yield from read_drawing(shape.part.related_part(reference).blob, number)
+
+
+def _cells(table: Any) -> Iterator[Cell]:
+    for top, row in enumerate(table.rows):
+        for left, cell in enumerate(row.cells):
+            if not cell.is_spanned:
+                rows = range(top, top + cell.span_height)
+                yield Cell(cell.text, rows, range(left, left + cell.span_width))

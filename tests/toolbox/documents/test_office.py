@@ -1,0 +1,101 @@
+import pytest
+
+from vagus.toolbox.documents import Heading, Paragraph, Table, as_markdown, read_document
+
+pytestmark = pytest.mark.full
+
+W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+
+
+def run(text):
+    return f'<w:r><w:t xml:space="preserve">{text}</w:t></w:r>'
+
+
+def word(folder, body, numbering=""):
+    import docx
+    from docx.oxml import parse_xml
+
+    document = docx.Document()
+    document.element.body[:0] = list(parse_xml(f"<w:x {W}>{body}</w:x>"))
+    document.part.numbering_part.element.extend(list(parse_xml(f"<w:x {W}>{numbering}</w:x>")))
+    document.save(folder / "a.docx")
+    return read_document(folder / "a.docx")
+
+
+def test_values_stay_under_their_headings_beside_merged_and_missing_cells(tmp_path):
+    def cell(text, properties=""):
+        return f"<w:tc><w:tcPr>{properties}</w:tcPr><w:p>{run(text)}</w:p></w:tc>"
+
+    rows = [
+        cell("Region") + cell("City") + cell("Staff"),
+        cell("North", '<w:vMerge w:val="restart"/>') + cell("Leeds") + cell("12"),
+        cell("", "<w:vMerge/>") + cell("York") + cell("7"),
+        '<w:trPr><w:gridBefore w:val="1"/></w:trPr>' + cell("Bath") + cell("3"),
+        cell("Total", '<w:gridSpan w:val="2"/>') + cell("22"),
+    ]
+    [table] = word(tmp_path, f"<w:tbl><w:tr>{'</w:tr><w:tr>'.join(rows)}</w:tr></w:tbl>")
+    assert table.rows[2:] == (("North", "York", "7"), ("", "Bath", "3"), ("Total", "", "22"))
+
+
+def test_fields_show_their_values_and_deleted_text_is_gone(tmp_path):
+    choice = '<w:result w:val="1"/><w:listEntry w:val="Sales"/><w:listEntry w:val="Yard"/>'
+    body = (
+        f"<w:p><w:r><w:fldChar><w:ffData><w:ddList>{choice}</w:ddList></w:ffData></w:fldChar></w:r>"
+        f"<w:r><w:instrText>FORMDROPDOWN</w:instrText></w:r><w:del>{run(' Al')}</w:del>"
+        f"<w:fldSimple>{run(' Bo')}</w:fldSimple><w:ins>{run(' Cy')}</w:ins></w:p>"
+    )
+    assert word(tmp_path, body) == [Paragraph("Yard Bo Cy")]
+
+
+def test_automatic_numbers_go_on_past_other_paragraphs_and_restart(tmp_path):
+    def item(text, level, number=90):
+        rule = f'<w:numPr><w:ilvl w:val="{level}"/><w:numId w:val="{number}"/></w:numPr>'
+        return f"<w:p><w:pPr>{rule}</w:pPr>{run(text)}</w:p>"
+
+    numbering = """<w:abstractNum w:abstractNumId="90">
+    <w:lvl w:ilvl="0"><w:start w:val="1"/><w:numFmt w:val="chineseCounting"/>
+      <w:lvlText w:val="第%1条"/></w:lvl>
+    <w:lvl w:ilvl="1"><w:start w:val="1"/><w:isLgl/><w:lvlText w:val="%1.%2"/></w:lvl>
+    </w:abstractNum><w:num w:numId="90"><w:abstractNumId w:val="90"/></w:num>
+    <w:num w:numId="91"><w:abstractNumId w:val="90"/>
+      <w:lvlOverride w:ilvl="0"><w:startOverride w:val="1"/></w:lvlOverride></w:num>"""
+    items = [item("a", 0), item("b", 1), item("c", 0), item("d", 1), f"<w:p>{run('e')}</w:p>"]
+    blocks = word(tmp_path, "".join([*items, item("f", 1), item("g", 0, 91)]), numbering)
+    shown = " ".join(as_markdown(blocks).split())
+    assert shown == "第一条 a 1.1 b 第二条 c 2.1 d e 2.2 f 第一条 g"
+
+
+def test_each_page_header_and_footer_is_read_once(tmp_path):
+    import docx
+
+    document = docx.Document()
+    document.add_paragraph("Body")
+    document.sections[0].different_first_page_header_footer = True
+    document.sections[0].first_page_header.paragraphs[0].text = "Cover"
+    document.add_section()
+    for section in document.sections:
+        section.footer.is_linked_to_previous = False
+        section.footer.paragraphs[0].text = "Valid until June"
+    document.save(tmp_path / "a.docx")
+    texts = [block.text for block in read_document(tmp_path / "a.docx")]
+    assert sorted(texts) == ["Body", "Cover", "Valid until June"]
+
+
+def test_a_slide_gives_its_text_as_text_and_its_chart_as_a_table(tmp_path):
+    import pptx
+    from pptx.chart.data import CategoryChartData
+    from pptx.enum.chart import XL_CHART_TYPE
+
+    deck = pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[1])
+    slide.shapes.title.text, slide.placeholders[1].text = "Sales", "# of units"
+    data = CategoryChartData()
+    data.categories = ["North", "South"]
+    data.add_series("Units", [3, 4])
+    slide.shapes.add_chart(XL_CHART_TYPE.PIE, 0, 5_000_000, 100, 100, data)
+    deck.save(tmp_path / "a.pptx")
+    assert read_document(tmp_path / "a.pptx") == [
+        Heading("Sales", page=1),
+        Paragraph("# of units", 1),
+        Table((("Category", "Units"), ("North", "3"), ("South", "4")), 1),
+    ]

@@ -1,0 +1,73 @@
+import pytest
+
+from vagus.toolbox.documents import Table, as_markdown, read_document
+
+pytestmark = pytest.mark.full
+
+
+def tables(folder, source):
+    import typst
+
+    (folder / "a.pdf").write_bytes(typst.compile(source.encode()))
+    return [block for block in read_document(folder / "a.pdf") if isinstance(block, Table)]
+
+
+def table(rows, options=""):
+    cells = ", ".join(f"[{cell}]" for row in rows for cell in row)
+    return f"#table(columns: {len(rows[0])}, {options} {cells})\n"
+
+
+def test_empty_cells_keep_their_place_without_rules(tmp_path):
+    rows = (
+        ("Day", "Text", "Paid out", "Paid in"),
+        ("Monday", "Rent", "800", ""),
+        ("Tuesday", "Refund", "", "800"),
+        ("Friday", "Power", "60", ""),
+    )
+    assert tables(tmp_path, table(rows, "stroke: none, column-gutter: 2em,")) == [Table(rows, 1)]
+
+
+def test_a_merged_cell_is_in_each_of_its_rows(tmp_path):
+    [found] = tables(
+        tmp_path,
+        "#table(columns: 3, [Region], [City], [Staff], table.cell(rowspan: 2)[North],"
+        "[Leeds], [12], [York], [7])",
+    )
+    assert found.rows[1:] == (("North", "Leeds", "12"), ("North", "York", "7"))
+
+
+@pytest.mark.parametrize("options", ["", "stroke: none, column-gutter: 2em,"])
+@pytest.mark.parametrize("count", [22, 23, 25])
+def test_a_table_keeps_its_header_over_pages_and_a_new_one_has_its_own(tmp_path, options, count):
+    header = ("Part", "Stock", "Price")
+    parts = [(f"P{n}", str(n), str(n * 7)) for n in range(count)]
+    staff = (("Name", "Age", "Pay"), ("Ann", "30", "50"), ("Bo", "40", "60"), ("Cy", "50", "70"))
+    page = '#set page(height: 300pt, margin: 50pt, header: [Stock list], numbering: "1")\n'
+    source = page + table([header, *parts], options) + "#pagebreak()\n" + table(staff, options)
+    *first, last = tables(tmp_path, source)
+    assert [each.continued for each in first] == [False, True, True]
+    assert {each.rows[0] for each in first} == {header}
+    assert [row for each in first for row in each.rows[1:]] == parts
+    assert (last.rows, last.continued) == (staff, False)
+
+
+def test_fields_are_read_even_when_the_page_does_not_draw_them(tmp_path):
+    widgets = [
+        "/FT/Tx/T(Destination)/V(Rotterdam)",
+        "/FT/Ch/Ff 131072/T(Class)/Opt[[(1)(First)][(2)(Second)]]/V(2)",
+        "/FT/Btn/T(Visa)/V/Yes/AS/Yes/AP<</N<</Yes 7 0 R/Off 7 0 R>>>>",
+    ]
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R/AcroForm<</Fields[4 0 R 5 0 R 6 0 R]>>>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 400]/Annots[4 0 R 5 0 R 6 0 R]>>",
+        *(
+            f"<</Type/Annot/Subtype/Widget/Rect[50 {n}00 200 {n}20]{each}>>"
+            for n, each in enumerate(widgets, 1)
+        ),
+        "<</BBox[0 0 1 1]/Length 0>>stream\n\nendstream",
+    ]
+    body = "".join(f"{n} 0 obj\n{each}\nendobj\n" for n, each in enumerate(objects, 1))
+    (tmp_path / "a.pdf").write_text(f"%PDF-1.7\n{body}trailer<</Root 1 0 R>>\n%%EOF")
+    text = as_markdown(read_document(tmp_path / "a.pdf"))
+    assert all(each in text for each in ("Rotterdam", "Second", "Visa: ☒"))

@@ -1,0 +1,95 @@
+import pytest
+
+from vagus.toolbox.documents import (
+    Heading,
+    ListItem,
+    Paragraph,
+    Table,
+    UnreadableDocument,
+    as_markdown,
+    read_document,
+)
+from vagus.toolbox.documents.alignment import TextBox, arrange
+from vagus.toolbox.documents.grid import layout_doubt, unstack
+from vagus.toolbox.documents.number_formats import format_number
+
+
+def read(folder, name, text):
+    (folder / name).write_text(text, encoding="utf-8")
+    return read_document(folder / name)
+
+
+def test_only_markdown_follows_the_rules_of_markdown(tmp_path):
+    text = "# keep this off\n\n2. on\n\n| a | b |\n|---|---|\n| x\\|y |\n"
+    assert read(tmp_path, "a.md", text) == [
+        Heading("keep this off"),
+        ListItem("on", "2."),
+        Table((("a", "b"), ("x|y", ""))),
+    ]
+    plain = read(tmp_path, "a.txt", text)
+    assert all(isinstance(block, Paragraph) for block in plain)
+    assert as_markdown(plain) == text.strip()
+
+
+def test_an_unknown_kind_of_file_is_refused_with_the_known_ones(tmp_path):
+    with pytest.raises(UnreadableDocument, match=r"\.docx"):
+        read(tmp_path, "a.doc", "")
+
+
+@pytest.mark.full
+def test_html_keeps_merged_cells_and_numbers_and_its_text_is_not_markdown(tmp_path):
+    html = """<p># not a <b>heading</b><!-- no --></p><ol start=4><li>Four<li>Five</ol><table>
+    <tr><th rowspan=2>Region<th colspan=2>2025<tr><th>H1<th>H2
+    <tr><td rowspan=2>North<td>1<td>2<tr><td>3<td>4</table>"""
+    assert read(tmp_path, "a.html", html) == [
+        Paragraph("# not a heading"),
+        ListItem("Four", "4."),
+        ListItem("Five", "5."),
+        Table((("Region", "2025 H1", "2025 H2"), ("North", "1", "2"), ("North", "3", "4"))),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("number", "style", "text"),
+    [
+        (14, "lowerRoman", "xiv"),
+        (28, "upperLetter", "BB"),
+        (12, "chineseCounting", "十二"),
+        (105, "chineseCountingThousand", "一百零五"),
+        (3, "decimalEnclosedCircle", "③"),
+        (22, "ordinal", "22nd"),
+        (20, "ordinalText", "Twentieth"),
+        (21, "cardinalText", "Twenty-one"),
+        (7, "decimalZero", "07"),
+    ],
+)
+def test_numbers_are_written_as_word_shows_them(number, style, text):
+    assert format_number(number, style) == text
+
+
+def scanned(*lines):
+    boxes = [
+        TextBox(text, 400 * column, 30 * row, 400 * column + 10 * len(text), 30 * row + 20)
+        for row, line in enumerate(lines)
+        for column, text in enumerate(line)
+        if text
+    ]
+    return list(arrange(boxes, 1))
+
+
+def test_scanned_prose_is_read_by_columns_and_a_scanned_table_by_rows():
+    left = ["The office opens at seven and", "closes at noon on working days."]
+    right = ["Cranes are inspected in spring", "by a firm from another town."]
+    title = "A title that is wide enough to stand over both of the columns"
+    blocks = scanned([title], *zip(left, right, strict=True))
+    assert [block.text for block in blocks] == [title, "\n".join(left), "\n".join(right)]
+    rows = (("Text", "Out", "In"), (left[0], "800", ""), (left[1], "", "800"))
+    [table] = scanned(*rows)
+    assert table.rows == rows and "OCR" in table.doubt
+
+
+def test_rows_that_ran_together_are_split_or_doubted():
+    assert unstack([["Leeds\nYork", "12\n7"]]) == [["Leeds", "12"], ["York", "7"]]
+    assert unstack([["New\nYork", "7"]]) == [["New\nYork", "7"]]
+    assert "run together" in layout_doubt([["City", "Staff"], ["Leeds", "12 7"]])
+    assert layout_doubt([["City", "2025"], ["Leeds", "12"]]) == ""
