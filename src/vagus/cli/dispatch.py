@@ -37,7 +37,7 @@ COMMANDS = {
         "undo": ("resume:undo", "Undo what a run did, last call first."),
         "cancel": ("resume:cancel", "Interrupt a run, and deny the approvals that it waits for."),
         "macro": ("macro:macro", "Record a run's calls, and replay them with no model."),
-        "schedule": ("schedule:schedule", "Have workers replay macros at set times."),
+        "schedule": ("schedule:schedule", "Run macros and tasks at set times."),
     },
     "Knowledge": {
         "index": ("knowledge:index", "Add documents to the search index, or bring it up to date."),

@@ -1,4 +1,4 @@
-"""The `model`, `agent`, `profiles`, `gateway` and `cluster` sections, and their base class."""
+"""The `model`, `agent`, `profiles`, `gateway`, `schedules` and `cluster` sections."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -93,6 +93,18 @@ class GatewayConfig(Section, frozen=True, kw_only=True, cache_hash=True):
     idle_seconds: Seconds = 1800  # after which an unused session ends, or a caller's own servers
     approval_seconds: Seconds = 300  # for which a call waits for an admin
     drain_seconds: Seconds = 30  # for which calls in flight may go on after a stop signal
+
+
+class Notification(Section, frozen=True, kw_only=True):
+    """A tool call that tells you of something."""
+
+    tool: str  # SERVER__NAME
+    # In their strings, {schedule}, {status}, {run}, {reason} and {message} are filled in.
+    arguments: dict[str, Any] = {}
+
+
+class SchedulesConfig(Section, frozen=True, kw_only=True):
+    notify: Notification | None = None  # made when a scheduled run fails or waits for approval
 
 
 class ClusterConfig(Section, frozen=True, kw_only=True):

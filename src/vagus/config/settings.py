@@ -14,6 +14,7 @@ from vagus.config.sections import (
     GatewayConfig,
     ModelConfig,
     Profile,
+    SchedulesConfig,
     Section,
 )
 from vagus.config.servers import ServerConfig
@@ -32,6 +33,7 @@ class Settings(Section, frozen=True, kw_only=True):
     profiles: dict[str, Profile] = field(default_factory=dict)  # by name, for `--profile`
     gateway: GatewayConfig = GatewayConfig()  # for `vagus serve`
     store: str | None = None  # a database URL; by default, SQLite in the home
+    schedules: SchedulesConfig = SchedulesConfig()  # who is told of a scheduled run's trouble
     cluster: ClusterConfig = ClusterConfig()  # the services that several instances share
 
 

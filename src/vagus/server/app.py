@@ -1,6 +1,7 @@
 """The server's one ASGI app: it routes each request, authenticates it, and shuts down in order.
 
-`Gateway` serves MCP alone. `Server`, which `vagus serve` runs, adds the API and the console.
+`Gateway` serves MCP alone. `Server`, which `vagus serve` runs, adds the API, the console and
+the schedules.
 """
 
 from collections.abc import AsyncIterator, Awaitable
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
+from vagus.background import BackgroundTasks
 from vagus.errors import VagusError
 from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
@@ -191,9 +193,21 @@ class Server(Gateway):
         self.address = address
         self._console_token = console_token
         self._api: ApiApp | None = None
+        self._scheduling = BackgroundTasks()
+
+    async def __aenter__(self) -> Self:
+        await super().__aenter__()
+        self._scheduling.start(self._run_schedules())
+        return self
+
+    async def _run_schedules(self) -> None:
+        from vagus.runs.schedules.scheduler import Scheduler
+
+        await Scheduler(self._host.runs).run()
 
     async def drain(self) -> None:
         try:
+            await self._scheduling.close()
             await super().drain()
         finally:
             if self._api:

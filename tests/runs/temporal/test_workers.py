@@ -5,9 +5,11 @@ import json
 import os
 import threading
 from contextlib import ExitStack, asynccontextmanager
+from datetime import UTC, datetime
 
 import aiohttp
 import pytest
+from msgspec.structs import replace
 
 from benchmarks import workers
 from tests.support.cluster import worker
@@ -18,6 +20,9 @@ from tests.support.runs import desk
 from tests.support.scripted_model import ScriptedServer, call
 from tests.support.terminal import Screen
 from vagus import Host
+from vagus.runs.schedules.job import ScheduledJob
+from vagus.runs.schedules.registry import ScheduleRegistry
+from vagus.runs.schedules.times import Timetable
 from vagus.runs.turns import TurnRequest
 from vagus.store.journal import RunBusy
 
@@ -57,10 +62,12 @@ class Rig:
 
 
 @asynccontextmanager
-async def rig(cluster, folder, script, **servers):
+async def rig(cluster, folder, script, settings=(), **servers):
     with ScriptedServer(script, contextTokens=10_000_000) as model, ExitStack() as exits:
         servers["notes"] = NOTES | {"cwd": str(folder)}
-        settings = cluster.deployment() | {"model": model.config, "mcpServers": servers}
+        settings = (
+            cluster.deployment() | dict(settings) | {"model": model.config, "mcpServers": servers}
+        )
         config = write_config(folder, **settings)
         async with Host(config) as host:
             yield Rig(host, config, exits)
@@ -181,6 +188,26 @@ async def test_a_macro_runs_on_a_schedule(cluster, tmp_path, home):
         assert r.notes()[:2] == ["tick", "tick"]
         assert "note text=tick" in (await r.vagus("schedule")).stdout
         assert (await r.vagus("schedule", "remove", "note")).returncode == 0
+
+
+async def test_a_scheduled_task_has_crons_days_its_dates_and_tells_its_owner(cluster, tmp_path):
+    notify = {"tool": "notes__add", "arguments": {"text": "{schedule} {status}"}}
+    script = lambda _: call("notes__add", text="unasked")  # noqa: E731
+    async with rig(cluster, tmp_path, script, {"schedules": {"notify": notify}}) as r:
+        r.worker()
+        never = await r.vagus("schedule", "task", "x", "0 9 31 2 *", "--name", "never")
+        assert never.returncode == 2 and "never due" in never.stderr
+        registry = ScheduleRegistry(r.host.runs)
+        job = ScheduledJob("", {}, task="Sum up {this year}.", name="either", zone="UTC")
+        cron = "0 9 13 * FRI"
+        assert await registry.add(cron, job) == Timetable(cron, "UTC").after(datetime.now(UTC))
+        due = await registry.add("@every 2s", replace(job, name="sums"))
+        await eventually(lambda: (tmp_path / "notes.txt").exists() and r.notes())
+        assert r.notes()[0] == "sums waits for approval"
+        last = next(each.last_run for each in await registry.summaries() if each.name == "sums")
+        assert (await r.host.store.journal.find(last.run_id)).title == f"Sum up {due.year}."
+        for name in ("either", "sums"):
+            await registry.remove(name)
 
 
 async def test_a_temporal_that_is_down_is_named(tmp_path):

@@ -15,6 +15,9 @@ from yarl import URL
 
 from tests.support.scripted_model import Refuse, call
 from tests.support.site import last_said, rules, site
+from vagus.runs.schedules.job import ScheduledJob
+from vagus.runs.schedules.registry import ScheduleRegistry
+from vagus.runs.schedules.scheduler import Scheduler
 
 pytestmark = [pytest.mark.full, pytest.mark.asyncio(loop_scope="module")]
 
@@ -229,3 +232,18 @@ async def test_people_sign_in_by_openid_connect_or_with_a_key(tmp_path, console)
             await page.get_by_label("Token or key").fill((await user.other("bob")).token)
             await press(page, "Sign in")
             assert await page.locator(".account").text_content() == "bob"
+
+
+async def test_a_scheduled_run_that_failed_is_marked(tmp_path, console):
+    async with site(tmp_path, lambda _: Refuse(400, "<b>no credit</b>")) as user:
+        job = ScheduledJob("", {}, task="Sum up.", name="<i>daily</i>", zone="UTC")
+        runs = user.served.host.runs
+        due = await ScheduleRegistry(runs).add("@yearly", job)
+        await (await Scheduler(runs).start_due(due))[0]
+        async with console(user, **PHONE) as page:
+            await page.locator('nav a[href="#/schedules"] .count', has_text="1").click()
+            card = page.locator(".schedule", has_text="<i>daily</i>")
+            await card.get_by_text("<b>no credit</b>").wait_for()
+            assert await page.evaluate("document.documentElement.scrollWidth") <= 360
+            await card.get_by_role("link").click()
+            await page.get_by_role("button", name="Resume").wait_for()

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -24,9 +25,9 @@ from vagus.guard.limits import LimitExceeded
 from vagus.models.model import Model
 from vagus.runs.delegation import step_record_id
 from vagus.runs.run import Run, open_run
+from vagus.runs.schedules.job import ScheduledJob, tell_owner
 from vagus.runs.service import RunService
 from vagus.runs.temporal.client import TemporalClient
-from vagus.runs.temporal.schedules import ScheduledMacro
 from vagus.runs.temporal.workflows import StepWorkflow, workflow_id
 from vagus.runs.turns import TurnRequest, remainder
 from vagus.store.database import StoreError
@@ -83,13 +84,27 @@ class Activities:
 
     @activity.defn
     async def order_macro(self, given: dict[str, Any]) -> str:
-        """Create a run for a scheduled macro, queue its turn, and return the run's id.
+        """Create a run for a schedule, queue its turn, and return the run's id.
 
         An attempt that breaks off may leave a run behind, but nothing starts that run.
         """
         async with _attempt():
-            macro = msgspec.convert(given, ScheduledMacro)
-            return await self._runs.enqueue(macro.spec(), TurnRequest(message=macro.title))
+            job = msgspec.convert(given, ScheduledJob)
+            if due := given.get("due"):
+                job = job.at(datetime.fromisoformat(due))
+            run_id = await self._runs.enqueue(job.spec(), TurnRequest(message=job.message))
+            cluster = self._dependencies.config().cluster.name
+            await self._dependencies.store.schedules.note_run(
+                cluster, job.name or job.macro, run_id
+            )
+            return run_id
+
+    @activity.defn
+    async def report_run(self, schedule: str, run_id: str) -> None:
+        """Tell a schedule's owner if its run has failed or waits for approval."""
+        async with _attempt():
+            if ending := await self._runs.ending(await self._journal.find(run_id)):
+                await tell_owner(self._dependencies, schedule, ending)
 
     async def _run_next_turn(self, record: RunRecord) -> None:
         async with open_run(self._dependencies, record.id, stored_spec(record)) as run:

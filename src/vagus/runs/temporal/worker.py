@@ -40,7 +40,7 @@ async def run_worker(runs: RunService, temporal: TemporalClient, slots: int) -> 
         turns = worker(
             task_queue=temporal.queue,
             workflows=[RunWorkflow, MacroWorkflow],
-            activities=[work.fill_orders, work.order_macro],
+            activities=[work.fill_orders, work.order_macro, work.report_run],
         )
         steps = worker(
             task_queue=temporal.step_queue,

@@ -17,6 +17,7 @@ _RETRY_FOREVER: dict[str, Any] = {
     "heartbeat_timeout": timedelta(seconds=HEARTBEAT_TIMEOUT_SECONDS),
     "retry_policy": RetryPolicy(maximum_interval=timedelta(seconds=10)),
 }
+_TRY_ONCE: dict[str, Any] = {**_RETRY_FOREVER, "retry_policy": RetryPolicy(maximum_attempts=1)}
 
 
 def workflow_id(record_id: str) -> str:
@@ -53,9 +54,13 @@ class StepWorkflow:
 
 @workflow.defn(name="vagus.macro")
 class MacroWorkflow:
-    """Runs a scheduled macro. It lasts as long as the run, so that Temporal can skip overlaps."""
+    """Runs a schedule's macro or task. It lasts as long as the run, so overlaps are skipped."""
 
     @workflow.run
     async def run(self, macro: dict[str, Any]) -> None:
-        run_id = await workflow.execute_activity("order_macro", macro, **_RETRY_FOREVER)
+        job = macro | {"due": workflow.info().workflow_start_time.isoformat()}
+        run_id = await workflow.execute_activity("order_macro", job, **_RETRY_FOREVER)
         await workflow.execute_child_workflow(RunWorkflow.run, run_id, id=workflow_id(run_id))
+        if workflow.patched("report_run"):
+            name = job.get("name") or job["macro"]
+            await workflow.execute_activity("report_run", args=[name, run_id], **_TRY_ONCE)

@@ -18,7 +18,7 @@ from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
 from vagus.protocol.result import Json
 from vagus.runs.inbox import GroupsChanged, NotApprover, NotWaiting
-from vagus.server.api import approvals, audit, completions, macros, runs, servers, tools
+from vagus.server.api import approvals, audit, completions, macros, runs, schedules, servers, tools
 from vagus.server.api.endpoints import Cause, Endpoint, Endpoints, Failure, json_response
 from vagus.server.api.openapi import api_document
 from vagus.server.api.request import ApiRequest, ApiState
@@ -49,7 +49,7 @@ _HEADERS = {
 }
 
 endpoints = Endpoints()
-for module in (runs, approvals, completions, tools, servers, macros, audit):
+for module in (runs, approvals, completions, tools, servers, macros, schedules, audit):
     endpoints += module.endpoints
 
 

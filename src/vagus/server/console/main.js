@@ -7,6 +7,7 @@ import { audit } from "./pages/audit.js";
 import { chat } from "./pages/chat.js";
 import { macros } from "./pages/macros.js";
 import { runs } from "./pages/runs.js";
+import { listSchedules, needsAttention, schedules } from "./pages/schedules.js";
 import { servers } from "./pages/servers.js";
 import { button, dialog, empty, field, iconButton, select, toneOf } from "./parts.js";
 import { signIn, signOut } from "./signin.js";
@@ -18,11 +19,13 @@ const PAGES = new Map([
   ["servers", [t("Servers"), servers]],
   ["runs", [t("Runs"), runs]],
   ["macros", [t("Macros"), macros]],
+  ["schedules", [t("Schedules"), schedules]],
   ["audit", [t("Audit"), audit]],
 ]);
 
 const main = h("main", { tabindex: -1 });
 const waiting = h("span.count");
+const troubled = h("span.count");
 const recent = h("div.recent");
 let leaving = new AbortController();
 
@@ -81,6 +84,10 @@ async function refreshFrame() {
   fill(recent, own.length > 0 && h("h2", t("Recent")), own.map(entry));
 }
 
+async function countTroubledSchedules() {
+  fill(troubled, (await listSchedules()).filter(needsAttention).length || null);
+}
+
 function settings() {
   const choice = (name, options) => {
     const onchange = (event) => {
@@ -114,8 +121,9 @@ function settings() {
 }
 
 function frame() {
+  const counts = { approvals: waiting, schedules: troubled };
   const entry = ([name, [title]]) =>
-    h("a", { href: `#/${name}` }, icon(name), h("span", title), name === "approvals" && waiting);
+    h("a", { href: `#/${name}` }, icon(name), h("span", title), counts[name]);
   return [
     h(
       "header.side",
@@ -146,4 +154,5 @@ addEventListener("hashchange", entrance ? () => location.reload() : route);
 if (!entrance) {
   route();
   poll(refreshFrame, new AbortController().signal, 4000);
+  if (me.admin) poll(countTroubledSchedules, new AbortController().signal, 15000);
 }

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
     from sqlalchemy import Engine
 
-REVISIONS = ("0001",)  # oldest first
+REVISIONS = ("0001", "0002")  # oldest first
 TABLES = (
     "runs",
     "events",
@@ -25,6 +25,7 @@ TABLES = (
     "definitions",
     "api_keys",
     "tickets",
+    "schedules",
 )
 
 FOLDER = Path(__file__).parent

@@ -94,3 +94,16 @@ CREATE TABLE tickets (
 );
 CREATE INDEX tickets_by_expiry ON tickets (expires);
 INSERT INTO alembic_version (version_num) VALUES ('0001') RETURNING version_num;
+-- Running upgrade 0001 -> 0002
+CREATE TABLE schedules (
+    cluster TEXT NOT NULL,
+    name TEXT NOT NULL,
+    cron TEXT DEFAULT '' NOT NULL,
+    job TEXT DEFAULT '{}' NOT NULL,
+    due BIGINT,
+    fired BIGINT,
+    run TEXT DEFAULT '' NOT NULL,
+    problem TEXT DEFAULT '' NOT NULL,
+    PRIMARY KEY (cluster, name)
+);
+UPDATE alembic_version SET version_num='0002' WHERE alembic_version.version_num = '0001';
