@@ -3,6 +3,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
@@ -168,6 +169,7 @@ async def test_copy_moves_everything_once(store):
         await old.definitions.save("a", [Definition("b", "f", {"name": "b"}, True)])
         token = await old.keys.add("ann")
         await old.tickets.issue("t", 60)
+        await old.schedules.add("c", "daily", "@daily", {}, datetime.now(UTC))
         await old.turn_queue.place("r", UserMessage(text="Go on."))
 
         assert all((await copy_store(old, store)).values())

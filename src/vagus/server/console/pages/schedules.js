@@ -18,11 +18,8 @@ function card({ name, description, next_time, last_run: last, problem }) {
     "div.card.stack.schedule",
     h("div.heading", h("h2", name), last && badge(last.status)),
     h("p.muted", description),
-    h(
-      "div.row",
-      next_time && h("span", t("Next: {0}", moment(next_time))),
-      last ? h("span", t("Last run:"), " ", run) : h("span.muted", t("Not run yet")),
-    ),
+    next_time && h("p", t("Next: {0}", moment(next_time))),
+    last ? h("p", t("Last run:"), " ", run) : h("p.muted", t("Not run yet")),
     last?.reason ? alert(last.reason, toneOf(last.status)) : null,
     problem ? alert(problem) : null,
   );
@@ -35,7 +32,9 @@ export async function schedules({ signal }) {
     const all = await listSchedules();
     if (shown === JSON.stringify(all)) return;
     shown = JSON.stringify(all);
-    const advice = t("Run a macro or a task at set times with “vagus schedule”. Admins see them here.");
+    const advice = t(
+      "Run a macro or a task at set times with “vagus schedule”. Admins see them here.",
+    );
     fill(list, all.length ? all.map(card) : empty(t("No schedules"), advice));
   };
   await refresh();
