@@ -241,6 +241,12 @@ class UndoBegun(_Event, frozen=True, tag="undo_begun"):
     """The user asked to take the run's calls back. The call that undoes ID has the id ID:undoN."""
 
 
+class Rewound(_Event, frozen=True, tag="rewound"):
+    """The user went back to before a turn. It and the later ones are undone, and then unseen."""
+
+    turn: int  # counted from 1, among the turns that are still in the conversation
+
+
 class PlanStep(Struct, frozen=True):
     """One step of a plan, which a sub-agent carries out."""
 
@@ -299,6 +305,7 @@ Event = (
     | ModelSwitched
     | Spent
     | UndoBegun
+    | Rewound
     | Plan
     | Notice
     | RunFinished

@@ -26,6 +26,7 @@ async def test_calls_are_undone_in_reverse_once_and_the_rest_is_listed(folder):
         await r.resume(run_id, undo=True)
         report = (await r.resume(run_id, undo=True)).answer
         assert await undoings(r, run_id) == [{"total": 125}, {"id": "C-1042", "why": "no Alice"}]
+    assert report.startswith("There is nothing left to undo.")
     impossible = report.partition("Could not be undone:")[2]
     assert "desk__edit" in impossible and "{result.missing}" in impossible
     assert "Nobody" not in report

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from tests.support.bundled import Bundled
-from vagus.toolbox import framework
 from vagus.toolbox.framework import StartupError
+from vagus.toolbox.shell import server
 
 BOTH = pytest.mark.parametrize("sandbox", [False, pytest.param({}, marks=pytest.mark.full)])
 
@@ -59,12 +59,13 @@ async def test_nothing_of_a_command_is_left_running(tmp_path, sandbox, end):
 
 
 async def test_a_long_command_reports_progress(tmp_path, monkeypatch):
-    async def progress(*_):
-        (tmp_path / "heard").touch()
+    async def progress(_seconds, _total, message):
+        if message == "step 2":
+            (tmp_path / "heard").touch()
 
-    monkeypatch.setattr(framework, "_PROGRESS_SECONDS", 0.01)
+    monkeypatch.setattr(server, "_LIVE_SECONDS", 0.01)
     async with Bundled("shell", roots=[tmp_path], sandbox=False).client() as client:
-        waiting = {"command": "until [ -e heard ]; do sleep 0.02; done"}
+        waiting = {"command": "echo step 1; echo step 2; until [ -e heard ]; do sleep 0.02; done"}
         result = await client.call_tool("run_command", waiting, progress_callback=progress)
     assert not result.is_error
 
@@ -74,4 +75,6 @@ async def test_without_the_sandbox_every_tool_says_that_it_must_ask(tmp_path, mo
     with pytest.raises(StartupError, match='"sandbox": false'):
         Bundled("shell", roots=[tmp_path])
     tools = await Bundled("shell", roots=[tmp_path], sandbox=False).server.list_tools()
-    assert [bool(tool.meta["vagus/ask"]) for tool in tools] == [True, True]
+    running = [tool for tool in tools if tool.name.startswith("run_")]
+    assert [bool(tool.meta["vagus/ask"]) for tool in running] == [True, True]
+    assert not any("vagus/local" in (tool.meta or {}) for tool in tools)

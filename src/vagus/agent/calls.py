@@ -17,7 +17,7 @@ from vagus.agent.progress import ProgressReporter
 from vagus.agent.repeats import have_other_targets, share_a_target
 from vagus.agent.run_context import Paused, gather_all
 from vagus.agent.server_requests import answer_server_request
-from vagus.agent.state import OUTCOME_UNKNOWN, UNDO, CallState
+from vagus.agent.state import OUTCOME_UNKNOWN, UNDO, UNKNOWN_STATUSES, CallState
 from vagus.agent.tool_specs import ASK_MODEL, WRITE_WORKSPACE
 from vagus.agent.tools import use_agent_tool
 from vagus.errors import VagusError
@@ -78,23 +78,31 @@ async def undo_calls(agent: Agent, calls: list[CallState]) -> UndoReport:
     Each compensating call is an ordinary call, so it is guarded and survives a crash.
     """
     state = agent.run.state
+    suffix = f"{UNDO}{state.undos or ''}"
 
     async def reverse(call_id: str, tool: str, arguments: Json) -> Result:
-        undo_id = f"{call_id}{UNDO}{state.undos or ''}"
-        return _to_result(await call_once(agent, undo_id, tool, arguments))
+        return _to_result(await call_once(agent, call_id + suffix, tool, arguments))
 
-    effects = [
-        Effect(
-            call.id,
-            call.sent.origin["id"],
-            call.sent.arguments,
-            _to_result(call.result) if call.result and not call.result.is_error else None,
-            call.undone,
-        )
-        for call in calls
-        if call.sent and call.has_side_effect
+    effects = [  # an undo that is resumed reports what it did before its pause too
+        replace(effect, undone=False) if effect.key + suffix in state.calls else effect
+        for effect in effects_of(calls)
     ]
     return await compensate(agent.run.hub.catalog, effects, reverse)
+
+
+def effects_of(calls: list[CallState]) -> list[Effect]:
+    """Return the side effects that calls have had, or may have had."""
+    effects = []
+    for call in calls:
+        if call.sent and call.has_side_effect:
+            known = (
+                call.result if call.result and call.result.status not in UNKNOWN_STATUSES else None
+            )
+            result = _to_result(known) if known else None
+            paths = [change["path"] for change in known.changes] if known else []
+            tool, arguments = call.sent.origin["id"], call.sent.arguments
+            effects.append(Effect(call.id, tool, arguments, result, call.undone, paths))
+    return effects
 
 
 def abandon_calls(agent: Agent) -> None:

@@ -58,7 +58,20 @@ class CallState(Struct):
         if self.sent is None or UNDO in self.id:
             return False
         acts = not (self.sent.origin["read_only"] or self.sent.origin.get("program"))
-        return acts and (self.result is None or self.result.status in ("ok", *UNKNOWN_STATUSES))
+        if self.result is None or self.result.status in ("ok", *UNKNOWN_STATUSES):
+            return acts
+        data = self.result.structured  # a command can fail after it has changed files
+        return acts and bool(self.sent.origin.get("bundled") and data and data.get("change"))
+
+
+class TurnStart(Struct, frozen=True):
+    """How far the run had got when a turn began, which is what a rewind goes back to."""
+
+    text: str
+    history: int  # the length of the main agent's history
+    sent: int  # the length of `RunState.sent`
+    compacted: events.Compacted
+    plans: dict[str, events.Plan]
 
 
 class Thread(Struct):
@@ -110,7 +123,9 @@ class RunState:
         self.usage = Usage()
         self.turns = 0
         self.undos = 0
-        self.undoing = False  # this turn is an undo
+        self.undoing = False  # this turn is an undo or a rewind
+        self.rewound_to: TurnStart | None = None  # if it is a rewind
+        self.turn_starts: list[TurnStart] = []  # of the turns that are still in the conversation
         self.ended = ""  # the status with which this turn last ended
         self.ending: events.RunFinished | None = None  # None in the middle of a turn
         self.approving = False  # a `resume --approve` is under way or was interrupted
@@ -119,6 +134,7 @@ class RunState:
         self.seconds = 0.0  # in this turn, spent waiting for the model and for tools
         self._answers: defaultdict[str, dict[bytes, Answer]] = defaultdict(dict)
         self._last_event_at = 0.0
+        self._prompt_is_new = False  # a prompt's first message begins a turn, and its others do not
         for event in earlier:
             self.apply(event)
 
@@ -134,6 +150,8 @@ class RunState:
         match event:
             case events.RunStarted():
                 self.ending = None
+            case events.PromptUsed():
+                self._prompt_is_new = True
             case UserMessage():
                 self._on_user_message(thread, event)
             case events.MessageQueued():
@@ -177,8 +195,11 @@ class RunState:
                 self.model = event.model
             case events.UndoBegun():
                 self.undos, self.undoing = self.undos + 1, True
+                self.rewound_to = None
                 self.approvals.clear()
                 thread.history.append(UserMessage(_UNDONE_MESSAGE, by="vagus"))
+            case events.Rewound():
+                self._on_rewound(thread, event)
             case events.Plan():
                 self.plans[event.id] = event
             case events.RunFinished():
@@ -192,6 +213,10 @@ class RunState:
             del self.queued[:1]
             self._reset_budget_and_denials()
         elif message.by != "vagus":
+            if not message.step and (message.by == "user" or self._prompt_is_new):
+                self._prompt_is_new = False
+                marks = len(thread.history), len(self.sent), thread.compacted, dict(self.plans)
+                self.turn_starts.append(TurnStart(message.text, *marks))
             thread.task = len(thread.history)
             self.turns, self.ended, self.undoing = self.turns + 1, "", False
             self.approvals.clear()
@@ -200,6 +225,19 @@ class RunState:
             thread.corrections += 1
         thread.history.append(message)
         thread.calls = []
+
+    def _on_rewound(self, thread: Thread, event: events.Rewound) -> None:
+        self.rewound_to = start = self.turn_starts[event.turn - 1]
+        self.undos, self.undoing = self.undos + 1, True
+        del self.turn_starts[event.turn - 1 :]
+        thread.history = thread.history[: start.history]
+        thread.calls, thread.task = [], 0
+        thread.compacted = msgspec.structs.replace(start.compacted)  # a copy renews the window
+        self.plans = dict(start.plans)
+        self.approvals.clear()
+        self.queued.clear()
+        if any(call.undone for call in self.sent[: start.sent]):
+            thread.history.append(UserMessage(_UNDONE_MESSAGE, by="vagus"))
 
     def _on_reply(self, thread: Thread, reply: Reply) -> None:
         thread.calls = []

@@ -70,10 +70,20 @@ async def resume(
 
 
 async def undo(
-    run: RunId, /, *, yes: AssumeYes = False, json: AsJsonEvents = False, config: ConfigFile = None
+    run: RunId,
+    /,
+    *,
+    dry_run: Annotated[bool, Parameter(help="List what would be undone, and stop.")] = False,
+    yes: AssumeYes = False,
+    json: AsJsonEvents = False,
+    config: ConfigFile = None,
 ) -> int:
     record, host = await _find_run(run, config)
     async with host:
+        if dry_run:
+            preview = str(await host.runs.preview_undo(record.id))
+            frontend_for(json=json).show(RunFinished(record.id, "done", preview))
+            return 0
         turn = await host.runs.undo(record.id, frontend_for(json=json), yes=yes)
         return await _wait_for_turn(host, record, turn)
 

@@ -6,18 +6,25 @@ No other server is sent these keys, or believed about them.
 from msgspec import Struct
 
 from vagus.hub.hooks import Outcome
+from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import object_at
+from vagus.sources.source import Source
 
 # In a request. Only the host may set these.
 SESSION = "vagus/session"  # the run's id, or else the caller's session or name
 PREVIEW = "vagus/preview"  # change nothing, and say what would change. A tool declares it too.
 REVIEW = "vagus/review"  # a command must hold back what it replaces, deletes or could steer with
+RESTORED = "vagus/restored"  # in a preview of an undo: the paths that earlier steps will restore
 _HOST_ONLY = frozenset((SESSION, PREVIEW, REVIEW))
 
 # In a result.
 CHANGES = "vagus/changes"
 READ = "vagus/read"
+REMAINS = "vagus/remains"  # in a preview of an undo: what it cannot take back
+
+# In a tool's definition.
+END_OF_RUN = "vagus/endOfRun"  # the tool to call when a run that started a job has ended
 
 
 class Touched(Struct, frozen=True):
@@ -46,3 +53,9 @@ def previewed_changes(preview: Result) -> list[Json] | None:
     """Return the changes in a tool's answer to a preview, or None if it could not tell."""
     changes = object_at(preview.json(), "structuredContent").get("changes")
     return changes if isinstance(changes, list) else None
+
+
+async def call_directly(source: Source, tool: str, arguments: Json, meta: Json) -> Result:
+    """Call a bundled tool past the guard. This is only for previews and for the host's tidying."""
+    params = {"name": tool, "arguments": arguments}
+    return await source.request("tools/call", params, RequestContext(meta=meta), repeatable=True)

@@ -1,7 +1,7 @@
 """Undoes calls, newest first, each with the compensating call that its tool declares."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -9,12 +9,15 @@ from msgspec import Struct, field
 
 from vagus.config.servers import Undo
 from vagus.errors import VagusError
+from vagus.hub import bundled
 from vagus.hub.catalog import Catalog
 from vagus.hub.index import CatalogEntry
 from vagus.protocol.content import error_text, result_value
 from vagus.protocol.result import Json, Result
+from vagus.protocol.revisions import object_at
 
 MAX_SHOWN_CHARACTERS = 100  # of the arguments, in a report
+MAX_SHOWN_PATHS = 20  # of one call, in a preview
 
 _PLACEHOLDER = re.compile(r"\{(arguments|args|result)((?:\.[^.{}]+)*)\}")
 
@@ -26,7 +29,8 @@ class Effect(Struct, frozen=True):
     tool: str
     arguments: Json
     result: Result | None  # None: the outcome is unknown
-    undone: bool = False
+    undone: bool = False  # by an earlier undo
+    paths: Sequence[str] = ()  # the files that it is known to have changed
 
     def __str__(self) -> str:
         arguments = msgspec.json.encode(self.arguments).decode()
@@ -40,10 +44,16 @@ class UndoReport(Struct):
     undone: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
     impossible: list[str] = field(default_factory=list)
+    undone_before: bool = False  # an earlier undo has taken some back
 
     def __str__(self) -> str:
-        sections = {"Undone": self.undone, "Could not be undone": self.failed + self.impossible}
+        return self.describe("Undone", "Could not be undone")
+
+    def describe(self, undone_title: str, rest_title: str) -> str:
+        sections = {undone_title: self.undone, rest_title: self.failed + self.impossible}
         parts = ["\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines]
+        if self.undone_before and not (self.undone or self.failed):
+            parts.insert(0, "There is nothing left to undo.")
         return "\n".join(parts) or "There was nothing to undo."
 
 
@@ -57,34 +67,109 @@ async def compensate(
     `reverse` makes one compensating call. It takes the effect's key, a tool and its arguments.
     """
     report = UndoReport()
-    for effect in reversed(effects):
-        if not effect.undone:
-            try:
-                tool, arguments = await _compensating_call(catalog, effect)
-            except VagusError as cause:
-                report.impossible.append(f"{effect}: {cause}")
-                continue
-            result = await reverse(effect.key, tool, arguments)
-            if result.is_error:
-                report.failed.append(f"{effect}: {error_text(result)}")
-                continue
-        report.undone.append(str(effect))
+    async for effect, tool, arguments in _steps(catalog, effects, report):
+        result = await reverse(effect.key, tool, arguments)
+        if result.is_error:
+            report.failed.append(f"{effect}: {error_text(result)}")
+            continue
+        outcome = object_at(result.json(), "structuredContent")
+        is_bundled = (await catalog.tool(tool)).primitive.bundled
+        remains = outcome.get("remains", []) if is_bundled else []
+        report.impossible += [f"{effect}: {each}" for each in remains]
+        if not remains or outcome.get("paths"):
+            report.undone.append(str(effect))
     return report
 
 
-async def _compensating_call(catalog: Catalog, effect: Effect) -> tuple[str, Json]:
-    """Return the tool and arguments that undo an effect, or raise VagusError with the reason."""
-    if effect.result is None:
-        raise VagusError("its outcome is unknown")
+async def rehearse(catalog: Catalog, effects: Sequence[Effect], session: str) -> UndoReport:
+    """Report how `compensate` would go, and change nothing.
+
+    Bundled tools are asked. For others, the report names the call that would be made.
+    """
+    report = UndoReport()
+    restored: set[str] = set()
+    async for effect, tool, arguments in _steps(catalog, effects, report):
+        try:
+            entry = await catalog.tool(tool)
+            if not (entry.primitive.bundled and entry.primitive.meta(bundled.PREVIEW)):
+                report.undone.append(f"{effect}, by calling {tool}")
+                continue
+            meta = {bundled.PREVIEW: True, bundled.SESSION: session, bundled.RESTORED: [*restored]}
+            result = await bundled.call_directly(
+                entry.source, entry.primitive.name, arguments, meta
+            )
+        except VagusError as cause:
+            report.failed.append(f"{effect}: {cause}")
+            continue
+        answer = object_at(result.json(), "_meta")
+        changes = bundled.previewed_changes(result) or answer.get(bundled.CHANGES, [])
+        remains = answer.get(bundled.REMAINS, [])
+        if result.is_error and len(effect.paths) == 1 and effect.paths[0] in restored:
+            report.undone.append(str(effect))  # a later call's change is in the way only for now
+            continue
+        if changes or not (remains or result.is_error):
+            report.undone.append("\n    ".join([str(effect), *_lines_for(changes)]))
+        if result.is_error:
+            report.failed.append(f"{effect}: {error_text(result)}")
+        report.impossible += [f"{effect}: {each}" for each in remains]
+        restored |= {change["path"] for change in changes}
+    return report
+
+
+def _lines_for(changes: Sequence[Json]) -> list[str]:
+    lines = [
+        f"{'delete' if change['action'] == 'delete' else 'restore'} {change['path']}"
+        for change in changes[:MAX_SHOWN_PATHS]
+    ]
+    more = len(changes) - len(lines)
+    return [*lines, f"and {more:,} more"] if more else lines
+
+
+async def _steps(
+    catalog: Catalog, effects: Sequence[Effect], report: UndoReport
+) -> AsyncIterator[tuple[Effect, str, Json]]:
+    """Yield each effect that is still to be undone, newest first, with its tool and arguments.
+
+    Those that have no undo go into the report.
+    """
+    for effect in reversed(effects):
+        report.undone_before |= effect.undone
+        try:
+            call = None if effect.undone else await _compensating_call(catalog, effect)
+        except VagusError as cause:
+            report.impossible.append(f"{effect}: {cause}")
+            continue
+        if call:
+            yield effect, *call
+
+
+async def _compensating_call(catalog: Catalog, effect: Effect) -> tuple[str, Json] | None:
+    """Return the tool and arguments that undo an effect, or None if it has changed nothing.
+
+    Raises VagusError with the reason if it cannot be undone.
+    """
     entry = await catalog.tool(effect.tool)
     primitive = entry.primitive
     configured = entry.source.config.undo.get(primitive.name) or entry.source.config.undo.get(
         primitive.id
     )
-    undo = configured or _declared_undo(entry)
+    if effect.result is None:
+        configured, undo = None, _declared_undo(entry, "vagus/undoInterrupted")
+    else:
+        undo = configured or _declared_undo(entry, "vagus/undo")
     if undo is None:
-        raise VagusError("no undo is declared for it")
-    values = {"arguments": effect.arguments, "result": result_value(effect.result)}
+        raise VagusError(
+            "no undo is declared for it" if effect.result else "its outcome is unknown"
+        )
+    value = effect.result and result_value(effect.result)
+    if (
+        primitive.bundled
+        and not configured
+        and isinstance(value, dict)
+        and value.get("change", "") is None
+    ):
+        return None
+    values = {"arguments": effect.arguments, "result": value}
     # Only the user's config may point to another server's tool.
     on_other_server = (
         configured and undo.tool.partition("__")[0] in catalog.sources and "__" in undo.tool
@@ -93,11 +178,11 @@ async def _compensating_call(catalog: Catalog, effect: Effect) -> tuple[str, Jso
     return tool, _fill_template(undo.arguments, values | {"args": effect.arguments})
 
 
-def _declared_undo(entry: CatalogEntry) -> Undo | None:
+def _declared_undo(entry: CatalogEntry, key: str) -> Undo | None:
     """Return the undo that a tool declares in its `_meta`, if its server is trusted."""
-    match entry.primitive.definition:
-        case {"_meta": {"vagus/undo": {"tool": str(tool), "arguments": dict(arguments)}}}:
-            return Undo(tool=tool, arguments=arguments) if entry.primitive.trusted else None
+    match entry.primitive.meta(key):
+        case {"tool": str(tool), "arguments": dict(arguments)} if entry.primitive.trusted:
+            return Undo(tool=tool, arguments=arguments)
     return None
 
 

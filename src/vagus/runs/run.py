@@ -22,6 +22,8 @@ from vagus.errors import ConfigError, VagusError
 from vagus.events import Answer, ApprovalRequired, Event, RunFinished
 from vagus.hub.hub import Hub
 from vagus.runs.delegation import Delegate, delegated, step_record_id
+from vagus.runs.jobs import end_jobs
+from vagus.runs.rewind import require_turn
 from vagus.runs.turns import TurnRequest, approval_key
 from vagus.store.database import StoreError
 from vagus.store.journal import RunBusy
@@ -79,6 +81,7 @@ class Run:
     async def close(self) -> None:
         await self._context.recorder.close()
         await self._pins.close()
+        await end_jobs(self._context.hub.catalog, self.id, self.state)
 
     # Turns
 
@@ -91,6 +94,9 @@ class Run:
         """
         if request.message is not None or request.prompt:
             self.require_conversation()
+        if request.rewind is not None:
+            self.require_conversation()
+            require_turn(self.state, request.rewind)
         self.apply_yes(request.yes)
         try:
             await self.answer(request.answers)
@@ -217,10 +223,13 @@ class Run:
 
     async def _begin(self, request: TurnRequest) -> None:
         """Record what the turn begins with: an undo, a prompt, a message or nothing."""
-        if not (request.undo or request.prompt) and request.message is None:
+        if not (request.undo or request.rewind or request.prompt) and request.message is None:
             await self._confirm_config()
             return
         abandon_calls(self._agent)
+        if request.rewind:
+            self._agent.post(events.Rewound(request.rewind))
+            return
         if request.undo:
             self._agent.post(events.UndoBegun())
             return
@@ -293,7 +302,10 @@ class Run:
 
     async def _undo(self) -> str:
         user = Agent(self._context, self._pins, replace(self._agent.caller, route="direct"))
-        report = await undo_calls(user, self.state.sent)
+        start = self.state.rewound_to
+        report = await undo_calls(user, self.state.sent[start.sent if start else 0 :])
+        if start:
+            return f"Rewound to before turn {len(self.state.turn_starts) + 1}.\n{report}"
         if report.failed:
             raise VagusError(str(report))
         return str(report)

@@ -23,6 +23,7 @@ from vagus.store.journal import JournalEntry, RunRecord
 
 if TYPE_CHECKING:
     from vagus.runs.local import LocalRunner
+    from vagus.runs.rewind import UndoPreview
     from vagus.runs.run import Run
     from vagus.runs.temporal.runner import TemporalRunner
 
@@ -141,6 +142,14 @@ class RunService:
         """Take back the run's calls, last first. The answer says what was undone and what not."""
         request = TurnRequest(undo=True, yes=yes, attended=attended)
         return await self.send(run_id, request, frontend)
+
+    async def preview_undo(self, run_id: str, turn: int | None = None) -> "UndoPreview":
+        """Say what an undo, or a rewind to before `turn`, would take back. Nothing is changed."""
+        from vagus.runs.rewind import preview
+
+        caller = (await self._stored_spec(run_id)).spec.caller
+        async with self.dependencies.hub_for(caller) as hub:
+            return await preview(hub.catalog, run_id, await self.state(run_id), turn)
 
     async def interrupt(self, run_id: str) -> None:
         """Pause the run's turn, if it has one, and return when that has ended."""

@@ -136,6 +136,8 @@ def _entries_for(event: Event, last_answer: str) -> Iterator[TranscriptEntry]:
             yield TranscriptEntry("note", f"The model is now {event.model}")
         case events.UndoBegun():
             yield TranscriptEntry("user", "Undo")
+        case events.Rewound():
+            yield TranscriptEntry("user", f"Rewind to before turn {event.turn}")
 
 
 def _finish_entry(finished: events.RunFinished, last_answer: str) -> TranscriptEntry:

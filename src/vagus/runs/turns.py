@@ -32,6 +32,7 @@ class TurnRequest(Struct, frozen=True, kw_only=True):
     steer: bool = False  # if a turn is under way, the message joins it
     prompt: Prompt | None = None  # a server's prompt, in place of a message
     undo: bool = False
+    rewind: int | None = None  # go back to before this turn, as `rewind.turns` numbers them
     pin: tuple[str, ...] = ()
     unpin: tuple[str, ...] = ()
     answers: dict[str, Answer] = field(default_factory=dict)  # by `approval_key`
@@ -118,4 +119,4 @@ def remainder(
 
 def _begins_a_turn(event: Event) -> bool:
     from_user = isinstance(event, events.UserMessage) and event.by != "vagus" and not event.steering
-    return from_user or isinstance(event, events.UndoBegun)
+    return from_user or isinstance(event, events.UndoBegun | events.Rewound)

@@ -186,6 +186,17 @@ def _is_unchanged_since_write(target: Path) -> bool:
     return False
 
 
+def writes_since(time_ns: int) -> set[tuple[str, str]]:
+    """Return the path and the SHA-256 of each file that a bundled tool has written since then."""
+    writes = set()
+    for record in _undo_folder().iterdir():
+        if record.name >= f"{time_ns:016x}":
+            with suppress(FileNotFoundError, msgspec.DecodeError), record.open("rb") as file:
+                change = msgspec.json.decode(file.readline(), type=_Change)
+                writes.add((change.path, change.sha256))
+    return writes
+
+
 def add_undo_tool(server: Server, roots: Roots) -> None:
     """Register the hidden `undo` tool, which the host calls to reverse an `UNDOABLE` tool."""
 

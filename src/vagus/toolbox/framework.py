@@ -175,7 +175,9 @@ def _with_effects(result: CallToolResult, effects: Effects) -> CallToolResult:
         changes, effects.changes = msgspec.to_builtins(effects.changes), []
         if not result.is_error:
             text = TextContent(text="This is a preview. Nothing was changed.")
-            return CallToolResult(content=[text], structured_content={"changes": changes})
+            return CallToolResult(
+                content=[text], structured_content={"changes": changes}, _meta=result.meta
+            )
     result.meta = {**effects.to_meta(), **(result.meta or {})} or None
     return result
 

@@ -60,6 +60,7 @@ export class Timeline {
       case "notice":
         return this.#row(event, t("Notice"), event.message, () => event.message);
       case "undo_begun":
+      case "rewound":
         return (this.#undoing = true);
       case "run_finished":
         if (!this.#undoing || event.status === "paused") return;

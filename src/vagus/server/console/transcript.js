@@ -202,6 +202,10 @@ class Log {
     this.#add(event, h("div.said", t("Undo")));
   }
 
+  rewound(event) {
+    this.undo_begun(event);
+  }
+
   run_finished(event) {
     this.cause = event.cause;
     const isNew = event.answer && event.answer.trim() !== this.#said.trim();

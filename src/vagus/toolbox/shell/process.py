@@ -1,102 +1,150 @@
-"""Runs one command, captures its output, and kills whatever it leaves running."""
+"""Runs one process until it exits or has to be stopped, and kills whatever it leaves running."""
 
 import asyncio
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
-from pydantic import BaseModel
 
-KEPT_BYTES = 10_000  # of the output's start, and again of its end
-MAX_BYTES = 256 << 20
+from vagus.sandbox.watch import POLL_SECONDS, ReplacementWatch
+from vagus.toolbox.shell.output import MAX_BYTES, Output
+
 _DRAIN_SECONDS = 2
+_MAX_REPORT_BYTES = 4000
+# Runs first in a sandbox, where it is process 2. Its own stderr names what the command left.
+_SUPERVISOR = """
+others() {
+  for p in /proc/[0-9]*; do
+    case $p in /proc/1 | /proc/$$) continue ;; esac
+    read -r line 2>/dev/null <"$p/stat" || continue
+    case $line in *") Z "*) continue ;; esac
+    line=${line#*(}; echo "left ${line%)*}" >&2; found=1
+  done
+}
+lingers=$1; shift
+("$@") 2>&1; status=$?
+if [ "$lingers" = wait ]; then
+  while found=; others 2>/dev/null; [ "$found" ]; do sleep 0.5; done
+else others; fi
+exit $status
+"""
 
 
-class Ended(BaseModel):
-    exit_code: int | None  # None if it was stopped
-    output: str
-    stopped: str | None  # why it was stopped
+@dataclass
+class Launch:
+    """How to start a command."""
+
+    argv: Sequence[str]
+    cwd: Path
+    environment: Mapping[str, str]
+    stdin: bytes = b""
+    watch: ReplacementWatch | None = None  # None: it has no sandbox
 
 
-class _OutputCollector(asyncio.SubprocessProtocol):
-    """Keeps the start and the end of a process's output, and counts the rest."""
+@dataclass
+class Exit:
+    """How a command ended."""
 
-    def __init__(self) -> None:
-        self.finished = asyncio.Event()  # the process exited, or wrote too much
+    code: int | None = None  # None if it was stopped
+    stopped: str | None = None  # why
+    left_running: list[str] = field(default_factory=list)
+
+
+def supervised(argv: Sequence[str], *, waits_for_all: bool) -> list[str]:
+    """Wrap a command for a sandbox, so that the processes which it leaves are named or awaited."""
+    return ["/bin/sh", "-c", _SUPERVISOR, "sandbox", "wait" if waits_for_all else "name", *argv]
+
+
+class _Collector(asyncio.SubprocessProtocol):
+    def __init__(self, output: Output) -> None:
+        self.exited = asyncio.Event()
         self.closed = asyncio.Event()
-        self.size = 0
-        self._head = b""
-        self._tail = b""
+        self.report = b""  # from the sandbox itself
+        self._output = output
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        head_space = KEPT_BYTES - len(self._head)
-        self._head += data[:head_space]
-        self._tail = (self._tail + data[head_space:])[-KEPT_BYTES:]
-        self.size += len(data)
-        if self.size > MAX_BYTES:
-            self.finished.set()
+        if fd == 1:
+            self._output.write(data)
+        else:
+            self.report = (self.report + data)[:_MAX_REPORT_BYTES]
 
     def process_exited(self) -> None:
-        self.finished.set()
+        self.exited.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set()
 
-    def output(self) -> str:
-        omitted = self.size - len(self._head) - len(self._tail)
-        gap = f"\n[{omitted:,} bytes left out]\n" if omitted else ""
-        return (self._head + gap.encode() + self._tail).decode(errors="replace")
 
-
-async def run(argv: Sequence[str], *, cwd: Path, stdin: bytes, timeout_seconds: float) -> Ended:
-    """Run a command until it exits, times out or writes too much, then kill its process tree."""
-    loop = asyncio.get_running_loop()
-    environment = {name: text for name, text in os.environ.items() if not name.startswith("VAGUS_")}
-    transport, collector = await loop.subprocess_exec(
-        _OutputCollector,
-        *argv,
-        cwd=cwd,
-        env=environment,
-        stderr=subprocess.STDOUT,
+async def run(
+    launch: Launch, output: Output, stop: asyncio.Future[str], seconds: float | None
+) -> Exit:
+    """Run a command until it ends, or until `stop` gives a reason. Then kill its process tree."""
+    transport, collector = await asyncio.get_running_loop().subprocess_exec(
+        lambda: _Collector(output),
+        *launch.argv,
+        cwd=launch.cwd,
+        env=launch.environment,
+        stderr=subprocess.PIPE if launch.watch else subprocess.STDOUT,
         start_new_session=True,
     )
+    ended, began, safe_size, exposed = Exit(), time.monotonic(), 0, None
     try:
         pipe = transport.get_pipe_transport(0)
         assert isinstance(pipe, asyncio.WriteTransport)
-        pipe.write(stdin)
+        pipe.write(launch.stdin)
         pipe.close()
-        await _wait(collector.finished, timeout_seconds)
-        exit_code = transport.get_returncode()
+        while not (ended.stopped or collector.exited.is_set()):
+            await wait_for_event(collector.exited, POLL_SECONDS)
+            if exposed := launch.watch and launch.watch.replaced():
+                ended.stopped = (
+                    f"Stopped, as {exposed} was replaced from outside, which would uncover it. "
+                    "Run the command again."
+                )
+                break
+            safe_size = output.size
+            if output.size > MAX_BYTES:
+                ended.stopped = f"Stopped after {MAX_BYTES >> 20} MiB of output. Send it to a file."
+            elif collector.exited.is_set():
+                ended.code = transport.get_returncode()
+            elif stop.done():
+                ended.stopped = stop.result()
+            elif seconds and time.monotonic() - began > seconds:
+                ended.stopped = (
+                    f"Stopped at the limit of {seconds:g} seconds. Give a larger timeout_seconds, "
+                    'or use background. The server\'s "timeoutSeconds" option sets the default.'
+                )
     finally:
-        _kill_tree(transport)
-        try:
-            await _wait(collector.closed, _DRAIN_SECONDS)
-        finally:
-            transport.close()
-    stopped = None
-    if collector.size > MAX_BYTES:
-        stopped = f"Stopped after {MAX_BYTES >> 20} MiB of output. Send the output to a file."
-    elif exit_code is None:
-        stopped = f"Stopped at the limit of {timeout_seconds:g} seconds. Do less in one command."
-    return Ended(exit_code=exit_code, output=collector.output(), stopped=stopped)
+        if _kill_tree(transport) and ended.code is not None and not launch.watch:
+            ended.left_running.append("its process group")
+        await wait_for_event(collector.closed, _DRAIN_SECONDS)
+        transport.close()
+        for line in collector.report.decode(errors="replace").splitlines():
+            if line.startswith("left "):
+                ended.left_running.append(line.removeprefix("left "))
+            else:
+                output.write(f"{line}\n".encode())
+        output.close(safe_size if exposed else None)
+    return ended
 
 
-async def _wait(event: asyncio.Event, seconds: float) -> None:
+async def wait_for_event(event: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(event.wait(), seconds)
 
 
-def _kill_tree(transport: asyncio.SubprocessTransport) -> None:
-    """Kill the process, its descendants and its process group.
+def _kill_tree(transport: asyncio.SubprocessTransport) -> bool:
+    """Kill the process, its descendants and its process group. Return whether the group lived.
 
     Both are needed: a descendant may have left the group, and the group may outlive its leader.
     """
-    tree = []
+    tree, lived = [], False
     if transport.get_returncode() is None:
         with suppress(psutil.Error):
             leader = psutil.Process(transport.get_pid())
@@ -104,6 +152,8 @@ def _kill_tree(transport: asyncio.SubprocessTransport) -> None:
     if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(transport.get_pid(), signal.SIGKILL)
+            lived = True
     for process in tree:
         with suppress(psutil.Error):
             process.kill()
+    return lived

@@ -1,30 +1,35 @@
-"""The tools of `shell`. Each command gets a new sandbox, in which the roots are writable."""
+"""The tools of `shell`. Each command gets a checkpoint, and a sandbox with the roots writable."""
 
 import asyncio
 import sys
-from typing import Annotated, Literal
+import time
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import msgspec
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from vagus.sandbox.process import SandboxUnavailable, bubblewrap, sandboxed
-from vagus.sandbox.programs import python_paths
-from vagus.sandbox.roots import Roots
-from vagus.toolbox.framework import RootedOptions, Server, ServerOptions, StartupError, reply
-from vagus.toolbox.shell import process
+from vagus.sandbox.process import SandboxUnavailable, bubblewrap
+from vagus.sandbox.roots import real
+from vagus.toolbox.effects import current_effects
+from vagus.toolbox.framework import RootedOptions, Server, StartupError, brief, reply
+from vagus.toolbox.shell import environment
+from vagus.toolbox.shell.checkpoints import Checkpoints, Review
+from vagus.toolbox.shell.command import INTERRUPTED, CommandRequest, Project, interruption_key
+from vagus.toolbox.shell.confinement import Sandbox
+from vagus.toolbox.shell.scheduler import Job, Scheduler
 
-_SHELL = ("cmd", "/c") if sys.platform == "win32" else ("/bin/sh", "-c")
+MAX_SECONDS = 3500  # a host gives up on any call after an hour
+_LIVE_SECONDS = 1.0  # between reports of new output
+_HEARTBEAT_SECONDS = 5.0  # between reports when there is none
 _ALWAYS_ASK = {"vagus/ask": "the sandbox is off, so this runs with all of your rights"}
+_HIDDEN = {"vagus/hidden": True}
+_UNDOABLE = {"vagus/undo": {"tool": "undo", "arguments": {"change": "{result.change}"}}}
 
-
-class Sandbox(ServerOptions, frozen=True, kw_only=True):
-    """What commands may use besides the roots."""
-
-    write: tuple[str, ...] = ()
-    read: tuple[str, ...] = ()
-    network: bool = False
+_Seconds = Annotated[float | None, Field(gt=0, le=MAX_SECONDS)]
 
 
 class Options(RootedOptions, frozen=True, kw_only=True):
@@ -32,69 +37,278 @@ class Options(RootedOptions, frozen=True, kw_only=True):
     timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 120
 
 
+class Ended(BaseModel):
+    exit_code: int | None  # None if it was stopped, or is still running
+    output: str
+    stopped: str | None  # why it was stopped
+    job: str | None = None
+    running: bool = False
+    change: str | None = None  # the id to pass to the `undo` tool
+
+
+class Restored(BaseModel):
+    paths: list[str] = []
+    remains: list[str] = []  # what cannot be taken back
+    change: str | None = None
+
+
 def build(options: Options) -> Server:
-    server = Server("shell")
-    roots = options.open_roots()
-    sandbox = options.sandbox
+    roots, sandbox = options.open_roots(), options.sandbox or None
     if sandbox:
         try:
             bubblewrap()
         except SandboxUnavailable as error:
             raise StartupError(str(error)) from None
-    tool = server.acts(
-        outside=not sandbox or sandbox.network,
-        destructive=True,
-        slow=True,
-        meta=None if sandbox else _ALWAYS_ASK,
-    )
-
-    async def execute(argv: list[str], stdin: str) -> CallToolResult:
-        if sandbox:
-            argv = await asyncio.to_thread(_sandboxed_argv, argv, roots, sandbox)
-        outcome = await process.run(
-            argv,
-            cwd=roots.folders[0],
-            stdin=stdin.encode(),
-            timeout_seconds=options.timeout_seconds,
-        )
-        failure = outcome.stopped or (outcome.exit_code and f"Exit code {outcome.exit_code}.")
-        note = (
-            f"[{failure}]" if failure else "" if outcome.output else "[Done. It printed nothing.]"
-        )
-        result = reply(f"{outcome.output}\n{note}".strip("\n"), outcome)
-        result.is_error = bool(failure)
-        return result
-
-    @tool
-    async def run_command(
-        command: Annotated[str, Field(min_length=1, max_length=30_000)],
-    ) -> Annotated[CallToolResult, process.Ended]:
-        """Run a shell command in the workspace, and show its output."""
-        if "\0" in command:
-            raise ToolError("A command cannot hold a NUL character.")
-        return await execute([*_SHELL, command], "")
-
-    @tool
-    async def run_python(
-        code: Annotated[str, Field(min_length=1, max_length=1_000_000)],
-    ) -> Annotated[CallToolResult, process.Ended]:
-        """Run a Python script in the workspace, and show what it prints."""
-        return await execute([sys.executable, "-u", "-X", "utf8", "-"], code)
-
+    more = [real(path, roots.folders[0]) for path in sandbox.write] if sandbox else []
+    outside = [path for path in more if not roots.holds(path) and path.name != ".git"]
+    project = Project(roots, sandbox, Checkpoints(roots, outside))
+    scheduler = Scheduler(project)
+    server = Server("shell", lifespan=scheduler.lifespan)
+    _add_command_tools(server, scheduler, project, options.timeout_seconds)
+    _add_host_tools(server, scheduler, project.checkpoints)
     return server
 
 
-def _sandboxed_argv(argv: list[str], roots: Roots, sandbox: Sandbox) -> list[str]:
-    allowed = [path for path in roots.allowed if path.exists() and roots.holds(path)]
+def _add_command_tools(
+    server: Server, scheduler: Scheduler, project: Project, default_seconds: float
+) -> None:
+    sandbox, shell = project.sandbox, environment.shell()
+    is_local = sandbox is not None and not sandbox.network
+    local = {"vagus/local": True} if is_local else {}
+
+    def command_meta(argument: str, description: str) -> dict[str, Any]:
+        interrupted = {"tool": "undo", "arguments": {"interrupted": f"{{arguments.{argument}}}"}}
+        meta: dict[str, Any] = {
+            **_UNDOABLE,
+            "vagus/undoInterrupted": interrupted,
+            "vagus/endOfRun": "end_jobs",
+        }
+        meta |= brief("timeout_seconds", "background", description=description)
+        return meta | local | ({} if sandbox else _ALWAYS_ASK)
+
+    async def run_command(
+        context: Context[None, Any],
+        command: Annotated[str, Field(min_length=1, max_length=30_000)],
+        timeout_seconds: _Seconds = None,
+        background: bool = False,
+    ) -> Annotated[CallToolResult, Ended]:
+        if "\0" in command:
+            raise ToolError("A command cannot hold a NUL character.")
+        request = CommandRequest(
+            command,
+            [*shell, command],
+            current_effects().session,
+            seconds=timeout_seconds or (None if background else default_seconds),
+            background=background,
+            review=_review(context),
+        )
+        job = scheduler.start(request)
+        return await (_await_start(job) if background else _await_end(job, context))
+
+    run_command.__doc__ = _describe(Path(shell[0]).name, sandbox, default_seconds)
+    server.acts(
+        outside=not is_local,
+        destructive=True,
+        meta=command_meta("command", "Run a shell command in the workspace, and show its output."),
+    )(run_command)
+
+    @server.acts(
+        outside=not is_local,
+        destructive=True,
+        meta=command_meta("code", "Run a Python script in the workspace, and show what it prints."),
+    )
+    async def run_python(
+        context: Context[None, Any],
+        code: Annotated[str, Field(min_length=1, max_length=1_000_000)],
+        timeout_seconds: _Seconds = None,
+    ) -> Annotated[CallToolResult, Ended]:
+        """Run a Python script as run_command would, and show what it prints.
+
+        It uses the project's virtual environment, or Vagus's own Python if there is none.
+        """
+        python = environment.project_python(project.roots.folders[0])
+        request = CommandRequest(
+            code,
+            [str(python or sys.executable), "-X", "utf8", "-"],
+            current_effects().session,
+            stdin=code.encode(),
+            seconds=timeout_seconds or default_seconds,
+            review=_review(context),
+        )
+        job = scheduler.start(request)
+        which = (
+            f"This was {python}."
+            if python
+            else "This was Vagus's own Python, as the project has no .venv."
+        )
+        return await _await_end(job, context, on_import_error=which)
+
+    def find(name: str) -> Job:
+        if job := scheduler.find(current_effects().session, name):
+            return job
+        raise ToolError(f"There is no job {name[:40]}. Jobs end when their run does.")
+
+    @server.reads(outside=not is_local, meta=local)
+    async def read_job(
+        context: Context[None, Any],
+        job: str,
+        wait_seconds: Annotated[float, Field(ge=0, le=MAX_SECONDS)] = 0,
+    ) -> Annotated[CallToolResult, Ended]:
+        """Show a background job's new output, after waiting up to wait_seconds for it to end."""
+        await _follow(find(job), context, wait_seconds)
+        return _result(find(job))
+
+    @server.acts(outside=not is_local, destructive=False, idempotent=True, meta=local | _UNDOABLE)
+    async def stop_job(job: str) -> Annotated[CallToolResult, Ended]:
+        """End a background job, and all that it started."""
+        await scheduler.stop([find(job)], "Stopped.")
+        return _result(find(job))
+
+
+def _add_host_tools(server: Server, scheduler: Scheduler, checkpoints: Checkpoints) -> None:
+    """Register the tools that only the host calls."""
+
+    @server.acts(outside=False, destructive=True, slow=True, preview=True, meta=_HIDDEN | _UNDOABLE)
+    async def apply_changes(change: str) -> Annotated[CallToolResult, Restored]:
+        """Make the changes of a command that were held back for review."""
+        effects = current_effects()
+        async with scheduler.turn(alone=False):
+            changes = await asyncio.to_thread(checkpoints.apply, change, preview=effects.preview)
+        effects.changes += changes
+        paths = [each.path for each in changes]
+        text = f"Applied the changes to {checkpoints.names(paths)}."
+        return reply(text, Restored(paths=paths, change=change))
+
+    @server.acts(outside=False, destructive=True, slow=True, preview=True, meta=_HIDDEN)
+    async def undo(
+        context: Context[None, Any], change: str = "", interrupted: str = ""
+    ) -> Annotated[CallToolResult, Restored]:
+        """Take back what a command did to files, except for those that have changed since."""
+        effects = current_effects()
+        if (job := scheduler.find(effects.session, change)) and not effects.preview:
+            await scheduler.stop([job], "Stopped, as it was undone.")
+        assumed = _request_list(context, "vagus/restored") if effects.preview else None
+        async with scheduler.turn(alone=bool(interrupted)):  # it may still be ending
+            key = interruption_key(effects.session, interrupted)
+            change = change or checkpoints.find_interrupted(key)
+            restored, refused, remains = await asyncio.to_thread(checkpoints.undo, change, assumed)
+        effects.changes += restored
+        paths = [each.path for each in restored]
+        lines = [f"Left alone: {checkpoints.reasons(refused)}."] if refused else []
+        if not effects.preview:
+            lines += [f"Restored {checkpoints.names(paths)}."] if paths else []
+            lines += [f"Also, {each}." for each in remains]
+        result = reply(
+            " ".join(lines) or "Nothing to restore.", Restored(paths=paths, remains=remains)
+        )
+        result.is_error = bool(refused)
+        if effects.preview:
+            result.meta = {"vagus/remains": remains, "vagus/changes": msgspec.to_builtins(restored)}
+        return result
+
+    @server.acts(outside=False, destructive=False, idempotent=True, meta=_HIDDEN)
+    async def end_jobs() -> str:
+        """End the background jobs of the calling run."""
+        await scheduler.end_session(current_effects().session)
+        return "Ended."
+
+
+def _describe(shell: str, sandbox: Sandbox | None, seconds: float) -> str:
+    text = (
+        f"Run a {shell} command in the workspace, and show its output. It is stopped after "
+        f"timeout_seconds ({seconds:g} by default). For a server, set background, and use read_job."
+    )
+    if sandbox is None:
+        return text
+    return (
+        f"{text} It runs in a sandbox{'' if sandbox.network else ' with no network'}: only changes "
+        "in the workspace last, /tmp and ~ are private to this run, and .env files look empty. "
+        "Git can commit, but its config and hooks are read-only."
+    )
+
+
+def _review(context: Context[None, Any]) -> Review | None:
+    if not (context.request_context.meta or {}).get("vagus/review"):
+        return None
+    return Review([Path(path) for path in _request_list(context, "vagus/steering")])
+
+
+def _request_list(context: Context[None, Any], key: str) -> list[str]:
+    listed: Any = (context.request_context.meta or {}).get(key) or ()
+    return list(map(str, listed))
+
+
+async def _await_start(job: Job) -> CallToolResult:
     try:
-        return sandboxed(
-            argv,
-            cwd=roots.folders[0],
-            write=[*roots.folders, *allowed, *sandbox.write],
-            read=sandbox.read,
-            network=sandbox.network,
-            protected=roots.protected,
-            program=python_paths(),
-        ).argv
-    except SandboxUnavailable as error:
-        raise ToolError(str(error)) from None
+        await job.started.wait()
+    except asyncio.CancelledError:
+        job.command.stop(INTERRUPTED)
+        raise
+    if job.task.done():
+        job.task.result()
+    report, name = job.command.report, job.command.id
+    notes, report.notes = report.notes, []
+    ended = Ended(
+        exit_code=None, output="", stopped=None, job=name, running=True, change=report.change
+    )
+    return reply("\n".join([f"Started job {name}.", *(f"[{note}]" for note in notes)]), ended)
+
+
+async def _await_end(
+    job: Job, context: Context[None, Any], on_import_error: str = ""
+) -> CallToolResult:
+    try:
+        await _follow(job, context, float("inf"))
+        return _result(job, on_import_error)
+    finally:
+        job.command.stop(INTERRUPTED)
+        job.task.add_done_callback(lambda _: job.command.output.discard_unless_needed())
+
+
+async def _follow(job: Job, context: Context[None, Any], seconds: float) -> None:
+    """Wait for a command to end, and report its newest line as progress."""
+    began = reported = time.monotonic()
+    output, size = job.command.output, 0
+    while (left := began + seconds - time.monotonic()) > 0:
+        await asyncio.wait([job.task], timeout=min(left, _LIVE_SECONDS))
+        now = time.monotonic()
+        if job.task.done():
+            return
+        if output.size > size or now - reported > _HEARTBEAT_SECONDS:
+            size, reported = output.size, now
+            message = output.last_line() or f"Working for {now - began:.0f} s"
+            await context.report_progress(round(now - began, 3), message=message)
+
+
+def _result(job: Job, on_import_error: str = "") -> CallToolResult:
+    command, running = job.command, not job.task.done()
+    if not running:
+        job.task.result()
+    report, ended, is_job = command.report, command.report.exit, command.request.background
+    output, notes = command.output.take()
+    notes += [*report.notes, *command.explain(output)]
+    report.notes = []
+    if on_import_error and "ModuleNotFoundError" in output:
+        notes.append(on_import_error)
+    if left := ", ".join(ended.left_running[:5]):
+        notes.append(
+            f"Still running when the command exited, and so ended: {left}. "
+            "To keep a process, run it with background."
+        )
+    failure = ended.stopped or (ended.code and f"Exit code {ended.code}.")
+    if running:
+        notes.append("Still running." if output else "Still running, with no new output.")
+    elif failure or is_job:
+        notes.append(failure or "Exit code 0.")
+    elif not output:
+        notes.insert(0, "Done. It printed nothing.")
+    data = Ended(exit_code=ended.code, output=output, stopped=ended.stopped, running=running)
+    data.job, data.change = (command.id, None) if is_job else (None, report.change)
+    result = reply("\n".join([output, *(f"[{note}]" for note in notes)]).strip("\n"), data)
+    result.is_error = bool(failure) and not is_job
+    current_effects().changes += report.changes
+    if report.held:
+        result.meta = {
+            "vagus/held": {"tool": "apply_changes", "arguments": {"change": report.held}}
+        }
+    return result
