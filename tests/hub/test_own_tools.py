@@ -27,6 +27,9 @@ CALLS = {
     "load_skill": {"name": "any"},
     "ask_model": {"prompt": "Hello?"},
     "save_tool": {"name": "kept", "description": "It is kept."},
+    "update_todos": {"todos": []},
+    "delegate": {"task": "Go."},
+    "remember": {"note": "A note."},
     "search_tools": {"query": "notes"},
 }
 WRITE = Call("write_workspace", CALLS["write_workspace"])

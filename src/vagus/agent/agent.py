@@ -1,5 +1,7 @@
 """The `Agent` class, and the choice of the model that an agent uses."""
 
+from collections.abc import Awaitable, Callable
+
 from msgspec.structs import replace
 
 from vagus.agent.context.builder import ContextBuilder
@@ -38,6 +40,7 @@ class Agent:
         self.pins = pins
         self.caller = caller
         self.step = step
+        self.run_loop: Callable[[Agent], Awaitable[str]] | None = None  # to run its sub-agents
         self.thread = run.state.threads[step]
         self.builder = ContextBuilder(run, pins, caller, step, role, answer_schema)
 

@@ -86,6 +86,7 @@ async def run_loop(agent: Agent, check: Check = str) -> str:
 
     Raises `Paused` to wait for a person, and `AgentFailed` to give up.
     """
+    agent.run_loop = run_loop
     while True:
         agent.read_queued_messages()
         match next_step(agent.thread, agent.max_steps, check):

@@ -1,7 +1,6 @@
 """Executes a plan: one sub-agent for each step, in parallel as far as dependencies allow."""
 
 import asyncio
-import glob
 from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
@@ -9,9 +8,8 @@ from msgspec.structs import replace
 from vagus.agent import plans
 from vagus.agent.agent import NO_TOOLS, Agent
 from vagus.agent.run_context import AgentFailed, gather_all
-from vagus.config.sections import Profile
+from vagus.agent.subagents import profile_of_tools
 from vagus.events import Plan, PlanStep, UserMessage
-from vagus.macros.tools import RUN_CODE
 
 MAX_PARALLEL_STEPS = 8
 
@@ -103,9 +101,7 @@ class PlanExecutor:
         if step.profile:
             profiles.append(self._run.config.profiles.get(step.profile, NO_TOOLS))
         if step.tools is not None:
-            listed = (await self._run.hub.index(self._leader.caller)).tools
-            ids = [listed[name].primitive.id for name in step.tools if name in listed]
-            profiles.append(Profile(tools=(*map(glob.escape, ids), RUN_CODE)))
+            profiles.append(await profile_of_tools(self._leader, step.tools))
         worker = self._leader.sub_agent(self._thread_of(step), *profiles, role=plans.WORKER_PROMPT)
         try:
             return await self._work(worker, step)

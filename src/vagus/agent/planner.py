@@ -11,10 +11,12 @@ from msgspec.structs import replace
 from vagus.agent import plans
 from vagus.agent.agent import NO_TOOLS, Agent
 from vagus.agent.calls import undo_calls
+from vagus.agent.context.instructions import is_roomy
 from vagus.agent.loop import Check, ask_agent, json_answer, run_loop
 from vagus.agent.plan_executor import PlanExecutor
 from vagus.agent.run_context import AgentFailed, Paused
 from vagus.agent.state import UNDO, CallState
+from vagus.agent.subagents import read_only_profile
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, PlanStep, UserMessage
 from vagus.hub.filtered import is_hidden
 
@@ -84,8 +86,11 @@ async def _draft(agent: Agent, executor: PlanExecutor, feedback: str) -> None:
         return plans.parse_steps(msgspec.json.decode(json_answer({"type": "object"}, text)), inputs)
 
     version = executor.plan.version + 1
+    profile, role = NO_TOOLS, plans.PLANNER_PROMPT
+    if is_roomy((await agent.model()).capabilities):
+        profile, role = await read_only_profile(agent), f"{role} {plans.LOOK_PROMPT}"
     drafter = agent.sub_agent(
-        f"{executor.id}.{version}", NO_TOOLS, role=plans.PLANNER_PROMPT, answer_schema=plans.SCHEMA
+        f"{executor.id}.{version}", profile, role=role, answer_schema=plans.SCHEMA
     )
     executor.publish(
         version,

@@ -10,6 +10,7 @@ from vagus.events import Plan, PlanStep
 from vagus.protocol.result import Json
 
 MAX_STEPS = 30
+TODO_LIST = "todo"  # the id of the plan that a model keeps for itself in an ordinary run
 FAILED = "FAILED:"  # begins the answer of a sub-agent that could not do its step
 
 _NAMES: Json = {"type": "array", "items": {"type": "string"}}
@@ -37,6 +38,10 @@ PLANNER_PROMPT = (
     "`needs` (their ids). Steps that do not need each other run at the same time. Give each an "
     "`id`, and in `tools` the names of the tools that it may use. Set `split` only for a step that "
     "needs a plan of its own. Add no step for the final answer. Write tasks in the goal's language."
+)
+LOOK_PROMPT = (
+    "If the plan depends on what is there, look first with your tools, which only read. Leave the "
+    "work itself to the steps, and put what you found into their tasks."
 )
 WORKER_PROMPT = (
     "You do one step of a plan, and others do the rest. Answer with your step's result, with every "

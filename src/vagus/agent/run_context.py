@@ -59,6 +59,9 @@ class RunContext:
         self.prompt_lock = asyncio.Lock()  # a person is asked one thing at a time
         self.resend: dict[str, Answer] = {}  # by call id: whether to resend an unknown outcome
         self.requests_in_flight = 0
+        # Parts of the system prompt, read when the first agent needs them.
+        self.environment: str | None = None
+        self.memory: str | None = None
         # Wraps each step of a plan, by its thread's name. It may have another process do the step.
         self.around_step: Callable[[str], AbstractAsyncContextManager[None]] = lambda _: (
             nullcontext()
@@ -121,7 +124,8 @@ class RunContext:
     def check_budget(self) -> None:
         """Raise `OverBudget` if the turn is out of steps or tokens. Call before each request."""
         limits, state, spec = self.config.agent, self.state, self.spec
-        steps = spec.max_steps or (limits.max_plan_steps if spec.plan else limits.max_steps)
+        shared = spec.plan or state.delegated
+        steps = spec.max_steps or (limits.max_plan_steps if shared else limits.max_steps)
         if state.steps + self.requests_in_flight >= steps:
             raise OverBudget(f"Stopped at the step limit of {steps}. Raise it with --max-steps.")
         tokens = state.spent.input_tokens + state.spent.output_tokens

@@ -17,6 +17,7 @@ from vagus.protocol.result import Json
 
 UNKNOWN_STATUSES = ("unknown", "timeout", "interrupted")  # leave a call's outcome unknown
 PREVIOUS_ANSWER_CHARACTERS = 500
+DELEGATED = "agent."  # begins the name of the thread of a sub-agent that the model started
 UNDO = ":undo"  # in the id of the call that undoes another
 BY_APPROVE = "--approve"  # `Answer.by` of an answer given by `resume --approve`
 OUTCOME_UNKNOWN = "outcome unknown:"  # begins the reason of each approval that asks about one
@@ -131,6 +132,7 @@ class RunState:
         self.approving = False  # a `resume --approve` is under way or was interrupted
         self.spent = Usage()  # in this turn
         self.steps = 0  # model requests in this turn
+        self.delegated = False  # some of them were by a sub-agent that the model started
         self.seconds = 0.0  # in this turn, spent waiting for the model and for tools
         self._answers: defaultdict[str, dict[bytes, Answer]] = defaultdict(dict)
         self._last_event_at = 0.0
@@ -254,6 +256,7 @@ class RunState:
             )
         thread.history += [reply, *thread.calls]
         thread.steps += 1
+        self.delegated |= reply.step.startswith(DELEGATED)
         self.steps += 1
         self._add_usage(reply.usage)
 
@@ -294,6 +297,7 @@ class RunState:
     def _reset_budget_and_denials(self) -> None:
         """Reset the turn's budget, and forget denials so that those approvals are asked again."""
         self.spent, self.steps, self.seconds = Usage(), 0, 0.0
+        self.delegated = False
         self.threads[""].begin_turn()
         for answers in self._answers.values():
             for content in [key for key, answer in answers.items() if not answer.approved]:

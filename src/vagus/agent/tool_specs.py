@@ -57,9 +57,56 @@ SAVE_TOOL = _spec(
     description=_TEXT,
 )
 ASK_MODEL = _spec("ask_model", "For macros: the model's answer.", "prompt", prompt=_TEXT)
+UPDATE_TODOS = _spec(
+    "update_todos",
+    "For work of three or more steps: set your to-do list, which the user sees. Send the whole "
+    "list each time, along with your other calls.",
+    "todos",
+    todos={
+        "type": "array",
+        "maxItems": 30,
+        "items": {
+            "type": "object",
+            "properties": {
+                "task": {"type": "string", "minLength": 1, "maxLength": 300},
+                "status": {"type": "string", "enum": ["waiting", "running", "done", "failed"]},
+            },
+            "required": ["task", "status"],
+        },
+    },
+)
+DELEGATE = _spec(
+    "delegate",
+    "Hand a task that needs much reading to a sub-agent, and get back only its answer. It sees "
+    "none of this conversation, so say all that it needs. Calls made together run in parallel. "
+    "Give it no more rights than it needs: read_only, or only the named tools.",
+    "task",
+    task={"type": "string", "minLength": 1},
+    read_only={"type": "boolean"},
+    tools={"type": "array", "items": _TEXT},
+    profile={"type": "string", "description": "One that the user has named, if any"},
+)
+REMEMBER = _spec(
+    "remember",
+    "Keep a short note for later runs: a lasting preference of the user, or a fact about the "
+    "project that its files do not tell. No secrets, and nothing only about this task. To correct "
+    "a note, give part of it in replaces. With an empty note, that forgets it.",
+    "note",
+    note={"type": "string", "maxLength": 1000},
+    scope={"type": "string", "enum": ["project", "user"], "default": "project"},
+    replaces=_TEXT,
+)
+MAIN_AGENT_TOOLS = (UPDATE_TODOS, DELEGATE, REMEMBER)  # no sub-agent or program may call these
 
-
-AGENT_TOOLS = (*RESOURCE_TOOLS, READ_WORKSPACE, WRITE_WORKSPACE, LOAD_SKILL, SAVE_TOOL, ASK_MODEL)
+AGENT_TOOLS = (
+    *RESOURCE_TOOLS,
+    READ_WORKSPACE,
+    WRITE_WORKSPACE,
+    LOAD_SKILL,
+    SAVE_TOOL,
+    ASK_MODEL,
+    *MAIN_AGENT_TOOLS,
+)
 
 
 def agent_tool_definitions() -> list[Json]:

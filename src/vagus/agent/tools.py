@@ -1,15 +1,18 @@
-"""The implementations of the agent's own tools: resources, scratchpad, skills and macros."""
+"""The implementations of the agent's own tools: resources, scratchpad, skills, memory and more."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 
-from vagus.agent import tool_specs
+from vagus.agent import memory, tool_specs
 from vagus.agent.agent import Agent
 from vagus.agent.context.pins import is_uri
+from vagus.agent.plans import TODO_LIST
 from vagus.agent.state import CallState
+from vagus.agent.subagents import start_sub_agent
 from vagus.errors import VagusError
-from vagus.events import ApprovalRequired, Spent
+from vagus.events import ApprovalRequired, Notice, Plan, PlanStep, Spent
 from vagus.hub.hub import CallOptions
 from vagus.macros.files import FORMAT, MACRO_SERVER, macro_path, parse_macro, write_macro
 from vagus.macros.tools import RUN_CODE
@@ -38,6 +41,10 @@ async def use_agent_tool(
 ) -> Result:
     """Carry out one of the agent's own tools. The hub calls this, through `CallOptions`."""
     try:
+        if any(name == tool.name for tool in tool_specs.MAIN_AGENT_TOOLS) and (
+            agent.step or not call.proposed
+        ):
+            raise VagusError(f"Only the main agent can call {name}, and not from a program.")
         answer = await _TOOLS[name](_ToolUse(agent, call, arguments, options))
     except VagusError as error:
         return Result.text(str(error), is_error=True)
@@ -114,6 +121,45 @@ async def _ask_model(use: _ToolUse) -> str:
     return reply.text.strip()
 
 
+async def _update_todos(use: _ToolUse) -> str:
+    steps = tuple(
+        PlanStep(str(number), todo["task"], status=todo["status"])
+        for number, todo in enumerate(use.arguments["todos"], 1)
+    )
+    use.agent.post(Plan(TODO_LIST, use.agent.run.state.turns, steps))
+    return f"{sum(step.status == 'done' for step in steps)} of {len(steps)} are done."
+
+
+async def _delegate(use: _ToolUse) -> str:
+    assert use.agent.run_loop  # a model's calls are made only by the loop
+    agent = await start_sub_agent(use.agent, use.call.id, use.arguments)
+    return await use.agent.run_loop(agent)
+
+
+async def _remember(use: _ToolUse) -> str:
+    """Change a memory file. After outside content, only a person can allow that."""
+    agent, call, run = use.agent, use.call, use.agent.run
+    arguments = run.config.secrets.mask(use.arguments)
+    change = memory.MemoryChange.parse(arguments)
+    change.revised(memory.memory_path(run.config, agent.caller, change.scope))  # before asking
+    if source := run.taint.exposed_by:
+        reason = (
+            f"This would change the {change.scope} memory, which steers later runs, and this run "
+            f"has read outside content from {source}."
+        )
+        answer = await run.require_answer(
+            ApprovalRequired(call.id, call.tool, arguments, reason, firm=True)
+        )
+        if not answer.approved:
+            raise VagusError(f"The user denied it. {answer.reason}".strip())
+        change = memory.MemoryChange.parse(answer.arguments or arguments)
+    path = memory.memory_path(run.config, agent.caller, change.scope)
+    await asyncio.to_thread(change.save, path)
+    done = f"Remembered in {path}: {change.note}" if change.note else f"Forgot a note in {path}."
+    agent.post(Notice(done))
+    return "It is saved."
+
+
 async def _save_tool(use: _ToolUse) -> str:
     """Keep the last program that worked as a macro, once the user has approved its code."""
     agent, call, run = use.agent, use.call, use.agent.run
@@ -165,4 +211,7 @@ _TOOLS: dict[str, Callable[[_ToolUse], Awaitable[str | Result]]] = {
     tool_specs.LOAD_SKILL.name: _load_skill,
     tool_specs.ASK_MODEL.name: _ask_model,
     tool_specs.SAVE_TOOL.name: _save_tool,
+    tool_specs.UPDATE_TODOS.name: _update_todos,
+    tool_specs.DELEGATE.name: _delegate,
+    tool_specs.REMEMBER.name: _remember,
 }

@@ -71,7 +71,7 @@ class FilteredCatalog:
         await self.guard.refresh()
         sources = self.catalog.sources
         own = {name for name, source in sources.items() if isinstance(source, OwnTools)}
-        index = await self.catalog.load(_servers_in_profiles(caller, sources) | own, fresh=fresh)
+        index = await self.catalog.load(servers_in_profiles(caller, sources) | own, fresh=fresh)
         if index is not self._checked_index:
             self._checked_index = index
             warnings = self.guard.unmatched_rule_warnings(
@@ -83,7 +83,7 @@ class FilteredCatalog:
 
     def unavailable(self, caller: Caller) -> list[str]:
         """Return the names of the caller's servers that failed or are still starting."""
-        return sorted(_servers_in_profiles(caller, self.catalog.failures | self.catalog.broken))
+        return sorted(servers_in_profiles(caller, self.catalog.failures | self.catalog.broken))
 
     def problems(self) -> dict[str, str]:
         """Return the failures and warnings of the last listing or search.
@@ -103,7 +103,8 @@ class FilteredCatalog:
         ]
 
 
-def _servers_in_profiles(caller: Caller, servers: Iterable[str]) -> set[str]:
+def servers_in_profiles(caller: Caller, servers: Iterable[str]) -> set[str]:
+    """Return those of the servers that all of the caller's profiles allow."""
     bounds = (profile.servers for profile in caller.profiles if profile.servers is not None)
     return set(servers).intersection(*bounds)
 

@@ -12,6 +12,7 @@ to a tool. That is what makes a rule that is written once hold everywhere.
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from copy import deepcopy
@@ -50,6 +51,7 @@ from vagus.hub.search import (
     ToolSearch,
     unwrap,
 )
+from vagus.hub.shapes import result_shape
 from vagus.protocol.arguments import InvalidArguments
 from vagus.protocol.content import error_text
 from vagus.protocol.context import RequestContext
@@ -67,6 +69,7 @@ _UNKNOWN_WARNING = (
     "\nThe outcome is unknown: the call may have taken effect. Check before repeating it."
 )
 
+_STARTED = time.time_ns()
 _log = logging.getLogger("vagus")
 
 InputSupplier = Callable[[Primitive, str, Json], Awaitable[Json]]
@@ -460,6 +463,7 @@ class Hub(FilteredCatalog):
                 "description": tool.get("description", ""),
                 "inputSchema": tool.get("inputSchema", {}),
             }
+            | ({"returns": shape} if call.options.run and (shape := result_shape(tool)) else {})
             for tool in await self.search(call.caller, arguments["query"], limit)
         ]
         return Result.structured({"tools": hits})
@@ -476,6 +480,8 @@ def _request_meta(call: _Call) -> Json:
     """Return the `_meta` of a request to a bundled server."""
     options = call.options
     session = options.run or options.context.owner or call.caller.name
+    if call.caller.is_local and not options.run:  # one `vagus call` has nothing to do with the next
+        session = f"{session} {_STARTED}"
     return (bundled.without_host_keys(options.context.meta) or {}) | {bundled.SESSION: session}
 
 

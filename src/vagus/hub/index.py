@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
@@ -14,6 +14,8 @@ from vagus.protocol.result import Json
 from vagus.protocol.revisions import object_at
 from vagus.sources.primitive import OWN, Kind, Primitive, primitive_of
 from vagus.sources.source import Listing, Source
+
+MAX_INSTRUCTION_CHARACTERS = 8000  # of one server
 
 
 class CatalogEntry(Struct, frozen=True):
@@ -57,6 +59,21 @@ class SourceEntries:
 
     def _primitive(self, kind: Kind, name: str, definition: Json) -> Primitive:
         return primitive_of(self.source.config, kind, name, definition)
+
+
+def instructions_for(
+    groups: Iterable[SourceEntries], visible: Callable[[Primitive], bool]
+) -> dict[str, str]:
+    """Return the instructions of each server that offers something `visible`, by its name."""
+    return {
+        group.source.config.name: text[:MAX_INSTRUCTION_CHARACTERS]
+        for group in groups
+        if (text := group.listing.instructions)
+        and any(
+            visible(each.primitive)
+            for each in (*group.tools, *group.prompts, *group.resources, *group.templates)
+        )
+    }
 
 
 class CatalogIndex:

@@ -14,6 +14,7 @@ from vagus import Answer
 from vagus.guard.caller import Caller
 from vagus.runs.inbox import NotApprover
 from vagus.server import auth
+from vagus.server.mcp import handler
 from vagus.store.calls import Filter
 
 each_client = pytest.mark.parametrize("era", ["new", "old"])
@@ -245,3 +246,17 @@ async def test_past_a_cap_a_request_is_refused_with_a_time_to_retry(tmp_path):
         (tmp_path / "go").touch()
         await waiting
         assert await again.names()
+
+
+async def test_a_caller_whose_copy_starts_slowly_is_still_given_the_instructions(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(handler, "_OWN_LIST_SECONDS", 0.01)
+    entry = upstream()
+    only_once = 'mkdir started || exec cat 3>&1 >/dev/null; exec "$@"'
+    arguments = ["-c", only_once, "sh", entry["command"], *entry["args"]]
+    server = {"command": "sh", "args": arguments, "cwd": str(tmp_path)}
+    async with running({"mcpServers": {"shop": server}, "gateway": {"auth": "keys"}}) as gateway:
+        await gateway.host.catalog.load(fresh=True)
+        client = await gateway.keyed("ada", era="old")
+        assert client.greeting["instructions"] == "# shop\nBe brief."

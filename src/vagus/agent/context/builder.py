@@ -6,10 +6,12 @@ from collections.abc import Awaitable
 from msgspec.structs import replace
 
 from vagus.agent.context import tokens
+from vagus.agent.context.briefing import Briefing
 from vagus.agent.context.instructions import system_prompt
 from vagus.agent.context.pins import PinnedResources
 from vagus.agent.context.toolset import Toolset
 from vagus.agent.context.window import SUMMARY_SHARE, HistoryWindow, summarize
+from vagus.agent.plans import TODO_LIST, todo_list
 from vagus.agent.run_context import RunContext
 from vagus.agent.tool_specs import ON_DEMAND
 from vagus.events import Compacted, Usage
@@ -42,6 +44,7 @@ class ContextBuilder:
         self.answer_schema = answer_schema
         self._thread = run.state.threads[step]
         self._toolset = Toolset(run, caller, step)
+        self._briefing = Briefing(run, caller)
         self._capabilities: ModelCapabilities | None = None
         self._window: HistoryWindow | None = None
         self._scale = 1.0  # the provider's count of tokens over ours
@@ -134,24 +137,37 @@ class ContextBuilder:
         await self._pins.refresh()
         for subject, problem in run.hub.problems().items():
             run.notify_once(problem, subject)
+        index, briefing = await run.hub.catalog.load(()), self._briefing
         instructions = system_prompt(
             [*run.instructions_for(self._caller), self._role],
             run.project,
             searched=self._toolset.searched,
             unavailable=run.hub.unavailable(self._caller),
-            folder=str(run.config.folder),
-            small=small,
+            environment="" if small else await briefing.environment(),
+            notes=[
+                briefing.servers(index, self._toolset.offered, model.capabilities),
+                *await briefing.rules(model.capabilities),
+            ],
+            capabilities=model.capabilities,
         )
         pinned = self._pins.render(int(self._window.budget / self._scale) // 3)
         self._pinned_tokens = tokens.count(pinned)
         request = CompletionRequest(
             instructions=run.config.secrets.mask(instructions),
             tools=self._toolset.offered,
-            pinned="\n\n".join(filter(None, [pinned, self._toolset.preview])),
+            pinned="\n\n".join(filter(None, [pinned, self._toolset.preview, self._todos()])),
             history=self._window.messages(),
             answer_schema=self.answer_schema,
         )
         return model, request, self._window
+
+    def _todos(self) -> str:
+        """Return the main agent's to-do list, if the call that set it may have been summarized."""
+        plan = self._run.state.plans.get(TODO_LIST)
+        if self._step or not plan or not self._thread.compacted.dropped:
+            return ""
+        is_open = any(step.status != "done" for step in plan.steps)
+        return f"Your to-do list:\n{todo_list(plan)}" if is_open else ""
 
     def _on_demand_tools(
         self, request: CompletionRequest, window: HistoryWindow

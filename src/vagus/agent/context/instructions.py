@@ -1,4 +1,4 @@
-"""The system prompt, and the project's `AGENTS.md` and skills that go into it."""
+"""The system prompt, and the project's instruction files and skills that go into it."""
 
 import datetime
 from collections.abc import Callable, Iterable
@@ -7,14 +7,16 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from vagus.agent.context.rule_files import read_rules, read_within, rule_files_in
 from vagus.config.settings import Config
 from vagus.errors import VagusError
+from vagus.models.model import ModelCapabilities
 from vagus.sandbox.folders import home
 
-MAX_FILE_BYTES = 256 << 10
 MAX_SKILLS = 100
 MAX_DESCRIPTION_CHARACTERS = 1024
 MAX_NAMED_SERVERS = 40
+MIN_ROOMY_TOKENS = 16_000
 
 _SKILL_FOLDERS = (".agents/skills", ".claude/skills", "skills")
 
@@ -25,6 +27,15 @@ _GUIDANCE = (
     "look for a way around it. End with a plain answer in the user's language that says what was "
     "done, and what was not."
 )
+_WAY_OF_WORKING = """How to work:
+- Look first. Read a file before you change it, and follow the conventions that you find.
+- Prefer a tool made for the job to a shell command. Search, and then read the lines that matter.
+- Go on until the task is done. Ask only if a wrong guess would be costly or hard to undo.
+- When something fails, find the cause. Do not repeat the call unchanged, or weaken a test.
+- Check the result: run the project's tests, open what you made, and recompute key figures.
+- Changes that you did not make are the user's: leave them. Commit, send or publish only if asked.
+- Report what you saw, not what you expect. Pass on any doubt that a tool raises, and say what you \
+could not check."""
 
 
 class Skill(Struct, frozen=True):
@@ -36,13 +47,13 @@ class Skill(Struct, frozen=True):
 
     def read(self, file: str | None) -> str:
         """Return the skill's instructions, or another file in its folder."""
-        return _read_within(self.folder / (file or "SKILL.md"), self.folder)
+        return read_within(self.folder / (file or "SKILL.md"), self.folder)
 
 
 class ProjectInstructions(Struct, frozen=True):
-    """The text of the folder's `AGENTS.md`, and the available skills by name."""
+    """The folder's own instruction files and the available skills, each by its name."""
 
-    rules: str
+    rules: dict[str, str]
     skills: dict[str, Skill]
 
 
@@ -52,21 +63,18 @@ class _FrontMatter(Struct):
 
 
 def read_project_instructions(config: Config, warn: Callable[[str], None]) -> ProjectInstructions:
-    """Read the user's skills and, in a trusted folder, its `AGENTS.md` and skills.
+    """Read the user's skills and, in a trusted folder, its instruction files and skills.
 
     A file that cannot be used is skipped, and reported through `warn`.
     """
-    folder, rules = config.folder, ""
+    folder, rules = config.folder, {}
     skill_folders = {home() / "skills": home()}
-    agents = folder / "AGENTS.md"
+    rule_files = rule_files_in(folder)
     if config.folder_trusted:
         skill_folders |= {folder / name: folder for name in _SKILL_FOLDERS}
-        try:
-            rules = _read_within(agents, folder) if agents.exists() else ""
-        except VagusError as error:
-            warn(str(error))
-    elif agents.exists():
-        warn(f"{agents} is not read, as the folder is not trusted. To read it: vagus trust")
+        rules = read_rules(rule_files, folder, warn)
+    elif rule_files:
+        warn(f"{rule_files[0]} is not read, as the folder is not trusted. To read it: vagus trust")
 
     skills = {}
     for skill_folder, root in skill_folders.items():
@@ -79,21 +87,30 @@ def read_project_instructions(config: Config, warn: Callable[[str], None]) -> Pr
     return ProjectInstructions(rules, skills)
 
 
+def is_roomy(capabilities: ModelCapabilities) -> bool:
+    """Return whether a model can afford the longer guidance, to-do lists, sub-agents and memory."""
+    return not capabilities.small and capabilities.context_tokens >= MIN_ROOMY_TOKENS
+
+
 def system_prompt(
     instructions: Iterable[str],
     project: ProjectInstructions,
     *,
     searched: list[str],
     unavailable: list[str],
-    folder: str,
-    small: bool,
+    environment: str,
+    notes: Iterable[str],
+    capabilities: ModelCapabilities,
 ) -> str:
     """Build the system prompt, which ends with the user's own `instructions`.
 
-    `searched` names the servers behind `search_tools`. A small model gets no general guidance here,
-    as it has its own.
+    `searched` names the servers behind `search_tools`. `notes` come from servers, instruction files
+    and memory. A small model gets no general guidance here, as it has its own.
     """
-    parts = [] if small else [_GUIDANCE, f"The current folder is {folder}."]
+    parts = [] if capabilities.small else [_GUIDANCE]
+    if is_roomy(capabilities):
+        parts.append(_WAY_OF_WORKING)
+    parts.append(environment)
     parts.append(f"Today is {datetime.date.today():%A, %Y-%m-%d}.")
     if searched:
         names = _format_servers(searched)
@@ -106,13 +123,11 @@ def system_prompt(
     if project.skills:
         listed = (f"- {skill.name}: {skill.description}" for skill in project.skills.values())
         parts.append("\n".join(["If a skill fits the task, call load_skill first:", *listed]))
-    if project.rules:
-        parts.append(f"The folder's AGENTS.md says:\n{project.rules.strip()}")
-    return "\n\n".join([*parts, *filter(None, instructions)])
+    return "\n\n".join(filter(None, [*parts, *notes, *instructions]))
 
 
 def _read_skill(path: Path, root: Path) -> Skill:
-    before, _, rest = f"\n{_read_within(path, root).lstrip()}".partition("\n---")
+    before, _, rest = f"\n{read_within(path, root).lstrip()}".partition("\n---")
     try:
         front = msgspec.yaml.decode("" if before else rest.partition("\n---")[0], type=_FrontMatter)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -121,17 +136,6 @@ def _read_skill(path: Path, root: Path) -> Skill:
         ) from None
     description = " ".join(front.description.split())[:MAX_DESCRIPTION_CHARACTERS]
     return Skill(front.name or path.parent.name, description, path.parent)
-
-
-def _read_within(path: Path, root: Path) -> str:
-    try:
-        if not path.resolve().is_relative_to(root.resolve()):
-            raise VagusError(f"{path} leads out of {root}, so it is not read.")
-        if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
-            raise VagusError(f"{path} is not a file of at most {MAX_FILE_BYTES >> 10} KiB.")
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
-        raise VagusError(f"{path} cannot be read as UTF-8 text: {error}") from None
 
 
 def _format_servers(servers: list[str]) -> str:

@@ -1,12 +1,17 @@
 """Chooses the tools that a request lists: all of them, the two search tools, or the best few."""
 
+from itertools import accumulate
 from typing import Literal
 
+from msgspec.structs import replace
+
 from vagus.agent.context import tokens
+from vagus.agent.context.instructions import is_roomy
 from vagus.agent.context.preview import folder_preview
 from vagus.agent.run_context import RunContext
 from vagus.agent.tool_specs import (
     LOAD_SKILL,
+    MAIN_AGENT_TOOLS,
     ON_DEMAND,
     READ_WORKSPACE,
     RESOURCE_TOOLS,
@@ -17,14 +22,16 @@ from vagus.config.settings import Config
 from vagus.guard.caller import Caller
 from vagus.hub.filtered import is_hidden, own_tool_names
 from vagus.hub.search import search_mode_tools
+from vagus.hub.shapes import result_shape
 from vagus.macros.tools import RUN_CODE
 from vagus.models.model import ModelCapabilities, ToolSpec
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import object_at
 
 FEW_TOOLS = 8  # this many never need search, and a small model gets no more
-RESERVED_TOOL_SLOTS = 9  # of the model's tool limit, reserved for the agent's own
+RESERVED_TOOL_SLOTS = 12  # of the model's tool limit, reserved for the agent's own
 MIN_CONTEXT_FOR_OWN_TOOLS = 8000
+MAX_SHAPES_CHARACTERS = 4000
 
 Mode = Literal["all", "search", "best"]
 
@@ -60,6 +67,19 @@ def brief_definition(tool: Json) -> Json:
         schema = {key: value for key, value in schema.items() if key != "$defs"}
     description = brief.get("description") or tool.get("description")
     return tool | {"description": description, "inputSchema": schema | {"properties": kept}}
+
+
+def _with_shapes(run_code: ToolSpec, tools: list[Json]) -> ToolSpec:
+    """Add what the tools return to the description of `run_code`."""
+    names: dict[str, list[str]] = {}
+    for tool in tools:
+        if not is_hidden(tool) and (shape := result_shape(tool)):
+            names.setdefault(shape, []).append(tool["name"])
+    lines = [f"{', '.join(each)} -> {shape}" for shape, each in names.items()]
+    sizes = accumulate(map(len, lines))
+    kept = [line for line, size in zip(lines, sizes, strict=True) if size <= MAX_SHAPES_CHARACTERS]
+    shapes = "\n".join([" Results are dicts of these shapes:", *kept]) if kept else ""
+    return replace(run_code, description=run_code.description + shapes)
 
 
 class Toolset:
@@ -107,6 +127,9 @@ class Toolset:
                 names = (spec.name.partition("__") for spec in specs)
                 self.searched = sorted({server for server, prefixed, _ in names if prefixed})
                 specs = list(map(to_tool_spec, search_mode_tools(self.allowed)))
+        if mode == "all" and is_roomy(capabilities):
+            masked = config.secrets.mask(tools)
+            own = [_with_shapes(spec, masked) if spec.name == RUN_CODE else spec for spec in own]
         self.offered, self._last_inputs = (*specs, *own), inputs
 
     async def _own_tools(
@@ -126,4 +149,6 @@ class Toolset:
         ]
         if code and not self._step:
             own.append(SAVE_TOOL)
+        if is_roomy(capabilities) and not self._step:
+            own += MAIN_AGENT_TOOLS
         return [spec for spec in own if spec.name in self.allowed] + code

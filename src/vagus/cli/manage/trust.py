@@ -59,7 +59,7 @@ async def _trust_folder(folder: Path, yes: bool) -> None:
         print_result("Its servers will run with your rights, and get the variables that they name.")
     if "hooks" in layer.settings:
         print_result("Its hooks will run with your rights, outside any sandbox.")
-    print_result("The agent will follow the folder's AGENTS.md and skills, if it has any.")
+    print_result("The agent will follow the folder's instruction files, memory and skills, if any.")
     await require_consent(f"Trust {folder}?", yes=yes)
     grant_trust(folder, document.text)
     print_result(f"{folder} is trusted{f' until {path.name} changes' if path else ''}.")

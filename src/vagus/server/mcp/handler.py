@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from vagus.background import BackgroundTasks, wait_first
@@ -11,9 +13,10 @@ from vagus.guard.caller import Caller
 from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
 from vagus.hub.catalog import NotFound
-from vagus.hub.filtered import is_hidden, own_tool_names
+from vagus.hub.filtered import is_hidden, own_tool_names, servers_in_profiles
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import Hub
+from vagus.hub.index import SourceEntries, instructions_for
 from vagus.hub.masking import mask_result
 from vagus.hub.pool import RELAY_CAPABILITY, entry_fingerprint
 from vagus.hub.search import search_mode_tools
@@ -45,7 +48,8 @@ LISTS = {
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
 }
-INSTRUCTIONS_SECONDS = 2  # for which a greeting waits for the servers' instructions
+INSTRUCTIONS_SECONDS = 7  # a greeting's wait for servers that are starting; clients may allow 10
+_OWN_LIST_SECONDS = 2  # of those, for the caller's own copies
 
 _NAMES = ("name", "uri", "uriTemplate")
 
@@ -142,17 +146,36 @@ class McpHandler:
         """Return the capabilities and instructions for `initialize` and `server/discover`."""
         tenant = self.tenants.of(caller)
         with tenant as hub:
-            await wait_first(self.tenants.start(tenant, caller), seconds=INSTRUCTIONS_SECONDS)
-            notes = [profile.instructions for profile in caller.profiles]
-            for group in (await hub.catalog.load(())).groups:
-                entries = (*group.tools, *group.prompts, *group.resources)
-                text = group.listing.instructions
-                if text and any(hub.guard.is_visible(caller, each.primitive) for each in entries):
-                    notes.append(f"# {group.source.config.name}\n{text}")
+            await wait_first(self.tenants.start(tenant, caller), seconds=_OWN_LIST_SECONDS)
+            groups = list((await hub.catalog.load(())).groups)
+            groups += await self._stand_ins(caller, hub, groups)
+            stated = instructions_for(groups, partial(hub.guard.is_visible, caller))
+        notes = [profile.instructions for profile in caller.profiles]
+        notes += (f"# {server}\n{text}" for server, text in stated.items())
         instructions = self.host.config.secrets.mask("\n\n".join(filter(None, notes)))
         return {"capabilities": CAPABILITIES} | (
             {"instructions": instructions} if instructions else {}
         )
+
+    async def _stand_ins(
+        self, caller: Caller, hub: Hub, listed: list[SourceEntries]
+    ) -> list[SourceEntries]:
+        """Return the host's lists of those of a caller's servers that are still starting.
+
+        One with credentials for each caller is left out, as it may tell each something else.
+        """
+        shared = self.host.catalog
+        known = {group.source.config.name for group in listed} | hub.catalog.failures.keys()
+        late = {
+            name
+            for name in servers_in_profiles(caller, hub.catalog.sources) - known
+            if name in shared.sources and not shared.sources[name].config.credentials
+        }
+        if not late:
+            return []
+        with suppress(TimeoutError):
+            await asyncio.wait_for(shared.load(late), INSTRUCTIONS_SECONDS - _OWN_LIST_SECONDS)
+        return [each for each in (await shared.load(())).groups if each.source.config.name in late]
 
     async def drain(self) -> None:
         """Refuse new requests, give those in flight their time, and then end every stream."""

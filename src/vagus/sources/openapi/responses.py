@@ -53,6 +53,8 @@ def result_of(response: HttpResponse) -> Result:
         with suppress(msgspec.DecodeError, RecursionError):
             value = msgspec.json.decode(text.removeprefix("\ufeff"))
             structured = value if isinstance(value, dict) else {"result": value}
+            if "\\u" in text:  # a model reads 多云 better than its escapes
+                text = msgspec.json.encode(value).decode()
             content = [{"type": "text", "text": text}]
             return Result.of(
                 {"content": content, "structuredContent": structured, "isError": False}
