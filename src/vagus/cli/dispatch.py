@@ -26,6 +26,7 @@ COMMANDS = {
     "Work": {
         "run": ("run:run", "Carry out one task."),
         "chat": ("chat.command:chat", "Hold a conversation with the agent."),
+        "acp": ("acp:acp", "Serve the agent to an editor, over the Agent Client Protocol."),
         "research": (
             "research:research",
             "Answer a question from sources, with checked citations.",

@@ -1,8 +1,8 @@
 """The terminal's front ends for a run. The answer goes to stdout, and all else to stderr."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 import msgspec
 
@@ -10,9 +10,9 @@ from vagus import events
 from vagus.agent.frontend import Frontend
 from vagus.agent.plans import todo_list
 from vagus.cli.output import escape_controls, note, print_json, print_result, truncate, warn
+from vagus.cli.results import StyledLine, result_lines
 from vagus.cli.user_input import can_ask
 from vagus.errors import ConfigError
-from vagus.protocol.content import result_text
 from vagus.protocol.result import Json
 
 _EXIT_STATUS = {"done": 0, "failed": 1, "paused": 3}
@@ -31,7 +31,7 @@ class PromptingFrontend(Frontend):
             return None
         from vagus.cli.approval import ask_approval
 
-        with self._prompting():
+        async with self._prompting():
             return await ask_approval(approval)
 
     async def elicit(self, server: str, request: Json) -> Json:
@@ -40,11 +40,11 @@ class PromptingFrontend(Frontend):
             return {"action": "cancel"}
         from vagus.cli.elicitation import ask_elicitation
 
-        with self._prompting():
+        async with self._prompting():
             return await ask_elicitation(server, request)
 
-    @contextmanager
-    def _prompting(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def _prompting(self) -> AsyncIterator[None]:
         """Wrap each prompt, so that a subclass can suspend its output meanwhile."""
         yield
 
@@ -63,7 +63,9 @@ class JsonFrontend(PromptingFrontend):
 class TerminalFrontend(PromptingFrontend):
     """The front end that prints a run as plain lines of text."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, json_answer: bool = False) -> None:
+        self._json_answer = json_answer  # stdout must get valid JSON, and nothing else
+        self._diff_shown: set[str] = set()  # the calls whose approval showed their changes
         self._streaming = False  # a reply is on the screen, with its line still open
         self._streamed = ""  # the last reply, if it was shown as it came
         self._plan_lines: set[tuple[str, int, str]] = set()
@@ -75,8 +77,22 @@ class TerminalFrontend(PromptingFrontend):
         elif not isinstance(event, events.Progress):
             self._deferred.append(event)
 
-    @contextmanager
-    def _prompting(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def listening(self, on_line: Callable[[str], None]) -> AsyncIterator[None]:
+        """Pass on each line that the user types during the block. Only the chat's screen can."""
+        yield
+
+    async def approve(self, approval: events.ApprovalRequired) -> events.Answer | None:
+        answer = await super().approve(approval)
+        if answer and answer.arguments is None and approval.changes:
+            self._diff_shown.add(approval.id)
+        return answer
+
+    def _result_lines(self, result: events.ToolResult) -> list[StyledLine]:
+        return result_lines(result, diffs=result.id not in self._diff_shown)
+
+    @asynccontextmanager
+    async def _prompting(self) -> AsyncIterator[None]:
         """Defer events during a prompt, so that other calls' output cannot interrupt it."""
         deferred: list[events.Event] = []
         self._deferred = deferred
@@ -104,10 +120,11 @@ class TerminalFrontend(PromptingFrontend):
                 note(truncate(f"→ {format_call(event)}"), "cyan")
             case events.Progress():
                 note(truncate(f"  {_step_prefix(event)}{format_progress(event)}"))
-            case events.ToolResult(is_error=True):
-                note(f"  ✗ {_step_prefix(event)}{format_result(event)}", "red")
             case events.ToolResult():
-                note(truncate(f"  ✓ {_step_prefix(event)}{format_result(event)}"))
+                start = f"  {'✗' if event.is_error else '✓'} {_step_prefix(event)}"
+                for text, style in self._result_lines(event):
+                    note(start + text if event.is_error else truncate(start + text), style)
+                    start = "    "
             case events.Plan():
                 self._show_plan(event)
             case events.Notice():
@@ -120,7 +137,7 @@ class TerminalFrontend(PromptingFrontend):
 
         A pipe must get only the answer, and this reply may turn out not to be the answer.
         """
-        if sys.stdout.isatty():
+        if sys.stdout.isatty() and not self._json_answer:
             self._streaming = True
             print(escape_controls(delta), end="", flush=True)
 
@@ -132,7 +149,12 @@ class TerminalFrontend(PromptingFrontend):
                 note(line, "bold")
 
     def _finish(self, finished: events.RunFinished) -> None:
-        if finished.answer and finished.answer.strip() != self._streamed.strip():
+        if finished.answer and self._json_answer:
+            try:
+                print_json(msgspec.Raw(msgspec.json.format(finished.answer, indent=0)))
+            except msgspec.DecodeError:  # the report of an undo that was resumed
+                print_result(finished.answer)
+        elif finished.answer and finished.answer.strip() != self._streamed.strip():
             print_result(finished.answer)
         if finished.status == "failed":
             warn(finished.reason)
@@ -142,16 +164,12 @@ class TerminalFrontend(PromptingFrontend):
             note(f"To go on: vagus resume {finished.run_id}{answer}", "bold")
 
 
-def frontend_for(*, json: bool) -> Frontend:
-    return JsonFrontend() if json else TerminalFrontend()
+def frontend_for(*, json: bool, json_answer: bool = False) -> Frontend:
+    return JsonFrontend() if json else TerminalFrontend(json_answer=json_answer)
 
 
 def format_call(call: events.ToolCall) -> str:
     return f"{_step_prefix(call)}{call.tool} {msgspec.json.encode(call.arguments).decode()[:1000]}"
-
-
-def format_result(result: events.ToolResult) -> str:
-    return " ".join(result_text(result.content, result.structured)[:1000].split())
 
 
 def _step_prefix(event: events.Event) -> str:
@@ -160,4 +178,4 @@ def _step_prefix(event: events.Event) -> str:
 
 def format_progress(event: events.Progress) -> str:
     done = f"{event.progress / event.total:.0%}" if event.total else f"{event.progress:g}"
-    return " ".join([done, *event.message.split()])
+    return " ".join([done, *event.message.strip().rpartition("\n")[2].split()])

@@ -63,9 +63,9 @@ async def resume(
     async with host:
         if record.status == "failed" and (ending := await host.runs.ending(record)):
             note(f"It had failed: {ending.reason}\nIt is restarted from there, with a new budget.")
-        turn = await host.runs.resume(
-            record.id, frontend_for(json=json), approved=approved, yes=yes
-        )
+        json_answer = stored_spec(record).spec.answer_schema is not None
+        frontend = frontend_for(json=json, json_answer=json_answer)
+        turn = await host.runs.resume(record.id, frontend, approved=approved, yes=yes)
         return await _wait_for_turn(host, record, turn)
 
 

@@ -1,6 +1,8 @@
 """`vagus run`, and the options that it shares with the other commands that start a run."""
 
 import os
+from collections.abc import Sequence
+from json import loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,8 +11,8 @@ from msgspec.structs import replace
 
 from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
 from vagus.cli.frontend import exit_status, frontend_for
-from vagus.cli.output import note, print_json, print_result
-from vagus.cli.user_input import piped_text
+from vagus.cli.output import note, print_json, print_result, warn
+from vagus.cli.user_input import piped_bytes, piped_text, stdin_has_data
 from vagus.errors import ConfigError
 from vagus.events import RunStarted
 from vagus.runs.turns import TurnRequest
@@ -18,11 +20,21 @@ from vagus.runs.turns import TurnRequest
 if TYPE_CHECKING:
     from vagus.agent.spec import RunSpec
     from vagus.host import Host
+    from vagus.protocol.result import Json
+    from vagus.runs.attachments import Attached
 
 MAX_TASK_CHARACTERS = 4_000_000
+MAX_SCHEMA_BYTES = 1 << 20
 
 PinTargets = Annotated[
     tuple[str, ...], Parameter(help="Keep this file or resource URI in view. May be repeated.")
+]
+AttachFiles = Annotated[
+    tuple[str, ...],
+    Parameter(
+        help="Send this picture, text or document with the message. - is stdin. May be repeated.",
+        allow_leading_hyphen=True,
+    ),
 ]
 AllowGlobs = Annotated[
     tuple[str, ...], Parameter(help="Allow the tools that match this glob. May be repeated.")
@@ -40,6 +52,10 @@ async def run(
     ],
     /,
     *,
+    attach: AttachFiles = (),
+    output_schema: Annotated[
+        Path | None, Parameter(help="Answer with JSON that fits the JSON Schema in this file.")
+    ] = None,
     pin: PinTargets = (),
     allow: AllowGlobs = (),
     yes: AssumeYes = False,
@@ -51,36 +67,87 @@ async def run(
     json: AsJsonEvents = False,
     config: ConfigFile = None,
 ) -> int:
-    task = await read_task(task)
+    stdin_readers = [task, *attach].count("-")
+    if stdin_readers > 1:
+        raise ConfigError("Stdin can be read only once. Give - as the task or as one attachment.")
+    schema = _read_schema(output_schema) if output_schema else None
+    request = TurnRequest(message=await read_task(task))
+    if attach:
+        from vagus.runs.attachments import message_with
+
+        request = message_with(request.message, await read_attachments(attach))
+    stdin_noted = bool(stdin_readers) or _note_unread_stdin()
     async with open_host(config, model=model, watch=True) as host:
         spec = host.run_spec(
             pins=pin, allow=allow, yes=yes, plan=plan, max_steps=max_steps, profile=profile
         )
-        if detach:
-            return await _detach(host, spec, task, json=json)
-        return await run_here(host, spec, task, json=json)
+        spec = replace(spec, answer_schema=schema)
+        status = await (_detach if detach else run_here)(host, spec, request, json=json)
+    if not stdin_noted:
+        _note_unread_stdin()  # the program before the pipe may have been slow
+    return status
 
 
-async def run_here(host: "Host", spec: "RunSpec", task: str, *, json: bool) -> int:
+async def run_here(host: "Host", spec: "RunSpec", task: str | TurnRequest, *, json: bool) -> int:
     """Carry out a run of one turn in this process, and return its exit status."""
-    run_id = await host.runs.start(spec)
-    turn = await host.runs.send(run_id, TurnRequest(message=task), frontend_for(json=json))
+    request = TurnRequest(message=task) if isinstance(task, str) else task
+    frontend = frontend_for(json=json, json_answer=spec.answer_schema is not None)
+    turn = await host.runs.send(await host.runs.start(spec), request, frontend)
     return exit_status(await turn.wait())
 
 
-async def _detach(host: "Host", spec: "RunSpec", task: str, *, json: bool) -> int:
+async def _detach(host: "Host", spec: "RunSpec", request: TurnRequest, *, json: bool) -> int:
     """Hand a run to the workers, and print its id."""
     host.runs.require_workers()
     # Make file pins absolute, as a worker runs in another folder.
     pins = (str(Path(pin).absolute()) if os.path.exists(pin) else pin for pin in spec.pins)  # noqa: PTH110
     run_id = await host.runs.start(replace(spec, pins=tuple(pins)))
-    await host.runs.send(run_id, TurnRequest(message=task), detach=True)
+    await host.runs.send(run_id, request, detach=True)
     if json:
         print_json(RunStarted(run_id))
     else:
         print_result(run_id)
         note(f"To watch it, or answer its approvals: vagus watch {run_id}")
     return 0
+
+
+async def read_attachments(names: Sequence[str]) -> list["Attached"]:
+    """Read the files that `--attach` names, where "-" is stdin."""
+    from vagus.runs.attachments import MAX_ATTACHMENT_BYTES, attach_bytes, attach_file
+
+    return [
+        await attach_bytes("stdin", await piped_bytes(MAX_ATTACHMENT_BYTES + 1))
+        if name == "-"
+        else await attach_file(name)
+        for name in names
+    ]
+
+
+def _note_unread_stdin() -> bool:
+    if waiting := stdin_has_data():
+        warn("Data waits on stdin, and is not read. To send it with the task, add: --attach -")
+    return waiting
+
+
+def _read_schema(path: Path) -> "Json":
+    """Read a JSON Schema, and refuse one that no answer could be checked against."""
+    import jsonschema_rs
+
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_SCHEMA_BYTES + 1)
+        if len(content) > MAX_SCHEMA_BYTES:
+            raise ValueError(f"it is over {MAX_SCHEMA_BYTES >> 20} MiB")
+        schema = loads(content)
+        if not isinstance(schema, dict):
+            raise ValueError("it must hold one JSON object")
+        jsonschema_rs.validator_for(schema, offline=True)
+    except OSError as error:
+        raise ConfigError(f"Cannot read the schema {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
+        cause = str(error).partition("\n")[0][:300]
+        raise ConfigError(f"{path} is not a usable JSON Schema: {cause}.") from error
+    return schema
 
 
 async def read_task(task: str) -> str:

@@ -25,6 +25,26 @@ async def piped_text(limit: int) -> str:
     return await _read_in_thread(_open_stdin().read, limit)
 
 
+async def piped_bytes(limit: int) -> bytes:
+    """Read stdin to its end, but no more than `limit` bytes."""
+    # Latin-1 maps each byte to one character, so that the reader of text serves here too.
+    stdin = open(sys.stdin.fileno(), encoding="latin-1", newline="", closefd=False)  # noqa: SIM115
+    return (await _read_in_thread(lambda _: stdin.read(limit), limit)).encode("latin-1")
+
+
+def stdin_has_data() -> bool:
+    """Return whether a pipe or a file on stdin has something to read, without reading it."""
+    if sys.platform == "win32" or sys.stdin.isatty():
+        return False
+    import fcntl
+    import termios
+
+    try:
+        return any(fcntl.ioctl(sys.stdin.fileno(), termios.FIONREAD, bytes(4)))
+    except (OSError, ValueError):  # such as /dev/null
+        return False
+
+
 async def piped_lines(limit: int) -> AsyncIterator[str]:
     """Yield the lines of stdin, each of up to `limit` characters."""
     stdin = _open_stdin()

@@ -65,7 +65,7 @@ async def attach_bytes(name: str, content: bytes) -> Attached:
         if image := image_of({"type": "image", "data": base64.b64encode(content).decode()}):
             return image
         raise ConfigError(f"Cannot attach {name}: models take no picture this large. Shrink it.")
-    if b"\0" not in content and not content.startswith((b"%PDF-", b"{\\rtf")):
+    if b"\0" not in content and not content.startswith(b"%PDF-"):
         with suppress(UnicodeDecodeError):
             return AttachedText(name, content.decode("utf-8-sig"))
     return AttachedText(name, await _document_text(name, content))

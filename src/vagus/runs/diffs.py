@@ -1,12 +1,27 @@
-"""Shows an approver what a call would change in a file."""
+"""Shows an approver what a call would change in a file, and reads the diffs in events."""
 
 import difflib
+import re
 from functools import lru_cache
 from pathlib import Path
 
 from vagus.protocol.result import Json
 
 MAX_DIFF_BYTES = 2**20
+
+_LEFT_OUT = re.compile(r"^\[More changes|\[and \d+ more characters\]$")
+
+
+def diff_body(change: Json) -> list[str]:
+    """Return the diff of one of an event's `changes`, without its two lines of file names."""
+    diff: list[str] = change.get("diff") or []
+    return diff[2:] if diff and diff[0].startswith("--- ") else diff
+
+
+def is_whole(change: Json) -> bool:
+    """Return whether a change has a diff, and one that leaves nothing out."""
+    body = diff_body(change)
+    return bool(body) and not any(map(_LEFT_OUT.search, body))
 
 
 def preview_diff(tool: str, arguments: Json, folder: Path | None) -> list[str]:

@@ -10,20 +10,25 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from vagus.agent.spec import stored_spec
-from vagus.cli.chat import slash
-from vagus.cli.chat.mentions import mentioned_targets
-from vagus.cli.chat.session import ChatSession
+from vagus.cli.chat import shell, slash
+from vagus.cli.chat.session import ChatSession, is_command
 from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
 from vagus.cli.frontend import exit_status
 from vagus.cli.output import note, warn
 from vagus.cli.resume import host_for_run
-from vagus.cli.run import MAX_TASK_CHARACTERS, AllowGlobs, AssumeYes, MaxSteps, PinTargets
+from vagus.cli.run import (
+    MAX_TASK_CHARACTERS,
+    AllowGlobs,
+    AssumeYes,
+    MaxSteps,
+    PinTargets,
+    read_attachments,
+)
 from vagus.cli.signals import on_interrupt
 from vagus.cli.store import open_store
 from vagus.cli.user_input import piped_lines
 from vagus.errors import ConfigError, VagusError
 from vagus.runs.conversation import RunOptions
-from vagus.runs.turns import TurnRequest
 from vagus.store.journal import RunRecord
 
 RECENT_CHATS = 200
@@ -36,6 +41,9 @@ async def chat(
     latest: Annotated[
         bool, Parameter(name=("--continue", "-c"), help="Continue this folder's last chat.")
     ] = False,
+    attach: Annotated[
+        tuple[str, ...], Parameter(help="Send this file with the first message. May be repeated.")
+    ] = (),
     pin: PinTargets = (),
     allow: AllowGlobs = (),
     yes: AssumeYes = False,
@@ -44,6 +52,9 @@ async def chat(
     profile: ProfileName = None,
     config: ConfigFile = None,
 ) -> int:
+    if "-" in attach:
+        raise ConfigError("A chat reads its messages from stdin, so it cannot attach it too.")
+    attached = await read_attachments(attach)
     earlier = await _find_earlier_run(run, config) if run or latest else None
     new_host = (
         host_for_run(earlier, config) if earlier else open_host(config, model=model, watch=True)
@@ -54,6 +65,8 @@ async def chat(
         try:
             if earlier:
                 await session.continue_run(host.reopen(earlier.id, **options))
+            for each in attached:
+                session.attach(each)
             for target in pin:
                 await (await session.run()).pin(target)
             return await (_read_terminal if session.interactive else _read_stdin)(session)
@@ -65,11 +78,15 @@ async def _read_terminal(session: ChatSession) -> int:
     from vagus.cli.chat.editor import LineEditor
 
     editor = LineEditor(session)
+    session.screen = editor.screen
     note(f"Vagus on {session.model_name}. /help lists the commands; Ctrl-D leaves.")
     prefetch = asyncio.create_task(session.host.hub.tools(session.caller))
     try:
         while not session.ended and (line := await editor.read()) is not None:
             await _run_interruptible(_handle_line(session, line))
+            while session.backlog and not session.ended:
+                note(f"\n> {(line := session.backlog.popleft())}", "bold")
+                await _run_interruptible(_handle_line(session, line))
     finally:
         prefetch.cancel()
         await asyncio.gather(prefetch, return_exceptions=True)
@@ -89,24 +106,14 @@ async def _read_stdin(session: ChatSession) -> int:
 
 async def _handle_line(session: ChatSession, line: str) -> None:
     try:
-        if slash.is_command(line):
+        if is_command(line):
             await slash.execute(session, line.strip())
+        elif line.startswith("!") and session.interactive:  # piped lines may be anyone's text
+            await shell.run_command(session, line[1:].strip())
         elif line.strip():
-            for target in await mentioned_targets(session.host.catalog, line):
-                await _pin_mentioned(session, target)
-            await session.send(TurnRequest(message=line))
+            await session.say(line)
     except VagusError as error:
         warn(str(error))
-
-
-async def _pin_mentioned(session: ChatSession, target: str) -> None:
-    """Pin a mention, or warn. A tool may still read what cannot be pinned, like a spreadsheet."""
-    try:
-        await (await session.run()).pin(target)
-    except VagusError as error:
-        warn(f"{error} The model gets only its name.")
-    else:
-        note(f"Pinned {target}")
 
 
 async def _run_interruptible(work: Coroutine[Any, Any, None]) -> None:

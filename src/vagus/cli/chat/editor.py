@@ -13,6 +13,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from vagus.cli.chat import slash
+from vagus.cli.chat.screen import ChatScreen
 from vagus.cli.chat.session import ChatSession
 from vagus.cli.output import escape_controls, note
 from vagus.cli.tools import declared_arguments
@@ -46,16 +47,18 @@ class LineEditor:
             interrupt_exception=Interrupted,
             output=prompt_output(),
         )
+        self.screen = ChatScreen(self._session)
 
     async def read(self) -> str | None:
         """Read the next message. Return None if the user exits, by Ctrl-D or Ctrl-C twice."""
         print()
         warned = False
         while True:
+            draft, self.screen.line.draft = self.screen.line.draft, ""
             try:
                 # A reload may report while the user types.
                 with restoring_stdin(), patch_stdout(raw=True):
-                    return await self._session.prompt_async(handle_sigint=False)
+                    return await self._session.prompt_async(default=draft, handle_sigint=False)
             except EOFError:
                 return None
             except Interrupted:
@@ -92,7 +95,7 @@ class _ChatCompleter(Completer):
 
     async def _candidates(self, text: str) -> tuple[str, _Candidates]:
         """Return the end of the text that is to be replaced, and the candidates to replace it."""
-        if mention := re.search(r"(?:(?<![A-Za-z0-9])@|^/pin )([^\s@]*)$", text):
+        if mention := re.search(r"(?:(?<![A-Za-z0-9])@|^/pin |^/attach )([^\s@]*)$", text):
             return mention[1], await self._pin_candidates(mention[1])
         if not text.startswith("/"):
             return "", {}

@@ -1,11 +1,15 @@
-"""Finds the `@FILE` and `@URI` mentions in a message, which pin what they name."""
+"""Finds the `@FILE` and `@URI` mentions in a message, and pins or attaches what they name."""
 
 import os.path
 import re
 from itertools import islice
 
 from vagus.agent.context.pins import is_uri
+from vagus.cli.output import note, warn
+from vagus.errors import VagusError
 from vagus.hub.catalog import Catalog
+from vagus.runs.attachments import Attached, attach_file
+from vagus.runs.run import Run
 
 MAX_NAME_CHARACTERS = 1000
 
@@ -15,6 +19,26 @@ _MENTION = re.compile(
 )
 _BEFORE_CHINESE = re.compile(r"[A-Za-z0-9](?=[^\x00-\x7f])")
 _TRAILING_PUNCTUATION = ".,;:!?)"
+_ATTACHED = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf", ".docx", ".pptx")
+
+
+async def apply_mentions(catalog: Catalog, run: Run, message: str) -> list[Attached]:
+    """Pin the texts and resources that a message names, and return its pictures and documents.
+
+    Anything else gets a warning. A tool may still read it, as it can a spreadsheet.
+    """
+    attached = []
+    for target in await mentioned_targets(catalog, message):
+        try:
+            if target.lower().endswith(_ATTACHED) and not is_uri(target):
+                attached.append(await attach_file(target))
+                note(f"Attached {target}")
+            else:
+                await run.pin(target)
+                note(f"Pinned {target}")
+        except VagusError as error:
+            warn(f"{error} The model gets only its name.")
+    return attached
 
 
 async def mentioned_targets(catalog: Catalog, message: str) -> list[str]:

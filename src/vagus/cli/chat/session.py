@@ -1,22 +1,34 @@
 """The state of one `vagus chat`: its conversation and its screen."""
 
+import asyncio
+import re
 import sys
+from collections import deque
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 
 from msgspec.structs import replace
 
 from vagus.agent.agent import model_for
 from vagus.agent.spec import RunSpec
+from vagus.cli.chat.mentions import apply_mentions
 from vagus.cli.frontend import TerminalFrontend
-from vagus.cli.output import note
+from vagus.cli.output import note, warn
 from vagus.cli.user_input import can_ask
-from vagus.events import RunFinished, UserMessage
+from vagus.errors import ConfigError, VagusError
+from vagus.events import AttachedText, Notice, RunFinished, UserMessage
 from vagus.guard.caller import Caller
 from vagus.host import Host
+from vagus.runs.attachments import MAX_ATTACHMENTS, Attached, message_with
 from vagus.runs.run import Run
 from vagus.runs.turns import TurnRequest
 
 RECAP_MESSAGES = 3
+MAX_OUTPUTS = 5  # of `!command`s that go with one message: the latest
+
+
+def is_command(line: str) -> bool:
+    """Return whether a line is a slash command, and not a message that starts with a path."""
+    return re.match(r"\s*/[^\s/]+(\s|$)", line) is not None
 
 
 class ChatSession:
@@ -30,12 +42,10 @@ class ChatSession:
         self._spec = spec  # for each new conversation
         self._run: Run | None = None
         self._exit_stack = AsyncExitStack()
-        if self.interactive:
-            from vagus.cli.chat.screen import ChatScreen
-
-            self._screen: TerminalFrontend = ChatScreen()
-        else:
-            self._screen = TerminalFrontend()
+        self.screen = TerminalFrontend()
+        self.backlog: deque[str] = deque()  # typed during a turn, to be handled after it
+        self._attached: list[Attached] = []  # for the next message
+        self._outputs: deque[AttachedText] = deque(maxlen=MAX_OUTPUTS)
 
     async def run(self) -> Run:
         """Return the chat's run. It starts on first use, so only browsing leaves no record."""
@@ -88,10 +98,50 @@ class ChatSession:
         if run.state.turns and run.state.ended != "done":
             note("Its last turn did not finish. /retry goes on with it.", "yellow")
 
+    def attach(self, attached: Attached) -> None:
+        """Add an attachment to the next message."""
+        if len(self._attached) + len(self._outputs) >= MAX_ATTACHMENTS:
+            raise ConfigError(f"A message can have at most {MAX_ATTACHMENTS} attachments.")
+        self._attached.append(attached)
+
+    def add_output(self, output: AttachedText) -> None:
+        """Add a command's output to the next message."""
+        self._outputs.append(output)
+
+    async def say(self, line: str) -> None:
+        """Take a turn that begins with this message."""
+        mentioned = await apply_mentions(self.host.catalog, await self.run(), line)
+        attached = [*self._outputs, *self._attached, *mentioned]
+        self._outputs.clear()
+        self._attached.clear()
+        await self.send(message_with(line, attached))
+
     async def send(self, request: TurnRequest) -> None:
-        """Take one turn, and draw it as it happens."""
-        turn = await self.host.runs.send((await self.run()).id, request, self._screen)
-        self.last_turn = await turn.wait()
+        """Take one turn, draw it as it happens, and let what the user types steer it."""
+        run = await self.run()
+        typed: asyncio.Queue[str | None] = asyncio.Queue()
+        steering = asyncio.create_task(self._steer(run, typed))
+        try:
+            async with self.screen.listening(typed.put_nowait):
+                turn = await self.host.runs.send(run.id, request, self.screen)
+                self.last_turn = await turn.wait()
+        finally:
+            typed.put_nowait(None)
+            await steering
+
+    async def _steer(self, run: Run, typed: asyncio.Queue[str | None]) -> None:
+        """Pass each typed message to the turn. Commands, and what comes too late, wait for it."""
+        while (line := await typed.get()) is not None:
+            if is_command(line) or line.startswith("!"):
+                self.backlog.append(line)
+                self.screen.show(Notice(f"{line} runs after this turn. Esc stops the turn."))
+                continue
+            try:
+                request = message_with(line, await apply_mentions(self.host.catalog, run, line))
+                if not await self.host.runs.steer(run.id, request):
+                    self.backlog.append(line)
+            except VagusError as error:
+                warn(str(error))
 
     async def close(self) -> None:
         """Release the run. The next message starts a new one."""

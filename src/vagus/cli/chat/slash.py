@@ -1,30 +1,30 @@
 """The slash commands. Each is a function, and the first line of its docstring is its help."""
 
-import re
 import shlex
+import sys
 from collections.abc import Awaitable, Callable
 
+from vagus.agent.state import UNDO
 from vagus.cli.chat.session import ChatSession
 from vagus.cli.common import report_server_problems
-from vagus.cli.output import escape_controls, note, print_result, print_table
+from vagus.cli.output import escape_controls, note, print_result, print_table, styled
+from vagus.cli.results import change_lines
 from vagus.cli.tools import declared_arguments, print_prompts, print_resources, print_tools
 from vagus.cli.user_input import ask, can_ask
 from vagus.errors import ConfigError
 from vagus.hub.filtered import is_hidden
 from vagus.protocol.result import Json
+from vagus.runs.attachments import attach_file
 from vagus.runs.turns import Prompt, TurnRequest
 
 _EXTRA_HELP = (
-    ("@FILE, @URI", "Pin it, from inside a message."),
+    ("@FILE, @URI", "Pin it from inside a message, or attach a picture or a document."),
+    ("!COMMAND", "Run it in your shell. The model sees the output with your next message."),
     ("/SERVER__PROMPT", "Use a server's prompt. Give its arguments as KEY=VALUE."),
     ("Alt-Enter, \\", "Begin a new line in the same message."),
-    ("Ctrl-C", "Cancel the reply or the call, and keep the conversation."),
+    ("Typing", "While the agent works, the model reads your line at its next step."),
+    ("Esc, Ctrl-C", "Stop the reply or the call, and keep the conversation."),
 )
-
-
-def is_command(line: str) -> bool:
-    """Return whether a line is a slash command, and not a message that starts with a path."""
-    return re.match(r"\s*/[^\s/]+(\s|$)", line) is not None
 
 
 async def execute(session: ChatSession, line: str) -> None:
@@ -130,6 +130,14 @@ async def _unpin(session: ChatSession, target: str) -> None:
     await _pin(session, "")
 
 
+async def _attach(session: ChatSession, name: str) -> None:
+    """Send a picture, a text or a document with your next message."""
+    if not (name := name.removeprefix("@").strip("\"'")):
+        raise ConfigError("Name a file: /attach FILE")
+    session.attach(await attach_file(name))
+    note(f"{name} goes with your next message.")
+
+
 async def _model(session: ChatSession, name: str) -> None:
     """Show the model, or switch to another."""
     if name:
@@ -152,6 +160,35 @@ async def _context(session: ChatSession, _: str) -> None:
         f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), "
         f"{usage.output_tokens:,} out{cost}."
     )
+
+
+async def _compact(session: ChatSession, focus: str) -> None:
+    """Replace the conversation by a summary. Add words to say what it must keep."""
+    if session.has_turns:
+        run = await session.run()
+        before = (await run.context_sizes())["history"]
+        note("Summarizing…")
+        if await run.compact(focus):
+            after = (await run.context_sizes())["history"]
+            note(f"The history went from about {before:,} tokens to {after:,}.")
+            return
+    note("There is too little to summarize.")
+
+
+async def _diff(session: ChatSession, text: str) -> None:
+    """Show this conversation's changes to files, or to those whose path has this text."""
+    calls = (await session.run()).state.sent if session.has_turns else []
+    results = [each.result for each in calls if not (each.undone or UNDO in each.id)]
+    changes = [change for each in results if each for change in each.changes]
+    changes = sorted((each for each in changes if text in each["path"]), key=lambda c: c["path"])
+    for line, style in change_lines(changes):
+        print(styled(line, style, sys.stdout))
+    if not changes:
+        note(
+            "No bundled tool has changed such a file."
+            if text
+            else "No bundled tool has changed a file."
+        )
 
 
 async def _retry(session: ChatSession, _: str) -> None:
@@ -183,7 +220,7 @@ COMMANDS: dict[str, Callable[[ChatSession, str], Awaitable[None]]] = {
     command.__name__.lstrip("_"): command
     for command in (
         *(_help, _tools, _servers, _resources, _prompts, _reload),
-        *(_pin, _unpin, _model, _context, _retry, _undo, _new, _exit),
+        *(_pin, _unpin, _attach, _model, _context, _compact, _diff, _retry, _undo, _new, _exit),
     )
 }
 _ALIASES = {"quit": "exit", "clear": "new"}

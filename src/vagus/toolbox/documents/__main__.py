@@ -1,0 +1,31 @@
+"""Prints a document's or a text file's text as UTF-8. The host reads attachments with this."""
+
+import sys
+from pathlib import Path
+
+from mcp.server.mcpserver.exceptions import ToolError
+
+from vagus.toolbox.documents import SUFFIXES, UnreadableDocument, as_markdown, read_document
+from vagus.toolbox.text import read_text
+
+_PLAIN = (".txt", ".text", ".rst", ".md", ".markdown", ".mdx", ".html", ".htm")
+
+
+def text_of(path: Path) -> str:
+    if path.suffix.lower() in SUFFIXES and path.suffix.lower() not in _PLAIN:
+        return as_markdown(read_document(path))
+    file = read_text(path)
+    guess = f"\n[The encoding was guessed to be {file.encoding}.]" if file.guessed else ""
+    return file.text + guess
+
+
+if __name__ == "__main__":
+    try:
+        sys.stdout.buffer.write(text_of(Path(sys.argv[1])).encode(errors="replace"))
+    except UnreadableDocument as error:
+        sys.exit(f"{str(error).rstrip('.')}.")
+    except ToolError:
+        sys.exit(
+            "it is not text, a picture, or a PDF, Word or PowerPoint file. "
+            "Name it in the message instead, so that a tool can open it."
+        )
