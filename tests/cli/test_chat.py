@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 from hypothesis import given, settings
@@ -92,6 +93,60 @@ def test_replacing_a_file_shows_the_difference(tmp_path):
     assert "-old" in shown
     assert "+new" in shown
     assert (tmp_path / "a.txt").read_text() == "same\nold\n"
+
+
+def test_typing_steers_answers_no_question_and_esc_stops_the_turn(tmp_path, config):
+    asked, typed = threading.Event(), threading.Event()
+
+    def slow(_):
+        asked.set()
+        typed.wait(60)
+        return call("notes__add", text="x")
+
+    with (
+        ScriptedServer([slow, call("notes__wait"), "Stopped."]) as model,
+        Screen("chat", "--allow", "*wait", "--config", config(model), cwd=tmp_path) as screen,
+    ):
+        screen.answer(PROMPT, "go")
+        asked.wait(60)
+        screen.answer("Esc stops.", "yes")
+        screen.send("draft")
+        screen.until("draft")
+        typed.set()
+        screen.answer("Allow?", "n")
+        screen.until("25% begun")
+        screen.send("\x1b")
+        screen.until("Interrupted.")
+        screen.answer("draft", " kept")
+        screen.until("Stopped.")
+    assert not (tmp_path / "notes.txt").exists()
+    assert said(model.requests[1]) == ["go", "yes"]
+    assert said(model.requests[2])[-1] == "draft kept"
+
+
+def test_a_folder_is_granted_edits_are_diffs_and_a_commands_output_reaches_the_model(tmp_path):
+    (tmp_path / "src").mkdir()
+    names = ("src/a", "src/b", "c")
+    writes = [call("files__write_file", path=name, content=f"in {name}\n") for name in names]
+    with ScriptedServer([*writes, "Written."]) as model:
+        config = write_config(
+            tmp_path, model=model.config, mcpServers={"files": {"builtin": "files"}}
+        )
+        with Screen("chat", "--config", config, cwd=tmp_path) as screen:
+            screen.answer(PROMPT, "!echo $((6 * 7)); exit 3")
+            screen.until("Exit status 3.")
+            screen.answer(PROMPT, "Write.")
+            assert "changes to files in src/" in screen.answer("Allow?", "r docs")
+            screen.until("not among")
+            screen.answer("Allow?", "r")
+            screen.until("+in src/b")
+            screen.until("+in c")
+            screen.answer("Allow?", "n")
+            screen.until("Written.")
+            screen.answer(PROMPT, "/diff")
+            assert "src/a (new, +1 -0)" in screen.until("+in src/b")
+    assert "42\n[Exit status 3.]" in said(model.requests[0])[0]
+    assert [(tmp_path / name).exists() for name in names] == [True, True, False]
 
 
 def test_piped_lines_are_messages_and_commands(tmp_path, config):

@@ -1,6 +1,5 @@
 """Shows an approver what a call would change in a file, and reads the diffs in events."""
 
-import difflib
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -44,6 +43,8 @@ def preview_diff(tool: str, arguments: Json, folder: Path | None) -> list[str]:
 
 @lru_cache(16)  # the console asks again every second
 def _unified_diff(before: str, after: str) -> list[str]:
+    import difflib
+
     if max(len(before), len(after)) > MAX_DIFF_BYTES:
         return []
     return list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm=""))[2:]

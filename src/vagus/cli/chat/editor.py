@@ -58,7 +58,9 @@ class LineEditor:
             try:
                 # A reload may report while the user types.
                 with restoring_stdin(), patch_stdout(raw=True):
-                    return await self._session.prompt_async(default=draft, handle_sigint=False)
+                    return await self._session.prompt_async(
+                        default=draft, pre_run=self._complete_draft, handle_sigint=False
+                    )
             except EOFError:
                 return None
             except Interrupted:
@@ -68,6 +70,10 @@ class LineEditor:
                     return None
                 warned = True
                 note("Press Ctrl-C again to leave.")
+
+    def _complete_draft(self) -> None:
+        if (buffer := self._session.default_buffer).text:
+            buffer.start_completion()
 
 
 class _ChatCompleter(Completer):

@@ -67,7 +67,8 @@ class ChatScreen(TerminalFrontend):
                 self._calls[event.id] = format_call(event)
             case events.Progress():
                 self._progress[event.id] = event
-            case events.ToolResult():
+            case events.ToolResult() if event.status != "interrupted":  # shown as its turn ended
+                self._calls.setdefault(event.id, event.tool)  # if it began in an earlier turn
                 self._end_call(event.id, self._result_lines(event), failed=event.is_error)
             case events.Plan():
                 self._plans[event.id] = event

@@ -30,6 +30,8 @@ class EditorFrontend(Frontend):
         match event:
             case events.ToolCall():
                 self._unfinished.add(event.id)
+            case events.ToolResult(status="interrupted"):
+                return  # it was shown as failed when its turn ended
             case events.ToolResult():
                 self._unfinished.discard(event.id)
             case events.RunFinished():
