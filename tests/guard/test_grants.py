@@ -20,7 +20,9 @@ def command(text, **more):
 
 def write(*paths, server="files", **more):
     changes = [{"path": str(path), "action": "replace"} for path in paths]
-    return ApprovalRequired("1", f"{server}__write", {}, "", server, changes=changes, **more)
+    return ApprovalRequired(
+        "1", f"{server}__write", {"path": ""}, "", server, changes=changes, **more
+    )
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from vagus.sandbox.steering import steers
 from vagus.sources.primitive import Primitive
 from vagus.store.approvals import RememberedApprovals, Subject
 
+_FILE_ARGUMENTS = frozenset({"path", "source", "destination", "change"})
 _KIND = "grant"  # of its row among the remembered approvals
 
 # Plain words and quoted text, with nothing that makes a shell chain, redirect or substitute.
@@ -51,8 +52,8 @@ def suggest(approval: ApprovalRequired, project: Path) -> Grant | None:
     if "command" in approval.arguments:
         words = command_words(approval.arguments["command"])
         return Grant(prefix=shlex.join(_usual_prefix(words))) if words else None
-    if not approval.changes:
-        return Grant()
+    if not (approval.changes and _FILE_ARGUMENTS & approval.arguments.keys()):
+        return Grant()  # any file that it writes is a by-product, like a mail's draft
     folders = [Path(os.path.realpath(each["path"])).parent for each in approval.changes]
     try:
         grant = Grant(folder=os.path.commonpath(folders))
