@@ -149,6 +149,31 @@ def test_a_folder_is_granted_edits_are_diffs_and_a_commands_output_reaches_the_m
     assert [(tmp_path / name).exists() for name in names] == [True, True, False]
 
 
+def test_undo_and_rewind_show_a_preview_and_wait_for_a_yes(tmp_path):
+    a, b = (call("files__write_file", path=name, content="x") for name in ("a.txt", "b.txt"))
+    with ScriptedServer([a, "Wrote a.", b, "Wrote b.", "Skipped."]) as model:
+        config = write_config(
+            tmp_path, model=model.config, mcpServers={"files": {"builtin": "files"}}
+        )
+        with Screen("chat", "--yes", "--config", config, cwd=tmp_path) as screen:
+            screen.answer(PROMPT, "first")
+            screen.until("Wrote a.")
+            screen.answer(PROMPT, "/undo")
+            assert "a.txt" in screen.answer("Go ahead?", "n")
+            screen.until("\n")
+            screen.answer(PROMPT, "second")
+            screen.until("Wrote b.")
+            screen.answer(PROMPT, "/rewind")
+            screen.answer("before turn:", "2")
+            preview = screen.answer("Go ahead?", "y")
+            assert "b.txt" in preview and "a.txt" not in preview
+            screen.until("Rewound")
+            screen.answer("second", ", not")  # the message is offered again
+            screen.until("Skipped.")
+    assert [file.name for file in tmp_path.glob("*.txt")] == ["a.txt"]
+    assert said(model.requests[-1]) == ["first", "second, not"]
+
+
 def test_piped_lines_are_messages_and_commands(tmp_path, config):
     (tmp_path / "计划.txt").write_text("周五发布", encoding="utf-8")
     (tmp_path / "表.xlsx").write_bytes(b"PK\xff")

@@ -82,6 +82,9 @@ class TerminalFrontend(PromptingFrontend):
         """Pass on each line that the user types during the block. Only the chat's screen can."""
         yield
 
+    def suggest(self, message: str) -> None:
+        """Put a message in the next prompt, for the user to edit. Only the chat's screen can."""
+
     async def approve(self, approval: events.ApprovalRequired) -> events.Answer | None:
         answer = await super().approve(approval)
         if answer and answer.arguments is None and approval.changes:

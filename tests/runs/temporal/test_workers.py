@@ -100,6 +100,25 @@ async def test_a_detached_run_waits_for_approval_on_no_worker(cluster, tmp_path)
         assert r.notes() == ["a", "a"]
 
 
+async def test_a_workers_turn_is_steered_from_another_process(cluster, tmp_path):
+    asked, steered = threading.Event(), threading.Event()
+
+    def slow(_):
+        asked.set()
+        steered.wait(120)
+        return call("notes__count")
+
+    async with rig(cluster, tmp_path, [slow, "Blue."]) as r:
+        r.worker()
+        run_id = await r.start("Pick.", yes=True)
+        await eventually(asked.is_set)
+        await r.runs.send(run_id, TurnRequest(message="Use blue.", steer=True))
+        steered.set()
+        assert (await r.ended(run_id)).answer == "Blue."
+        assert [each.steering for each in await r.events(run_id, "user_message")] == [False, True]
+        assert len(await r.events(run_id, "run_finished")) == 1
+
+
 async def test_a_watched_run_asks_each_question_in_the_terminal(cluster, tmp_path):
     def watch(run_id, config):
         with Screen("resume", run_id, "--config", config) as screen:

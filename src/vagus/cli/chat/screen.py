@@ -33,6 +33,7 @@ class ChatScreen(TerminalFrontend):
         super().__init__()
         self.line = SteeringLine(editor, self._status)
         self._console = Console(file=sys.stdout, highlight=False)
+        self._is_report = False  # the turn's answer is a list of calls, and not Markdown
         self._queued: list[str] = []  # messages that the model has yet to read
         self._spinner = Spinner("dots", style="cyan")
         self._tail = ""  # the part of the reply whose block is still open
@@ -50,8 +51,13 @@ class ChatScreen(TerminalFrontend):
         finally:
             await self.line.close()
 
+    def suggest(self, message: str) -> None:
+        self.line.draft = self.line.draft or message
+
     def _draw(self, event: events.Event) -> None:
         match event:
+            case events.UndoBegun() | events.Rewound():
+                self._is_report = True
             case events.MessageQueued():
                 self._queued.append(event.text)
             case events.UserMessage(steering=True):
@@ -139,7 +145,11 @@ class ChatScreen(TerminalFrontend):
         while self._plans:
             self._print(todo_list(self._plans.popitem()[1]), "dim")
         if finished.answer.strip() != self._reply.strip():
-            self._print_markdown(finished.answer)
+            if self._is_report:
+                self._print(finished.answer, "")
+            else:
+                self._print_markdown(finished.answer)
+        self._is_report = False
         if finished.status != "done":
             style = "red" if finished.status == "failed" else "yellow"
             self._print(f"{finished.reason} /retry goes on from here.", style)

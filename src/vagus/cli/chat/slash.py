@@ -10,7 +10,7 @@ from vagus.cli.common import report_server_problems
 from vagus.cli.output import escape_controls, note, print_result, print_table, styled
 from vagus.cli.results import change_lines
 from vagus.cli.tools import declared_arguments, print_prompts, print_resources, print_tools
-from vagus.cli.user_input import ask, can_ask
+from vagus.cli.user_input import ask, can_ask, confirm
 from vagus.errors import ConfigError
 from vagus.hub.filtered import is_hidden
 from vagus.protocol.result import Json
@@ -199,10 +199,38 @@ async def _retry(session: ChatSession, _: str) -> None:
 
 
 async def _undo(session: ChatSession, _: str) -> None:
-    """Undo the calls of this whole conversation, last first."""
+    """Undo the calls of this whole conversation, after a preview."""
     if not session.has_turns:
         raise ConfigError("There is nothing to undo yet.")
-    await session.send(TurnRequest(undo=True))
+    if await _agrees_to_preview(session, None):
+        await session.send(TurnRequest(undo=True))
+
+
+async def _rewind(session: ChatSession, number: str) -> None:
+    """Take the conversation and the files back to before a turn, after a preview."""
+    turns = list((await session.run()).state.turn_starts) if session.has_turns else []
+    if not turns:
+        raise ConfigError("There is no turn to rewind to.")
+    if not number:
+        print_table([(str(n), turn.text[:200]) for n, turn in enumerate(turns, 1)])
+        if not session.interactive:
+            return
+        if not (number := (await ask("Rewind to before turn: ") or "").strip()):
+            return
+    if not (number.isdecimal() and len(number) < 10):
+        raise ConfigError(f"Give the number of a turn, from 1 to {len(turns)}.")
+    if await _agrees_to_preview(session, int(number)):
+        await session.send(TurnRequest(rewind=int(number)))
+        session.screen.suggest(turns[int(number) - 1].text)
+
+
+async def _agrees_to_preview(session: ChatSession, turn: int | None) -> bool:
+    """Show what an undo or a rewind would do, and ask. A script's command is its agreement."""
+    if not session.interactive:
+        return True
+    preview = await session.host.runs.preview_undo((await session.run()).id, turn)
+    print_result(str(preview))
+    return bool(preview) and await confirm("Go ahead?")
 
 
 async def _new(session: ChatSession, _: str) -> None:
@@ -220,7 +248,20 @@ COMMANDS: dict[str, Callable[[ChatSession, str], Awaitable[None]]] = {
     command.__name__.lstrip("_"): command
     for command in (
         *(_help, _tools, _servers, _resources, _prompts, _reload),
-        *(_pin, _unpin, _attach, _model, _context, _compact, _diff, _retry, _undo, _new, _exit),
+        *(
+            _pin,
+            _unpin,
+            _attach,
+            _model,
+            _context,
+            _compact,
+            _diff,
+            _retry,
+            _undo,
+            _rewind,
+            _new,
+            _exit,
+        ),
     )
 }
 _ALIASES = {"quit": "exit", "clear": "new"}
