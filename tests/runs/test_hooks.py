@@ -1,5 +1,6 @@
 import asyncio
 import json
+import sys
 
 import psutil
 import pytest
@@ -13,6 +14,7 @@ from vagus.config.loading import load_config
 from vagus.config.trust import grant_trust
 from vagus.hub.hooks import CallHook
 from vagus.protocol.content import value_of
+from vagus.runs.programs import LimitedOutput, run_program
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +60,18 @@ async def test_a_hook_that_hangs_or_is_missing_denies_and_leaves_no_process(tmp_
     await eventually(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie")
     async with Host({"hooks": {"beforeCall": [{"command": ["no-such"]}]}}, tools=[add]) as host:
         assert "could not be started" in str(await host.call("add", {"amount": 1}))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the commands use uvloop elsewhere")
+@pytest.mark.parametrize(("script", "printed"), [("wc -c", "1048576"), ("echo unread", "unread")])
+def test_a_program_gets_its_input_on_the_commands_event_loop_too(tmp_path, script, printed):
+    import uvloop
+
+    output = LimitedOutput(100)
+    running = run_program(
+        ["sh", "-c", script], tmp_path, stdin=bytes(2**20), stdout=output, stderr=output
+    )
+    assert (uvloop.run(asyncio.wait_for(running, 60)), output.text()) == (0, printed)
 
 
 async def test_a_hook_need_not_read_a_large_input():

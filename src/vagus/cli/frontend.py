@@ -180,5 +180,8 @@ def _step_prefix(event: events.Event) -> str:
 
 
 def format_progress(event: events.Progress) -> str:
-    done = f"{event.progress / event.total:.0%}" if event.total else f"{event.progress:g}"
-    return " ".join([done, *event.message.strip().rpartition("\n")[2].split()])
+    """Return the share that is done, if it is known, and the last line of the message."""
+    words = event.message.strip().rpartition("\n")[2].split()
+    if event.total:
+        return " ".join([f"{event.progress / event.total:.0%}", *words])
+    return " ".join(words) or f"{event.progress:g}"

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 from vagus.background import wait_first
 
@@ -61,9 +62,9 @@ async def run_program(
         Pipes, *argv, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
     )
     try:
-        writer = process.get_pipe_transport(0)
-        if isinstance(writer, asyncio.BaseTransport) and not writer.is_closing():
-            writer.write(stdin)  # type: ignore[attr-defined]
+        writer = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
+        if not writer.is_closing():
+            writer.write(stdin)
             writer.close()
         await wait_first(exited)
         await wait_first(drained, seconds=_DRAIN_SECONDS)
