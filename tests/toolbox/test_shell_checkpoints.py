@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tests.support.shell import project, shell_in, tree, write
+from tests.support.shell import git, project, shell_in, tree, write
 from vagus.toolbox.shell import snapshots
 
 __all__ = ["project"]
@@ -70,6 +70,14 @@ async def test_undo_spares_later_edits_and_names_what_it_cannot_restore(project,
     assert ((project / "a").read_text(), (project / "b").read_text()) == ("1", "mine")
     assert "b has changed since" in text and "big has no saved copy" in text
     assert "node_modules" in text
+
+
+async def test_undo_leaves_a_new_repository_whole(project):
+    async with shell_in(project, sandbox=False) as shell:
+        ran = await shell.run("git init -q; touch a")
+        git(project, "commit", "--allow-empty", "-qm", "mine")
+        await shell.undo(ran)
+    assert (git(project, "log", "--format=%s"), tree(project)) == ("mine\n", {})
 
 
 @BOTH

@@ -84,10 +84,13 @@ class Git:
             variables["GIT_INDEX_FILE"] = str(index)
         return self._run(arguments, variables, stdin, ok_codes)
 
-    def entries(self, index: Path | None = None) -> dict[str, IndexEntry]:
-        """Return the tracked files, by their paths from the folder."""
+    def entries(
+        self, index: Path | None = None, below: Sequence[str] = ()
+    ) -> dict[str, IndexEntry]:
+        """Return the tracked files, by their paths from the folder. `below` selects some."""
         entries = {}
-        for line in os.fsdecode(self.run("ls-files", "-svz", index=index)).split("\0")[:-1]:
+        listed = self.run("ls-files", "-svz", "--", *below, index=index)
+        for line in os.fsdecode(listed).split("\0")[:-1]:
             details, _, name = line.partition("\t")
             entries[name] = IndexEntry(*details.split()[:3])
         return entries

@@ -15,6 +15,7 @@ SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "
 
 _SCRIPT_SUFFIXES = frozenset({".py", ".js", ".mjs", ".cjs", ".ts", ".jar", ".dll", ".rb", ".sh"})
 _MAX_LINKS = 16
+_DISTRIBUTION_PROGRAMS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _PERSONAL_FOLDERS = ("Desktop", "Documents", "Downloads", ".config", ".local", ".local/share")
 # What the programs in a folder of the PATH load from elsewhere: the variable that says where,
 # the usual place in the home folder, and the parts of it that hold no credentials.
@@ -58,6 +59,7 @@ def required_paths(argv: Sequence[str], cwd: Path, writable: Sequence[Path]) -> 
 def toolchain_paths(environment: Mapping[str, str], writable: Sequence[Path]) -> list[Path]:
     """Return the folders on the `PATH`, and the installations that their programs belong to."""
     paths: list[Path] = []
+    system = tuple(f"{folder}/" for folder in SYSTEM_FOLDERS)
     for entry in dict.fromkeys(environment.get("PATH", "").split(os.pathsep)):
         folder = Path(entry)
         if not folder.is_absolute() or not os.path.isdir(folder) or _is_personal(real(folder)):  # noqa: PTH112
@@ -67,12 +69,12 @@ def toolchain_paths(environment: Mapping[str, str], writable: Sequence[Path]) ->
         paths += [folder, *_package_folders(folder / "program")]
         with suppress(OSError), os.scandir(folder) as programs:
             for program in programs:
-                if program.is_symlink() and not program.path.startswith(("/usr/bin", "/bin")):
+                is_followed = program.is_symlink() and entry not in _DISTRIBUTION_PROGRAMS
+                if is_followed and not os.path.realpath(program).startswith(system):
                     paths += _installation(Path(program.path))
                 for variable, usual, parts in _COMPANIONS.get(program.name, ()):
                     place = Path(environment.get(variable) or Path.home() / usual)
                     paths += [place / part for part in parts.split()]
-    system = tuple(f"{folder}/" for folder in SYSTEM_FOLDERS)
     return [
         path
         for path in dict.fromkeys(paths)

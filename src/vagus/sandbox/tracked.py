@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 
 from vagus.sandbox.folders import home
-from vagus.sandbox.git import Checkout, Git, GitError, excludes_with, is_below
+from vagus.sandbox.git import Checkout, Git, GitError, excludes_with
 from vagus.sandbox.layout import Layout
 
 _TEMPLATE_WORDS = frozenset({"example", "sample", "template", "dist"})
@@ -21,7 +21,7 @@ def reveal_templates(layout: Layout, checkout: Checkout) -> None:
     """Stop hiding the templates that the repository tracks."""
     if names := checkout.names_of(path for path in layout.secrets if is_template(path.name)):
         with suppress(GitError):
-            tracked = Git(checkout.top).entries()
+            tracked = Git(checkout.top).entries(below=names)
             for name in tracked.keys() & names:
                 layout.reveal(checkout.top / name)
 
@@ -36,7 +36,7 @@ def show_as_committed(layout: Layout, checkout: Checkout) -> None:
         return
     git = Git(checkout.top)
     try:
-        tracked = {name: entry for name, entry in git.entries().items() if is_below(name, hidden)}
+        tracked = git.entries(below=hidden)
     except GitError:
         return
     excludes = excludes_with(checkout, layout.hidden())

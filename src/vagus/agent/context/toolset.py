@@ -59,6 +59,8 @@ def to_tool_spec(tool: Json) -> ToolSpec:
 def brief_definition(tool: Json) -> Json:
     """Return a tool as a small model sees it: less what its `vagus/brief` says to leave out."""
     brief = object_at(object_at(tool, "_meta"), "vagus/brief")
+    if brief.get("hidden"):
+        return tool | {"_meta": {"vagus/hidden": True}}
     if not isinstance(omit := brief.get("omit"), list):
         return tool
     schema = object_at(tool, "inputSchema")

@@ -133,7 +133,12 @@ class Checkpoints:
         interrupted: str | None = None,
     ) -> str:
         """Save what undo needs, and return its id. `interrupted` is a key to find it without."""
-        return self._save(_Record(files=_stored(files), remains=list(remains)), change, interrupted)
+        # Undoing `git init` file by file would wreck whatever has been committed there since.
+        outside_git = [each for each in files if f"{os.sep}.git{os.sep}" not in each.path + os.sep]
+        if len(outside_git) < len(files) and GIT_REMAINS not in remains:
+            remains = [*remains, GIT_REMAINS]
+        record = _Record(files=_stored(outside_git), remains=list(remains))
+        return self._save(record, change, interrupted)
 
     def hold(
         self, files: Sequence[Difference], git: Sequence[Difference], committed: Sequence[str]

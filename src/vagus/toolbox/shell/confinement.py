@@ -20,6 +20,7 @@ from vagus.toolbox.shell.session import OUTPUT_FOLDER, SessionFolders
 MAX_REPOSITORIES = 16  # the others are read-only
 _MAX_READ_ONLY_MOUNTS = 200
 _MAX_SCRATCH_FOLDERS = 2000  # searched for what a command wrote
+_ENVIRONMENTS = [f"{folder}/pyvenv.cfg" for folder in ("*", "*/.venv", "*/venv", ".[tn]ox/*")]
 _HOME_CACHES = (".cache", ".npm", ".cargo", ".rustup", "go")
 # A command sees only a copy of the refs, so it cannot tell which objects are still in use.
 _NO_PRUNING = {"GIT_CONFIG_PARAMETERS": "'gc.auto=0' 'gc.pruneExpire=never'"}
@@ -54,7 +55,7 @@ class Confinement:
         allowed = [path for path in roots.allowed if path.exists() and roots.holds(path)]
         write = [*roots.folders, *allowed, *(real(path, self._root) for path in sandbox.write)]
         programs = [*python_paths(), *toolchain_paths(os.environ, write)]
-        for pattern in ("*/pyvenv.cfg", "*/*/pyvenv.cfg"):
+        for pattern in _ENVIRONMENTS:
             for marker in (marker for root in roots.folders for marker in root.glob(pattern)):
                 programs += base_python_paths(marker.parent / "bin/python")
         self.layout = build_layout(

@@ -12,6 +12,7 @@ import sqlite3
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from vagus.sandbox.git import Checkout, Git, IndexEntry, excludes_with, is_below
@@ -49,8 +50,13 @@ class RepositoryCopy:
         self._whole, self._guarded = whole and not guarded, guarded
         self._index = folder / self._own / "index"
         self._copied: dict[str, os.stat_result] = {}
-        self._entries: dict[str, IndexEntry] = {}
+        self._original_index = folder.with_suffix(".index")
         self._masked: list[str] = []  # tracked files that the command cannot see
+
+    @cached_property
+    def _entries(self) -> dict[str, IndexEntry]:
+        """What the index held when the command began."""
+        return self.git.entries(self._original_index)
 
     def mount(self, layout: Layout, *, writable: bool) -> None:
         """Make the copy, and put it in the place of the real folder."""
@@ -99,19 +105,16 @@ class RepositoryCopy:
         """Keep Git from taking what the sandbox does not show for changes by the user."""
         top, hidden = self.checkout.top, layout.hidden()
         (self._copy / "info/exclude").write_bytes(excludes_with(self.checkout, hidden))
-        self._entries = self.git.entries()
+        if self._index.exists():
+            shutil.copy2(self._index, self._original_index)
         hidden_names = self.checkout.names_of(hidden)
-        seen = None if layout.is_visible(top) else self.checkout.names_of(layout.listed)
-        prefixes = tuple(hidden_names)
-        self._masked = [
-            name
-            for name, entry in self._entries.items()
-            if entry.flag == "H"
-            and (
-                (name.startswith(prefixes) and is_below(name, hidden_names))
-                or (seen is not None and not is_below(name, seen))
-            )
-        ]
+        unseen = self.git.entries(self._original_index, below=hidden_names) if hidden_names else {}
+        if not layout.is_visible(top):
+            seen = self.checkout.names_of(layout.listed)
+            unseen |= {
+                name: entry for name, entry in self._entries.items() if not is_below(name, seen)
+            }
+        self._masked = [name for name, entry in unseen.items() if entry.flag == "H"]
         self._mark("--skip-worktree", self._masked)
 
     def _mark(self, flag: str, names: Sequence[str]) -> None:

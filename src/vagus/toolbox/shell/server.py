@@ -27,6 +27,7 @@ _LIVE_SECONDS = 1.0  # between reports of new output
 _HEARTBEAT_SECONDS = 5.0  # between reports when there is none
 _ALWAYS_ASK = {"vagus/ask": "the sandbox is off, so this runs with all of your rights"}
 _HIDDEN = {"vagus/hidden": True}
+_FOR_JOBS = {"vagus/brief": {"hidden": True}}  # a small model is not offered `background`
 _UNDOABLE = {"vagus/undo": {"tool": "undo", "arguments": {"change": "{result.change}"}}}
 
 _Seconds = Annotated[float | None, Field(gt=0, le=MAX_SECONDS)]
@@ -74,7 +75,7 @@ def _add_command_tools(
 ) -> None:
     sandbox, shell = project.sandbox, environment.shell()
     is_local = sandbox is not None and not sandbox.network
-    local = {"vagus/local": True} if is_local else {}
+    local: dict[str, Any] = {"vagus/local": True} if is_local else {}
 
     def command_meta(argument: str, description: str) -> dict[str, Any]:
         interrupted = {"tool": "undo", "arguments": {"interrupted": f"{{arguments.{argument}}}"}}
@@ -148,7 +149,7 @@ def _add_command_tools(
             return job
         raise ToolError(f"There is no job {name[:40]}. Jobs end when their run does.")
 
-    @server.reads(outside=not is_local, meta=local)
+    @server.reads(outside=not is_local, meta=local | _FOR_JOBS)
     async def read_job(
         context: Context[None, Any],
         job: str,
@@ -158,7 +159,9 @@ def _add_command_tools(
         await _follow(find(job), context, wait_seconds)
         return _result(find(job))
 
-    @server.acts(outside=not is_local, destructive=False, idempotent=True, meta=local | _UNDOABLE)
+    @server.acts(
+        outside=not is_local, destructive=False, idempotent=True, meta=local | _FOR_JOBS | _UNDOABLE
+    )
     async def stop_job(job: str) -> Annotated[CallToolResult, Ended]:
         """End a background job, and all that it started."""
         await scheduler.stop([find(job)], "Stopped.")

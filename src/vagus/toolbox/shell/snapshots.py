@@ -90,7 +90,9 @@ class Snapshot:
 
     def differences(self, later: "Snapshot") -> list[Difference]:
         """Return what differs in a later snapshot, with each folder before its contents."""
-        paths = {path for path, _ in self.statuses.items() ^ later.statuses.items()}
+        earlier = self.statuses.get
+        paths = [path for path, status in later.statuses.items() if earlier(path) != status]
+        paths += self.statuses.keys() - later.statuses.keys()
         pairs = (
             Difference(path, self.version(path), later.version(path)) for path in sorted(paths)
         )
@@ -114,7 +116,7 @@ class SnapshotStore:
         self._folders = folders
         name = hashlib.sha256(os.fsencode(folders[0])).hexdigest()[:24]
         self._file = home() / "checkpoints" / f"{name}.db"
-        self._known: dict[str, tuple[Status, str]] | None = None
+        self._known: Snapshot | None = None  # the latest that was saved
 
     @contextmanager
     def database(self) -> Iterator[sqlite3.Connection]:
@@ -138,7 +140,7 @@ class SnapshotStore:
         if whole and since:
             snapshot.secrets &= since.statuses.keys()
         with self.database() as database:
-            self._save(database, snapshot)
+            self._save(database, snapshot, tuple((since or snapshot).caches))
         return snapshot
 
     def put(self, database: sqlite3.Connection, content: bytes) -> str:
@@ -147,22 +149,28 @@ class SnapshotStore:
         database.execute("REPLACE INTO released VALUES (?, ?)", (digest, time.time()))
         return digest
 
-    def _save(self, database: sqlite3.Connection, snapshot: Snapshot) -> None:
-        if self._known is None:
-            decode = msgspec.msgpack.Decoder(Status).decode
-            rows = database.execute("SELECT path, status, digest FROM files")
-            self._known = {os.fsdecode(row[0]): (decode(row[1]), row[2]) for row in rows}
-        known, caches = self._known, tuple(snapshot.caches)
-        room, changed = MAX_BYTES, []
-        for path, status in snapshot.statuses.items():
-            if (entry := known.get(path)) and entry[0] == status and path not in snapshot.secrets:
-                snapshot.digests[path] = entry[1]
-                room -= status[1]
-            elif status[0] & stat.S_IFREG and not path.startswith(caches):  # links have the bit too
-                changed.append((status[1], path))
-        for path in known.keys() - snapshot.digests.keys():
+    def _save(
+        self, database: sqlite3.Connection, snapshot: Snapshot, caches: tuple[str, ...]
+    ) -> None:
+        known = self._known or _load_known(database)
+        statuses, earlier = snapshot.statuses, known.statuses
+        snapshot.digests = {
+            path: digest
+            for path, digest in known.digests.items()
+            if statuses.get(path) == earlier[path] and path not in snapshot.secrets
+        }
+        outdated = known.digests.keys() - snapshot.digests.keys()
+        for path in outdated:
             database.execute("DELETE FROM files WHERE path = ?", (os.fsencode(path),))
-            database.execute("REPLACE INTO released VALUES (?, ?)", (known[path][1], time.time()))
+            database.execute(
+                "REPLACE INTO released VALUES (?, ?)", (known.digests[path], time.time())
+            )
+        changed = [
+            (statuses[path][1], path)
+            for path in statuses.keys() - snapshot.digests.keys()
+            if not stat.S_ISDIR(statuses[path][0]) and not path.startswith(caches)
+        ]
+        room = MAX_BYTES - sum(statuses[path][1] for path in snapshot.digests) if changed else 0
         for size, path in sorted(changed):
             status = snapshot.statuses[path]
             if size > min(room, MAX_FILE_BYTES) or path in snapshot.secrets:
@@ -172,12 +180,18 @@ class SnapshotStore:
                 row = (os.fsencode(path), msgspec.msgpack.encode(status), digest)
                 database.execute("REPLACE INTO files VALUES (?, ?, ?)", row)
                 room -= size
-        if changed or len(known) != len(snapshot.digests):
+        if outdated:
             _prune(database)
-            database.commit()
-            self._known = {
-                path: (snapshot.statuses[path], digest) for path, digest in snapshot.digests.items()
-            }
+        database.commit()
+        self._known = snapshot
+
+
+def _load_known(database: sqlite3.Connection) -> Snapshot:
+    known, decode = Snapshot(), msgspec.msgpack.Decoder(Status).decode
+    for name, status, digest in database.execute("SELECT path, status, digest FROM files"):
+        path = os.fsdecode(name)
+        known.statuses[path], known.digests[path] = decode(status), digest
+    return known
 
 
 def content_of(database: sqlite3.Connection, version: Version) -> bytes | None:
