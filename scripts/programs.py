@@ -29,6 +29,7 @@ DEBIAN = {
     "chromium": "/usr/bin/chromium",
     "fonts-noto-cjk": "/usr/share/fonts/opentype/noto/NotoSansCJK-Regular.ttc",
     "gdal-bin": "/usr/bin/gdaldem",
+    "libreoffice-calc-nogui": "/usr/lib/libreoffice/program/libsclo.so",
     "nginx-light": "/usr/sbin/nginx",
     "poppler-utils": "/usr/bin/pdftotext",
 }

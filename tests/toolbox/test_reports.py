@@ -131,13 +131,14 @@ async def test_cells_are_written_among_formulas_and_formats(reports, budget):
     assert "xl/charts/chart1.xml" in zipfile.ZipFile(budget).namelist()
 
 
-async def test_a_write_that_would_lose_something_changes_nothing(reports, budget):
+async def test_a_write_loses_neither_a_formula_nor_an_unknown_part(reports, budget):
     before = budget.read_bytes()
     assert "C1 holds a formula" in await reports.error("write_cells", path="b.xlsx", rows=[[1] * 3])
     assert budget.read_bytes() == before
     with zipfile.ZipFile(budget, "a") as archive:
         archive.writestr("xl/slicers/slicer1.xml", "<slicers/>")
-    assert "would lose: slicers" in await reports.error("write_cells", path="b.xlsx", rows=[[1]])
+    await reports.data("write_cells", path="b.xlsx", rows=[[1]])
+    assert zipfile.ZipFile(budget).read("xl/slicers/slicer1.xml") == b"<slicers/>"
     budget.write_text("a,b")
     assert "not an .xlsx" in await reports.error("write_cells", path="b.xlsx", rows=[[1]])
 
@@ -149,6 +150,19 @@ async def test_chinese_bold_new_lines_and_amounts_come_out_as_they_were_meant(re
     assert re.findall("<strong>(.*?)</strong>", page) == ["结论：", "12%", "“好”"]
     assert "。<br>2 * 3 * 4" in page
     assert 'right">5.2万' in page
+
+
+async def test_a_break_tag_breaks_the_line_except_in_code(reports, tmp_path):
+    import docx
+
+    text = "| Team |\n|---|\n| Ann<br>Bo<BR/>Cy<br />Di</br>`<br>` \\<br> <b>x</b> |"
+    lines = ["Ann", "Bo", "Cy", "Di", "<br> <br> <b>x</b>"]
+    for suffix in ("docx", "pdf", "html"):
+        await reports.data("create", path=f"r.{suffix}", markdown=text)
+    assert docx.Document(tmp_path / "r.docx").tables[0].cell(1, 0).text.split("\n") == lines
+    printed = poppler("pdftotext", tmp_path / "r.pdf", "-").split("\n")
+    assert list(filter(None, printed))[1:6] == lines
+    assert "Ann<br>Bo<br>Cy<br>Di<br><code>&lt;br&gt;" in (tmp_path / "r.html").read_text("utf-8")
 
 
 async def test_a_damaged_image_is_named(reports, tmp_path):

@@ -138,8 +138,8 @@ async def test_odd_shapes_keep_every_row(read, content, columns, count):
 def test_each_row_is_data_a_header_or_a_reported_note(rows):
     layout = Layout(rows)
     body = list(layout.body())
-    header = rows[layout.header_row - 1] if layout.header_row else None
-    headers = rows[layout.header_row - 1 :].count(header) if header else 0
+    start = (layout.header_row or 0) - len(layout.header_rows)
+    headers = sum(row in layout.header_rows for row in rows[start:])
     headers += bool(layout.units)
     assert len(layout.above) + headers + len(body) + len(layout.below) == sum(map(any, rows))
     assert not any(any(row[layout.width :]) for row in body)
@@ -313,12 +313,13 @@ async def test_an_sql_error_shows_the_columns_and_their_values(read, tables):
         ("t.csv", b"", "empty"),
         ("t.csv", b'a,b\n1,"2\n3,4\n', "line 2"),
         ("t.csv", b"\x00\x01\x02\xff" * 9, "not a text file"),
-        ("t.xlsx", b"a,b\n", "not a workbook"),
+        ("t.xlsx", b"PK\x03\x04 cut short", "not a workbook"),
+        ("t.xls", b"\xd0\xcf\x11\xe0 cut short", "not a workbook"),
         ("t.json", b"[{", "not valid JSON"),
         ("t.json", b" ", "empty"),
         ("t.parquet", b"no parquet at all", "t.parquet"),
         ("t.db", b"no database at all" * 9, "not a database"),
-        ("t.pdf", b"%PDF", "not a table"),
+        ("t.mp3", b"ID3", "not a table"),
     ],
 )
 async def test_a_bad_file_is_named_with_its_cause(tables, tmp_path, name, content, cause):

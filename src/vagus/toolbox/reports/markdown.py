@@ -1,4 +1,4 @@
-"""Parses Markdown into a `Document`. HTML in it is treated as plain text."""
+"""Parses Markdown into a `Document`. HTML in it is plain text, except for `<br>`."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -34,6 +34,7 @@ MAX_LINKS = 2000
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
 _BREAK = Span("\n")
+_BREAK_TAG = re.compile(r"</?br(?:\s[^<>\n]{0,80}|/)?>(?: *\n)? *", re.IGNORECASE)
 _LINK = re.compile("https?:|mailto:", re.IGNORECASE)
 _WIDE = re.compile("[\u3000-\u9fff\uff00-\uffef]")  # Chinese, with its punctuation
 _AMOUNT = re.compile(r"[-+−(]?[$¥￥€£]?[-−]?\d[\d,. ]*[%)]? ?([kKMB]|bn|[万亿]?元?)")
@@ -48,6 +49,7 @@ def parse(markdown: str, load_picture: Callable[[str, str], Picture]) -> Documen
     """Parse a report. `load_picture` is called with each image's path and description."""
     parser = MarkdownIt("js-default", {"maxNesting": MAX_LEVELS * 2})
     parser.inline.ruler.at("emphasis", _emphasis)
+    parser.inline.ruler.before("html_inline", "break_tag", _break_tag)
     tokens = parser.parse(markdown.removeprefix("\ufeff"))
     all_tokens = [*tokens, *(child for token in tokens for child in token.children or ())]
     if any(token.level > MAX_LEVELS for token in all_tokens):
@@ -76,6 +78,16 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
     if state.src[start] == "*" and _WIDE.search(before + after):
         for mark in state.delimiters[known:]:
             mark.open, mark.close = bool(after.strip()), bool(before.strip())
+    return True
+
+
+def _break_tag(state: StateInline, silent: bool) -> bool:
+    """Tokenize `<br>`, the only way to break a line in a table's cell."""
+    if not (found := _BREAK_TAG.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("hardbreak", "br", 0)
+    state.pos = found.end()
     return True
 
 

@@ -64,13 +64,14 @@ def build(options: Options) -> Server:
         null leaves a cell as it is."""
         from vagus.toolbox.reports.workbook import update_workbook
 
-        target = check_output(roots, path, [".xlsx"], overwrite=True)
+        target = check_output(roots, path, [".xlsx", ".xlsm"], overwrite=True)
         with locked(target):
             if target.exists():
                 existing_file(roots, path)
-            content, sheet = update_workbook(target, sheet, start, rows, overwrite)
-            written = write_with_undo(roots, target, content)
-        return reply(f"Wrote {len(rows)} rows at {sheet}!{start} in {written.path}.", written)
+            edited = update_workbook(target, sheet, start, rows, overwrite)
+            written = write_with_undo(roots, target, edited.content)
+        done = f"Wrote {len(rows)} rows at {edited.sheet}!{start} in {written.path}."
+        return reply(" ".join([done, *edited.notes]), written)
 
     add_undo_tool(server, roots)
     return server

@@ -1,130 +1,236 @@
-"""Writes cells in a workbook. Text stays text, and a save that would lose something is refused."""
+"""Writes cells in a workbook, and changes nothing else but the results that depend on them."""
 
 import io
+import math
 import re
-import warnings
-import zipfile
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from zipfile import ZipFile
 
 import openpyxl
 from mcp.server.mcpserver.exceptions import ToolError
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, MergedCell
-from openpyxl.styles.numbers import is_date_format
-from openpyxl.utils.cell import coordinate_to_tuple
+from openpyxl.formula.translate import Translator
 
-Value = str | bool | int | float | None
+from vagus.toolbox.effects import current_effects
+from vagus.toolbox.reports.formulas import Formulas, Place
+from vagus.toolbox.reports.recalculation import recalculate
+from vagus.toolbox.reports.workbook_xml import Element, WorkbookXml, set_value
+from vagus.toolbox.workbooks import formats
+from vagus.toolbox.workbooks.grid import LAST_COLUMN, LAST_ROW, Area, cell_name, position
+from vagus.toolbox.workbooks.package import Package
+from vagus.toolbox.workbooks.reading import DAMAGE
+from vagus.toolbox.workbooks.xlsx import XlsxWorkbook
+
+Value = str | bool | int | float
 
 MAX_CELLS = 500_000
 MAX_UNPACKED_BYTES = 200 << 20
-_LAST_ROW, _LAST_COLUMN, _MAX_CELL_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's own limits
-# What openpyxl would silently drop, by the name of the part that holds it.
-_UNSUPPORTED_PARTS = {
-    "xl/slicers/": "slicers",
-    "xl/timelines/": "timelines",
-    "xl/threadedComments/": "threaded comments",
-    "xl/ctrlProps/": "form controls",
-    "xl/embeddings/": "embedded objects",
-    "xl/connections.xml": "data connections",
-    "xl/model/": "a data model",
-    "xl/richData/": "pictures in cells",
-    "xl/metadata.xml": "dynamic arrays",
-    "xl/charts/chartEx": "charts of Excel 2016's kinds",
-}
+_MAX_CELL_CHARACTERS = 32_767  # Excel's own limit
+_MAX_LISTED = 8
+_UNSTORABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class EditedWorkbook:
+    content: bytes
+    sheet: str  # the name of the one that was written to
+    notes: list[str]
 
 
 def update_workbook(
-    path: Path, sheet: str, start: str, rows: Sequence[Sequence[Value]], overwrite: bool
-) -> tuple[bytes, str]:
-    """Return the bytes of the workbook with `rows` filled in, and the name of the sheet used.
+    path: Path, sheet: str, start: str, rows: Sequence[Sequence[Value | None]], overwrite: bool
+) -> EditedWorkbook:
+    """Return the workbook with `rows` filled in.
 
     The file at `path`, which need not exist, is not changed. `overwrite` allows replacing formulas.
     """
-    if not re.fullmatch(r"[A-Za-z]{1,3}[1-9]\d{0,6}", start):
+    if not re.fullmatch(r"[A-Za-z]{1,3}[1-9][0-9]{0,6}", start):
         raise ToolError(f"start is {start!r}. Name one cell, like B2.")
-    top, left = coordinate_to_tuple(start.upper())
-    if top + len(rows) - 1 > _LAST_ROW or left + max(map(len, rows)) - 1 > _LAST_COLUMN:
+    top, left = position(start)
+    area = Area(top, left, top + len(rows) - 1, left + max(1, *map(len, rows)) - 1)
+    if area.bottom >= LAST_ROW or area.right >= LAST_COLUMN:
         raise ToolError("The rows would pass the edge of the sheet.")
     if sum(map(len, rows)) > MAX_CELLS:
         raise ToolError(f"Write at most {MAX_CELLS:,} cells at a time.")
-    book = _load_workbook(path) if path.exists() else openpyxl.Workbook()
-    worksheet = _find_or_add_sheet(book, sheet, is_new=not path.exists())
-    for row, values in enumerate(rows, top):
-        for column, value in enumerate(values, left):
-            if value is not None:
-                _set_cell(worksheet.cell(row, column), value, overwrite)
-    content = io.BytesIO()
-    book.save(content)
-    return content.getvalue(), worksheet.title
-
-
-def _load_workbook(path: Path) -> Any:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ToolError(f"{path.name} unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB.")
-            lost = _unsupported_features(archive)
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            book = openpyxl.load_workbook(path, rich_text=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError):
-        raise ToolError(f"{path.name} is not an .xlsx workbook, or has a password.") from None
-    messages = (str(warning.message) for warning in caught)
-    lost |= {text for text in messages if re.search("removed|lost|dropped", text)}
-    if lost:
-        raise ToolError(
-            f"{path.name} was not changed, as saving it would lose: {', '.join(sorted(lost))}. "
-            "Write to a new workbook."
-        )
-    return book
-
-
-def _unsupported_features(archive: zipfile.ZipFile) -> set[str]:
-    names = archive.namelist()
-    found = {
-        what for part, what in _UNSUPPORTED_PARTS.items() if any(n.startswith(part) for n in names)
+    values = {
+        (row, column): value
+        for row, line in enumerate(rows, top)
+        for column, value in enumerate(line, left)
+        if value is not None
     }
-    drawings = (archive.read(name) for name in names if name.startswith("xl/drawings/drawing"))
-    if any(re.search(rb"<(\w+:)?(sp|cxnSp|grpSp)[ >]", drawing) for drawing in drawings):
-        found.add("shapes or text boxes")
-    return found
+    content = _read(path) if path.exists() else _new_workbook(path, sheet)
+    try:
+        return _Edit(_with_sheet(content, sheet), sheet).write(area, values, overwrite)
+    except DAMAGE:
+        raise ToolError(f"{path.name} is not an .xlsx workbook, or has a password.") from None
 
 
-def _find_or_add_sheet(book: Any, name: str, *, is_new: bool) -> Any:
-    if not name:
-        return book.worksheets[0]
-    for worksheet in book.worksheets:
-        if worksheet.title.casefold() == name.casefold():
-            return worksheet
+def _read(path: Path) -> bytes:
+    size = path.stat().st_size
+    with suppress(*DAMAGE), ZipFile(path) as archive:
+        size = sum(part.file_size for part in archive.infolist())
+    if size > MAX_UNPACKED_BYTES:
+        raise ToolError(f"{path.name} unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB.")
+    return path.read_bytes()
+
+
+def _new_workbook(path: Path, sheet: str) -> bytes:
+    if path.suffix.lower() != ".xlsx":
+        raise ToolError(f"{path.name} does not exist, and a new workbook must end in .xlsx.")
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    if sheet:
+        book.active.title = _checked_name(sheet)
+    book.save(content)
+    return content.getvalue()
+
+
+def _with_sheet(content: bytes, name: str) -> bytes:
+    """Return the workbook, with a sheet of this name added if it has none."""
+    archive = ZipFile(io.BytesIO(content))
+    sheets = XlsxWorkbook(Package(archive)).root.iterfind("{*}sheets/*")
+    if not name or name.casefold() in (sheet.get("name", "").casefold() for sheet in sheets):
+        return content
+    xml = WorkbookXml(archive)
+    xml.add_sheet(_checked_name(name))
+    return xml.save()
+
+
+def _checked_name(name: str) -> str:
     if not re.fullmatch(r"[^\\/*?:\[\]\0-\x1f]{1,31}", name) or name.strip("'") != name:
         raise ToolError("A sheet's name has at most 31 characters, and none of \\ / * ? : [ ]")
-    if is_new:
-        book.remove(book.active)
-    return book.create_sheet(name)
+    return name
 
 
-def _set_cell(cell: Any, value: str | float, overwrite: bool) -> None:
-    if isinstance(cell, MergedCell):
-        raise ToolError(f"{cell.coordinate} is inside a merged range. Write to its first cell.")
-    if cell.data_type == "f" and not overwrite:
-        raise ToolError(
-            f"{cell.coordinate} holds a formula, so nothing was changed. Put null there to keep "
-            "it, or pass overwrite=true if the user wants it replaced."
-        )
-    if not isinstance(value, str):
-        cell.value = value
-        return
-    if len(value) > _MAX_CELL_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(value):
-        raise ToolError(
-            f"{cell.coordinate}: a cell holds at most {_MAX_CELL_CHARACTERS:,} characters, and no "
-            "control characters."
-        )
-    if is_date_format(cell.number_format):
-        with suppress(ValueError):
-            cell.value = datetime.fromisoformat(value).replace(tzinfo=None)
-            return
-    cell.value = value or None
-    if cell.data_type in ("f", "e"):  # it looks like a formula or an error code
-        cell.data_type, cell.quotePrefix = "s", True
+class _Edit:
+    """One write to one sheet of a workbook."""
+
+    def __init__(self, content: bytes, sheet: str) -> None:
+        archive = ZipFile(io.BytesIO(content))
+        self._before = content
+        self._workbook = XlsxWorkbook(Package(archive))
+        self._xml = WorkbookXml(archive)
+        self._formulas = Formulas(self._workbook)
+        names = [each.name.casefold() for each in self._workbook.sheets]
+        if sheet and sheet.casefold() not in names:
+            raise ToolError(f"The sheet {sheet} has no cells. Name another.")
+        self._index = names.index(sheet.casefold()) if sheet else 0
+        self._sheet = self._workbook.sheets[self._index]
+
+    def write(
+        self, area: Area, values: Mapping[tuple[int, int], Value], overwrite: bool
+    ) -> EditedWorkbook:
+        written = {Place(self._index, *cell): value for cell, value in values.items()}
+        self._check_structure(area, written)
+        self._remove_formulas(written, overwrite)
+        for place, value in written.items():
+            self._set_cell(place, value)
+        self._xml.sheet(self._sheet.part).extend_dimension(area)
+        notes = self._renew_results(self._formulas.dependents(written))
+        if long := [place for place, value in written.items() if _is_long_integer(value)]:
+            notes.append(f"Stored as text, as Excel keeps only 15 digits: {self._listed(long)}.")
+        return EditedWorkbook(self._xml.save(), self._sheet.name, notes)
+
+    def _cell(self, place: Place) -> Element:
+        return self._xml.sheet(self._workbook.sheets[place.sheet].part).cell(*place[1:])
+
+    def _check_structure(self, area: Area, written: Mapping[Place, Value]) -> None:
+        """Refuse a value that no one would see, or for which Excel would call the file damaged."""
+        for merged in self._xml.sheet(self._sheet.part).merged():
+            for row, column in merged.cells_within(area):
+                if (row, column) != merged[:2] and (self._index, row, column) in written:
+                    name = cell_name(row, column)
+                    raise ToolError(f"{name} is inside a merged range. Write to its first cell.")
+        for table in self._formulas.tables.values():
+            for column, heading in enumerate(table.columns, table.area.left):
+                place = Place(table.sheet, table.area.top, column)
+                if place.row not in table.data_rows and written.get(place, heading) != heading:
+                    raise ToolError(
+                        f"{cell_name(*place[1:])} is the heading {heading!r} of an Excel table, by "
+                        "which formulas find the column. Put null there, or rename it in Excel."
+                    )
+
+    def _remove_formulas(self, written: Collection[Place], overwrite: bool) -> None:
+        formulas = self._formulas.by_place
+        replaced = set()
+        for place, formula in formulas.items():
+            hits = [cell in written for cell in self._formulas.result_cells(place)]
+            if any(hits) and not overwrite:
+                raise ToolError(
+                    f"{formula.results} holds a formula, so nothing was changed. Put null there to "
+                    "keep it, or pass overwrite=true if the user wants it replaced."
+                )
+            if any(hits) and not all(hits):
+                raise ToolError(f"{formula.results} is one array formula. Write all of it or none.")
+            if any(hits):
+                replaced.add(place)
+        for place in replaced:
+            cell = self._cell(place)
+            cell.remove(cell.find("{*}f"))
+            cell.attrib.pop("cm", None)
+            del formulas[place]
+        for place, formula in formulas.items():
+            if formula.origin in replaced:  # it shared that cell's text, and now needs its own
+                translator = Translator(f"={formula.text}", cell_name(*formula.origin[1:]))
+                element = self._cell(place).find("{*}f")
+                element.attrib.clear()
+                element.text = translator.translate_formula(cell_name(*place[1:]))[1:]
+        if replaced:
+            self._xml.remove_calculation_chain()
+
+    def _set_cell(self, place: Place, value: Value) -> None:
+        cell = self._cell(place)
+        style = cell.get("s", "0")
+        if isinstance(value, str) and formats.is_date(self._workbook.format_codes.get(style, "")):
+            with suppress(ValueError):
+                moment = datetime.fromisoformat(value).replace(tzinfo=None)
+                value = (moment - formats.epoch(self._workbook.is_1904)) / timedelta(days=1)
+        if isinstance(value, bool):
+            set_value(cell, "b", str(int(value)))
+        elif isinstance(value, str) or _is_long_integer(value):
+            text = str(value)
+            if len(text) > _MAX_CELL_CHARACTERS or _UNSTORABLE.search(text):
+                raise ToolError(
+                    f"{cell.get('r')}: a cell holds at most {_MAX_CELL_CHARACTERS:,} characters, "
+                    "and no control characters."
+                )
+            set_value(cell, "inlineStr", text or None)
+            if re.match("=.|#[A-Z]", text):  # it looks like a formula or an error code
+                cell.set("s", self._xml.quoted_style(style))
+        elif math.isfinite(value):
+            set_value(cell, "n", repr(value).removesuffix(".0"))
+        else:
+            raise ToolError(f"{cell.get('r')}: a cell cannot hold {value}.")
+
+    def _renew_results(self, dependents: set[Place]) -> list[str]:
+        """Give these formulas their new results or else none, and return what to tell of that."""
+        if not dependents or current_effects().preview:
+            return []
+        for place in dependents:
+            set_value(self._cell(place), "n", None)
+        results = recalculate(self._before, self._xml.save(), self._formulas, dependents)
+        for place, result in results.items():
+            set_value(self._cell(place), *result)
+        notes = [f"Recalculated: {self._listed(results)}."] if results else []
+        if stale := dependents - results.keys():
+            self._xml.calculate_on_load()
+            notes.append(
+                "These formulas depend on the change, and are stale, with no result until a "
+                f"spreadsheet program opens the file: {self._listed(stale)}."
+            )
+        return notes
+
+    def _listed(self, places: Collection[Place]) -> str:
+        names = [
+            (f"{self._workbook.sheets[sheet].name}!" if sheet != self._index else "")
+            + cell_name(row, column)
+            for sheet, row, column in sorted(places)[:_MAX_LISTED]
+        ]
+        more = len(places) - len(names)
+        return ", ".join(names) + (f" and {more:,} more" if more else "")
+
+
+def _is_long_integer(value: Value) -> bool:
+    return isinstance(value, int) and abs(value) >= 10**15

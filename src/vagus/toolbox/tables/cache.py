@@ -28,22 +28,22 @@ class ConversionCache:
         self._parse_options = parse_options
         self._limits = limits
         self._folder: Path | None = None
-        self._entries: dict[Path, tuple[tuple[int, ...], list[ParquetTable]]] = {}
+        self._entries: dict[Path, tuple[tuple[object, ...], list[ParquetTable]]] = {}
         self._lock = threading.RLock()
 
-    def tables(self, path: Path) -> list[ParquetTable]:
+    def tables(self, path: Path, encoding: str) -> list[ParquetTable]:
         """Return the file's tables as Parquet. A Parquet file is used where it is."""
         if path.suffix.lower() in PARQUET:
             return [ParquetTable(None, path)]
         status = path.stat()
-        version = (status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+        version = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, encoding)
         with self._lock:
             if path in self._entries and self._entries[path][0] != version:
                 self._discard(path)
             # A hit is moved to the end, so that the least recently used file is evicted first.
             is_cached = path in self._entries
             self._entries[path] = (
-                self._entries.pop(path) if is_cached else (version, self._convert(path))
+                self._entries.pop(path) if is_cached else (version, self._convert(path, encoding))
             )
             if len(self._entries) > _MAX_FILES:
                 self._discard(next(iter(self._entries)))
@@ -67,11 +67,11 @@ class ConversionCache:
         for table in self._entries.pop(path)[1]:
             table.file.unlink(missing_ok=True)
 
-    def _convert(self, path: Path) -> list[ParquetTable]:
+    def _convert(self, path: Path, encoding: str) -> list[ParquetTable]:
         with self.scratch_database() as (database, scratch_folder):
             return Converter(
                 database, scratch_folder, scratch_folder.parent, self._parse_options
-            ).tables(path)
+            ).tables(path, encoding)
 
 
 @contextmanager

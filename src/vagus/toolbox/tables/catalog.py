@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 from mcp.server.mcpserver.exceptions import ToolError
@@ -18,11 +18,13 @@ from vagus.toolbox.tables.columns import ParseOptions
 from vagus.toolbox.tables.databases import SQLITE, Database, open_postgres, open_sqlite
 from vagus.toolbox.tables.names import deduplicate, quote_identifier, sql_literal, to_identifier
 from vagus.toolbox.tables.near_values import found_nothing, near_values
+from vagus.toolbox.tables.notes import Note
 from vagus.toolbox.tables.schema import ROWS_SAMPLED, Table, summarize_table
 
 SUFFIXES = (*converting.DELIMITED, *converting.WORKBOOKS, *cache.PARQUET, *SQLITE, *converting.JSON)
 MAX_COPIED_ROWS = 5_000_000
 _MAX_WALKED_PATHS = 5000
+_MAX_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class _Entry:
     aliases: frozenset[str]  # what else a query may call it, if no other table shares the name
     describe: Callable[[str], Table]
     materialize: Callable[[], Path]  # returns a Parquet file with all of its rows
+    notes: tuple[Note, ...] = ()
 
 
 class TableCatalog:
@@ -64,21 +67,23 @@ class TableCatalog:
         files.sort(key=lambda path: path.suffix.lower() in converting.JSON)
         return [*self._database_urls, *map(self._roots.show, files)]
 
-    def describe(self, path: str) -> list[Table]:
+    def describe(self, path: str, encoding: str = "") -> list[Table]:
         """Return the schema and sample values of each table in a file or database."""
-        with self._open([path]) as entries:
+        with self._open([path], encoding) as entries:
             return [entry.describe(entry.name) for entry in entries]
 
-    def query(self, paths: Sequence[str], sql: str) -> engine.QueryResult:
+    def query(self, paths: Sequence[str], sql: str, encoding: str = "") -> engine.QueryResult:
         """Run one SELECT over the tables in `paths`.
 
         An SQL error comes with the tables' schemas, and an empty result with suggested conditions.
         """
-        with self._open(paths) as entries:
+        with self._open(paths, encoding) as entries:
             tables: dict[str, Path] = {}
+            notes: dict[str, list[str]] = {}
             for entry, names in zip(entries, _usable_names(entries), strict=True):
                 if used := [name for name in names if _mentions(sql, name)]:
                     tables |= dict.fromkeys(used, entry.materialize())
+                    notes[entry.name] = [str(note) for note in entry.notes if note.concerns(sql)]
             try:
                 result = engine.run(sql, tables, self._limits)
             except engine.SqlError as error:
@@ -87,21 +92,23 @@ class TableCatalog:
                 others = [entry.name for entry in entries if entry not in named[:5]]
                 more = [f"Other tables: {', '.join(others)}"] if others else []
                 raise ToolError("\n\n".join([str(error), *outlines, *more])) from None
+            lines = [f"{name}: {note}" for name, found in notes.items() for note in found]
+            result = replace(result, notes=lines)
             if found_nothing(result):
                 return replace(result, suggestions=near_values(sql, tables.values(), self._limits))
             return result
 
     @contextmanager
-    def _open(self, paths: Sequence[str]) -> Iterator[list[_Entry]]:
+    def _open(self, paths: Sequence[str], encoding: str) -> Iterator[list[_Entry]]:
         with ExitStack() as stack:
             entries: list[_Entry] = []
             for path in dict.fromkeys(paths):
                 with _errors_naming(path):
-                    entries += self._entries(path, stack)
+                    entries += self._entries(path, encoding, stack)
             names = deduplicate(entry.name for entry in entries)
             yield [replace(entry, name=name) for entry, name in zip(entries, names, strict=True)]
 
-    def _entries(self, path: str, stack: ExitStack) -> list[_Entry]:
+    def _entries(self, path: str, encoding: str, stack: ExitStack) -> list[_Entry]:
         timeout_seconds = self._limits.seconds
         if path in self._database_urls:
             database = stack.enter_context(
@@ -112,25 +119,44 @@ class TableCatalog:
         if file.suffix.lower() in SQLITE:
             database = stack.enter_context(open_sqlite(file, timeout_seconds))
             return self._database_entries(file.stem, database, stack)
-        if file.suffix.lower() not in (*SUFFIXES, ".txt", ".dat", ""):
-            raise ToolError(f"this is not a table. These are: {' '.join(SUFFIXES)}")
-        if not (tables := self._cache.tables(file)):
+        readable = (*SUFFIXES, *converting.DOCUMENTS)
+        if file.suffix.lower() not in (*readable, ".txt", ".dat", ".xml", ""):
+            raise ToolError(f"this is not a table. These are: {' '.join(readable)}")
+        if not (tables := self._cache.tables(file, encoding)):
             raise ToolError("it is empty.")
-        stem = self._unique_stem(file)
-        entries = []
+        sheets: dict[str | None, list[converting.ParquetTable]] = {}
         for table in tables:
-            is_only_table = len(tables) == 1
-            aliases = [file.stem, file.name, path] if is_only_table else []
-            aliases += [table.sheet, f"{file.stem}_{table.sheet}"] if table.sheet else []
-            entries.append(
-                _Entry(
-                    to_identifier(stem if is_only_table else f"{stem}_{table.sheet}"),
-                    frozenset([*aliases, *map(to_identifier, aliases)]),
-                    partial(self._describe_stored, path, table),
-                    partial(Path, table.file),
-                )
-            )
+            sheets.setdefault(table.sheet, []).append(table)
+        stem = self._unique_stem(file)
+        entries: list[_Entry] = []
+        for sheet, in_sheet in sheets.items():
+            is_only_sheet = len(sheets) == 1
+            aliases = [file.stem, file.name, path] if is_only_sheet else []
+            aliases += [sheet, f"{file.stem}_{sheet}"] if sheet else []
+            name = to_identifier(stem if is_only_sheet else f"{stem}_{sheet}")
+            entries += self._sheet_entries(path, name, aliases, in_sheet)
         return entries
+
+    def _sheet_entries(
+        self, path: str, name: str, aliases: list[str], tables: list[converting.ParquetTable]
+    ) -> Iterator[_Entry]:
+        """Yield a sheet's tables. The largest has the sheet's names, and the rest are numbered."""
+        largest = max(tables, key=lambda table: table.cells)
+        numbers = count(2)
+        names = [name if table is largest else f"{name}_{next(numbers)}" for table in tables]
+        for own_name, table in zip(names, tables, strict=True):
+            if len(tables) > 1:
+                others = ", ".join([each for each in names if each != own_name][:_MAX_NAMED])
+                note = Note(f"The sheet has {len(tables)} tables. See also {others}.")
+                table = replace(table, notes=(note, *table.notes))
+            own_aliases = aliases if own_name == name else []
+            yield _Entry(
+                own_name,
+                frozenset([*own_aliases, *map(to_identifier, own_aliases)]),
+                partial(self._describe_stored, path, table),
+                partial(Path, table.file),
+                table.notes,
+            )
 
     def _unique_stem(self, file: Path) -> str:
         """Return a name that tells a file from its namesakes in other folders and formats."""

@@ -1,29 +1,31 @@
-"""Reads a delimited file or a workbook as rows of trimmed text."""
+"""Reads a delimited file, a workbook or the tables of a document as rows of trimmed text."""
 
 import csv
 import re
 import unicodedata
-import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeAlias
 
 from mcp.server.mcpserver.exceptions import ToolError
 
+from vagus.toolbox import workbooks
+from vagus.toolbox.tables.rows import Row, could_be_header
 from vagus.toolbox.text import decode
+from vagus.toolbox.workbooks.grid import Spanning
 
-Row: TypeAlias = list[str]
-
-MAX_UNPACKED_BYTES = 1 << 30
 _MAX_CELL_CHARACTERS = 1 << 20
 _DELIMITERS = "\t;|,"  # in a tie the first wins, being the least likely in ordinary text
 _LINES_SNIFFED = 300
+_CAPTION_CHARACTERS = 120
+_MAX_DOUBTS = 5
 _END_SENTINEL = "\uffff"  # an extra last line, which a quotation mark left open would swallow
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _WIDE_NUMBER = re.compile(r"[\d．，－＋％／：.,-]+")
+# A mark before an id or a date, with which exports keep Excel from changing it.
+_GUARDED = re.compile(r"'(?!\d\ds?$)[-+]?\d[\w.,:/ -]*|`[^`]*")
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
@@ -34,18 +36,22 @@ class Sheet:
     name: str | None
     rows: Iterable[Row]
     delimiter: str | None = None
+    grid: workbooks.Grid | None = None  # the workbook's cells, which `rows` come from
+    notes: tuple[str, ...] = ()
 
 
-def read_delimited(path: Path) -> Iterator[Sheet]:
+def read_delimited(path: Path, encoding: str) -> Iterator[Sheet]:
     """Yield the file's one sheet, detecting its encoding and delimiter."""
     csv.field_size_limit(_MAX_CELL_CHARACTERS)
-    with path.open(encoding=decode(path.read_bytes(), path.name).encoding, newline="") as file:
+    decoded = replace(decode(path.read_bytes(), path.name, encoding), text="")  # read in parts
+    notes = (decoded.note,) if decoded.note else ()
+    with path.open(encoding=decoded.encoding, newline="") as file:
         head = [line.removeprefix("\ufeff") for line in islice(file, _LINES_SNIFFED)]
         if head and (hint := _EXCEL_HINT.fullmatch(head[0])):
             head[0], delimiter = "", hint[1]
         else:
             delimiter = max(_DELIMITERS, key=lambda candidate: _delimiter_score(head, candidate))
-        yield Sheet(None, _parse_rows(chain(head, file), delimiter), delimiter)
+        yield Sheet(None, _parse_rows(chain(head, file), delimiter), delimiter, notes=notes)
 
 
 def _delimiter_score(lines: list[str], delimiter: str) -> int:
@@ -82,6 +88,8 @@ def _clean_cell(cell: str) -> str:
     cell = cell.strip()
     if cell[:2] == '="' and cell.endswith('"'):  # exports write ="007", so Excel keeps the zeros
         return cell[2:-1].strip()
+    if cell[:1] in "'`" and _GUARDED.fullmatch(cell):
+        return cell[1:]
     if cell.isascii():
         return cell
     if _WIDE_NUMBER.fullmatch(cell):
@@ -89,45 +97,46 @@ def _clean_cell(cell: str) -> str:
     return cell.replace("\xa0", " ")
 
 
-def read_workbook(path: Path) -> Iterator[Sheet]:
-    """Yield each worksheet of an Excel or OpenDocument workbook."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+def read_workbook(path: Path, encoding: str) -> Iterator[Sheet]:
+    """Yield each worksheet of a workbook, or of an export that Excel opens as one."""
+    for grid in workbooks.read_workbook(path, encoding):
+        rows = (
+            [cell if isinstance(cell, Spanning) else _clean_cell(cell) for cell in row]
+            for row in grid.rows()
+        )
+        yield Sheet(grid.name, rows, grid=grid, notes=tuple(grid.doubts))
+
+
+def read_document(path: Path, encoding: str) -> Iterator[Sheet]:
+    """Yield each table of a PDF, Word or other document, named by its number."""
+    from vagus.toolbox import documents
 
     try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-                    raise ToolError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB.")
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            for entry in workbook.sheets_metadata:
-                if entry.typ == SheetTypeEnum.WorkSheet:
-                    sheet = workbook.get_sheet_by_name(entry.name)
-                    rows = [
-                        list(map(_format_cell, row))
-                        for row in sheet.to_python(skip_empty_area=False)
-                    ]
-                    _fill_down(rows, sheet.merged_cell_ranges or [])
-                    yield Sheet(entry.name, rows)
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise ToolError(
-            f"it is damaged, locked or not a workbook ({error}). Save it again as .xlsx or .csv."
-        ) from None
-
-
-def _format_cell(value: object) -> str:
-    """Format a cell as text, with numbers to the 15 digits that a spreadsheet shows."""
-    if isinstance(value, float):
-        if value.is_integer() and abs(value) < 2**53:
-            return str(int(value))
-        # A fourth decimal keeps the point of 1.234 from being read as a thousands separator.
-        text = f"{value:.15g}"
-        return f"{text}0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else text
-    return _clean_cell(str(value))
-
-
-def _fill_down(rows: list[Row], merged: list[tuple[tuple[int, int], tuple[int, int]]]) -> None:
-    """Copy the value of each merged cell into all the rows that it spans."""
-    for (top, left), (bottom, _) in merged:
-        for row in rows[top + 1 : bottom + 1]:
-            if left < len(row):
-                row[left] = rows[top][left]
+        blocks = documents.read_document(path, encoding=encoding)
+    except documents.UnreadableDocument as error:
+        raise ToolError(str(error)) from None
+    tables: list[tuple[list[Row], list[str]]] = []
+    caption = ""
+    doubts = [block.text for block in blocks if isinstance(block, documents.Doubt)][:_MAX_DOUBTS]
+    for block in blocks:
+        if not isinstance(block, documents.Table):
+            caption = block.text
+            continue
+        rows = [list(map(_clean_cell, row)) for row in block.rows]
+        if block.continued and tables:
+            tables[-1][0].extend(rows[1:])
+        else:
+            page = f" on page {block.page}" if block.page else ""
+            after = f", after: {caption[-_CAPTION_CHARACTERS:]}" if caption else "."
+            tables.append((rows, [f"It begins{page}{after}"] if page or caption else []))
+        if block.doubt:
+            tables[-1][1].append(block.doubt)
+        caption = ""
+    if not tables:
+        raise ToolError("no table was found in it. Read it as text instead.")
+    for number, (rows, notes) in enumerate(tables, 1):
+        for other in {number - 1, number + 1} - {0, len(tables) + 1}:
+            earlier, later = (tables[each - 1][0][0] for each in sorted([number, other]))
+            if earlier == later or (len(earlier) == len(later) and not could_be_header(later)):
+                notes.append(f"table{other} has the same columns, and may be a part of this one.")
+        yield Sheet(f"table{number}", rows, notes=tuple(dict.fromkeys([*notes, *doubts])))

@@ -5,23 +5,31 @@ far fewer shapes than values.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from vagus.toolbox.tables.names import sql_literal
+from vagus.toolbox.tables.rows import MISSING
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _MAX_SHAPES = 500
-_MISSING = r"(?i)n/?a|#n/a|nan|null|none|\\N|[-–—*/?.]*|#[a-z/09]+[!?]"
+_LABEL_HEADING = re.compile(
+    r"(?i)(?<![a-z])(version|ver|release|rev(ision)?|build|firmware|section|clause|chapter|article"
+    r"|paragraph|code|id|no|ref|wbs|sku|item|step)\W*$|版本|[编序型]号|编码|代码|条款|章节"
+)
+_AMOUNT_HEADING = re.compile(
+    r"(?i)amount|price|cost|total|balance|fee|sales|revenue|value|rate|debit|credit|weight|qty"
+    r"|quantity|hours|[额价费率量]"
+)
 _UNIT = r"[$€£¥￥%元]"
 _DIGIT_SEPARATORS = " '’\xa0\u202f"
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?((9+|9{{1,3}}([{group}{_DIGIT_SEPARATORS}]999)+)([{mark}]9+)?"
-        rf"|[{mark}]9+)([eE][-+]99?)?"
+        rf"|[{mark}]9+)([eE][-+]9{{1,3}})?"
     )
     for mark, group in ((".", ","), (",", "."))
 }
@@ -65,13 +73,18 @@ def infer_casts(
     parse_options: ParseOptions,
     default_mark: DecimalMark,
     totals: Sequence[str] = (),
+    stored_numbers: Collection[str] = (),
 ) -> list[ColumnCast]:
     """Return a cast for each of these text columns of the table `raw`.
 
     `columns` maps each column's SQL expression to its heading. `default_mark` applies when neither
     the options nor the values settle the decimal mark. `totals` are the labels of total rows.
+    `stored_numbers` are the columns in which a workbook stores numbers, whose mark is a point.
     """
     found = [_Column(database, name, heading) for name, heading in columns.items()]
+    for name, column in zip(columns, found, strict=True):
+        if name in stored_numbers:
+            column.marks = [mark for mark in column.marks if mark == "."]
     proven = {column.marks[0] for column in found if len(column.marks) == 1}
     mark = parse_options.decimal_mark or (proven.pop() if len(proven) == 1 else None)
     return [
@@ -96,10 +109,11 @@ class _Column:
             f"FROM raw WHERE {name} IS NOT NULL LIMIT {_MAX_SHAPES}"
         ).fetchall()
         self._has_too_many_shapes = len(found) == _MAX_SHAPES
-        self._shapes: list[str] = [shape for (shape,) in found if not re.fullmatch(_MISSING, shape)]
+        self._shapes: list[str] = [shape for (shape,) in found if not re.fullmatch(MISSING, shape)]
         self._value = name
         if len(self._shapes) < len(found):
-            self._value = f"(CASE WHEN NOT regexp_full_match({name}, '{_MISSING}') THEN {name} END)"
+            self._value = f"(CASE WHEN NOT regexp_full_match({name}, '{MISSING}') THEN {name} END)"
+        self._has_errors = any(re.fullmatch("#[A-Z/9]+[!?]|#N/A", shape) for (shape,) in found)
         self._number_shapes = [_normalize_number(shape) for shape in self._shapes]
         self.marks = self._decimal_marks()
 
@@ -139,8 +153,47 @@ class _Column:
         is_integer = not any(
             re.search(f"[{mark}eE]|(9\\D?){{19}}", shape) for shape in self._number_shapes
         )
-        sql = f"CAST({digits} AS {'BIGINT' if is_integer else 'DOUBLE'})"
+        sql = f"CAST({digits} AS {'BIGINT' if is_integer else self._fraction_type(mark)})"
+        if not units and (as_labels := self._as_labels(sql, mark, notes)):
+            return as_labels
+        if self._has_errors and (error := self._first_where(f"{self._name} SIMILAR TO '#[^S].+'")):
+            notes.append(f"has errors such as {error}, read as NULL")
         return ColumnCast(sql, " and ".join(notes) or None)
+
+    def _fraction_type(self, mark: DecimalMark) -> str:
+        """Return DOUBLE, or a DECIMAL for amounts whose cents a DOUBLE would lose."""
+        parts = [shape.partition(mark) for shape in self._number_shapes]
+        whole, fraction = (max(part[side].count("9") for part in parts) for side in (0, 2))
+        is_long = whole > 11 and 15 < whole + fraction <= 38 and not self._any_shape_has("[eE]")
+        return f"DECIMAL(38, {fraction})" if is_long else "DOUBLE"
+
+    def _as_labels(self, number: str, mark: DecimalMark, notes: list[str]) -> ColumnCast | None:
+        """Keep the column as text if it has labels such as 1.10, which is not the label 1.1.
+
+        If that is only possible, add to `notes`.
+        """
+        is_label = _LABEL_HEADING.search(self._heading)
+        if not is_label and _AMOUNT_HEADING.search(self._heading):
+            return None
+        lengths = {len(shape.partition(mark)[2]) for shape in self._shapes}
+        if mark != "." or lengths == {0} or (len(lengths) == 1 and not is_label):
+            return None
+        if not (example := self._first_matching(r"\d+\.\d*0")):
+            return None
+        twins = self._database.execute(
+            f"SELECT min({self._name}), max({self._name}) FROM raw "
+            rf"WHERE regexp_full_match({self._name}, '\d+(\.\d+)?') "
+            f"GROUP BY {number} HAVING min({self._name}) <> max({self._name}) "
+            f"ORDER BY contains(min({self._name}), '.') DESC, 1 LIMIT 1"
+        ).fetchone()
+        if twins and (is_label or "." in twins[0]):
+            reason = f"{twins[0]} and {twins[1]} would be equal as numbers"
+            return ColumnCast(self._name, f"is text, as {reason}. If they are numbers, use CAST")
+        if is_label:
+            return ColumnCast(self._name, f"is text, to keep {example} as it is written")
+        if twins or not example.endswith((".0", "00")):
+            notes.append(f"is read as numbers, so {example} is {float(example):.15g}")
+        return None
 
     def as_date(self, order: DateOrder | None) -> ColumnCast | None:
         if (

@@ -1,30 +1,36 @@
-"""Converts a delimited file, a workbook or JSON to Parquet, with notes on how it was read."""
+"""Converts a file's tables to Parquet, with notes on how each was read."""
 
 import csv
+import math
 import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.toolbox.tables import cells, engine
-from vagus.toolbox.tables.columns import ColumnCast, DecimalMark, ParseOptions, infer_casts
+from vagus.toolbox.tables.columns import ColumnCast, ParseOptions, infer_casts
 from vagus.toolbox.tables.layout import Layout
 from vagus.toolbox.tables.names import deduplicate, quote_identifier, quote_if_needed, sql_literal
+from vagus.toolbox.tables.notes import Note, grid_notes, has_fractions, layout_notes
+from vagus.toolbox.tables.regions import Region, find_regions
 from vagus.toolbox.text import decode
+from vagus.toolbox.workbooks.reading import is_workbook
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 DELIMITED = (".csv", ".tsv", ".ssv", ".psv", ".tab")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+DOCUMENTS = (".pdf", ".docx", ".pptx", ".html", ".htm")
 JSON = (".json", ".jsonl", ".ndjson")
 MAX_FILE_BYTES = 512 << 20
 MAX_COLUMNS = 2000
-_NOTE_CHARACTERS = 300
+MAX_TABLES = 500
 _NO_DATES = "'\u2205%Y'"  # a format that nothing fits, or DuckDB would guess the order of 01-02-03
 
 
@@ -34,9 +40,10 @@ class ParquetTable:
 
     sheet: str | None
     file: Path
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     header_row: int | None = None
     has_totals: bool = False
+    cells: int = 0  # how many are filled
 
 
 @dataclass(frozen=True)
@@ -48,46 +55,108 @@ class Converter:
     output: Path
     parse_options: ParseOptions
 
-    def tables(self, path: Path) -> list[ParquetTable]:
-        """Convert a file, and return one table for each sheet that is not empty."""
+    def tables(self, path: Path, encoding: str = "") -> list[ParquetTable]:
+        """Convert a file, and return its tables. `encoding` is that of a text file, if known."""
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ToolError(f"it is over {MAX_FILE_BYTES >> 20} MiB. Parquet has no such limit.")
         suffix = path.suffix.lower()
         if suffix in JSON:
-            text = decode(path.read_bytes(), path.name).text.strip()
-            return [self._from_json(text)] if text.strip("[] \r\n") else []
-        read = cells.read_workbook if suffix in WORKBOOKS else cells.read_delimited
-        return [table for table in map(self._from_sheet, read(path)) if table]
+            decoded = decode(path.read_bytes(), path.name, encoding)
+            text = decoded.text.strip()
+            return [self._from_json(text, decoded.note)] if text.strip("[] \r\n") else []
+        if suffix in DOCUMENTS:
+            sheets = cells.read_document(path, encoding)
+        elif is_workbook(path):
+            sheets = cells.read_workbook(path, encoding)
+        else:
+            sheets = cells.read_delimited(path, encoding)
+        tables: list[ParquetTable] = []
+        for sheet in sheets:
+            for region in find_regions(sheet.rows):
+                if table := self._from_region(sheet, region):
+                    tables.append(table)
+                if len(tables) > MAX_TABLES:
+                    raise ToolError(f"it has over {MAX_TABLES} tables. Split the file.")
+        return tables
 
-    def _from_sheet(self, sheet: cells.Sheet) -> ParquetTable | None:
-        layout = Layout(sheet.rows)
-        text = write_rows(self.scratch_folder / "rows.csv", layout.body())
+    def _from_region(self, sheet: cells.Sheet, region: Region) -> ParquetTable | None:
+        layout = Layout(region.rows, region.top)
+        text = write_rows(self.scratch_folder / "rows.csv", _within_limit(layout))
         if not layout.width:
             return None
-        if layout.width > MAX_COLUMNS:
-            raise ToolError(f"it has {layout.width} columns, and the limit is {MAX_COLUMNS}.")
         raw = [f"c{number}" for number in range(layout.width)]
         self.database.execute(f"CREATE OR REPLACE TABLE raw AS FROM {read_rows_sql(text, raw)}")
         [counts] = self.database.execute("SELECT count(COLUMNS(*)) FROM raw").fetchall()
-        used = {
-            column: name or f"column{number + 1}"
-            for number, (column, name) in enumerate(zip(raw, layout.names(), strict=True))
-            if name or counts[number]
+        places = sheet.grid.columns if sheet.grid else range(region.left + layout.width)
+        places = places[region.left :]  # the sheet's column for each of the table's
+        headings = {
+            column: name or f"column{places[column] + 1}"
+            for column, name in enumerate(layout.names())
+            if name or counts[column]
         }
-        default_mark: DecimalMark = "," if sheet.delimiter == ";" else "."
-        casts = infer_casts(self.database, used, self.parse_options, default_mark, layout.totals)
-        file, notes = self._write_parquet(dict(zip(deduplicate(used.values()), casts, strict=True)))
-        notes = (*_layout_notes(layout), *notes)
-        return ParquetTable(sheet.name, file, notes, layout.header_row, bool(layout.totals))
+        names = dict(zip(headings, deduplicate(headings.values()), strict=True))
+        casts = infer_casts(
+            self.database,
+            {raw[column]: heading for column, heading in headings.items()},
+            self.parse_options,
+            default_mark="," if sheet.delimiter == ";" else ".",
+            totals=[label for labels in layout.totals.labels.values() for label in labels],
+            stored_numbers={
+                raw[column]
+                for column in names
+                if sheet.grid and has_fractions(sheet.grid, places[column], layout.data_rows)
+            },
+        )
+        file, column_notes = self._write_parquet(dict(zip(names.values(), casts, strict=True)))
+        notes = [*map(Note, sheet.notes), *layout_notes(layout, names)]
+        is_last_labelled = layout.data_rows.stop - 1 in layout.total_rows
+        summed = None if is_last_labelled else self._summed_by_last_row(file)
+        if summed:
+            notes.append(
+                Note(
+                    f"The last row looks like a total: its {summed} is the sum of the others. "
+                    "Leave it out of sums and counts."
+                )
+            )
+        if sheet.grid:
+            by_place = {places[column]: name for column, name in names.items()}
+            notes += grid_notes(sheet.grid, layout, by_place, is_total_known=bool(summed))
+        has_totals = bool(layout.total_rows)
+        return ParquetTable(
+            sheet.name, file, (*notes, *column_notes), layout.header_row, has_totals, sum(counts)
+        )
 
-    def _from_json(self, text: str) -> ParquetTable:
+    def _summed_by_last_row(self, file: Path) -> str | None:
+        """Return a column and its last value, if that is the sum of the values above it."""
+        table = self.database.sql(f"FROM {engine.parquet_sql(file)}")
+        types = dict(zip(table.columns, map(str, table.types), strict=True))
+        numeric = [name for name, kind in types.items() if kind in ("BIGINT", "DOUBLE")]
+        if not numeric or (count := len(table)) < 3:
+            return None
+        [row] = table.limit(1, offset=count - 1).fetchall()
+        last = dict(zip(types, row, strict=True))
+        figures = (
+            f"[sum({name}::DOUBLE), count_if({name} <> 0)]"
+            for name in map(quote_identifier, numeric)
+        )
+        [sums] = table.aggregate(", ".join(figures)).fetchall()
+        for name, (total, terms) in zip(numeric, sums, strict=True):
+            # 1, 2, 3 is no total: few terms convince only in a row that has no label.
+            is_telling = (terms or 0) > (2 if row[0] is None else 3) and (
+                terms > 4 or None in row or abs(last[name] or 0) > 20
+            )
+            if last[name] and is_telling and math.isclose(total, 2 * last[name]):
+                return f"{quote_if_needed(name)}, {engine.to_json_value(last[name])},"
+        return None
+
+    def _from_json(self, text: str, doubt: str) -> ParquetTable:
         """Convert JSON, inferring types for its strings too, as exports often quote numbers."""
         self._load_json(text)
-        notes: tuple[str, ...] = ()
+        notes = [Note(doubt)] if doubt else []
         if text.startswith("{") and (key := self._rows_key()):
             rows = f"SELECT unnest({quote_identifier(key)}, max_depth := 2) FROM raw"
             self.database.execute(f"CREATE OR REPLACE TABLE raw AS {rows}")
-            notes = (f'The rows are "{key}".',)
+            notes.append(Note(f'The rows are "{key}".'))
         types = self._types()
         texts = {  # JSON is the type of a column that mixes numbers and texts
             quote_identifier(name)
@@ -132,16 +201,14 @@ class Converter:
         table = self.database.table("raw")
         return dict(zip(table.columns, map(str, table.types), strict=True))
 
-    def _write_parquet(self, columns: Mapping[str, ColumnCast]) -> tuple[Path, tuple[str, ...]]:
+    def _write_parquet(self, columns: Mapping[str, ColumnCast]) -> tuple[Path, tuple[Note, ...]]:
         """Write the table `raw` with these casts, and return the file and the columns' notes."""
         file = self.output / f"{uuid.uuid4().hex}.parquet"
         selected = ", ".join(
             f"{each.sql} AS {quote_identifier(name)}" for name, each in columns.items()
         )
         self.database.execute(f"COPY (SELECT {selected} FROM raw) TO {sql_literal(file)}")
-        notes = (
-            f"{quote_if_needed(name)} {each.note}." for name, each in columns.items() if each.note
-        )
+        notes = (Note(each.note, name) for name, each in columns.items() if each.note)
         return file, tuple(notes)
 
 
@@ -166,15 +233,10 @@ def read_rows_sql(file: Path, columns: Iterable[str]) -> str:
     )
 
 
-def _layout_notes(layout: Layout) -> Iterator[str]:
-    if layout.header_row is None:
-        yield "The file has no header row."
-    if layout.units:
-        pairs = zip(layout.names(), layout.units, strict=False)
-        yield "Units: " + ", ".join(f"{name} in {unit}" for name, unit in pairs if unit)
-    for where, lines in (("above", layout.above), ("below", layout.below)):
-        if lines:
-            yield f"Text {where} the table: {' / '.join(lines)[:_NOTE_CHARACTERS]}"
-    if layout.totals:
-        labels = ", ".join(map(sql_literal, layout.totals))
-        yield f"Rows labelled {labels} look like totals. Leave them out of sums and counts."
+def _within_limit(layout: Layout) -> Iterator[list[str]]:
+    """Yield a table's rows, and stop as soon as it proves too wide."""
+    for row in chain(layout.body(), [None]):
+        if layout.width > MAX_COLUMNS:
+            raise ToolError(f"it has {layout.width} columns, and the limit is {MAX_COLUMNS}.")
+        if row:
+            yield row

@@ -44,6 +44,7 @@ class QueryResult:
     rows: list[list[Any]]
     truncated: bool
     suggestions: Sequence[str] = ()  # if it found nothing: conditions that would match
+    notes: Sequence[str] = ()  # on how the tables that it used were read
 
 
 @contextmanager

@@ -63,7 +63,7 @@ def summarize_table(database: "DuckDBPyConnection", name: str, stored: ParquetTa
         columns=columns,
         rows=len(table),
         header_row=stored.header_row,
-        notes=list(stored.notes),
+        notes=list(map(str, stored.notes)),
     )
 
 

@@ -11,14 +11,26 @@ from msgspec import Meta, field
 from pydantic import BaseModel, Field
 
 from vagus.sandbox.roots import PathRefused
-from vagus.toolbox.framework import RootedOptions, Server, reply
+from vagus.toolbox.framework import RootedOptions, Server, brief, reply
 from vagus.toolbox.tables.catalog import TableCatalog
 from vagus.toolbox.tables.columns import DateOrder, DecimalMark, ParseOptions
 from vagus.toolbox.tables.engine import Limits, QueryResult
 from vagus.toolbox.tables.schema import Table
+from vagus.toolbox.text import Encoding
 
 _SCHEMA_URI = "tables://schema/"
 _MAX_LISTED_PATHS = 200
+# A small model is shown the commonest use only.
+_BRIEF_DESCRIBE = brief(
+    "encoding",
+    description="Show the tables and columns of a CSV, Excel or database file that you have not "
+    "seen.",
+)
+_BRIEF_QUERY = brief(
+    "encoding",
+    description="Answer from CSV, Excel or database files with one SQL SELECT (DuckDB). Use the "
+    "exact table and column names.",
+)
 # The SDK would refuse a second root's paths, which are absolute. The roots check them instead.
 _SKIP_SDK_PATH_CHECK = ResourceSecurity(exempt_params={"path"})
 
@@ -41,6 +53,7 @@ class Rows(BaseModel):
     columns: list[str]
     rows: list[list[Any]]
     truncated: bool
+    notes: list[str] = []  # what is in doubt in the tables that the query used
 
 
 class TablesServer(Server):
@@ -69,27 +82,37 @@ def build(options: Options) -> Server:
     server = TablesServer(options)
     catalog = server.catalog
 
-    @server.reads(outside=False, slow=True)
-    def describe(path: str = ".") -> Annotated[CallToolResult, Description]:
-        """Show the tables and columns of a CSV, Excel or database file that you have not seen."""
+    @server.reads(outside=False, slow=True, meta=_BRIEF_DESCRIBE)
+    def describe(
+        path: str = ".", encoding: Encoding = ""
+    ) -> Annotated[CallToolResult, Description]:
+        """Show the tables and columns of a CSV, Excel, PDF, Word or database file that you have
+        not seen.
+        """
         if path not in options.databases and (folder := server.roots.check(path)).is_dir():
             paths = catalog.paths(folder)[:_MAX_LISTED_PATHS]
             lines = ["Describe one of these:", *paths] if paths else [f"{path} has no tables."]
             return reply("\n".join(lines), Description(paths=paths))
-        tables = catalog.describe(path)
+        tables = catalog.describe(path, encoding)
         return reply(_format_tables(tables), Description(tables=tables))
 
-    @server.reads(outside=False, slow=True)
+    @server.reads(outside=False, slow=True, meta=_BRIEF_QUERY)
     def query(
         paths: Annotated[list[str], Field(max_length=100)],
         sql: Annotated[str, Field(max_length=100_000)],
+        encoding: Encoding = "",
     ) -> Annotated[CallToolResult, Rows]:
-        """Answer from CSV, Excel or database files with one SQL SELECT (DuckDB).
+        """Answer from CSV, Excel, PDF, Word or database files with one SQL SELECT (DuckDB).
 
         Use the exact table and column names.
         """
-        result = catalog.query(paths, sql)
-        data = Rows(columns=result.columns, rows=result.rows, truncated=result.truncated)
+        result = catalog.query(paths, sql, encoding)
+        data = Rows(
+            columns=result.columns,
+            rows=result.rows,
+            truncated=result.truncated,
+            notes=list(result.notes),
+        )
         return reply(_format_rows(result), data)
 
     @server.resource(_SCHEMA_URI + "{+path}", mime_type="text/plain", security=_SKIP_SDK_PATH_CHECK)
@@ -118,4 +141,4 @@ def _format_rows(result: QueryResult) -> str:
         lines.append(f"[Nothing matched. Did you mean {' or '.join(result.suggestions)}?]")
     elif not result.rows:
         lines.append("[No rows match. Check the values against those that describe shows.]")
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"[{' '.join(note.split())}]" for note in result.notes)])

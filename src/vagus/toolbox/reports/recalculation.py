@@ -1,0 +1,90 @@
+"""Calculates formulas again with the Formualizer engine, where it proves to agree with the file.
+
+The engine is first run on the workbook as it was. A formula gets a new result only if the engine
+reproduces the stored results of that formula and of all those that it depends on.
+"""
+
+import io
+import math
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import ZipFile
+
+from vagus.toolbox.reports.formulas import Formulas, Place
+from vagus.toolbox.workbooks.package import Package
+from vagus.toolbox.workbooks.xlsx import XlsxWorkbook, contents
+
+_SECONDS = 60
+_EXCEL_ERRORS = {"#DIV/0!", "#N/A", "#NUM!", "#VALUE!", "#REF!"}  # others are the engine's gaps
+
+
+class Result(NamedTuple):
+    """A formula's result, as the `t` attribute and the text of its cell."""
+
+    kind: str
+    text: str
+
+    def equals(self, other: "Result") -> bool:
+        if self.kind == other.kind == "n":
+            return math.isclose(float(self.text), float(other.text), rel_tol=1e-11, abs_tol=1e-12)
+        return self == other
+
+
+def recalculate(
+    before: bytes, after: bytes, formulas: Formulas, stale: Collection[Place]
+) -> dict[Place, Result]:
+    """Return the results in the workbook `after` for those `stale` cells that can be trusted."""
+    calculated = _calculate(after)
+    checked = calculated and _calculate(before)
+    if not calculated or not checked:
+        return {}
+    places = {cell for place in formulas.by_place for cell in formulas.result_cells(place)}
+    stored, reproduced, new = (_results(each, places) for each in (before, checked, calculated))
+    doubted = {
+        place
+        for place in places
+        if not (place in stored and place in reproduced and stored[place].equals(reproduced[place]))
+        or (place in new and new[place].kind == "e" and new[place].text not in _EXCEL_ERRORS)
+    }
+    # An array's new result may have another size, which is for a spreadsheet program to lay out.
+    for place, formula in formulas.by_place.items():
+        if place in stale and formula.results[:2] != formula.results[2:]:
+            doubted.update(formulas.result_cells(place))
+    if doubted:
+        doubted |= formulas.dependents(doubted)
+    return {place: new[place] for place in stale if place in new and place not in doubted}
+
+
+def _calculate(workbook: bytes) -> bytes | None:
+    """Return the workbook with every result renewed, or None if the engine cannot do that.
+
+    It runs in a process of its own, so that no formula can hang or end the server.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "book.xlsx")
+        file.write_bytes(workbook)
+        command = [sys.executable, "-P", "-m", "formualizer", "recalc", str(file)]
+        try:
+            subprocess.run(command, input=b"", capture_output=True, timeout=_SECONDS, check=True)
+        except subprocess.SubprocessError:
+            return None
+        return file.read_bytes()
+
+
+def _results(content: bytes, places: Collection[Place]) -> dict[Place, Result]:
+    results = {}
+    with ZipFile(io.BytesIO(content)) as archive:
+        workbook = XlsxWorkbook(Package(archive))
+        for index in {place.sheet for place in places} & set(range(len(workbook.sheets))):
+            for row, column, cell in workbook.cells(workbook.sheets[index]):
+                place = Place(index, row, column)
+                if place not in places or (text := contents(cell)[0]) is None:
+                    continue
+                kind = cell.get("t", "n")
+                text = workbook.strings[int(text)] if kind == "s" else text
+                results[place] = Result("str" if kind in ("s", "inlineStr") else kind, text)
+    return results

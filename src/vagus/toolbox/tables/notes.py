@@ -1,0 +1,115 @@
+"""What a model must know about how a table was read. `describe` and `query` both show it."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from vagus.toolbox.tables.layout import Layout
+from vagus.toolbox.tables.names import quote_if_needed, sql_literal
+from vagus.toolbox.tables.rows import joined
+from vagus.toolbox.workbooks.grid import COLUMN_SUM, FRACTION, Grid
+
+_NOTE_CHARACTERS = 300
+_MAX_LISTED = 8
+_MAX_REMARKS = 4  # on one column
+_ALL_COLUMNS = re.compile(
+    r"(?i)(?<!\()\*(?!\s*[\d(])|\bcolumns\s*\(|(^|\()\s*(from|summarize|table)\b|#\d"
+)
+
+
+@dataclass(frozen=True)
+class Note:
+    """A sentence about a table, or about one of its columns."""
+
+    text: str
+    column: str | None = None
+
+    def __str__(self) -> str:
+        return f"{quote_if_needed(self.column)} {self.text}." if self.column else self.text
+
+    def concerns(self, sql: str) -> bool:
+        """Return whether a query on the table may be affected."""
+        if self.column is None or _ALL_COLUMNS.search(sql) or "natural" in sql.lower():
+            return True
+        return self.column.lower().replace('"', '""') in sql.lower()
+
+
+def layout_notes(layout: Layout, names: Mapping[int, str]) -> Iterator[Note]:
+    """Yield the notes on a table's shape. `names` has the SQL name of each column that is kept."""
+    if layout.header_row is None:
+        yield Note("The file has no header row.")
+    if layout.units:
+        pairs = zip(layout.names(), layout.units, strict=False)
+        yield Note("Units: " + ", ".join(f"{name} in {unit}" for name, unit in pairs if unit))
+    for where, lines in (("above", layout.above), ("below", layout.below)):
+        if lines:
+            text = " / ".join(lines)
+            more = f"… ({len(lines)} rows, left out)" if len(text) > _NOTE_CHARACTERS else ""
+            yield Note(f"Text {where} the table: {text[:_NOTE_CHARACTERS]}{more}")
+    for number, row in layout.header_like[:2]:
+        yield Note(
+            f"Row {number + 1} ({joined(row)[:60]}) is read as data, but may be a header. "
+            "If so, the rows from there are another table."
+        )
+    if starts := [names[each.start] for each in layout.column_groups[1:] if each.start in names]:
+        yield Note(
+            f"An empty column comes before {_listed(list(map(quote_if_needed, starts)))}. The "
+            "sheet may have more than one table side by side, whose rows are unrelated."
+        )
+    for column, labels in layout.totals.labels.items():
+        yield Note(
+            f"Rows labelled {_listed(list(map(sql_literal, labels)))} in "
+            f"{quote_if_needed(names[column])} look like totals. Leave them out of sums and counts."
+        )
+
+
+def grid_notes(
+    grid: Grid, layout: Layout, names: Mapping[int, str], is_total_known: bool
+) -> Iterator[Note]:
+    """Yield what a workbook's cells say beyond their text. `names` is by column of the sheet."""
+    if grid.is_hidden:
+        yield Note("The sheet is hidden.")
+    if hidden := _within(grid.hidden_rows, layout.data_rows):
+        yield Note(f"Hidden or filtered rows are included: {_row_numbers(hidden)} of the sheet.")
+    sums: set[int] = set()
+    remarks: dict[str, list[str]] = {}
+    for (column, remark), all_rows in grid.remarks.items():
+        if column not in names or remark == FRACTION:
+            continue
+        rows = _within(sorted(all_rows), layout.data_rows)
+        if rows and remark == COLUMN_SUM:
+            sums.update(rows)
+        elif rows:
+            is_usual = len(rows) >= len(layout.data_rows) - len(layout.total_rows)
+            where = "" if is_usual else f" (in the sheet's {_row_numbers(rows)})"
+            remarks.setdefault(names[column], []).append(remark + where)
+    for name, texts in remarks.items():
+        texts.sort(key=lambda text: not text.startswith("has"))
+        yield from (Note(text, name) for text in texts[:_MAX_REMARKS])
+    if is_total_known:
+        sums.discard(layout.data_rows.stop - 1)
+    if unlabelled := sorted(sums - layout.total_rows):
+        yield Note(
+            f"Formulas that add up their own column are in the sheet's {_row_numbers(unlabelled)}, "
+            f"where the data begins at row {layout.data_rows.start + 1}. They look like totals. "
+            "Leave them out of sums and counts."
+        )
+
+
+def has_fractions(grid: Grid, column: int, rows: range) -> bool:
+    """Return whether the sheet stores numbers with a decimal point there, and not just text."""
+    return any(row in rows for row in grid.remarks.get((column, FRACTION), ()))
+
+
+def _within(rows: Sequence[int], wanted: range) -> Sequence[int]:
+    return rows[bisect_left(rows, wanted.start) : bisect_left(rows, wanted.stop)]
+
+
+def _row_numbers(rows: Sequence[int]) -> str:
+    return f"row{'s' * (len(rows) > 1)} {_listed([str(row + 1) for row in rows])}"
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = len(items) - _MAX_LISTED
+    return ", ".join(items[:_MAX_LISTED]) + (f" and {more:,} more" if more > 0 else "")

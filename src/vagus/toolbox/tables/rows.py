@@ -1,0 +1,88 @@
+"""Tells what a row of text looks like: values, labels or a remark."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import TypeAlias
+
+Row: TypeAlias = list[str]
+
+MISSING = r"(?i)n/?a|#n/a|nan|null|none|\\N|[-–—*/?.]*|#[a-z/09]+[!?]"
+REMARK = re.compile(
+    r"(#|//|\*+) |[-=`]{3}|.*[:：]$"
+    r"|(notes?|sources?|remarks?|注|备注|说明|(数据|资料)?来源)\s*\d*[:：]",
+    re.IGNORECASE,
+)
+YEAR = re.compile(r"(19|20)\d\d")
+_VALUE = re.compile(
+    r"[-+−(]?[$€£¥￥]? ?[-+]?\.?\d[\d.,:/' \xa0\u202fTZeE年月日+-]*[%)€元]?|#[A-Z/0]+[!?]"
+)
+
+
+def is_value(cell: str) -> bool:
+    """Return whether a cell is a number, a date or a formula's error."""
+    return _VALUE.fullmatch(cell) is not None
+
+
+def is_word(cell: str) -> bool:
+    """Return whether a cell is neither a value nor a mark for a missing one."""
+    return not is_value(cell) and not re.fullmatch(MISSING, cell)
+
+
+def all_labels(row: Row) -> bool:
+    return not any(map(is_value, row))
+
+
+def is_remark(row: Row) -> bool:
+    filled = [cell for cell in row if cell]
+    is_form_label = all(cell.endswith((":", "：")) for cell in filled)  # "Name:", "Age:"
+    return bool(REMARK.match(filled[0])) and not is_form_label and not filled[0].startswith("# of")
+
+
+def could_be_header(row: Row) -> bool:
+    """Return whether a row has only labels, or labels and a series of years."""
+    values = [cell for cell in row if is_value(cell)]
+    return not values or (len(set(values)) > 1 and all(map(YEAR.fullmatch, values)))
+
+
+def heads_values(row: Row, below: list[Row]) -> bool:
+    """Return whether `row` has headings over the columns of values in the rows below it."""
+    if not could_be_header(row):
+        return False
+    values = value_columns(below)
+    headed = [
+        column
+        for column in values & filled_columns(row)
+        if is_word(row[column])
+        or (
+            YEAR.fullmatch(row[column])
+            and not any(YEAR.fullmatch(cell_at(each, column)) for each in below[:3])
+        )
+    ]
+    return len(headed) * 2 > len(values)
+
+
+def value_columns(rows: Iterable[Row]) -> set[int]:
+    """Return the columns that mostly hold numbers or dates."""
+    balance: Counter[int] = Counter()
+    for row in rows:
+        if len(filled := filled_columns(row)) > 1:
+            for column in filled:
+                balance[column] += 1 if is_value(row[column]) else -1
+    return {column for column, margin in balance.items() if margin > 0}
+
+
+def filled_columns(row: Row) -> set[int]:
+    return {column for column, cell in enumerate(row) if cell}
+
+
+def filled_count(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def cell_at(row: Row, column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def joined(row: Row) -> str:
+    return " ".join(filter(None, row))

@@ -1,0 +1,171 @@
+"""Reads .xlsx and .xlsm workbooks (ECMA-376), with the digits and formulas that they store."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from vagus.toolbox.workbooks import formats
+from vagus.toolbox.workbooks.grid import (
+    COLUMN_SUM,
+    NO_RESULT,
+    STALE,
+    UNCALCULATED,
+    Area,
+    Grid,
+    column_number,
+)
+from vagus.toolbox.workbooks.package import Package, attributes
+
+TRUE = ("1", "true")
+_ESCAPE = re.compile("_x((?![dD][89a-fA-F])[0-9a-fA-F]{4})_")
+_COLUMN_SUM = re.compile(r"(?:SUM\(|SUBTOTAL\(\d+,)\$?([A-Z]+)\$?\d+[:,]\$?\1\$?\d+[^!]*\)")
+
+
+class Worksheet(NamedTuple):
+    name: str
+    part: str
+    is_hidden: bool
+
+
+class XlsxWorkbook:
+    """The sheets of a workbook, and the strings and formats that they share."""
+
+    def __init__(self, package: Package) -> None:
+        self.package = package
+        self.root = package.xml(package.workbook)
+        if not self.root.tag.endswith("workbook"):
+            raise ValueError("it has no sheets")
+        self.is_1904 = self.setting("workbookPr", "date1904") in TRUE
+        related = package.relationships(package.workbook)
+        self.sheets = [
+            Worksheet(sheet["name"], to.part, sheet.get("state", "visible") != "visible")
+            for sheet in map(attributes, self.root.iterfind("{*}sheets/{*}sheet"))
+            if (to := related.get(sheet.get("id", ""))) and to.kind == "worksheet"
+        ]
+
+    @cached_property
+    def format_codes(self) -> dict[str, str]:
+        """The number format of each cell style, by the style's index."""
+        if not (part := self.package.related(self.package.workbook, "styles")):
+            return {}
+        styles = self.package.xml(part)
+        custom = {
+            int(each.attrib["numFmtId"]): each.get("formatCode", "")
+            for each in styles.iterfind("{*}numFmts/{*}numFmt")
+        }
+        return {
+            str(index): formats.format_code(int(style.get("numFmtId") or 0), custom)
+            for index, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+        }
+
+    @cached_property
+    def strings(self) -> list[str]:
+        part = self.package.related(self.package.workbook, "sharedStrings")
+        return [_rich_text(item) for _, item in self.package.elements(part, "si")] if part else []
+
+    def setting(self, element: str, attribute: str) -> str | None:
+        found = self.root.find(f"{{*}}{element}")
+        return None if found is None else found.get(attribute)
+
+    def cells(
+        self, sheet: Worksheet, grid: Grid | None = None
+    ) -> Iterator[tuple[int, int, Element]]:
+        """Yield each cell with its row and column. `grid` is told of merges and hidden rows."""
+        row = -1
+        for name, element in self.package.elements(sheet.part, "row", "mergeCell"):
+            if name == "mergeCell":
+                if grid:
+                    grid.merged.append(Area.parse(element.attrib["ref"]))
+                continue
+            row, column = int(element.get("r") or row + 2) - 1, -1
+            if grid and len(element) and element.get("hidden") in TRUE:
+                grid.hidden_rows.append(row)
+            for cell in element:
+                letters = cell.get("r", "").rstrip("0123456789")
+                column = column_number(letters) if letters else column + 1
+                yield row, column, cell
+
+    def grid(self, sheet: Worksheet) -> Grid:
+        grid = Grid(sheet.name)
+        grid.is_hidden = sheet.is_hidden
+        # A program that cannot calculate stores 0 for each result, and asks for a calculation.
+        doubts_zeros = self.setting("calcPr", "fullCalcOnLoad") in TRUE
+        doubts_all = self.setting("calcPr", "calcMode") == "manual" and (
+            self.setting("calcPr", "calcOnSave") in ("0", "false")
+        )
+        stale_arrays: list[Area] = []
+        shared_sums: set[str | None] = set()
+        for row, column, cell in self.cells(sheet, grid):
+            stored, formula = contents(cell)
+            if stored is not None:
+                self._put(grid, row, column, cell, stored)
+            elif formula is not None or any(area.has(row, column) for area in stale_arrays):
+                grid.put(row, column, STALE, NO_RESULT)
+            if formula is None:
+                continue
+            if stored is None and formula.get("t") != "shared" and ":" in formula.get("ref", ""):
+                stale_arrays = [area for area in stale_arrays if area.bottom >= row]
+                stale_arrays.append(Area.parse(formula.attrib["ref"]))
+            if stored is not None and (doubts_all or (doubts_zeros and stored == "0")):
+                grid.remarks[column, UNCALCULATED].append(row)
+            if _sums_own_column(formula.text, column) or formula.get("si", "") in shared_sums:
+                shared_sums.add(formula.get("si"))
+                grid.remarks[column, COLUMN_SUM].append(row)
+        return grid
+
+    def _put(self, grid: Grid, row: int, column: int, cell: Element, stored: str) -> None:
+        match cell.get("t", "n"):
+            case "n":
+                try:
+                    code = self.format_codes.get(cell.get("s", "0"), "")
+                    grid.put_number(row, column, *formats.spell(stored, code, self.is_1904))
+                except ValueError:  # some exports give text no type
+                    grid.put(row, column, stored)
+            case "s":
+                grid.put(row, column, self.strings[int(stored)])
+            case "b":
+                grid.put(row, column, str(stored in TRUE))
+            case "str":
+                grid.put(row, column, _unescape(stored))
+            case _:
+                grid.put(row, column, stored)
+
+
+def read_xlsx(package: Package) -> Iterator[Grid]:
+    workbook = XlsxWorkbook(package)
+    return map(workbook.grid, workbook.sheets)
+
+
+def contents(cell: Element) -> tuple[str | None, Element | None]:
+    """Return a cell's value as it is stored, and its formula."""
+    stored = formula = None
+    for child in cell:
+        if child.tag.endswith("}v"):
+            stored = child.text or ("" if cell.get("t") == "str" else None)
+        elif child.tag.endswith("}f"):
+            formula = child
+        elif child.tag.endswith("}is"):
+            stored = _rich_text(child)
+    return stored, formula
+
+
+def _sums_own_column(formula: str | None, column: int) -> bool:
+    found = _COLUMN_SUM.fullmatch(formula or "")
+    return found is not None and column_number(found[1]) == column
+
+
+def _rich_text(item: Element) -> str:
+    """Return a string's text, without the phonetic guides in it."""
+    parts = []
+    for child in item:
+        if child.tag.endswith("}t"):
+            parts.append(child.text or "")
+        elif child.tag.endswith("}r"):
+            parts.append(child.findtext("{*}t", ""))
+    return _unescape("".join(parts))
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text) if "_x" in text else text

@@ -1,0 +1,178 @@
+"""Untidy sheets are read right, or the result of a query says what is in doubt."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.bundled import Bundled
+from vagus.toolbox.tables.layout import Layout
+from vagus.toolbox.tables.regions import find_regions
+
+
+def layouts(text):
+    """Each table's layout and data, for rows that are written as `a,b/1,2`."""
+    found = []
+    for region in find_regions(line.split(",") for line in text.split("/")):
+        layout = Layout(region.rows, region.top)
+        found.append((layout, list(layout.body())))
+    return found
+
+
+def shapes(text):
+    return [(",".join(each.names()).strip(","), len(rows)) for each, rows in layouts(text)]
+
+
+@pytest.fixture
+def query(tmp_path):
+    async def query(content, sql="FROM t", name="t.csv", **arguments):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        tables = Bundled("tables", roots=[tmp_path])
+        result = await tables.call("query", paths=[name], sql=sql, **arguments)
+        assert not result.is_error, result.content[0].text
+        assert result.meta["vagus/read"] == [str(tmp_path / name)]
+        return result.structured_content["rows"], result.content[0].text
+
+    return query
+
+
+PARTS, PAY = "part,units/bolt,1/nut,2/pin,4", "name,pay/Ann,50/Bo,60"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (f"{PARTS}//{PAY}", [("part,units", 3), ("name,pay", 2)]),
+        (f"Stock/{PARTS}/Staff/{PAY}//Source: us", [("part,units", 3), ("name,pay", 2)]),
+        (f"{PAY}//who,town/Ann,Ulm/Bo,Bonn", [("name,pay", 2), ("who,town", 2)]),
+        (f"who,town/Ann,Ulm/Bo,Bonn//{PAY}", [("who,town", 2), ("name,pay", 2)]),
+        (f"{PAY}//land,2020,2021/DE,1,2/FR,3,4", [("name,pay", 2), ("land,2020,2021", 2)]),
+        (f"North/{PAY}//South/{PAY}", [("name,pay", 2), ("name,pay", 2)]),
+        ("a,n,,b,m/x,1,,p,5/y,2,,q,6/z,3,,,", [("a,n", 3), ("b,m", 2)]),
+        (f"{PAY}//{PAY}", [("name,pay", 4)]),
+        (f"{PAY}//Cy,70/Di,80", [("name,pay", 4)]),
+        ("name,pay,,q1,q2/Ann,1,,2,3/Bo,4,,5,6/Cy,7,,,", [("name,pay,,q1,q2", 3)]),
+        ("Holder,Ann/Account,123/Currency,EUR//day,what,n/1,a,2/2,b,3", [("day,what,n", 2)]),
+    ],
+)
+def test_each_table_of_a_sheet_is_found_and_one_table_stays_whole(text, expected):
+    assert shapes(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (",Sales,,Costs,/Town,Q1,Q2,Rent,Pay", "Town,Sales Q1,Sales Q2,Costs Rent,Costs Pay"),
+        ("Town,Sales,,Costs,/,Q1,Q2,Rent,Pay", "Town,Sales Q1,Sales Q2,Costs Rent,Costs Pay"),
+        ("Town,In,In,Out,Out/Town,H1,H2,H1,H2", "Town,In H1,In H2,Out H1,Out H2"),
+        ("Town,Staff,Sales,,/,,Jan,Feb,Mar", "Town,Staff,Sales Jan,Sales Feb,Sales Mar"),
+        ("Report,,,,/Town,a,b,c,d", "Town,a,b,c,d"),
+        ("Column1,Column2,Column3,Column4,Column5/Town,a,b,c,d", "Town,a,b,c,d"),
+        ("列1,列2,列3,列4,列5/账单/共2笔//Town,a,b,c,d", "Town,a,b,c,d"),
+        ("Shop,Ulm,Till,Front,Open/Sales//Town,a,b,c,d", "Town,a,b,c,d"),
+        ("Account:,1,Year:,2026,EUR/Town,a,b,c,d", "Town,a,b,c,d"),
+    ],
+)
+def test_the_real_header_is_found_with_every_heading_over_it(text, names):
+    assert shapes(f"{text}/Ulm,10,25,31,47/Bonn,52,68,73,89") == [(names, 2)]
+
+
+@pytest.mark.parametrize(
+    ("ending", "rows", "below"),
+    [
+        ("Order the new tiles,Di,,/Sweep,Ed,,", 4, []),
+        ("Mop,,,/Sweep,,,soon/Note: hours are net", 4, ["Note: hours are net"]),
+        ("Sweep,Ed,,/* as planned,,,", 3, ["* as planned"]),
+        ("Checked by,Ann,,", 2, ["Checked by Ann"]),
+    ],
+)
+def test_unfinished_records_are_rows_and_footnotes_are_not(ending, rows, below):
+    [(layout, body)] = layouts(f"task,who,day,n/Paint,Ann,5,3/Sand,Bo,6,2/{ending}")
+    assert (len(body), layout.below) == (rows, below)
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["North Total,,3", "华北,小计,3", "华北 汇总,,3", "1,Sub-total (net),3", "North Average,,3"],
+)
+def test_a_total_is_known_by_a_word_anywhere_in_any_label(row):
+    [(layout, _)] = layouts(f"area,town,n/a,Totally,1/b,Summer,2/{row}/c,Count,5")
+    assert layout.total_rows == {3}
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.sampled_from(["", "", "a", "b", "c", "7"]), max_size=6), max_size=12))
+def test_each_cell_is_in_one_region(rows):
+    found = [
+        (number, column, cell)
+        for region in find_regions(rows)
+        for number, row in enumerate(region.rows, region.top)
+        for column, cell in enumerate(row, region.left)
+        if cell
+    ]
+    cells = [(at, *each) for at, row in enumerate(rows) for each in enumerate(row) if each[1]]
+    assert sorted(found) == cells
+
+
+@pytest.mark.parametrize(
+    ("content", "doubt"),
+    [
+        ("a,n\nx,1\nx Total,1\ny,5\n", "'x Total' in a look like totals"),
+        ("a,n\nx,10\ny,25\n,35\n", "last row looks like a total"),
+        ("a,n\nx,1\ny,2\n\nz is to follow\n", "z is to follow"),
+        ("a,n\nx,1\ny,2\nz,4\n\nb,m\np,5\nq,6\n", "See also t_2"),
+        ("a,n\nx,1\ny,2\nb,m\np,5\nq,6\n", "Row 4 (b m) is read as data"),
+        ("a,n,,b,m\nx,1,,p,5\ny,2,,q,6\n", "side by side"),
+        ("a,n\nx,1\ny,#REF!\n", "errors such as #REF!"),
+    ],
+)
+async def test_the_result_of_a_query_says_what_is_in_doubt(query, content, doubt):
+    _, text = await query(content, "SELECT count(n) FROM t")
+    assert doubt in text
+
+
+async def test_typing_keeps_labels_apart_and_every_digit(query):
+    content = "x,section,price,big\n1.1,2.10,1.5,123456789012345.67\n1.10,3.1,1.50,0.01\n"
+    rows, _ = await query(content, "SELECT x, section, price, big::VARCHAR FROM t")
+    assert rows == [["1.1", "2.10", 1.5, "123456789012345.67"], ["1.10", "3.1", 1.5, "0.01"]]
+
+
+async def test_a_guessed_encoding_is_named_and_an_argument_settles_it(query):
+    content = "氏名,金額\n山田花子,100\n".encode("shift_jis")
+    assert "encoding was guessed" in (await query(content))[1]
+    rows, text = await query(content, encoding="shift_jis")
+    assert rows == [["山田花子", 100]] and "guessed" not in text
+
+
+HTML = (
+    "<meta charset=gb2312><table><tr><th>编号<th>n<tr><td style='mso-number-format:\"\\@\"'>"
+    "007&nbsp;<td x:num='12.5'>13</table>"
+)
+XML = """<?xml version="1.0"?><Workbook xmlns="urn:schemas-microsoft-com:office:spreadsheet"
+xmlns:ss="urn:schemas-microsoft-com:office:spreadsheet"><Worksheet ss:Name="S"><Table>
+<Row><Cell><Data ss:Type="String">id</Data></Cell><Cell><Data ss:Type="String">n</Data></Cell></Row>
+<Row><Cell><Data ss:Type="String">007</Data></Cell><Cell><Data ss:Type="Number">12.5</Data></Cell>
+</Row></Table></Worksheet></Workbook>"""
+MHTML = (
+    "MIME-Version: 1.0\nContent-Type: multipart/related; boundary=b\n\n--b\n"
+    "Content-Type: text/html\nContent-Transfer-Encoding: quoted-printable\n\n"
+    '<table><tr><td>id<td>n<tr><td>=3D"007"<td>12.=\n5</table>\n--b--\n'
+)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [HTML.encode("gbk"), XML, MHTML, "id\tn\n'007\t12.5\n".encode("utf-16"), "id,n\n`007,`12.5\n"],
+    ids=["html", "xml", "mhtml", "tabs", "commas"],
+)
+async def test_an_export_that_is_only_named_xls_is_read(query, content):
+    assert (await query(content, name="t.xls"))[0] == [["007", 12.5]]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["t.docx", "t.pdf"])
+async def test_a_table_in_a_document_is_queried_over_all_its_pages(query, tmp_path, name):
+    lines = "".join(f"| P-{number} | {number} |\n" for number in range(1, 81))
+    reports = Bundled("reports", roots=[tmp_path])
+    await reports.data("create", path=name, markdown=f"Stock\n\n| Part | Units |\n|-|-|\n{lines}")
+    rows, _ = await query((tmp_path / name).read_bytes(), "SELECT sum(Units) FROM t", name)
+    assert rows == [[3240]]

@@ -1,0 +1,263 @@
+"""Workbooks are read as a spreadsheet shows them, and an edit changes only what was asked."""
+
+import csv
+import re
+import shutil
+import struct
+import tracemalloc
+import zipfile
+from datetime import date, timedelta
+
+import pytest
+
+from tests.support import office
+from tests.support.bundled import Bundled
+from vagus.toolbox.workbooks import read_workbook
+from vagus.toolbox.workbooks.formats import spell
+
+
+@pytest.mark.parametrize(
+    ("stored", "code", "text", "remark"),
+    [
+        ("501", "00000", "00501", None),
+        ("12345678", "000\\-00\\-0000", "012-34-5678", None),
+        ("5550100", "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####", "555-0100", None),
+        ("42", '"INV-"0000', "INV-0042", None),
+        ("1234567", "#\\ ###\\ ##0", "1234567", None),
+        ("1.5625", "[h]:mm", "37.5", "hours"),
+        ("0.34375", "h:mm AM/PM", "08:15:00", None),
+        ("46082.5", '[$-804]yyyy"年"m"月"d"日"', "2026-03-01 12:00:00", None),
+        ("0.075", "0.0%", "0.075", "percentage"),
+        ("1500000", '#,##0,"K"', "1500000", "thousands"),
+        ("-3", "#,##0.00_);[Red]\\(#,##0.00\\)", "-3", None),
+        ("3", '0.0 "days"', "3", "'days'"),
+        ("1", '"Yes";;"No"', "1", "'Yes'"),
+        ("202603150000123457", "0", "202603150000123457", None),
+        ("0.30000000000000004", "General", "0.3", None),
+    ],
+)
+def test_a_number_is_read_as_its_format_means_it(stored, code, text, remark):
+    found, said = spell(stored, code)
+    assert found == text
+    assert remark in said if remark else said is None
+
+
+def test_a_binary_workbook_is_read_by_its_records(tmp_path):
+    def record(kind, data):
+        return (
+            (bytes([kind]) if kind < 128 else bytes([kind | 128, kind >> 7]))
+            + bytes([len(data)])
+            + data
+        )
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
+
+    link = '<Relationship Id="r" Type="x/worksheet" Target="s.bin"/>'
+    cells = [
+        record(0, struct.pack("<I", 1) + bytes(21)),
+        record(6, struct.pack("<II", 0, 0) + text("北京")),
+        record(2, struct.pack("<IIi", 1, 0, -1250 << 2 | 3)),
+        record(5, struct.pack("<IId", 16_000, 0, 0.1)),
+    ]
+    with zipfile.ZipFile(tmp_path / "t.xlsb", "w") as archive:
+        archive.writestr("xl/workbook.bin", record(156, bytes(8) + text("r") + text("S")))
+        archive.writestr("xl/_rels/workbook.bin.rels", f"<Relationships>{link}</Relationships>")
+        archive.writestr("xl/s.bin", b"".join(cells))
+    [grid] = read_workbook(tmp_path / "t.xlsb")
+    assert (grid.name, list(grid.rows())) == ("S", [[], ["北京", "-12.5", "", "0.1"]])
+
+
+def new_workbook(rows):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    return book, book.active
+
+
+def replace_in_sheet(file, pattern, replacement):
+    with zipfile.ZipFile(file) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    sheet = "xl/worksheets/sheet1.xml"
+    parts[sheet], count = re.subn(pattern.encode(), replacement.encode(), parts[sheet])
+    assert count
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+
+
+def cells(file):
+    return {grid.name: list(grid.rows()) for grid in read_workbook(file)}
+
+
+@pytest.mark.full
+def test_memory_follows_the_filled_cells(tmp_path):
+    book, sheet = new_workbook([["a", "b"], [1, 2]])
+    sheet["XFD100000"] = "x"
+    book.save(tmp_path / "t.xlsx")
+    tracemalloc.start()
+    [grid] = read_workbook(tmp_path / "t.xlsx")
+    rows = list(filter(None, grid.rows()))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert rows == [["a", "b"], ["1", "2"], ["", "", "", "x"]]
+    assert peak < 10 << 20
+
+
+@pytest.mark.full
+async def test_each_format_that_libreoffice_saves_reads_the_same(tmp_path):
+    book, sheet = new_workbook(
+        [
+            ["zip", "Work", None, "version", "rate"],
+            [None, "day", "time"],
+            [501, date(2026, 3, 1), timedelta(hours=37.5), "1.1", 1.234],
+            [2134, date(2026, 3, 2), timedelta(hours=8.25), "1.10", 2],
+        ]
+    )
+    for merged in ("A1:A2", "B1:C1", "D1:D2", "E1:E2"):
+        sheet.merge_cells(merged)
+    sheet["A3"].number_format = sheet["A4"].number_format = "00000"
+    book.save(tmp_path / "t.xlsx")
+    tables = Bundled("tables", roots=[tmp_path])
+    saved = [
+        office.convert([tmp_path / "t.xlsx"], kind, tmp_path / kind)[0] for kind in ("xls", "ods")
+    ]
+    for file in (tmp_path / "t.xlsx", *saved):
+        result = await tables.data("query", paths=[str(file)], sql="FROM t")
+        assert result["columns"] == ["zip", "Work day", "Work time", "version", "rate"]
+        assert result["rows"] == [
+            ["00501", "2026-03-01", 37.5, "1.1", 1.234],
+            ["02134", "2026-03-02", 8.25, "1.10", 2],
+        ], file.name
+
+
+@pytest.fixture(scope="module")
+def calculated(tmp_path_factory):
+    """A workbook with a chart, validation and formulas, as LibreOffice calculates and saves it."""
+    from openpyxl.chart import BarChart, Reference
+    from openpyxl.workbook.defined_name import DefinedName
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    rows = [["item", "qty", "price", "amount"]]
+    rows += [[f"p{row}", row * 10, row, f"=B{row}*C{row}"] for row in (2, 3, 4)]
+    book, sheet = new_workbook(rows)
+    book.defined_names["first"] = DefinedName("first", attr_text="Sheet!$B$2")
+    summary = book.create_sheet("Q1 sums")
+    summary.append(["all", "named", "prices", "label"])
+    summary.append(["=SUM(Sheet!D:D)", "=first+1", "=SUM(Sheet!C2:C4)", '=IF(A2>500,"big","B2")'])
+    chart = BarChart()
+    chart.add_data(Reference(sheet, 4, 2, 4, 4))
+    sheet.add_chart(chart)
+    sheet.add_data_validation(
+        DataValidation(type="whole", formula1="0", formula2="999", sqref="B2:B4")
+    )
+    folder = tmp_path_factory.mktemp("office")
+    book.save(folder / "t.xlsx")
+    return office.convert([folder / "t.xlsx"], "xlsx", folder / "saved")[0]
+
+
+@pytest.fixture
+def file(calculated, tmp_path):
+    return shutil.copy(calculated, tmp_path / "t.xlsx")
+
+
+@pytest.fixture
+def write(tmp_path):
+    async def write(start, *rows, **arguments):
+        reports = Bundled("reports", roots=[tmp_path])
+        result = await reports.call(
+            "write_cells", path="t.xlsx", rows=rows, start=start, **arguments
+        )
+        return result.content[0].text
+
+    return write
+
+
+def as_libreoffice_shows(file):
+    every_sheet = "csv:Text - txt - csv (StarCalc):44,34,76,1,,0,false,true,false,false,false,-1"
+    office.convert([file], every_sheet, file.parent / "shown")
+    return {
+        each.stem.removeprefix("t-"): list(csv.reader(each.read_text("utf-8").splitlines()))
+        for each in (file.parent / "shown").iterdir()
+    }
+
+
+@pytest.mark.full
+async def test_an_edit_that_no_formula_reads_changes_one_part_and_keeps_long_numbers(file, write):
+    replace_in_sheet(file, r'(<c r="A2"[^>]*) t="s"><v>\d+', r"\1><v>202603150000123457")
+    before, expected = zipfile.ZipFile(shutil.copy(file, file.with_name("old"))), cells(file)
+    await write("E2", [202603150000123458, " _x0041_ "])
+    after = zipfile.ZipFile(file)
+    changed = [name for name in after.namelist() if after.read(name) != before.read(name)]
+    assert (after.namelist(), changed) == (before.namelist(), ["xl/worksheets/sheet1.xml"])
+    assert b"<dataValidation " in after.read(changed[0])
+    expected["Sheet"][1] += ["202603150000123458", " _x0041_ "]
+    assert cells(file) == expected
+    assert expected["Sheet"][1][:4] == ["202603150000123457", "20", "2", "40"]
+
+
+@pytest.mark.full
+async def test_dependent_formulas_get_the_results_that_libreoffice_calculates(file, write):
+    assert "Recalculated: D2, Q1 sums!A2, Q1 sums!B2, Q1 sums!D2." in await write("B2", [200])
+    await write("A1", ["北京"], sheet="新")
+    found = cells(file)
+    assert found["Q1 sums"][1] == ["650", "201", "9", "big"]
+    replace_in_sheet(file, r"</f><v>\d+</v>", "</f>")  # so that LibreOffice calculates them itself
+    assert as_libreoffice_shows(file) == found
+
+
+@pytest.mark.full
+async def test_a_result_that_the_engine_does_not_reproduce_becomes_stale(file, write, tmp_path):
+    replace_in_sheet(file, "<v>40</v></c></row>", "<v>41</v></c></row>")
+    said = await write("B2", [200])
+    assert "Recalculated: Q1 sums!B2." in said and ": D2, Q1 sums!A2, Q1 sums!D2." in said
+    tables = Bundled("tables", roots=[tmp_path])
+    result = await tables.data("query", paths=["t.xlsx"], sql="SELECT amount FROM t_Sheet")
+    assert result["rows"] == [[None], [90], [160]]
+    assert "no current result" in result["notes"][0] and "row 2" in result["notes"][0]
+    assert as_libreoffice_shows(file)["Q1 sums"][1] == ["650", "201", "9", "big"]
+
+
+@pytest.mark.full
+async def test_replacing_a_shared_formula_keeps_those_that_shared_it(file, write):
+    replace_in_sheet(file, r"<f[^>]*>B2\*C2", '<f t="shared" si="0" ref="D2:D4">B2*C2')
+    replace_in_sheet(file, r"<f[^>]*>B[34]\*C[34]", '<f t="shared" si="0">')
+    assert "Recalculated: D3, Q1" in await write("B3", [1])
+    await write("D2", [7], overwrite=True)
+    await write("B4", [2])
+    assert [row[3] for row in cells(file)["Sheet"]] == ["amount", "7", "3", "8"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("formula", "depends"),
+    [
+        ("SUM($A:$B)", True),
+        ("SUM(2:2)", True),
+        ("SUM('Sheet'!A1:C9)", True),
+        ("SUM(Sheet:Other!B2)", True),
+        ('INDIRECT("B"&2)', True),
+        ("SUM(A1:INDEX(C:C,3))", True),
+        ("SUM(Stock[qty])", True),
+        ("SUM(Stock[[#All],[item]:[qty]])", True),
+        ("COUNTA(Stock[item])", False),
+        ("Stock[[#This Row],[qty]]", False),
+        ('"B2"&LOG10(B3)', False),
+        ("Other!B2+[1]Sheet!B2", False),
+    ],
+)
+def test_a_formula_depends_on_the_cells_that_it_refers_to(tmp_path, formula, depends):
+    from openpyxl.worksheet.table import Table
+
+    from vagus.toolbox.reports.formulas import Formulas, Place
+    from vagus.toolbox.workbooks.package import Package
+    from vagus.toolbox.workbooks.xlsx import XlsxWorkbook
+
+    book, sheet = new_workbook([["item", "qty"], ["a", 1], ["b", 2, None, None, f"={formula}"]])
+    sheet.add_table(Table(displayName="Stock", ref="A1:B3"))
+    book.create_sheet("Other")
+    book.save(tmp_path / "t.xlsx")
+    formulas = Formulas(XlsxWorkbook(Package(zipfile.ZipFile(tmp_path / "t.xlsx"))))
+    assert formulas.dependents([Place(0, 1, 1)]) == ({Place(0, 2, 4)} if depends else set())
