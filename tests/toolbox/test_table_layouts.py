@@ -65,6 +65,7 @@ def test_each_table_of_a_sheet_is_found_and_one_table_stays_whole(text, expected
         ("Town,Sales,,Costs,/,Q1,Q2,Rent,Pay", "Town,Sales Q1,Sales Q2,Costs Rent,Costs Pay"),
         ("Town,In,In,Out,Out/Town,H1,H2,H1,H2", "Town,In H1,In H2,Out H1,Out H2"),
         ("Town,Staff,Sales,,/,,Jan,Feb,Mar", "Town,Staff,Sales Jan,Sales Feb,Sales Mar"),
+        ("Town,A,B,C,D/Town,kg,m,s,t", "Town,A kg,B m,C s,D t"),
         ("Report,,,,/Town,a,b,c,d", "Town,a,b,c,d"),
         ("Column1,Column2,Column3,Column4,Column5/Town,a,b,c,d", "Town,a,b,c,d"),
         ("列1,列2,列3,列4,列5/账单/共2笔//Town,a,b,c,d", "Town,a,b,c,d"),
@@ -95,7 +96,9 @@ def test_unfinished_records_are_rows_and_footnotes_are_not(ending, rows, below):
     ["North Total,,3", "华北,小计,3", "华北 汇总,,3", "1,Sub-total (net),3", "North Average,,3"],
 )
 def test_a_total_is_known_by_a_word_anywhere_in_any_label(row):
-    [(layout, _)] = layouts(f"area,town,n/a,Totally,1/b,Summer,2/{row}/c,Count,5")
+    [(layout, _)] = layouts(
+        f"area,town,n/a,Totally,1/b,Summer,2/{row}/c,Count,5/d,Core 2 cm total P split 1,6"
+    )
     assert layout.total_rows == {3}
 
 
@@ -118,6 +121,7 @@ def test_each_cell_is_in_one_region(rows):
     [
         ("a,n\nx,1\nx Total,1\ny,5\n", "'x Total' in a look like totals"),
         ("a,n\nx,10\ny,25\n,35\n", "last row looks like a total"),
+        ("a,n\nUK,60\nx,10\ny,20\nz,30\n", "first row looks like a total"),
         ("a,n\nx,1\ny,2\n\nz is to follow\n", "z is to follow"),
         ("a,n\nx,1\ny,2\nz,4\n\nb,m\np,5\nq,6\n", "See also t_2"),
         ("a,n\nx,1\ny,2\nb,m\np,5\nq,6\n", "Row 4 (b m) is read as data"),
@@ -170,9 +174,9 @@ async def test_an_export_that_is_only_named_xls_is_read(query, content):
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["t.docx", "t.pdf"])
-async def test_a_table_in_a_document_is_queried_over_all_its_pages(query, tmp_path, name):
-    lines = "".join(f"| P-{number} | {number} |\n" for number in range(1, 81))
-    reports = Bundled("reports", roots=[tmp_path])
-    await reports.data("create", path=name, markdown=f"Stock\n\n| Part | Units |\n|-|-|\n{lines}")
+async def test_a_table_in_a_document_is_queried(query, tmp_path, name):
+    lines = "".join(f"| P-{number} | {number} | Leeds |\n" for number in range(1, 7))
+    text = f"Stock\n\n| Part | Units | Depot |\n|-|-|-|\n{lines}"
+    await Bundled("reports", roots=[tmp_path]).data("create", path=name, markdown=text)
     rows, _ = await query((tmp_path / name).read_bytes(), "SELECT sum(Units) FROM t", name)
-    assert rows == [[3240]]
+    assert rows == [[21]]

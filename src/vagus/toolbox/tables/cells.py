@@ -137,6 +137,8 @@ def read_document(path: Path, encoding: str) -> Iterator[Sheet]:
     for number, (rows, notes) in enumerate(tables, 1):
         for other in {number - 1, number + 1} - {0, len(tables) + 1}:
             earlier, later = (tables[each - 1][0][0] for each in sorted([number, other]))
-            if earlier == later or (len(earlier) == len(later) and not could_be_header(later)):
+            if earlier == later or (
+                len(earlier) == len(later) and not could_be_header(earlier + later)
+            ):
                 notes.append(f"table{other} has the same columns, and may be a part of this one.")
         yield Sheet(f"table{number}", rows, notes=tuple(dict.fromkeys([*notes, *doubts])))

@@ -1,7 +1,6 @@
 """Converts a file's tables to Parquet, with notes on how each was read."""
 
 import csv
-import math
 import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,9 +14,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from vagus.toolbox.tables import cells, engine
 from vagus.toolbox.tables.columns import ColumnCast, ParseOptions, infer_casts
 from vagus.toolbox.tables.layout import Layout
-from vagus.toolbox.tables.names import deduplicate, quote_identifier, quote_if_needed, sql_literal
+from vagus.toolbox.tables.names import deduplicate, quote_identifier, sql_literal
 from vagus.toolbox.tables.notes import Note, grid_notes, has_fractions, layout_notes
 from vagus.toolbox.tables.regions import Region, find_regions
+from vagus.toolbox.tables.totals import unlabelled_total
 from vagus.toolbox.text import decode
 from vagus.toolbox.workbooks.reading import is_workbook
 
@@ -109,45 +109,15 @@ class Converter:
         )
         file, column_notes = self._write_parquet(dict(zip(names.values(), casts, strict=True)))
         notes = [*map(Note, sheet.notes), *layout_notes(layout, names)]
-        is_last_labelled = layout.data_rows.stop - 1 in layout.total_rows
-        summed = None if is_last_labelled else self._summed_by_last_row(file)
-        if summed:
-            notes.append(
-                Note(
-                    f"The last row looks like a total: its {summed} is the sum of the others. "
-                    "Leave it out of sums and counts."
-                )
-            )
+        if not layout.total_rows:
+            notes += map(Note, unlabelled_total(self.database, file))
         if sheet.grid:
             by_place = {places[column]: name for column, name in names.items()}
-            notes += grid_notes(sheet.grid, layout, by_place, is_total_known=bool(summed))
+            notes += grid_notes(sheet.grid, layout, by_place)
         has_totals = bool(layout.total_rows)
         return ParquetTable(
             sheet.name, file, (*notes, *column_notes), layout.header_row, has_totals, sum(counts)
         )
-
-    def _summed_by_last_row(self, file: Path) -> str | None:
-        """Return a column and its last value, if that is the sum of the values above it."""
-        table = self.database.sql(f"FROM {engine.parquet_sql(file)}")
-        types = dict(zip(table.columns, map(str, table.types), strict=True))
-        numeric = [name for name, kind in types.items() if kind in ("BIGINT", "DOUBLE")]
-        if not numeric or (count := len(table)) < 3:
-            return None
-        [row] = table.limit(1, offset=count - 1).fetchall()
-        last = dict(zip(types, row, strict=True))
-        figures = (
-            f"[sum({name}::DOUBLE), count_if({name} <> 0)]"
-            for name in map(quote_identifier, numeric)
-        )
-        [sums] = table.aggregate(", ".join(figures)).fetchall()
-        for name, (total, terms) in zip(numeric, sums, strict=True):
-            # 1, 2, 3 is no total: few terms convince only in a row that has no label.
-            is_telling = (terms or 0) > (2 if row[0] is None else 3) and (
-                terms > 4 or None in row or abs(last[name] or 0) > 20
-            )
-            if last[name] and is_telling and math.isclose(total, 2 * last[name]):
-                return f"{quote_if_needed(name)}, {engine.to_json_value(last[name])},"
-        return None
 
     def _from_json(self, text: str, doubt: str) -> ParquetTable:
         """Convert JSON, inferring types for its strings too, as exports often quote numbers."""

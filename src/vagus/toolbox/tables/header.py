@@ -16,7 +16,6 @@ from vagus.toolbox.tables.rows import (
     heads_values,
     is_remark,
     is_value,
-    value_columns,
 )
 from vagus.toolbox.workbooks.grid import Spanning
 
@@ -144,18 +143,26 @@ def _is_data(row: Row, following: Row) -> bool:
 
 def _has_subheadings(rows: list[Row], index: int) -> bool:
     """Return whether the header row at `index` has headings that the next row divides."""
-    if index + 2 >= len(rows):
+    if index + 2 >= len(rows) or not could_be_header(rows[index + 1]):
         return False
     row, following = rows[index], rows[index + 1]
+    if _is_merged_down(row, following):
+        # A value can also happen to equal its heading, but seldom in the first column.
+        corner = min(filled_columns(row))
+        if row[corner] == cell_at(following, corner) or heads_values(following, rows[index + 2 :]):
+            return True
     width = max(filled_columns(following), default=0) + 1
     spread = _spread(row, width)
     spanned = [at for at in range(1, width) if spread[at] and spread[at] == spread[at - 1]]
-    if not any(cell_at(following, at) for at in spanned) or not could_be_header(following):
+    if not any(cell_at(following, at) for at in spanned):
         return False
     below = rows[index + 2 : index + 30]
-    # A heading that is merged downwards is repeated in the next row.
-    is_merged_down = any(cell and cell == cell_at(following, at) for at, cell in enumerate(row))
-    return is_merged_down or bool(value_columns(below) and heads_values(following, below))
+    return heads_values(following, below)
+
+
+def _is_merged_down(row: Row, following: Row) -> bool:
+    """Return whether a heading is repeated in the next row, as one that is merged downwards is."""
+    return any(cell and cell == cell_at(following, at) for at, cell in enumerate(row))
 
 
 def _is_upper_level(levels: list[Row], core: set[int]) -> bool:
@@ -167,7 +174,9 @@ def _is_upper_level(levels: list[Row], core: set[int]) -> bool:
     named = set[int]().union(*map(filled_columns, lower))
     if len({row[column] for column in filled}) == 1 and min(filled) <= min(core | named):
         # It is a title, unless it is a heading that is merged downwards.
-        return any(cell_at(lower[0], column) == row[column] for column in filled)
+        return _is_merged_down(row, lower[0])
+    if _is_merged_down(row, lower[0]):
+        return True
     if spans := sum(isinstance(cell, Spanning) for cell in row):
         # A cell that neither spans columns nor names its own is more likely part of a note.
         alone = [at for at in filled if not isinstance(row[at], Spanning)]

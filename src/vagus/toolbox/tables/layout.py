@@ -113,9 +113,10 @@ class Layout:
     def _is_like_header(self, number: int, row: Row) -> bool:
         """Return whether a row has words in place of all values, or is text after a gap."""
         if self._numeric_columns:
-            return all(is_word(cell_at(row, column)) for column in self._numeric_columns) and (
-                filled_count(row) > 1
-            )
+            if self._has_value(row) or filled_count(row) < 2:
+                return False
+            words = sum(is_word(cell_at(row, column)) for column in self._numeric_columns)
+            return words >= min(len(self._numeric_columns), 2)
         is_after_gap = bool(self.data_rows) and number > self.data_rows.stop
         return is_after_gap and len(self.data_rows) > 1 and not any(map(is_value, row))
 

@@ -64,9 +64,7 @@ def layout_notes(layout: Layout, names: Mapping[int, str]) -> Iterator[Note]:
         )
 
 
-def grid_notes(
-    grid: Grid, layout: Layout, names: Mapping[int, str], is_total_known: bool
-) -> Iterator[Note]:
+def grid_notes(grid: Grid, layout: Layout, names: Mapping[int, str]) -> Iterator[Note]:
     """Yield what a workbook's cells say beyond their text. `names` is by column of the sheet."""
     if grid.is_hidden:
         yield Note("The sheet is hidden.")
@@ -87,13 +85,11 @@ def grid_notes(
     for name, texts in remarks.items():
         texts.sort(key=lambda text: not text.startswith("has"))
         yield from (Note(text, name) for text in texts[:_MAX_REMARKS])
-    if is_total_known:
-        sums.discard(layout.data_rows.stop - 1)
     if unlabelled := sorted(sums - layout.total_rows):
+        labels = [sql_literal(grid.first_text(row)[:40]) for row in unlabelled]
         yield Note(
-            f"Formulas that add up their own column are in the sheet's {_row_numbers(unlabelled)}, "
-            f"where the data begins at row {layout.data_rows.start + 1}. They look like totals. "
-            "Leave them out of sums and counts."
+            f"The rows that begin {_listed(labels)} look like totals: their formulas add up their "
+            "own column. Leave them out of sums and counts."
         )
 
 

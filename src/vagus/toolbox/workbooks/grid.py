@@ -92,6 +92,9 @@ class Grid:
         if "." in text:
             self.remarks[column, FRACTION].append(row)
 
+    def first_text(self, row: int) -> str:
+        return min(self._cells.get(row, {}).items(), default=(0, ""))[1]
+
     @cached_property
     def columns(self) -> Sequence[int]:
         """The sheet's column for each place in a row of `rows`.
