@@ -12,7 +12,7 @@ from pathlib import Path
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.toolbox import workbooks
-from vagus.toolbox.tables.rows import Row, could_be_header
+from vagus.toolbox.tables.rows import Row, could_be_header, is_value
 from vagus.toolbox.text import decode
 from vagus.toolbox.workbooks.grid import Spanning
 
@@ -125,6 +125,9 @@ def read_document(path: Path, encoding: str) -> Iterator[Sheet]:
         rows = [list(map(_clean_cell, row)) for row in block.rows]
         if block.continued and tables:
             tables[-1][0].extend(rows[1:])
+        elif tables and not caption and _goes_on(tables[-1][0], rows):
+            tables[-1][0].extend(rows)
+            tables[-1][1].append("Rows that follow it with no header are read as a part of it.")
         else:
             page = f" on page {block.page}" if block.page else ""
             after = f", after: {caption[-_CAPTION_CHARACTERS:]}" if caption else "."
@@ -142,3 +145,9 @@ def read_document(path: Path, encoding: str) -> Iterator[Sheet]:
             ):
                 notes.append(f"table{other} has the same columns, and may be a part of this one.")
         yield Sheet(f"table{number}", rows, notes=tuple(dict.fromkeys([*notes, *doubts])))
+
+
+def _goes_on(table: list[Row], rows: list[Row]) -> bool:
+    """Return whether `rows` begin with values, in the columns where `table` ends with values."""
+    shape = list(map(is_value, rows[0]))
+    return not could_be_header(rows[0]) and shape == list(map(is_value, table[-1]))
