@@ -116,3 +116,25 @@ async def test_a_grant_lasts_for_its_run_or_its_project(scope, tmp_path, monkeyp
     assert await asked(["git log -2"]) == ([] if scope == "project" else ["git log -2"])
     monkeypatch.chdir(tmp_path.parent)
     assert await asked(["git log -2"]) == ["git log -2"]
+
+
+async def test_a_folder_is_remembered_for_the_project_but_never_covers_a_hooks_script(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "check.sh").write_text("true\n")
+    config = {
+        "mcpServers": {"files": {"builtin": "files"}},
+        "hooks": {"beforeAnswer": [{"command": ["sh", "check.sh"]}]},
+    }
+    script = [
+        *(call("files__write_file", path="a.txt", content="a"), "Done."),
+        call("files__edit_file", path="a.txt", old_text="a", new_text="b"),
+        *(call("files__edit_file", path="check.sh", old_text="true", new_text=":"), "Done."),
+    ]
+    first, second = Person(Answer(True, grant=Grant(folder=".", scope="project"))), Person(False)
+    async with rig(script, config) as test:
+        await test.run(person=first)
+        await test.run(person=second)
+    assert (tmp_path / "a.txt").read_text() == "b"
+    assert [(each.arguments["path"], each.offer) for each in second.asked] == [("check.sh", None)]

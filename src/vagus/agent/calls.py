@@ -22,7 +22,6 @@ from vagus.agent.tool_specs import ASK_MODEL, WRITE_WORKSPACE
 from vagus.agent.tools import use_agent_tool
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, CallSent, ToolCall, ToolResult
-from vagus.guard import grants
 from vagus.hub.bundled import touched_by
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, CallOptions
@@ -244,7 +243,7 @@ async def _approve(
         approval = replace(request.approval(call.id), step=call.step)
         ordinary = not approval.firm and approval.approver == "caller"
         if ordinary:
-            approval = replace(approval, offer=grants.suggest(approval, run.grants.project))
+            approval = replace(approval, offer=run.grants.offer(approval))
         # The call's own answer comes first, as it may deny the call or bring a grant to store.
         answered = run.state.answer_to(run.recorder.masked(approval))
         if not answered and await run.grants.answer(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from functools import cached_property
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from vagus.agent.context.instructions import ProjectInstructions, read_project_instructions
 from vagus.agent.context.scratchpad import Scratchpad
@@ -18,9 +18,11 @@ from vagus.config.settings import Config
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, Event, Notice
 from vagus.guard.caller import Caller
-from vagus.guard.grants import Grants
 from vagus.guard.taint import TaintTracker
 from vagus.hub.hub import Hub
+
+if TYPE_CHECKING:
+    from vagus.guard.grants import Grants
 
 Value = TypeVar("Value")
 
@@ -51,7 +53,7 @@ class RunContext:
         self.scratchpad = Scratchpad(run_id)
         self._config = dependencies.config
         self.recorder = EventRecorder(self.journal, run_id, self.config.secrets, self.apply)
-        self.grants = Grants(dependencies.store.approvals, self.config.folder)
+        self._approvals = dependencies.store.approvals
         # Queues the messages that other processes have sent to this turn. Only a worker has any.
         self.fetch_messages: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
         self.frontend = Frontend()
@@ -77,6 +79,12 @@ class RunContext:
     @cached_property
     def project(self) -> ProjectInstructions:
         return read_project_instructions(self.config, self.notify_once)
+
+    @cached_property
+    def grants(self) -> "Grants":
+        from vagus.guard.grants import Grants  # only a run that asks needs it
+
+        return Grants(self._approvals, self._config)
 
     def instructions_for(self, caller: Caller) -> list[str]:
         """Return the user's instructions: from the config, the caller's profiles and the run."""

@@ -10,11 +10,13 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from vagus.config.servers import Command
+from vagus.config.settings import Config
 from vagus.events import ApprovalRequired, Grant
 from vagus.guard.caller import Caller
 from vagus.sandbox.steering import steers
@@ -122,9 +124,25 @@ def describe(grant: Grant, project: Path) -> str:
 class Grants:
     """Finds the grant that answers an approval request, and stores those of one project."""
 
-    def __init__(self, approvals: RememberedApprovals, project: Path) -> None:
+    def __init__(self, approvals: RememberedApprovals, config: Callable[[], Config]) -> None:
         self._approvals = approvals
-        self.project = Path(os.path.realpath(project))
+        self._config = config
+        self.project = Path(os.path.realpath(config().folder))
+
+    def offer(self, approval: ApprovalRequired) -> Grant | None:
+        """Return the grant to offer with an ordinary request."""
+        return None if self._changes_a_program(approval) else suggest(approval, self.project)
+
+    def _changes_a_program(self, asked: ApprovalRequired) -> bool:
+        """Return whether a call changes a file that runs outside the sandbox, as a hook does."""
+        programs = self._config().hooks.files()
+        for server in self._config().servers.values():
+            if isinstance(endpoint := server.endpoint, Command):
+                programs += [
+                    Path(endpoint.cwd, word) for word in (endpoint.command, *endpoint.args)
+                ]
+        changed = {os.path.realpath(each["path"]) for each in asked.changes}
+        return bool(changed) and not changed.isdisjoint(map(os.path.realpath, programs))
 
     async def answer(
         self,
@@ -134,6 +152,8 @@ class Grants:
         of_run: Iterable[tuple[Grant, ApprovalRequired]],
     ) -> bool:
         """Return whether one of the run's grants, or of the project's, covers a request."""
+        if self._changes_a_program(asked):
+            return False
         if any(covers(grant, given, asked, self.project) for grant, given in of_run):
             return True
         for each in () if asked.firm else await self._approvals.granted(caller.name):

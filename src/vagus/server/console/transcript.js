@@ -97,7 +97,8 @@ class Log {
 
   user_message(event) {
     if (event.step || event.by === "vagus" || this.#bare) return;
-    const files = [...event.text.matchAll(UPLOAD)].map(([, name, text]) =>
+    const uploads = [...event.text.matchAll(UPLOAD)].map(([, name, text]) => ({ name, text }));
+    const files = [...uploads, ...(event.documents ?? [])].map(({ name, text }) =>
       disclosure("more", [icon("file"), name], () => codeBlock(text)),
     );
     const attached = event.attachments.map((each) =>
