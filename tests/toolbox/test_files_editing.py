@@ -79,6 +79,7 @@ async def test_a_failed_edit_shows_the_nearest_match(files, tmp_path):
         ("地区,销售额\n华东,100\n", "gbk"),
         ("x" * 300_000 + "\n上海分公司的销售额持平。", "gbk"),
         ("café", "cp1252"),
+        ("Backofen,220°C\nKühlung,5°C\n", "cp1252"),
     ],
     ids=lambda value: value[:8],
 )

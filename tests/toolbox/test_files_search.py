@@ -2,9 +2,13 @@ import shutil
 import subprocess
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from mcp.server.mcpserver.exceptions import ToolError
 
 from tests.support.bundled import Bundled
 from vagus.toolbox.files import search
+from vagus.toolbox.files.patterns import compile_pattern, required_words
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 
@@ -39,6 +43,26 @@ async def test_a_pattern_matches_within_one_line(files, folder):
     assert await found_in(files, text="(?-i)z", regex=True) == []
     assert await found_in(files, text=r"\w") == []
     assert "not a regular expression" in await files.error("search_files", text="(", regex=True)
+
+
+PIECES = ["abc", "Ab", "c", *"|()?*+.^", "(?:", "(?!", "{0,2}", r"\.", r"\x61", r"\w", "[a|(]", "(abc)"]
+
+
+@settings(max_examples=400, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join))
+def test_the_quick_test_for_words_never_hides_a_match(pattern):
+    try:
+        compiled = compile_pattern(pattern, True)
+    except ToolError:
+        return
+    words = required_words(pattern, True)
+    for text in ("", "a", "ab", "c", "ABC", "abab", "abc.", "aabc", "abcab", "cab", "abcc"):
+        if words and compiled.search(text):
+            assert any(word in text.lower().encode() for word in words)
+
+
+def test_each_branch_of_a_pattern_gives_a_word():
+    assert required_words(r"def \w+_Totals?\(|class (A|B)", True) == [b"_total", b"class "]
 
 
 async def test_context_lines_are_shown_once(files, folder):

@@ -21,9 +21,10 @@ Encoding = Annotated[
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
 _LEGACY = (
-    *("gb18030", "big5", "cp932", "euc_jp", "cp949", "cp874", "koi8-r"),
+    *("cp932", "cp874", "koi8-r"),
     *(f"cp{page}" for page in range(1250, 1258)),
 )
+_PAIRED = ("gb18030", "big5", "euc_jp", "cp949")  # text in these has high bytes side by side
 # Valid UTF-8 is never an accident, and Western text wins a close call with its neighbours.
 _WEIGHTS = {"utf-8": 1000, "cp1252": 1.5}
 _BIG_ENDIAN_MARKS = codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
@@ -127,11 +128,12 @@ def _likely_encodings(content: bytes) -> list[str]:
     # The detector weighs only the start of what it is given, and ASCII tells it nothing.
     telling = None if content.isascii() else re.search(rb"[\x80-\xff]", content)
     start = max(0, telling.start() - 60) if telling else 0
+    has_pairs = telling and re.search(rb"[\x80-\xff]{2}", content)
     guesses = chardet.detect_all(
         content[start:],
         ignore_threshold=True,
         max_bytes=len(content) or 1,
-        include_encodings=_UNICODE + _LEGACY,
+        include_encodings=_UNICODE + _LEGACY + (_PAIRED if has_pairs else ()),
         compat_names=False,
         prefer_superset=False,
     )

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.effects import current_effects
+from vagus.toolbox.files.patterns import compile_pattern, required_words
 from vagus.toolbox.files.walking import UNREADABLE, Walk, glob_matcher
 from vagus.toolbox.framework import existing_file, reply
 from vagus.toolbox.text import MAX_BYTES, decode, page_starts
@@ -25,7 +26,7 @@ MAX_MATCHES = 100
 MAX_SECONDS = 20
 MAX_CONTEXT_LINES = 20
 _MAX_NAMED = 10  # of the files that were left out for one reason
-_MAX_REPEATS = 100_000
+_READ_BYTES = 64 << 10
 _EXCERPT_CHARACTERS = 150  # on each side of a match
 
 _TOO_LARGE = f"over {MAX_BYTES >> 20} MiB"
@@ -112,6 +113,20 @@ def _name_some(names: list[str]) -> str:
     return ", ".join(names[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
+def _read(path: str) -> bytes | None:
+    """Return a file's bytes, or None if it is too large. A small file takes no `stat`."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        pieces = [os.read(descriptor, min(_READ_BYTES, MAX_BYTES))]
+        while piece := os.read(descriptor, _READ_BYTES):
+            if len(pieces) == 1 and os.fstat(descriptor).st_size > MAX_BYTES:
+                return None
+            pieces.append(piece)
+        return b"".join(pieces)
+    finally:
+        os.close(descriptor)
+
+
 class _Searcher:
     """One search in progress."""
 
@@ -121,9 +136,9 @@ class _Searcher:
         self.guessed: list[str] = []
         self._query = query
         self._walk = walk
-        self._pattern = _compile(query)
+        self._pattern = compile_pattern(query.text, query.is_regex)
         self._spans_lines = "\n" in query.text or "\\n" in query.text.replace("[^\\n", "")
-        self._ascii_needle = b"" if query.is_regex else query.text.lower().encode()
+        self._words = required_words(query.text, query.is_regex)
         self._deadline = time.monotonic() + MAX_SECONDS
 
     def search_all(self, files: Iterator[str]) -> bool:
@@ -140,18 +155,18 @@ class _Searcher:
     def _load(self, path: str) -> str:
         """Return a file's text, or nothing if it has no match or cannot be searched."""
         try:
-            with open(path, "rb", buffering=0) as file:  # noqa: PTH123 it is the faster
-                if os.fstat(file.fileno()).st_size > MAX_BYTES:
-                    self._walk.leave_out(path, _TOO_LARGE)
-                    return ""
-                content = file.readall()
+            content = _read(path)
         except OSError:
             self._walk.leave_out(path, UNREADABLE)
             return ""
+        if content is None:
+            self._walk.leave_out(path, _TOO_LARGE)
+            return ""
         # Nearly all files end here, and they cannot afford the time that `decode` takes.
         if b"\0" not in content:
-            if self._ascii_needle and content.isascii():
-                return content.decode() if self._ascii_needle in content.lower() else ""
+            if self._words and content.isascii():
+                lowered = content.lower()
+                return content.decode() if any(word in lowered for word in self._words) else ""
             with suppress(UnicodeDecodeError):
                 return content.decode("utf-8-sig")
         try:
@@ -209,16 +224,3 @@ class _Searcher:
     def _find(self, text: str, start: int, end: int) -> "regex.Match[str] | None":
         seconds = max(0.001, self._deadline - time.monotonic())
         return self._pattern.search(text, start, end, timeout=seconds)
-
-
-def _compile(query: Query) -> "regex.Pattern[str]":
-    """Compile with `regex`, since `re` cannot be stopped when a pattern takes too long."""
-    if not query.is_regex:
-        return regex.compile(regex.escape(query.text.replace("\r\n", "\n")), regex.IGNORECASE)
-    # Compiling unrolls counted repeats, and nested ones multiply.
-    if math.prod(int(n) or 1 for n in regex.findall(r"\{(\d+)", query.text)) > _MAX_REPEATS:
-        raise ToolError("The counts in {} are too large. Use + or * instead.")
-    try:
-        return regex.compile(query.text, regex.IGNORECASE | regex.MULTILINE)
-    except (regex.error, RecursionError) as error:
-        raise ToolError(f"text is not a regular expression: {error}.") from None
