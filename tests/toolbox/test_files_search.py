@@ -45,7 +45,20 @@ async def test_a_pattern_matches_within_one_line(files, folder):
     assert "not a regular expression" in await files.error("search_files", text="(", regex=True)
 
 
-PIECES = ["abc", "Ab", "c", *"|()?*+.^", "(?:", "(?!", "{0,2}", r"\.", r"\x61", r"\w", "[a|(]", "(abc)"]
+PIECES = [
+    "abc",
+    "Ab",
+    "c",
+    *"|()?*+.^",
+    "(?:",
+    "(?!",
+    "{0,2}",
+    r"\.",
+    r"\x61",
+    r"\w",
+    "[a|(]",
+    "(abc)",
+]
 
 
 @settings(max_examples=400, derandomize=True, deadline=None)

@@ -187,3 +187,19 @@ async def test_a_row_of_totals_is_not_a_place(tmp_path, last, count):
     (tmp_path / "p.csv").write_text(f"name,lon,lat,n\nA,6,40,1\nB,8,40,2\n{last}\n", "utf-8")
     found = await Bundled("gis", roots=[tmp_path]).data("describe", path="p.csv")
     assert found["features"] == count
+
+
+async def test_a_preview_writes_neither_a_layer_nor_tiles(gis, tmp_path):
+    save("dem.tif", HILLS)
+    for tool, output in (("slope", "slope.tif"), ("generate_map_tiles", "tiles")):
+        preview = await gis.call_with({"vagus/preview": True}, tool, path="dem.tif", output=output)
+        created = {"path": str(tmp_path / output), "action": "create"}
+        assert preview.structured_content == {"changes": [created]}
+        assert not (tmp_path / output).exists()
+
+
+async def test_a_guessed_encoding_is_named(gis, tmp_path):
+    layer = tmp_path / "area.geojson"
+    layer.write_bytes(layer.read_text().replace("West", "西城区的范围").encode("gbk"))
+    result = await gis.call("describe", path="area.geojson")
+    assert "guessed to be gb18030" in result.content[-1].text

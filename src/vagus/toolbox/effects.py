@@ -43,6 +43,7 @@ class Effects:
     changes: list[FileChange] = field(default_factory=list)
     read: list[Path] = field(default_factory=list)  # the result may hold their content
     opened: dict[Path, str] = field(default_factory=dict)  # with each one's version at the time
+    notes: list[str] = field(default_factory=list)  # doubts, which are added to the result
 
     def forget(self, path: Path) -> None:
         """Take back the record of a file that was found, but whose content is not returned."""

@@ -178,6 +178,7 @@ def _with_effects(result: CallToolResult, effects: Effects) -> CallToolResult:
             return CallToolResult(
                 content=[text], structured_content={"changes": changes}, _meta=result.meta
             )
+    result.content += (TextContent(text=f"[{note}]") for note in dict.fromkeys(effects.notes))
     result.meta = {**effects.to_meta(), **(result.meta or {})} or None
     return result
 

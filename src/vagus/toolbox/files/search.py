@@ -1,6 +1,5 @@
 """Searches files for lines, and says which files it did not search."""
 
-import math
 import os
 import time
 from bisect import bisect_right

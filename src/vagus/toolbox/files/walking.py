@@ -80,7 +80,8 @@ class Walk:
                 yield entry
 
     def _is_allowed(self, entry: os.DirEntry[str], is_folder: bool) -> bool:
-        if is_folder or entry.is_symlink() or entry.name.casefold().startswith(self._guarded_names):
+        is_link = entry.is_symlink() or (is_folder and os.name == "nt")  # it may be a junction
+        if is_link or entry.name.casefold().startswith(self._guarded_names):
             try:
                 self._roots.check(entry.path)
             except PathRefused:

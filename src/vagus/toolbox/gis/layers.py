@@ -25,6 +25,7 @@ from pyproj import CRS
 from shapely.errors import ShapelyError
 
 from vagus.sandbox.roots import Roots
+from vagus.toolbox.effects import current_effects
 from vagus.toolbox.framework import existing_file
 from vagus.toolbox.tables import engine
 from vagus.toolbox.tables.columns import ParseOptions
@@ -199,7 +200,11 @@ def _read_vector(file: Path) -> Vector:
 
 
 def _read_geojson(file: Path) -> Vector:
-    data = msgspec.json.decode(read_text(file).text)
+    source = read_text(file)
+    if source.guessed:
+        doubt = f"The encoding of a layer was guessed to be {source.encoding}."
+        current_effects().notes.append(f"{doubt} If its names look wrong, save it as UTF-8.")
+    data = msgspec.json.decode(source.text)
     lone = data if data["type"] == "Feature" else {"geometry": data}
     features = [{"properties": {}, **feature} for feature in data.get("features", [lone])]
     crs = CRS(data["crs"]["properties"]["name"] if data.get("crs") else WGS84)
