@@ -11,6 +11,7 @@ from tests.support.runs import ALLOW, rig
 from tests.support.scripted_model import Refuse, call
 from tests.support.site import site
 from vagus.cli.dispatch import dispatch
+from vagus.hub.hooks import CallHook
 from vagus.macros.files import write_macro
 from vagus.runs.schedules.job import ScheduledJob
 from vagus.runs.schedules.registry import ScheduleRegistry
@@ -115,6 +116,23 @@ async def test_the_owner_is_told_once_of_each_failure_and_question(desk):
     failed, waiting = desk.told
     assert failed.startswith("daily failed") and "no credit" in failed
     assert waiting.startswith("daily waits for approval") and "vagus watch" in waiting
+
+
+async def test_a_notice_that_a_stop_kept_from_leaving_is_given_by_the_next_process(desk):
+    class Stop(CallHook):
+        async def before_call(self, call):
+            raise asyncio.CancelledError
+
+    config = {"schedules": {"notify": NOTIFY}}
+    async with rig([], config, desk.tools) as r:
+        r.host.hub.hooks.append(Stop())
+        due = await add(r)
+        await asyncio.wait(await Scheduler(r.runs).start_due(due))
+    assert not desk.told
+    async with rig([], config, desk.tools) as r:
+        await tick(due, r)
+        await tick(due, r)
+    assert len(desk.told) == 1 and not r.requests
 
 
 async def test_a_notice_that_cannot_be_given_is_listed(desk):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, Self
@@ -21,8 +22,6 @@ from vagus.runs.schedules.dates import fill_dates
 from vagus.runs.schedules.times import time_zone
 
 MAX_REASON_CHARACTERS = 2000
-
-_NOTICE = CallOptions(shown_masks=False)  # a reason may quote a mask, which is to stay one
 
 _log = logging.getLogger("vagus")
 
@@ -68,7 +67,12 @@ class ScheduledJob(Struct, frozen=True):
         return spec.for_macro(self.macro, self.arguments, code)
 
 
-async def tell_owner(dependencies: RunDependencies, name: str, ending: RunFinished) -> None:
+async def tell_owner(
+    dependencies: RunDependencies,
+    name: str,
+    ending: RunFinished,
+    before_send: Callable[..., Awaitable[None]] | None = None,
+) -> None:
     """If a schedule's run has failed or waits for approval, make the call that the config names."""
     if ending.status != "failed" and ending.cause != "question":
         return
@@ -84,8 +88,10 @@ async def tell_owner(dependencies: RunDependencies, name: str, ending: RunFinish
     values = {"schedule": name, "status": status, "run": ending.run_id, "reason": reason}
     arguments = _filled(notify.arguments, config.secrets.mask(values | {"message": message}))
     caller = Caller(allow=(notify.tool,))  # naming the call in the config is the user's consent
+    # A reason may quote a mask, which is to stay one.
+    options = CallOptions(before_send=before_send, shown_masks=False)
     async with dependencies.hub_for(caller) as hub:
-        outcome = await hub.call(caller, notify.tool, arguments, _NOTICE)
+        outcome = await hub.call(caller, notify.tool, arguments, options)
     if outcome.status != "ok":
         problem = f"{notify.tool}, which was to tell you, failed: {error_text(outcome.result)}"
         _log.error('Schedule "%s": %s', name, problem)

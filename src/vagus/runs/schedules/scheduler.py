@@ -81,9 +81,14 @@ class Scheduler:
             schedule = await schedules.get(cluster, name)
         if not (schedule and schedule.fired):
             return
-        ending = await self._carry_out(schedule, schedule.fired)
-        if await schedules.conclude(schedule) and ending:
-            await tell_owner(self._runs.dependencies, name, ending)
+
+        async def conclude(*_: object) -> None:
+            await schedules.conclude(schedule)
+
+        if ending := await self._carry_out(schedule, schedule.fired):
+            # Concluded just as the notice leaves: until then, the next process would give it.
+            await tell_owner(self._runs.dependencies, name, ending, before_send=conclude)
+        await conclude()
 
     async def _fire(self, schedule: ScheduleRecord, now: datetime) -> None:
         if not schedule.due or schedule.due > now or await self._is_running(schedule.run):
