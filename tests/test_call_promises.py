@@ -32,7 +32,7 @@ from vagus.store.sqlite import Sqlite
 TOOLS = ("a", "b", "c", "d")
 KINDS = ("acts", "acts", "acts", "readOnlyHint", "idempotentHint")
 LIMIT = 90  # of the amount, in rules that have a condition
-LIVES, STEPS = 5, 8  # of the host, and in each of its lives
+LIVES, STEPS = 7, 8  # of the host, and in each of its lives
 
 
 class Person(Frontend):
@@ -75,7 +75,7 @@ class World:
         self.made = Counter()  # by order: the calls that a client made outside any run
         self.consents = Counter()  # by order: how often a person agreed to risk a repeat
         self.orders = (f"A{number}" for number in range(10**6))
-        self.fuse, self.dead, self.copy = 0, False, None
+        self.place_of_death, self.fuse, self.dead, self.copy = "", 0, False, None
 
     def is_denied(self, tool, arguments):
         return any(
@@ -85,8 +85,10 @@ class World:
             for rule in self.rules
         )
 
-    def moment(self):
+    def moment(self, place):
         """A moment at which the host may be killed."""
+        if place != self.place_of_death:
+            return
         self.fuse -= 1
         if self.fuse == 0:
             self.dead, self.copy = True, sqlite3.connect(":memory:")
@@ -96,10 +98,10 @@ class World:
     def source(self):
         def tool(name):
             async def run(arguments, _):
-                self.moment()
+                self.moment("tool")
                 if not self.dead:
                     self.received.append((f"s__{name}", arguments))
-                self.moment()
+                self.moment("tool")
                 await asyncio.sleep(0)
                 ending = self.random.choice([None] * 5 + [TimedOut, ConnectionLost, "reported"])
                 if ending == "reported":
@@ -137,7 +139,8 @@ class World:
             gateway.host.catalog.add(self.source())
             self.gateway = gateway
             self.runs = Rig(gateway.host, ScriptedModel(self.model)).runs
-            self.fuse = self.random.randrange(1, 250) if mortal else 0
+            self.place_of_death, moments = self.random.choice([("tool", 8), ("store", 150)])
+            self.fuse = self.random.randint(1, moments) if mortal else 0
             for _ in range(STEPS):
                 if not self.dead:
                     await self.random.choice([self.run, self.resume, self.resume, self.call])()
@@ -209,14 +212,14 @@ class World:
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 20))]
+    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 16))]
 )
 async def test_nothing_denied_nothing_twice_and_nothing_unrecorded(seed, home, monkeypatch):
     monkeypatch.chdir(home)
     world, run = World(seed, home / "vagus.db"), Sqlite.run
 
     async def run_or_die(database, mode, work):
-        world.moment()
+        world.moment("store")
         return await run(database, mode, work)
 
     monkeypatch.setattr(Sqlite, "run", run_or_die)
