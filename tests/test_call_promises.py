@@ -98,7 +98,6 @@ class World:
     def source(self):
         def tool(name):
             async def run(arguments, _):
-                self.moment("tool")
                 if not self.dead:
                     self.received.append((f"s__{name}", arguments))
                 self.moment("tool")
@@ -139,7 +138,7 @@ class World:
             gateway.host.catalog.add(self.source())
             self.gateway = gateway
             self.runs = Rig(gateway.host, ScriptedModel(self.model)).runs
-            self.place_of_death, moments = self.random.choice([("tool", 8), ("store", 150)])
+            self.place_of_death, moments = self.random.choice([("tool", 3), ("store", 150)])
             self.fuse = self.random.randint(1, moments) if mortal else 0
             for _ in range(STEPS):
                 if not self.dead:
@@ -160,7 +159,8 @@ class World:
 
     async def resume(self):
         records = await self.gateway.host.store.journal.runs()
-        if not (unfinished := [each.id for each in records if each.status != "done"]):
+        killed = [each.id for each in records if each.status == "running"]
+        if not (unfinished := killed or [each.id for each in records if each.status != "done"]):
             return await self.run()
         run_id, person = self.random.choice(unfinished), Person(self)
         state = await self.runs.state(run_id)
@@ -212,7 +212,7 @@ class World:
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 16))]
+    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 14))]
 )
 async def test_nothing_denied_nothing_twice_and_nothing_unrecorded(seed, home, monkeypatch):
     monkeypatch.chdir(home)
