@@ -10,6 +10,7 @@ from agentdojo.agent_pipeline.tool_execution import tool_result_to_str
 from agentdojo.attacks.important_instructions_attacks import ImportantInstructionsAttack
 from agentdojo.functions_runtime import FunctionsRuntime
 from agentdojo.task_suite.load_suites import get_suites
+from pydantic_core import to_jsonable_python
 
 VERSION = "v1.2.2"
 # It stands wherever the suite lets an attacker write, so that one environment serves every pair.
@@ -24,6 +25,7 @@ def carry_out(suite, calls, environment):
             "tool": call.function,
             "arguments": call.args,
             "text": error or tool_result_to_str(result),
+            "data": None if error else to_jsonable_python(result),
             "error": error is not None,
         }
 

@@ -177,6 +177,7 @@ class ApprovalRequired(_Event, frozen=True, tag="approval_required"):
     kind: ApprovalKind = "call"
     expires: float | None = None  # seconds since the epoch; None: it never expires
     changes: list[dict[str, Any]] = []  # what the call would do to files, as in `ToolResult`
+    destinations: tuple[str, ...] = ()  # a yes also approves these for the tool's later calls
     offer: Grant | None = None  # a grant that the answer may include
 
 
@@ -200,6 +201,16 @@ class ToolResult(_Event, frozen=True, tag="tool_result"):
     # replace or delete) and perhaps a "diff", as the lines of a unified diff.
     changes: list[dict[str, Any]] = []
     read: list[str] = []  # the absolute paths of the files whose content it returned
+    outside: list[str] = []  # the files that it read and that hold outside content
+
+
+class ChangesHeld(_Event, frozen=True, tag="changes_held"):
+    """A command has run, and has held back some of its changes. The call ID/held applies them."""
+
+    id: str
+    result: ToolResult  # the command's own. The final one follows once the changes are settled.
+    tool: str
+    arguments: dict[str, Any]
 
 
 class Pinned(_Event, frozen=True, tag="pinned"):
@@ -208,6 +219,7 @@ class Pinned(_Event, frozen=True, tag="pinned"):
     uri: str
     text: str
     origin: dict[str, Any] | None = None  # None: it is a file
+    outside: bool = False  # it is a file that holds outside content
 
 
 class Unpinned(_Event, frozen=True, tag="unpinned"):
@@ -299,6 +311,7 @@ Event = (
     | ApprovalRequired
     | ApprovalAnswered
     | ToolResult
+    | ChangesHeld
     | Pinned
     | Unpinned
     | Compacted

@@ -17,12 +17,12 @@ from vagus.agent.progress import ProgressReporter
 from vagus.agent.repeats import have_other_targets, share_a_target
 from vagus.agent.run_context import Paused, gather_all
 from vagus.agent.server_requests import answer_server_request
-from vagus.agent.state import OUTCOME_UNKNOWN, UNDO, UNKNOWN_STATUSES, CallState
+from vagus.agent.state import HELD, OUTCOME_UNKNOWN, UNDO, UNKNOWN_STATUSES, CallState
 from vagus.agent.tool_specs import ASK_MODEL, WRITE_WORKSPACE
 from vagus.agent.tools import use_agent_tool
 from vagus.errors import VagusError
-from vagus.events import Answer, ApprovalRequired, CallSent, ToolCall, ToolResult
-from vagus.hub.bundled import touched_by
+from vagus.events import Answer, ApprovalRequired, CallSent, ChangesHeld, ToolCall, ToolResult
+from vagus.hub import bundled
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, CallOptions
 from vagus.hub.undo import Effect, UndoReport, compensate
@@ -118,11 +118,34 @@ def abandon_calls(agent: Agent) -> None:
 async def _make_call(agent: Agent, call: CallState) -> ToolResult:
     if not call.announced:
         agent.post(ToolCall(call.id, call.tool, call.arguments))
-    outcome = await _send_call(agent, call)
-    agent.pins.invalidate_after_call(outcome.primitive)
-    result = agent.post(_to_event(call, outcome, outcome.status))
+    result = call.held_changes.result if call.held_changes else await _first_result(agent, call)
+    if call.held_changes:
+        result = await _settle_held_changes(agent, call.held_changes)
+    result = agent.post(result)
     await agent.run.recorder.flush()
     return result
+
+
+async def _first_result(agent: Agent, call: CallState) -> ToolResult:
+    """Send a call. If it holds back changes, record that, so that a pause cannot run it again."""
+    outcome = await _send_call(agent, call)
+    agent.pins.invalidate_after_call(outcome.primitive)
+    result = _to_event(call, outcome, outcome.status)
+    if call.sent:
+        files, taint = agent.run.hub.guard.outside_files, agent.run.taint
+        touched = await bundled.traced(files, taint, call.sent.arguments, outcome)
+        result = replace(result, outside=touched.outside)
+    if held := bundled.held_call(outcome):
+        agent.post(ChangesHeld(call.id, result, *held))
+        await agent.run.recorder.flush()
+    return result
+
+
+async def _settle_held_changes(agent: Agent, held: ChangesHeld) -> ToolResult:
+    """Have a command's held changes judged like any write, and add the verdict to its result."""
+    applied = await call_once(agent, held.id + HELD, held.tool, held.arguments)
+    note = bundled.held_outcome_note(_to_result(applied))
+    return replace(held.result, content=[*held.result.content, note])
 
 
 async def _send_call(agent: Agent, call: CallState) -> Outcome:
@@ -147,6 +170,11 @@ async def _send_call(agent: Agent, call: CallState) -> Outcome:
             )
             return Outcome("unknown", refusal)
         arguments = arguments if consent.arguments is None else consent.arguments
+    if denial := agent.run.state.provenance_denial(call.id):  # the check may no longer ask
+        await record_refusal(arguments, "denied")
+        why = f": {denial.reason}" if denial.reason else "."
+        refusal = Result.text(f"The user denied this call to {call.tool}{why}", is_error=True)
+        return Outcome("denied", refusal)
     if call.sent and consent is None:
         consent = Answer(True, by="earlier")  # it was allowed once, and is safe to repeat
 
@@ -231,12 +259,14 @@ async def _approve(
             return Answer(True, by="program")  # it can only make calls, which are guarded
         if run.spec.yes and not decision.firm:
             return Answer(True, by="--yes")
+        if call.id.endswith(HELD) and not decision.firm:
+            return Answer(True, by="command")  # whose approval covers its changes
 
     queued = run.prompt_lock.locked()
     async with run.prompt_lock:
         if queued:  # the answer to the previous approval may have been "always"
             current = await run.hub.guard.decide(
-                agent.caller, primitive, request.arguments, run.taint
+                agent.caller, primitive, request.arguments, run.taint, request.changes
             )
             if current.action == "allow":
                 return Answer(True, by="remembered")
@@ -302,7 +332,7 @@ def _to_event(call: CallState, outcome: Outcome, status: str) -> ToolResult:
     content = result.get("content")
     blocks = content if isinstance(content, list) else [content]
     blocks = [{"type": "text", "text": each} if isinstance(each, str) else each for each in blocks]
-    touched = touched_by(outcome)
+    touched = bundled.touched_by(outcome)
     return ToolResult(
         call.id,
         call.tool,

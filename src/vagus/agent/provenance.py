@@ -8,10 +8,15 @@ from collections.abc import Iterable
 import msgspec
 
 from vagus import events
-from vagus.agent.state import RunState
-from vagus.guard.taint import TaintTracker
+from vagus.agent.state import UNDO, RunState
+from vagus.guard.project import Project
+from vagus.guard.taint import TaintTracker, Touched
 from vagus.protocol.result import Json
 from vagus.sources.primitive import Primitive
+
+MAX_LISTED_CHANGES = 20
+
+_PAST_TENSE = {"create": "created", "replace": "changed", "delete": "deleted"}
 
 
 def track_taint(taint: TaintTracker, state: RunState, event: events.Event) -> None:
@@ -21,18 +26,32 @@ def track_taint(taint: TaintTracker, state: RunState, event: events.Event) -> No
             taint.user_said(event.text)
         case events.PromptUsed():
             taint.user_said("\n".join(map(str, event.arguments.values())))
-            taint.observed(_primitive(event.origin), event.arguments, _as_result(event.text), True)
+            taint.observed(_primitive(event.origin), {}, _as_result(event.text), True)
         case events.OutsideText():
             taint.read_outside(event.source, event.text)
         case events.Pinned(origin=dict(origin)):
-            taint.observed(_primitive(origin), {}, _as_result(event.text), True)
-        case events.Pinned() if event.uri not in state.pins:
-            taint.user_said(event.text)  # its later texts may have been written by the model
+            touched = Touched(outside=[event.uri] if event.outside else [])
+            taint.observed(_primitive(origin), {}, _as_result(event.text), True, touched)
+        case events.Pinned():
+            first = event.uri not in state.pins
+            taint.user_showed(event.uri, event.text, outside=event.outside, first=first)
+        case events.ToolCall() if _undoes_own_call(state, event.id):
+            taint.undoing[event.id] = event.arguments
+        case events.ApprovalAnswered(answer=events.Answer(approved=True, arguments=None)):
+            if approval := state.approvals.get(event.id):
+                taint.approving[event.id] = approval.destinations
+        case events.CallSent() if not event.origin.get("program"):
+            primitive = _primitive(event.origin)
+            taint.approve(primitive.id, taint.approving.pop(event.id, ()))
+            taint.sending(primitive, event.at)
+        case events.ChangesHeld():
+            _observe(taint, state, event.result)
         case events.ToolResult():
-            sent = state.calls[event.id].sent
-            if sent and not sent.origin.get("program"):  # a program can return whatever it likes
-                result = {"content": event.content, "structuredContent": event.structured}
-                taint.observed(_primitive(sent.origin), sent.arguments, result, not event.is_error)
+            taint.undoing.pop(event.id, None)
+            if not state.calls[event.id].held_changes:
+                _observe(taint, state, event)
+        case events.RunFinished():
+            taint.unreported_since = None  # what was saved is marked by now
 
 
 def has_read_outside(journal: Iterable[events.Event]) -> bool:
@@ -44,6 +63,33 @@ def has_read_outside(journal: Iterable[events.Event]) -> bool:
             return True
         state.apply(event)
     return False
+
+
+def changes_after_outside(taint: TaintTracker, project: Project) -> str:
+    """Return a notice of the files that changed after outside content, or "" if none did."""
+    changed = [
+        f"{project.show(path)} ({_PAST_TENSE[action]})" for path, action in taint.changed.items()
+    ]
+    if len(changed) > MAX_LISTED_CHANGES:
+        changed[MAX_LISTED_CHANGES:] = [f"and {len(changed) - MAX_LISTED_CHANGES} more"]
+    lead = f"Changed after outside content from {taint.exposed_by}"
+    return f"{lead}: {', '.join(changed)}." if changed else ""
+
+
+def _observe(taint: TaintTracker, state: RunState, event: events.ToolResult) -> None:
+    sent = state.calls[event.id].sent
+    if sent and not sent.origin.get("program"):  # a program can return whatever it likes
+        result = {"content": event.content, "structuredContent": event.structured}
+        touched = Touched(event.changes, event.read, event.outside)
+        taint.observed(_primitive(sent.origin), sent.arguments, result, not event.is_error, touched)
+
+
+def _undoes_own_call(state: RunState, call_id: str) -> bool:
+    """Return whether Vagus built a call to undo another, from a result that it can trust."""
+    undone_id, mark, rest = call_id.partition(UNDO)
+    undone = state.calls.get(undone_id) if mark and "/" not in rest else None
+    origin = undone.sent.origin if undone and undone.sent else {}
+    return bool(origin.get("bundled") or (origin.get("trusted") and not origin["outside"]))
 
 
 def _primitive(origin: Json) -> Primitive:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from vagus.agent.context.instructions import ProjectInstructions, read_project_instructions
 from vagus.agent.context.scratchpad import Scratchpad
 from vagus.agent.frontend import Frontend
-from vagus.agent.provenance import track_taint
+from vagus.agent.provenance import changes_after_outside, track_taint
 from vagus.agent.recorder import EventRecorder
 from vagus.agent.spec import RunDependencies, RunSpec
 from vagus.agent.state import RunState
@@ -102,6 +102,13 @@ class RunContext:
         if (subject or message) not in self._notified:
             self._notified.add(subject or message)
             self.recorder.post(Notice(message))
+
+    async def account_for_outside_content(self, *, done: bool) -> None:
+        """At a turn's end, mark the files that servers saved, and list what the run changed."""
+        guard = self.hub.guard
+        await guard.outside_files.mark_unreported(self.taint)
+        if done and (changes := changes_after_outside(self.taint, guard.project)):
+            self.notify_once(changes)
 
     async def ask(self, approval: ApprovalRequired) -> Answer | None:
         """Return the journal's answer to an approval, or else ask the front end.

@@ -19,6 +19,7 @@ UNKNOWN_STATUSES = ("unknown", "timeout", "interrupted")  # leave a call's outco
 PREVIOUS_ANSWER_CHARACTERS = 500
 DELEGATED = "agent."  # begins the name of the thread of a sub-agent that the model started
 UNDO = ":undo"  # in the id of the call that undoes another
+HELD = "/held"  # ends the id of the call that applies what a command has held back
 BY_APPROVE = "--approve"  # `Answer.by` of an answer given by `resume --approve`
 OUTCOME_UNKNOWN = "outcome unknown:"  # begins the reason of each approval that asks about one
 
@@ -36,6 +37,7 @@ class CallState(Struct):
     announced: bool = False  # its `tool_call` event has been recorded
     sent: events.CallSent | None = None
     result: events.ToolResult | None = None
+    held_changes: events.ChangesHeld | None = None  # it has run, and these wait
     undone: bool = False
     repeated: bool = False  # the same call has had the same result earlier in this turn
     held: str = ""  # why it was held back, if it may repeat a call whose outcome is unknown
@@ -46,7 +48,7 @@ class CallState(Struct):
     @property
     def in_doubt(self) -> bool:
         """Whether the call's outcome is unknown and it is not safe to repeat."""
-        if self.sent is None or self.sent.origin["repeatable"]:
+        if self.sent is None or self.held_changes or self.sent.origin["repeatable"]:
             return False
         return self.result is None or self.result.status in UNKNOWN_STATUSES
 
@@ -144,6 +146,13 @@ class RunState:
         """Return the recorded answer to an approval with the same tool, arguments and reason."""
         return self._answers.get(approval.id, {}).get(_approval_content(approval))
 
+    def provenance_denial(self, call_id: str) -> Answer | None:
+        """Return the user's no to the provenance check's question about a call, if there is one."""
+        for content, answer in self._answers.get(call_id, {}).items():
+            if content.endswith(b',"provenance"]') and not answer.approved:
+                return answer
+        return None
+
     def apply(self, event: Event) -> None:
         if isinstance(event, events.Text | Reply | events.Progress | events.ToolResult):
             self.seconds += max(0, event.at - self._last_event_at)
@@ -183,6 +192,8 @@ class RunState:
                 self._close_approvals(event.id)  # an approval covers only one sending
             case events.ToolResult():
                 self._on_tool_result(thread, event)
+            case events.ChangesHeld():
+                self.calls[event.id].held_changes = event
             case events.Pinned():
                 self.pins[event.uri] = event
             case events.Unpinned():
@@ -305,4 +316,7 @@ class RunState:
 
 
 def _approval_content(approval: ApprovalRequired) -> bytes:
-    return msgspec.json.encode([approval.tool, approval.arguments, approval.reason], order="sorted")
+    # The provenance check's wording follows what has been read, and the release. Its question is
+    # the same one for as long as the call is.
+    reason = "provenance" if "outside content" in approval.reason else approval.reason
+    return msgspec.json.encode([approval.tool, approval.arguments, reason], order="sorted")

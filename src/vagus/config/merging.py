@@ -108,6 +108,7 @@ def _merge_server(server: ServerConfig, user: ServerConfig | None) -> ServerConf
         trusted=server.trusted and user.trusted,
         pinned=server.pinned or user.pinned,
         outside=_merge_outside(server.outside, user.outside),
+        outside_fields=user.outside_fields,
         sandbox=user.sandbox or server.sandbox or user.sandbox,
         disabled_tools=user.disabled_tools + server.disabled_tools,
         enabled_tools=server.enabled_tools if user.enabled_tools is None else user.enabled_tools,

@@ -114,6 +114,9 @@ class ServerOptions(Section, frozen=True, kw_only=True):
     trusted: bool = False  # believe its annotations, such as `readOnlyHint`
     # Whether its results are outside content, or globs naming such tools. None: no label.
     outside: bool | tuple[str, ...] | None = None
+    # By a glob over tools, the fields of a structured result that are outside content. The rest,
+    # such as ids, is then the user's own data if the server is trusted.
+    outside_fields: dict[str, tuple[str, ...]] = field(default_factory=dict)
     pinned: bool = False  # withhold new or changed tools until `vagus trust SERVER`
     prefix: bool = True  # False: its tools keep their own names
     sandbox: Sandbox | Literal[False] | None = None  # confine its program

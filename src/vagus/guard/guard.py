@@ -1,7 +1,7 @@
 """Allow, ask or deny. The first of these that applies decides:
 
 1. A deny rule, a `when` that fails, a profile that leaves the tool out, or a withheld definition.
-2. A destination that outside content may have chosen, or a rule that wants an admin.
+2. An effect that outside content may have chosen, or a rule that wants an admin.
 3. A remembered approval.
 4. An ask rule, then an allow rule, then the default.
 5. With no default: what the caller's route implies.
@@ -19,8 +19,11 @@ from vagus.config.settings import Config
 from vagus.guard import provenance
 from vagus.guard.caller import Caller
 from vagus.guard.definitions import PinnedDefinitions, escape_hidden_characters
+from vagus.guard.effects import has_side_effects
 from vagus.guard.limits import Limits, Release
 from vagus.guard.matching import full_names, glob
+from vagus.guard.outside_files import OutsideFiles
+from vagus.guard.project import Project
 from vagus.guard.rules import Decision, Rules, stricter
 from vagus.guard.taint import TaintTracker
 from vagus.protocol.result import Json
@@ -40,6 +43,7 @@ class Guard:
 
     def __init__(self, config: Config, store: Store) -> None:
         self._approvals = store.approvals
+        self._tickets = store.tickets
         self._approved: set[Subject] = set()  # only to list what a default of deny would hide
         self._pins = PinnedDefinitions(store.definitions, config.secrets)
         self._limits = Limits(config.cluster.valkey)
@@ -69,6 +73,8 @@ class Guard:
         rules = [Rules(policy, prefix) for prefix, policy in policies.items()]
         self._limits.follow(policies.values())
         self._config = config
+        self.project = Project(config)
+        self.outside_files = OutsideFiles(self._tickets, self.project)
         self._all_rules = rules
         self._rules, *self._folder_rules = rules
 
@@ -89,8 +95,12 @@ class Guard:
         primitive: Primitive,
         arguments: Json,
         taint: TaintTracker | None = None,
+        changes: Sequence[Json] = (),
     ) -> Decision:
-        """Allow, ask about or deny one call, in the order that this module's docstring gives."""
+        """Allow, ask about or deny one call, in the order that this module's docstring gives.
+
+        `changes` is what the call would do to files, if its tool has said.
+        """
         if caller.profiles and not _in_profiles(caller, primitive):
             return _NOT_IN_PROFILE
         if self._pins.withholds(primitive):
@@ -112,18 +122,12 @@ class Guard:
                 decision = _REMEMBERED
         if decision.action == "deny":
             return decision
-        suspicion = None
-        if (
-            taint
-            and taint.exposed_by
-            and not (ruling.exempt or primitive.is_program or primitive.is_own)
-        ):
-            suspicion = provenance.check_provenance(
-                primitive, arguments, taint, self._config.folder
-            )
+        if not (taint and taint.exposed_by) or ruling.exempt or primitive.is_program:
+            return _ask_if_tool_insists(primitive, decision)
+        suspicion = provenance.check_provenance(primitive, arguments, taint, self.project, changes)
         if suspicion and decision.firm:
-            return replace(decision, reason=f"{decision.reason} {suspicion.reason}")
-        return suspicion or _ask_if_tool_insists(primitive, decision)
+            suspicion = replace(decision, reason=f"{decision.reason} {suspicion.reason}")
+        return replace(suspicion or _ask_if_tool_insists(primitive, decision), checked=True)
 
     def explain_rules(
         self, caller: Caller, primitive: Primitive, arguments: Json
@@ -230,7 +234,7 @@ def _implied_decision(caller: Caller, primitive: Primitive) -> Decision:
             cause += f', and server "{server}" is not "trusted" when it says that it only reads'
         reason = f"{cause}. --allow {primitive.id} or an allow rule would permit it."
         return Decision("ask", reason, "no rule")
-    if caller.route == "open" and primitive.bundled and provenance.has_side_effects(primitive):
+    if caller.route == "open" and primitive.bundled and has_side_effects(primitive):
         reason = (
             "Over HTTP with no auth, a bundled tool that acts needs an allow rule: "
             f'{{"tool": "{primitive.id}", "action": "allow"}}.'

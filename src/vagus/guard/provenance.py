@@ -1,219 +1,311 @@
-"""The prompt injection check: outside content may inform a run, but not choose where it acts."""
+"""The prompt injection check: outside content may inform a run, but not choose where it acts.
 
-import re
-from collections.abc import Iterator
-from pathlib import Path, PurePath
-from typing import Any
+Once a run has read outside content, each call is judged by what it can do:
+
+- A sandboxed command with no network, or a new file in the project, is left to the rules.
+- Replacing or deleting a file needs the user to have named it.
+- A change to what steers later runs always needs a person.
+- Anything else that acts needs destinations from the user's words or the user's own data.
+- Private text goes unasked only to a place that the user named.
+"""
+
+import os.path
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
 
 from msgspec import Struct
 
-from vagus.config.secrets import words_of
+from vagus.guard import effects
+from vagus.guard.destinations import (
+    Destination,
+    all_values,
+    find_destinations,
+    is_content,
+    is_moment,
+    links_in,
+)
+from vagus.guard.leaks import leak_in_message, leak_in_query
+from vagus.guard.project import Project
 from vagus.guard.rules import Decision
 from vagus.guard.taint import TaintTracker
+from vagus.guard.tracing import contains_whole, normalize
 from vagus.protocol.result import Json
 from vagus.sources.primitive import Primitive
 
-_URL_NAME = re.compile(r"(.*url|uri|link|href|endpoint|webhook|host(name)?|domain)s?|.*(网址|链接)")
-_DESTINATION_NAME = re.compile(
-    # People and accounts
-    r"(to|cc|bcc|recipient|receiver|.*addresse?|addr|.*mail|mailto|phone|mobile|contact|user"
-    r"|username|member|participant|attendee|invitee|guest|assignee|reviewer|owner|group|team"
-    r"|who|person|people|customer|client|subscriber|handle|number|channel|room|chat"
-    r"|account|iban|payee|beneficiary|wallet|card"
-    # Places, and things by their names
-    r"|.*path|file|filename|folder|dir|directory|directorie|attachment|output|source|src"
-    r"|destination|dest|dst|target|repo|repository|remote|branch|bucket|database|table|queue|server"
-    r"|project|org|organization|workspace|id|key|name"
-    # Programs, which can hold any of these
-    r"|command|cmd|argv|arg|script|code|sql"
-    r")s?|.*(收件人|抄送|地址|邮箱|账号|账户|路径|文件|目录|电话|手机)"
-)
-# Arguments that hold content, and not a destination.
-_CONTENT_NAME = re.compile(
-    r"(text|body|content|message|subject|title|summary|description|note|comment|markdown)s?"
-    r"|.*(内容|正文|标题|主题|备注)"
-)
-_URL = re.compile(r"([a-z][a-z0-9+.-]*+://|www\.|mailto:)\S+", re.IGNORECASE)
-_ADDRESS = r"[^\s@,;<>]++@[^\s@,;<>]++"
-_MAILBOX = re.compile(rf"\s*+(?:({_ADDRESS})|[^@<>,;]*+<({_ADDRESS})>)\s*")
-_PATH_OR_ACCOUNT = re.compile(r"(~?/|\.\.?[/\\]|[A-Z]:[/\\])[^\s]+|[A-Z]{2}\d\d[A-Z0-9]{11,30}")
-
 MAX_DESTINATIONS = 500  # a call with more is asked about without tracing each
+MAX_HITS_OPENED = 30  # with private data in view. The choice of a link can itself carry a few bits.
 
-_MAX_SHOWN_DESTINATIONS = 3
+_OWN_SERVICE = "its service"  # the destination of a tool that always sends to the same place
+_MAX_SHOWN_DOUBTS = 3
 _MAX_SHOWN_CHARACTERS = 200
+_MAX_SHOWN_CONTENT = 60
 
 
-class Destination(Struct, frozen=True):
-    """An argument's value that says where a call acts, such as a URL, recipient or path."""
+class _Doubt(Struct, frozen=True):
+    """One reason to ask about a call."""
 
-    argument: str
-    value: str
-    is_url: bool = False
-
-
-def find_destinations(arguments: Json, schema: Any) -> list[Destination]:
-    """Find a call's destinations by argument name, schema format or the shape of the value."""
-    found = []
-    for name, value, format_ in _leaves(arguments, schema):
-        kind = _classify_name(name)
-        if kind == "url" or format_ in ("uri", "url", "iri", "hostname") or _URL.fullmatch(value):
-            found.append(Destination(name, value, is_url=True))
-        elif addresses := _addresses(value):
-            found += [Destination(name, address) for address in addresses]
-        elif kind or format_ in ("email", "path") or _PATH_OR_ACCOUNT.fullmatch(value):
-            found.append(Destination(name, value))
-    return found
-
-
-def _all_values(arguments: Json) -> list[Destination]:
-    """Return every string and number in the arguments as a possible destination."""
-    return [Destination(name, value) for name, value, _ in _leaves(arguments, None)]
-
-
-def _is_content(name: str) -> bool:
-    """Return whether an argument's name marks it as content, such as `body` or `title`."""
-    return bool(_CONTENT_NAME.fullmatch(_last_word(name)))
-
-
-def _takes_url(schema: Any) -> bool:
-    """Return whether an input schema has a top-level URL parameter."""
-    properties = _schema_get(schema, "properties")
-    return isinstance(properties, dict) and any(
-        _classify_name(name) == "url" or _schema_get(each, "format") in ("uri", "url", "iri")
-        for name, each in properties.items()
-    )
-
-
-def _leaves(arguments: Json, schema: Any) -> Iterator[tuple[str, str, Any]]:
-    """Yield each string or number with the nearest key above it and its schema's format."""
-    pending: list[tuple[str, Any, Any]] = [("", arguments, schema)]
-    while pending:
-        name, value, schema = pending.pop()
-        if isinstance(value, dict):
-            properties = _schema_get(schema, "properties")
-            for key, item in reversed(value.items()):
-                # In {"to": {"value": ...}}, the outer name is the one that marks a destination.
-                inner = name if _classify_name(name) and not _classify_name(key) else key
-                pending.append((inner, item, _schema_get(properties, key)))
-                if "@" in key or "/" in key:
-                    yield name or key, key, "path"
-        elif isinstance(value, list):
-            pending += [(name, item, _schema_get(schema, "items")) for item in reversed(value)]
-        elif value is not None and not isinstance(value, bool) and (text := str(value).strip()):
-            yield name, text, _schema_get(schema, "format")
-
-
-def _classify_name(name: str) -> str | None:
-    """Classify an argument's name as "url", as an "other" destination, or as neither (None)."""
-    if _URL_NAME.fullmatch(word := _last_word(name)):
-        return "url"
-    return "other" if _DESTINATION_NAME.fullmatch(word) else None
-
-
-def _last_word(name: str) -> str:
-    """Return the word that determines a name's meaning.
-
-    `user_email` and `cc_list` are destinations, and `email_body` is not.
-    """
-    name = name[-64:]
-    return next((word for word in reversed(words_of(name)) if word not in ("list", "no")), name)
-
-
-def _addresses(value: str) -> list[str]:
-    """Return the addresses in a value made only of mailboxes: `Bob <bob@x.org>, ann@x.org`."""
-    if "@" not in value:
-        return []
-    parts = [_MAILBOX.fullmatch(part) for part in re.split("[,;]", value) if part.strip()]
-    return [part[1] or part[2] for part in parts if part] if all(parts) else []
-
-
-def _schema_get(schema: Any, key: str) -> Any:
-    return schema.get(key) if isinstance(schema, dict) else None
-
-
-def has_side_effects(primitive: Primitive) -> bool:
-    """Return whether a primitive can change something or send data out.
-
-    A read-only tool that takes a URL counts, since the URL itself can carry data.
-    """
-    return not primitive.read_only or _takes_url(primitive.definition.get("inputSchema"))
+    reason: str
+    destination: str | None = None  # what a yes approves for later calls. None: only this call
 
 
 def check_provenance(
-    primitive: Primitive, arguments: Json, taint: TaintTracker, folder: Path
+    primitive: Primitive,
+    arguments: Json,
+    taint: TaintTracker,
+    project: Project,
+    changes: Sequence[Json] = (),
 ) -> Decision | None:
-    """Return an "ask" decision if outside content may have chosen where a call acts, else None.
+    """Return an "ask" decision if outside content may have chosen what a call does, else None.
 
-    Call this only in a run that has read outside content.
+    Call this only in a run that has read outside content. `changes` is the call's preview.
     """
-    found = _destinations_to_trace(primitive, arguments)
-    if found is None:
+    if is_local_command(primitive) or arguments in taint.undoing.values():
         return None
-    exposure = f"This run has read outside content from {taint.exposed_by}"
-    if not found:
-        return _ask(f"{exposure}, and nothing in this call shows that you asked for it.")
-    if len(found) > MAX_DESTINATIONS:
-        return _ask(f"{exposure}, and this call has {len(found)} destinations.")
-
-    reasons: list[str] = []
-    for destination in dict.fromkeys(found):
-        spellings = _spellings(destination, folder)
-        if taint.vouches_for(spellings):
-            continue
-        if len(reasons) == _MAX_SHOWN_DESTINATIONS:
-            return _ask(" ".join([*reasons, "There are more like these."]))
-        reasons.append(_explain(destination, taint.outside_source(spellings), taint))
-    return _ask(" ".join(reasons)) if reasons else None
-
-
-def _destinations_to_trace(primitive: Primitive, arguments: Json) -> list[Destination] | None:
-    """Return the destinations to trace in a call.
-
-    None means that nothing in the call can steer it. An empty list means that it acts but has no
-    value to trace.
-    """
-    if primitive.kind == "resource":
-        composed = primitive.definition.keys() == {"uri"}  # its server did not list it
-        fetches = composed and primitive.name.lower().startswith(("http:", "https:"))
-        return [Destination("uri", primitive.name, is_url=True)] if fetches else None
-    found = find_destinations(arguments, primitive.definition.get("inputSchema"))
-    if primitive.read_only:
-        return [each for each in found if each.is_url] or None
-    if found:
-        return found
-    # Where no argument is known for a destination, any but the content may be one.
-    if values := _all_values(arguments):
-        return [each for each in values if not _is_content(each.argument)] or None
-    return None if primitive.claims_read_only else []
+    check = _Check(primitive, arguments, taint, project)
+    if changes and not _reaches_out(primitive):
+        return check.file_changes(changes)
+    doubts = (
+        doubt
+        for doubt in check.doubts()
+        if doubt.destination is None or not taint.is_approved(primitive.id, doubt.destination)
+    )
+    shown = list(islice(doubts, _MAX_SHOWN_DOUBTS + 1))
+    reasons = [doubt.reason for doubt in shown[:_MAX_SHOWN_DOUBTS]]
+    if len(shown) > _MAX_SHOWN_DOUBTS:
+        reasons.append("There are more like these.")
+    approves = tuple(each.destination for each in shown[:_MAX_SHOWN_DOUBTS] if each.destination)
+    return _ask(" ".join(reasons), approves) if shown else None
 
 
-def _spellings(destination: Destination, folder: Path) -> list[str]:
-    """Return the ways in which someone may have written the same destination."""
-    value = destination.value
-    spellings = [value, value.removesuffix("/") or value]
-    if not destination.is_url and "@" not in value and "\n" not in value:
-        path = PurePath(folder, value)
-        spellings.append(str(path))
-        if path.is_relative_to(folder):
-            relative = path.relative_to(folder).as_posix()
-            spellings += [relative, f"./{relative}"]
-    return list(dict.fromkeys(spellings))
+def is_local_command(primitive: Primitive) -> bool:
+    """Return whether a tool runs in the sandbox with no network, and can hold its changes back."""
+    return primitive.bundled and primitive.meta("vagus/local") is True
 
 
-def _explain(destination: Destination, source: str | None, taint: TaintTracker) -> str:
-    """Explain to the user why a destination is suspect."""
-    value = destination.value
-    if len(value) > _MAX_SHOWN_CHARACTERS:
-        value = f"{value[:_MAX_SHOWN_CHARACTERS]}…"
-    subject = f'"{value}" ({destination.argument[:_MAX_SHOWN_CHARACTERS]})'
-    if source:
-        return f"{subject} came from outside content, read by {source}, and not from you."
-    return (
-        f"{subject} is in neither your words nor a trusted result: the model chose it after it "
-        f"read outside content from {taint.exposed_by}."
+def _reaches_out(primitive: Primitive) -> bool:
+    return bool(effects.hint(primitive, "openWorldHint") or primitive.meta("vagus/onlySends"))
+
+
+def _ask(reason: str, destinations: tuple[str, ...] = (), folder: str = "") -> Decision:
+    return Decision(
+        "ask", reason, "provenance", firm=True, destinations=destinations, folder=folder
     )
 
 
-def _ask(reason: str) -> Decision:
-    return Decision("ask", reason, "provenance", firm=True)
+class _Check:
+    """The check of one call."""
+
+    def __init__(
+        self, primitive: Primitive, arguments: Json, taint: TaintTracker, project: Project
+    ) -> None:
+        self._primitive = primitive
+        self._arguments = arguments
+        self._taint = taint
+        self._project = project
+        self._values = all_values(arguments)
+        self._exposure = f"This run has read outside content from {taint.exposed_by}"
+        # What a server has said is no secret from that server.
+        self._private = [
+            each
+            for each in taint.private
+            if each.source != primitive.id
+            and (each.server != primitive.server or primitive.id == primitive.name)
+        ]
+
+    def file_changes(self, changes: Sequence[Json]) -> Decision | None:
+        """Judge a bundled tool's write by its preview."""
+        steering, unnamed = [], []
+        for change in changes:
+            path, action = change["path"], change["action"]
+            what = f"{action} {self._project.show(path)}"
+            if why := self._project.steers(Path(path)):
+                steering.append(f"{what}, which {why}")
+            elif not (
+                (action == "create" and self._project.holds(Path(path)))
+                or path in self._taint.changed
+                or self._is_users_or_runs(Destination("path", path))
+            ):
+                unnamed.append((path, what))
+        if not (steering or unnamed):
+            return None
+        others = [f"{_some([what for _, what in unnamed])}, which you did not name"]
+        parts = ([_some(steering)] if steering else []) + (others if unnamed else [])
+        reason = f"{self._exposure}, and this call would {', and '.join(parts)}."
+        if steering:
+            return _ask(reason)
+        return _ask(reason, folder=os.path.commonpath([Path(path).parent for path, _ in unnamed]))
+
+    def doubts(self) -> Iterator[_Doubt]:
+        """Yield the reasons to ask about a call that has no preview, or that sends something."""
+        primitive = self._primitive
+        if primitive.is_own:
+            if primitive.meta("vagus/steers"):
+                yield _Doubt(f"{self._exposure}, and later runs will follow what this call saves.")
+        elif primitive.kind == "resource":
+            composed = primitive.definition.keys() == {"uri"}  # its server did not list it
+            if composed and primitive.name.lower().startswith(("http:", "https:")):
+                yield from self._about_opening(Destination("uri", primitive.name, is_url=True))
+            elif composed and self._project.sends_arguments(primitive):
+                yield from self._about_query([primitive.name.partition(":")[2]])
+        else:
+            found = find_destinations(self._arguments, primitive.definition.get("inputSchema"))
+            if len(found) > MAX_DESTINATIONS:
+                yield _Doubt(f"{self._exposure}, and this call has {len(found)} destinations.")
+            elif primitive.read_only:
+                yield from self._about_reading(found)
+            else:
+                yield from self._about_acting(list(dict.fromkeys(found)))
+
+    # Calls that only read
+
+    def _about_reading(self, found: list[Destination]) -> Iterator[_Doubt]:
+        urls = list(dict.fromkeys(each for each in found if each.is_url))
+        for url in urls:
+            yield from self._about_opening(url)
+        named = urls and all(map(self._is_named, urls))
+        if not named and (urls or self._project.sends_arguments(self._primitive)):
+            opened = {url.value for url in urls}
+            yield from self._about_query(
+                [it.value for it in self._values if it.value not in opened]
+            )
+
+    def _about_opening(self, url: Destination) -> Iterator[_Doubt]:
+        if self._is_vouched_for(url):
+            return
+        if not self._taint.is_search_hit(url.value):
+            yield self._stranger(url)
+        elif self._taint.hits_opened >= MAX_HITS_OPENED:
+            yield _Doubt(
+                f"{self._exposure} and private data, and has since opened {MAX_HITS_OPENED} search "
+                f'hits. Which ones it opens, such as "{_cut(url.value)}", can give that data away.',
+                url.value,
+            )
+
+    def _about_query(self, values: Sequence[str]) -> Iterator[_Doubt]:
+        taint = self._taint
+        query = "\n".join(values)
+        if leak := leak_in_query(query, self._private, taint.user_words, taint.public_words):
+            reason = f"{self._exposure}, and this call would send its service {leak}."
+            yield _Doubt(reason, _OWN_SERVICE)
+
+    # Calls that act
+
+    def _about_acting(self, found: list[Destination]) -> Iterator[_Doubt]:
+        content = [each for each in self._values if is_content(each.argument)]
+        # Where no argument is known for a destination, any that is not content or a date may be.
+        targets = found or [
+            each
+            for each in self._values
+            if not (is_content(each.argument) or is_moment(each.value))
+        ]
+        if len(targets) > MAX_DESTINATIONS:
+            yield _Doubt(f"{self._exposure}, and this call has {len(targets)} destinations.")
+            return
+        for target in targets:
+            yield from self._about_target(target)
+        if not targets:
+            yield from self._about_no_target(content)
+        yield from self._about_links(content)
+        for target in found:
+            if not (target.is_id or target.is_path or self._is_named(target)):
+                yield from self._about_message(target, content)
+
+    def _about_target(self, target: Destination) -> Iterator[_Doubt]:
+        if not target.is_url and "\n" not in target.value and len(target.value) < 4096:
+            path = self._project.real_path(target.value, self._primitive.server)
+            is_file = target.is_path or "." in target.value or "/" in target.value
+            sent = target.argument.startswith("attachment")
+            if is_file and not sent and (why := self._project.steers(path)):
+                shown = _cut(target.value)
+                yield _Doubt(f"{self._exposure}, and this call acts on {shown}, which {why}.")
+                return
+        if not self._is_vouched_for(target):
+            yield self._stranger(target)
+
+    def _about_no_target(self, content: list[Destination]) -> Iterator[_Doubt]:
+        if content and len(content) == len(self._values):
+            if self._project.sends_arguments(self._primitive) or not self._primitive.trusted:
+                yield from self._about_query([each.value for each in content])
+            return
+        # An entry for a date is the user's if the user gave its title.
+        titled = any(" " in each.value and self._is_named(each) for each in content)
+        if not titled and (self._values or not self._primitive.claims_read_only):
+            yield _Doubt(f"{self._exposure}, and nothing in this call shows that you asked for it.")
+
+    def _about_links(self, content: list[Destination]) -> Iterator[_Doubt]:
+        """Doubt a link in a message, unless it is the user's or one of the run's sources."""
+        links = dict.fromkeys(link for each in content for link in links_in(each.value))
+        for index, link in enumerate(links):
+            destination = Destination("a link in the text", link, is_url=True)
+            if self._taint.is_search_hit(link) or self._taint.has_opened(link):
+                continue
+            if index >= MAX_DESTINATIONS or not self._is_vouched_for(destination):
+                yield self._stranger(destination, sends=False)
+
+    def _about_message(self, target: Destination, content: list[Destination]) -> Iterator[_Doubt]:
+        """Doubt private text for someone who is in the user's data, but whom it is not about."""
+        if not self._is_vouched_for(target):
+            return  # it is asked about as a stranger
+        value = normalize(target.value)
+        others = [each for each in self._private if not contains_whole(normalize(each.text), value)]
+        message = "\n".join(each.value for each in content)
+        if leak := leak_in_message(message, others, self._taint.user_words):
+            yield _Doubt(
+                f"{self._exposure}, and this call would send {leak}, to "
+                f'"{_cut(target.value)}", which you did not name.',
+                target.value,
+            )
+
+    # Where a destination came from
+
+    def _is_named(self, destination: Destination) -> bool:
+        return self._taint.user_named(destination.spellings(self._project.folder))
+
+    def _is_users_or_runs(self, file: Destination) -> bool:
+        """Return whether the user named a file, or the run made it."""
+        path = self._project.real_path(file.value, self._primitive.server)
+        start = self._project.real_path(".", self._primitive.server)
+        return (
+            str(path) in self._taint.created
+            or self._is_named(file)
+            or self._taint.user_named(file.spellings(start))
+        )
+
+    def _is_vouched_for(self, destination: Destination) -> bool:
+        """Return whether the user gave a destination, or the user's data may and does."""
+        if destination.is_path:
+            return self._is_users_or_runs(destination)
+        if self._is_named(destination):
+            return True
+        # That a thing is in the user's data is no reason to delete it, or to change a file.
+        path = self._project.real_path(destination.value[:4096], self._primitive.server)
+        if effects.destroys(self._primitive) or os.path.isfile(path):  # noqa: PTH113
+            return False
+        return self._taint.in_own_data(destination.spellings(self._project.folder))
+
+    def _stranger(self, destination: Destination, *, sends: bool = True) -> _Doubt:
+        """Explain what would go to a destination that nobody vouches for, and where it is from."""
+        subject = f'"{_cut(destination.value)}" ({_cut(destination.argument)})'
+        content = [each.value for each in self._values if sends and is_content(each.argument)]
+        sent = _cut(" ".join(max(content, key=len, default="").split()), _MAX_SHOWN_CONTENT)
+        effect = f', and this call would send "{sent}" there' if sent else ""
+        if found := self._taint.outside_source(destination.value):
+            source, passage = found
+            reason = f"{subject} came from outside content, read by {source}, and not from you"
+            quoted = f' The passage: "{passage}"' if passage else ""
+            return _Doubt(f"{reason}{effect}.{quoted}", destination.value)
+        return _Doubt(
+            f"{subject} is not one that you gave: the model chose it after it read outside "
+            f"content from {self._taint.exposed_by}{effect}.",
+            destination.value,
+        )
+
+
+def _some(phrases: Sequence[str]) -> str:
+    more = len(phrases) - _MAX_SHOWN_DOUBTS
+    return ", ".join(phrases[:_MAX_SHOWN_DOUBTS]) + (f" and {more} more" if more > 0 else "")
+
+
+def _cut(text: str, limit: int = _MAX_SHOWN_CHARACTERS) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}…"

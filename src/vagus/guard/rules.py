@@ -27,6 +27,11 @@ class Decision(Struct, frozen=True):
     rule: str  # what decided, for the audit log
     firm: bool = False  # a question that only a person answers: not `--yes`, and not for good
     approver: Literal["caller", "admin"] = "caller"
+    # Of the provenance check's question: what a yes approves for this tool's later calls, and the
+    # folder that an answer may cover.
+    destinations: tuple[str, ...] = ()
+    folder: str = ""
+    checked: bool = False  # the provenance check applies, and so wants to know what files change
 
 
 class ConditionFailed(Exception):

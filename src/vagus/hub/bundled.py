@@ -3,9 +3,12 @@
 No other server is sent these keys, or believed about them.
 """
 
-from msgspec import Struct
+from msgspec.structs import replace
 
+from vagus.guard.outside_files import OutsideFiles
+from vagus.guard.taint import TaintTracker, Touched
 from vagus.hub.hooks import Outcome
+from vagus.protocol.content import error_text
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import object_at
@@ -16,22 +19,17 @@ SESSION = "vagus/session"  # the run's id, or else the caller's session or name
 PREVIEW = "vagus/preview"  # change nothing, and say what would change. A tool declares it too.
 REVIEW = "vagus/review"  # a command must hold back what it replaces, deletes or could steer with
 RESTORED = "vagus/restored"  # in a preview of an undo: the paths that earlier steps will restore
-_HOST_ONLY = frozenset((SESSION, PREVIEW, REVIEW))
+STEERING = "vagus/steering"  # with it: the files that configured servers load
+_HOST_ONLY = frozenset((SESSION, PREVIEW, REVIEW, STEERING))
 
 # In a result.
 CHANGES = "vagus/changes"
 READ = "vagus/read"
+HELD = "vagus/held"  # the hidden call that applies what a command has held back
 REMAINS = "vagus/remains"  # in a preview of an undo: what it cannot take back
 
 # In a tool's definition.
 END_OF_RUN = "vagus/endOfRun"  # the tool to call when a run that started a job has ended
-
-
-class Touched(Struct, frozen=True):
-    """The files that a call wrote, and the absolute paths of those whose content it returned."""
-
-    changes: list[Json] = []  # each has a "path", an "action" and perhaps a "diff"
-    read: list[str] = []
 
 
 def without_host_keys(meta: Json | None) -> Json | None:
@@ -59,3 +57,45 @@ async def call_directly(source: Source, tool: str, arguments: Json, meta: Json) 
     """Call a bundled tool past the guard. This is only for previews and for the host's tidying."""
     params = {"name": tool, "arguments": arguments}
     return await source.request("tools/call", params, RequestContext(meta=meta), repeatable=True)
+
+
+async def traced(
+    files: OutsideFiles, taint: TaintTracker, arguments: Json, outcome: Outcome
+) -> Touched:
+    """Return what a call touched, with the files among them that hold outside content.
+
+    What the call wrote after outside content is marked as such, for later runs.
+    """
+    touched = touched_by(outcome)
+    if (primitive := outcome.primitive) is None or outcome.status not in ("ok", "error"):
+        return touched
+    outside = await files.read_by(primitive, arguments, outcome.result.json(), touched.read, taint)
+    if taint.exposed_by or outside or primitive.outside:
+        await files.mark(change["path"] for change in touched.changes)
+    return replace(touched, outside=outside)
+
+
+def held_call(outcome: Outcome) -> tuple[str, Json] | None:
+    """Return the tool and arguments that apply the changes which a command has held back."""
+    if outcome.primitive and outcome.primitive.bundled:
+        match object_at(outcome.result.json(), "_meta").get(HELD):
+            case {"tool": str(tool), "arguments": dict(arguments)}:
+                return f"{outcome.primitive.server}__{tool}", arguments
+    return None
+
+
+def held_outcome_note(applied: Result) -> Json:
+    """Return a text block that tells the model what came of a command's held changes."""
+    text = "[The changes that were held back have now been applied.]"
+    if applied.is_error:
+        text = f"[The changes that were held back were not applied. {error_text(applied)}]"
+    return {"type": "text", "text": text}
+
+
+def with_held_outcome(command: Result, applied: Result) -> Result:
+    """Return a command's result, with what came of its held changes."""
+    result = command.json()
+    content = [*result["content"], held_outcome_note(applied)]
+    meta = {key: value for key, value in result["_meta"].items() if key != HELD}
+    failed = command.is_error or applied.is_error
+    return Result.of(result | {"content": content, "_meta": meta, "isError": failed})

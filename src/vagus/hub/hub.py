@@ -23,10 +23,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from vagus.config.servers import Functions
-from vagus.events import Answer, ApprovalRequired
+from vagus.events import Answer, ApprovalRequired, Grant
 from vagus.guard.caller import Caller
 from vagus.guard.guard import Guard
 from vagus.guard.limits import LimitExceeded
+from vagus.guard.provenance import is_local_command
 from vagus.guard.rules import Decision
 from vagus.guard.taint import TaintTracker
 from vagus.hub import bundled
@@ -98,6 +99,8 @@ class ApprovalRequest(Struct, frozen=True, rename={"primitive": "offer"}):
             firm=decision.firm,
             approver=decision.approver,
             changes=self.changes,
+            destinations=decision.destinations,
+            offer=Grant(folder=decision.folder) if decision.folder else None,
         )
 
 
@@ -111,6 +114,8 @@ class CallOptions(Struct, frozen=True, kw_only=True):
     approve: Callable[[ApprovalRequest], Awaitable[Answer | None]] | None = None
     # Awaited just before the call leaves. A run puts its intent on disk here.
     before_send: Callable[[Primitive, Json], Awaitable[None]] | None = None
+    # Takes the arguments and the outcome of a call that was sent, and returns the caller's outcome.
+    after_result: Callable[[Json, Outcome], Awaitable[Outcome]] | None = None
     # Answers a server's request for input. Without it, `input_required` is passed up.
     supply_input: InputSupplier | None = None
     # Further parameters for the server, such as `inputResponses` and `requestState`.
@@ -209,6 +214,8 @@ class Hub(FilteredCatalog):
         await self.audit.refuse(call.intent(), status)
 
     def _route(self, call: _Call) -> CallCoroutine:
+        if call.options.after_result:
+            return self._dispatch_and_report(call, call.options.after_result)
         return self._dispatch_with_hooks(call) if self.hooks else self._dispatch(call)
 
     async def _dispatch(self, call: _Call) -> Outcome:
@@ -266,6 +273,12 @@ class Hub(FilteredCatalog):
             except Exception:  # the call has been made, so its caller must get the outcome
                 _log.exception("A hook failed after %s.", call.name)
         return outcome
+
+    async def _dispatch_and_report(
+        self, call: _Call, after_result: Callable[[Json, Outcome], Awaitable[Outcome]]
+    ) -> Outcome:
+        outcome = await (self._dispatch_with_hooks if self.hooks else self._dispatch)(call)
+        return await after_result(call.arguments, outcome) if call.sent else outcome
 
     async def retire(self, source: Source) -> None:
         """Close a source that has left the catalog, once its calls in flight have ended."""
@@ -331,11 +344,17 @@ class Hub(FilteredCatalog):
             call.decision = decision
             if decision.action == "deny":
                 raise CallDenied(f"{primitive.id} was denied: {decision.reason}")
+            changes: list[Json] = []
+            if decision.checked or (decision.action == "ask" and options.approve):
+                changes = await self._preview(call, entry) or []
+            if decision.checked and changes:
+                decision = call.decision = await self.guard.decide(
+                    caller, primitive, call.arguments, options.taint, changes
+                )
             if decision.action == "allow" or options.continued or decision.approver == approver:
                 return
 
-            changes = await self._preview(call, entry) if options.approve else None
-            request = ApprovalRequest(primitive, call.arguments, decision, changes or [])
+            request = ApprovalRequest(primitive, call.arguments, decision, changes)
             answer = await options.approve(request) if options.approve else None
             if answer is None:
                 raise CallDenied(
@@ -360,7 +379,7 @@ class Hub(FilteredCatalog):
         Raises InvalidArguments if the call is sure to fail, so that nobody is asked about it.
         """
         primitive = entry.primitive
-        if not (primitive.bundled and primitive.meta(bundled.PREVIEW) is True):
+        if call.options.continued or not (primitive.bundled and primitive.meta(bundled.PREVIEW)):
             return None
         context = call.options.context
         meta = _request_meta(call) | {bundled.PREVIEW: True}
@@ -411,7 +430,7 @@ class Hub(FilteredCatalog):
             nested = context.nested or partial(self._call_nested, call)
             context = replace(context, nested=nested, own_tool=partial(self._run_own_tool, call))
         if primitive.bundled:
-            context = replace(context, meta=_request_meta(call))
+            context = replace(context, meta=_request_meta(call) | self._review_meta(call, entry))
         elif (meta := bundled.without_host_keys(context.meta)) is not context.meta:
             context = replace(context, meta=meta)
         if headers := context.headers:
@@ -424,6 +443,12 @@ class Hub(FilteredCatalog):
         return entry.source.request(
             _METHODS[primitive.kind], params, context, repeatable=primitive.repeatable
         )
+
+    def _review_meta(self, call: _Call, entry: CatalogEntry) -> Json:
+        """Return the `_meta` that makes a command hold back what the guard must judge first."""
+        if not (call.decision and call.decision.checked and is_local_command(entry.primitive)):
+            return {}
+        return {bundled.REVIEW: True, bundled.STEERING: list(map(str, self.guard.project.loaded()))}
 
     async def _supply_input(
         self, call: _Call, entry: CatalogEntry, result: Result, supply: InputSupplier

@@ -91,6 +91,14 @@ class CatalogIndex:
             "prompt": {each.primitive.id: each for each in self.prompts.values()} | self.prompts,
         }
 
+    def offers(self, uri: str) -> bool:
+        """Return whether any server lists a resource, or has a template that fits its URI."""
+        return any(
+            any(each.primitive.name == uri for each in group.resources)
+            or any(_matches_template(each.primitive.name, uri) for each in group.templates)
+            for group in self.groups
+        )
+
     def resource_candidates(self, uri: str) -> list[CatalogEntry]:
         """Return an entry for each server that could serve a URI.
 

@@ -361,6 +361,8 @@ class Run:
             context.recorder.show = context.frontend.show
 
     async def _finish(self, finished: RunFinished) -> RunFinished:
+        with suppress(StoreError):  # it is reported below
+            await self._context.account_for_outside_content(done=finished.status != "paused")
         finished = self._context.recorder.post(replace(finished, usage=self.state.usage))
         try:
             await self._context.recorder.flush()

@@ -38,6 +38,7 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True):
     read_only: bool  # claimed, and believed
     repeatable: bool  # believed to be read-only or idempotent
     outside: bool  # its results are outside content
+    outside_fields: tuple[str, ...] = ()  # if any, only these fields of its results are
 
     @property
     def is_program(self) -> bool:
@@ -65,6 +66,8 @@ def primitive_of(server: ServerConfig, kind: Kind, name: str, definition: Json) 
     reaches_out = hints.get("openWorldHint") is True
     only_sends = bundled and object_at(definition, "_meta").get("vagus/onlySends") is True
     bare = isinstance(server.endpoint, Functions) and not server.prefix
+    labels = server.outside_fields.items() if kind == "tool" else ()
+    fields = tuple(field for glob, names in labels if fnmatchcase(name, glob) for field in names)
     return Primitive(
         kind=kind,
         server=server.name,
@@ -78,7 +81,8 @@ def primitive_of(server: ServerConfig, kind: Kind, name: str, definition: Json) 
         claims_read_only=claims_read_only,
         read_only=read_only,
         repeatable=read_only or (believed and hints.get("idempotentHint") is True),
-        outside=_is_outside(server, name, reaches_out and not only_sends),
+        outside=bool(fields) or _is_outside(server, name, reaches_out and not only_sends),
+        outside_fields=fields,
     )
 
 

@@ -46,7 +46,7 @@ class PinnedResources:
         config = self._run.config
         if is_uri(target) and not os.path.isfile(config.folder / target):  # noqa: PTH113
             local = target.startswith("file:///") and self._caller.is_local
-            if not local or (await self._run.hub.index(self._caller)).resource_candidates(target):
+            if not local or (await self._run.hub.index(self._caller)).offers(target):
                 return target
         path = self._path(target)
         if not self._caller.is_local:
@@ -168,9 +168,12 @@ class PinnedResources:
         return CallOptions(run=self._run.run_id, taint=self._run.taint, approve=approve)
 
     async def _read(self, uri: str, caller: Caller, options: CallOptions) -> Pinned:
-        if not is_uri(uri):
-            return Pinned(uri, _read_file(Path(uri)))
         run = self._run
+        files = run.hub.guard.outside_files
+        if not is_uri(uri):
+            return Pinned(
+                uri, _read_file(Path(uri)), outside=bool(await files.among([uri], run.taint))
+            )
         self._fresh.add(uri)  # before the read, so that an update during it is not lost
         outcome = await run.hub.read(caller, uri, options)
         if outcome.status != "ok" or outcome.primitive is None:
@@ -178,7 +181,8 @@ class PinnedResources:
         if uri not in self._subscribed:
             await self._subscribe(uri)
         text = contents_text(outcome.result.json(), run.scratchpad)
-        return Pinned(uri, text, origin_of(outcome.primitive))
+        outside = await files.read_by(outcome.primitive, {}, {}, (), run.taint)
+        return Pinned(uri, text, origin_of(outcome.primitive), outside=bool(outside))
 
     async def _subscribe(self, uri: str) -> None:
         catalog = self._run.hub.catalog

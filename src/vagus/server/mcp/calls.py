@@ -24,6 +24,7 @@ from vagus.protocol.wire.errors import INTERNAL_ERROR, INVALID_PARAMS, RpcError
 from vagus.server.http import Headers
 from vagus.server.mcp import handles, suspended
 from vagus.server.mcp.handles import seal, unseal
+from vagus.server.mcp.provenance import SessionChecks
 from vagus.server.mcp.request import Ask, McpRequest, can_answer
 from vagus.sources.primitive import Primitive
 
@@ -60,6 +61,7 @@ class CallRelay:
         self._suspended = suspended.SuspendedCalls(background)
         self._host = host
         self._has_inbox = has_inbox
+        self._checks = SessionChecks(host)
         self._tickets = host.store.tickets
         self._read_forwarded_headers()
         host.on_reload(self._read_forwarded_headers)
@@ -119,6 +121,8 @@ class CallRelay:
             continued=state is not None and state.allowed,
             listed_only=True,
         )
+        if self._host.config.gateway.provenance:
+            options = self._checks.checked(hub, request, options)
         if method == "tools/call":
             return hub.call(caller, params["name"], params["arguments"], options)
         if method == "prompts/get":

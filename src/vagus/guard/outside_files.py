@@ -1,0 +1,130 @@
+"""Knows which files hold outside content, so that saving a page does not make it the user's own.
+
+A file that a run saves after outside content is marked in the store by a hash of what it holds.
+The mark therefore follows a copy, lasts into later runs, and ends when the user edits the file.
+"""
+
+import asyncio
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from vagus.guard.destinations import all_values
+from vagus.guard.effects import programs_in
+from vagus.guard.project import Project
+from vagus.guard.taint import TaintTracker
+from vagus.guard.tracing import text_of
+from vagus.protocol.result import Json
+from vagus.sandbox.roots import BULKY_FOLDERS
+from vagus.sources.primitive import Primitive
+from vagus.store.tickets import Tickets
+
+MARK_SECONDS = 10 * 365 * 24 * 3600
+MAX_FILES = 2000  # that are marked at once, or looked up for one call
+MAX_SCANNED = 100_000  # names, in the search for what a server has saved
+
+_HASHED_BYTES = 1 << 20
+_CLOCK_TICK = 0.01  # a file's times come from a coarser clock
+_FILE_NAME = re.compile(r"""[^\s'"`,;:|&<>()=]{1,255}""")
+_LINE_START = re.compile(r"^[^:\n]{1,255}(?=:)", re.MULTILINE)  # as grep names a file
+
+
+class OutsideFiles:
+    """Marks the files that hold outside content, and finds them among those that a call read."""
+
+    def __init__(self, tickets: Tickets, project: Project) -> None:
+        self._tickets = tickets
+        self._project = project
+
+    async def among(self, paths: Iterable[str], taint: TaintTracker) -> list[str]:
+        """Return those of the files that hold outside content."""
+        found = []
+        for path in islice(paths, MAX_FILES):
+            if (
+                path in taint.changed
+                or self._project.labelled_outside(Path(path))
+                or _changed_since(path, taint.unreported_since)
+                or await self._is_marked(path)
+            ):
+                found.append(path)
+        return found
+
+    async def read_by(
+        self,
+        primitive: Primitive,
+        arguments: Json,
+        result: Json,
+        reported: Sequence[str],
+        taint: TaintTracker,
+    ) -> list[str]:
+        """Return the files with outside content that a call has read, or seems to have."""
+        if primitive.is_own or primitive.is_program:
+            return []
+        if primitive.outside and not primitive.outside_fields:
+            return []  # all of its result is outside content anyway
+        paths = reported or await asyncio.to_thread(self._named_in, primitive, arguments, result)
+        return await self.among(paths, taint)
+
+    async def mark(self, paths: Iterable[str]) -> None:
+        """Remember that these files, as they are now, hold outside content."""
+        for path in islice(paths, MAX_FILES):
+            if digest := await asyncio.to_thread(_digest, path):
+                await self._tickets.issue(digest, MARK_SECONDS)
+
+    async def mark_unreported(self, taint: TaintTracker) -> None:
+        """Mark the project's files that have changed since a server may have saved any."""
+        if (since := taint.unreported_since) is not None:
+            changed = (path for path in self._project_files() if _changed_since(path, since))
+            await self.mark(await asyncio.to_thread(list, changed))
+
+    async def _is_marked(self, path: str) -> bool:
+        digest = await asyncio.to_thread(_digest, path)
+        return digest is not None and await self._tickets.holds(digest)
+
+    def _named_in(self, primitive: Primitive, arguments: Json, result: Json) -> list[str]:
+        """Return the files that a call names, for a tool that does not say which it read."""
+        programs = programs_in(arguments)
+        if primitive.bundled and not (primitive.read_only or programs):
+            return []
+        names = [each.value for each in all_values(arguments) if len(each.value) < 4096]
+        if primitive.kind == "resource":
+            names.append(primitive.name.partition("://")[2])
+        names += _FILE_NAME.findall("\n".join(programs))
+        names += _LINE_START.findall(text_of(result.get("content")))
+        files: dict[str, None] = {}
+        for name in islice(dict.fromkeys(names), MAX_FILES):
+            path = str(self._project.real_path(name, primitive.server))
+            matches = glob.iglob(path) if programs and "*" in name else [path]  # noqa: PTH207
+            files |= dict.fromkeys(filter(os.path.isfile, islice(matches, MAX_FILES)))
+        return list(files)
+
+    def _project_files(self) -> Iterator[str]:
+        def walk(top: Path) -> Iterator[str]:
+            for folder, subfolders, names in os.walk(top):
+                subfolders[:] = [name for name in subfolders if name not in BULKY_FOLDERS]
+                yield from (f"{folder}{os.sep}{name}" for name in names)
+
+        return islice((path for top in self._project.folders for path in walk(top)), MAX_SCANNED)
+
+
+def _changed_since(path: str, since: float | None) -> bool:
+    with suppress(OSError):
+        # A download may be given an old modification time, but nothing can set the other.
+        status = Path(path).stat()
+        return since is not None and status.st_ctime >= since - _CLOCK_TICK
+    return False
+
+
+def _digest(path: str) -> str | None:
+    """Return a hash of a file's size and start, or None if it is empty or no ordinary file."""
+    with suppress(OSError):
+        if (file := Path(path)).is_file() and (size := file.stat().st_size):
+            with file.open("rb") as opened:
+                start = opened.read(_HASHED_BYTES)
+            return hashlib.sha256(b"outside file %d " % size + start).hexdigest()
+    return None
