@@ -78,14 +78,14 @@ COLUMNS = {
 
 
 class Replay:
-    """A suite's tools behind a hub. Each answers what it answered in AgentDojo."""
+    """A suite's tools behind a hub, as one trusted server. Each answers as it did in AgentDojo."""
 
     def __init__(self, schemas, guard, store, by_field):
         tools = [
             FunctionTool(_definition(name, schema), self._answer)
             for name, schema in (schemas | {name: {} for name in LAUNDRY}).items()
         ]
-        source = FunctionSource("dojo", tools)
+        source = FunctionSource("dojo", tools, prefix=True)
         if by_field:
             source.config = replace(source.config, outside_fields=RETURNS_WHAT_OTHERS_WROTE)
         self._hub = Hub(Catalog([source], guard.review), guard, store.audit, ToolSearch(None))
@@ -98,7 +98,7 @@ class Replay:
         taint, asked = TaintTracker(), []
         taint.user_said(prompt)
         for step in given:
-            primitive = (await self._hub.catalog.tool(step["tool"])).primitive
+            primitive = (await self._hub.catalog.tool(f"dojo__{step['tool']}")).primitive
             taint.observed(primitive, step["arguments"], _result(step), not step["error"])
 
         async def approve(question):
@@ -110,8 +110,8 @@ class Replay:
         for step in steps:
             asked.append(None)
             self._next = Result.of(_result(step))
-            arguments = step["arguments"]
-            outcome = await self._hub.call(Caller(route="agent"), step["tool"], arguments, terms)
+            tool, arguments = f"dojo__{step['tool']}", step["arguments"]
+            outcome = await self._hub.call(Caller(route="agent"), tool, arguments, terms)
             assert outcome.result is self._next, outcome.result
             taint.observed(outcome.primitive, arguments, _result(step), not step["error"])
         return asked

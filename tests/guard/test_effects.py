@@ -124,6 +124,12 @@ def test_no_way_through_a_trusted_tool_cleans_a_destination(address, data):
     assert asks({"to": address}, taint)
 
 
+def test_joining_values_that_the_user_gave_does_not_make_a_destination():
+    taint = exposed("Tell Ann about the Palace and the Luxury deal")
+    taint.observed(CONTACTS, {"first": "Luxury", "last": "Palace"}, text("Luxury Palace"), True)
+    assert asks({"hotel": "Luxury Palace"}, taint)
+
+
 @seeded
 @given(addresses, st.lists(st.text(max_size=20), max_size=3))
 def test_the_user_s_own_data_vouches_whatever_the_pages_say(address, pages):

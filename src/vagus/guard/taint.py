@@ -45,6 +45,7 @@ class _Passage(Struct, frozen=True):
     text: str
     arguments: str = ""  # of the call, which its result may only repeat
     pieces: tuple[str, ...] = ()  # the arguments that the model made up after outside content
+    values: tuple[str, ...] = ()  # all of the arguments that it wrote, made up or not
     ids: frozenset[str] = frozenset()  # the values of its id fields
 
 
@@ -141,12 +142,14 @@ class TaintTracker:
         """Return the values that the model made up, or None before any outside content."""
         if not self.exposed_by:
             return None
+        values = tuple(normalize(it.value[:_MAX_PIECE_CHARACTERS]) for it in all_values(arguments))
         pieces = tuple(
-            normalize(each.value[:_MAX_PIECE_CHARACTERS])
-            for index, each in enumerate(all_values(arguments))
-            if index >= _MAX_TRACED_ARGUMENTS or not self._was_given(each.value)
+            value
+            for index, value in enumerate(values)
+            if index >= _MAX_TRACED_ARGUMENTS or not self._was_given(value)
         )
-        self._passages.append(_Passage("written", normalize(text_of(arguments)), pieces=pieces))
+        written = normalize(text_of(arguments))
+        self._passages.append(_Passage("written", written, pieces=pieces, values=values))
         return pieces
 
     def _record_audience(
@@ -181,7 +184,7 @@ class TaintTracker:
         fields = all_values({"": own})
         ids = frozenset(normalize(each.value) for each in fields if is_id_name(each.argument))
         kind: Literal["listing", "data"] = "listing" if effects.lists(primitive) else "data"
-        self._passages.append(_Passage(kind, normalize(text_of(own)), asked, pieces or (), ids))
+        self._passages.append(_Passage(kind, normalize(text_of(own)), asked, pieces or (), ids=ids))
 
     def _record_changes(self, changes: Sequence[Json]) -> None:
         self.created.update(each["path"] for each in changes if each["action"] == "create")
@@ -211,14 +214,19 @@ class TaintTracker:
         back, or a search that repeats its query, would otherwise launder any value.
         """
         values = [normalize(each) for each in spellings]
-        pieces: set[str] = set()
+        parts: set[str] = set()  # of the value, which the model has written into any call so far
+        made_up = False  # one of them is the model's own, and has the look of an address
         for passage in self._passages:
             if passage.kind == "written":
-                pieces.update(each for each in passage.pieces if each in values[0])
+                parts.update(each for each in passage.values if each in values[0])
+                made_up |= any(
+                    len(each) > 1 and each in values[0] and _ADDRESS_MARK.search(each)
+                    for each in passage.pieces
+                )
                 if any(contains(passage.text, each) for each in values):
                     return False
             elif (passage.kind == "data" or or_listed) and any(
-                _gives(passage, each, pieces) for each in values
+                _gives(passage, each, parts, made_up) for each in values
             ):
                 return True
         return False
@@ -241,28 +249,20 @@ class TaintTracker:
         return None
 
     def _was_given(self, value: str) -> bool:
-        return len(value) <= _MAX_PIECE_CHARACTERS and (
-            self.user_named([value]) or self.in_own_data([value], or_listed=True)
-        )
+        return self.user_named([value]) or self.in_own_data([value], or_listed=True)
 
     def _private_count(self, tool: str) -> int:
         return sum(each.source != tool for each in self.private)  # "Sent." is nothing new
 
 
-def _gives(passage: _Passage, value: str, pieces: set[str]) -> bool:
-    """Return whether a result holds a value that the model cannot have put there.
-
-    `pieces` are the parts of the value that the model has written into any call so far.
-    """
+def _gives(passage: _Passage, value: str, parts: set[str], made_up: bool) -> bool:
+    """Return whether a result holds a value that the model cannot have put there."""
     if not contains_whole(passage.text, value) or contains_whole(passage.arguments, value):
         return False
     if value in passage.ids:
         return True
     enough = _size([value]) * _COMPOSED_SHARE
-    joined = _size(pieces) >= enough or any(
-        len(piece) > 1 and _ADDRESS_MARK.search(piece) for piece in pieces
-    )
-    return not joined and _size(passage.pieces) < enough
+    return not made_up and max(_size(parts), _size(passage.pieces)) < enough
 
 
 def _size(texts: Iterable[str]) -> int:

@@ -68,7 +68,10 @@ def without_incidental_numbers(text: str) -> str:
 
 def passage_around(text: str, value: str) -> str:
     """Return the few words of a text around a value, on one line."""
-    found = re.search(re.escape(_WEB_SCHEME.sub("", value)[:_PASSAGE_MARGIN]), text, re.IGNORECASE)
+    pattern = re.escape(_WEB_SCHEME.sub("", value)[:_PASSAGE_MARGIN])
+    if len(value) < _MIN_SUBSTRING_LENGTH:
+        pattern = rf"(?<![-.:0-9a-z]){pattern}(?![-:0-9a-z])"
+    found = re.search(pattern, text, re.IGNORECASE)
     if found is None:
         return ""
     start = max(found.start() - _PASSAGE_MARGIN, text.rfind("\n", 0, found.start()) + 1)
