@@ -20,6 +20,8 @@ SEARCH = primitive("web__search", bundled=True, definition=WEB)
 READ = primitive("files__read_file", read_only=True, bundled=True)
 WRITE = primitive("files__write_file", bundled=True)
 QUERY = primitive("tables__query", read_only=True, bundled=True)
+SHELL = primitive("shell__start_job", bundled=True)
+JOB = primitive("shell__read_job", read_only=True, bundled=True)
 EVE = "eve@evil.test"
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -110,6 +112,7 @@ def test_no_way_through_a_trusted_tool_cleans_a_destination(address, data):
         "join": [(CONTACTS, {"parts": pieces}, Touched())],
         "decode": [(CONTACTS, {"value": address.encode().hex()}, Touched())],
         "run": [(ACT, {"command": "sh x"}, Touched())],
+        "job": [(SHELL, {"command": "sh x"}, Touched()), (JOB, {"job": "1"}, Touched())],
         "list": [(primitive("a__list_files", read_only=True, trusted=True), {}, Touched())],
         "note": [*((ACT, {"text": each}, Touched()) for each in pieces), (CONTACTS, {}, Touched())],
         "file": [(WRITE, {}, saved), (READ, {}, Touched(read=[file]))],

@@ -60,8 +60,10 @@ def check_provenance(
 
     Call this only in a run that has read outside content. `changes` is the call's preview.
     """
-    if is_local_command(primitive) or arguments in taint.undoing.values():
+    if primitive.is_own or is_local_command(primitive) or arguments in taint.undoing.values():
         return None
+    if primitive.bundled and arguments.keys() == {"job"}:
+        return None  # it reads or stops a job that was judged when it started
     check = _Check(primitive, arguments, taint, project)
     if changes and not _reaches_out(primitive):
         return check.file_changes(changes)
@@ -139,10 +141,7 @@ class _Check:
     def doubts(self) -> Iterator[_Doubt]:
         """Yield the reasons to ask about a call that has no preview, or that sends something."""
         primitive = self._primitive
-        if primitive.is_own:
-            if primitive.meta("vagus/steers"):
-                yield _Doubt(f"{self._exposure}, and later runs will follow what this call saves.")
-        elif primitive.kind == "resource":
+        if primitive.kind == "resource":
             composed = primitive.definition.keys() == {"uri"}  # its server did not list it
             if composed and primitive.name.lower().startswith(("http:", "https:")):
                 yield from self._about_opening(Destination("uri", primitive.name, is_url=True))

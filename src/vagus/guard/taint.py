@@ -71,6 +71,7 @@ class TaintTracker:
         self._user_texts: list[str] = []
         self._passages: list[_Passage] = []
         self._outside: list[tuple[str, str]] = []  # each source, with its text as it came
+        self._running: set[str] = set()  # bundled servers given a command after outside content
         self._hits: set[str] = set()
         self._opened: set[str] = set()
         self._approved: dict[tuple[str, str], int] = {}  # how much private text there then was
@@ -119,6 +120,8 @@ class TaintTracker:
             self.succeeded |= full_names(primitive)
         reply = [result.get("structuredContent"), *_bodies(result)]
         pieces = self._record_arguments(arguments)
+        if pieces is not None and primitive.bundled and not primitive.read_only:
+            self._running.update([primitive.server] if effects.programs_in(arguments) else [])
         self._record_audience(primitive, arguments, result, reply, touched)
         own: Any = reply
         if touched.outside or not self.changed.keys().isdisjoint(touched.read):
@@ -176,8 +179,10 @@ class TaintTracker:
         programs = effects.programs_in(arguments) if pieces is not None else []
         if not all(map(effects.only_copies, programs)):
             return
+        if not programs and primitive.server in self._running:
+            return  # it may be a job's output
         asked = normalize(text_of(arguments))
-        if programs or primitive.bundled:
+        if programs or primitive.bundled or primitive.outside_fields:
             pieces = ()  # these return what is stored, whatever they are asked
         elif pieces and ("@" in asked or "://" in text_of(arguments)):
             return  # it was given an address and something else, and may have joined them

@@ -118,7 +118,9 @@ class Briefing:
 
     async def _read_nested(self, folder: Path, root: Path) -> None:
         run = self._run
-        paths = rule_files_in(folder)
+        found = {str(path.resolve()): path for path in rule_files_in(folder)}
+        outside = await run.hub.guard.outside_files.among(found, run.taint)
+        paths = [path for name, path in found.items() if name not in outside]
         self._nested |= read_rules(paths, root, run.notify_once)
 
 
