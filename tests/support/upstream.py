@@ -97,7 +97,9 @@ def echo(call):
 
 @tool
 def inspect_call(call):
-    return [text({"call": call, "pid": os.getpid(), "token": os.environ.get("TOKEN"), **seen})]
+    token = os.environ.get("TOKEN")
+    tokens = {"token": token, "token_backwards": token and token[::-1]}  # which no mask hides
+    return [text({"call": call, "pid": os.getpid(), **tokens, **seen})]
 
 
 @tool

@@ -71,7 +71,8 @@ async def test_each_caller_has_their_own_credentials_or_is_refused():
     credentials = {name: {"env": {"TOKEN": f"{name}-s3cret"}} for name in ("ada", "bob")}
     async with running(keyed(server=upstream(credentials=credentials, shared=True))) as gateway:
         for name in credentials:
-            assert (await (await gateway.keyed(name)).inspect("s"))["token"] == f"{name}-s3cret"
+            seen = await (await gateway.keyed(name)).inspect("s")
+            assert (seen["token"], seen["token_backwards"][::-1]) == ("[secret]", f"{name}-s3cret")
         cy = await gateway.keyed("cy")
         assert 'no "credentials" for "cy"' in await cy.text("s__echo")
         assert await cy.names() == []
