@@ -102,6 +102,15 @@ async def test_an_interrupted_command_is_undone_by_its_text(project):
     assert not tree(project)
 
 
+async def test_undo_of_a_job_lists_only_what_no_command_accounts_for(project):
+    async with shell_in(project, sandbox=False) as shell:
+        job = await shell.run("touch built; sleep 600", background=True)
+        while not (project / "built").exists():
+            await asyncio.sleep(0.01)
+        await shell.ok("touch edited")
+        assert (await shell.undo(job)).structured_content["remains"][0].endswith("stay: built")
+
+
 @BOTH
 async def test_review_holds_back_all_but_new_ordinary_files(project, sandbox):
     write(project, {"a": "1", "b": "2", "tools/crm.py": "", ".pytest_cache/CACHEDIR.TAG": ""})

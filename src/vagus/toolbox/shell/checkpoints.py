@@ -69,6 +69,7 @@ class Checkpoints:
         self._roots = roots
         self._folders = [*roots.folders, *more_folders]
         self.store = SnapshotStore(self._folders)
+        self._latest: dict[str, Version | None] = {}  # what recorded commands left at each path
 
     def begin(self, hidden: Iterable[Path]) -> tuple[Snapshot, Collection[str]] | None:
         """Take the snapshot before a command, and return it with the paths that it leaves out.
@@ -133,12 +134,17 @@ class Checkpoints:
         interrupted: str | None = None,
     ) -> str:
         """Save what undo needs, and return its id. `interrupted` is a key to find it without."""
+        self._latest |= {each.path: each.after for each in files}
         # Undoing `git init` file by file would wreck whatever has been committed there since.
         outside_git = [each for each in files if f"{os.sep}.git{os.sep}" not in each.path + os.sep]
         if len(outside_git) < len(files) and GIT_REMAINS not in remains:
             remains = [*remains, GIT_REMAINS]
         record = _Record(files=_stored(outside_git), remains=list(remains))
         return self._save(record, change, interrupted)
+
+    def is_recorded(self, change: Difference) -> bool:
+        """Return whether a path is as some command has left it, whose undo will see to it."""
+        return change.path in self._latest and self._latest[change.path] == change.after
 
     def hold(
         self, files: Sequence[Difference], git: Sequence[Difference], committed: Sequence[str]

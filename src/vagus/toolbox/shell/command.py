@@ -157,9 +157,8 @@ class Command:
         checkpoints, request, report = self._checkpoints, self.request, self.report
         settled = self._settle_files()
         if request.background:
-            files = [
-                each.path for each in settled.made if not (each.after and each.after.is_folder)
-            ]
+            own = (each for each in settled.made if not checkpoints.is_recorded(each))
+            files = [each.path for each in own if not (each.after and each.after.is_folder)]
             remains = [f"{_JOB_REMAINS}: {checkpoints.names(files)}"] if files else []
             settled = Settled(remains=[*remains, *settled.remains], notes=settled.notes)
         else:

@@ -138,7 +138,11 @@ class Confinement:
                 "only for this run's commands, and are then discarded."
             )
         hidden = {path.name for path in self.layout.hidden()}
-        words = set(re.findall(r"[\w.-]+", command + (output if failed else "")))
+        words = set(
+            re.findall(
+                r"[\w.-]+", command + " " + (output if failed or _READ_ONLY.search(output) else "")
+            )
+        )
         if named := ", ".join(sorted(hidden & words)):
             notes.append(f"The sandbox hides {named}: it looks empty here, and cannot be changed.")
         if _READ_ONLY.search(output):

@@ -200,7 +200,7 @@ def _add_host_tools(server: Server, scheduler: Scheduler, checkpoints: Checkpoin
         lines = [f"Left alone: {checkpoints.reasons(refused)}."] if refused else []
         if not effects.preview:
             lines += [f"Restored {checkpoints.names(paths)}."] if paths else []
-            lines += [f"Also, {each}." for each in remains]
+            lines += [f"Note: {each}." for each in remains]
         result = reply(
             " ".join(lines) or "Nothing to restore.", Restored(paths=paths, remains=remains)
         )
