@@ -22,6 +22,14 @@ class Screen(pexpect.spawn):
         self.delaybeforesend = None
         self.raw = ""
 
+    def close(self, force=True):
+        """Wait for the killed command. Pexpect gives it 0.1 s, too little on a busy machine."""
+        try:
+            super().close(force)
+        except pexpect.ExceptionPexpect:
+            self.wait()
+            super().close(force)
+
     def until(self, text):
         """Wait for some text, and return what was shown since the last wait, without colours."""
         self.expect_exact(text)

@@ -71,10 +71,15 @@ class ChatScreen(TerminalFrontend):
                 self._end_reply()
             case events.ToolCall():
                 self._calls[event.id] = format_call(event)
+            case events.CallSent() if event.id not in self._calls:  # proposed in an earlier turn
+                call = events.ToolCall(
+                    event.id, event.origin["id"], event.arguments, step=event.step
+                )
+                self._calls[event.id] = format_call(call)
             case events.Progress():
                 self._progress[event.id] = event
             case events.ToolResult() if event.status != "interrupted":  # shown as its turn ended
-                self._calls.setdefault(event.id, event.tool)  # if it began in an earlier turn
+                self._calls.setdefault(event.id, event.tool)
                 self._end_call(event.id, self._result_lines(event), failed=event.is_error)
             case events.Plan():
                 self._plans[event.id] = event
