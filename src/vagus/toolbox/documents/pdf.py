@@ -6,8 +6,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from vagus.toolbox.documents.blocks import Block, Heading, ListItem, Paragraph
+from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph
 from vagus.toolbox.documents.ocr import read_picture
+from vagus.toolbox.documents.pdf_checks import (
+    breaks_sentences,
+    doubt_cut_tables,
+    has_drawn_check_boxes,
+)
 from vagus.toolbox.documents.pdf_continuation import link_tables
 from vagus.toolbox.documents.pdf_tables import (
     Box,
@@ -26,6 +31,10 @@ _TABLE_PATH_COUNTS = range(1, 5000)  # more paths than this are a drawing
 _SCAN_PIXELS = 2000
 _MAX_HEADING_BYTES = 120
 _EMPHASIS_OR_ESCAPE = re.compile(r"\\([\\*_])|\*+")
+_UNCLEAR_LAYOUT = (
+    "The layout of this page is unclear, so its text is in the order that the file stores."
+)
+_DRAWN_BOXES = "If the squares drawn on this page are check boxes, their ticks were not read."
 _UNREADABLE = re.compile("[\x00-\x08\ue000-\uf8ff\ufffd]")
 
 
@@ -71,21 +80,32 @@ def _read_page(page: Any, layout: Any, ruled: RuledTables) -> list[Placed]:
 
     number, text = layout.page_num, "".join(layout.text.split())
     pictures = list(page.get_objects([FPDF_PAGEOBJ_IMAGE]))
-    paths = sum(1 for _ in page.get_objects([FPDF_PAGEOBJ_PATH]))
+    paths = list(page.get_objects([FPDF_PAGEOBJ_PATH]))
     is_scan = len(text) < _MIN_TEXT_CHARACTERS and (pictures or (paths and not text))
     if is_scan or len(_UNREADABLE.findall(text)) > len(text) / 4:
         scan = page.render(scale=_SCAN_PIXELS / max(page.get_size())).to_pil()
         if blocks := read_picture(scan, number):
             return list(map(Placed, blocks))
-    placed = [each for found in layout.blocks or () for each in _place(found, layout)]
-    texts = phrases(layout)
-    placed = with_aligned_tables(placed, texts, number)
-    if paths in _TABLE_PATH_COUNTS:
-        placed = ruled.improve(placed, texts, number)
+    placed = _read_text(page, layout, ruled if len(paths) in _TABLE_PATH_COUNTS else None)
+    if not layout.form_fields and has_drawn_check_boxes(paths):
+        placed.append(Placed(Doubt(_DRAWN_BOXES, number)))
     for picture in pictures:
         if not _lies_under_text(picture, page):
             placed += map(Placed, read_picture(picture.get_bitmap().to_pil(), number))
-    return [*placed, *map(Placed, _left_out(placed, layout))]
+    return placed
+
+
+def _read_text(page: Any, layout: Any, ruled: RuledTables | None) -> list[Placed]:
+    number, texts = layout.page_num, phrases(layout)
+    placed = [each for found in layout.blocks or () for each in _place(found, layout)]
+    placed = with_aligned_tables(placed, texts, number)
+    if ruled:
+        placed = ruled.improve(placed, texts, number)
+    # PDFium marks with U+FFFE the hyphen of a word that is broken over two lines.
+    stored = "\n".join(page.get_textpage().get_text_range().replace("\ufffe", "").splitlines())
+    if breaks_sentences(placed, stored):
+        return [Placed(Doubt(_UNCLEAR_LAYOUT, number)), Placed(Paragraph(stored, number))]
+    return [*doubt_cut_tables(placed, texts), *map(Placed, _left_out(placed, layout))]
 
 
 def _place(found: Any, layout: Any) -> Iterator[Placed]:

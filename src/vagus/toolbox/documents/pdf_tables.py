@@ -18,6 +18,7 @@ from vagus.toolbox.documents.blocks import Block, Paragraph, Table
 from vagus.toolbox.documents.grid import Cell, is_figure, is_quantity, table_blocks, unstack
 
 _MAX_LOSS = 0.02  # of the letters in the blocks that a table replaces
+_MAX_REPEATED = 0.1  # of its own phrases, which other blocks have too
 _MIN_GUTTER = 0.6  # in heights of the text. A narrower gap is a space between words.
 _MIN_FILLED = 0.3  # of a grid's cells. Emptier grids are charts and ornaments.
 
@@ -213,7 +214,13 @@ def _substitute(
     before = Counter(letters("".join(text.text for text in _within(covered, texts))))
     after = Counter(letters("".join(each.text for each in new)))
     loses_text = (before - after).total() > _MAX_LOSS * before.total()
-    if loses_text or _count_quantities(new) < _count_quantities(covered) * (1 - _MAX_LOSS):
+    inside = _within(new, texts)
+    repeats_text = len(_within(covered, inside)) < len(inside) * (1 - _MAX_REPEATED)
+    if (
+        loses_text
+        or repeats_text
+        or _count_quantities(new) < _count_quantities(covered) * (1 - _MAX_LOSS)
+    ):
         return placed
     first = placed.index(covered[0])
     return [*placed[:first], *new, *(each for each in placed[first:] if each not in covered)]

@@ -4,11 +4,12 @@ Sizes are in UTF-8 bytes, which track token counts in any script.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
 
-from vagus.toolbox.documents import Block, Heading, ListItem, Paragraph, Table, as_markdown
+from vagus.toolbox.documents import Block, Doubt, Heading, ListItem, Paragraph, Table, as_markdown
 
 TARGET_CHUNK_BYTES = 1200  # short paragraphs are joined up to this
 MAX_CHUNK_BYTES = 2400  # a longer paragraph or table is split
@@ -26,12 +27,20 @@ class Chunk:
 
 
 def chunk_blocks(blocks: Iterable[Block]) -> Iterator[Chunk]:
-    """Split a document into chunks, none of which crosses a page or a heading."""
-    for heading, section in _sections(blocks):
+    """Split a document into chunks, none of which crosses a page or a heading.
+
+    A doubt about a page is repeated in each of its chunks.
+    """
+    doubts: dict[int | None, list[Block]] = defaultdict(list)
+    content: list[Block] = []
+    for block in blocks:
+        (doubts[block.page] if isinstance(block, Doubt) else content).append(block)
+    for heading, section in _sections(content):
         for page, on_page in groupby(section, lambda block: block.page):
+            doubt = as_markdown(doubts[page]) if page else ""
             for text in _pack(_parts(on_page), TARGET_CHUNK_BYTES):
                 if text.strip():
-                    yield Chunk(page, heading, text.strip())
+                    yield Chunk(page, heading, f"{text}{doubt}".strip())
 
 
 def split(text: str, max_bytes: int, level: int = 0) -> list[str]:

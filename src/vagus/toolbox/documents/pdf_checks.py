@@ -1,0 +1,57 @@
+"""Checks the layout that was guessed for a PDF page against what else the page shows."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from vagus.toolbox.documents.alignment import TextBox
+from vagus.toolbox.documents.blocks import Table
+from vagus.toolbox.documents.pdf_tables import Box, Placed, letters
+
+_RUNS_ON = re.compile(r".{30}[a-z,-]\n[a-z]|.{12}[\u4e00-\u9fff]\n[\u4e00-\u9fff]")
+_JOIN_LETTERS = 6
+_MAX_BROKEN_SHARE = 1 / 3
+_CHECK_BOX_POINTS = (6, 14)
+_MIN_ROW_CELLS = 3
+_CUT_SHORT = "the text beside it is in columns too, so rows or columns may be missing"
+
+
+def breaks_sentences(placed: list[Placed], stored_text: str) -> bool:
+    """Return whether the blocks part many lines that run on in the order that the file stores.
+
+    That happens when columns of prose were taken for one, or for a table.
+    """
+    kept = letters("".join(each.text for each in placed))
+    joins = [
+        letters(line)[-_JOIN_LETTERS:] + letters(following)[:_JOIN_LETTERS]
+        for line, following in pairwise(map(str.strip, stored_text.splitlines()))
+        if _RUNS_ON.fullmatch(f"{line[-(31 if line[-1:].isascii() else 13) :]}\n{following[:1]}")
+    ]
+    return sum(join not in kept for join in joins) > max(2, _MAX_BROKEN_SHARE * len(joins))
+
+
+def doubt_cut_tables(placed: list[Placed], texts: list[TextBox]) -> Iterator[Placed]:
+    """Yield the blocks, with a doubt on each table that has something like a row next to it."""
+    for each in placed:
+        if isinstance(each.block, Table) and _has_row_beside(each.box, texts):
+            doubt = "; ".join(filter(None, [each.block.doubt, _CUT_SHORT]))
+            each = replace(each, block=replace(each.block, doubt=doubt))
+        yield each
+
+
+def _has_row_beside(box: Box, texts: list[TextBox]) -> bool:
+    level = [text for text in texts if text.left < box.right and text.right > box.left]
+    outside = [text for text in level if not box.holds_centre(Box.around([text]))]
+    above = sum(-0.5 < (box.top - t.bottom) / (t.bottom - t.top or 1) < 1.5 for t in outside)
+    below = sum(-0.5 < (t.top - box.bottom) / (t.bottom - t.top or 1) < 1.5 for t in outside)
+    return max(above, below) >= _MIN_ROW_CELLS
+
+
+def has_drawn_check_boxes(paths: list[Any]) -> bool:
+    """Return whether several of PDFium's path objects are squares of a check box's size."""
+    smallest, largest = _CHECK_BOX_POINTS
+    bounds = (path.get_bounds() for path in paths)
+    sizes = ((right - left, top - bottom) for left, bottom, right, top in bounds)
+    return sum(smallest < wide < largest and abs(wide - high) < 0.5 for wide, high in sizes) > 1
