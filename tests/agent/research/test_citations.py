@@ -22,7 +22,6 @@ def body(draft, question="What is known?"):
         "The Leeds plant employs 1200 people [1].",
         "- Dr. Ada King founded it in Oslo.[2] The plant opened in 1998. [1]",
         "# A title with 99 in it\n\n**The answer**\nAcme's growth was 20% [3].",
-        "利兹工厂于1998年开业[1]。",
         "北京工厂2022年的排放量为100吨。[5]",
     ],
 )
@@ -54,3 +53,56 @@ def test_a_conflict_is_marked_and_both_sources_are_listed():
     report = check_report("北京工厂2023年的排放量为120吨[4]。", EVIDENCE, "排放量是多少？")
     assert "与之矛盾 [5]" in report and "150吨" in report
     assert "- [4] 年报.docx\n- [5] 简报.md" in report and "a.pdf" not in report
+
+
+NORVIK = [
+    Passage(
+        "norvik.txt, page 7, 2026-12-29",
+        "Norvik opened its Leeds factory in March 2021. Revenue was 3.5 million dollars in 2025.",
+    ),
+    Passage("tables__query {}", "企业A | 2022 | 100\n企业A | 2023 | 120\n企业B | 2023 | 90"),
+]
+
+
+def mark(sentence, *similarity):
+    checked = check_report(sentence, NORVIK, "What happened?", *similarity).partition("\n")[0]
+    return checked.partition("**[")[2].removesuffix("]**")
+
+
+@pytest.mark.parametrize(
+    ("sentence", "expected"),
+    [
+        ("Norvik 的利兹工厂于 2021 年 3 月开业。[1]", "not checked"),
+        ("Norvik 的工厂已经倒闭，老板因诈骗入狱。[1]", "not checked"),
+        ("Norvik 2025 年的收入为 3.5 亿美元。[1]", "unsupported"),
+        ("Revenue was $3,500,000 in 2025 [1].", ""),
+        ("Revenue was 3.5 million euros in 2025 [1].", "unsupported"),
+        ("Revenue was 3.5 million dollars in 2021 [1].", "not checked"),
+        ("Norvik opened its Leeds factory in 2026 [1].", "unsupported"),
+        ("Norvik never opened its Leeds factory [1].", "not checked"),
+        ("企业A的排放量2022年为100，2023年为120 [2]。", ""),
+        ("企业A的排放量2022年为120 [2]。", "not checked"),
+        ("企业B的排放量2023年为120 [2]。", "not checked"),
+        ("企业A的排放量增长了20% [2]。", "not checked"),
+        ("未能找到企业A的排放浓度数据。", ""),
+        ("The penalties could not be found.", ""),
+    ],
+)
+def test_each_sentence_is_supported_unsupported_or_not_checked(sentence, expected):
+    assert mark(sentence) == expected
+
+
+def test_across_languages_the_figures_must_be_in_the_most_similar_sentence():
+    claim = "利兹工厂于2021年3月开业[1]。"
+    assert mark(claim, lambda claim, sentences: [0.8, 0.3]) == ""
+    assert mark(claim, lambda claim, sentences: [0.3, 0.8]) == "not checked"
+
+
+def test_the_numbers_in_the_report_are_those_in_its_list():
+    draft = "# Title [2]\nRevenue was 3.5 million dollars [1-1]. 工厂倒闭了 [1][7]。"
+    assert check_report(draft, NORVIK, "What happened?").splitlines() == [
+        "# Title",
+        "Revenue was 3.5 million dollars [1-1]. 工厂倒闭了。 [1] **[not checked]**",
+        *["", "## Sources", "", "- [1] norvik.txt, page 7, 2026-12-29", ""],
+        "1 of 2 claims are supported. 1 could not be checked.",
+    ]

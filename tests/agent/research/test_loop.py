@@ -89,3 +89,16 @@ async def test_a_small_model_has_its_guess_looked_up_and_reads_each_passage_once
     evidence = first[: first.index(FACTS["Solaris"])]
     assert "Paris" not in first and second.startswith(evidence) and last.startswith(evidence)
     assert last.count(FACTS["Solaris"]) == 1
+
+
+async def test_the_writer_is_not_shown_the_numbers_that_a_step_cited():
+    script = [
+        asking("Who directed Solaris?", sections=["Answer"]),
+        *(call("search", name="Solaris"), "Tarkovsky did [4]."),
+        asking(),
+        "Tarkovsky directed Solaris [1].",
+    ]
+    async with rig(script, {}, TOOLS) as r:
+        await r.run("Who directed Solaris?", kind="research", plan=True)
+    prompt = r.requests[-1].history[0].text
+    assert "Tarkovsky did." in prompt and "[4]" not in prompt

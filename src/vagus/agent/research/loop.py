@@ -3,6 +3,7 @@
 When a run is resumed, the loop starts over and skips what the journal shows as done.
 """
 
+import asyncio
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -17,7 +18,7 @@ from vagus.agent.loop import ask_agent, json_answer
 from vagus.agent.plan_executor import PlanExecutor
 from vagus.agent.planner import run_step
 from vagus.agent.research import prompts
-from vagus.agent.research.citations import check_report
+from vagus.agent.research.citations import check_report, without_citations
 from vagus.agent.research.evidence import (
     Passage,
     format_passages,
@@ -25,6 +26,7 @@ from vagus.agent.research.evidence import (
     select_passages,
 )
 from vagus.agent.research.excerpts import excerpts
+from vagus.agent.research.similarity import CrossLanguageSimilarity
 from vagus.agent.run_context import AgentFailed, gather_all
 from vagus.agent.state import CallState
 from vagus.config.servers import Builtin
@@ -92,7 +94,10 @@ class _Researcher:
                 "Nothing was found. Index documents (vagus index PATH), or add a search tool."
             )
         draft = await self._draft(evidence, outline.get("sections", ()))
-        return check_report(draft, evidence, self._question)
+        check = partial(check_report, draft, evidence, self._question)
+        if not _allows_embedding(self._run.config):
+            return check()
+        return await asyncio.to_thread(check, CrossLanguageSimilarity())
 
     async def _draft(self, evidence: list[Passage], sections: Sequence[str]) -> str:
         headings = f"Sections: {'; '.join(sections)}" if sections else ""
@@ -184,7 +189,8 @@ class _Researcher:
 
     def _findings(self) -> str:
         steps = [step for step in self._executor.plan.steps if step.result]
-        lines = [f"- {step.task}\n  {step.result[:2000]}" for step in steps]
+        # Each step cited its own passages, whose numbers are not those of the evidence.
+        lines = [f"- {step.task}\n  {without_citations(step.result)[:2000]}" for step in steps]
         return "\n".join(["Found so far:", *lines]) if lines else ""
 
     async def _describe_sources(self) -> str:
@@ -264,6 +270,13 @@ def _knowledge_server(config: Config) -> str | None:
         if isinstance(server.endpoint, Builtin) and server.endpoint.name == "knowledge":
             return name
     return None
+
+
+def _allows_embedding(config: Config) -> bool:
+    """Return False if the user has turned the `knowledge` server's embedding model off."""
+    name = _knowledge_server(config)
+    endpoint = config.servers[name].endpoint if name else None
+    return not isinstance(endpoint, Builtin) or endpoint.options.get("embeddingModel") is not False
 
 
 def _is_lookup_tool(tool: Json) -> bool:
