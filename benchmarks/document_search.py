@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.tool_search import read_lines
+from benchmarks.tool_search import in_chinese, read_lines
 from vagus.retrieval.ranking import ndcg, percentile, recall
 from vagus.toolbox.knowledge.knowledge_base import KnowledgeBase, Options
 from vagus.toolbox.knowledge.search import Filter
@@ -48,15 +48,23 @@ def score(label: str, knowledge_base: KnowledgeBase, cases: list[dict]) -> None:
     )
 
 
-def measure(data: Path, model: str | bool, reranker: str | None) -> None:
+def measure(data: Path, model: str | bool, reranker: str | None, every: int) -> None:
     cases = read_lines(data / "queries.jsonl")
     print(f"{data.name}, {len(cases)} queries")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["VAGUS_HOME"] = f"{scratch}/home"
         folder = Path(scratch, "documents")
-        write_corpus(read_lines(data / "corpus.jsonl"), folder)
+        gold = {name for case in cases for name in case["gold"]}
+        corpus = enumerate(read_lines(data / "corpus.jsonl"))
+        write_corpus([each for n, each in corpus if n % every == 0 or each["id"] in gold], folder)
         score("BM25", indexed(folder, embedding_model=False), cases)
         score("hybrid", indexed(folder, embedding_model=model), cases)
+        if translated := in_chinese(data.name, cases):
+            knowledge_base = indexed(folder, embedding_model=model)
+            score("sample", knowledge_base, [case for case, _ in translated])
+            knowledge_base.search(["预热"], 1, Filter())  # the next indexing prepares for Chinese
+            knowledge_base = indexed(folder, embedding_model=model)
+            score("in Chinese", knowledge_base, [case for _, case in translated])
         if reranker:
             score("reranked", indexed(folder, embedding_model=model, reranker=reranker), cases)
 
@@ -67,6 +75,9 @@ if __name__ == "__main__":
     parser.add_argument("--sets", nargs="+", default=["retrieval-zh", "retrieval-en"])
     parser.add_argument("--model", default=True, help="an embedding model's hub name or folder")
     parser.add_argument("--reranker", help="a cross-encoder's hub name or folder")
+    parser.add_argument(
+        "--every", type=int, default=1, help="index the gold and every nth document"
+    )
     arguments = parser.parse_args()
     for name in arguments.sets:
-        measure(arguments.data / name, arguments.model, arguments.reranker)
+        measure(arguments.data / name, arguments.model, arguments.reranker, arguments.every)

@@ -16,6 +16,16 @@ def read_lines(path: Path) -> list[dict]:
         return [json.loads(line) for line in lines]
 
 
+def in_chinese(name: str, cases: list[dict]) -> list[tuple[dict, dict]]:
+    """Each case of a data set that has a model-labelled translation, paired with that."""
+    queries = json.loads(Path(__file__).with_name("chinese_queries.json").read_bytes()).get(
+        name, {}
+    )
+    return [
+        (case, case | {"query": queries[case["id"]]}) for case in cases if case["id"] in queries
+    ]
+
+
 def listed(corpus: list[dict]) -> tuple[list[dict], dict[str, str]]:
     """The tools as a host lists them, and the corpus id of each listed name."""
     tools, ids = [], {}
@@ -29,16 +39,24 @@ def listed(corpus: list[dict]) -> tuple[list[dict], dict[str, str]]:
     return tools, ids
 
 
+def recall_at_5(case: dict, found: list[str]) -> float:
+    return statistics.mean(not set(found[:5]).isdisjoint(group) for group in case["gold"])
+
+
+async def finish_embedding(search: ToolSearch, query: str, tools: list[dict]) -> None:
+    last_notice = ""
+    while search.notice != last_notice:
+        last_notice = search.notice
+        await search.rank(query, tools)
+
+
 async def measure(folder: Path, model: str | None) -> None:
     tools, ids = listed(read_lines(folder / "corpus.jsonl"))
     search = ToolSearch(model)
     started = time.perf_counter()
     await search.rank("warm up", tools)
     print(f"first search over {len(tools)} tools: {time.perf_counter() - started:.1f} s")
-    last_notice = None
-    while search.notice != last_notice:
-        last_notice = search.notice
-        await search.rank("warm up", tools)
+    await finish_embedding(search, "warm up", tools)
     print(search.notice or f"all embedded after {time.perf_counter() - started:.1f} s")
 
     recalls, seconds, cpu = defaultdict(list), [], time.process_time()
@@ -46,8 +64,7 @@ async def measure(folder: Path, model: str | None) -> None:
         started = time.perf_counter()
         names = await search.rank(case["query"], tools)
         seconds.append(time.perf_counter() - started)
-        found = {ids[name] for name in names[:5]}
-        recall = statistics.mean(not found.isdisjoint(group) for group in case["gold"])
+        recall = recall_at_5(case, [ids[name] for name in names])
         recalls[case["source"]].append(recall)
         recalls["all"].append(recall)
     for source, values in sorted(recalls.items()):
@@ -55,6 +72,15 @@ async def measure(folder: Path, model: str | None) -> None:
     print(f"CPU time: {(time.process_time() - cpu) / len(seconds) * 1000:.1f} ms a search")
     cuts = statistics.quantiles(seconds, n=20)
     print(f"warm search: median {cuts[9] * 1000:.1f} ms, p95 {cuts[18] * 1000:.1f} ms")
+
+    await finish_embedding(search, "预热", tools)
+    pairs = in_chinese(folder.name, read_lines(folder / "queries.jsonl"))
+    for language, cases in zip(("English", "Chinese"), zip(*pairs, strict=True), strict=True):
+        values = [
+            recall_at_5(case, [ids[name] for name in await search.rank(case["query"], tools)])
+            for case in cases
+        ]
+        print(f"recall@5 in {language} {statistics.mean(values):.3f}  ({len(values)} queries)")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 import pytest
 
 from vagus.hub.search import ToolSearch
-from vagus.retrieval.embedding import OnnxEmbedder
+from vagus.retrieval.embedding import DEFAULT_MODEL, MULTILINGUAL_MODEL, OnnxEmbedder
+from vagus.retrieval.encoder import find_model
 
 TOOLS = [
     {"name": "git__showCommitLog", "description": "Shows history."},
@@ -37,17 +38,18 @@ async def test_search_follows_the_list_of_tools(tmp_path):
 
 @pytest.mark.full
 async def test_meaning_finds_a_tool_that_shares_no_word_and_is_embedded_once(monkeypatch):
-    search = ToolSearch(None)
-    assert (await search.rank("will it rain tomorrow", TOOLS))[0] == "sky__forecast"
+    search, tools = ToolSearch(None), [tool for tool in TOOLS if tool["name"] != "map__route"]
+    assert (await search.rank("will it rain tomorrow", tools))[0] == "sky__forecast"
     assert search.notice is None
-    assert await search.rank("开车去上海的路线", TOOLS) == ["map__route"]
-    assert "multilingual" in search.notice
+    english_only = ToolSearch(str(find_model(DEFAULT_MODEL).tokenizer.parent))
+    assert await english_only.rank("开车去上海的路线", TOOLS) == ["map__route"]
+    assert "multilingual" in english_only.notice
 
     embedded, embed = [], OnnxEmbedder.embed
     monkeypatch.setattr(
         OnnxEmbedder, "embed", lambda self, texts: embedded.extend(texts) or embed(self, texts)
     )
-    assert (await ToolSearch(None).rank("pay my landlord", TOOLS))[0] == "bank__transfer"
+    assert (await ToolSearch(None).rank("pay my landlord", tools))[0] == "bank__transfer"
     assert embedded == ["pay my landlord"]
 
 
@@ -62,3 +64,13 @@ async def test_copies_of_one_tool_do_not_crowd_out_the_next_step():
     ranked = await ToolSearch(None).rank("create an issue and label it", tools)
     assert "a__add_label" in ranked[:2]
     assert set(ranked[:6]) == {tool["name"] for tool in [*copies, label]}
+
+
+@pytest.mark.full
+async def test_chinese_finds_tools_described_in_english_and_the_reverse():
+    find_model(MULTILINGUAL_MODEL)  # a search waits only briefly for a download
+    search = ToolSearch(None)
+    assert (await search.rank("明天会下雨吗", TOOLS))[0] == "sky__forecast"
+    assert (await search.rank("driving directions", TOOLS))[0] == "map__route"
+    steps = await search.rank("查一下明天的天气，然后给房东转账", TOOLS)
+    assert set(steps[:2]) == {"sky__forecast", "bank__transfer"}

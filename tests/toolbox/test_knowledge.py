@@ -330,3 +330,30 @@ async def test_a_file_that_an_older_reader_indexed_is_read_again(docs, home):
         database.execute("UPDATE knowledge_documents SET version = ?", [released])
     assert (await knowledge.data("index", paths=["cars.txt"]))["updated"] == 1
     assert (await knowledge.data("index", paths=["cars.txt"]))["unchanged"] == 1
+
+
+async def test_chinese_finds_english_and_english_finds_chinese(tmp_path, monkeypatch):
+    from vagus.retrieval import loading
+
+    fetched, find_model = [], loading.find_model
+    monkeypatch.setattr(
+        loading, "find_model", lambda name: fetched.append(name) or find_model(name)
+    )
+    (tmp_path / "leave.txt").write_text("Employees get fifteen days of paid annual leave.")
+    (tmp_path / "cars.txt").write_text("A business car is replaced after four years.")
+    knowledge = Bundled("knowledge", roots=[tmp_path])
+    await knowledge.data("index", paths=["."])
+    assert await found(knowledge, "holiday", limit=1) == ["leave.txt"]
+    assert len(fetched) == 1  # English alone needs no second model
+
+    (tmp_path / "hotel.txt").write_text("出差住宿费每晚最多报销五百元。", encoding="utf-8")
+    await knowledge.data("index", paths=["."])
+    assert await found(knowledge, "员工每年有几天带薪年假？", limit=1) == ["leave.txt"]
+    question = "How much can I claim for a hotel night on a business trip?"
+    assert await found(knowledge, question, limit=1) == ["hotel.txt"]
+
+
+async def test_without_a_multilingual_model_a_chinese_query_is_told_what_it_misses(docs):
+    knowledge = Bundled("knowledge", roots=[docs], embeddingModel=False)
+    await knowledge.data("index", paths=["cars.txt"])
+    assert "own language" in (await knowledge.data("search", query="公司汽车"))["notices"][0]

@@ -33,6 +33,7 @@ _EXCERPT_CHARACTERS = 600
 async def index(
     *paths: Annotated[Path, Parameter(help="Files and folders. With none, list the collections.")],
     collection: Collection = "",
+    encoding: Annotated[str, Parameter(help="That of text files, if the guess is wrong.")] = "",
     forget: Annotated[bool, Parameter(help="Take them out of the index.")] = False,
     json: AsJson = False,
     config: ConfigFile = None,
@@ -44,6 +45,8 @@ async def index(
     async with open_knowledge(config, targets) as knowledge:
         if targets:
             arguments = {"paths": list(map(str, targets)), "collection": collection}
+            if encoding:
+                arguments["encoding"] = encoding
             result = await knowledge.call("forget" if forget else "index", arguments)
         else:
             result = await knowledge.call("collections", {})

@@ -88,7 +88,7 @@ class ToolSearch:
         self.notice: str | None = None
         """Why the last search used less than the whole hybrid index, if it did."""
         self._model_name = embedding_model
-        self._model: BackgroundLoader[OnnxEmbedder] | None = None
+        self._models: dict[str, BackgroundLoader[OnnxEmbedder]] = {}
         self._tools: list[dict[str, Any]] = []
         self._index: ToolIndex | None = None
         self._lock = threading.Lock()
@@ -106,33 +106,43 @@ class ToolSearch:
             if self._index is None or tools != self._tools:
                 self._index = ToolIndex(tools)
             self._tools = tools
-            return self._index.search(query, self._embed(self._index, query), MAX_HITS)
+            self.notice = self._embed(self._index, query)
+            return self._index.search(query, MAX_HITS)
 
-    def _embed(self, index: "ToolIndex", query: str) -> "CachedEmbedder | None":
-        """Embed as many tools as a short wait allows, set `notice`, and return the embedder."""
-        from vagus.retrieval.embedding import DEFAULT_MODEL, CachedEmbedder, OnnxEmbedder
+    def _embed(self, index: "ToolIndex", query: str) -> str | None:
+        """Embed as many tools as a short wait allows, and return a notice of what is missing."""
+        from vagus.retrieval.embedding import DEFAULT_MODEL, MULTILINGUAL_MODEL, is_foreign
         from vagus.retrieval.encoder import ModelUnavailable
-        from vagus.retrieval.loading import BackgroundLoader
 
-        self._model = self._model or BackgroundLoader(
-            self._model_name or DEFAULT_MODEL, OnnxEmbedder
-        )
         try:
-            embedder = CachedEmbedder(self._model.get(_DOWNLOAD_SECONDS))
+            main = self._load(self._model_name or DEFAULT_MODEL)
         except ModelUnavailable as reason:
-            self.notice = f"Tool search is lexical (by keywords only): {reason}."
-            return None
-        if index.unembedded:
-            index.embed(embedder, query, _EMBEDDING_SECONDS)
-        self.notice = None
-        if index.unembedded:
-            self.notice = (
-                f"{index.unembedded} of {len(self._tools)} tools were searched by keywords only. "
+            return f"Tool search is lexical (by keywords only): {reason}."
+        multilingual = notice = None
+        if self._model_name not in (None, DEFAULT_MODEL):
+            if not main.reads(query):
+                notice = (
+                    "The embedding model cannot read this request, so the search was by keywords "
+                    'only. Ask in English, or set a multilingual "embeddingModel".'
+                )
+        elif index.foreign or is_foreign(query):
+            try:
+                multilingual = self._load(MULTILINGUAL_MODEL)
+            except ModelUnavailable as reason:
+                notice = (
+                    "Tools that are described in another language than the request's may be "
+                    f"missing: {reason}. Ask in English and in Chinese."
+                )
+        if left := index.embed(main, multilingual, query, _EMBEDDING_SECONDS):
+            return notice or (
+                f"{left} of {len(self._tools)} tools were searched by keywords only. "
                 "Each search embeds more of them, once and for all."
             )
-        elif not embedder.reads(query):
-            self.notice = (
-                "The embedding model cannot read this request, so the search was by keywords "
-                'only. Ask in English, or set a multilingual "embeddingModel".'
-            )
-        return embedder
+        return notice
+
+    def _load(self, name: str) -> "CachedEmbedder":
+        from vagus.retrieval.embedding import CachedEmbedder, OnnxEmbedder
+        from vagus.retrieval.loading import BackgroundLoader
+
+        loader = self._models.setdefault(name, BackgroundLoader(name, OnnxEmbedder))
+        return CachedEmbedder(loader.get(_DOWNLOAD_SECONDS))

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -20,11 +21,13 @@ from vagus.retrieval.encoder import (
     ModelUnavailable,
     Vector,
 )
+from vagus.retrieval.lexical import HAN
 from vagus.sandbox import folders
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MAX_TOKENS = 256
+_FOREIGN_WORD = re.compile(rf"[{HAN}]|[\u0400-\u0e7f\u3040-\u30ff\uac00-\ud7af]{{2}}")
 
 _CACHE_FORMAT = 1
 _log = logging.getLogger(__name__)
@@ -61,6 +64,11 @@ class OnnxEmbedder:
 
     def reads(self, text: str) -> bool:
         return self._encoder.readable_share(text) >= MIN_READABLE_SHARE
+
+
+def is_foreign(text: str) -> bool:
+    """Return whether a text has a word in a script that the default model cannot read."""
+    return bool(_FOREIGN_WORD.search(text))
 
 
 def normalize(vector: Vector) -> Vector:

@@ -54,6 +54,11 @@ def find_model(name: str) -> ModelFiles:
     )
 
 
+def is_downloaded(name: str) -> bool:
+    """Return whether a model has been fetched from the hub before."""
+    return _find_cached(name, _TOKENIZER) is not None
+
+
 def _assemble(name: str, look_up: Callable[[str], Path | None]) -> ModelFiles | None:
     if not (tokenizer := look_up(_TOKENIZER)):
         return None

@@ -56,6 +56,13 @@ class Analyzer:
             terms += self._segmenter.cut_for_search(run) if is_chinese else _STEMMER.analyze(run)
         return terms
 
+    def words(self, text: str) -> list[str]:
+        """Split Chinese into words that do not overlap. Other text stays in runs, as written."""
+        words: list[str] = []
+        for position, run in enumerate(_HAN_RUN.split(_normalize(text))):
+            words += self._segmenter.cut(run) if position % 2 == 1 else [run.strip()]
+        return list(filter(None, words))
+
     @cached_property
     def _segmenter(self) -> "rjieba.Jieba":
         """The Chinese segmenter, loaded on first use as its dictionary takes a moment to read."""

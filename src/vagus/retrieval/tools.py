@@ -2,19 +2,24 @@
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from vagus.retrieval.embedding import CachedEmbedder, normalize
+from vagus.retrieval.embedding import CachedEmbedder, is_foreign, normalize
 from vagus.retrieval.encoder import Vector
 from vagus.retrieval.lexical import Analyzer, LexicalIndex
 from vagus.retrieval.ranking import Scores, best_first, blend
+from vagus.retrieval.translation import gloss
 
 _FIELD_WEIGHTS = {"text": 1.0, "name": 0.2, "parameters": 0.15}
 _SEMANTIC_WEIGHT = 0.75
+_WHOLE_WEIGHT = 0.3  # of the whole request, in the score for one of its clauses
+_MAX_CLAUSES = 12
+_GLOSS_WEIGHT = 0.4
+_GLOSSED_TOOLS = 50
 _VIEW_WEIGHTS = np.array([1, 0.5, 0.5], dtype=np.float32)
 _DUPLICATE_SIMILARITY = 0.7
 _DUPLICATE_DISCOUNT = 0.75
@@ -25,6 +30,7 @@ _FIELD_CHARACTERS = 10_000
 _EMBEDDING_BATCH = 8
 _WORD_BOUNDARY = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|(?<=[。！？])")
+_CLAUSE_END = re.compile(r"[.!?;:,]\s+|[。！？；：，]|\s(?:and|then)\s|并且|然后")
 _FILE_PATH = re.compile(r"(?<!\S)(?:~|\.{0,2}|[A-Z]:)[/\\]\S{0,300}?\.(\w{1,5})\b")
 
 
@@ -51,6 +57,14 @@ class ToolText:
         return {"text": text, "name": self.name, "parameters": self.parameters}
 
     @property
+    def is_foreign(self) -> bool:
+        """Whether it is described in another script, and does not just quote a word of one."""
+        gist = self.description[:_GIST_CHARACTERS]
+        return is_foreign(gist) and len(gist.encode(errors="replace")) > 2 * len(
+            gist.encode("ascii", "ignore")
+        )
+
+    @property
     def views(self) -> list[str]:
         """The texts to embed. The name and first sentence count again, as details dilute them."""
         gist = self.description[:_GIST_CHARACTERS]
@@ -58,49 +72,90 @@ class ToolText:
         return [f"{self.name}: {gist}", self.name, purpose or self.name]
 
 
+class ToolVectors:
+    """The vectors that one model has made of a catalog's tools so far."""
+
+    def __init__(self, embedder: CachedEmbedder, texts: Sequence[ToolText]) -> None:
+        self.embedder = embedder
+        self.vectors: dict[int, Vector] = {}
+        self._texts = texts
+        self._matrix = np.empty((0, 0), dtype=np.float32)
+        self._centre = np.empty(0, dtype=np.float32)
+
+    def embed(self, keys: Iterable[int], deadline: float) -> int:
+        """Embed these tools in order until the deadline, and return how many are left."""
+        views = {key: self._texts[key].views for key in keys if key not in self.vectors}
+        if not views:
+            return 0
+        known = self.embedder.cached([view for each in views.values() for view in each])
+        missing = [each for each in views.values() if not known.keys() >= set(each)]
+        while missing and time.monotonic() < deadline:
+            batch = [view for each in missing[:_EMBEDDING_BATCH] for view in each]
+            known.update(zip(batch, self.embedder.embed(batch), strict=True))
+            del missing[:_EMBEDDING_BATCH]
+        for key, each in views.items():
+            if known.keys() >= set(each):
+                self.vectors[key] = normalize(
+                    _VIEW_WEIGHTS @ np.array([known[view] for view in each])
+                )
+        if vectors := list(self.vectors.values()):
+            # What all tools have in common says nothing about which one suits a request.
+            self._centre = np.sum(vectors, axis=0) / np.float32(len(vectors) + _CENTRE_SMOOTHING)
+            self._matrix = np.array([normalize(vector - self._centre) for vector in vectors])
+        return len(views.keys() - self.vectors.keys())
+
+    def similarities(self, query: str) -> Scores:
+        if not self.vectors or not self.embedder.reads(query):
+            return {}
+        similarity = np.vecdot(self._matrix, self.embedder.model.embed([query])[0] - self._centre)
+        return dict(zip(self.vectors, similarity.tolist(), strict=True))
+
+
 class ToolIndex:
-    """A search index of tools: by words at once, and by meaning for those embedded so far."""
+    """A search index of tools: by words at once, and by meaning for those embedded so far.
+
+    A multilingual model, if given, serves requests and tools in a script other than the Latin one.
+    """
 
     def __init__(self, tools: Sequence[Mapping[str, Any]]) -> None:
         self._names: list[str] = [tool["name"] for tool in tools]
         self._texts = [ToolText.of(tool) for tool in tools]
-        self._lexical = LexicalIndex(_FIELD_WEIGHTS, Analyzer())
+        self._analyzer = Analyzer()
+        self._lexical = LexicalIndex(_FIELD_WEIGHTS, self._analyzer)
         self._lexical.add((key, 0, text.fields) for key, text in enumerate(self._texts))
-        self._vectors: dict[int, Vector] = {}
-        self._matrix = np.empty((0, 0), dtype=np.float32)
-        self._centre = np.empty(0, dtype=np.float32)
+        self.foreign = [key for key, text in enumerate(self._texts) if text.is_foreign]
+        self._main: ToolVectors | None = None
+        self._multilingual: ToolVectors | None = None
 
-    @property
-    def unembedded(self) -> int:
-        return len(self._texts) - len(self._vectors)
+    def embed(
+        self, main: CachedEmbedder, multilingual: CachedEmbedder | None, query: str, seconds: float
+    ) -> int:
+        """Embed what a query needs for up to `seconds`, and return how many tools are left.
 
-    def embed(self, embedder: CachedEmbedder, query: str, seconds: float) -> None:
-        """Embed tools for up to `seconds`, starting with those that share words with the query."""
+        Tools that share words with the query come first.
+        """
         deadline = time.monotonic() + seconds
         order = [*best_first(self._lexical.search(query, _CANDIDATES)), *range(len(self._texts))]
-        views = {key: self._texts[key].views for key in order if key not in self._vectors}
-        known = embedder.cached([view for each in views.values() for view in each])
-        missing = [each for each in views.values() if not known.keys() >= set(each)]
-        while missing and time.monotonic() < deadline:
-            batch = [view for each in missing[:_EMBEDDING_BATCH] for view in each]
-            known.update(zip(batch, embedder.embed(batch), strict=True))
-            del missing[:_EMBEDDING_BATCH]
-        for key, each in views.items():
-            if known.keys() >= set(each):
-                self._vectors[key] = normalize(
-                    _VIEW_WEIGHTS @ np.array([known[view] for view in each])
-                )
-        if vectors := list(self._vectors.values()):
-            # What all tools have in common says nothing about which one suits a request.
-            self._centre = np.sum(vectors, axis=0) / np.float32(len(vectors) + _CENTRE_SMOOTHING)
-            self._matrix = np.array([normalize(vector - self._centre) for vector in vectors])
+        self._main = self._main or ToolVectors(main, self._texts)
+        left = 0
+        if multilingual:
+            self._multilingual = self._multilingual or ToolVectors(multilingual, self._texts)
+            left = self._multilingual.embed(order if is_foreign(query) else self.foreign, deadline)
+        return max(left, self._main.embed(order, deadline))
 
-    def search(self, query: str, embedder: CachedEmbedder | None, limit: int) -> list[str]:
-        """Return the names of the best tools, ranking near-duplicates of a better one lower."""
+    def search(self, query: str, limit: int) -> list[str]:
+        """Return the names of the best tools, ranking near-duplicates of a better one lower.
+
+        A request of several clauses may need a tool for each, so each is searched for as well.
+        """
         query = _FILE_PATH.sub(r"a \1 file", query)  # a file's name says little of the job
-        lexical = self._lexical.search(query, _CANDIDATES)
-        semantic = self._semantic_scores(query, embedder) if embedder else {}
-        scores = blend((1 - _SEMANTIC_WEIGHT, lexical), (_SEMANTIC_WEIGHT, semantic))
+        scores = self._scores(query)
+        if len(clauses := _clauses(query)) > 1:
+            whole = dict(scores)
+            for clause in clauses:
+                for key, score in self._scores(clause).items():
+                    mixed = (1 - _WHOLE_WEIGHT) * score + _WHOLE_WEIGHT * whole.get(key, 0)
+                    scores[key] = max(scores.get(key, 0), mixed)
         best = best_first(scores)[:limit]
         varied = {
             key: scores[key] * (_DUPLICATE_DISCOUNT if self._has_duplicate(key, best[:rank]) else 1)
@@ -108,20 +163,47 @@ class ToolIndex:
         }
         return [self._names[key] for key in best_first(varied)]
 
-    def _semantic_scores(self, query: str, embedder: CachedEmbedder) -> Scores:
-        if not self._vectors or not embedder.reads(query):
-            return {}
-        similarity = np.vecdot(self._matrix, embedder.model.embed([query])[0] - self._centre)
-        return dict(zip(self._vectors, similarity.tolist(), strict=True))
+    def _scores(self, query: str) -> Scores:
+        if self._multilingual and is_foreign(query):
+            return self._foreign_scores(query, self._multilingual)
+        semantic = self._main.similarities(query) if self._main else {}
+        if self._multilingual and self.foreign:
+            across = self._multilingual.similarities(query)
+            for key in across.keys() & self.foreign:
+                semantic[key] = max(semantic.get(key, 0), across[key])
+        return self._blend(query, semantic)
+
+    def _foreign_scores(self, query: str, multilingual: ToolVectors) -> Scores:
+        across = multilingual.similarities(query)
+        likely = best_first(self._blend(query, across))[:_GLOSSED_TOOLS]
+        texts = (" ".join(self._texts[key].views[1:]) for key in likely)
+        english = gloss(query, texts, self._analyzer, multilingual.embedder)
+        glossed = self._main.similarities(english) if self._main else {}
+        if glossed:  # the English model says little of a tool that is described in Chinese
+            glossed |= {key: across[key] for key in self.foreign if key in across}
+        semantic = blend((1 - _GLOSS_WEIGHT, across), (_GLOSS_WEIGHT, glossed))
+        return self._blend(f"{query} {english}", semantic)
+
+    def _blend(self, query: str, semantic: Scores) -> Scores:
+        lexical = self._lexical.search(query, _CANDIDATES)
+        return blend((1 - _SEMANTIC_WEIGHT, lexical), (_SEMANTIC_WEIGHT, semantic))
 
     def _has_duplicate(self, key: int, others: list[int]) -> bool:
         """Return whether `others` has another server's tool of the same name and meaning."""
         name = self._names[key].rpartition("__")[2]
+        vectors = self._main.vectors if self._main else {}
         return any(
-            self._vectors[key] @ self._vectors[other] > _DUPLICATE_SIMILARITY
+            vectors[key] @ vectors[other] > _DUPLICATE_SIMILARITY
             for other in others
-            if self._names[other].endswith(f"__{name}") and self._vectors.keys() >= {key, other}
+            if self._names[other].endswith(f"__{name}") and vectors.keys() >= {key, other}
         )
+
+
+def _clauses(query: str) -> list[str]:
+    parts = _CLAUSE_END.split(query)
+    return [
+        part for part in parts if len(part.split()) > 1 or (is_foreign(part) and len(part) > 3)
+    ][:_MAX_CLAUSES]
 
 
 def _words(identifier: str) -> str:

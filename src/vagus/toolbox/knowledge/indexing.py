@@ -1,6 +1,8 @@
 """Brings the store up to date with a set of files: first their text, then its vectors."""
 
 import datetime
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -67,7 +69,7 @@ def read_files(
                 blocks = _read(file, encoding, done / len(files), on_progress)
                 doubts = dict.fromkeys(each.text for each in blocks if isinstance(each, Doubt))
                 outcome.doubtful += [Problem(source=str(file), reason=each) for each in doubts]
-                store.put(document, chunk_blocks(b for b in blocks if not isinstance(b, Doubt)))
+                store.put(document, chunk_blocks(blocks))
                 outcome.updated += bool(previous)
                 outcome.added += not previous
             known.pop(str(file), None)
@@ -92,10 +94,15 @@ def documents_under(
     ]
 
 
-def embed_chunks(store: Store, embedder: Embedder, on_progress: ProgressCallback) -> None:
-    """Compute and store a vector for each chunk that has none from this model."""
+def embed_chunks(
+    store: Store, embedder: Embedder, on_progress: ProgressCallback, seconds: float = math.inf
+) -> None:
+    """Compute and store a vector for each chunk that has none from this model, for a time."""
+    deadline = time.monotonic() + seconds
     keys = store.unembedded(embedder.identity)
     for start in range(0, len(keys), _BATCH):
+        if time.monotonic() > deadline:
+            return
         on_progress(start / len(keys), f"Embedding passage {start + 1} of {len(keys)}")
         passages = store.passages(keys[start : start + _BATCH])
         windows = {key: _windows(passage.chunk, embedder) for key, passage in passages.items()}

@@ -14,6 +14,7 @@ from vagus.retrieval.embedding import (
     Embedder,
     EndpointEmbedder,
     OnnxEmbedder,
+    is_foreign,
 )
 from vagus.retrieval.encoder import ModelUnavailable, Reranker
 from vagus.retrieval.lexical import Analyzer
@@ -23,12 +24,14 @@ from vagus.sandbox import folders
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.framework import RootedOptions, ServerOptions
 from vagus.toolbox.knowledge import indexing, search
+from vagus.toolbox.knowledge.languages import CrossLanguageSearch
 from vagus.toolbox.knowledge.search import KeywordIndex
 from vagus.toolbox.knowledge.store import IndexedDocument, Passage, Store
 from vagus.toolbox.knowledge.store_postgres import PostgresStore
 from vagus.toolbox.knowledge.store_sqlite import SqliteStore
 
 _MODEL_WAIT_SECONDS = 10
+_ONE_LANGUAGE = "A query finds only passages in its own language"
 _READING_FRACTION = 0.3  # of indexing's progress. Embedding is the rest.
 
 
@@ -65,6 +68,9 @@ class KnowledgeBase:
         self._onnx = BackgroundLoader(
             name if isinstance(name, str) else DEFAULT_MODEL, OnnxEmbedder
         )
+        self._languages = (
+            CrossLanguageSearch(self.store, self._keyword_index) if name is True else None
+        )
         self._reranker = BackgroundLoader(options.reranker, Reranker) if options.reranker else None
         self._indexing_lock = threading.Lock()
         # Both are cached with the store revision that they were read at.
@@ -99,11 +105,23 @@ class KnowledgeBase:
                 on_embedding(0, "Loading the embedding model")
                 if embedder := self._embedder(timeout_seconds=None):
                     indexing.embed_chunks(self.store, CachedEmbedder(embedder), on_embedding)
+                    outcome.notice = self._index_across_languages(embedder, on_embedding)
             except ModelUnavailable as reason:
                 outcome.notice = (
                     f"{_keywords_only_notice(reason)} Index again to add search by meaning."
                 )
         return outcome
+
+    def _index_across_languages(
+        self, english: Embedder, on_progress: indexing.ProgressCallback
+    ) -> str | None:
+        """Add the multilingual vectors if they are needed, and return a notice if that fails."""
+        try:
+            if self._languages:
+                self._languages.index(english, on_progress)
+        except ModelUnavailable as reason:
+            return f"{_ONE_LANGUAGE}: {reason}. Index again to mend that."
+        return None
 
     def forget(self, paths: Sequence[Path], collection: str) -> int:
         """Remove the documents at or below `paths` from a collection, and return how many."""
@@ -159,10 +177,18 @@ class KnowledgeBase:
             embedder = self._embedder(_MODEL_WAIT_SECONDS)
             if embedder and (count := self._count_unembedded(embedder)):
                 notices.append(f"{count} passages are searched by keywords only. Index again.")
-            return rank(embedder)
+            rankings = rank(embedder)
         except ModelUnavailable as reason:
             notices.append(_keywords_only_notice(reason))
             return rank(None)
+        if embedder and self._languages:
+            try:
+                return self._languages.extend(rankings, queries, embedder, document_ids, notices)
+            except ModelUnavailable as reason:
+                notices.append(f"{_ONE_LANGUAGE}: {reason}. Ask in each language.")
+        elif any(is_foreign(text) and not (embedder and embedder.reads(text)) for text in queries):
+            notices.append(f"{_ONE_LANGUAGE}, with this embeddingModel. Ask in each language.")
+        return rankings
 
     def _top_passages(self, scores: Scores, limit: int) -> list[tuple[Passage, float]]:
         """Return the best passages. One that is in two collections appears once."""
@@ -190,4 +216,4 @@ class KnowledgeBase:
 
 
 def _keywords_only_notice(reason: ModelUnavailable) -> str:
-    return f"Search is lexical (BM25, by keywords only): {reason}."
+    return f"Search is lexical (BM25, by keywords only, in the query's language): {reason}."

@@ -4,7 +4,7 @@ import fnmatch
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +20,10 @@ _FORMAT = 1
 _FIELD_WEIGHTS = {"text": 1.0, "title": 0.3}
 _BATCH = 1000
 
-_CANDIDATES = 200
+CANDIDATES = 200
 _VECTOR_WEIGHT = 0.6
+_RELEVANT_SIMILARITY = 0.45
+_FOREIGN_KEYWORD_WEIGHT = 0.5  # names and codes are spelled alike in both languages
 _RERANK_CANDIDATES = 20
 _RERANKER_WEIGHT = 0.5
 
@@ -105,17 +107,40 @@ def hybrid_scores(
     document_ids: list[int] | None,
 ) -> Scores:
     """Score chunks by a blend of BM25 and vector similarity, or by BM25 with no embedder."""
-    keyword_scores = keyword_index.search(query, _CANDIDATES, document_ids)
+    keyword_scores = keyword_index.search(query, CANDIDATES, document_ids)
     if embedder is None or not embedder.reads(query):
         return blend((1, keyword_scores))
     [vector] = embedder.embed([query])
     vector_scores = store.similarities(
-        embedder.identity, vector, _CANDIDATES, keyword_scores, document_ids
+        embedder.identity, vector, CANDIDATES, keyword_scores, document_ids
     )
     scores = blend((1 - _VECTOR_WEIGHT, keyword_scores), (_VECTOR_WEIGHT, vector_scores))
     # A passage with no vector, such as a Chinese one under an English model, loses nothing by it.
     return scores | {
         key: score for key, score in blend((1, keyword_scores)).items() if key not in vector_scores
+    }
+
+
+def across_languages(
+    scores: Scores,
+    keyword_scores: Scores,
+    similarities: Scores,
+    in_other_language: Callable[[int], bool],
+) -> Scores:
+    """Add the chunks in another language to a ranking, by a multilingual model's similarities.
+
+    Those in the query's language keep their order. A chunk in another passes the best of them only
+    if it is closer to the query in meaning than all of them.
+    """
+    own = blend((1, {key: score for key, score in scores.items() if not in_other_language(key)}))
+    to_beat = max([_RELEVANT_SIMILARITY, *(similarities.get(key, 0) for key in own)])
+    keywords = blend((1, keyword_scores))
+    return own | {
+        key: max(
+            similarities.get(key, 0) / to_beat + _FOREIGN_KEYWORD_WEIGHT * keywords.get(key, 0),
+            keywords.get(key, 0),
+        )
+        for key in filter(in_other_language, {*similarities, *keywords})
     }
 
 

@@ -161,6 +161,17 @@ class Store(ABC):
         )
         return [key for (key,) in rows]
 
+    def unreadable(self, model: str) -> list[int]:
+        """Return the ids of the chunks whose language `model` could not read."""
+        rows = self._execute(
+            "SELECT chunk FROM knowledge_vectors WHERE model = ? AND embedding IS NULL", model
+        )
+        return [key for (key,) in rows]
+
+    def models(self) -> set[str]:
+        """Return the identities of the models that have made vectors."""
+        return {name for (name,) in self._execute("SELECT DISTINCT model FROM knowledge_vectors")}
+
     def add_vectors(self, model: str, vectors: Mapping[int, Vector | None]) -> None:
         """Store vectors by chunk id. None marks a chunk whose language the model cannot read."""
         with self._new_revision():

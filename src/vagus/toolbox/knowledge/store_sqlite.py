@@ -27,7 +27,6 @@ _VECTORS = (
 class _Matrix:
     """One model's vectors at one revision of the store, with each row's chunk and document id."""
 
-    model: str
     revision: int
     keys: NDArray[np.int64]
     documents: NDArray[np.int64]
@@ -42,7 +41,7 @@ class SqliteStore(Store):
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._matrix: _Matrix | None = None
+        self._matrices: dict[str, _Matrix] = {}
         self._connection = sqlite3.connect(
             file, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
@@ -73,8 +72,12 @@ class SqliteStore(Store):
     def _load_matrix(self, model: str, size: int) -> _Matrix:
         with self._lock, self._translate_errors():
             revision = self.revision()
-            if not self._matrix or (self._matrix.model, self._matrix.revision) != (model, revision):
-                self._matrix = None
+            self._matrices = {
+                name: matrix
+                for name, matrix in self._matrices.items()
+                if matrix.revision == revision
+            }
+            if model not in self._matrices:
                 found = self._connection.execute(
                     f"SELECT chunk, document, embedding {_VECTORS}", [model]
                 )
@@ -84,8 +87,8 @@ class SqliteStore(Store):
                     packed += embedding
                 keys, documents = np.array(numbers, dtype=np.int64).reshape(-1, 2).T
                 vectors = np.frombuffer(packed, dtype="<f4").reshape(len(keys), size)
-                self._matrix = _Matrix(model, revision, keys, documents, vectors)
-            return self._matrix
+                self._matrices[model] = _Matrix(revision, keys, documents, vectors)
+            return self._matrices[model]
 
     def _execute(self, sql: str, *values: object) -> list[Any]:
         with self._lock, self._translate_errors():

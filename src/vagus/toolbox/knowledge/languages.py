@@ -1,0 +1,105 @@
+"""Search across languages, with a second model that is fetched only once it is needed.
+
+The default model reads only English, and ranks it better than the multilingual one does. So it
+keeps ranking English, and the other joins in when a query or a passage is in another script.
+"""
+
+from collections.abc import Sequence
+
+from vagus.retrieval.embedding import (
+    MULTILINGUAL_MODEL,
+    CachedEmbedder,
+    Embedder,
+    OnnxEmbedder,
+    is_foreign,
+)
+from vagus.retrieval.encoder import is_downloaded
+from vagus.retrieval.loading import BackgroundLoader
+from vagus.retrieval.ranking import Scores, blend
+from vagus.toolbox.knowledge import indexing, search
+from vagus.toolbox.knowledge.store import Store
+
+_MODEL_WAIT_SECONDS = 30
+_EMBEDDING_SECONDS = 20
+_VECTOR_WEIGHT = 0.3  # within the query's own language, where its words are the better guide
+_BATCH = 1000
+
+
+class CrossLanguageSearch:
+    """Keeps the multilingual model's vectors in the store, and ranks with them."""
+
+    def __init__(self, store: Store, keyword_index: search.KeywordIndex) -> None:
+        self._store = store
+        self._keyword_index = keyword_index
+        self._model = BackgroundLoader(MULTILINGUAL_MODEL, OnnxEmbedder)
+        self._foreign: tuple[int, set[int]] = (-1, set())  # with the store's revision
+        self._complete_at = -1
+
+    def foreign_keys(self, english: Embedder) -> set[int]:
+        """Return the chunks that the English model could not read for their script."""
+        if (revision := self._store.revision()) != self._foreign[0]:
+            keys = self._store.unreadable(english.identity)
+            batches = (keys[start : start + _BATCH] for start in range(0, len(keys), _BATCH))
+            found = (each for batch in batches for each in self._store.passages(batch).items())
+            self._foreign = (revision, {key for key, each in found if is_foreign(each.chunk.text)})
+        return self._foreign[1]
+
+    def index(self, english: Embedder, on_progress: indexing.ProgressCallback) -> None:
+        """Embed the chunks, if any is foreign or the model was needed before."""
+        if self.foreign_keys(english) or (
+            len(self._store.models()) > 1 and is_downloaded(MULTILINGUAL_MODEL)
+        ):
+            on_progress(0, "Loading the multilingual model")
+            indexing.embed_chunks(self._store, CachedEmbedder(self._model.get(None)), on_progress)
+
+    def extend(
+        self,
+        rankings: list[Scores],
+        queries: Sequence[str],
+        english: Embedder,
+        document_ids: list[int] | None,
+        notices: list[str],
+    ) -> list[Scores]:
+        """Return each query's ranking with the chunks in other languages added to it."""
+        foreign = self.foreign_keys(english)
+        if not foreign and not any(map(is_foreign, queries)):
+            return rankings
+        model = self._model.get(_MODEL_WAIT_SECONDS)
+        if left := self._catch_up(model):
+            notices.append(
+                f"{left} passages were not searched across languages yet. Search again, or run "
+                "vagus index on their folder to prepare them all."
+            )
+        return [
+            self._rank(query, scores, model, foreign, document_ids)
+            for query, scores in zip(queries, rankings, strict=True)
+        ]
+
+    def _catch_up(self, model: Embedder) -> int:
+        """Embed what a short wait allows, and return how many chunks are left."""
+        if self._store.revision() == self._complete_at:
+            return 0
+        cached = CachedEmbedder(model)
+        indexing.embed_chunks(self._store, cached, lambda *_: None, _EMBEDDING_SECONDS)
+        revision = self._store.revision()
+        if not (left := len(self._store.unembedded(model.identity))):
+            self._complete_at = revision
+        return left
+
+    def _rank(
+        self,
+        query: str,
+        scores: Scores,
+        model: Embedder,
+        foreign: set[int],
+        document_ids: list[int] | None,
+    ) -> Scores:
+        keywords = self._keyword_index.search(query, search.CANDIDATES, document_ids)
+        similarities = self._store.similarities(
+            model.identity, model.embed([query])[0], search.CANDIDATES, scores, document_ids
+        )
+        if asks_foreign := is_foreign(query):
+            scores = blend((1 - _VECTOR_WEIGHT, keywords), (_VECTOR_WEIGHT, similarities))
+        return search.across_languages(
+            scores, keywords, similarities, lambda key: (key in foreign) != asks_foreign
+        )
