@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.bundled import Bundled
 from vagus.toolbox.documents import Table, as_markdown, read_document
 
 pytestmark = pytest.mark.full
@@ -71,3 +72,14 @@ def test_fields_are_read_even_when_the_page_does_not_draw_them(tmp_path):
     (tmp_path / "a.pdf").write_text(f"%PDF-1.7\n{body}trailer<</Root 1 0 R>>\n%%EOF")
     text = as_markdown(read_document(tmp_path / "a.pdf"))
     assert all(each in text for each in ("Rotterdam", "Second", "Visa: ☒"))
+
+
+@pytest.mark.parametrize("count", [6, 80])
+async def test_a_report_with_shaded_rows_is_read_back_as_one_table(tmp_path, count):
+    rows = [(f"P-{n}", str(n)) for n in range(count)]
+    markdown = "Stock\n\n| Part | Units |\n|-|-|\n" + "\n".join(f"| {a} | {b} |" for a, b in rows)
+    await Bundled("reports", roots=[tmp_path]).data("create", path="a.pdf", markdown=markdown)
+    found = [block for block in read_document(tmp_path / "a.pdf") if isinstance(block, Table)]
+    assert {each.rows[0] for each in found} == {("Part", "Units")}
+    assert [row for each in found for row in each.rows[1:]] == rows
+    assert [each.continued for each in found] == [False] + [True] * (len(found) - 1)

@@ -129,7 +129,9 @@ def with_aligned_tables(placed: list[Placed], texts: list[TextBox], number: int)
             widths = [len(p.block.rows[0]) for p in covered if isinstance(p.block, Table)]
             gain = _count_quantities([Placed(table)]) - _count_quantities(covered)
             if widths:
-                is_better = gain > 0 or len(rows[0]) > max(widths)
+                # Shaded rows can make one table look like several, or its header like a title.
+                is_whole = len(covered) > 1 and all(any(map(is_figure, row)) for row in rows[1:])
+                is_better = gain > 0 or len(rows[0]) + is_whole > max(widths)
             else:
                 is_better = _has_figures_in_columns(rows)
             if is_better and len(inside) > _MIN_FILLED * len(rows) * len(rows[0]):
