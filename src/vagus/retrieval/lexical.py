@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,16 +63,21 @@ class Analyzer:
             words += self._segmenter.cut(run) if position % 2 == 1 else [run.strip()]
         return list(filter(None, words))
 
-    @cached_property
+    @property
     def _segmenter(self) -> "rjieba.Jieba":
-        """The Chinese segmenter, loaded on first use as its dictionary takes a moment to read."""
-        import rjieba
+        return _load_segmenter(tuple(self.glossary))
 
-        segmenter = rjieba.Jieba()
-        for term in self.glossary:
-            for word in _HAN_RUN.findall(term):
-                segmenter.add_word(word, None, None)
-        return segmenter
+
+@lru_cache(maxsize=2)
+def _load_segmenter(glossary: tuple[str, ...]) -> "rjieba.Jieba":
+    """Load the Chinese segmenter. That waits for its first use, as its dictionary is large."""
+    import rjieba
+
+    segmenter = rjieba.Jieba()
+    for term in glossary:
+        for word in _HAN_RUN.findall(term):
+            segmenter.add_word(word, None, None)
+    return segmenter
 
 
 def _normalize(text: str) -> str:

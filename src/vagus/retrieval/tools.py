@@ -18,6 +18,8 @@ _FIELD_WEIGHTS = {"text": 1.0, "name": 0.2, "parameters": 0.15}
 _SEMANTIC_WEIGHT = 0.75
 _WHOLE_WEIGHT = 0.3  # of the whole request, in the score for one of its clauses
 _MAX_CLAUSES = 12
+_CROSS_LANGUAGE_BOOST = 1.1  # similarity is a little lower between languages than within one
+_SAMPLE_TOOLS = 200
 _GLOSS_WEIGHT = 0.4
 _GLOSSED_TOOLS = 50
 _VIEW_WEIGHTS = np.array([1, 0.5, 0.5], dtype=np.float32)
@@ -75,7 +77,9 @@ class ToolText:
 class ToolVectors:
     """The vectors that one model has made of a catalog's tools so far."""
 
-    def __init__(self, embedder: CachedEmbedder, texts: Sequence[ToolText]) -> None:
+    def __init__(self, embedder: CachedEmbedder, texts: Sequence[ToolText], sample: range) -> None:
+        """`sample` has the tools whose vectors stand for the whole catalog."""
+        self._sample = sample
         self.embedder = embedder
         self.vectors: dict[int, Vector] = {}
         self._texts = texts
@@ -99,8 +103,9 @@ class ToolVectors:
                     _VIEW_WEIGHTS @ np.array([known[view] for view in each])
                 )
         if vectors := list(self.vectors.values()):
+            sample = [vector for key, vector in self.vectors.items() if key in self._sample]
             # What all tools have in common says nothing about which one suits a request.
-            self._centre = np.sum(vectors, axis=0) / np.float32(len(vectors) + _CENTRE_SMOOTHING)
+            self._centre = np.sum(sample, axis=0) / np.float32(len(sample) + _CENTRE_SMOOTHING)
             self._matrix = np.array([normalize(vector - self._centre) for vector in vectors])
         return len(views.keys() - self.vectors.keys())
 
@@ -135,12 +140,17 @@ class ToolIndex:
         Tools that share words with the query come first.
         """
         deadline = time.monotonic() + seconds
-        order = [*best_first(self._lexical.search(query, _CANDIDATES)), *range(len(self._texts))]
-        self._main = self._main or ToolVectors(main, self._texts)
+        count = len(self._texts)
+        order = [*best_first(self._lexical.search(query, _CANDIDATES)), *range(count)]
+        self._main = self._main or ToolVectors(main, self._texts, range(count))
         left = 0
         if multilingual:
-            self._multilingual = self._multilingual or ToolVectors(multilingual, self._texts)
-            left = self._multilingual.embed(order if is_foreign(query) else self.foreign, deadline)
+            sample = range(0, count, 1 + count // _SAMPLE_TOOLS)
+            self._multilingual = self._multilingual or ToolVectors(
+                multilingual, self._texts, sample
+            )
+            wanted = order if is_foreign(query) else [*self.foreign, *sample]
+            left = self._multilingual.embed(wanted, deadline)
         return max(left, self._main.embed(order, deadline))
 
     def search(self, query: str, limit: int) -> list[str]:
@@ -170,7 +180,7 @@ class ToolIndex:
         if self._multilingual and self.foreign:
             across = self._multilingual.similarities(query)
             for key in across.keys() & self.foreign:
-                semantic[key] = max(semantic.get(key, 0), across[key])
+                semantic[key] = max(semantic.get(key, 0), _CROSS_LANGUAGE_BOOST * across[key])
         return self._blend(query, semantic)
 
     def _foreign_scores(self, query: str, multilingual: ToolVectors) -> Scores:
