@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from tests.support.runs import ALLOW, Person, rig
+from tests.support.runs import ALLOW, Person, desk, rig
 from tests.support.scripted_model import call
 from vagus import Tool
 from vagus.macros import interpreter
@@ -125,3 +125,12 @@ async def test_a_program_that_worked_becomes_a_tool_once_a_person_approves(home)
         assert (await r.resume(paused.run_id, True)).answer == "ok"
     untried, _, _, used = r.returns()
     assert untried.is_error and used.text == "21" and "macro__gross" in r.offered()
+
+
+@pytest.mark.parametrize(("answers", "said"), [((False,), False), ((True, False), True)])
+async def test_a_denied_call_does_not_count_as_made(folder, answers, said):
+    script = [call("run_code", code="desk__edit(text='a')\ndesk__edit(text='b')"), "ok"]
+    async with rig(script, {"mcpServers": {"desk": desk(folder)}}) as r:
+        await r.run(person=Person(*answers))
+    text = r.returns()[0].text
+    assert ("It had made" in text, "It had made 1 call, which is" in text) == (said, said)

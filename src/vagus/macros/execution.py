@@ -46,8 +46,8 @@ async def run_code(code: str, arguments: Json, context: RequestContext) -> Resul
     has_main = find_main(module) and not calls_main(module)
     outcome = await _interpret(code, arguments if has_main else None, context.nested)
     if outcome.error and outcome.calls:
-        made = f"It had made {outcome.calls} calls, which are not undone. {outcome.last_result}"
-        return _to_result(outcome, made)
+        calls = "1 call, which is" if outcome.calls == 1 else f"{outcome.calls} calls, which are"
+        return _to_result(outcome, f"It had made {calls} not undone. {outcome.last_result}")
     return _to_result(outcome)
 
 

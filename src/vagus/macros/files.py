@@ -5,6 +5,7 @@ A macro is a Python file with a `main` function, whose signature and docstring m
 
 import ast
 import re
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from vagus.protocol.result import Json
 from vagus.sandbox.folders import home
 
 FORMAT = 1
+LIBRARY = "vagus.macros.library"  # the one module of Vagus that a macro can import from
 MAX_CODE_CHARACTERS = 1_000_000
 MACRO_SERVER = "macro"  # the server name under which macros are listed as tools
 
@@ -100,6 +102,34 @@ def _not_found_error(name: str) -> ConfigError:
     return ConfigError(f'There is no macro "{name}". `vagus macro list` lists them.')
 
 
+def check_macros() -> tuple[list[Macro], dict[str, str]]:
+    """Return the macros that can be read, and what is wrong with each of the others."""
+    macros, broken = [], {}
+    for path in macro_files():
+        try:
+            macros.append(read_macro(path.stem))
+        except VagusError as error:
+            broken[path.stem] = str(error)
+    return macros, broken
+
+
+def unchecked_warning(macro: Macro) -> str:
+    """Return a warning for a macro that was recorded with no checks, or else an empty string."""
+    module = parse_program(macro.code)
+    run = re.search(r"^Recorded from run (\w+)\.$", ast.get_docstring(module) or "", re.MULTILINE)
+    if not run or _read_constants(module).get("CHECKED"):
+        return ""
+    parameters = "".join(
+        " --param " + shlex.quote(f"{name}={schema.get('default', 'VALUE')}")
+        for name, schema in macro.parameters["properties"].items()
+    )
+    return (
+        f'Macro "{macro.name}" was saved by Vagus 0.1.0 and lacks the checks, so a replay may '
+        "repeat old values. To add them: "
+        f"vagus macro save {run[1]} {macro.name}{parameters} --force"
+    )
+
+
 def parse_macro(name: str, code: str) -> Macro:
     """Validate a macro's code and read its description and parameters, without running it."""
     module = parse_program(code)
@@ -153,7 +183,7 @@ def _read_constants(module: ast.Module) -> Json:
     found: Json = {}
     for node in module.body:
         match node:
-            case ast.Assign(targets=[ast.Name(id="FORMAT" | "SCHEMAS" as name)]):
+            case ast.Assign(targets=[ast.Name(id="FORMAT" | "SCHEMAS" | "CHECKED" as name)]):
                 found[name] = _literal_or_none(node.value)
     return found
 

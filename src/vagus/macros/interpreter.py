@@ -6,14 +6,16 @@ its clock and random seed come from the time when it was first started.
 
 import ast
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from datetime import datetime
+from importlib.resources import files
 from typing import Any
 
 import msgspec
 import pydantic_monty as monty
 from msgspec import Struct
 
-from vagus.macros.files import find_main, parse_program
+from vagus.macros.files import LIBRARY, find_main, parse_program
 from vagus.protocol.content import error_text, result_value
 from vagus.protocol.result import Json, Result
 
@@ -40,17 +42,30 @@ class ProgramResult(Struct, frozen=True):
     value: Any = None  # JSON
     printed: str = ""
     error: str = ""
-    calls: int = 0
+    calls: int = 0  # that succeeded
     last_result: str = ""  # the start of the last tool result, to show the model its shape
 
 
+def interpreter_pool() -> monty.AsyncMonty:
+    """Return a context manager for one interpreter process, which starts on first use."""
+    return monty.AsyncMonty(min_processes=0, max_processes=1)
+
+
 async def interpret(
-    code: str, arguments: Json | None, call_tool: CallTool, started_at: float
+    code: str,
+    arguments: Json | None,
+    call_tool: CallTool,
+    started_at: float,
+    pool: monty.AsyncMonty | None = None,
 ) -> ProgramResult:
-    """Run a program to its end. With `arguments`, also call its `main` with them."""
+    """Run a program to its end. With `arguments`, also call its `main` with them.
+
+    Several programs in a row can share a `pool` from `interpreter_pool`, which saves starting one.
+    """
     printed = monty.CollectString(MAX_OUTPUT_BYTES)
     tools = _Tools(call_tool)
     module = parse_program(code)
+    code, library = _without_library_import(code, module)
     if arguments is not None:
         wait = "await " if isinstance(find_main(module), ast.AsyncFunctionDef) else ""
         code += f"\n{wait}main(**__arguments__)"
@@ -63,9 +78,11 @@ async def interpret(
     }
     try:
         async with (
-            monty.AsyncMonty(min_processes=0, max_processes=1) as pool,
-            pool.checkout(limits=_LIMITS, os_policy=policy) as session,
+            nullcontext(pool) if pool else interpreter_pool() as processes,
+            processes.checkout(limits=_LIMITS, os_policy=policy) as session,
         ):
+            if library:
+                await session.feed_run(library)
             snapshot = await session.feed_start(
                 code,
                 inputs={"__arguments__": arguments},
@@ -89,13 +106,35 @@ async def interpret(
                     snapshot = (
                         await snapshot.resume_auto()
                     )  # which refuses files, imports and the like
-            return ProgramResult(_to_json(snapshot.output), printed.output, calls=tools.count)
+            return ProgramResult(_to_json(snapshot.output), printed.output, calls=tools.made)
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
-        places = [f"In line {f.line}: {(f.source_line or '').strip()}" for f in error.traceback()]
-        problem = "\n".join([error.display("type-msg"), *places[-1:]])
+        frames = error.traceback()
+        own = [each for each in frames if each.filename == frames[0].filename]
+        places = [f"In line {each.line}: {_first_line(each.source_line)}" for each in own]
+        message = error.display("type-msg").replace("ValueError: The replay", "The replay", 1)
+        problem = "\n".join([message, *places[-1:]])
     except (monty.MontyError, _NotJson) as error:
         problem = str(error)
-    return ProgramResult(None, printed.output, problem, tools.count, tools.last_result)
+    return ProgramResult(None, printed.output, problem, tools.made, tools.last_result)
+
+
+def _first_line(source: str | None) -> str:
+    return (source or "").strip().partition("\n")[0][:200]
+
+
+def _without_library_import(code: str, module: ast.Module) -> tuple[str, str]:
+    """Return a program without its import from the library, and the source to run in its place."""
+    imports = [n for n in module.body if isinstance(n, ast.ImportFrom) and n.module == LIBRARY]
+    if not imports:
+        return code, ""
+    lines = code.split("\n")
+    for node in imports:
+        for number in range(node.lineno - 1, node.end_lineno or node.lineno):
+            lines[number] = ""
+    source = files("vagus.macros").joinpath("library.py").read_text(encoding="utf-8")
+    names = [alias for node in imports for alias in node.names]
+    aliases = "".join(f"\n{each.asname} = {each.name}" for each in names if each.asname)
+    return "\n".join(lines), source + aliases
 
 
 class _NotJson(Exception):
@@ -107,6 +146,7 @@ class _Tools:
 
     def __init__(self, call_tool: CallTool) -> None:
         self.count = 0
+        self.made = 0  # without those that were denied or failed
         self.last_result = ""
         self._call_tool = call_tool
 
@@ -128,6 +168,7 @@ class _Tools:
         result = await self._call_tool(str(self.count), tool, arguments)
         if result.is_error:
             return {"exception": RuntimeError(f"{tool} failed: {error_text(result)}")}
+        self.made += 1
         value = result_value(result)
         self.last_result = f"{tool} returned {value!r}"[:LAST_RESULT_CHARACTERS]
         return {"return_value": value}

@@ -5,6 +5,7 @@ from tests.support.command import NOTES
 from tests.support.gateway import upstream
 from tests.support.scripted_model import call
 from tests.support.site import rules, site
+from vagus.macros.files import write_macro
 from vagus.server.api.openapi import tools_document
 
 
@@ -96,3 +97,12 @@ async def test_a_run_becomes_a_macro_whose_calls_are_guarded_and_can_be_undone(t
         await ann.send("DELETE", "macros/note", status=403)
         await user.send("DELETE", "macros/note")
         await user.get("macros/note", 404)
+
+
+async def test_a_broken_macro_is_shown_to_admins_who_can_delete_it(tmp_path):
+    write_macro("bad", "def main(): pass").write_text("def main(:")
+    async with site(tmp_path, []) as user:
+        assert "bad.py: line 1" in (await user.get("macros"))["problems"]["bad"]
+        assert await (await user.other("ann")).get("macros") == {"macros": [], "problems": {}}
+        await user.send("DELETE", "macros/bad")
+        assert (await user.get("macros"))["problems"] == {}

@@ -16,6 +16,7 @@ from vagus.config.servers import Builtin, ServerConfig
 from vagus.errors import ConfigError, VagusError
 from vagus.host import Host
 from vagus.hub.index import SourceEntries
+from vagus.macros.files import check_macros, unchecked_warning
 from vagus.sources.primitive import Primitive
 
 
@@ -37,7 +38,7 @@ class DoctorReport(Struct, kw_only=True):
 
     model: str
     servers: list[ServerCheck]
-    problems: list[str]  # of the model
+    problems: list[str]  # of the model and the macros
     notes: list[str]
 
 
@@ -77,7 +78,12 @@ async def _build_report(host: Host, names: tuple[str, ...]) -> DoctorReport:
             'asks before it acts on a destination from there. If it does not, set "outside": false.'
         )
     problem = None if names else await model_problem(config.model)
-    problems = [problem] if problem else []
+    macros, broken = ([], {}) if names else check_macros()
+    problems = [
+        *filter(None, [problem]),
+        *(f"A macro is broken: {each}" for each in broken.values()),
+    ]
+    notes += filter(None, map(unchecked_warning, macros))
     return DoctorReport(model=config.model.name, servers=servers, problems=problems, notes=notes)
 
 

@@ -3,9 +3,18 @@
 from msgspec import Struct, field
 
 from vagus.agent.spec import RunSpec
-from vagus.macros.files import MACRO_SERVER, Macro, macro_path, read_macro, write_macro
+from vagus.macros.files import (
+    MACRO_SERVER,
+    Macro,
+    check_macros,
+    macro_path,
+    read_macro,
+    unchecked_warning,
+    write_macro,
+)
 from vagus.protocol.result import Json
-from vagus.runs.recording import record_macro
+from vagus.runs.recording.saving import record_macro
+from vagus.runs.recording.steps import RecordingChoices
 from vagus.runs.turns import TurnRequest
 from vagus.server.api.endpoints import Endpoints, Name
 from vagus.server.api.request import ApiRequest
@@ -24,6 +33,8 @@ class Listed(Struct):
 
 class Macros(Struct):
     macros: list[Listed]
+    # For admins, by name: why a macro is broken and so not listed, or that it lacks the checks.
+    problems: dict[str, str] = field(default_factory=dict)
 
 
 class NewMacro(Struct, forbid_unknown_fields=True):
@@ -31,10 +42,13 @@ class NewMacro(Struct, forbid_unknown_fields=True):
     name: Name
     parameters: dict[str, str] = field(default_factory=dict)  # each with its value in the run
     model_steps: tuple[str, ...] = ()  # arguments that the model writes anew each time
+    keep: tuple[str, ...] = ()  # text that is right on every replay
+    places: dict[str, list[int]] = field(default_factory=dict)  # that each parameter replaces
 
 
 class Saved(Struct):
     notes: list[str]
+    origins: list[str] = field(default_factory=list)  # of each value, and each parameter's places
 
 
 @endpoints.add("GET", "/v1/macros")
@@ -42,12 +56,15 @@ async def list_macros(request: ApiRequest) -> Macros:
     """List the macros, with their parameters as JSON Schemas."""
     async with request.hub() as hub:
         primitives = [entry.primitive for entry in (await hub.index(request.caller)).tools.values()]
+    macros, problems = check_macros()
+    problems |= {each.name: text for each in macros if (text := unchecked_warning(each))}
     return Macros(
         [
             Listed(each.name, each.definition["description"], each.definition["inputSchema"])
             for each in primitives
             if each.server == MACRO_SERVER and hub.guard.is_visible(request.caller, each)
-        ]
+        ],
+        problems if request.caller.is_admin or request.caller.is_local else {},
     )
 
 
@@ -56,9 +73,18 @@ async def save_macro(request: ApiRequest, body: NewMacro) -> Saved:
     """Save a run's successful calls as a macro. For admins."""
     request.require_admin()
     state = await request.host.runs.state((await request.find_run(body.run_id)).id)
-    recording = record_macro(body.run_id, state, body.parameters, body.model_steps)
+    choices = RecordingChoices(
+        body.parameters,
+        frozenset(body.model_steps),
+        body.keep,
+        {name: frozenset(numbers) for name, numbers in body.places.items()},
+        request.host.config.agent.instructions,
+    )
+    recording = await record_macro(body.run_id, state, choices)
     write_macro(body.name, recording.code)
-    return Saved(recording.notes)
+    values = [f"{v.tool}, {v.argument}: {v.value} ← {v.origin}" for v in recording.values]
+    places = [f"{p.parameter} {p.number}, {p.verdict}: {p.excerpt}" for p in recording.places]
+    return Saved(recording.notes, [*values, *places])
 
 
 @endpoints.add("GET", "/v1/macros/{name}")
@@ -71,7 +97,8 @@ async def show_macro(request: ApiRequest, name: Name) -> Macro:
 @endpoints.add("DELETE", "/v1/macros/{name}")
 async def delete_macro(request: ApiRequest, name: Name) -> Json:
     """Delete a macro. For admins."""
-    macro_path((await show_macro(request, name)).name).unlink()
+    request.require_admin()
+    macro_path(name if name in check_macros()[1] else (await _find(request, name)).name).unlink()
     return {}
 
 
@@ -86,6 +113,7 @@ async def run_macro(request: ApiRequest, name: Name, body: Trial) -> Started:
 
 
 async def _find(request: ApiRequest, name: str) -> Macro:
-    if name not in {each.name for each in (await list_macros(request)).macros}:
-        raise HttpError(404, f'There is no macro "{name[:80]}".')
+    listing = await list_macros(request)
+    if name not in {each.name for each in listing.macros}:
+        raise HttpError(404, listing.problems.get(name, f'There is no macro "{name[:80]}".'))
     return read_macro(name)

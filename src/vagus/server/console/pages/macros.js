@@ -8,14 +8,15 @@ import { t } from "../words.js";
 const address = (name) => `#/macros/${encodeURIComponent(name)}`;
 
 export async function macros({ path: [name], options, signal }) {
-  const { macros: all } = await get("v1/macros");
+  const { macros: all, problems } = await get("v1/macros");
+  const notices = Object.values(problems).map((problem) => h("p.notice", problem));
   const chosen = all.find((each) => each.name === name) ?? all[0];
   if (!chosen) {
     const advice = t(
       "A macro repeats a run’s calls without the model. Open a run that went well, and save it as one.",
     );
     const runs = h("a.button", { href: "#/runs" }, t("Runs"));
-    return h("div.page", heading(t("Macros")), empty(t("No macros yet"), advice, runs));
+    return h("div.page", heading(t("Macros")), notices, empty(t("No macros yet"), advice, runs));
   }
 
   const path = `v1/macros/${encodeURIComponent(chosen.name)}`;
@@ -48,6 +49,7 @@ export async function macros({ path: [name], options, signal }) {
   return h(
     "div.page",
     heading(t("Macros")),
+    notices,
     h("div.bench", h("div.options", all.map(entry)), view),
   );
 }

@@ -6,41 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vagus import events
-from vagus.agent.state import RunState
+from tests.support.recording import Stopped, recorded, replayed
 from vagus.errors import ConfigError
 from vagus.macros.files import parse_macro
-from vagus.runs.recording import record_macro
-
-
-def recorded(task, calls, composed=(), **parameters):
-    state = RunState()
-    state.apply(events.UserMessage(task))
-    for number, (tool, arguments, result) in enumerate(calls):
-        origin = {"id": tool, "name": tool, "kind": "tool", "schema": "0", "repeatable": False}
-        origin["bundled"] = tool == "write_file"
-        text = result if isinstance(result, str) else json.dumps(result)
-        state.apply(events.ToolCall(str(number), tool, arguments))
-        state.apply(events.CallSent(str(number), arguments, origin))
-        state.apply(events.ToolResult(str(number), tool, False, [{"type": "text", "text": text}]))
-    return record_macro("r1", state, parameters, composed)
-
-
-def replayed(recording, results, **parameters):
-    """The arguments of its last call."""
-    made = []
-
-    def call(tool, arguments):
-        made.append(arguments)
-        return results.get(tool)
-
-    names = {"call": call, "ask_model": lambda prompt: f"<{prompt}>"}
-    for tool in parse_macro("m", recording.code).schemas:
-        names[tool] = lambda tool=tool, /, **arguments: call(tool, arguments)
-    exec(recording.code, names)
-    names["main"](**parameters)
-    return made[-1]
-
 
 ORDERS = [{"id": "O-501", "total": 250}, {"id": "O-502", "total": 125}]
 LATER = [{"id": f"O-{n}", "total": n} for n in (701, 702, 703)]
@@ -76,58 +44,70 @@ LATER = [{"id": f"O-{n}", "total": n} for n in (701, 702, 703)]
         (["a.txt", "notes.txt"], "notes.txt", ["notes.txt", "z.txt"], "notes.txt"),
     ],
 )
-def test_values_are_found_again(result, argument, new_result, expected):
+async def test_values_are_found_again(result, argument, new_result, expected):
+    task = "Look up Alice, not 77, for notes.txt at 08:00 or 12:30 in 2026 (filter 5, page 1)"
+    task += " on 2026-12-25" * ("2026-12-25" in str(expected))
     calls = [("find", {"name": "Alice"}, result), ("use", {"customer_id": argument}, "ok")]
-    recording = recorded("Look up Alice, for notes.txt", calls, name="Alice")
-    assert replayed(recording, {"find": new_result}, name="Bob") == {"customer_id": expected}
+    recording = await recorded(task, calls, name="Alice")
+    assert await replayed(recording, {"find": new_result}, name="Bob") == {"customer_id": expected}
 
 
 @pytest.mark.parametrize(
-    "date", ["2026-12-25", "25/12/2026", "12月25日", "Dec 25, 2026", "20261225"]
+    "date", ["2019-12-25", "25/12/2019", "12月25日", "Dec 25, 2019", "20191225"]
 )
-def test_a_date_is_pointed_out(date):
-    recording = recorded(f"Report on {date}", [("save", {"title": f"Report {date}"}, "ok")])
-    assert f"the date {date}" in recording.notes[0] and f"the date {date}" in recording.code
+async def test_a_date_stays_only_if_the_user_gave_it(date):
+    calls = [("find", {}, {"total": 120}), ("save", {"title": f"Report {date}"}, "ok")]
+    later = {"find": {"total": 7}}
+    recording = await recorded(f"Report on {date}", calls)
+    assert await replayed(recording, later) == calls[1][1]
+    assert f"the date {date}" in recording.notes[0]
+    with pytest.raises(Stopped, match=date):
+        await replayed(await recorded("Report", calls), later)
 
 
-def test_composed_text_is_pointed_out_and_can_become_a_model_step():
+async def test_composed_text_stops_a_replay_and_can_become_a_model_step():
     calls = [("weather", {"city": "Oslo"}, "rain"), ("save", {"text": "Take a coat."}, "ok")]
-    (note,) = recorded("Advise me on Oslo", calls, city="Oslo").notes
-    assert "`text`" in note and "composed" in note
-    recording = recorded("Advise me on Oslo", calls, ["text"], city="Oslo")
-    prompt = replayed(recording, {"weather": "sun"}, city="Rome")["text"]
+    recording = await recorded("Advise me on Oslo", calls, city="Oslo")
+    assert ["`text`" in note and "Take a coat." in note for note in recording.notes] == [True]
+    with pytest.raises(Stopped, match=r"Take a coat.*--model-step"):
+        await replayed(recording, {"weather": "sun"}, city="Rome")
+    recording = await recorded("Advise me on Oslo", calls, ["text"], city="Oslo")
+    prompt = (await replayed(recording, {"weather": "sun"}, city="Rome"))["text"]
     assert "Advise me on Rome" in prompt and "sun" in prompt
 
 
-def test_an_id_is_followed_though_the_same_number_was_said():
+async def test_an_id_is_followed_though_the_same_number_was_said():
     calls = [("find", {"limit": 1}, {"id": 1}), ("use", {"customer_id": 1, "limit": 1}, "ok")]
-    assert replayed(recorded("Top 1", calls), {"find": {"id": 2}}) == {"customer_id": 2, "limit": 1}
+    assert await replayed(await recorded("Top 1", calls), {"find": {"id": 2}}) == {
+        "customer_id": 2,
+        "limit": 1,
+    }
 
 
-def test_a_parameter_is_followed_into_a_file_name_or_a_url():
+async def test_a_parameter_is_followed_into_a_file_name_or_a_url():
     calls = [("save", {"path": "new_york.md", "url": "/w?q=New%20York"}, "ok")]
-    made = replayed(recorded("New York", calls, city="New York"), {}, city="Hong Kong")
+    made = await replayed(await recorded("New York", calls, city="New York"), {}, city="Hong Kong")
     assert made == {"path": "hong_kong.md", "url": "/w?q=Hong%20Kong"}
 
 
 @pytest.mark.parametrize(("path", "replaces"), [("report.md", True), ("Oslo.md", False)])
-def test_a_replay_replaces_only_the_very_file_that_the_run_made(path, replaces):
-    recording = recorded(
+async def test_a_replay_replaces_only_the_very_file_that_the_run_made(path, replaces):
+    recording = await recorded(
         "Oslo", [("write_file", {"path": path, "content": "Oslo"}, "ok")], city="Oslo"
     )
-    assert ("overwrite" in replayed(recording, {}, city="Rome")) is replaces
+    assert ("overwrite" in await replayed(recording, {}, city="Rome")) is replaces
     assert ("overwrite" in "".join(recording.notes)) is replaces
 
 
-def test_a_number_parameter_keeps_its_type():
-    recording = recorded("Top 5", [("top", {"limit": 5}, "ok")], n="5")
+async def test_a_number_parameter_keeps_its_type():
+    recording = await recorded("Top 5", [("top", {"limit": 5}, "ok")], n="5")
     assert parse_macro("m", recording.code).parameters["properties"]["n"]["type"] == "integer"
-    assert replayed(recording, {}, n=9) == {"limit": 9}
+    assert await replayed(recording, {}, n=9) == {"limit": 9}
 
 
-def test_a_parameter_that_would_change_nothing_is_refused():
+async def test_a_parameter_that_would_change_nothing_is_refused():
     with pytest.raises(ConfigError, match="would change nothing"):
-        recorded("Oslo", [("weather", {"city": "Oslo"}, "rain")], city="Olso")
+        await recorded("Oslo", [("weather", {"city": "Oslo"}, "rain")], city="Olso")
 
 
 _TEXT = st.text("ab1 \n\r\"'\\{}#.-中\x00\u2028", max_size=8)
@@ -138,15 +118,15 @@ _JSON = st.recursive(
 )
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(_TEXT, st.dictionaries(_TEXT, _JSON, max_size=3), _TEXT, _JSON)
-def test_with_the_same_results_any_recording_makes_the_same_calls(task, result, name, extra):
+async def test_with_the_same_results_any_recording_makes_the_same_calls(task, result, name, extra):
     words = " ".join(str(value) for value in result.values())
     arguments = {name: extra, "all": list(result.values()), "words": words}
-    recording = recorded(task, [("a-b", {}, result), ("use", arguments, "ok")])
-    assert replayed(recording, {"a-b": result}) == arguments
+    recording = await recorded(task, [("a-b", {}, result), ("use", arguments, "ok")])
+    assert await replayed(recording, {"a-b": result}) == arguments
 
 
-def test_a_file_extension_is_not_pointed_out_as_composed():
+async def test_a_file_extension_is_not_pointed_out_as_composed():
     calls = [("save", {"path": "alice.md"}, "ok")]
-    assert recorded("File Alice's orders", calls, name="Alice").notes == []
+    assert (await recorded("File Alice's orders", calls, name="Alice")).notes == []

@@ -1,0 +1,238 @@
+"""Accounts for the words of a text that depend on the data: directions, ranks and conclusions."""
+
+import re
+
+from vagus.runs.recording import vocabulary
+from vagus.runs.recording.figures import literal
+from vagus.runs.recording.passage import Reading, Slot, TracedPassage
+from vagus.runs.recording.sources import Quantity, ResultIndex, RowId, current_measures, row_mark
+from vagus.runs.recording.vocabulary import CHANGE, TREND, TRENDS, words_of
+
+MAX_RANKED_ROWS = 1000
+
+_VAGUE_RANK = re.compile(r"(?i)best|worst|strong|weak|[好佳差强弱]")
+
+
+def trace_directions(passage: TracedPassage) -> None:
+    """Make each word such as "up" follow the sign of the change that it stands with."""
+    for word in TREND.finditer(passage.text):
+        if not passage.is_open(*word.span()):
+            continue
+        written = word[0].lower()
+        pairs = [pair for pair in TRENDS if written in pair]
+        readings = []
+        for change in _changes_near(passage, word):
+            for pair in pairs:
+                if (change.quantity.value >= 0) == (written == pair[0]):
+                    rise, fall = (
+                        literal(w.capitalize() if word[0][0].isupper() else w) for w in pair
+                    )
+                    code = f"trend({change.quantity.code}, {rise}, {fall})"
+                    readings.append(Reading(change.quantity, code, change.score, change.weak))
+        if readings:
+            passage.add(Slot(*word.span(), "word", readings))
+
+
+def _changes_near(passage: TracedPassage, word: re.Match[str]) -> list[Reading]:
+    for span in (passage.clause(word.start()), passage.sentence(word.start())):
+        figures = [
+            slot for slot in passage.slots_in(*span) if slot.kind == "figure" and not slot.fixed
+        ]
+        for slot in sorted(figures, key=lambda each: abs(each.start - word.end())):
+            changes = [each for each in slot.readings if each.quantity.is_change]
+            if changes and all(each.quantity.is_change for each in slot.best()):
+                slot.readings = changes
+                return changes
+        led_by = {
+            role: slot.best()[0].quantity
+            for slot in figures
+            for role, lead in (("old", "from|从|由"), ("new", "to|至|到"))
+            if slot.best() and re.search(rf"({lead})\W*$", passage.text[: slot.start][-8:])
+        }
+        if len(led_by) == 2:
+            old, new = led_by["old"], led_by["new"]
+            rows = tuple(dict.fromkeys(old.rows + new.rows))
+            code, origin = f"({new.code} - {old.code})", f"{new.origin} - {old.origin}"
+            return [
+                Reading(Quantity(code, new.value - old.value, "", "difference", rows, origin), "")
+            ]
+        if any(slot.rows for slot in passage.slots_in(*span)):
+            break  # it is said of a row, and the rest of the sentence may be about another
+    return []
+
+
+def trace_ranks(passage: TracedPassage, index: ResultIndex) -> None:
+    """Find again, by its rank, each row that the text calls the best, the lowest or the second."""
+    words = passage.text
+    for place, pattern in ((1, vocabulary.SECOND), (0, vocabulary.MOST), (-1, vocabulary.LEAST)):
+        for word in pattern.finditer(words):
+            if not passage.is_open(*word.span()):
+                continue
+            clause, sentence = passage.clause(word.start()), passage.sentence(word.start())
+            labels = _row_labels(passage, index, clause) or _row_labels(passage, index, sentence)
+            if word[0].lower() == "followed by":
+                labels = [each for each in labels if each.start > word.start()]
+            if labels:
+                label = min(labels, key=lambda each: abs(each.start - word.start()))
+                if (pick := _pick(passage, index, label, word, place)) and label.pick in (
+                    None,
+                    pick,
+                ):
+                    label.pick = pick
+                    passage.settle(*word.span())
+            elif any(
+                reading.quantity.kind == ("least" if place else "most")
+                for slot in passage.slots_in(*clause)
+                for reading in slot.best()
+            ):
+                passage.settle(*word.span())
+    for start, end in passage.sentences():
+        labels = _row_labels(passage, index, (start, end))
+        picked = {label.pick[0] for label in labels if label.pick}
+        if picked and any(
+            not label.rows & picked and not label.origin.startswith("the param") for label in labels
+        ):
+            passage.doubt(start, end)  # the other rows may be in order of rank too
+
+
+def _row_labels(passage: TracedPassage, index: ResultIndex, span: tuple[int, int]) -> list[Slot]:
+    labels = [s for s in passage.slots_in(*span) if s.kind == "label" and _rows_named(s, index)]
+    return [each for each in labels if not each.origin.startswith("the param")] or labels
+
+
+def _rows_named(label: Slot, index: ResultIndex) -> list[RowId]:
+    """Return the rows, latest first, that a label tells from the others of their table."""
+    tables = [row[0] for row in label.rows]
+    alone = (row for row in label.rows if tables.count(row[0]) == 1)
+    return sorted(
+        (row for row in alone if 1 < len(index.tables[row[0]].rows) <= MAX_RANKED_ROWS),
+        reverse=True,
+    )
+
+
+def _pick(
+    passage: TracedPassage, index: ResultIndex, label: Slot, word: re.Match[str], place: int
+) -> tuple[RowId, str] | None:
+    """Return the row that a label names and code that finds it, if it holds this place."""
+    start, end = passage.sentence(word.start())
+    sentence = passage.text[start:end]
+    clause = passage.text[slice(*passage.clause(word.start()))]
+    for row in _rows_named(label, index):
+        table = index.tables[row[0]]
+        quoted, anywhere = (
+            [
+                r.quantity.code
+                for s in slots
+                if s.kind == "figure"
+                for r in s.best()
+                if r.quantity.rows == (row,)
+            ]
+            for slots in (passage.slots_in(start, end), passage.slots)
+        )
+        measures = [
+            each
+            for each in table.quantities(row[1])
+            if each.kind == "copy" or each.code in anywhere
+        ]
+        if CHANGE.search(clause) or TREND.search(clause):
+            measures = [each for each in measures if each.is_change]
+        elif not _VAGUE_RANK.search(word[0]):
+            measures = [each for each in measures if not each.is_change or each.code in quoted]
+        named = [each for each in measures if words_of(each.name) & words_of(clause or sentence)]
+        measures = (
+            [each for each in measures if each.code in quoted]
+            or named
+            or current_measures(measures)
+        )
+        codes = []
+        for measure in measures:
+            form = measure.code.replace(row_mark(row), "each")
+            values = [
+                each.value
+                for number in range(len(table.rows))
+                for each in table.quantities(number)
+                if each.code.replace(row_mark((row[0], number)), "each") == form
+            ]
+            holds = (
+                len(values) == len(table.rows)
+                and sorted(values, reverse=True)[place] == measure.value
+            )
+            if holds and values.count(measure.value) == 1:
+                codes.append(f"ranked({table.variable}, lambda each: {form}, {place})")
+        if codes:
+            several = f"agreed({literal(word[0])}, {', '.join(codes)})"
+            return row, codes[0] if len(codes) == 1 else several
+    return None
+
+
+def find_conclusions(passage: TracedPassage, user: str, known: frozenset[str]) -> None:
+    """Put in doubt each sentence whose remaining words may say something about the data."""
+    text = passage.text
+    for clause in re.finditer(r"[^\W_][^\n,.;:，。；：]{5,}", text):
+        if clause[0].strip().casefold() in user.casefold() and len(clause[0].split()) > 1:
+            passage.settle(*clause.span())
+    for start, end in passage.sentences():
+        sentence = text[start:end].strip()
+        if not sentence or (
+            len(sentence) > 3 and sentence.rstrip(".。").casefold() in user.casefold()
+        ):
+            continue
+        rest = "".join(
+            " " if passage.settled[n] else text[n] for n in range(start, min(end, len(text)))
+        )
+        slots = passage.slots_in(start, end)
+        line_end = text.find("\n", start)
+        below = text[line_end + 1 :].partition("\n")[0] if line_end >= 0 else ""
+        above = text[: max(0, start - 1)].rpartition("\n")[2]
+        if (re.fullmatch(r"[|: -]*-[|: -]*", below) and "|" in below) or above.startswith(
+            "```chart"
+        ):
+            continue  # the header of a table or a chart
+        if passage.kind == "grid":
+            rest = re.sub(r'"[^"]*":|\b(?:true|false|null)\b', " ", rest)
+            if not slots and start <= 2 and text.startswith("[["):
+                continue
+        if not any(slot.rows and not slot.fixed for slot in slots):
+            rest = re.sub(r"(?i)\btop(?= +\w)", " ", rest)  # as in a title, it names no row
+        judged = [
+            found[0]
+            for pattern in (
+                vocabulary.JUDGEMENT,
+                vocabulary.MOST,
+                vocabulary.LEAST,
+                vocabulary.SECOND,
+                TREND,
+            )
+            for found in pattern.finditer(rest)
+        ]
+        is_title = (
+            sentence.endswith((":", "：")) or sentence[0] == "#" or passage.argument == "subject"
+        )
+        if is_title and not slots:
+            judged = [each for each in judged if not (words_of(each) and words_of(each) <= known)]
+        if (
+            not slots
+            and sentence[-1] in "!！?？"
+            and rest.strip(" !！?？\n")
+            and not vocabulary.POLITE.search(sentence)
+        ):
+            judged.append(sentence)
+        if judged or _unknown_words(passage, sentence, rest, known, bool(slots)):
+            passage.doubt(start, min(end, len(text)))
+
+
+def _unknown_words(
+    passage: TracedPassage, sentence: str, rest: str, known: frozenset[str], has_values: bool
+) -> list[str]:
+    if passage.kind == "word" and re.search(r"[./]", sentence) and "@" not in sentence:
+        rest = re.sub("[A-Za-z]+", " ", rest)  # a file's name
+    unknown = vocabulary.unknown_words(rest, known)
+    is_last_lines = sentence in [line.strip() for line in passage.text.strip().split("\n")[1:][-2:]]
+    signed = is_last_lines and re.search(
+        r"(?i)regards|sincerely|thanks|cheers|best,", passage.text[-120:]
+    )
+    if not has_values and (vocabulary.POLITE.search(sentence) or signed) and len(sentence) < 40:
+        return [
+            each for each in unknown if each.islower() or (not each.isascii() and len(sentence) > 9)
+        ]
+    return unknown

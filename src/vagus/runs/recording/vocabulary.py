@@ -1,0 +1,227 @@
+"""Which English and Chinese words only present figures, and which pass judgement on them.
+
+No list of judgements can be complete, so the test is the other way round: a sentence may be
+repeated with new figures only if its words are known to be neutral. A word missing here stops a
+replay that could have gone on.
+"""
+
+import re
+
+
+def _pattern(english: str, chinese: str = "") -> re.Pattern[str]:
+    whole = "|".join(word.replace("_", " ") for word in english.split())
+    parts = [rf"(?<![A-Za-z])(?:{whole})(?![A-Za-z])", *chinese.split()]
+    return re.compile("|".join(parts), re.IGNORECASE)
+
+
+_NEUTRAL = """
+a an the this that these those it its is are was were be been being has have had do does did will
+would can could may should of in on at to for from by with without within per as and or if then so
+also plus into across between over during through about around approximately approx roughly versus
+vs against compared comparing comparison compare respectively while whereas which who what when
+where here there below above following follow we our us you your i my me they their them he she s ll
+ve re each every any other same such via using used use based according including include included
+incl excluding excl together combined overall altogether whole entire full now current currently
+previous prior last next earlier ago latest past today date day week month quarter year period time
+daily weekly monthly quarterly yearly annual yoy mom wow ytd hour minute end ending ended start
+hello hi hey dear team colleague boss everyone sir madam mr ms mrs dr regard sincerely cheer thank
+please kindly attached attachment attaching enclosed find see let know question detail detailed
+information info need needed request requested ask asked reply contact free feel reach out hope
+report reporting summary overview update breakdown analysis review note table chart bar line pie
+graph figure number data source file pdf csv xlsx docx html md txt sheet page section appendix list
+listed listing row column record recorded entry item result metric key value amount total subtotal
+grand sum count average mean avg share percent percentage pct point rate ratio growth change
+difference diff delta gap variance margin sale sold sell selling revenue turnover income cost
+expense spend spent spending price profit balance budget order unit piece quantity qty volume
+transaction invoice payment pay due customer client account accounted accounting product category
+region regional city country store branch shop department channel market area company business name
+id code no type status description title subject method scope currency usd eur gbp cny rmb yuan
+dollar euro pound k m bn thousand million billion come came coming bring brought make made making
+stand stood standing reached reaching totalled totaled totalling totaling amounted contribute
+contributed contributing contribution generate generated generating post posted book booked log
+logged deliver delivered earn earned represent represented representing show shown showing showed
+give given gave cover covered covering contain take took taken get got saw seen add added equal
+worth placed ship shipped send sent save saved create created prepare prepared calculated computed
+rounded measured automatically automatic performance vagus assistant finance live located query
+export exported new net gross tax executive highlight finding conclusion introduction topic along
+alongside corresponding equivalent like basis calendar fiscal pulled drawn extracted filtered
+aggregated summed summarise summarize summarised summarized summarises summarizes presents present
+provide provided supplied sorted document email mail message copy version visual visualization help
+helpful further additional anything else feedback comment analytic operation management stakeholder
+headline takeaway kpi definition formula methodology denominated stated expressed go goes went moved
+moving changed movement set snapshot glance split grouped closed finished registered achieved
+received handled processed apiece
+"""
+_NEUTRAL_CHINESE = """
+您好 你好 各位 大家 同事 领导 老板 团队 经理 尊敬 谢谢 感谢 此致 敬礼 顺祝 商祺 祝好 查收 查阅 审阅
+参考 附件 详见 详情 详细 如下 以下 下面 如有 疑问 问题 随时 联系 告知 需要 报告 报表 周报 月报 日报
+年报 简报 汇总 汇报 摘要 概览 概况 概述 总览 明细 分析 对比 比较 相比 同比 环比 同期 去年 今年 上年
+本年 年度 季度 月度 月份 期间 日期 时间 今天 今日 当前 数据 来源 统计 口径 说明 备注 情况 结果 图表
+表格 指标 项目 合计 总计 共计 小计 累计 总额 总数 总量 总体 整体 全部 金额 数量 数值 平均 均值 占比
+比例 比重 份额 百分点 百分比 增长率 增长额 增幅 增速 增减 变化 变动 差额 差值 差距 相差 销售 销量
+营收 收入 营业 成本 费用 支出 利润 价格 单价 余额 预算 业绩 订单 交易 发票 付款 客户 产品 商品 品类
+类别 地区 区域 城市 门店 部门 渠道 市场 公司 企业 名称 编号 状态 单位 人民币 美元 其中 分别 实现
+达到 完成 贡献 录得 生成 自动 发送 保存 整理 制作 包含 包括 根据 按照 涉及 覆盖 来自 我们 以及 已经
+文件 邮件 计算 住在 现将 本周 上周 本月 上月 一周 分品类 柱状图 折线图 饼图 所示 可见 数字 内容 相关
+信息 欢迎 反馈 回复 附上 此处 要点 结论 表现 总结 执行 主要 核心 关键 具体
+"""
+_NEUTRAL_CHARACTERS = (
+    "的了是为在有和与及或共约各每本上该这此其按于对从至到由中内年月日周第期元万亿千个"
+    "笔单件条项家名种类份次台人额量数率占达计总请见附已将较比区表图分您我把给后"
+)
+
+JUDGEMENT = _pattern(
+    r"""good great bad poor\w* strong\w* weak\w* solid healthy excellent impressive
+    disappoint\w* better worse high low record-\w+ new_record a_record steady stable flat
+    unchanged slight\w* significant\w* sharp\w* modest\w* major\w* minor\w* overdue late
+    urgent\w* risk\w* concern\w* worr\w+ alert\w* warning critical exceed\w* beat\w* miss\w*
+    outperform\w* underperform\w* lag\w* on_track
+    (?:above|below|over|under|within|on)_(?:the_)?(?:target|budget|plan|average|limit|\d)
+    double\w* twice triple\w* half halved none nothing never not only still again both
+    unusual\w* recommend\w* suggest\w* congrat\w* well_done approved? reject\w* passed fail\w*
+    success\w* no_(?:\w+s|change|growth) (?:are|is|were|was)_(?:equal|the_same) soar\w* surg\w+
+    plung\w+ slump\w*
+    (?:is|are|was|were|came_in|ended|finished)_(?:above|below|over|under)(?=_\w) in_line same_as
+    (?:hit|met|reached|achieved|made)_(?:the_|our_|its_|a_)?(?:target|goal|budget|plan|profit)
+    than improv\w+ declin\w+ (?:saw|show\w*|posted|recorded|had|delivered|achieved)_growth""",
+    """良好 强劲 疲软 亮眼 突出 优秀 不佳 稳定 平稳 持平 明显 显著 大幅 小幅 略 逾期 风险 异常
+    超过 超出 达标 未 没有 不 无 建议 关注 翻 一半 过半 新高 新低 均(?=[有已为实在达]) 都 仅
+    较[好差高低大小多少] 偏 实现了?增长(?![率额]) 紧急""",
+)
+# Phrases that have such a word, and judge nothing.
+COURTESY = _pattern(
+    r"""(?:best|kind|warm)_(?:regards|wishes) best(?=,\s*$)
+    good_(?:morning|afternoon|evening|day) (?:do_not|don't)_hesitate (?:hi|hello|dear)_all
+    all_the_best all_(?=figures|amounts|values|regions|products|\d) all(?=:) in_all
+    more_(?=detail|info) (?:make|makes|made|making)_up
+    have_a_(?:good|great|nice)_(?:day|week|weekend) (?:broken|break|breaks)_down adds?_up
+    (?<=\d)[TZ]""",
+    "各位好 大家好",
+)
+POLITE = _pattern(
+    r"please kindly thanks? regards sincerely dear hello hi hey cheers let_me_know questions?",
+    "如有 谢谢 尊敬 您好 你好 各位 大家好 查收 感谢 查阅",
+)
+MOST = _pattern(
+    r"""best(?:-\w+)? top(?:ped|s|-\w+)? highest largest biggest most strongest
+    fastest(?:-growing)? greatest leads? led leader leading maximum max peak winner first_place""",
+    "最[高多大好佳快强] 第一名? 居首 榜首 领先(?!\\d) 冠军 领跑",
+)
+LEAST = _pattern(
+    r"worst lowest smallest least fewest weakest slowest bottom minimum min last_place",
+    "最[低少小差慢弱] 垫底 末位",
+)
+SECOND = _pattern(
+    r"followed_by second(?:[-_](?:best|highest|largest|place))? runner-up", "其次 第二名?"
+)
+
+# Each word for a rise, with the word that takes its place after a fall.
+TRENDS = [
+    pair.replace("_", " ").split("/")
+    for pair in [
+        "up/down",
+        "rose/fell",
+        "grew/fell",
+        "increased/decreased",
+        "an_increase/a_decrease",
+        "increase/decrease",
+        "increasing/decreasing",
+        "rise/fall",
+        "rising/falling",
+        "growing/falling",
+        "risen/fallen",
+        "grown/fallen",
+        "rose/dropped",
+        "grew/declined",
+        "grew/shrank",
+        "gained/lost",
+        "gain/loss",
+        "climbed/dropped",
+        "rise/drop",
+        "rise/decline",
+        "higher_than/lower_than",
+        "higher/lower",
+        "more_than/less_than",
+        "more/less",
+        "more/fewer",
+        "ahead_of/behind",
+        "▲/▼",
+        "↑/↓",
+        "📈/📉",
+        "增长/下降",
+        "增加/减少",
+        "上升/下降",
+        "上涨/下跌",
+        "提高/降低",
+        "提升/下滑",
+        "高出/低出",
+        "高于/低于",
+        "多/少",
+        "高/低",
+    ]
+]
+TREND = _pattern(
+    " ".join(
+        sorted({w.replace(" ", "_") for p in TRENDS for w in p if w.isascii()}, key=len)[::-1]
+    ),
+    "增长(?![率额]) 下降 增加 减少 上升 上涨 下跌 提高 降低 提升 下滑 高出 高于 低于 "
+    "[多少高低](?=了?\\s?\\d) [▲▼↑↓📈📉]",
+)
+CHANGE = _pattern(
+    r"growth change\w* diff\w* delta yoy mom wow gap variance increase fastest slowest",
+    "增 变 差 同比 环比 最快 最慢",
+)
+# The words with which a text announces each kind of derived figure.
+CUES = {
+    "sum": _pattern(r"total\w* sum overall altogether combined in_all", "合计 总 共 累计 整体"),
+    "mean": _pattern(r"averag\w+ mean avg", "均"),
+    "share": _pattern(
+        r"share account\w* of_(?:the_)?(?:total|all) contribut\w+ made_up", "占 份额 比重"
+    ),
+    "ratio": _pattern(r"per times x ratio averag\w+ each", "倍 每 均 单价"),
+    "growth": re.compile(f"{CHANGE.pattern}|{TREND.pattern}", re.IGNORECASE),
+    "difference": re.compile(f"{CHANGE.pattern}|{TREND.pattern}", re.IGNORECASE),
+    "most": MOST,
+    "least": LEAST,
+}
+COUNTED = re.compile(
+    r"\s*(?:(?:rows?|items?|records?|entr(?:y|ies)|results?|lines?|categor(?:y|ies))\b|[个家项条名种类])"
+)
+ROUGHLY = _pattern(r"about around roughly approx\w* some", "约 ~ ≈")
+# The names of arguments that say how to make a call, and not what the data is.
+SETTING = re.compile(
+    r"(?i)limit|offset|^page|timeout|width|height|size|depth|dpi|^max|^min|^top|^k$|^time$|index"
+    r"|^start$|sheet|format|encoding|^mode$|zoom|seconds|retries|^element$|Element$"
+)
+
+_WORDS = frozenset(_NEUTRAL.split())
+_CHINESE = re.compile("|".join(sorted(_NEUTRAL_CHINESE.split(), key=len, reverse=True)))
+_HAN = r"[\u3400-\u9fff]"
+
+
+def words_of(text: str) -> frozenset[str]:
+    """Return the words of a name or a text, in lower case and singular, and its Chinese pairs."""
+    latin = re.findall(r"[^\W\d_\u3400-\u9fff]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
+    pairs = re.findall(f"(?=({_HAN}{{2}}))", text)
+    return frozenset([*(singular(word.lower()) for word in latin), *pairs])
+
+
+def singular(word: str) -> str:
+    return re.sub(r"ies$", "y", word) if word.endswith("ies") else re.sub(r"(?<=\w\w)s$", "", word)
+
+
+def is_neutral(word: str) -> bool:
+    return word.lower() in _WORDS or singular(word.lower()) in _WORDS
+
+
+def unknown_words(text: str, known: frozenset[str]) -> list[str]:
+    """Return the words and pictographs of a text that are neither neutral nor among `known`."""
+    latin = re.findall(r"[^\W\d_\u3400-\u9fff]+|[\u2600-\u27bf\U0001f300-\U0001faff]", text)
+    unknown = [w for w in latin if not is_neutral(w) and singular(w.lower()) not in known]
+    for run in re.findall(f"{_HAN}+", text):
+        covered = {n for found in _CHINESE.finditer(run) for n in range(*found.span())}
+        covered |= {n + i for n in range(len(run)) if run[n : n + 2] in known for i in (0, 1)}
+        unknown += [
+            c for n, c in enumerate(run) if n not in covered and c not in _NEUTRAL_CHARACTERS
+        ]
+    return unknown
