@@ -88,7 +88,7 @@ def _clean_cell(cell: str) -> str:
     cell = cell.strip()
     if cell[:2] == '="' and cell.endswith('"'):  # exports write ="007", so Excel keeps the zeros
         return cell[2:-1].strip()
-    if cell[:1] in "'`" and _GUARDED.fullmatch(cell):
+    if cell.startswith(("'", "`")) and _GUARDED.fullmatch(cell):
         return cell[1:]
     if cell.isascii():
         return cell

@@ -137,7 +137,9 @@ class _Column:
             return None  # ids, postcodes and phone numbers are not for arithmetic
         notes = [f"is in {unit}" for unit in units]
         mark = self.marks[0] if len(self.marks) == 1 else known_mark or default_mark
-        if self._shapes == ["99999"] and re.search(r"(?i)(\b|_)date(\b|_)|日期", self._heading):
+        if self._shapes == ["99999"] and re.search(
+            r"(?i)(\b|_)(date|day|due)(\b|_)|日期", self._heading
+        ):
             notes.append("may count days as Excel does: add it to DATE '1899-12-30' as an INTEGER")
         is_ambiguous = len(self.marks) == 2 and not known_mark and self._any_shape_has("[.,]")
         if is_ambiguous and (

@@ -82,7 +82,7 @@ def _find_first_row(rows: list[Row], core: set[int]) -> tuple[int, bool]:
     if not is_data:
         return first, True
     for index in reversed([index for index in indexes if index < first]):
-        if all_labels(rows[index]) and filled_count(rows[index]) * 2 > len(core):
+        if could_be_header(rows[index]) and filled_count(rows[index]) * 2 > len(core):
             return index, True  # a header that leaves some columns unnamed
     return first, False
 
@@ -94,7 +94,7 @@ def _is_real_header(rows: list[Row], first: int, index: int) -> bool:
     above = [each for each in rows[first:index] if any(each)]
     if row == rows[first] or not below:
         return False
-    is_after_text = filled_count(rows[index - 1]) * 2 <= filled_count(row)
+    is_after_text = filled_count(rows[index - 1]) < 2 or _is_form(rows[index - 1])
     has_no_records = all(filled_count(each) * 2 <= filled_count(row) for each in above[1:])
     if _is_placeholder(rows[first]) and has_no_records and is_after_text:
         return True
@@ -183,7 +183,8 @@ def _is_upper_level(levels: list[Row], core: set[int]) -> bool:
         strays = [at for at in alone if cell_at(lower[0], at) not in ("", row[at])]
         return len(strays) <= spans or min(strays) > min(named)
     names = [name for name in _names(lower) if name]
-    if len(filled) > 1 and len(set(names)) < len(names):
+    is_grouping = 1 < len({row[column] for column in filled}) < len(named)
+    if is_grouping and len(set(names)) < len(names):
         return True
     if not could_be_header(row) or not filled <= core | named:
         return False

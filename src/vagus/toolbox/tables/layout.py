@@ -94,7 +94,9 @@ class Layout:
         filled = filled_columns(rows[0]) if rows else set()
         is_over_numbers = bool(filled) and filled <= self._numeric_columns - {self._first_column}
         cells = [rows[0][column] for column in filled]
-        return is_over_numbers and all(_UNIT.fullmatch(cell) and is_word(cell) for cell in cells)
+        return is_over_numbers and all(
+            _UNIT.fullmatch(cell) and not is_value(cell) for cell in cells
+        )
 
     def _emit(self, rows: list[_Numbered]) -> Iterator[Row]:
         """Yield the rows that are not blank, and note what they show about the table."""

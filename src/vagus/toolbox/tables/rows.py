@@ -14,6 +14,7 @@ REMARK = re.compile(
     re.IGNORECASE,
 )
 YEAR = re.compile(r"(19|20)\d\d")
+_UNKNOWN = re.compile(r"(?i)tb[acd]|pending|unknown|none|no data|n\.a\.|待定|未知|暂?无|不详")
 _VALUE = re.compile(
     r"[-+−(]?[$€£¥￥]? ?[-+]?\.?\d[\d.,:/' \xa0\u202fTZeE年月日+-]*[%)€元]?|#[A-Z/0]+[!?]"
 )
@@ -26,7 +27,7 @@ def is_value(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     """Return whether a cell is neither a value nor a mark for a missing one."""
-    return not is_value(cell) and not re.fullmatch(MISSING, cell)
+    return not is_value(cell) and not re.fullmatch(MISSING, cell) and not _UNKNOWN.fullmatch(cell)
 
 
 def all_labels(row: Row) -> bool:

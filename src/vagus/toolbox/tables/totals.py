@@ -26,7 +26,7 @@ _SUMMARY = re.compile(
     r"\b(?:average|avg|mean|count|max|min|overall|all)\W*$|平均值?$|计数$|最[大小]值$"
 )
 # A quick test of a whole row, as most rows have none of them.
-_HINT = re.compile("tota|sum|gesamt|итого|всего|[计計总總계]")
+_HINT = re.compile("tota|sum|gesamt|av[eg]|mean|count|max|min|all|итого|всего|[计計总總均值계]")
 
 
 class Totals:
@@ -45,9 +45,9 @@ class Totals:
         return True
 
     def label_column(self, row: Row) -> int | None:
-        is_sparse = filled_count(row) < self._usual_cells
-        if not is_sparse and not _HINT.search("".join(row).lower()):
+        if not _HINT.search("".join(row).lower()):
             return None
+        is_sparse = filled_count(row) < self._usual_cells
         for column, cell in enumerate(row):
             if not cell or len(cell) > _MAX_LABEL_CHARACTERS:
                 continue
