@@ -217,6 +217,11 @@ def find_conclusions(passage: TracedPassage, user: str, known: frozenset[str]) -
             and not vocabulary.POLITE.search(sentence)
         ):
             judged.append(sentence)
+        if any(slot.rows and not slot.fixed for slot in slots):
+            judged += vocabulary.EMPHASIS.findall(rest)
+        elif sentence[-1] in ".。" and all(slot.fixed for slot in slots):
+            is_plain = vocabulary.ABOUT_THE_DOCUMENT.search(sentence) or words_of(rest) <= known
+            judged += [] if is_plain or vocabulary.POLITE.search(sentence) else [sentence]
         if judged or _unknown_words(passage, sentence, rest, known, bool(slots)):
             passage.doubt(start, min(end, len(text)))
 

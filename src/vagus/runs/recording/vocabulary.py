@@ -81,7 +81,7 @@ JUDGEMENT = _pattern(
     unusual\w* recommend\w* suggest\w* congrat\w* well_done approved? reject\w* passed fail\w*
     success\w* no_(?:\w+s|change|growth) (?:are|is|were|was)_(?:equal|the_same) soar\w* surg\w+
     plung\w+ slump\w*
-    (?:is|are|was|were|came_in|ended|finished)_(?:above|below|over|under)(?=_\w) in_line same_as
+    (?:is|are|was|were|came_in|ended|finished)_(?:above|below|over|under)(?=_[\w_]) in_line same_as
     (?:hit|met|reached|achieved|made)_(?:the_|our_|its_|a_)?(?:target|goal|budget|plan|profit)
     than improv\w+ declin\w+ (?:saw|show\w*|posted|recorded|had|delivered|achieved)_growth""",
     """良好 强劲 疲软 亮眼 突出 优秀 不佳 稳定 平稳 持平 明显 显著 大幅 小幅 略 逾期 风险 异常
@@ -97,6 +97,14 @@ COURTESY = _pattern(
     have_a_(?:good|great|nice)_(?:day|week|weekend) (?:broken|break|breaks)_down adds?_up
     (?<=\d)[TZ]""",
     "各位好 大家好",
+)
+# Words that are neutral in a title, but single out a row that they are said of.
+EMPHASIS = _pattern(r"key highlight\w* headline (?:above|below)(?=__)", "主要 核心 关键 要点")
+# A sentence with no value in it must be about the document, or else it is about the data.
+ABOUT_THE_DOCUMENT = _pattern(
+    r"""report\w* attach\w+ enclosed table chart graph source file pdf follow\w* here below summary
+    breakdown details? data figures amounts values numbers calculated computed within_\d+""",
+    "报告 报表 周报 月报 附件 如下 以下 来源 单位 口径 图 下表 详见 数据 统计 [天日]内",
 )
 POLITE = _pattern(
     r"please kindly thanks? regards sincerely dear hello hi hey cheers let_me_know questions?",
