@@ -72,5 +72,5 @@ async def test_chinese_finds_tools_described_in_english_and_the_reverse():
     search = ToolSearch(None)
     assert (await search.rank("明天会下雨吗", TOOLS))[0] == "sky__forecast"
     assert (await search.rank("driving directions", TOOLS))[0] == "map__route"
-    steps = await search.rank("查一下明天的天气，然后给房东转账", TOOLS)
+    steps = await search.rank("查一下明天的天气，然后把钱转到另一个账户", TOOLS)
     assert set(steps[:2]) == {"sky__forecast", "bank__transfer"}

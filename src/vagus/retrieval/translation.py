@@ -15,6 +15,7 @@ from vagus.retrieval.lexical import Analyzer
 _MAX_VOCABULARY = 300
 _MAX_QUERY_WORDS = 60
 _MIN_SIMILARITY = 0.7
+_MIN_LEAD = 0.35
 _ENGLISH_WORD = re.compile(r"\b[a-z]{3,20}\b")
 
 
@@ -30,8 +31,11 @@ def gloss(query: str, texts: Iterable[str], analyzer: Analyzer, embedder: Embedd
     english: dict[str, str] = {}
     if vocabulary and foreign:
         matrix = np.array(embedder.embed(vocabulary))
+        # A word that the model hardly knows, such as "git", is close to every other word.
+        to_any_word = np.vecdot(matrix, matrix.mean(axis=0))
         for word, vector in zip(foreign, embedder.embed(foreign), strict=True):
             similarities = np.vecdot(matrix, vector)
+            similarities[similarities - to_any_word < _MIN_LEAD] = 0
             if similarities.max() >= _MIN_SIMILARITY:
                 english[word] = vocabulary[similarities.argmax()]
     return " ".join(filter(None, (english.get(w) if is_foreign(w) else w for w in words)))
