@@ -36,7 +36,7 @@ def score(label: str, knowledge_base: KnowledgeBase, cases: list[dict]) -> None:
         started = time.perf_counter()
         best, notices = knowledge_base.search([case["query"]], 30, Filter())
         seconds.append(time.perf_counter() - started)
-        if notices:
+        if notices and label != "BM25":  # which is told that it keeps to one language
             raise SystemExit(notices)
         ranked = list(dict.fromkeys(Path(passage.document.source).stem for passage, _ in best))
         gains.append(ndcg(ranked, set(case["gold"]), 10))
