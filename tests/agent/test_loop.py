@@ -299,3 +299,15 @@ async def test_a_broken_server_is_reported_once_though_its_message_changes():
         r.host.catalog.failures["gone"] = "Vagus will try again in 5 s."
         await r.run(person=person)
     assert [each.message for each in person.saw("notice")] == ["Vagus will try again in 5 s."]
+
+
+async def test_a_read_after_an_edit_in_one_reply_waits_for_it_also_through_a_pause(folder):
+    calls = [
+        Call("files__write_file", {"path": "a.txt", "content": "new"}),
+        Call("files__read_file", {"path": "a.txt"}),
+    ]
+    async with rig([Say("", calls), "Done."], {"mcpServers": {"files": {"builtin": "files"}}}) as r:
+        paused = await r.run()
+        assert paused.cause == "question"
+        await r.resume(paused.run_id, True)
+    assert r.returns()[-1].text == "new"

@@ -46,14 +46,30 @@ _NOT_REPEATED_MESSAGE = (
 
 
 async def make_calls(agent: Agent, calls: list[CallState]) -> None:
-    """Make the calls of one model reply concurrently, and record their results."""
+    """Make the calls of one model reply concurrently, and record their results.
+
+    The bundled servers share the user's files, so their calls keep the model's order wherever one
+    of them acts: a test that follows an edit sees the edit.
+    """
     slots = asyncio.Semaphore(MAX_PARALLEL_CALLS)
+    listed = (await agent.run.hub.catalog.load(())).tools
+    tools = {call.id: listed[call.tool].primitive for call in calls if call.tool in listed}
+    acts = {id: not tool.read_only for id, tool in tools.items() if tool.bundled}
+    ended = {call.id: asyncio.Event() for call in calls}
 
-    async def make_when_free(call: CallState) -> None:
-        async with slots:
-            await _make_call(agent, call)
+    async def make_in_turn(position: int, call: CallState) -> None:
+        try:
+            for earlier in calls[:position] if call.id in acts else ():
+                if earlier.id in acts and (acts[earlier.id] or acts[call.id]):
+                    await ended[earlier.id].wait()
+                    if earlier.result is None:
+                        return  # it has paused or broken off, and raises for both
+            async with slots:
+                await _make_call(agent, call)
+        finally:
+            ended[call.id].set()
 
-    await gather_all(map(make_when_free, calls))
+    await gather_all(make_in_turn(*each) for each in enumerate(calls))
 
 
 async def call_once(agent: Agent, call_id: str, tool: str, arguments: Json) -> ToolResult:

@@ -30,6 +30,7 @@ UNDOABLE = {"vagus/undo": {"tool": "undo", "arguments": {"change": "{result.chan
 MAX_UNDO_RECORDS = 500
 MAX_UNDO_BYTES = 256 << 20
 _MAX_DIFFED_BYTES = 4 << 20
+_ENCODED_SUFFIXES = (".eml",)  # text that nobody can read as it is, being mostly base64
 
 
 class Written(BaseModel):
@@ -104,7 +105,8 @@ def describe_change(
     Only text that may be read without consent gets a diff.
     """
     diff: list[str] = []
-    if max(len(before or b""), len(after or b"")) <= _MAX_DIFFED_BYTES:
+    size = max(len(before or b""), len(after or b""))
+    if size <= _MAX_DIFFED_BYTES and target.suffix not in _ENCODED_SUFFIXES:
         with suppress(PathRefused, ToolError):
             name = roots.show(roots.check(target))
             diff = unified_diff(name, *(decode(side or b"", name).text for side in (before, after)))
@@ -170,6 +172,8 @@ def check_output(roots: Roots, path: str, suffixes: Collection[str], overwrite: 
     if target.suffix.lower() not in suffixes:
         raise ToolError(f"{path} must end in {' or '.join(suffixes)}.")
     if target.is_file() and not overwrite and not _is_unchanged_since_write(target):
+        # A report or a map cannot be read again as text can, so being told counts as seeing it.
+        mark_seen(current_effects().session, target, version_of(target))
         raise ToolError(
             f"{path} already exists, and was not changed. Choose another name, or pass "
             "overwrite=true if the user wants it replaced."

@@ -75,8 +75,8 @@ class _Researcher:
         known = outline.get("known")
         if not executor.plan.version:
             # A model with no questions may have guessed, so what it claims to know is looked up.
-            check = {"question": known or self._question, "source": "any"}
-            await self._start_round(outline["questions"] or [check])
+            lookup = {"question": known or self._question, "source": "any"}
+            await self._start_round(outline["questions"] or [lookup])
         while True:
             await executor.run_steps(self._step_prompt)
             if executor.plan.version >= self._run.spec.rounds:

@@ -225,7 +225,8 @@ def _describe(shell: str, sandbox: Sandbox | None, seconds: float) -> str:
         return text
     return (
         f"{text} It runs in a sandbox{'' if sandbox.network else ' with no network'}: only changes "
-        "in the workspace last, /tmp and ~ are private to this run, and .env files look empty. "
+        "in the workspace last, other tools cannot see its /tmp and ~, and .env files look "
+        "empty. Its commands reach each other on localhost. "
         "Git can commit, but its config and hooks are read-only."
     )
 
