@@ -130,3 +130,14 @@ async def test_with_the_same_results_any_recording_makes_the_same_calls(task, re
 async def test_a_file_extension_is_not_pointed_out_as_composed():
     calls = [("save", {"path": "alice.md"}, "ok")]
     assert (await recorded("File Alice's orders", calls, name="Alice")).notes == []
+
+
+@pytest.mark.parametrize("label", ["Total", "合计"])
+async def test_a_figure_from_a_row_of_totals_needs_no_label(label):
+    def rows(tea, rice):
+        amounts = {label: tea + rice, "Tea": tea, "Rice": rice}
+        return [{"product": product, "sales": sales} for product, sales in amounts.items()]
+
+    calls = [("query", {}, rows(1210, 3475)), ("save", {"text": "Sales were 4,685."}, "ok")]
+    recording = await recorded("Report the sales", calls)
+    assert await replayed(recording, {"query": rows(2000, 111)}) == {"text": "Sales were 2,111."}
