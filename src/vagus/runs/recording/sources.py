@@ -20,6 +20,7 @@ MAX_TRACED_VALUES = 5000  # of one result, and as many rows of each table
 MAX_DEPTH = 12
 MAX_COMBINED_COLUMNS = 8
 MAX_COMBINED_VALUES = 30
+_TOTAL_LABEL = re.compile(r"(?i)(grand )?totals?|all|overall|[合总]计|全部")
 
 RowId = tuple[int, int]  # a table's index, and the row's
 ROW = "\0row\0"  # stands for the row in a column's code
@@ -83,6 +84,11 @@ class ResultTable(Struct):
             if (total := totals.get(cell.name)) and total.value
         ]
         return [*cells, *shares, *combine(cells[:MAX_COMBINED_COLUMNS])]
+
+    def is_total(self, number: int) -> bool:
+        """Return whether a row's label says that it holds the totals of the others."""
+        labels = [str(self.rows[number][key]) for key in self.keys]
+        return bool(labels) and all(map(_TOTAL_LABEL.fullmatch, labels))
 
     def add_totals(self, body: MacroBody) -> None:
         count = f"len({self.variable})"

@@ -31,7 +31,6 @@ from vagus.runs.recording.vocabulary import CUES, words_of
 _CODE_WORD = re.compile(r"[A-Za-z0-9]+(?:[-_./@][A-Za-z0-9]+)*")
 _ID_NAME = re.compile(r"(?i:(^|_)(id|key|no|number|uuid)s?$)|[a-z]I[dD]$")
 _LIST_NUMBER = re.compile(r"(?:^|\n)(?:[#*| \[]*|第)$")
-_TOTAL_LABEL = re.compile(r"(?i)(grand )?totals?|all|overall|[合总]计|全部")
 _TERM = re.compile(r"(?i)within \d+ (?:\w+ )?(?:days?|hours?)|\d+ ?(?:天|日|个工作日|小时)内")
 _RESTATED = re.compile(r"(?i) ?(or|that is|which is|i\.e\.|即|合|约)(?: about)?[ *$€£¥+-]*")
 _RELATIVE = re.compile(
@@ -69,8 +68,8 @@ class ValueTracer:
         self._asked_rows += [
             (table.index, number)
             for table in index.tables
-            for number, row in enumerate(table.rows)
-            if table.keys and all(_TOTAL_LABEL.fullmatch(str(row[key])) for key in table.keys)
+            for number in range(len(table.rows))
+            if table.is_total(number)
         ]
 
     def is_given(self, text: str) -> bool:

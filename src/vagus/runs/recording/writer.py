@@ -329,7 +329,8 @@ class MacroWriter:
         """Guard the rows that are found by key: the model chose some, or wrote out all of them."""
         for (index, tool, argument), marked in self._keyed.items():
             table = self._index.tables[index]
-            chosen = sorted(row for row in marked if row >= 0)  # the user named the others
+            # The user named the rows below zero, and a row of totals is nobody's choice.
+            chosen = sorted(row for row in marked if row >= 0 and not table.is_total(row))
             if not chosen:
                 continue
             if len({row if row >= 0 else -1 - row for row in marked}) == len(table.rows):
