@@ -49,21 +49,17 @@ class Project:
     def steers(self, path: Path) -> str | None:
         """Return why a file steers later runs, as a phrase that follows its name, or else None."""
         root = next((each for each in self.folders if path.is_relative_to(each)), None)
-        beside = any(
-            (path.parent, path.suffix) == (each.parent, each.suffix) and each.suffix in _SCRIPTS
-            for each in self._program_files
-        )
-        return steers(path, root, [path] if beside else self.loaded())
+        return steers(path, root, self.loaded())
 
     def loaded(self) -> list[Path]:
-        """Return the files and folders that Vagus or a configured server loads."""
+        """Return the files and folders that Vagus or a server loads, as `steers` takes them."""
         paths = [*self._config.files, *(_real(self.folder, name) for name in _INSTRUCTIONS)]
         paths += (_real(self.folder, str(each)) for each in self._config.hooks.files())
         for path in self._program_files:
             paths.append(path)
             if path.suffix in _SCRIPTS:
                 shared = any(each.is_relative_to(path.parent) for each in self.folders)
-                paths += path.parent.glob(f"*{path.suffix}") if shared else [path.parent]
+                paths.append(path.with_stem("*") if shared else path.parent)
         return paths
 
     def labelled_outside(self, path: Path) -> bool:

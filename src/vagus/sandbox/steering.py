@@ -43,11 +43,12 @@ def steers(path: Path, root: Path | None = None, loaded: Iterable[Path] = ()) ->
 
     `path` is absolute, and need not exist. The folders from `root` upwards are not judged, as a
     project may itself lie in `.claude/worktrees`. `loaded` lists further files and folders, such
-    as those that configured servers load.
+    as those that configured servers load. There, a name such as `*.py` stands for every module
+    that a script could import from that folder.
     """
     loaded = tuple(loaded)
     for spelling in dict.fromkeys((path, Path(os.path.realpath(path)))):
-        if any(spelling.is_relative_to(each) for each in loaded):
+        if any(_is_part_of(spelling, each) for each in loaded):
             return "is loaded by Vagus or by one of its servers"
         for step in (spelling, *spelling.parents):
             if step == root:
@@ -58,3 +59,13 @@ def steers(path: Path, root: Path | None = None, loaded: Iterable[Path] = ()) ->
                 if os.path.lexists(step / marker):
                     return reason
     return None
+
+
+def _is_part_of(path: Path, loaded: Path) -> bool:
+    if loaded.stem != "*":
+        return path.is_relative_to(loaded)
+    if loaded.suffix != ".py":
+        return (path.parent, path.suffix) == (loaded.parent, loaded.suffix)
+    # Python takes a package or a compiled module there in place of the library of that name.
+    module = path.parent if path.name.startswith("__init__.") else path
+    return module.parent == loaded.parent and path.suffix in (".py", ".pyc", ".pyd", ".so")
