@@ -31,18 +31,20 @@ class Usage(Struct, frozen=True):
         )
 
 
-class Attachment(Struct, frozen=True):
+class Attachment(Struct, frozen=True, omit_defaults=True):
     """An image, a sound or a document. A model that cannot take it is given a note instead."""
 
     media_type: str
     data: str  # base64
+    path: str = ""  # of the file that it was read from, if any
 
 
-class AttachedText(Struct, frozen=True):
+class AttachedText(Struct, frozen=True, omit_defaults=True):
     """The text of a file, or a command's output, that goes with a message."""
 
     name: str
     text: str
+    path: str = ""  # of the file that it was read from, if any
 
 
 class ProposedCall(Struct, frozen=True):

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from vagus.agent.context.rendering import image_of
 from vagus.errors import ConfigError
 from vagus.events import AttachedText, Attachment
@@ -50,7 +52,8 @@ async def attach_file(path: str | os.PathLike[str]) -> Attached:
         content = await asyncio.to_thread(read)
     except (OSError, ValueError, RuntimeError) as error:
         raise ConfigError(f"Cannot attach {name}: {getattr(error, 'strerror', error)}.") from error
-    return await attach_bytes(name, content)
+    real = os.path.realpath(Path(name).expanduser()).encode(errors="replace").decode()
+    return replace(await attach_bytes(name, content), path=real)
 
 
 async def attach_bytes(name: str, content: bytes) -> Attached:

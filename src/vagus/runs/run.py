@@ -128,9 +128,12 @@ class Run:
 
     async def steer(self, request: TurnRequest) -> bool:
         """Queue a message for the model's next request. Return False if no turn is under way."""
+        outside = await self._outside_attachments(request)
         if not self._working or self.state.undoing or request.message is None:
             return False
         self.require_conversation()
+        for each in outside:
+            self._agent.post(each)
         text = _well_formed(request.message)
         self._agent.post(events.MessageQueued(text, request.attachments, request.documents))
         await self._context.recorder.flush()
@@ -240,7 +243,19 @@ class Run:
             await open_with_prompt(self._agent, request.prompt.name, dict(request.prompt.arguments))
         elif request.message is not None:
             text, documents = _well_formed(request.message), request.documents
+            for each in await self._outside_attachments(request):
+                self._agent.post(each)
             self._agent.post(events.UserMessage(text, request.attachments, documents=documents))
+
+    async def _outside_attachments(self, request: TurnRequest) -> list[events.OutsideText]:
+        """Return an event for each attached file that holds outside content."""
+        if not self._agent.caller.is_local:
+            return []  # its files are not on this machine
+        texts = {each.path: "" for each in request.attachments}
+        texts |= {each.path: each.text for each in request.documents}
+        files, taint = self._context.hub.guard.outside_files, self._context.taint
+        outside = await files.among(filter(None, texts), taint)
+        return [events.OutsideText(source=path, text=texts[path]) for path in outside]
 
     async def _work(self) -> str:
         """Go on from the journal until there is an answer."""
