@@ -49,7 +49,8 @@ async def make_calls(agent: Agent, calls: list[CallState]) -> None:
     """Make the calls of one model reply concurrently, and record their results.
 
     The bundled servers share the user's files, so their calls keep the model's order wherever one
-    of them acts: a test that follows an edit sees the edit.
+    of them acts: a test that follows an edit sees the edit. Identical calls that act go one by one
+    on any server, so that an unknown outcome holds back the next.
     """
     slots = asyncio.Semaphore(MAX_PARALLEL_CALLS)
     listed = (await agent.run.hub.catalog.load(())).tools
@@ -57,10 +58,17 @@ async def make_calls(agent: Agent, calls: list[CallState]) -> None:
     acts = {id: not tool.read_only for id, tool in tools.items() if tool.bundled}
     ended = {call.id: asyncio.Event() for call in calls}
 
+    def must_wait(call: CallState, earlier: CallState) -> bool:
+        if call.id in acts and earlier.id in acts:
+            return acts[earlier.id] or acts[call.id]
+        tool = tools.get(call.id)
+        once = tool is not None and not (tool.repeatable or tool.is_own)
+        return once and (call.tool, call.arguments) == (earlier.tool, earlier.arguments)
+
     async def make_in_turn(position: int, call: CallState) -> None:
         try:
-            for earlier in calls[:position] if call.id in acts else ():
-                if earlier.id in acts and (acts[earlier.id] or acts[call.id]):
+            for earlier in calls[:position]:
+                if must_wait(call, earlier):
                     await ended[earlier.id].wait()
                     if earlier.result is None:
                         return  # it has paused or broken off, and raises for both
