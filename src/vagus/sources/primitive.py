@@ -99,6 +99,7 @@ def origin_of(primitive: Primitive) -> Json:
     """
     origin: Json = msgspec.structs.asdict(primitive)
     origin |= {"definition": {}, "schema": schema_digest(primitive)}
+    origin["outside_fields"] = list(primitive.outside_fields)  # as it is read back from JSON
     return origin | {"repeatable": True, "program": True} if primitive.is_program else origin
 
 
