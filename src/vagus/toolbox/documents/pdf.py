@@ -12,8 +12,10 @@ from vagus.toolbox.documents.pdf_checks import (
     breaks_sentences,
     doubt_cut_tables,
     has_drawn_check_boxes,
+    struck_words,
 )
 from vagus.toolbox.documents.pdf_continuation import link_tables
+from vagus.toolbox.documents.pdf_superscripts import with_superscripts
 from vagus.toolbox.documents.pdf_tables import (
     Box,
     Placed,
@@ -87,6 +89,9 @@ def _read_page(page: Any, layout: Any, ruled: RuledTables) -> list[Placed]:
         if blocks := read_picture(scan, number):
             return list(map(Placed, blocks))
     placed = _read_text(page, layout, ruled if len(paths) in _TABLE_PATH_COUNTS else None)
+    placed = with_superscripts(placed, page.get_textpage())
+    if struck := struck_words(paths, page, layout):
+        placed.append(Placed(Doubt(f"These words look struck out: {' '.join(struck)}", number)))
     if not layout.form_fields and has_drawn_check_boxes(paths):
         placed.append(Placed(Doubt(_DRAWN_BOXES, number)))
     for picture in pictures:

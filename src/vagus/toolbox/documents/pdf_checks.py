@@ -1,6 +1,7 @@
 """Checks the layout that was guessed for a PDF page against what else the page shows."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -15,6 +16,8 @@ _JOIN_LETTERS = 6
 _MAX_BROKEN_SHARE = 1 / 3
 _CHECK_BOX_POINTS = (6, 14)
 _MIN_ROW_CELLS = 3
+_MAX_STROKE_POINTS = 2
+_STRIKE_LEVEL = (0.35, 0.7)  # from the top of a word, in its heights
 _CUT_SHORT = "the text beside it is in columns too, so rows or columns may be missing"
 
 
@@ -55,3 +58,30 @@ def has_drawn_check_boxes(paths: list[Any]) -> bool:
     bounds = (path.get_bounds() for path in paths)
     sizes = ((right - left, top - bottom) for left, bottom, right, top in bounds)
     return sum(smallest < wide < largest and abs(wide - high) < 0.5 for wide, high in sizes) > 1
+
+
+def struck_words(paths: list[Any], page: Any, layout: Any) -> list[str]:
+    """Return the words crossed by a level line that begins and ends with them, as no rule does."""
+    if page.get_rotation():
+        return []
+    page_left, _, _, page_top = page.get_cropbox()
+    words = sorted((w for item in layout.text_items for w in item.words or ()), key=lambda w: w.y)
+    tops = [word.y for word in words]
+    tallest = max((word.height for word in words), default=0)
+    struck: list[str] = []
+    for left, bottom, right, top in (path.get_bounds() for path in paths):
+        if top - bottom > _MAX_STROKE_POINTS:
+            continue
+        start, end, level = left - page_left, right - page_left, page_top - (top + bottom) / 2
+        crossed = [
+            word
+            for word in words[bisect_left(tops, level - tallest) : bisect_left(tops, level)]
+            if _STRIKE_LEVEL[0] * word.height < level - word.y < _STRIKE_LEVEL[1] * word.height
+            and start < word.x + word.width / 2 < end
+        ]
+        if crossed:
+            crossed.sort(key=lambda word: word.x)
+            first, last = crossed[0], crossed[-1]
+            if max(abs(first.x - start), abs(last.x + last.width - end)) < first.height / 2:
+                struck += (word.text for word in crossed)
+    return struck

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph
+from vagus.toolbox.documents.blocks import SUPERSCRIPTS, Block, Doubt, Heading, ListItem, Paragraph
 from vagus.toolbox.documents.drawings import parse_part, read_drawing
 from vagus.toolbox.documents.grid import Cell, table_blocks
 from vagus.toolbox.documents.markdown import as_cell_text
@@ -207,7 +207,7 @@ def _is_merged(cell: Any, direction: str) -> bool:
 def _formatted(run: Any, text: str) -> str:
     """Mark the formats that change a text's meaning: 10 to the 3rd is not 103."""
     if value(run, "rPr/vertAlign") == "superscript" and re.fullmatch(r"[-−+]?\d+", text):
-        text = text.translate(str.maketrans("0123456789-−+", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁺"))
+        text = text.translate(SUPERSCRIPTS)
     is_struck = is_on(run, "rPr/strike") or is_on(run, "rPr/dstrike")
     return f"~~{text}~~" if is_struck and text else text
 
