@@ -136,6 +136,8 @@ class _Column:
         if not self.marks or len(units) > 1 or self._first_matching(r"0\d.*|\d{16,}|\+\d{10,}"):
             return None  # ids, postcodes and phone numbers are not for arithmetic
         notes = [f"is in {unit}" for unit in units]
+        if units == {"%"} and (bare := self._first_matching("[^%]*[1-9][^%]*")):
+            notes.append(f"has {bare} with no % sign, which may be a fraction")
         mark = self.marks[0] if len(self.marks) == 1 else known_mark or default_mark
         if self._shapes == ["99999"] and re.search(
             r"(?i)(\b|_)(date|day|due)(\b|_)|日期", self._heading

@@ -15,9 +15,15 @@ from vagus.toolbox.tables import cells, engine
 from vagus.toolbox.tables.columns import ColumnCast, ParseOptions, infer_casts
 from vagus.toolbox.tables.layout import Layout
 from vagus.toolbox.tables.names import deduplicate, quote_identifier, sql_literal
-from vagus.toolbox.tables.notes import Note, grid_notes, has_fractions, layout_notes
+from vagus.toolbox.tables.notes import (
+    Note,
+    delimiter_notes,
+    grid_notes,
+    has_fractions,
+    layout_notes,
+)
 from vagus.toolbox.tables.regions import Region, find_regions
-from vagus.toolbox.tables.totals import unlabelled_total
+from vagus.toolbox.tables.totals import unlabelled_subtotals, unlabelled_total
 from vagus.toolbox.text import decode
 from vagus.toolbox.workbooks.reading import is_workbook
 
@@ -95,12 +101,13 @@ class Converter:
             if name or counts[column]
         }
         names = dict(zip(headings, deduplicate(headings.values()), strict=True))
+        total_labels = [label for labels in layout.totals.labels.values() for label in labels]
         casts = infer_casts(
             self.database,
             {raw[column]: heading for column, heading in headings.items()},
             self.parse_options,
             default_mark="," if sheet.delimiter == ";" else ".",
-            totals=[label for labels in layout.totals.labels.values() for label in labels],
+            totals=total_labels,
             stored_numbers={
                 raw[column]
                 for column in names
@@ -111,6 +118,9 @@ class Converter:
         notes = [*map(Note, sheet.notes), *layout_notes(layout, names)]
         if not layout.total_rows:
             notes += map(Note, unlabelled_total(self.database, file))
+        notes += map(Note, unlabelled_subtotals(self.database, file, total_labels))
+        if sheet.delimiter:
+            notes += delimiter_notes(layout)
         if sheet.grid:
             by_place = {places[column]: name for column, name in names.items()}
             notes += grid_notes(sheet.grid, layout, by_place)

@@ -63,10 +63,20 @@ class Layout:
         self.totals = Totals(len(self._core_columns))
         self.total_rows: set[int] = set()
         self.header_like: list[_Numbered] = []  # rows of data that may begin another table
+        self.overlong_rows: list[int] = []  # they have more cells than the header
+        self._header_length = max(map(len, self.header_rows), default=None)
+        self._label_runs = 0  # how often the first column goes from empty to filled
+        self._unlabelled_rows = 0
+        self._was_labelled = False
 
     def names(self) -> list[str]:
         """Return the name of each column, or "" where the header has none."""
         return [cell_at(self._names, column) for column in range(self.width)]
+
+    def group_column(self) -> int | None:
+        """Return the first column, if it seems to be filled only where a group of rows begins."""
+        is_sparse = self._unlabelled_rows >= max(2, len(self.data_rows) / 4)
+        return self._first_column if is_sparse and self._label_runs > 1 else None
 
     def body(self) -> Iterator[Row]:
         """Yield the rows of data. A row that may be a note is held back until data follows it."""
@@ -109,6 +119,13 @@ class Layout:
                 self.total_rows.add(number)
             elif len(self.header_like) < _MAX_LISTED and self._is_like_header(number, row):
                 self.header_like.append((number, row))
+            if self._header_length and any(row[self._header_length :]):
+                self.overlong_rows.append(number)
+            if number not in self.total_rows:
+                is_labelled = bool(cell_at(row, self._first_column))
+                self._label_runs += is_labelled and not self._was_labelled
+                self._unlabelled_rows += not is_labelled
+                self._was_labelled = is_labelled
             self.data_rows = range(self.data_rows.start, number + 1)
             yield row
 

@@ -62,6 +62,22 @@ def layout_notes(layout: Layout, names: Mapping[int, str]) -> Iterator[Note]:
             f"Rows labelled {_listed(list(map(sql_literal, labels)))} in "
             f"{quote_if_needed(names[column])} look like totals. Leave them out of sums and counts."
         )
+    if (grouping := layout.group_column()) is not None:
+        yield Note(
+            "is often empty. If a value also stands for the empty rows below it, fill it down "
+            "before filtering or grouping",
+            names[grouping],
+        )
+
+
+def delimiter_notes(layout: Layout) -> Iterator[Note]:
+    """Yield a note on the rows of a delimited file that may be split in the wrong places."""
+    if layout.overlong_rows:
+        yield Note(
+            f"The file has more cells than headings in {_row_numbers(layout.overlong_rows)}. If a "
+            "value there has a separator and no quotation marks, it is split, and the values "
+            "after it are in the wrong columns."
+        )
 
 
 def grid_notes(grid: Grid, layout: Layout, names: Mapping[int, str]) -> Iterator[Note]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 _MAX_LABELS = 1000
 _MAX_LABEL_CHARACTERS = 80
 _MAX_LABEL_WORDS = 5
+_MAX_LISTED = 8
+_CELLS_SEARCHED = 20_000  # for subtotals, which show near the top if a table has them
+_MAX_CHANCE_SUM = 20  # a few small numbers, such as 1, 2 and 3, add up by chance
 _TOTAL = re.compile(
     r"(?<![a-z])(?:(?:sub-? ?|sous-|grand)?tota(?:ls?|le|ux|al)|gesamt\w*|\w*summe)(?![a-z])"
     r"|^sum\b|\bsum\W*$|[合总總小累共]\s*[计計]|[汇彙匯][总總]|[总總][和额額]|합계|소계|итого|всего"
@@ -76,11 +79,54 @@ def unlabelled_total(database: "DuckDBPyConnection", file: Path) -> Iterator[str
         for (name, column), (total, terms) in zip(numeric.items(), sums, strict=True):
             if not (value := row[column]) or not math.isclose(total, 2 * value):
                 continue
-            # A few small numbers, such as 1, 2 and 3, add up by chance.
-            if terms > 4 or (terms > 3 and abs(value) > 20) or (terms > 2 and row[0] is None):
+            is_large = abs(value) > _MAX_CHANCE_SUM
+            if terms > 4 or (terms > 3 and is_large) or (terms > 2 and row[0] is None):
                 yield (
                     f"The {which} row looks like a total: its {quote_if_needed(name)}, "
                     f"{engine.to_json_value(value)}, is the sum of the others. If it is one, "
                     "leave it out of sums and counts."
                 )
                 return
+
+
+def unlabelled_subtotals(
+    database: "DuckDBPyConnection", file: Path, labels: Collection[str]
+) -> Iterator[str]:
+    """Yield a note if several rows each have the sum of the group of rows above them.
+
+    Rows with one of `labels` are known to be totals already.
+    """
+    table = database.sql(f"FROM {engine.parquet_sql(file)}")
+    rows = table.limit(_CELLS_SEARCHED // len(table.columns)).fetchall()
+    known = set(labels)
+    totals = {at for at, row in enumerate(rows) if not known.isdisjoint(row)}
+    for column, (name, kind) in enumerate(zip(table.columns, table.types, strict=True)):
+        if str(kind) not in ("BIGINT", "DOUBLE"):
+            continue
+        found = list(_group_sums((row[column] or 0 for row in rows), totals))
+        if len(found) > 1:
+            examples = (
+                " ".join(
+                    [*(c[:40] for c in rows[at][:3] if isinstance(c, str)), f"({rows[at][column]})"]
+                )
+                for at in found[:_MAX_LISTED]
+            )
+            yield (
+                f"Some rows look like subtotals, as their {quote_if_needed(name)} is the sum of "
+                f"the rows just above, such as: {'; '.join(examples)}. If they are, leave them "
+                "out of sums and counts."
+            )
+            return
+
+
+def _group_sums(values: Iterable[float], totals: Collection[int]) -> Iterator[int]:
+    """Yield the position of each value that is the sum of all those since the last total."""
+    running, terms = 0.0, 0
+    for at, value in enumerate(values):
+        if at in totals:
+            running, terms = 0, 0
+        elif terms > 1 and abs(value) > _MAX_CHANCE_SUM and math.isclose(value, running):
+            yield at
+            running, terms = 0, 0
+        else:
+            running, terms = running + value, terms + bool(value)

@@ -1,0 +1,63 @@
+"""Figures that a plain reading gets wrong are read right, or come with a note."""
+
+import random
+
+import pytest
+
+import vagus
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch):
+    folder = tmp_path / "work"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+
+    async def call(tool, **arguments):
+        server = tool.partition("__")[0]
+        async with vagus.Host.from_config({"mcpServers": {server: {"builtin": server}}}) as host:
+            result = await host.call(tool, arguments)
+        assert not result["isError"], result
+        return result["content"][0]["text"]
+
+    return call
+
+
+async def test_a_query_names_what_would_spoil_a_sum(call, tmp_path):
+    chance = random.Random(1)
+    files = {
+        "sums": "line,eur\nGoods,500\nServices,210\nRevenue,710\nWages,300\nRent,90\nCosts,390\n",
+        "groups": "region,city,sales\nNorth,Leeds,10\n,York,21\n,Hull,7\nSouth,Bath,5\n,Hove,16\n",
+        "split": "name,city,amount\nAnn,Leeds,10\nBo,York,1,200\nCy,Bath,30\n",
+        "rates": "item,rate\na,5%\nb,0.07\nc,12%\n",
+        "clean": "item,amount,rate\na,1,0\n"
+        + "".join(f"p{row},{chance.randint(1, 99)},5%\n" for row in range(500)),
+    }
+    for name, text in files.items():
+        (tmp_path / "work" / f"{name}.csv").write_text(text)
+    sql = " UNION ALL BY NAME ".join(f'(FROM "{name}" LIMIT 1)' for name in files)
+    text = await call("tables__query", paths=[f"{name}.csv" for name in files], sql=sql)
+    assert "such as: Revenue (710); Costs (390)." in text
+    assert "[groups: region is often empty." in text
+    assert "[split: The file has more cells than headings in row 3." in text
+    assert "has 0.07 with no % sign" in text
+    assert [line for line in text.splitlines() if "[clean" in line] == ["[clean: rate is in %.]"]
+
+
+@pytest.mark.full
+async def test_raised_and_struck_figures_in_a_pdf(call, tmp_path):
+    import typst
+
+    source = """#set super(typographic: false)
+#table(columns: 2, [Site], [Output], [North], [12], [South], [250#super[1]])
+It has 10#super[6] cells of 10#super[-3] grams. The price is #strike[90] #underline[75] pounds.
+#pagebreak()
+Room 103 of the old building by the harbour holds 10#super[3] boxes of paper.
+"""
+    typst.compile(source.encode(), output=tmp_path / "work" / "lab.pdf")
+    text = await call("files__read_file", path="lab.pdf")
+    assert "| South | 250¹ |" in text
+    assert "10⁶ cells of 10⁻³ grams" in text
+    assert "[In doubt: These words look struck out: 90]" in text
+    assert "Room 103" in text
+    assert "[In doubt: 103 may stand for 10³" in text
