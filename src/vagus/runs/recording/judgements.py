@@ -1,9 +1,10 @@
 """Accounts for the words of a text that depend on the data: directions, ranks and conclusions."""
 
 import re
+from collections import defaultdict
 
 from vagus.runs.recording import vocabulary
-from vagus.runs.recording.figures import literal
+from vagus.runs.recording.figures import find_figures, literal
 from vagus.runs.recording.passage import Reading, Slot, TracedPassage
 from vagus.runs.recording.sources import Quantity, ResultIndex, RowId, current_measures, row_mark
 from vagus.runs.recording.vocabulary import CHANGE, TREND, TRENDS, words_of
@@ -11,6 +12,7 @@ from vagus.runs.recording.vocabulary import CHANGE, TREND, TRENDS, words_of
 MAX_RANKED_ROWS = 1000
 
 _VAGUE_RANK = re.compile(r"(?i)best|worst|strong|weak|[好佳差强弱]")
+_MARK = re.compile(r"[*_!！?？#=~^†‡※【】\u2190-\u2bff]|<(?:b|i|u|em|strong|mark)>")
 
 
 def trace_directions(passage: TracedPassage) -> None:
@@ -165,6 +167,71 @@ def _pick(
     return None
 
 
+def find_marked_rows(passage: TracedPassage, index: ResultIndex) -> None:
+    """Put in doubt the rows that are worded alike but marked differently, as when one is bold."""
+    text = passage.text
+    clauses = {passage.clause(slot.start) for slot in passage.slots if slot.kind == "label"}
+    marked = []
+    for spans in (passage.sentences(), sorted(clauses)):
+        alike: defaultdict[object, defaultdict[RowId, set[str]]] = defaultdict(
+            lambda: defaultdict(set)
+        )
+        for start, end in spans:
+            labels = _row_labels(passage, index, (start, end))
+            if len(labels) != 1 or labels[0].pick:
+                continue
+            rest = "".join(
+                "0" if passage.settled[n] else text[n] for n in range(start, min(end, len(text)))
+            )
+            row = _rows_named(labels[0], index)[0]
+            shape = (
+                row[0],
+                words_of(re.sub("<[^<>]*>", "", rest)),
+                len(passage.slots_in(start, end)),
+            )
+            marks = _MARK.findall(re.sub(r"^\s*\* ", "", rest))
+            alike[shape][row].add("".join(marks))
+            marked += [(alike[shape], start, min(end, len(text)))] if marks else []
+    for rows, start, end in marked:
+        first = next(iter(rows.values()))
+        if any(each != first for each in rows.values()):
+            passage.doubt(start, end)
+
+
+def rules_applied_by_model(
+    passage: TracedPassage, task: str, asked: str, index: ResultIndex
+) -> list[str]:
+    """Return the task's limits and conditions on the data that no reading call took over.
+
+    The text need not show them: every row may have passed, or no warning have been due.
+    """
+    if not any(slot.readings and not slot.fixed for slot in passage.slots):
+        return []
+    rules = [
+        found[0]
+        for found in vocabulary.LIMIT.finditer(task)
+        if not vocabulary.NOT_A_LIMIT.match(task, found.end())
+    ]
+    follows = any(r.code.startswith("trend(") for slot in passage.slots for r in slot.readings)
+    for proviso in vocabulary.PROVISO.findall(task):
+        if TREND.search(proviso):
+            rules += [] if follows else [proviso]
+        elif (
+            words_of(proviso) & index.names
+            or vocabulary.OF_THE_DATA.search(proviso)
+            or any(each in index.texts for each in proviso.split())
+        ):
+            rules.append(proviso)
+    if not follows and not re.search(r"(?i)\b(?:where|having)\b", asked):
+        rules += filter(TREND.search, vocabulary.WHICH_ROWS.findall(task))
+    queried = {n for f in find_figures(asked.replace(",", ", ")) for n in (f.size, f.size / 100)}
+    return [
+        rule.strip()
+        for rule in rules
+        if not any({each.size, each.size * each.unit} & queried for each in find_figures(rule))
+    ]
+
+
 def find_conclusions(passage: TracedPassage, user: str, known: frozenset[str]) -> None:
     """Put in doubt each sentence whose remaining words may say something about the data."""
     text = passage.text
@@ -180,6 +247,7 @@ def find_conclusions(passage: TracedPassage, user: str, known: frozenset[str]) -
         rest = "".join(
             " " if passage.settled[n] else text[n] for n in range(start, min(end, len(text)))
         )
+        shown = "".join("0" if a != b else a for a, b in zip(rest, text[start:end], strict=True))
         slots = passage.slots_in(start, end)
         line_end = text.find("\n", start)
         below = text[line_end + 1 :].partition("\n")[0] if line_end >= 0 else ""
@@ -222,6 +290,9 @@ def find_conclusions(passage: TracedPassage, user: str, known: frozenset[str]) -
         elif sentence[-1] in ".。" and all(slot.fixed for slot in slots):
             is_plain = vocabulary.ABOUT_THE_DOCUMENT.search(sentence) or words_of(rest) <= known
             judged += [] if is_plain or vocabulary.POLITE.search(sentence) else [sentence]
+        if any(slot.readings and not slot.fixed for slot in slots):
+            judged += vocabulary.DRAWING.findall(vocabulary.MARKUP.sub("", shown))
+        judged += vocabulary.ANSWER.findall(shown)
         if judged or _unknown_words(passage, sentence, rest, known, bool(slots)):
             passage.doubt(start, min(end, len(text)))
 

@@ -18,6 +18,7 @@ from vagus.runs.recording.sources import (
     current_measures,
     row_mark,
 )
+from vagus.runs.recording.vocabulary import BY_SIZE, words_of
 
 MAX_SLOTS_IN_A_ROW = 40
 
@@ -47,6 +48,7 @@ class TemplateWriter:
         index: ResultIndex,
         body: MacroBody,
         is_given: Callable[[str], bool],
+        user: str,
     ) -> None:
         self.origins: list[tuple[str, str]] = []
         self.keyed: defaultdict[int, set[int]] = defaultdict(set)
@@ -54,6 +56,7 @@ class TemplateWriter:
         self._index = index
         self._body = body
         self._is_given = is_given
+        self._user = user
         self._looped: set[int] = set()
 
     def code(self) -> str:
@@ -227,7 +230,7 @@ class TemplateWriter:
     ) -> str:
         """Return code for a table's rows in this order, or nothing if no column gives it."""
         as_returned = order == sorted(order)
-        if as_returned and not numbered:
+        if as_returned and not numbered and not self._sorted_by_model(table):
             return table.variable
         shown = [each[0].quantity.code for each in readings]
         measures: defaultdict[str, list[object]] = defaultdict(list)
@@ -249,6 +252,13 @@ class TemplateWriter:
                     reverse = ", reverse=True" if descending else ""
                     return f"sorted({table.variable}, key=lambda row: {code}{reverse})"
         return table.variable if as_returned else ""
+
+    def _sorted_by_model(self, table: ResultTable) -> bool:
+        """Return whether rows were wanted in order of size, which the query gave only by chance."""
+        wanted = BY_SIZE.search(self._user) or BY_SIZE.search(self._passage.text)
+        if not wanted or re.search(r"(?i)order by|sort", table.asked):
+            return False
+        return not words_of(wanted[1] or "") & words_of(" ".join(table.keys))
 
     def _loop_code(self, loop: _Loop) -> str:
         text, body, group = self._passage.text, self._body, loop.groups[0]

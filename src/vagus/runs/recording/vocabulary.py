@@ -100,6 +100,34 @@ COURTESY = _pattern(
 )
 # Words that are neutral in a title, but single out a row that they are said of.
 EMPHASIS = _pattern(r"key highlight\w* headline (?:above|below)(?=__)", "主要 核心 关键 要点")
+# Signs that compare values or draw their size. A tag, an arrow, a quote and a bullet do neither.
+DRAWING = re.compile(
+    r"[≤≥≫≪＜＞↗↘⬆⬇\u2580-\u259f]|<(?![A-Za-z/!-])|(?<![-=])>|[\u25a0-\u25ff]|#{3,}"
+    r"|[(（][-+−][)）]"
+)
+MARKUP = re.compile(r"</?[A-Za-z!][^<>]*>|^[\s>#]*[\u25a0-\u25ff](?= )|^[\s>#]+")
+# What the user asked to depend on the data: a limit that rows must pass, or a condition.
+LIMIT = re.compile(
+    r"(?i)(?:\b(?:above|over|below|under|exceed\w*|(?:more|less|fewer|greater|higher|lower) than"
+    r"|at (?:least|most)|top|bottom)|超过|[大小高低多少]于|不足|至少|[<>≤≥]=?|(?<![提之目以])前)"
+    r" ?[$€£¥￥]?\d(?:[\d,.]*\d)?(?: ?[%万亿千]|[km]\b)?|\d(?:[\d,.]*\d)?[%万亿千]?\w?以[上下]"
+)
+NOT_A_LIMIT = re.compile(
+    r"(?i) ?(?:(?:word|character|sentence|line|page|hour|day|week|month|year)s?\b"
+    r"|个?[字页天周月年])"
+)
+PROVISO = re.compile(r"(?i)(?:\b(?:if|unless)\b|如果|若)(?:[^.,;。，；\n]|[.,](?=\d))*")
+WHICH_ROWS = re.compile(r"(?i)\b(?:that|which|whose|who)(?: \w+){1,3}|\w{2,4}的")
+BY_SIZE = re.compile(
+    r"(?i)\brank|\b(?:high|low|larg|small|bigg|b)est (?:first|to)\b|(?:de|a)scending"
+    r"|\b(?:sort|order)(?:ed)? (?:\w+ ){0,2}by (?!name)(\w+)"
+    r"|[从由][高低大小多少]到|排[名行]|[升降]序"
+)
+ANSWER = re.compile(r"(?i)(?:^|[:：?？])[ *]*(?:yes|no|是|否)[ *.。]*$")
+OF_THE_DATA = _pattern(
+    r"\d+ any\w* negative zero empty missing overdue target budget",
+    "任何 某 负 零 逾期 目标 预算 亏",
+)
 # A sentence with no value in it must be about the document, or else it is about the data.
 ABOUT_THE_DOCUMENT = _pattern(
     r"""report\w* attach\w+ enclosed table chart graph source file pdf follow\w* here below summary

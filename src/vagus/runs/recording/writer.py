@@ -18,7 +18,13 @@ from vagus.macros.files import FORMAT, LIBRARY
 from vagus.runs.recording import vocabulary
 from vagus.runs.recording.browser import describe_element, is_reference
 from vagus.runs.recording.figures import DATE, literal, occurrences
-from vagus.runs.recording.judgements import find_conclusions, trace_directions, trace_ranks
+from vagus.runs.recording.judgements import (
+    find_conclusions,
+    find_marked_rows,
+    rules_applied_by_model,
+    trace_directions,
+    trace_ranks,
+)
 from vagus.runs.recording.parameters import ParameterPlace, find_places, leaves
 from vagus.runs.recording.passage import PassageKind, TracedPassage
 from vagus.runs.recording.program import (
@@ -258,7 +264,9 @@ class MacroWriter:
         if passage.kind in ("prose", "grid"):
             trace_directions(passage)
             trace_ranks(passage, self._index)
-        template = TemplateWriter(passage, self._index, self._body, self._tracer.is_given)
+        template = TemplateWriter(
+            passage, self._index, self._body, self._tracer.is_given, self._user
+        )
         code = template.code()
         for span in passage.kept:  # its figures are still renewed
             passage.settle(*span)
@@ -267,6 +275,9 @@ class MacroWriter:
         if passage.kind not in ("code", "query") and not is_setting and has_data:
             labels = " ".join(origin for _, origin in template.origins if "after “" in origin)
             known = vocabulary.words_of(f"{self._asked} {labels}") | self._index.names
+            if passage.kind == "prose":
+                find_marked_rows(passage, self._index)
+            self._check_rules(passage)
             self._check_other_names(copy.deepcopy(passage), known)
             find_conclusions(passage, self._user, known | vocabulary.words_of(self._user))
         if passage.kind not in ("prose", "grid") or not self._results:
@@ -297,6 +308,14 @@ class MacroWriter:
                 self._stop_if_parameter_changed(place)
         self._check_text_used_whole(passage)
         return code
+
+    def _check_rules(self, passage: TracedPassage) -> None:
+        """Stop on other data if the model, and not a query, applied a rule of the task."""
+        if not self._choices.model_steps & self._call.arguments.keys():
+            rules = rules_applied_by_model(passage, self._task, self._asked, self._index)
+            kept = self._choices.keep
+            unkept = [rule for rule in rules if not any(rule in each for each in kept)]
+            self._stop_if_changed(passage.argument, unkept)
 
     def _check_other_names(self, passage: TracedPassage, known: frozenset[str]) -> None:
         """Distrust the user's words if they call a parameter's value by another name, as 北京."""
