@@ -10,8 +10,8 @@ from vagus.runs.recording.saving import record_macro
 from vagus.runs.recording.steps import RecordingChoices
 from vagus.runs.turns import TurnRequest
 
-OLD = {"Oslo": 7310.25, "Lima": 5120.75, "Pune": 2040.15}
-NEW = {"Oslo": 410.35, "Lima": 9230.45, "Pune": 6150.85}
+OLD = {"Bonn": 7310.25, "Lima": 5120.75, "Pune": 2040.15}
+NEW = {"Bonn": 410.35, "Lima": 9230.45, "Pune": 6150.85}
 TASK = "Mail the totals"
 
 
@@ -44,7 +44,7 @@ async def replay(task, body, sql="select * from sales", keep=()):
             run_id = await run(host, host.run_spec(yes=True))
             choices = RecordingChoices({}, frozenset(), keep, {}, "")
             code = (await record_macro(run_id, await host.runs.state(run_id), choices)).code
-            write_macro("m", code)
+            write_macro("m", code, replace=True)
             await run(host, host.run_spec(yes=True).for_macro("m", {}, code))
             assert sent == [body, body]
             data.update(NEW)
@@ -55,9 +55,9 @@ async def replay(task, body, sql="select * from sales", keep=()):
 @pytest.mark.parametrize(
     ("task", "body"),
     [
-        (TASK, "**Oslo**: 7310.25\nLima: 5120.75\nPune: 2040.15"),
-        (TASK, "Oslo 7310.25, Lima 5120.75, Pune 2040.15*"),
-        (TASK, "Oslo > Lima > Pune"),
+        (TASK, "**Bonn**: 7310.25\nLima: 5120.75\nPune: 2040.15"),
+        (TASK, "Bonn 7310.25, Lima 5120.75, Pune 2040.15*"),
+        (TASK, "Bonn > Lima > Pune"),
         (TASK, "Total 14471.15 █████"),
         (TASK, lines(OLD, "{}: {} (+)")),
         ("Mail the cities above 2000", lines(OLD)),
@@ -88,4 +88,10 @@ async def test_layout_and_limits_that_claim_nothing_are_replayed(task, form, opt
 
 @pytest.mark.parametrize("task", ["Mail the totals, largest first", "把销售额从高到低发给我"])
 async def test_rows_that_came_in_the_wanted_order_by_chance_are_sorted(task):
-    assert await replay(task, lines(OLD)) == ["Lima: 9230.45\nPune: 6150.85\nOslo: 410.35"]
+    assert await replay(task, lines(OLD)) == ["Lima: 9230.45\nPune: 6150.85\nBonn: 410.35"]
+
+
+async def test_a_ranking_that_was_alphabetical_by_chance_follows_the_figures():
+    assert await replay("Mail the cities ranked", "Bonn, Lima, Pune") == ["Lima, Pune, Bonn"]
+    numbered = await replay("Mail the cities", "1. Bonn\n2. Lima\n3. Pune")
+    assert numbered == ["1. Lima\n2. Pune\n3. Bonn"]

@@ -241,7 +241,7 @@ class TemplateWriter:
                 code = each.code.replace(row_mark((table.index, number)), "row")
                 if each.kind == "copy" or code in shown:
                     measures[code].append(each.value)
-            for key in table.keys:
+            for key in () if as_returned else table.keys:  # a ranking may be alphabetical by chance
                 measures[f"row[{literal(key)}]"].append(str(table.rows[number][key]))
         for code in sorted(
             measures, key=lambda code: (code not in shown, isinstance(measures[code][0], str))
