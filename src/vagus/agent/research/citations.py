@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vagus.agent.research.evidence import Passage
-from vagus.agent.research.support import CHINESE, Similarity, Source, Statement, Verdict, judge
+from vagus.agent.research.support import (
+    CHINESE,
+    CitedSource,
+    Similarity,
+    Statement,
+    SupportVerdict,
+    judge,
+)
 from vagus.retrieval.lexical import Analyzer
 
 MIN_UNCITED_OVERLAP = 0.85  # of a claim's words, in a passage that the claim did not cite
@@ -81,7 +88,7 @@ class _Checker:
         self._similarity = similarity
         self._passages = dict(enumerate(passages, 1))
         self._sources = {
-            number: Source(
+            number: CitedSource(
                 self._statement(_PAGE_OR_FILE_DATE.sub("", passage.source)),
                 tuple(map(self._statement, _rows_and_sentences(passage.text))),
             )
@@ -90,15 +97,17 @@ class _Checker:
         self._question = self._statement(question)
         self._labels = _CHINESE if CHINESE.search(question) else _ENGLISH
         self._cited: set[int] = set()
-        self._verdicts: Counter[Verdict] = Counter()
+        self._verdicts: Counter[SupportVerdict] = Counter()
 
     def check(self, draft: str) -> str:
         body = "\n".join(map(self._check_line, draft.strip().splitlines()))
         sources = [
             f"- [{n}] {' '.join(self._passages[n].source.split())}" for n in sorted(self._cited)
         ]
-        tally = self._labels.tally.format(self._verdicts[Verdict.SUPPORTED], self._verdicts.total())
-        if unchecked := self._verdicts[Verdict.NOT_CHECKED]:
+        tally = self._labels.tally.format(
+            self._verdicts[SupportVerdict.SUPPORTED], self._verdicts.total()
+        )
+        if unchecked := self._verdicts[SupportVerdict.NOT_CHECKED]:
             tally += self._labels.unchecked_tally.format(unchecked)
         heading = f"## {self._labels.sources}"
         return "\n\n".join(filter(None, [body, heading, "\n".join(sources), tally]))
@@ -122,27 +131,27 @@ class _Checker:
             return claim.text
         cited = [number for number in dict.fromkeys(named) if number in self._passages]
         verdict = self._judge(claim, cited)
-        if verdict is not Verdict.SUPPORTED and (other := self._find_support(claim)):
-            cited, verdict = [other], Verdict.SUPPORTED
+        if verdict is not SupportVerdict.SUPPORTED and (other := self._find_support(claim)):
+            cited, verdict = [other], SupportVerdict.SUPPORTED
         self._verdicts[verdict] += 1
         self._cited.update(cited)
         if cited != named:
             sentence = f"{claim.text} {''.join(f'[{number}]' for number in cited)}".rstrip()
-        if verdict is Verdict.SUPPORTED:
+        if verdict is SupportVerdict.SUPPORTED:
             return sentence + self._conflict_mark(claim, cited)
-        is_wrong = verdict is Verdict.UNSUPPORTED
+        is_wrong = verdict is SupportVerdict.UNSUPPORTED
         return (
             f"{sentence} **[{self._labels.unsupported if is_wrong else self._labels.not_checked}]**"
         )
 
-    def _judge(self, claim: Statement, cited: list[int]) -> Verdict:
+    def _judge(self, claim: Statement, cited: list[int]) -> SupportVerdict:
         return judge(claim, [self._sources[n] for n in cited], self._question, self._similarity)
 
     def _find_support(self, claim: Statement) -> int | None:
         """Return a passage that has a claim almost word for word, though it was not cited."""
         shared = {n: len(claim.words & source.words) for n, source in self._sources.items()}
         close = (n for n in shared if shared[n] >= max(1, MIN_UNCITED_OVERLAP * len(claim.words)))
-        supporting = (n for n in close if self._judge(claim, [n]) is Verdict.SUPPORTED)
+        supporting = (n for n in close if self._judge(claim, [n]) is SupportVerdict.SUPPORTED)
         return max(supporting, key=shared.__getitem__, default=None)
 
     def _conflict_mark(self, claim: Statement, cited: list[int]) -> str:

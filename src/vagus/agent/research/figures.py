@@ -100,7 +100,7 @@ _ARTICLE = re.compile(r"\b(?:an?|per) (?=year|month|week|day|hour)")
 
 
 @dataclass(frozen=True)
-class Figure:
+class CitedFigure:
     """A number in a text, with its unit."""
 
     value: Decimal
@@ -113,7 +113,7 @@ class Figure:
     def is_year(self) -> bool:
         return not self.measure and self.step == 1 and 1000 <= self.value < 2100
 
-    def restates(self, found: "Figure") -> bool:
+    def restates(self, found: "CitedFigure") -> bool:
         """Return whether this is the figure `found`, perhaps rounded or in another unit."""
         values = [found.value]
         if self.measure and found.measure:
@@ -129,7 +129,7 @@ class Figure:
             for value in values
         )
 
-    def follows_from(self, found: list["Figure"]) -> bool:
+    def follows_from(self, found: list["CitedFigure"]) -> bool:
         """Return whether this could be the sum, difference, ratio or change of a few figures."""
         operands = {
             each.value
@@ -138,13 +138,13 @@ class Figure:
             if self.measure in ("", "percent") or each.measure in ("", self.measure)
         }
         return len(operands) <= _MAX_OPERANDS and any(
-            self.restates(Figure(result))
+            self.restates(CitedFigure(result))
             for a, b in permutations(operands, 2)
             for result in (a + b, a - b, a / b, abs(a / b - 1), sum(operands, Decimal(0)))
         )
 
 
-def find_figures(text: str) -> list[Figure]:
+def find_figures(text: str) -> list[CitedFigure]:
     """Return a text's figures in order."""
     text = _ISO_DATE.sub(r"\1年\2月\3日", unicodedata.normalize("NFKC", text))
     text = _MONTH.sub(lambda found: f"{_month_number(found[0])}月", text).lower()
@@ -162,7 +162,7 @@ def _month_number(name: str) -> int:
     return [month[:3] for month in _MONTHS.split()].index(name[:3]) + 1
 
 
-def _figure(found: re.Match[str]) -> Figure:
+def _figure(found: re.Match[str]) -> CitedFigure:
     number = found["number"]
     value, step = _evaluate(_TOKEN.findall(number))
     unit = (found["unit"] or found["before"] or "").strip().replace("百分之", "%")
@@ -173,7 +173,7 @@ def _figure(found: re.Match[str]) -> Figure:
     is_vague = number in _ORDINALS.split() or (
         not unit and not number[0].isdigit() and (value == 1 or not is_counted)
     )
-    return Figure(-value if found["sign"] else value, step, measure, Decimal(size), is_vague)
+    return CitedFigure(-value if found["sign"] else value, step, measure, Decimal(size), is_vague)
 
 
 def _evaluate(tokens: list[str]) -> tuple[Decimal, Decimal]:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from vagus.agent.research.figures import Figure, find_figures, without_figures
+from vagus.agent.research.figures import CitedFigure, find_figures, without_figures
 from vagus.retrieval.lexical import HAN, Analyzer
 
 Similarity: TypeAlias = Callable[[str, Sequence[str]], list[float] | None]
@@ -31,7 +31,7 @@ _FUNCTION_WORDS = frozenset(
 )
 
 
-class Verdict(Enum):
+class SupportVerdict(Enum):
     SUPPORTED = "supported"
     UNSUPPORTED = "unsupported"
     NOT_CHECKED = "not checked"
@@ -42,7 +42,7 @@ class Statement(Struct, frozen=True):
 
     text: str
     words: frozenset[str]
-    figures: tuple[Figure, ...]
+    figures: tuple[CitedFigure, ...]
 
     @classmethod
     def of(cls, text: str, analyzer: Analyzer) -> "Statement":
@@ -53,11 +53,11 @@ class Statement(Struct, frozen=True):
     def is_chinese(self) -> bool:
         return 2 * sum(not word.isascii() for word in self.words) >= max(1, len(self.words))
 
-    def states(self, figure: Figure) -> bool:
+    def states(self, figure: CitedFigure) -> bool:
         return any(map(figure.restates, self.figures))
 
 
-class Source(Struct, frozen=True):
+class CitedSource(Struct, frozen=True):
     """A passage as sentences or rows. Its title's figures, such as a year, hold for them all."""
 
     title: Statement
@@ -69,15 +69,15 @@ class Source(Struct, frozen=True):
 
 
 def judge(
-    claim: Statement, sources: Sequence[Source], question: Statement, similarity: Similarity
-) -> Verdict:
+    claim: Statement, sources: Sequence[CitedSource], question: Statement, similarity: Similarity
+) -> SupportVerdict:
     """Return what the sources say of a claim."""
     sentences = [each for source in sources for each in source.sentences]
     found = [f for each in (*sentences, *(s.title for s in sources)) for f in each.figures]
     claimed = [figure for figure in claim.figures if not figure.is_vague]
     missing = [figure for figure in claimed if not any(map(figure.restates, found))]
     if not sentences or not all(question.states(f) or f.follows_from(found) for f in missing):
-        return Verdict.UNSUPPORTED
+        return SupportVerdict.UNSUPPORTED
     rows = [each for each in sentences if "|" in each.text]
     from_rows = bool(claimed and rows) and len(_new_words(claim, sources, question)) <= (
         _MAX_WORDS_BESIDE_ROWS
@@ -86,14 +86,14 @@ def judge(
         closeness = [len(claim.words & each.words) / (len(claim.words) or 1) for each in sentences]
         floor = 1e-9
     elif all(each.is_chinese == claim.is_chinese for each in sentences if each.words):
-        return Verdict.NOT_CHECKED if missing else Verdict.UNSUPPORTED
+        return SupportVerdict.NOT_CHECKED if missing else SupportVerdict.UNSUPPORTED
     else:
         # A shared figure would make any two sentences look alike.
         wording, *others = (without_figures(each.text) for each in (claim, *sentences))
         closeness = similarity(wording, others) or [0] * len(sentences)
         needed = MIN_SIMILARITY_WITH_FIGURES if claimed else MIN_SIMILARITY
         if max(closeness) < needed:
-            return Verdict.NOT_CHECKED
+            return SupportVerdict.NOT_CHECKED
         floor = max(closeness) - _CLOSE_SECOND
     related = [
         each
@@ -102,16 +102,18 @@ def judge(
     ]
     closest = sentences[closeness.index(max(closeness))]
     if missing or _is_negated(claim) != _is_negated(closest):
-        return Verdict.NOT_CHECKED
+        return SupportVerdict.NOT_CHECKED
     is_placed = _figures_in_place(claim, related, [source.title for source in sources])
-    return Verdict.SUPPORTED if is_placed else Verdict.NOT_CHECKED
+    return SupportVerdict.SUPPORTED if is_placed else SupportVerdict.NOT_CHECKED
 
 
-def _new_words(claim: Statement, sources: Sequence[Source], question: Statement) -> frozenset[str]:
+def _new_words(
+    claim: Statement, sources: Sequence[CitedSource], question: Statement
+) -> frozenset[str]:
     return claim.words.difference(question.words, *(source.words for source in sources))
 
 
-def _shares_words(claim: Statement, sources: Sequence[Source], question: Statement) -> bool:
+def _shares_words(claim: Statement, sources: Sequence[CitedSource], question: Statement) -> bool:
     """Return whether the sources have enough of the words that the question did not supply."""
     words = frozenset().union(*(source.words for source in sources))
     distinctive = claim.words - question.words or claim.words
