@@ -104,5 +104,6 @@ def test_a_command_cannot_add_a_module_beside_a_servers_script():
 
 def test_an_unknown_outcome_holds_back_the_same_call_in_the_same_reply():
     reply = [call("shop__pay", order=order) for order in ("A17", "A17", "A18")]
+    reply.append(call("shop__pay", order="A17", channel="alipay"))
     assert run([reply], {"shop": SHOP}).status == "paused"
     assert sorted(Path("paid.log").read_text().split()) == ["A17", "A18"]

@@ -49,8 +49,8 @@ async def make_calls(agent: Agent, calls: list[CallState]) -> None:
     """Make the calls of one model reply concurrently, and record their results.
 
     The bundled servers share the user's files, so their calls keep the model's order wherever one
-    of them acts: a test that follows an edit sees the edit. Identical calls that act go one by one
-    on any server, so that an unknown outcome holds back the next.
+    of them acts: a test that follows an edit sees the edit. On any server, a tool's calls that act
+    on the same thing go one by one, so that an unknown outcome holds back the next.
     """
     slots = asyncio.Semaphore(MAX_PARALLEL_CALLS)
     listed = (await agent.run.hub.catalog.load(())).tools
@@ -63,7 +63,9 @@ async def make_calls(agent: Agent, calls: list[CallState]) -> None:
             return acts[earlier.id] or acts[call.id]
         tool = tools.get(call.id)
         once = tool is not None and not (tool.repeatable or tool.is_own)
-        return once and (call.tool, call.arguments) == (earlier.tool, earlier.arguments)
+        return (
+            once and call.tool == earlier.tool and share_a_target(earlier.arguments, call.arguments)
+        )
 
     async def make_in_turn(position: int, call: CallState) -> None:
         try:
