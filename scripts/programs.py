@@ -20,6 +20,7 @@ NPM = [
     "@playwright/mcp@0.0.86",
 ]
 ACP = ["@agentclientprotocol/sdk@2.14.0", "zod@4.6.7"]
+OIDC = ["oidc-provider@9.16.1"]
 PYPI = ["mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19"]
 LANGCHAIN = ["langchain==1.7.1", "langchain-mcp-adapters==0.3.2"]  # it needs an older `mcp`
 SCHEMATHESIS = ["schemathesis==4.32.5"]  # it needs an older `jsonschema-rs`
@@ -40,6 +41,7 @@ def install_all():
     install_conda()
     _once("npm", NPM, _npm)
     _once("acp", ACP, _npm)
+    _once("oidc", OIDC, _npm)
     _once("python", PYPI, _pypi)
     _once("langchain", LANGCHAIN, _pypi)
     _once("schemathesis", SCHEMATHESIS, _pypi)

@@ -1,6 +1,7 @@
 """The `model`, `agent`, `profiles`, `gateway`, `schedules` and `cluster` sections."""
 
 from collections.abc import Mapping
+from ipaddress import ip_network
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -86,6 +87,8 @@ class GatewayConfig(Section, frozen=True, kw_only=True, cache_hash=True):
     public_url: str | None = None  # where clients reach it, if a proxy stands in between
     allowed_hosts: tuple[str, ...] = ()  # further names for the `Host` header
     allowed_origins: tuple[str, ...] = ()  # web pages elsewhere that may call it
+    # Addresses or networks of the proxies whose `X-Forwarded-For` gives a client's address.
+    trusted_proxies: tuple[str, ...] = ()
     max_body_bytes: Count = 16 * 2**20  # of one message from a client
     max_calls: Count = 1000  # in flight, of all callers together
     max_sessions: Count = 10_000  # with open streams and sockets, of all callers together
@@ -94,6 +97,10 @@ class GatewayConfig(Section, frozen=True, kw_only=True, cache_hash=True):
     approval_seconds: Seconds = 300  # for which a call waits for an admin
     drain_seconds: Seconds = 30  # for which calls in flight may go on after a stop signal
     provenance: bool = False  # apply the prompt injection check to each session's calls
+
+    def __post_init__(self) -> None:
+        for each in self.trusted_proxies:
+            ip_network(each, strict=False)
 
 
 class Notification(Section, frozen=True, kw_only=True):

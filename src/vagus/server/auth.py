@@ -87,21 +87,41 @@ class Authenticator:
             caller = _ANONYMOUS
         else:
             caller = await self._identify(scope, headers)
+        caller = replace(caller, address=self.client_address(scope, headers))
         if profile:
             if profile not in config.profiles:
                 raise HttpError(404, f'There is no profile "{profile[:100]}".')
             caller = replace(caller, profiles=(config.profiles[profile],))
         return AuthContext(self, scope, headers, profile, caller)
 
-    async def admit_to_api(self, headers: Headers, console_token: str) -> Caller:
+    async def admit_to_api(self, scope: Scope, console_token: str) -> Caller:
         """Return an API request's caller. It needs a bearer token, whatever `gateway.auth` is."""
+        headers: Headers = dict(scope["headers"])
+        address = self.client_address(scope, headers)
         if token := _bearer_token(headers):
             if hmac.compare_digest(token.encode(), console_token.encode()):
-                return Caller(groups=(ADMIN,))
+                return Caller(groups=(ADMIN,), address=address)
             if caller := await self._authenticate_or_503(token):
-                return caller
+                return replace(caller, address=address)
         advice = "Send a valid key, JWT or console token, as: Authorization: Bearer TOKEN"
         raise HttpError(401, advice, {"WWW-Authenticate": 'Bearer realm="vagus"'})
+
+    def client_address(self, scope: Scope, headers: Headers) -> str:
+        """Return the client's IP address, or "" if it is not known.
+
+        Each proxy appends its peer to `X-Forwarded-For`, so the list is read from its end, for as
+        long as the hops are in `gateway.trustedProxies`. What comes before is the client's word.
+        """
+        address: str = (scope.get("client") or ("",))[0]
+        if b"x-forwarded-for" not in headers:
+            return address
+        proxies = self._host.config.gateway.trusted_proxies
+        lines = [value for name, value in scope["headers"] if name == b"x-forwarded-for"]
+        for hop in reversed(b",".join(lines).decode("latin-1").split(",")):
+            if not _is_within(address, proxies) or not (previous := _address_in(hop)):
+                break
+            address = previous
+        return address
 
     async def authenticate(self, token: str) -> Caller | None:
         """Return the caller whom an API key or a JWT identifies, or None.
@@ -180,6 +200,21 @@ def is_remote(scope: Scope) -> bool:
 @lru_cache(1024)
 def _is_remote_address(name: str) -> bool:
     return _is_ip_address(name) and not is_loopback_host(name)
+
+
+@lru_cache(1024)
+def _is_within(address: str, networks: tuple[str, ...]) -> bool:
+    if not _is_ip_address(address):
+        return False
+    parsed = ipaddress.ip_address(address)
+    parsed = getattr(parsed, "ipv4_mapped", None) or parsed
+    return any(parsed in ipaddress.ip_network(each, strict=False) for each in networks)
+
+
+def _address_in(hop: str) -> str:
+    """Return the IP address in one hop of `X-Forwarded-For`, to which some proxies add a port."""
+    hop = hop.strip().partition("%")[0]
+    return next(filter(_is_ip_address, (hop, _hostname(f"//{hop}"))), "")
 
 
 def _is_ip_address(name: str) -> bool:

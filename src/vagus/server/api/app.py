@@ -59,8 +59,10 @@ async def describe_caller(request: ApiRequest) -> Json:
     config = request.host.config
     return {
         "name": request.caller.name,
+        "display": request.caller.label,
         "groups": request.caller.groups,
         "admin": request.caller.is_admin,
+        "auditor": request.caller.is_auditor,
         "model": config.model.name,
         "profiles": list(config.profiles),
         "version": VERSION,
@@ -111,8 +113,7 @@ class ApiApp:
         self._api.closed = True
 
     async def _serve(self, endpoint: Endpoint, request: Request) -> Response:
-        headers = dict(request.scope["headers"])
-        caller = await self._authenticator.admit_to_api(headers, self._console_token)
+        caller = await self._authenticator.admit_to_api(request.scope, self._console_token)
         arguments = await endpoint.arguments(request)
         if self._api.closing:
             raise HttpError(503, "Vagus is stopping.")

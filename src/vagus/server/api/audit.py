@@ -64,9 +64,11 @@ def _filter(
     request: ApiRequest, hours: int | None, caller: str | None, **equal: str | None
 ) -> Filter:
     if caller not in (None, request.caller.name):
-        request.require_admin()
+        request.require_auditor()
+    if not request.caller.is_auditor:
+        caller = request.caller.name
     since = _ago(hours) if hours else None
-    return Filter(caller=caller or request.visible_caller, since=since, until=None, **equal)
+    return Filter(caller=caller, since=since, until=None, **equal)
 
 
 def _ago(hours: int) -> datetime:

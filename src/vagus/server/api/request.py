@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from starlette.requests import Request
 
 from vagus.background import BackgroundTasks
-from vagus.guard.caller import ADMIN, Caller
+from vagus.guard.caller import ADMIN, AUDITOR, Caller
 from vagus.host import Host
 from vagus.hub.hub import Hub
 from vagus.server.api.conversations import Conversations
@@ -55,6 +55,10 @@ class ApiRequest(Struct, frozen=True):
     def require_admin(self) -> None:
         if not self.caller.is_admin:
             raise HttpError(403, f'Only the "{ADMIN}" group may do this.')
+
+    def require_auditor(self) -> None:
+        if not self.caller.is_auditor:
+            raise HttpError(403, f'Only the "{ADMIN}" and "{AUDITOR}" groups may read this.')
 
     async def find_run(self, run_id: str) -> RunRecord:
         """Return the record of a run that the caller may see, or raise RunNotFound."""
