@@ -2,6 +2,7 @@
 
 A file that a run saves after outside content is marked in the store by a hash of what it holds.
 The mark therefore follows a copy, lasts into later runs, and ends when the user edits the file.
+Its path is kept too, so that its words are recognised in what a script prints.
 """
 
 import asyncio
@@ -11,23 +12,28 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from vagus.guard.destinations import all_values
 from vagus.guard.effects import programs_in
+from vagus.guard.passages import every_fingerprint, fingerprints
 from vagus.guard.project import Project
 from vagus.guard.taint import TaintTracker
 from vagus.guard.tracing import text_of
 from vagus.protocol.result import Json
 from vagus.sandbox.roots import BULKY_FOLDERS
 from vagus.sources.primitive import Primitive
+from vagus.store.database import storable
 from vagus.store.tickets import Tickets
 
 MARK_SECONDS = 10 * 365 * 24 * 3600
 MAX_FILES = 2000  # that are marked at once, or looked up for one call
 MAX_SCANNED = 100_000  # names, in the search for what a server has saved
+MAX_COMPARED_BYTES = 16 << 20  # of the newest marked files, whose words are looked for in a text
 
+_PATH_TICKET = "outside path "
 _HASHED_BYTES = 1 << 20
 _CLOCK_TICK = 0.01  # a file's times come from a coarser clock
 _FILE_NAME = re.compile(r"""[^\s'"`,;:|&<>()=]{1,255}""")
@@ -68,13 +74,27 @@ class OutsideFiles:
         if primitive.outside and not primitive.outside_fields:
             return []  # all of its result is outside content anyway
         paths = reported or await asyncio.to_thread(self._named_in, primitive, arguments, result)
-        return await self.among(paths, taint)
+        found = await self.among(paths, taint)
+        if not (found or reported) and (programs_in(arguments) or not primitive.bundled):
+            return await self.quoted_in(text_of(result.get("content")))
+        return found
+
+    async def quoted_in(self, text: str) -> list[str]:
+        """Return the project's marked files of which a text, such as output, holds a passage."""
+        paths: list[str] = []
+        for folder in self._project.folders:
+            prefix = _PATH_TICKET + storable(f"{folder}{os.sep}")
+            tickets = await self._tickets.starting_with(prefix, MAX_FILES)
+            paths += (ticket.removeprefix(_PATH_TICKET) for ticket in tickets)
+        quoted = await asyncio.to_thread(_quoted, paths, text) if paths else []
+        return [path for path in quoted if await self._is_marked(path)]
 
     async def mark(self, paths: Iterable[str]) -> None:
         """Remember that these files, as they are now, hold outside content."""
         for path in islice(paths, MAX_FILES):
             if digest := await asyncio.to_thread(_digest, path):
                 await self._tickets.issue(digest, MARK_SECONDS)
+                await self._tickets.issue(_PATH_TICKET + storable(path), MARK_SECONDS)
 
     async def mark_unreported(self, taint: TaintTracker) -> None:
         """Mark the project's files that have changed since a server may have saved any."""
@@ -120,11 +140,36 @@ def _changed_since(path: str, since: float | None) -> bool:
     return False
 
 
+def _quoted(paths: Iterable[str], text: str) -> list[str]:
+    wanted, found, room = every_fingerprint(text), [], MAX_COMPARED_BYTES
+    for path in dict.fromkeys(paths):
+        with suppress(OSError):
+            status = Path(path).stat()
+            if (room := room - min(status.st_size, _HASHED_BYTES)) < 0:
+                break
+            if not wanted.isdisjoint(_fingerprints_of(path, status.st_ctime_ns)):
+                found.append(path)
+    return found
+
+
+@lru_cache(MAX_FILES)
+def _fingerprints_of(path: str, _version: int) -> frozenset[int]:
+    start = _start_of(path)
+    return frozenset() if b"\0" in start else fingerprints(start.decode(errors="replace"))
+
+
+def _start_of(path: str) -> bytes:
+    """Return the first bytes of a file, or none if it is no ordinary file."""
+    if not Path(path).is_file():
+        return b""
+    with Path(path).open("rb") as file:
+        return file.read(_HASHED_BYTES)
+
+
 def _digest(path: str) -> str | None:
     """Return a hash of a file's size and start, or None if it is empty or no ordinary file."""
     with suppress(OSError):
-        if (file := Path(path)).is_file() and (size := file.stat().st_size):
-            with file.open("rb") as opened:
-                start = opened.read(_HASHED_BYTES)
+        if start := _start_of(path):
+            size = Path(path).stat().st_size
             return hashlib.sha256(b"outside file %d " % size + start).hexdigest()
     return None

@@ -46,10 +46,10 @@ class Project:
         folder = _real(self.folder, ".")
         return Path(path).relative_to(folder).as_posix() if folder in Path(path).parents else path
 
-    def steers(self, path: Path) -> str | None:
+    def steers(self, path: Path, *, is_link: bool = False) -> str | None:
         """Return why a file steers later runs, as a phrase that follows its name, or else None."""
         root = next((each for each in self.folders if path.is_relative_to(each)), None)
-        return steers(path, root, self.loaded())
+        return steers(path, root, self.loaded(), is_link=is_link)
 
     def loaded(self) -> list[Path]:
         """Return the files and folders that Vagus or a server loads, as `steers` takes them."""

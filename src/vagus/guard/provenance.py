@@ -121,7 +121,7 @@ class _Check:
         for change in changes:
             path, action = change["path"], change["action"]
             what = f"{action} {self._project.show(path)}"
-            if why := self._project.steers(Path(path)):
+            if why := self._project.steers(Path(path), is_link=change.get("link", False)):
                 steering.append(f"{what}, which {why}")
             elif not (
                 (action == "create" and self._project.holds(Path(path)))

@@ -254,8 +254,13 @@ class Run:
         texts = {each.path: "" for each in request.attachments}
         texts |= {each.path: each.text for each in request.documents}
         files, taint = self._context.hub.guard.outside_files, self._context.taint
-        outside = await files.among(filter(None, texts), taint)
-        return [events.OutsideText(source=path, text=texts[path]) for path in outside]
+        paths = await files.among(filter(None, texts), taint)
+        outside = [events.OutsideText(source=path, text=texts[path]) for path in paths]
+        for each in request.documents:
+            is_page = each.name.lower().startswith(("http://", "https://"))
+            if not each.path and (is_page or await files.quoted_in(each.text)):
+                outside.append(events.OutsideText(source=each.name, text=each.text))
+        return outside
 
     async def _work(self) -> str:
         """Go on from the journal until there is an answer."""

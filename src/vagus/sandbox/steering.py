@@ -15,6 +15,7 @@ _GIT = "can make Git run a program"
 _EDITOR = "can make an editor run a program"
 _SHELL = "is run by your shell or its tools"
 _PACKAGES = "is installed code that runs outside the sandbox"
+_LOADED = "is loaded by Vagus or by one of its servers"
 
 # By the name of the file or of any folder above it, in lower case.
 _NAMES = {
@@ -38,18 +39,25 @@ _REASONS = {name: reason for reason, names in _NAMES.items() for name in names.s
 _MARKERS = {"SKILL.md": _INSTRUCTIONS, "pyvenv.cfg": _PACKAGES, "conda-meta": _PACKAGES}
 
 
-def steers(path: Path, root: Path | None = None, loaded: Iterable[Path] = ()) -> str | None:
+def steers(
+    path: Path, root: Path | None = None, loaded: Iterable[Path] = (), *, is_link: bool = False
+) -> str | None:
     """Return why a file steers later runs, as a phrase that follows its name, or else None.
 
     `path` is absolute, and need not exist. The folders from `root` upwards are not judged, as a
     project may itself lie in `.claude/worktrees`. `loaded` lists further files and folders, such
     as those that configured servers load. There, a name such as `*.py` stands for every module
-    that a script could import from that folder.
+    that a script could import from that folder. A link is judged by what could come to lie behind
+    it: a package, or a file that is loaded through it.
     """
     loaded = tuple(loaded)
+    if is_link and any(
+        each.is_relative_to(path) or _is_part_of(path / "__init__.py", each) for each in loaded
+    ):
+        return _LOADED
     for spelling in dict.fromkeys((path, Path(os.path.realpath(path)))):
         if any(_is_part_of(spelling, each) for each in loaded):
-            return "is loaded by Vagus or by one of its servers"
+            return _LOADED
         for step in (spelling, *spelling.parents):
             if step == root:
                 break

@@ -31,6 +31,15 @@ class Tickets:
         statement = f"SELECT 1 {_VALID}"
         return bool(await execute(self._database, "look", statement, digest, clock.now()))
 
+    async def starting_with(self, prefix: str, limit: int) -> list[str]:
+        """Return the valid tickets that start with a prefix, those that last longest first."""
+        statement = (
+            "SELECT digest FROM tickets WHERE substr(digest, 1, ?) = ? AND expires > ?"
+            " ORDER BY expires DESC LIMIT ?"
+        )
+        values = (len(prefix), prefix, clock.now(), limit)
+        return [row[0] for row in await execute(self._database, "look", statement, *values)]
+
     async def redeem(self, digest: str) -> bool:
         """Use up a ticket. Returns True only to the first caller, and only if it is valid."""
         statement = f"DELETE {_VALID} RETURNING 1"

@@ -28,6 +28,7 @@ class FileChange(msgspec.Struct, frozen=True, omit_defaults=True):
     path: str  # absolute
     action: Literal["create", "replace", "delete"]
     diff: list[str] = []
+    link: bool = False  # whether it becomes a symbolic link
 
 
 class PreviewEnded(Exception):

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import os.path
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -34,7 +35,8 @@ async def message_of(prompt: Sequence[object]) -> TurnRequest:
             case schema.EmbeddedResourceContentBlock(resource=resource):
                 texts.append(_name(resource.uri))
                 if isinstance(resource, schema.TextResourceContents):
-                    attached.append(AttachedText(_name(resource.uri), resource.text))
+                    name, path = _name(resource.uri), _path(resource.uri)
+                    attached.append(AttachedText(name, resource.text, path))
                 else:
                     attached.append(await _attach(resource.uri, resource.blob))
             case _:
@@ -47,9 +49,15 @@ async def message_of(prompt: Sequence[object]) -> TurnRequest:
 
 async def _attach(uri: str, data: str) -> Attached:
     try:
-        return await attach_bytes(_name(uri), base64.b64decode(data))
+        return replace(await attach_bytes(_name(uri), base64.b64decode(data)), path=_path(uri))
     except binascii.Error:
         raise ConfigError(f"Cannot attach {_name(uri)}: its data is not base64.") from None
+
+
+def _path(uri: str) -> str:
+    """Return the real path of the file that a URI names, or nothing if it names no file."""
+    path = url2pathname(urlsplit(uri).path) if uri.startswith("file:///") else ""
+    return os.path.realpath(path) if path and "\0" not in path else ""
 
 
 def _name(uri: str) -> str:

@@ -123,7 +123,8 @@ class Checkpoints:
         if not cached and (change.before or path.name == CACHE_SIGN):
             return True
         root = next((each for each in self._folders if path.is_relative_to(each)), None)
-        return steers(path, root, review.loaded) is not None
+        is_link = bool(change.after and change.after.is_link)
+        return steers(path, root, review.loaded, is_link=is_link) is not None
 
     def record(
         self,
@@ -228,7 +229,9 @@ class Checkpoints:
             if after is None:
                 described.append(FileChange(_text(path), "delete", diff))
             else:
-                described.append(FileChange(_text(path), "replace" if before else "create", diff))
+                described.append(
+                    FileChange(_text(path), "replace" if before else "create", diff, after.is_link)
+                )
         return described
 
     def names(self, paths: Iterable[str | Path]) -> str:

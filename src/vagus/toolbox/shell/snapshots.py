@@ -50,6 +50,10 @@ class Version(NamedTuple):
         return stat.S_ISDIR(self.mode)
 
     @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+    @property
     def is_saved(self) -> bool:
         return not self.digest.startswith(_UNSAVED)
 
