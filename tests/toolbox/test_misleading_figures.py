@@ -61,3 +61,13 @@ Room 103 of the old building by the harbour holds 10#super[3] boxes of paper.
     assert "[In doubt: These words look struck out: 90]" in text
     assert "Room 103" in text
     assert "[In doubt: 103 may stand for 10³" in text
+
+
+async def test_figures_with_units_are_multiplied_out_or_named(call, tmp_path):
+    rows = "shop,sales,price,weight\na,1.2万,$9,12 kg\nb,3亿元,€120,900 g\nc,-800,$30,7 kg\n"
+    (tmp_path / "work" / "shops.csv").write_text(rows, encoding="utf-8")
+    sql = "SELECT sum(sales)::BIGINT, max(price), max(weight) FROM shops"
+    text = await call("tables__query", paths=["shops.csv"], sql=sql)
+    assert "300011200" in text
+    assert "price is text, with units as in '$30', '€120'" in text
+    assert "weight is text, with units as in '12 kg', '900 g'" in text

@@ -83,3 +83,19 @@ async def test_a_report_with_shaded_rows_is_read_back_as_one_table(tmp_path, cou
     assert {each.rows[0] for each in found} == {("Part", "Units")}
     assert [row for each in found for row in each.rows[1:]] == rows
     assert [each.continued for each in found] == [False] + [True] * (len(found) - 1)
+
+
+@pytest.mark.parametrize("names", [("Oslo", "New York"), ("北京", "广州市天河区", "深圳")])
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_short_table_under_a_ruled_title_is_read_whole_and_alone(tmp_path, names, width):
+    from vagus.toolbox.reports import markdown, pdf
+
+    rows = [("City", "Sales", "Orders"), *((name, "47,325", "912") for name in (*names, "Total"))]
+    rows = [row[: width + 1] for row in rows]
+    lines = ["|".join(("", *row, "")) for row in (rows[0], ["--:"] * (width + 1), *rows[1:])]
+    sentence = "Sales rose in most places this month, as the table shows."
+    text = "\n".join(["# Report", sentence, "## Cities", *lines, "", "That is all."])
+    (tmp_path / "a.pdf").write_bytes(pdf.render(markdown.parse(text, None)))
+    blocks = read_document(tmp_path / "a.pdf")
+    assert [block for block in blocks if isinstance(block, Table)] == [Table(tuple(rows), 1)]
+    assert as_markdown(blocks).count(sentence) == 1

@@ -4,6 +4,7 @@ No one method finds them all. LiteParse's guess is tried against the alignment o
 against any grid that is drawn. A reading wins if it loses no text and gives more figures a cell.
 """
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ _MAX_LOSS = 0.02  # of the letters in the blocks that a table replaces
 _MAX_REPEATED = 0.1  # of its own phrases, which other blocks have too
 _MIN_GUTTER = 0.6  # in heights of the text. A narrower gap is a space between words.
 _MIN_FILLED = 0.3  # of a grid's cells. Emptier grids are charts and ornaments.
+_SENTENCE = re.compile(r"(\S+ ){4}\S+[.:]$|[，。]")
+_COMPARED_LETTERS = 10  # of a line, which a table may have cut into cells
 
 
 @dataclass(frozen=True)
@@ -134,9 +137,32 @@ def with_aligned_tables(placed: list[Placed], texts: list[TextBox], number: int)
                 is_better = gain > 0 or len(rows[0]) + is_whole > max(widths)
             else:
                 is_better = _has_figures_in_columns(rows)
-            if is_better and len(inside) > _MIN_FILLED * len(rows) * len(rows[0]):
+            if len(inside) <= _MIN_FILLED * len(rows) * len(rows[0]):
+                continue
+            if prose := _prose_taken_for_rows(covered, box, texts):
+                above = Placed(
+                    Paragraph("\n".join(t.text for t in prose), number), Box.around(prose)
+                )
+                placed = _substitute(placed, [table], box, texts, above)
+            elif is_better:
                 placed = _substitute(placed, [table], box, texts)
     return placed
+
+
+def _prose_taken_for_rows(covered: list[Placed], box: Box, texts: list[TextBox]) -> list[TextBox]:
+    """Return the lines above `box` that a guessed table took in, if they hold a sentence.
+
+    That happens where a rule under a heading looks like the table's top.
+    """
+    tables = [each for each in covered if isinstance(each.block, Table)]
+    taken = letters("".join(each.text for each in tables))
+    above = [
+        text
+        for text in _within(tables, texts)
+        if text.bottom <= box.top and letters(text.text)[:_COMPARED_LETTERS] in taken
+    ]
+    are_lines = all(text.left <= box.left + (text.bottom - text.top) for text in above)
+    return above if are_lines and any(_SENTENCE.search(text.text) for text in above) else []
 
 
 def _has_figures_in_columns(rows: list[list[str]]) -> bool:
@@ -198,14 +224,14 @@ def _read_grid(grid: Any, number: int) -> list[Block]:
 
 
 def _substitute(
-    placed: list[Placed], blocks: list[Block], box: Box, texts: list[TextBox]
+    placed: list[Placed], blocks: list[Block], box: Box, texts: list[TextBox], *above: Placed
 ) -> list[Placed]:
     """Put a table's blocks in place of those under it, unless that loses text or structure."""
     covered = [each for each in placed if box.overlaps(each.box)]
     if not covered or not blocks or not isinstance(blocks[-1], Table):
         return placed
     has_header = any(each.has_header for each in covered)
-    new = [Placed(block, box, has_header) for block in blocks]
+    new = [*above, *(Placed(block, box, has_header) for block in blocks)]
     # A paragraph that was run together with the table keeps its own lines.
     prose = _within([each for each in covered if not isinstance(each.block, Table)], texts)
     beside = [text for text in prose if not box.holds_centre(Box.around([text]))]
@@ -214,6 +240,9 @@ def _substitute(
             paragraph = Paragraph(" ".join(text.text for text in part), blocks[-1].page)
             new.insert(0 if is_above else len(new), Placed(paragraph, Box.around(part)))
     before = Counter(letters("".join(text.text for text in _within(covered, texts))))
+    # A guessed table's box may reach over other blocks, whose text is not at stake.
+    others = [each for each in placed if each not in covered and not isinstance(each.block, Table)]
+    before -= Counter(letters("".join(t.text for t in _within(others, _within(covered, texts)))))
     after = Counter(letters("".join(each.text for each in new)))
     loses_text = (before - after).total() > _MAX_LOSS * before.total()
     inside = _within(new, texts)

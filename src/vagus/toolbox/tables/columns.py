@@ -25,6 +25,10 @@ _AMOUNT_HEADING = re.compile(
     r"|quantity|hours|[额价费率量]"
 )
 _UNIT = r"[$€£¥￥%元]"
+_SCALES = {"万亿": 12, "亿": 8, "千万": 7, "百万": 6, "万": 4, "千": 3}  # powers of ten
+_SCALE = f"({'|'.join(_SCALES)})"
+# A figure with any other unit, such as "12 kg", "USD 5" or "3.5M".
+_QUANTITY = r"([A-Z]{3} |[A-Z]{0,2}[$€£¥￥] ?)?[-+]?\d[\d., ]*(\pL{1,8}[²³.]?|[$€£¥￥%])?"
 _DIGIT_SEPARATORS = " '’\xa0\u202f"
 _NUMBER = {
     mark: re.compile(
@@ -157,6 +161,12 @@ class _Column:
         is_integer = not any(
             re.search(f"[{mark}eE]|(9\\D?){{19}}", shape) for shape in self._number_shapes
         )
+        if self._any_shape_has(_SCALE):
+            example = self._first_matching(f".*{_SCALE}.*")
+            notes.append(f"has figures such as {example}, which are multiplied out")
+            powers = " ".join(f"WHEN '{word}' THEN 'e{power}'" for word, power in _SCALES.items())
+            power = f"CASE regexp_extract({self._value}, '{_SCALE}') {powers} ELSE '' END"
+            return ColumnCast(f"CAST({digits} || {power} AS DOUBLE)", " and ".join(notes))
         sql = f"CAST({digits} AS {'BIGINT' if is_integer else self._fraction_type(mark)})"
         if not units and (as_labels := self._as_labels(sql, mark, notes)):
             return as_labels
@@ -266,7 +276,25 @@ class _Column:
             [(share,)] = self._database.execute(f"SELECT avg({is_value}::INT) FROM raw").fetchall()
             if share and share > 0.6 and (outlier := self._first_where(f"NOT {is_value}")):
                 return ColumnCast(self._name, f"is text because of {outlier[:40]!r}. Use TRY_CAST")
+        if self._any_shape_has("9") and (units := self._examples_of_units()):
+            advice = "Take each figure out and convert it before you compare, sort or add"
+            return ColumnCast(self._name, f"is text, with units as in {units}. {advice}")
         return ColumnCast(self._name)
+
+    def _examples_of_units(self) -> str:
+        """Return a value for each of a few units, if most values are figures and some have one."""
+        if _LABEL_HEADING.search(self._heading):
+            return ""
+        is_quantity = f"regexp_full_match({self._value}, {sql_literal(_QUANTITY)})"
+        [(share,)] = self._database.execute(f"SELECT avg({is_quantity}::INT) FROM raw").fetchall()
+        if not share or share <= 0.6:
+            return ""
+        unit = rf"regexp_replace({self._name}, '[-+\d., ]', '', 'g')"
+        examples = self._database.execute(
+            f"SELECT min({self._name}) FROM raw WHERE {is_quantity} AND {unit} <> '' "
+            f"GROUP BY {unit} ORDER BY count(*) DESC, 1 LIMIT 4"
+        ).fetchall()
+        return ", ".join(sql_literal(example) for (example,) in examples)
 
     def _any_shape_has(self, pattern: str) -> bool:
         return any(re.search(pattern, shape) for shape in self._shapes)
@@ -285,4 +313,5 @@ class _Column:
 def _normalize_number(shape: str) -> str:
     """Strip the unit from a number's shape, and rewrite an accountant's (9) or 9- as -9."""
     shape = re.sub(rf"^([-+−(]?){_UNIT}\s?|\s?{_UNIT}$", r"\1", shape).replace("−", "-")
+    shape = re.sub(rf"(?<=9) ?{_SCALE}$", "", shape)
     return re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", shape)
