@@ -21,6 +21,7 @@ NPM = [
 ]
 ACP = ["@agentclientprotocol/sdk@2.14.0", "zod@4.6.7"]
 OIDC = ["oidc-provider@9.16.1"]
+CONSOLE = ["@biomejs/biome@2.6.12", "axe-core@4.14.1", "typescript@7.1.2"]
 PYPI = ["mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19"]
 LANGCHAIN = ["langchain==1.7.1", "langchain-mcp-adapters==0.3.2"]  # it needs an older `mcp`
 SCHEMATHESIS = ["schemathesis==4.32.5"]  # it needs an older `jsonschema-rs`
@@ -28,6 +29,7 @@ SCHEMATHESIS = ["schemathesis==4.32.5"]  # it needs an older `jsonschema-rs`
 DEBIAN = {
     "bubblewrap": "/usr/bin/bwrap",
     "chromium": "/usr/bin/chromium",
+    "firefox-esr": "/usr/bin/firefox-esr",
     "fonts-noto-cjk": "/usr/share/fonts/opentype/noto/NotoSansCJK-Regular.ttc",
     "gdal-bin": "/usr/bin/gdaldem",
     "libreoffice-calc-nogui": "/usr/lib/libreoffice/program/libsclo.so",
@@ -42,6 +44,7 @@ def install_all():
     _once("npm", NPM, _npm)
     _once("acp", ACP, _npm)
     _once("oidc", OIDC, _npm)
+    install_console_checks()
     _once("python", PYPI, _pypi)
     _once("langchain", LANGCHAIN, _pypi)
     _once("schemathesis", SCHEMATHESIS, _pypi)
@@ -49,6 +52,10 @@ def install_all():
 
 def install_conda():
     _once("conda", CONDA, _conda)
+
+
+def install_console_checks():
+    _once("console", CONSOLE, _npm)
 
 
 def install_debian():

@@ -14,6 +14,7 @@ from vagus.store.definitions import Definitions
 from vagus.store.journal import Journal
 from vagus.store.keys import Keys
 from vagus.store.migrations import REVISIONS
+from vagus.store.replies import Replies
 from vagus.store.schedules import Schedules
 from vagus.store.sqlite import Sqlite
 from vagus.store.tickets import Tickets
@@ -31,6 +32,7 @@ class Store:
         self.approvals = RememberedApprovals(database)
         self.definitions = Definitions(database)
         self.keys = Keys(database)
+        self.replies = Replies(database)
         self.tickets = Tickets(database)
         self.schedules = Schedules(database)
 

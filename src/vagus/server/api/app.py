@@ -18,7 +18,18 @@ from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
 from vagus.protocol.result import Json
 from vagus.runs.inbox import GroupsChanged, NotApprover, NotWaiting
-from vagus.server.api import approvals, audit, completions, macros, runs, schedules, servers, tools
+from vagus.server.api import (
+    approvals,
+    audit,
+    completions,
+    idempotency,
+    macros,
+    runs,
+    schedules,
+    servers,
+    tools,
+)
+from vagus.server.api.codes import Coded, coded
 from vagus.server.api.endpoints import Cause, Endpoint, Endpoints, Failure, json_response
 from vagus.server.api.openapi import api_document
 from vagus.server.api.request import ApiRequest, ApiState
@@ -35,6 +46,7 @@ _MEDIA_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
     ".js": "text/javascript",
+    ".json": "application/json",
     ".svg": "image/svg+xml",
 }
 _HEADERS = {
@@ -117,7 +129,20 @@ class ApiApp:
         arguments = await endpoint.arguments(request)
         if self._api.closing:
             raise HttpError(503, "Vagus is stopping.")
-        result = await endpoint.function(ApiRequest(self._api, caller, request), **arguments)
+        act = partial(self._act, endpoint, ApiRequest(self._api, caller, request), arguments)
+        key = request.headers.get(idempotency.HEADER)
+        if key is None or endpoint.method == "GET":
+            return await act()
+        asked = [endpoint.method, endpoint.path, arguments]
+        return await idempotency.respond_once(
+            self._api.host.store.replies, caller.name, key, asked, act
+        )
+
+    async def _act(self, endpoint: Endpoint, request: ApiRequest, arguments: Json) -> Response:
+        try:
+            result = await endpoint.function(request, **arguments)
+        except (VagusError, HttpError) as error:
+            return self._refuse(request.http, error)
         return result if isinstance(result, Response) else json_response(result)
 
     def _refuse(self, request: Request, error: Exception) -> Response:
@@ -139,7 +164,9 @@ class ApiApp:
                 status, headers = 429, {"Retry-After": str(math.ceil(error.retry_after))}
             case StoreError():
                 status = 503
-        cause = Cause(self._api.host.config.secrets.mask(message), HTTPStatus(status).name.lower())
+        message, kind = self._api.host.config.secrets.mask(message), HTTPStatus(status).name.lower()
+        found = coded(message) or Coded(kind, {})
+        cause = Cause(message, kind, found.code, found.params)
         response = json_response(Failure(cause), status)
         response.headers.update(headers or {})
         return response

@@ -12,6 +12,7 @@ from vagus.protocol.result import Json
 from vagus.runs.diffs import preview_diff
 from vagus.runs.elicitations import Form
 from vagus.runs.inbox import InboxItem
+from vagus.server.api.codes import Coded, coded
 from vagus.server.api.endpoints import Endpoints, Name
 from vagus.server.api.request import ApiRequest
 from vagus.server.api.runs import Turn
@@ -27,6 +28,7 @@ class Approval(Struct, kw_only=True):
     tool: str
     arguments: Json
     reason: str
+    coded: Coded | None  # the reason
     diff: list[str]
     firm: bool  # it cannot be approved for good
     may_approve: bool
@@ -89,6 +91,7 @@ async def _describe(request: ApiRequest, item: InboxItem) -> Approval:
         tool=approval.tool,
         arguments=approval.arguments,
         reason=approval.reason,
+        coded=coded(approval.reason),
         diff=config.secrets.mask(diff),
         firm=approval.firm,
         may_approve=item.may_approve,

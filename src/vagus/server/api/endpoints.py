@@ -14,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from vagus.protocol.wire.messages import MAX_DEPTH, is_too_deep
+from vagus.server.api.codes import Coded
 from vagus.server.http import HttpError, Receive, Scope, Transmit
 
 MAX_BODY_BYTES = 32 * 2**20
@@ -31,6 +32,8 @@ Value = TypeVar("Value")
 class Cause(Struct):
     message: str
     type: str  # the status in words, such as not_found
+    code: str  # of the message, or else as `type`
+    params: dict[str, str | Coded]
 
 
 class Failure(Struct):

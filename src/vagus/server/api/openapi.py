@@ -10,10 +10,17 @@ import msgspec
 
 from vagus.events import Event
 from vagus.protocol.result import Json
+from vagus.server.api import idempotency
 from vagus.server.api.endpoints import Endpoint, EventStream, Failure
 from vagus.version import VERSION
 
 _SCHEMAS = "#/components/schemas/"
+_IDEMPOTENCY_KEY = {
+    "name": idempotency.HEADER,
+    "in": "header",
+    "description": "A random value. A request that repeats it gets the first reply again.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": idempotency.MAX_KEY_CHARACTERS},
+}
 
 
 def api_document(endpoints: Sequence[Endpoint]) -> Json:
@@ -34,7 +41,7 @@ def api_document(endpoints: Sequence[Endpoint]) -> Json:
         for shape in get_args(endpoint.returns) if is_union else [endpoint.returns]:
             is_stream = shape is EventStream
             content |= {"text/event-stream": {}} if is_stream else _json(schema(shape))
-        operation = {
+        operation: Json = {
             "operationId": function.__name__,
             "summary": function.__doc__,
             "tags": [function.__module__.rpartition(".")[2]],
@@ -52,6 +59,8 @@ def api_document(endpoints: Sequence[Endpoint]) -> Json:
                 "default": {"description": "Refused", "content": _json(schema(Failure))},
             },
         }
+        if endpoint.method != "GET":
+            operation["parameters"] = [*operation["parameters"], _IDEMPOTENCY_KEY]
         if endpoint.body:
             operation["requestBody"] = {"content": _json(schema(endpoint.body.annotation))}
         paths[path][endpoint.method.lower()] = operation

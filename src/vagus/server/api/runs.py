@@ -12,6 +12,7 @@ from vagus.events import Attachment, RunFinished, Usage
 from vagus.runs.inbox import require_same_groups
 from vagus.runs.service import LiveStatus, RunService
 from vagus.runs.turns import Prompt, TurnRequest
+from vagus.server.api.codes import Coded, coded, with_code
 from vagus.server.api.endpoints import (
     HEARTBEAT,
     Endpoints,
@@ -83,6 +84,7 @@ class Summary(Struct):
 class Detail(Summary):
     answer: str
     reason: str  # why it failed or paused
+    coded: Coded | None  # the reason
 
 
 class RunPage(Struct):
@@ -125,7 +127,7 @@ async def read_run(request: ApiRequest, run_id: Name) -> Detail:
     record = await request.find_run(run_id)
     ending = await request.host.runs.ending(record) or RunFinished(record.id, "paused")
     summary = asdict(await _summary(request.host.runs, record))
-    return Detail(**summary, answer=ending.answer, reason=ending.reason)
+    return Detail(**summary, answer=ending.answer, reason=ending.reason, coded=coded(ending.reason))
 
 
 @endpoints.add("GET", "/v1/runs/{run_id}/events")
@@ -137,7 +139,7 @@ async def follow_run(request: ApiRequest, run_id: Name, after: Position = 0) -> 
 
     async def chunks() -> AsyncIterator[bytes]:
         async for entries in request.follow(record.id, after):
-            yield b"".join(server_event(each.event, each.seq) for each in entries) or HEARTBEAT
+            yield b"".join(server_event(with_code(it.event), it.seq) for it in entries) or HEARTBEAT
 
     return EventStream(chunks())
 

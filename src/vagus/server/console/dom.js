@@ -2,6 +2,7 @@
 
 const SHAPES = new Set(["svg", "path", "rect", "line", "title"]);
 
+/** @type {Record<string, string>} */
 const ICONS = {
   chat: "M4 5h16v11H10l-4 4v-4H4z",
   approvals: "M12 3l8 3v6c0 4-3 8-8 9-5-1-8-5-8-9V6zM9 12l2 2 4-4",
@@ -10,6 +11,9 @@ const ICONS = {
   macros: "M17 3l3 3-3 3M20 6H8a4 4 0 0 0-4 4v1M7 21l-3-3 3-3M4 18h12a4 4 0 0 0 4-4v-1",
   schedules: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M12 7v5l3 2",
   audit: "M4 20h16M7 16v-5M12 16V5M17 16V9",
+  accounts:
+    "M10 14a4 4 0 0 0 6 0l3-3a4 4 0 0 0-6-6l-1 1M14 10a4 4 0 0 0-6 0l-3 3a4 4 0 0 0 6 6l1-1",
+  admin: "M8 11a4 4 0 1 0 0 8 4 4 0 0 0 0-8M11 12l9-8M17 7l3 3",
   plus: "M12 5v14M5 12h14",
   send: "M12 19V5M6 11l6-6 6 6",
   stop: "M7 7h10v10H7z",
@@ -22,7 +26,25 @@ const ICONS = {
   settings: "M4 7h8M16 7h4M4 17h4M12 17h8M14 4v6M10 14v6",
 };
 
-/** `h("a.big.red", {href, onclick}, ...children)`. False and null are left out everywhere. */
+/**
+ * @typedef {unknown} Child A node, a text, a number or an array of them. False and null are left out.
+ * @typedef {Record<string, any>} Attributes
+ */
+
+/**
+ * The element that a selector such as "input.wide" makes.
+ * @template {string} S
+ * @typedef {S extends keyof HTMLElementTagNameMap ? HTMLElementTagNameMap[S]
+ *   : S extends `${infer Tag extends keyof HTMLElementTagNameMap}.${string}`
+ *   ? HTMLElementTagNameMap[Tag] : HTMLElement} ElementFor
+ */
+
+/**
+ * `h("a.big.red", {href, onclick}, ...children)`. False and null are left out everywhere.
+ * @template {string} S
+ * @param {S} selector
+ * @param {Child[]} children
+ */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = SHAPES.has(tag)
@@ -30,26 +52,35 @@ export function h(selector, ...children) {
     : document.createElement(tag);
   if (classes.length) node.classList.add(...classes);
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
-  for (const [name, value] of Object.entries(attributes)) {
+  for (const [name, value] of Object.entries(/** @type {Attributes} */ (attributes))) {
     if (!isGiven(value)) continue;
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (name === "style") Object.assign(node.style, value);
-    else if (name === "value") node.value = value;
+    else if (name === "value") Object.assign(node, { value });
     else node.setAttribute(name, value === true ? "" : value);
   }
-  return fill(node, children);
+  return /** @type {ElementFor<S>} */ (fill(node, children));
 }
 
+/**
+ * Replace a node's children.
+ * @template {Element} E
+ * @param {E} node
+ * @param {Child[]} children
+ */
 export function fill(node, ...children) {
   node.replaceChildren();
-  for (const child of children.flat(Infinity)) if (isGiven(child)) node.append(child);
+  for (const child of children.flat(Infinity))
+    if (isGiven(child)) node.append(child instanceof Node ? child : String(child));
   return node;
 }
 
+/** @param {unknown} value */
 function isGiven(value) {
   return value !== null && value !== undefined && value !== false;
 }
 
+/** @param {string} name */
 export function icon(name) {
   return h(
     "svg.icon",
@@ -58,7 +89,7 @@ export function icon(name) {
   );
 }
 
-/** Only web and mail addresses become links. */
+/** Only web and mail addresses become links. @param {string} address @param {Child[]} children */
 export function link(address, ...children) {
   if (!/^(https?:\/\/|mailto:)/i.test(address)) return h("span", children);
   return h("a", { href: address, title: address, target: "_blank", rel: "noreferrer" }, children);
@@ -66,8 +97,18 @@ export function link(address, ...children) {
 
 /** What is typed outlasts a reload of its tab. `set` says whether there was room. */
 export const drafts = {
-  get: (key) => JSON.parse(sessionStorage.getItem(`draft ${key}`)),
+  /** @param {string} key */
+  get: (key) => JSON.parse(sessionStorage.getItem(`draft ${key}`) ?? "null"),
+  /** @param {string} key */
   drop: (key) => sessionStorage.removeItem(`draft ${key}`),
+  /** Drop them all, unless they are this user's. @param {string} user */
+  keepFor(user) {
+    if (this.get("owner") === user) return;
+    for (const name of Object.keys(sessionStorage))
+      if (name.startsWith("draft ")) sessionStorage.removeItem(name);
+    this.set("owner", user);
+  },
+  /** @param {string} key @param {unknown} value */
   set(key, value) {
     try {
       sessionStorage.setItem(`draft ${key}`, JSON.stringify(value));

@@ -1,7 +1,7 @@
 // The frame and the router. All that a page needs to be rebuilt is in its address.
 
 import { changed, get, me, poll } from "./api.js";
-import { fill, h, icon } from "./dom.js";
+import { drafts, fill, h, icon } from "./dom.js";
 import { approvals } from "./pages/approvals.js";
 import { audit } from "./pages/audit.js";
 import { chat } from "./pages/chat.js";
@@ -152,6 +152,7 @@ const entrance = await signIn();
 fill(document.body, entrance ?? frame(), h("div.toasts", { "aria-live": "polite" }));
 addEventListener("hashchange", entrance ? () => location.reload() : route);
 if (!entrance) {
+  drafts.keepFor(me.name);
   route();
   poll(refreshFrame, new AbortController().signal, 4000);
   if (me.admin) poll(countTroubledSchedules, new AbortController().signal, 15000);

@@ -3,6 +3,12 @@
 import { fill, h, icon } from "./dom.js";
 import { t } from "./words.js";
 
+/**
+ * @import { Attributes, Child } from "./dom.js"
+ * @typedef {(event: any) => unknown} Work What a button or a form does. It may be async, and throw.
+ */
+
+/** @type {Record<string, string[]>} */
 const TONES = {
   good: ["done", "ok", "ready", "allow"],
   busy: ["running", "starting", "unfinished"],
@@ -10,93 +16,140 @@ const TONES = {
   bad: ["failed", "error", "deny", "denied", "invalid", "not_found", "unavailable"],
 };
 
+/** @param {string} status */
 export function toneOf(status) {
   return Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
 }
 
+/** @param {string} status */
 export function badge(status) {
   return h(`span.badge.${toneOf(status)}`, t(status));
 }
 
+/** @param {Child} title @param {Child[]} actions */
 export function heading(title, ...actions) {
   return h("header.heading", h("h1", title), h("div.row", actions));
 }
 
+/** @param {Child} title @param {Child} advice @param {Child[]} more */
 export function empty(title, advice, ...more) {
   return h("div.empty", h("h2", title), h("p", advice), more);
 }
 
+/** @param {Child} message @param {string} tone @param {Child[]} actions */
 export function alert(message, tone = "bad", ...actions) {
   return h(`div.alert.${tone}`, { role: tone === "bad" && "alert" }, h("p", message), actions);
 }
 
+/** @param {string} message */
 export function toast(message, tone = "bad") {
   const node = alert(
     message,
     tone,
     iconButton("close", t("Close"), () => node.remove()),
   );
-  fill(document.querySelector(".toasts"), node);
+  document.querySelector(".toasts")?.replaceChildren(node);
   if (tone !== "bad") setTimeout(() => node.remove(), 5000);
 }
 
-/** An event handler that ignores a second press while it works, and shows its failure. */
+/** @param {unknown} error */
+export function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The second half of a double click may land on a button that the first has moved there. */
+function isSecondClick(/** @type {Event} */ event) {
+  return event instanceof MouseEvent && event.detail > 1;
+}
+
+/**
+ * An event handler that ignores a second press while it works, and shows its failure.
+ * @param {Work} work
+ * @param {(message: string) => unknown} failed
+ * @returns {(event: Event) => Promise<void>}
+ */
 export function action(work, failed = toast) {
   return async (event) => {
     event.preventDefault();
-    const target = event.currentTarget;
-    if (target.ariaBusy === "true") return;
+    const target = /** @type {Element} */ (event.currentTarget);
+    if (target.ariaBusy === "true" || isSecondClick(event)) return;
     target.ariaBusy = "true";
     try {
       await work(event);
     } catch (error) {
-      failed(error.message);
+      failed(messageOf(error));
     } finally {
       target.ariaBusy = null;
     }
   };
 }
 
+/** @param {Child} label @param {Work} work */
 export function button(label, work, style = "plain") {
   return h(`button.${style}`, { type: "button", onclick: action(work) }, label);
 }
 
+/** @param {string} name @param {string} label @param {Work} work */
 export function iconButton(name, label, work) {
   const attributes = { type: "button", title: label, "aria-label": label, onclick: action(work) };
   return h("button.quiet", attributes, icon(name));
 }
 
+/** @param {Work} work @param {Child[]} children */
 export function form(work, ...children) {
   const problem = h("div.problem");
-  const submit = (event) => work(event, fill(problem));
-  const onsubmit = action(submit, (message) => fill(problem, alert(message)));
-  const onkeydown = ({ key, ctrlKey, metaKey, currentTarget }) => {
-    if (key === "Enter" && (ctrlKey || metaKey)) currentTarget.requestSubmit();
+  /** @param {Event} event */
+  const submit = (event) => {
+    fill(problem);
+    return work(event);
   };
-  return h("form.stack", { onsubmit, onkeydown }, children, problem);
+  const onsubmit = action(submit, (message) => fill(problem, alert(message)));
+  const node = h("form.stack", { onsubmit }, children, problem);
+  node.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
+    if (key === "Enter" && (ctrlKey || metaKey)) node.requestSubmit();
+  });
+  node.addEventListener("click", (event) => {
+    const isButton = event.target instanceof Element && event.target.closest("button");
+    if (isButton && isSecondClick(event)) event.preventDefault();
+  });
+  return node;
 }
 
+/** @param {Child} label @param {Child} control @param {Child} [hint] */
 export function field(label, control, hint) {
   return h("label.field", h("span.label", label), control, hint ? h("small", hint) : null);
 }
 
-/** `options` are pairs of a value and its label. */
+/**
+ * `options` are pairs of a value and its label.
+ * @param {string[][]} options
+ * @param {string | null} [chosen]
+ * @param {Attributes} attributes
+ */
 export function select(options, chosen, attributes = {}) {
+  /** @param {string[]} pair */
   const option = ([value, label]) => h("option", { value, selected: value === chosen }, label);
   return h("select", attributes, options.map(option));
 }
 
+/** @param {string} title @param {Child[]} children @returns {HTMLDialogElement} */
 export function dialog(title, ...children) {
   const close = iconButton("close", t("Close"), () => node.close());
   const attributes = { "aria-label": title, onclose: () => node.remove() };
   const node = h("dialog", attributes, h("header.heading", h("h2", title), close), children);
-  document.querySelector("main").append(node);
+  document.querySelector("main")?.append(node);
   node.showModal();
-  node.querySelector("input, textarea, select")?.focus();
+  /** @type {HTMLElement | null} */ (node.querySelector("input, textarea, select"))?.focus();
   return node;
 }
 
-/** A dialog with a form, which closes once `work` has succeeded. */
+/**
+ * A dialog with a form, which closes once `work` has succeeded.
+ * @param {string} title
+ * @param {string} label
+ * @param {() => unknown} work
+ * @param {Child[]} children
+ */
 export function ask(title, label, work, ...children) {
   const finish = async () => {
     await work();
@@ -105,17 +158,30 @@ export function ask(title, label, work, ...children) {
   const node = dialog(title, form(finish, children, h("div.row", h("button.primary", label))));
 }
 
-/** Its content is made when it is first opened. */
+/**
+ * Its content is made when it is first opened.
+ * @param {string} selector
+ * @param {Child} summary
+ * @param {() => Child} content
+ */
 export function disclosure(selector, summary, content) {
   const node = h(`details.${selector}`, h("summary", summary));
   node.addEventListener("toggle", () => node.append(h("div.stack", content())), { once: true });
   return node;
 }
 
-/** A list that grows by `more(last)`, which gives the items after the last one. */
+/**
+ * A list that grows by `more(last)`, which gives the items after the last one.
+ * @template Item
+ * @param {string[]} columns
+ * @param {(last?: Item) => Promise<Item[]>} more
+ * @param {(item: Item) => Node} row
+ * @param {Node} nothing
+ */
 export async function pagedList(columns, more, row, nothing) {
   const PAGE = 50;
   const rows = h("div");
+  /** @type {Item | undefined} */
   let last;
   const grow = async () => {
     const items = await more(last);

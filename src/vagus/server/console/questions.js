@@ -5,7 +5,7 @@ import { argumentList, pretty, revealed } from "./content.js";
 import { drafts, h, icon, link } from "./dom.js";
 import { fields } from "./fields.js";
 import { ask, button, disclosure, field, form } from "./parts.js";
-import { moment, t } from "./words.js";
+import { explain, moment, t } from "./words.js";
 
 const COMPARED = ["old_text", "new_text", "content"];
 const DIFF_TONES = { "+": "good", "-": "bad", "@": "busy" };
@@ -66,7 +66,7 @@ function approvalCard(approval, source) {
     h("h2", icon("approvals"), t("Approval needed"), h("code", revealed(tool))),
     source,
     proposal(approval),
-    h("p.muted", reason),
+    h("p.muted", explain(reason, approval.coded)),
     !may_approve && h("p", t("An admin other than the caller has to approve this.")),
     h(
       "div.row",

@@ -1,6 +1,6 @@
 // Signing in: with the token in the printed address, with a key, or by OpenID Connect with PKCE.
 
-import { get, me, post, query } from "./api.js";
+import { get, me, post, query, session } from "./api.js";
 import { drafts, h } from "./dom.js";
 import { alert, button, field, form } from "./parts.js";
 import { t } from "./words.js";
@@ -12,17 +12,17 @@ export async function signIn() {
   let problem = null;
   try {
     await takeToken();
-    if (localStorage.getItem("token")) Object.assign(me, await get("v1/me"));
+    if (session.token) Object.assign(me, await get("v1/me"));
   } catch (error) {
     const stale = t("That token is wrong, revoked or from an earlier start of Vagus.");
     problem = alert(error.status === 401 ? stale : error.message);
-    if (error.status === 401) localStorage.removeItem("token");
+    if (error.status === 401) session.end();
   }
   return me.name ? null : page(problem);
 }
 
 export function signOut() {
-  localStorage.removeItem("token");
+  session.end();
   sessionStorage.clear();
   location.assign(HOME);
 }
@@ -31,7 +31,7 @@ async function takeToken() {
   const printed = new URLSearchParams(location.hash.slice(1)).get("token");
   const returned = new URLSearchParams(location.search);
   if (printed) {
-    localStorage.setItem("token", printed);
+    session.begin(printed);
     history.replaceState(null, "", HOME);
   } else if (returned.has("state")) {
     const begun = drafts.get("sign-in");
@@ -42,7 +42,7 @@ async function takeToken() {
     if (returned.has("error"))
       throw new Error(returned.get("error_description") ?? returned.get("error"));
     const grant = { code: returned.get("code"), code_verifier: begun.verifier, redirect_uri: HOME };
-    localStorage.setItem("token", (await post("signin", grant)).token);
+    session.begin((await post("signin", grant)).token);
   }
 }
 
@@ -71,7 +71,7 @@ async function page(problem) {
     autocomplete: "off",
   });
   const enter = () => {
-    localStorage.setItem("token", token.value.trim());
+    session.begin(token.value.trim());
     location.reload();
   };
   const hint = t(

@@ -1,4 +1,8 @@
 export default {
+  "{0} h": "{0} 小时",
+  "{0} min": "{0} 分钟",
+  "{0} ms": "{0} 毫秒",
+  "{0} s": "{0} 秒",
   "A call that your rules do not allow waits here, with its arguments and the reason.":
     "规则未放行的调用会在这里等待，并列出参数和原因。",
   "A macro repeats a run’s calls without the model. Open a run that went well, and save it as one.":

@@ -25,6 +25,7 @@ TABLES = (
     "definitions",
     "api_keys",
     "tickets",
+    "replies",
     "schedules",
 )
 

@@ -95,6 +95,15 @@ CREATE TABLE tickets (
 CREATE INDEX tickets_by_expiry ON tickets (expires);
 INSERT INTO alembic_version (version_num) VALUES ('0001') RETURNING version_num;
 -- Running upgrade 0001 -> 0002
+CREATE TABLE replies (
+    digest TEXT NOT NULL,
+    request TEXT NOT NULL,
+    status BIGINT,
+    body TEXT DEFAULT '' NOT NULL,
+    expires BIGINT NOT NULL,
+    PRIMARY KEY (digest)
+);
+CREATE INDEX ix_replies_expires ON replies (expires);
 CREATE TABLE schedules (
     cluster TEXT NOT NULL,
     name TEXT NOT NULL,

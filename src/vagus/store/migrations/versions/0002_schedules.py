@@ -7,7 +7,19 @@ revision = "0002"
 down_revision = "0001"
 
 
+def _create_replies() -> None:
+    op.create_table(
+        "replies",
+        Column("digest", Text, primary_key=True),
+        Column("request", Text, nullable=False),
+        Column("status", BigInteger),
+        Column("body", Text, nullable=False, server_default=""),
+        Column("expires", BigInteger, nullable=False, index=True),
+    )
+
+
 def upgrade() -> None:
+    _create_replies()
     op.create_table(
         "schedules",
         Column("cluster", Text, primary_key=True),

@@ -1,0 +1,99 @@
+"""Gives a reason or an error a code and parameters, from which a client can word it.
+
+`console/messages.json` has, for each code, the sentence as the core writes it and the console's
+wordings. The core, the journal and the audit log keep plain sentences, so a run that an earlier
+release stored gets its codes too.
+"""
+
+import re
+from functools import cache
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from vagus.events import ApprovalRequired, Event, Notice, RunFinished, ToolResult
+
+CATALOG = Path(__file__).parents[1] / "console" / "messages.json"
+MAX_DEPTH = 12  # of messages within messages; what lies deeper stays text
+
+_PARAMETER = re.compile(r"\{(\w+)\}")
+
+
+class Coded(Struct, frozen=True):
+    """A message as a code and parameters. A parameter may be a message itself."""
+
+    code: str
+    params: dict[str, "str | Coded"]
+
+
+class _Match(Struct, frozen=True):
+    rank: tuple[int, int]  # the least is best: where its own words begin, and minus their length
+    code: str
+    params: dict[str, str]
+    rest: str  # the sentences that follow it
+
+
+def coded(text: str | None, depth: int = 0) -> Coded | None:
+    """Return a text's code and parameters, or None if it is not one of Vagus's own messages.
+
+    Several sentences have the code "sentences", with the parameters "first" and "rest".
+    """
+    if not text or depth > MAX_DEPTH:
+        return None
+    matches = (_match(code, pieces, text) for code, pieces in _templates().items())
+    best = min(filter(None, matches), key=lambda each: each.rank, default=None)
+    if best is None:
+        return None
+    params = {
+        name: (name.startswith("cause") and coded(value, depth + 1)) or value
+        for name, value in best.params.items()
+    }
+    first = Coded(best.code, params)
+    if not best.rest:
+        return first
+    rest = coded(best.rest.lstrip(), depth + 1) or best.rest
+    return Coded("sentences", {"first": first, "rest": rest})
+
+
+def with_code(event: Event) -> object:
+    """Return an event for the API: with "coded" beside its reason, notice or refusal."""
+    match event:
+        case ApprovalRequired(reason=text) | RunFinished(reason=text) | Notice(message=text):
+            found = coded(text)
+        case ToolResult(content=[{"text": str(text)}]) if event.status not in ("ok", "error"):
+            found = coded(text)
+        case _:
+            found = None
+    return msgspec.to_builtins(event) | {"coded": found} if found else event
+
+
+@cache
+def _templates() -> dict[str, list[str]]:
+    """Return each code's sentence, split into words, parameter, words, ..., words."""
+    catalog = msgspec.json.decode(CATALOG.read_bytes(), type=dict[str, dict[str, str]])
+    return {code: _PARAMETER.split(it["core"]) for code, it in catalog.items() if "core" in it}
+
+
+def _match(code: str, pieces: list[str], text: str) -> _Match | None:
+    """Match the start of a text, in linear time. Each parameter is as short as it can be."""
+    words, names = pieces[::2], pieces[1::2]
+    if not text.startswith(words[0]):
+        return None
+    params, position = {}, len(words[0])
+    for number, (name, after) in enumerate(zip(names, words[1:], strict=True), 1):
+        if not after:
+            end = len(text)
+        elif number < len(names):
+            end = text.find(after, position)
+        else:
+            found = re.compile(rf"{re.escape(after)}(?!\S)").search(text, position)
+            end = found.start() if found else -1
+        if end < 0:
+            return None
+        params[name], position = text[position:end], end + len(after)
+    rest = text[position:]
+    if rest and not (rest[0].isspace() and text[position - 1] in ".?:"):
+        return None
+    start = 0 if words[0] else len(params[names[0]])
+    return _Match((start, -sum(map(len, words))), code, params, rest)
