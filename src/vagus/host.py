@@ -125,6 +125,7 @@ class Host:
         async with AsyncExitStack() as stack:
             self.store = await Store.open(self.config.store, self.config.secrets)
             stack.push_async_callback(self.store.close)
+            self.store.audit.redact(self.config.audit.redact)
             self.guard = await Guard.open(self.config, self.store)
             stack.push_async_callback(self.guard.close)
             self.models = ModelPool()
@@ -351,6 +352,7 @@ class Host:
         old.secrets.absorb(new.secrets)  # the store and the servers hold the old object
         new = replace(new, secrets=old.secrets)
         self.guard.reload(new)
+        self.store.audit.redact(new.audit.redact)
         self.config = new
         self._sync_sources()
         self._sync_hooks()

@@ -17,6 +17,7 @@ from vagus.store.copying import copy_store
 from vagus.store.database import StoreError, execute
 from vagus.store.definitions import Definition
 from vagus.store.journal import RunRecord
+from vagus.store.presence import ReplicaReport
 from vagus.store.sqlite import Sqlite
 from vagus.store.store import Store
 
@@ -171,6 +172,9 @@ async def test_copy_moves_everything_once(store):
         await old.tickets.issue("t", 60)
         await old.schedules.add("c", "daily", "@daily", {}, datetime.now(UTC))
         await old.turn_queue.place("r", UserMessage(text="Go on."))
+        await old.usage.count_calls()
+        await old.presence.publish(ReplicaReport("a", datetime.now(UTC), []), 60)
+        await execute(old.database, "write", "INSERT INTO settings VALUES ('rule', 'r', '{}')")
 
         assert all((await copy_store(old, store)).values())
 

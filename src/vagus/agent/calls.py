@@ -24,7 +24,7 @@ from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, CallSent, ChangesHeld, ToolCall, ToolResult
 from vagus.hub import bundled
 from vagus.hub.hooks import Outcome
-from vagus.hub.hub import ApprovalRequest, CallOptions
+from vagus.hub.hub import ApprovalRequest, CallOptions, denial_text
 from vagus.hub.undo import Effect, UndoReport, compensate
 from vagus.protocol.context import CAPABILITIES, RequestContext
 from vagus.protocol.result import Json, Result
@@ -190,16 +190,15 @@ async def _send_call(agent: Agent, call: CallState) -> Outcome:
             ApprovalRequired(call.id, call.tool, arguments, reason, firm=True, step=call.step)
         )
         if not consent.approved:
-            await record_refusal(arguments, "denied")
+            await record_refusal(arguments, "denied", consent)
             refusal = Result.text(
                 f"{_NOT_REPEATED_MESSAGE} {consent.reason}".strip(), is_error=True
             )
             return Outcome("unknown", refusal)
         arguments = arguments if consent.arguments is None else consent.arguments
     if denial := agent.run.state.provenance_denial(call.id):  # the check may no longer ask
-        await record_refusal(arguments, "denied")
-        why = f": {denial.reason}" if denial.reason else "."
-        refusal = Result.text(f"The user denied this call to {call.tool}{why}", is_error=True)
+        await record_refusal(arguments, "denied", denial)
+        refusal = Result.text(denial_text(agent.caller, call.tool, denial), is_error=True)
         return Outcome("denied", refusal)
     if call.sent and consent is None:
         consent = Answer(True, by="earlier")  # it was allowed once, and is safe to repeat

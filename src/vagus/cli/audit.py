@@ -146,6 +146,7 @@ async def _write_csv(calls: AsyncIterator[Call]) -> None:
         async for call in calls:
             cells = msgspec.to_builtins(call)
             cells["arguments"] = msgspec.json.encode(call.arguments).decode()
+            cells["groups"] = ", ".join(call.groups)
             writer.writerow(
                 _escape_cell(each) if isinstance(each, str) else each for each in cells.values()
             )

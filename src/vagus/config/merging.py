@@ -11,7 +11,7 @@ from vagus.config.sections import AgentConfig, ModelConfig
 from vagus.config.servers import ServerConfig
 
 # A folder cannot set these: they hold the audit log, remembered approvals, keys and rate counters.
-_USER_ONLY_KEYS = ("store", "cluster")
+_USER_ONLY_KEYS = ("store", "cluster", "audit", "retention")
 
 _BUDGETS = ("max_steps", "max_plan_steps", "max_tokens", "max_seconds", "max_depth")
 

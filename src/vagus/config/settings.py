@@ -7,6 +7,7 @@ from msgspec import field
 
 from vagus.config.hooks import Hooks
 from vagus.config.policy import Policy
+from vagus.config.records import AuditConfig, Retention
 from vagus.config.secrets import Secrets
 from vagus.config.sections import (
     AgentConfig,
@@ -33,6 +34,8 @@ class Settings(Section, frozen=True, kw_only=True):
     profiles: dict[str, Profile] = field(default_factory=dict)  # by name, for `--profile`
     gateway: GatewayConfig = GatewayConfig()  # for `vagus serve`
     store: str | None = None  # a database URL; by default, SQLite in the home
+    audit: AuditConfig = AuditConfig()  # what the audit log leaves out, and where it is sent
+    retention: Retention = Retention()  # how long runs and audit records are kept
     schedules: SchedulesConfig = SchedulesConfig()  # who is told of a scheduled run's trouble
     cluster: ClusterConfig = ClusterConfig()  # the services that several instances share
 

@@ -46,7 +46,7 @@ class PendingApprovals:
         try:
             return await asyncio.wait_for(answered, seconds)
         except TimeoutError:
-            return Answer(False, reason=f"no admin approved it within {seconds:g} s.")
+            return Answer(False, reason=f"no admin approved it within {seconds:g} s.", by="")
         finally:
             del self._local[id]
             self.publish(ApprovalSettled(id))

@@ -152,6 +152,7 @@ class _Call(Struct, eq=False):
     primitive: Primitive | None = None
     decision: Decision | None = None
     approved_by: str | None = None
+    denial: Answer | None = None
     sent: bool = False
     inner_unknown: bool = False  # it is a program, and one of its calls has an unknown outcome
 
@@ -169,6 +170,13 @@ class _Call(Struct, eq=False):
             rule=self.decision.rule if self.decision else "",
             approved_by=self.approved_by,
             run=self.options.run,
+            server=self.primitive.server if self.primitive else "",
+            address=self.caller.address,
+            groups=self.caller.groups,
+            display=self.caller.display,
+            continued=self.options.continued,
+            denied_by=self.denial.by if self.denial else "",
+            reason=self.denial.reason if self.denial else "",
         )
 
 
@@ -207,10 +215,16 @@ class Hub(FilteredCatalog):
         return self._route(_Call(caller, "prompt", name, arguments, options))
 
     async def record_refusal(
-        self, caller: Caller, run_id: str, tool: str, arguments: Json, status: Status
+        self,
+        caller: Caller,
+        run_id: str,
+        tool: str,
+        arguments: Json,
+        status: Status,
+        denial: Answer | None = None,
     ) -> None:
         """Add to the audit log a call that a run has refused before it came to the hub."""
-        call = _Call(caller, "tool", tool, arguments, CallOptions(run=run_id))
+        call = _Call(caller, "tool", tool, arguments, CallOptions(run=run_id), denial=denial)
         await self.audit.refuse(call.intent(), status)
 
     def _route(self, call: _Call) -> CallCoroutine:
@@ -361,8 +375,8 @@ class Hub(FilteredCatalog):
                     f"{primitive.id} needs approval, and nobody can be asked: {decision.reason}"
                 )
             if not answer.approved:
-                why = f": {answer.reason}" if answer.reason else "."
-                raise CallDenied(f"The user denied this call to {primitive.id}{why}")
+                call.denial = answer
+                raise CallDenied(denial_text(caller, primitive.id, answer))
             call.approved_by = answer.by
             approver = decision.approver
             if answer.remember != "once":
@@ -492,6 +506,16 @@ class Hub(FilteredCatalog):
             for tool in await self.search(call.caller, arguments["query"], limit)
         ]
         return Result.structured({"tools": hits})
+
+
+def denial_text(caller: Caller, tool: str, answer: Answer) -> str:
+    """Tell a caller who denied their call, and why."""
+    why = f": {answer.reason}" if answer.reason else "."
+    if not answer.by:
+        return f"Nobody approved this call to {tool}{why}"
+    by_another = not caller.is_local and answer.by != caller.name
+    who = f'The admin "{answer.by}"' if by_another else "The user"
+    return f"{who} denied this call to {tool}{why}"
 
 
 def _exists_for(options: CallOptions, primitive: Primitive) -> bool:

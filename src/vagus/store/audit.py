@@ -1,25 +1,33 @@
 """Writes the audit log: who called what, who approved it, and how it ended.
 
-Records are never changed. A call that is sent makes two, its intent and then its outcome, and a
-refused call makes one. The records of concurrent calls are committed in one batch.
+A call that is sent makes two records, its intent and then its outcome, and a refused call makes
+one. The records of concurrent calls are committed in one batch. Sign-ins and admins' changes are
+recorded in the same chain, as events.
 """
 
 import asyncio
 import hashlib
+import json
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
+from vagus.config.records import Redaction
 from vagus.config.secrets import Secrets
 from vagus.store import chain, clock
-from vagus.store.calls import CallLog
+from vagus.store.calls import CALL_KINDS, CallLog
 from vagus.store.database import Database, Row, StoreError, storable
+from vagus.store.redaction import Redactor
 
 MAX_ARGUMENT_BYTES = 256 * 1024  # longer ones are stored as their start, size and hash
 
+_ERASED_AT_ONCE = 500  # other writers wait meanwhile
+_MAX_REASON_CHARACTERS = 2000
 _FULL_BATCH = 64  # a commit of this many records waits for no more
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 
@@ -35,6 +43,14 @@ class Intent(Struct, frozen=True):
     rule: str
     approved_by: str | None = None
     run: str | None = None
+    server: str = ""
+    address: str = ""  # of the client
+    groups: tuple[str, ...] = ()
+    display: str = ""
+    continued: bool = False
+    denied_by: str = ""
+    reason: str = ""  # of the denial
+    about: str = ""
 
 
 class AuditLog(CallLog):
@@ -46,10 +62,16 @@ class AuditLog(CallLog):
     def __init__(self, database: Database, secrets: Secrets) -> None:
         super().__init__(database)
         self._mask = secrets.mask
+        self._redactor: Redactor | None = None
+        self._salts = chain.salts()
         self._queue: list[tuple[Row, asyncio.Future[int]]] = []
         self._writer: asyncio.Task[None] | None = None
         self._in_flight = 0  # calls, from their intent to their outcome
         self._is_batching = False  # whether the last batch held several records
+
+    def redact(self, redactions: Sequence[Redaction]) -> None:
+        """Leave these arguments out of the records from now on."""
+        self._redactor = Redactor(redactions) if redactions else None
 
     async def record_intent(self, intent: Intent) -> int:
         """Record a call before it is sent. Returns the record's number, for `record_outcome`."""
@@ -77,12 +99,62 @@ class AuditLog(CallLog):
         """Record a call that was never sent, together with its outcome."""
         await self._enqueue(self._record_body(intent, outcome))
 
+    async def record_event(
+        self,
+        kind: Literal["auth", "admin"],
+        action: str,
+        *,
+        caller: str,
+        address: str | None = "",
+        details: dict[str, Any] | None = None,
+        outcome: str = "ok",
+        about: str = "",
+        display: str = "",
+    ) -> None:
+        """Record something other than a call, such as a sign-in.
+
+        `about` names the person whom it concerns, if that is not the caller.
+        """
+        decision = "deny" if outcome == "denied" else "allow"
+        event = Intent(
+            *(caller, kind, action, details or {}, decision, ""),
+            address=address or "",
+            about=about,
+            display=display,
+        )
+        await self.refuse(event, outcome)
+
+    @asynccontextmanager
+    async def recording(
+        self,
+        action: str,
+        details: dict[str, Any],
+        *,
+        caller: str,
+        address: str | None = "",
+        about: str = "",
+        display: str = "",
+    ) -> AsyncIterator[None]:
+        """Record an admin's change before the block makes it, and then how that ended."""
+        change = Intent(
+            *(caller, "admin", action, details, "allow", ""),
+            address=address or "",
+            about=about,
+            display=display,
+        )
+        ticket, outcome = await self.record_intent(change), "error"
+        try:
+            yield
+            outcome = "ok"
+        finally:
+            await self.record_outcome(ticket, outcome)
+
     async def verify(self, checkpoint: chain.Head | None = None) -> chain.Verification:
         """Check the hash chain, and that it still contains `checkpoint` if one is given."""
         return await self._database.run("scan", partial(chain.verify, checkpoint=checkpoint))
 
-    async def prune(self, before: datetime, caller: str) -> int:
-        """Delete the records older than `before`, and return how many.
+    async def prune(self, before: datetime, caller: str, *, up_to: int = 2**62) -> int:
+        """Delete the records older than `before`, but none after number `up_to`. Return how many.
 
         A broken chain is evidence, so it raises `StoreError` and nothing is deleted.
         """
@@ -90,8 +162,22 @@ class AuditLog(CallLog):
             raise StoreError(f"Nothing was pruned, as the audit log is not sound. {problem}")
         lock, cutoff = self._database.for_update, clock.to_stored(before)
         return await self._database.run(
-            "sync", lambda transaction: chain.prune(transaction, lock, cutoff, caller)
+            "sync", lambda transaction: chain.prune(transaction, lock, cutoff, up_to, caller)
         )
+
+    async def erase(self, numbers: Sequence[int], caller: str, address: str = "") -> int:
+        """Remove the personal data from these records, and return from how many."""
+        erased = 0
+        for start in range(0, len(numbers), _ERASED_AT_ONCE):
+            work = partial(
+                chain.erase,
+                for_update=self._database.for_update,
+                numbers=numbers[start : start + _ERASED_AT_ONCE],
+                caller=storable(caller),
+                address=storable(address),
+            )
+            erased += await self._database.run("sync", work)
+        return erased
 
     async def drain(self) -> None:
         """Wait until every queued record has been written."""
@@ -160,16 +246,38 @@ class AuditLog(CallLog):
             storable(intent.caller),
             intent.kind,
             storable(self._mask(intent.tool)),
-            self._encode_arguments(intent.arguments),
+            self._encode_arguments(intent),
             intent.decision,
             storable(self._mask(intent.rule)),
             intent.approved_by and storable(intent.approved_by),
             intent.run,
+            self._encode_context(intent),
             outcome,
         )
 
-    def _encode_arguments(self, arguments: dict[str, Any]) -> str:
+    def _encode_context(self, intent: Intent) -> str:
+        context = chain.RecordContext(
+            next(self._salts),
+            intent.server,
+            intent.address,
+            intent.groups,
+            intent.display,
+            intent.continued,
+            intent.denied_by,
+            intent.reason and self._mask(intent.reason)[:_MAX_REASON_CHARACTERS],
+            intent.about,
+        )
         try:
+            return _encode(context).decode()
+        except UnicodeError:  # a name with half of a surrogate pair
+            fields = json.dumps(msgspec.to_builtins(context), ensure_ascii=False)
+            return fields.encode(errors="replace").decode()
+
+    def _encode_arguments(self, intent: Intent) -> str:
+        arguments = intent.arguments
+        try:
+            if self._redactor and intent.kind in CALL_KINDS:
+                arguments = self._redactor.redact(intent.tool, intent.server, arguments)
             encoded = _encode(self._mask(arguments))
         except (UnicodeError, TypeError, RecursionError) as error:
             encoded = _encode({"vagus/unreadable": type(error).__name__})

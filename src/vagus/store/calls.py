@@ -8,10 +8,14 @@ import msgspec
 from msgspec import Struct
 
 from vagus.store import clock
+from vagus.store.chain import RecordContext
 from vagus.store.database import Database, Row, StoreError, execute, where
 
 UNFINISHED = "unfinished"  # the call is under way, or its process ended before it did
+ERASED = "[erased]"  # in place of an erased record's caller
+CALL_KINDS = ("tool", "resource", "prompt")  # the other kinds of record are events
 
+_CONTEXT = msgspec.json.Decoder(RecordContext)
 _PAGE_SIZE = 500
 _OUTCOME = f"COALESCE(began.outcome, ended.outcome, '{UNFINISHED}')"
 _CALLS = (
@@ -20,8 +24,8 @@ _CALLS = (
 )
 _SELECT = (
     "SELECT began.seq, began.time, began.caller, began.kind, began.tool, began.arguments,"
-    f" began.decision, began.rule, began.approved_by, began.run, {_OUTCOME}, ended.time"
-    f" FROM {_CALLS}"
+    f" began.decision, began.rule, began.approved_by, began.run, {_OUTCOME}, ended.time,"
+    f" began.context, began.seal FROM {_CALLS}"
 )
 
 
@@ -38,6 +42,14 @@ class Call(Struct, frozen=True):
     run: str | None
     outcome: str
     milliseconds: float | None  # None: it was refused, or is unfinished
+    # Records of format 1 have none of the rest.
+    server: str = ""
+    address: str = ""  # of the client
+    display: str = ""  # the caller's name as people know it
+    groups: tuple[str, ...] = ()
+    denied_by: str = ""
+    reason: str = ""  # that they gave
+    erased: bool = False
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -50,6 +62,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     run: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    kind: str | None = None
 
 
 class Period(Struct, frozen=True):
@@ -92,7 +105,8 @@ class CallLog:
         statement = (
             "SELECT began.time / ?, COUNT(*),"
             " COUNT(*) FILTER (WHERE COALESCE(began.outcome, ended.outcome) <> 'ok'),"
-            f" AVG(ended.time - began.time) FROM {_CALLS} AND {clause} GROUP BY 1 ORDER BY 1"
+            f" AVG(ended.time - began.time) FROM {_CALLS} AND {clause}"
+            f" AND began.kind IN {CALL_KINDS} GROUP BY 1 ORDER BY 1"
         )
         rows = await execute(self._database, "scan", statement, width, *values)
         return [
@@ -117,21 +131,38 @@ def _conditions(criteria: Filter) -> dict[str, Any]:
         and criteria.tool.translate(pattern),
         "began.decision = ?": criteria.decision,
         f"{_OUTCOME} = ?": criteria.outcome,
+        "began.kind = ?": criteria.kind,
         "began.run = ?": criteria.run,
         "began.time >= ?": criteria.since and clock.to_stored(criteria.since),
         "began.time < ?": criteria.until and clock.to_stored(criteria.until),
     }
 
 
+def decode_context(text: str | None) -> RecordContext:
+    """Decode a record's `context` column, which is NULL in format 1 and after an erasure."""
+    return _CONTEXT.decode(text or "{}")
+
+
 def _call_from_row(row: Row) -> Call:
-    seq, began, caller, kind, tool, arguments, decision, rule, approver, run, outcome, ended = row
+    seq, began, caller, kind, tool, arguments, decision, rule, approver, run, *rest = row
+    outcome, ended, stored_context, seal = rest
+    if seal:
+        caller, tool, arguments = ERASED, tool or ERASED, "{}"
     try:
         time, decoded = clock.to_datetime(began), msgspec.json.decode(arguments)
+        context = decode_context(stored_context)
         duration = _milliseconds(ended and ended - began)
     except (ValueError, TypeError, OverflowError) as error:
         raise StoreError(f"Audit record {seq} is damaged. Run `vagus audit verify`.") from error
     return Call(
-        seq, time, caller, kind, tool, decoded, decision, rule, approver, run, outcome, duration
+        *(seq, time, caller, kind, tool, decoded, decision, rule, approver, run, outcome, duration),
+        server=context.server,
+        address=context.address,
+        display=context.display,
+        groups=context.groups,
+        denied_by=context.denied_by,
+        reason=context.reason,
+        erased=bool(seal),
     )
 
 

@@ -11,14 +11,17 @@ from vagus.store.approvals import RememberedApprovals
 from vagus.store.audit import AuditLog
 from vagus.store.database import Database, StoreError, execute
 from vagus.store.definitions import Definitions
+from vagus.store.feed import AuditFeed
 from vagus.store.journal import Journal
 from vagus.store.keys import Keys
 from vagus.store.migrations import REVISIONS
+from vagus.store.presence import Presence
 from vagus.store.replies import Replies
 from vagus.store.schedules import Schedules
 from vagus.store.sqlite import Sqlite
 from vagus.store.tickets import Tickets
 from vagus.store.turn_queue import TurnQueue
+from vagus.store.usage import UsageLedger
 
 
 class Store:
@@ -29,6 +32,9 @@ class Store:
         self.journal = Journal(database, secrets)
         self.turn_queue = TurnQueue(database, secrets)
         self.audit = AuditLog(database, secrets)
+        self.feed = AuditFeed(database)
+        self.usage = UsageLedger(database)
+        self.presence = Presence(database)
         self.approvals = RememberedApprovals(database)
         self.definitions = Definitions(database)
         self.keys = Keys(database)

@@ -115,4 +115,42 @@ CREATE TABLE schedules (
     problem TEXT DEFAULT '' NOT NULL,
     PRIMARY KEY (cluster, name)
 );
+ALTER TABLE audit ADD COLUMN context TEXT;
+ALTER TABLE audit ADD COLUMN seal TEXT;
+ALTER TABLE audit ADD COLUMN chain BIGINT DEFAULT '0' NOT NULL;
+ALTER TABLE audit_head ADD COLUMN chain BIGINT DEFAULT '0' NOT NULL;
+CREATE TABLE cursors (
+    name TEXT NOT NULL,
+    chain BIGINT DEFAULT '0' NOT NULL,
+    seq BIGINT NOT NULL,
+    PRIMARY KEY (name, chain)
+);
+CREATE TABLE settings (
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (kind, name)
+);
+CREATE TABLE usage_days (
+    day TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    member_of TEXT NOT NULL,
+    server TEXT NOT NULL,
+    model TEXT NOT NULL,
+    display TEXT NOT NULL,
+    calls BIGINT NOT NULL,
+    refused BIGINT NOT NULL,
+    requests BIGINT NOT NULL,
+    input_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    nanodollars BIGINT NOT NULL,
+    unpriced BIGINT NOT NULL,
+    PRIMARY KEY (day, caller, member_of, server, model)
+);
+CREATE TABLE presence (
+    replica TEXT NOT NULL,
+    report TEXT NOT NULL,
+    expires BIGINT NOT NULL,
+    PRIMARY KEY (replica)
+);
 UPDATE alembic_version SET version_num='0002' WHERE alembic_version.version_num = '0001';
