@@ -71,7 +71,8 @@ COMMANDS = {
         "worker": ("serve:worker", "Carry out the runs that Temporal hands out."),
         "policy": ("policy:policy", "Explain a decision. List and revoke remembered approvals."),
         "audit": ("audit:audit", "Read, export, verify and prune the audit log."),
-        "keys": ("keys:keys", "Add, list and revoke API keys."),
+        "keys": ("keys:keys", "Add, list, rotate and revoke API keys."),
+        "vault": ("vault:vault", "Change the key that encrypts linked accounts and sign-ins."),
         "store": ("store:store", "Copy the store, as from SQLite to PostgreSQL."),
     },
 }

@@ -128,6 +128,13 @@ class Authenticator:
 
         Raises VagusError if the store or the issuer is down.
         """
+        return await self._unless_revoked(await self._holder_of(token))
+
+    async def _unless_revoked(self, caller: Caller | None) -> Caller | None:
+        revoked = caller and await self._host.store.revocations.is_revoked(caller.name)
+        return None if revoked else caller
+
+    async def _holder_of(self, token: str) -> Caller | None:
         issuer = self._host.config.gateway.auth
         if isinstance(issuer, Issuer) and token.count(".") == 2:
             if self._jwt_verifier is None or self._jwt_verifier.issuer != issuer:

@@ -4,18 +4,41 @@ import hashlib
 import re
 import secrets
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 from msgspec import Struct
 
 from vagus.errors import ConfigError, VagusError
 from vagus.store import clock
-from vagus.store.database import Database, Row, execute, storable
+from vagus.store.database import Database, Row, Transaction, execute, storable
+from vagus.store.revocations import Revocations
 
 _NAME = re.compile(r"\w[\w.@+-]{0,99}")
-_SELECT = "SELECT name, member_of, created FROM api_keys"
+_SELECT = "SELECT name, member_of, created, expires FROM api_keys"
+_FIND = (
+    f"{_SELECT} WHERE (hash = ? OR (old_hash = ? AND old_expires > ?))"
+    " AND (expires IS NULL OR expires > ?)"
+)
 _GROUPS = msgspec.json.Decoder(tuple[str, ...])
+# Each finds a trace of an earlier holder of a name. Release 0.1.0 kept no revocations.
+_EARLIER_HOLDER = (
+    "SELECT 1 FROM revocations WHERE name = ?",
+    "SELECT 1 FROM runs WHERE caller = ? LIMIT 1",
+    "SELECT 1 FROM approvals WHERE caller = ? LIMIT 1",
+    "SELECT 1 FROM accounts WHERE caller = ? AND linked IS NOT NULL LIMIT 1",
+)
+
+
+class NameTaken(VagusError):
+    """A key has that name, or someone has had it."""
+
+
+class NoSuchKey(VagusError):
+    """No key has that name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f'There is no key named "{name[:120]}". `vagus keys` lists them.')
 
 
 class Key(Struct, frozen=True):
@@ -23,7 +46,8 @@ class Key(Struct, frozen=True):
 
     name: str
     groups: tuple[str, ...]
-    created: datetime
+    created: datetime  # or last rotated
+    expires: datetime | None = None
 
 
 class Keys:
@@ -32,47 +56,120 @@ class Keys:
     Nothing is cached, so a revocation takes effect at once in every process.
     """
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, revocations: Revocations) -> None:
         self._database = database
+        self._revocations = revocations
 
-    async def add(self, name: str, groups: Sequence[str] = ()) -> str:
-        """Create a key and return its bearer token, which cannot be retrieved later."""
-        for word in (name, *groups):
-            if not _NAME.fullmatch(word):
-                raise ConfigError(
-                    f'"{storable(word[:120])}" cannot name a key or a group. Use up to 100 '
-                    "letters, digits and . _ @ + -"
+    async def add(
+        self,
+        name: str,
+        groups: Sequence[str] = (),
+        *,
+        expires: timedelta | None = None,
+        same_person: bool = False,
+    ) -> str:
+        """Create a key and return its bearer token, which cannot be retrieved later.
+
+        Runs, approvals and memory belong to a name. So a name that someone has had is refused,
+        unless the key is for that `same_person`.
+        """
+        _check_names(name, groups)
+        token, now = _new_token(), clock.now()
+
+        def write(transaction: Transaction) -> None:
+            ends = None if expires is None else now + clock.to_ticks(expires)
+            if not transaction.execute(
+                "INSERT INTO api_keys (name, hash, member_of, created, expires)"
+                " VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) DO NOTHING RETURNING name",
+                (name, _hash(token), msgspec.json.encode(groups).decode(), now, ends),
+            ):
+                raise NameTaken(
+                    f'There is already a key named "{name}". Choose another name or, for a new '
+                    f"token, run `vagus keys rotate {name}`."
                 )
-        if name == "user":
-            raise ConfigError('"user" is whoever sits at this machine. Give the key another name.')
-        token = f"vagus_{secrets.token_urlsafe(32)}"
-        statement = (
-            "INSERT INTO api_keys (name, hash, member_of, created) VALUES (?, ?, ?, ?)"
-            " ON CONFLICT (name) DO NOTHING RETURNING name"
-        )
-        row = (name, _hash(token), msgspec.json.encode(groups).decode(), clock.now())
-        if not await execute(self._database, "sync", statement, *row):
-            raise VagusError(
-                f'There is already a key named "{name}". Choose another name, or first run '
-                f"`vagus keys revoke {name}`."
+            if same_person:
+                statement = "UPDATE revocations SET restored = ? WHERE name = ?"
+                transaction.execute(statement, (now, name))
+            elif any(transaction.execute(query, (name,)) for query in _EARLIER_HOLDER):
+                raise NameTaken(
+                    f'Someone has had the name "{name}", and this key would open their runs and '
+                    "have their approvals. Choose another name or, if it is the same person, say "
+                    'so with --same-person ("same_person" in the API).'
+                )
+
+        await self._database.run("sync", write)
+        await self._revocations.refresh()
+        return token
+
+    async def rotate(
+        self, name: str, *, expires: timedelta | None = None, grace: timedelta = timedelta(0)
+    ) -> str:
+        """Give a key a new token, and return it. The old one goes on working for `grace`.
+
+        Without `expires`, the new token lasts as long as the old one was given.
+        """
+        token, now, name = _new_token(), clock.now(), storable(name)
+
+        def write(transaction: Transaction) -> None:
+            select = "SELECT created, expires FROM api_keys WHERE name = ?"
+            if not (rows := transaction.execute(select + self._database.for_update, (name,))):
+                raise NoSuchKey(name)
+            (created, old_end), grace_end = rows[0], now + clock.to_ticks(grace)
+            lifetime = clock.to_ticks(expires) if expires else old_end and old_end - created
+            transaction.execute(
+                "UPDATE api_keys SET old_hash = hash, old_expires = ?, hash = ?, created = ?,"
+                " expires = ? WHERE name = ?",
+                (
+                    min(grace_end, old_end or grace_end) if grace else 0,
+                    _hash(token),
+                    now,
+                    lifetime and now + lifetime,
+                    name,
+                ),
             )
+
+        await self._database.run("sync", write)
+        await self._revocations.refresh()
         return token
 
     async def find(self, token: str) -> Key | None:
-        """Return the key that a bearer token belongs to, if any."""
-        rows = await execute(self._database, "look", f"{_SELECT} WHERE hash = ?", _hash(token))
+        """Return the key that a bearer token belongs to, unless it has expired."""
+        digest, now = _hash(token), clock.now()
+        rows = await execute(self._database, "look", _FIND, digest, digest, now, now)
+        return _key_from_row(rows[0]) if rows else None
+
+    async def get(self, name: str) -> Key | None:
+        rows = await execute(self._database, "look", f"{_SELECT} WHERE name = ?", storable(name))
         return _key_from_row(rows[0]) if rows else None
 
     async def revoke(self, name: str) -> None:
-        name = storable(name)
-        statement = "DELETE FROM api_keys WHERE name = ? RETURNING name"
-        if not await execute(self._database, "sync", statement, name):
-            raise VagusError(f'There is no key named "{name[:120]}". `vagus keys` lists them.')
+        """Delete a key, and end all that its holder has begun."""
+        if await self.get(name) is None:
+            raise NoSuchKey(storable(name))
+        if name == "anonymous":  # release 0.1.0 took this name, which callers with no key have too
+            await execute(self._database, "sync", "DELETE FROM api_keys WHERE name = ?", name)
+        else:
+            await self._revocations.revoke(name)
 
     async def issued(self) -> list[Key]:
-        """List all keys, by name."""
+        """List all keys, by name. Expired ones are among them, as they can be rotated."""
         rows = await execute(self._database, "scan", f"{_SELECT} ORDER BY name")
         return [_key_from_row(row) for row in rows]
+
+
+def _check_names(name: str, groups: Sequence[str]) -> None:
+    for word in (name, *groups):
+        if not _NAME.fullmatch(word):
+            raise ConfigError(
+                f'"{storable(word[:120])}" cannot name a key or a group. Use up to 100 '
+                "letters, digits and . _ @ + -"
+            )
+    if name == "user":
+        raise ConfigError('"user" is whoever sits at this machine. Give the key another name.')
+
+
+def _new_token() -> str:
+    return f"vagus_{secrets.token_urlsafe(32)}"
 
 
 def _hash(token: str) -> str:
@@ -80,5 +177,6 @@ def _hash(token: str) -> str:
 
 
 def _key_from_row(row: Row) -> Key:
-    name, groups, created = row
-    return Key(name, _GROUPS.decode(groups), clock.to_datetime(created))
+    name, groups, created, expires = row
+    ends = None if expires is None else clock.to_datetime(expires)
+    return Key(name, _GROUPS.decode(groups), clock.to_datetime(created), ends)

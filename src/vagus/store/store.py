@@ -7,6 +7,7 @@ from vagus.config.secrets import Secrets
 from vagus.errors import ConfigError
 from vagus.extras import install_command
 from vagus.sandbox.folders import home
+from vagus.store.accounts import AccountRecords
 from vagus.store.approvals import RememberedApprovals
 from vagus.store.audit import AuditLog
 from vagus.store.database import Database, StoreError, execute
@@ -17,11 +18,13 @@ from vagus.store.keys import Keys
 from vagus.store.migrations import REVISIONS
 from vagus.store.presence import Presence
 from vagus.store.replies import Replies
+from vagus.store.revocations import Revocations
 from vagus.store.schedules import Schedules
 from vagus.store.sqlite import Sqlite
 from vagus.store.tickets import Tickets
 from vagus.store.turn_queue import TurnQueue
 from vagus.store.usage import UsageLedger
+from vagus.store.vault import Vault
 
 
 class Store:
@@ -39,6 +42,10 @@ class Store:
         self.definitions = Definitions(database)
         self.keys = Keys(database)
         self.replies = Replies(database)
+        self.revocations = Revocations(database)
+        self.keys = Keys(database, self.revocations)
+        self.vault = Vault(database)
+        self.accounts = AccountRecords(database)
         self.tickets = Tickets(database)
         self.schedules = Schedules(database)
 

@@ -104,6 +104,50 @@ CREATE TABLE replies (
     PRIMARY KEY (digest)
 );
 CREATE INDEX ix_replies_expires ON replies (expires);
+ALTER TABLE api_keys ADD COLUMN expires BIGINT;
+ALTER TABLE api_keys ADD COLUMN old_hash TEXT;
+ALTER TABLE api_keys ADD COLUMN old_expires BIGINT;
+CREATE INDEX api_keys_by_old_hash ON api_keys (old_hash);
+CREATE TABLE revocations (
+    name TEXT NOT NULL,
+    revoked BIGINT NOT NULL,
+    restored BIGINT,
+    PRIMARY KEY (name)
+);
+CREATE TABLE held_calls (
+    id TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    holder TEXT,
+    expires BIGINT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (id)
+);
+CREATE TABLE vault_head (
+    id INTEGER NOT NULL,
+    key_id TEXT DEFAULT '' NOT NULL,
+    PRIMARY KEY (id)
+);
+CREATE TABLE vault (
+    name TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    topic TEXT NOT NULL,
+    key_id TEXT NOT NULL,
+    sealed TEXT NOT NULL,
+    expires BIGINT,
+    PRIMARY KEY (name)
+);
+CREATE INDEX vault_by_owner ON vault (owner);
+CREATE INDEX vault_by_expiry ON vault (expires);
+CREATE TABLE accounts (
+    caller TEXT NOT NULL,
+    server TEXT NOT NULL,
+    target TEXT DEFAULT '' NOT NULL,
+    linked BIGINT,
+    rejection TEXT DEFAULT '' NOT NULL,
+    seq BIGINT DEFAULT '0' NOT NULL,
+    PRIMARY KEY (caller, server)
+);
+CREATE INDEX accounts_by_seq ON accounts (seq);
 CREATE TABLE schedules (
     cluster TEXT NOT NULL,
     name TEXT NOT NULL,

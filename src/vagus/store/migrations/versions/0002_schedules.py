@@ -1,7 +1,7 @@
 """The table of schedules."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Text
+from sqlalchemy import BigInteger, Column, Integer, Text
 
 revision = "0002"
 down_revision = "0001"
@@ -20,6 +20,8 @@ def _create_replies() -> None:
 
 def upgrade() -> None:
     _create_replies()
+    _access()
+    _vault()
     op.create_table(
         "schedules",
         Column("cluster", Text, primary_key=True),
@@ -70,3 +72,55 @@ def _administration() -> None:
         Column("report", Text, nullable=False),
         Column("expires", BigInteger, nullable=False),
     )
+
+
+def _access() -> None:
+    """Keys that expire and rotate, revoked callers, and the calls that wait for a person."""
+    op.add_column("api_keys", Column("expires", BigInteger))
+    op.add_column("api_keys", Column("old_hash", Text))
+    op.add_column("api_keys", Column("old_expires", BigInteger))
+    op.create_index("api_keys_by_old_hash", "api_keys", ["old_hash"])
+    op.create_table(
+        "revocations",
+        Column("name", Text, primary_key=True),
+        Column("revoked", BigInteger, nullable=False),
+        Column("restored", BigInteger),
+    )
+    op.create_table(
+        "held_calls",
+        Column("id", Text, primary_key=True),
+        Column("caller", Text, nullable=False),
+        Column("holder", Text),
+        Column("expires", BigInteger, nullable=False),
+        Column("record", Text, nullable=False),
+    )
+
+
+def _vault() -> None:
+    """Encrypted values, and the accounts that callers have linked."""
+    op.create_table(
+        "vault_head",
+        Column("id", Integer, primary_key=True, autoincrement=False),
+        Column("key_id", Text, nullable=False, server_default=""),
+    )
+    op.create_table(
+        "vault",
+        Column("name", Text, primary_key=True),
+        Column("owner", Text, nullable=False),
+        Column("topic", Text, nullable=False),
+        Column("key_id", Text, nullable=False),
+        Column("sealed", Text, nullable=False),
+        Column("expires", BigInteger),
+    )
+    op.create_index("vault_by_owner", "vault", ["owner"])
+    op.create_index("vault_by_expiry", "vault", ["expires"])
+    op.create_table(
+        "accounts",
+        Column("caller", Text, primary_key=True),
+        Column("server", Text, primary_key=True),
+        Column("target", Text, nullable=False, server_default=""),
+        Column("linked", BigInteger),
+        Column("rejection", Text, nullable=False, server_default=""),
+        Column("seq", BigInteger, nullable=False, server_default="0"),
+    )
+    op.create_index("accounts_by_seq", "accounts", ["seq"])
