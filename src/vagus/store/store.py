@@ -40,7 +40,6 @@ class Store:
         self.presence = Presence(database)
         self.approvals = RememberedApprovals(database)
         self.definitions = Definitions(database)
-        self.keys = Keys(database)
         self.replies = Replies(database)
         self.revocations = Revocations(database)
         self.keys = Keys(database, self.revocations)
