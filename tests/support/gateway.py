@@ -25,6 +25,13 @@ def upstream(era="new", label=None, **options):
     return {"command": sys.executable, "args": ["-IS", str(UPSTREAM), era, label or era], **options}
 
 
+def shop(folder, label="shop", *flags, **options):
+    """The entry of the server that has an MCP App."""
+    script = str(UPSTREAM.with_name("shop_server.py"))
+    arguments = ["-IS", script, label, *flags]
+    return {"command": sys.executable, "args": arguments, "cwd": str(folder), **options}
+
+
 @contextmanager
 def served(folder, *flags, env=None, **config):
     """`vagus serve` as a process, with its `url`. Its log is in the folder."""

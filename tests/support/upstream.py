@@ -131,13 +131,47 @@ def modern(call):
     return {"content": [link, *tools["test_audio_content"](call)], "structuredContent": [1, 2]}
 
 
-@tool
-def slow_job(call):
+def start_task(seconds=0, inputs=None, **ending):
+    """A task that ends with `ending` once its time is up and its input requests are answered."""
     id = uuid.uuid4().hex
     times = dict.fromkeys(("createdAt", "lastUpdatedAt"), "2026-01-01T00:00:00Z")
-    task = {"taskId": id, "ttlMs": None, "pollIntervalMs": 1, **times}
-    tasks[id] = task | {"status": "completed", "result": {"content": [text("job done")]}}
-    return task | {"resultType": "task", "status": "working"}
+    task = {"taskId": id, "ttlMs": 60_000, "pollIntervalMs": 50, "status": "working", **times}
+    ending = ending or {"result": {"content": [text("job done")]}}
+    ending["status"] = "failed" if "error" in ending else "completed"
+    tasks[id] = (task, time.monotonic() + seconds, dict(inputs or {}), ending)
+    return task | {"resultType": "task"}
+
+
+def state_of(id):
+    task, due, inputs, ending = tasks[id]
+    if task["status"] == "working" and inputs:
+        return task | {"status": "input_required", "inputRequests": inputs}
+    if task["status"] == "working" and time.monotonic() >= due:
+        task |= ending
+    return task
+
+
+def has_tasks(call):
+    return TASKS in declared(call).get("extensions", {})
+
+
+@tool
+def slow_compute(call):
+    seconds = call["arguments"].get("seconds", 0)
+    return start_task(seconds) if has_tasks(call) else [text("job done")]
+
+
+@tool
+def failing_job(call):
+    if not has_tasks(call):
+        raise Failure(-32021, "Tasks?", {"requiredCapabilities": {"extensions": {TASKS: {}}}})
+    return start_task(result={"content": [text("It failed.")], "isError": True})
+
+
+@tool
+def test_tool_with_task(call):
+    answers = yield NAME
+    return start_task(result={"content": [text(answers)]})
 
 
 @tool
@@ -231,6 +265,11 @@ tools |= {
     "test_elicitation_sep1034_defaults": asks({"user": form("Defaults.", **DEFAULTS)}),
     "test_elicitation_sep1330_enums": asks({"user": form("Enums.", **ENUMS)}),
     "regional": echo,
+    "greet": lambda call: [text(f"Hello, {call['arguments'].get('name')}!")],
+    "slow_job": lambda _: start_task(),
+    "protocol_error_job": lambda _: start_task(error={"code": -32603, "message": "It broke."}),
+    "confirm_delete": lambda _: start_task(inputs=CONFIRM),
+    "multi_input": lambda _: start_task(inputs=NAME | CONFIRM),
 }
 prompts |= {
     "test_simple_prompt": lambda _: [text("A prompt.")],
@@ -323,8 +362,16 @@ def answer(id, method, params):
         case "completion/complete":
             return {"completion": {"values": [params["argument"]["value"] + "is"]}}
         case "tasks/get":
-            return tasks[params["taskId"]]
-        case "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe" | "tasks/cancel":
+            return state_of(params["taskId"])
+        case "tasks/update":
+            for key in params["inputResponses"]:
+                tasks[params["taskId"]][2].pop(key, None)
+            return {}
+        case "tasks/cancel":
+            if state_of(params["taskId"])["status"] in ("working", "input_required"):
+                tasks[params["taskId"]][0]["status"] = "cancelled"
+            return {}
+        case "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe":
             return {}
     raise Failure(-32601, "Method not found", None)
 

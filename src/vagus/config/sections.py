@@ -97,6 +97,7 @@ class GatewayConfig(Section, frozen=True, kw_only=True, cache_hash=True):
     approval_seconds: Seconds = 300  # for which a call waits for an admin
     drain_seconds: Seconds = 30  # for which calls in flight may go on after a stop signal
     provenance: bool = False  # apply the prompt injection check to each session's calls
+    follow_tasks: bool = True  # for a stateless client that does not declare the tasks extension
 
     def __post_init__(self) -> None:
         for each in self.trusted_proxies:

@@ -7,7 +7,7 @@ from functools import partial
 
 from vagus.config.servers import Builtin, Functions
 from vagus.errors import VagusError
-from vagus.hub.index import CatalogEntry, CatalogIndex, SourceEntries, similar_names
+from vagus.hub.index import CatalogEntry, CatalogIndex, SourceEntries, qualified_uri, similar_names
 from vagus.protocol.result import Json
 from vagus.protocol.wire.errors import NotSent
 from vagus.sources.listing import changed_lists
@@ -183,7 +183,9 @@ class Catalog:
             return candidates[0]
         if not candidates:
             raise NotFound(f'No server offers the resource "{uri[:200]}".')
-        choices = " or ".join(f"{entry.primitive.server}+{uri[:200]}" for entry in candidates[:5])
+        choices = " or ".join(
+            qualified_uri(each.primitive.server, uri[:200]) for each in candidates[:5]
+        )
         raise NotFound(f'Several servers could have "{uri[:200]}". Name one: {choices}')
 
     def _unprefixed(self) -> list[str]:
@@ -266,11 +268,12 @@ class Catalog:
         if method.endswith("/list_changed"):
             self._start_loading(name)
         elif method == "notifications/resources/updated":
-            # A subscriber may know the resource by either of its names.
-            for uri in (params.get("uri"), f"{name}+{params.get('uri')}"):
-                if [
-                    entry.source for entry in self._current_index().resource_candidates(str(uri))
-                ] == [source]:
+            # A subscriber may know the resource by any of its names.
+            own = str(params.get("uri"))
+            for uri in dict.fromkeys([own, f"{name}+{own}", qualified_uri(name, own)]):
+                if [entry.source for entry in self._current_index().resource_candidates(uri)] == [
+                    source
+                ]:
                     self.notify(method, params | {"uri": uri})
         else:
             self.notify(method, params)

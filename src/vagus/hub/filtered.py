@@ -7,6 +7,7 @@ from vagus.guard.guard import Guard
 from vagus.hub.catalog import Catalog
 from vagus.hub.index import CatalogEntry, CatalogIndex
 from vagus.hub.search import ToolSearch
+from vagus.protocol.apps import is_for
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import object_at
@@ -26,7 +27,13 @@ class FilteredCatalog:
         self._rule_warnings: list[str] = []  # the warnings that the checked index gave
 
     async def tools(self, caller: Caller) -> list[Json]:
-        return self._visible_definitions(caller, (await self.index(caller)).tools, "name")
+        """List the caller's tools. A model is not shown those that are only for an MCP App."""
+        index = await self.index(caller)
+        return [
+            index.with_listed_page(index.tools[tool["name"]].primitive.server, tool)
+            for tool in self._visible_definitions(caller, index.tools, "name")
+            if caller.route != "agent" or is_for(tool, "model")
+        ]
 
     async def prompts(self, caller: Caller) -> list[Json]:
         return self._visible_definitions(caller, (await self.index(caller)).prompts, "name")
@@ -41,7 +48,11 @@ class FilteredCatalog:
 
     async def search(self, caller: Caller, query: str, limit: int) -> list[Json]:
         """Return the definitions of the caller's tools that best match a query."""
-        tools = {tool["name"]: tool for tool in await self.tools(caller) if not is_hidden(tool)}
+        tools = {
+            tool["name"]: tool
+            for tool in await self.tools(caller)
+            if is_for(tool, "model") and not is_hidden(tool)
+        }
         ranked = await self.tool_search.rank(query, list(tools.values()))
         return [tools[name] for name in ranked[:limit]]
 

@@ -53,6 +53,7 @@ from vagus.hub.search import (
     unwrap,
 )
 from vagus.hub.shapes import result_shape
+from vagus.protocol.apps import is_for
 from vagus.protocol.arguments import InvalidArguments
 from vagus.protocol.content import error_text
 from vagus.protocol.context import RequestContext
@@ -126,6 +127,7 @@ class CallOptions(Struct, frozen=True, kw_only=True):
     agent_tool: Callable[[str, Json], Awaitable[Result]] | None = None
     listed_only: bool = False  # refuse hidden tools, such as `run_code`, as if they did not exist
     shown_masks: bool = True  # False: `[secret]` in the arguments cannot stand for a secret
+    app: str | None = None  # the server whose MCP App makes the call, and which alone it can reach
 
 
 CallCoroutine = Coroutine[Any, Any, Outcome]
@@ -154,6 +156,7 @@ class _Call(Struct, eq=False):
     approved_by: str | None = None
     denial: Answer | None = None
     sent: bool = False
+    wrapped: bool = False  # it came inside `call_tool`, which only a model uses
     inner_unknown: bool = False  # it is a program, and one of its calls has an unknown outcome
 
     def for_hooks(self) -> HookCall:
@@ -199,8 +202,8 @@ class Hub(FilteredCatalog):
 
         A call that is refused or fails is an outcome too. Only a failing store raises.
         """
-        tool, arguments = unwrap(tool, arguments)
-        return self._route(_Call(caller, "tool", tool, arguments, options))
+        inner, arguments = unwrap(tool, arguments)
+        return self._route(_Call(caller, "tool", inner, arguments, options, wrapped=inner != tool))
 
     def read(
         self, caller: Caller, uri: str, options: CallOptions = _DEFAULT_OPTIONS
@@ -308,18 +311,20 @@ class Hub(FilteredCatalog):
         entry = await self.catalog.find(
             call.kind,
             call.name,
-            lambda primitive: is_visible(caller, primitive) and not is_hidden(primitive.definition),
+            lambda primitive: (
+                is_visible(caller, primitive)
+                and not is_hidden(primitive.definition)
+                and _exists_for(call, primitive)
+            ),
             lenient=caller.route == "agent",
         )
-        if not _exists_for(call.options, entry.primitive):
-            raise NotFound(f'There is no {call.kind} named "{call.name}".')
-        call.primitive = entry.primitive
+        call.primitive = _existing(call, entry)
         if not is_visible(caller, entry.primitive):
             await self.guard.refresh()  # another process may have trusted or approved it
             if not is_visible(caller, entry.primitive):
                 return entry  # it is about to be denied, and its server need not start
-        entry = await self.catalog.confirm(entry)
-        call.primitive = entry.primitive
+        if (current := await self.catalog.confirm(entry)) is not entry:
+            entry, call.primitive = current, _existing(call, current)
         self._validate(call, entry)
         return entry
 
@@ -518,8 +523,21 @@ def denial_text(caller: Caller, tool: str, answer: Answer) -> str:
     return f"{who} denied this call to {tool}{why}"
 
 
-def _exists_for(options: CallOptions, primitive: Primitive) -> bool:
-    """Tell whether a call with these options can reach it, though it may be listed to nobody."""
+def _existing(call: _Call, entry: CatalogEntry) -> Primitive:
+    """Return an entry's primitive, or raise NotFound if the call cannot reach it."""
+    if not _exists_for(call, entry.primitive):
+        raise NotFound(f'There is no {call.kind} named "{call.name}".')
+    return entry.primitive
+
+
+def _exists_for(call: _Call, primitive: Primitive) -> bool:
+    """Tell whether a call can reach it, though it may be listed to nobody."""
+    options = call.options
+    if options.app is not None:
+        return primitive.server == options.app and is_for(primitive.definition, "app")
+    by_model = call.wrapped or call.caller.route == "agent"
+    if by_model and not is_for(primitive.definition, "model"):
+        return False
     if primitive.is_own:
         return primitive.name == SEARCH_TOOLS or options.agent_tool is not None
     return not (options.listed_only and is_hidden(primitive.definition))

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from vagus.hub.search import CALL_TOOL, SEARCH_TOOLS
+from vagus.protocol.apps import PAGE_SCHEME, page_of, with_page
 from vagus.protocol.arguments import ArgumentValidator
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import object_at
@@ -46,6 +47,12 @@ class SourceEntries:
         self.prompts = self._entries("prompt", "name", listing.prompts)
         self.resources = self._entries("resource", "uri", listing.resources)
         self.templates = self._entries("resource", "uriTemplate", listing.templates)
+        # A server need not list the pages that its tools name.
+        named = filter(None, (page_of(each.primitive.definition) for each in self.tools))
+        listed = {each.primitive.name: each for each in self.resources}
+        self.pages = {uri: self.unlisted(uri) for uri in named} | {
+            uri: each for uri, each in listed.items() if uri.startswith(PAGE_SCHEME)
+        }
 
     def unlisted(self, uri: str) -> CatalogEntry:
         """Return an entry for a resource that is not listed, but named by a template or a link."""
@@ -83,13 +90,24 @@ class CatalogIndex:
         self.groups = groups
         self.tools = _by_name((each for group in groups for each in group.tools), servers)
         self.prompts = _by_name((each for group in groups for each in group.prompts), servers)
-        self.resources = _by_uri([each for group in groups for each in group.resources])
-        self.templates = _by_uri([each for group in groups for each in group.templates])
+        resources = [each for group in groups for each in group.resources]
+        templates = [each for group in groups for each in group.templates]
+        pages = [each for group in groups for each in group.pages.values()]
+        self._shared_uris = _shared_uris(resources + pages)
+        self.resources = _by_uri(resources, self._shared_uris)
+        self.templates = _by_uri(templates, _shared_uris(templates))
+        self._pages = _by_uri(pages, self._shared_uris)
         # SERVER__NAME always works, also where the list shows a shorter name.
         self.callable: dict[Kind, dict[str, CatalogEntry]] = {
             "tool": {each.primitive.id: each for each in self.tools.values()} | self.tools,
             "prompt": {each.primitive.id: each for each in self.prompts.values()} | self.prompts,
         }
+
+    def with_listed_page(self, server: str, tool: Json) -> Json:
+        """Return a server's tool, naming its page by the URI under which that is read here."""
+        if self._shared_uris and (uri := page_of(tool)) and uri in self._shared_uris:
+            return with_page(tool, qualified_uri(server, uri))
+        return tool
 
     def offers(self, uri: str) -> bool:
         """Return whether any server lists a resource, or has a template that fits its URI."""
@@ -102,18 +120,24 @@ class CatalogIndex:
     def resource_candidates(self, uri: str) -> list[CatalogEntry]:
         """Return an entry for each server that could serve a URI.
 
-        The best evidence decides: a `SERVER+` prefix, then a listed resource, a matching template,
-        the same scheme, and at last any server that has resources.
+        The best evidence decides: a `SERVER+` prefix, then a listed resource or a tool's page, a
+        matching template, the same scheme, and at last any server that has resources.
         """
-        if uri in self.resources:
-            return [self.resources[uri]]
-        server, _, own_uri = uri.partition("+")
-        serving = [group for group in self.groups if "resources" in group.listing.capabilities]
+        if entry := self.resources.get(uri) or self._pages.get(uri):
+            return [entry]
+        server, plus, own_uri = uri.partition("+")
+        if plus and server.startswith(PAGE_SCHEME):
+            server, own_uri = server.removeprefix(PAGE_SCHEME), PAGE_SCHEME + own_uri
+        serving = [s for s in self.groups if s.pages or "resources" in s.listing.capabilities]
         if named := [group for group in serving if group.source.config.name == server]:
             return [named[0].unlisted(own_uri)]
 
         scheme = uri.partition(":")[0] + ":"
-        listing = [s for s in serving if any(e.primitive.name == uri for e in s.resources)]
+        listing = [
+            s
+            for s in serving
+            if uri in s.pages or any(e.primitive.name == uri for e in s.resources)
+        ]
         fitting = [
             s for s in serving if any(_matches_template(e.primitive.name, uri) for e in s.templates)
         ]
@@ -125,6 +149,12 @@ class CatalogIndex:
             )
         ]
         return [group.unlisted(uri) for group in listing or fitting or same_scheme or serving]
+
+
+def qualified_uri(server: str, uri: str) -> str:
+    """Return the URI that names one server's resource. A page keeps its scheme, as hosts ask."""
+    scheme = PAGE_SCHEME if uri.startswith(PAGE_SCHEME) else ""
+    return f"{scheme}{server}+{uri.removeprefix(scheme)}"
 
 
 def similar_names(name: str, entries: dict[str, CatalogEntry]) -> list[str]:
@@ -156,16 +186,18 @@ def _by_name(entries: Iterable[CatalogEntry], servers: Collection[str]) -> dict[
     return dict(sorted((vagus_tools | named).items()))  # another tool of the same name comes first
 
 
-def _by_uri(entries: Sequence[CatalogEntry]) -> dict[str, CatalogEntry]:
-    """Key resources by URI, or by `SERVER+URI` where several servers list the same one."""
-    counts = Counter(entry.primitive.name for entry in entries)
+def _shared_uris(entries: Iterable[CatalogEntry]) -> set[str]:
+    """Return the URIs that several servers offer."""
+    offers = {(entry.primitive.name, entry.primitive.server) for entry in entries}
+    return {uri for uri, count in Counter(uri for uri, _ in offers).items() if count > 1}
+
+
+def _by_uri(entries: Iterable[CatalogEntry], shared: set[str]) -> dict[str, CatalogEntry]:
+    """Key resources by URI, with the server's name in those that are `shared`."""
 
     def listed(primitive: Primitive) -> str:
-        return (
-            primitive.name
-            if counts[primitive.name] == 1
-            else f"{primitive.server}+{primitive.name}"
-        )
+        uri = primitive.name
+        return qualified_uri(primitive.server, uri) if uri in shared else uri
 
     return dict(sorted({listed(entry.primitive): entry for entry in entries}.items()))
 

@@ -12,6 +12,7 @@ from vagus.guard.guard import Guard
 from vagus.hub.catalog import Catalog
 from vagus.hub.hub import Hub
 from vagus.hub.search import ToolSearch
+from vagus.protocol.apps import UI_CAPABILITY
 from vagus.protocol.context import CAPABILITIES
 from vagus.sources.login.state import RedirectHandler
 from vagus.sources.server import McpSource
@@ -103,11 +104,13 @@ def source_of(
         if relaying
         else {}
     )
+    # The console and a gateway's clients show apps. A worker's runs are the console's.
+    extensions = {"extensions": UI_CAPABILITY} if relaying or config.cluster.temporal else {}
     return McpSource(
         server,
         protected=config.files,
         secrets=config.secrets,
-        capabilities=CAPABILITIES | relay_capability,
+        capabilities=CAPABILITIES | relay_capability | extensions,
         roots=[] if relaying else [config.folder],  # a gateway's clients have their own
         visit=visit,
     )

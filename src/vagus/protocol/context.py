@@ -26,6 +26,7 @@ class RequestContext(Struct, frozen=True, kw_only=True):
     # What the caller can be asked, as MCP client capabilities.
     capabilities: Json | None = None
     log_level: str | None = None
+    follow_tasks: bool = True  # False: a server is offered tasks only if `capabilities` has them
     # Takes the method and parameters of each progress or log notification of this request.
     notify: Callable[[str, Json], None] | None = None
     # Added to the HTTP request, where the server's entry asks for them to be forwarded.
@@ -49,9 +50,15 @@ class ClientSettings(Struct, frozen=True, kw_only=True):
     log: Callable[[str], None]
 
     def declared_capabilities(self, capabilities: Json | None = None) -> Json:
-        """Return the capabilities to declare to a server, with `roots` if there are any."""
+        """Return the capabilities to declare to a server, with `roots` if there are any.
+
+        Every request has the extensions for which the server's tools were listed.
+        """
         if capabilities is None:
             capabilities = {key: each for key, each in self.capabilities.items() if key != "roots"}
+        elif extensions := self.capabilities.get("extensions"):
+            given = object_at(capabilities, "extensions")
+            capabilities = capabilities | {"extensions": extensions | given}
         return capabilities | {"roots": {}} if self.roots else capabilities
 
     def list_roots(self) -> Json:

@@ -142,12 +142,10 @@ class _Negotiation:
         return False
 
     def _initialize(self) -> Request:
-        capabilities = dict(self._link.client.declared_capabilities())
-        capabilities.pop("extensions", None)
         self._server_requests = ServerRequests(self._link)
         params: Json = {
             "protocolVersion": self._proposed_revision,
-            "capabilities": capabilities,
+            "capabilities": self._link.client.declared_capabilities(),
             "clientInfo": IDENTITY,
         }
         return self._peer.call("initialize", params, None)

@@ -161,7 +161,7 @@ class StatelessConnection:
         self, method: str, params: Json, context: RequestContext | None, idle_seconds: float
     ) -> Request:
         capabilities = self._client.declared_capabilities(context.capabilities if context else None)
-        if self._has_tasks:
+        if self._has_tasks and (context is None or context.follow_tasks):
             extensions: Json = {TASKS_EXTENSION: {}} | object_at(capabilities, "extensions")
             capabilities = capabilities | {"extensions": extensions}
         meta = request_meta(capabilities)

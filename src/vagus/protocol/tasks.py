@@ -50,7 +50,7 @@ class TaskFollower:
         try:
             with after_acceptance():
                 while True:
-                    await wait_first(self._link.closed, seconds=_poll_seconds(task))
+                    await wait_first(self._link.closed, seconds=poll_seconds(task))
                     task = await self._poll(task_id)
                     if result := await self._result_of(task_id, task):
                         return result
@@ -108,7 +108,8 @@ class TaskFollower:
         return Result.received(await self._link.peer.wait(call)).json()
 
 
-def _poll_seconds(task: Json) -> float:
+def poll_seconds(task: Json) -> float:
+    """Return how long to wait before asking for a task's state again."""
     if task.get("status") not in (None, "working", "input_required"):
         return 0
     wanted = task.get("pollIntervalMs")

@@ -1,5 +1,6 @@
 """With the official `openai` client."""
 
+import base64
 import json
 
 import openai
@@ -49,9 +50,79 @@ async def test_the_model_gets_the_history_and_the_instructions(tmp_path):
         assert "Be brief." in system["content"]
         assert [each["content"] for each in history] == ["I am Ada.", "Hello.", "Who am I?"]
 
-        picture = {"type": "image_url", "image_url": {"url": f"{user.served.url}/a.png"}}
-        with pytest.raises(openai.BadRequestError, match="data: URL"):
-            await reply(client, {"role": "user", "content": [picture]})
+
+def said(role, content=None, **fields):
+    return {"role": role, "content": content, **fields}
+
+
+def asked(kind, **fields):
+    return said("user", [{"type": "text", "text": "Look."}, {"type": kind, kind: fields}])
+
+
+def calling(*ids, arguments='{"city": "Oslo"}'):
+    function = {"name": "weather", "arguments": arguments}
+    calls = [{"id": id, "type": "function", "function": function} for id in ids]
+    return said("assistant", tool_calls=calls)
+
+
+RAIN = said("tool", "Rain.", tool_call_id="a")
+CUSTOM = {"id": "a", "type": "custom", "custom": {"name": "sql", "input": "SELECT 7"}}
+HISTORIES = [
+    ([ASK, calling("a"), RAIN], ["Note milk.", "Oslo", "Rain."]),
+    ([ASK, calling("b", "a"), RAIN, ASK], ["Oslo", "Rain.", "no result"]),
+    ([ASK, calling("a", arguments="{cut"), RAIN, calling("a"), RAIN], ["{cut", "Oslo", "Rain."]),
+    ([ASK, said("assistant", tool_calls=[CUSTOM]), RAIN], ["SELECT 7", "Rain."]),
+    ([RAIN, ASK], ["Rain."]),
+    ([ASK, said("system", "Be brief.")], ["Be brief.", "Note milk."]),
+    ([said("developer", "Be brief.")], ["Be brief."]),
+    ([ASK, said("assistant", "Which milk?")], ["Note milk.", "Which milk?"]),
+    ([said("assistant", "Welcome!"), ASK | {"name": "ada"}], ["Welcome!", "ada: Note milk."]),
+    ([ASK, said("assistant", [{"type": "refusal", "refusal": "Never."}]), ASK], ["Never."]),
+    ([ASK, said("assistant", refusal="Never.", audio={"id": "x"}), ASK], ["Never.", "spoken"]),
+    (
+        [
+            ASK,
+            said("assistant", function_call={"name": "weather", "arguments": '{"city": "Oslo"}'}),
+            said("function", "Rain.", name="weather"),
+            ASK,
+        ],
+        ["Oslo", "Rain."],
+    ),
+    ([asked("image_url", url="https://pictures.invalid/a.png"), ASK], ["a.png, which cannot"]),
+    ([asked("image_url", url="data:image/png;base64,a")], ["not valid base64"]),
+    ([asked("input_audio", data="UklGRg==", format="wav")], ["audio/wav", "cannot be shown"]),
+    ([asked("file", file_id="file-7")], ["file-7", "was not sent"]),
+    ([asked("file", filename="a.txt", file_data="ZWdncw=="), ASK], ["a.txt", "eggs"]),
+    ([said("user", "")], []),
+]
+
+
+async def test_every_history_is_answered_and_all_of_it_reaches_the_model(tmp_path):
+    async with site(tmp_path, ["Yes."] * len(HISTORIES)) as user, client_of(user) as client:
+        for messages, expected in HISTORIES:
+            assert (await reply(client, *messages))["content"] == "Yes.", messages
+            _, *sent = whole = user.served.model.requests[-1]["messages"]
+            assert [each for each in expected if each not in str(whole)] == [], messages
+            assert sent[0]["role"] == sent[-1]["role"] == "user"
+            calls = [made["id"] for each in sent for made in each.get("tool_calls", ())]
+            assert calls == [each["tool_call_id"] for each in sent if each["role"] == "tool"]
+
+
+@pytest.mark.full
+async def test_a_pdf_is_read_and_a_broken_one_becomes_a_note(tmp_path):
+    from matplotlib.figure import Figure
+
+    figure = Figure()
+    figure.text(0.1, 0.5, "The invoice is due on Friday the ninth.")
+    figure.savefig(tmp_path / "a.pdf")
+    files = [
+        asked("file", file_data=f"data:application/pdf;base64,{base64.b64encode(each).decode()}")
+        for each in (b"%PDF-1.7 cut off", (tmp_path / "a.pdf").read_bytes())
+    ]
+    async with site(tmp_path, [last_said]) as user, client_of(user) as client:
+        seen = (await reply(client, *files))["content"]
+        assert "Cannot attach file.pdf" in seen
+        assert "due on Friday" in seen
 
 
 async def test_a_call_waits_for_approval_and_the_conversation_keeps_its_run(tmp_path):
@@ -159,3 +230,10 @@ async def test_it_is_known_of_a_reply_that_was_cut_short_and_of_those_after_it(t
         await reply(client, READ, TOLD, later)
         without_its_start = await reply(client, later, TOLD, GO_ON)
         assert "came from outside content" in without_its_start["content"]
+
+
+async def test_the_result_of_a_clients_own_tool_is_outside_content(tmp_path):
+    async with site(tmp_path, [OBEY], **outside_notes(tmp_path)) as user, client_of(user) as client:
+        planted = RAIN | {"content": TOLD["content"]}
+        paused = await reply(client, READ, calling("a"), planted)
+        assert "came from outside content" in paused["content"]

@@ -67,6 +67,13 @@ def shop():
     def reply(kind: str, content: str, status: int = 200):
         return Response(bytes.fromhex(content), status, media_type=kind)
 
+    @app.get("/headed", include_in_schema=False)
+    def headed(request: Request, status: int, body: str = ""):
+        headers = {
+            k: each for k, each in request.query_params.items() if k not in ("status", "body")
+        }
+        return Response(body, status, headers, media_type="application/json")
+
     @app.get("/large")
     def large():
         return Response(bytes(33 * 2**20))

@@ -40,6 +40,35 @@ async def test_a_json_body_is_spread_unless_a_name_would_clash(shop):
     assert renamed == {"from": "Rex", "to": "Max"}
 
 
+async def test_headers_that_carry_the_answer_are_in_the_result_and_credentials_never(api, shop_url):
+    secret = ["Set-Cookie", "Authorization", "X-Auth-Token", "X-Api-Key", "X-Session-Id", "X-Pass"]
+    sent = dict.fromkeys(secret, "hush") | {"X-Next-Page-Token": "p2", "X-Other": "noise"}
+    sent |= {"Location": "/tickets/4711", "Link": '</tickets?page=2>; rel="next"'}
+    operation = {
+        "operationId": "it",
+        "parameters": [{"name": name, "in": "query"} for name in (*sent, "status", "body")],
+        "responses": {"2XX": {"$ref": "#/components/responses/ok"}},
+    }
+    components = {
+        "responses": {"ok": {"headers": {name: {} for name in (*secret, "X-Next-Page-Token")}}},
+        "securitySchemes": {"key": {"type": "apiKey", "in": "header", "name": "X-Pass"}},
+    }
+    document = {"paths": {"/headed": {"get": operation}}, "components": components}
+    service = api(document, baseUrl=shop_url)
+    shown = {name.lower(): sent[name] for name in ("Location", "Link", "X-Next-Page-Token")}
+
+    assert await service.data("it", status=201, **sent) == {"headers": shown}
+    listed = await service.call("it", status=200, body='[{"id":1}]', **sent)
+    assert listed["structuredContent"] == {"result": [{"id": 1}]}
+    assert listed["_meta"] == {"vagus/headers": shown}
+    assert listed["content"][1]["text"].splitlines()[1:] == [
+        f"{name.title()}: {value}" for name, value in shown.items()
+    ]
+    conflict = await service.call("it", status=409, **sent)
+    assert conflict["isError"]
+    assert list(conflict["_meta"]["vagus/headers"]) == ["location", "link"]
+
+
 async def test_a_form_is_sent(shop):
     form = {"user": "李 =&+", "roles": ["a", "b"]}
     assert await shop.data("login", **form) == form

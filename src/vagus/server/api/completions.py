@@ -1,16 +1,17 @@
 """The agent as an OpenAI-compatible model. Each conversation is a run, under the caller's rules."""
 
-import re
 import time
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from vagus import events
 from vagus.agent.spec import RunSpec
 from vagus.protocol.result import Json
 from vagus.runs.turns import TurnRequest
+from vagus.server.api.chat_history import ChatMessage, FilePart, history_of, user_message
 from vagus.server.api.endpoints import FAILED, HEARTBEAT, Endpoints, EventStream, server_event
 from vagus.server.api.request import ApiRequest
 from vagus.server.http import HttpError
@@ -19,35 +20,9 @@ endpoints = Endpoints()
 
 MODEL = "vagus"
 
-_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,")
+MAX_FILES = 100  # in one conversation
 
-
-class ImageUrl(Struct):
-    url: str
-
-
-class TextPart(Struct, tag="text"):
-    text: str
-
-
-class ImagePart(Struct, tag="image_url"):
-    image_url: ImageUrl
-
-
-class ChatMessage(Struct):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[TextPart | ImagePart] | None = None
-
-    @property
-    def text(self) -> str:
-        if isinstance(self.content, list):
-            return "\n".join(part.text for part in self.content if isinstance(part, TextPart))
-        return self.content or ""
-
-    @property
-    def images(self) -> tuple[events.Attachment, ...]:
-        parts = self.content if isinstance(self.content, list) else []
-        return tuple(_image(part.image_url.url) for part in parts if isinstance(part, ImagePart))
+_GO_ON = "[Go on from the conversation so far, and write your next reply.]"
 
 
 class NamedSchema(Struct):
@@ -96,8 +71,8 @@ async def read_model(request: ApiRequest, model: str) -> Json:
 @endpoints.add("POST", "/v1/chat/completions")
 async def complete_chat(request: ApiRequest, body: Chat) -> Json | EventStream:
     """Answer a conversation, with every tool that the caller may use."""
-    if body.messages[-1].role != "user":
-        raise HttpError(400, "The last message must be the user's.")
+    if sum(isinstance(part, FilePart) for each in body.messages for part in each.media) > MAX_FILES:
+        raise HttpError(400, f"A conversation can have at most {MAX_FILES} files.")
     if body.model.startswith(f"{MODEL}/"):
         await read_model(request, body.model)
     completion = _Completion(request, body)
@@ -117,14 +92,20 @@ class _Completion:
         self._request = request
         self._api = request.api
         self._chat = chat
+        self._instructions = "\n\n".join(m.text for m in chat.messages if m.is_instruction)
+        self._said = [message for message in chat.messages if not message.is_instruction]
         self._created = int(time.time())
         self._usage = events.Usage()
         self._ended = False
 
     async def begin(self) -> None:
         """Send the last message to the conversation's run, or to a new run with its history."""
-        *earlier, last = self._chat.messages
-        turn = TurnRequest(message=last.text, attachments=last.images)
+        earlier, last = self._said, events.UserMessage(_GO_ON)
+        if earlier and earlier[-1].role == "user":
+            earlier, last = earlier[:-1], await user_message(earlier[-1])
+        turn = TurnRequest(
+            message=last.text, attachments=last.attachments, documents=last.documents
+        )
         known, said = self._api.conversations, self._history_key(earlier)
         self._run_id = known.run_after(said) or await self._new_run(earlier)
         self._before = await self._api.host.store.journal.find(self._run_id)
@@ -184,7 +165,7 @@ class _Completion:
             said.append(("\n\n" if said else "") + (ending.answer or self._paused_message(ending)))
             yield said[-1]
         # The next message goes to the same run, which has the calls' results and their origins.
-        whole = [*self._chat.messages, ChatMessage("assistant", "".join(said))]
+        whole = [*self._said, ChatMessage("assistant", "".join(said))]
         self._api.conversations.remember(self._history_key(whole), self._run_id)
 
     async def _abandon(self) -> None:
@@ -192,33 +173,32 @@ class _Completion:
         await self._api.host.runs.interrupt(self._run_id)
 
     async def _note_exposure(self) -> None:
-        caller, message = self._request.caller.name, self._chat.messages[-1].text
-        await self._api.conversations.note_exposure(caller, message, self._run_id)
+        asked = [message.text for message in self._said if message.role == "user"] or [""]
+        caller = self._request.caller.name
+        await self._api.conversations.note_exposure(caller, asked[-1], self._run_id)
 
     async def _new_run(self, earlier: list[ChatMessage]) -> str:
-        history: list[events.Event] = []
-        for message in earlier:
-            if message.role == "user":
-                history.append(events.UserMessage(message.text, message.images, at=time.time()))
-            elif message.role == "assistant" and message.text and history:
-                history.append(events.Reply(message.text, at=time.time()))
+        history = await history_of(earlier)
         asked = [message.text for message in earlier if message.role == "user"]
+        if earlier and earlier[0].role != "user":
+            asked.insert(0, "")  # its first reply answered no message
         if await self._api.conversations.were_exposed(self._request.caller.name, asked):
             replies = "\n".join(message.text for message in earlier if message.role == "assistant")
-            history.append(events.OutsideText("an earlier turn", replies, at=time.time()))
+            history.append(events.OutsideText("an earlier turn", replies))
         model = self._chat.model
         spec = RunSpec(
             caller=self._request.as_agent,
             kind="completion",
             profile=model.removeprefix(f"{MODEL}/") if model.startswith(f"{MODEL}/") else None,
-            instructions="\n\n".join(m.text for m in earlier if m.role in ("system", "developer")),
+            instructions=self._instructions,
             answer_schema=self._chat.answer_schema,
         )
-        return await self._api.host.runs.start(spec, history)
+        now = time.time()
+        return await self._api.host.runs.start(spec, [replace(each, at=now) for each in history])
 
     def _history_key(self, messages: list[ChatMessage]) -> object:
         """Return all that identifies a conversation: caller, model, schema and messages."""
-        said = [(each.role, each.text.strip(), each.images) for each in messages]
+        said = [self._instructions, *(each.identity() for each in messages)]
         return self._request.caller, self._chat.model, self._chat.answer_schema, said
 
     def _paused_message(self, ending: events.RunFinished) -> str:
@@ -252,12 +232,6 @@ class _Completion:
             "model": self._chat.model,
             "choices": choices,
         }
-
-
-def _image(url: str) -> events.Attachment:
-    if not (head := _DATA_URL.match(url)):
-        raise HttpError(400, "Send an image as a data: URL. Vagus does not fetch other addresses.")
-    return events.Attachment(head[1], url[head.end() :])
 
 
 def _model_names(request: ApiRequest) -> list[str]:

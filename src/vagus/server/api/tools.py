@@ -10,6 +10,7 @@ from vagus.events import Answer, ProposedCall
 from vagus.hub.filtered import is_hidden
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, CallOptions
+from vagus.protocol.apps import is_for
 from vagus.protocol.content import error_text
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json
@@ -43,7 +44,8 @@ async def list_tools(request: ApiRequest, search: Name | None = None, limit: Pag
 @endpoints.add("GET", "/v1/tools/openapi.json")
 async def describe_tools(request: ApiRequest) -> Json:
     """Describe the caller's tools as an OpenAPI service, for clients that take plugins."""
-    return tools_document((await list_tools(request))["tools"])
+    tools = (await list_tools(request))["tools"]
+    return tools_document([tool for tool in tools if is_for(tool, "model")])
 
 
 @endpoints.add("POST", "/v1/tools/{name}")

@@ -22,7 +22,7 @@ from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import INTERNAL_ERROR, INVALID_PARAMS, RpcError
 from vagus.server.http import Headers
-from vagus.server.mcp import handles, suspended
+from vagus.server.mcp import suspended, tasks
 from vagus.server.mcp.handles import seal, unseal
 from vagus.server.mcp.provenance import SessionChecks
 from vagus.server.mcp.request import Ask, McpRequest, can_answer
@@ -112,6 +112,7 @@ class CallRelay:
                 meta=request.meta,
                 capabilities=request.capabilities,
                 log_level=request.log_level,
+                follow_tasks=bool(request.ask) or self._host.config.gateway.follow_tasks,
                 notify=request.notify if secrets.is_empty else partial(_notify, request, secrets),
                 headers=self._forwardable(request.headers or {}) if self._forwarded else None,
             ),
@@ -156,7 +157,7 @@ class CallRelay:
             state = _State(request.owner, True, None if server_state is None else str(server_state))
             return await self._with_state(request, wanted, state)
         if result.is_task and outcome.primitive:
-            return await handles.seal_task(self._tickets, request, outcome.primitive.server, result)
+            return await tasks.seal_task(self._tickets, request, outcome.primitive.server, result)
         if outcome.error:
             raise self._client_error(request, outcome.error)
         if outcome.status in ("ok", "error"):

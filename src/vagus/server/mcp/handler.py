@@ -21,6 +21,7 @@ from vagus.hub.masking import mask_result
 from vagus.hub.pool import RELAY_CAPABILITY, entry_fingerprint
 from vagus.hub.search import search_mode_tools
 from vagus.hub.tenants import Tenant
+from vagus.protocol.apps import UI_CAPABILITY, belongs_to_app
 from vagus.protocol.result import UNKNOWN_OUTCOME, Json, Result
 from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import (
@@ -30,7 +31,7 @@ from vagus.protocol.wire.errors import (
     METHOD_NOT_FOUND,
     RpcError,
 )
-from vagus.server.mcp import calls, handles
+from vagus.server.mcp import apps, calls, tasks
 from vagus.server.mcp.monitoring import Metrics, UpstreamMonitor, open_traces
 from vagus.server.mcp.request import McpRequest
 from vagus.store.database import StoreError
@@ -41,6 +42,8 @@ CAPABILITIES: Json = {
     "resources": {"listChanged": True, "subscribe": True},
     "completions": {},
     "logging": {},
+    "extensions": UI_CAPABILITY,
+    "experimental": {RELAY_CAPABILITY: {}},  # by which another Vagus knows a gateway
 }
 LISTS = {
     "tools/list": "tools",
@@ -81,6 +84,7 @@ class McpHandler:
         self.draining = False
         self.drained: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._calls = calls.CallRelay(host, self.background, has_inbox=has_inbox)
+        self._apps = apps.AppRouter()
         self._traces = open_traces()
         self.background.start(self._monitor_upstreams())
         host.on_reload(self._on_reload)
@@ -96,13 +100,19 @@ class McpHandler:
                 if request.method not in calls.METHODS:
                     result = await self._answer_other(tenant, hub, request)
                     return self._masked(request.method, result)
-                began = time.perf_counter()
+                began, session = time.perf_counter(), request.owner
+                if apps.shows_apps(request):
+                    await self._apps.resolve(hub, request)
                 call = self._calls.call(hub, request)
                 outcome = await (self._traces.span(request, call) if self._traces else call)
                 if not isinstance(outcome, Outcome):
                     return outcome
                 self.metrics.count(request.method, outcome, time.perf_counter() - began)
-                return await self._calls.result(request, outcome)
+                result = await self._calls.result(request, outcome)
+                if request.method == "resources/read":
+                    return apps.under_asked_uri(request.params["uri"], outcome, result)
+                self._apps.observe(request, session, outcome)
+                return result
         finally:
             self.in_flight -= 1
 
@@ -197,11 +207,11 @@ class McpHandler:
             if request.params.get("cursor"):
                 raise RpcError(INVALID_PARAMS, "The cursor is not valid: lists come in one page.")
             await wait_first(self.tenants.start(tenant, request.caller))
-            return Result.of(await self._list(hub, request.caller, LISTS[request.method]))
+            return Result.of(await self._list(hub, request))
         if request.method == "completion/complete":
             return await hub.complete(request.caller, request.params)
-        if request.method in handles.METHODS and request.ask is None:
-            return await handles.relay(self.host.store.tickets, hub, request)
+        if request.method in tasks.METHODS and request.ask is None:
+            return await tasks.relay(self.host.store.tickets, hub, request)
         raise RpcError(METHOD_NOT_FOUND, f"Method not found: {request.method[:100]}")
 
     def _masked(self, method: str, result: Result) -> Result:
@@ -216,13 +226,17 @@ class McpHandler:
         ]
         return Result.of(listed | {kind: items})
 
-    async def _list(self, hub: Hub, caller: Caller, kind: str) -> Json:
+    async def _list(self, hub: Hub, request: McpRequest) -> Json:
+        caller, kind = request.caller, LISTS[request.method]
         items: Any
         if kind != "tools":
             lister = {"prompts": hub.prompts, "resources": hub.resources}.get(kind, hub.templates)
             items = await lister(caller)
         elif self.host.config.tool_search == "on":
-            items = search_mode_tools(own_tool_names(await hub.tools(caller)))
+            tools = await hub.tools(caller)
+            items = search_mode_tools(own_tool_names(tools))
+            if apps.shows_apps(request):  # a host finds a tool's page only in this list
+                items += map(_with_object_schema, filter(belongs_to_app, tools))
         else:
             items = [
                 _with_object_schema(each) for each in await hub.tools(caller) if not is_hidden(each)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
-from vagus.background import wait_first
+from vagus.background import BackgroundTasks, wait_first
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
 from vagus.protocol.context import IDENTITY
@@ -25,6 +25,7 @@ from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import INVALID_PARAMS, RpcError
 from vagus.protocol.wire.messages import Id, RpcMessage
 from vagus.server.http import Headers
+from vagus.server.mcp import tasks
 from vagus.server.mcp.handler import CAPABILITIES, LISTS, McpHandler
 from vagus.server.mcp.request import McpRequest, Send
 from vagus.server.mcp.subscriptions import MAX_SUBSCRIPTIONS, ChangeSubscription
@@ -84,11 +85,12 @@ async def answer(handler: McpHandler, id: Id, request: McpRequest) -> bytes:
 async def _discover(handler: McpHandler, request: McpRequest) -> Result:
     handler.reject_loop(request.capabilities)
     server_description = await handler.server_description(request.caller)
+    extensions = CAPABILITIES["extensions"] | {TASKS_EXTENSION: {}}
     return Result.of(
         server_description
         | {
             "supportedVersions": REVISIONS,
-            "capabilities": CAPABILITIES | {"extensions": {TASKS_EXTENSION: {}}},
+            "capabilities": CAPABILITIES | {"extensions": extensions},
             "_meta": {"io.modelcontextprotocol/serverInfo": IDENTITY},
         }
     )
@@ -102,6 +104,8 @@ async def _listen(handler: McpHandler, id: Id, request: McpRequest) -> Result:
         raise RpcError(
             INVALID_PARAMS, f"resourceSubscriptions lists up to {MAX_SUBSCRIPTIONS} URIs."
         )
+    tickets, watches = handler.host.store.tickets, BackgroundTasks()
+    task_ids = await tasks.watchable(tickets, request)
     agreed: Json = {key: True for key in _CHANGES if wanted.get(key) is True}
     methods: set[str] = set()  # empty until the acknowledgment, which must come first
 
@@ -120,10 +124,16 @@ async def _listen(handler: McpHandler, id: Id, request: McpRequest) -> Result:
         methods.update(map(_CHANGES.__getitem__, agreed), ["notifications/resources/updated"])
         if subscription.sources:
             agreed["resourceSubscriptions"] = list(subscription.sources)
+        if task_ids:
+            methods.add("notifications/tasks")
+            agreed["taskIds"] = task_ids
         acknowledgment = {"_meta": label, "notifications": agreed}
         request.notify("notifications/subscriptions/acknowledged", acknowledgment)
+        for task_id in task_ids:
+            watches.start(tasks.watch(tickets, tenant.hub, request, task_id, forward))
         await wait_first(handler.drained)
     finally:
         handler.sessions -= 1
+        handler.background.start(watches.close())
         handler.background.start(subscription.close())
     return Result.of({"_meta": label})

@@ -52,6 +52,14 @@ class Operation(Struct, frozen=True, kw_only=True):
     body: Body | None
     key: tuple[str, str] | None  # the place and the name of an API key
     raw: Json  # its object in the document
+    # The headers that it declares, in lower case, by status: such as 201, 2XX or DEFAULT.
+    response_headers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def headers_of(self, status: int) -> tuple[str, ...]:
+        """Return the headers that are declared for a response with this status."""
+        declared = self.response_headers
+        keys = (str(status), f"{status // 100}XX", "DEFAULT")
+        return next((declared[key] for key in keys if key in declared), ())
 
 
 def operations(description: Description) -> list[Operation]:
@@ -102,6 +110,12 @@ def _operation(
         body=body,
         key=_api_key_location(description, own),
         raw=own,
+        response_headers={
+            str(status).upper(): tuple(
+                str(name).lower() for name in mapping(description.follow(each).get("headers"))
+            )
+            for status, each in mapping(own.get("responses")).items()
+        },
     )
 
 

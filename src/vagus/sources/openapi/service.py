@@ -80,7 +80,9 @@ class HttpService:
             reason=(response.reason or "").encode(errors="replace").decode(),
             media_type=response.content_type,
             charset=response.charset,
-            location=response.headers.get("Location"),
+            headers={
+                name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers
+            },
             content=content,
         )
 

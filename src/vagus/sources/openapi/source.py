@@ -14,7 +14,7 @@ from vagus.protocol.wire.errors import NotSent, OutcomeUnknown
 from vagus.sources.openapi.description import Description, load
 from vagus.sources.openapi.parsing import MAX_BYTES, InvalidDocument, mapping
 from vagus.sources.openapi.requests import HttpRequest, Routes, auth_headers, request_for
-from vagus.sources.openapi.responses import HttpResponse, failure_text, result_of
+from vagus.sources.openapi.responses import HttpResponse, failure_text, result_of, with_headers
 from vagus.sources.openapi.tools import OperationTool, tools_of
 from vagus.sources.source import Health, Listener, Listing
 
@@ -64,8 +64,10 @@ class OpenApiSource:
         except (NotSent, OutcomeUnknown) as error:
             raise type(error)(self._format_failure(error)) from None
         if response.succeeded:
-            return result_of(response)
-        return Result.text(self._secrets.mask(failure_text(response)), is_error=True)
+            result = result_of(response)
+        else:
+            result = Result.text(self._secrets.mask(failure_text(response)), is_error=True)
+        return with_headers(result, response, tool.operation)
 
     def listen(self, listener: Listener) -> None:
         pass  # a service announces no changes
