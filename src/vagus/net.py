@@ -8,9 +8,9 @@ launch quick.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -30,6 +30,15 @@ if TYPE_CHECKING:
 
 USER_AGENT = f"vagus/{VERSION}"
 CONNECT_SECONDS = 30
+
+Network = IPv4Network | IPv6Network
+
+_NAT64 = IPv6Network("64:ff9b::/96")
+_GLOBAL_IPV6 = IPv6Network("2000::/3")
+
+
+class PrivateAddress(OSError):
+    """A refused address. As an `OSError`, it lets aiohttp go on to the name's next address."""
 
 
 class RouteError(ValueError):
@@ -98,6 +107,38 @@ def is_loopback_host(host: str) -> bool:
     except ValueError:
         return host == "localhost"
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def is_allowed(host: str, allowed: Sequence[Network]) -> bool:
+    """Return whether an IP address is public, or is in one of the allowed networks."""
+    try:
+        address = ip_address(host)
+    except ValueError:  # such as "127.1", which the system would read as an address
+        return False
+    if isinstance(address, IPv6Address):
+        translated = IPv4Address(address.packed[-4:]) if address in _NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    if any(address in network for network in allowed):
+        return True
+    unicast = address in _GLOBAL_IPV6 if address.version == 6 else not address.is_multicast
+    return unicast and address.is_global
+
+
+def public_socket_factory(allowed: Sequence[Network], advice: str) -> aiohttp.SocketFactoryType:
+    """Return a socket factory that refuses private addresses, but for those that are allowed.
+
+    The check is made on the address of each socket as it opens. So it holds after a redirect, for
+    any spelling of an address, and for a name that resolves differently the second time.
+    """
+    import socket
+
+    def open_socket(target: aiohttp.AddrInfoType) -> socket.socket:
+        family, kind, protocol, _, address = target
+        if not is_allowed(str(address[0]), allowed):
+            raise PrivateAddress(f"{address[0]} is a private address. {advice}")
+        return socket.socket(family, kind, protocol)
+
+    return open_socket
 
 
 def aiohttp_session(

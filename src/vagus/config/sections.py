@@ -63,15 +63,47 @@ class AgentConfig(Section, frozen=True, kw_only=True):
     sampling: Literal["allow", "ask", "deny"] = "ask"  # when a server asks to use the model
 
 
+class SignInClient(Section, frozen=True, kw_only=True):
+    """An MCP client that is registered with the gateway in advance."""
+
+    client_id: Annotated[str, Meta(min_length=1)]
+    client_secret: str | None = None  # None: it is a public client
+    name: str = ""  # for the consent page
+    redirect_uris: tuple[str, ...] = ()  # none are needed for enterprise-managed authorization
+
+
 class Issuer(Section, frozen=True, kw_only=True):
-    """An OAuth authorization server whose JWTs are accepted, beside API keys."""
+    """An OAuth authorization server whose tokens are accepted, beside API keys."""
 
     issuer: str  # its URL, exactly as its tokens give it
-    audience: str | None = None  # that tokens must name; None: the gateway's URL with `/mcp`
+    # What its tokens may name as their audience, beside the gateway's own URLs.
+    audience: str | tuple[str, ...] | None = None
     jwks_url: str | None = None  # of its keys; None: the one that its metadata gives
+    client_id: str | None = None  # of the one client that you registered there for Vagus
+    client_secret: str | None = None  # of that client, if it is a confidential one
+    scope: str | None = None  # that clients are told to ask for; Vagus asks for it and `openid`
+    authorization_query: str = ""  # added when Vagus sends a browser there, as `prompt=consent`
+    subject_claim: str = "sub"  # the stable id that owns a person's runs and accounts
+    name_claim: str | None = None  # the name that is shown, and that rules and credentials may use
     groups_claim: str = "groups"  # dots lead into an object, as in `realm_access.roles`
-    client_id: str | None = None  # of the public client with which people sign in to the console
-    scope: str = "openid"  # that the console asks for; some issuers give groups only for another
+    admin_groups: tuple[str, ...] = ("admin",)  # whose members are admins
+    auditor_groups: tuple[str, ...] = ("auditor",)  # whose members may read everyone's records
+    user_groups: tuple[str, ...] | None = None  # who else may come in; None: everyone
+    # Whether MCP clients sign in through Vagus; None: if the issuer registers no clients.
+    broker: bool | None = None
+    token_seconds: Seconds = 900  # for which an access token from Vagus is valid
+    sign_in_seconds: Seconds = 28_800  # for which a sign-in lasts, if the issuer does not renew it
+    clients: tuple[SignInClient, ...] = ()  # that are registered with Vagus in advance
+    # Where other clients may have codes sent: hosts, `localhost`, or schemes such as `cursor:`.
+    redirect_hosts: tuple[str, ...] | None = None
+    client_documents: bool = True  # whether a client's id may be the URL of its metadata
+    document_networks: tuple[str, ...] = ()  # private networks from which that may be fetched
+
+    def __post_init__(self) -> None:
+        if not self.client_id and (self.broker or self.client_secret or self.clients):
+            raise ValueError('"broker", "clientSecret" and "clients" need a "clientId"')
+        for each in self.document_networks:
+            ip_network(each, strict=False)
 
 
 class ServerTls(Section, frozen=True, kw_only=True):
@@ -81,7 +113,7 @@ class ServerTls(Section, frozen=True, kw_only=True):
 
 
 class GatewayConfig(Section, frozen=True, kw_only=True, cache_hash=True):
-    # Who may call: anyone on this machine, or those with a key, a client certificate or a JWT.
+    # Who may call: anyone on this machine, or those with a key, a client certificate or a token.
     auth: Literal["none", "keys", "certificates"] | Issuer = "none"
     tls: ServerTls | None = None  # serve HTTPS
     public_url: str | None = None  # where clients reach it, if a proxy stands in between
@@ -92,7 +124,7 @@ class GatewayConfig(Section, frozen=True, kw_only=True, cache_hash=True):
     max_body_bytes: Count = 16 * 2**20  # of one message from a client
     max_calls: Count = 1000  # in flight, of all callers together
     max_sessions: Count = 10_000  # with open streams and sockets, of all callers together
-    max_callers: Count = 100  # who have their own servers at one time
+    max_callers: Count = 1000  # who have servers of their own at one time; admins do not count
     idle_seconds: Seconds = 1800  # after which an unused session ends, or a caller's own servers
     approval_seconds: Seconds = 300  # for which a call waits for an admin
     drain_seconds: Seconds = 30  # for which calls in flight may go on after a stop signal

@@ -14,17 +14,19 @@ from vagus.background import BackgroundTasks
 from vagus.errors import VagusError
 from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
-from vagus.server.auth import METADATA_PATH, AuthContext, Authenticator, is_remote
+from vagus.server.auth import AuthContext, Authenticator, is_remote
 from vagus.server.http import JSON, App, Headers, HttpError, Receive, Scope, Transmit, respond
 from vagus.server.mcp.channels import Channels
 from vagus.server.mcp.handler import Busy, McpHandler
 from vagus.server.mcp.http import refuse
 from vagus.server.mcp.sessions import McpSessions
 from vagus.server.mcp.streamable import StreamableHttpEndpoint, retry_header
+from vagus.server.oauth.resources import METADATA_PATH, is_brokers
 from vagus.store.database import StoreError
 
 if TYPE_CHECKING:
     from vagus.server.api.app import ApiApp
+    from vagus.server.oauth.app import OAuthApp
 
 _HAS_CORS = "vagus.cors"  # in the scope of a request that is being answered across origins
 _NOTHING_HERE = "There is nothing here. MCP is served at /mcp."
@@ -45,12 +47,14 @@ class Gateway:
         self.authenticator = Authenticator(host, address)
         self._host = host
         self._exits: AsyncExitStack | None = None
+        self._oauth: OAuthApp | None = None
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as exits:
             if not self._host.is_open:
                 await exits.enter_async_context(self._host)
             self.handler = McpHandler(self._host, has_inbox=self._has_inbox)
+            exits.push_async_callback(self._close_oauth)
             exits.push_async_callback(self.handler.close)
             exits.push_async_callback(self.drain)
             self.handler.background.start(self.handler.upstreams.check())
@@ -129,12 +133,29 @@ class Gateway:
             if is_remote(scope) or b"x-forwarded-for" in headers:
                 await self.authenticator.admit(scope, headers, "")
             await respond(transmit, 200, self._metrics(), _METRICS)
-        elif path.startswith(METADATA_PATH) and (metadata := self.authenticator.metadata()):
+        elif path.startswith(METADATA_PATH):
+            metadata = await self.authenticator.metadata(headers, path.removeprefix(METADATA_PATH))
             await respond(transmit, 200, msgspec.json.encode(metadata), [JSON])
+        elif is_brokers(path, scope["query_string"]) and self.authenticator.issuer():
+            await self._serve_oauth(path, scope, receive, transmit)
         elif path.startswith("/.well-known/"):
             raise HttpError(404, _NOTHING_HERE)
         else:
             await self._serve_api(scope, receive, transmit)
+
+    async def _serve_oauth(
+        self, path: str, scope: Scope, receive: Receive, transmit: Transmit
+    ) -> None:
+        if self._oauth is None:
+            from vagus.server.oauth.app import OAuthApp
+
+            self._oauth = OAuthApp(self.authenticator, self._host.store)
+        await self._oauth.serve(path, scope, receive, transmit)
+
+    async def _close_oauth(self) -> None:
+        if self._oauth:
+            await self._oauth.close()
+            self._oauth = None
 
     async def _serve_api(self, scope: Scope, receive: Receive, transmit: Transmit) -> None:
         raise HttpError(404, _NOTHING_HERE)

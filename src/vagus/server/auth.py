@@ -19,11 +19,13 @@ from vagus.host import Host
 from vagus.net import is_loopback_host
 from vagus.protocol.result import Json
 from vagus.server.http import Headers, HttpError, Scope
+from vagus.server.oauth.people import NotAdmitted, caller_for
+from vagus.server.oauth.resources import ACCESS_TOKEN_PREFIX, resources_of
+from vagus.store.signins import Person
 
 if TYPE_CHECKING:
-    from vagus.server.jwt import JwtVerifier
+    from vagus.server.oauth.issuer import IssuerClient
 
-METADATA_PATH = "/.well-known/oauth-protected-resource"
 RECHECK_SECONDS = 2  # an open stream ends within this long of its key's revocation
 CERTIFICATE = "vagus.certificate"  # in a connection's ASGI state
 
@@ -59,12 +61,12 @@ class AuthContext(Struct, gc=False):
 
 
 class Authenticator:
-    """Identifies callers by API key, JWT or client certificate, as `gateway.auth` says."""
+    """Identifies callers by API key, token or client certificate, as `gateway.auth` says."""
 
     def __init__(self, host: Host, address: str | None = None) -> None:
         self._address = address  # the URL that the server listens at, if that is known
         self._host = host
-        self._jwt_verifier: JwtVerifier | None = None
+        self._issuer: IssuerClient | None = None
 
     def check_host_and_origin(self, headers: Headers) -> bool:
         """Refuse a Host or Origin that is not allowed, and return whether the request needs CORS.
@@ -98,7 +100,7 @@ class Authenticator:
         """Return an API request's caller. It needs a bearer token, whatever `gateway.auth` is."""
         headers: Headers = dict(scope["headers"])
         address = self.client_address(scope, headers)
-        if token := _bearer_token(headers):
+        if token := bearer_token(headers):
             if hmac.compare_digest(token.encode(), console_token.encode()):
                 return Caller(groups=(ADMIN,), address=address)
             if caller := await self._authenticate_or_503(token):
@@ -124,7 +126,7 @@ class Authenticator:
         return address
 
     async def authenticate(self, token: str) -> Caller | None:
-        """Return the caller whom an API key or a JWT identifies, or None.
+        """Return the caller whom an API key or an access token identifies, or None.
 
         Raises VagusError if the store or the issuer is down.
         """
@@ -135,44 +137,75 @@ class Authenticator:
         return None if revoked else caller
 
     async def _holder_of(self, token: str) -> Caller | None:
-        issuer = self._host.config.gateway.auth
-        if isinstance(issuer, Issuer) and token.count(".") == 2:
-            if self._jwt_verifier is None or self._jwt_verifier.issuer != issuer:
-                from vagus.server.jwt import JwtVerifier
-
-                self._jwt_verifier = JwtVerifier(issuer)
-            return await self._jwt_verifier.identify(
-                token, issuer.audience or f"{self._base_url()}/mcp"
-            )
+        if token.startswith(ACCESS_TOKEN_PREFIX):
+            return await self._signed_in_with(token)
+        if not token.startswith("vagus_") and (issuer := self.issuer()):  # no key is shown to it
+            person = await issuer.holder_of(token)
+            return person and caller_for(person, issuer.config)
         key = await self._host.store.keys.find(token)
         return Caller(name=key.name, groups=key.groups) if key else None
 
-    def metadata(self) -> Json | None:
-        """Return the protected resource metadata (RFC 9728), or None if there is no issuer.
+    async def admit_person(self, person: Person, issued: float | None = None) -> Caller:
+        """Return the caller for someone who signs in or renews a sign-in, or raise NotAdmitted."""
+        issuer = self.issuer()
+        if not issuer or person.issuer != issuer.config.issuer:
+            raise NotAdmitted("The gateway has another issuer now. Sign in again.")
+        if await self._host.store.revocations.is_revoked(person.name, issued):
+            raise NotAdmitted(f"The access of {person.display or person.name} has been revoked.")
+        return caller_for(person, issuer.config)
 
-        All transports and profiles are one resource.
-        """
-        issuer = self._host.config.gateway.auth
-        if not isinstance(issuer, Issuer):
+    def issuer(self) -> "IssuerClient | None":
+        """Return the client of the issuer that the config names now, if it names one."""
+        config = self._host.config.gateway
+        if not isinstance(config.auth, Issuer):
             return None
+        resources = resources_of(config, self._address)
+        if self._issuer is None or self._issuer.resources is not resources:
+            from vagus.server.oauth.issuer import IssuerClient
+
+            self._issuer = IssuerClient(config.auth, resources)
+        return self._issuer
+
+    async def metadata(self, headers: Headers, path: str) -> Json:
+        """Return the protected resource metadata (RFC 9728) of the endpoint at a path."""
+        issuer = self.issuer()
+        if not issuer or not (resource := issuer.resources.url(_host_in(headers), path)):
+            raise HttpError(404, "There is nothing here. MCP is served at /mcp.")
+        try:
+            servers = await issuer.authorization_servers()
+        except VagusError as error:
+            raise _unavailable(error) from None
         return {
-            "resource": f"{self._base_url()}/mcp",
-            "authorization_servers": [issuer.issuer],
+            "resource": resource,
+            "authorization_servers": servers,
+            **({"scopes_supported": issuer.config.scope.split()} if issuer.config.scope else {}),
             "bearer_methods_supported": ["header"],
         }
+
+    async def _signed_in_with(self, access_token: str) -> Caller | None:
+        sign_in = await self._host.store.sign_ins.of_token(access_token)
+        if sign_in is None:
+            return None
+        try:
+            return await self.admit_person(sign_in.consent.person, sign_in.created.timestamp())
+        except NotAdmitted:
+            return None
 
     async def _identify(self, scope: Scope, headers: Headers) -> Caller:
         if self._host.config.gateway.auth == "certificates":
             if caller := _certificate_caller(scope.get("state", {}).get(CERTIFICATE)):
                 return caller
             raise HttpError(403, "A client certificate with a common name is needed.")
-        token = _bearer_token(headers)
+        token = bearer_token(headers)
         given = token is not None
         if token is not None and (caller := await self._authenticate_or_503(token)):
             return caller
         challenge = ['realm="vagus"', *(['error="invalid_token"'] if given else [])]
-        if self.metadata():
-            challenge.append(f'resource_metadata="{self._base_url()}{METADATA_PATH}/mcp"')
+        if issuer := self.issuer():
+            path = scope["path"].removeprefix(scope.get("root_path", ""))
+            place = issuer.resources.metadata_url(_host_in(headers), path)
+            challenge += [f'scope="{issuer.config.scope}"'] if issuer.config.scope else []
+            challenge.append(f'resource_metadata="{place}"')
         cause = "The token is not valid." if given else "Send: Authorization: Bearer TOKEN"
         raise HttpError(401, cause, {"WWW-Authenticate": f"Bearer {', '.join(challenge)}"})
 
@@ -180,20 +213,20 @@ class Authenticator:
         try:
             return await self.authenticate(token)
         except VagusError as error:
-            _log.warning("%s", error)
-            cause = "Credentials cannot be checked now, as the store or the issuer is down."
-            raise HttpError(503, cause, {"Retry-After": "2"}) from None
-
-    def _base_url(self) -> str:
-        """Return the server's public URL.
-
-        It never comes from a request's Host, or a client could choose the audience.
-        """
-        url = self._host.config.gateway.public_url or self._address or "http://localhost"
-        return url.rstrip("/").removesuffix("/mcp")
+            raise _unavailable(error) from None
 
 
-def _bearer_token(headers: Headers) -> str | None:
+def _unavailable(error: VagusError) -> HttpError:
+    _log.warning("%s", error)
+    cause = "Credentials cannot be checked now, as the store or the issuer is down."
+    return HttpError(503, cause, {"Retry-After": "2"})
+
+
+def _host_in(headers: Headers) -> str:
+    return headers.get(b"host", b"").decode("latin-1")
+
+
+def bearer_token(headers: Headers) -> str | None:
     scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
 

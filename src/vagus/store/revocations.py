@@ -92,6 +92,7 @@ class Revocations:
 
         def write(transaction: Transaction) -> None:
             drop_accounts(self._database, name, None, transaction)
+            transaction.execute("DELETE FROM sign_ins WHERE caller = ?", (storable(name),))
             transaction.execute("DELETE FROM api_keys WHERE name = ?", (storable(name),))
             transaction.execute(
                 "INSERT INTO revocations (name, revoked) VALUES (?, ?)"

@@ -20,6 +20,7 @@ from vagus.store.presence import Presence
 from vagus.store.replies import Replies
 from vagus.store.revocations import Revocations
 from vagus.store.schedules import Schedules
+from vagus.store.signins import SignIns
 from vagus.store.sqlite import Sqlite
 from vagus.store.tickets import Tickets
 from vagus.store.turn_queue import TurnQueue
@@ -33,6 +34,7 @@ class Store:
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self.database = database
         self.journal = Journal(database, secrets)
+        self.sign_ins = SignIns(database)
         self.turn_queue = TurnQueue(database, secrets)
         self.audit = AuditLog(database, secrets)
         self.feed = AuditFeed(database)

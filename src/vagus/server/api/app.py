@@ -27,13 +27,14 @@ from vagus.server.api import (
     runs,
     schedules,
     servers,
+    signin,
     tools,
 )
 from vagus.server.api.codes import Coded, coded
 from vagus.server.api.endpoints import Cause, Endpoint, Endpoints, Failure, json_response
 from vagus.server.api.openapi import api_document
 from vagus.server.api.request import ApiRequest, ApiState
-from vagus.server.api.signin import SignIn
+from vagus.server.api.signin import ConsoleSignIn
 from vagus.server.auth import Authenticator
 from vagus.server.http import HttpError
 from vagus.store.database import StoreError
@@ -63,6 +64,7 @@ _HEADERS = {
 endpoints = Endpoints()
 for module in (runs, approvals, completions, tools, servers, macros, schedules, audit):
     endpoints += module.endpoints
+endpoints += signin.endpoints
 
 
 @endpoints.add("GET", "/v1/me")
@@ -94,9 +96,10 @@ class ApiApp:
         self._api = ApiState(host)
         self._authenticator = authenticator
         self._console_token = console_token
+        self._sign_in = ConsoleSignIn(host, authenticator)
         routes = [
             *(Route(e.path, partial(self._serve, e), methods=[e.method]) for e in endpoints),
-            *SignIn(host, authenticator.authenticate).routes,
+            *self._sign_in.routes,
             Route("/", partial(_file, CONSOLE / "index.html")),
             *(
                 Route(f"/console/{path.relative_to(CONSOLE).as_posix()}", partial(_file, path))
@@ -122,6 +125,7 @@ class ApiApp:
         self._api.closing = True
         await self._api.host.runs.close()
         await self._api.background.close()
+        await self._sign_in.close()
         self._api.closed = True
 
     async def _serve(self, endpoint: Endpoint, request: Request) -> Response:

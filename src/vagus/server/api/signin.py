@@ -1,34 +1,37 @@
-"""Signing in to the console by OpenID Connect: the authorization code flow, with PKCE.
+"""Signing in to the console by OpenID Connect, and listing and ending a person's sign-ins.
 
-The page keeps the state and the verifier, so any replica can finish a sign-in. It may reach only
-its own origin, so the requests to the issuer are made here.
+The page keeps the state and the PKCE verifier, so any replica can finish a sign-in. It may reach
+only its own origin, so the requests to the issuer are made here. It gets a token of Vagus's own,
+which spares the issuer's tokens from having to name the gateway as their audience.
 """
 
-import asyncio
+import secrets
 from collections.abc import Awaitable, Callable
+from datetime import datetime
+from functools import partial
 
-import aiohttp
 from msgspec import Struct
-from msgspec.structs import asdict
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from yarl import URL
 
 from vagus.config.sections import Issuer
-from vagus.guard.caller import Caller
 from vagus.host import Host
-from vagus.net import aiohttp_session
 from vagus.protocol.result import Json
-from vagus.protocol.revisions import object_at
-from vagus.server.api.endpoints import json_response, read_body
+from vagus.server.api.endpoints import Endpoints, Name, PageSize, json_response, read_body
+from vagus.server.api.request import ApiRequest
+from vagus.server.auth import Authenticator, bearer_token
 from vagus.server.http import HttpError
+from vagus.server.oauth.credentials import issue_access_token
+from vagus.server.oauth.issuer import IssuerClient, IssuerDown
+from vagus.server.oauth.records import record_sign_in
+from vagus.server.oauth.throttle import Throttle
+from vagus.store.signins import Consent
 
-Authenticate = Callable[[str], Awaitable[Caller | None]]
-
-FETCH_SECONDS = 10
-MAX_FETCHES = 50  # at once, as anyone can cause one
 MAX_GRANT_BYTES = 2**16
+CONSOLE_CLIENT = "vagus:console"
+
+endpoints = Endpoints()
 
 
 class TokenRequest(Struct):
@@ -39,74 +42,111 @@ class TokenRequest(Struct):
     redirect_uri: str
 
 
-class SignIn:
+class ListedSignIn(Struct):
+    id: str
+    caller: str
+    display: str
+    client: str  # the name that the client goes by
+    redirect_uri: str | None
+    created: datetime
+    expires: datetime
+
+
+class SignInList(Struct):
+    sign_ins: list[ListedSignIn]
+
+
+@endpoints.add("GET", "/v1/sign-ins")
+async def list_sign_ins(
+    request: ApiRequest, caller: Name | None = None, limit: PageSize = 100
+) -> SignInList:
+    """List the clients that are signed in as you. An admin or an auditor may name a `caller`."""
+    if caller not in (None, request.caller.name):
+        request.require_auditor()
+    found = await request.host.store.sign_ins.listed(caller or request.caller.name, limit)
+    return SignInList(
+        [
+            ListedSignIn(
+                *(each.id, each.consent.person.name, each.consent.person.display),
+                *(each.consent.client_name, each.consent.redirect_uri, each.created, each.expires),
+            )
+            for each in found
+        ]
+    )
+
+
+@endpoints.add("DELETE", "/v1/sign-ins/{sign_in_id}")
+async def end_sign_in(request: ApiRequest, sign_in_id: Name) -> Json:
+    """Sign one client out. An admin may do so for anyone."""
+    store, caller = request.host.store, request.caller
+    found = await store.sign_ins.find(sign_in_id)
+    if not found or request.visible_caller not in (None, found[0].consent.person.name):
+        raise HttpError(404, "There is no such sign-in.")
+    await store.sign_ins.end(sign_in_id)
+    await record_sign_in(store.audit, "sign_out", found[0].consent, caller.address, by=caller.name)
+    return {}
+
+
+class ConsoleSignIn:
     """The `/signin` routes, which need no token."""
 
-    def __init__(self, host: Host, authenticate: Authenticate) -> None:
+    def __init__(self, host: Host, authenticator: Authenticator) -> None:
         self._host = host
-        self._authenticate = authenticate
-        self._fetching = asyncio.Semaphore(MAX_FETCHES)
+        self._authenticator = authenticator
+        self._throttle = Throttle()
         self.routes = [
             Route("/signin", self._describe_issuer),
-            Route("/signin", self._exchange_code, methods=["POST"]),
-            Route("/signin/address", self._authorization_url),
+            Route("/signin", partial(self._serve, self._exchange_code), methods=["POST"]),
+            Route("/signin", partial(self._serve, self._sign_out), methods=["DELETE"]),
+            Route("/signin/address", partial(self._serve, self._authorization_url)),
         ]
+
+    async def close(self) -> None:
+        await self._throttle.close()
 
     async def _describe_issuer(self, _: Request) -> Response:
         """Tell the page which issuer it can sign in with, if any."""
         auth = self._host.config.gateway.auth
-        is_offered = isinstance(auth, Issuer) and auth.client_id
-        return json_response({"issuer": self._issuer().issuer if is_offered else None})
+        offered = auth.issuer if isinstance(auth, Issuer) and auth.client_id else None
+        return json_response({"issuer": offered})
 
-    async def _authorization_url(self, _: Request) -> Response:
-        """Give the page the authorization URL, to which it adds its own parameters."""
-        issuer = self._issuer()
-        address = URL(await self._endpoint(issuer, "authorization_endpoint")).update_query(
-            response_type="code",
-            client_id=str(issuer.client_id),
-            scope=issuer.scope,
-            code_challenge_method="S256",
-        )
-        return json_response({"address": str(address)})
-
-    async def _exchange_code(self, request: Request) -> Response:
-        """Exchange an authorization code for a token that this server accepts."""
-        issuer = self._issuer()
-        form = asdict(await read_body(request, TokenRequest, MAX_GRANT_BYTES))
-        form |= {"grant_type": "authorization_code", "client_id": issuer.client_id}
-        reply = await self._fetch(await self._endpoint(issuer, "token_endpoint"), form)
-        if "error" in reply:
-            cause = reply.get("error_description") or reply["error"]
-            raise HttpError(403, f"The issuer refused the sign-in: {cause}")
-        for token in (reply.get("access_token"), reply.get("id_token")):
-            if isinstance(token, str) and await self._authenticate(token):
-                return json_response({"token": token})
-        raise HttpError(403, 'The issuer\'s tokens do not name "gateway.auth.audience".')
-
-    def _issuer(self) -> Issuer:
-        auth = self._host.config.gateway.auth
-        if not (isinstance(auth, Issuer) and auth.client_id):
-            raise HttpError(404, 'To sign in, "gateway.auth" needs an "issuer" and a "clientId".')
-        return auth
-
-    async def _endpoint(self, issuer: Issuer, name: str) -> str:
-        metadata = await self._fetch(
-            f"{issuer.issuer.rstrip('/')}/.well-known/openid-configuration"
-        )
-        url = str(metadata.get(name))
-        if metadata.get("issuer") != issuer.issuer or not url.startswith(("https://", "http://")):
-            raise HttpError(503, f"{issuer.issuer} does not describe itself as an OpenID provider.")
-        return url
-
-    async def _fetch(self, url: str, form: Json | None = None) -> Json:
-        if self._fetching.locked():
-            raise HttpError(429, "Too many people are signing in. Try again in a moment.")
+    async def _serve(
+        self, step: Callable[[Request, str], Awaitable[Json]], request: Request
+    ) -> Response:
+        address = self._authenticator.client_address(request.scope, dict(request.scope["headers"]))
+        await self._throttle.admit(address, f"{request.method} /signin")
         try:
-            async with (
-                self._fetching,
-                aiohttp_session(total_seconds=FETCH_SECONDS) as session,
-                session.request("POST" if form else "GET", url, data=form) as response,
-            ):
-                return object_at(await response.json(content_type=None))
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise HttpError(503, f"The issuer does not answer at {url}: {error!r}") from None
+            return json_response(await step(request, address))
+        except IssuerDown as error:
+            raise HttpError(503, str(error)) from None
+
+    async def _authorization_url(self, request: Request, address: str) -> Json:
+        """Give the page the authorization URL, to which it adds its own parameters."""
+        return {"address": await self._issuer().authorization_url()}
+
+    async def _exchange_code(self, request: Request, address: str) -> Json:
+        """Exchange an authorization code for a token that lasts as long as the issuer's word."""
+        issuer, store = self._issuer(), self._host.store
+        grant = await read_body(request, TokenRequest, MAX_GRANT_BYTES)
+        vouched = await issuer.redeem(grant.code, grant.code_verifier, grant.redirect_uri)
+        await self._authenticator.admit_person(vouched.person)
+        sign_in_id = secrets.token_hex(16)
+        consent = Consent(vouched.person, CONSOLE_CLIENT, "Vagus console")
+        seconds = min(vouched.seconds, issuer.config.sign_in_seconds)
+        await store.sign_ins.add(sign_in_id, consent, seconds)
+        await record_sign_in(store.audit, "sign_in", consent, address)
+        return {"token": await issue_access_token(store.sign_ins, sign_in_id, seconds)}
+
+    async def _sign_out(self, request: Request, address: str) -> Json:
+        """End the sign-in of the request's token. A key or an issuer's own token has none."""
+        store, token = self._host.store, bearer_token(dict(request.scope["headers"]))
+        if sign_in := await store.sign_ins.of_token(token or ""):
+            await store.sign_ins.end(sign_in.id)
+            await record_sign_in(store.audit, "sign_out", sign_in.consent, address)
+        return {}
+
+    def _issuer(self) -> IssuerClient:
+        issuer = self._authenticator.issuer()
+        if not (issuer and issuer.config.client_id):
+            raise HttpError(404, 'To sign in, "gateway.auth" needs an "issuer" and a "clientId".')
+        return issuer

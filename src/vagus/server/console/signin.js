@@ -1,8 +1,8 @@
 // Signing in: with the token in the printed address, with a key, or by OpenID Connect with PKCE.
 
-import { get, me, post, query, session } from "./api.js";
+import { get, me, post, query, Refusal, session } from "./api.js";
 import { drafts, h } from "./dom.js";
-import { alert, button, field, form } from "./parts.js";
+import { alert, button, field, form, messageOf } from "./parts.js";
 import { t } from "./words.js";
 
 const HOME = location.origin + location.pathname;
@@ -14,14 +14,17 @@ export async function signIn() {
     await takeToken();
     if (session.token) Object.assign(me, await get("v1/me"));
   } catch (error) {
+    const isStale = error instanceof Refusal && error.status === 401;
     const stale = t("That token is wrong, revoked or from an earlier start of Vagus.");
-    problem = alert(error.status === 401 ? stale : error.message);
-    if (error.status === 401) session.end();
+    problem = alert(isStale ? stale : messageOf(error));
+    if (isStale) session.end();
   }
   return me.name ? null : page(problem);
 }
 
-export function signOut() {
+export async function signOut() {
+  // The token is forgotten here even if Vagus cannot be told to end it.
+  await post("signin", {}, "DELETE").catch(() => null);
   session.end();
   sessionStorage.clear();
   location.assign(HOME);
@@ -39,15 +42,15 @@ async function takeToken() {
     history.replaceState(null, "", HOME + (begun?.hash ?? ""));
     if (begun?.state !== returned.get("state"))
       throw new Error(t("That sign-in was not begun here. Try again."));
-    if (returned.has("error"))
-      throw new Error(returned.get("error_description") ?? returned.get("error"));
+    const refusal = returned.get("error_description") ?? returned.get("error");
+    if (refusal) throw new Error(refusal);
     const grant = { code: returned.get("code"), code_verifier: begun.verifier, redirect_uri: HOME };
     session.begin((await post("signin", grant)).token);
   }
 }
 
 async function visitIssuer() {
-  const text = (bytes) =>
+  const text = (/** @type {Uint8Array} */ bytes) =>
     btoa(String.fromCharCode(...bytes))
       .replaceAll("+", "-")
       .replaceAll("/", "_")
@@ -62,6 +65,7 @@ async function visitIssuer() {
   location.assign(`${address}&${query(challenge)}`);
 }
 
+/** @param {Node | null} problem */
 async function page(problem) {
   const { issuer } = await get("signin").catch(() => ({}));
   const token = h("input", {

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from vagus.toolbox.framework import Server, ServerOptions, StartupError, reply
 from vagus.toolbox.text import paginate
 from vagus.toolbox.web import pages
-from vagus.toolbox.web.pages import Network
+from vagus.net import Network
 from vagus.toolbox.web.search import Hit, SearchEngine, brave, searxng
 
 

@@ -7,6 +7,33 @@ revision = "0002"
 down_revision = "0001"
 
 
+def _create_sign_ins() -> None:
+    op.create_table(
+        "sign_ins",
+        Column("id", Text, primary_key=True),
+        Column("caller", Text, nullable=False, index=True),
+        Column("body", Text, nullable=False),
+        Column("digest", Text, nullable=False),
+        Column("sealed", Text, nullable=False),
+        Column("created", BigInteger, nullable=False),
+        Column("renewed", BigInteger, nullable=False),
+        Column("expires", BigInteger, nullable=False, index=True),
+        Column("leased_until", BigInteger, nullable=False),
+    )
+    op.create_table(
+        "access_tokens",
+        Column("digest", Text, primary_key=True),
+        Column("sign_in", Text, nullable=False),
+        Column("expires", BigInteger, nullable=False, index=True),
+    )
+    op.create_table(
+        "pending_sign_ins",
+        Column("digest", Text, primary_key=True),
+        Column("body", Text, nullable=False),
+        Column("expires", BigInteger, nullable=False, index=True),
+    )
+
+
 def _create_replies() -> None:
     op.create_table(
         "replies",
@@ -22,6 +49,7 @@ def upgrade() -> None:
     _create_replies()
     _access()
     _vault()
+    _create_sign_ins()
     op.create_table(
         "schedules",
         Column("cluster", Text, primary_key=True),
