@@ -126,7 +126,9 @@ class SmallIssuer:
             return web.Response(status=400)
         if request.method == "GET":
             form = '<form method="post"><input name="login"><button>Sign in</button></form>'
-            return web.Response(text=f'<link rel="icon" href="data:,">{form}', content_type="text/html")
+            return web.Response(
+                text=f'<link rel="icon" href="data:,">{form}', content_type="text/html"
+            )
         code = secrets.token_hex()
         self._codes[code] = ((await request.post())["login"], query)
         back = URL(query["redirect_uri"]).with_query(code=code, state=query["state"])
@@ -142,7 +144,10 @@ class SmallIssuer:
                 subject = None
         if subject not in self.people:
             return web.json_response({"error": "invalid_grant"}, status=400)
-        reply = {"access_token": "for-the-issuer", "id_token": self.token(subject, query["client_id"])}
+        reply = {
+            "access_token": "for-the-issuer",
+            "id_token": self.token(subject, query["client_id"]),
+        }
         if "offline_access" in query["scope"]:
             reply["refresh_token"] = secrets.token_hex()
             self.refresh_tokens[reply["refresh_token"]] = (subject, query)
@@ -176,7 +181,7 @@ class Browser:
         await self.http.close()
 
     async def follow(self, url, until=REDIRECT, decision="allow"):
-        """Returns the last `url`, `status` and `text`. An address that begins `until` is not opened."""
+        """Returns the last `url`, `status` and `text`. It stops at a URL that begins `until`."""
         url, form = URL(str(url), encoded=True), None
         while not str(url).startswith(until):
             method = "POST" if form else "GET"
@@ -248,7 +253,9 @@ class OAuthClient:
         return await self.token("refresh_token", refresh_token=tokens["refresh_token"], **changes)
 
     async def token(self, grant_type, **grant):
-        return await self._post("token", data={"grant_type": grant_type, "client_id": self.id} | grant)
+        return await self._post(
+            "token", data={"grant_type": grant_type, "client_id": self.id} | grant
+        )
 
     async def revoke(self, token):
         return await self._post("revoke", data={"token": token, "client_id": self.id})

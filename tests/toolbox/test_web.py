@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.bundled import Bundled
 from tests.support.services import serving
-from vagus.toolbox import services
 from vagus.net import is_allowed
+from vagus.toolbox import services
 
 PRIVATE = """127.0.0.1 127.1 2130706433 0.0.0.0 10.0.0.1 100.64.0.1 169.254.1.1 192.168.0.1 ::1 ::
 224.0.0.1 fe80::1 fd00::1 fec0::1 ff0e::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1:: ::a00:1"""

@@ -7,9 +7,7 @@ import secrets
 
 import aiohttp
 import pytest
-from yarl import URL
 
-from tests.support.gateway import eventually
 from tests.support.issuer import ANN, BOB, CAT, REDIRECT, Browser, OAuthClient
 from vagus.config.sections import Issuer
 from vagus.server.oauth import throttle
@@ -32,7 +30,10 @@ async def test_a_client_with_only_the_url_signs_in_and_no_token_is_stored(issuer
         resource = await (await gateway.http.get(place[1])).json()
         assert resource["authorization_servers"][0] == gateway.url
         server = await gateway.api("GET", "/.well-known/oauth-authorization-server", "")
-        assert (server["issuer"], server["code_challenge_methods_supported"]) == (gateway.url, ["S256"])
+        assert (server["issuer"], server["code_challenge_methods_supported"]) == (
+            gateway.url,
+            ["S256"],
+        )
 
         await gateway.oauth.register()
         async with Browser(BOB) as browser:
@@ -51,7 +52,12 @@ async def test_a_client_with_only_the_url_signs_in_and_no_token_is_stored(issuer
             "scan", lambda it: str([it.execute(f"SELECT * FROM {each}") for each in tables])
         )
         [issuers_token] = issuer.refresh_tokens
-        for secret in (tokens["access_token"], tokens["refresh_token"], back["code"], issuers_token):
+        for secret in (
+            tokens["access_token"],
+            tokens["refresh_token"],
+            back["code"],
+            issuers_token,
+        ):
             assert secret[-32:] not in stored
 
 
@@ -163,7 +169,8 @@ async def test_only_its_owner_and_an_admin_end_a_sign_in(issuer, serve, monkeypa
     async with serve(issuer) as gateway:
         api = gateway.api
         oldest, bob, _, ann, cat = [
-            (await gateway.oauth.sign_in(each))["access_token"] for each in (BOB, BOB, BOB, ANN, CAT)
+            (await gateway.oauth.sign_in(each))["access_token"]
+            for each in (BOB, BOB, BOB, ANN, CAT)
         ]
         dan, bobs = issuer.token("dan", gateway.url), f"/v1/sign-ins?caller={BOB}"
         assert await gateway.me(oldest) == 401
@@ -201,7 +208,11 @@ async def test_a_bad_authorization_request_is_shown_and_never_redirected(issuer,
                 assert (response.status, response.content_type) == (400, "text/html"), wrong
         async with Browser(BOB) as browser:
             denied = await browser.follow(url(redirect_uri=None), decision="deny")
-        assert dict(denied.url.query) == {"error": "access_denied", "state": "s t&ate", "iss": gateway.url}
+        assert dict(denied.url.query) == {
+            "error": "access_denied",
+            "state": "s t&ate",
+            "iss": gateway.url,
+        }
 
 
 async def test_a_sign_in_ends_only_in_the_browser_that_agreed_to_it(issuer, serve):
@@ -303,7 +314,9 @@ async def test_a_registration_follows_the_config_of_the_moment_and_survives_dama
         assert not found or all(is_redirect_allowed(each, config) for each in found.redirect_uris)
 
 
-async def test_every_route_has_limits_of_size_and_rate_and_a_clear_error(issuer, serve, monkeypatch):
+async def test_every_route_has_limits_of_size_and_rate_and_a_clear_error(
+    issuer, serve, monkeypatch
+):
     async with serve(issuer, gateway={"trustedProxies": ["127.0.0.1"]}) as gateway:
         http, url = gateway.http, gateway.url
         for wrong, error in [
@@ -327,7 +340,10 @@ async def test_every_route_has_limits_of_size_and_rate_and_a_clear_error(issuer,
         monkeypatch.setattr(throttle, "REQUESTS_PER_MINUTE", 2)
         monkeypatch.setattr(throttle, "REGISTRATIONS_PER_MINUTE", 2)
         gets = ["/?state=mcp.1", "/signin/address", "/.well-known/oauth-authorization-server"]
-        for method, path in [*(("POST", each) for each in posts), *(("GET", each) for each in gets)]:
+        for method, path in [
+            *(("POST", each) for each in posts),
+            *(("GET", each) for each in gets),
+        ]:
             statuses = [
                 (await http.request(method, url + path, headers={"X-Forwarded-For": each})).status
                 for each in ("2001:db8::1", "2001:db8::2", "2001:db8::3", "2001:db8:1::1")
@@ -341,10 +357,14 @@ async def test_an_identity_assertion_from_the_issuer_gives_one_access_token(issu
 
         def assertion(audience=gateway.url, kind="oauth-id-jag+jwt", **changes):
             claims = {"client_id": "desk", "resource": f"{gateway.url}/mcp"} | changes
-            return issuer.token(BOB, audience, headers={"typ": kind}, jti=secrets.token_hex(), **claims)
+            return issuer.token(
+                BOB, audience, headers={"typ": kind}, jti=secrets.token_hex(), **claims
+            )
 
         def exchange(it, secret="desk-secret"):
-            return gateway.oauth.token(JWT_BEARER, client_id="desk", client_secret=secret, assertion=it)
+            return gateway.oauth.token(
+                JWT_BEARER, client_id="desk", client_secret=secret, assertion=it
+            )
 
         good = assertion()
         assert await gateway.me(good) == 401

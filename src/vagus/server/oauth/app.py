@@ -58,8 +58,6 @@ class OAuthApp:
             return
         except (OAuth2Error, HttpError, VagusError) as error:
             status, code, cause, headers = _describe(error)
-            if code in ("invalid_client", "invalid_grant") or status == 403:
-                await self._authenticator.refusals.record(address, route, cause)
             if route in _FOR_BROWSERS:
                 response = failure_page(request, 400 if status == 401 else status, cause)
             else:
@@ -99,7 +97,9 @@ class OAuthApp:
                 given = OAuthRequest("POST", broker.base, form, request.headers)
                 return JSONResponse(await tokens.answer_token_request(broker, given))
             case "/oauth/revoke", _:
-                await tokens.revoke(broker, OAuthRequest("POST", broker.base, form, request.headers))
+                await tokens.revoke(
+                    broker, OAuthRequest("POST", broker.base, form, request.headers)
+                )
                 return JSONResponse({})
         return JSONResponse(_server_metadata(broker))
 

@@ -57,7 +57,9 @@ class RenewalToken(Struct, frozen=True):
         return self._cipher().decrypt(renewal.sealed).decode() if renewal.sealed else ""
 
     def _cipher(self) -> Fernet:
-        return Fernet(base64.urlsafe_b64encode(hmac.digest(self.secret.encode(), b"seal", "sha256")))
+        return Fernet(
+            base64.urlsafe_b64encode(hmac.digest(self.secret.encode(), b"seal", "sha256"))
+        )
 
 
 async def issue_access_token(sign_ins: SignIns, sign_in_id: str, seconds: float) -> str:

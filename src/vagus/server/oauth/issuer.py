@@ -141,7 +141,7 @@ class IssuerClient:
             if identity is None or self.config.client_id not in _audiences(identity):
                 raise NotAdmitted(
                     'The issuer\'s ID token is not valid. "gateway.auth.issuer" must be exactly '
-                    "its \"iss\", and this machine's clock must be right."
+                    'its "iss", and this machine\'s clock must be right.'
                 )
             # Where the access token is for the gateway, it is the same caller by either route.
             claims = identity | claims if self._is_for_gateway(claims) else claims | identity

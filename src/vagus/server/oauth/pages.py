@@ -1,4 +1,4 @@
-"""The consent page and the page for a failed sign-in, in English and Chinese. They run no script."""
+"""The consent page and the page for a failed sign-in, in English and Chinese, with no script."""
 
 import base64
 import hashlib

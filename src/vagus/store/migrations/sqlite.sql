@@ -148,6 +148,34 @@ CREATE TABLE accounts (
     PRIMARY KEY (caller, server)
 );
 CREATE INDEX accounts_by_seq ON accounts (seq);
+CREATE TABLE sign_ins (
+    id TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    body TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    sealed TEXT NOT NULL,
+    created BIGINT NOT NULL,
+    renewed BIGINT NOT NULL,
+    expires BIGINT NOT NULL,
+    leased_until BIGINT NOT NULL,
+    PRIMARY KEY (id)
+);
+CREATE INDEX ix_sign_ins_caller ON sign_ins (caller);
+CREATE INDEX ix_sign_ins_expires ON sign_ins (expires);
+CREATE TABLE access_tokens (
+    digest TEXT NOT NULL,
+    sign_in TEXT NOT NULL,
+    expires BIGINT NOT NULL,
+    PRIMARY KEY (digest)
+);
+CREATE INDEX ix_access_tokens_expires ON access_tokens (expires);
+CREATE TABLE pending_sign_ins (
+    digest TEXT NOT NULL,
+    body TEXT NOT NULL,
+    expires BIGINT NOT NULL,
+    PRIMARY KEY (digest)
+);
+CREATE INDEX ix_pending_sign_ins_expires ON pending_sign_ins (expires);
 CREATE TABLE schedules (
     cluster TEXT NOT NULL,
     name TEXT NOT NULL,

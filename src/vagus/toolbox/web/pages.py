@@ -1,21 +1,18 @@
 """Fetches a web page as Markdown, and keeps the request off private networks."""
 
 import asyncio
-import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import NamedTuple
 
 import aiohttp
-from aiohttp import AddrInfoType
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.net import DIRECT_ROUTE, Network, aiohttp_session, public_socket_factory
 from vagus.toolbox.services import MAX_SECONDS, describe_failure, read_body
 from vagus.toolbox.text import decode
 
-_PRIVATE_ADVICE = "The user can list it under \"allowPrivate\" in this server's options"
+_PRIVATE_ADVICE = 'The user can list it under "allowPrivate" in this server\'s options'
 _HTML = ("text/html", "application/xhtml+xml")
 _BROWSER_CHARSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252"}
 
@@ -32,9 +29,7 @@ async def fetch(url: str, allowed: Sequence[Network]) -> Fetched:
     """Fetch a page of text, or raise ToolError. HTML is reduced to its content, in Markdown."""
     # No proxy is used: it would choose the address itself, out of the guard's sight.
     sockets = public_socket_factory(allowed, _PRIVATE_ADVICE)
-    session = aiohttp_session(
-        DIRECT_ROUTE, total_seconds=MAX_SECONDS, socket_factory=sockets
-    )
+    session = aiohttp_session(DIRECT_ROUTE, total_seconds=MAX_SECONDS, socket_factory=sockets)
     try:
         async with session, session.get(url) as response:
             media_type = response.content_type

@@ -6,10 +6,10 @@ from typing import Annotated
 from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
+from vagus.net import Network
 from vagus.toolbox.framework import Server, ServerOptions, StartupError, reply
 from vagus.toolbox.text import paginate
 from vagus.toolbox.web import pages
-from vagus.net import Network
 from vagus.toolbox.web.search import Hit, SearchEngine, brave, searxng
 
 
