@@ -141,7 +141,7 @@ class Authenticator:
             return await self._signed_in_with(token)
         if not token.startswith("vagus_") and (issuer := self.issuer()):  # no key is shown to it
             person = await issuer.holder_of(token)
-            return person and caller_for(person, issuer.config)
+            return caller_for(person, issuer.config) if person else None
         key = await self._host.store.keys.find(token)
         return Caller(name=key.name, groups=key.groups) if key else None
 

@@ -26,7 +26,7 @@ from vagus.server.oauth.credentials import issue_access_token
 from vagus.server.oauth.issuer import IssuerClient, IssuerDown
 from vagus.server.oauth.records import record_sign_in
 from vagus.server.oauth.throttle import Throttle
-from vagus.store.signins import Consent
+from vagus.store.signins import Consent, SignIn
 
 MAX_GRANT_BYTES = 2**16
 CONSOLE_CLIENT = "vagus:console"
@@ -64,15 +64,7 @@ async def list_sign_ins(
     if caller not in (None, request.caller.name):
         request.require_auditor()
     found = await request.host.store.sign_ins.listed(caller or request.caller.name, limit)
-    return SignInList(
-        [
-            ListedSignIn(
-                *(each.id, each.consent.person.name, each.consent.person.display),
-                *(each.consent.client_name, each.consent.redirect_uri, each.created, each.expires),
-            )
-            for each in found
-        ]
-    )
+    return SignInList([_listed(each) for each in found])
 
 
 @endpoints.add("DELETE", "/v1/sign-ins/{sign_in_id}")
@@ -85,6 +77,19 @@ async def end_sign_in(request: ApiRequest, sign_in_id: Name) -> Json:
     await store.sign_ins.end(sign_in_id)
     await record_sign_in(store.audit, "sign_out", found[0].consent, caller.address, by=caller.name)
     return {}
+
+
+def _listed(sign_in: SignIn) -> ListedSignIn:
+    consent = sign_in.consent
+    return ListedSignIn(
+        id=sign_in.id,
+        caller=consent.person.name,
+        display=consent.person.display,
+        client=consent.client_name,
+        redirect_uri=consent.redirect_uri,
+        created=sign_in.created,
+        expires=sign_in.expires,
+    )
 
 
 class ConsoleSignIn:
