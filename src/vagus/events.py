@@ -37,6 +37,7 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
     media_type: str
     data: str  # base64
     path: str = ""  # of the file that it was read from, if any
+    upload: str = ""  # the id of that file, if it was uploaded
 
 
 class AttachedText(Struct, frozen=True, omit_defaults=True):
@@ -45,6 +46,7 @@ class AttachedText(Struct, frozen=True, omit_defaults=True):
     name: str
     text: str
     path: str = ""  # of the file that it was read from, if any
+    upload: str = ""  # the id of that file, if it was uploaded
 
 
 class ProposedCall(Struct, frozen=True):
@@ -98,6 +100,7 @@ class UserMessage(_Event, frozen=True, tag="user_message"):
     by: Literal["user", "prompt", "vagus"] = "user"  # only "user" is the user's own words
     documents: tuple[AttachedText, ...] = ()
     steering: bool = False  # it is the oldest queued message, and joins the turn that is under way
+    cut_in: str = ""  # the start of a reply that was shown and never finished, before this message
 
 
 class MessageQueued(_Event, frozen=True, tag="message_queued"):
@@ -115,6 +118,15 @@ class PromptUsed(_Event, frozen=True, tag="prompt_used"):
     arguments: dict[str, Any]
     text: str
     origin: dict[str, Any]
+
+
+class PromptFailed(_Event, frozen=True, tag="prompt_failed"):
+    """The prompt that the user chose could not be fetched. Resuming the run tries it again."""
+
+    name: str
+    arguments: dict[str, Any]
+    attachments: tuple[Attachment, ...] = ()
+    documents: tuple[AttachedText, ...] = ()
 
 
 class OutsideText(_Event, frozen=True, tag="outside_text"):
@@ -200,7 +212,8 @@ class ToolResult(_Event, frozen=True, tag="tool_result"):
     structured: Any = None
     status: str = ""  # as in the audit log: ok, error, denied, timeout, unknown, ...
     # The files that a bundled tool wrote. Each has an absolute "path", an "action" (create,
-    # replace or delete) and perhaps a "diff", as the lines of a unified diff.
+    # replace or delete) and perhaps a "diff", as the lines of a unified diff. One that can be
+    # downloaded also has the "output" id of its copy, and that copy's "size".
     changes: list[dict[str, Any]] = []
     read: list[str] = []  # the absolute paths of the files whose content it returned
     outside: list[str] = []  # the files that it read and that hold outside content
@@ -304,6 +317,7 @@ Event = (
     | UserMessage
     | MessageQueued
     | PromptUsed
+    | PromptFailed
     | OutsideText
     | Text
     | Reply

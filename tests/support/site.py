@@ -1,6 +1,7 @@
 """The API and the console on a loopback port, with a scripted model and the notes server."""
 
 import json
+import re
 from contextlib import asynccontextmanager
 
 from tests.support.command import NOTES
@@ -81,3 +82,28 @@ class Visitor:
 
     async def waiting(self):
         return (await self.get("approvals"))["approvals"]
+
+    async def upload(self, name, content, status=200):
+        return await self.send("PUT", "uploads", status=status, data=content, params={"name": name})
+
+    async def download(self, path):
+        async with self.request("GET", f"/v1/{path}") as response:
+            assert (response.status, response.content_type) == (200, "application/octet-stream")
+            return await response.read()
+
+    async def say(self, run_id, task, **options):
+        """Take another turn, to its end."""
+        await self.post(f"runs/{run_id}/messages", task=task, **options)
+        return await self.end(run_id)
+
+
+def bundled(name, root, **keys):
+    """The entry of a bundled server that works in one folder."""
+    root.mkdir(exist_ok=True)
+    return {"builtin": name, "options": {"roots": [str(root)]} | keys.pop("options", {}), **keys}
+
+
+def upload_path(request):
+    """Where the last message says that its first upload is."""
+    said = json.dumps([each for each in request["messages"] if each["role"] == "user"][-1])
+    return re.search(r'uploads at \\"(.+?)\\"', said)[1].encode().decode("unicode_escape")

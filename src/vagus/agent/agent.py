@@ -1,6 +1,8 @@
 """The `Agent` class, and the choice of the model that an agent uses."""
 
 from collections.abc import Awaitable, Callable
+from itertools import takewhile
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
@@ -63,6 +65,10 @@ class Agent:
         """Record an event in this agent's thread, and return it as recorded."""
         return self.run.recorder.post(event, self.step)
 
+    def hear(self, message: UserMessage) -> None:
+        """Record a message from the user, who may be answering a reply that was cut short."""
+        self.post(replace(message, cut_in=self.run.state.unfinished_reply.strip()))
+
     def read_queued_messages(self) -> bool:
         """Add what the user wrote meanwhile to the main conversation. Return whether there was any.
 
@@ -72,7 +78,7 @@ class Agent:
         if self.step or not queued or any(call.result is None for call in self.thread.calls):
             return False
         for each in list(queued):
-            self.post(
+            self.hear(
                 UserMessage(each.text, each.attachments, documents=each.documents, steering=True)
             )
         return True
@@ -109,12 +115,24 @@ class Agent:
         finally:
             run.requests_in_flight -= 1
         self.builder.calibrate(reply.usage)
+        self._report_unseen_attachments(model)
         self.post(reply)
         self.thread.keep_unmasked(reply)
         if reply.cut and not reply.calls:
             self.post(Notice("The answer was cut off at the model's output limit."))
         elif not (reply.calls or reply.text.strip()):
             self.post(Notice("The model's answer was empty."))
+
+    def _report_unseen_attachments(self, model: Model) -> None:
+        """Tell the user which of their new attachments the model has not been shown."""
+        newest = takewhile(
+            lambda item: isinstance(item, UserMessage), reversed(self.thread.history)
+        )
+        attached = [each for it in newest if isinstance(it, UserMessage) for each in it.attachments]
+        for each in attached:
+            if model.capabilities.small or not model.capabilities.accepts(each):
+                file = PurePath(each.path).name or each.media_type
+                self.post(Notice(f"{model.name} cannot take {file}, and has not been shown it."))
 
     def _on_text(self, delta: str) -> None:
         self.post(Text(delta))

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from vagus.agent.agent import Agent
+from vagus.agent.outputs import Outputs
 from vagus.agent.progress import ProgressReporter
 from vagus.agent.repeats import have_other_targets, share_a_target
 from vagus.agent.run_context import Paused, gather_all
@@ -161,6 +162,11 @@ async def _first_result(agent: Agent, call: CallState) -> ToolResult:
         files, taint = agent.run.hub.guard.outside_files, agent.run.taint
         touched = await bundled.traced(files, taint, call.sent.arguments, outcome)
         result = replace(result, outside=touched.outside)
+    if result.changes and agent.run.attended:
+        outputs, secrets = Outputs(agent.run.run_id), agent.run.config.secrets
+        result = replace(
+            result, changes=await asyncio.to_thread(outputs.keep, result.changes, secrets)
+        )
     if held := bundled.held_call(outcome):
         agent.post(ChangesHeld(call.id, result, *held))
         await agent.run.recorder.flush()

@@ -1,5 +1,6 @@
 """Starts a turn from an MCP prompt, and pins the resources that the prompt embeds or links."""
 
+import asyncio
 from functools import partial
 
 import msgspec
@@ -10,7 +11,16 @@ from vagus.agent.context.pins import is_uri
 from vagus.agent.context.rendering import blocks_text, image_of
 from vagus.agent.server_requests import answer_server_request
 from vagus.errors import VagusError
-from vagus.events import Answer, Attachment, Pinned, PromptUsed, Reply, UserMessage
+from vagus.events import (
+    Answer,
+    AttachedText,
+    Attachment,
+    Pinned,
+    PromptFailed,
+    PromptUsed,
+    Reply,
+    UserMessage,
+)
 from vagus.hub.hub import ApprovalRequest, CallOptions
 from vagus.protocol.content import error_text
 from vagus.protocol.context import CAPABILITIES, RequestContext
@@ -27,8 +37,40 @@ class _Prompt(Struct):
     messages: list[_Message]
 
 
-async def open_with_prompt(agent: Agent, name: str, arguments: Json) -> None:
-    """Fetch a server's prompt, and record its messages as the start of a turn."""
+async def open_with_prompt(
+    agent: Agent,
+    name: str,
+    arguments: Json,
+    attachments: tuple[Attachment, ...] = (),
+    documents: tuple[AttachedText, ...] = (),
+) -> None:
+    """Fetch a server's prompt, and record its messages as the start of a turn.
+
+    The user's own `attachments` and `documents` go with its last message.
+    """
+    try:
+        messages, origin = await _fetch(agent, name, arguments)
+    except (VagusError, asyncio.CancelledError):
+        agent.post(PromptFailed(name, arguments, attachments, documents))
+        raise
+    texts = [_render_block(agent, message.content, origin) for message in messages]
+    agent.post(PromptUsed(name, arguments, "\n".join(texts), origin))
+    user_texts: list[str] = []
+    images: list[Attachment] = []
+    for message, text in zip(messages, texts, strict=True):
+        if message.role == "assistant" and user_texts:
+            agent.hear(UserMessage("\n\n".join(user_texts), tuple(images), by="prompt"))
+            agent.post(Reply(text))
+            user_texts, images = [], []
+        else:
+            user_texts.append(text)
+            images += filter(None, [image_of(message.content)])
+    text = "\n\n".join(user_texts) or "Go on."
+    agent.hear(UserMessage(text, (*images, *attachments), by="prompt", documents=documents))
+
+
+async def _fetch(agent: Agent, name: str, arguments: Json) -> tuple[list[_Message], Json]:
+    """Return a prompt's messages and its origin."""
     run = agent.run
     options = CallOptions(
         context=RequestContext(owner=agent.caller.name, capabilities=CAPABILITIES),
@@ -44,21 +86,7 @@ async def open_with_prompt(agent: Agent, name: str, arguments: Json) -> None:
         messages = msgspec.json.decode(outcome.result.raw, type=_Prompt).messages
     except msgspec.ValidationError as error:
         raise VagusError(f"The prompt {name} is malformed: {error}.") from None
-
-    origin = origin_of(outcome.primitive)
-    texts = [_render_block(agent, message.content, origin) for message in messages]
-    agent.post(PromptUsed(name, arguments, "\n".join(texts), origin))
-    user_texts: list[str] = []
-    images: list[Attachment] = []
-    for message, text in zip(messages, texts, strict=True):
-        if message.role == "assistant" and user_texts:
-            agent.post(UserMessage("\n\n".join(user_texts), tuple(images), by="prompt"))
-            agent.post(Reply(text))
-            user_texts, images = [], []
-        else:
-            user_texts.append(text)
-            images += filter(None, [image_of(message.content)])
-    agent.post(UserMessage("\n\n".join(user_texts) or "Go on.", tuple(images), by="prompt"))
+    return messages, origin_of(outcome.primitive)
 
 
 def _render_block(agent: Agent, block: Json, origin: Json) -> str:

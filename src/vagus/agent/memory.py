@@ -60,6 +60,20 @@ def recall(config: Config, caller: Caller, warn: Callable[[str], None]) -> str:
     return "\n\n".join(parts)
 
 
+def read_notes(path: Path) -> str:
+    """Return the text of a caller's memory file, which need not exist."""
+    return read_within(path, path.resolve().parent) if path.exists() else ""
+
+
+def replace_notes(path: Path, previous: str, text: str) -> bool:
+    """Rewrite a memory file, unless it no longer holds `previous`. Return whether that was done."""
+    with locked():
+        if read_notes(path) not in (previous, text):
+            return False
+        save_text(path, text)
+    return True
+
+
 class MemoryChange(msgspec.Struct, frozen=True):
     """A note to add, in place of the line that holds `replaces`. Either may be empty."""
 
@@ -76,7 +90,7 @@ class MemoryChange(msgspec.Struct, frozen=True):
 
     def revised(self, path: Path) -> str:
         """Return what a memory file would hold after this change."""
-        lines = read_within(path, path.resolve().parent).splitlines() if path.exists() else []
+        lines = read_notes(path).splitlines()
         entry = [f"- {' '.join(self.note.split())}"] if self.note.strip() else []
         if self.replaces:
             lines = _replace(lines, self.replaces, entry)

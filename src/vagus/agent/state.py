@@ -23,6 +23,7 @@ HELD = "/held"  # ends the id of the call that applies what a command has held b
 BY_APPROVE = "--approve"  # `Answer.by` of an answer given by `resume --approve`
 OUTCOME_UNKNOWN = "outcome unknown:"  # begins the reason of each approval that asks about one
 
+_STOPPED_NOTE = "[This answer was stopped here.]"
 _UNDONE_MESSAGE = "[The user has undone the calls above, as far as they could be undone.]"
 
 
@@ -38,6 +39,7 @@ class CallState(Struct):
     sent: events.CallSent | None = None
     result: events.ToolResult | None = None
     held_changes: events.ChangesHeld | None = None  # it has run, and these wait
+    edited: Json | None = None  # the arguments that a person approved in place of the model's
     undone: bool = False
     repeated: bool = False  # the same call has had the same result earlier in this turn
     held: str = ""  # why it was held back, if it may repeat a call whose outcome is unknown
@@ -120,6 +122,8 @@ class RunState:
         self.approvals: dict[str, ApprovalRequired] = {}  # those with no answer yet
         self.grants: list[tuple[events.Grant, ApprovalRequired]] = []  # with what each answered
         self.queued: list[events.MessageQueued] = []  # messages that the model has yet to read
+        self.failed_prompt: events.PromptFailed | None = None  # which a resumption tries again
+        self.unfinished_reply = ""  # what an earlier turn showed of a reply that never ended
         self.pins: dict[str, events.Pinned] = {}
         self.plans: dict[str, events.Plan] = {}
         self.model: str | None = None
@@ -137,6 +141,7 @@ class RunState:
         self.delegated = False  # some of them were by a sub-agent that the model started
         self.seconds = 0.0  # in this turn, spent waiting for the model and for tools
         self._answers: defaultdict[str, dict[bytes, Answer]] = defaultdict(dict)
+        self._streamed: list[str] = []  # of the main agent's reply, until it is whole
         self._last_event_at = 0.0
         self._prompt_is_new = False  # a prompt's first message begins a turn, and its others do not
         for event in earlier:
@@ -161,8 +166,14 @@ class RunState:
         match event:
             case events.RunStarted():
                 self.ending = None
+                self.unfinished_reply = "".join(self._streamed) or self.unfinished_reply
+                self._streamed.clear()
+            case events.Text(step=""):
+                self._streamed.append(event.delta)
             case events.PromptUsed():
                 self._prompt_is_new = True
+            case events.PromptFailed():
+                self.failed_prompt = event
             case UserMessage():
                 self._on_user_message(thread, event)
             case events.MessageQueued():
@@ -181,6 +192,7 @@ class RunState:
                 self.approving |= event.answer.by == BY_APPROVE
                 if approval := self.approvals.pop(event.id, None):
                     self._answers[event.id][_approval_content(approval)] = event.answer
+                    self._note_edit(approval, event.answer)
                     if event.answer.approved and event.answer.grant:
                         self.grants.append((event.answer.grant, approval))
             case events.CallSent():
@@ -208,7 +220,7 @@ class RunState:
                 self.model = event.model
             case events.UndoBegun():
                 self.undos, self.undoing = self.undos + 1, True
-                self.rewound_to = None
+                self.rewound_to = self.failed_prompt = None
                 self.approvals.clear()
                 thread.history.append(UserMessage(_UNDONE_MESSAGE, by="vagus"))
             case events.Rewound():
@@ -221,7 +233,16 @@ class RunState:
                 if event.status == "failed":
                     self._reset_budget_and_denials()  # whoever resumes it grants a new budget
 
+    def _note_edit(self, approval: ApprovalRequired, answer: Answer) -> None:
+        is_edit = answer.approved and answer.arguments not in (None, approval.arguments)
+        if is_edit and approval.kind == "call" and approval.id in self.calls:
+            self.calls[approval.id].edited = answer.arguments
+
     def _on_user_message(self, thread: Thread, message: UserMessage) -> None:
+        if not message.step:
+            self.unfinished_reply, self.failed_prompt = "", None
+        if message.cut_in:
+            thread.history.append(Reply(f"{message.cut_in}\n{_STOPPED_NOTE}"))
         if message.steering:
             del self.queued[:1]
             self._reset_budget_and_denials()
@@ -249,10 +270,14 @@ class RunState:
         self.plans = dict(start.plans)
         self.approvals.clear()
         self.queued.clear()
+        self.unfinished_reply, self.failed_prompt = "", None
         if any(call.undone for call in self.sent[: start.sent]):
             thread.history.append(UserMessage(_UNDONE_MESSAGE, by="vagus"))
 
     def _on_reply(self, thread: Thread, reply: Reply) -> None:
+        if not reply.step:
+            self.unfinished_reply = ""
+            self._streamed.clear()
         thread.calls = []
         for proposed in reply.calls:
             # Providers reuse ids, and a slash would pose as a call inside another.

@@ -43,13 +43,17 @@ def open_host(
     )
 
 
-def service_host(config: Path | None) -> "Host":
-    """Create a host for `serve` or `worker`, which logs and has only the configured servers."""
+def service_host(config: Path | None, *, console: bool = False) -> "Host":
+    """Create a host for `serve` or `worker`, which logs and offers only the configured servers.
+
+    With `console`, the user at this machine also has the default servers, as in `vagus chat`.
+    """
+    from vagus.config.loading import reserve_default_servers
     from vagus.host import Host
     from vagus.server.logs import start_logging
 
     log = start_logging()
-    host = Host(config, watch=True, bundled=False)
+    host = Host(config, watch=True, bundled=console, adapt=reserve_default_servers)
     log.secrets = host.config.secrets
     return host
 

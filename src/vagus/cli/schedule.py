@@ -128,8 +128,8 @@ async def _add(cron: str, job: ScheduledJob, config: Path | None) -> None:
 
 
 def _warn_of_missing_servers(tools: Collection[str], config: Path | None) -> None:
-    """Warn of servers that a macro calls and that `serve` lacks, such as the default `files`."""
-    configured = load_config(config, bundled=False).servers
+    """Warn of servers that a macro calls and that `serve` lacks."""
+    configured = load_config(config).servers
     needed = {tool.partition("__")[0] for tool in tools if "__" in tool} - {MACRO_SERVER}
     for server in sorted(needed - configured.keys()):
         warn(f'A scheduled run has only the config\'s servers, and "{server}" is not one. Add it.')

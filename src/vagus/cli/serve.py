@@ -30,7 +30,7 @@ async def serve(
 ) -> None:
     if profile and not stdio:
         raise ConfigError(f"--profile goes with --stdio. Over HTTP, it is at /mcp/{profile}.")
-    backend = service_host(config)
+    backend = service_host(config, console=not stdio)
     await (_serve_on_stdio(backend, profile) if stdio else _serve_on_port(backend, host, port))
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from vagus.config.document import Document, parse_document, read_document, read_text
 from vagus.config.layer import Layer, read_layer
@@ -139,6 +140,15 @@ def _default_servers(layer: Layer, folder: Path) -> dict[str, ServerConfig]:
         for name in BUNDLED
         if name not in mentioned
     }
+
+
+def reserve_default_servers(config: Config) -> Config:
+    """Keep the servers that no file names, and so this folder's files, from other callers."""
+    servers = {
+        name: replace(server, owner_only=server.origin is None)
+        for name, server in config.servers.items()
+    }
+    return replace(config, servers=servers)
 
 
 def select_model(configured: ModelConfig | None, flag: str | None) -> ModelConfig:

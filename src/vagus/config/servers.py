@@ -134,3 +134,4 @@ class ServerConfig(ServerOptions, frozen=True, kw_only=True):
     name: str
     endpoint: Command | Remote | Builtin | OpenApi | Functions
     origin: Path | None = None  # the file that it came from
+    owner_only: bool = False  # no caller has it but the user at this machine

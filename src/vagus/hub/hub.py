@@ -549,7 +549,8 @@ def _request_meta(call: _Call) -> Json:
     session = options.run or options.context.owner or call.caller.name
     if call.caller.is_local and not options.run:  # one `vagus call` has nothing to do with the next
         session = f"{session} {_STARTED}"
-    return (bundled.without_host_keys(options.context.meta) or {}) | {bundled.SESSION: session}
+    own = {bundled.SESSION: session, bundled.CALLER: call.caller.name}
+    return (bundled.without_host_keys(options.context.meta) or {}) | own
 
 
 def _unknown_outcome(cause: Exception, primitive: Primitive) -> Result:

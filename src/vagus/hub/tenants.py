@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from vagus.background import BackgroundTasks, wait_first
 from vagus.config.servers import Functions, OpenApi, Remote, ServerConfig
 from vagus.config.settings import Config
-from vagus.guard.caller import Caller
+from vagus.guard.caller import LOCAL_USER, Caller
 from vagus.guard.limits import LimitExceeded
 from vagus.hub.hub import Hub
 from vagus.hub.pool import ServerPool
@@ -64,10 +64,16 @@ class Tenant:
         credentials. A local tenant borrows every source that needs no credentials.
         """
         catalog = self.hub.catalog
+        withheld = {
+            name
+            for name, server in config.servers.items()
+            if server.owner_only and self.name != LOCAL_USER
+        }
         borrowed = {
             name: source
             for name, source in self._host_pool.catalog.sources.items()
             if (self.local or source.config.shared) and not source.config.credentials
+            if self.name == LOCAL_USER or not source.config.owner_only
         }
         for name in self._borrowed.keys() - borrowed.keys():
             catalog.remove(name)
@@ -75,7 +81,7 @@ class Tenant:
         for name, server in config.servers.items():
             if server.credentials and self.name not in server.credentials:
                 refused[name] = f'server "{name}": it has no "credentials" for "{self.name}".'
-            elif name not in borrowed:
+            elif name not in borrowed and name not in withheld:
                 own[name] = _with_credentials(server, self.name)
         self.pool.apply_config(replace(config, servers=own, broken=config.broken | refused))
         for name, source in borrowed.items():

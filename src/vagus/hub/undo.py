@@ -81,7 +81,9 @@ async def compensate(
     return report
 
 
-async def rehearse(catalog: Catalog, effects: Sequence[Effect], session: str) -> UndoReport:
+async def rehearse(
+    catalog: Catalog, effects: Sequence[Effect], session: str, caller: str
+) -> UndoReport:
     """Report how `compensate` would go, and change nothing.
 
     Bundled tools are asked. For others, the report names the call that would be made.
@@ -96,7 +98,7 @@ async def rehearse(catalog: Catalog, effects: Sequence[Effect], session: str) ->
                 continue
             meta = {bundled.PREVIEW: True, bundled.SESSION: session, bundled.RESTORED: [*restored]}
             result = await bundled.call_directly(
-                entry.source, entry.primitive.name, arguments, meta
+                entry.source, entry.primitive.name, arguments, meta | {bundled.CALLER: caller}
             )
         except VagusError as cause:
             report.failed.append(f"{effect}: {cause}")

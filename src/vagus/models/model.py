@@ -62,6 +62,8 @@ class ModelCapabilities(Struct, frozen=True, kw_only=True):
     # A small model is offered the best few tools directly, as it cannot search for them, and
     # is shown the folder's files, as it would invent paths. It sees no pictures.
     small: bool = False
+    # Whether it is shown an attachment. After a request, this knows what the provider refused.
+    accepts: Callable[[Attachment], bool] = lambda _: True
 
 
 class ModelError(VagusError):

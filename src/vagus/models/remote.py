@@ -60,7 +60,8 @@ class RemoteModel:
         traits = provider.traits
         self.name = config.name
         self.capabilities = ModelCapabilities(
-            context_tokens=config.context_tokens or traits.context_tokens or DEFAULT_CONTEXT_TOKENS
+            context_tokens=config.context_tokens or traits.context_tokens or DEFAULT_CONTEXT_TOKENS,
+            accepts=self._accepts,
         )
         self._provider = provider
         self._key_variable = key_variable
@@ -144,7 +145,11 @@ class RemoteModel:
             await asyncio.sleep(seconds)
 
     def _accepts(self, attachment: Attachment) -> bool:
-        return attachment.media_type in self._media_types and hash(attachment) not in self._refused
+        return (
+            attachment.media_type in self._media_types
+            and 0 < _size(attachment) <= MAX_ATTACHMENT_BYTES
+            and hash(attachment) not in self._refused
+        )
 
     def _prepare_request(
         self,
@@ -199,6 +204,10 @@ class RemoteModel:
         return replace(message, opaque=message.opaque["data"] if is_own else None)
 
 
+def _size(attachment: Attachment) -> int:
+    return len(attachment.data.rstrip("=")) * 3 // 4
+
+
 def _attachments_in(history: Iterable[Message]) -> set[Attachment]:
     return {each for turn in history if not isinstance(turn, Reply) for each in turn.attachments}
 
@@ -211,11 +220,12 @@ def _replace_unsupported_attachments(
         return message
     kept, notes = [], []
     for each in message.attachments:
-        size = len(each.data.rstrip("=")) * 3 // 4
-        if 0 < size <= MAX_ATTACHMENT_BYTES and accepts(each):
+        if accepts(each):
             kept.append(each)
         else:
-            notes.append(f"[{each.media_type}, {size:,} bytes: this model cannot be shown it]")
+            notes.append(
+                f"[{each.media_type}, {_size(each):,} bytes: this model cannot be shown it]"
+            )
     return replace(message, text=paragraphs(message.text, *notes), attachments=tuple(kept))
 
 

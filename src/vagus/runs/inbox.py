@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from vagus.agent.spec import stored_spec
 from vagus.config.settings import Config
 from vagus.errors import VagusError
-from vagus.events import Answer, ApprovalRequired
+from vagus.events import Answer, ApprovalRequired, Grant
 from vagus.guard.caller import Caller
 from vagus.hub.approvals import PendingApproval, PendingApprovals
 from vagus.protocol.result import Json
@@ -84,6 +84,8 @@ class ApprovalInbox:
             require_same_groups(viewer, item.run)
         if answer.approved and not item.may_approve:
             raise NotApprover("An admin other than the caller has to approve this.")
+        if answer.approved and answer.grant:
+            self._check_grant(viewer, item, answer.grant)
         answer = replace(answer, by=viewer.name)
         if item.run:
             await self._runs.answer(item.run.id, {key: answer}, attended=attended)
@@ -116,6 +118,15 @@ class ApprovalInbox:
         if record.id != run_id or record.parent is not None:
             raise missing
         return record
+
+    def _check_grant(self, viewer: Caller, item: InboxItem, grant: Grant) -> None:
+        """Refuse a grant that was not on offer, or that would not cover even this call."""
+        from vagus.guard.grants import covers
+
+        if not (item.run and item.approval.offer and item.caller == viewer.name):
+            raise NotApprover("This call can only be approved once.")
+        if not covers(grant, item.approval, item.approval, self._config().folder.resolve()):
+            raise VagusError("That would not cover this call. Widen it, or approve just this one.")
 
     async def _of_run(self, viewer: Caller, record: RunRecord) -> list[InboxItem]:
         return [

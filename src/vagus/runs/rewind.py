@@ -54,10 +54,13 @@ def require_turn(state: RunState, turn: int) -> None:
         raise ConfigError(f"There is no turn {turn}. Choose from 1 to {len(state.turn_starts)}.")
 
 
-async def preview(catalog: Catalog, run_id: str, state: RunState, turn: int | None) -> UndoPreview:
+async def preview(
+    catalog: Catalog, run_id: str, caller: str, state: RunState, turn: int | None
+) -> UndoPreview:
     """Work out what rewinding to before `turn`, or with None a whole undo, would take back."""
     if turn is None:
-        return UndoPreview(await rehearse(catalog, effects_of(state.sent), run_id))
+        return UndoPreview(await rehearse(catalog, effects_of(state.sent), run_id, caller))
     require_turn(state, turn)
     effects = effects_of(state.sent[state.turn_starts[turn - 1].sent :])
-    return UndoPreview(await rehearse(catalog, effects, run_id), len(state.turn_starts) - turn + 1)
+    report = await rehearse(catalog, effects, run_id, caller)
+    return UndoPreview(report, len(state.turn_starts) - turn + 1)

@@ -100,13 +100,14 @@ class Run:
         self.apply_yes(request.yes)
         try:
             await self.answer(request.answers)
+            if request.model and request.model != self.model_name:
+                await self.switch_model(request.model)
             for target in request.pin:
-                await self.pin(target)
+                await self._pin_for_message(target)
             for target in request.unpin:
                 await self.unpin(target)
         except (VagusError, asyncio.CancelledError):
-            if self.state.ending and not self._on_worker:
-                await self._context.recorder.close()  # `mark_idle` must see what was posted
+            if (self.state.ending or not self.state.turns) and not self._on_worker:
                 await self.mark_idle()
             raise
         context = self._context
@@ -220,14 +221,28 @@ class Run:
 
     async def mark_idle(self) -> None:
         """End the journal as the last turn did. After a pin, say, it would seem to have crashed."""
+        await self._context.recorder.close()  # the record must show what was posted
         between_turns = self.state.ending or not self.state.turns
         if between_turns and (await self._context.journal.find(self.id)).status == "running":
             await self._finish(self.state.ending or RunFinished(self.id, "done"))
+
+    async def _pin_for_message(self, target: str) -> None:
+        try:
+            await self.pin(target)
+        except StoreError:
+            raise
+        except VagusError as error:
+            raise ConfigError(
+                f'Nothing was sent, as "{target}" cannot be pinned: {error}'
+            ) from error
 
     async def _begin(self, request: TurnRequest) -> None:
         """Record what the turn begins with: an undo, a prompt, a message or nothing."""
         if not (request.undo or request.rewind or request.prompt) and request.message is None:
             await self._confirm_config()
+            if failed := self.state.failed_prompt:
+                attached = failed.attachments, failed.documents
+                await open_with_prompt(self._agent, failed.name, failed.arguments, *attached)
             return
         abandon_calls(self._agent)
         if request.rewind:
@@ -239,13 +254,14 @@ class Run:
         self._agent.read_queued_messages()  # the last turn stopped before it could
         self._pins.begin_turn()
         self._config_changed = False  # a new message is sent under the config as it is now
-        if request.prompt:
-            await open_with_prompt(self._agent, request.prompt.name, dict(request.prompt.arguments))
+        for each in await self._outside_attachments(request):
+            self._agent.post(each)
+        if prompt := request.prompt:
+            attached = request.attachments, request.documents
+            await open_with_prompt(self._agent, prompt.name, dict(prompt.arguments), *attached)
         elif request.message is not None:
             text, documents = _well_formed(request.message), request.documents
-            for each in await self._outside_attachments(request):
-                self._agent.post(each)
-            self._agent.post(events.UserMessage(text, request.attachments, documents=documents))
+            self._agent.hear(events.UserMessage(text, request.attachments, documents=documents))
 
     async def _outside_attachments(self, request: TurnRequest) -> list[events.OutsideText]:
         """Return an event for each attached file that holds outside content."""

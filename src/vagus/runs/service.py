@@ -149,7 +149,7 @@ class RunService:
 
         caller = (await self._stored_spec(run_id)).spec.caller
         async with self.dependencies.hub_for(caller) as hub:
-            return await preview(hub.catalog, run_id, await self.state(run_id), turn)
+            return await preview(hub.catalog, run_id, caller.name, await self.state(run_id), turn)
 
     async def interrupt(self, run_id: str) -> None:
         """Pause the run's turn, if it has one, and return when that has ended."""
@@ -206,6 +206,15 @@ class RunService:
         async with self._local.hold(run_id, stored) as run:
             run.apply_yes(yes)
             yield run
+
+    @asynccontextmanager
+    async def between_turns(self, run_id: str) -> AsyncIterator["Run"]:
+        """Hold a run for work that is no turn, and leave it as its last turn ended."""
+        async with self.hold(run_id) as run:
+            try:
+                yield run
+            finally:
+                await run.mark_idle()
 
     async def state(self, run_id: str) -> RunState:
         """Return what the run's journal adds up to."""

@@ -31,6 +31,7 @@ class TurnRequest(Struct, frozen=True, kw_only=True):
     documents: tuple[AttachedText, ...] = ()
     steer: bool = False  # if a turn is under way, the message joins it
     prompt: Prompt | None = None  # a server's prompt, in place of a message
+    model: str | None = None  # to use from this turn on
     undo: bool = False
     rewind: int | None = None  # go back to before this turn, as `rewind.turns` numbers them
     pin: tuple[str, ...] = ()

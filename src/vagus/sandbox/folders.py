@@ -1,4 +1,4 @@
-"""Where Vagus keeps its own files. No tool may reach any of them."""
+"""Where Vagus keeps its own files. No tool may reach any of them, but for its caller's folder."""
 
 import os
 from pathlib import Path
@@ -22,3 +22,15 @@ def cache() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("vagus", appauthor=False)
+
+
+def callers_folders() -> Path:
+    """Return the folder that holds a folder of files for each caller."""
+    return home().resolve() / "files"
+
+
+def caller_folder(name: str) -> Path:
+    """Return the folder of one caller's uploads. Only their calls can reach it."""
+    import hashlib
+
+    return callers_folders() / hashlib.sha256(os.fsencode(name)).hexdigest()[:20]

@@ -1,18 +1,21 @@
 """The one check on every path that a bundled server is given.
 
 A path passes if, with `..` and symlinks resolved, it lies in a root and is none of the files that
-govern Vagus. Secrets and Git's own folder also need the user's consent.
+govern Vagus. Secrets and Git's own folder also need the user's consent. For the length of a call,
+its caller's own folder counts as a root too.
 """
 
 import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from vagus.sandbox.folders import FOLDER_FILES, cache, home
+from vagus.sandbox.folders import FOLDER_FILES, cache, caller_folder, home
 
 Access = Literal["read", "write"]
 
@@ -21,6 +24,18 @@ BULKY_FOLDERS = frozenset(
 )
 DRAFT_NAME = re.compile(r"\.vagus-[0-9a-f]{16}(\..*)?")  # a file that a tool is still writing
 _MAX_PATH_CHARACTERS = 4096
+
+own_folder: ContextVar[Path | None] = ContextVar("own_folder", default=None)
+
+
+@contextmanager
+def on_behalf_of(caller: str) -> Iterator[None]:
+    """Open a caller's own folder to this task, and to the threads that it starts."""
+    token = own_folder.set(caller_folder(caller) if caller else None)
+    try:
+        yield
+    finally:
+        own_folder.reset(token)
 
 
 class PathRefused(Exception):
@@ -63,8 +78,7 @@ class Roots:
         if "\0" in str(path) or len(str(path)) > _MAX_PATH_CHARACTERS:
             raise PathRefused(f"A path has no NUL and at most {_MAX_PATH_CHARACTERS} characters.")
         target = real(path, self.folders[0])
-        root = next((folder for folder in self.folders if target.is_relative_to(folder)), None)
-        if root is None:
+        if (root := self.root_of(target)) is None:
             raise PathRefused(
                 f"{path} is outside the allowed folders. "
                 f"Use a path inside {' or '.join(map(str, self.folders))}."
@@ -77,7 +91,8 @@ class Roots:
             else (unresolved.name,)
         )
         names = _normalize_names((root.name, *target.relative_to(root).parts, *links))
-        if self._is_protected(target) or any(name in FOLDER_FILES for name in names):
+        protected = self._is_protected(target) and not _is_own(target)
+        if protected or any(name in FOLDER_FILES for name in names):
             raise PathRefused(f"{path} is part of Vagus's own settings, which no tool may touch.")
         consented = consented or any(target.is_relative_to(allowed) for allowed in self.allowed)
         if not consented and any(is_sensitive(name, access) for name in names):
@@ -110,9 +125,15 @@ class Roots:
                 if entry.is_dir(follow_symlinks=False) and entry.name not in BULKY_FOLDERS:
                     pending.append(Path(entry.path))
 
+    def root_of(self, target: Path) -> Path | None:
+        """Return the root that holds a real path. Each of the caller's own folders is one."""
+        if _is_own(target):
+            return target if target.is_dir() else target.parent
+        return next((folder for folder in self.folders if target.is_relative_to(folder)), None)
+
     def holds(self, target: Path) -> bool:
         """Return whether a real path lies inside one of the roots."""
-        return any(target.is_relative_to(folder) for folder in self.folders)
+        return self.root_of(target) is not None
 
     def show(self, path: Path) -> str:
         """Format a path as briefly as possible, such that `check` resolves it to the same file."""
@@ -140,6 +161,11 @@ def real(path: str | Path, start: Path = Path()) -> Path:
 def is_sensitive(name: str, access: Access) -> bool:
     """Return whether a name marks secrets, or a folder where a write can make Git run code."""
     return name.startswith(".env") or name == ".ssh" or (name == ".git" and access == "write")
+
+
+def _is_own(target: Path) -> bool:
+    folder = own_folder.get()
+    return folder is not None and target.is_relative_to(folder)
 
 
 def _normalize_names(names: Iterable[str]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The journal: stores each run as a record and an append-only list of events."""
 
 import asyncio
+import re
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from vagus.store import clock
 from vagus.store.database import Database, Row, StoreError, Transaction, execute, storable, where
 
 TITLE_CHARACTERS = 200
+MAX_SEARCHED_RUNS = 5000  # the last active ones
 
 # Seconds before each attempt to claim a run. Its lock may be held for a moment by a call to
 # `is_claimed`, or by the database session of a killed process.
@@ -196,6 +198,49 @@ class Journal:
         )
         rows = await execute(self._database, "scan", statement, *values, limit)
         return [_decode_record(row) for row in rows]
+
+    async def rename(self, run_id: str, title: str) -> None:
+        statement = "UPDATE runs SET title = ? WHERE id = ?"
+        await execute(self._database, "write", statement, self._title(title), run_id)
+
+    async def conversations(
+        self, caller: str, *, search: str = "", before: str | None = None, limit: int = 50
+    ) -> list[RunRecord]:
+        """List a caller's runs that have a message, the last active first.
+
+        With `search`, only those that have it in their title, a message or a reply.
+        """
+        clause, values = where(
+            {
+                "caller = ?": caller,
+                "(updated, id) < (SELECT updated, id FROM runs WHERE id = ?)": before,
+            }
+        )
+        statement = (
+            f"SELECT {_COLUMNS} FROM runs WHERE {clause} AND parent IS NULL AND title != ''"
+            " AND kind NOT IN ('call', 'macro') ORDER BY updated DESC, id DESC LIMIT ?"
+        )
+        most = MAX_SEARCHED_RUNS if search else limit
+        found: list[RunRecord] = []
+        for row in await execute(self._database, "scan", statement, *values, most):
+            if search.casefold() in row[3].casefold() or await self._mentions(row[0], search):
+                found.append(_decode_record(row))
+            if len(found) == limit:
+                break
+        return found
+
+    async def _mentions(self, run_id: str, text: str) -> bool:
+        """Tell whether a message or a reply has the text, in any letter case."""
+        # The database can fold only ASCII, and reads JSON as text, so it only narrows the choice.
+        pattern = "%".join(["", *re.findall(r"[a-z0-9\u3400-\u9fff]+", text.lower()), ""])
+        statement = (
+            "SELECT event FROM events WHERE run = ? AND (event LIKE ? OR event LIKE ?)"
+            " AND lower(event) LIKE ?"
+        )
+        kinds = '{"type":"user_message"%', '{"type":"reply"%'
+        rows = await execute(self._database, "scan", statement, run_id, *kinds, pattern)
+        texts = (msgspec.json.decode(event)["text"] for (event,) in rows)
+        return any(text.casefold() in each.casefold() for each in texts)
 
     async def claim(self, run_id: str) -> None:
         """Take the exclusive right to run a run, until `release` or the end of this process.

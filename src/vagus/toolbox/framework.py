@@ -20,7 +20,7 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp_types import CallToolResult, InputRequiredResult, TextContent, Tool, ToolAnnotations
 from pydantic import BaseModel, ValidationError
 
-from vagus.sandbox.roots import PathRefused, Roots
+from vagus.sandbox.roots import PathRefused, Roots, on_behalf_of
 from vagus.toolbox.effects import Effects, PreviewEnded, current_effects, recording
 from vagus.toolbox.versions import mark_seen, version_of
 from vagus.version import VERSION
@@ -138,7 +138,7 @@ class Server(MCPServer[None]):
         if effects.preview and name not in self._previewable_tools:
             raise ToolError(f"{name} has no preview, and was not called.")
         try:
-            with recording(effects):
+            with recording(effects), on_behalf_of(str(meta.get("vagus/caller") or "")):
                 result = await self._run_tool(name, arguments, context)
         except ToolError as error:
             if isinstance(error.__cause__, PreviewEnded):
@@ -253,7 +253,7 @@ def existing_file(roots: Roots, path: str, *, consented: bool = False, advice: s
 
 
 def _suggest_similar_names(roots: Roots, missing: Path) -> str:
-    root = next(folder for folder in roots.folders if missing.is_relative_to(folder))
+    root = roots.root_of(missing) or missing.parent
     files = [path for path in islice(roots.walk(root), _MAX_NAMES_COMPARED) if path.is_file()]
     if not files:
         return "There are no files here yet."

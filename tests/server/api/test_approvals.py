@@ -114,7 +114,7 @@ async def test_a_plan_waits_for_whoever_attends(tmp_path):
         assert (await user.end(run))["status"] == "done"
 
 
-async def test_only_the_local_user_sees_a_files_text_in_a_diff(tmp_path):
+async def test_no_diff_is_guessed_for_a_tool_that_gives_no_preview(tmp_path):
     def write_file(path: str, content: str) -> None:
         """Write."""
 
@@ -124,6 +124,6 @@ async def test_only_the_local_user_sees_a_files_text_in_a_diff(tmp_path):
     async with site(tmp_path, script, [write_file], policy={"default": "ask"}) as user:
         ann = await user.other("ann", "admin")
         await ann.end(await ann.start())
-        assert (await user.waiting())[0]["diff"][1:] == ["-old", "+new"]
+        assert (await user.waiting())[0]["diff"] == []
         assert (await ann.waiting())[0]["diff"] == []
     assert preview_diff("edit", {"old_text": "a", "new_text": "b"}, None)[1:] == ["-a", "+b"]

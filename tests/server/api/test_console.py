@@ -111,6 +111,7 @@ async def test_uploads_pins_prompts_forms_and_failures(tmp_path, console):
         await press(page, "Pin a resource")
         await page.get_by_text("All notes").click()
         await page.locator(".chip", has_text="notes://all").wait_for()
+        await page.locator(".chip.pending").first.wait_for(state="detached")
         await page.reload()
         await say(page, "Look.")
         await page.get_by_role("alert").get_by_text("out of credit").wait_for()
@@ -147,35 +148,6 @@ async def test_a_tools_form_follows_its_schema_in_chinese(tmp_path, console):
         await page.reload()
         booked = json.loads(await page.locator("pre").text_content())["booked"]
         assert booked == ["12345678901234567891", "window", ["Ada", "阿达"], False]
-
-
-async def test_markdown_is_rendered_and_never_fails(tmp_path, console):
-    cases = {
-        "# T\na_b_c *i* `x*y*` 2 * 3": "<h2>T</h2><p>a_b_c <em>i</em> <code>x*y*</code> 2 * 3</p>",
-        "3. a\n   - b\n\n4. **c**": (
-            '<ol start="3"><li><p>a</p><ul><li><p>b</p></li></ul></li>'
-            "<li><p><strong>c</strong></p></li></ol>"
-        ),
-        "> **北京**很大\n\n---": "<blockquote><p><strong>北京</strong>很大</p></blockquote><hr>",
-    }
-    fuzz = """async () => {
-        const { markdown } = await import("./console/markdown.js");
-        const marks = ["*", "**", "_", "`", "```", "[", "](", ")", "|", "-", "- ", "1. ", "> ",
-                       "\\n", " ", "a", "<b>", "javascript:", "\\\\", "~~", "!"];
-        let seed = 1, text = "";
-        const pick = () => marks[(seed = (seed * 48271) % 2147483647) % marks.length];
-        const noise = () => Array.from({length: 40}, pick).join("");
-        for (let n = 0; n < 500; n++) text += markdown(noise()).innerHTML;
-        for (const mark of marks) text += markdown(mark.repeat(5000)).innerHTML;
-        return text;
-    }"""
-    async with site(tmp_path) as user, console(user) as page:
-        render = "async text => (await import('./console/markdown.js')).markdown(text).innerHTML"
-        for text, html in cases.items():
-            assert await page.evaluate(render, text) == html
-        assert ">1</td>" in await page.evaluate(render, "So:\n| a | b |\n|---|--:|\n| x | 1 |")
-        fuzzed = await page.evaluate(fuzz)
-        assert "<b>" not in fuzzed and "href" not in fuzzed
 
 
 def provider():

@@ -115,9 +115,10 @@ async def test_one_caller_cannot_read_approve_or_cancel_anothers_run(tmp_path):
         [question] = await ann.waiting()
 
         unknown = (await bob.get("runs/000000000000", 404)).replace("000000000000", run)
+        bodies = {"messages": {"task": "Go."}, "title": {"title": "T"}, "rewind": {"turn": 1}}
         for each in (each for each in endpoints if "{run_id}" in each.path):
-            body = {"task": "Go."} if each.path.endswith("messages") else None
-            path = each.path.removeprefix("/v1/").format(run_id=run)
+            body = bodies.get(each.path.rpartition("/")[2])
+            path = each.path.removeprefix("/v1/").format(run_id=run, id="a") + "?name=a"
             assert await bob.send(each.method, path, body, 404) == unknown
         await bob.post(f"approvals/{question['id']}", 404, approved=True)
         await bob.get(f"approvals?run={run}", 404)

@@ -16,7 +16,8 @@ from vagus.agent.context.rendering import excerpt, image_of, result_text
 from vagus.agent.run_context import RunContext
 from vagus.agent.state import CallState, Thread
 from vagus.agent.tool_specs import ON_DEMAND
-from vagus.events import Compacted, Reply, Usage, UserMessage
+from vagus.events import AttachedText, Attachment, Compacted, Reply, Usage, UserMessage
+from vagus.hub.search import CALL_TOOL
 from vagus.models.model import CompletionRequest, Message, Model, ModelError, ToolReturn, UserTurn
 
 MAX_SUMMARY_TOKENS = 2000
@@ -132,7 +133,7 @@ class HistoryWindow:
     def _render(self, index: int, *, shelved: bool = False) -> Message:
         item = self._thread.history[index]
         if isinstance(item, Reply):
-            return item if item.text or item.calls else replace(item, text="(no answer)")
+            return self._as_approved(index, item) if item.calls else _never_empty(item)
         if isinstance(item, UserMessage):
             kept = item.attachments if index >= self._thread.task or not shelved else ()
             parts = [excerpt(item.text, self.budget // 2, self._scratchpad)]
@@ -142,7 +143,7 @@ class HistoryWindow:
                 text = excerpt(each.text, max(SHELVED_TOKENS, limit), self._scratchpad)
                 name = msgspec.json.encode(each.name).decode()
                 parts.append(f"<attachment name={name}>\n{text}\n</attachment>")
-            return UserTurn("\n\n".join(parts), kept)
+            return UserTurn("\n\n".join([*parts, *_upload_notes(item)]), kept)
 
         assert item.proposed and item.result
         bundled = bool(item.sent and item.sent.origin["bundled"])
@@ -151,6 +152,8 @@ class HistoryWindow:
         text = excerpt(
             text, SHELVED_TOKENS if shelved else self._result_limit_at(index), self._scratchpad
         )
+        if item.edited is not None:
+            text = f"[The user edited the arguments, to those that the call now shows.]\n{text}"
         shown = item.result.content if self._images and not shelved else ()
         return ToolReturn(
             item.proposed.id,
@@ -161,6 +164,17 @@ class HistoryWindow:
             item.repeated,
         )
 
+    def _as_approved(self, index: int, reply: Reply) -> Reply:
+        """Return a reply with the arguments that its calls ran with, where a person edited them."""
+        calls = list(reply.calls)
+        for position, call in enumerate(self._thread.history[index + 1 : index + 1 + len(calls)]):
+            if isinstance(call, CallState) and call.edited is not None:
+                ran = call.sent.arguments if call.sent else call.edited
+                if calls[position].tool == CALL_TOOL:
+                    ran = {"name": call.tool, "arguments": ran}
+                calls[position] = replace(calls[position], arguments=ran)
+        return replace(reply, calls=tuple(calls))
+
     def _result_limit_at(self, index: int) -> int:
         """Return a result's token limit. The results of one reply share half of the context."""
         history = self._thread.history
@@ -169,6 +183,18 @@ class HistoryWindow:
         return max(
             SHELVED_TOKENS, min(self.max_result_tokens, self.budget // 2 // len(reply.calls))
         )
+
+
+def _never_empty(reply: Reply) -> Reply:
+    return reply if reply.text else replace(reply, text="(no answer)")
+
+
+def _upload_notes(message: UserMessage) -> list[str]:
+    """Return the lines that tell the model where tools find a message's uploaded files."""
+    files: list[Attachment | AttachedText] = [*message.attachments, *message.documents]
+    paths = [msgspec.json.encode(each.path).decode() for each in files if each.upload]
+    note = f"[Tools can open the uploads at {', '.join(paths)}. Only this user sees those folders.]"
+    return [note] if paths else []
 
 
 async def summarize(

@@ -18,12 +18,16 @@ from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
 from vagus.protocol.result import Json
 from vagus.runs.inbox import GroupsChanged, NotApprover, NotWaiting
+from vagus.runs.uploads import UploadNotFound
 from vagus.server.api import (
     approvals,
     audit,
+    chats,
     completions,
+    files,
     idempotency,
     macros,
+    markdown,
     runs,
     schedules,
     servers,
@@ -65,6 +69,7 @@ endpoints = Endpoints()
 for module in (runs, approvals, completions, tools, servers, macros, schedules, audit):
     endpoints += module.endpoints
 endpoints += signin.endpoints
+endpoints += [*chats.endpoints, *files.endpoints, *markdown.endpoints]
 
 
 @endpoints.add("GET", "/v1/me")
@@ -78,6 +83,8 @@ async def describe_caller(request: ApiRequest) -> Json:
         "admin": request.caller.is_admin,
         "auditor": request.caller.is_auditor,
         "model": config.model.name,
+        "models": runs.configured_models(config),
+        "any_model": request.caller.is_local,
         "profiles": list(config.profiles),
         "version": VERSION,
     }
@@ -160,7 +167,7 @@ class ApiApp:
                 message = f"{error.detail}. /v1/openapi.json describes the API."
             case NotApprover():
                 status = 403
-            case NotWaiting() | RunNotFound():
+            case NotWaiting() | RunNotFound() | UploadNotFound():
                 status = 404
             case RunBusy() | GroupsChanged():
                 status = 409

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from vagus.events import Answer, ApprovalKind
+from vagus.events import Answer, ApprovalKind, Grant
 from vagus.protocol.result import Json
-from vagus.runs.diffs import preview_diff
+from vagus.runs.diffs import diff_body, preview_diff
 from vagus.runs.elicitations import Form
 from vagus.runs.inbox import InboxItem
 from vagus.server.api.codes import Coded, coded
@@ -29,7 +29,9 @@ class Approval(Struct, kw_only=True):
     arguments: Json
     reason: str
     coded: Coded | None  # the reason
-    diff: list[str]
+    diff: list[str]  # of all that it would change
+    changes: list[Json] = []  # what its tool says it would do to each file, as in events
+    offer: Grant | None = None  # a grant that the answer may include
     firm: bool  # it cannot be approved for good
     may_approve: bool
     run_id: str | None = None  # None: the gateway holds the call
@@ -45,6 +47,7 @@ class Inbox(Struct):
 class Verdict(Turn, kw_only=True):
     approved: bool
     remember: Literal["once", "always", "read_only"] = "once"
+    grant: Grant | None = None
     arguments: Json | None = None
     reason: Annotated[str, Meta(max_length=10_000)] = ""
 
@@ -66,7 +69,7 @@ async def list_approvals(request: ApiRequest, run: Name | None = None) -> Inbox:
 @endpoints.add("POST", "/v1/approvals/{id}")
 async def answer_approval(request: ApiRequest, id: Name, body: Verdict) -> Json:
     """Approve or deny a call. Its run then goes on."""
-    answer = Answer(body.approved, body.remember, body.arguments, body.reason)
+    answer = Answer(body.approved, body.remember, body.arguments, body.reason, grant=body.grant)
     await request.host.inbox.answer(request.caller, id, answer, attended=body.attended)
     return {}
 
@@ -80,9 +83,10 @@ async def answer_form(request: ApiRequest, id: Name, body: Filled) -> Json:
 
 async def _describe(request: ApiRequest, item: InboxItem) -> Approval:
     config, approval, run = request.host.config, item.approval, item.run
-    # A diff shows what a file holds, which only whoever sits at this machine may see unguarded.
-    folder = config.folder if run and request.caller.is_local else None
-    diff = await asyncio.to_thread(preview_diff, approval.tool, approval.arguments, folder)
+    # Only the tool knows which file a path means, so no file is read here.
+    diff = [line for change in approval.changes for line in diff_body(change)]
+    if not approval.changes:
+        diff = await asyncio.to_thread(preview_diff, approval.tool, approval.arguments, None)
     return Approval(
         id=item.id,
         kind=approval.kind,
@@ -93,6 +97,8 @@ async def _describe(request: ApiRequest, item: InboxItem) -> Approval:
         reason=approval.reason,
         coded=coded(approval.reason),
         diff=config.secrets.mask(diff),
+        changes=config.secrets.mask(approval.changes),
+        offer=approval.offer if run else None,
         firm=approval.firm,
         may_approve=item.may_approve,
         run_id=run.id if run else None,

@@ -6,12 +6,13 @@ there, and the rest come from the query.
 
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import FileResponse, Response, StreamingResponse
 
 from vagus.protocol.wire.messages import MAX_DEPTH, is_too_deep
 from vagus.server.api.codes import Coded
@@ -55,6 +56,13 @@ class EventStream(StreamingResponse):
             await super().__call__(scope, receive, send)
         finally:
             self._on_end()  # a generator that is left at a `yield` would not hear of it
+
+
+class FileDownload(FileResponse):
+    """A file's bytes, of a type that no browser opens as a page of the console's origin."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, media_type="application/octet-stream", filename=path.name)
 
 
 class Endpoint:

@@ -11,9 +11,10 @@ import msgspec
 from vagus.events import Event
 from vagus.protocol.result import Json
 from vagus.server.api import idempotency
-from vagus.server.api.endpoints import Endpoint, EventStream, Failure
+from vagus.server.api.endpoints import Endpoint, EventStream, Failure, FileDownload
 from vagus.version import VERSION
 
+_NOT_JSON = {EventStream: "text/event-stream", FileDownload: "application/octet-stream"}
 _SCHEMAS = "#/components/schemas/"
 _IDEMPOTENCY_KEY = {
     "name": idempotency.HEADER,
@@ -39,8 +40,7 @@ def api_document(endpoints: Sequence[Endpoint]) -> Json:
         content: Json = {}
         is_union = isinstance(endpoint.returns, UnionType)
         for shape in get_args(endpoint.returns) if is_union else [endpoint.returns]:
-            is_stream = shape is EventStream
-            content |= {"text/event-stream": {}} if is_stream else _json(schema(shape))
+            content |= {_NOT_JSON[shape]: {}} if shape in _NOT_JSON else _json(schema(shape))
         operation: Json = {
             "operationId": function.__name__,
             "summary": function.__doc__,

@@ -1,5 +1,6 @@
 """One API request and its caller, and the state that all requests share."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 
@@ -15,6 +16,8 @@ from vagus.server.api.conversations import Conversations
 from vagus.server.http import HttpError
 from vagus.store.journal import JournalEntry, RunRecord
 
+MAX_READERS = 4  # processes that read uploads and outputs at once
+
 
 class ApiState:
     """What all API requests share."""
@@ -23,6 +26,7 @@ class ApiState:
         self.host = host
         self.background = BackgroundTasks()
         self.conversations = Conversations(host.store)
+        self.readers = asyncio.Semaphore(MAX_READERS)
         self.closing = False  # new requests are refused
         self.closed = False  # event streams end
 

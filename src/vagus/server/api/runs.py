@@ -1,5 +1,6 @@
 """`/v1/runs`: start, follow, continue, undo and cancel runs."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Annotated
@@ -8,10 +9,13 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from vagus.agent.spec import RunSpec, stored_spec
+from vagus.config.settings import Config
 from vagus.events import Attachment, RunFinished, Usage
+from vagus.runs.attachments import message_with
 from vagus.runs.inbox import require_same_groups
 from vagus.runs.service import LiveStatus, RunService
 from vagus.runs.turns import Prompt, TurnRequest
+from vagus.runs.uploads import Uploads
 from vagus.server.api.codes import Coded, coded, with_code
 from vagus.server.api.endpoints import (
     HEARTBEAT,
@@ -41,7 +45,9 @@ class TurnInput(Turn, kw_only=True):
     task: str = ""
     prompt: Prompt | None = None  # in place of a task
     attachments: Annotated[tuple[Attachment, ...], Meta(max_length=20)] = ()
+    uploads: Annotated[tuple[Name, ...], Meta(max_length=20)] = ()  # ids from /v1/uploads
     pin: Targets = ()
+    model: Name | None = None  # to use from now on: one that the config names, unless you own it
 
     def __post_init__(self) -> None:
         if bool(self.task.strip()) == bool(self.prompt):
@@ -61,8 +67,8 @@ class Message(TurnInput, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.steer and (self.prompt or self.pin or self.unpin):
-            raise ValueError('"steer" goes only with "task" and "attachments"')
+        if self.steer and (self.prompt or self.pin or self.unpin or self.model):
+            raise ValueError('"steer" goes only with "task", "attachments" and "uploads"')
 
 
 class Started(Struct):
@@ -85,6 +91,8 @@ class Detail(Summary):
     answer: str
     reason: str  # why it failed or paused
     coded: Coded | None  # the reason
+    model: str = ""  # that it began with
+    profile: str | None = None
 
 
 class RunPage(Struct):
@@ -100,9 +108,7 @@ async def start_run(request: ApiRequest, body: NewRun) -> Started:
         max_steps=body.max_steps,
         plan=body.plan,
     )
-    turn = TurnRequest(
-        message=body.task, attachments=body.attachments, prompt=body.prompt, pin=body.pin
-    )
+    turn = await _turn_request(request, body)
     return await begin(request, await request.host.runs.start(spec), turn, body)
 
 
@@ -118,7 +124,7 @@ async def list_runs(
     records = await request.host.store.journal.runs(
         caller=request.visible_caller, status=status, before=last, limit=limit
     )
-    return RunPage([await _summary(request.host.runs, record) for record in records])
+    return RunPage([await summary(request.host.runs, record) for record in records])
 
 
 @endpoints.add("GET", "/v1/runs/{run_id}")
@@ -126,8 +132,9 @@ async def read_run(request: ApiRequest, run_id: Name) -> Detail:
     """Read a run's status and answer."""
     record = await request.find_run(run_id)
     ending = await request.host.runs.ending(record) or RunFinished(record.id, "paused")
-    summary = asdict(await _summary(request.host.runs, record))
-    return Detail(**summary, answer=ending.answer, reason=ending.reason, coded=coded(ending.reason))
+    fields = asdict(await summary(request.host.runs, record))
+    fields |= _model_and_profile(request.host.config, record)
+    return Detail(**fields, answer=ending.answer, reason=ending.reason, coded=coded(ending.reason))
 
 
 @endpoints.add("GET", "/v1/runs/{run_id}/events")
@@ -147,30 +154,23 @@ async def follow_run(request: ApiRequest, run_id: Name, after: Position = 0) -> 
 @endpoints.add("POST", "/v1/runs/{run_id}/messages")
 async def send_message(request: ApiRequest, run_id: Name, body: Message) -> Started:
     """Go on with the conversation or, with `steer`, add to the turn that is under way."""
-    record = await _own_run(request, run_id)
+    record = await own_run(request, run_id)
     if stored_spec(record).spec.call:
         raise HttpError(409, "This run is a single call, and takes no messages. Start a new run.")
-    turn = TurnRequest(
-        message=body.task,
-        attachments=body.attachments,
-        prompt=body.prompt,
-        pin=body.pin,
-        unpin=body.unpin,
-        steer=body.steer,
-    )
+    turn = replace(await _turn_request(request, body), unpin=body.unpin, steer=body.steer)
     return await begin(request, record.id, turn, body)
 
 
 @endpoints.add("POST", "/v1/runs/{run_id}/resume")
 async def resume_run(request: ApiRequest, run_id: Name, body: Turn) -> Started:
     """Take up a run that was interrupted or has failed."""
-    return await begin(request, (await _own_run(request, run_id)).id, TurnRequest(), body)
+    return await begin(request, (await own_run(request, run_id)).id, TurnRequest(), body)
 
 
 @endpoints.add("POST", "/v1/runs/{run_id}/undo")
 async def undo_run(request: ApiRequest, run_id: Name, body: Turn) -> Started:
     """Take back a run's calls. Its answer then says what was undone and what was not."""
-    await request.host.runs.undo((await _own_run(request, run_id)).id, attended=body.attended)
+    await request.host.runs.undo((await own_run(request, run_id)).id, attended=body.attended)
     return Started(run_id)
 
 
@@ -187,7 +187,32 @@ async def begin(request: ApiRequest, run_id: str, turn: TurnRequest, body: Turn)
     return Started(run_id)
 
 
-async def _own_run(request: ApiRequest, run_id: str) -> RunRecord:
+def configured_models(config: Config) -> list[str]:
+    """Return the names of the models that any caller may choose."""
+    of_profiles = (each.model.name for each in config.profiles.values() if each.model)
+    return list(dict.fromkeys([config.model.name, *of_profiles]))
+
+
+def _model_and_profile(config: Config, record: RunRecord) -> dict[str, str | None]:
+    spec = record.spec.get("brief", {})
+    profile = config.profiles.get(spec.get("profile"))
+    usual = profile.model if profile and profile.model else config.model
+    return {"model": spec.get("model") or usual.name, "profile": spec.get("profile")}
+
+
+async def _turn_request(request: ApiRequest, body: TurnInput) -> TurnRequest:
+    """Return the turn that a body asks for, with the caller's uploads attached."""
+    models = configured_models(request.host.config)
+    if body.model and body.model not in models and not request.caller.is_local:
+        raise HttpError(403, f"The models that you can choose are: {', '.join(models)}.")
+    uploads = Uploads(request.caller.name)
+    uploaded = await asyncio.to_thread(list, map(uploads.attachment, dict.fromkeys(body.uploads)))
+    sent = [Attachment(each.media_type, each.data) for each in body.attachments]
+    turn = message_with(body.task, [*sent, *uploaded])
+    return replace(turn, prompt=body.prompt, pin=body.pin, model=body.model)
+
+
+async def own_run(request: ApiRequest, run_id: str) -> RunRecord:
     """Return a run that the caller may continue: their own, begun with the same groups."""
     record = await request.find_run(run_id)
     if record.caller != request.caller.name:
@@ -196,7 +221,7 @@ async def _own_run(request: ApiRequest, run_id: str) -> RunRecord:
     return record
 
 
-async def _summary(runs: RunService, record: RunRecord) -> Summary:
+async def summary(runs: RunService, record: RunRecord) -> Summary:
     return Summary(
         run_id=record.id,
         status=await runs.status(record),

@@ -43,10 +43,11 @@ otherTabs.onmessage = ({ data }) => {
 /** A request failed. The message is in the user's language. */
 export class Refusal extends Error {
   /** @param {number} status 0 if nothing came back @param {string} message */
-  constructor(status, message, code = "") {
+  constructor(status, message, code = "", params = /** @type {Json} */ ({})) {
     super(message);
     this.status = status;
     this.code = code;
+    this.params = params;
   }
 }
 
@@ -78,7 +79,7 @@ export async function request(path, options = {}) {
   if (response.status === 401 && me.name) location.reload();
   const { error } = await response.json().catch(() => ({}));
   const message = error?.message ? explain(error.message, error) : `HTTP ${response.status}`;
-  throw new Refusal(response.status, message, error?.code);
+  throw new Refusal(response.status, message, error?.code, error?.params ?? {});
 }
 
 function unanswered() {

@@ -1,203 +1,311 @@
-// Where a message is written, with its uploads and pins, or a server's prompt is chosen.
+// Where a message is written, with its uploads, pins and model, or a server's prompt is chosen.
 
-import { get, me } from "./api.js";
-import { drafts, fill, h, icon } from "./dom.js";
-import { fields } from "./fields.js";
-import { action, ask, button, dialog, empty, field, iconButton, select } from "./parts.js";
-import { withUpload } from "./transcript.js";
+import { me, Refusal } from "./api.js";
+import { Draft } from "./chat/draft.js";
+import { chooseModel, choosePrompt, chooseResource } from "./chat/pickers.js";
+import { upload } from "./chat/uploads.js";
+import { fill, h, icon } from "./dom.js";
+import { action, alert, button, iconButton, select } from "./parts.js";
 import { t } from "./words.js";
 
-const MAX_UPLOAD_BYTES = 20 * 2 ** 20;
-const ATTACHED = /^(image\/(png|jpeg|gif|webp)|audio\/.+|application\/pdf)$/;
+export class Composer {
+  #runId;
+  #send;
+  #draft;
+  #model = "";
+  #isRunning = false;
+  #isSaved = true;
+  /** @type {Set<string>} */
+  #pinned = new Set();
+  /** @type {Map<File, Promise<unknown>>} */
+  #uploading = new Map();
+  /** @type {Map<string, string>} Why each pin was refused. */
+  #refused = new Map();
+  #chips = h("div.row");
+  #problem = h("div.problem");
+  #plan = h("input", { type: "checkbox" });
+  #profile = select(
+    [["", t("No profile")], ...me.profiles.map((/** @type {string} */ name) => [name, name])],
+    "",
+    {
+      "aria-label": t("Profile"),
+      hidden: !me.profiles.length,
+      onchange: () => this.#show(),
+    },
+  );
+  #modelName = h("span.clipped");
+  #sender = h("button.primary.round", { "aria-label": t("Send"), title: t("Send") }, icon("send"));
+  #stopper;
+  #text;
 
-/** `send(body)` takes the API's fields. Returns its node, and `update({running, pins})`. */
-export function composer({ runId, send, stop, signal }) {
-  const key = `chat ${runId ?? ""}`;
-  const blank = () => ({ text: "", uploads: [], pin: [], unpin: [] });
-  const draft = drafts.get(key) ?? blank();
-  let [pinned, running, saved] = [new Set(), false, true];
-  addEventListener("beforeunload", (event) => saved || event.preventDefault(), { signal });
+  /**
+   * `send` takes the API's fields, and gives the run's id.
+   * @param {{runId?: string, model?: string, send: (body: object) => Promise<string>,
+   *   stop?: () => unknown, signal: AbortSignal}} options
+   */
+  constructor({ runId = "", model = "", send, stop = () => {}, signal }) {
+    this.#runId = runId;
+    this.#send = send;
+    this.#model = model;
+    this.#draft = new Draft(runId);
+    this.#text = this.#textarea();
+    this.#stopper = Object.assign(iconButton("stop", t("Stop"), stop), { className: "round" });
+    const onsubmit = action(
+      () => this.#submit(),
+      (message) => this.#fail(message),
+    );
+    this.node = h(
+      "form.card.composer",
+      { onsubmit },
+      this.#chips,
+      this.#problem,
+      this.#text,
+      this.#tools(),
+    );
+    this.#listen(signal);
+    this.#show();
+  }
 
-  const chips = h("div.row");
-  const change = (changes) => {
-    saved = drafts.set(key, Object.assign(draft, changes));
-    const pins = [...new Set([...pinned, ...draft.pin])].filter(
+  /** @param {import("./transcript.js").RunNews} news */
+  update({ running, pins, model }) {
+    const shown = () => [this.#isRunning, this.#model, ...this.#pinned].join();
+    const before = shown();
+    this.#isRunning = running;
+    this.#model = model || this.#model;
+    this.#pinned = new Set(pins);
+    if (shown() !== before) this.#show();
+  }
+
+  /**
+   * Put a message back, before whatever has been typed.
+   * @param {string} text
+   * @param {import("./chat/draft.js").DraftUpload[]} uploads
+   */
+  restore(text, uploads) {
+    this.#change({ text: [text, this.#draft.text].filter(Boolean).join("\n\n") });
+    for (const each of uploads) this.attach(each);
+    this.#text.focus();
+  }
+
+  /** @param {import("./chat/draft.js").DraftUpload} file */
+  attach(file) {
+    this.#change({ uploads: [...this.#draft.uploads.filter(({ id }) => id !== file.id), file] });
+  }
+
+  #textarea() {
+    return h("textarea", {
+      rows: 1,
+      "aria-label": t("Message"),
+      oninput: () => {
+        this.#isSaved = this.#draft.change({ text: this.#text.value });
+        this.#showButtons();
+      },
+      onpaste: (/** @type {ClipboardEvent} */ event) => {
+        // Cells copied from a spreadsheet come as text, and also as a picture.
+        if (event.clipboardData?.types.includes("text/html") && event.clipboardData.getData("text"))
+          return;
+        this.#take(event, event.clipboardData?.files);
+      },
+      onkeydown: (/** @type {KeyboardEvent} */ event) => {
+        // Safari ends a composition before the Enter that confirms it, and marks that key as 229.
+        if (event.isComposing || event.keyCode === 229) return;
+        if (event.key === "Escape" && this.#isRunning) this.#stopper.click();
+        if (event.key !== "Enter" || event.shiftKey) return;
+        event.preventDefault();
+        this.node.requestSubmit();
+      },
+    });
+  }
+
+  #tools() {
+    const picker = h("input", { type: "file", multiple: true, hidden: true });
+    picker.addEventListener("change", (event) => {
+      this.#take(event, picker.files);
+      picker.value = "";
+    });
+    /** @param {string} uri */
+    const pin = (uri) =>
+      this.#change({ pin: [...this.#draft.pin, uri], unpin: without(this.#draft.unpin, uri) });
+    const model = () =>
+      chooseModel(this.#draft.model || this.#model, (name) => this.#change({ model: name }));
+    return h(
+      "div.row.tools",
+      picker,
+      iconButton("attach", t("Upload a file"), () => picker.click()),
+      iconButton("pin", t("Pin a resource"), () => chooseResource(pin)),
+      iconButton("prompt", t("Use a prompt"), () =>
+        choosePrompt((prompt) => this.#deliver({ prompt })),
+      ),
+      !this.#runId && [h("label.row.small", this.#plan, t("Plan first")), this.#profile],
+      h(
+        "div.row.sending",
+        Object.assign(button(this.#modelName, model, "quiet.model"), {
+          title: t("Choose the model"),
+        }),
+        this.#stopper,
+        this.#sender,
+      ),
+    );
+  }
+
+  /** @param {AbortSignal} signal  A file can be dropped anywhere on the page. */
+  #listen(signal) {
+    const options = { signal };
+    addEventListener(
+      "beforeunload",
+      (event) => {
+        if (!this.#isSaved || this.#uploading.size) event.preventDefault();
+      },
+      options,
+    );
+    addEventListener(
+      "dragover",
+      (event) => {
+        if (!event.dataTransfer?.types.includes("Files")) return;
+        event.preventDefault();
+        this.node.classList.add("target");
+      },
+      options,
+    );
+    addEventListener("dragleave", () => this.node.classList.remove("target"), options);
+    addEventListener(
+      "drop",
+      (event) => {
+        this.node.classList.remove("target");
+        this.#take(event, event.dataTransfer?.files);
+      },
+      options,
+    );
+  }
+
+  /**
+   * @param {Event} event
+   * @param {FileList | null} [files]
+   */
+  #take(event, files) {
+    if (!files?.length) return;
+    event.preventDefault();
+    fill(this.#problem);
+    for (const file of files) {
+      const stored = upload(file)
+        .finally(() => this.#uploading.delete(file))
+        .then((each) => this.attach(each));
+      stored.catch((error) => this.#fail(error.message));
+      this.#uploading.set(file, stored);
+    }
+    this.#show();
+  }
+
+  async #submit() {
+    const task = this.#text.value;
+    if (task.trim()) await this.#deliver({ task });
+    else if (this.#draft.uploads.length) throw new Error(t("Write what to do with the files."));
+  }
+
+  /** @param {{task?: string, prompt?: object}} said */
+  async #deliver(said) {
+    fill(this.#problem);
+    await Promise.all(this.#uploading.values());
+    const draft = this.#draft;
+    const unpin = draft.unpin.filter((uri) => this.#pinned.has(uri));
+    // A running turn takes only the message. The rest waits in the draft for the next turn.
+    const steers =
+      this.#runId &&
+      said.task &&
+      (this.#isRunning || !(draft.pin.length || unpin.length || draft.model));
+    const kind = this.#runId
+      ? { unpin }
+      : { plan: this.#plan.checked, profile: this.#profile.value || null };
+    const options = steers
+      ? { steer: true }
+      : { ...kind, pin: draft.pin, model: draft.model || undefined };
+    const body = {
+      ...said,
+      ...options,
+      uploads: draft.uploads.map(({ id }) => id),
+      attended: true,
+    };
+    try {
+      draft.remove(body, await this.#send(body));
+    } catch (error) {
+      if (!(error instanceof Refusal && error.code === "pin_refused")) throw error;
+      this.#refused.set(error.params.pin, error.message);
+    }
+    this.#show();
+  }
+
+  /** @param {string} message */
+  #fail(message) {
+    if (!this.#problem.textContent?.includes(message)) this.#problem.append(alert(message));
+    this.#show();
+  }
+
+  /** @param {Partial<Draft>} changes */
+  #change(changes) {
+    this.#isSaved = this.#draft.change(changes);
+    this.#show();
+  }
+
+  #show() {
+    const draft = this.#draft;
+    if (this.#text.value !== draft.text) this.#text.value = draft.text;
+    const idle = this.#runId ? t("Reply…") : t("Describe a task, or drop in a file…");
+    this.#text.placeholder = this.#isRunning ? t("Type to steer. Esc stops.") : idle;
+    const usual = this.#model || (this.#profile.value ? t("The profile’s model") : me.model);
+    fill(this.#modelName, draft.model || usual);
+    const pins = [...new Set([...this.#pinned, ...draft.pin])].filter(
       (uri) => !draft.unpin.includes(uri),
     );
-    const unpin = (uri) => change({ pin: without(draft.pin, uri), unpin: [...draft.unpin, uri] });
-    const drop = (file) => change({ uploads: without(draft.uploads, file) });
     fill(
-      chips,
-      pins.map((uri) => chip("pin", uri, () => unpin(uri))),
-      draft.uploads.map((file) => chip("file", file.name, () => drop(file))),
+      this.#chips,
+      pins.map((uri) => this.#pinChip(uri)),
+      draft.uploads.map((file) => this.#uploadChip(file)),
+      [...this.#uploading.keys()].map(({ name }) =>
+        h("span.chip.pending", h("span.working"), h("span.clipped", name)),
+      ),
     );
-  };
-  const upload = async (files) => {
-    for (const file of files) change({ uploads: [...draft.uploads, await read(file)] });
-  };
-  const pin = (uri) => change({ pin: [...draft.pin, uri], unpin: without(draft.unpin, uri) });
+    this.#showButtons();
+  }
 
-  const deliver = async (said) => {
-    const options = runId
-      ? { unpin: draft.unpin.filter((uri) => pinned.has(uri)) }
-      : { plan: plan.checked, profile: profile.value || null };
-    await send({ ...said, ...options, pin: draft.pin, attended: true });
-    change(said.prompt ? { pin: [], unpin: [] } : blank());
-    text.value = draft.text;
-  };
-  const submit = async () => {
-    if (running || !text.value.trim()) return;
-    const task = draft.uploads.filter((file) => !file.data).reduce(withUpload, text.value);
-    const attachments = draft.uploads
-      .filter((file) => file.data)
-      .map(({ media_type, data }) => ({ media_type, data }));
-    await deliver({ task, attachments });
-  };
+  #showButtons() {
+    this.#stopper.hidden = !this.#isRunning;
+    this.#sender.hidden = this.#isRunning && !this.#text.value.trim();
+  }
 
-  const text = h("textarea", {
-    rows: 1,
-    value: draft.text,
-    "aria-label": t("Message"),
-    placeholder: runId ? t("Reply…") : t("Describe a task…"),
-    oninput: () => change({ text: text.value }),
-    onpaste: (event) =>
-      event.clipboardData.files.length &&
-      action(() => upload([...event.clipboardData.files]))(event),
-    onkeydown(event) {
-      // Safari ends a composition before the Enter that confirms it, and marks that key as 229.
-      const isComposing = event.isComposing || event.keyCode === 229;
-      if (event.key !== "Enter" || event.shiftKey || isComposing) return;
-      event.preventDefault();
-      node.requestSubmit();
-    },
-  });
-  const picker = h("input", { type: "file", multiple: true, hidden: true });
-  picker.addEventListener(
-    "change",
-    action(() => upload([...picker.files]).finally(() => (picker.value = ""))),
-  );
-  const plan = h("input", { type: "checkbox" });
-  const profiles = [["", t("No profile")], ...me.profiles.map((name) => [name, name])];
-  const profile = select(profiles, "", { "aria-label": t("Profile"), hidden: !me.profiles.length });
-  const sender = h(
-    "button.primary.round",
-    { "aria-label": t("Send"), title: t("Send") },
-    icon("send"),
-  );
-  const stopper = Object.assign(iconButton("stop", t("Stop"), stop), {
-    className: "round",
-    hidden: true,
-  });
+  /** @param {string} uri */
+  #pinChip(uri) {
+    const remove = () => {
+      this.#refused.delete(uri);
+      this.#change({ pin: without(this.#draft.pin, uri), unpin: [...this.#draft.unpin, uri] });
+    };
+    return chip("pin", uri, remove, this.#pinned.has(uri) ? "" : this.#refused.get(uri));
+  }
 
+  /** @param {import("./chat/draft.js").DraftUpload} file */
+  #uploadChip(file) {
+    const remove = () => this.#change({ uploads: without(this.#draft.uploads, file) });
+    const doubt = file.problem && t("The model is not shown this file. Only a tool can open it.");
+    return chip("file", file.name, remove, doubt, file.problem);
+  }
+}
+
+/** @type {<Item>(items: Item[], unwanted: Item) => Item[]} */
+const without = (items, unwanted) => items.filter((each) => each !== unwanted);
+
+/**
+ * @param {string} kind
+ * @param {string} label
+ * @param {() => void} remove
+ * @param {string} [problem]
+ * @param {string} [detail]
+ */
+function chip(kind, label, remove, problem, detail) {
   const node = h(
-    "form.card.composer",
-    {
-      onsubmit: action(submit),
-      ondragover: (event) => event.preventDefault(),
-      ondrop: action((event) => upload([...event.dataTransfer.files])),
-    },
-    chips,
-    text,
-    h(
-      "div.row",
-      picker,
-      iconButton("file", t("Upload a file"), () => picker.click()),
-      iconButton("pin", t("Pin a resource"), () => chooseResource(pin)),
-      iconButton("prompt", t("Use a prompt"), () => choosePrompt((prompt) => deliver({ prompt }))),
-      !runId && [h("label.row.small", plan, t("Plan first")), profile],
-      h("small.clipped.model", me.model),
-      sender,
-      stopper,
-    ),
-  );
-  const update = (now) => {
-    running = now.running;
-    [sender.hidden, stopper.hidden] = [running, !running];
-    if ([...pinned].join() === [...now.pins].join()) return;
-    pinned = new Set(now.pins);
-    change({});
-  };
-  change({});
-  return { node, update };
-}
-
-function without(items, unwanted) {
-  return items.filter((each) => each !== unwanted);
-}
-
-function chip(kind, label, remove) {
-  return h(
     "span.chip",
     icon(kind),
     h("span.clipped", label),
     iconButton("close", t("Remove {0}", label), remove),
   );
-}
-
-/** Pictures, sound and PDF go to the model as they are, and text goes into the message. */
-async function read(file) {
-  const { name, type } = file;
-  if (file.size > MAX_UPLOAD_BYTES) throw new Error(t("“{0}” is larger than 20 MiB.", name));
-  if (ATTACHED.test(type)) {
-    const reader = new FileReader();
-    reader.readAsDataURL(file);
-    await new Promise((onload, onerror) => Object.assign(reader, { onload, onerror }));
-    return { name, media_type: type, data: reader.result.split(",")[1] };
-  }
-  try {
-    return {
-      name,
-      text: new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer()),
-    };
-  } catch {
-    const advice = t(
-      "“{0}” is not UTF-8 text, an image, a sound or a PDF. Put it in a folder that a server reads, and name it in your message.",
-      name,
-    );
-    throw new Error(advice);
-  }
-}
-
-function option(name, description, choose) {
-  return button([h("code", name), h("small.clipped", String(description ?? ""))], choose, "option");
-}
-
-async function chooseResource(pin) {
-  const { resources, templates } = await get("v1/resources");
-  const uri = h("input", { required: true });
-  const choose = (each) => () => {
-    uri.value = each.uri ?? each.uriTemplate;
-    if (each.uri) uri.form.requestSubmit();
-    else uri.focus();
-  };
-  const options = [...resources, ...templates].map((each) =>
-    option(each.uri ?? each.uriTemplate, each.name, choose(each)),
-  );
-  const hint = t("The model sees its current text in every turn.");
-  ask(
-    t("Pin a resource"),
-    t("Pin"),
-    () => pin(uri.value.trim()),
-    field("URI", uri, hint),
-    h("div.options", options),
-  );
-}
-
-async function choosePrompt(use) {
-  const { prompts } = await get("v1/prompts");
-  const choose =
-    ({ name, arguments: wanted }) =>
-    () => {
-      const list = wanted ?? [];
-      const properties = Object.fromEntries(
-        list.map((each) => [each.name, { ...each, type: "string" }]),
-      );
-      const required = list.filter((each) => each.required).map((each) => each.name);
-      const { nodes, read } = fields({ properties, required }, `prompt ${name}`);
-      node.close();
-      ask(name, t("Send"), () => use({ name, arguments: read() }), nodes);
-    };
-  const options = prompts.map((each) => option(each.name, each.description, choose(each)));
-  const nothing = empty(t("No prompts"), t("None of your servers offers a prompt."));
-  const node = dialog(t("Use a prompt"), options.length ? h("div.options", options) : nothing);
+  if (!problem) return node;
+  return h("div.row.refused.bad", node, h("small", { role: "alert", title: detail }, problem));
 }

@@ -1,6 +1,7 @@
 // The frame and the router. All that a page needs to be rebuilt is in its address.
 
 import { changed, get, me, poll } from "./api.js";
+import { showRecentChats } from "./chat/list.js";
 import { drafts, fill, h, icon } from "./dom.js";
 import { approvals } from "./pages/approvals.js";
 import { audit } from "./pages/audit.js";
@@ -9,7 +10,7 @@ import { macros } from "./pages/macros.js";
 import { runs } from "./pages/runs.js";
 import { listSchedules, needsAttention, schedules } from "./pages/schedules.js";
 import { servers } from "./pages/servers.js";
-import { button, dialog, empty, field, iconButton, select, toneOf } from "./parts.js";
+import { button, dialog, empty, field, iconButton, select } from "./parts.js";
 import { signIn, signOut } from "./signin.js";
 import { language, t } from "./words.js";
 
@@ -60,28 +61,8 @@ async function route() {
 }
 
 async function refreshFrame() {
-  const [inbox, latest] = await Promise.all([get("v1/approvals"), get("v1/runs", { limit: 30 })]);
+  const [inbox] = await Promise.all([get("v1/approvals"), showRecentChats(recent)]);
   fill(waiting, inbox.approvals.length + inbox.forms.length || null);
-  const own = latest.runs
-    .filter((run) => run.caller === me.name && run.kind !== "call" && run.title)
-    .slice(0, 12);
-  const shown = JSON.stringify([
-    location.hash,
-    own.map((run) => [run.run_id, run.status, run.title]),
-  ]);
-  if (recent.dataset.shown === shown) return;
-  recent.dataset.shown = shown;
-  const entry = ({ run_id, status, title }) => {
-    const href = `#/chat/${run_id}`;
-    const mark = status !== "done" && h(`span.dot.${toneOf(status)}`, { title: t(status) });
-    return h(
-      "a",
-      { href, "aria-current": location.hash === href && "page" },
-      h("span.clipped", title),
-      mark,
-    );
-  };
-  fill(recent, own.length > 0 && h("h2", t("Recent")), own.map(entry));
 }
 
 async function countTroubledSchedules() {

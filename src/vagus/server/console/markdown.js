@@ -1,39 +1,80 @@
-// Markdown as nodes. HTML in it stays text, and an image becomes a link, so nothing is loaded.
+// Markdown as nodes. Vagus parses it, and only the elements named here are built from its tree.
 
-import { h, link } from "./dom.js";
+import { request } from "./api.js";
+import { fill, h, link } from "./dom.js";
 import { iconButton, toast } from "./parts.js";
 import { t } from "./words.js";
 
-const MAX_DEPTH = 12;
+/**
+ * @typedef {{tag: string, children?: Tree, href?: string, start?: number, align?: string,
+ *   line?: number}} Element
+ * @typedef {(Element | string)[]} Tree
+ * @typedef {(text: string) => (Node | string)[]} Decorate  Turns a run of text into nodes.
+ */
 
-const FENCE = /^\s*(`{3,}|~{3,})([^`]{0,100})$/;
-const HEADING = /^(#{1,6})\s(.*)/;
-const RULE = /^ {0,3}([-*_])( *\1){2,80} *$/;
-const ITEM = /^( {0,40})([-*+]|\d{1,9}[.)]) +/;
-const QUOTE = /^ {0,3}> ?/;
-const DIVIDER = /^(?=.*\|)(?=.*-)[\s|:-]+$/;
+const MAX_CHARACTERS = 400_000; // of one request
+const MAX_TEXTS = 1000;
+const PLAIN_TAGS = new Set("p em strong s code ul li blockquote hr thead tbody tr".split(" "));
+const ADDRESS = /(https?:\/\/[\w\-.~:/?#@!$&+,;=%]{0,2000}[\w/=#])/;
+const LINE_END = /\r\n?|\n/;
 
-// Every span has a bounded length, so that unclosed marks cannot make a search quadratic.
-const INLINE = new RegExp(
-  [
-    /\\(?<escaped>[!-/:-@[-`{-~])/,
-    /(?<ticks>`{1,3})(?<code>[^`].{0,1000}?)\k<ticks>/,
-    /!?\[(?<label>[^[\]]{0,500})\]\((?<target>(?:[^\s()]|\([^\s()]{0,100}\)){1,2000})(?: "[^"]{0,200}")?\)/,
-    /(?<address>https?:\/\/[\w\-.~:/?#@!$&+,;=%]{0,2000}[\w/=#])/,
-    /\*\*(?<strong>\S.{0,1000}?)\*\*(?!\*)/,
-    /~~(?<del>\S.{0,1000}?)~~/,
-    /(?<![\w*])\*(?<em>[^\s*][^*]{0,500})(?<!\s)\*/,
-    /(?<!\w)_(?<under>[^\s_][^_]{0,500})_(?!\w)/,
-  ]
-    .map((pattern) => pattern.source)
-    .join("|"),
-  "g",
-);
+/** @type {{text: string, resolve: (tree: Tree) => void}[]} */
+const unparsed = [];
 
-export function markdown(text) {
-  return h("div.prose", blocks(text.split(/\r?\n/), 0));
+/**
+ * Its node comes at once, and is filled when the text has been parsed.
+ * @param {string} text
+ * @param {Decorate} [decorate]
+ */
+export function markdown(text, decorate) {
+  const prose = new Prose();
+  prose.finish(text, decorate);
+  return prose.node;
 }
 
+/** Markdown that may still grow. Only its last blocks are parsed and built again. */
+export class Prose {
+  node = h("div.prose");
+  text = "";
+  #settledLines = 0; // no later text can change their blocks
+  /** @type {ChildNode[]} */
+  #unsettled = [];
+  #shown = 0;
+  #isBusy = false;
+  #isFinished = false;
+
+  /** @param {string} delta */
+  async append(delta) {
+    this.text += delta;
+    if (this.#isBusy) return;
+    this.#isBusy = true;
+    while (this.#shown < this.text.length) {
+      await new Promise(requestAnimationFrame);
+      if (this.#isFinished) return;
+      this.#shown = this.text.length;
+      const tree = await parse(this.text.split(LINE_END).slice(this.#settledLines).join("\n"));
+      if (this.#isFinished) return;
+      for (const node of this.#unsettled) node.remove();
+      this.#unsettled = tree.map((block) => this.node.appendChild(element(block))).slice(-2);
+      // The last block can still turn out to be a part of the one before it.
+      this.#settledLines += /** @type {Element | undefined} */ (tree.at(-2))?.line ?? 0;
+    }
+    this.#isBusy = false;
+  }
+
+  /**
+   * @param {string} text
+   * @param {Decorate} [decorate]
+   */
+  async finish(text, decorate) {
+    this.#isFinished = true;
+    this.text = text;
+    const blocks = (await parse(text)).map((block) => element(block, decorate));
+    if (text === this.text) fill(this.node, blocks);
+  }
+}
+
+/** @param {string} text */
 export function codeBlock(text) {
   const copy = async () => {
     await navigator.clipboard.writeText(text);
@@ -43,106 +84,60 @@ export function codeBlock(text) {
   return h("div.code", h("pre", { tabindex: 0 }, text), copier);
 }
 
-function blocks(lines, depth) {
-  if (depth > MAX_DEPTH) return h("p", lines.join("\n"));
-  const nodes = [];
-  let at = 0;
-  const take = (belongs) => {
-    const from = at++;
-    while (at < lines.length && belongs(lines[at])) at++;
-    return lines.slice(from, at);
-  };
-  const atTable = () => lines[at].includes("|") && DIVIDER.test(lines[at + 1] ?? "");
-  const opens = (line) => [FENCE, HEADING, RULE, ITEM, QUOTE].some((mark) => mark.test(line));
+/**
+ * Texts that are asked for together go in one request. One that cannot be parsed stays plain.
+ * @param {string} text
+ * @returns {Promise<Tree>}
+ */
+function parse(text) {
+  if (text.length > MAX_CHARACTERS) return Promise.resolve(plain(text));
+  if (!unparsed.length) queueMicrotask(parseAll);
+  return new Promise((resolve) => unparsed.push({ text, resolve }));
+}
 
-  while (at < lines.length) {
-    const line = lines[at];
-    let found;
-    if (!line.trim()) {
-      at++;
-    } else if ((found = FENCE.exec(line))) {
-      nodes.push(
-        codeBlock(
-          take((next) => !next.trim().startsWith(found[1]))
-            .slice(1)
-            .join("\n"),
-        ),
-      );
-      at++;
-    } else if ((found = HEADING.exec(line))) {
-      nodes.push(h(`h${Math.min(found[1].length + 1, 6)}`, inline(found[2])));
-      at++;
-    } else if (RULE.test(line)) {
-      nodes.push(h("hr"));
-      at++;
-    } else if (QUOTE.test(line)) {
-      const quoted = take((next) => QUOTE.test(next)).map((each) => each.replace(QUOTE, ""));
-      nodes.push(h("blockquote", blocks(quoted, depth + 1)));
-    } else if (ITEM.test(line)) {
-      const alike = (next) => ITEM.test(next) && /^\d/.test(next) === /^ *\d/.test(line);
-      nodes.push(
-        list(
-          take((next) => alike(next) || /^(\s|$)/.test(next)),
-          depth,
-        ),
-      );
-    } else if (atTable()) {
-      nodes.push(table(take((next) => next.includes("|"))));
-    } else {
-      nodes.push(
-        h("p", inline(take((next) => next.trim() && !opens(next) && !atTable()).join("\n"))),
-      );
-    }
+function parseAll() {
+  while (unparsed.length) {
+    let room = MAX_CHARACTERS;
+    const over = unparsed.findIndex(({ text }, index) => {
+      room -= text.length;
+      return room < 0 || index === MAX_TEXTS;
+    });
+    parseBatch(unparsed.splice(0, over < 0 ? unparsed.length : over));
   }
-  return nodes;
 }
 
-function list(lines, depth) {
-  const [, margin, marker] = ITEM.exec(lines[0]);
-  const items = [];
-  let indent = 0;
-  for (const line of lines) {
-    const found = ITEM.exec(line);
-    if (found && found[1].length <= margin.length + 1) {
-      indent = found[0].length;
-      items.push([line.slice(indent)]);
-    } else {
-      items.at(-1).push(line.slice(0, indent).trimStart() + line.slice(indent));
-    }
-  }
-  const nodes = items.map((item) => h("li", blocks(item, depth + 1)));
-  return /\d/.test(marker) ? h("ol", { start: parseInt(marker) }, nodes) : h("ul", nodes);
+/** @param {typeof unparsed} batch */
+async function parseBatch(batch) {
+  const body = JSON.stringify({ texts: batch.map(({ text }) => text.toWellFormed()) });
+  const { trees } = await request("v1/markdown", { method: "POST", body })
+    .then((response) => response.json())
+    .catch(() => ({ trees: batch.map(({ text }) => plain(text)) }));
+  for (const [index, { resolve }] of batch.entries()) resolve(trees[index]);
 }
 
-function table([head, divider, ...rows]) {
-  const cells = (line) =>
-    line
-      .trim()
-      .replace(/^\||\|$/g, "")
-      .split(/(?<!\\)\|/);
-  const sides = cells(divider).map((cell) => (cell.trim().endsWith("-:") ? "right" : "left"));
-  const cell = (tag) => (text, index) =>
-    h(tag, { style: { textAlign: sides[index] } }, inline(text.trim()));
-  const body = rows.map((row) => h("tr", cells(row).map(cell("td"))));
-  return h("div.scroll", h("table", h("tr", cells(head).map(cell("th"))), body));
-}
+/** @type {(text: string) => Tree} */
+const plain = (text) => [{ tag: "p", children: [text] }];
 
-function inline(text, depth = 0) {
-  if (depth > MAX_DEPTH) return text;
-  const nodes = [];
-  let at = 0;
-  for (const found of text.matchAll(INLINE)) {
-    nodes.push(text.slice(at, found.index), span(found.groups, depth + 1));
-    at = found.index + found[0].length;
-  }
-  return [nodes, text.slice(at)];
-}
-
-function span({ escaped, code, label, target, address, strong, del, em, under }, depth) {
-  if (code) return h("code", code);
-  if (target) return link(target, inline(label || target, depth));
-  if (address) return link(address, address);
-  if (strong) return h("strong", inline(strong, depth));
-  if (del) return h("del", inline(del, depth));
-  return escaped ?? h("em", inline(em ?? under, depth));
+/**
+ * @param {Element | string} given
+ * @param {Decorate} [decorate]
+ * @returns {HTMLElement}
+ */
+function element(given, decorate = (text) => [text]) {
+  const { tag, children = [], href = "", start, align } = /** @type {Element} */ (given);
+  if (tag === "pre") return codeBlock(children.join(""));
+  const isLiteral = tag === "code" || tag === "a";
+  const nodes = children.map((child) => {
+    if (typeof child !== "string") return element(child, decorate);
+    if (isLiteral) return child;
+    return child
+      .split(ADDRESS)
+      .map((part, index) => (index % 2 ? link(part, part) : decorate(part)));
+  });
+  if (tag === "a") return link(href, nodes);
+  if (tag === "ol") return h("ol", { start }, nodes);
+  if (tag === "table") return h("div.scroll", { tabindex: 0 }, h("table", nodes));
+  if (tag === "th" || tag === "td") return h(tag, { style: { textAlign: align ?? "" } }, nodes);
+  if (/^h[1-6]$/.test(tag)) return h(`h${Math.min(Number(tag[1]) + 1, 6)}`, nodes);
+  return h(PLAIN_TAGS.has(tag) ? tag : "span", nodes);
 }

@@ -1,16 +1,24 @@
 // What waits for a person: calls that need approval, and servers' forms.
 
 import { changed, get, me, parse, poll, post } from "./api.js";
+import { diffBlock, isWhole, proposedChanges } from "./chat/changes.js";
+import { chooseGrant } from "./chat/grants.js";
 import { argumentList, pretty, revealed } from "./content.js";
 import { drafts, h, icon, link } from "./dom.js";
 import { fields } from "./fields.js";
 import { ask, button, disclosure, field, form } from "./parts.js";
 import { explain, moment, t } from "./words.js";
 
-const COMPARED = ["old_text", "new_text", "content"];
-const DIFF_TONES = { "+": "good", "-": "bad", "@": "busy" };
+/** @import { Json } from "./api.js" */
+/** @import { Child } from "./dom.js" */
 
-/** The questions of one run, or of all. A card stays as it is while somebody fills it in. */
+const COMPARED = ["old_text", "new_text", "content", "edits"];
+
+/**
+ * The questions of one run, or of all. A card stays as it is while somebody fills it in.
+ * @param {string | null} runId
+ * @param {AbortSignal} signal
+ */
 export function questions(runId, signal) {
   const node = h("div.stack.questions", { "aria-live": "polite" });
   const cards = new Map();
@@ -30,12 +38,13 @@ export function questions(runId, signal) {
         node.appendChild(each.request ? formCard(each, source) : approvalCard(each, source)),
       );
     }
-    node.dataset.count = cards.size;
+    node.dataset.count = String(cards.size);
   };
   poll(update, signal, 1000);
   return node;
 }
 
+/** @param {Json} question */
 function origin({ caller, run_id, title, expires }) {
   const place = run_id
     ? h("a", { href: `#/chat/${run_id}` }, title || t("Open as a chat"))
@@ -43,8 +52,11 @@ function origin({ caller, run_id, title, expires }) {
   return h("p.muted.clipped", caller, " · ", place);
 }
 
+/** @param {Json} approval @param {Child} source */
 function approvalCard(approval, source) {
   const { tool, reason, firm, may_approve } = approval;
+  const isOwn = approval.caller === me.name;
+  /** @param {object} given */
   const answer = async (given) => {
     await post(`v1/approvals/${approval.id}`, { ...given, attended: true }).finally(changed);
   };
@@ -58,8 +70,8 @@ function approvalCard(approval, source) {
     const approve = () => answer({ approved: true, arguments: parse(text.value) });
     ask(tool, t("Approve"), approve, field(t("Arguments"), text, t("The rules check them again.")));
   };
-  // The second half of a double click may land on the card that has moved up.
-  const grant = (remember) => (click) => click.detail < 2 && answer({ approved: true, remember });
+  /** @param {string} remember */
+  const grant = (remember) => () => answer({ approved: true, remember });
   return h(
     "section.card.question",
     { "aria-label": t("Approval needed") },
@@ -72,7 +84,10 @@ function approvalCard(approval, source) {
       "div.row",
       may_approve && [
         button(t("Approve"), grant("once"), "primary"),
-        !firm && approval.caller === me.name && button(t("Always allow"), grant("always")),
+        isOwn && !firm && button(t("Always allow"), grant("always")),
+        isOwn &&
+          (approval.offer || (!firm && approval.run_id)) &&
+          button(t("Allow similar…"), () => chooseGrant(approval, answer)),
         approval.run_id && button(t("Edit"), edit),
       ],
       h("div.row.refusal", why, button(t("Deny"), deny, "danger")),
@@ -80,8 +95,11 @@ function approvalCard(approval, source) {
   );
 }
 
-/** The arguments. Where a diff or a list of steps says it better, they are one click away. */
-function proposal({ kind, diff, arguments: given }) {
+/**
+ * The arguments. Where a diff or a list of steps says it better, they are one click away.
+ * @param {Json} approval
+ */
+function proposal({ kind, diff, changes, arguments: given }) {
   const whole = disclosure("more", t("Arguments"), () => argumentList(given));
   if (kind === "plan") {
     return [
@@ -89,25 +107,24 @@ function proposal({ kind, diff, arguments: given }) {
         "div.prose",
         h(
           "ol",
-          given.steps.map((step) => h("li", revealed(step.task))),
+          given.steps.map((/** @type {Json} */ step) => h("li", revealed(step.task))),
         ),
       ),
       whole,
     ];
   }
-  if (!diff.length) return argumentList(given);
+  const shown = changes.length ? proposedChanges(changes) : diff.length > 0 && diffBlock(diff);
+  const tellsAll = changes.length ? changes.every(isWhole) : diff.length > 0;
+  if (!tellsAll) return [argumentList(given), shown];
   const others = Object.entries(given).filter(([name]) => !COMPARED.includes(name));
-  const line = (text) => h(`div.${DIFF_TONES[text[0]] ?? "same"}`, revealed(text));
-  return [
-    argumentList(Object.fromEntries(others)),
-    h("pre.diff", { tabindex: 0 }, diff.map(line)),
-    whole,
-  ];
+  return [argumentList(Object.fromEntries(others)), shown, whole];
 }
 
+/** @param {Json} question @param {Child} source */
 function formCard({ id, server, request }, source) {
   const { nodes, read } = fields(request.requestedSchema, id);
   const isVisit = request.mode === "url";
+  /** @param {string} action @param {unknown} [content] */
   const reply = async (action, content) => {
     await post(`v1/forms/${id}`, { action, content }).finally(changed);
     drafts.drop(id);

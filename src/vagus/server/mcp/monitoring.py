@@ -156,7 +156,7 @@ class UpstreamMonitor:
     async def check(self) -> None:
         """Start each server once, so that a broken one is named before anyone needs it."""
         host, config = self._host, self._host.config
-        servers = {name: each for name, each in config.servers.items() if not each.credentials}
+        servers = {k: s for k, s in config.servers.items() if not (s.credentials or s.owner_only)}
         # Where each caller will start their own, the one that is tried is not kept.
         tried = {
             k: each

@@ -1,5 +1,6 @@
 """The knowledge base, which joins the store, its BM25 index and the models, and its options."""
 
+import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +22,7 @@ from vagus.retrieval.lexical import Analyzer
 from vagus.retrieval.loading import BackgroundLoader
 from vagus.retrieval.ranking import Scores, best_first, fuse_ranks
 from vagus.sandbox import folders
-from vagus.sandbox.roots import Roots
+from vagus.sandbox.roots import Roots, own_folder
 from vagus.toolbox.framework import RootedOptions, ServerOptions
 from vagus.toolbox.knowledge import indexing, search
 from vagus.toolbox.knowledge.languages import CrossLanguageSearch
@@ -131,10 +132,16 @@ class KnowledgeBase:
         return len(keys)
 
     def documents(self) -> dict[int, IndexedDocument]:
-        """Return every indexed document by its id."""
+        """Return by its id every indexed document, but for other callers' and deleted uploads."""
         if (revision := self.store.revision()) != self._documents[0]:
             self._documents = (revision, self.store.documents())
-        return self._documents[1]
+        uploads, own = f"{folders.callers_folders()}{os.sep}", f"{own_folder.get()}{os.sep}"
+        return {
+            key: document
+            for key, document in self._documents[1].items()
+            if not document.source.startswith(uploads)
+            or (document.source.startswith(own) and Path(document.source).exists())
+        }
 
     def search(
         self, queries: Sequence[str], limit: int, search_filter: search.Filter
@@ -147,7 +154,7 @@ class KnowledgeBase:
         if not documents:
             return [], ["Nothing is indexed yet. Run: vagus index FOLDER"]
         document_ids = None
-        if search_filter != search.Filter():
+        if search_filter != search.Filter() or self._holds_uploads():
             document_ids = [
                 key for key, document in documents.items() if search_filter.matches(document)
             ]
@@ -163,6 +170,10 @@ class KnowledgeBase:
             except ModelUnavailable as reason:
                 notices.append(f"The results are not reranked: {reason}.")
         return self._top_passages(scores, limit), notices
+
+    def _holds_uploads(self) -> bool:
+        uploads = f"{folders.callers_folders()}{os.sep}"
+        return any(each.source.startswith(uploads) for each in self._documents[1].values())
 
     def _rankings(
         self, queries: Sequence[str], document_ids: list[int] | None, notices: list[str]

@@ -160,7 +160,7 @@ class TableCatalog:
 
     def _unique_stem(self, file: Path) -> str:
         """Return a name that tells a file from its namesakes in other folders and formats."""
-        root = next(folder for folder in self._roots.folders if file.is_relative_to(folder))
+        root = self._roots.root_of(file) or file.parent
         siblings = [
             file.with_suffix(suffix) for suffix in SUFFIXES if suffix != file.suffix.lower()
         ]

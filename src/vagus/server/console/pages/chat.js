@@ -1,61 +1,145 @@
 import { changed, get, me, post } from "../api.js";
-import { composer } from "../composer.js";
-import { h, icon } from "../dom.js";
-import { heading } from "../parts.js";
+import { showChanges, showContext, showMemory, takeBack } from "../chat/dialogs.js";
+import { chatList, deleteChat, renameChat, titleOf } from "../chat/list.js";
+import { uploadsOf } from "../chat/messages.js";
+import { showUploads } from "../chat/uploads.js";
+import { Composer } from "../composer.js";
+import { fill, h, icon } from "../dom.js";
+import { button, heading } from "../parts.js";
 import { transcript } from "../transcript.js";
 import { t } from "../words.js";
 
+/** @import { Json } from "../api.js" */
+
 const NEAR_THE_END = 120; // pixels
 
-export function chat({ path: [runId], signal }) {
+/** @param {{path: string[], options: Record<string, string>, signal: AbortSignal}} place */
+export function chat({ path: [runId], options, signal }) {
+  if (runId === "all") return chatList(options.search ?? "");
   return runId ? conversation(runId, signal) : opening(signal);
 }
 
+/** @param {AbortSignal} signal */
 function opening(signal) {
+  /** @param {object} body */
   const send = async (body) => {
-    location.hash = `/chat/${(await post("v1/runs", body)).run_id}`;
+    const { run_id } = await post("v1/runs", body);
+    if (!signal.aborted) location.hash = `/chat/${run_id}`;
+    return run_id;
   };
+  const composer = new Composer({ send, signal });
   const advice = t(
     "The model works with your servers’ tools, and asks you before any call that your rules do not allow.",
   );
-  const reach = h("a.small", { href: "#/servers" }, t("See the servers and their tools"));
+  const ways = h(
+    "div.row.ways",
+    h("a.button", { href: "#/chat/all" }, icon("search"), t("Your chats")),
+    button([icon("file"), t("Your files")], () => showUploads((file) => composer.attach(file))),
+    button([icon("library"), t("Memory")], showMemory),
+    h("a.button", { href: "#/servers" }, icon("servers"), t("Tools")),
+  );
   return h(
     "div.opening",
     h("h1", t("What should Vagus do?")),
     h("p.muted", advice),
-    composer({ send, signal }).node,
-    reach,
+    composer.node,
+    ways,
   );
 }
 
+/**
+ * @param {string} runId
+ * @param {AbortSignal} signal
+ */
 async function conversation(runId, signal) {
   const path = `v1/runs/${encodeURIComponent(runId)}`;
   const run = await get(path);
-  let following = true; // until the reader scrolls back
+  const isOwn = run.caller === me.name && !["call", "macro"].includes(run.kind);
+  /** @param {object} body */
   const send = async (body) => {
-    following = true;
+    scroller.follow();
     await post(`${path}/messages`, body).finally(changed);
+    return runId;
   };
-  const writing = composer({
-    runId,
-    send,
-    signal,
-    stop: () => post(`${path}/cancel`).finally(changed),
+  const stop = () => post(`${path}/cancel`).finally(changed);
+  const composer = isOwn ? new Composer({ runId, model: run.model, send, stop, signal }) : null;
+  /** @type {Json[]} */
+  let changes = [];
+  const log = transcript(runId, signal, {
+    told(news) {
+      composer?.update(news);
+      changes = news.changes;
+    },
+    rewind: composer
+      ? (turn, said) => takeBack(runId, turn, () => composer.restore(said.text, uploadsOf(said)))
+      : undefined,
   });
-  const log = transcript(runId, signal, { told: writing.update });
-  const scroller = h("div.conversation", log);
+  const scroller = following(log);
 
-  let top = 0;
-  scroller.addEventListener("scroll", () => {
-    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END;
-    if (atEnd || scroller.scrollTop < top) following = atEnd;
-    top = scroller.scrollTop;
+  const name = h("span", titleOf(run));
+  const retitle = () => fill(name, titleOf(run));
+  const actions =
+    composer &&
+    menu([
+      ["rename", t("Rename"), () => renameChat(run, retitle)],
+      ["file", t("Changed files"), () => showChanges(runId, changes)],
+      ["attach", t("Your files"), () => showUploads((file) => composer.attach(file))],
+      ["library", t("Memory"), showMemory],
+      ["audit", t("Context"), () => showContext(runId)],
+      ["rewind", t("Undo"), () => takeBack(runId)],
+      ["trash", t("Delete"), () => deleteChat(run, () => location.replace("#/chat"))],
+    ]);
+  const title = heading(
+    name,
+    run.profile && h("span.badge.plain", { title: t("Profile") }, run.profile),
+    iconLink("search", t("Your chats"), "#/chat/all"),
+    iconLink("plus", t("New chat"), "#/chat"),
+    actions,
+  );
+  return h("div.chat", title, scroller.node, composer?.node);
+}
+
+/**
+ * A box that stays at the end of its content, until the reader scrolls back or opens something.
+ * @param {HTMLElement} content
+ */
+function following(content) {
+  const node = h("div.conversation", content);
+  let [follows, top] = [true, 0];
+  node.addEventListener("scroll", () => {
+    const atEnd = node.scrollHeight - node.scrollTop - node.clientHeight < NEAR_THE_END;
+    if (atEnd || node.scrollTop < top) follows = atEnd;
+    top = node.scrollTop;
   });
-  log.addEventListener("click", (event) => (following &&= !event.target.closest("summary")));
-  new ResizeObserver(() => following && scroller.scrollTo(0, scroller.scrollHeight)).observe(log);
+  content.addEventListener("click", ({ target }) => {
+    follows &&= !(/** @type {Element} */ (target).closest("summary"));
+  });
+  const observer = new ResizeObserver(() => follows && node.scrollTo(0, node.scrollHeight));
+  observer.observe(content);
+  observer.observe(node);
+  const follow = () => {
+    follows = true;
+  };
+  return { node, follow };
+}
 
-  const takesMessages = run.caller === me.name && !["call", "macro"].includes(run.kind);
-  const fresh = h("a.button", { href: "#/chat" }, icon("plus"), t("New chat"));
-  const title = heading(run.title.split("\n")[0] || t("Chat"), fresh);
-  return h("div.chat", title, scroller, takesMessages && writing.node);
+/** @type {(name: string, label: string, href: string) => HTMLElement} */
+const iconLink = (name, label, href) =>
+  h("a.quiet", { href, title: label, "aria-label": label }, icon(name));
+
+/** @param {[string, string, () => unknown][]} entries  each with its icon, label and work */
+function menu(entries) {
+  const items = entries.map(([name, label, work]) =>
+    button(
+      [icon(name), label],
+      () => {
+        list.hidePopover();
+        return work();
+      },
+      "option",
+    ),
+  );
+  const list = h("div.card.menu", { id: "chat-menu", popover: "auto" }, items);
+  const attributes = { popovertarget: list.id, title: t("More"), "aria-label": t("More") };
+  return [h("button.quiet", attributes, icon("more")), list];
 }
