@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import secrets
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -16,6 +17,8 @@ from vagus.errors import ConfigError
 if TYPE_CHECKING:
     from vagus.host import Host
 
+
+_NO_TOKEN = " (to sign in as an admin, set $VAGUS_TOKEN or run: vagus keys add NAME --group admin)"
 
 _log = logging.getLogger("vagus")
 
@@ -52,12 +55,16 @@ async def _serve_on_port(host: "Host", address: str, port: int) -> None:
     from vagus.server.listening import open_server
 
     token = os.environ.get("VAGUS_TOKEN") or secrets.token_urlsafe(32)
-    async with open_server(host, address, port, token) as server:
+    # Whoever has the token is an admin, and output that is not a terminal ends up in a log.
+    is_log = not sys.stdout.isatty()
+    is_shown = not is_log or host.config.gateway.auth == "none"
+    async with open_server(host, address, port, token, is_logged=is_log and is_shown) as server:
         gc.freeze()  # objects made at start-up never become garbage
         gc.set_threshold(10_000, 10, 10)  # collect soon after a server is restarted
         with stop_signal() as stop:
             _log.info("Serving %s/mcp", server.address)
-            print_result(f"MCP:     {server.address}/mcp\nConsole: {server.address}/#token={token}")
+            console = f"{server.address}/{f'#token={token}' if is_shown else _NO_TOKEN}"
+            print_result(f"MCP:     {server.address}/mcp\nConsole: {console}")
             await stop
         _log.info("Stopping, with %d calls in flight.", server.handler.in_flight)
 

@@ -63,7 +63,7 @@ class Limits:
         limits = [
             each
             for each in self._limits
-            if any(map(each.glob, names)) and each.who.includes(caller.name, caller.groups)
+            if any(map(each.glob, names)) and each.who.includes(caller.names, caller.groups)
         ]
         if primitive.is_own:  # a glob would count `read_resource` and then the read inside it
             limits = [each for each in limits if each.limit.tool in names]

@@ -29,8 +29,8 @@ class CallerMatcher:
         self._user = glob(*(pattern for kind, pattern in parts if kind == "user"))
         self._group = glob(*(pattern for kind, pattern in parts if kind == "group"))
 
-    def includes(self, name: str, groups: tuple[str, ...]) -> bool:
-        return bool(self._user(name)) or any(map(self._group, groups))
+    def includes(self, names: tuple[str, ...], groups: tuple[str, ...]) -> bool:
+        return any(map(self._user, names)) or any(map(self._group, groups))
 
 
 def full_names(primitive: Primitive) -> set[str]:

@@ -59,7 +59,7 @@ class Condition:
             "args": arguments,
             "name": primitive.name,
             "server": primitive.server,
-            "caller": {"name": caller.name, "groups": caller.groups},
+            "caller": {"name": caller.name, "names": caller.names, "groups": caller.groups},
         }
         try:
             value = self._program.execute(self._context(variables, self._functions))
@@ -133,7 +133,7 @@ class CompiledRule:
 
     def explain(self, caller: Caller, primitive: Primitive, arguments: Json) -> str:
         """Say whether the rule applies to a call, in words for the user."""
-        if not self.who.includes(caller.name, caller.groups):
+        if not self.who.includes(caller.names, caller.groups):
             return "is for other callers"
         decision = self.decide(caller, primitive, arguments, TaintTracker())
         return "applies" if decision else '"when" is false'
@@ -175,7 +175,7 @@ class Rules:
             primitive.server,
             primitive.name,
             primitive.id,
-            caller.name,
+            caller.names,
             caller.groups,
         )
 
@@ -220,7 +220,7 @@ class Rules:
         ]
 
     def _select(
-        self, kind: Kind, server: str, name: str, full_name: str, who: str, groups: tuple[str, ...]
+        self, kind: Kind, server: str, name: str, full_name: str, who: tuple[str, ...], groups: tuple[str, ...]
     ) -> _Selection:
         # Of rules with no condition that say the same, the first stands for all.
         distinct: dict[object, CompiledRule] = {}

@@ -32,8 +32,11 @@ class Tenant:
     `with tenant as hub` marks the tenant as in use, so idle clean-up does not close it.
     """
 
-    def __init__(self, name: str, host_pool: ServerPool, *, local: bool) -> None:
-        self.name = name
+    def __init__(self, caller: Caller, host_pool: ServerPool, *, local: bool) -> None:
+        self.name = caller.name
+        self.names = caller.names  # by which `credentials` may list them
+        self.is_counted = False  # against `gateway.maxCallers`
+        self._is_admin = caller.is_admin
         self.local = local  # whoever is at this machine, and has the host's own servers
         self.pool = ServerPool(host_pool.hub.guard, host_pool.hub.audit, host_pool.hub.tool_search)
         self.pool.relaying = host_pool.relaying or not local
@@ -57,6 +60,14 @@ class Tenant:
     def idle_seconds(self) -> float:
         return 0 if self._users else time.monotonic() - self._used_at
 
+    def would_count(self, config: Config) -> bool:
+        """Return whether it takes one of `gateway.maxCallers`: it has a server of its own."""
+        borrowed = self._borrowable()
+        return not self._is_admin and any(
+            name not in borrowed and self._may_use(server) and not self._is_withheld(server)
+            for name, server in config.servers.items()
+        )
+
     def apply_config(self, config: Config) -> None:
         """Match this tenant's sources to the config.
 
@@ -64,31 +75,36 @@ class Tenant:
         credentials. A local tenant borrows every source that needs no credentials.
         """
         catalog = self.hub.catalog
-        withheld = {
-            name
-            for name, server in config.servers.items()
-            if server.owner_only and self.name != LOCAL_USER
-        }
-        borrowed = {
-            name: source
-            for name, source in self._host_pool.catalog.sources.items()
-            if (self.local or source.config.shared) and not source.config.credentials
-            if self.name == LOCAL_USER or not source.config.owner_only
-        }
+        borrowed = self._borrowable()
         for name in self._borrowed.keys() - borrowed.keys():
             catalog.remove(name)
         own, refused = {}, {}
         for name, server in config.servers.items():
-            if server.credentials and self.name not in server.credentials:
-                refused[name] = f'server "{name}": it has no "credentials" for "{self.name}".'
-            elif name not in borrowed and name not in withheld:
-                own[name] = _with_credentials(server, self.name)
+            if not self._may_use(server):
+                refused[name] = f'server "{name}": it has no "credentials" for "{self.names[-1]}".'
+            elif name not in borrowed and not self._is_withheld(server):
+                own[name] = _with_credentials(server, self.names)
         self.pool.apply_config(replace(config, servers=own, broken=config.broken | refused))
         for name, source in borrowed.items():
             if catalog.sources.get(name) is not source:
                 catalog.add(source, listen=False)
         self._borrowed = borrowed
+        self.is_counted = self.would_count(config)
         self.started.clear()
+
+    def _borrowable(self) -> dict[str, Source]:
+        return {
+            name: source
+            for name, source in self._host_pool.catalog.sources.items()
+            if (self.local or source.config.shared) and not source.config.credentials
+            if not self._is_withheld(source.config)
+        }
+
+    def _is_withheld(self, server: ServerConfig) -> bool:
+        return server.owner_only and self.name != LOCAL_USER
+
+    def _may_use(self, server: ServerConfig) -> bool:
+        return not server.credentials or any(name in server.credentials for name in self.names)
 
 
 class Tenants:
@@ -114,21 +130,18 @@ class Tenants:
     def of(self, caller: Caller) -> Tenant:
         """Return the caller's tenant, creating it if need be.
 
-        At `gateway.maxCallers`, an idle tenant is evicted. If none is idle, LimitExceeded is
-        raised.
+        Raises LimitExceeded if that would pass `gateway.maxCallers`, and no tenant is idle.
         """
         key = (caller.name, caller.route == "open" or caller.is_local)
         if tenant := self.active.get(key):
+            if caller.alias and caller.alias not in tenant.names:  # the issuer has renamed them
+                tenant.names = caller.names
+                self._sync_tenant(key)
             return tenant
-        if len(self.active) >= (limit := self._config().gateway.max_callers):
-            idlest = max(self.active, key=lambda key: self.active[key].idle_seconds())
-            if self.active[idlest].idle_seconds() < EVICTABLE_AFTER_SECONDS:
-                cause = f"The gateway is at its limit of {limit} callers (gateway.maxCallers)."
-                raise LimitExceeded(
-                    f"{cause} Try again in {EVICTABLE_AFTER_SECONDS} s.", EVICTABLE_AFTER_SECONDS
-                )
-            self._end(idlest)
-        tenant = self.active[key] = Tenant(caller.name, self.pool, local=key[1])
+        tenant = Tenant(caller, self.pool, local=key[1])
+        if tenant.would_count(self._config()):
+            self._make_room()
+        self.active[key] = tenant
         self._sync_tenant(key)
         self._cleanup_task = self._cleanup_task or self._background.start(self._end_idle())
         return tenant
@@ -173,6 +186,19 @@ class Tenants:
             self._end(key)
         await asyncio.gather(*self._closing)
 
+    def _make_room(self) -> None:
+        """At `gateway.maxCallers`, evict the tenant that has been idle longest, or raise."""
+        counted = [key for key, tenant in self.active.items() if tenant.is_counted]
+        if len(counted) < (limit := self._config().gateway.max_callers):
+            return
+        idlest = max(counted, key=lambda key: self.active[key].idle_seconds())
+        if self.active[idlest].idle_seconds() < EVICTABLE_AFTER_SECONDS:
+            cause = f"The gateway is at its limit of {limit} callers (gateway.maxCallers)."
+            raise LimitExceeded(
+                f"{cause} Try again in {EVICTABLE_AFTER_SECONDS} s.", EVICTABLE_AFTER_SECONDS
+            )
+        self._end(idlest)
+
     async def _end_idle(self) -> None:
         while True:
             await asyncio.sleep(1)
@@ -209,9 +235,10 @@ class Tenants:
                 tenant.hub.catalog.on_notification(source, method, params)
 
 
-def _with_credentials(server: ServerConfig, caller: str) -> ServerConfig:
+def _with_credentials(server: ServerConfig, names: tuple[str, ...]) -> ServerConfig:
     """Return a server's config with one caller's headers or environment merged in."""
-    endpoint, given = server.endpoint, server.credentials.get(caller)
+    endpoint = server.endpoint
+    given = next((server.credentials[name] for name in names if name in server.credentials), None)
     if given is None or isinstance(endpoint, Functions):
         return server
     if isinstance(endpoint, Remote | OpenApi):

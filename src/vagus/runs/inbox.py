@@ -45,6 +45,7 @@ class InboxItem(Struct, frozen=True):
     approval: ApprovalRequired
     may_approve: bool
     run: RunRecord | None = None  # None: the gateway holds the call
+    display: str = ""  # what to call the caller of such a call
 
 
 class ApprovalInbox:
@@ -146,7 +147,8 @@ class ApprovalInbox:
             arguments = self._config().secrets.mask(approval.arguments)
             approval = replace(approval, arguments=arguments, expires=call.expires)
             name = call.caller.name
-            return InboxItem(call.id, name, approval, _may_approve(viewer, name, approval))
+            may_approve = _may_approve(viewer, name, approval)
+            return InboxItem(call.id, name, approval, may_approve, display=call.caller.label)
 
         calls = self._pending.waiting()
         return [item(each) for each in calls if viewer.is_admin or each.caller.name == viewer.name]

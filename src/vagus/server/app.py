@@ -204,15 +204,17 @@ class Gateway:
 class Server(Gateway):
     """The gateway, with the API at `/v1` and the console at `/`, which load on first use.
 
-    Whoever has `console_token` is the local user, and an admin.
+    Whoever has `console_token` is the local user, and an admin. If it `is_logged`, it stops working
+    when a reload turns authentication on.
     """
 
     _has_inbox = True
 
-    def __init__(self, host: Host, *, address: str, console_token: str) -> None:
+    def __init__(self, host: Host, *, address: str, console_token: str, is_logged: bool = False) -> None:
         super().__init__(host, address=address)
         self.address = address
         self._console_token = console_token
+        self.authenticator.is_console_token_logged = is_logged
         self._api: ApiApp | None = None
         self._scheduling = BackgroundTasks()
 

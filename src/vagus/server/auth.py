@@ -66,6 +66,7 @@ class Authenticator:
     def __init__(self, host: Host, address: str | None = None) -> None:
         self._address = address  # the URL that the server listens at, if that is known
         self._host = host
+        self.is_console_token_logged = False
         self._issuer: IssuerClient | None = None
 
     def check_host_and_origin(self, headers: Headers) -> bool:
@@ -101,7 +102,8 @@ class Authenticator:
         headers: Headers = dict(scope["headers"])
         address = self.client_address(scope, headers)
         if token := bearer_token(headers):
-            if hmac.compare_digest(token.encode(), console_token.encode()):
+            is_void = self.is_console_token_logged and self._host.config.gateway.auth != "none"
+            if hmac.compare_digest(token.encode(), console_token.encode()) and not is_void:
                 return Caller(groups=(ADMIN,), address=address)
             if caller := await self._authenticate_or_503(token):
                 return replace(caller, address=address)

@@ -144,12 +144,12 @@ def address_of(config: Config, host: str, listener: socket.socket) -> str:
 
 @asynccontextmanager
 async def open_server(
-    host: Host, name: str, port: int, console_token: str
+    host: Host, name: str, port: int, console_token: str, *, is_logged: bool = False
 ) -> AsyncIterator[Server]:
     """Serve the gateway, the API and the console on a port. Leaving the block drains them."""
     with bind(host.config, name, port) as listener:
         address = address_of(host.config, name, listener)
-        server = Server(host, address=address, console_token=console_token)
+        server = Server(host, address=address, console_token=console_token, is_logged=is_logged)
         async with server, serving(server, host.config, listener):
             yield server
             await server.drain()  # while the port is open, so that what is in flight is answered

@@ -61,6 +61,11 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     updated: datetime = field(default_factory=lambda: datetime.now(UTC))
     length: int = 0  # the number of its events
 
+    @property
+    def display(self) -> str:
+        """What to call its caller: the person's name, if `caller` is an issuer's opaque id."""
+        return self.spec.get("brief", {}).get("caller", {}).get("display") or self.caller
+
 
 class JournalEntry(Struct, frozen=True):
     """An event, with its position in the run and the time when it was stored."""

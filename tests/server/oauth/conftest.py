@@ -26,9 +26,9 @@ def serve():
         section = {"auth": auth_for(issuer.url, **auth), **(gateway or {})}
         async with running({"gateway": section, **(config or {})}, [hello], "console") as it:
 
-            async def api(method, path, token):
+            async def api(method, path, token, **body):
                 headers = {"Authorization": f"Bearer {token}"}
-                async with it.http.request(method, it.url + path, headers=headers) as response:
+                async with it.http.request(method, it.url + path, headers=headers, json=body or None) as response:
                     return await response.json() if response.ok else response.status
 
             it.api, it.me = api, lambda token: api("GET", "/v1/me", token)

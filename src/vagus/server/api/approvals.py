@@ -24,6 +24,7 @@ class Approval(Struct, kw_only=True):
     id: str
     kind: ApprovalKind = "call"
     caller: str
+    display: str  # the caller's name, where `caller` is an opaque id
     approver: Literal["caller", "admin"] = "caller"
     tool: str
     arguments: Json
@@ -91,6 +92,7 @@ async def _describe(request: ApiRequest, item: InboxItem) -> Approval:
         id=item.id,
         kind=approval.kind,
         caller=item.caller,
+        display=run.display if run else item.display,
         approver=approval.approver,
         tool=approval.tool,
         arguments=approval.arguments,

@@ -80,6 +80,7 @@ class Summary(Struct):
     status: LiveStatus
     title: str
     caller: str
+    display: str  # the caller's name, where `caller` is an opaque id
     kind: str
     usage: Usage
     created: datetime
@@ -227,6 +228,7 @@ async def summary(runs: RunService, record: RunRecord) -> Summary:
         status=await runs.status(record),
         title=record.title,
         caller=record.caller,
+        display=record.display,
         kind=record.kind,
         usage=record.usage,
         created=record.created,

@@ -45,11 +45,11 @@ export function questions(runId, signal) {
 }
 
 /** @param {Json} question */
-function origin({ caller, run_id, title, expires }) {
+function origin({ caller, display, run_id, title, expires }) {
   const place = run_id
     ? h("a", { href: `#/chat/${run_id}` }, title || t("Open as a chat"))
     : t("through the gateway, held until {0}", moment(expires, { seconds: true }));
-  return h("p.muted.clipped", caller, " · ", place);
+  return h("p.muted.clipped", display ?? caller, " · ", place);
 }
 
 /** @param {Json} approval @param {Child} source */

@@ -19,7 +19,7 @@ async function overview(status) {
       { href: `#/runs/${run.run_id}` },
       h("span.clipped", run.title.split("\n")[0] || run.run_id),
       h("span", badge(run.status)),
-      h("span.muted.clipped", run.caller),
+      h("span.muted.clipped", run.display),
       h("span.muted", tokens(run.usage)),
       h(
         "span.muted",
@@ -106,7 +106,7 @@ async function detail(runId, signal) {
   };
   rest(run);
   follow(runId, signal, take, rest);
-  const about = h("small", [run.caller, moment(run.created), run.run_id].join(" · "));
+  const about = h("small", [run.display, moment(run.created), run.run_id].join(" · "));
   return h(
     "div.page",
     heading(run.title.split("\n")[0] || runId, actions),
