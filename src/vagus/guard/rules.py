@@ -220,7 +220,13 @@ class Rules:
         ]
 
     def _select(
-        self, kind: Kind, server: str, name: str, full_name: str, who: tuple[str, ...], groups: tuple[str, ...]
+        self,
+        kind: Kind,
+        server: str,
+        name: str,
+        full_name: str,
+        who: tuple[str, ...],
+        groups: tuple[str, ...],
     ) -> _Selection:
         # Of rules with no condition that say the same, the first stands for all.
         distinct: dict[object, CompiledRule] = {}

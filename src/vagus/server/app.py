@@ -210,7 +210,9 @@ class Server(Gateway):
 
     _has_inbox = True
 
-    def __init__(self, host: Host, *, address: str, console_token: str, is_logged: bool = False) -> None:
+    def __init__(
+        self, host: Host, *, address: str, console_token: str, is_logged: bool = False
+    ) -> None:
         super().__init__(host, address=address)
         self.address = address
         self._console_token = console_token

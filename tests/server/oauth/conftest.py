@@ -28,7 +28,9 @@ def serve():
 
             async def api(method, path, token, **body):
                 headers = {"Authorization": f"Bearer {token}"}
-                async with it.http.request(method, it.url + path, headers=headers, json=body or None) as response:
+                async with it.http.request(
+                    method, it.url + path, headers=headers, json=body or None
+                ) as response:
                     return await response.json() if response.ok else response.status
 
             it.api, it.me = api, lambda token: api("GET", "/v1/me", token)

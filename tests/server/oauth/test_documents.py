@@ -49,7 +49,9 @@ async def consent_page(gateway, client_id):
 async def test_a_client_signs_in_by_its_document_which_is_cached(issuer, serve, publisher):
     async with serve(issuer, documentNetworks=LOOPBACK) as gateway:
         gateway.oauth.id = f"{publisher.url}/client.json"
-        assert "published by <b><bdi>127.0.0.1" in (await consent_page(gateway, gateway.oauth.id))[1]
+        assert (
+            "published by <b><bdi>127.0.0.1" in (await consent_page(gateway, gateway.oauth.id))[1]
+        )
         tokens = await gateway.oauth.refresh(await gateway.oauth.sign_in(BOB))
         assert (await gateway.me(tokens["access_token"]))["name"] == BOB
         for _ in range(2):

@@ -79,7 +79,9 @@ async def test_vagus_logs_in_by_way_of_the_broker_or_at_the_issuer(
         await browse(url, BOB)
 
     async with serve(issuers[kind]) as gateway:
-        config = ServerConfig(name="gw", endpoint=Remote(url=gateway.url + path, transport=transport))
+        config = ServerConfig(
+            name="gw", endpoint=Remote(url=gateway.url + path, transport=transport)
+        )
         await BearerAuth.of(config, Secrets()).log_in(visit)
         source = McpSource(config, capabilities={})
         try:
