@@ -238,3 +238,60 @@ async def test_a_plan_that_keeps_failing_is_undone(folder):
     assert not (folder / "half.txt").exists()
     last_draft = [each for each in r.requests if plans.PLANNER_PROMPT in each.instructions][-1]
     assert "half.txt" in last_draft.history[0].text.partition("must not be repeated")[2]
+
+
+async def test_a_new_plan_knows_every_earlier_failure_and_objection():
+    plans_ = [step("cash")], [step("card")], [step("alipay")]
+    model = team(*plans_, card="FAILED: card declined", alipay="FAILED: no balance")
+    async with rig(model) as r:
+        finished = await r.run(
+            person=Person(Answer(False, reason="no cash"), True, True), plan=True
+        )
+    assert all(cause in finished.reason for cause in ("card declined", "no balance"))
+    model = team(
+        [step("card")],
+        [step("alipay")],
+        [step("bank")],
+        card="FAILED: card declined",
+        alipay="FAILED: no balance",
+    )
+    async with rig(model) as again:
+        assert (await again.run(plan=True)).status == "done"
+    for run, causes in (r, ("no cash", "declined")), (again, ("declined", "no balance")):
+        third = [each for each in run.requests if plans.PLANNER_PROMPT in each.instructions][2]
+        assert [third.history[0].text.count(cause) for cause in causes] == [1, 1]
+
+
+@pytest.mark.parametrize("named", [["macro__city_total"], []])
+async def test_a_step_builds_a_tool_that_it_and_later_steps_use(named):
+    def total(city: str) -> int:
+        return {"北京": 1200, "上海": 3400, "武汉": 56}[city]
+
+    code = "def main(city):\n    return total(city=city)"
+    building = iter(
+        [
+            call("run_code", code=code, arguments={"city": "北京"}),
+            call("save_tool", name="city_total", description="A city's total."),
+            call("macro__city_total", city="武汉"),
+        ]
+    )
+    draft = [step("build", tools=["total", "save_tool"]), step("use", "build", tools=named)]
+    others = team(draft, use=call("macro__city_total", city="上海"))
+
+    def model(request):
+        is_builder = request.history[0].text.endswith("Your step: build")
+        return (is_builder and next(building, None)) or others(request)
+
+    async with rig(model, tools=[total]) as r:
+        finished = await r.run(person=Person(True, True), plan=True)
+    assert "Result: 56" in finished.answer and "Result: 3400" in finished.answer
+    assert "save_tool" in r.requests[0].history[0].text
+    offered = [[tool.name for tool in asked_for(r, name)[0].tools] for name in ("build", "use")]
+    assert ["save_tool" in each for each in offered] == [True, False]
+    assert "save_tool" not in r.offered(0)
+
+
+def test_only_a_step_after_a_builder_may_name_a_tool_that_is_still_to_come():
+    draft = [step("a", tools=["save_tool"]), step("b", tools=["macro__x"])]
+    with pytest.raises(ValueError, match="macro__x"):
+        plans.parse_steps({"steps": draft}, plans.PlanInputs({"save_tool"}, ()))

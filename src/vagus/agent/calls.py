@@ -21,14 +21,17 @@ from vagus.agent.server_requests import answer_server_request
 from vagus.agent.state import HELD, OUTCOME_UNKNOWN, UNDO, UNKNOWN_STATUSES, CallState
 from vagus.agent.tool_specs import ASK_MODEL, WRITE_WORKSPACE
 from vagus.agent.tools import use_agent_tool
+from vagus.config.servers import Command
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalRequired, CallSent, ChangesHeld, ToolCall, ToolResult
 from vagus.hub import bundled
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, CallOptions, denial_text
 from vagus.hub.undo import Effect, UndoReport, compensate
+from vagus.protocol.content import REMARK
 from vagus.protocol.context import CAPABILITIES, RequestContext
 from vagus.protocol.result import Json, Result
+from vagus.sources.playwright import browser_action
 from vagus.sources.primitive import Primitive, origin_of
 
 MAX_PARALLEL_CALLS = 16
@@ -51,17 +54,21 @@ async def make_calls(agent: Agent, calls: list[CallState]) -> None:
 
     The bundled servers share the user's files, so their calls keep the model's order wherever one
     of them acts: a test that follows an edit sees the edit. On any server, a tool's calls that act
-    on the same thing go one by one, so that an unknown outcome holds back the next.
+    on the same thing go one by one, so that an unknown outcome holds back the next. A browser's
+    calls all do, as each is judged by the page that the one before has left.
     """
     slots = asyncio.Semaphore(MAX_PARALLEL_CALLS)
     listed = (await agent.run.hub.catalog.load(())).tools
     tools = {call.id: listed[call.tool].primitive for call in calls if call.tool in listed}
     acts = {id: not tool.read_only for id, tool in tools.items() if tool.bundled}
+    browsing = {id for id, tool in tools.items() if browser_action(tool)}
     ended = {call.id: asyncio.Event() for call in calls}
 
     def must_wait(call: CallState, earlier: CallState) -> bool:
         if call.id in acts and earlier.id in acts:
             return acts[earlier.id] or acts[call.id]
+        if {call.id, earlier.id} <= browsing:
+            return True
         tool = tools.get(call.id)
         once = tool is not None and not (tool.repeatable or tool.is_own)
         return (
@@ -161,7 +168,8 @@ async def _first_result(agent: Agent, call: CallState) -> ToolResult:
     if call.sent:
         files, taint = agent.run.hub.guard.outside_files, agent.run.taint
         touched = await bundled.traced(files, taint, call.sent.arguments, outcome)
-        result = replace(result, outside=touched.outside)
+        notes = _restart_notes(agent, call, outcome)
+        result = replace(result, outside=touched.outside, content=[*result.content, *notes])
     if result.changes and agent.run.attended:
         outputs, secrets = Outputs(agent.run.run_id), agent.run.config.secrets
         result = replace(
@@ -171,6 +179,32 @@ async def _first_result(agent: Agent, call: CallState) -> ToolResult:
         agent.post(ChangesHeld(call.id, result, *held))
         await agent.run.recorder.flush()
     return result
+
+
+def _restart_notes(agent: Agent, call: CallState, outcome: Outcome) -> list[Json]:
+    """Tell the model if a server has lost its state since the run last used it.
+
+    That is said with a failure, which it may explain, and always of a browser.
+    """
+    tool = outcome.primitive
+    if not (tool and (browser_action(tool) or (outcome.status == "error" and not tool.bundled))):
+        return []
+    source = agent.run.hub.catalog.sources.get(tool.server)
+    if source is None or not isinstance(source.config.endpoint, Command):
+        return []
+    earlier = (
+        each.result
+        for each in reversed(agent.run.state.sent)
+        if each.sent and each.sent.origin["server"] == tool.server
+    )
+    last = next(filter(None, earlier), None)
+    if last is None or last.at >= source.health().started_at:
+        return []
+    lost = "whatever it kept in memory is gone."
+    if browser_action(tool):
+        lost = "its pages, what was typed in them and its logins are gone. Open the page again."
+    text = f'[The server "{tool.server}" was restarted since this run last used it, so {lost}]'
+    return [{"type": "text", "text": text, "_meta": {REMARK: True}}]
 
 
 async def _settle_held_changes(agent: Agent, held: ChangesHeld) -> ToolResult:

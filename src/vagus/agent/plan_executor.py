@@ -9,7 +9,9 @@ from vagus.agent import plans
 from vagus.agent.agent import NO_TOOLS, Agent
 from vagus.agent.run_context import AgentFailed, gather_all
 from vagus.agent.subagents import profile_of_tools
+from vagus.agent.tool_specs import SAVE_TOOL
 from vagus.events import Plan, PlanStep, UserMessage
+from vagus.macros.files import MACRO_SERVER
 
 MAX_PARALLEL_STEPS = 8
 
@@ -101,12 +103,21 @@ class PlanExecutor:
         if step.profile:
             profiles.append(self._run.config.profiles.get(step.profile, NO_TOOLS))
         if step.tools is not None:
-            profiles.append(await profile_of_tools(self._leader, step.tools))
+            names = [*step.tools, *self._saved_tools()]
+            profiles.append(await profile_of_tools(self._leader, names))
         worker = self._leader.sub_agent(self._thread_of(step), *profiles, role=plans.WORKER_PROMPT)
         try:
             return await self._work(worker, step)
         except AgentFailed as failure:
             return f"{plans.FAILED} {failure}"
+
+    def _saved_tools(self) -> list[str]:
+        """Return the tools that steps have saved, whose names the plan could not know."""
+        return [
+            f"{MACRO_SERVER}__{call.arguments.get('name')}"
+            for call in self._run.state.calls.values()
+            if call.tool == SAVE_TOOL.name and call.result and not call.result.is_error
+        ]
 
     def _thread_of(self, step: PlanStep) -> str:
         return f"{self.id}.{self.plan.version}/{step.id}"

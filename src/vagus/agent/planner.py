@@ -17,8 +17,10 @@ from vagus.agent.plan_executor import PlanExecutor
 from vagus.agent.run_context import AgentFailed, Paused
 from vagus.agent.state import UNDO, CallState
 from vagus.agent.subagents import read_only_profile
+from vagus.agent.tool_specs import SAVE_TOOL
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, PlanStep, UserMessage
 from vagus.hub.filtered import is_hidden
+from vagus.macros.tools import RUN_CODE
 
 MAX_VERSIONS = 3  # of a plan, before a failed step fails the run
 MAX_LISTED = 50  # tools, and calls already made, in the request for a plan
@@ -63,23 +65,24 @@ async def _plan_and_execute(agent: Agent, executor: PlanExecutor) -> None:
         return "\n\n".join(filter(None, parts))
 
     if not executor.plan.version:
-        await _draft(agent, executor, "")
+        await _draft(agent, executor)
     while True:
-        feedback = await _review(agent, executor)
-        if not feedback:
+        if await _review(agent, executor):
             await executor.run_steps(step_prompt)
-            feedback = "\n".join(
-                f"Step {s.id} failed: {s.result}" for s in executor.steps_with_status("failed")
-            )
-            if not feedback:
+            if not executor.steps_with_status("failed"):
                 return
-            if executor.plan.version >= MAX_VERSIONS:
-                raise AgentFailed(f"Gave up after {executor.plan.version} plans. {feedback}")
-        await _draft(agent, executor, feedback)
+            if (version := executor.plan.version) >= MAX_VERSIONS:
+                raise AgentFailed(f"Gave up after {version} plans. {_setbacks(agent, executor)}")
+        await _draft(agent, executor)
 
 
-async def _draft(agent: Agent, executor: PlanExecutor, feedback: str) -> None:
-    """Have the model draft the next version of the plan. `feedback` is why the last one ended."""
+def _setbacks(agent: Agent, executor: PlanExecutor) -> str:
+    """Return why each version of the plan so far has failed or was denied."""
+    return "\n".join(agent.run.state.setbacks[executor.id])
+
+
+async def _draft(agent: Agent, executor: PlanExecutor) -> None:
+    """Have the model draft the next version of the plan."""
     inputs = await _plan_inputs(agent, executor)
 
     def parse_steps(text: str) -> tuple[PlanStep, ...]:
@@ -94,22 +97,27 @@ async def _draft(agent: Agent, executor: PlanExecutor, feedback: str) -> None:
     )
     executor.publish(
         version,
-        await ask_agent(drafter, await _planning_prompt(agent, executor, feedback), parse_steps),
+        await ask_agent(drafter, await _planning_prompt(agent, executor), parse_steps),
     )
 
 
-async def _planning_prompt(agent: Agent, executor: PlanExecutor, feedback: str) -> str:
+async def _planning_prompt(agent: Agent, executor: PlanExecutor) -> str:
     hub, goal = agent.run.hub, agent.thread.goal()
-    tools = [tool for tool in await hub.tools(agent.caller) if not is_hidden(tool)]
+    listed = await hub.tools(agent.caller)
+    tools = [tool for tool in listed if not is_hidden(tool)]
     if len(tools) > MAX_LISTED:
         tools = await hub.search(agent.caller, goal, MAX_LISTED)
     parts = [f"Goal: {goal}\n\nTools:", *map(plans.tool_line, tools)]
+    can_build = {RUN_CODE, SAVE_TOOL.name} <= {tool["name"] for tool in listed}
+    if can_build and not (await agent.model()).capabilities.small:
+        parts.append(plans.BUILDING_TOOLS)
     if profiles := agent.run.config.profiles:
         parts.append("\nA step may name a `profile`:")
         parts += (f"- {name}: {profile.description}" for name, profile in profiles.items())
-    if feedback:
+    if setbacks := _setbacks(agent, executor):
         parts.append(f"\nThe last plan:\n{plans.todo_list(executor.plan)}")
-        parts.append(f"{plans.results_text(executor.steps_with_status('done'))}\n{feedback}")
+        parts.append(plans.results_text(executor.steps_with_status("done")))
+        parts.append(f"What has gone wrong so far, and must not be planned again:\n{setbacks}")
         if acted := [call for call in _calls_of(agent, executor) if call.has_side_effect]:
             parts.append("These calls were made, and must not be repeated:")
             parts += (f"- {call.tool} {call.arguments}"[:200] for call in acted[-MAX_LISTED:])
@@ -117,18 +125,18 @@ async def _planning_prompt(agent: Agent, executor: PlanExecutor, feedback: str) 
     return "\n".join(parts)
 
 
-async def _review(agent: Agent, executor: PlanExecutor) -> str:
-    """Let the user approve or edit the plan. Return their objection, or "" to go ahead.
+async def _review(agent: Agent, executor: PlanExecutor) -> bool:
+    """Let the user approve or edit the plan. Return False if they want another.
 
     If nobody can be asked, the plan goes ahead, as each of its calls is still guarded.
     """
     run, plan = agent.run, executor.plan
     if executor.has_begun or agent.step:
-        return ""
+        return True
     if _was_undone(agent, executor):  # else it would build on steps whose effects are gone
         raise AgentFailed(_DENIED)
     if run.spec.yes:
-        return ""
+        return True
     name = f"{plan.id}.{plan.version}"
     approval = ApprovalRequired(
         name, "plan", plans.editable_json(plan), _REVIEW_REASON, firm=True, kind="plan"
@@ -143,7 +151,7 @@ async def _review(agent: Agent, executor: PlanExecutor) -> str:
         if not answer.approved:
             if not answer.reason:
                 raise AgentFailed(_DENIED)
-            return f"The user denied that plan: {answer.reason}"
+            return False
         try:
             if answer.arguments is not None:
                 executor.publish(
@@ -153,7 +161,7 @@ async def _review(agent: Agent, executor: PlanExecutor) -> str:
             break
         except ValueError as error:
             approval = replace(approval, reason=f"Edit {edit} was refused. {error}")
-    return ""
+    return True
 
 
 async def _plan_inputs(agent: Agent, executor: PlanExecutor) -> plans.PlanInputs:

@@ -6,7 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 import msgspec
 from msgspec import Struct
 
+from vagus.agent.tool_specs import SAVE_TOOL
 from vagus.events import Plan, PlanStep
+from vagus.macros.files import MACRO_SERVER
 from vagus.protocol.result import Json
 
 MAX_STEPS = 30
@@ -42,6 +44,11 @@ PLANNER_PROMPT = (
 LOOK_PROMPT = (
     "If the plan depends on what is there, look first with your tools, which only read. Leave the "
     "work itself to the steps, and put what you found into their tasks."
+)
+BUILDING_TOOLS = (
+    "- run_code: Run a short Python program that calls the step's other tools.\n"
+    f"- {SAVE_TOOL.name}: Keep such a program as the new tool {MACRO_SERVER}__NAME, if the user "
+    "wants it again. A step that needs this step may name that tool."
 )
 WORKER_PROMPT = (
     "You do one step of a plan, and others do the rest. Answer with your step's result, with every "
@@ -86,9 +93,15 @@ def parse_steps(draft: Json, inputs: PlanInputs) -> tuple[PlanStep, ...]:
     for step in new:
         _validate_step(step, ids, inputs)
     try:
-        TopologicalSorter({step.id: step.needs for step in steps}).prepare()
+        order = list(TopologicalSorter({step.id: step.needs for step in steps}).static_order())
     except CycleError as cycle:
         raise ValueError(f"The steps wait in a cycle: {' -> '.join(cycle.args[1])}.") from None
+    builders: set[str] = set()  # the steps that may save a tool, and those that come after one
+    for step in sorted(steps, key=lambda step: order.index(step.id)):
+        if step.tools is None or SAVE_TOOL.name in step.tools or builders.intersection(step.needs):
+            builders.add(step.id)
+        if step in new:
+            _validate_tools(step, inputs.tools, may_be_built=step.id in builders)
     return steps
 
 
@@ -133,8 +146,16 @@ def _validate_step(step: PlanStep, ids: list[str], inputs: PlanInputs) -> None:
         raise ValueError(f"{name} has no task.")
     if unknown := [need for need in step.needs if need not in ids]:
         raise ValueError(f"{name} needs {', '.join(unknown)}, which the plan does not have.")
-    if unknown := [tool for tool in step.tools or () if tool not in inputs.tools]:
-        raise ValueError(f"{name} names tools that do not exist: {', '.join(unknown)}.")
     if step.profile and step.profile not in inputs.profiles:
         known = ", ".join(inputs.profiles) or "none"
         raise ValueError(f'{name} names the profile "{step.profile}". There are: {known}.')
+
+
+def _validate_tools(step: PlanStep, tools: Collection[str], *, may_be_built: bool) -> None:
+    unknown = [
+        tool
+        for tool in step.tools or ()
+        if tool not in tools and not (may_be_built and tool.startswith(f"{MACRO_SERVER}__"))
+    ]
+    if unknown:
+        raise ValueError(f'Step "{step.id}" names tools that do not exist: {", ".join(unknown)}.')

@@ -8,10 +8,13 @@ from collections.abc import Iterable
 import msgspec
 
 from vagus import events
+from vagus.agent.context.scratchpad import KEPT_RESULT
 from vagus.agent.state import UNDO, RunState
+from vagus.agent.tool_specs import READ_WORKSPACE
 from vagus.guard.project import Project
 from vagus.guard.taint import TaintTracker, Touched
 from vagus.protocol.result import Json
+from vagus.sandbox.folders import in_a_scratchpad
 from vagus.sources.primitive import Primitive
 
 MAX_LISTED_CHANGES = 20
@@ -68,7 +71,9 @@ def has_read_outside(journal: Iterable[events.Event]) -> bool:
 def changes_after_outside(taint: TaintTracker, project: Project) -> str:
     """Return a notice of the files that changed after outside content, or "" if none did."""
     changed = [
-        f"{project.show(path)} ({_PAST_TENSE[action]})" for path, action in taint.changed.items()
+        f"{project.show(path)} ({_PAST_TENSE[action]})"
+        for path, action in taint.changed.items()
+        if not in_a_scratchpad(path)
     ]
     if len(changed) > MAX_LISTED_CHANGES:
         changed[MAX_LISTED_CHANGES:] = [f"and {len(changed) - MAX_LISTED_CHANGES} more"]
@@ -82,6 +87,16 @@ def _observe(taint: TaintTracker, state: RunState, event: events.ToolResult) -> 
         result = {"content": event.content, "structuredContent": event.structured}
         touched = Touched(event.changes, event.read, event.outside)
         taint.observed(_primitive(sent.origin), sent.arguments, result, not event.is_error, touched)
+    elif event.tool == READ_WORKSPACE.name and _a_tool_may_have_saved(state, event.id):
+        taint.read_private(event.tool, event.content)
+
+
+def _a_tool_may_have_saved(state: RunState, call_id: str) -> bool:
+    """Return whether the file that a `read_workspace` names may be new to the run's models."""
+    return not KEPT_RESULT.fullmatch(str(state.calls[call_id].arguments.get("name"))) and any(
+        call.sent and call.sent.origin["bundled"] and not call.sent.origin["read_only"]
+        for call in state.sent
+    )
 
 
 def _undoes_own_call(state: RunState, call_id: str) -> bool:

@@ -126,6 +126,8 @@ class RunState:
         self.unfinished_reply = ""  # what an earlier turn showed of a reply that never ended
         self.pins: dict[str, events.Pinned] = {}
         self.plans: dict[str, events.Plan] = {}
+        # By plan, why each of its versions was given up, in order and without repeats.
+        self.setbacks: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self.model: str | None = None
         self.usage = Usage()
         self.turns = 0
@@ -193,6 +195,10 @@ class RunState:
                 if approval := self.approvals.pop(event.id, None):
                     self._answers[event.id][_approval_content(approval)] = event.answer
                     self._note_edit(approval, event.answer)
+                    if approval.kind == "plan" and not event.answer.approved:
+                        plan, _, version = event.id.rpartition(".")
+                        denial = f"The user denied plan {version}: {event.answer.reason}"
+                        self.setbacks[plan][denial] = None
                     if event.answer.approved and event.answer.grant:
                         self.grants.append((event.answer.grant, approval))
             case events.CallSent():
@@ -227,6 +233,10 @@ class RunState:
                 self._on_rewound(thread, event)
             case events.Plan():
                 self.plans[event.id] = event
+                for step in (each for each in event.steps if each.status == "failed"):
+                    task = f"Its task in plan {event.version}: {step.task}"
+                    failure = f"Step {step.id} failed: {step.result}\n  {task}"
+                    self.setbacks[event.id][failure] = None
             case events.RunFinished():
                 self.ended, self.ending = event.status, event
                 self.approving &= event.cause == "interrupt"

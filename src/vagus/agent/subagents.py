@@ -6,13 +6,16 @@ Whatever outside content it reads is therefore outside content for the whole run
 
 import glob
 from collections.abc import Iterable
+from contextlib import suppress
 
 from vagus.agent.agent import Agent
 from vagus.agent.state import DELEGATED
+from vagus.agent.tool_specs import SAVE_TOOL
 from vagus.config.sections import Profile, profile_named
 from vagus.errors import VagusError
 from vagus.events import UserMessage
 from vagus.hub.filtered import is_hidden
+from vagus.macros.files import MACRO_SERVER, read_macro
 from vagus.macros.tools import RUN_CODE
 from vagus.protocol.result import Json
 
@@ -42,10 +45,18 @@ async def start_sub_agent(parent: Agent, call_id: str, arguments: Json) -> Agent
 
 
 async def profile_of_tools(agent: Agent, names: Iterable[str]) -> Profile:
-    """Return a profile with only these of an agent's tools, and `run_code` to combine them."""
+    """Return a profile with only these of an agent's tools, and `run_code` to combine them.
+
+    A macro brings the tools that it calls. Whoever may save a tool may also call it.
+    """
     listed = (await agent.run.hub.index(agent.caller)).tools
-    ids = [listed[name].primitive.id for name in names if name in listed]
-    return Profile(tools=(*map(glob.escape, ids), RUN_CODE))
+    tools = [listed[name].primitive for name in names if name in listed]
+    ids = [tool.id for tool in tools]
+    for macro in (tool for tool in tools if tool.server == MACRO_SERVER):
+        with suppress(VagusError):  # calling it will say what is wrong
+            ids += read_macro(macro.name).schemas
+    macros = [f"{MACRO_SERVER}__*"] if SAVE_TOOL.name in ids else []
+    return Profile(tools=(*map(glob.escape, ids), *macros, RUN_CODE))
 
 
 async def read_only_profile(agent: Agent) -> Profile:

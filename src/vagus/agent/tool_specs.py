@@ -25,7 +25,7 @@ UNPIN_RESOURCE = _spec("unpin_resource", "Stop keeping a resource in view.", "ur
 RESOURCE_TOOLS = (LIST_RESOURCES, READ_RESOURCE, PIN_RESOURCE, UNPIN_RESOURCE)
 READ_WORKSPACE = _spec(
     "read_workspace",
-    "Page through or search a file of this run's workspace, such as a truncated result.",
+    "Page through or search a file of this run's $SCRATCH folder, such as a truncated result.",
     "name",
     name=_TEXT,
     offset={"type": "integer", "minimum": 0},
@@ -34,7 +34,7 @@ READ_WORKSPACE = _spec(
 ON_DEMAND = (READ_WORKSPACE, READ_RESOURCE)  # offered once a truncation or a link names them
 WRITE_WORKSPACE = _spec(
     "write_workspace",
-    "Save intermediate text for later steps. The user does not get these files.",
+    "Save intermediate text in $SCRATCH, for later steps and tools. The user does not get it.",
     "name",
     "content",
     name=_TEXT,

@@ -18,6 +18,7 @@ from vagus.macros.files import FORMAT, MACRO_SERVER, macro_path, parse_macro, wr
 from vagus.macros.tools import RUN_CODE
 from vagus.models.model import CompletionRequest, UserTurn
 from vagus.protocol.result import Json, Result
+from vagus.sandbox.folders import SCRATCH
 
 _SAVE_REASON = (
     "The model wants to keep this program as a tool for later runs. Its calls will be guarded like "
@@ -98,9 +99,9 @@ async def _read_workspace(use: _ToolUse) -> str:
 
 
 async def _write_workspace(use: _ToolUse) -> str:
-    name = use.arguments["name"]
+    name = use.arguments["name"].removeprefix(f"{SCRATCH}/")
     use.agent.run.scratchpad.write(name, use.arguments["content"].encode())
-    return f"Saved {name} in the workspace."
+    return f"Saved. Tools and commands find it at {SCRATCH}/{name}"
 
 
 async def _load_skill(use: _ToolUse) -> str:
@@ -195,7 +196,9 @@ async def _save_tool(use: _ToolUse) -> str:
 
 
 def _last_program(agent: Agent) -> CallState:
-    for call in reversed(agent.run.state.sent):
+    """Return the agent's last program that worked, or else another step's."""
+    own_last = sorted(agent.run.state.sent, key=lambda call: call.step == agent.step)
+    for call in reversed(own_last):
         if call.tool == RUN_CODE and call.result and not call.result.is_error:
             return call
     raise VagusError("Only a program that has worked can be saved. Try it with run_code first.")

@@ -100,7 +100,7 @@ def _show_call(approval: ApprovalRequired) -> None:
         else:
             _show_field(name, escape_controls(_format_value(value)).split("\n"))
     # A new file that is made from the arguments above, such as a mail's draft, adds nothing.
-    if not any(name in arguments for name in (*_SHOWN_BY_DIFF, "change")):
+    if not any(name in arguments for name in (*_SHOWN_BY_DIFF, "change", "target")):
         changes = [each for each in changes if each["action"] != "create"]
     if changes:
         _show_field("changes", _coloured(change_lines(changes)))

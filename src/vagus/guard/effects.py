@@ -31,7 +31,8 @@ _PLAIN_SELECT = re.compile(
     re.IGNORECASE,
 )
 _MORE_ROWS = re.compile(r"\b(union|intersect|except)\b", re.IGNORECASE)
-_PLAIN_CAT = re.compile(r"cat( [\w./][\w./-]*)+")
+# Of the project's files. A command may have put anything into `/tmp` or the scratchpad.
+_PLAIN_CAT = re.compile(r"cat( (?!\S*\.\.)[\w.][\w./-]*)+")
 
 
 def has_side_effects(primitive: Primitive) -> bool:

@@ -56,6 +56,8 @@ def suggest(approval: ApprovalRequired, project: Path) -> Grant | None:
         return Grant(prefix=shlex.join(_usual_prefix(words))) if words else None
     if not (approval.changes and _FILE_ARGUMENTS & approval.arguments.keys()):
         return Grant()  # any file that it writes is a by-product, like a mail's draft
+    if not Path(approval.changes[0]["path"]).is_absolute():
+        return Grant()  # they are on another machine, or a branch
     folders = [Path(os.path.realpath(each["path"])).parent for each in approval.changes]
     try:
         grant = Grant(folder=os.path.commonpath(folders))

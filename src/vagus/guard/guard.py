@@ -253,7 +253,9 @@ def _withheld_decision(primitive: Primitive) -> Decision:
 def _ask_if_tool_insists(primitive: Primitive, decision: Decision) -> Decision:
     """Ask anyway if a bundled tool insists on it, as the shell does when it has no sandbox."""
     reason = primitive.meta("vagus/ask") if primitive.bundled and not decision.firm else None
-    return Decision("ask", str(reason), "the tool asks") if reason else decision
+    if not reason:
+        return decision
+    return Decision("ask", str(reason), "the tool asks", firm=bool(primitive.meta("vagus/firm")))
 
 
 def _in_profiles(caller: Caller, primitive: Primitive) -> bool:

@@ -22,7 +22,8 @@ _QUOTED_WORDS = 8  # this many in a row are a quotation, and no chance
 class Vocabulary:
     """The words and figures of some texts, which are split only when they are first needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, *included: "Vocabulary") -> None:
+        self._included = included
         self._unread: list[str] = []
         self._words: set[str] = set()
 
@@ -33,13 +34,14 @@ class Vocabulary:
         while self._unread:
             text = self._unread.pop()
             self._words.update(_words(text.lower()), map(_digits, _FIGURE.findall(text)))
-        return word.lower() in self._words
+        return word.lower() in self._words or any(word in each for each in self._included)
 
 
 class PrivateText:
     """Something that a run has read, and that is not on the public web."""
 
-    def __init__(self, source: str, server: str, text: str) -> None:
+    def __init__(self, source: str, server: str, text: str, site: str = "") -> None:
+        self.site = site  # on which a browser showed it
         self.source = source
         self.server = server
         self.text = text

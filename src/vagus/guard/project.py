@@ -55,6 +55,7 @@ class Project:
         """Return the files and folders that Vagus or a server loads, as `steers` takes them."""
         paths = [*self._config.files, *(_real(self.folder, name) for name in _INSTRUCTIONS)]
         paths += (_real(self.folder, str(each)) for each in self._config.hooks.files())
+        paths += self._live_folders()
         for path in self._program_files:
             paths.append(path)
             if path.suffix in _SCRIPTS:
@@ -84,6 +85,16 @@ class Project:
     @property
     def _servers(self) -> Iterable[ServerConfig]:
         return self._config.servers.values()
+
+    def _live_folders(self) -> Iterator[Path]:
+        """Yield the local targets of `publish`, where a file is live as soon as it is written."""
+        for server in self._servers:
+            match server.endpoint:
+                case Builtin(name="publish", options={"targets": dict(targets)}, cwd=cwd):
+                    for target in targets.values():
+                        match target:
+                            case {"folder": str(folder)} if "ssh" not in target:
+                                yield _real(Path(cwd), folder)
 
     @cached_property
     def _program_files(self) -> list[Path]:

@@ -7,6 +7,7 @@ Once a run has read outside content, each call is judged by what it can do:
 - A change to what steers later runs always needs a person.
 - Anything else that acts needs destinations from the user's words or the user's own data.
 - Private text goes unasked only to a place that the user named.
+- Clicks and typing are judged by the site or the program that gets them, in `screens`.
 """
 
 import os.path
@@ -16,7 +17,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from vagus.guard import effects
+from vagus.guard import effects, screens
 from vagus.guard.destinations import (
     Destination,
     all_values,
@@ -31,6 +32,8 @@ from vagus.guard.rules import Decision
 from vagus.guard.taint import TaintTracker
 from vagus.guard.tracing import contains_whole, normalize
 from vagus.protocol.result import Json
+from vagus.sandbox.folders import SCRATCH, in_a_scratchpad
+from vagus.sources.playwright import browser_action
 from vagus.sources.primitive import Primitive
 
 MAX_DESTINATIONS = 500  # a call with more is asked about without tracing each
@@ -65,9 +68,11 @@ def check_provenance(
     if primitive.bundled and arguments.keys() == {"job"}:
         return None  # it reads or stops a job that was judged when it started
     check = _Check(primitive, arguments, taint, project)
+    if primitive.bundled and (audience := primitive.meta("vagus/publishes")):
+        return check.publishing(changes, is_live=audience == "live")
     if changes and not _reaches_out(primitive):
         return check.file_changes(changes)
-    doubts = (
+    doubts = check.on_screen() or (
         doubt
         for doubt in check.doubts()
         if doubt.destination is None or not taint.is_approved(primitive.id, doubt.destination)
@@ -121,6 +126,8 @@ class _Check:
         for change in changes:
             path, action = change["path"], change["action"]
             what = f"{action} {self._project.show(path)}"
+            if in_a_scratchpad(path):
+                continue
             if why := self._project.steers(Path(path), is_link=change.get("link", False)):
                 steering.append(f"{what}, which {why}")
             elif not (
@@ -137,6 +144,41 @@ class _Check:
         if steering:
             return _ask(reason)
         return _ask(reason, folder=os.path.commonpath([Path(path).parent for path, _ in unnamed]))
+
+    def publishing(self, changes: Sequence[Json], *, is_live: bool) -> Decision | None:
+        """Judge putting a folder live, or before a browser, where its pages can send data out."""
+        if is_live:
+            files = _some([f"{each['action']} {each['path']}" for each in changes])
+            return _ask(f"{self._exposure}, and this call would publish: {files or 'no change'}.")
+        name = str(self._arguments.get("path"))
+        folder = self._project.real_path(name, self._primitive.server)
+        changed = [path for path in self._taint.changed if Path(path).is_relative_to(folder)]
+        if not changed and self._project.holds(folder) and SCRATCH not in name:
+            return None
+        files = _some(list(map(self._project.show, changed))) or _cut(name)
+        return _ask(
+            f"{self._exposure}, and has since written {files}. In a browser, such a page can send "
+            "data to any site."
+        )
+
+    def on_screen(self) -> Iterator[_Doubt] | None:
+        """Return the reasons to ask about a click or typing, or None for another kind of call."""
+        primitive, arguments, found = self._primitive, self._arguments, None
+        if primitive.bundled and primitive.meta("vagus/desktop"):
+            found = screens.desktop_doubts(primitive, arguments, self._taint)
+        elif browser_action(primitive) and self._saves_only_a_new_file():
+            found = screens.browser_doubts(primitive, arguments, self._taint)
+        if found is None:
+            return None
+        return (_Doubt(f"{self._exposure}, and this call would {what}.", to) for what, to in found)
+
+    def _saves_only_a_new_file(self) -> bool:
+        """Return whether a browser's call saves nothing, or a harmless new file in the project."""
+        if "filename" not in self._arguments:
+            return True
+        path = self._project.real_path(str(self._arguments["filename"])[:4096])
+        is_new = not os.path.lexists(path) and self._project.holds(path)
+        return is_new and not self._project.steers(path)
 
     def doubts(self) -> Iterator[_Doubt]:
         """Yield the reasons to ask about a call that has no preview, or that sends something."""
@@ -263,6 +305,8 @@ class _Check:
 
     def _is_users_or_runs(self, file: Destination) -> bool:
         """Return whether the user named a file, or the run made it."""
+        if self._primitive.bundled and Path(os.path.normpath(file.value)).parts[:1] == (SCRATCH,):
+            return True
         path = self._project.real_path(file.value, self._primitive.server)
         start = self._project.real_path(".", self._primitive.server)
         return (

@@ -1,12 +1,14 @@
 """Tracks what a run has read and done, so that a value can be traced to its source."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from vagus.guard import effects
+from vagus.guard.browsing import Browser, site_of
 from vagus.guard.destinations import all_values, find_destinations, is_id_name
 from vagus.guard.leaks import PrivateText, Vocabulary
 from vagus.guard.matching import full_names
@@ -19,6 +21,8 @@ from vagus.guard.tracing import (
     without_incidental_numbers,
 )
 from vagus.protocol.result import Json
+from vagus.sandbox.folders import in_a_scratchpad
+from vagus.sources.playwright import browser_action
 from vagus.sources.primitive import Primitive
 
 _MAX_TRACED_ARGUMENTS = 50  # of one call; any more count as the model's own
@@ -65,6 +69,8 @@ class TaintTracker:
         self.public_words = Vocabulary()
         self.hits_opened = 0  # with private data in view, since the user was last asked about it
         self.approving: dict[str, Sequence[str]] = {}  # by call id, until that call is sent
+        self.approved_at: dict[str, int] = {}  # by destination, the length of `private` then
+        self.browsers: defaultdict[str, Browser] = defaultdict(Browser)  # by server
         self.undoing: dict[str, Json] = {}  # by call id, the arguments of an undo that Vagus made
         # Since when a program that does not report its changes may have saved outside content.
         self.unreported_since: float | None = None
@@ -97,6 +103,10 @@ class TaintTracker:
         self._outside.append((source, text_of(content)))
         self.exposed_by = self.exposed_by or source
 
+    def read_private(self, source: str, content: Any) -> None:
+        """Record private text that came by no server, and so vouches for nothing."""
+        self._add_private(PrivateText(source, "", text_of(content)))
+
     def sending(self, primitive: Primitive, at: float) -> None:
         """Record that a call leaves at a time, in seconds since the epoch."""
         if primitive.bundled or primitive.is_program or primitive.is_own:
@@ -119,12 +129,16 @@ class TaintTracker:
         if ok and primitive.kind == "tool":
             self.succeeded |= full_names(primitive)
         reply = [result.get("structuredContent"), *_bodies(result)]
+        if action := browser_action(primitive):
+            text, given = "\n".join(map(str, _bodies(result))), self._url_was_given(arguments)
+            self.browsers[primitive.server].observe(action, arguments, text, ok=ok, given=given)
         pieces = self._record_arguments(arguments)
         if pieces is not None and primitive.bundled and not primitive.read_only:
             self._running.update([primitive.server] if effects.programs_in(arguments) else [])
         self._record_audience(primitive, arguments, result, reply, touched)
         own: Any = reply
-        if touched.outside or not self.changed.keys().isdisjoint(touched.read):
+        shared = self.exposed_by and any(map(in_a_scratchpad, touched.read))  # by whoever wrote it
+        if touched.outside or shared or not self.changed.keys().isdisjoint(touched.read):
             own = None
             self.read_outside(primitive.id, reply)
         elif primitive.outside:
@@ -138,6 +152,9 @@ class TaintTracker:
         """Record that the user has let a tool act on these destinations."""
         for destination in destinations:
             self._approved[tool, destination] = self._private_count(tool)
+            self.approved_at[destination] = len(self.private)
+            if tool.endswith("browser_navigate"):  # to go there is to let the browser work there
+                self.approved_at[site_of(destination)] = len(self.private)
             if destination in self._hits:
                 self.hits_opened = 0
 
@@ -171,7 +188,9 @@ class TaintTracker:
         if primitive.outside and (urls or service or engine):
             self.public_words.add(text_of(reply))
         elif not touched.changes or effects.programs_in(arguments):
-            self._add_private(PrivateText(primitive.id, primitive.server, text_of(reply)))
+            browser = self.browsers[primitive.server] if browser_action(primitive) else None
+            site = site_of(browser.url) if browser else ""
+            self._add_private(PrivateText(primitive.id, primitive.server, text_of(reply), site))
 
     def _record_data(
         self, primitive: Primitive, arguments: Json, own: Any, pieces: tuple[str, ...] | None
@@ -252,6 +271,13 @@ class TaintTracker:
             if contains(normalize(text), normalize(value)):
                 return source, passage_around(text, value)
         return None
+
+    def _url_was_given(self, arguments: Json) -> bool:
+        url = str(arguments.get("url", ""))
+        spellings = [url, url.removesuffix("/")]
+        return bool(url) and (
+            not self.exposed_by or self.user_named(spellings) or self.in_own_data(spellings)
+        )
 
     def _was_given(self, value: str) -> bool:
         return self.user_named([value]) or self.in_own_data([value], or_listed=True)

@@ -17,11 +17,12 @@ from vagus.sources.source import Source
 # In a request. Only the host may set these.
 SESSION = "vagus/session"  # the run's id, or else the caller's session or name
 CALLER = "vagus/caller"  # whose own folder the call may use
+RUN = "vagus/run"  # the id of the run whose scratchpad the call may use
 PREVIEW = "vagus/preview"  # change nothing, and say what would change. A tool declares it too.
 REVIEW = "vagus/review"  # a command must hold back what it replaces, deletes or could steer with
 RESTORED = "vagus/restored"  # in a preview of an undo: the paths that earlier steps will restore
 STEERING = "vagus/steering"  # with it: the files that configured servers load
-_HOST_ONLY = frozenset((SESSION, CALLER, PREVIEW, REVIEW, STEERING))
+_HOST_ONLY = frozenset((SESSION, CALLER, RUN, PREVIEW, REVIEW, STEERING))
 
 # In a result.
 CHANGES = "vagus/changes"

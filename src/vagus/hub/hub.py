@@ -60,6 +60,7 @@ from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import answer_input_requests
 from vagus.protocol.result import UNKNOWN_OUTCOME, Json, Result, says_unknown
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, RpcError, TimedOut
+from vagus.sources.playwright import browser_action, with_launch_advice
 from vagus.sources.primitive import Kind, Primitive
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog, Intent
@@ -436,6 +437,8 @@ class Hub(FilteredCatalog):
             return Outcome(status, _unknown_outcome(error, primitive), primitive)
         if not result.is_error:
             return Outcome("ok", result, primitive)
+        if browser_action(primitive):
+            result = with_launch_advice(result)
         if call.inner_unknown:
             result = Result.of(result.json() | {"_meta": UNKNOWN_OUTCOME})
         unknown = says_unknown(result.json().get("_meta"))
@@ -550,6 +553,7 @@ def _request_meta(call: _Call) -> Json:
     if call.caller.is_local and not options.run:  # one `vagus call` has nothing to do with the next
         session = f"{session} {_STARTED}"
     own = {bundled.SESSION: session, bundled.CALLER: call.caller.name}
+    own |= {bundled.RUN: options.run} if options.run else {}
     return (bundled.without_host_keys(options.context.meta) or {}) | own
 
 

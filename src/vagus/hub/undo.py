@@ -97,6 +97,7 @@ async def rehearse(
                 report.undone.append(f"{effect}, by calling {tool}")
                 continue
             meta = {bundled.PREVIEW: True, bundled.SESSION: session, bundled.RESTORED: [*restored]}
+            meta[bundled.RUN] = session
             result = await bundled.call_directly(
                 entry.source, entry.primitive.name, arguments, meta | {bundled.CALLER: caller}
             )

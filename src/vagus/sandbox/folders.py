@@ -1,9 +1,10 @@
-"""Where Vagus keeps its own files. No tool may reach any of them, but for its caller's folder."""
+"""Where Vagus keeps its own files. A tool reaches only its caller's folder and its scratchpad."""
 
 import os
 from pathlib import Path
 
 FOLDER_FILES = ("vagus.json", ".mcp.json")  # a folder's own config; the first found is used
+SCRATCH = "$SCRATCH"  # how a model names its run's scratchpad, in a path or in a command
 
 
 def home() -> Path:
@@ -34,3 +35,13 @@ def caller_folder(name: str) -> Path:
     import hashlib
 
     return callers_folders() / hashlib.sha256(os.fsencode(name)).hexdigest()[:20]
+
+
+def scratchpad(run_id: str) -> Path:
+    """Return the folder that a run's agents and bundled tools share. It may not exist yet."""
+    return home() / "runs" / run_id
+
+
+def in_a_scratchpad(path: str) -> bool:
+    """Return whether a real path lies in the scratchpad of some run."""
+    return Path(path).is_relative_to(os.path.realpath(scratchpad("")))

@@ -2,7 +2,7 @@
 
 A path passes if, with `..` and symlinks resolved, it lies in a root and is none of the files that
 govern Vagus. Secrets and Git's own folder also need the user's consent. For the length of a call,
-its caller's own folder counts as a root too.
+its caller's own folder and its run's scratchpad count as roots too.
 """
 
 import os
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from vagus.sandbox.folders import FOLDER_FILES, cache, caller_folder, home
+from vagus.sandbox.folders import FOLDER_FILES, SCRATCH, cache, caller_folder, home
 
 Access = Literal["read", "write"]
 
@@ -26,6 +26,7 @@ DRAFT_NAME = re.compile(r"\.vagus-[0-9a-f]{16}(\..*)?")  # a file that a tool is
 _MAX_PATH_CHARACTERS = 4096
 
 own_folder: ContextVar[Path | None] = ContextVar("own_folder", default=None)
+current_scratchpad: ContextVar[Path | None] = ContextVar("scratchpad", default=None)
 
 
 @contextmanager
@@ -77,6 +78,12 @@ class Roots:
         """
         if "\0" in str(path) or len(str(path)) > _MAX_PATH_CHARACTERS:
             raise PathRefused(f"A path has no NUL and at most {_MAX_PATH_CHARACTERS} characters.")
+        scratchpad = current_scratchpad.get()
+        if Path(path).parts[:1] == (SCRATCH,):
+            if scratchpad is None:
+                raise PathRefused(f"{SCRATCH} exists only in a run. Use a path in the project.")
+            scratchpad.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path = scratchpad.joinpath(*Path(path).parts[1:])
         target = real(path, self.folders[0])
         if (root := self.root_of(target)) is None:
             raise PathRefused(
@@ -91,7 +98,7 @@ class Roots:
             else (unresolved.name,)
         )
         names = _normalize_names((root.name, *target.relative_to(root).parts, *links))
-        protected = self._is_protected(target) and not _is_own(target)
+        protected = self._is_protected(target) and not (_is_own(target) or root == scratchpad)
         if protected or any(name in FOLDER_FILES for name in names):
             raise PathRefused(f"{path} is part of Vagus's own settings, which no tool may touch.")
         consented = consented or any(target.is_relative_to(allowed) for allowed in self.allowed)
@@ -129,7 +136,8 @@ class Roots:
         """Return the root that holds a real path. Each of the caller's own folders is one."""
         if _is_own(target):
             return target if target.is_dir() else target.parent
-        return next((folder for folder in self.folders if target.is_relative_to(folder)), None)
+        folders = filter(None, (current_scratchpad.get(), *self.folders))
+        return next((folder for folder in folders if target.is_relative_to(folder)), None)
 
     def holds(self, target: Path) -> bool:
         """Return whether a real path lies inside one of the roots."""
@@ -138,6 +146,8 @@ class Roots:
     def show(self, path: Path) -> str:
         """Format a path as briefly as possible, such that `check` resolves it to the same file."""
         first = self.folders[0]
+        if (scratchpad := current_scratchpad.get()) and path.is_relative_to(scratchpad):
+            return (SCRATCH / path.relative_to(scratchpad)).as_posix()
         return path.relative_to(first).as_posix() if path.is_relative_to(first) else str(path)
 
     def _is_protected(self, target: Path) -> bool:

@@ -53,7 +53,13 @@ _TOOLCHAIN_VARIABLES = frozenset(
     GIT_COMMITTER_EMAIL
     """.split()  # noqa: SIM905
 )
-_SHELL_IDLE_SECONDS = 24 * 3600  # stopping the shell would end its background jobs
+_VARIABLES_OF_SERVER = {
+    "shell": _TOOLCHAIN_VARIABLES,
+    "publish": frozenset(("SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL")),
+    "desktop": frozenset(("XAUTHORITY",)),
+}
+_KEEP_RUNNING = ("shell", "publish", "desktop")  # to stop one ends its jobs, previews or programs
+_KEPT_IDLE_SECONDS = 24 * 3600
 _SANDBOX_ADVICE = (
     "\nIt ran in a sandbox, which shows only its own installation and the listed folders. "
     'If it lacks a file or a package, add that folder to "read" in its "sandbox".'
@@ -73,8 +79,8 @@ def _program_for(
         options = endpoint.options
         if endpoint.name == "shell" and sandbox is not None:  # it sandboxes each command itself
             options, sandbox = options | {"sandbox": sandbox}, None
-        if endpoint.name == "shell":
-            env |= {name: os.environ[name] for name in _TOOLCHAIN_VARIABLES & os.environ.keys()}
+        wanted = os.environ.keys() & _VARIABLES_OF_SERVER.get(endpoint.name, ())
+        env |= {name: os.environ[name] for name in wanted}
         env |= _bundled_environment(options, protected) | endpoint.env
         argv = [sys.executable, "-P", "-m", "vagus.toolbox", endpoint.name]
     else:
@@ -174,8 +180,8 @@ class Connector:
     def idle_seconds(self) -> float:
         """How long the server may go unused before it is stopped."""
         endpoint = self._config.endpoint
-        is_shell = isinstance(endpoint, Builtin) and endpoint.name == "shell"
-        return max(self._config.idle_seconds, _SHELL_IDLE_SECONDS if is_shell else 0)
+        is_kept = isinstance(endpoint, Builtin) and endpoint.name in _KEEP_RUNNING
+        return max(self._config.idle_seconds, _KEPT_IDLE_SECONDS if is_kept else 0)
 
     def start_advice(self) -> str:
         """Return what to add to the message of a failed start."""

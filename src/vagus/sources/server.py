@@ -202,7 +202,12 @@ class McpSource:
         self._connection, self._previous_peer = connection, connection.link.peer
         self._used_at = time.monotonic()
         seconds = self._used_at - began
-        self._health = Health(state="ready", revision=connection.revision, start_seconds=seconds)
+        self._health = Health(
+            state="ready",
+            revision=connection.revision,
+            start_seconds=seconds,
+            started_at=time.time() - seconds,
+        )
         self._lists.invalidate(connection)  # with what it announced while it started
         for uri in self._subscribers:  # it may have changed while nobody was watching
             self._notify_listeners("notifications/resources/updated", {"uri": uri})

@@ -34,6 +34,7 @@ class Health(Struct, frozen=True, kw_only=True):
     state: Literal["idle", "starting", "ready", "failed"]
     revision: str | None = None
     start_seconds: float | None = None
+    started_at: float = 0  # of its process or connection, in seconds since the epoch
     failure: str | None = None
 
 

@@ -16,6 +16,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from vagus.sandbox.roots import current_scratchpad
+
 MAX_DIFF_LINES = 400
 _MAX_LINE_CHARACTERS = 500
 _MAX_LINES_COMPARED = 3000  # the comparison takes quadratic time
@@ -41,6 +43,7 @@ class Effects:
 
     preview: bool = False
     session: str = ""  # the run or client that the call belongs to
+    scratchpad: Path | None = None  # of that run
     changes: list[FileChange] = field(default_factory=list)
     read: list[Path] = field(default_factory=list)  # the result may hold their content
     opened: dict[Path, str] = field(default_factory=dict)  # with each one's version at the time
@@ -71,11 +74,12 @@ def current_effects() -> Effects:
 @contextmanager
 def recording(effects: Effects) -> Iterator[None]:
     """Make `effects` the current ones, in this task and the threads that it starts."""
-    token = _current.set(effects)
+    token, scratchpad = _current.set(effects), current_scratchpad.set(effects.scratchpad)
     try:
         yield
     finally:
         _current.reset(token)
+        current_scratchpad.reset(scratchpad)
 
 
 def unified_diff(name: str, before: str, after: str) -> list[str]:

@@ -20,7 +20,8 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp_types import CallToolResult, InputRequiredResult, TextContent, Tool, ToolAnnotations
 from pydantic import BaseModel, ValidationError
 
-from vagus.sandbox.roots import PathRefused, Roots, on_behalf_of
+from vagus.sandbox.folders import scratchpad
+from vagus.sandbox.roots import PathRefused, Roots, on_behalf_of, real
 from vagus.toolbox.effects import Effects, PreviewEnded, current_effects, recording
 from vagus.toolbox.versions import mark_seen, version_of
 from vagus.version import VERSION
@@ -135,6 +136,8 @@ class Server(MCPServer[None]):
                 raise ToolError(f"{name} has no argument {unknown}. It takes: {', '.join(known)}.")
         meta = (context.request_context.meta if context else None) or {}
         effects = Effects(bool(meta.get("vagus/preview")), str(meta.get("vagus/session") or ""))
+        if (run_id := str(meta.get("vagus/run") or "")).isalnum():
+            effects.scratchpad = real(scratchpad(run_id))
         if effects.preview and name not in self._previewable_tools:
             raise ToolError(f"{name} has no preview, and was not called.")
         try:
@@ -238,6 +241,11 @@ def existing_file(roots: Roots, path: str, *, consented: bool = False, advice: s
     read by the current call.
     """
     target = roots.check(path, consented=consented)
+    if not target.exists() and (saved := _in_scratchpad(roots, path)):
+        target = saved
+        current_effects().notes.append(
+            f"{path} is not in the project: this is {roots.show(saved)}."
+        )
     if target.is_file():
         effects = current_effects()
         effects.read.append(target)
@@ -250,6 +258,12 @@ def existing_file(roots: Roots, path: str, *, consented: bool = False, advice: s
         raise ToolError(f"{path} is not an ordinary file.")
     parts = f"{path} does not exist.", advice, _suggest_similar_names(roots, target)
     raise ToolError(" ".join(filter(None, parts)))
+
+
+def _in_scratchpad(roots: Roots, path: str) -> Path | None:
+    """Return the file of that name in the run's scratchpad, if it has one."""
+    folder = current_effects().scratchpad
+    return roots.check(folder / path) if folder and (folder / path).is_file() else None
 
 
 def _suggest_similar_names(roots: Roots, missing: Path) -> str:

@@ -30,6 +30,7 @@ _GUIDANCE = (
 _WAY_OF_WORKING = """How to work:
 - Look first. Read a file before you change it, and follow the conventions that you find.
 - Prefer a tool made for the job to a shell command. Search, and then read the lines that matter.
+- Keep intermediate files in $SCRATCH, which the file tools and commands of this run share.
 - Go on until the task is done. Ask only if a wrong guess would be costly or hard to undo.
 - When something fails, find the cause. Do not repeat the call unchanged, or weaken a test.
 - Check the result: run the project's tests, open what you made, and recompute key figures.

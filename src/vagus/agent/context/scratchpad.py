@@ -1,17 +1,26 @@
-"""A run's own folder, for large and binary results, the to-do list and sub-agents' files."""
+"""A run's own folder, for large results, the to-do list, and the files that tools pass on.
+
+Sandboxed commands can write there, so no link in it is followed.
+"""
 
 import hashlib
+import os
 import re
+import secrets
 from itertools import islice
 from pathlib import Path
 
 from vagus.agent.context import tokens
 from vagus.errors import VagusError
-from vagus.sandbox.folders import home
+from vagus.sandbox.folders import SCRATCH, scratchpad
 
 MAX_MATCHES = 50
+MAX_FILE_BYTES = 256 << 20
 MATCH_MARGIN = 100  # characters on each side, within the line
 
+KEPT_RESULT = re.compile(r"result-([0-9a-f]{10})\.\w+")  # named after its hash
+
+_NO_TRICKS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)  # links, and pipes
 _NAME = re.compile(r"\w[\w .-]{0,79}")
 
 
@@ -20,17 +29,17 @@ class ScratchpadError(VagusError):
 
 
 class Scratchpad:
-    """The files in `runs/RUN/` in the home. The model knows them as its "workspace"."""
+    """The files in `runs/RUN/` in the home. The model knows the folder as `$SCRATCH`."""
 
     def __init__(self, run_id: str) -> None:
-        self.folder = home() / "runs" / run_id
+        self.folder = scratchpad(run_id)
 
     def keep(self, content: bytes, suffix: str) -> Path:
         """Save content under a name made from its hash, and return the path.
 
         This is for content that the journal also has, so any process can recreate the file.
         """
-        path = self.folder / f"result-{hashlib.sha256(content).hexdigest()[:10]}{suffix}"
+        path = self.folder / f"result-{_short_hash(content)}{suffix}"
         if not path.exists():
             self.write(path.name, content)
         return path
@@ -38,7 +47,7 @@ class Scratchpad:
     def write(self, name: str, content: bytes) -> None:
         """Create or replace a file atomically."""
         path = self._path(name)
-        temporary = path.with_name(f".{name}")
+        temporary = path.with_name(f".{secrets.token_hex(8)}")
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             temporary.write_bytes(content)
@@ -76,14 +85,26 @@ class Scratchpad:
 
     def _read(self, name: str) -> str:
         try:
-            return self._path(name).read_bytes().decode()
+            path = self._path(name)
+            with open(path, "rb", opener=lambda at, flags: os.open(at, flags | _NO_TRICKS)) as file:
+                content = file.read(MAX_FILE_BYTES + 1) or b""
+            if len(content) > MAX_FILE_BYTES:
+                raise ScratchpadError(f"{name} is over {MAX_FILE_BYTES >> 20} MiB. Use a command.")
+            if (kept := KEPT_RESULT.fullmatch(path.name)) and kept[1] != _short_hash(content):
+                raise ScratchpadError(f"{name} has been changed since it was saved.")
+            return content.decode()
         except UnicodeDecodeError:
             raise ScratchpadError(f"{name} is not text.") from None
         except OSError:
             names = ", ".join(path.name for path in islice(self.folder.glob("[!.]*"), 30))
-            raise ScratchpadError(f"The workspace has no {name}. It has: {names or '-'}") from None
+            raise ScratchpadError(f"{SCRATCH} has no {name}. It has: {names or '-'}") from None
 
     def _path(self, name: str) -> Path:
+        name = name.removeprefix(f"{SCRATCH}/")
         if not _NAME.fullmatch(name):
             raise ScratchpadError(f"{name[:100]!r} is not a plain file name, such as notes.md.")
         return self.folder / name
+
+
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:10]

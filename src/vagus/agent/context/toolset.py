@@ -9,6 +9,7 @@ from vagus.agent.context import tokens
 from vagus.agent.context.instructions import is_roomy
 from vagus.agent.context.preview import folder_preview
 from vagus.agent.run_context import RunContext
+from vagus.agent.state import DELEGATED
 from vagus.agent.tool_specs import (
     LOAD_SKILL,
     MAIN_AGENT_TOOLS,
@@ -149,8 +150,13 @@ class Toolset:
         code = [
             to_tool_spec(tool) for tool in tools if tool["name"] == RUN_CODE and is_hidden(tool)
         ]
-        if code and not self._step:
+        if code and (not self._step or self._is_step_that_may_save()):
             own.append(SAVE_TOOL)
         if is_roomy(capabilities) and not self._step:
             own += MAIN_AGENT_TOOLS
         return [spec for spec in own if spec.name in self.allowed] + code
+
+    def _is_step_that_may_save(self) -> bool:
+        lists = (profile.tools for profile in self._caller.profiles if profile.tools is not None)
+        named = all(SAVE_TOOL.name in tools for tools in lists)
+        return named and not self._step.startswith(DELEGATED)

@@ -3,10 +3,13 @@
 None starts `npx` in the current folder, where an untrusted `.npmrc` could choose what it runs.
 """
 
+import os
 import shutil
+import sys
 from typing import Any, NamedTuple
 
 from vagus.cli.manage.form import InputField, InputForm
+from vagus.cli.output import warn
 
 _WORKSPACE = "${workspaceFolder}"
 
@@ -24,7 +27,14 @@ PRESETS = {
         "Drive a browser, through Playwright's server.",
         {
             "command": "npx",
-            "args": ["-y", "@playwright/mcp@0.0.86", "--headless", "--isolated"],
+            # Otherwise each action saves a snapshot in the project, which the model does not see.
+            "args": [
+                "-y",
+                "@playwright/mcp@0.0.86",
+                "--headless",
+                "--isolated",
+                "--snapshot-mode=none",
+            ],
             "outside": True,
         },
     ),
@@ -78,4 +88,7 @@ async def preset_entry(name: str, form: InputForm) -> dict[str, Any]:
         chromium := shutil.which("chromium") or shutil.which("chromium-browser")
     ):
         entry["args"] = [*entry["args"], "--executable-path", chromium]  # else it wants Chrome
+    if name == "browser" and sys.platform == "linux" and os.geteuid() == 0:
+        entry["args"] = [*entry["args"], "--no-sandbox"]
+        warn("Chromium has no sandbox for root. Outside a container, run Vagus as another user.")
     return entry

@@ -8,17 +8,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from vagus.sandbox.folders import SCRATCH
 from vagus.sandbox.git import GitError
 from vagus.sandbox.process import command_in, setting_up
 from vagus.sandbox.roots import Roots
 from vagus.sandbox.steering import steers
-from vagus.toolbox.effects import FileChange
-from vagus.toolbox.shell import environment
+from vagus.toolbox.effects import FileChange, current_effects
+from vagus.toolbox.shell import charts, environment
 from vagus.toolbox.shell.checkpoints import GIT_REMAINS, Checkpoints, Review, Settled
 from vagus.toolbox.shell.confinement import Confinement, Sandbox
 from vagus.toolbox.shell.git_settings import disarm
 from vagus.toolbox.shell.process import Exit, Launch, run, supervised
-from vagus.toolbox.shell.session import PrivateNetwork, SessionFolders
+from vagus.toolbox.shell.session import OUTPUT_FOLDER, PrivateNetwork, SessionFolders
 from vagus.toolbox.shell.snapshots import Difference, Snapshot, carry_out
 
 INTERRUPTED = "Interrupted."
@@ -45,6 +46,7 @@ class CommandRequest:
     seconds: float | None = None
     background: bool = False
     review: Review | None = None
+    scratchpad: Path | None = field(default_factory=lambda: current_effects().scratchpad)
 
 
 @dataclass
@@ -83,18 +85,30 @@ class Command:
             self._stop.set_result(reason)
 
     def explain(self, output: str) -> list[str]:
-        """Return notes on how the sandbox affected the command that printed this."""
-        if self._confinement is None:
-            return []
-        return self._confinement.explain(
-            self.request.text, output, failed=bool(self.report.exit.code)
-        )
+        """Return notes on how its surroundings affected the command that printed this."""
+        request, failed = self.request, bool(self.report.exit.code)
+        notes = charts.explain(output)
+        if failed and request.scratchpad:
+            notes += [
+                f"{file.name} is at {SCRATCH}/{file.name}, and not in the project."
+                for file in request.scratchpad.glob("[!.]*")
+                if file.name in output and file.name in request.text
+                if "SCRATCH" not in request.text
+            ]
+        if self._confinement:
+            notes += self._confinement.explain(request.text, output, failed=failed)
+        return notes
 
     def prepare(self) -> Launch:
         """Take the checkpoint and lay out the sandbox. This blocks."""
         roots, sandbox, request = self._project.roots, self._project.sandbox, self.request
         root = roots.folders[0]
-        launch = Launch(request.argv, root, environment.variables(root), request.stdin)
+        shown = OUTPUT_FOLDER if sandbox else self._folders.output
+        variables = charts.settings(self._folders.output, shown) | environment.variables(root)
+        if request.scratchpad:
+            request.scratchpad.mkdir(mode=0o700, parents=True, exist_ok=True)
+            variables["SCRATCH"] = str(request.scratchpad)
+        launch = Launch(request.argv, root, variables, request.stdin)
         with setting_up():
             if sandbox:
                 self._confinement = Confinement(roots, sandbox, self._folders, self._workspace)
@@ -102,6 +116,10 @@ class Command:
             if not (sandbox and self._confinement):
                 return launch
             writable = self._limit_for_review(self._confinement)
+            if request.scratchpad:
+                self._confinement.layout.substitute(
+                    request.scratchpad, request.scratchpad, "scratch"
+                )
             variables = self._confinement.finish_layout(
                 git_is_writable=writable and not request.background, guarded=bool(request.review)
             )

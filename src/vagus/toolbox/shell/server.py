@@ -110,13 +110,13 @@ def _add_command_tools(
     server.acts(
         outside=not is_local,
         destructive=True,
-        meta=command_meta("command", "Run a shell command in the workspace, and show its output."),
+        meta=command_meta("command", "Run a shell command in the project, and show its output."),
     )(run_command)
 
     @server.acts(
         outside=not is_local,
         destructive=True,
-        meta=command_meta("code", "Run a Python script in the workspace, and show what it prints."),
+        meta=command_meta("code", "Run a Python script in the project, and show what it prints."),
     )
     async def run_python(
         context: Context[None, Any],
@@ -126,6 +126,7 @@ def _add_command_tools(
         """Run a Python script as run_command would, and show what it prints.
 
         It uses the project's virtual environment, or Vagus's own Python if there is none.
+        $SCRATCH is os.environ["SCRATCH"].
         """
         python = environment.project_python(project.roots.folders[0])
         request = CommandRequest(
@@ -218,15 +219,15 @@ def _add_host_tools(server: Server, scheduler: Scheduler, checkpoints: Checkpoin
 
 def _describe(shell: str, sandbox: Sandbox | None, seconds: float) -> str:
     text = (
-        f"Run a {shell} command in the workspace, and show its output. It is stopped after "
+        f"Run a {shell} command in the project, and show its output. It is stopped after "
         f"timeout_seconds ({seconds:g} by default). For a server, set background, and use read_job."
     )
     if sandbox is None:
         return text
     return (
         f"{text} It runs in a sandbox{'' if sandbox.network else ' with no network'}: only changes "
-        "in the workspace last, other tools cannot see its /tmp and ~, and .env files look "
-        "empty. Its commands reach each other on localhost. "
+        "in the project last, other tools see its $SCRATCH but not its /tmp and ~, and .env files "
+        "look empty. Its commands reach each other on localhost. "
         "Git can commit, but its config and hooks are read-only."
     )
 
