@@ -30,13 +30,15 @@ async def test_agents_file_tools_and_commands_share_it(folder, home):
         call("files__read_file", path="$SCRATCH/../../vagus.db"),
         "Done.",
         call("files__read_file", path="$SCRATCH/x.csv"),
+        call("files__write_file", path="$SCRATCH/.outputs/x", content=""),
+        call("shell__run_command", command="touch $SCRATCH/.outputs/x"),
         "Done.",
     ]
     async with rig(script, servers("files", "tables", "shell")) as r:
         await r.run()
         _, found, hint, copied, summed, _, listed, read, escape = (it.text for it in r.returns())
         await r.run()
-        assert r.returns()[0].is_error  # another run has its own
+        assert [each.is_error for each in r.returns()] == [True] * 3  # each run has its own
     assert "4600" in found and "$SCRATCH/x.csv" in found and "$SCRATCH/x.csv" in hint
     assert "Not saved" not in copied and "1201" in summed and "上海,1\n" in read
     assert listed.split() == ["zedruns"] and "outside the allowed folders" in escape

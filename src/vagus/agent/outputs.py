@@ -11,9 +11,9 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from vagus.agent.context.scratchpad import Scratchpad
 from vagus.config.secrets import Secrets
 from vagus.protocol.result import Json
+from vagus.sandbox.folders import OUTPUTS, scratchpad
 
 MAX_OUTPUTS = 20  # of one call
 MAX_OUTPUT_BYTES = 100 << 20  # of one call's together
@@ -25,7 +25,7 @@ class Outputs:
     """One run's copies, each named by a hash of its content. They go when the run is deleted."""
 
     def __init__(self, run_id: str) -> None:
-        self._folder = Scratchpad(run_id).folder / ".outputs"
+        self._folder = scratchpad(run_id) / OUTPUTS
 
     def keep(self, changes: list[Json], secrets: Secrets) -> list[Json]:
         """Copy the written files, and return the changes with each copy's `output` and `size`.

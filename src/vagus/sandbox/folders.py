@@ -5,6 +5,7 @@ from pathlib import Path
 
 FOLDER_FILES = ("vagus.json", ".mcp.json")  # a folder's own config; the first found is used
 SCRATCH = "$SCRATCH"  # how a model names its run's scratchpad, in a path or in a command
+OUTPUTS = ".outputs"  # the folder in a scratchpad that only Vagus may write
 
 
 def home() -> Path:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from vagus.sandbox.folders import FOLDER_FILES, SCRATCH, cache, caller_folder, home
+from vagus.sandbox.folders import FOLDER_FILES, OUTPUTS, SCRATCH, cache, caller_folder, home
 
 Access = Literal["read", "write"]
 
@@ -98,7 +98,8 @@ class Roots:
             else (unresolved.name,)
         )
         names = _normalize_names((root.name, *target.relative_to(root).parts, *links))
-        protected = self._is_protected(target) and not (_is_own(target) or root == scratchpad)
+        is_shared = root == scratchpad and OUTPUTS not in names
+        protected = self._is_protected(target) and not (_is_own(target) or is_shared)
         if protected or any(name in FOLDER_FILES for name in names):
             raise PathRefused(f"{path} is part of Vagus's own settings, which no tool may touch.")
         consented = consented or any(target.is_relative_to(allowed) for allowed in self.allowed)

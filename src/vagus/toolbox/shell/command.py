@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vagus.sandbox.folders import SCRATCH
+from vagus.sandbox.folders import OUTPUTS, SCRATCH
 from vagus.sandbox.git import GitError
 from vagus.sandbox.process import command_in, setting_up
 from vagus.sandbox.roots import Roots
@@ -107,6 +107,7 @@ class Command:
         variables = charts.settings(self._folders.output, shown) | environment.variables(root)
         if request.scratchpad:
             request.scratchpad.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (request.scratchpad / OUTPUTS).mkdir(exist_ok=True)
             variables["SCRATCH"] = str(request.scratchpad)
         launch = Launch(request.argv, root, variables, request.stdin)
         with setting_up():
@@ -116,10 +117,9 @@ class Command:
             if not (sandbox and self._confinement):
                 return launch
             writable = self._limit_for_review(self._confinement)
-            if request.scratchpad:
-                self._confinement.layout.substitute(
-                    request.scratchpad, request.scratchpad, "scratch"
-                )
+            if shared := request.scratchpad:
+                self._confinement.layout.substitute(shared, shared, "scratch")
+                self._confinement.layout.substitute(shared / OUTPUTS, shared / OUTPUTS, "read")
             variables = self._confinement.finish_layout(
                 git_is_writable=writable and not request.background, guarded=bool(request.review)
             )
