@@ -17,7 +17,8 @@ from vagus.agent.tool_specs import agent_tool_definitions
 from vagus.background import BackgroundTasks
 from vagus.config.loading import load_config, watch_files
 from vagus.config.sections import profile_named
-from vagus.config.settings import Config
+from vagus.config.settings import Config, StoredSettings
+from vagus.config.stored import with_stored
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Event
 from vagus.guard.caller import Caller
@@ -57,6 +58,8 @@ if TYPE_CHECKING:
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 Tools = Sequence[Tool | Callable[..., Any]]
 
+SETTINGS_POLL_SECONDS = 0.5
+
 _FUNCTIONS_SOURCE = "python"  # the source that holds a program's own functions
 _AGENT_SOURCE = "agent"  # the source that holds `search_tools` and the agent's own tools
 
@@ -92,7 +95,9 @@ class Host:
         """
         self._load_config = partial(load_config, config, model=model, bundled=bundled)
         self._adapt = adapt
-        self.config = adapt(self._load_config())
+        self.file_config = self._load_config()  # without what admins have stored
+        self.config = adapt(self.file_config)
+        self._settings_lock = asyncio.Lock()
         self._functions = [function_tool(tool) for tool in tools]
         self._watch = watch
         self._model = model
@@ -126,6 +131,8 @@ class Host:
             self.store = await Store.open(self.config.store, self.config.secrets)
             stack.push_async_callback(self.store.close)
             self.store.audit.redact(self.config.audit.redact)
+            if await self.store.settings.version():
+                self.config = self._combined(self.file_config, await self.store.settings.load())
             self.guard = await Guard.open(self.config, self.store)
             stack.push_async_callback(self.guard.close)
             self.models = ModelPool()
@@ -183,6 +190,7 @@ class Host:
         if self.pool.relaying:
             return
         self.pool.relay(self.config)
+        self._background.start(self._follow_stored_settings())
         if self.config.cluster.valkey:
             from vagus.hub.replicas import Replicas
 
@@ -348,10 +356,36 @@ class Host:
     async def reload(self) -> None:
         """Load the config again. If it is invalid, raise ConfigError and keep the old one."""
         self._require_open()
-        old, new = self.config, self._adapt(self._load_config())
-        old.secrets.absorb(new.secrets)  # the store and the servers hold the old object
-        new = replace(new, secrets=old.secrets)
+        self._switch_to(self._load_config(), self.config.stored)
+
+    async def apply_stored_settings(self) -> None:
+        """Take up what admins have changed through the API, on this replica or another."""
+        async with self._settings_lock:
+            if await self.store.settings.version() != self.config.stored.version:
+                stored = await self.store.settings.load()
+                self._switch_to(self.file_config, stored)
+
+    async def _follow_stored_settings(self) -> None:
+        problem = ""
+        while True:
+            await asyncio.sleep(SETTINGS_POLL_SECONDS)
+            try:
+                await self.apply_stored_settings()
+                problem = ""
+            except VagusError as error:
+                if str(error) != problem:
+                    self._report(f"{error} The settings from before stay in force.")
+                problem = str(error)
+
+    def _combined(self, file_config: Config, stored: StoredSettings) -> Config:
+        config = self._adapt(with_stored(file_config, stored))
+        self.config.secrets.absorb(config.secrets)  # the store and the servers hold the old object
+        return replace(config, secrets=self.config.secrets)
+
+    def _switch_to(self, file_config: Config, stored: StoredSettings) -> None:
+        old, new = self.config, self._combined(file_config, stored)
         self.guard.reload(new)
+        self.file_config = file_config
         self.store.audit.redact(new.audit.redact)
         self.config = new
         self._sync_sources()

@@ -94,13 +94,13 @@ async def test_each_record_is_committed_when_its_writer_goes_on(store, other):
 
 async def test_a_change_to_any_column_is_found(store):
     await record(store, 3)
-    for column in [*chain.COLUMNS.split(", ")[1:], "hash"]:
+    for column in [*chain.COLUMNS.split(", ")[1:], "seal", "chain", "hash"]:
         [(old,)] = await execute(
             store.database, "look", f"SELECT {column} FROM audit WHERE seq = 2"
         )
         change = f"UPDATE audit SET {column} = ? WHERE seq = 2"
         await execute(
-            store.database, "write", change, 1 if column in ("time", "concludes") else "x"
+            store.database, "write", change, 1 if column in ("time", "concludes", "chain") else "x"
         )
         assert (await store.audit.verify()).problem == "Record 2 has been altered.", column
         await execute(store.database, "write", change, old)

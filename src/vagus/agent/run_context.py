@@ -10,16 +10,19 @@ from typing import TYPE_CHECKING, TypeVar
 from vagus.agent.context.instructions import ProjectInstructions, read_project_instructions
 from vagus.agent.context.scratchpad import Scratchpad
 from vagus.agent.frontend import Frontend
+from vagus.agent.metering import MeteredModel, OverBudget
 from vagus.agent.provenance import changes_after_outside, track_taint
 from vagus.agent.recorder import EventRecorder
 from vagus.agent.spec import RunDependencies, RunSpec
 from vagus.agent.state import RunState
+from vagus.config.sections import ModelConfig
 from vagus.config.settings import Config
 from vagus.errors import VagusError
 from vagus.events import Answer, ApprovalAnswered, ApprovalRequired, Event, Notice
 from vagus.guard.caller import Caller
 from vagus.guard.taint import TaintTracker
 from vagus.hub.hub import Hub
+from vagus.models.model import Model
 
 if TYPE_CHECKING:
     from vagus.guard.grants import Grants
@@ -35,10 +38,6 @@ class AgentFailed(VagusError):
     """One agent cannot finish its task. A planner may find another way."""
 
 
-class OverBudget(VagusError):
-    """The run as a whole has used up its steps, tokens or time."""
-
-
 class RunContext:
     """What a run's agents share: the hub, state, recorder, front end and budget."""
 
@@ -47,7 +46,8 @@ class RunContext:
         self.spec = spec
         self.hub = hub
         self.journal = dependencies.store.journal
-        self.models = dependencies.models
+        self._models = dependencies.models
+        self._usage = dependencies.store.usage
         self.state = RunState()
         self.taint = TaintTracker()
         self.scratchpad = Scratchpad(run_id)
@@ -85,6 +85,11 @@ class RunContext:
         from vagus.guard.grants import Grants  # only a run that asks needs it
 
         return Grants(self._approvals, self._config)
+
+    async def models(self, config: ModelConfig) -> Model:
+        """Return a model whose requests count against the caller's usage and budgets."""
+        model = await self._models(config)
+        return MeteredModel(model, self.spec.caller, self._usage, self._config, self.notify_once)
 
     def instructions_for(self, caller: Caller) -> list[str]:
         """Return the user's instructions: from the config, the caller's profiles and the run."""

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from vagus.agent.agent import Agent
 from vagus.agent.context.rendering import image_of
-from vagus.agent.run_context import OverBudget
+from vagus.agent.metering import OverBudget
 from vagus.events import ApprovalRequired, Reply, Spent
 from vagus.models.model import CompletionRequest, Message, ModelError, UserTurn
 from vagus.protocol.result import Json

@@ -1,4 +1,4 @@
-"""`vagus audit`: read, export, check and prune the audit log."""
+"""`vagus audit`: read, export, follow, check and prune the audit log."""
 
 import csv
 import re
@@ -13,6 +13,7 @@ from cyclopts import App, Parameter
 from vagus.cli.common import ConfigFile
 from vagus.cli.output import escape_controls, note, print_json, print_result, print_table
 from vagus.cli.store import format_local_time, open_store
+from vagus.config.loading import load_config
 from vagus.errors import ConfigError
 from vagus.store.audit import AuditLog
 from vagus.store.calls import Call, Filter
@@ -39,6 +40,7 @@ async def show(
     *,
     caller: Annotated[str | None, Parameter(help="Only this caller's calls.")] = None,
     tool: Annotated[str | None, Parameter(help="Only these tools, such as 'crm__*'.")] = None,
+    kind: Literal["tool", "resource", "prompt", "auth", "admin", "prune", "erase"] | None = None,
     decision: Literal["allow", "ask", "deny"] | None = None,
     outcome: Outcome | None = None,
     run: Annotated[str | None, Parameter(help="Only this run's calls.")] = None,
@@ -54,14 +56,18 @@ async def show(
     if limit is not None and not 1 <= limit <= 1_000_000:
         raise ConfigError("--limit is from 1 to 1000000. Without it, an export has every call.")
     async with open_store(config) as store:
+        ids = await store.usage.ids_of(caller) if caller else []
+        if caller and len(ids) > 1:
+            raise ConfigError(f'Several people are called "{caller}". Give an id: {", ".join(ids)}')
         filters = Filter(
-            caller=caller,
+            caller=ids[0] if ids else caller,
+            kind=kind,
             tool=tool,
             decision=decision,
             outcome=outcome,
             run=run and (await store.journal.find(run)).id,
-            since=_parse_time(since, "--since") if since else None,
-            until=_parse_time(until, "--until") if until else None,
+            since=parse_time(since, "--since") if since else None,
+            until=parse_time(until, "--until") if until else None,
         )
         if json:
             async for call in _read_calls(store.audit, filters, limit):
@@ -89,7 +95,8 @@ async def verify(
         note(f"The audit log is not sound. {verdict.problem}", "red")
         return 1
     pruned = f", after {verdict.pruned} that were pruned" if verdict.pruned else ""
-    note(f"The audit log is sound: {verdict.records} records{pruned}.", "green")
+    erased = f" ({verdict.erased} erased)" if verdict.erased else ""
+    note(f"The audit log is sound: {verdict.records} records{erased}{pruned}.", "green")
     note("Keep this head elsewhere. `vagus audit verify HEAD` then finds a rewritten or cut log.")
     print_result(str(verdict.head))
     return 0
@@ -102,10 +109,32 @@ async def prune(
     config: ConfigFile = None,
 ) -> None:
     """Delete old records. The rest can still be verified."""
-    before = _parse_time(older_than, "--older-than")
+    from vagus.runs.erasure import prune_audit
+
+    before = parse_time(older_than, "--older-than")
     async with open_store(config) as store:
-        deleted = await store.audit.prune(before, "user")
+        deleted = await prune_audit(store, load_config(config), before, "user")
+        oldest = (await store.feed.read(limit=1)).records
     note(f"Deleted {deleted} records from before {format_local_time(before)}.")
+    if oldest and oldest[0].time < before and oldest[0].kind != "prune":
+        note("Others from before then stay until the collector has them.", "yellow")
+
+
+@audit.command
+async def follow(
+    cursor: Annotated[str, Parameter(help="Begin after the record with this seq.")] = "",
+    *,
+    config: ConfigFile = None,
+) -> None:
+    """Print each record as JSON, and wait for more."""
+    async with open_store(config) as store:
+        while True:
+            page = await store.feed.read(cursor, wait=60)
+            if page.missed:
+                note(f"{page.missed} records were pruned before they were read.", "yellow")
+            for record in page.records:
+                print_json(record)
+            cursor = page.cursor
 
 
 async def _read_calls(log: AuditLog, filters: Filter, limit: int | None) -> AsyncIterator[Call]:
@@ -125,9 +154,11 @@ def _print_calls(calls: list[Call], limit: int | None) -> None:
     rows = [
         (
             format_local_time(call.time),
-            call.caller,
+            call.display or call.caller,
             call.tool,
-            f"{call.decision}, by {call.approved_by}" if call.approved_by else call.decision,
+            f"{call.decision}, by {by}"
+            if (by := call.approved_by or call.denied_by)
+            else call.decision,
             call.outcome,
             msgspec.json.encode(call.arguments).decode()[:200],
         )
@@ -158,7 +189,7 @@ def _escape_cell(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _parse_time(text: str, flag: str) -> datetime:
+def parse_time(text: str, flag: str) -> datetime:
     """Parse a time, or an age counted back from now. `flag` is named in the error."""
     text = text.strip()
     try:

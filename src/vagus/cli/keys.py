@@ -1,15 +1,18 @@
 """`vagus keys`: the API keys of the gateway and the HTTP API."""
 
+from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
 from vagus.cli.common import AsJson, ConfigFile
 from vagus.cli.output import note, print_json, print_result, print_table
-from vagus.cli.store import format_local_time, open_store
+from vagus.cli.store import audited_store, format_local_time, open_store
 from vagus.store.clock import parse_duration
 from vagus.store.keys import Key
+from vagus.store.store import Store
 
 KeyName = Annotated[
     str, Parameter(help="Who holds it: the caller that rules and the audit log see.")
@@ -58,7 +61,9 @@ async def add(
     """Make a key, and print its bearer token."""
     lifetime = None if expires is None else parse_duration(expires)
     groups = [each.strip() for given in group or () for each in given.split(",")]
-    async with open_store(config) as store:
+    async with _changing(
+        config, "add_key", name, groups=groups, expires=expires, same_person=same_person
+    ) as store:
         print_result(await store.keys.add(name, groups, expires=lifetime, same_person=same_person))
     note(_KEEP_IT)
 
@@ -77,7 +82,7 @@ async def rotate(
     """Give a key a new token, and print it. Its holder keeps their runs and accounts."""
     lifetime = None if expires is None else parse_duration(expires)
     overlap = timedelta(0) if grace is None else parse_duration(grace)
-    async with open_store(config) as store:
+    async with _changing(config, "rotate_key", name, expires=expires, grace=grace) as store:
         print_result(await store.keys.rotate(name, expires=lifetime, grace=overlap))
     note(_KEEP_IT)
 
@@ -85,9 +90,15 @@ async def rotate(
 @keys.command
 async def revoke(name: KeyName, /, *, config: ConfigFile = None) -> None:
     """Revoke a key, and end all that its holder has begun, in every process."""
-    async with open_store(config) as store:
+    async with _changing(config, "revoke_key", name) as store:
         await store.keys.revoke(name)
     note(f'The key "{name}" is revoked.')
+
+
+def _changing(
+    config: Path | None, action: str, name: str, **details: object
+) -> AbstractAsyncContextManager[Store]:
+    return audited_store(config, action, {"name": name, **details}, about=name)
 
 
 def _expiry(key: Key) -> str:

@@ -12,7 +12,7 @@ from vagus.cli.output import note, print_json, print_result, print_table
 from vagus.cli.store import format_local_time, open_store
 from vagus.cli.tools import parse_arguments
 from vagus.errors import VagusError
-from vagus.guard.caller import Caller, Route
+from vagus.guard.caller import LOCAL_USER, Caller, Route
 from vagus.guard.taint import TaintTracker
 from vagus.hub.filtered import is_hidden
 from vagus.sources.primitive import Kind, Primitive
@@ -118,7 +118,11 @@ async def revoke(
         if not chosen:
             raise VagusError(f'No approval matches "{which}". `vagus policy approvals` lists them.')
         for approval in chosen:
-            await store.approvals.revoke(approval.subject)
+            owner, details = approval.subject.caller, {"tool": _full_name(approval)}
+            async with store.audit.recording(
+                "revoke_approval", details | {"name": owner}, caller=LOCAL_USER, about=owner
+            ):
+                await store.approvals.revoke(approval.subject)
             note(f"Revoked {_full_name(approval)} for {approval.subject.caller}.")
 
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
@@ -12,6 +12,7 @@ from vagus.cli.common import ConfigFile
 from vagus.cli.output import note
 from vagus.config.loading import load_config
 from vagus.config.secrets import Secrets
+from vagus.guard.caller import LOCAL_USER
 from vagus.store.store import Store
 
 store = App(name="store")
@@ -22,6 +23,18 @@ async def open_store(config: Path | None) -> AsyncIterator[Store]:
     """Open the store that the config names, without building a host."""
     loaded = load_config(config)
     async with await Store.open(loaded.store, loaded.secrets) as opened:
+        yield opened
+
+
+@asynccontextmanager
+async def audited_store(
+    config: Path | None, action: str, details: dict[str, Any], *, about: str = ""
+) -> AsyncIterator[Store]:
+    """Open the store for a change by the local user, which the audit log records."""
+    async with (
+        open_store(config) as opened,
+        opened.audit.recording(action, details, caller=LOCAL_USER, about=about),
+    ):
         yield opened
 
 

@@ -44,7 +44,7 @@ MAX_SERVERS = 2000
 
 _SETTINGS = {normalize_key(key): key for key in Settings.__struct_encode_fields__}
 _OTHER_KEYS = ("envFile", "inputs", "$schema", *COMMENT_KEYS)
-_POLICY_WORDS = ("policy", "policies", "rules", "limits")
+_POLICY_WORDS = ("policy", "policies", "rules", "limits", "budgets")
 
 
 @dataclass

@@ -1,6 +1,8 @@
-"""The `policy` section of the config: rules and limits."""
+"""The `policy` section of the config: rules, limits and budgets."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from msgspec import Meta
 
 from vagus.config.sections import Section
 
@@ -55,10 +57,26 @@ class Limit(Section, frozen=True, kw_only=True):
         _check_who(self.who)
 
 
+class Budget(Section, frozen=True, kw_only=True):
+    """What runs may spend on models in each period."""
+
+    who: str  # "user:GLOB": for each such person; "group:GLOB": for each such group together
+    each: bool = False  # a group's budget is for each of its members
+    period: Literal["day", "week", "month"] = "month"  # of the calendar, in UTC
+    dollars: Annotated[float, Meta(ge=0, le=1e9)] | None = None  # for models with a known price
+    tokens: Annotated[int, Meta(ge=0, le=2**53)] | None = None  # of input and output together
+
+    def __post_init__(self) -> None:
+        if self.dollars is None and self.tokens is None:
+            raise ValueError('a budget needs "dollars" or "tokens"')
+        _check_who((self.who,))
+
+
 class Policy(Section, frozen=True, kw_only=True):
     default: Action | None = None  # where no rule applies; None: by how the call was made
     rules: tuple[Rule, ...] = ()
     limits: tuple[Limit, ...] = ()
+    budgets: tuple[Budget, ...] = ()
 
 
 def compile_when(source: str) -> "Program":

@@ -128,6 +128,8 @@ class GatewayConfig(Section, frozen=True, kw_only=True, cache_hash=True):
     idle_seconds: Seconds = 1800  # after which an unused session ends, or a caller's own servers
     approval_seconds: Seconds = 300  # for which a call waits for an admin
     drain_seconds: Seconds = 30  # for which calls in flight may go on after a stop signal
+    # Whether a server that an admin adds over the API may be a program, or use variables and files.
+    admin_commands: bool = False
     provenance: bool = False  # apply the prompt injection check to each session's calls
     follow_tasks: bool = True  # for a stateless client that does not declare the tasks extension
 

@@ -1,12 +1,12 @@
 """The whole config, after its files have been read and merged."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import field
+from msgspec import Struct, field
 
 from vagus.config.hooks import Hooks
-from vagus.config.policy import Policy
+from vagus.config.policy import Budget, Limit, Policy, Rule
 from vagus.config.records import AuditConfig, Retention
 from vagus.config.secrets import Secrets
 from vagus.config.sections import (
@@ -40,12 +40,24 @@ class Settings(Section, frozen=True, kw_only=True):
     cluster: ClusterConfig = ClusterConfig()  # the services that several instances share
 
 
+class StoredSettings(Struct, frozen=True, kw_only=True):
+    """What admins have set through the API, by name or id. It is kept in the store."""
+
+    version: int = 0
+    servers: dict[str, dict[str, Any]] = {}  # their entries, as in `mcpServers`
+    unreadable: dict[str, str] = {}  # servers whose entries cannot be decrypted, with the cause
+    rules: dict[str, Rule] = {}
+    limits: dict[str, Limit] = {}
+    budgets: dict[str, Budget] = {}
+
+
 class Config(Settings, frozen=True, kw_only=True):
     """The merged settings and servers, with where they came from and any problems found."""
 
     servers: dict[str, ServerConfig] = field(default_factory=dict)
     stated_model: ModelConfig = ModelConfig()  # in the files, whatever `--model` chose
     folder_policy: Policy | None = None  # a folder's own, which can only tighten `policy`
+    stored: StoredSettings = field(default_factory=StoredSettings)
     folder: Path = field(default_factory=Path.cwd)
     folder_trusted: bool = False  # its config, AGENTS.md and skills may be used
     explicit: Path | None = None  # the file named by `--config`

@@ -15,6 +15,7 @@ from typing import Literal, Self
 
 from msgspec.structs import replace
 
+from vagus.config.policy import Policy
 from vagus.config.settings import Config
 from vagus.guard import provenance
 from vagus.guard.caller import Caller
@@ -67,11 +68,12 @@ class Guard:
         Raises ConfigError, and changes nothing, if a rate limit needs a Valkey that is
         misconfigured.
         """
-        policies = {"": config.policy}
+        rules = [Rules(config.policy, stored=config.stored.rules)]
+        policies = [config.policy, Policy(limits=tuple(config.stored.limits.values()))]
         if config.folder_policy:
-            policies["the folder's "] = config.folder_policy
-        rules = [Rules(policy, prefix) for prefix, policy in policies.items()]
-        self._limits.follow(policies.values())
+            rules.append(Rules(config.folder_policy, "the folder's "))
+            policies.append(config.folder_policy)
+        self._limits.follow(policies)
         self._config = config
         self.project = Project(config)
         self.outside_files = OutsideFiles(self._tickets, self.project)

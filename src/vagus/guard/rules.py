@@ -1,6 +1,6 @@
 """A policy's rules, compiled, and the decision that they give for a call. No I/O."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, Literal
@@ -157,11 +157,14 @@ class _Selection(Struct, frozen=True):
 class Rules:
     """The compiled rules and the default of one policy."""
 
-    def __init__(self, policy: Policy, prefix: str = "") -> None:
+    def __init__(
+        self, policy: Policy, prefix: str = "", stored: Mapping[str, Rule] | None = None
+    ) -> None:
         self.rules = [
             CompiledRule(rule, f"{prefix}policy.rules[{index}]")
             for index, rule in enumerate(policy.rules)
         ]
+        self.rules += [CompiledRule(rule, f"rules/{id}") for id, rule in (stored or {}).items()]
         self.default = policy.default and _default_decision(
             policy.default, f"{prefix}policy.default"
         )

@@ -74,8 +74,8 @@ class ApprovalInbox:
 
     async def answer(
         self, viewer: Caller, item_id: str, answer: Answer, *, attended: bool = False
-    ) -> None:
-        """Approve or deny in the viewer's name. The run or the call then goes on."""
+    ) -> InboxItem:
+        """Approve or deny in the viewer's name, and return what. The run or call then goes on."""
         run_id, _, key = item_id.partition(".")
         items = await self.approvals(viewer, run_id) if key else self._of_gateway(viewer)
         item = next((each for each in items if each.id == item_id), None)
@@ -94,6 +94,7 @@ class ApprovalInbox:
             raise VagusError("The arguments of a call through the gateway cannot be edited.")
         else:
             self._pending.answer(item.id, replace(answer, remember="once"))
+        return item
 
     def elicitations(self, viewer: Caller, run_id: str | None = None) -> list[Form]:
         """List the servers' elicitations. Not even an admin sees another caller's."""

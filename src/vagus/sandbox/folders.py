@@ -1,5 +1,6 @@
 """Where Vagus keeps its own files. A tool reaches only its caller's folder and its scratchpad."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -15,6 +16,11 @@ def home() -> Path:
     import platformdirs
 
     return platformdirs.user_data_path("vagus", appauthor=False)
+
+
+def session_prefix(session: str) -> str:
+    """Return how the names of a run's folders begin, so that deleting the run can find them."""
+    return hashlib.sha256(os.fsencode(session)).hexdigest()[:16]
 
 
 def cache() -> Path:

@@ -4,6 +4,7 @@
 the schedules.
 """
 
+import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Self
@@ -22,6 +23,7 @@ from vagus.server.mcp.http import refuse
 from vagus.server.mcp.sessions import McpSessions
 from vagus.server.mcp.streamable import StreamableHttpEndpoint, retry_header
 from vagus.server.oauth.resources import METADATA_PATH, is_brokers
+from vagus.server.upkeep import Upkeep
 from vagus.store.database import StoreError
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ class Gateway:
 
     def __init__(self, host: Host, *, address: str | None = None) -> None:
         self.authenticator = Authenticator(host, address)
+        self._upkeep = Upkeep(host, self.authenticator.refusals)
         self._host = host
         self._exits: AsyncExitStack | None = None
         self._oauth: OAuthApp | None = None
@@ -59,6 +62,8 @@ class Gateway:
             exits.push_async_callback(self.drain)
             self.handler.background.start(self.handler.upstreams.check())
             sessions = McpSessions(self.handler)
+            self._upkeep.start(sessions.count_by_caller)
+            exits.push_async_callback(self._upkeep.close)
             self._streamable = StreamableHttpEndpoint(self.handler, sessions)
             self._channels = Channels(self.handler, sessions)
             self._exits = exits.pop_all()
@@ -95,10 +100,12 @@ class Gateway:
                 await _with_cors(self)({**scope, _HAS_CORS: True}, receive, transmit)
             elif transport in ("mcp", "sse", "ws"):
                 auth = await self.authenticator.admit(scope, headers, profile.rstrip("/"))
+                self._upkeep.seen[auth.caller.name] = (auth.caller, time.time())
                 await self._serve_mcp(transport, auth, receive, transmit)
             else:
                 await self._serve_other(path, headers, scope, receive, transmit)
         except HttpError as error:
+            await self.authenticator.audit_refusal(error, scope)
             await refuse(error, scope, transmit)
         except (Busy, LimitExceeded) as error:
             busy = self.handler.failure(error)
@@ -242,7 +249,7 @@ class Server(Gateway):
         if self._api is None:
             from vagus.server.api.app import ApiApp
 
-            self._api = ApiApp(self._host, self.authenticator, self._console_token)
+            self._api = ApiApp(self._host, self.authenticator, self._console_token, self._upkeep)
             if self.handler.drained.done():  # `drain` found no API to close
                 await self._api.close()
         await self._api(scope, receive, transmit)

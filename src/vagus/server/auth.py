@@ -21,6 +21,7 @@ from vagus.protocol.result import Json
 from vagus.server.http import Headers, HttpError, Scope
 from vagus.server.oauth.people import NotAdmitted, caller_for
 from vagus.server.oauth.resources import ACCESS_TOKEN_PREFIX, resources_of
+from vagus.server.refusals import Refusals
 from vagus.store.signins import Person
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ class Authenticator:
         self._host = host
         self.is_console_token_logged = False
         self._issuer: IssuerClient | None = None
+        self.refusals = Refusals(host)
 
     def check_host_and_origin(self, headers: Headers) -> bool:
         """Refuse a Host or Origin that is not allowed, and return whether the request needs CORS.
@@ -109,6 +111,16 @@ class Authenticator:
                 return replace(caller, address=address)
         advice = "Send a valid key, JWT or console token, as: Authorization: Bearer TOKEN"
         raise HttpError(401, advice, {"WWW-Authenticate": 'Bearer realm="vagus"'})
+
+    async def audit_refusal(
+        self, error: HttpError, scope: Scope, caller: Caller | None = None
+    ) -> None:
+        """Audit a 403, or a 401 that refused a credential. Asking how to sign in is no refusal."""
+        headers: Headers = dict(scope["headers"])
+        if error.status == 403 or (error.status == 401 and b"authorization" in headers):
+            request = f"{scope.get('method', 'GET')} {scope['path']}"
+            address = self.client_address(scope, headers)
+            await self.refusals.record(address, request, str(error), caller)
 
     def client_address(self, scope: Scope, headers: Headers) -> str:
         """Return the client's IP address, or "" if it is not known.

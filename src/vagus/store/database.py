@@ -60,6 +60,9 @@ class Database(Protocol):
 
     async def unlock(self, name: str) -> None: ...
 
+    async def scrub(self) -> None:
+        """Drop the copies of deleted rows that the engine still keeps, if it can be told to."""
+
     async def close(self) -> None: ...
 
 

@@ -174,6 +174,9 @@ class Postgres:
     async def unlock(self, name: str) -> None:
         await self._call_lock_function("pg_advisory_unlock", name)
 
+    async def scrub(self) -> None:
+        """Do nothing: the server vacuums by itself."""
+
     async def close(self) -> None:
         for pool in (self._short_pool, self._scan_pool, self._lock_pool):
             await asyncio.to_thread(pool.close)

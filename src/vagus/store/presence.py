@@ -23,6 +23,7 @@ class ReplicaReport(Struct, frozen=True):
     name: str
     last_seen: datetime
     callers: list[ConnectedCaller]
+    collector_problem: str | None = None
 
 
 class Presence:

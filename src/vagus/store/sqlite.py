@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Engine
 
 _RETRY_SECONDS = 0.001
+_SCRUB_ATTEMPTS = 20
 
 
 class _Connection:
@@ -56,6 +57,7 @@ class _Connection:
         connection = sqlite3.connect(
             self._path, timeout=0, isolation_level=None, check_same_thread=False
         )
+        connection.execute("PRAGMA secure_delete = ON")  # what is erased must leave the file
         self._cursor = connection.execute(f"PRAGMA synchronous = {self._synchronous}")
         return self._cursor
 
@@ -149,6 +151,17 @@ class Sqlite:
             with suppress(OSError):  # on Windows, releasing it deletes it
                 Path(lock.lock_file).unlink()
             lock.release()
+
+    async def scrub(self) -> None:
+        """Empty the write-ahead log. If readers keep it busy, later writes overwrite it."""
+        thread, connection = self._workers["sync"]
+        for _ in range(_SCRUB_ATTEMPTS):
+            with suppress(sqlite3.Error):
+                work = thread.submit(connection.execute, "PRAGMA wal_checkpoint(TRUNCATE)")
+                [(is_busy, _, _)] = await asyncio.wrap_future(work)
+                if not is_busy:
+                    return
+            await asyncio.sleep(0.05)
 
     async def close(self) -> None:
         for name in list(self._locks):

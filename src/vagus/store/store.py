@@ -12,6 +12,7 @@ from vagus.store.approvals import RememberedApprovals
 from vagus.store.audit import AuditLog
 from vagus.store.database import Database, StoreError, execute
 from vagus.store.definitions import Definitions
+from vagus.store.erasing import Eraser
 from vagus.store.feed import AuditFeed
 from vagus.store.journal import Journal
 from vagus.store.keys import Keys
@@ -20,6 +21,7 @@ from vagus.store.presence import Presence
 from vagus.store.replies import Replies
 from vagus.store.revocations import Revocations
 from vagus.store.schedules import Schedules
+from vagus.store.settings import SettingsTable
 from vagus.store.signins import SignIns
 from vagus.store.sqlite import Sqlite
 from vagus.store.tickets import Tickets
@@ -46,6 +48,8 @@ class Store:
         self.revocations = Revocations(database)
         self.keys = Keys(database, self.revocations)
         self.vault = Vault(database)
+        self.settings = SettingsTable(database, self.vault)
+        self.eraser = Eraser(database)
         self.accounts = AccountRecords(database)
         self.tickets = Tickets(database)
         self.schedules = Schedules(database)

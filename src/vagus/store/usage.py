@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from vagus.errors import ConfigError
 from vagus.events import Usage
 from vagus.store import clock
 from vagus.store.calls import CALL_KINDS, ERASED, decode_context
@@ -102,14 +103,16 @@ class UsageLedger:
         *,
         person: str | None = None,
         group: str | None = None,
+        requests_only: bool = False,
     ) -> list[UsageRow]:
         """Sum the days from `since` to `until`. A person counts in each group that they were in.
 
-        Call `count_calls` first, unless only tokens and cost matter.
+        Call `count_calls` first, except with `requests_only`, which leaves calls out.
         """
         columns = [_COLUMN_OF[each] for each in by if each != "group"]
-        conditions = {"day >= ?": str(since), "day <= ?": str(until)}
-        clause, values = where(conditions | {"caller = ?": person})
+        days = {"day >= ?": str(since), "day <= ?": str(until)}
+        least = 1 if requests_only else None
+        clause, values = where(days | {"caller = ?": person, "requests >= ?": least})
         grouping = ", ".join(["member_of", *columns])
         sums = ", ".join(f"CAST(SUM({name}) AS BIGINT)" for name in _COUNTERS)
         statement = (
@@ -162,6 +165,15 @@ class UsageLedger:
     def _add_tally(self, old: int, new: int, rows: list[Row], transaction: Transaction) -> None:
         if self._counted.advance(transaction, old, new):  # or another replica has counted them
             transaction.execute_many(_ADD, rows)
+
+
+def parse_dimensions(text: str) -> list[Dimension]:
+    """Read a list such as "group,day"."""
+    known: dict[str, Dimension] = {each: each for each in get_args(Dimension)}
+    words = dict.fromkeys(text.lower().replace(",", " ").split())
+    if not words or words.keys() - known.keys():
+        raise ConfigError("Usage is summed by any of person, group, server, model and day.")
+    return [known[word] for word in words]
 
 
 def _merge(rows: Iterable[Row], by: Sequence[Dimension], only_group: str | None) -> list[UsageRow]:

@@ -1,6 +1,7 @@
 """The API's ASGI app: its routes, its error responses, and the console's files."""
 
 import math
+import time
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -20,6 +21,7 @@ from vagus.protocol.result import Json
 from vagus.runs.inbox import GroupsChanged, NotApprover, NotWaiting
 from vagus.runs.uploads import UploadNotFound
 from vagus.server.api import (
+    admin,
     approvals,
     audit,
     chats,
@@ -34,6 +36,7 @@ from vagus.server.api import (
     signin,
     tools,
 )
+from vagus.server.api.admin import gate
 from vagus.server.api.codes import Coded, coded
 from vagus.server.api.endpoints import Cause, Endpoint, Endpoints, Failure, json_response
 from vagus.server.api.openapi import api_document
@@ -41,12 +44,15 @@ from vagus.server.api.request import ApiRequest, ApiState
 from vagus.server.api.signin import ConsoleSignIn
 from vagus.server.auth import Authenticator
 from vagus.server.http import HttpError
+from vagus.server.upkeep import Upkeep
 from vagus.store.database import StoreError
 from vagus.store.journal import RunBusy, RunNotFound
+from vagus.store.keys import NameTaken, NoSuchKey
 from vagus.version import VERSION
 
 CONSOLE = Path(__file__).parents[1] / "console"
 
+_CALLER = "vagus.caller"  # in the scope of a request that has been authenticated
 _MEDIA_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
@@ -66,7 +72,7 @@ _HEADERS = {
 }
 
 endpoints = Endpoints()
-for module in (runs, approvals, completions, tools, servers, macros, schedules, audit):
+for module in (runs, approvals, completions, tools, servers, macros, schedules, audit, admin):
     endpoints += module.endpoints
 endpoints += signin.endpoints
 endpoints += [*chats.endpoints, *files.endpoints, *markdown.endpoints]
@@ -99,14 +105,18 @@ async def describe_api(request: ApiRequest) -> Json:
 class ApiApp:
     """Serves the API's endpoints and the console's files."""
 
-    def __init__(self, host: Host, authenticator: Authenticator, console_token: str) -> None:
-        self._api = ApiState(host)
+    def __init__(
+        self, host: Host, authenticator: Authenticator, console_token: str, upkeep: Upkeep
+    ) -> None:
+        self._api = ApiState(host, upkeep)
+        self._gate = gate.AdminGate()
         self._authenticator = authenticator
         self._console_token = console_token
         self._sign_in = ConsoleSignIn(host, authenticator)
         routes = [
             *(Route(e.path, partial(self._serve, e), methods=[e.method]) for e in endpoints),
             *self._sign_in.routes,
+            Route(f"{gate.PREFIX}{{rest:path}}", self._no_admin_route, methods=gate.METHODS),
             Route("/", partial(_file, CONSOLE / "index.html")),
             *(
                 Route(f"/console/{path.relative_to(CONSOLE).as_posix()}", partial(_file, path))
@@ -136,11 +146,12 @@ class ApiApp:
         self._api.closed = True
 
     async def _serve(self, endpoint: Endpoint, request: Request) -> Response:
-        caller = await self._authenticator.admit_to_api(request.scope, self._console_token)
-        arguments = await endpoint.arguments(request)
+        admitted = await self._admit(request, endpoint.path)
+        caller = admitted.caller
+        arguments = await endpoint.arguments(request, gate.body_limit(endpoint.path))
         if self._api.closing:
             raise HttpError(503, "Vagus is stopping.")
-        act = partial(self._act, endpoint, ApiRequest(self._api, caller, request), arguments)
+        act = partial(self._act, endpoint, admitted, arguments)
         key = request.headers.get(idempotency.HEADER)
         if key is None or endpoint.method == "GET":
             return await act()
@@ -149,14 +160,28 @@ class ApiApp:
             self._api.host.store.replies, caller.name, key, asked, act
         )
 
+    async def _admit(self, request: Request, route: str) -> ApiRequest:
+        caller = await self._authenticator.admit_to_api(request.scope, self._console_token)
+        request.scope[_CALLER] = caller
+        self._api.upkeep.seen[caller.name] = (caller, time.time())
+        admitted = ApiRequest(self._api, caller, request)
+        self._gate.admit(admitted, request.method, route)
+        return admitted
+
+    async def _no_admin_route(self, request: Request) -> Response:
+        await self._admit(request, gate.PREFIX)
+        raise HTTPException(404)
+
     async def _act(self, endpoint: Endpoint, request: ApiRequest, arguments: Json) -> Response:
         try:
             result = await endpoint.function(request, **arguments)
         except (VagusError, HttpError) as error:
-            return self._refuse(request.http, error)
+            await request.record_admin_use(endpoint.function.__name__, "error")
+            return await self._refuse(request.http, error)
+        await request.record_admin_use(endpoint.function.__name__, "ok")
         return result if isinstance(result, Response) else json_response(result)
 
-    def _refuse(self, request: Request, error: Exception) -> Response:
+    async def _refuse(self, request: Request, error: Exception) -> Response:
         """Convert an exception to a JSON error response with the fitting status."""
         status, message, headers = 400, str(error), None
         match error:
@@ -167,15 +192,17 @@ class ApiApp:
                 message = f"{error.detail}. /v1/openapi.json describes the API."
             case NotApprover():
                 status = 403
-            case NotWaiting() | RunNotFound() | UploadNotFound():
+            case NotWaiting() | RunNotFound() | UploadNotFound() | NoSuchKey():
                 status = 404
-            case RunBusy() | GroupsChanged():
+            case RunBusy() | GroupsChanged() | NameTaken():
                 status = 409
             case LimitExceeded():
                 status, headers = 429, {"Retry-After": str(math.ceil(error.retry_after))}
             case StoreError():
                 status = 503
         message, kind = self._api.host.config.secrets.mask(message), HTTPStatus(status).name.lower()
+        refusal = HttpError(status, message)
+        await self._authenticator.audit_refusal(refusal, request.scope, request.scope.get(_CALLER))
         found = coded(message) or Coded(kind, {})
         cause = Cause(message, kind, found.code, found.params)
         response = json_response(Failure(cause), status)

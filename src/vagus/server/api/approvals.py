@@ -71,7 +71,10 @@ async def list_approvals(request: ApiRequest, run: Name | None = None) -> Inbox:
 async def answer_approval(request: ApiRequest, id: Name, body: Verdict) -> Json:
     """Approve or deny a call. Its run then goes on."""
     answer = Answer(body.approved, body.remember, body.arguments, body.reason, grant=body.grant)
-    await request.host.inbox.answer(request.caller, id, answer, attended=body.attended)
+    item = await request.host.inbox.answer(request.caller, id, answer, attended=body.attended)
+    request.acts_on(
+        item.caller, tool=item.approval.tool, approved=body.approved, reason=body.reason
+    )
     return {}
 
 

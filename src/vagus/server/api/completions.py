@@ -107,7 +107,7 @@ class _Completion:
             message=last.text, attachments=last.attachments, documents=last.documents
         )
         known, said = self._api.conversations, self._history_key(earlier)
-        self._run_id = known.run_after(said) or await self._new_run(earlier)
+        self._run_id = await known.run_after(said) or await self._new_run(earlier)
         self._before = await self._api.host.store.journal.find(self._run_id)
         await self._api.host.runs.send(self._run_id, turn)
         known.forget(said)  # the run has moved on, so another try starts anew

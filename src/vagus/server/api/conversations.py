@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 
 from vagus.agent.provenance import has_read_outside
+from vagus.store.journal import RunNotFound
 from vagus.store.store import Store
 
 REMEMBERED_RUNS = 10_000
@@ -19,9 +21,12 @@ class Conversations:
         self._store = store
         self._runs: dict[str, str] = {}  # by all that was said
 
-    def run_after(self, history: object) -> str | None:
+    async def run_after(self, history: object) -> str | None:
         """Return the id of the run that ended with exactly this history, if it is known."""
-        return self._runs.get(_digest(history))
+        if run_id := self._runs.get(_digest(history)):
+            with suppress(RunNotFound):  # it has been deleted
+                return (await self._store.journal.find(run_id)).id
+        return None
 
     def remember(self, history: object, run_id: str) -> None:
         self._runs[_digest(history)] = run_id

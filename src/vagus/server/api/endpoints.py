@@ -77,7 +77,7 @@ class Endpoint:
         self.parameters = dict(list(signature.parameters.items())[1:])
         self.body = self.parameters.pop("body", None)
 
-    async def arguments(self, request: Request) -> dict[str, Any]:
+    async def arguments(self, request: Request, limit: int = MAX_BODY_BYTES) -> dict[str, Any]:
         """Parse and validate the function's arguments from the path, the query and the body."""
         given = {**request.query_params, **request.path_params}
         arguments = {
@@ -86,7 +86,7 @@ class Endpoint:
             if name in given or parameter.default is parameter.empty
         }
         if self.body:
-            arguments["body"] = await read_body(request, self.body.annotation)
+            arguments["body"] = await read_body(request, self.body.annotation, limit)
         return arguments
 
 

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 
-from msgspec import Struct
+import msgspec
+from msgspec import Struct, field
 from msgspec.structs import replace
 from starlette.requests import Request
 
@@ -12,8 +13,10 @@ from vagus.background import BackgroundTasks
 from vagus.guard.caller import ADMIN, AUDITOR, Caller
 from vagus.host import Host
 from vagus.hub.hub import Hub
+from vagus.protocol.result import Json
 from vagus.server.api.conversations import Conversations
 from vagus.server.http import HttpError
+from vagus.server.upkeep import Upkeep
 from vagus.store.journal import JournalEntry, RunRecord
 
 MAX_READERS = 4  # processes that read uploads and outputs at once
@@ -22,13 +25,23 @@ MAX_READERS = 4  # processes that read uploads and outputs at once
 class ApiState:
     """What all API requests share."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, upkeep: Upkeep) -> None:
         self.host = host
+        self.upkeep = upkeep
         self.background = BackgroundTasks()
         self.conversations = Conversations(host.store)
         self.readers = asyncio.Semaphore(MAX_READERS)
         self.closing = False  # new requests are refused
         self.closed = False  # event streams end
+
+
+class AdminUse(Struct):
+    """Whether a request has used an admin's rights. If it is a change, it is then audited."""
+
+    used: bool = False
+    recorded: bool = False  # by the endpoint itself
+    about: str = ""
+    details: Json = {}
 
 
 class ApiRequest(Struct, frozen=True):
@@ -37,6 +50,7 @@ class ApiRequest(Struct, frozen=True):
     api: ApiState
     caller: Caller
     http: Request
+    admin_use: AdminUse = field(default_factory=AdminUse)
 
     @property
     def host(self) -> Host:
@@ -59,6 +73,42 @@ class ApiRequest(Struct, frozen=True):
     def require_admin(self) -> None:
         if not self.caller.is_admin:
             raise HttpError(403, f'Only the "{ADMIN}" group may do this.')
+        self.admin_use.used = True
+
+    def acts_on(self, owner: str, **details: object) -> None:
+        """Note whose run or call the request concerns. Only an admin gets at another's."""
+        if owner != self.caller.name:
+            self.admin_use.used, self.admin_use.about = True, owner
+            self.admin_use.details |= details
+
+    def recording(
+        self, action: str, details: object, *, about: str = ""
+    ) -> AbstractAsyncContextManager[None]:
+        """Audit a change before the block makes it, in `async with`."""
+        self.admin_use.recorded = True
+        return self.host.store.audit.recording(
+            action,
+            msgspec.to_builtins(details),
+            caller=self.caller.name,
+            display=self.caller.display,
+            address=self.caller.address,
+            about=about,
+        )
+
+    async def record_admin_use(self, action: str, outcome: str) -> None:
+        """Audit a change that needed an admin's rights, unless its endpoint has."""
+        use = self.admin_use
+        if use.used and not use.recorded and self.http.method not in ("GET", "HEAD"):
+            await self.host.store.audit.record_event(
+                "admin",
+                action,
+                caller=self.caller.name,
+                display=self.caller.display,
+                address=self.caller.address,
+                details=self.http.path_params | use.details,
+                outcome=outcome,
+                about=use.about,
+            )
 
     def require_auditor(self) -> None:
         if not self.caller.is_auditor:
@@ -66,7 +116,9 @@ class ApiRequest(Struct, frozen=True):
 
     async def find_run(self, run_id: str) -> RunRecord:
         """Return the record of a run that the caller may see, or raise RunNotFound."""
-        return await self.host.inbox.find_run(self.caller, run_id)
+        record = await self.host.inbox.find_run(self.caller, run_id)
+        self.acts_on(record.caller, run_id=record.id)
+        return record
 
     def follow(self, run_id: str, after: int) -> AsyncIterator[list[JournalEntry]]:
         """Yield a run's events in batches, until it stops or the server does."""

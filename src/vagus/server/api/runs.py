@@ -11,7 +11,9 @@ from msgspec.structs import asdict, replace
 from vagus.agent.spec import RunSpec, stored_spec
 from vagus.config.settings import Config
 from vagus.events import Attachment, RunFinished, Usage
+from vagus.protocol.result import Json
 from vagus.runs.attachments import message_with
+from vagus.runs.erasure import delete_run
 from vagus.runs.inbox import require_same_groups
 from vagus.runs.service import LiveStatus, RunService
 from vagus.runs.turns import Prompt, TurnRequest
@@ -136,6 +138,14 @@ async def read_run(request: ApiRequest, run_id: Name) -> Detail:
     fields = asdict(await summary(request.host.runs, record))
     fields |= _model_and_profile(request.host.config, record)
     return Detail(**fields, answer=ending.answer, reason=ending.reason, coded=coded(ending.reason))
+
+
+@endpoints.add("DELETE", "/v1/runs/{run_id}")
+async def remove_run(request: ApiRequest, run_id: Name) -> Json:
+    """Stop a run, and delete its messages and files. Its audit records stay."""
+    await delete_run(request.host.runs, (await request.find_run(run_id)).id)
+    await request.host.store.database.scrub()
+    return {}
 
 
 @endpoints.add("GET", "/v1/runs/{run_id}/events")

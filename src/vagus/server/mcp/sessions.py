@@ -1,6 +1,7 @@
 """The sessions of HTTP and WebSocket clients, each bound to the caller who began it."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Coroutine
 from typing import Any
 
@@ -41,6 +42,9 @@ class McpSessions:
             raise HttpError(404, "There is no such session. Begin a new one with initialize.")
         session.caller = auth.caller
         return session
+
+    def count_by_caller(self) -> Counter[str]:
+        return Counter(name for _, (name, _) in self._open.values())
 
     def end(self, session: McpSession) -> None:
         self._open.pop(session.id, None)

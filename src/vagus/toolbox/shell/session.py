@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from vagus.sandbox.folders import home
+from vagus.sandbox.folders import home, session_prefix
 from vagus.sandbox.process import bubblewrap
 from vagus.toolbox.shell.output import Output
 
@@ -23,7 +23,7 @@ class SessionFolders:
     """A run's private folders. They outlast a pause, and go after `KEPT_DAYS` without use."""
 
     def __init__(self, root: Path, session: str) -> None:
-        name = hashlib.sha256(os.fsencode(f"{root}\0{session}")).hexdigest()[:24]
+        name = session_prefix(session) + hashlib.sha256(os.fsencode(root)).hexdigest()[:8]
         self._folder = home() / "shell" / name
         self.home, self.tmp, self.output = (
             self._folder / part for part in ("home", "tmp", "output")

@@ -1,0 +1,110 @@
+"""`/v1/admin/servers`: the servers' entries. Those of the config file are read-only."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from vagus.config.servers import Builtin, Command, OpenApi, Remote, ServerConfig
+from vagus.config.stored import (
+    NeedsAdminCommands,
+    addresses,
+    file_servers,
+    hide_secrets,
+    keep_secrets,
+    read_stored_entry,
+)
+from vagus.protocol.result import Json
+from vagus.server.api.endpoints import Endpoints
+from vagus.server.api.request import ApiRequest
+from vagus.server.http import HttpError
+
+endpoints = Endpoints()
+
+# With `__` in its name, one server's tools could pass for another's in rules.
+ServerName = Annotated[str, Meta(pattern=r"^(?!.*__)[^\W_][\w.-]{0,99}$(?!\n)")]
+
+
+class ServerEntry(Struct):
+    name: str
+    source: Literal["file", "api"]
+    entry: Json | None  # as it was stored, without its secrets
+    address: str
+    problem: str | None
+
+
+class ServerEntries(Struct):
+    servers: list[ServerEntry]
+    admin_commands: bool
+
+
+class EntrySaved(Struct):
+    warnings: list[str]
+
+
+@endpoints.add("GET", "/v1/admin/servers")
+async def list_server_entries(request: ApiRequest) -> ServerEntries:
+    """List the servers of the config file, and those that admins have added."""
+    await request.host.apply_stored_settings()
+    config, in_file = request.host.config, file_servers(request.host.file_config)
+    stored = {name: each for name, each in config.stored.servers.items() if name not in in_file}
+    entries = [
+        ServerEntry(
+            name=name,
+            source="file" if name in in_file else "api",
+            entry=hide_secrets(stored[name]) if name in stored else None,
+            address=config.secrets.mask(_address(config.servers.get(name))),
+            problem=config.secrets.mask(config.broken.get(name)),
+        )
+        for name in sorted({*config.servers, *config.broken, *config.disabled})
+    ]
+    return ServerEntries(entries, config.gateway.admin_commands)
+
+
+@endpoints.add("PUT", "/v1/admin/servers/{name}")
+async def put_server(request: ApiRequest, name: ServerName, body: Json) -> EntrySaved:
+    """Add or replace a server. The body is an `mcpServers` entry."""
+    host = request.host
+    async with request.recording("put_server", {"name": name, "entry": hide_secrets(body)}):
+        await host.apply_stored_settings()
+        if name in file_servers(host.file_config):
+            raise _read_only(name)
+        old = host.config.stored.servers.get(name, {})
+        entry = keep_secrets(body, old)
+        try:
+            layer = read_stored_entry(host.config, name, entry)
+        except NeedsAdminCommands as error:
+            raise HttpError(403, str(error)) from None
+        await host.store.settings.put_server(name, entry)
+        if addresses(entry) != addresses(old):
+            await host.store.accounts.drop(server=name)
+    await host.apply_stored_settings()
+    return EntrySaved([each.partition(f'server "{name}": ')[2] for each in layer.warnings])
+
+
+@endpoints.add("DELETE", "/v1/admin/servers/{name}")
+async def delete_server(request: ApiRequest, name: ServerName) -> Json:
+    """Remove a server that an admin added, and the accounts that people linked to it."""
+    host = request.host
+    async with request.recording("delete_server", {"name": name}):
+        await host.apply_stored_settings()
+        stored, in_file = host.config.stored, name in file_servers(host.file_config)
+        if name not in (*stored.servers, *stored.unreadable):
+            raise _read_only(name) if in_file else HttpError(404, f'There is no server "{name}".')
+        await host.store.settings.delete("server", name)
+        if not in_file:
+            await host.store.accounts.drop(server=name)
+    await host.apply_stored_settings()
+    return {}
+
+
+def _read_only(name: str) -> HttpError:
+    return HttpError(409, f'"{name}" is set in the config file, and can be changed only there.')
+
+
+def _address(server: ServerConfig | None) -> str:
+    match server and server.endpoint:
+        case Remote(url=place) | OpenApi(document=place) | Command(command=place):
+            return place
+        case Builtin(name=name):
+            return f"builtin {name}"
+    return ""
