@@ -23,6 +23,7 @@ from vagus.errors import ConfigError, VagusError
 from vagus.events import Event
 from vagus.guard.caller import Caller
 from vagus.guard.guard import Guard
+from vagus.hub.accounts import Accounts
 from vagus.hub.approvals import PendingApprovals
 from vagus.hub.filtered import is_hidden
 from vagus.hub.hooks import CallHook
@@ -47,6 +48,7 @@ from vagus.runs.conversation import (
 from vagus.runs.direct import DirectClient
 from vagus.runs.inbox import ApprovalInbox
 from vagus.runs.service import RunService
+from vagus.runs.upkeep import InboxUpkeep
 from vagus.sources.functions import FunctionSource, OwnTools, Tool, function_tool
 from vagus.sources.login.state import RedirectHandler
 from vagus.store.store import Store
@@ -146,6 +148,7 @@ class Host:
             )
             stack.push_async_callback(self.pool.close)
             self.catalog, self.hub = self.pool.catalog, self.pool.hub
+            self.hub.held = self.store.held
             functions = FunctionSource(_FUNCTIONS_SOURCE, self._functions)
             own_tools = OwnTools(_AGENT_SOURCE, [SEARCH_TOOL, *agent_tool_definitions()])
             programs = program_sources(self.catalog, self._current_config)
@@ -153,7 +156,8 @@ class Host:
             self._sync_sources()
             self._sync_hooks()
 
-            self.tenants = Tenants(self.pool, self._current_config, self._background)
+            self.accounts = Accounts(self.store, self._current_config)
+            self.tenants = Tenants(self.pool, self._current_config, self._background, self.accounts)
             stack.push_async_callback(self.tenants.close)
             stack.push_async_callback(self._background.close)
             self.runs = RunService(
@@ -191,6 +195,8 @@ class Host:
             return
         self.pool.relay(self.config)
         self._background.start(self._follow_stored_settings())
+        InboxUpkeep(self.runs, self.pending_approvals, self._background)
+        self.tenants.start_watching()
         if self.config.cluster.valkey:
             from vagus.hub.replicas import Replicas
 

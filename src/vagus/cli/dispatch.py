@@ -72,6 +72,7 @@ COMMANDS = {
         "policy": ("policy:policy", "Explain a decision. List and revoke remembered approvals."),
         "audit": ("audit:audit", "Read, export, follow, verify and prune the audit log."),
         "keys": ("keys:keys", "Add, list, rotate and revoke API keys."),
+        "people": ("people:people", "Revoke someone, however they sign in, or restore them."),
         "vault": ("vault:vault", "Change the key that encrypts linked accounts and sign-ins."),
         "usage": ("usage:usage", "Sum calls, tokens and cost by person, group, server or day."),
         "erase": ("erase:erase", "Erase a run or a person's data, or delete old runs."),

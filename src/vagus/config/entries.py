@@ -15,6 +15,7 @@ from vagus.config.dialects import ENDPOINT_KEYS, split_command_line
 from vagus.config.document import InvalidValue
 from vagus.config.sections import Section
 from vagus.config.servers import (
+    KEY_PLACE,
     ApiAuth,
     Builtin,
     Command,
@@ -107,9 +108,24 @@ def resolve_entry(
     endpoint = replace(endpoint, env=env | endpoint.env)
     rest = {key: value for key, value in entry.items() if key not in _ENDPOINT_FIELDS}
     options = _parse_options(rest, base, variables)
-    return ServerConfig(
-        name=name, endpoint=_build_endpoint(endpoint, base), origin=origin, **asdict(options)
-    )
+    built = _build_endpoint(endpoint, base)
+    if options.own_key:
+        _check_own_key(options, is_program=isinstance(built, Command | Builtin))
+    return ServerConfig(name=name, endpoint=built, origin=origin, **asdict(options))
+
+
+def _check_own_key(options: ServerOptions, *, is_program: bool) -> None:
+    places = options.own_key
+    assert places
+    if options.shared or options.shared_login:
+        raise InvalidValue("a server that takes each caller's own key cannot be shared.", "ownKey")
+    if places.headers if is_program else places.env:
+        raise InvalidValue('a program takes "env", and a remote server "headers".', "ownKey")
+    values = (*_validate_env(places.env).values(), *_validate_headers(places.headers).values())
+    if (values or is_program) and not any(KEY_PLACE in value for value in values):
+        raise InvalidValue(
+            f'say where the key goes, as in "env": {{"TOKEN": "{KEY_PLACE}"}}.', "ownKey"
+        )
 
 
 def _split_command(entry: dict[str, Any], base: Path, variables: Variables) -> dict[str, Any]:
@@ -153,8 +169,9 @@ def _translate_oauth(raw: dict[str, Any]) -> dict[str, Any]:
 def _parse_options(raw: dict[str, Any], base: Path, variables: Variables) -> ServerOptions:
     # An undo's arguments have references of their own, to the call that is being undone.
     expanded = {k: v if k == "undo" else variables.expand(v, (k,)) for k, v in raw.items()}
-    if expanded.get("sandbox") is True:
-        expanded["sandbox"] = {}
+    for section in ("sandbox", "ownKey"):
+        if expanded.get(section) is True:
+            expanded[section] = {}
     options = convert(expanded, ServerOptions)
     for key, value in expanded.items():
         if key.endswith("Seconds") and not 0 < float(value) < math.inf:

@@ -72,6 +72,8 @@ def _candidates(name: str, value: Any) -> Iterator[str]:
     """Yield the strings in `value` that may be secrets. `name` is the key or flag above it."""
     if isinstance(value, dict):
         for key, item in value.items():
+            if key == "ownKey":  # it says where a key goes, and holds none
+                continue
             if name == "headers" and _is_secret_header(key, item):
                 yield from _credential(item)
             if (name == "env" or key == "url") and isinstance(item, str):

@@ -7,6 +7,8 @@ from msgspec import Struct, field
 
 from vagus.config.sections import Section
 
+KEY_PLACE = "{key}"  # in the values of an `ownKey`
+
 
 class Sandbox(Section, frozen=True, kw_only=True):
     write: tuple[str, ...] = ()  # the folders that it may change
@@ -56,6 +58,15 @@ class Credentials(Section, frozen=True, kw_only=True):
 
     env: dict[str, str] = field(default_factory=dict)  # for a program
     headers: dict[str, str] = field(default_factory=dict)  # for a remote server
+
+
+class OwnKey(Section, frozen=True, kw_only=True):
+    """Where each gateway caller's own API key goes. `{key}` stands for it."""
+
+    env: dict[str, str] = field(default_factory=dict)  # for a program
+    # For a remote server. By default a bearer token, or an OpenAPI document's own API key.
+    headers: dict[str, str] = field(default_factory=dict)
+    help: str = ""  # shown to whoever links a key, such as where to get one
 
 
 class Command(Struct, frozen=True, kw_only=True, tag=True):
@@ -123,7 +134,9 @@ class ServerOptions(Section, frozen=True, kw_only=True):
     disabled_tools: tuple[str, ...] = ()  # globs over the names of the tools to leave out
     enabled_tools: tuple[str, ...] | None = None  # globs over those to keep; None: all of them
     undo: dict[str, Undo] = field(default_factory=dict)  # by tool, the call that reverses it
-    shared: bool = False  # one connection serves every gateway caller
+    shared: bool = False  # one connection, with your own login, serves every gateway caller
+    shared_login: bool = False  # your own login serves every gateway caller, each on a connection
+    own_key: OwnKey | None = None  # each gateway caller links their own API key
     credentials: dict[str, Credentials] = field(default_factory=dict)  # by gateway caller
     forward_headers: tuple[str, ...] = ()  # to pass on from a gateway client's request
 

@@ -36,6 +36,7 @@ _REMEMBERED = Decision("allow", "An approval is remembered for it.", "remembered
 _READ_ONLY = Decision("allow", "No rule covers it, and it is trusted to only read.", "read-only")
 _DIRECT = Decision("allow", "No rule covers it, and the caller chose it directly.", "direct call")
 _OWN = Decision("allow", "No rule covers it, and it reaches no server by itself.", "own tool")
+_REVOKED = Decision("deny", "Its caller has been revoked.", "revoked")
 _NOT_IN_PROFILE = Decision("deny", "It is not among the tools of this profile.", "profile")
 
 
@@ -45,6 +46,7 @@ class Guard:
     def __init__(self, config: Config, store: Store) -> None:
         self._approvals = store.approvals
         self._tickets = store.tickets
+        self._revoked = store.revocations.names
         self._approved: set[Subject] = set()  # only to list what a default of deny would hide
         self._pins = PinnedDefinitions(store.definitions, config.secrets)
         self._limits = Limits(config.cluster.valkey)
@@ -103,6 +105,8 @@ class Guard:
 
         `changes` is what the call would do to files, if its tool has said.
         """
+        if caller.name in self._revoked:
+            return _REVOKED
         if caller.profiles and not _in_profiles(caller, primitive):
             return _NOT_IN_PROFILE
         if self._pins.withholds(primitive):
@@ -199,7 +203,7 @@ class Guard:
 
     async def review(self, primitives: Sequence[Primitive]) -> list[str]:
         """Check one server's tool definitions before they are listed, and return any warnings."""
-        if not primitives:
+        if not primitives or primitives[0].is_link:
             return []
         first = primitives[0]
         for primitive in self._tools.get(first.server, ()):

@@ -195,7 +195,7 @@ class Rules:
 
     def default_for(self, primitive: Primitive) -> Decision | None:
         """Return the policy's default, which does not cover Vagus's own tools."""
-        return None if primitive.is_own else self.default
+        return None if primitive.is_own or primitive.is_link else self.default
 
     def denies(self, caller: Caller, primitive: Primitive) -> bool:
         """Return whether a rule denies the primitive, whatever the arguments."""
@@ -204,7 +204,9 @@ class Rules:
     def omits(self, caller: Caller, primitive: Primitive) -> bool:
         """Return whether the default denies the primitive, and no rule could say otherwise."""
         omitted = self._selection_for(caller, primitive).omitted
-        return omitted and not (primitive.is_own or _allowed_by_flag(caller, primitive))
+        return omitted and not (
+            primitive.is_own or primitive.is_link or _allowed_by_flag(caller, primitive)
+        )
 
     def unmatched_rule_warnings(
         self, primitives: Iterable[Primitive], unknown: tuple[str, ...]

@@ -3,13 +3,21 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from vagus.background import BackgroundTasks, wait_first
 from vagus.events import Answer
 from vagus.guard.caller import Caller
+from vagus.hub.holding import CallWithdrawn
 from vagus.hub.hub import ApprovalRequest
+
+# Returns once the client that made a request has disconnected.
+UntilLeft = Callable[[], Coroutine[Any, Any, None]]
+
+_Value = TypeVar("_Value")
 
 
 class PendingApproval(Struct, frozen=True, rename={"request": "question"}):
@@ -36,10 +44,33 @@ class PendingApprovals:
         self.publish: Callable[[PendingApproval | ApprovalSettled], None] = lambda _: None
         self.elsewhere: dict[str, PendingApproval] = {}
         self._local: dict[str, tuple[PendingApproval, asyncio.Future[Answer]]] = {}
+        self._stopping = asyncio.Event()
+
+    async def while_wanted(self, asking: Awaitable[_Value], until_left: UntilLeft | None) -> _Value:
+        """Wait for an answer. Raise CallWithdrawn if the client leaves or this process stops.
+
+        A client that has hung up will call again, so approving its first call would act twice.
+        """
+        tasks, answered = BackgroundTasks(), asyncio.ensure_future(asking)
+        try:
+            stopping = tasks.start(self._stopping.wait())
+            left = tasks.start(until_left()) if until_left else stopping
+            await wait_first(answered, stopping, left)
+            if not left.done() and not stopping.done():
+                return answered.result()
+            cause = "the gateway is stopping" if stopping.done() else "its client has left"
+            raise CallWithdrawn(f"The call was withdrawn before it was approved, as {cause}.")
+        finally:
+            answered.cancel()
+            await asyncio.gather(answered, tasks.close(), return_exceptions=True)
+
+    def stop(self) -> None:
+        """Withdraw the calls that wait in this process, and any that come later."""
+        self._stopping.set()
 
     async def wait_for(self, caller: Caller, request: ApprovalRequest, seconds: float) -> Answer:
         """Return an admin's answer, or a denial if none comes in time."""
-        id, now = os.urandom(8).hex(), time.time()
+        id, now = request.held_id or os.urandom(8).hex(), time.time()
         answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._local[id] = (PendingApproval(id, caller, request, now, now + seconds), answered)
         self.publish(self._local[id][0])

@@ -136,6 +136,7 @@ class Catalog:
                 return entry
             if failed := [self.failures[server] for server in named if server in self.failures]:
                 raise NotSent(failed[0])
+            self._require_accounts(named)
 
         index = await self.load(named or None)
         listed = index.tools if kind == "tool" else index.prompts
@@ -157,6 +158,7 @@ class Catalog:
             raise NotSent(self.failures[primitive.server])
         if current := self._current_index().callable[primitive.kind].get(primitive.id):
             return current
+        self._require_accounts([primitive.server])
         raise NotFound(f'Server "{primitive.server}" no longer offers "{primitive.name}".')
 
     async def subscribe(self, uri: str) -> bool:
@@ -187,6 +189,12 @@ class Catalog:
             qualified_uri(each.primitive.server, uri[:200]) for each in candidates[:5]
         )
         raise NotFound(f'Several servers could have "{uri[:200]}". Name one: {choices}')
+
+    def _require_accounts(self, servers: Iterable[str]) -> None:
+        """Raise NotSent, with the link, if one of these servers waits for the caller's account."""
+        for name in servers:
+            if name in self.sources and (link := self.sources[name].health().link):
+                raise NotSent(link)
 
     def _unprefixed(self) -> list[str]:
         return [name for name, source in self.sources.items() if not source.config.prefix]

@@ -33,6 +33,7 @@ from vagus.guard.taint import TaintTracker
 from vagus.hub import bundled
 from vagus.hub.catalog import Catalog, NotFound
 from vagus.hub.filtered import FilteredCatalog, is_hidden
+from vagus.hub.holding import CallWithdrawn, holding
 from vagus.hub.hooks import (
     CANCELLED_SECONDS,
     CallDenied,
@@ -64,6 +65,7 @@ from vagus.sources.playwright import browser_action, with_launch_advice
 from vagus.sources.primitive import Kind, Primitive
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog, Intent
+from vagus.store.held import HeldCalls
 
 MAX_INPUT_ROUNDS = 20
 
@@ -88,6 +90,7 @@ class ApprovalRequest(Struct, frozen=True, rename={"primitive": "offer"}):
     arguments: Json
     decision: Decision
     changes: list[Json] = []  # what it would do to files, if its tool can tell
+    held_id: str = ""  # in the store, unless the call belongs to a run
 
     def approval(self, id: str) -> ApprovalRequired:
         """Return it in the form that a front end or the inbox shows."""
@@ -140,6 +143,7 @@ _REFUSALS: dict[type[Exception], Status] = {
     NotSent: "unavailable",
     InvalidArguments: "invalid",
     CallDenied: "denied",
+    CallWithdrawn: "cancelled",
     LimitExceeded: "limited",
 }
 
@@ -194,6 +198,7 @@ class Hub(FilteredCatalog):
         super().__init__(catalog, guard, search)
         self.audit = audit
         self.hooks: list[CallHook] = []  # tenants' hubs share the host's
+        self.held: HeldCalls | None = None  # likewise
         self.in_flight: dict[_Call, Source] = {}  # hubs that share sources share this too
 
     def call(
@@ -375,7 +380,7 @@ class Hub(FilteredCatalog):
                 return
 
             request = ApprovalRequest(primitive, call.arguments, decision, changes)
-            answer = await options.approve(request) if options.approve else None
+            answer = await self._ask(call, request)
             if answer is None:
                 raise CallDenied(
                     f"{primitive.id} needs approval, and nobody can be asked: {decision.reason}"
@@ -392,6 +397,15 @@ class Hub(FilteredCatalog):
                 call.arguments = answer.arguments
                 self._validate(call, entry)
                 await self._run_before_hooks(call, entry)
+
+    async def _ask(self, call: _Call, request: ApprovalRequest) -> Answer | None:
+        """Wait for a person's answer. A run's journal keeps its own calls that wait."""
+        if (approve := call.options.approve) is None:
+            return None
+        if call.options.run or self.held is None:
+            return await approve(request)
+        async with holding(self.held, call.intent()) as id:
+            return await approve(replace(request, held_id=id))
 
     async def _preview(self, call: _Call, entry: CatalogEntry) -> list[Json] | None:
         """Ask a bundled tool what the call would change. Return None if it cannot tell.

@@ -13,7 +13,7 @@ from vagus.protocol.apps import PAGE_SCHEME, page_of, with_page
 from vagus.protocol.arguments import ArgumentValidator
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import object_at
-from vagus.sources.primitive import OWN, Kind, Primitive, primitive_of
+from vagus.sources.primitive import LINK_TOOL, OWN, Kind, Primitive, primitive_of
 from vagus.sources.source import Listing, Source
 
 MAX_INSTRUCTION_CHARACTERS = 8000  # of one server
@@ -41,7 +41,7 @@ class SourceEntries:
                 ArgumentValidator(tool.get("inputSchema")),
             )
             for tool in listing.tools
-            if (enabled is None or _matches(tool["name"], enabled))
+            if (enabled is None or tool is LINK_TOOL or _matches(tool["name"], enabled))
             and not _matches(tool["name"], disabled)
         ]
         self.prompts = self._entries("prompt", "name", listing.prompts)

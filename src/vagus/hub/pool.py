@@ -14,7 +14,7 @@ from vagus.hub.hub import Hub
 from vagus.hub.search import ToolSearch
 from vagus.protocol.apps import UI_CAPABILITY
 from vagus.protocol.context import CAPABILITIES
-from vagus.sources.login.state import RedirectHandler
+from vagus.sources.login.state import OwnAccount, RedirectHandler
 from vagus.sources.server import McpSource
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog
@@ -35,6 +35,8 @@ class ServerPool:
     ) -> None:
         self.relaying = False  # its callers are other hosts
         self.on_change: Callable[[], None] = lambda: None
+        # Builds the source for an entry, in place of `source_of`, if it gives one.
+        self.own_source: Callable[[ServerConfig, Config], Source | None] = lambda *_: None
         self._redirect_handler = visit
         self.catalog = Catalog((), guard.review)
         self.hub = Hub(self.catalog, guard, audit, search)
@@ -48,7 +50,7 @@ class ServerPool:
                 self._retire(name)
         for name, server in config.servers.items():
             if name not in self._sources:
-                self._sources[name] = source_of(
+                self._sources[name] = self.own_source(server, config) or source_of(
                     server, config, self._redirect_handler, relaying=self.relaying
                 )
                 self.catalog.add(self._sources[name])
@@ -57,9 +59,13 @@ class ServerPool:
 
     def restart(self, name: str, config: Config) -> None:
         """Give one server a new process or connection, and a clean record."""
+        self.forget(name)
+        self.apply_config(config)
+
+    def forget(self, name: str) -> None:
+        """Drop a server's source, for `apply_config` to build anew."""
         if name in self._sources:
             self._retire(name)
-        self.apply_config(config)
 
     def relay(self, config: Config) -> None:
         """Serve other hosts from now on: withhold this machine's roots, and mark each connection.
@@ -93,12 +99,14 @@ def source_of(
     visit: RedirectHandler | None = None,
     *,
     relaying: bool = False,
+    account: OwnAccount | None = None,
 ) -> Source:
     """Build the source for a server's config entry, without starting it."""
+    secrets = account.secrets if account else config.secrets
     if isinstance(server.endpoint, OpenApi):
         from vagus.sources.openapi import OpenApiSource
 
-        return OpenApiSource(server, secrets=config.secrets)
+        return OpenApiSource(server, secrets=secrets)
     relay_capability = (
         {"experimental": {RELAY_CAPABILITY: {"entry": entry_fingerprint(server)}}}
         if relaying
@@ -109,10 +117,11 @@ def source_of(
     return McpSource(
         server,
         protected=config.files,
-        secrets=config.secrets,
+        secrets=secrets,
         capabilities=CAPABILITIES | relay_capability | extensions,
         roots=[] if relaying else [config.folder],  # a gateway's clients have their own
         visit=visit,
+        account=account,
     )
 
 

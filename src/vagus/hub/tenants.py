@@ -1,22 +1,27 @@
 """Each caller's own servers, beside the ones that all callers share."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from vagus.background import BackgroundTasks, wait_first
-from vagus.config.servers import Functions, OpenApi, Remote, ServerConfig
+from vagus.config.servers import ServerConfig
 from vagus.config.settings import Config
 from vagus.guard.caller import LOCAL_USER, Caller
 from vagus.guard.limits import LimitExceeded
+from vagus.hub.account_source import AccountSource
+from vagus.hub.accounts import Accounts, entry_for
 from vagus.hub.hub import Hub
-from vagus.hub.pool import ServerPool
+from vagus.hub.pool import ServerPool, source_of
 from vagus.protocol.result import Json
 from vagus.sources.source import Source
+from vagus.store.database import StoreError
+from vagus.store.revocations import POLL_SECONDS, Revocation, Revoked
 
 EVICTABLE_AFTER_SECONDS = (
     60  # a caller who has been idle for this long may be evicted for a new one
@@ -32,7 +37,9 @@ class Tenant:
     `with tenant as hub` marks the tenant as in use, so idle clean-up does not close it.
     """
 
-    def __init__(self, caller: Caller, host_pool: ServerPool, *, local: bool) -> None:
+    def __init__(
+        self, caller: Caller, host_pool: ServerPool, accounts: Accounts, *, local: bool
+    ) -> None:
         self.name = caller.name
         self.names = caller.names  # by which `credentials` may list them
         self.is_counted = False  # against `gateway.maxCallers`
@@ -43,6 +50,10 @@ class Tenant:
         self.hub = self.pool.hub
         self.hub.in_flight = host_pool.hub.in_flight
         self.hub.hooks = host_pool.hub.hooks
+        self.hub.held = host_pool.hub.held
+        if not local:
+            self.pool.own_source = self._account_source
+        self._accounts = accounts
         self.started: dict[object, asyncio.Task[object]] = {}  # by the servers of a profile
         self._host_pool = host_pool
         self._borrowed: dict[str, Source] = {}
@@ -80,10 +91,10 @@ class Tenant:
             catalog.remove(name)
         own, refused = {}, {}
         for name, server in config.servers.items():
-            if not self._may_use(server):
+            if (entry := entry_for(server, self.names)) is None:
                 refused[name] = f'server "{name}": it has no "credentials" for "{self.names[-1]}".'
             elif name not in borrowed and not self._is_withheld(server):
-                own[name] = _with_credentials(server, self.names)
+                own[name] = entry
         self.pool.apply_config(replace(config, servers=own, broken=config.broken | refused))
         for name, source in borrowed.items():
             if catalog.sources.get(name) is not source:
@@ -104,14 +115,28 @@ class Tenant:
         return server.owner_only and self.name != LOCAL_USER
 
     def _may_use(self, server: ServerConfig) -> bool:
-        return not server.credentials or any(name in server.credentials for name in self.names)
+        return entry_for(server, self.names) is not None
+
+    def _account_source(self, server: ServerConfig, config: Config) -> Source | None:
+        """Build the source for a server at which the caller has, or may need, their own account."""
+        if (account := self._accounts.account(self.name, server)) is None:
+            return None
+        return AccountSource(
+            account,
+            config.secrets,
+            lambda entry, own: source_of(entry, config, relaying=True, account=own),
+        )
 
 
 class Tenants:
     """Every caller's tenant. One is made on first use, and ended when it has been idle."""
 
     def __init__(
-        self, pool: ServerPool, config: Callable[[], Config], background: BackgroundTasks
+        self,
+        pool: ServerPool,
+        config: Callable[[], Config],
+        background: BackgroundTasks,
+        accounts: Accounts,
     ) -> None:
         self.pool = pool  # the host's own servers
         self.active: dict[TenantKey, Tenant] = {}
@@ -124,6 +149,10 @@ class Tenants:
         self._closing: set[asyncio.Task[None]] = set()
         self._listened_to: set[Source] = set()
         self._cleanup_task: asyncio.Task[None] | None = None
+        self._accounts = accounts
+        self._watching = False
+        accounts.on_change = self._reopen
+        accounts.store.revocations.listen(self._end_revoked)
         pool.on_change = self._sync_all
         self._sync_all()
 
@@ -138,7 +167,7 @@ class Tenants:
                 tenant.names = caller.names
                 self._sync_tenant(key)
             return tenant
-        tenant = Tenant(caller, self.pool, local=key[1])
+        tenant = Tenant(caller, self.pool, self._accounts, local=key[1])
         if tenant.would_count(self._config()):
             self._make_room()
         self.active[key] = tenant
@@ -156,11 +185,22 @@ class Tenants:
         if caller.is_local and not self.pool.relaying and not any(has_credentials):
             yield self.pool.hub
             return
+        if not caller.is_local:
+            self.start_watching()
+            if await self._accounts.store.revocations.is_revoked(caller.name):
+                raise Revoked(caller.name)
         tenant = self.of(caller)
         with tenant as hub:
             if not tenant.local:
                 await wait_first(self.start(tenant, caller), seconds=_LISTING_SECONDS)
             yield hub
+
+    def start_watching(self) -> None:
+        """Follow the revocations, links and unlinks that other processes make, from now on."""
+        if not self._watching:
+            self._watching = True
+            self._background.start(self._accounts.store.revocations.watch())
+            self._background.start(self._follow_accounts())
 
     def start(self, tenant: Tenant, caller: Caller) -> asyncio.Task[object]:
         """Start listing a tenant's servers, once for each profile, and return the task.
@@ -199,6 +239,27 @@ class Tenants:
             )
         self._end(idlest)
 
+    async def _follow_accounts(self) -> None:
+        records, seq = self._accounts.store.accounts, 0
+        while True:
+            with suppress(StoreError):
+                for record in await records.changed_after(seq):
+                    seq = record.seq
+                    self._reopen(record.caller, record.server, seq)
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _reopen(self, caller: str, server: str, seq: float = math.inf) -> None:
+        """Give a caller a new source for a server, unless theirs knows of the change `seq`."""
+        tenant = self.active.get(key := (caller, False))
+        source = tenant.hub.catalog.sources.get(server) if tenant else None
+        if tenant and isinstance(source, AccountSource) and source.is_older_than(seq):
+            tenant.pool.forget(server)
+            self._sync_tenant(key)
+
+    def _end_revoked(self, revocation: Revocation) -> None:
+        if (key := (revocation.name, False)) in self.active:
+            self._end(key)
+
     async def _end_idle(self) -> None:
         while True:
             await asyncio.sleep(1)
@@ -233,18 +294,3 @@ class Tenants:
             # A shared server's log may speak of any caller.
             if tenant.local or method != "notifications/message":
                 tenant.hub.catalog.on_notification(source, method, params)
-
-
-def _with_credentials(server: ServerConfig, names: tuple[str, ...]) -> ServerConfig:
-    """Return a server's config with one caller's headers or environment merged in."""
-    endpoint = server.endpoint
-    given = next((server.credentials[name] for name in names if name in server.credentials), None)
-    if given is None or isinstance(endpoint, Functions):
-        return server
-    if isinstance(endpoint, Remote | OpenApi):
-        replaced = set(map(str.lower, given.headers))
-        kept = {k: each for k, each in endpoint.headers.items() if k.lower() not in replaced}
-        endpoint = replace(endpoint, headers=kept | given.headers)
-    else:
-        endpoint = replace(endpoint, env=endpoint.env | given.env)
-    return replace(server, endpoint=endpoint, credentials={})

@@ -56,6 +56,7 @@ class ApprovalInbox:
     ) -> None:
         self._runs = runs
         self._journal = runs.dependencies.store.journal
+        self._revoked = runs.dependencies.store.revocations.names
         self._pending = pending
         self._config = config
         self._cache: dict[tuple[str, int], list[ApprovalRequired]] = {}  # by run and its length
@@ -151,12 +152,12 @@ class ApprovalInbox:
             may_approve = _may_approve(viewer, name, approval)
             return InboxItem(call.id, name, approval, may_approve, display=call.caller.label)
 
-        calls = self._pending.waiting()
+        calls = [each for each in self._pending.waiting() if each.caller.name not in self._revoked]
         return [item(each) for each in calls if viewer.is_admin or each.caller.name == viewer.name]
 
     async def _waiting_in(self, record: RunRecord) -> list[ApprovalRequired]:
         """Return a run's waiting approvals. They are cached, as the console asks every second."""
-        if record.status not in ("running", "paused"):
+        if record.status not in ("running", "paused") or record.caller in self._revoked:
             return []
         key = (record.id, record.length)
         if (found := self._cache.pop(key, None)) is None:

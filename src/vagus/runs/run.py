@@ -24,7 +24,7 @@ from vagus.hub.hub import Hub
 from vagus.runs.delegation import Delegate, delegated, step_record_id
 from vagus.runs.jobs import end_jobs
 from vagus.runs.rewind import require_turn
-from vagus.runs.turns import TurnRequest, approval_key
+from vagus.runs.turns import TurnRequest, approval_key, audit_withdrawn
 from vagus.store.database import StoreError
 from vagus.store.journal import RunBusy
 
@@ -70,6 +70,7 @@ class Run:
         self._pins = PinnedResources(context, caller)
         self._agent = Agent(context, self._pins, caller, answer_schema=spec.answer_schema)
         self._config_changed = stored.digest != context.config.digest
+        self._revocation_scope = partial(dependencies.store.revocations.scope, caller.name)
         self._on_worker = False
         self._working = False  # a turn is under way, and will read a message that is queued now
 
@@ -180,7 +181,7 @@ class Run:
         from vagus.agent.planner import run_step
 
         self._context.recorder.claim = step_record_id(self.id, step)
-        with suppress(Paused):
+        with suppress(Paused), self._revocation_scope():
             await PlanExecutor(self._agent, run_step).run_delegated_step(step)
         await self._context.recorder.flush()
 
@@ -244,6 +245,7 @@ class Run:
                 attached = failed.attachments, failed.documents
                 await open_with_prompt(self._agent, failed.name, failed.arguments, *attached)
             return
+        await audit_withdrawn(self._context.hub.audit, self.id, self.spec.caller, self.state)
         abandon_calls(self._agent)
         if request.rewind:
             self._agent.post(events.Rewound(request.rewind))
@@ -372,7 +374,9 @@ class Run:
         try:
             context.recorder.post(events.RunStarted(self.id))
             try:
-                finished = end("done", await work())
+                with self._revocation_scope():
+                    answer = await work()
+                finished = end("done", answer)
             except Paused:
                 reason = _waiting_for(self.state.approvals.values())
                 finished = end("paused", reason=reason, cause="question")

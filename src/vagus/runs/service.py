@@ -18,7 +18,7 @@ from vagus.errors import ConfigError
 from vagus.events import Answer, ApprovalAnswered, Event, RunFinished
 from vagus.macros.files import MACRO_SERVER as MACROS
 from vagus.runs.elicitations import PendingElicitations
-from vagus.runs.turns import Runner, TurnHandle, TurnRequest, answering_all
+from vagus.runs.turns import Runner, TurnHandle, TurnRequest, answering_all, audit_withdrawn
 from vagus.store.journal import JournalEntry, RunRecord
 
 if TYPE_CHECKING:
@@ -162,13 +162,14 @@ class RunService:
         """
         await self.interrupt(run_id)
         if run := self._local.held(run_id):
-            events = _cancellation(run_id, run.state, by)
+            events = await self._withdraw(run_id, run.state, by)
             await self._journal.append(run_id, events)
             run.replay(events)
             return
         await self._journal.claim(run_id)
         try:
-            await self._journal.append(run_id, _cancellation(run_id, await self.state(run_id), by))
+            events = await self._withdraw(run_id, await self.state(run_id), by)
+            await self._journal.append(run_id, events)
         finally:
             await self._journal.release(run_id)
 
@@ -251,6 +252,12 @@ class RunService:
         """Pause the turns that are under way in this process."""
         for runner in self._runners:
             await runner.close()
+
+    async def _withdraw(self, run_id: str, state: RunState, by: str) -> list[Event]:
+        """Audit the calls that wait for approval, and return the events that deny them."""
+        caller = stored_spec(await self._journal.find(run_id)).spec.caller
+        await audit_withdrawn(self.dependencies.store.audit, run_id, caller, state)
+        return _cancellation(run_id, state, by)
 
     async def _stored_spec(self, run_id: str) -> StoredRunSpec:
         return self._unmasked.pop(run_id, None) or stored_spec(await self._journal.find(run_id))

@@ -13,6 +13,8 @@ from vagus.agent.frontend import Frontend
 from vagus.agent.spec import StoredRunSpec
 from vagus.agent.state import BY_APPROVE, RunState
 from vagus.events import Answer, ApprovalRequired, AttachedText, Attachment, Event, RunFinished
+from vagus.guard.caller import Caller
+from vagus.store.audit import AuditLog, Intent
 
 
 class Prompt(Struct, frozen=True):
@@ -121,3 +123,18 @@ def remainder(
 def _begins_a_turn(event: Event) -> bool:
     from_user = isinstance(event, events.UserMessage) and event.by != "vagus" and not event.steering
     return from_user or isinstance(event, events.UndoBegun | events.Rewound)
+
+
+async def audit_withdrawn(audit: AuditLog, run_id: str, caller: Caller, state: RunState) -> None:
+    """Audit the calls that a run was waiting to have approved, and now gives up."""
+    for each in list(state.approvals.values()):
+        if each.kind == "call":
+            intent = Intent(
+                *(caller.name, "tool", each.tool, each.arguments, "ask", ""),
+                run=run_id,
+                server=each.server or "",
+                address=caller.address,
+                groups=caller.groups,
+                display=caller.display,
+            )
+            await audit.refuse(intent, "cancelled")

@@ -139,7 +139,7 @@ class Gateway:
         if path == "/metrics":
             if is_remote(scope) or b"x-forwarded-for" in headers:
                 await self.authenticator.admit(scope, headers, "")
-            await respond(transmit, 200, self._metrics(), _METRICS)
+            await respond(transmit, 200, await self._metrics(), _METRICS)
         elif path.startswith(METADATA_PATH):
             metadata = await self.authenticator.metadata(headers, path.removeprefix(METADATA_PATH))
             await respond(transmit, 200, msgspec.json.encode(metadata), [JSON])
@@ -180,7 +180,7 @@ class Gateway:
                 status, text = 503, b"stopping\n"
         await respond(transmit, status, text, _TEXT)
 
-    def _metrics(self) -> bytes:
+    async def _metrics(self) -> bytes:
         handler, pending = self.handler, self._host.pending_approvals
         gauges: dict[str, float] = {
             "calls_in_flight": handler.in_flight,
@@ -188,9 +188,7 @@ class Gateway:
             "sessions": handler.sessions,
             "callers": len(handler.tenants.active),
         }
-        failing = {name for name, _ in handler.upstreams.failures()}
-        up = {name: name not in failing for name in self._host.config.servers}
-        return handler.metrics.render(gauges, up)
+        return handler.metrics.render(gauges, await handler.upstreams.up())
 
     async def _serve_lifespan(self, receive: Receive, transmit: Transmit) -> None:
         """Follow the ASGI lifespan protocol: open at startup, and close at shutdown."""
@@ -229,6 +227,7 @@ class Server(Gateway):
 
     async def __aenter__(self) -> Self:
         await super().__aenter__()
+        self._host.accounts.address = self.address
         self._scheduling.start(self._run_schedules())
         return self
 

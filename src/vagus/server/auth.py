@@ -5,6 +5,7 @@ import hmac
 import ipaddress
 import logging
 import socket
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -22,12 +23,13 @@ from vagus.server.http import Headers, HttpError, Scope
 from vagus.server.oauth.people import NotAdmitted, caller_for
 from vagus.server.oauth.resources import ACCESS_TOKEN_PREFIX, resources_of
 from vagus.server.refusals import Refusals
+from vagus.store.revocations import RevocationScope, Revoked
 from vagus.store.signins import Person
 
 if TYPE_CHECKING:
     from vagus.server.oauth.issuer import IssuerClient
 
-RECHECK_SECONDS = 2  # an open stream ends within this long of its key's revocation
+RECHECK_SECONDS = 2  # an open stream ends within this long of its token's end
 CERTIFICATE = "vagus.certificate"  # in a connection's ASGI state
 
 _ANONYMOUS = Caller(name="anonymous", route="open")
@@ -55,10 +57,11 @@ class AuthContext(Struct, gc=False):
 
     async def wait_until_invalid(self) -> None:
         """Wait until the credentials expire or are revoked."""
-        while True:
-            await asyncio.sleep(RECHECK_SECONDS)
-            if not await self.renew():
-                return
+        with suppress(Revoked), self.authenticator.revocation_scope(self.caller):
+            while True:
+                await asyncio.sleep(RECHECK_SECONDS)
+                if not await self.renew():
+                    return
 
 
 class Authenticator:
@@ -146,6 +149,10 @@ class Authenticator:
         """
         return await self._unless_revoked(await self._holder_of(token))
 
+    def revocation_scope(self, caller: Caller) -> RevocationScope:
+        """Return a context manager whose block ends with `Revoked` if the caller is revoked."""
+        return self._host.store.revocations.scope(caller.name)
+
     async def _unless_revoked(self, caller: Caller | None) -> Caller | None:
         revoked = caller and await self._host.store.revocations.is_revoked(caller.name)
         return None if revoked else caller
@@ -208,7 +215,9 @@ class Authenticator:
     async def _identify(self, scope: Scope, headers: Headers) -> Caller:
         if self._host.config.gateway.auth == "certificates":
             if caller := _certificate_caller(scope.get("state", {}).get(CERTIFICATE)):
-                return caller
+                if await self._unless_revoked(caller):
+                    return caller
+                raise HttpError(403, str(Revoked(caller.name)))
             raise HttpError(403, "A client certificate with a common name is needed.")
         token = bearer_token(headers)
         given = token is not None

@@ -88,3 +88,16 @@ class ListingCache:
         identity = [VERSION, self._config.endpoint, self._config.sandbox, self._capabilities]
         digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()
         return home() / "servers" / f"{file_name(self._config.name)}-{digest[:32]}.json"
+
+
+class NoCache(ListingCache):
+    """Keeps nothing, for a listing that is one gateway caller's own."""
+
+    def load(self) -> None:
+        return None
+
+    def save(self, cached: CachedListing) -> None:
+        pass
+
+    def delete(self) -> None:
+        pass

@@ -23,7 +23,7 @@ from vagus.sandbox.folders import cache, home
 from vagus.sandbox.watch import ReplacementWatch
 from vagus.sources.log import ServerLog
 from vagus.sources.login.bearer import BearerAuth
-from vagus.sources.login.state import RedirectHandler
+from vagus.sources.login.state import OwnAccount, RedirectHandler
 
 # What a program needs to find its way about. Anything else has to be in the server's entry.
 _INHERITED_VARIABLES = frozenset(
@@ -166,13 +166,16 @@ class Connector:
         secrets: Secrets,
         log: ServerLog,
         redirect_handler: RedirectHandler | None,
+        account: OwnAccount | None = None,
     ) -> None:
         self.hint: ConnectionHint | None = None
         self._config = config
         self._client = client
         self._protected = protected
         self._log = log
-        self._bearer = BearerAuth.of(config, secrets, redirect_handler)
+        self._bearer = (
+            account.tokens if account else BearerAuth.of(config, secrets, redirect_handler)
+        )
         self._process: StdioTransport | None = None
         self.watch: ReplacementWatch | None = None  # on the sandbox of the latest process
 

@@ -18,6 +18,17 @@ Kind = Literal["tool", "prompt", "resource"]
 PROGRAM = "vagus/program"  # in a tool's `_meta`: it does nothing but call other tools
 OWN = "vagus/own"  # likewise: it is `search_tools`, or a tool that acts on the run itself
 
+# What a gateway caller is offered in place of a server's tools, until they have linked an account.
+LINK_TOOL: Json = {
+    "name": "link_account",
+    "description": (
+        "Get the link at which the user connects their own account to this server. Show it to "
+        "them. The server's other tools appear once they have used it."
+    ),
+    "inputSchema": {"type": "object", "properties": {}},
+    "annotations": {"readOnlyHint": True},
+}
+
 
 class Primitive(msgspec.Struct, frozen=True, kw_only=True):
     """A tool, prompt or resource of one source, with its trust flags.
@@ -50,6 +61,11 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True):
         """Whether it is one of Vagus's own tools, which reach no server except through the hub."""
         return self.id == self.name and self.meta(OWN) is True  # a server's id has its prefix
 
+    @property
+    def is_link(self) -> bool:
+        """Whether it is `LINK_TOOL` itself, which Vagus answers, and not a server's copy of it."""
+        return self.definition is LINK_TOOL
+
     def meta(self, key: str) -> Any:
         """Return a value from the definition's `_meta`, or None."""
         return object_at(self.definition, "_meta").get(key)
@@ -57,6 +73,10 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True):
 
 def primitive_of(server: ServerConfig, kind: Kind, name: str, definition: Json) -> Primitive:
     """Build a primitive from a source's definition, deciding which annotations to believe."""
+    if definition is LINK_TOOL:
+        server = msgspec.structs.replace(
+            server, trusted=True, pinned=False, outside=False, outside_fields={}
+        )
     hints = object_at(definition, "annotations")
     bundled = isinstance(server.endpoint, Builtin)
     # An OpenAPI tool's hints come from its HTTP method, and a function's from its author.

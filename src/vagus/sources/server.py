@@ -32,11 +32,11 @@ from vagus.protocol.wire.errors import (
 )
 from vagus.protocol.wire.peer import Peer
 from vagus.sources.breaker import OPENS_AT, STEADY_SECONDS, CircuitBreaker
-from vagus.sources.cache import CachedListing, ListingCache
+from vagus.sources.cache import CachedListing, ListingCache, NoCache
 from vagus.sources.connector import Connector, roots_for
 from vagus.sources.listing import CAPABILITIES, Refresher, changed_lists
 from vagus.sources.log import ServerLog
-from vagus.sources.login.state import RedirectHandler
+from vagus.sources.login.state import OwnAccount, RedirectHandler
 from vagus.sources.source import Health, Listener, Listing
 
 
@@ -44,7 +44,7 @@ class McpSource:
     """The `Source` for one MCP server, local or remote.
 
     With `visit`, a call that needs more OAuth scopes takes the user to the login page, and then
-    goes on.
+    goes on. With `account`, it serves one gateway caller, and never has this machine's login.
     """
 
     def __init__(
@@ -56,6 +56,7 @@ class McpSource:
         capabilities: Json | None = None,
         roots: Sequence[Path] = (),
         visit: RedirectHandler | None = None,
+        account: OwnAccount | None = None,
     ) -> None:
         self.config = config
         self._secrets = secrets or Secrets()
@@ -68,8 +69,12 @@ class McpSource:
             on_notification=self._on_notification,
             log=self._log.write,
         )
-        self._connector = Connector(config, client, protected, self._secrets, self._log, visit)
+        self._connector = Connector(
+            config, client, protected, self._secrets, self._log, visit, account
+        )
         self._cache = ListingCache(config, client.declared_capabilities(), self._secrets)
+        if account:  # what a server lists for one caller is nobody else's to see
+            self._cache = NoCache(config, {}, self._secrets)
         self._breaker = CircuitBreaker()
         self._health = Health(state="idle")
         self._background = BackgroundTasks()

@@ -4,6 +4,7 @@ Every source speaks the newest revision. One that wants input returns an `input_
 and gets the request again with `inputResponses` and `requestState` among its parameters.
 """
 
+import time
 from collections.abc import Callable
 from typing import Literal, Protocol
 
@@ -36,6 +37,8 @@ class Health(Struct, frozen=True, kw_only=True):
     start_seconds: float | None = None
     started_at: float = 0  # of its process or connection, in seconds since the epoch
     failure: str | None = None
+    at: float = field(default_factory=time.monotonic)  # when it came to this state
+    link: str | None = None  # if its caller has to link an account first, the message that says so
 
 
 class Source(Protocol):

@@ -39,10 +39,6 @@ class AccountRecords:
         rows = await execute(self._database, "look", statement, storable(caller))
         return list(map(_decode, rows))
 
-    async def latest_seq(self) -> int:
-        rows = await execute(self._database, "look", "SELECT max(seq) FROM accounts")
-        return int(rows[0][0] or 0)
-
     async def changed_after(self, seq: int) -> list[AccountRecord]:
         """Return the accounts that were linked or unlinked after `seq`, in that order."""
         statement = f"{_SELECT} WHERE seq > ? ORDER BY seq"

@@ -99,6 +99,13 @@ class AuditLog(CallLog):
         """Record a call that was never sent, together with its outcome."""
         await self._enqueue(self._record_body(intent, outcome))
 
+    def draft(self, intent: Intent, outcome: str) -> str:
+        """Return a refused call's record, masked and redacted, for `append_drafts` to add later."""
+        return _encode(self._record_body(intent, outcome)).decode()
+
+    async def append_drafts(self, drafts: Sequence[str]) -> None:
+        await asyncio.gather(*(self._enqueue(tuple(msgspec.json.decode(each))) for each in drafts))
+
     async def record_event(
         self,
         kind: Literal["auth", "admin"],
@@ -130,6 +137,7 @@ class AuditLog(CallLog):
         action: str,
         details: dict[str, Any],
         *,
+        kind: Literal["auth", "admin"] = "admin",
         caller: str,
         address: str | None = "",
         about: str = "",
@@ -137,7 +145,7 @@ class AuditLog(CallLog):
     ) -> AsyncIterator[None]:
         """Record an admin's change before the block makes it, and then how that ended."""
         change = Intent(
-            *(caller, "admin", action, details, "allow", ""),
+            *(caller, kind, action, details, "allow", ""),
             address=address or "",
             about=about,
             display=display,

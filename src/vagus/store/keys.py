@@ -25,6 +25,7 @@ _GROUPS = msgspec.json.Decoder(tuple[str, ...])
 _EARLIER_HOLDER = (
     "SELECT 1 FROM revocations WHERE name = ?",
     "SELECT 1 FROM runs WHERE caller = ? LIMIT 1",
+    "SELECT 1 FROM sign_ins WHERE caller = ? LIMIT 1",
     "SELECT 1 FROM approvals WHERE caller = ? LIMIT 1",
     "SELECT 1 FROM accounts WHERE caller = ? AND linked IS NOT NULL LIMIT 1",
 )

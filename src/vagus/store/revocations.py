@@ -68,7 +68,8 @@ class RevocationScope:
             raise Revoked(self._name) from None
 
     def cancel(self) -> None:
-        if self._task and not self._cancelled:
+        # A caller who revokes themselves still hears that it was done.
+        if self._task and not self._cancelled and self._task is not asyncio.current_task():
             self._cancelled = True
             self._task.cancel()
 

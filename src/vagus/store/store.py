@@ -14,6 +14,7 @@ from vagus.store.database import Database, StoreError, execute
 from vagus.store.definitions import Definitions
 from vagus.store.erasing import Eraser
 from vagus.store.feed import AuditFeed
+from vagus.store.held import HeldCalls
 from vagus.store.journal import Journal
 from vagus.store.keys import Keys
 from vagus.store.migrations import REVISIONS
@@ -47,6 +48,7 @@ class Store:
         self.replies = Replies(database)
         self.revocations = Revocations(database)
         self.keys = Keys(database, self.revocations)
+        self.held = HeldCalls(database, self.audit)
         self.vault = Vault(database)
         self.settings = SettingsTable(database, self.vault)
         self.eraser = Eraser(database)

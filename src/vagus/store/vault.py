@@ -152,7 +152,9 @@ class Vault:
             )
             if lost:
                 transaction.execute("DELETE FROM vault WHERE key_id != ?", (new.id,))
-                transaction.execute("DELETE FROM accounts")
+                transaction.execute(
+                    "UPDATE accounts SET linked = NULL, seq = (SELECT max(seq) + 1 FROM accounts)"
+                )
             transaction.execute("UPDATE vault_head SET key_id = ?", (new.id,))
             return len(sealed_anew)
 

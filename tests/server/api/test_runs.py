@@ -143,7 +143,8 @@ async def test_a_run_does_not_outlive_its_callers_groups(tmp_path):
         await ann.end(run)
         await user.served.host.store.keys.revoke("ann")
         await ann.get("runs", 401)
-        await (await user.other("ann")).post(f"runs/{run}/messages", 409, task="Go on.")
+        ann.token = await user.served.host.store.keys.add("ann", same_person=True)
+        await ann.post(f"runs/{run}/messages", 409, task="Go on.")
 
 
 async def test_every_endpoint_needs_a_token_and_no_other_site_gets_in(tmp_path):

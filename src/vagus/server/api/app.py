@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -10,17 +12,19 @@ from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Content, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from vagus.errors import VagusError
 from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
+from vagus.hub.accounts import CALLBACK_PATH
 from vagus.protocol.result import Json
 from vagus.runs.inbox import GroupsChanged, NotApprover, NotWaiting
 from vagus.runs.uploads import UploadNotFound
 from vagus.server.api import (
+    accounts,
     admin,
     approvals,
     audit,
@@ -48,6 +52,7 @@ from vagus.server.upkeep import Upkeep
 from vagus.store.database import StoreError
 from vagus.store.journal import RunBusy, RunNotFound
 from vagus.store.keys import NameTaken, NoSuchKey
+from vagus.store.revocations import RevocationScope, Revoked
 from vagus.version import VERSION
 
 CONSOLE = Path(__file__).parents[1] / "console"
@@ -74,7 +79,7 @@ _HEADERS = {
 endpoints = Endpoints()
 for module in (runs, approvals, completions, tools, servers, macros, schedules, audit, admin):
     endpoints += module.endpoints
-endpoints += signin.endpoints
+endpoints += [*signin.endpoints, *accounts.endpoints]
 endpoints += [*chats.endpoints, *files.endpoints, *markdown.endpoints]
 
 
@@ -117,6 +122,7 @@ class ApiApp:
             *(Route(e.path, partial(self._serve, e), methods=[e.method]) for e in endpoints),
             *self._sign_in.routes,
             Route(f"{gate.PREFIX}{{rest:path}}", self._no_admin_route, methods=gate.METHODS),
+            Route(CALLBACK_PATH + "/{server:path}", self._finish_account_login),
             Route("/", partial(_file, CONSOLE / "index.html")),
             *(
                 Route(f"/console/{path.relative_to(CONSOLE).as_posix()}", partial(_file, path))
@@ -143,11 +149,27 @@ class ApiApp:
         await self._api.host.runs.close()
         await self._api.background.close()
         await self._sign_in.close()
+        await self._api.rates.close()
         self._api.closed = True
 
     async def _serve(self, endpoint: Endpoint, request: Request) -> Response:
         admitted = await self._admit(request, endpoint.path)
-        caller = admitted.caller
+        scope = partial(self._authenticator.revocation_scope, admitted.caller)
+        try:
+            with scope():
+                response = await self._respond(endpoint, admitted)
+        except Revoked as error:
+            raise HttpError(401, str(error), {"WWW-Authenticate": 'Bearer realm="vagus"'}) from None
+        if isinstance(response, StreamingResponse):
+            response.body_iterator = _until_revoked(aiter(response.body_iterator), scope)
+        return response
+
+    async def _finish_account_login(self, request: Request) -> Response:
+        address = self._authenticator.client_address(request.scope, dict(request.scope["headers"]))
+        return await accounts.finish_account_login(self._api, address, request)
+
+    async def _respond(self, endpoint: Endpoint, admitted: ApiRequest) -> Response:
+        request, caller = admitted.http, admitted.caller
         arguments = await endpoint.arguments(request, gate.body_limit(endpoint.path))
         if self._api.closing:
             raise HttpError(503, "Vagus is stopping.")
@@ -179,7 +201,9 @@ class ApiApp:
             await request.record_admin_use(endpoint.function.__name__, "error")
             return await self._refuse(request.http, error)
         await request.record_admin_use(endpoint.function.__name__, "ok")
-        return result if isinstance(result, Response) else json_response(result)
+        response = result if isinstance(result, Response) else json_response(result)
+        response.raw_headers += request.cookies
+        return response
 
     async def _refuse(self, request: Request, error: Exception) -> Response:
         """Convert an exception to a JSON error response with the fitting status."""
@@ -190,7 +214,7 @@ class ApiApp:
             case HTTPException():
                 status, headers = error.status_code, dict(error.headers or {})
                 message = f"{error.detail}. /v1/openapi.json describes the API."
-            case NotApprover():
+            case NotApprover() | Revoked():
                 status = 403
             case NotWaiting() | RunNotFound() | UploadNotFound() | NoSuchKey():
                 status = 404
@@ -208,6 +232,16 @@ class ApiApp:
         response = json_response(Failure(cause), status)
         response.headers.update(headers or {})
         return response
+
+
+async def _until_revoked(
+    chunks: AsyncIterator[Content], scope: Callable[[], RevocationScope]
+) -> AsyncIterator[Content]:
+    with suppress(Revoked, StopAsyncIteration):
+        while True:
+            with scope():
+                chunk = await anext(chunks)
+            yield chunk
 
 
 def _file(path: Path, request: Request) -> Response:

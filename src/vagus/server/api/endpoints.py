@@ -68,7 +68,14 @@ class FileDownload(FileResponse):
 class Endpoint:
     """One route, with the function that serves it."""
 
-    def __init__(self, method: str, path: str, function: Callable[..., Awaitable[Any]]) -> None:
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        function: Callable[..., Awaitable[Any]],
+        max_bytes: int = MAX_BODY_BYTES,
+    ) -> None:
+        self.max_bytes = max_bytes  # of its body
         self.method = method
         self.path = path
         self.function = function
@@ -86,16 +93,20 @@ class Endpoint:
             if name in given or parameter.default is parameter.empty
         }
         if self.body:
-            arguments["body"] = await read_body(request, self.body.annotation, limit)
+            arguments["body"] = await read_body(
+                request, self.body.annotation, min(limit, self.max_bytes)
+            )
         return arguments
 
 
 class Endpoints(list[Endpoint]):
     """A module's endpoints. Decorate a function with `add` to register it."""
 
-    def add(self, method: str, path: str) -> Callable[[Function], Function]:
+    def add(
+        self, method: str, path: str, *, max_bytes: int = MAX_BODY_BYTES
+    ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            self.append(Endpoint(method, path, function))
+            self.append(Endpoint(method, path, function, max_bytes))
             return function
 
         return register

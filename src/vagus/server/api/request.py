@@ -3,14 +3,19 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
+from typing import Any
 
 import msgspec
+from limits import RateLimitItemPerMinute
 from msgspec import Struct, field
 from msgspec.structs import replace
 from starlette.requests import Request
+from starlette.responses import Response
 
 from vagus.background import BackgroundTasks
 from vagus.guard.caller import ADMIN, AUDITOR, Caller
+from vagus.guard.limits import LimitExceeded
+from vagus.guard.rates import Rates
 from vagus.host import Host
 from vagus.hub.hub import Hub
 from vagus.protocol.result import Json
@@ -33,6 +38,13 @@ class ApiState:
         self.readers = asyncio.Semaphore(MAX_READERS)
         self.closing = False  # new requests are refused
         self.closed = False  # event streams end
+        self.rates = Rates(None)  # of this replica, so that the API does not depend on Valkey
+
+    async def limit_rate(self, what: str, who: str, per_minute: int) -> None:
+        """Count a request of one kind by a caller or from an address, or raise LimitExceeded."""
+        if exceeded := await self.rates.hit(who, [(RateLimitItemPerMinute(per_minute), what)]):
+            cause = f"You are over the limit of {exceeded.cause}. Try again in {exceeded.wait} s."
+            raise LimitExceeded(cause, exceeded.wait)
 
 
 class AdminUse(Struct):
@@ -51,6 +63,7 @@ class ApiRequest(Struct, frozen=True):
     caller: Caller
     http: Request
     admin_use: AdminUse = field(default_factory=AdminUse)
+    cookies: list[tuple[bytes, bytes]] = []  # the reply's `Set-Cookie` headers
 
     @property
     def host(self) -> Host:
@@ -69,6 +82,11 @@ class ApiRequest(Struct, frozen=True):
     def hub(self) -> AbstractAsyncContextManager[Hub]:
         """Give the caller's hub, in `async with`."""
         return self.host.hub_for(self.caller)
+
+    def set_cookie(self, name: str, value: str, **attributes: Any) -> None:
+        """Have the reply set a cookie, with the attributes that Starlette's `set_cookie` takes."""
+        (carrier := Response()).set_cookie(name, value, **attributes)
+        self.cookies.append(carrier.raw_headers[-1])
 
     def require_admin(self) -> None:
         if not self.caller.is_admin:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from vagus.config.servers import Builtin, Command, Functions, OpenApi, Remote
+from vagus.hub.account_source import AccountSource
 from vagus.hub.filtered import is_hidden
 from vagus.macros.files import MACRO_SERVER as MACROS
 from vagus.protocol.result import Json
@@ -87,7 +88,7 @@ async def read_log(request: ApiRequest, name: Name) -> Json:
     _require_admin_and_server(request, name)
     async with request.hub() as hub:
         source = hub.catalog.sources.get(name)
-    return {"log": source.log_tail() if isinstance(source, McpSource) else ""}
+    return {"log": source.log_tail() if isinstance(source, McpSource | AccountSource) else ""}
 
 
 @endpoints.add("POST", "/v1/servers/{name}/restart")

@@ -1,6 +1,7 @@
 """`/v1/tools`, `/v1/resources` and `/v1/prompts`: what the servers offer a caller."""
 
 import math
+from functools import partial
 
 import msgspec
 from msgspec import field
@@ -21,11 +22,19 @@ from vagus.server.api.openapi import tools_document
 from vagus.server.api.request import ApiRequest
 from vagus.server.api.runs import Started, Turn, begin
 from vagus.server.http import HttpError
+from vagus.server.mcp.http import wait_for_disconnect
 from vagus.sources.primitive import Primitive
 
 endpoints = Endpoints()
 
-_STATUSES = {"invalid": 400, "denied": 403, "not_found": 404, "limited": 429, "unavailable": 503}
+_STATUSES = {
+    "invalid": 400,
+    "denied": 403,
+    "not_found": 404,
+    "limited": 429,
+    "unavailable": 503,
+    "cancelled": 503,
+}
 
 
 class Trial(Turn, kw_only=True):
@@ -94,9 +103,11 @@ def _options(request: ApiRequest) -> CallOptions:
     async def approve(question: ApprovalRequest) -> Answer | None:
         if question.decision.approver != "admin":
             return None
-        seconds = request.host.config.gateway.approval_seconds
-        answer = await request.host.pending_approvals.wait_for(request.caller, question, seconds)
-        return None if await request.http.is_disconnected() else answer
+        pending, gateway = request.host.pending_approvals, request.host.config.gateway
+        asking = pending.wait_for(request.caller, question, gateway.approval_seconds)
+        return await pending.while_wanted(
+            asking, partial(wait_for_disconnect, request.http.receive)
+        )
 
     async def supply(primitive: Primitive, method: str, _: Json) -> Json:
         if method != "elicitation/create":

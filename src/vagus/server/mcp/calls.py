@@ -12,6 +12,7 @@ from vagus.config.servers import Functions
 from vagus.events import Answer, ApprovalRequired
 from vagus.guard.definitions import escape_hidden_characters
 from vagus.host import Host
+from vagus.hub.holding import ApprovalDeferred
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, CallCoroutine, CallOptions, Hub
 from vagus.hub.masking import mask_result
@@ -45,9 +46,10 @@ class _State(Struct, frozen=True, array_like=True):
     allowed: bool = False  # False: the gateway itself asked, for approval
     server_state: str | None = None  # the server's own `requestState`
     suspended_id: str | None = None  # the macro that waits
+    held_id: str = ""  # the call that waits for this approval
 
 
-class _NeedsApproval(Exception):
+class _NeedsApproval(ApprovalDeferred):
     """Stops a stateless client's call, so that approval can be asked for in the result."""
 
     def __init__(self, params: Json) -> None:
@@ -80,6 +82,8 @@ class CallRelay:
         state = await self._redeem(request) if params.get("requestState") is not None else None
         if state:
             request.owner = state.owner
+            if state.held_id:
+                await self._host.store.held.release(state.held_id)
         elif request.owner is None:
             # With no session and no name, nothing shows that two calls are one client's.
             caller = request.caller
@@ -91,7 +95,8 @@ class CallRelay:
             return await self._call_hub(hub, state, request)
         except _NeedsApproval as need:
             question = {"method": _ELICIT, "params": need.params}
-            return await self._input_required(request, _APPROVAL, question, _State(request.owner))
+            waiting = _State(request.owner, held_id=need.held_id)
+            return await self._input_required(request, _APPROVAL, question, waiting)
 
     def _call_hub(self, hub: Hub, state: _State | None, request: McpRequest) -> CallCoroutine:
         method, params, caller = request.method, request.params, request.caller
@@ -196,18 +201,20 @@ class CallRelay:
         self, request: McpRequest, state: _State | None, question: ApprovalRequest
     ) -> Answer | None:
         """Ask an admin, or else the client by elicitation. Return None if nobody can be asked."""
-        config = self._host.config
+        config, pending = self._host.config, self._host.pending_approvals
         if question.decision.approver == "admin":
             if not self._has_inbox:
                 return None
-            seconds = config.gateway.approval_seconds
-            return await self._host.pending_approvals.wait_for(request.caller, question, seconds)
+            asking = pending.wait_for(request.caller, question, config.gateway.approval_seconds)
+            return await pending.while_wanted(asking, request.until_left)
         if not can_answer(request.capabilities, _ELICIT, {}):
             return None
         params = config.secrets.mask(_approval_form(question.approval(_APPROVAL)))
         if request.ask:
             try:
-                response = await request.ask(_ELICIT, params)
+                response = await pending.while_wanted(
+                    request.ask(_ELICIT, params), request.until_left
+                )
             except RpcError:
                 return None
         else:

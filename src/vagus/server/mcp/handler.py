@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from vagus.background import BackgroundTasks, wait_first
+from vagus.config.servers import ServerConfig
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
 from vagus.guard.limits import LimitExceeded
@@ -32,9 +33,12 @@ from vagus.protocol.wire.errors import (
     RpcError,
 )
 from vagus.server.mcp import apps, calls, tasks
-from vagus.server.mcp.monitoring import Metrics, UpstreamMonitor, open_traces
+from vagus.server.mcp.monitoring import Metrics, open_traces
 from vagus.server.mcp.request import McpRequest
+from vagus.server.mcp.upstreams import UpstreamMonitor
+from vagus.sources.login.bearer import BearerAuth
 from vagus.store.database import StoreError
+from vagus.store.revocations import Revoked
 
 CAPABILITIES: Json = {
     "tools": {"listChanged": True},
@@ -78,7 +82,7 @@ class McpHandler:
         self.background = BackgroundTasks()
         self.metrics = Metrics()
         self.tenants = host.tenants
-        self.upstreams = UpstreamMonitor(host, self.tenants)
+        self.upstreams = UpstreamMonitor(host, self.background)
         self.in_flight = 0
         self.sessions = 0  # with open streams and sockets
         self.draining = False
@@ -86,6 +90,7 @@ class McpHandler:
         self._calls = calls.CallRelay(host, self.background, has_inbox=has_inbox)
         self._apps = apps.AppRouter()
         self._traces = open_traces()
+        self._revocations = host.store.revocations
         self.background.start(self._monitor_upstreams())
         host.on_reload(self._on_reload)
 
@@ -96,7 +101,7 @@ class McpHandler:
         tenant = self.tenants.of(request.caller)
         self.in_flight += 1
         try:
-            with tenant as hub:
+            with self._revocations.scope(request.caller.name), tenant as hub:
                 if request.method not in calls.METHODS:
                     result = await self._answer_other(tenant, hub, request)
                     return self._masked(request.method, result)
@@ -108,6 +113,7 @@ class McpHandler:
                 if not isinstance(outcome, Outcome):
                     return outcome
                 self.metrics.count(request.method, outcome, time.perf_counter() - began)
+                self.upstreams.note_call(outcome)
                 result = await self._calls.result(request, outcome)
                 if request.method == "resources/read":
                     return apps.under_asked_uri(request.params["uri"], outcome, result)
@@ -122,6 +128,9 @@ class McpHandler:
             return error
         if isinstance(error, LimitExceeded):
             return Busy(str(error), error.retry_after)
+        if isinstance(error, Revoked):
+            cause = f"{error} A call that was already under way may have taken effect."
+            return RpcError(INTERNAL_ERROR, cause, UNKNOWN_OUTCOME)
         if isinstance(error, StoreError):
             self.upstreams.report(None, str(error))
             return RpcError(
@@ -172,14 +181,14 @@ class McpHandler:
     ) -> list[SourceEntries]:
         """Return the host's lists of those of a caller's servers that are still starting.
 
-        One with credentials for each caller is left out, as it may tell each something else.
+        One that knows who is calling is left out, as it may tell each something else.
         """
         shared = self.host.catalog
         known = {group.source.config.name for group in listed} | hub.catalog.failures.keys()
         late = {
             name
             for name in servers_in_profiles(caller, hub.catalog.sources) - known
-            if name in shared.sources and not shared.sources[name].config.credentials
+            if name in shared.sources and not await self._knows_callers(shared.sources[name].config)
         }
         if not late:
             return []
@@ -187,9 +196,14 @@ class McpHandler:
             await asyncio.wait_for(shared.load(late), INSTRUCTIONS_SECONDS - _OWN_LIST_SECONDS)
         return [each for each in (await shared.load(())).groups if each.source.config.name in late]
 
+    async def _knows_callers(self, server: ServerConfig) -> bool:
+        login = BearerAuth.of(server, self.host.config.secrets)
+        return bool(server.credentials or server.own_key or (login and await login.is_logged_in()))
+
     async def drain(self) -> None:
         """Refuse new requests, give those in flight their time, and then end every stream."""
         self.draining = True
+        self.host.pending_approvals.stop()
         deadline = time.monotonic() + self.host.config.gateway.drain_seconds
         while self.in_flight and time.monotonic() < deadline:
             await asyncio.sleep(0.02)

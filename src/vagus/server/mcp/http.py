@@ -142,7 +142,13 @@ class PostResponse:
 
     def watch(self) -> None:
         """Start watching for the client to disconnect."""
-        self._watching = asyncio.create_task(self._watch())
+        self._watching = self._watching or asyncio.create_task(self._watch())
+
+    async def until_left(self) -> None:
+        """Wait until the client has disconnected."""
+        self.watch()
+        assert self._watching
+        await asyncio.wait([self._watching])
 
     def finish(self, body: bytes | None) -> Awaitable[None]:
         """Send the final response. With no body and no stream, that is 202 Accepted."""

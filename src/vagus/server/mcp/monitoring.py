@@ -1,24 +1,16 @@
-"""What an operator sees of the gateway: metrics, traces, and the health of its upstream servers."""
+"""What an operator sees of the gateway: metrics and traces."""
 
 import asyncio
-import logging
 import os
-import time
 from bisect import bisect_left
 from collections.abc import Awaitable, Iterator
 from itertools import accumulate
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, cast
 
-from msgspec.structs import replace
-
 from vagus.errors import ConfigError
 from vagus.extras import install_command
-from vagus.host import Host
-from vagus.hub.catalog import Catalog
 from vagus.hub.hooks import Outcome
-from vagus.hub.pool import ServerPool
-from vagus.hub.tenants import Tenants
 from vagus.protocol.result import Result
 from vagus.server.mcp.request import McpRequest
 
@@ -30,10 +22,6 @@ BUCKET_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)  # seconds
 
 _VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _CONTEXT_KEYS = ("traceparent", "tracestate")
-
-REPEAT_SECONDS = 60  # a failure that lasts is logged again after this long
-
-_log = logging.getLogger("vagus")
 
 
 class _Series:
@@ -78,7 +66,9 @@ class Metrics:
                 (*map(str, BUCKET_BOUNDS), "+Inf"), accumulate(series.buckets), strict=True
             )
             times.add_metric(labels, list(buckets), series.seconds)
-        failed = core.GaugeMetricFamily("vagus_server_up", "0 if it has failed.", labels=["server"])
+        failed = core.GaugeMetricFamily(
+            "vagus_server_up", "1 if it worked when last tried.", labels=["server"]
+        )
         for server, up in ready.items():
             failed.add_metric([server], up)
         yield from (calls, times, failed, *PROCESS_COLLECTOR.collect())
@@ -143,65 +133,3 @@ def open_traces() -> Traces | None:
         raise ConfigError(
             f"{_VARIABLES[0]} needs an extra. Run: {install_command('telemetry')}"
         ) from error
-
-
-class UpstreamMonitor:
-    """Logs the failures and warnings of the upstream servers."""
-
-    def __init__(self, host: Host, tenants: Tenants) -> None:
-        self._host = host
-        self._tenants = tenants
-        self._reported: dict[str, float] = {}
-
-    async def check(self) -> None:
-        """Start each server once, so that a broken one is named before anyone needs it."""
-        host, config = self._host, self._host.config
-        servers = {k: s for k, s in config.servers.items() if not (s.credentials or s.owner_only)}
-        # Where each caller will start their own, the one that is tried is not kept.
-        tried = {
-            k: each
-            for k, each in servers.items()
-            if config.gateway.auth != "none" and not each.shared
-        }
-        trial = ServerPool(host.pool.hub.guard, host.store.audit, host.pool.hub.tool_search)
-        trial.relaying = True
-        trial.apply_config(replace(config, servers=tried))
-        try:
-            kept = servers.keys() - tried.keys()
-            await asyncio.gather(
-                trial.catalog.load(fresh=True), host.pool.catalog.load(kept, fresh=True)
-            )
-            for name, cause in trial.catalog.failures.items():
-                self.report(name, cause)
-            self.log_problems()
-        finally:
-            await trial.close()
-
-    def log_problems(self) -> None:
-        """Log the current failures and any new warnings."""
-        for name, cause in self.failures():
-            self.report(name, cause)
-        for catalog in self._catalogs():
-            while catalog.notices:
-                self.report(None, catalog.notices.pop(0))
-
-    def failures(self) -> Iterator[tuple[str, str]]:
-        """Yield the name of each server that is failing for any caller, and the cause."""
-        for catalog in self._catalogs():
-            for name, source in catalog.sources.items():
-                health = source.health()
-                late = catalog.failures.get(name) if health.state == "starting" else None
-                if cause := health.failure or late:
-                    yield name, cause
-
-    def report(self, server: str | None, cause: str) -> None:
-        """Log a warning, unless the same one was logged in the last `REPEAT_SECONDS`."""
-        now = time.monotonic()
-        if self._reported.get(cause, 0) <= now:
-            self._reported = {key: due for key, due in self._reported.items() if due > now}
-            self._reported[cause] = now + REPEAT_SECONDS
-            _log.warning("%s", self._host.config.secrets.mask(cause), extra={"server": server})
-
-    def _catalogs(self) -> list[Catalog]:
-        tenants = self._tenants.active.values()
-        return [self._host.pool.catalog, *(each.hub.catalog for each in tenants)]

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec import Struct
 
 from vagus.guard.caller import Caller
+from vagus.hub.approvals import UntilLeft
 from vagus.protocol.result import Json
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import INVALID_PARAMS, RpcError
@@ -29,6 +30,7 @@ class McpRequest(Struct, gc=False):
     send: Send
     headers: Headers | None = None
     ask: Ask | None = None  # None: questions go back as `input_required` results
+    until_left: UntilLeft | None = None  # None: a client that leaves cancels the request
 
     def text(self, key: str) -> str:
         """Return a required string parameter, or raise RpcError."""

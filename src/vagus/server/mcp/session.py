@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from vagus.guard.caller import Caller
+from vagus.hub.approvals import UntilLeft
 from vagus.protocol.connection import severity
 from vagus.protocol.context import IDENTITY
 from vagus.protocol.input_required import ANSWER_SECONDS
@@ -59,14 +60,18 @@ class McpSession:
         self._subscription: ChangeSubscription | None = None
 
     async def handle(
-        self, incoming: RpcMessage | list[RpcMessage], send: Send, headers: Headers | None = None
+        self,
+        incoming: RpcMessage | list[RpcMessage],
+        send: Send,
+        headers: Headers | None = None,
+        until_left: UntilLeft | None = None,
     ) -> bytes | None:
         """Handle a message or batch, and return the response if one is due.
 
         A client that cancels a request cancels the task that runs this.
         """
         if isinstance(incoming, list):
-            return await self._handle_batch(incoming, send, headers)
+            return await self._handle_batch(incoming, send, headers, until_left)
         id = incoming.id
         if id is None or incoming.method is None:
             self._used_at = time.monotonic()
@@ -80,6 +85,7 @@ class McpSession:
                 request = stateless.parse_request(incoming, self.caller, send, self.id, headers)
                 return await stateless.answer(self._handler, id, request)
             request = self._request(incoming, send, headers)
+            request.until_left = until_left
             if self.revision is None or request.method in _OWN_METHODS:
                 return messages.response(id, await self._answer_own(request))
             result = await self._handler.answer(request)
@@ -121,12 +127,18 @@ class McpSession:
             self._subscription = None
 
     async def _handle_batch(
-        self, batch: list[RpcMessage], send: Send, headers: Headers | None
+        self,
+        batch: list[RpcMessage],
+        send: Send,
+        headers: Headers | None,
+        until_left: UntilLeft | None,
     ) -> bytes | None:
         if not 0 < len(batch) <= MAX_BATCH:
             refusal = RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages.")
             return messages.error_response(None, refusal)
-        responses = await asyncio.gather(*(self.handle(each, send, headers) for each in batch))
+        responses = await asyncio.gather(
+            *(self.handle(each, send, headers, until_left) for each in batch)
+        )
         return b"[%b]" % b",".join(filter(None, responses)) if any(responses) else None
 
     def _request(self, message: RpcMessage, send: Send, headers: Headers | None) -> McpRequest:

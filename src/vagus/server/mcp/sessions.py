@@ -12,6 +12,9 @@ from vagus.server.http import HttpError
 from vagus.server.mcp.handler import McpHandler
 from vagus.server.mcp.outbox import Outbox
 from vagus.server.mcp.session import McpSession
+from vagus.store.revocations import Revocation
+
+_LAST_WORDS_SECONDS = 0.5
 
 
 class McpSessions:
@@ -21,6 +24,7 @@ class McpSessions:
         self._handler = handler
         self._open: dict[str, tuple[McpSession, tuple[str, str]]] = {}  # with a name and a profile
         handler.background.start(self._end_idle())
+        handler.host.store.revocations.listen(self._end_revoked)
 
     def begin(self, auth: AuthContext) -> McpSession:
         """Open a session. At the limit, evict an idle one of the same caller, or raise Busy."""
@@ -72,6 +76,12 @@ class McpSessions:
             await wait_first(written)
         finally:
             await background.close()
+
+    def _end_revoked(self, revocation: Revocation) -> None:
+        """End a revoked caller's sessions, once their requests have been told why they failed."""
+        for session, (name, _) in self._open.values():
+            if name == revocation.name:
+                asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self.end, session)
 
     async def _end_idle(self) -> None:
         while True:

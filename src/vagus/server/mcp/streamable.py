@@ -65,7 +65,7 @@ class StreamableHttpEndpoint:
         version, id = headers.get(b"mcp-protocol-version"), headers.get(b"mcp-session-id")
         reply = PostResponse(headers, receive, transmit)
         if id and version != _NEWEST:
-            answering = self._session(auth).handle(incoming, reply.send, headers)
+            answering = self._session(auth).handle(incoming, reply.send, headers, reply.until_left)
         elif isinstance(incoming, list):
             raise HttpError(400, "A batch needs a session.")
         elif version == _NEWEST or stateless.is_stateless(incoming):

@@ -16,7 +16,13 @@ from vagus.config.secrets import Secrets
 from vagus.config.servers import OAuth, Remote, ServerConfig
 from vagus.protocol.wire.errors import NotSent
 from vagus.sandbox.folders import home
-from vagus.sources.login.state import LoginNeeded, LoginState, RedirectHandler, Rejection
+from vagus.sources.login.state import (
+    LoginNeeded,
+    LoginState,
+    RedirectHandler,
+    Rejection,
+    TokenOwner,
+)
 
 if TYPE_CHECKING:
     from mcp.client.oauth import Tokens
@@ -35,6 +41,7 @@ class BearerAuth:
         self._secrets = secrets
         self._redirect_handler = visit
         self._uses_client_credentials = (remote.oauth or OAuth()).grant == "client_credentials"
+        self._owner: TokenOwner | None = None  # None: whoever sits at this machine
         self._anonymous: bool | None = None
         self._tokens: Tokens | None = None
         self._flow: OAuthFlow | None = None
@@ -46,7 +53,7 @@ class BearerAuth:
     ) -> Self | None:
         """Return a server's provider, or None if it is local or has an Authorization header."""
         remote = config.endpoint
-        if not isinstance(remote, Remote) or "authorization" in map(str.lower, remote.headers):
+        if not (isinstance(remote, Remote) and takes_login(config)):
             return None
         return cls(config.name, remote, secrets, visit)
 
@@ -54,8 +61,11 @@ class BearerAuth:
         if self._tokens and not self._tokens.expires_soon:
             return self._tokens.access_token
         if self._anonymous is None:
-            self._anonymous = not self._load_state().logged_in
+            self._anonymous = not await self.is_logged_in()
         return None if self._anonymous else await self._obtain(None, None)
+
+    async def is_logged_in(self) -> bool:
+        return (await self._load_state()).logged_in
 
     async def renew(self, rejected: str | None, status: int, challenge: str) -> str:
         return await self._obtain(rejected, Rejection(status, challenge))
@@ -63,13 +73,13 @@ class BearerAuth:
     async def log_in(self, visit: RedirectHandler, scopes: Sequence[str] = ()) -> tuple[str, ...]:
         """Log in anew, and return the scopes that were granted."""
         async with self._lock:
-            state, flow = self._load_state(), await self._load_flow()
+            state, flow = await self._load_state(), await self._load_flow()
             await flow.log_in(visit, state, state.rejection, scopes)
             return (await self._fetch_tokens(flow, state, None, None)).scopes
 
     async def log_out(self) -> bool:
         """Delete the tokens, and revoke them where possible. Return False if there were none."""
-        state = self._load_state()
+        state = await self._load_state()
         if state.logged_in:
             await (await self._load_flow()).log_out(state)
         self._state_path().unlink(missing_ok=True)
@@ -77,7 +87,7 @@ class BearerAuth:
 
     async def _obtain(self, rejected: str | None, rejection: Rejection | None) -> str:
         async with self._lock:
-            state = self._load_state()
+            state = await self._load_state()
             try:
                 if not (state.logged_in or self._uses_client_credentials):
                     raise LoginNeeded("it needs a login")
@@ -86,13 +96,13 @@ class BearerAuth:
                 self._tokens = None
                 self._anonymous = not state.logged_in
                 state.rejection = rejection or state.rejection
-                self._save_state(state)
-                key_advice = (
-                    ' Or, if it takes a key, check its "headers".' if self._anonymous else ""
-                )
-                raise NotSent(
-                    f"{error}. Run `vagus login {shlex.quote(self._name)}`.{key_advice}"
-                ) from None
+                raise await self._refuse(error, state) from None
+
+    async def _refuse(self, error: LoginNeeded, state: LoginState) -> NotSent:
+        """Save what the next login has to satisfy, and return the error that says how to log in."""
+        await self._save_state(state)
+        key_advice = "" if state.logged_in else ' Or, if it takes a key, check its "headers".'
+        return NotSent(f"{error}. Run `vagus login {shlex.quote(self._name)}`.{key_advice}")
 
     async def _renew(
         self, state: LoginState, rejected: str | None, rejection: Rejection | None
@@ -120,30 +130,35 @@ class BearerAuth:
         self._tokens = tokens = await flow.tokens(state, rejected, rejection)
         self._anonymous = False
         self._secrets.add([tokens.access_token, tokens.refresh_token or ""])
-        # A request for more scopes stands until a login has asked for them.
-        if state.rejection and not await flow.needs_new_scopes(state.rejection):
+        if state.rejection and await flow.has_overcome(state.rejection):
             state.rejection = None
         state.logged_in = True
-        self._save_state(state)
+        await self._save_state(state)
         return tokens
 
     async def _load_flow(self) -> "OAuthFlow":
         """Return the OAuth flow, importing the SDK in a thread on first use."""
         if self._flow is None:
             module = await asyncio.to_thread(import_module, "vagus.sources.login.flow")
-            self._flow = await asyncio.to_thread(module.OAuthFlow, self._remote)
+            self._flow = await asyncio.to_thread(module.OAuthFlow, self._remote, self._owner)
         return self._flow
 
-    def _load_state(self) -> LoginState:
+    async def _load_state(self) -> LoginState:
         with suppress(OSError, ValueError):
             return msgspec.json.decode(self._state_path().read_bytes(), type=LoginState)
         return LoginState()
 
-    def _save_state(self, state: LoginState) -> None:
-        if state != self._load_state():
+    async def _save_state(self, state: LoginState) -> None:
+        if state != await self._load_state():
             save_text(self._state_path(), msgspec.json.encode(state).decode())
 
     def _state_path(self) -> Path:
         client = (self._remote.oauth or OAuth()).client_id
         digest = hashlib.sha256(f"{self._remote.url} {client}".encode()).hexdigest()
         return home() / "logins" / f"{digest[:32]}.json"
+
+
+def takes_login(server: ServerConfig) -> bool:
+    """Tell whether a server is one that OAuth could apply to."""
+    remote = server.endpoint
+    return isinstance(remote, Remote) and "authorization" not in map(str.lower, remote.headers)

@@ -11,6 +11,7 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from functools import lru_cache
 from urllib.parse import parse_qs
 
 import httpx2
@@ -27,15 +28,23 @@ from vagus.config.servers import OAuth, Remote
 from vagus.net import RouteError, httpx_client_factory
 from vagus.protocol.wire.errors import NotSent
 from vagus.sandbox.folders import home
-from vagus.sources.login.state import LoginNeeded, LoginState, RedirectHandler, Rejection
+from vagus.sources.login.state import (
+    LOGIN_SECONDS,
+    LoginNeeded,
+    LoginState,
+    RedirectHandler,
+    Rejection,
+    TokenOwner,
+)
 from vagus.sources.remote import route_of
-
-LOGIN_SECONDS = 600
 
 _SERVICE = "vagus"
 _LOCK_SECONDS = 60
 
 _USER = "user"  # a home is one person's
+
+# Each holds a megabyte of certificates, which a gateway's callers must not each load.
+_shared_http_clients = lru_cache(64)(httpx_client_factory)
 
 
 class _Callback:
@@ -134,21 +143,23 @@ class _Steps(sdk.OAuthSteps):
 class OAuthFlow:
     """The SDK's OAuth client for one server, set up from the server's config entry."""
 
-    def __init__(self, remote: Remote) -> None:
+    def __init__(self, remote: Remote, owner: TokenOwner | None = None) -> None:
         self._url = re.sub("^ws", "http", remote.url)
         self._oauth = oauth = remote.oauth or OAuth()
         self._uses_client_credentials = oauth.grant == "client_credentials"
         self._scopes = oauth.scopes  # for client credentials, they grow with the challenges
         self._settings = sdk.ServerSettings()
+        user, account = (owner.caller, owner.server) if owner else (_USER, oauth.client_id)
         with _translate_errors():
+            clients = _shared_http_clients if owner else httpx_client_factory
             self._auth = sdk.OAuthApp(
                 "Vagus",
-                store=_open_token_store(),
+                store=owner.store if owner else _open_token_store(),
                 client_metadata_url=oauth.client_metadata_url,
                 server_settings=self._current_settings,
                 steps=_Steps(),
-                http_client_factory=httpx_client_factory(route_of(remote)),
-            ).auth(self._url, user_id=_USER, account=oauth.client_id)
+                http_client_factory=clients(route_of(remote)),
+            ).auth(self._url, user_id=user, account=account)
 
     async def tokens(
         self, state: LoginState, rejected: str | None, rejection: Rejection | None
@@ -176,6 +187,12 @@ class OAuthFlow:
             return False
         return not set(challenge.scopes) <= set(tokens.requested_scopes)
 
+    async def has_overcome(self, rejection: Rejection) -> bool:
+        """Return whether the login can be refreshed, and has asked for any scopes it lacked."""
+        with _translate_errors():
+            is_sound = (await self._auth.status()).failure is None
+        return is_sound and not await self.needs_new_scopes(rejection)
+
     async def log_in(
         self,
         redirect_handler: RedirectHandler,
@@ -197,6 +214,22 @@ class OAuthFlow:
                 )
                 returned = await callback.wait(redirect_handler, request.url, request.state)
             await self._auth.finish_authorization(returned, session_id=_USER)
+
+    async def begin(self, state: LoginState, callback: str, session: str) -> tuple[str, str]:
+        """Begin a login that any process can finish. Return its page's address and its `state`."""
+        with _translate_errors(callback):
+            await self._prepare(state)
+            request = await self._auth.start_authorization(
+                self._challenge(state.rejection),
+                session_id=session,
+                redirect_uri=callback if self._is_preregistered() else callback + "/{issuer_hash}",
+            )
+        return request.url, request.state
+
+    async def finish(self, state: LoginState, returned_to: str, session: str) -> None:
+        with _translate_errors():
+            await self._prepare(state)
+            await self._auth.finish_authorization(returned_to, session_id=session)
 
     async def log_out(self, state: LoginState) -> None:
         with _translate_errors():
@@ -263,7 +296,7 @@ class OAuthFlow:
 
 
 @contextmanager
-def _translate_errors() -> Iterator[None]:
+def _translate_errors(callback: str | None = None) -> Iterator[None]:
     """Turn the SDK's exceptions into errors that tell the user what to do."""
     try:
         yield
@@ -272,6 +305,12 @@ def _translate_errors() -> Iterator[None]:
             raise LoginNeeded(f"it needs the scopes {' '.join(error.challenge.scopes)}") from None
         raise LoginNeeded("its login has ended") from None
     except sdk.PreRegistrationRequiredError as error:
+        if callback:
+            raise NotSent(
+                f"{error.issuer} does not register clients by itself. An admin has to register one "
+                f'there for the redirect URI {callback}, and add "oauth": {{"clientId": "ID"}} to '
+                "the entry."
+            ) from None
         raise NotSent(
             f"{error.issuer} does not register clients by itself. Register one there for the "
             'redirect URI http://localhost:PORT/callback, and add "oauth": {"clientId": "ID", '

@@ -184,7 +184,7 @@ def request_for(
     if wrong := [name for name, value in headers.items() if _CONTROL.search(name + value)]:
         raise NotSent(f'The header "{wrong[0]}" must be one line of text.')
 
-    base, _, base_query = _base_url(endpoint, tool).partition("?")
+    base, _, base_query = service_url(endpoint, tool).partition("?")
     route, _, route_query = routes.fill(operation, path).partition("?")
     query = "&".join(filter(None, (base_query, route_query, *listed["query"])))
     url = base.rstrip("/") + route + (f"?{query}" if query else "")
@@ -202,7 +202,7 @@ def auth_headers(endpoint: OpenApi) -> dict[str, str]:
     return headers | endpoint.headers
 
 
-def _base_url(endpoint: OpenApi, tool: OperationTool) -> str:
+def service_url(endpoint: OpenApi, tool: OperationTool) -> str:
     url = endpoint.base_url or tool.operation.server
     if not re.match(r"https?://[^/{}]+(/[^{}]*)?$", url, re.IGNORECASE):
         raise NotSent('The document gives no full address for the service. Set "baseUrl".')

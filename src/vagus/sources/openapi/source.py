@@ -13,7 +13,13 @@ from vagus.protocol.result import Json, Result
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown
 from vagus.sources.openapi.description import Description, load
 from vagus.sources.openapi.parsing import MAX_BYTES, InvalidDocument, mapping
-from vagus.sources.openapi.requests import HttpRequest, Routes, auth_headers, request_for
+from vagus.sources.openapi.requests import (
+    HttpRequest,
+    Routes,
+    auth_headers,
+    request_for,
+    service_url,
+)
 from vagus.sources.openapi.responses import HttpResponse, failure_text, result_of, with_headers
 from vagus.sources.openapi.tools import OperationTool, tools_of
 from vagus.sources.source import Health, Listener, Listing
@@ -68,6 +74,18 @@ class OpenApiSource:
         else:
             result = Result.text(self._secrets.mask(failure_text(response)), is_error=True)
         return with_headers(result, response, tool.operation)
+
+    async def reach_service(self) -> None:
+        """Raise a VagusError unless the service answers. Its document may be a local file."""
+        await self.listing()
+        try:
+            if tool := next(iter(self._tools.values()), None):
+                request = HttpRequest("HEAD", service_url(self._endpoint, tool), {})
+                response = await self._send(request, self.config.timeout_seconds, MAX_BYTES)
+                if response.status in (502, 503, 504):
+                    raise NotSent(f"it answered with {response.status_line()}")
+        except (NotSent, OutcomeUnknown) as error:
+            raise NotSent(self._format_failure(error)) from None
 
     def listen(self, listener: Listener) -> None:
         pass  # a service announces no changes
