@@ -16,8 +16,6 @@ Person = Annotated[
     str, Parameter(help="A key's name, an issuer's subject, or a name that the audit log shows.")
 ]
 
-_RECENT_CALLS = 500  # in which a display name is looked up
-
 people = App(name="people")
 
 
@@ -41,7 +39,9 @@ async def revoke(name: Person, /, *, config: ConfigFile = None) -> None:
     async with open_store(config) as store:
         known = await _id_of(store, name)
         id = known or name
-        async with store.audit.recording("revoke_person", {}, caller=LOCAL_USER, about=id):
+        async with store.audit.recording(
+            "revoke_person", {"name": id}, caller=LOCAL_USER, about=id
+        ):
             await store.revocations.revoke(id)
     note(f'"{name}" is revoked.' if id == name else f'"{name}" ({id}) is revoked.')
     if not known:
@@ -57,7 +57,9 @@ async def restore(name: Person, /, *, config: ConfigFile = None) -> None:
     """Let someone who was revoked sign in again. They get their runs back, but no key."""
     async with open_store(config) as store:
         id = await _id_of(store, name) or name
-        async with store.audit.recording("restore_person", {}, caller=LOCAL_USER, about=id):
+        async with store.audit.recording(
+            "restore_person", {"name": id}, caller=LOCAL_USER, about=id
+        ):
             if not await store.revocations.restore(id):
                 raise VagusError(f'"{name[:120]}" is not revoked. `vagus people` lists who is.')
     note(f'"{name}" may sign in again.')
@@ -67,8 +69,9 @@ async def _id_of(store: Store, name: str) -> str | None:
     """Return the id of whoever has that id or display name, or None if nobody is known to."""
     if await store.keys.get(name):
         return name
-    recent = await store.audit.page(Filter(caller=name), limit=_RECENT_CALLS)
-    ids = {call.caller for call in recent}
+    ids = set(await store.usage.ids_of(name))
+    if await store.audit.page(Filter(caller=name), limit=1):
+        ids.add(name)
     if len(ids) > 1 and name not in ids:
         raise VagusError(f'Several people show as "{name}". Name one: {", ".join(sorted(ids))}')
     return name if name in ids else next(iter(ids), None)

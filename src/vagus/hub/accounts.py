@@ -56,8 +56,8 @@ class Accounts:
 
     def of(self, caller: Caller) -> dict[str, Account]:
         """Return the accounts that a caller could link, by server."""
-        servers = {} if caller.is_local else self._config().servers
-        entries = (entry_for(server, caller.names) for server in servers.values())
+        servers = () if caller.is_local else self._config().servers.values()
+        entries = (entry_for(each, caller.names) for each in servers if not each.owner_only)
         accounts = (self.account(caller.name, entry) for entry in entries if entry)
         return {account.server.name: account for account in accounts if account}
 
