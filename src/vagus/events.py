@@ -217,6 +217,7 @@ class ToolResult(_Event, frozen=True, tag="tool_result"):
     changes: list[dict[str, Any]] = []
     read: list[str] = []  # the absolute paths of the files whose content it returned
     outside: list[str] = []  # the files that it read and that hold outside content
+    meta: Any = None  # the result's `_meta`, if the tool has an MCP App's page to give it to
 
 
 class ChangesHeld(_Event, frozen=True, tag="changes_held"):

@@ -407,4 +407,5 @@ def _to_event(call: CallState, outcome: Outcome, status: str) -> ToolResult:
         status,
         changes=touched.changes,
         read=touched.read,
+        meta=result.get("_meta") if call.sent and "page" in call.sent.origin else None,
     )

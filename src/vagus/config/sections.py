@@ -117,6 +117,10 @@ class GatewayConfig(Section, frozen=True, kw_only=True, cache_hash=True):
     auth: Literal["none", "keys", "certificates"] | Issuer = "none"
     tls: ServerTls | None = None  # serve HTTPS
     public_url: str | None = None  # where clients reach it, if a proxy stands in between
+    # Host names for the console's MCP Apps, one for each, such as `https://*.apps.example.com`.
+    apps_url: Annotated[str, Meta(pattern=r"^https?://\*(\.[a-z0-9-]+)+(:[0-9]+)?/?$")] | None = (
+        None
+    )
     allowed_hosts: tuple[str, ...] = ()  # further names for the `Host` header
     allowed_origins: tuple[str, ...] = ()  # web pages elsewhere that may call it
     # Addresses or networks of the proxies whose `X-Forwarded-For` gives a client's address.

@@ -130,7 +130,7 @@ class CatalogIndex:
             server, own_uri = server.removeprefix(PAGE_SCHEME), PAGE_SCHEME + own_uri
         serving = [s for s in self.groups if s.pages or "resources" in s.listing.capabilities]
         if named := [group for group in serving if group.source.config.name == server]:
-            return [named[0].unlisted(own_uri)]
+            return [named[0].pages.get(own_uri) or named[0].unlisted(own_uri)]
 
         scheme = uri.partition(":")[0] + ":"
         listing = [

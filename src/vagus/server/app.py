@@ -15,6 +15,7 @@ from vagus.background import BackgroundTasks
 from vagus.errors import VagusError
 from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
+from vagus.server import app_sandbox
 from vagus.server.auth import AuthContext, Authenticator, is_remote
 from vagus.server.http import JSON, App, Headers, HttpError, Receive, Scope, Transmit, respond
 from vagus.server.mcp.channels import Channels
@@ -96,6 +97,8 @@ class Gateway:
         try:
             if path in ("/healthz", "/readyz") and scope["type"] == "http":  # under any Host
                 await self._probe(path, transmit)
+            elif path == app_sandbox.PATH and scope["type"] == "http":
+                await app_sandbox.serve_sandbox(self._host.store.tickets, scope, headers, transmit)
             elif self.authenticator.check_host_and_origin(headers) and _HAS_CORS not in scope:
                 await _with_cors(self)({**scope, _HAS_CORS: True}, receive, transmit)
             elif transport in ("mcp", "sse", "ws"):

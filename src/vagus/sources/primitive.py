@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from vagus.config.servers import Builtin, Functions, OpenApi, ServerConfig
+from vagus.protocol.apps import page_of
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import object_at
 
@@ -120,6 +121,8 @@ def origin_of(primitive: Primitive) -> Json:
     origin: Json = msgspec.structs.asdict(primitive)
     origin |= {"definition": {}, "schema": schema_digest(primitive)}
     origin["outside_fields"] = list(primitive.outside_fields)  # as it is read back from JSON
+    if page := page_of(primitive.definition):
+        origin["page"] = page
     return origin | {"repeatable": True, "program": True} if primitive.is_program else origin
 
 

@@ -27,6 +27,7 @@ from vagus.server.api import (
     accounts,
     admin,
     approvals,
+    apps,
     audit,
     chats,
     completions,
@@ -69,7 +70,8 @@ _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
         "img-src 'self' data:; media-src data:; base-uri 'none'; form-action 'none'; "
-        "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+        "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'; "
+        "frame-src 'self' http://*.localhost:*"
     ),
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -77,7 +79,7 @@ _HEADERS = {
 }
 
 endpoints = Endpoints()
-for module in (runs, approvals, completions, tools, servers, macros, schedules, audit, admin):
+for module in (runs, approvals, completions, tools, apps, servers, macros, schedules, audit, admin):
     endpoints += module.endpoints
 endpoints += [*signin.endpoints, *accounts.endpoints]
 endpoints += [*chats.endpoints, *files.endpoints, *markdown.endpoints]
@@ -138,7 +140,10 @@ class ApiApp:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                if apps_url := self._api.host.config.gateway.apps_url:
+                    headers["Content-Security-Policy"] += f" {apps_url}"
             await send(message)
 
         await self._app(scope, receive, with_headers)

@@ -61,8 +61,8 @@ async def describe_tools(request: ApiRequest) -> Json:
 async def call_tool(request: ApiRequest, name: Name, body: Json) -> Json:
     """Call a tool with the body as its arguments. The reply is an MCP result object."""
     async with request.hub() as hub:
-        outcome = await hub.call(request.caller, name, body, _options(request))
-    return _result(request, outcome, accepted=("ok", "error"))
+        outcome = await hub.call(request.caller, name, body, plain_options(request))
+    return result_or_refusal(request, outcome, accepted=("ok", "error"))
 
 
 @endpoints.add("POST", "/v1/tools/{name}/runs")
@@ -86,8 +86,8 @@ async def list_resources(request: ApiRequest) -> Json:
 async def read_resource(request: ApiRequest, uri: Name) -> Json:
     """Read a resource."""
     async with request.hub() as hub:
-        outcome = await hub.read(request.caller, uri, _options(request))
-    return _result(request, outcome, accepted=("ok",))
+        outcome = await hub.read(request.caller, uri, plain_options(request))
+    return result_or_refusal(request, outcome, accepted=("ok",))
 
 
 @endpoints.add("GET", "/v1/prompts")
@@ -97,7 +97,7 @@ async def list_prompts(request: ApiRequest) -> Json:
         return {"prompts": await hub.prompts(request.caller)}
 
 
-def _options(request: ApiRequest) -> CallOptions:
+def plain_options(request: ApiRequest) -> CallOptions:
     """Return the options for a plain request, which can wait for an admin but answer nothing."""
 
     async def approve(question: ApprovalRequest) -> Answer | None:
@@ -119,7 +119,8 @@ def _options(request: ApiRequest) -> CallOptions:
     )
 
 
-def _result(request: ApiRequest, outcome: Outcome, accepted: tuple[str, ...]) -> Json:
+def result_or_refusal(request: ApiRequest, outcome: Outcome, accepted: tuple[str, ...]) -> Json:
+    """Return the result of an outcome that has an `accepted` status, or raise HttpError."""
     if outcome.status in accepted:
         return request.host.config.secrets.mask(outcome.result.json())
     wait = {"Retry-After": str(math.ceil(outcome.retry_after))} if outcome.retry_after else None
