@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from vagus.agent.spec import RunSpec, stored_spec
 from vagus.config.settings import Config
-from vagus.events import Attachment, RunFinished, Usage
+from vagus.events import AttachedText, Attachment, RunFinished, Usage
 from vagus.protocol.result import Json
 from vagus.runs.attachments import message_with
 from vagus.runs.erasure import delete_run
@@ -66,6 +66,8 @@ class Message(TurnInput, kw_only=True):
     unpin: Targets = ()
     # If the run is running, the model reads the message in its next request.
     steer: bool = False
+    # What MCP Apps want the model to know of their state, by their tools' names.
+    apps: Annotated[dict[Name, Annotated[str, Meta(max_length=20_000)]], Meta(max_length=10)] = {}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -169,6 +171,8 @@ async def send_message(request: ApiRequest, run_id: Name, body: Message) -> Star
     if stored_spec(record).spec.call:
         raise HttpError(409, "This run is a single call, and takes no messages. Start a new run.")
     turn = replace(await _turn_request(request, body), unpin=body.unpin, steer=body.steer)
+    states = [AttachedText(f"{tool} (app)", text) for tool, text in body.apps.items()]
+    turn = replace(turn, documents=(*turn.documents, *states))
     return await begin(request, record.id, turn, body)
 
 

@@ -1,8 +1,8 @@
 // MCP Apps: a tool's own page, in a sandboxed frame. All that it asks for comes here as JSON-RPC.
 
-import { me, post, request } from "./api.js";
-import { contextOf, watchContext } from "./apps/context.js";
+import { changed, me, post, request } from "./api.js";
 import { Consents } from "./apps/consents.js";
+import { contextOf, watchContext } from "./apps/context.js";
 import { revealed } from "./content.js";
 import { fill, h } from "./dom.js";
 import { alert, button, iconButton, messageOf } from "./parts.js";
@@ -13,6 +13,7 @@ import { t } from "./words.js";
 const PROTOCOL = "2026-01-26";
 const MAX_HEIGHT = 1200;
 const MAX_REQUESTS = 16; // under way at once
+const MAX_STATES = 10; // with one message
 const MAX_STATE_CHARACTERS = 20_000;
 const PROXY_MS = 3000; // for the sandbox to report, once its frame has loaded
 
@@ -29,14 +30,17 @@ watchContext(() => {
   for (const app of shown) app.updateContext();
 });
 
-/** What a run's apps want the model to know, by tool. It goes with the user's next message. */
-export async function withAppStates(
-  /** @type {string} */ runId,
-  /** @type {(states: Record<string, string>) => Promise<unknown>} */ send,
-) {
-  const apps = [...shown].filter((app) => app.runId === runId && app.state);
-  await send(Object.fromEntries(apps.slice(-10).map((app) => [app.tool, app.state])));
-  for (const app of apps) app.state = "";
+/**
+ * Send a message to a run, with what its apps want the model to know.
+ * @param {string} runId
+ * @param {object} body
+ */
+export async function sendMessage(runId, body) {
+  const telling = [...shown].filter((app) => app.runId === runId && app.state);
+  const apps = Object.fromEntries(telling.slice(-MAX_STATES).map((app) => [app.tool, app.state]));
+  const isTold = telling.length > 0 && !("prompt" in body && body.prompt);
+  await post(`v1/runs/${runId}/messages`, isTold ? { ...body, apps } : body).finally(changed);
+  for (const app of isTold ? telling : []) app.state = "";
 }
 
 export class ToolApp {
@@ -192,7 +196,10 @@ export class ToolApp {
     /** @type {(code: number, message: string) => void} */
     const refuse = (code, message) => this.#send({ id, error: { code, message } });
     if (this.#requests.size >= MAX_REQUESTS || this.#requests.has(id)) {
-      return refuse(-32000, `An app may have ${MAX_REQUESTS} requests under way, each with its id.`);
+      return refuse(
+        -32000,
+        `An app may have ${MAX_REQUESTS} requests under way, each with its id.`,
+      );
     }
     const cancelling = new AbortController();
     this.#requests.set(id, cancelling);
@@ -227,11 +234,7 @@ export class ToolApp {
       case "ui/message": {
         const task = textOf(params.content);
         await this.#consents.message(task, signal);
-        const path = `v1/runs/${this.runId}/messages`;
-        await withAppStates(this.runId, (apps) =>
-          post(path, { task, apps, steer: true, attended: true }),
-        );
-        dispatchEvent(new Event("changed"));
+        await sendMessage(this.runId, { task, steer: true, attended: true });
         return {};
       }
       case "ui/update-model-context": {

@@ -1,5 +1,6 @@
 // One tool call in a transcript: what ran, how far it is, and what came of it.
 
+import { ToolApp } from "./apps.js";
 import { changeList } from "./chat/changes.js";
 import { argumentList, block, brief, result, revealed } from "./content.js";
 import { fill, h } from "./dom.js";
@@ -27,6 +28,8 @@ export class CallCard {
   #sentAt = 0;
   /** @type {Json} */
   #result = null;
+  /** @type {ToolApp | undefined} */
+  #toolApp;
 
   /**
    * @param {string} runId
@@ -62,6 +65,10 @@ export class CallCard {
   /** @param {Json} event  `call_sent` */
   sent(event) {
     this.#sentAt = event.at;
+    if (event.origin.page && !this.#toolApp) {
+      this.#toolApp = new ToolApp(this.runId, event);
+      this.app.append(this.#toolApp.node);
+    }
     this.#run(event.arguments);
     this.mark("running");
   }
@@ -80,6 +87,7 @@ export class CallCard {
   /** @param {Json} event  `tool_result` */
   ended(event) {
     this.hasEnded = true;
+    this.#toolApp?.ended(event);
     const refusal = event.coded && { type: "text", text: explain("", event.coded) };
     this.#result = refusal ? { content: [refusal] } : event;
     const took = this.#sentAt > 0 && h("small", duration(event.at - this.#sentAt));

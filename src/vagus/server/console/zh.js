@@ -1,4 +1,11 @@
 export default {
+  "App of {0}": "{0} 的应用",
+  "It can reach {0}": "它可以访问 {0}",
+  Open: "打开",
+  "The app needs approval": "应用需要批准",
+  "The app wants to open a link": "应用想打开一个链接",
+  "The app wants to send this as your message": "应用想以你的名义发送这条消息",
+  "The app's frame did not load.": "应用的框架未能加载。",
   "{0} h": "{0} 小时",
   "{0} min": "{0} 分钟",
   "{0} more files": "另有 {0} 个文件",

@@ -33,7 +33,12 @@ export class Consents {
       const choices = { once: t("Approve"), ...(!approval.firm && { always: t("Always allow") }) };
       const title = [t("The app needs approval"), h("code", revealed(approval.tool))];
       const why = h("p.muted", explain(approval.reason, approval.coded));
-      const answer = await this.#ask(title, [argumentList(approval.arguments), why], choices, signal);
+      const answer = await this.#ask(
+        title,
+        [argumentList(approval.arguments), why],
+        choices,
+        signal,
+      );
       if (answer === "always") this.#remembered += 1;
       return (await send(answer)).result;
     });

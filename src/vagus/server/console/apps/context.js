@@ -36,7 +36,8 @@ export function contextOf(stage, mode, maxHeight) {
     displayMode: mode,
     availableDisplayModes: ["inline", "fullscreen"],
     containerDimensions: { width: stage.clientWidth, ...height },
-    locale: language === "en" && navigator.language.startsWith("en") ? navigator.language : language,
+    locale:
+      language === "en" && navigator.language.startsWith("en") ? navigator.language : language,
     timeZone: Intl.DateTimeFormat().resolvedOptions().timeZone,
     userAgent: "vagus",
     platform: "web",

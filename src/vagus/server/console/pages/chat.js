@@ -1,4 +1,5 @@
 import { changed, get, me, post } from "../api.js";
+import { sendMessage } from "../apps.js";
 import { showChanges, showContext, showMemory, takeBack } from "../chat/dialogs.js";
 import { chatList, deleteChat, renameChat, titleOf } from "../chat/list.js";
 import { uploadsOf } from "../chat/messages.js";
@@ -58,7 +59,7 @@ async function conversation(runId, signal) {
   /** @param {object} body */
   const send = async (body) => {
     scroller.follow();
-    await post(`${path}/messages`, body).finally(changed);
+    await sendMessage(runId, body);
     return runId;
   };
   const stop = () => post(`${path}/cancel`).finally(changed);
