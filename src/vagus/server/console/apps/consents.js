@@ -94,8 +94,6 @@ export class Consents {
       const deny = button(t("Deny"), () => choose("deny"), "danger");
       const heading = h("h2", icon("approvals"), title);
       fill(this.node, h("section.card.question", heading, body, h("div.row", granting, deny)));
-      if (this.node.parentNode?.contains(document.activeElement))
-        this.node.scrollIntoView({ block: "nearest" });
       signal.addEventListener("abort", () => choose("deny"));
     });
     fill(this.node);
