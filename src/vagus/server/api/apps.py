@@ -161,7 +161,8 @@ async def _for_app(
             raise HttpError(404, str(error)) from None
         except _Unanswered as stop:
             asked = stop.question.approval(tool)
-            arguments, reason = config.secrets.mask([asked.arguments, asked.reason])
+            mask = config.secrets.mask
+            arguments, reason = mask(asked.arguments), mask(asked.reason)
             question = AppQuestion(asked.tool, arguments, reason, coded(reason), asked.firm)
             return AppReply(approval=question)
 
