@@ -102,6 +102,7 @@ class Host:
         self._settings_lock = asyncio.Lock()
         self._functions = [function_tool(tool) for tool in tools]
         self._watch = watch
+        self.config_problem: str | None = None  # why the last reload failed
         self._model = model
         self._report = report
         self._redirect_handler = visit
@@ -362,7 +363,12 @@ class Host:
     async def reload(self) -> None:
         """Load the config again. If it is invalid, raise ConfigError and keep the old one."""
         self._require_open()
-        self._switch_to(self._load_config(), self.config.stored)
+        try:
+            self._switch_to(self._load_config(), self.config.stored)
+        except VagusError as error:
+            self.config_problem = str(error)
+            raise
+        self.config_problem = None
 
     async def apply_stored_settings(self) -> None:
         """Take up what admins have changed through the API, on this replica or another."""

@@ -65,9 +65,9 @@ class Running:
 
 
 @asynccontextmanager
-async def running(config, tools=(), console_token=None):
+async def running(config, tools=(), console_token=None, *, watch=False):
     """A gateway in this process. With a token, it has the API and the console too."""
-    host = Host(config, tools=tools, bundled=False)
+    host = Host(config, tools=tools, bundled=False, watch=watch)
     with bind(host.config, "127.0.0.1", 0) as listener:
         url = address_of(host.config, "127.0.0.1", listener)
         gateway = Gateway(host, address=url)

@@ -57,6 +57,7 @@ async def save(
 ) -> None:
     """Write a run's successful calls as a Python file, test it, and print its path."""
     from vagus.cli import macro_saving
+    from vagus.runs.recording.account import save_account
     from vagus.runs.recording.saving import record_macro
     from vagus.runs.recording.steps import RecordingChoices
 
@@ -81,6 +82,7 @@ async def save(
             if can_ask() and not await confirm("Save this program?"):
                 raise VagusError("Nothing is saved.")
     print_result(str(write_macro(name, code, replace=force)))
+    save_account(name, recording)
     for remark in () if write else recording.notes:
         warn(remark)
     if not write and not all(each.renewed for each in recording.values):

@@ -18,6 +18,7 @@ from vagus.protocol.revisions import object_at
 
 MAX_SHOWN_CHARACTERS = 100  # of the arguments, in a report
 MAX_SHOWN_PATHS = 20  # of one call, in a preview
+NOT_UNDONE = "Could not be undone"  # heads the rest of a report
 
 _PLACEHOLDER = re.compile(r"\{(arguments|args|result)((?:\.[^.{}]+)*)\}")
 
@@ -47,7 +48,7 @@ class UndoReport(Struct):
     undone_before: bool = False  # an earlier undo has taken some back
 
     def __str__(self) -> str:
-        return self.describe("Undone", "Could not be undone")
+        return self.describe("Undone", NOT_UNDONE)
 
     def describe(self, undone_title: str, rest_title: str) -> str:
         sections = {undone_title: self.undone, rest_title: self.failed + self.impossible}

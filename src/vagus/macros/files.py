@@ -61,6 +61,11 @@ def macro_path(name: str) -> Path:
     return macro_folder() / f"{name}.py"
 
 
+def account_path(name: str) -> Path:
+    """Return the path of the file that says where a recorded macro's values come from."""
+    return macro_path(name).with_suffix(".values.json")
+
+
 def read_macro(name: str) -> Macro:
     path = macro_path(name)
     try:
@@ -92,6 +97,7 @@ def remove_macro(name: str) -> None:
     path = macro_path(name)
     try:
         path.unlink()
+        account_path(name).unlink(missing_ok=True)
     except FileNotFoundError:
         raise _not_found_error(name) from None
     except OSError as error:

@@ -47,6 +47,14 @@ class ServerLog:
         with suppress(OSError):  # a full disk must not take the server down
             self._append(text.encode(errors="replace"))
 
+    def read_tail(self) -> str:
+        """Return the end of the file, to which every caller's process of the server writes."""
+        with suppress(OSError):
+            text = self.path.read_bytes().decode(errors="replace")
+            is_cut = len(text) > _TAIL_CHARACTERS
+            return text[-_TAIL_CHARACTERS:].partition("\n")[2] if is_cut else text
+        return self.tail
+
     def format_tail(self) -> str:
         """Return the log's last lines, formatted to follow an error message."""
         if unfinished := self._lines.feed(b"\n")[0]:

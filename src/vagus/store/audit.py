@@ -269,11 +269,11 @@ class AuditLog(CallLog):
             intent.server,
             intent.address,
             intent.groups,
-            intent.display,
             intent.continued,
             intent.denied_by,
             intent.reason and self._mask(intent.reason)[:_MAX_REASON_CHARACTERS],
             intent.about,
+            intent.display,
         )
         try:
             return _encode(context).decode()

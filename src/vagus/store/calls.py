@@ -22,6 +22,10 @@ _CALLS = (
     "audit AS began LEFT JOIN audit AS ended ON ended.concludes = began.seq"
     " WHERE began.concludes IS NULL"
 )
+_CALLER_LIKE = (
+    "(LOWER(began.caller) LIKE LOWER(?) ESCAPE '!'"
+    " OR LOWER(began.context) LIKE LOWER(?) ESCAPE '!')"
+)
 _SELECT = (
     "SELECT began.seq, began.time, began.caller, began.kind, began.tool, began.arguments,"
     f" began.decision, began.rule, began.approved_by, began.run, {_OUTCOME}, ended.time,"
@@ -63,6 +67,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     since: datetime | None = None
     until: datetime | None = None
     kind: str | None = None
+    caller_like: str | None = None  # as `tool`, over the caller's id and the name that people know
 
 
 class Period(Struct, frozen=True):
@@ -70,6 +75,7 @@ class Period(Struct, frozen=True):
     calls: int
     errors: int  # calls that ended otherwise than "ok", refused ones too
     mean_milliseconds: float | None
+    timed: int = 0  # the calls that the mean is of: those that ran and ended
 
 
 EVERY_CALL = Filter()
@@ -105,13 +111,13 @@ class CallLog:
         statement = (
             "SELECT began.time / ?, COUNT(*),"
             " COUNT(*) FILTER (WHERE COALESCE(began.outcome, ended.outcome) <> 'ok'),"
-            f" AVG(ended.time - began.time) FROM {_CALLS} AND {clause}"
+            f" AVG(ended.time - began.time), COUNT(ended.time) FROM {_CALLS} AND {clause}"
             f" AND began.kind IN {CALL_KINDS} GROUP BY 1 ORDER BY 1"
         )
         rows = await execute(self._database, "scan", statement, width, *values)
         return [
-            Period(clock.to_datetime(index * width), calls, errors, _milliseconds(mean))
-            for index, calls, errors, mean in rows
+            Period(clock.to_datetime(index * width), calls, errors, _milliseconds(mean), timed)
+            for index, calls, errors, mean, timed in rows
         ]
 
     async def _select(
@@ -125,10 +131,12 @@ class CallLog:
 
 def _conditions(criteria: Filter) -> dict[str, Any]:
     pattern = str.maketrans({"*": "%", "%": "!%", "_": "!_", "!": "!!"})
+    name = criteria.caller_like and criteria.caller_like.translate(pattern)
     return {
         "began.caller = ?": criteria.caller,
         "LOWER(began.tool) LIKE LOWER(?) ESCAPE '!'": criteria.tool
         and criteria.tool.translate(pattern),
+        _CALLER_LIKE: name and (name, f'%"display":"{name}"}}'),
         "began.decision = ?": criteria.decision,
         f"{_OUTCOME} = ?": criteria.outcome,
         "began.kind = ?": criteria.kind,

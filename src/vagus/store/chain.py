@@ -46,11 +46,11 @@ class RecordContext(Struct, frozen=True, omit_defaults=True, gc=False):
     server: str = ""
     address: str = ""
     groups: tuple[str, ...] = ()
-    display: str = ""
     continued: bool = False  # it goes on with a call that has been counted
     denied_by: str = ""
     reason: str = ""
     about: str = ""  # whom an event concerns, if not its caller
+    display: str = ""  # it stays last, for `Filter.caller_like`
 
 
 class Head(Struct, frozen=True):

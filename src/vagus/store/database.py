@@ -79,7 +79,11 @@ def storable(text: str) -> str:
 
 
 def where(conditions: dict[str, Any]) -> tuple[str, list[Any]]:
-    """Build a WHERE clause and its parameters from the conditions whose value is not None."""
+    """Build a WHERE clause and its parameters from the conditions whose value is not None.
+
+    A condition with several parameters has a tuple.
+    """
     given = {clause: value for clause, value in conditions.items() if value is not None}
-    values = [storable(value) if isinstance(value, str) else value for value in given.values()]
+    flat = [it for each in given.values() for it in (each if isinstance(each, tuple) else [each])]
+    values = [storable(value) if isinstance(value, str) else value for value in flat]
     return " AND ".join(given) or "TRUE", values

@@ -29,6 +29,7 @@ _CLAIM_DELAYS = (0, 0.02, 0.1, 0.4)
 RunStatus = Literal["running", "done", "failed", "paused"]
 
 _COLUMNS = "id, caller, kind, title, parent, brief, status, usage, created, updated, length"
+_IS_UNDO = """substr(event, 1, 20) = '{"type":"undo_begun"'"""  # an index has this very condition
 _EVENT = msgspec.json.Decoder(Event)
 _KINDS_OF_0_1: dict[str, ApprovalKind] = {
     "plan": "plan",
@@ -179,19 +180,22 @@ class Journal:
         caller: str | None = None,
         kind: str | None = None,
         status: RunStatus | None = None,
+        or_undone: bool = False,
         parent: str | None = None,
         before: str | None = None,
         limit: int = 50,
     ) -> list[RunRecord]:
         """List runs, newest first: the children of `parent`, or else those that have no parent.
 
-        `before` is the id of the last run on the previous page.
+        `before` is the id of the last run on the previous page. With `or_undone`, a run that has
+        had an undo is listed whatever its status.
         """
+        undone = f" OR id IN (SELECT run FROM events WHERE {_IS_UNDO})" if or_undone else ""
         clause, values = where(
             {
                 "caller = ?": caller,
                 "kind = ?": kind,
-                "status = ?": status,
+                f"(status = ?{undone})": status,
                 "parent = ?": parent,
                 "(created, id) < (SELECT created, id FROM runs WHERE id = ?)": before,
             }
@@ -246,6 +250,12 @@ class Journal:
         rows = await execute(self._database, "scan", statement, run_id, *kinds, pattern)
         texts = (msgspec.json.decode(event)["text"] for (event,) in rows)
         return any(text.casefold() in each.casefold() for each in texts)
+
+    async def with_undo(self, run_ids: Sequence[str]) -> set[str]:
+        """Return those of the runs that have had an undo."""
+        marks = ", ".join("?" for _ in run_ids) or "NULL"
+        statement = f"SELECT run FROM events WHERE {_IS_UNDO} AND run IN ({marks})"
+        return {row[0] for row in await execute(self._database, "scan", statement, *run_ids)}
 
     async def claim(self, run_id: str) -> None:
         """Take the exclusive right to run a run, until `release` or the end of this process.

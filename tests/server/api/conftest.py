@@ -18,10 +18,13 @@ async def chromium():
 
 @pytest.fixture
 def console(chromium):
-    """Opens a page. It must log no error, and must ask for nothing from another origin."""
+    """Opens a page. It must log no error, and must ask for nothing from another origin.
+
+    With `failures`, its requests may be refused or go unanswered.
+    """
 
     @asynccontextmanager
-    async def opened(visitor, place=None, others=(), **options):
+    async def opened(visitor, place=None, others=(), *, failures=False, **options):
         url, problems = visitor.served.url, []
         async with await chromium.new_context(base_url=url, **options) as context:
             page = await context.new_page()
@@ -31,7 +34,11 @@ def console(chromium):
             known = (url, "data:", "blob:", *others)
             page.on("request", lambda sent: sent.url.startswith(known) or problems.append(sent.url))
             await page.goto(place or f"/#token={visitor.token}")
+            if place is None:
+                await page.locator("nav").wait_for()
             yield page
+            if failures:
+                problems = [it for it in problems if "Failed to load resource" not in str(it)]
             assert problems == []
 
     return opened

@@ -33,7 +33,7 @@ def test_every_text_of_the_console_is_translated_with_its_placeholders():
 
 def test_every_code_has_chinese_with_its_parameters_and_no_advice_for_a_terminal():
     for code, entry in MESSAGES.items():
-        assert code == "sentences" or CHINESE.search(entry["zh"]), code
+        assert "core" not in entry or CHINESE.search(entry["zh"]), code
         assert len({frozenset(PARAMETER.findall(text)) for text in entry.values()}) == 1, code
         assert not re.search(r"--[a-z]", entry["zh"] + entry.get("en", entry.get("core"))), code
 
@@ -77,7 +77,7 @@ def test_every_refusal_of_the_api_and_every_decision_has_a_code():
 
 def test_a_message_within_a_message_and_the_sentences_after_it_have_codes():
     found = coded("a__b needs approval: rule 0 (a.b) asks about it. An admin must approve. Hm")
-    last = Coded("sentences", {"first": Coded("admin_approves", {}), "rest": " Hm"})
+    last = Coded("sentences", {"first": Coded("admin_approves", {}), "rest": "Hm"})
     asks = Coded("rule_asks", {"rule": "rule 0 (a.b)"})
     cause = Coded("sentences", {"first": asks, "rest": last})
     assert found == Coded("needs_approval", {"tool": "a__b", "cause": cause})

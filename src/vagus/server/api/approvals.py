@@ -29,7 +29,7 @@ class Approval(Struct, kw_only=True):
     tool: str
     arguments: Json
     reason: str
-    coded: Coded | None  # the reason
+    coded: Coded | None = None  # the reason
     diff: list[str]  # of all that it would change
     changes: list[Json] = []  # what its tool says it would do to each file, as in events
     offer: Grant | None = None  # a grant that the answer may include

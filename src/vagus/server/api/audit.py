@@ -34,12 +34,14 @@ async def list_calls(
     decision: Name | None = None,
     outcome: Name | None = None,
     run: Name | None = None,
+    kind: Name | None = None,
     hours: Hours | None = None,
     before: Position | None = None,
     limit: PageSize = 50,
 ) -> CallPage:
-    """List calls, newest first. `tool` may hold `*`, and `before` is the last `seq` seen."""
-    wanted = _filter(request, hours, caller, tool=tool, decision=decision, outcome=outcome, run=run)
+    """List calls, newest first. `tool` and `caller` may hold `*`. `before` is the last `seq`."""
+    equal = {"decision": decision, "outcome": outcome, "run": run, "kind": kind}
+    wanted = _filter(request, hours, caller, tool=tool, **equal)
     return CallPage(await request.host.store.audit.page(wanted, before=before, limit=limit))
 
 
@@ -51,10 +53,12 @@ async def count_calls(
     decision: Name | None = None,
     outcome: Name | None = None,
     run: Name | None = None,
+    kind: Name | None = None,
     hours: Hours = 24,
 ) -> Totals:
     """Count the calls, the errors and the mean latency in 48 periods of the last `hours`."""
-    wanted = _filter(request, hours, caller, tool=tool, decision=decision, outcome=outcome, run=run)
+    equal = {"decision": decision, "outcome": outcome, "run": run, "kind": kind}
+    wanted = _filter(request, hours, caller, tool=tool, **equal)
     length = timedelta(hours=hours) / PERIODS
     periods = await request.host.store.audit.periods(wanted, length)
     return Totals(_ago(hours), length.total_seconds(), periods)
@@ -65,10 +69,11 @@ def _filter(
 ) -> Filter:
     if caller not in (None, request.caller.name):
         request.require_auditor()
-    if not request.caller.is_auditor:
-        caller = request.caller.name
     since = _ago(hours) if hours else None
-    return Filter(caller=caller, since=since, until=None, **equal)
+    if request.caller.is_auditor and caller and "*" in caller:
+        return Filter(caller_like=caller, since=since, until=None, **equal)
+    visible = None if request.caller.is_auditor else request.caller.name
+    return Filter(caller=caller or visible, since=since, until=None, **equal)
 
 
 def _ago(hours: int) -> datetime:

@@ -10,7 +10,7 @@ from vagus.protocol.result import Json
 from vagus.runs.turns import TurnRequest
 from vagus.server.api.endpoints import Endpoints, Name, PageSize
 from vagus.server.api.request import ApiRequest
-from vagus.server.api.runs import RunPage, Started, Turn, begin, own_run, summary
+from vagus.server.api.runs import RunPage, Started, Turn, begin, own_run, summaries
 from vagus.server.http import HttpError
 from vagus.store.journal import TITLE_CHARACTERS
 
@@ -64,7 +64,7 @@ async def list_chats(
     records = await request.host.store.journal.conversations(
         request.caller.name, search=search.strip(), before=last, limit=limit
     )
-    return RunPage([await summary(request.host.runs, record) for record in records])
+    return RunPage(await summaries(request, records))
 
 
 @endpoints.add("PUT", "/v1/runs/{run_id}/title")

@@ -13,10 +13,12 @@ import msgspec
 from msgspec import Struct
 
 from vagus.events import ApprovalRequired, Event, Notice, RunFinished, ToolResult
+from vagus.hub.undo import NOT_UNDONE
 
 CATALOG = Path(__file__).parents[1] / "console" / "messages.json"
 MAX_DEPTH = 12  # of messages within messages; what lies deeper stays text
 
+_UNDO_REPORTS = ("Undone:", NOT_UNDONE, "There is nothing left", "There was nothing to undo")
 _PARAMETER = re.compile(r"\{(\w+)\}")
 
 
@@ -37,7 +39,7 @@ class _Match(Struct, frozen=True):
 def coded(text: str | None, depth: int = 0) -> Coded | None:
     """Return a text's code and parameters, or None if it is not one of Vagus's own messages.
 
-    Several sentences have the code "sentences", with the parameters "first" and "rest".
+    Several sentences have the code "sentences" or "lines", with the parameters "first" and "rest".
     """
     if not text or depth > MAX_DEPTH:
         return None
@@ -52,13 +54,15 @@ def coded(text: str | None, depth: int = 0) -> Coded | None:
     first = Coded(best.code, params)
     if not best.rest:
         return first
-    rest = coded(best.rest.lstrip(), depth + 1) or best.rest
-    return Coded("sentences", {"first": first, "rest": rest})
+    rest = coded(best.rest[1:], depth + 1) or best.rest[1:]
+    return Coded("lines" if best.rest[0] == "\n" else "sentences", {"first": first, "rest": rest})
 
 
 def with_code(event: Event) -> object:
     """Return an event for the API: with "coded" beside its reason, notice or refusal."""
     match event:
+        case RunFinished(answer=text) if text.startswith(_UNDO_REPORTS):
+            found = coded(text)
         case ApprovalRequired(reason=text) | RunFinished(reason=text) | Notice(message=text):
             found = coded(text)
         case ToolResult(content=[{"text": str(text)}]) if event.status not in ("ok", "error"):
@@ -93,7 +97,7 @@ def _match(code: str, pieces: list[str], text: str) -> _Match | None:
             return None
         params[name], position = text[position:end], end + len(after)
     rest = text[position:]
-    if rest and not (rest[0].isspace() and text[position - 1] in ".?:"):
+    if rest and not (rest[0] == "\n" or (rest[0] == " " and text[position - 1] in ".?:")):
         return None
     start = 0 if words[0] else len(params[names[0]])
     return _Match((start, -sum(map(len, words))), code, params, rest)

@@ -33,8 +33,8 @@ Value = TypeVar("Value")
 class Cause(Struct):
     message: str
     type: str  # the status in words, such as not_found
-    code: str  # of the message, or else as `type`
-    params: dict[str, str | Coded]
+    code: str = ""  # of the message, or else as `type`
+    params: dict[str, str | Coded] = {}
 
 
 class Failure(Struct):

@@ -1,25 +1,32 @@
 """`/v1/macros`. A macro is a tool for every caller, so only admins write or read its code."""
 
-from msgspec import Struct, field
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import asdict
 
 from vagus.agent.spec import RunSpec
+from vagus.macros.dry_run import dry_run
 from vagus.macros.files import (
     MACRO_SERVER,
     Macro,
     check_macros,
-    macro_path,
     read_macro,
+    remove_macro,
     unchecked_warning,
     write_macro,
 )
-from vagus.protocol.result import Json
+from vagus.protocol.arguments import ArgumentValidator
+from vagus.protocol.result import Json, Result
+from vagus.runs.recording.account import MacroAccount, account_of, read_account, save_account
 from vagus.runs.recording.saving import record_macro
 from vagus.runs.recording.steps import RecordingChoices
 from vagus.runs.turns import TurnRequest
+from vagus.server.api.codes import Coded, coded
 from vagus.server.api.endpoints import Endpoints, Name
 from vagus.server.api.request import ApiRequest
 from vagus.server.api.runs import Started, begin
-from vagus.server.api.tools import Trial
+from vagus.server.api.tools import Trial, plain_options
 from vagus.server.http import HttpError
 
 endpoints = Endpoints()
@@ -44,11 +51,38 @@ class NewMacro(Struct, forbid_unknown_fields=True):
     model_steps: tuple[str, ...] = ()  # arguments that the model writes anew each time
     keep: tuple[str, ...] = ()  # text that is right on every replay
     places: dict[str, list[int]] = field(default_factory=dict)  # that each parameter replaces
+    preview: bool = False  # give the account, and save nothing
+
+
+class CodedAccount(MacroAccount, frozen=True):
+    coded: dict[str, Coded]  # its origins and notes, by their text
 
 
 class Saved(Struct):
     notes: list[str]
     origins: list[str] = field(default_factory=list)  # of each value, and each parameter's places
+    account: CodedAccount | None = None
+
+
+class ShownMacro(Macro, frozen=True):
+    account: CodedAccount | None = None  # None: it was written by hand, or edited
+
+
+class DryRunInput(Struct, forbid_unknown_fields=True):
+    arguments: Json = field(default_factory=dict)
+    reads: Annotated[tuple[Name, ...], Meta(max_length=100)] = ()  # more tools to really call
+
+
+class DryRunCall(Struct):
+    tool: str
+    arguments: Json
+    status: str  # as in the audit log, or "not made"
+
+
+class DryRun(Struct):
+    calls: list[DryRunCall]
+    error: str  # why the macro stopped
+    coded: Coded | None  # the error
 
 
 @endpoints.add("GET", "/v1/macros")
@@ -81,24 +115,28 @@ async def save_macro(request: ApiRequest, body: NewMacro) -> Saved:
         request.host.config.agent.instructions,
     )
     recording = await record_macro(body.run_id, state, choices)
-    write_macro(body.name, recording.code)
+    if not body.preview:
+        write_macro(body.name, recording.code)
+        save_account(body.name, recording)
     values = [f"{v.tool}, {v.argument}: {v.value} ← {v.origin}" for v in recording.values]
     places = [f"{p.parameter} {p.number}, {p.verdict}: {p.excerpt}" for p in recording.places]
-    return Saved(recording.notes, [*values, *places])
+    return Saved(recording.notes, [*values, *places], _with_codes(account_of(recording)))
 
 
 @endpoints.add("GET", "/v1/macros/{name}")
-async def show_macro(request: ApiRequest, name: Name) -> Macro:
-    """Read a macro's code. For admins."""
-    request.require_admin()
-    return await _find(request, name)
+async def show_macro(request: ApiRequest, name: Name) -> ShownMacro:
+    """Read a macro's code, and where each of its values comes from. For admins and auditors."""
+    request.require_auditor()
+    macro = await _find(request, name)
+    account = read_account(macro)
+    return ShownMacro(**asdict(macro), account=_with_codes(account) if account else None)
 
 
 @endpoints.add("DELETE", "/v1/macros/{name}")
 async def delete_macro(request: ApiRequest, name: Name) -> Json:
     """Delete a macro. For admins."""
     request.require_admin()
-    macro_path(name if name in check_macros()[1] else (await _find(request, name)).name).unlink()
+    remove_macro(name if name in check_macros()[1] else (await _find(request, name)).name)
     return {}
 
 
@@ -110,6 +148,34 @@ async def run_macro(request: ApiRequest, name: Name, body: Trial) -> Started:
     run_id = await request.host.runs.start(spec)
     message = " ".join([name, *(f"{key}={value}" for key, value in body.arguments.items())])
     return await begin(request, run_id, TurnRequest(message=message), body)
+
+
+@endpoints.add("POST", "/v1/macros/{name}/dry-run")
+async def dry_run_macro(request: ApiRequest, name: Name, body: DryRunInput) -> DryRun:
+    """Make a macro's calls that only read, and list those that would act."""
+    macro, mask = await _find(request, name), request.host.config.secrets.mask
+    arguments = ArgumentValidator(macro.parameters).check(body.arguments, coerce=True)
+    calls = []
+
+    async def call(tool: str, inner: Json) -> Result:
+        outcome = await hub.call(request.caller, tool, inner, plain_options(request))
+        calls.append(DryRunCall(tool, mask(inner), outcome.status))
+        return outcome.result
+
+    def show(tool: str, inner: Json) -> None:
+        calls.append(DryRunCall(tool, mask(inner), "not made"))
+
+    async with request.hub() as hub:
+        ended = await dry_run(
+            macro.code, arguments, hub.catalog, call=call, show=show, reading=body.reads
+        )
+    return DryRun(calls, mask(ended.error), coded(mask(ended.error)))
+
+
+def _with_codes(account: MacroAccount) -> CodedAccount:
+    texts = {*account.notes, *(each.origin for each in account.values)}
+    codes = {text: found for text in texts if (found := coded(text))}
+    return CodedAccount(**asdict(account), coded=codes)
 
 
 async def _find(request: ApiRequest, name: str) -> Macro:

@@ -19,6 +19,7 @@ from vagus.guard.rates import Rates
 from vagus.host import Host
 from vagus.hub.hub import Hub
 from vagus.protocol.result import Json
+from vagus.runs.standing import Standings
 from vagus.server.api.conversations import Conversations
 from vagus.server.http import HttpError
 from vagus.server.upkeep import Upkeep
@@ -36,6 +37,7 @@ class ApiState:
         self.background = BackgroundTasks()
         self.conversations = Conversations(host.store)
         self.readers = asyncio.Semaphore(MAX_READERS)
+        self.standings = Standings(host.runs)
         self.closing = False  # new requests are refused
         self.closed = False  # event streams end
         self.rates = Rates(None)  # of this replica, so that the API does not depend on Valkey

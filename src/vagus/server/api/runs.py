@@ -1,7 +1,7 @@
 """`/v1/runs`: start, follow, continue, undo and cancel runs."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 from typing import Annotated
 
@@ -16,6 +16,7 @@ from vagus.runs.attachments import message_with
 from vagus.runs.erasure import delete_run
 from vagus.runs.inbox import require_same_groups
 from vagus.runs.service import LiveStatus, RunService
+from vagus.runs.standing import RunStanding, Undone
 from vagus.runs.turns import Prompt, TurnRequest
 from vagus.runs.uploads import Uploads
 from vagus.server.api.codes import Coded, coded, with_code
@@ -79,7 +80,7 @@ class Started(Struct):
     run_id: str
 
 
-class Summary(Struct):
+class Summary(Struct, kw_only=True):
     run_id: str
     status: LiveStatus
     title: str
@@ -90,12 +91,16 @@ class Summary(Struct):
     created: datetime
     updated: datetime
     events: int
+    # Unlike `status`, which is the last turn's, an undo leaves it as it was, and a run that was
+    # interrupted is "stopped".
+    standing: LiveStatus = "done"
+    undone: Undone = ""
 
 
-class Detail(Summary):
+class Detail(Summary, kw_only=True):
     answer: str
     reason: str  # why it failed or paused
-    coded: Coded | None  # the reason
+    coded: Coded | None = None  # the reason
     model: str = ""  # that it began with
     profile: str | None = None
 
@@ -121,15 +126,19 @@ async def start_run(request: ApiRequest, body: NewRun) -> Started:
 async def list_runs(
     request: ApiRequest,
     status: RunStatus | None = None,
+    standing: LiveStatus | None = None,
     before: Name | None = None,
     limit: PageSize = 50,
 ) -> RunPage:
     """List runs, newest first. `before` is the id of the last run on the previous page."""
     last = (await request.find_run(before)).id if before else None
-    records = await request.host.store.journal.runs(
-        caller=request.visible_caller, status=status, before=last, limit=limit
-    )
-    return RunPage([await summary(request.host.runs, record) for record in records])
+    caller = request.visible_caller
+    if standing := standing or ("running" if status == "running" else None):
+        found = await request.api.standings.page(standing, caller=caller, before=last, limit=limit)
+        return RunPage([await _summary(request.host.runs, each) for each in found])
+    journal = request.host.store.journal
+    records = await journal.runs(caller=caller, status=status, before=last, limit=limit)
+    return RunPage(await summaries(request, records))
 
 
 @endpoints.add("GET", "/v1/runs/{run_id}")
@@ -137,7 +146,7 @@ async def read_run(request: ApiRequest, run_id: Name) -> Detail:
     """Read a run's status and answer."""
     record = await request.find_run(run_id)
     ending = await request.host.runs.ending(record) or RunFinished(record.id, "paused")
-    fields = asdict(await summary(request.host.runs, record))
+    fields = asdict(*await summaries(request, [record]))
     fields |= _model_and_profile(request.host.config, record)
     return Detail(**fields, answer=ending.answer, reason=ending.reason, coded=coded(ending.reason))
 
@@ -236,7 +245,13 @@ async def own_run(request: ApiRequest, run_id: str) -> RunRecord:
     return record
 
 
-async def summary(runs: RunService, record: RunRecord) -> Summary:
+async def summaries(request: ApiRequest, records: Sequence[RunRecord]) -> list[Summary]:
+    standings = await request.api.standings.of(records)
+    return [await _summary(request.host.runs, each) for each in standings]
+
+
+async def _summary(runs: RunService, run: RunStanding) -> Summary:
+    record = run.record
     return Summary(
         run_id=record.id,
         status=await runs.status(record),
@@ -244,8 +259,10 @@ async def summary(runs: RunService, record: RunRecord) -> Summary:
         caller=record.caller,
         display=record.display,
         kind=record.kind,
-        usage=record.usage,
+        usage=run.usage,
         created=record.created,
         updated=record.updated,
         events=record.length,
+        standing=run.status,
+        undone=run.undone,
     )

@@ -1,8 +1,10 @@
 // The frame and the router. All that a page needs to be rebuilt is in its address.
 
-import { changed, get, me, poll } from "./api.js";
+import { changed, get, me, poll, Refusal } from "./api.js";
 import { showRecentChats } from "./chat/list.js";
 import { drafts, fill, h, icon } from "./dom.js";
+import { accounts } from "./pages/accounts.js";
+import { admin } from "./pages/admin.js";
 import { approvals } from "./pages/approvals.js";
 import { audit } from "./pages/audit.js";
 import { chat } from "./pages/chat.js";
@@ -10,11 +12,30 @@ import { macros } from "./pages/macros.js";
 import { runs } from "./pages/runs.js";
 import { listSchedules, needsAttention, schedules } from "./pages/schedules.js";
 import { servers } from "./pages/servers.js";
-import { button, dialog, empty, field, iconButton, select } from "./parts.js";
+import {
+  button,
+  clearToast,
+  dialog,
+  empty,
+  field,
+  iconButton,
+  messageOf,
+  NotFound,
+  select,
+} from "./parts.js";
 import { signIn, signOut } from "./signin.js";
 import { language, t } from "./words.js";
 
-const PAGES = new Map([
+/**
+ * @typedef {object} Visit What the address says, after the page's name.
+ * @property {string[]} path
+ * @property {Record<string, string>} options
+ * @property {AbortSignal} signal ends when the page is left
+ * @typedef {(visit: Visit) => unknown} Page gives its content, or a promise of that
+ */
+
+/** @type {[name: string, [title: string, Page]][]} */
+const SECTIONS = [
   ["chat", [t("Chat"), chat]],
   ["approvals", [t("Approvals"), approvals]],
   ["servers", [t("Servers"), servers]],
@@ -22,42 +43,63 @@ const PAGES = new Map([
   ["macros", [t("Macros"), macros]],
   ["schedules", [t("Schedules"), schedules]],
   ["audit", [t("Audit"), audit]],
-]);
+  ["accounts", [t("My accounts"), accounts]],
+  ["admin", [t("Admin"), admin]],
+];
+const PAGES = new Map(SECTIONS);
+const FOR_AUDITORS = ["schedules", "admin"];
+const ON_TOP_OF_A_PHONE = ["accounts", "admin"]; // the bar at its foot is full
 
 const main = h("main", { tabindex: -1 });
 const waiting = h("span.count");
 const troubled = h("span.count");
 const recent = h("div.recent");
+const toasts = h("div.toasts", { "aria-live": "polite" });
 let leaving = new AbortController();
 
 async function route() {
   if (location.hash.startsWith("#token=")) return location.reload();
   leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  leaving = new AbortController();
+  const { signal } = leaving;
+  clearToast();
   const [path, search] = location.hash.slice(2).split("?");
   const [name, ...rest] = path.split("/");
-  const section = PAGES.has(name) ? name : "chat";
-  const [title, page] = PAGES.get(section);
+  const section = name || "chat";
+  const [title, page] = PAGES.get(section) ?? [t("Not found"), noSuchPage];
   document.title = `${title} · Vagus`;
-  for (const each of document.querySelectorAll("nav a"))
-    each.ariaCurrent = each.hash === `#/${section}` ? "page" : null;
+  for (const each of document.querySelectorAll("nav a, .account a"))
+    each.ariaCurrent = each.getAttribute("href") === `#/${section}` ? "page" : null;
   main.ariaBusy = "true";
   let content;
   try {
     const options = Object.fromEntries(new URLSearchParams(search));
     content = await page({ path: rest.map(decodeURIComponent), options, signal });
   } catch (error) {
-    const back = rest.length > 0 && h("a.button", { href: `#/${section}` }, title);
-    const ways = h("div.row", button(t("Try again"), route), back);
-    content = h("div.page", empty(t("This page could not be loaded"), error.message, ways));
+    const back =
+      rest.length > 0 && PAGES.has(section) && h("a.button", { href: `#/${section}` }, title);
+    content = h("div.page", failure(error, back));
   }
   if (signal.aborted) return;
-  const focused = main.contains(document.activeElement) && document.activeElement.id;
+  const focused = main.contains(document.activeElement) ? document.activeElement?.id : "";
   fill(main, content).ariaBusy = null;
-  (document.getElementById(focused) ?? main.querySelector(".composer textarea") ?? main).focus();
-  const chosen = main.querySelector(".option[aria-current]");
-  chosen?.parentNode.scrollTo(0, chosen.offsetTop - chosen.parentNode.offsetTop - 60);
+  const writing = /** @type {HTMLElement | null} */ (main.querySelector(".composer textarea"));
+  (document.getElementById(focused ?? "") ?? writing ?? main).focus();
+  for (const chosen of main.querySelectorAll(":is(.options, .tabs) > [aria-current]"))
+    chosen.scrollIntoView({ block: "nearest", inline: "center" });
   changed();
+}
+
+function noSuchPage() {
+  throw new NotFound(t("There is no such page."));
+}
+
+/** @param {unknown} error @param {unknown} back */
+function failure(error, back) {
+  if (error instanceof NotFound || (error instanceof Refusal && error.status === 404))
+    return empty(t("Not found"), error.message, back);
+  const ways = h("div.row", button(t("Try again"), route), back);
+  return empty(t("This page could not be loaded"), messageOf(error), ways);
 }
 
 async function refreshFrame() {
@@ -66,18 +108,18 @@ async function refreshFrame() {
 }
 
 async function countTroubledSchedules() {
-  fill(troubled, (await listSchedules()).filter(needsAttention).length || null);
+  fill(troubled, (await listSchedules()).schedules.filter(needsAttention).length || null);
 }
 
 function settings() {
+  /** @param {string} name @param {string[][]} options */
   const choice = (name, options) => {
-    const onchange = (event) => {
-      localStorage.setItem(name, event.target.value);
+    const node = select([["", t("As the browser")], ...options], localStorage.getItem(name));
+    node.addEventListener("change", () => {
+      localStorage.setItem(name, node.value);
       location.reload();
-    };
-    return select([["", t("As the browser")], ...options], localStorage.getItem(name), {
-      onchange,
     });
+    return node;
   };
   const body = h(
     "div.stack",
@@ -95,34 +137,48 @@ function settings() {
         ["dark", t("Dark")],
       ]),
     ),
-    h("p.muted", [me.name, ...me.groups, `Vagus ${me.version}`].join(" · ")),
+    h("p.muted", [me.display || me.name, ...me.groups, `Vagus ${me.version}`].join(" · ")),
     h("div.row", button(t("Sign out"), signOut)),
   );
   dialog(t("Settings"), body);
 }
 
 function frame() {
+  /** @type {Record<string, Node>} */
   const counts = { approvals: waiting, schedules: troubled };
-  const entry = ([name, [title]]) =>
-    h("a", { href: `#/${name}` }, icon(name), h("span", title), counts[name]);
+  const offered = SECTIONS.filter(([name]) => me.auditor || !FOR_AUDITORS.includes(name));
+  const entries = offered.map(([name, [title]]) => {
+    const selector = ON_TOP_OF_A_PHONE.includes(name) ? "a.on-desktop" : "a";
+    return h(selector, { href: `#/${name}` }, icon(name), h("span", title), counts[name]);
+  });
+  const onTop = offered
+    .filter(([name]) => ON_TOP_OF_A_PHONE.includes(name))
+    .map(([name, [title]]) =>
+      h("a.on-phone", { href: `#/${name}`, "aria-label": title }, icon(name)),
+    );
   return [
     h(
       "header.side",
       button(t("Skip to the content"), () => main.focus(), "skip"),
       h("a.brand", { href: "#/chat" }, h("img", { src: "console/logo.svg", alt: "" }), "Vagus"),
-      h("nav", [...PAGES].map(entry)),
+      h("nav", entries),
       recent,
       h(
         "div.row.account",
-        h("span.clipped", me.name),
+        h("span.clipped", me.display || me.name),
+        onTop,
         iconButton("settings", t("Settings"), settings),
       ),
     ),
-    main,
     h(
-      "div.alert.wary.lost",
-      { role: "status" },
-      t("Vagus does not answer. Check that “vagus serve” is running."),
+      "div.stage",
+      h(
+        "div.alert.wary.lost",
+        { role: "status" },
+        t("Vagus does not answer. Check that “vagus serve” is running."),
+      ),
+      toasts,
+      main,
     ),
   ];
 }
@@ -130,11 +186,11 @@ function frame() {
 document.documentElement.lang = language;
 document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? "";
 const entrance = await signIn();
-fill(document.body, entrance ?? frame(), h("div.toasts", { "aria-live": "polite" }));
+fill(document.body, entrance ? [toasts, entrance] : frame());
 addEventListener("hashchange", entrance ? () => location.reload() : route);
 if (!entrance) {
   drafts.keepFor(me.name);
   route();
   poll(refreshFrame, new AbortController().signal, 4000);
-  if (me.admin) poll(countTroubledSchedules, new AbortController().signal, 15000);
+  if (me.auditor) poll(countTroubledSchedules, new AbortController().signal, 15000);
 }

@@ -10,10 +10,33 @@ import { t } from "./words.js";
 
 /** @type {Record<string, string[]>} */
 const TONES = {
-  good: ["done", "ok", "ready", "allow"],
+  good: ["done", "ok", "ready", "allow", "linked", "replaced"],
   busy: ["running", "starting", "unfinished"],
-  wary: ["paused", "stopped", "ask", "unknown", "timeout", "limited", "interrupted", "cancelled"],
-  bad: ["failed", "error", "deny", "denied", "invalid", "not_found", "unavailable"],
+  wary: [
+    "paused",
+    "stopped",
+    "ask",
+    "unknown",
+    "timeout",
+    "limited",
+    "interrupted",
+    "cancelled",
+    "partly undone",
+    "in doubt",
+    "unexplained",
+    "expired",
+  ],
+  bad: [
+    "failed",
+    "error",
+    "deny",
+    "denied",
+    "invalid",
+    "not_found",
+    "unavailable",
+    "not undone",
+    "used up",
+  ],
 };
 
 /** @param {string} status */
@@ -41,15 +64,40 @@ export function alert(message, tone = "bad", ...actions) {
   return h(`div.alert.${tone}`, { role: tone === "bad" && "alert" }, h("p", message), actions);
 }
 
-/** @param {string} message */
+/**
+ * Good news floats over the page for a moment. The rest stays until it is closed or the page is
+ * left, and so has a place of its own: above the page, or in the dialog that is open.
+ * @param {string} message
+ */
 export function toast(message, tone = "bad") {
-  const node = alert(
-    message,
-    tone,
-    iconButton("close", t("Close"), () => node.remove()),
-  );
-  document.querySelector(".toasts")?.replaceChildren(node);
-  if (tone !== "bad") setTimeout(() => node.remove(), 5000);
+  clearToast();
+  const isPassing = tone === "good";
+  const node = alert(message, tone, !isPassing && iconButton("close", t("Close"), clearToast));
+  node.classList.add(isPassing ? "passing" : "lasting");
+  const inDialog = [...document.querySelectorAll("dialog[open] > header")].at(-1);
+  if (inDialog) inDialog.after(node);
+  else document.querySelector(".toasts")?.append(node);
+  if (isPassing) setTimeout(() => node.remove(), 4000);
+}
+
+export function clearToast() {
+  document.querySelector(".alert:is(.passing, .lasting)")?.remove();
+}
+
+/** What an address names does not exist. */
+export class NotFound extends Error {}
+
+/** @param {Child} label @param {Child} value */
+export function tile(label, value) {
+  return h("div.card.figure", h("small", label), h("strong", value));
+}
+
+/** The items of a typed list. @param {string} text */
+export function words(text, separator = /[\s,，、;；]/) {
+  return text
+    .split(separator)
+    .map((each) => each.trim())
+    .filter(Boolean);
 }
 
 /** @param {unknown} error */
@@ -156,6 +204,17 @@ export function ask(title, label, work, ...children) {
     node.close();
   };
   const node = dialog(title, form(finish, children, h("div.row", h("button.primary", label))));
+}
+
+/**
+ * Ask before something that cannot be taken back.
+ * @param {string} title
+ * @param {string} label
+ * @param {string} consequence
+ * @param {() => unknown} work
+ */
+export function confirm(title, label, consequence, work) {
+  ask(title, label, work, h("p", consequence));
 }
 
 /**

@@ -15,7 +15,7 @@ export async function signIn() {
     if (session.token) Object.assign(me, await get("v1/me"));
   } catch (error) {
     const isStale = error instanceof Refusal && error.status === 401;
-    const stale = t("That token is wrong, revoked or from an earlier start of Vagus.");
+    const stale = t("That token is wrong, expired, revoked or from an earlier start of Vagus.");
     problem = alert(isStale ? stale : messageOf(error));
     if (isStale) session.end();
   }

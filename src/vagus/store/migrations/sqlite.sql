@@ -95,6 +95,7 @@ CREATE TABLE tickets (
 CREATE INDEX tickets_by_expiry ON tickets (expires);
 INSERT INTO alembic_version (version_num) VALUES ('0001') RETURNING version_num;
 -- Running upgrade 0001 -> 0002
+CREATE INDEX ix_events_undo ON events (run) WHERE substr(event, 1, 20) = '{"type":"undo_begun"';
 CREATE TABLE replies (
     digest TEXT NOT NULL,
     request TEXT NOT NULL,

@@ -31,14 +31,14 @@ export async function showRecentChats(node) {
   const { runs } = await get("v1/chats", { limit: RECENT });
   const shown = JSON.stringify([
     location.hash,
-    runs.map((run) => [run.run_id, run.status, run.title]),
+    runs.map((run) => [run.run_id, run.standing, run.title]),
   ]);
   if (node.dataset.shown === shown) return;
   node.dataset.shown = shown;
   const entries = runs.map((run) => {
     const href = `#/chat/${run.run_id}`;
     const mark =
-      run.status !== "done" && h(`span.dot.${toneOf(run.status)}`, { title: t(run.status) });
+      run.standing !== "done" && h(`span.dot.${toneOf(run.standing)}`, { title: t(run.standing) });
     return h(
       "a",
       { href, "aria-current": location.hash === href && "page" },
@@ -69,7 +69,7 @@ export async function chatList(words) {
         "a",
         { href: `#/chat/${run.run_id}` },
         h("span.clipped", titleOf(run)),
-        run.status !== "done" && badge(run.status),
+        run.standing !== "done" && badge(run.standing),
         h("small", moment(run.updated)),
       ),
       iconButton("rename", t("Rename {0}", titleOf(run)), () => renameChat(run, refresh)),

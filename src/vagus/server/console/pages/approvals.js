@@ -3,6 +3,7 @@ import { empty, heading } from "../parts.js";
 import { questions } from "../questions.js";
 import { t } from "../words.js";
 
+/** @param {import("../main.js").Visit} visit */
 export function approvals({ signal }) {
   const advice = t(
     "A call that your rules do not allow waits here, with its arguments and the reason.",

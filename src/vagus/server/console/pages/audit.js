@@ -1,9 +1,25 @@
 import { get, me, query } from "../api.js";
 import { argumentList, brief } from "../content.js";
-import { h } from "../dom.js";
-import { badge, disclosure, empty, heading, pagedList, select } from "../parts.js";
+import { fill, h } from "../dom.js";
+import {
+  alert,
+  badge,
+  disclosure,
+  empty,
+  heading,
+  messageOf,
+  pagedList,
+  select,
+} from "../parts.js";
 import { duration, moment, number, t } from "../words.js";
 
+/**
+ * @import { Json } from "../api.js"
+ * @import { Visit } from "../main.js"
+ * @typedef {Record<string, string>} Chosen
+ */
+
+const TYPING_MS = 250;
 const DECISIONS = ["allow", "ask", "deny"];
 const OUTCOMES = [
   "ok",
@@ -18,6 +34,14 @@ const OUTCOMES = [
   "cancelled",
   "unfinished",
 ];
+const KINDS = [
+  ["", t("Any record")],
+  ["tool", t("Tool calls")],
+  ["resource", t("Resource reads")],
+  ["prompt", t("Prompts used")],
+  ["admin", t("Admins’ changes")],
+  ["auth", t("Sign-ins")],
+];
 const RANGES = [
   ["1", t("Last hour")],
   ["24", t("Last day")],
@@ -26,10 +50,27 @@ const RANGES = [
   ["8760", t("Last year")],
 ];
 
-export async function audit({ options }) {
-  const chosen = { hours: "24", ...options };
-  const { tool } = chosen;
-  const wanted = { ...chosen, tool: tool && !tool.includes("*") ? `*${tool}*` : tool };
+/** The filters stay as they are while what they find is replaced. @param {Visit} visit */
+export async function audit({ options, signal }) {
+  const first = { hours: "24", ...options };
+  const found = h("div.stack", await results(first));
+  let asked = query(first);
+  /** @param {Chosen} chosen */
+  const apply = async (chosen) => {
+    if (signal.aborted || asked === query(chosen)) return;
+    asked = query(chosen);
+    history.replaceState(null, "", `#/audit?${asked}`);
+    const content = await results(chosen).catch((error) => alert(messageOf(error)));
+    if (asked === query(chosen)) fill(found, content);
+  };
+  return h("div.page.audit", heading(t("Audit")), filters(first, apply), found);
+}
+
+/** @param {Chosen} chosen */
+async function results(chosen) {
+  const anywhere = (text = "") => text.trim() && (text.includes("*") ? text : `*${text.trim()}*`);
+  const wanted = { ...chosen, tool: anywhere(chosen.tool), caller: anywhere(chosen.caller) };
+  /** @param {Json} last */
   const more = async (last) => (await get("v1/audit", { ...wanted, before: last?.seq })).calls;
   const columns = [t("Tool"), t("Outcome"), t("Caller"), t("Decision"), t("Duration"), t("Time")];
   const nothing = empty(
@@ -40,74 +81,96 @@ export async function audit({ options }) {
     get("v1/audit/totals", wanted),
     pagedList(columns, more, row, nothing),
   ]);
-  return h(
-    "div.page.audit",
-    heading(t("Audit")),
-    filters(chosen),
-    totals.periods.length > 0 && charts(totals),
-    list,
-  );
+  return [totals.periods.length > 0 && charts(totals), list];
 }
 
-function filters(chosen) {
-  const named = (name, label) => ({ name, id: name, "aria-label": label });
+/** @param {Chosen} chosen @param {(chosen: Chosen) => unknown} apply */
+function filters(chosen, apply) {
+  /** @param {string} name @param {string} label */
   const text = (name, label) =>
-    h("input", { ...named(name, label), type: "search", placeholder: label, value: chosen[name] });
-  const choice = (name, label, values) =>
-    select(
-      [["", label], ...values.map((each) => [each, t(each)])],
-      chosen[name],
-      named(name, label),
-    );
-  const apply = (event) => {
-    event.preventDefault();
-    location.hash = `/audit?${query(Object.fromEntries(new FormData(event.currentTarget)))}`;
-  };
-  return h(
+    h("input", {
+      name,
+      "aria-label": label,
+      type: "search",
+      placeholder: label,
+      value: chosen[name],
+    });
+  /** @param {string} name @param {string} label @param {string[][]} options */
+  const choice = (name, label, options) =>
+    select(options, chosen[name], { name, "aria-label": label });
+  /** @param {string} any @param {string[]} values */
+  const worded = (any, values) => [["", any], ...values.map((each) => [each, t(each)])];
+  const node = h(
     "form.filters",
-    { onchange: apply, onsubmit: apply },
     text("tool", t("Tool")),
-    me.admin && text("caller", t("Caller")),
+    me.auditor && text("caller", t("Caller")),
     chosen.run && text("run", t("Run id")),
-    choice("decision", t("Any decision"), DECISIONS),
-    choice("outcome", t("Any outcome"), OUTCOMES),
-    select(RANGES, chosen.hours, named("hours", t("Time"))),
+    choice("kind", t("Kind"), KINDS),
+    choice("decision", t("Decision"), worded(t("Any decision"), DECISIONS)),
+    choice("outcome", t("Outcome"), worded(t("Any outcome"), OUTCOMES)),
+    choice("hours", t("Time"), RANGES),
   );
+  let pause = 0;
+  const send = () => apply(/** @type {Chosen} */ (Object.fromEntries(new FormData(node))));
+  node.addEventListener("submit", (event) => event.preventDefault());
+  node.addEventListener("input", () => {
+    clearTimeout(pause);
+    pause = setTimeout(send, TYPING_MS);
+  });
+  return node;
 }
 
+/** @param {Json} call */
 function row(call) {
   const summary = h(
     "span.line",
     h("span.clipped", h("code", call.tool), " ", h("span.muted", brief(call.arguments))),
     h("span", badge(call.outcome)),
-    h("span.muted.clipped", call.caller),
+    h("span.muted.clipped.caller", call.display || call.caller),
     h("span.muted", t(call.decision)),
     h("span.muted", call.milliseconds === null ? "" : duration(call.milliseconds / 1000)),
     h("span.muted", moment(call.time, { seconds: true })),
   );
   const facts = [
-    call.rule && t("Decided by: {0}", call.rule),
+    call.display && t("Id: {0}", call.caller),
+    call.address && t("From: {0}", call.address),
+    call.rule && t("Decided by: {0}", t(call.rule)),
     call.approved_by && t("Approved by: {0}", call.approved_by),
+    call.denied_by && t("Denied by: {0}", call.denied_by),
+    call.reason,
   ];
-  const run = call.run && h("a", { href: `#/runs/${call.run}` }, t("Timeline"));
+  const mayOpen = call.run && (me.admin || call.caller === me.name);
+  const run = mayOpen ? h("a", { href: `#/runs/${call.run}` }, t("Timeline")) : null;
   return disclosure("record", summary, () => [
     argumentList(call.arguments),
     h("p.row.muted.small", facts.filter(Boolean).join(" · "), run),
   ]);
 }
 
+/** @param {{since: string, seconds: number, periods: Json[]}} totals */
 function charts({ since, seconds, periods }) {
   const width = seconds * 1000;
-  const first = Math.floor(new Date(since) / width);
+  const first = Math.floor(Date.parse(since) / width);
   const slots = Math.floor(Date.now() / width) - first + 1;
-  const sum = (items, value) => items.reduce((total, each) => total + value(each), 0);
+  /** @param {(period: Json) => number} value */
+  const sum = (value) => periods.reduce((total, each) => total + value(each), 0);
 
+  /**
+   * @param {string} title
+   * @param {string} tone
+   * @param {(period: Json) => number | null} value null where there is none
+   * @param {(value: number) => string} format
+   * @param {number} total
+   */
   const chart = (title, tone, value, format, total) => {
-    const top = Math.max(...periods.map(value));
+    const known = periods.filter((each) => value(each) !== null);
+    const top = Math.max(...known.map((each) => Number(value(each))));
+    /** @param {Json} period */
     const bar = (period) => {
-      const height = value(period) && Math.max(2, (100 * value(period)) / top);
-      const x = Math.round(new Date(period.start) / width) - first;
-      const tip = h("title", `${moment(period.start)} · ${format(value(period))}`);
+      const amount = Number(value(period));
+      const height = amount && Math.max(2, (100 * amount) / top);
+      const x = Math.round(Date.parse(period.start) / width) - first;
+      const tip = h("title", `${moment(period.start)} · ${format(amount)}`);
       return h("rect", { x: x + 0.12, y: 100 - height, width: 0.76, height }, tip);
     };
     const frame = {
@@ -116,29 +179,26 @@ function charts({ since, seconds, periods }) {
       role: "img",
       "aria-label": title,
     };
+    const figures = known.length
+      ? [h("strong", format(total)), h("small", t("peak {0}", format(top)))]
+      : h("strong", "–");
     return h(
       "div.card.figure",
       h("small", title),
-      h("div.heading", h("strong", format(total)), h("small", t("peak {0}", format(top)))),
-      h(`svg.chart.${tone}`, frame, periods.map(bar)),
+      h("div.heading", figures),
+      h(`svg.chart.${tone}`, frame, known.map(bar)),
       h("div.heading", h("small", moment(since)), h("small", t("now"))),
     );
   };
-  const timed = periods.filter((each) => each.mean_milliseconds !== null);
-  const mean =
-    sum(timed, (each) => each.mean_milliseconds * each.calls) / sum(timed, (each) => each.calls) ||
-    0;
-  const [calls, errors] = [(each) => each.calls, (each) => each.errors];
+  /** @type {Record<string, (period: Json) => number>} */
+  const of = { calls: (each) => each.calls, errors: (each) => each.errors };
+  /** @param {Json} period */
+  const latency = (period) => (period.timed ? period.mean_milliseconds / 1000 : null);
+  const mean = sum((each) => Number(latency(each)) * each.timed) / sum((each) => each.timed);
   return h(
     "div.figures.charts",
-    chart(t("Calls"), "good", calls, number, sum(periods, calls)),
-    chart(t("Errors and refusals"), "bad", errors, number, sum(periods, errors)),
-    chart(
-      t("Mean latency"),
-      "busy",
-      (each) => each.mean_milliseconds / 1000,
-      duration,
-      mean / 1000,
-    ),
+    chart(t("Calls"), "good", of.calls, number, sum(of.calls)),
+    chart(t("Errors and refusals"), "bad", of.errors, number, sum(of.errors)),
+    chart(t("Mean latency"), "busy", latency, duration, mean),
   );
 }

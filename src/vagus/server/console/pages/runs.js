@@ -1,38 +1,60 @@
 import { changed, follow, get, me, post } from "../api.js";
-import { drafts, fill, h } from "../dom.js";
-import { alert, ask, badge, button, empty, field, heading, pagedList, select } from "../parts.js";
+import { fill, h } from "../dom.js";
+import { alert, ask, badge, button, empty, heading, select, tile } from "../parts.js";
 import { questions } from "../questions.js";
+import { live } from "../tables.js";
 import { Timeline } from "../timeline.js";
-import { resume } from "../transcript.js";
-import { duration, moment, number, t, tokens } from "../words.js";
+import { dollars, duration, explain, moment, number, t, tokens } from "../words.js";
+import { saveMacro } from "./recording.js";
 
-const STATUSES = ["running", "paused", "done", "failed"];
+/**
+ * @import { Json } from "../api.js"
+ * @import { Visit } from "../main.js"
+ */
 
+const STANDINGS = ["running", "paused", "stopped", "done", "failed"];
+const PAGE = 50;
+
+/** @param {Visit} visit */
 export function runs({ path: [runId], options, signal }) {
-  return runId ? detail(encodeURIComponent(runId), signal) : overview(options.status);
+  return runId ? detail(encodeURIComponent(runId), signal) : overview(options.status, signal);
 }
 
-async function overview(status) {
-  const row = (run) =>
-    h(
-      "a.line",
-      { href: `#/runs/${run.run_id}` },
-      h("span.clipped", run.title.split("\n")[0] || run.run_id),
-      h("span", badge(run.status)),
-      h("span.muted.clipped", run.display),
-      h("span.muted", tokens(run.usage)),
-      h(
-        "span.muted",
-        duration(
-          ((run.status === "running" ? Date.now() : new Date(run.updated)) -
-            new Date(run.created)) /
-            1000,
-        ),
-      ),
-      h("span.muted", moment(run.created)),
-    );
-  const more = async (last) => (await get("v1/runs", { status, before: last?.run_id })).runs;
-  const nothing = status
+/** @param {Json} run */
+function marks({ standing, undone }) {
+  return h("span.row.marks", badge(standing), undone ? badge(undone) : null);
+}
+
+/** @param {Json} run */
+function row(run) {
+  const seconds = (Date.parse(run.updated) - Date.parse(run.created)) / 1000;
+  return h(
+    "a.line",
+    { href: `#/runs/${run.run_id}` },
+    h("span.clipped", run.title.split("\n")[0] || run.run_id),
+    marks(run),
+    h("span.muted.clipped.caller", run.display),
+    h("span.muted", tokens(run.usage)),
+    h("span.muted", duration(seconds)),
+    h("span.muted", moment(run.created)),
+  );
+}
+
+/** @param {string | undefined} standing @param {AbortSignal} signal */
+async function overview(standing, signal) {
+  let pages = 1;
+  const load = async () => {
+    /** @type {Json[]} */
+    const all = [];
+    for (let page = 0; page < pages && all.length === page * PAGE; page++)
+      all.push(...(await get("v1/runs", { standing, before: all.at(-1)?.run_id })).runs);
+    return { all, mayHaveMore: all.length === pages * PAGE };
+  };
+  const older = button(t("Show older"), () => {
+    pages++;
+    changed();
+  });
+  const nothing = standing
     ? empty(t("No such runs"), t("Choose another status."))
     : empty(
         t("No runs yet"),
@@ -40,109 +62,85 @@ async function overview(status) {
         h("a.button", { href: "#/chat" }, t("Start a chat")),
       );
   const columns = [t("Task"), t("Status"), t("Caller"), t("Tokens"), t("Duration"), t("Started")];
-  const onchange = ({ target }) => (location.hash = `/runs?status=${target.value}`);
-  const statuses = [["", t("Any status")], ...STATUSES.map((each) => [each, t(each)])];
-  const filter = select(statuses, status, { id: "status", "aria-label": t("Status"), onchange });
-  return h(
-    "div.page.runs",
-    heading(t("Runs"), filter),
-    await pagedList(columns, more, row, nothing),
-  );
+  const names = columns.map((name) => h("span", name));
+  const head = h("div.line.head", { "aria-hidden": "true" }, names);
+  const list = await live(signal, load, ({ all, mayHaveMore }) => {
+    older.hidden = !mayHaveMore;
+    return all.length ? h("div.card.lines", head, h("div", all.map(row))) : nothing;
+  });
+  const options = [["", t("Any status")], ...STANDINGS.map((each) => [each, t(each)])];
+  const filter = select(options, standing, { id: "status", "aria-label": t("Status") });
+  filter.addEventListener("change", () => location.assign(`#/runs?status=${filter.value}`));
+  return h("div.page.runs", heading(t("Runs"), filter), list, h("div.row", older));
 }
 
+/** @param {string} runId @param {AbortSignal} signal */
 async function detail(runId, signal) {
   const path = `v1/runs/${runId}`;
   let run = await get(path);
   const timeline = new Timeline();
   const [actions, figures] = [h("div.row"), h("div.stack")];
+  /** @param {string} verb @param {Json} body */
+  const act = (verb, body = { attended: true }) => post(`${path}/${verb}`, body).finally(changed);
 
   const undo = () => {
     const explanation = t(
       "This takes back the run’s calls, last first, and says which could not be taken back.",
     );
-    ask(
-      t("Undo"),
-      t("Undo"),
-      () => post(`${path}/undo`, { attended: true }).finally(changed),
-      h("p", explanation),
-    );
+    ask(t("Undo"), t("Undo"), () => act("undo"), h("p", explanation));
   };
   const showActions = () => {
-    const [own, running] = [run.caller === me.name, run.status === "running"];
+    const { standing, undone } = run;
+    const isOwnAndAtRest = run.caller === me.name && standing !== "running";
+    const mayResume = ["stopped", "failed"].includes(standing) && !undone;
     fill(
       actions,
       h("a.button", { href: `#/chat/${runId}` }, t("Open as a chat")),
-      (running || run.status === "paused") &&
-        button(t("Stop"), () => post(`${path}/cancel`).finally(changed)),
-      own &&
-        !running && [
-          run.status !== "done" && button(t("Resume"), () => resume(runId)),
-          button(t("Undo"), undo),
-        ],
-      me.admin && run.status === "done" && button(t("Save as a macro"), () => saveMacro(runId)),
+      ["running", "paused"].includes(standing) && button(t("Stop"), () => act("cancel", {})),
+      isOwnAndAtRest && mayResume && button(t("Resume"), () => act("resume")),
+      isOwnAndAtRest && undone !== "undone" && button(t("Undo"), undo),
+      me.admin &&
+        standing === "done" &&
+        undone !== "undone" &&
+        button(t("Save as a macro"), () => saveMacro(runId)),
     );
   };
   const showFigures = () => {
-    const { input_tokens, output_tokens, cost } = run.usage;
-    const tile = (label, value) => h("div.card.figure", h("small", label), h("strong", value));
+    const { input_tokens, output_tokens, cost } =
+      run.status === "running" ? timeline.usage : run.usage;
     const tiles = [
-      tile(t("Status"), badge(run.status)),
+      tile(t("Status"), marks(run)),
       tile(t("Working time"), duration(timeline.seconds)),
       tile(t("Tokens in / out"), `${number(input_tokens)} / ${number(output_tokens)}`),
       tile(t("Calls"), h("a", { href: `#/audit?run=${runId}&hours=8760` }, number(timeline.calls))),
-      cost && tile(t("Cost"), `$${cost.toFixed(4)}`),
+      cost ? tile(t("Cost"), dollars(cost)) : null,
     ];
-    fill(figures, h("div.figures", tiles), run.status === "failed" && alert(run.reason));
+    const { failure } = timeline;
+    const why =
+      run.standing === "failed" && failure && alert(explain(failure.reason, failure.coded));
+    fill(figures, h("div.figures", tiles), why);
   };
+  /** @param {Json} now */
   const rest = (now) => {
     run = now;
     showActions();
     showFigures();
   };
+  /** @param {Json[]} events */
   const take = (events) => {
     timeline.take(events);
-    if (run.status === "running") showFigures();
-    else rest({ ...run, status: "running" });
+    if (run.status === "running" || timeline.length <= run.events) showFigures();
+    else rest({ ...run, status: "running", standing: "running" });
   };
   rest(run);
   follow(runId, signal, take, rest);
-  const about = h("small", [run.display, moment(run.created), run.run_id].join(" · "));
+  const about = [run.display, moment(run.created), run.run_id].join(" · ");
   return h(
     "div.page",
     heading(run.title.split("\n")[0] || runId, actions),
-    about,
+    h("small", about),
     figures,
     questions(runId, signal),
     timeline.node,
-  );
-}
-
-function saveMacro(runId) {
-  const name = h("input", { required: true, maxlength: 56 });
-  const values = h("textarea.mono", { rows: 3, placeholder: "city=Paris" });
-  const pair = (line) => {
-    const [key, ...value] = line.split("=");
-    return [key.trim(), value.join("=").trim()];
-  };
-  const save = async () => {
-    const parameters = Object.fromEntries(
-      values.value
-        .split("\n")
-        .filter((line) => line.trim())
-        .map(pair),
-    );
-    const { notes } = await post("v1/macros", { run_id: runId, name: name.value, parameters });
-    drafts.set(`notes ${name.value}`, notes);
-    location.hash = `/macros/${encodeURIComponent(name.value)}`;
-  };
-  const hint = t(
-    "One NAME=VALUE on each line. Wherever the run used the value, the macro asks for it.",
-  );
-  ask(
-    t("Save as a macro"),
-    t("Save"),
-    save,
-    field(t("Name"), name),
-    field(t("Parameters"), values, hint),
   );
 }

@@ -45,7 +45,15 @@ def _create_replies() -> None:
     )
 
 
+def _index_undos() -> None:
+    op.execute(
+        "CREATE INDEX ix_events_undo ON events (run)"
+        """ WHERE substr(event, 1, 20) = '{"type":"undo_begun"'"""
+    )
+
+
 def upgrade() -> None:
+    _index_undos()
     _create_replies()
     _access()
     _vault()
