@@ -50,8 +50,8 @@ _CHINESE = {
 
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.55 system-ui, "Noto Sans CJK SC", sans-serif }
-body { margin: 0; padding: 8vh 16px; background: light-dark(#fbfbfa, #121416) }
-main { max-width: 30rem; margin: auto; padding: 12px 28px 28px; border-radius: 12px;
+body { margin: 0; padding: 3vh 16px; background: light-dark(#fbfbfa, #121416) }
+main { max-width: 30rem; margin: auto; padding: 4px 24px 20px; border-radius: 12px;
   background: light-dark(#fff, #1a1d20); border: 1px solid light-dark(#e1e3e0, #2e3338);
   overflow-wrap: anywhere }
 h1 { font-size: 1.35rem; line-height: 1.3 }

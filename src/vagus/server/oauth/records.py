@@ -11,9 +11,9 @@ async def record_sign_in(
     person = consent.person
     details = {
         "client": consent.client_name,
-        "client_id": consent.client_id,
         "redirect_uri": consent.redirect_uri,
         "cause": cause,
+        "client_id": consent.client_id,
     }
     await audit.record_event(
         "auth",
