@@ -2,10 +2,11 @@
 
 Its ID token is exchanged there for an identity assertion (ID-JAG, RFC 8693), and that at the
 server's authorization server for an access token (RFC 7523). The provider's refresh token is kept
-in the place of the server's, so it goes wherever other logins go, and renews this one.
+with the server's tokens, and renews them in the same way.
 """
 
 import dataclasses
+import secrets
 from collections.abc import Sequence
 from urllib.parse import quote
 
@@ -62,23 +63,23 @@ class EnterpriseSteps(sdk.OAuthSteps):
         identity = await super().finish_authorization(
             self._at_provider(ctx), at_provider, callback_url, resource=None
         )
-        id_token = identity.extra.get("id_token")
-        tokens = await self._exchange(ctx, pending.discovery, pending.scopes, id_token)
-        return tokens.model_copy(update={"refresh_token": identity.refresh_token})
+        return await self._renewable(ctx, pending.discovery, pending.scopes, identity)
 
     async def refresh(
         self, ctx: sdk.StepContext, tokens: sdk.Tokens, /, **params: str | None
     ) -> sdk.Tokens:
-        providers = {"authorization_server": await self._metadata(ctx), "client": self._client}
+        providers = {
+            "authorization_server": await self._metadata(ctx),
+            "client": self._client,
+            "refresh_token": tokens.extra.get(self._provider.issuer),
+        }
         identity = await super().refresh(
             self._at_provider(ctx), tokens.model_copy(update=providers), resource=None
         )
         server = sdk.Discovery(
             authorization_server=tokens.authorization_server, resource=tokens.resource or ""
         )
-        id_token = identity.extra.get("id_token")
-        renewed = await self._exchange(ctx, server, tokens.requested_scopes, id_token)
-        return renewed.model_copy(update={"refresh_token": identity.refresh_token})
+        return await self._renewable(ctx, server, tokens.requested_scopes, identity)
 
     async def request_tokens(
         self,
@@ -94,8 +95,26 @@ class EnterpriseSteps(sdk.OAuthSteps):
         return tokens.model_copy(update={"refresh_token": None})
 
     async def revoke(self, ctx: sdk.StepContext, tokens: sdk.Tokens, /) -> bool:
-        """Revoke the access token. The refresh token is the provider's, and no server may see it."""
         return await super().revoke(ctx, tokens.model_copy(update={"refresh_token": None}))
+
+    async def _renewable(
+        self,
+        ctx: sdk.StepContext,
+        server: sdk.Discovery,
+        scopes: Sequence[str],
+        identity: sdk.Tokens,
+    ) -> sdk.Tokens:
+        """Return the server's tokens, with the provider's refresh token among their extras.
+
+        The SDK renews only tokens that have a `refresh_token`, so they get a meaningless one. The
+        real one would be sent to the server, once the entry no longer named this provider.
+        """
+        tokens = await self._exchange(ctx, server, scopes, identity.extra.get("id_token"))
+        renewal = {
+            "refresh_token": identity.refresh_token and secrets.token_urlsafe(),
+            "extra": {self._provider.issuer: identity.refresh_token},
+        }
+        return tokens.model_copy(update=renewal)
 
     async def _exchange(
         self, ctx: sdk.StepContext, server: sdk.Discovery, scopes: Sequence[str], id_token: object
