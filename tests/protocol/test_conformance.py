@@ -18,7 +18,7 @@ import yaml
 
 from tests.support.programs import NODE_MODULES, program
 from vagus.config.secrets import Secrets
-from vagus.config.servers import OAuth, Remote, ServerConfig
+from vagus.config.servers import IdentityProvider, OAuth, Remote, ServerConfig
 from vagus.errors import VagusError
 from vagus.hub.pool import CAPABILITIES
 from vagus.protocol.context import RequestContext
@@ -28,7 +28,11 @@ from vagus.sources.server import McpSource
 HERE = Path(__file__).parent
 SUITE = NODE_MODULES / "@modelcontextprotocol" / "conformance"
 SAMPLES = {"number": 2, "integer": 2, "boolean": True, "string": "text"}
-EXTENSIONS = {"auth/client-credentials-basic", "auth/client-credentials-jwt"}
+EXTENSIONS = {
+    "auth/client-credentials-basic",
+    "auth/client-credentials-jwt",
+    "auth/enterprise-managed-authorization",
+}
 
 
 @pytest.mark.full
@@ -68,7 +72,15 @@ async def take_scenario(reader, writer):
 
 def entry(url, scenario, context):
     known_by_url = scenario == "auth/basic-cimd"
+    provider = None
+    if "idp_issuer" in context:
+        provider = IdentityProvider(
+            issuer=context["idp_issuer"],
+            client_id=context["idp_client_id"],
+            id_token=context["idp_id_token"],
+        )
     oauth = OAuth(
+        identity_provider=provider,
         grant="client_credentials" if "client-credentials" in scenario else "authorization_code",
         client_id=context.get("client_id"),
         client_secret=context.get("client_secret"),

@@ -134,7 +134,21 @@ class SmallIssuer:
         back = URL(query["redirect_uri"]).with_query(code=code, state=query["state"])
         return web.Response(status=303, headers={"Location": str(back)})
 
+    def _assertion(self, form):
+        """An ID-JAG, for the client that the gateway knows as "desk"."""
+        key = self.key.public_key()
+        subject = jwt.decode(form["subject_token"], key, ["ES256"], audience="console")["sub"]
+        if "staff" not in self.people[subject]["groups"]:
+            refusal = {"error": "invalid_grant", "error_description": "Only staff may."}
+            return web.json_response(refusal, status=400)
+        claims = {"client_id": "desk", "resource": form["resource"], "jti": secrets.token_hex()}
+        token = self.token(subject, form["audience"], headers={"typ": "oauth-id-jag+jwt"}, **claims)
+        kind = form["requested_token_type"]
+        return web.json_response({"access_token": token, "issued_token_type": kind})
+
     async def _exchange(self, form):
+        if form["grant_type"].endswith(":token-exchange"):
+            return self._assertion(form)
         if form["grant_type"] == "refresh_token":
             await self.refreshes.wait()
             subject, query = self.refresh_tokens.pop(form["refresh_token"], (None, None))
@@ -146,6 +160,7 @@ class SmallIssuer:
             return web.json_response({"error": "invalid_grant"}, status=400)
         reply = {
             "access_token": "for-the-issuer",
+            "token_type": "Bearer",
             "id_token": self.token(subject, query["client_id"]),
         }
         if "offline_access" in query["scope"]:

@@ -81,7 +81,8 @@ class Issuer(Section, frozen=True, kw_only=True):
     jwks_url: str | None = None  # of its keys; None: the one that its metadata gives
     client_id: str | None = None  # of the one client that you registered there for Vagus
     client_secret: str | None = None  # of that client, if it is a confidential one
-    scope: str | None = None  # that clients are told to ask for; Vagus asks for it and `openid`
+    # That clients are told to ask for. Vagus itself asks for it, and for `openid`.
+    scope: Annotated[str, Meta(pattern=r"^[ !#-\[\]-~]*$")] | None = None
     authorization_query: str = ""  # added when Vagus sends a browser there, as `prompt=consent`
     subject_claim: str = "sub"  # the stable id that owns a person's runs and accounts
     name_claim: str | None = None  # the name that is shown, and that rules and credentials may use

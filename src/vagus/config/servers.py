@@ -16,6 +16,16 @@ class Sandbox(Section, frozen=True, kw_only=True):
     network: bool = False  # whether it may use the network
 
 
+class IdentityProvider(Section, frozen=True, kw_only=True):
+    """The company's issuer, which vouches for you to a server, with no consent page."""
+
+    issuer: str  # its URL
+    client_id: str  # of the client that is registered there for Vagus
+    client_secret: str | None = None  # of that client
+    scopes: tuple[str, ...] = ("openid", "offline_access")  # that a login asks it for
+    id_token: str | None = None  # one that you already have for that client, in place of a login
+
+
 class OAuth(Section, frozen=True, kw_only=True):
     # Whether a person signs in, or the client itself.
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
@@ -29,6 +39,17 @@ class OAuth(Section, frozen=True, kw_only=True):
     resource: str | None = None  # what tokens are asked for, if that is not its URL
     assume_pkce: bool = False  # for an issuer that supports S256, and does not say so
     callback_port: int = 0  # on loopback, for the browser to return to; 0: any free one
+    identity_provider: IdentityProvider | None = None  # for enterprise-managed authorization
+
+    def __post_init__(self) -> None:
+        if self.identity_provider and not (self.client_id and self.grant == "authorization_code"):
+            raise ValueError('"identityProvider" needs a "clientId" beside it, and no "grant"')
+
+    @property
+    def is_unattended(self) -> bool:
+        """Whether the entry holds all that it takes to get tokens, so that nobody logs in."""
+        provider = self.identity_provider
+        return self.grant == "client_credentials" or bool(provider and provider.id_token)
 
 
 class Tls(Section, frozen=True, kw_only=True):

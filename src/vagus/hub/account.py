@@ -93,7 +93,7 @@ def account_kind(server: ServerConfig) -> AccountKind | None:
     if server.shared_login or server.shared or not takes_login(server):
         return None
     assert isinstance(remote, Remote)
-    return None if remote.oauth and remote.oauth.grant == "client_credentials" else "oauth"
+    return None if remote.oauth and remote.oauth.is_unattended else "oauth"
 
 
 def with_credentials(server: ServerConfig, given: Credentials) -> ServerConfig:

@@ -199,7 +199,7 @@ class Authenticator:
         return {
             "resource": resource,
             "authorization_servers": servers,
-            **({"scopes_supported": issuer.config.scope.split()} if issuer.config.scope else {}),
+            **({"scopes_supported": issuer.resource_scopes} if issuer.resource_scopes else {}),
             "bearer_methods_supported": ["header"],
         }
 
@@ -227,7 +227,8 @@ class Authenticator:
         if issuer := self.issuer():
             path = scope["path"].removeprefix(scope.get("root_path", ""))
             place = issuer.resources.metadata_url(_host_in(headers), path)
-            challenge += [f'scope="{issuer.config.scope}"'] if issuer.config.scope else []
+            if scopes := " ".join(issuer.resource_scopes):
+                challenge.append(f'scope="{scopes}"')
             challenge.append(f'resource_metadata="{place}"')
         cause = "The token is not valid." if given else "Send: Authorization: Bearer TOKEN"
         raise HttpError(401, cause, {"WWW-Authenticate": f"Bearer {', '.join(challenge)}"})

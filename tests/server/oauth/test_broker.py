@@ -102,6 +102,8 @@ async def test_refresh_tokens_rotate_across_replicas_and_reuse_ends_the_sign_in(
         assert (await one.oauth.refresh(first))["error"] == "invalid_grant"
         assert await two.me(third["access_token"]) == 401
         assert (await two.oauth.refresh(third))["error"] == "invalid_grant"
+        records = str(await one.api("GET", "/v1/audit", "console"))
+        assert "was used twice" in records and "POST /oauth/token" in records
 
 
 async def test_a_refresh_follows_the_issuer_and_outlives_its_outage(issuer, serve):

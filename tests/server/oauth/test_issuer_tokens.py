@@ -18,7 +18,9 @@ DIRECT = {"clientId": None, "clientSecret": None}
 
 async def test_every_address_names_itself_and_its_scopes_and_takes_its_own_tokens(issuer, serve):
     config, named = {"profiles": {"small": {}}}, {"allowedHosts": ["mcp.corp.example"]}
-    async with serve(issuer, config, named, scope="openid groups", **DIRECT) as gateway:
+    async with serve(
+        issuer, config, named, scope="openid groups offline_access", **DIRECT
+    ) as gateway:
         port = gateway.url.rpartition(":")[2]
         for name in ("127.0.0.1", "localhost", "mcp.corp.example"):
             host = {"Host": f"{name}:{port}"}
@@ -40,6 +42,7 @@ def test_a_requests_host_cannot_add_an_audience():
     config = GatewayConfig(public_url="https://example.com/tools/mcp")
     resources = Resources(config, "http://127.0.0.1:8765")
     assert resources.url("other.example", "/sse") == "https://example.com/tools/sse"
+    assert resources.url("example.com", "/tools/mcp") == "https://example.com/tools/mcp"
     for url in ("http://127.0.0.1:8765", "https://localhost/tools", "https://example.com"):
         assert not resources.includes(f"{url}/mcp")
     assert not resources.includes("https://example.com/tools2/mcp")

@@ -16,6 +16,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from vagus.config.sections import Issuer
+from vagus.errors import VagusError
 from vagus.host import Host
 from vagus.protocol.result import Json
 from vagus.server.api.endpoints import Endpoints, Name, PageSize, json_response, read_body
@@ -23,7 +24,7 @@ from vagus.server.api.request import ApiRequest
 from vagus.server.auth import Authenticator, bearer_token
 from vagus.server.http import HttpError
 from vagus.server.oauth.credentials import issue_access_token
-from vagus.server.oauth.issuer import IssuerClient, IssuerDown
+from vagus.server.oauth.issuer import IssuerClient
 from vagus.server.oauth.records import record_sign_in
 from vagus.server.oauth.throttle import Throttle
 from vagus.store.signins import Consent, SignIn
@@ -122,7 +123,7 @@ class ConsoleSignIn:
         await self._throttle.admit(address, f"{request.method} /signin")
         try:
             return json_response(await step(request, address))
-        except IssuerDown as error:
+        except VagusError as error:
             raise HttpError(503, str(error)) from None
 
     async def _authorization_url(self, request: Request, address: str) -> Json:

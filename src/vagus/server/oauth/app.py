@@ -59,7 +59,9 @@ class OAuthApp:
         except (OAuth2Error, HttpError, VagusError) as error:
             status, code, cause, headers = _describe(error)
             if status == 403 or code in ("invalid_client", "invalid_grant"):
-                await self._authenticator.refusals.record(address, f"{request.method} {route}", cause)
+                await self._authenticator.refusals.record(
+                    address, f"{request.method} {route}", cause
+                )
             if route in _FOR_BROWSERS:
                 response = failure_page(request, 400 if status == 401 else status, cause)
             else:

@@ -22,6 +22,7 @@ from vagus.store.signins import Person
 
 FETCH_SECONDS = 10
 MAX_FETCHES = 50  # at once, as anyone can cause one
+MAX_INTROSPECTIONS = 25  # of those, so that made-up tokens leave room for signing in
 INTROSPECTION_SECONDS = 30  # for which the issuer's word on an opaque token is believed
 MAX_CACHED_TOKENS = 10_000
 MAX_OPAQUE_LENGTH = 8192
@@ -63,7 +64,8 @@ class IssuerClient:
         self._metadata_until = -math.inf
         self._discovering = asyncio.Lock()
         self._fetching = asyncio.Semaphore(MAX_FETCHES)
-        self._checked: dict[str, tuple[Person | None, float]] = {}  # by token, and until when
+        self._introspecting = asyncio.Semaphore(MAX_INTROSPECTIONS)
+        self._checked: dict[str, tuple[Person, float]] = {}  # by token, and until when
 
     async def holder_of(self, token: str) -> Person | None:
         """Return the holder of an access token that the issuer made for this gateway, or None."""
@@ -76,9 +78,10 @@ class IssuerClient:
             return None  # it is for one client to exchange once, and has the same audience
         else:
             claims, seconds = await self.verifier.claims(token), KEYS_SECONDS
-        if claims is None:
+        if not (claims and self._is_for_gateway(claims)):
             return None
-        person = person_in(claims, self.config) if self._is_for_gateway(claims) else None
+        if (person := person_in(claims, self.config)) is None:
+            return None
         if len(self._checked) >= MAX_CACHED_TOKENS:
             self._checked.clear()
         until = min(time.time() + seconds, float(claims.get("exp", math.inf)))
@@ -96,6 +99,11 @@ class IssuerClient:
         if not await self.is_brokered():
             return [self.config.issuer]
         return [self.resources.base] + ([] if self.config.broker else [self.config.issuer])
+
+    @property
+    def resource_scopes(self) -> list[str]:
+        """The scopes that clients are told to ask for. MCP leaves `offline_access` to them."""
+        return [each for each in (self.config.scope or "").split() if each != "offline_access"]
 
     async def authorization_url(self, **parameters: str) -> str:
         """Return where to send a browser. It has no `resource`, which some issuers refuse."""
@@ -173,7 +181,7 @@ class IssuerClient:
         return any(each in named or self.resources.includes(each) for each in _audiences(claims))
 
     async def _introspect(self, token: str) -> Json | None:
-        """Ask the issuer about an opaque token (RFC 7662). An inactive one has no claims."""
+        """Ask the issuer about an opaque token (RFC 7662). Return None if it is not valid."""
         if not 0 < len(token) <= MAX_OPAQUE_LENGTH:
             return None
         try:
@@ -184,9 +192,14 @@ class IssuerClient:
             raise
         if not isinstance(url, str):
             return None
-        reply = await self._post_as_client(url, {"token": token, "token_type_hint": "access_token"})
+        form = {"token": token, "token_type_hint": "access_token"}
+        try:
+            async with asyncio.timeout(FETCH_SECONDS), self._introspecting:
+                reply = await self._post_as_client(url, form)
+        except TimeoutError:
+            raise IssuerDown(f"The issuer does not answer in time at {url}.") from None
         if "active" not in reply and not self.config.client_secret:
-            return {}  # most issuers answer only a client that has a secret
+            return None  # most issuers answer only a client that has a secret
         if "active" not in reply:
             raise IssuerDown(f'{url} refuses to describe tokens. Check "clientSecret".')
         expires = reply.get("exp", math.inf)
@@ -198,7 +211,7 @@ class IssuerClient:
             and str(reply.get("token_type", "bearer")).lower() in ("bearer", "access_token")
             and "cnf" not in reply  # it is bound to a key, of which no proof was asked
         )
-        return reply if is_valid else {}
+        return reply if is_valid else None
 
     async def _user_info(self, access_token: str) -> Json:
         url = (await self.metadata()).get("userinfo_endpoint")

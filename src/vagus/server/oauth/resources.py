@@ -47,6 +47,8 @@ class Resources:
 
     def url(self, host: str, path: str) -> str | None:
         """Return the resource at a path, as a client that sent this Host knows it."""
+        if not _ENDPOINT.fullmatch(path):  # RFC 9728 puts the base's own path there too
+            path = path.removeprefix(urlsplit(self.base).path)
         return self._base_at(host) + quote(path) if _ENDPOINT.fullmatch(path) else None
 
     def metadata_url(self, host: str, path: str) -> str:

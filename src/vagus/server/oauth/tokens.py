@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from authlib.oauth2.rfc6749 import InvalidGrantError, InvalidRequestError
 from msgspec.structs import replace
 
+from vagus.errors import VagusError
 from vagus.protocol.result import Json
 from vagus.server.http import HttpError
 from vagus.server.jwt import ALGORITHMS, header_of
@@ -27,8 +28,9 @@ _CLOCK_SKEW_SECONDS = 120  # more than authlib allows an assertion
 
 async def answer_token_request(broker: Broker, request: OAuthRequest) -> Json:
     """Exchange a code, a refresh token or an identity assertion for tokens."""
-    client = await broker.client(request.client_id, fetch=False)
-    if request.payload.grant_type == JWT_BEARER:
+    is_assertion = request.payload.grant_type == JWT_BEARER
+    client = await broker.client(request.client_id, fetch=is_assertion)
+    if is_assertion:
         return await _exchange_assertion(broker, request, client)
     is_code = request.payload.grant_type == "authorization_code"
     token = RenewalToken.parse(request.form.get("code" if is_code else "refresh_token", ""))
@@ -76,12 +78,14 @@ async def revoke(broker: Broker, request: OAuthRequest) -> None:
 async def _renew(broker: Broker, sign_in: SignIn, token: RenewalToken, renewal: Renewal) -> Json:
     """Rotate a leased sign-in's token, after asking the issuer about the person again."""
     person, issuers_token = sign_in.consent.person, token.unseal(renewal)
+    if person.issuer != broker.config.issuer:
+        raise NotAdmitted("The gateway has another issuer now. Sign in again.")
     try:
         if issuers_token and token.kind == REFRESH_TOKEN:
             reply = await _refresh_at_issuer(broker, issuers_token)
             issuers_token = str(reply.get("refresh_token") or issuers_token)
             person = (await broker.issuer.vouched(reply)).person
-    except IssuerDown:
+    except VagusError:
         await broker.sign_ins.release(sign_in.id, token.seal(issuers_token))
         raise
     if person.name != sign_in.consent.person.name:

@@ -40,7 +40,7 @@ class BearerAuth:
         self._remote = remote
         self._secrets = secrets
         self._redirect_handler = visit
-        self._uses_client_credentials = (remote.oauth or OAuth()).grant == "client_credentials"
+        self._is_unattended = (remote.oauth or OAuth()).is_unattended
         self._owner: TokenOwner | None = None  # None: whoever sits at this machine
         self._anonymous: bool | None = None
         self._tokens: Tokens | None = None
@@ -89,7 +89,7 @@ class BearerAuth:
         async with self._lock:
             state = await self._load_state()
             try:
-                if not (state.logged_in or self._uses_client_credentials):
+                if not (state.logged_in or self._is_unattended):
                     raise LoginNeeded("it needs a login")
                 return (await self._renew(state, rejected, rejection)).access_token
             except LoginNeeded as error:

@@ -90,7 +90,7 @@ class EnterpriseSteps(sdk.OAuthSteps):
         /,
         **params: str | None,
     ) -> sdk.Tokens:
-        """Get tokens with the config's own ID token, which needs no login."""
+        """Get tokens with the config's own ID token, in place of the settings' `grant`."""
         tokens = await self._exchange(ctx, discovery, scopes, self._provider.id_token)
         return tokens.model_copy(update={"refresh_token": None})
 

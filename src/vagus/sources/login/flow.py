@@ -28,6 +28,7 @@ from vagus.config.servers import OAuth, Remote
 from vagus.net import RouteError, httpx_client_factory
 from vagus.protocol.wire.errors import NotSent
 from vagus.sandbox.folders import home
+from vagus.sources.login.enterprise import EnterpriseSteps
 from vagus.sources.login.state import (
     LOGIN_SECONDS,
     LoginNeeded,
@@ -146,7 +147,8 @@ class OAuthFlow:
     def __init__(self, remote: Remote, owner: TokenOwner | None = None) -> None:
         self._url = re.sub("^ws", "http", remote.url)
         self._oauth = oauth = remote.oauth or OAuth()
-        self._uses_client_credentials = oauth.grant == "client_credentials"
+        self._is_unattended = oauth.is_unattended
+        provider = oauth.identity_provider
         self._scopes = oauth.scopes  # for client credentials, they grow with the challenges
         self._settings = sdk.ServerSettings()
         user, account = (owner.caller, owner.server) if owner else (_USER, oauth.client_id)
@@ -157,7 +159,7 @@ class OAuthFlow:
                 store=owner.store if owner else _open_token_store(),
                 client_metadata_url=oauth.client_metadata_url,
                 server_settings=self._current_settings,
-                steps=_Steps(),
+                steps=EnterpriseSteps(provider) if provider else _Steps(),
                 http_client_factory=clients(route_of(remote)),
             ).auth(self._url, user_id=user, account=account)
 
@@ -168,7 +170,7 @@ class OAuthFlow:
         with _translate_errors():
             challenge = self._challenge(rejection)
             if (
-                self._uses_client_credentials
+                self._is_unattended
                 and challenge
                 and (challenge.insufficient_scope or not self._scopes)
             ):
@@ -201,7 +203,7 @@ class OAuthFlow:
         scopes: Sequence[str],
     ) -> None:
         """Take the user through the authorization code flow. Client credentials need none."""
-        if self._uses_client_credentials:
+        if self._is_unattended:
             return
         with _translate_errors():
             await self._prepare(state)
@@ -239,7 +241,7 @@ class OAuthFlow:
     async def _prepare(self, state: LoginState) -> None:
         """Build the SDK's settings, binding a configured client to the first issuer it meets."""
         oauth = self._oauth
-        if self._uses_client_credentials and not oauth.client_id:
+        if self._is_unattended and not oauth.client_id:
             raise NotSent('the "client_credentials" grant needs a "clientId".')
         if oauth.client_id and not (oauth.issuer or state.issuer):
             self._settings = sdk.ServerSettings(resource=oauth.resource)
@@ -249,8 +251,8 @@ class OAuthFlow:
             issuer=oauth.issuer,
             resource=oauth.resource,
             assume_pkce_support=oauth.assume_pkce,
-            grant=sdk.client_credentials if self._uses_client_credentials else None,
-            scopes=self._scopes if self._uses_client_credentials else oauth.scopes or None,
+            grant=sdk.client_credentials if self._is_unattended else None,
+            scopes=self._scopes if self._is_unattended else oauth.scopes or None,
             allow_fixed_redirect_uri=self._is_preregistered(),
         )
 
