@@ -35,7 +35,7 @@ class Broker:
     async def client(self, client_id: str, *, fetch: bool) -> McpClient:
         """Return a client, or raise InvalidClientError.
 
-        Only the start of a sign-in has to `fetch` a metadata document, so renewals outlive its host.
+        Only the start of a sign-in has to `fetch` a metadata document. A renewal needs none of it.
         """
         if client := known_client(client_id, self.config):
             return client
