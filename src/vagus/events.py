@@ -75,6 +75,7 @@ class Answer(Struct, frozen=True):
     reason: str = ""
     by: str = "user"
     grant: Grant | None = None
+    display: str = ""  # the name of whoever answered, if `by` is an issuer's opaque id
 
 
 class _Event(Struct, frozen=True, kw_only=True, tag_field="type"):

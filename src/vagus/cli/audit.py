@@ -157,7 +157,7 @@ def _print_calls(calls: list[Call], limit: int | None) -> None:
             call.display or call.caller,
             call.tool,
             f"{call.decision}, by {by}"
-            if (by := call.approved_by or call.denied_by)
+            if (by := call.answerer or call.approved_by or call.denied_by)
             else call.decision,
             call.outcome,
             msgspec.json.encode(call.arguments).decode()[:200],

@@ -93,7 +93,9 @@ class PendingApprovals:
         if self.elsewhere.pop(id, None):
             self.publish(ApprovalSettled(id, answer))
         elif id in self._local and not (answered := self._local[id][1]).done():
-            answered.set_result(Answer(answer.approved, reason=answer.reason, by=answer.by))
+            answered.set_result(
+                Answer(answer.approved, reason=answer.reason, by=answer.by, display=answer.display)
+            )
 
     def publish_all(self) -> None:
         """Announce every call that waits here, for a replica that has just connected."""

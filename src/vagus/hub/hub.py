@@ -159,6 +159,7 @@ class _Call(Struct, eq=False):
     primitive: Primitive | None = None
     decision: Decision | None = None
     approved_by: str | None = None
+    answerer: str = ""  # the display name of whoever approved or denied it
     denial: Answer | None = None
     sent: bool = False
     wrapped: bool = False  # it came inside `call_tool`, which only a model uses
@@ -185,6 +186,7 @@ class _Call(Struct, eq=False):
             continued=self.options.continued,
             denied_by=self.denial.by if self.denial else "",
             reason=self.denial.reason if self.denial else "",
+            answerer=self.answerer,
         )
 
 
@@ -385,6 +387,7 @@ class Hub(FilteredCatalog):
                 raise CallDenied(
                     f"{primitive.id} needs approval, and nobody can be asked: {decision.reason}"
                 )
+            call.answerer = answer.display
             if not answer.approved:
                 call.denial = answer
                 raise CallDenied(denial_text(caller, primitive.id, answer))
@@ -536,7 +539,7 @@ def denial_text(caller: Caller, tool: str, answer: Answer) -> str:
     if not answer.by:
         return f"Nobody approved this call to {tool}{why}"
     by_another = not caller.is_local and answer.by != caller.name
-    who = f'The admin "{answer.by}"' if by_another else "The user"
+    who = f'The admin "{answer.display or answer.by}"' if by_another else "The user"
     return f"{who} denied this call to {tool}{why}"
 
 

@@ -88,7 +88,7 @@ class ApprovalInbox:
             raise NotApprover("An admin other than the caller has to approve this.")
         if answer.approved and answer.grant:
             self._check_grant(viewer, item, answer.grant)
-        answer = replace(answer, by=viewer.name)
+        answer = replace(answer, by=viewer.name, display=viewer.display)
         if item.run:
             await self._runs.answer(item.run.id, {key: answer}, attended=attended)
         elif answer.arguments is not None:  # its continuations repeat the caller's own

@@ -119,7 +119,9 @@ def _entries_for(event: Event, last_answer: str) -> Iterator[TranscriptEntry]:
         case events.ApprovalAnswered(answer=answer):
             verdict = "Approved" if answer.approved else "Denied"
             edited = "" if answer.arguments is None else _format_arguments(answer.arguments)
-            yield TranscriptEntry("question", f"{verdict} by {answer.by}", edited or answer.reason)
+            yield TranscriptEntry(
+                "question", f"{verdict} by {answer.display or answer.by}", edited or answer.reason
+            )
         case events.Plan():
             yield TranscriptEntry("model", f"Plan, version {event.version}", todo_list(event))
         case events.RunFinished():

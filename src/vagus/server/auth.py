@@ -24,7 +24,7 @@ from vagus.server.oauth.people import NotAdmitted, caller_for
 from vagus.server.oauth.resources import ACCESS_TOKEN_PREFIX, resources_of
 from vagus.server.refusals import Refusals
 from vagus.store.revocations import RevocationScope, Revoked
-from vagus.store.signins import Person
+from vagus.store.signins import Person, SignIn
 
 if TYPE_CHECKING:
     from vagus.server.oauth.issuer import IssuerClient
@@ -49,8 +49,8 @@ class AuthContext(Struct, gc=False):
         """Check the credentials again, and return whether they still identify the same caller."""
         try:
             renewed = await self.authenticator.admit(self.scope, self.headers, self.profile)
-        except HttpError:
-            return False
+        except HttpError as error:
+            return error.status == 401 and await self.authenticator.outlasts_token(self)
         same = renewed.caller.name == self.caller.name
         self.caller = renewed.caller
         return same
@@ -159,7 +159,7 @@ class Authenticator:
 
     async def _holder_of(self, token: str) -> Caller | None:
         if token.startswith(ACCESS_TOKEN_PREFIX):
-            return await self._signed_in_with(token)
+            return await self._caller_of(await self._host.store.sign_ins.of_token(token))
         if not token.startswith("vagus_") and (issuer := self.issuer()):  # no key is shown to it
             person = await issuer.holder_of(token)
             return caller_for(person, issuer.config) if person else None
@@ -174,6 +174,24 @@ class Authenticator:
         if await self._host.store.revocations.is_revoked(person.name, issued):
             raise NotAdmitted(f"The access of {person.display or person.name} has been revoked.")
         return caller_for(person, issuer.config)
+
+    async def outlasts_token(self, auth: AuthContext) -> bool:
+        """Return whether an open HTTP stream may go on, though its token is no longer accepted.
+
+        It may if Vagus gave that token, and the sign-in lasts. Otherwise a client of `/sse` would
+        lose its session at every renewal. Each message that it sends needs a valid token.
+        """
+        token, issuer = bearer_token(auth.headers) or "", self.issuer()
+        if not (issuer and auth.scope["type"] == "http" and token.startswith(ACCESS_TOKEN_PREFIX)):
+            return False
+        sign_in_id = token.removeprefix(ACCESS_TOKEN_PREFIX).partition("_")[0]
+        try:
+            sign_in = await self._host.store.sign_ins.active(
+                sign_in_id, issuer.config.sign_in_seconds
+            )
+            return bool(await self._caller_of(sign_in))
+        except VagusError:
+            return False
 
     def issuer(self) -> "IssuerClient | None":
         """Return the client of the issuer that the config names now, if it names one."""
@@ -203,8 +221,7 @@ class Authenticator:
             "bearer_methods_supported": ["header"],
         }
 
-    async def _signed_in_with(self, access_token: str) -> Caller | None:
-        sign_in = await self._host.store.sign_ins.of_token(access_token)
+    async def _caller_of(self, sign_in: SignIn | None) -> Caller | None:
         if sign_in is None:
             return None
         try:

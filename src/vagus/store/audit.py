@@ -51,6 +51,7 @@ class Intent(Struct, frozen=True):
     denied_by: str = ""
     reason: str = ""  # of the denial
     about: str = ""
+    answerer: str = ""
 
 
 class AuditLog(CallLog):
@@ -273,6 +274,7 @@ class AuditLog(CallLog):
             intent.denied_by,
             intent.reason and self._mask(intent.reason)[:_MAX_REASON_CHARACTERS],
             intent.about,
+            intent.answerer,
             intent.display,
         )
         try:

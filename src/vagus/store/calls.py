@@ -53,6 +53,7 @@ class Call(Struct, frozen=True):
     groups: tuple[str, ...] = ()
     denied_by: str = ""
     reason: str = ""  # that they gave
+    answerer: str = ""  # the name by which people know whoever approved or denied it
     erased: bool = False
 
 
@@ -170,6 +171,7 @@ def _call_from_row(row: Row) -> Call:
         groups=context.groups,
         denied_by=context.denied_by,
         reason=context.reason,
+        answerer=context.answerer,
         erased=bool(seal),
     )
 

@@ -50,6 +50,7 @@ class RecordContext(Struct, frozen=True, omit_defaults=True, gc=False):
     denied_by: str = ""
     reason: str = ""
     about: str = ""  # whom an event concerns, if not its caller
+    answerer: str = ""  # the display name of whoever approved or denied the call
     display: str = ""  # it stays last, for `Filter.caller_like`
 
 

@@ -41,6 +41,7 @@ class AuditRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rule: str | None = None
     approved_by: str | None = None
     denied_by: str = ""
+    answerer: str = ""
     reason: str = ""
     run: str | None = None
     outcome: str | None = None
@@ -121,6 +122,7 @@ def _decode(row: Row) -> AuditRecord:
         rule=rule,
         approved_by=approved_by,
         denied_by=context.denied_by,
+        answerer=context.answerer,
         reason=context.reason,
         run=run,
         outcome=outcome,

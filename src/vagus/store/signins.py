@@ -101,6 +101,15 @@ class SignIns:
         rows = await execute(self._database, "look", statement, digest(access_token), now, now)
         return _from_row(rows[0]) if rows else None
 
+    async def active(self, sign_in_id: str, seconds: float) -> SignIn | None:
+        """Return a sign-in, if it was begun or renewed within so many seconds."""
+        statement = (
+            f"SELECT {_COLUMNS} FROM sign_ins s WHERE id = ? AND expires > ? AND renewed > ?"
+        )
+        values = (storable(sign_in_id), clock.now(), _after(-seconds))
+        rows = await execute(self._database, "look", statement, *values)
+        return _from_row(rows[0]) if rows else None
+
     async def listed(self, caller: str | None, limit: int) -> list[SignIn]:
         """List one caller's sign-ins, or everyone's, newest first."""
         clause, values = where({"caller = ?": caller, "expires > ?": clock.now()})

@@ -143,6 +143,24 @@ async def test_codes_tokens_and_sign_ins_that_the_issuer_does_not_renew_expire(
         assert (await gateway.oauth.refresh(tokens))["error"] == "invalid_grant"
 
 
+async def test_a_stream_outlasts_its_token_but_not_its_sign_in(issuer, serve, monkeypatch):
+    async with serve(issuer) as gateway:
+        tokens = await gateway.oauth.sign_in(BOB)
+        headers = {b"authorization": f"Bearer {tokens['access_token']}".encode()}
+        stream, socket = [
+            await gateway.gateway.authenticator.admit({"type": kind, "path": "/sse"}, headers, "")
+            for kind in ("http", "websocket")
+        ]
+        skip_ahead(monkeypatch, 901)
+        assert (await stream.renew(), await socket.renew()) == (True, False)
+        skip_ahead(monkeypatch, 28_000)
+        assert not await stream.renew()
+        tokens = await gateway.oauth.refresh(tokens)
+        assert await stream.renew()
+        await gateway.oauth.revoke(tokens["refresh_token"])
+        assert not await stream.renew()
+
+
 async def test_a_client_revokes_its_own_tokens_and_an_admin_a_person(issuer, serve):
     async with serve(issuer) as gateway:
         client, other = gateway.oauth, OAuthClient(gateway.http, gateway.url)

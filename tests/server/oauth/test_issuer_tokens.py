@@ -166,6 +166,12 @@ async def test_peoples_names_work_in_rules_credentials_approvals_and_runs(issuer
             assert (approval["caller"], approval["display"]) == (BOB, "bob")
             await gateway.api("POST", f"/v1/approvals/{approval['id']}", ann, approved=True)
             assert (await call)["content"][0]["text"] == "Hello"
+            [record] = (await gateway.api("GET", "/v1/audit?tool=hello", ann))["calls"]
+            assert (record["display"], record["approved_by"], record["answerer"]) == (
+                "bob",
+                ANN,
+                "ann",
+            )
 
             run = f"/v1/runs/{(await gateway.api('POST', '/v1/runs', bob, task='Go'))['run_id']}"
             assert (await gateway.api("GET", run, ann))["display"] == "bob"

@@ -221,7 +221,8 @@ class CallRelay:
             response = object_at(request.params, "inputResponses", _APPROVAL) if state else {}
             if not response:
                 raise _NeedsApproval(params)
-        return Answer(response.get("action") == "accept", by=request.caller.name)
+        is_accepted = response.get("action") == "accept"
+        return Answer(is_accepted, by=request.caller.name, display=request.caller.display)
 
     async def _input_required(
         self, request: McpRequest, key: str, question: Json, state: _State

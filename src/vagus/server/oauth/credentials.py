@@ -63,6 +63,6 @@ class RenewalToken(Struct, frozen=True):
 
 
 async def issue_access_token(sign_ins: SignIns, sign_in_id: str, seconds: float) -> str:
-    token = ACCESS_TOKEN_PREFIX + secrets.token_hex(32)
+    token = f"{ACCESS_TOKEN_PREFIX}{sign_in_id}_{secrets.token_hex(32)}"
     await sign_ins.add_token(sign_in_id, token, seconds)
     return token

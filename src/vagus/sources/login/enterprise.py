@@ -15,6 +15,7 @@ from mcp.client import oauth as sdk
 from mcp.shared.auth import JWT_BEARER_GRANT_TYPE
 
 from vagus.config.servers import IdentityProvider
+from vagus.net import httpx_client_factory
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import object_at
 
@@ -168,7 +169,7 @@ async def _fetch(
     basic: tuple[str, str] | None = None,
 ) -> Json:
     try:
-        async with ctx.http_client_factory() as http:
+        async with (ctx.http_client_factory or httpx_client_factory())() as http:
             response = await http.request("POST" if form else "GET", url, data=form, auth=basic)
         if response.is_server_error:
             response.raise_for_status()

@@ -135,8 +135,8 @@ function row(call) {
     call.display && t("Id: {0}", call.caller),
     call.address && t("From: {0}", call.address),
     call.rule && t("Decided by: {0}", t(call.rule)),
-    call.approved_by && t("Approved by: {0}", call.approved_by),
-    call.denied_by && t("Denied by: {0}", call.denied_by),
+    call.approved_by && t("Approved by: {0}", call.answerer || call.approved_by),
+    call.denied_by && t("Denied by: {0}", call.answerer || call.denied_by),
     call.reason,
   ];
   const mayOpen = call.run && (me.admin || call.caller === me.name);
