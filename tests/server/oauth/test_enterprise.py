@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.issuer import BOB, CAT, browse
+from tests.support.issuer import BOB, CAT, Browser, browse
 from vagus.config.secrets import Secrets
 from vagus.config.servers import IdentityProvider, OAuth, Remote, ServerConfig
 from vagus.protocol.wire.errors import NotSent
@@ -51,3 +51,17 @@ async def test_an_id_token_in_the_config_needs_no_login(issuer, serve):
         assert (await gateway.me(token))["name"] == BOB
         assert await client.log_out()
         assert await gateway.me(token) == 401
+
+
+async def test_a_gateways_caller_links_their_own_login_at_the_provider(issuer, serve):
+    async with serve(issuer, clients=CLIENTS) as upstream, Browser(BOB) as browser:
+        provider = {"issuer": issuer.url, "clientId": "console"}
+        oauth = {**CLIENTS[0], "identityProvider": provider}
+        servers = {"up": {"url": f"{upstream.url}/mcp", "oauth": oauth}}
+        async with serve(issuer, {"mcpServers": servers}) as gateway:
+            bob, cat = (issuer.token(each, gateway.url) for each in (BOB, CAT))
+            headers = {"Authorization": f"Bearer {bob}"}
+            begun = await browser.http.post(f"{gateway.url}/v1/accounts/up/login", headers=headers)
+            await browser.follow((await begun.json())["url"], until="nowhere")
+            assert await (await gateway.client(key=bob)).text("up__hello") == "Hello"
+            assert "up__hello" not in await (await gateway.client(key=cat)).names()
