@@ -165,12 +165,16 @@ class SignIns:
         statement = "DELETE FROM sign_ins WHERE caller = ? RETURNING 1"
         return len(await execute(self._database, "sync", statement, storable(caller)))
 
-    async def hold(self, key: str, body: str, seconds: float) -> bool:
-        """Keep a step of a sign-in for a while. Returns False if the key is taken, or all room."""
+    async def hold(self, key: str, body: str, seconds: float, *, bounded: bool = True) -> bool:
+        """Keep a step of a sign-in for a while. Returns False if the key is taken, or all room.
+
+        What a stranger can cause is `bounded` by MAX_PENDING.
+        """
 
         def write(transaction: Transaction) -> bool:
             transaction.execute("DELETE FROM pending_sign_ins WHERE expires <= ?", (clock.now(),))
-            if transaction.execute("SELECT COUNT(*) FROM pending_sign_ins")[0][0] >= MAX_PENDING:
+            count = "SELECT COUNT(*) FROM pending_sign_ins"
+            if bounded and transaction.execute(count)[0][0] >= MAX_PENDING:
                 return False
             statement = (
                 "INSERT INTO pending_sign_ins (digest, body, expires) VALUES (?, ?, ?)"

@@ -371,7 +371,10 @@ async def test_every_route_has_limits_of_size_and_rate_and_a_clear_error(
             assert [each == 429 for each in statuses] == [False, False, True, False], path
 
 
-async def test_an_identity_assertion_from_the_issuer_gives_one_access_token(issuer, serve):
+async def test_an_identity_assertion_from_the_issuer_gives_one_access_token(
+    issuer, serve, monkeypatch
+):
+    monkeypatch.setattr(signins, "MAX_PENDING", 0)  # strangers have taken all the room
     clients = [{"clientId": "desk", "clientSecret": "desk-secret", "name": "Desk"}]
     async with serve(issuer, clients=clients) as gateway:
 
@@ -386,6 +389,9 @@ async def test_an_identity_assertion_from_the_issuer_gives_one_access_token(issu
                 JWT_BEARER, client_id="desk", client_secret=secret, assertion=it
             )
 
+        await gateway.oauth.register()
+        async with Browser(BOB) as browser:
+            assert (await browser.follow(gateway.oauth.authorization_url())).status == 503
         good = assertion()
         assert await gateway.me(good) == 401
         assert (await exchange(good, "wrong"))["error"] == "invalid_client"

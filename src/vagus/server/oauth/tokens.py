@@ -131,7 +131,7 @@ async def _exchange_assertion(broker: Broker, request: OAuthRequest, client: Mcp
         raise InvalidGrantError("The assertion names nobody.")
     await broker.admit(person, float(claims["iat"]))
     key = f"assertion {claims['jti']}"
-    if not await broker.sign_ins.hold(key, "", remaining + _CLOCK_SKEW_SECONDS):
+    if not await broker.sign_ins.hold(key, "", remaining + _CLOCK_SKEW_SECONDS, bounded=False):
         raise InvalidGrantError("The assertion was used before.")
     sign_in_id, consent = secrets.token_hex(16), Consent(person, client.id, client.name)
     await broker.sign_ins.add(sign_in_id, consent, broker.config.token_seconds)
