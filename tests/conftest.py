@@ -12,6 +12,11 @@ _PROVIDER_WORDS = (
     "OLLAMA",
     "DASHSCOPE",
     "ALIBABA",
+    "AWS_",
+    "AZURE_",
+    "MOONSHOT",
+    "VLLM_",
+    "LM_API_TOKEN",
     "API_KEY",
     "HF_TOKEN",
     "VAGUS_MODEL",
@@ -29,6 +34,7 @@ def pytest_configure():
         if any(word in name for word in _PROVIDER_WORDS):
             del os.environ[name]
     os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 def pytest_collection_modifyitems(config, items):

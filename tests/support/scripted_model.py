@@ -48,11 +48,12 @@ class Refuse:
     status: int = 500
     message: str = "scripted failure"
     headers: dict = field(default_factory=dict)
+    fields: dict = field(default_factory=dict)  # of the error, beside its message
 
 
 @dataclass
 class Chunks:
-    """A body written piece by piece: a dict as one SSE event, and a string as it is."""
+    """A body written piece by piece: a dict as one SSE event, and text or bytes as they are."""
 
     pieces: object  # any iterable, so a generator can hold the stream until an event is set
     content_type: str = "text/event-stream"
@@ -105,7 +106,7 @@ class ScriptedModel(_Script):
         self.capabilities = ModelCapabilities(context_tokens=context_tokens, **capabilities)
         self.closed = False
 
-    async def reply(self, request, on_text):
+    async def reply(self, request, on_text, on_notice=None):
         step = self._step(request)
         step = self._in_full(await step if inspect.isawaitable(step) else step)
         if isinstance(step, BaseException):
@@ -125,12 +126,16 @@ class ScriptedModel(_Script):
 
 
 class ScriptedServer(_Script):
-    """OpenAI Chat Completions on loopback. `requests` holds each decoded body."""
+    """OpenAI Chat Completions on loopback. `requests` holds each decoded body.
+
+    `pages` maps other paths to their JSON, or to a function from a request's body to it.
+    """
 
     def __init__(self, script, **config):
         super().__init__(script)
         self.headers = []
         self.paths = []
+        self.pages = {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.script = self
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
@@ -149,14 +154,22 @@ class ScriptedServer(_Script):
 class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
+    def do_GET(self, body=None):
+        page = self.server.script.pages.get(self.path)
+        page = page(body) if callable(page) else page
+        self._send(404 if page is None else 200, Chunks([json.dumps(page)], "application/json"), {})
+
     def do_POST(self):
         script = self.server.script
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path in script.pages:
+            self.do_GET(request)
+            return
         script.headers.append({name.lower(): value for name, value in self.headers.items()})
         script.paths.append(self.path)
         step = script._in_full(script._step(request))
         if isinstance(step, Refuse):
-            body = json.dumps({"error": {"message": step.message}})
+            body = json.dumps({"error": {"message": step.message, **step.fields}})
             self._send(step.status, Chunks([body], "application/json"), step.headers)
         elif isinstance(step, Chunks):
             self._send(200, step, {})
@@ -172,8 +185,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, value)
             self.end_headers()
             for piece in chunks.pieces:
-                text = piece if isinstance(piece, str) else f"data: {json.dumps(piece)}\n\n"
-                self.wfile.write(text.encode())
+                data = f"data: {json.dumps(piece)}\n\n" if isinstance(piece, dict) else piece
+                self.wfile.write(data if isinstance(data, bytes) else data.encode())
         except ConnectionError:
             pass  # the client gave up, as some tests make it
 

@@ -15,7 +15,7 @@ from vagus.config.sections import ModelConfig, Profile
 from vagus.config.settings import Config
 from vagus.events import Notice, Text, UserMessage
 from vagus.guard.caller import Caller
-from vagus.models.model import ContextOverflow, Model
+from vagus.models.model import ContextOverflow, Model, ModelChanged
 from vagus.protocol.result import Json
 
 MAX_OVERFLOW_RETRIES = 3
@@ -107,8 +107,11 @@ class Agent:
                     model, request = await self.builder.build_request(self.model())
                 await run.recorder.flush()
                 try:
-                    reply = await model.reply(request, self._on_text)
+                    reply = await model.reply(request, self._on_text, run.notify)
                     break
+                except ModelChanged:
+                    if not attempts_left:
+                        raise
                 except ContextOverflow:
                     if not (attempts_left and self.builder.reduce_budget()):
                         raise

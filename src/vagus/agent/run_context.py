@@ -102,11 +102,16 @@ class RunContext:
         self.state.apply(event)
         self.applied[event.step] += 1
 
+    def notify(self, message: str) -> None:
+        """Show the user a notice."""
+        self._notified.add(message)
+        self.recorder.post(Notice(message))
+
     def notify_once(self, message: str, subject: str = "") -> None:
         """Show the user a notice, unless it or another with the same `subject` has been shown."""
         if (subject or message) not in self._notified:
             self._notified.add(subject or message)
-            self.recorder.post(Notice(message))
+            self.notify(message)
 
     async def account_for_outside_content(self, *, done: bool) -> None:
         """At a turn's end, mark the files that servers saved, and list what the run changed."""

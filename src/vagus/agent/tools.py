@@ -117,7 +117,7 @@ async def _ask_model(use: _ToolUse) -> str:
     use.agent.run.check_budget()
     model = await use.agent.model()
     request = CompletionRequest(history=(UserTurn(use.arguments["prompt"]),))
-    reply = await model.reply(request, lambda _: None)
+    reply = await model.reply(request, lambda _: None, use.agent.run.notify)
     use.agent.post(Spent(reply.usage))
     return reply.text.strip()
 

@@ -7,6 +7,7 @@ its command runs. Commands print through `output`, read through `user_input`, an
 
 import gc
 import sys
+import warnings
 
 from vagus.version import VERSION
 
@@ -18,6 +19,8 @@ def main() -> None:
     if sys.argv[1:] == ["--version"]:
         print(VERSION)
         return
+    if not (sys.warnoptions or "--debug" in sys.argv):
+        warnings.simplefilter("ignore")  # libraries address these to programmers
     from vagus.cli.dispatch import dispatch
 
     status = dispatch(sys.argv[1:])

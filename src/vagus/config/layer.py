@@ -227,9 +227,17 @@ def _expand_setting(key: str, value: Any, variables: Variables, keys: Keys = ())
     return variables.expand(value, (*keys, key))
 
 
-def _normalize_model(raw: Any, base: Path) -> Any:
+def _normalize_model(raw: Any, base: Path, *, is_fallback: bool = False) -> Any:
     model = {"name": raw} if isinstance(raw, str) else raw
-    if isinstance(model, dict) and str(model.get("name")).startswith(("local:.", "local:~")):
+    if not isinstance(model, dict):
+        return model
+    if listed := model.get("fallbacks"):
+        if is_fallback:
+            raise InvalidValue("a fallback has none of its own. Put them in one list.", "model")
+        listed = listed if isinstance(listed, list) else [listed]
+        fallbacks = [_normalize_model(each, base, is_fallback=True) for each in listed]
+        model = model | {"fallbacks": fallbacks}
+    if str(model.get("name")).startswith(("local:.", "local:~")):
         return model | {"name": "local:" + absolute(model["name"].removeprefix("local:"), base)}
     return model
 

@@ -90,6 +90,8 @@ def _merge_agent(folder: AgentConfig, user: AgentConfig) -> AgentConfig:
 
 def _merge_model(model: ModelConfig, user_model: ModelConfig) -> ModelConfig:
     """Choose the API key for a folder's model. The user's key goes only to the user's URL."""
+    fallbacks = tuple(_merge_model(each, user_model) for each in model.fallbacks)
+    model = replace(model, fallbacks=fallbacks)
     if model.base_url is None or model.api_key:
         return model
     # Another provider would read another of the user's keys from the environment.

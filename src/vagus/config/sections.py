@@ -19,13 +19,15 @@ class Section(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_
 class ModelConfig(Section, frozen=True, kw_only=True):
     name: str = "local"  # PROVIDER:NAME, or "local" for the embedded model
     base_url: str | None = None  # another address for the provider
-    api_key: str | None = None  # by default, from the provider's usual variable
+    api_key: str | None = None  # "keyring": the one from `vagus setup`; by default, a variable
     # "prompted" puts the tools in the prompt, for a model with no function calling.
     tool_calling: Literal["native", "prompted"] = "native"
-    # The window that the history is kept within; by default, the published one.
+    # The window that the history is kept within; by default, the server's or the published one.
     context_tokens: Annotated[int, Meta(gt=0)] | None = None
     vision: bool | None = None  # whether it takes images; by default, what its provider suggests
     settings: dict[str, Any] | None = None  # passed to the provider: temperature, max_tokens, ...
+    # The models that answer in turn while this one is unavailable.
+    fallbacks: Annotated[tuple["ModelConfig", ...], Meta(max_length=8)] = ()
 
     @property
     def provider(self) -> str:

@@ -5,7 +5,9 @@ nothing particular about a model at an arbitrary URL.
 """
 
 import asyncio
+import hashlib
 import json
+import re
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
@@ -129,6 +131,35 @@ def _messages(history: Iterable[Message]) -> Iterator[Json]:
             yield {"role": "user", "content": images}
 
 
+def _for_mistral(history: Iterable[Message]) -> Iterator[Message]:
+    """Fit a history to Mistral, which wants call ids of nine letters or digits, and refuses a user's
+    message straight after a tool's. A result's pictures travel in such a message.
+    """
+
+    def fitted(call_id: str) -> str:
+        is_valid = re.fullmatch(r"[A-Za-z0-9]{9}", call_id)
+        return call_id if is_valid else hashlib.sha256(call_id.encode()).hexdigest()[:9]
+
+    after_result = False
+    for kind, run in groupby(history, key=type):
+        pictures: list[Attachment] = []
+        if kind is UserTurn and after_result:
+            yield Reply(text="OK.")
+        for message in run:
+            if isinstance(message, Reply):
+                calls = tuple(replace(call, id=fitted(call.id)) for call in message.calls)
+                yield replace(message, calls=calls)
+            elif isinstance(message, ToolReturn):
+                pictures += message.attachments
+                yield replace(message, call_id=fitted(message.call_id), attachments=())
+            else:
+                yield message
+        if pictures:
+            yield Reply(text="OK.")
+            yield UserTurn("The pictures from those results:", tuple(pictures))
+        after_result = kind is ToolReturn and not pictures
+
+
 def _without_reasoning(message: Json) -> Json:
     return {key: each for key, each in message.items() if not key.startswith("reasoning")}
 
@@ -163,14 +194,15 @@ def _assistant(reply: Reply) -> Json:
 class ChatProvider:
     """The `Provider` that streams replies from a Chat Completions endpoint."""
 
-    def __init__(self, name: str, config: ModelConfig) -> None:
+    def __init__(self, name: str, config: ModelConfig, *, strict_history: bool = False) -> None:
+        self._strict_history = strict_history
         base = urlsplit(config.base_url or _OPENAI_URL)
         self._url = base._replace(path=f"{base.path}/chat/completions").geturl()
         self._route = net.model_route(self._url)
         try:
             self._route.proxy_for(self._url)  # to report an unusable proxy before any request
         except net.RouteError as error:
-            raise ConfigError(f'model "{config.name}": {error}') from None
+            raise ConfigError(str(error)) from None
         self._name = name
         self._settings = dict(config.settings or {})
         self._timeout = self._settings.pop("timeout", SILENCE_SECONDS)
@@ -192,6 +224,8 @@ class ChatProvider:
 
         Such a field is left out of later requests only if the retry succeeds.
         """
+        if self._strict_history:
+            request = replace(request, history=tuple(_for_mistral(request.history)))
         refused = set(self._refused)
         body = _request_body(self._name, request, self._settings, refused)
         while True:

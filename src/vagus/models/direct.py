@@ -5,8 +5,10 @@ import binascii
 import dataclasses
 import inspect
 import json
+import logging
+import os
 import warnings
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, suppress
 from itertools import groupby
 from typing import Any, cast
@@ -33,6 +35,7 @@ from pydantic_ai.tools import ToolDefinition
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
 from vagus.events import Attachment, Reply, Usage
+from vagus.extras import install_command
 from vagus.models.chat_reply import CallIndexer
 from vagus.models.loose_json import fix_surrogates
 from vagus.models.model import CompletionRequest, ToolReturn, UserTurn
@@ -51,19 +54,22 @@ from vagus.models.provider import (
     progress_timeout,
     too_large,
 )
+from vagus.models.services import SERVICES
 from vagus.net import DIRECT_ROUTE, httpx_client_factory, is_loopback
 
 _RESPONSE = TypeAdapter(ModelResponse)
-_OUTLINE_FIELDS = {
-    "parts",
-    "model_name",
-    "provider_name",
-    "canonical_system",
-    "provider_response_id",
-}
+# All else in a response is kept, as the library reads some of it back for its next request.
+_NOT_KEPT = {"usage", "timestamp", "request_timestamp", "duration", "provider_url"}
 
-# No retries here: `RemoteModel` makes them.
-_SETTINGS = {"max_retries": 0, "cache": True, "timeout": SILENCE_SECONDS}
+_SETTINGS = {
+    "max_retries": 0,  # `RemoteModel` makes them
+    "cache": True,
+    "timeout": SILENCE_SECONDS,
+    # It would tell the model that a `<system>` block in a user's turn has authority. Vagus writes
+    # no such block, so any that the model meets has come from outside.
+    "framing_announcement": "never",
+}
+_SDK_LOGGERS = ("anthropic", "openai", "google_genai", "google.auth", "botocore")
 _DELTA_FIELDS = (
     "content_delta",
     "args_delta",
@@ -71,29 +77,33 @@ _DELTA_FIELDS = (
     "signature_delta",
     "provider_details",
 )
+_NO_CREDENTIALS = ("NoCredentialsError", "DefaultCredentialsError", "RefreshError")
 _AUDIO_TYPES = frozenset({"audio/wav", "audio/mpeg"})
 _REJECTIONS = (exceptions.UserError, exceptions.ModelRequestRejectedError, binascii.Error)
 _CAUSES = {
     exceptions.ModelContextWindowExceededError: FailureCause.OVERFLOW,
     exceptions.ModelAuthenticationError: FailureCause.KEY,
-    exceptions.ModelQuotaExceededError: FailureCause.FINAL,
+    exceptions.ModelQuotaExceededError: FailureCause.NO_CREDIT,
 }
 
 
 class DirectProvider:
     """A `Provider` that sends requests through a `pydantic_ai` model."""
 
-    def __init__(
-        self, kind: str, name: str, config: ModelConfig, *, known_kinds: Sequence[str]
-    ) -> None:
-        # It would come with a file and a line number. A retired model is reported when it fails.
-        warnings.simplefilter("ignore", exceptions.DeprecatedModelWarning)
+    def __init__(self, kind: str, name: str, config: ModelConfig) -> None:
+        _silence_libraries()
         self._resources = AsyncExitStack()
+        self._sign_in = SERVICES[kind].sign_in if kind in SERVICES else ""
         try:
-            provider = _create_provider(kind, config, known_kinds, self._resources)
+            provider = _create_provider(kind, name, config, self._resources)
             model = models.infer_model(f"{kind}:{name}", lambda _: provider)
-        except (ImportError, exceptions.UserError) as error:
-            raise ConfigError(f'model "{config.name}": {" ".join(str(error).split())}') from error
+        except ConfigError:
+            raise
+        except ImportError as error:
+            raise ConfigError(_missing_library(kind, name)) from error
+        except Exception as error:  # each cloud's SDK has its own, for missing credentials
+            cause = " ".join(str(error).split())
+            raise ConfigError(f"{self._sign_in} ({cause})" if self._sign_in else cause) from error
         if hasattr(model, "streamed_response_cls"):
             model = _with_chat_stream_fixes(type(model))(name, provider=provider)
         self._model = model
@@ -117,6 +127,8 @@ class DirectProvider:
         except ProviderFailure:
             raise
         except Exception as error:  # each provider's SDK has exceptions of its own
+            if self._sign_in and type(error).__name__ in _NO_CREDENTIALS:
+                raise ProviderFailure(FailureCause.KEY, str(error)) from error
             raise _to_failure(error) from error
         if response.finish_reason == "content_filter":
             raise filtered()
@@ -137,15 +149,19 @@ class DirectProvider:
         on_progress: Callable[[], None],
     ) -> messages.ModelResponse:
         overrides = {"max_tokens": request.max_tokens, "temperature": request.temperature}
-        settings = self._settings | {
-            key: each for key, each in overrides.items() if each is not None
-        }
+        given = {key: each for key, each in overrides.items() if each is not None}
+        settings, parameters = (
+            cast(ModelSettings, self._settings | given),
+            self._parameters(request),
+        )
+        # The `direct` API skips this step, which marks text that imitates the library's own tags,
+        # and breaks the special tokens of chat templates.
+        history = self._model.prepare_messages(
+            _to_messages(request), self._model.prepare_request(settings, parameters)[1]
+        )
         size = 0
         async with model_request_stream(
-            self._model,
-            _to_messages(request),
-            model_settings=cast(ModelSettings, settings),
-            model_request_parameters=self._parameters(request),
+            self._model, history, model_settings=settings, model_request_parameters=parameters
         ) as stream:
             async for event in stream:
                 if _is_progress(event):
@@ -184,23 +200,45 @@ def _is_progress(event: messages.ModelResponseStreamEvent) -> bool:
     return isinstance(event, messages.PartStartEvent)
 
 
+def _silence_libraries() -> None:
+    """Keep the libraries' advice to programmers, with its file and line, off the terminal."""
+    warnings.simplefilter("ignore", exceptions.DeprecatedModelWarning)
+    warnings.filterwarnings("ignore", message=".*rejected a replayed thinking block")
+    warnings.filterwarnings("ignore", message="The `(timeout|max_retries|cache)` setting is not")
+    for logger in map(logging.getLogger, _SDK_LOGGERS):
+        if not logger.handlers:
+            logger.addHandler(logging.NullHandler())
+
+
+def _missing_library(kind: str, name: str) -> str:
+    compatible = f'If it speaks Chat Completions, write "openai-chat:{name}" with a "baseUrl".'
+    if kind in SERVICES and (extra := SERVICES[kind].extra):
+        return f"it needs a library. Install that with: {install_command(extra)}"
+    return f'Vagus has no library for the provider "{kind}". {compatible}'
+
+
 def _create_provider(
-    kind: str, config: ModelConfig, known_kinds: Sequence[str], resources: AsyncExitStack
+    kind: str, name: str, config: ModelConfig, resources: AsyncExitStack
 ) -> providers.Provider[Any]:
     try:
         provider_class = providers.infer_provider_class(kind)
     except ValueError:
         raise ConfigError(
-            f'model "{config.name}": there is no provider "{kind}". '
-            f"Write PROVIDER:NAME with one of {', '.join(known_kinds)}."
+            f'there is no provider "{kind}". If it speaks Chat Completions, write '
+            f'"openai-chat:{name}" with a "baseUrl". Or use one of {", ".join(SERVICES)}.'
         ) from None
     # A server of the user's own may need no key, but the SDKs insist on one.
-    key = config.api_key or (config.base_url and kind in known_kinds and "none")
-    given = {name: each for name, each in (("api_key", key), ("base_url", config.base_url)) if each}
+    takes_any_key = config.base_url and kind in SERVICES and not SERVICES[kind].sign_in
+    arguments = {
+        "api_key": config.api_key or (takes_any_key and "none"),
+        "azure_endpoint" if kind.startswith("azure") else "base_url": config.base_url,
+        "region_name": kind == "bedrock" and os.environ.get("AWS_REGION"),  # boto3 ignores it
+    }
+    given = {key: each for key, each in arguments.items() if each}
     if given.keys() - inspect.signature(provider_class).parameters.keys():
         raise ConfigError(
-            f'model "{config.name}": this provider is set up by its environment variables. '
-            'Remove "apiKey" and "baseUrl", or use openai-chat:NAME.'
+            'this provider is set up by its environment variables. Remove "apiKey" and "baseUrl", '
+            f'or write "openai-chat:{name}".'
         )
     options: dict[str, Any] = dict(given)
     takes_client = "http_client" in inspect.signature(provider_class).parameters
@@ -311,7 +349,7 @@ def _outline(response: ModelResponse) -> Any:
         for part in response.parts
     ]
     outline = _RESPONSE.dump_python(
-        dataclasses.replace(response, parts=parts), include=_OUTLINE_FIELDS, exclude_none=True
+        dataclasses.replace(response, parts=parts), exclude=_NOT_KEPT, exclude_none=True
     )
     return json.loads(fix_surrogates(json.dumps(outline, ensure_ascii=False, default=str)))
 

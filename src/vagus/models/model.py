@@ -64,6 +64,7 @@ class ModelCapabilities(Struct, frozen=True, kw_only=True):
     small: bool = False
     # Whether it is shown an attachment. After a request, this knows what the provider refused.
     accepts: Callable[[Attachment], bool] = lambda _: True
+    warnings: tuple[str, ...] = ()  # what the user should know of these limits, once in a run
 
 
 class ModelError(VagusError):
@@ -72,6 +73,18 @@ class ModelError(VagusError):
 
 class ContextOverflow(ModelError):
     """The provider refused the request as too long. A shorter history may succeed."""
+
+
+class ModelChanged(ContextOverflow):
+    """A fallback has taken over, and the request must be built again within its limits."""
+
+
+class ModelUnavailable(ModelError):
+    """The model can answer no request for now: it is down, busy, unpaid for or wrongly set up."""
+
+
+def ignore_notice(message: str) -> None:
+    """Drop a notice, where there is nobody to show it to."""
 
 
 class Model(Protocol):
@@ -83,7 +96,15 @@ class Model(Protocol):
     @property
     def capabilities(self) -> ModelCapabilities: ...
 
-    async def reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
-        """Stream the visible text to `on_text` and return the whole reply, or raise ModelError."""
+    async def reply(
+        self,
+        request: CompletionRequest,
+        on_text: Callable[[str], None],
+        on_notice: Callable[[str], None] = ignore_notice,
+    ) -> Reply:
+        """Stream the visible text to `on_text` and return the whole reply, or raise ModelError.
+
+        `on_notice` is told of what the user should know meanwhile, such as a long wait.
+        """
 
     async def close(self) -> None: ...

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -10,15 +11,11 @@ from msgspec.structs import replace
 
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
+from vagus.models.api_keys import IN_KEYRING, stored_key
 from vagus.models.model import Model
-
-
-class _ProviderDefaults(Struct, frozen=True):
-    """Where a provider's key and address are looked for when the config gives none."""
-
-    key_variables: tuple[str, ...]
-    url_variable: str = ""
-    url: str | None = None
+from vagus.models.provider import Provider, ProviderTraits
+from vagus.models.remote import Describe, RemoteModel
+from vagus.models.services import SERVICES, Service, canonical_kind, is_service
 
 
 class _OwnSettings(Struct):
@@ -29,25 +26,11 @@ class _OwnSettings(Struct):
     extra_body: dict[str, Any] = {}
 
 
-_OPENAI = _ProviderDefaults(("OPENAI_API_KEY",), "OPENAI_BASE_URL")
-_PROVIDERS = {
-    "openai": _OPENAI,
-    "openai-responses": _OPENAI,
-    "openai-chat": _OPENAI,
-    "anthropic": _ProviderDefaults(("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL"),
-    "google": _ProviderDefaults(("GOOGLE_API_KEY", "GEMINI_API_KEY"), "GOOGLE_GEMINI_BASE_URL"),
-    "deepseek": _ProviderDefaults(("DEEPSEEK_API_KEY",)),
-    "alibaba": _ProviderDefaults(("DASHSCOPE_API_KEY", "ALIBABA_API_KEY")),
-    "openrouter": _ProviderDefaults(("OPENROUTER_API_KEY",)),
-    "ollama": _ProviderDefaults(
-        ("OLLAMA_API_KEY",), "OLLAMA_BASE_URL", "http://localhost:11434/v1"
-    ),
-}
-_PROVIDER_ALIASES = {"gemini": "google", "google-gla": "google", "qwen": "alibaba"}
+async def open_model(config: ModelConfig, *, patient: bool = True) -> Model:
+    """Open an embedded or hosted model, without its fallbacks. Nothing is sent to a provider.
 
-
-async def open_model(config: ModelConfig) -> Model:
-    """Open an embedded or hosted model. Nothing is sent to a provider until the first request."""
+    A model that is not `patient` does not wait out a rate limit, as another can answer.
+    """
     if config.name.partition(":")[0] == "local":
         if config.base_url:
             raise ConfigError(
@@ -58,26 +41,68 @@ async def open_model(config: ModelConfig) -> Model:
 
         return await open_embedded(config)
     # Importing a provider's library is slow, and servers can start meanwhile.
-    return await asyncio.to_thread(_open_remote, config)
+    return await asyncio.to_thread(_open_remote, config, patient)
 
 
-def _open_remote(config: ModelConfig) -> Model:
-    from vagus.models.remote import RemoteModel
+async def ask_server(model: Model) -> None:
+    """Bring a model's capabilities up to date with what its server tells, if it has one."""
+    if isinstance(model, RemoteModel):
+        await model.learn()
 
+
+def api_url(kind: str, given: str | None) -> str | None:
+    """Return the address of a provider's API, or None if that is left to its library."""
+    service = SERVICES.get(kind)
+    url = given or (service and (os.environ.get(service.url_variable) or service.url))
+    return _api_root(kind, _validate_url(url)) if url else None
+
+
+def _open_remote(config: ModelConfig, patient: bool) -> Model:
     kind, name = _split_name(config)
-    _check_settings(config)
-    defaults = _PROVIDERS.get(kind)
-    config = _with_key_and_url(config, defaults) if defaults else config
-    config = replace(config, base_url=config.base_url and _api_root(kind, config.base_url))
-    key_variable = defaults.key_variables[0] if defaults else None
-    if kind == "openai-chat":
+    service = SERVICES.get(kind)
+    try:
+        _check_settings(config)
+        config = replace(config, base_url=api_url(kind, config.base_url))
+        if service:
+            config = replace(config, api_key=_find_key(kind, service, config))
+        provider = _create_provider(kind, name, config)
+    except ConfigError as error:
+        raise ConfigError(f'model "{config.name}": {error}') from error
+    return RemoteModel(
+        config,
+        provider,
+        key_advice=_key_advice(service, config),
+        describe=_describer(kind, name, config, provider.traits),
+        # At DashScope, unlike OpenAI, `insufficient_quota` is the limit on tokens a minute.
+        quota_lifts=is_service(kind, config.base_url, "alibaba", "aliyuncs.com"),
+        patient=patient,
+    )
+
+
+def _create_provider(kind: str, name: str, config: ModelConfig) -> Provider:
+    if kind in SERVICES and SERVICES[kind].own_client:
         from vagus.models.chat import ChatProvider
 
-        return RemoteModel(config, ChatProvider(name, config), key_variable)
+        is_mistral = is_service(kind, config.base_url, "mistral", "mistral.ai")
+        return ChatProvider(name, config, strict_history=is_mistral)
     from vagus.models.direct import DirectProvider
 
-    provider = DirectProvider(kind, name, config, known_kinds=list(_PROVIDERS))
-    return RemoteModel(config, provider, key_variable)
+    return DirectProvider(kind, name, config)
+
+
+def _describer(
+    kind: str, name: str, config: ModelConfig, traits: ProviderTraits
+) -> Describe | None:
+    """Return the function that asks the server about its model, or None if it would not tell."""
+    service = SERVICES.get(kind)
+    is_published = kind == "openai-chat" and traits.context_tokens  # for this very address
+    is_any_server = kind.startswith("openai") and config.base_url and not is_published
+    if not (service and (service.self_hosted or service.describes_models or is_any_server)):
+        return None
+    from vagus.models.discovery import describe_model
+
+    url = traits.url.rstrip("/")
+    return partial(describe_model, url, name, config, hosted=service.describes_models)
 
 
 def _split_name(config: ModelConfig) -> tuple[str, str]:
@@ -86,44 +111,72 @@ def _split_name(config: ModelConfig) -> tuple[str, str]:
         example = f"openai-chat:{kind or 'NAME'}" if config.base_url else "anthropic:NAME"
         raise ConfigError(
             f'model "{config.name}": write PROVIDER:NAME, such as "{example}", or "local". '
-            f"Providers include {', '.join(_PROVIDERS)}."
+            f"Providers include {', '.join(SERVICES)}."
         )
-    return _PROVIDER_ALIASES.get(kind.lower(), kind.lower()), name
+    return canonical_kind(kind), name
 
 
 def _check_settings(config: ModelConfig) -> None:
     try:
         convert(config.settings or {}, _OwnSettings)
     except ValidationError as error:
-        raise ConfigError(f'model "{config.name}": in "settings": {error}.') from None
+        raise ConfigError(f'in "settings": {error}.') from None
 
 
-def _with_key_and_url(config: ModelConfig, defaults: _ProviderDefaults) -> ModelConfig:
-    """Fill in the API key and base URL from the environment, and validate them."""
-    url = config.base_url or os.environ.get(defaults.url_variable) or defaults.url
-    keys = [config.api_key, *map(os.environ.get, defaults.key_variables)]
-    key = next(filter(None, keys), "").strip()
-    if not key and not url:
+def _find_key(kind: str, service: Service, config: ModelConfig) -> str | None:
+    """Return the API key from the config, the environment or the keyring, if one is needed."""
+    if service.example_url and not config.base_url:
         raise ConfigError(
-            f'model "{config.name}" needs an API key. '
-            f'Set {defaults.key_variables[0]}, or "apiKey" in the config\'s "model".'
+            f'it needs an address. Set {service.url_variable} or "baseUrl" to yours, such as '
+            f"{service.example_url}, and {service.key_variables[0]} to its key."
+        )
+    is_optional = (
+        service.self_hosted
+        or service.sign_in
+        or (config.base_url not in (None, service.url, service.china_url) and kind != "azure")
+    )
+    given = None if config.api_key == IN_KEYRING else config.api_key
+    if config.api_key == IN_KEYRING:
+        given, is_optional = stored_key(kind, config.base_url), False
+    key = next(filter(None, [given, *map(os.environ.get, service.key_variables)]), "").strip()
+    if not (key or is_optional or (key := stored_key(kind, config.base_url) or "")):
+        variable = "".join(f"{each}, or " for each in service.key_variables[:1])
+        raise ConfigError(
+            f'it needs an API key. Set {variable}"apiKey" in the config\'s "model", or run: '
+            "vagus setup"
         )
     if not (key.isascii() and key.isprintable()):
         raise ConfigError(
-            f'model "{config.name}": the API key has a line break or a character that is not '
-            "ASCII in it. Copy it again."
+            "the API key has a line break or a character that is not ASCII in it. Copy it again."
         )
-    return replace(config, api_key=key or None, base_url=url and _validate_url(config.name, url))
+    return key or None
+
+
+def _key_advice(service: Service | None, config: ModelConfig) -> str:
+    """Say what to do when the provider refuses the key."""
+    if service and service.sign_in:
+        return service.sign_in
+    variable = "".join(f"{each} or " for each in service.key_variables[:1]) if service else ""
+    advice = f'Check {variable}"apiKey".'
+    if service and service.china_url and not config.base_url:
+        advice += f' A key from mainland China needs "baseUrl": "{service.china_url}".'
+    return advice
 
 
 def _api_root(kind: str, url: str) -> str:
     """Add or remove a URL's `/v1`: users give either form, and each SDK takes only one."""
+    parts = urlsplit(url)
     if kind == "anthropic":
         return url.removesuffix("/messages").removesuffix("/v1")
-    return f"{url}/v1" if kind == "ollama" and not urlsplit(url).path else url
+    if kind == "azure" and not (parts.path.endswith("/v1") or "OPENAI_API_VERSION" in os.environ):
+        # The portal shows the resource's address, or a deployment's. The v1 API needs no version.
+        root = parts.path.partition("/openai")[0]
+        return parts._replace(path=f"{root}/openai/v1", query="").geturl()
+    is_bare = kind in SERVICES and SERVICES[kind].self_hosted and not parts.path
+    return f"{url}/v1" if is_bare else url
 
 
-def _validate_url(model: str, url: str) -> str:
+def _validate_url(url: str) -> str:
     url = url.strip().rstrip("/").removesuffix("/chat/completions")
     try:
         parts = urlsplit(url)
@@ -131,4 +184,4 @@ def _validate_url(model: str, url: str) -> str:
             return url
     except ValueError:
         pass
-    raise ConfigError(f'model "{model}": "baseUrl" must be a URL such as http://localhost:8000/v1.')
+    raise ConfigError('"baseUrl" must be a URL such as http://localhost:8000/v1.')

@@ -27,7 +27,9 @@ SILENCE_SECONDS = 600
 MAX_REPLY_BYTES = 128 * 2**20  # of the stream, where each token takes a few hundred
 
 MAX_ATTEMPTS = 5
-MAX_WAIT_SECONDS = 60
+MAX_RATE_LIMIT_ATTEMPTS = 10  # whose waits outlast a limit that is counted by the minute
+MAX_WAIT_SECONDS = 120
+MAX_BACKOFF_SECONDS = 30
 FIRST_WAIT_SECONDS = 0.5
 _MAX_MESSAGE_LENGTH = 400
 
@@ -39,8 +41,15 @@ _OVERFLOW = re.compile(
     r"|reduce the length of the messages|request_too_large",
     re.IGNORECASE,
 )
-_NO_CREDIT = re.compile(r"insufficient[ _](quota|balance|credits)|credit balance", re.IGNORECASE)
-_BAD_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)", re.IGNORECASE)
+_NO_CREDIT = re.compile(
+    r"insufficient[ _](quota|balance|credits)|credit balance|exceeded_current_quota_error"
+    r"|arrearage|余额不足|欠费",
+    re.IGNORECASE,
+)
+_RATE_LIMIT = re.compile(r"rate[ _]limit|throttling", re.IGNORECASE)
+_BAD_KEY = re.compile(
+    r"api[ _]key[ _](not valid|invalid|expired)|incorrect api key|security token", re.IGNORECASE
+)
 _BAD_NAME = re.compile(r"model[ _]not[ _](found|exist)|(not a valid|invalid) model", re.IGNORECASE)
 _RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # Gemini's is in the body
 
@@ -67,7 +76,9 @@ class Completion(Struct, frozen=True, kw_only=True):
 class FailureCause(Enum):
     """Why an attempt failed, which decides whether to retry and what advice to give."""
 
-    TRANSIENT = auto()  # transient: a rate limit, an overloaded server, a broken stream
+    TRANSIENT = auto()  # an overloaded server, a broken stream
+    RATE_LIMITED = auto()
+    NO_CREDIT = auto()
     UNREACHABLE = auto()
     SILENT = auto()  # a timeout
     OVERFLOW = auto()  # the request exceeds the context window
@@ -80,10 +91,27 @@ class FailureCause(Enum):
 class ProviderFailure(Exception):
     """One attempt failed. The message is the provider's own, where it gave one."""
 
-    def __init__(self, cause: FailureCause, message: str, retry_after: float | None = None) -> None:
+    def __init__(
+        self, cause: FailureCause, message: str, retry_after: float | None = None, status: int = 0
+    ) -> None:
         super().__init__(message)
         self.cause = cause
         self.retry_after = retry_after
+        self.status = status
+
+
+class ModelFacts(Struct, frozen=True, kw_only=True):
+    """What a server has told about one model. None: it has not told."""
+
+    context_tokens: int | None = None
+    vision: bool | None = None
+    enlarge: str = ""  # how to get a larger window, if the server's owner chooses it
+    truncates: bool = False  # it cuts a prompt that is too long, and reports no error
+
+    @property
+    def is_self_hosted(self) -> bool:
+        """Tell whether the window is one that the server was started with."""
+        return bool(self.enlarge or self.truncates)
 
 
 class ProviderTraits(Struct, frozen=True, kw_only=True):
@@ -110,6 +138,7 @@ class Provider(Protocol):
 
 _ATTEMPTS_BY_CAUSE = {
     FailureCause.TRANSIENT: MAX_ATTEMPTS,
+    FailureCause.RATE_LIMITED: MAX_RATE_LIMIT_ATTEMPTS,
     FailureCause.UNREACHABLE: 3,
     FailureCause.SILENT: 2,
 }
@@ -119,7 +148,7 @@ def failure_from_response(status: int, body: Any, headers: Mapping[str, str]) ->
     """Classify an HTTP error response. `body` is its decoded JSON, or else its text."""
     text = str(body)[:10_000]
     message = f"{_error_message(body) or 'no reason given'} (HTTP {status})"
-    return ProviderFailure(_classify(status, text), message, _retry_after(headers, text))
+    return ProviderFailure(_classify(status, text), message, _retry_after(headers, text), status)
 
 
 def incomplete_reply() -> ProviderFailure:
@@ -163,20 +192,21 @@ def retry_delay(failure: ProviderFailure, attempt: int) -> float | None:
     """Return the seconds to wait after attempt number `attempt`, or None to give up."""
     if attempt >= _ATTEMPTS_BY_CAUSE.get(failure.cause, 1):
         return None
-    if failure.retry_after is None:
-        return FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1) * random.uniform(0.75, 1)
-    return failure.retry_after if failure.retry_after <= MAX_WAIT_SECONDS else None
+    if (failure.retry_after or 0) > MAX_WAIT_SECONDS:
+        return None
+    backoff = min(FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1), MAX_BACKOFF_SECONDS)
+    # A short `Retry-After` is for one request, and may be given again all through the minute.
+    return max(failure.retry_after or 0, backoff * random.uniform(0.75, 1))
 
 
-def format_failure(failure: ProviderFailure, url: str, key_variable: str | None) -> str:
+def format_failure(failure: ProviderFailure, url: str, key_advice: str) -> str:
     """Format a failure as one line for the user: the cause, then the fix."""
     address = urlsplit(url)  # shown without what may be secret
     url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path.rstrip('/')}"
     message = " ".join(str(failure).split()).rstrip(".")
     match failure.cause:
         case FailureCause.KEY:
-            where = f'{key_variable} or "apiKey"' if key_variable else '"apiKey"'
-            return f"{url} refused the API key: {message}. Check {where}."
+            return f"{url} refused the API key: {message}. {key_advice}"
         case FailureCause.NAME:
             return f'not found at {url}: {message}. Check the model\'s name and "baseUrl".'
         case FailureCause.UNREACHABLE:
@@ -185,9 +215,9 @@ def format_failure(failure: ProviderFailure, url: str, key_variable: str | None)
             return f'{message}. If the model is just slow, raise "timeout" in its "settings".'
         case FailureCause.OVERFLOW:
             return f'the request is too long: {message}. Set "contextTokens" to its real window.'
-        case FailureCause.TRANSIENT if failure.retry_after:
+        case FailureCause.TRANSIENT | FailureCause.RATE_LIMITED if failure.retry_after:
             return f"{message}. Try again in {math.ceil(failure.retry_after)} s."
-        case FailureCause.TRANSIENT:
+        case FailureCause.TRANSIENT | FailureCause.RATE_LIMITED:
             return f"{message}. Try again later."
         case _ if re.search(r"not support (tool|function)|tool-call-parser|--jinja", message):
             return f'{message}. Set "toolCalling": "prompted" for this model.'
@@ -197,8 +227,13 @@ def format_failure(failure: ProviderFailure, url: str, key_variable: str | None)
 
 def _classify(status: int, body: str) -> FailureCause:
     if status == 402 or _NO_CREDIT.search(body):
-        return FailureCause.FINAL
-    if status == 429:
+        return FailureCause.NO_CREDIT
+    # One request that is over a whole minute's tokens can only be shortened.
+    if status == 429 and "Request too large" in body:
+        return FailureCause.OVERFLOW
+    if status == 429 or (status >= 500 and _RATE_LIMIT.search(body)):  # 500: within a stream
+        return FailureCause.RATE_LIMITED
+    if "tool_use_failed" in body:  # Groq's 400 for a call that the model wrote badly
         return FailureCause.TRANSIENT
     if status == 413 or _OVERFLOW.search(body):
         return FailureCause.OVERFLOW

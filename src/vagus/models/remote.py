@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import math
+import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -20,14 +22,18 @@ from vagus.models.model import (
     Message,
     ModelCapabilities,
     ModelError,
+    ModelUnavailable,
     ToolSpec,
     UserTurn,
+    ignore_notice,
 )
 from vagus.models.prompted import paragraphs
 from vagus.models.provider import (
     IMAGE_TYPES,
+    MAX_ATTEMPTS,
     Completion,
     FailureCause,
+    ModelFacts,
     Provider,
     ProviderFailure,
     RawCall,
@@ -48,7 +54,18 @@ _UNFINISHED = "The call was not run, as it is unfinished or is not valid JSON. S
 _NAMELESS = 'The call was not run, as it is not {"name": ..., "arguments": {...}}. Send it again.'
 
 DEFAULT_CONTEXT_TOKENS = 128_000
+SMALL_CONTEXT_TOKENS = 16_000  # below this, the user is told how to get more
+FACTS_SECONDS = 60  # a server of one's own may be restarted with another window
 
+Describe = Callable[[], Awaitable[ModelFacts | None]]
+
+_ERRORS = {
+    FailureCause.OVERFLOW: ContextOverflow,
+    FailureCause.REJECTED: ModelError,
+    FailureCause.FINAL: ModelError,
+}
+
+_SHORT_WAIT_SECONDS = 5
 _OPAQUE_VERSION = 1
 _MIN_SECRET_LENGTH = 8  # shorter keys are placeholders, such as "ollama"
 
@@ -56,41 +73,72 @@ _MIN_SECRET_LENGTH = 8  # shorter keys are placeholders, such as "ollama"
 class RemoteModel:
     """A `Model` that adapts each request for its `Provider`, and retries those that fail."""
 
-    def __init__(self, config: ModelConfig, provider: Provider, key_variable: str | None) -> None:
-        traits = provider.traits
+    def __init__(
+        self,
+        config: ModelConfig,
+        provider: Provider,
+        *,
+        key_advice: str,
+        describe: Describe | None,
+        quota_lifts: bool,
+        patient: bool,
+    ) -> None:
+        """`describe` asks the server about the model. `quota_lifts` says that a spent quota with
+        status 429 is a rate limit. A model that is not `patient` does not wait one out.
+        """
         self.name = config.name
-        self.capabilities = ModelCapabilities(
-            context_tokens=config.context_tokens or traits.context_tokens or DEFAULT_CONTEXT_TOKENS,
-            accepts=self._accepts,
-        )
+        self._config = config
         self._provider = provider
-        self._key_variable = key_variable
+        self._key_advice = key_advice
+        self._describe = describe
+        self._quota_lifts = quota_lifts
+        self._patient = patient
+        self._learning = asyncio.Lock()
+        self._learn_after = 0.0
+        self._apply(ModelFacts())
         key = config.api_key or ""
         self._secrets = Secrets([key] if len(key) >= _MIN_SECRET_LENGTH else [])
         self._prompted = config.tool_calling == "prompted"
-        self._media_types = {
-            None: traits.media_types,
-            True: traits.media_types | IMAGE_TYPES,
-            False: frozenset[str](),
-        }[config.vision]
         self._refused: set[int] = set()  # the hashes of attachments that the provider refused
         self._gemini = "gemini" in config.name.lower() or config.name.startswith("google")
         self._tool_specs: tuple[ToolSpec, ...] = ()
         self._provider_tools = ProviderTools((), gemini=self._gemini)
 
-    async def reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
+    async def learn(self) -> None:
+        """Ask the server for the model's window and vision, unless it has told them lately."""
+        async with self._learning:
+            if not self._describe or time.monotonic() < self._learn_after:
+                return
+            started = time.monotonic()
+            facts = await self._describe()
+            now = time.monotonic()
+            if facts is None:  # soon if it was down, and seldom if it was slow
+                self._learn_after = now + 10 * (now - started)
+            else:
+                self._apply(facts)
+                self._learn_after = now + FACTS_SECONDS if facts.is_self_hosted else math.inf
+
+    async def reply(
+        self,
+        request: CompletionRequest,
+        on_text: Callable[[str], None],
+        on_notice: Callable[[str], None] = ignore_notice,
+    ) -> Reply:
         if request.tools != self._tool_specs:
             self._tool_specs = request.tools
             self._provider_tools = ProviderTools(request.tools, gemini=self._gemini)
         provider_tools = self._provider_tools
         try:
-            completion, call_filter = await self._complete(request, provider_tools, on_text)
-        except ProviderFailure as failure:
-            line = fix_surrogates(
-                format_failure(failure, self._provider.traits.url, self._key_variable)
+            completion, call_filter = await self._complete(
+                request, provider_tools, on_text, on_notice
             )
-            error = ContextOverflow if failure.cause is FailureCause.OVERFLOW else ModelError
-            raise error(self._secrets.mask(f'model "{self.name}": {line}')) from failure
+        except ProviderFailure as failure:
+            line = format_failure(failure, self._provider.traits.url, self._key_advice)
+            error = _ERRORS.get(failure.cause, ModelUnavailable)
+            raise error(self._about(line)) from failure
+        used = completion.usage.input_tokens + completion.usage.output_tokens
+        if self._facts.truncates and used >= (self._facts.context_tokens or math.inf):
+            on_notice(self._about("its context window was full, so it may not have read it all."))
         reply = self._to_reply(completion, request, provider_tools)
         call_filter.finish(reply.text)
         return reply
@@ -98,11 +146,30 @@ class RemoteModel:
     async def close(self) -> None:
         await self._provider.close()
 
+    def _about(self, line: str) -> str:
+        return self._secrets.mask(f'model "{self.name}": {fix_surrogates(line)}')
+
+    def _apply(self, facts: ModelFacts) -> None:
+        """Set the limits from the config, the server's facts and what is published, in that order."""
+        config, traits = self._config, self._provider.traits
+        self._facts = facts
+        limits = _capabilities(config, facts, traits.context_tokens)
+        self.capabilities = replace(limits, accepts=self._accepts)
+        sees = facts.vision if config.vision is None else config.vision
+        if config.vision is False:
+            self._media_types = frozenset[str]()
+        elif sees is None:
+            self._media_types = traits.media_types
+        else:
+            others = traits.media_types - IMAGE_TYPES
+            self._media_types = others | IMAGE_TYPES if sees else others
+
     async def _complete(
         self,
         request: CompletionRequest,
         provider_tools: ProviderTools,
         on_text: Callable[[str], None],
+        on_notice: Callable[[str], None],
     ) -> tuple[Completion, CallFilter]:
         """Send the request. If it is rejected, retry without the answer schema or attachments."""
 
@@ -114,7 +181,7 @@ class RemoteModel:
         refused: set[Attachment] = set()
         while True:
             try:
-                result = await self._complete_with_retries(sent, new_filter)
+                result = await self._complete_with_retries(sent, new_filter, on_notice)
             except ProviderFailure as failure:
                 if failure.cause is not FailureCause.REJECTED:
                     raise
@@ -130,7 +197,10 @@ class RemoteModel:
                 return result
 
     async def _complete_with_retries(
-        self, request: CompletionRequest, new_filter: Callable[[], CallFilter]
+        self,
+        request: CompletionRequest,
+        new_filter: Callable[[], CallFilter],
+        on_notice: Callable[[str], None],
     ) -> tuple[Completion, CallFilter]:
         attempt = 0
         while True:
@@ -140,8 +210,17 @@ class RemoteModel:
                 return await self._provider.complete(request, call_filter.add), call_filter
             except ProviderFailure as failure:
                 call_filter.abandon()
-                if (seconds := retry_delay(failure, attempt)) is None:
+                is_quota = (failure.cause, failure.status) == (FailureCause.NO_CREDIT, 429)
+                if is_quota and self._quota_lifts:
+                    failure.cause = FailureCause.RATE_LIMITED
+                seconds = retry_delay(failure, attempt)
+                is_long = attempt >= MAX_ATTEMPTS or (seconds or 0) > _SHORT_WAIT_SECONDS
+                if seconds is None or (is_long and not self._patient):
                     raise
+                if failure.cause is FailureCause.RATE_LIMITED and (attempt == 1 or is_long):
+                    on_notice(self._about(f"rate limit. Waiting {math.ceil(seconds)} s to retry."))
+                elif is_long:
+                    on_notice(self._about(f"{failure}. Waiting {math.ceil(seconds)} s to retry."))
             await asyncio.sleep(seconds)
 
     def _accepts(self, attachment: Attachment) -> bool:
@@ -206,6 +285,24 @@ class RemoteModel:
 
 def _size(attachment: Attachment) -> int:
     return len(attachment.data.rstrip("=")) * 3 // 4
+
+
+def _capabilities(
+    config: ModelConfig, facts: ModelFacts, published: int | None
+) -> ModelCapabilities:
+    """Choose the context window, and warn if the server's own is smaller than the user expects."""
+    told, wanted = facts.context_tokens, config.context_tokens
+    if not (told and facts.is_self_hosted):
+        window = wanted or told or published or DEFAULT_CONTEXT_TOKENS
+        return ModelCapabilities(context_tokens=window)
+    if told >= (wanted or SMALL_CONTEXT_TOKENS):
+        return ModelCapabilities(context_tokens=wanted or told)
+    warning = (
+        f'model "{config.name}": its server gives it a context window of only {told:,} tokens, '
+        "so Vagus shortens what it sends."
+    )
+    advice = f" For more, {facts.enlarge}" if facts.enlarge else ""
+    return ModelCapabilities(context_tokens=told, warnings=(warning + advice,))
 
 
 def _attachments_in(history: Iterable[Message]) -> set[Attachment]:

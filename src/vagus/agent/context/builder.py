@@ -65,7 +65,7 @@ class ContextBuilder:
             taken = ", ".join(f"{part} {count:,}" for part, count in parts.items())
             raise ModelError(
                 f"The model's context of {model.capabilities.context_tokens:,} tokens leaves no "
-                f"room for the conversation ({taken}). Raise model.contextTokens, or unpin "
+                f"room for the conversation ({taken}). Give the model a larger window (model.contextTokens), or unpin "
                 "something."
             )
         history_budget = max(MIN_HISTORY_TOKENS, int(window.budget / self._scale) - fixed)
@@ -132,6 +132,8 @@ class ContextBuilder:
             self._capabilities = model.capabilities
             self._set_budget(limit - min(limit // 4, MAX_REPLY_TOKENS))
         assert self._window
+        for warning in model.capabilities.warnings:
+            run.notify_once(warning)
 
         await self._toolset.choose(tools, model.capabilities)
         await self._pins.refresh()

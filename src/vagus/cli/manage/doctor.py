@@ -10,7 +10,7 @@ from msgspec import Struct
 from vagus.agent.context import tokens
 from vagus.agent.context.toolset import to_tool_spec
 from vagus.cli.common import AsJson, ConfigFile
-from vagus.cli.manage.model import model_problem
+from vagus.cli.manage.model import check_model
 from vagus.cli.output import print_json, print_result, print_table
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.errors import ConfigError, VagusError
@@ -77,10 +77,11 @@ async def _build_report(host: Host, names: tuple[str, ...]) -> DoctorReport:
             '"outside": true if a server reads the web, mail or what others wrote, so that Vagus '
             'asks before it acts on a destination from there. If it does not, set "outside": false.'
         )
-    problem = None if names else await model_problem(config.model)
+    model_problems, warnings = ([], []) if names else await check_model(config.model, ask=True)
+    notes += warnings
     macros, broken = ([], {}) if names else check_macros()
     problems = [
-        *filter(None, [problem]),
+        *model_problems,
         *(f"A macro is broken: {each}" for each in broken.values()),
     ]
     notes += filter(None, map(unchecked_warning, macros))

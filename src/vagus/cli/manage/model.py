@@ -28,7 +28,7 @@ async def model(
 ) -> None:
     if name is not None:
         path = target_file(config, project)
-        _save(name, base_url, path)
+        save_model(name, {"baseUrl": base_url} if base_url else {}, path)
         if problem := await model_problem(load_config(path, model=name).model):
             warn(problem)
     elif base_url:
@@ -44,22 +44,42 @@ async def model(
 
 async def model_problem(config: ModelConfig) -> str | None:
     """Return why a hosted model would fail, as far as is known without a request, or None."""
-    from vagus.models.opening import open_model
+    return next(iter((await check_model(config, ask=False))[0]), None)
 
-    if config.name.partition(":")[0] != "local":
+
+async def check_model(config: ModelConfig, *, ask: bool) -> tuple[list[str], list[str]]:
+    """Return the problems of a model and its fallbacks, and warnings about their limits.
+
+    With `ask`, their servers are asked for those limits. No model is asked for a reply.
+    """
+    from vagus.models.opening import ask_server, open_model
+
+    problems: list[str] = []
+    warnings: list[str] = []
+    for each in (config, *config.fallbacks):
+        if each.provider == "local":
+            continue
         try:
-            await (await open_model(config)).close()
+            opened = await open_model(each)
         except VagusError as error:
-            return str(error)
-    return None
+            problems.append(str(error))
+            continue
+        try:
+            if ask:
+                await ask_server(opened)
+            warnings += opened.capabilities.warnings
+        finally:
+            await opened.close()
+    return problems, warnings
 
 
-def _save(name: str, base_url: str | None, path: Path) -> None:
+def save_model(name: str, given: dict[str, Any], path: Path) -> None:
+    """Make a model the default in a config file, with the `given` keys beside its name."""
     if name.startswith(("local:.", "local:~")):
         name = "local:" + absolute(name.removeprefix("local:"), Path.cwd())
-    elif not re.fullmatch(r"local|[\w-]+:\S.*", name):
+    elif not re.fullmatch(r"local|[\w.-]+:\S.*", name):
         raise ConfigError(f'"{name}": write PROVIDER:NAME, such as "anthropic:NAME", or "local".')
-    new_settings: dict[str, Any] = {"name": name} | ({"baseUrl": base_url} if base_url else {})
+    new_settings: dict[str, Any] = {"name": name} | given
     with editing(path) as draft:
         old = draft.document.content.get("model")
         settings = old if isinstance(old, dict) else {}
@@ -68,9 +88,11 @@ def _save(name: str, base_url: str | None, path: Path) -> None:
                 draft.set(("model", key), value)
         else:
             # One provider's address and key must not be used for another's model.
-            if settings.keys() - {"name"}:
+            if fallbacks := settings.get("fallbacks"):
+                new_settings["fallbacks"] = fallbacks
+            if settings.keys() - {"name", "fallbacks"}:
                 backup = user_file().with_name("vagus.json.before-model-change")
                 save_text(backup, draft.document.text)
                 note(f"The other provider's settings were taken out. The old file is {backup}")
-            draft.set(("model",), new_settings if base_url else name)
+            draft.set(("model",), new_settings if len(new_settings) > 1 else name)
     print_result(f"The model is now {name}, in {path}")

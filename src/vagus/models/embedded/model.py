@@ -37,6 +37,7 @@ from vagus.models.model import (
     Model,
     ModelCapabilities,
     ModelError,
+    ignore_notice,
 )
 from vagus.protocol.schemas import plain_schema
 from vagus.sandbox.folders import cache, home
@@ -94,7 +95,12 @@ class EmbeddedModel:
     async def close(self) -> None:
         await self.engine.close()
 
-    async def reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
+    async def reply(
+        self,
+        request: CompletionRequest,
+        on_text: Callable[[str], None],
+        on_notice: Callable[[str], None] = ignore_notice,
+    ) -> Reply:
         def show(piece: str) -> None:
             if piece:
                 on_text(piece)
