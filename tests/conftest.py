@@ -29,11 +29,12 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    """No test may reach a real provider, or the developer's own keyring."""
+    """No test may reach a real provider, or the developer's own keyring and skills."""
     for name in list(os.environ):
         if any(word in name for word in _PROVIDER_WORDS):
             del os.environ[name]
     os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
+    os.environ["VAGUS_SKILLS"] = ""
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 

@@ -1,5 +1,6 @@
 """Optional features, whose libraries are installed on request."""
 
+import re
 import shlex
 import sys
 from importlib.util import find_spec
@@ -17,6 +18,14 @@ def install_command(extra: str) -> str:
         return _command_line([sys.executable, "-m", "pip", "install", *_libraries(extra)])
     # The environments that uv makes have no pip.
     return _command_line(["uv", "pip", "install", "--python", sys.executable, *_libraries(extra)])
+
+
+def is_installed(extra: str) -> bool:
+    """Return whether every library of an extra is there, without importing any."""
+    from importlib import metadata
+
+    names = (re.split(r"[^\w.-]", each)[0] for each in _libraries(extra))
+    return all(name and any(metadata.distributions(name=name)) for name in names)
 
 
 def _libraries(extra: str) -> list[str]:

@@ -1,8 +1,11 @@
+import base64
 import ssl
 from email import message_from_bytes, policy
 
 import pytest
 import trustme
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from aiosmtpd.smtp import AuthResult
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -90,6 +93,44 @@ async def test_tls_is_verified_and_the_login_used(tmp_path, security):
         assert "Nothing was sent" in await wrong.error("send", **NOTE)
         await mail_to(box, tmp_path, **options).data("send", **NOTE)
     assert len(box.messages) == 1
+
+
+class OAuthMailbox(Mailbox):
+    async def auth_XOAUTH2(self, server, words):
+        expected = b"user=me@example.com\x01auth=Bearer fresh\x01\x01"
+        return AuthResult(success=base64.b64decode(words[1]) == expected, handled=False)
+
+
+async def test_where_passwords_are_off_oauth_is_advised_and_works(tmp_path):
+    forms = []
+
+    async def token(request):
+        forms.append(dict(await request.post()))
+        if forms[-1]["client_secret"] != "right":
+            return web.json_response({"error": "invalid_client"}, status=401)
+        return web.json_response({"access_token": "fresh", "refresh_token": f"r{len(forms)}"})
+
+    app = web.Application()
+    app.router.add_post("/token", token)
+    settings = {"auth_exclude_mechanism": ["PLAIN", "LOGIN"], "auth_require_tls": False}
+    async with TestServer(app, host="127.0.0.1") as issuer:
+        client = {
+            "tokenUrl": str(issuer.make_url("/token")),
+            "clientId": "c",
+            "clientSecret": "right",
+        }
+        with OAuthMailbox(**settings) as box:
+            with_password = mail_to(box, tmp_path, username="me@example.com", password="x")
+            assert "needs OAuth" in await with_password.error("send", **NOTE)
+            wrong = mail_to(box, tmp_path, oauth=client | {"clientSecret": "wrong"})
+            assert "invalid_client" in await wrong.error("send", **NOTE)
+            await mail_to(box, tmp_path, oauth=client).data("send", **NOTE)
+            person = mail_to(box, tmp_path, oauth=client | {"refreshToken": "r0"})
+            await person.data("send", **NOTE)
+            await person.data("send", **NOTE)
+    assert len(box.messages) == 3
+    assert [each.get("refresh_token") for each in forms] == [None, None, "r0", "r3"]
+    assert [each["grant_type"] for each in forms[1:3]] == ["client_credentials", "refresh_token"]
 
 
 async def test_a_failure_says_whether_the_mail_may_have_left(box, tmp_path):

@@ -54,7 +54,8 @@ COMMANDS = {
         "prompt": ("tools:prompt", "Show one prompt, filled in."),
     },
     "Servers and settings": {
-        "add": ("manage.add:add", "Add a server: a command, a URL, a registry name or a preset."),
+        "setup": ("setup.command:setup", "Choose a model and servers, step by step."),
+        "add": ("manage.add:add", "Add a server: a command, URL, bundle, registry name or preset."),
         "remove": ("manage.remove:remove", "Remove a server."),
         "import": ("manage.importing:import_servers", "Copy the servers of another host."),
         "doctor": ("manage.doctor:doctor", "Check every server, and say how to fix failures."),
@@ -138,6 +139,11 @@ def _prepare_streams() -> None:
 
 
 def _execute(argv: list[str]) -> int:
+    if not argv and sys.stdin.isatty():
+        from vagus.cli.setup.offer import offer_setup
+
+        if _run_async(offer_setup()):
+            return 0
     try:
         command, bound, _ = build_app().parse_args(argv, print_error=False, exit_on_error=False)
     except CycloptsError as error:

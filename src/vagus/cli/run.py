@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
 from vagus.cli.frontend import exit_status, frontend_for
 from vagus.cli.output import note, print_json, print_result, warn
+from vagus.cli.setup.offer import mention_setup
 from vagus.cli.user_input import piped_bytes, piped_text, stdin_has_data
 from vagus.errors import ConfigError
 from vagus.events import RunStarted
@@ -77,6 +78,8 @@ async def run(
 
         request = message_with(request.message, await read_attachments(attach))
     stdin_noted = bool(stdin_readers) or _note_unread_stdin()
+    if not (config or model or json):
+        mention_setup()
     async with open_host(config, model=model, watch=True) as host:
         spec = host.run_spec(
             pins=pin, allow=allow, yes=yes, plan=plan, max_steps=max_steps, profile=profile

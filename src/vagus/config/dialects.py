@@ -2,10 +2,12 @@
 
 import re
 import shlex
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from vagus.config.conversion import closest_match, normalize_key, unknown_key_message
 from vagus.config.document import COMMENT_KEYS, InvalidValue, Keys
+from vagus.config.foreign_auth import translate_oauth
 
 SERVER_LISTS = ("mcpServers", "servers", "context_servers", "mcp", "amp.mcpServers")
 ENDPOINT_KEYS = ("command", "url", "builtin", "openapi")
@@ -30,19 +32,42 @@ _ALIASES = {
 }
 _TRANSLATED = (
     *("enabled", "isActive", "timeout", "startup_timeout_ms", "tools", "requestInit"),
-    *("env_vars", "env_http_headers", "bearer_token_env_var"),
+    *("env_vars", "env_http_headers", "bearer_token_env_var", "bearer_token"),
+    *("scopes", "oauth_resource"),
 )
-# Other hosts' keys that have no effect here. That includes their auto-approval settings: only
-# Vagus's own policy can approve a call.
+# Other hosts' keys that only describe a server, or concern their own screens.
 _IGNORED = {
     normalize_key(key)
     for key in (
-        *("autoApprove", "alwaysAllow", "trust", "description", "name", "id", "icon", "title"),
-        *("version", "gallery", "source", "dev", "settings", "watchPaths", "required", "note"),
-        *("provider", "providerUrl", "logoUrl", "registryUrl", "longRunning"),
-        *("encoding", "comment", "sandboxEnabled", "headersHelper", "tags", *COMMENT_KEYS),
+        *("description", "name", "id", "icon", "title", "version", "gallery", "source", "note"),
+        *("provider", "providerUrl", "logoUrl", "registryUrl", "longRunning", "settings"),
+        *("encoding", "comment", "tags", *COMMENT_KEYS),
     )
 }
+_NO_CREDENTIALS = 'the server will get no credentials from it. Give "headers", or use vagus login.'
+_OWN_POLICY = 'only the "policy" of Vagus says which calls need approval.'
+# Keys without which a server fails or has more rights, so that every load warns of them.
+_MISSED = {
+    **dict.fromkeys(("headersHelper", "http_headers_helper"), _NO_CREDENTIALS),
+    **dict.fromkeys(
+        ("authProviderType", "targetAudience", "targetServiceAccount"), _NO_CREDENTIALS
+    ),
+    **dict.fromkeys(("experimental_environment", "environment_id"), "it will run on this machine."),
+    "sandboxEnabled": 'it will not be confined until you give it a "sandbox".',
+}
+# Keys that a server works without.
+_DISPENSABLE = {
+    **dict.fromkeys(("autoApprove", "alwaysAllow", "trust"), _OWN_POLICY),
+    "default_tools_approval_mode": _OWN_POLICY,
+    **dict.fromkeys(
+        ("dev", "watchPaths"), "Vagus does not restart a server when its files change."
+    ),
+    "required": "a run goes on without a server that fails, and says so.",
+    "alwaysLoad": 'set "toolSearch": "off" to have every tool in view.',
+    "supports_parallel_tool_calls": "Vagus decides that by each tool's annotations.",
+}
+_NO_EQUIVALENT = {normalize_key(key): key for key in (*_MISSED, *_DISPENSABLE)}
+_DEFAULT_VALUES: tuple[Any, ...] = (False, None, [], {}, "", "dynamic_discovery", "local")
 # A typo in one of these is an error: ignoring it would give the server more rights than intended.
 _RESTRICTIONS = ("sandbox", "outside", "pinned", "disabled", "disabledTools", "enabledTools")
 _TRANSPORTS = {
@@ -53,6 +78,27 @@ _TRANSPORTS = {
     "sse": "sse",
 }
 _WINDOWS_PROGRAM = re.compile(r"(?:[A-Za-z]:\\|\\\\).*?(?:\.(?:exe|cmd|bat|com)(?=\s|$)|$)", re.I)
+
+
+class Translation(NamedTuple):
+    """A server's entry in Vagus's own dialect, and what was lost on the way."""
+
+    entry: dict[str, Any]
+    warnings: list[str]  # of keys that are unknown, or that the server will miss
+    remarks: list[str]  # of keys that it works without
+
+
+def is_switched_off(name: str, content: dict[str, Any]) -> bool:
+    """Return whether Gemini CLI's lists of allowed and excluded servers leave this one out."""
+    section = content.get("mcp")
+    lists = section if isinstance(section, dict) else {}
+    allowed = lists.get("allowed", content.get("allowMCPServers"))
+    excluded = lists.get("excluded", content.get("excludeMCPServers"))
+
+    def is_in(names: Any) -> bool:
+        return isinstance(names, list) and name.lower() in (str(each).lower() for each in names)
+
+    return is_in(excluded) or (isinstance(allowed, list) and bool(allowed) and not is_in(allowed))
 
 
 def find_server_lists(content: dict[str, Any]) -> list[Keys]:
@@ -82,33 +128,38 @@ def is_entry(value: Any) -> bool:
     return not names.isdisjoint(ENDPOINT_KEYS)
 
 
-def translate_entry(raw: Any, known: tuple[str, ...]) -> tuple[dict[str, Any], list[str]]:
-    """Rewrite a server entry to use only the `known` keys.
-
-    Returns the entry, and a warning for each key that no host is known to use.
-    """
+def translate_entry(raw: Any, known: tuple[str, ...], source: Path | None = None) -> Translation:
+    """Rewrite a server entry to use only the `known` keys. `source` is the file that it is in."""
     if not isinstance(raw, dict):
         raise InvalidValue('expected an object, such as {"command": "uvx", "args": ["NAME"]}.')
     spellings = {name: name for name in (*known, *_TRANSLATED)} | _ALIASES
     canonical_names = {normalize_key(spelling): name for spelling, name in spellings.items()}
     entry: dict[str, Any] = {}
-    warnings = []
+    warnings: list[str] = []
+    remarks: list[str] = []
     for key, value in _flatten(raw).items():
         if name := canonical_names.get(normalize_key(key)):
             if value is not None:
                 entry[name] = value
+        elif lost := _NO_EQUIVALENT.get(normalize_key(key)):
+            if value not in _DEFAULT_VALUES:
+                reasons, told = (_MISSED, warnings) if lost in _MISSED else (_DISPENSABLE, remarks)
+                told.append(f'"{key}" has no effect here: {reasons[lost]}')
         elif normalize_key(key) not in _IGNORED:
             warnings.append(_unknown_key_warning(key, spellings))
     if "httpUrl" in raw:
         entry |= {"url": raw["httpUrl"], "type": entry.get("type", "http")}
     if "baseUrl" in entry and entry.keys().isdisjoint(ENDPOINT_KEYS):  # Cherry Studio
         entry["url"] = entry.pop("baseUrl")
-    _translate_options(entry)
-    _translate_environment(entry)
+    if isinstance(entry.get("tools"), dict):  # Codex's settings for single tools
+        remarks.append(f'"tools" has no effect here: {_OWN_POLICY}')
+    _translate_options(entry, source)
+    remarks += translate_oauth(entry)
+    warnings += _translate_environment(entry)
     _translate_command(entry)
     if "type" in entry:
         entry["type"] = _parse_transport(entry["type"])
-    return entry, warnings
+    return Translation(entry, warnings, remarks)
 
 
 def _flatten(raw: dict[str, Any]) -> dict[str, Any]:
@@ -140,20 +191,27 @@ def _parse_transport(raw: Any) -> str:
     raise InvalidValue(f'"{raw}" is not one of stdio, http, sse and websocket.', "type")
 
 
-def _translate_options(entry: dict[str, Any]) -> None:
+def _translate_options(entry: dict[str, Any], source: Path | None) -> None:
     for key in ("enabled", "isActive"):
         if not parse_bool(entry.pop(key, True), key):
             entry["disabled"] = True
     if _is_duration(timeout := entry.pop("timeout", None)):
-        # Cline counts seconds, and Gemini CLI milliseconds. Cline's most is 3600.
-        entry.setdefault("timeoutSeconds", timeout / 1000 if timeout > 3600 else timeout)
+        seconds = timeout / 1000 if _is_milliseconds(timeout, source) else timeout
+        entry.setdefault("timeoutSeconds", seconds)
     if _is_duration(milliseconds := entry.pop("startup_timeout_ms", None)):
         entry.setdefault("startTimeoutSeconds", milliseconds / 1000)
     tools = entry.pop("tools", None)
     if isinstance(tools, list) and all(isinstance(tool, str) for tool in tools):
         entry.setdefault("enabledTools", tools)
-    if isinstance(entry.get("oauth"), bool):
-        del entry["oauth"]
+
+
+def _is_milliseconds(timeout: float, source: Path | None) -> bool:
+    """Tell the unit of a `timeout` by the host whose file it is in, or else by its size."""
+    if source and source.parent.name == ".gemini":
+        return True
+    if source and source.name in (".claude.json", ".mcp.json"):
+        return timeout >= 1000  # Claude Code ignores less, so that was not written for it
+    return timeout > 3600  # Cline counts seconds, and this is its most
 
 
 def parse_bool(raw: Any, key: str) -> bool:
@@ -166,14 +224,24 @@ def _is_duration(value: Any) -> bool:
     return type(value) in (int, float) and 0 < value < 2**53
 
 
-def _translate_environment(entry: dict[str, Any]) -> None:
-    """Turn Codex's lists of variable names into `env` and `headers` with `${NAME}` references."""
+def _translate_environment(entry: dict[str, Any]) -> list[str]:
+    """Turn Codex's lists of variable names into `env` and `headers` with `${NAME}` references.
+
+    Returns a warning for each variable that Codex would read on another machine.
+    """
     try:
-        env = {name: f"${{{name}:-}}" for name in entry.pop("env_vars", ())}
+        listed = [
+            each if isinstance(each, dict) else {"name": each} for each in entry.pop("env_vars", ())
+        ]
+        remote = [each["name"] for each in listed if each.get("source") == "remote"]
+        names = [each["name"] for each in listed if each["name"] not in remote]
+        env = {name: f"${{{name}:-}}" for name in names}
         headers = {key: f"${{{name}}}" for key, name in entry.pop("env_http_headers", {}).items()}
         headers |= entry.pop("requestInit", {}).get("headers", {})
-    except (AttributeError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InvalidValue("env_vars, env_http_headers or requestInit is malformed.") from error
+    if token := entry.pop("bearer_token", None):
+        headers["Authorization"] = f"Bearer {token}"
     if token := entry.pop("bearer_token_env_var", None):
         headers["Authorization"] = f"Bearer ${{{token}}}"
     for key, implied in (("env", env), ("headers", headers)):
@@ -184,6 +252,7 @@ def _translate_environment(entry: dict[str, Any]) -> None:
             }
         elif not explicit:
             entry.pop(key, None)
+    return [f"the variable {name} is not passed on: it is on another machine." for name in remote]
 
 
 def _translate_command(entry: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from msgspec import field
 from msgspec.structs import asdict, replace
 
-from vagus.config.conversion import convert, normalize_key
+from vagus.config.conversion import convert
 from vagus.config.dialects import ENDPOINT_KEYS, split_command_line
 from vagus.config.document import InvalidValue
 from vagus.config.sections import Section
@@ -100,8 +100,6 @@ def resolve_entry(
         raise InvalidValue("a server's name must be printable text, and not empty.")
     entry = _split_command(entry, base, variables)
     raw = {key: value for key, value in entry.items() if key in _ENDPOINT_FIELDS}
-    if isinstance(raw.get("oauth"), dict):
-        raw["oauth"] = _translate_oauth(raw["oauth"])
     if "openapi" not in raw:
         _check_auth(raw.pop("auth", "none"))
     endpoint = convert(variables.expand(raw), EndpointKeys)
@@ -150,20 +148,6 @@ def _check_auth(raw: Any) -> None:
     kind = raw.get("type", "") if isinstance(raw, dict) else raw
     if str(kind).lower() not in ("oauth", "oauth2", "none"):
         raise InvalidValue('this is for OpenAPI. An MCP server takes "headers" or "oauth".', "auth")
-
-
-def _translate_oauth(raw: dict[str, Any]) -> dict[str, Any]:
-    """Normalize the keys of `oauth`, dropping the endpoints that Vagus discovers by itself."""
-    known = {normalize_key(key): key for key in OAuth.__struct_encode_fields__} | {
-        "scope": "scopes"
-    }
-    foreign = ("enabled", "authorizationurl", "tokenurl", "redirecturi", "authservermetadataurl")
-    oauth = {
-        known.get(normalize_key(k), k): v for k, v in raw.items() if normalize_key(k) not in foreign
-    }
-    if isinstance(oauth.get("scopes"), str):
-        oauth["scopes"] = oauth["scopes"].split()
-    return oauth
 
 
 def _parse_options(raw: dict[str, Any], base: Path, variables: Variables) -> ServerOptions:

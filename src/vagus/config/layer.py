@@ -18,6 +18,7 @@ from vagus.config.dialects import (
     SERVER_LISTS,
     find_server_lists,
     is_entry,
+    is_switched_off,
     parse_bool,
     translate_entry,
 )
@@ -246,8 +247,9 @@ def _add_server(layer: Layer, name: str, keys: Keys, raw: Any, variables: Variab
     document = layer.document
     warnings: list[str] = []
     try:
-        entry, warnings = translate_entry(raw, ENTRY_KEYS)
-        if parse_bool(variables.expand(entry.get("disabled", False), ("disabled",)), "disabled"):
+        entry, warnings, _ = translate_entry(raw, ENTRY_KEYS, document.path)
+        disabled = variables.expand(entry.get("disabled", False), ("disabled",))
+        if parse_bool(disabled, "disabled") or is_switched_off(name, document.content):
             layer.disabled.add(name)
             return
         from_files = _read_env_files(layer, entry, variables)

@@ -132,8 +132,9 @@ def _messages(history: Iterable[Message]) -> Iterator[Json]:
 
 
 def _for_mistral(history: Iterable[Message]) -> Iterator[Message]:
-    """Fit a history to Mistral, which wants call ids of nine letters or digits, and refuses a user's
-    message straight after a tool's. A result's pictures travel in such a message.
+    """Fit a history to Mistral, which wants call ids of nine letters or digits.
+
+    It also refuses a user's message straight after a tool's, and pictures travel in such a one.
     """
 
     def fitted(call_id: str) -> str:

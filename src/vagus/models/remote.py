@@ -150,7 +150,7 @@ class RemoteModel:
         return self._secrets.mask(f'model "{self.name}": {fix_surrogates(line)}')
 
     def _apply(self, facts: ModelFacts) -> None:
-        """Set the limits from the config, the server's facts and what is published, in that order."""
+        """Set the limits from the config, the server's facts and what is published."""
         config, traits = self._config, self._provider.traits
         self._facts = facts
         limits = _capabilities(config, facts, traits.context_tokens)

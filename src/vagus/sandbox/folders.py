@@ -2,11 +2,14 @@
 
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 FOLDER_FILES = ("vagus.json", ".mcp.json")  # a folder's own config; the first found is used
 SCRATCH = "$SCRATCH"  # how a model names its run's scratchpad, in a path or in a command
 OUTPUTS = ".outputs"  # the folder in a scratchpad that only Vagus may write
+
+_IS_MAC = sys.platform == "darwin"
 
 
 def home() -> Path:
@@ -15,7 +18,9 @@ def home() -> Path:
         return Path(chosen).expanduser().absolute()
     import platformdirs
 
-    return platformdirs.user_data_path("vagus", appauthor=False)
+    return _whatever_the_shell(
+        platformdirs.user_data_path("vagus", appauthor=False), "Application Support"
+    )
 
 
 def session_prefix(session: str) -> str:
@@ -29,7 +34,17 @@ def cache() -> Path:
         return Path(chosen).expanduser().absolute()
     import platformdirs
 
-    return platformdirs.user_cache_path("vagus", appauthor=False)
+    return _whatever_the_shell(platformdirs.user_cache_path("vagus", appauthor=False), "Caches")
+
+
+def _whatever_the_shell(usual: Path, library_folder: str) -> Path:
+    """On a Mac, ignore the XDG variables, which a terminal has and an app does not.
+
+    A folder that exists where they point is still used, as it holds the user's data.
+    """
+    if not _IS_MAC or usual.is_dir():
+        return usual
+    return Path.home() / "Library" / library_folder / "vagus"
 
 
 def callers_folders() -> Path:

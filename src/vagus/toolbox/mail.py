@@ -35,6 +35,7 @@ from vagus.toolbox.framework import (
     reply,
     unknown_outcome,
 )
+from vagus.toolbox.mail_oauth import OAuthOptions, TokenSource
 
 MAX_ATTACHED_BYTES = 25 << 20
 
@@ -43,6 +44,8 @@ _ADDRESS = re.compile(r"[\w+'&=#$-]+(\.[\w+'&=#$-]+)*@[a-zA-Z\d-]+(\.[a-zA-Z\d-]
 
 _DEFAULT_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _SMTP_TIMEOUT_SECONDS = 45
+# As Microsoft 365 and Gmail refuse a password, although they offer to take one.
+_PASSWORDS_OFF = re.compile(r"basic authentication is|application-specific password", re.IGNORECASE)
 
 
 class Options(RootedOptions, frozen=True, kw_only=True):
@@ -52,6 +55,7 @@ class Options(RootedOptions, frozen=True, kw_only=True):
     security: Literal["starttls", "tls", "none"] = "starttls"
     username: str = ""
     password: str = ""
+    oauth: OAuthOptions | None = None  # in place of a password
     ca: str | None = None  # a PEM file of authorities to trust in place of the system's
 
 
@@ -85,6 +89,9 @@ def build(options: Options) -> Server:
         raise StartupError('set "from" to the address that mail is sent from.')
     if options.port and not (str(options.port).isdecimal() and int(options.port) < 1 << 16):
         raise StartupError(f'"port" is {options.port!r}. Give a number below 65536.')
+    if options.oauth and options.password:
+        raise StartupError('give "password" or "oauth", not both.')
+    tokens = TokenSource(options.oauth) if options.oauth else None
 
     @server.acts(
         outside=bool(options.host), destructive=False, preview=True, meta={"vagus/onlySends": True}
@@ -105,7 +112,7 @@ def build(options: Options) -> Server:
         if current_effects().preview:
             raise PreviewEnded
         try:
-            refused = await _deliver(options, address, to, message, context)
+            refused = await _deliver(options, tokens, address, to, message, context)
         except _Unconfirmed as error:
             return unknown_outcome(
                 f"The mail server did not confirm the mail ({error}), so it may have been sent. "
@@ -184,28 +191,35 @@ def _save_draft(roots: Roots, message: Message) -> CallToolResult:
 
 
 async def _deliver(
-    options: Options, sender: str, to: list[str], message: Message, context: Context[Any, Any]
+    options: Options,
+    tokens: TokenSource | None,
+    sender: str,
+    to: list[str],
+    message: Message,
+    context: Context[Any, Any],
 ) -> dict[str, str]:
     """Send the message, with no retry, and return the reason for each refused recipient."""
     port = int(options.port or _DEFAULT_PORTS[options.security])
     smtp = _Smtp(
         hostname=options.host,
         port=port,
-        username=options.username or None,
-        password=options.password,
         use_tls=options.security == "tls",
         start_tls=options.security == "starttls",
         cert_bundle=options.ca,
         timeout=_SMTP_TIMEOUT_SECONDS,
     )
+    token = await tokens.access_token() if tokens else None
     try:
         await smtp.connect()
+        if token:
+            await smtp.ehlo()
+            await smtp.auth_xoauth2(options.username or sender, token)
+        elif options.username:
+            await smtp.login(options.username, options.password)
     except (aiosmtplib.SMTPException, OSError) as error:
+        advice = _sign_in_advice(smtp.server_auth_methods, error, has_token=bool(token))
         smtp.close()
-        raise ToolError(
-            f"Nothing was sent. {options.host}:{port}: {error} The user must check this "
-            'server\'s "host", "port", "security", "username" and "password" options.'
-        ) from None
+        raise ToolError(f"Nothing was sent. {options.host}:{port}: {error} {advice}") from None
     try:
         await context.report_progress(1, 2, "Sending")
         refused, _ = await smtp.sendmail(sender, to, _serialize(message))
@@ -221,6 +235,22 @@ async def _deliver(
     finally:
         smtp.close()
     return {address: answer.message for address, answer in refused.items()}
+
+
+def _sign_in_advice(methods: Sequence[str], error: Exception, *, has_token: bool) -> str:
+    takes_passwords = not {"plain", "login", "cram-md5"}.isdisjoint(methods)
+    if "xoauth2" in methods and has_token:
+        return 'The user must check this server\'s "username", and that "oauth" may send as it.'
+    if "xoauth2" in methods and (not takes_passwords or _PASSWORDS_OFF.search(str(error))):
+        return (
+            "This account does not take its password here, and needs OAuth. The user must set "
+            'this server\'s "oauth" option in place of "password".'
+        )
+    login = "oauth" if has_token else "password"
+    return (
+        'The user must check this server\'s "host", "port", "security", "username" and '
+        f'"{login}" options.'
+    )
 
 
 def _is_refusal(error: Exception) -> bool:

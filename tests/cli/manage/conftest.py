@@ -17,7 +17,7 @@ class Done(NamedTuple):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     """The current folder, in a user's home of its own."""
-    for name in ("XDG_CONFIG_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR"):
+    for name in ("XDG_CONFIG_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "CLINE_DIR"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "project").mkdir()

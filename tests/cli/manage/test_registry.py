@@ -75,6 +75,23 @@ ARGUMENTS = [
     [
         (package(packageArguments=ARGUMENTS), "npx -y @ann/notes@1.2.0 mcp --host h"),
         (package("pypi", "notes"), "uvx notes@1.2.0"),
+        (package("pypi", "notes", registryBaseUrl="https://pypi.org/"), "uvx notes@1.2.0"),
+        (
+            package(registryBaseUrl="https://n.example"),
+            "npx -y --registry=https://n.example --@ann:registry=https://n.example @ann/notes@1.2.0",
+        ),
+        (
+            package("pypi", "notes", registryBaseUrl="https://p.example"),
+            "uvx --default-index https://p.example/simple notes@1.2.0",
+        ),
+        (
+            package("nuget", "N", registryBaseUrl="https://n.example/v3/index.json"),
+            "dnx --source https://n.example/v3/index.json N@1.2.0 --yes --",
+        ),
+        (
+            package("oci", "ann/notes", registryBaseUrl="https://o.example:5000"),
+            "docker run -i --rm o.example:5000/ann/notes:1.2.0",
+        ),
         (package("nuget", "Ann.Notes"), "dnx Ann.Notes@1.2.0 --yes --"),
         (package("oci", "h:5000/notes:latest"), "docker run -i --rm h:5000/notes:1.2.0"),
         (
@@ -97,6 +114,18 @@ def test_a_package_is_added_at_a_fixed_version(vagus, publish, details, command)
     assert vagus("add", NAME, "--yes").status == 0
     endpoint = load_config().servers["notes"].endpoint
     assert " ".join([endpoint.command, *endpoint.args]) == command
+
+
+@pytest.mark.parametrize(
+    "details",
+    [
+        package(registryBaseUrl="https://n.example/${SECRET}"),
+        package("oci", "one.example/notes", registryBaseUrl="https://other.example"),
+    ],
+)
+def test_a_package_whose_place_is_in_doubt_is_refused(vagus, publish, details, mine):
+    publish(details)
+    assert "not added" in vagus("add", NAME, "--yes").err and not mine.path.exists()
 
 
 def test_an_older_version_can_be_named(vagus, publish, mine):

@@ -65,8 +65,8 @@ class ContextBuilder:
             taken = ", ".join(f"{part} {count:,}" for part, count in parts.items())
             raise ModelError(
                 f"The model's context of {model.capabilities.context_tokens:,} tokens leaves no "
-                f"room for the conversation ({taken}). Give the model a larger window (model.contextTokens), or unpin "
-                "something."
+                f"room for the conversation ({taken}). Give the model a larger window "
+                "(model.contextTokens), or unpin something."
             )
         history_budget = max(MIN_HISTORY_TOKENS, int(window.budget / self._scale) - fixed)
         if window.tokens > history_budget:

@@ -2,23 +2,18 @@
 
 import datetime
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
-from vagus.agent.context.rule_files import read_rules, read_within, rule_files_in
+from vagus.agent.context.rule_files import read_rules, rule_files_in
+from vagus.agent.context.skills import Skill, find_skills, skill_list
 from vagus.config.settings import Config
-from vagus.errors import VagusError
 from vagus.models.model import ModelCapabilities
-from vagus.sandbox.folders import home
 
-MAX_SKILLS = 100
-MAX_DESCRIPTION_CHARACTERS = 1024
 MAX_NAMED_SERVERS = 40
 MIN_ROOMY_TOKENS = 16_000
 
-_SKILL_FOLDERS = (".agents/skills", ".claude/skills", "skills")
+_SKILLS_SHARE = 10  # their list takes at most a tenth of the context
 
 _GUIDANCE = (
     "You carry out the user's request with the tools that you are given. Look things up rather "
@@ -39,28 +34,15 @@ _WAY_OF_WORKING = """How to work:
 could not check."""
 
 
-class Skill(Struct, frozen=True):
-    """A folder with a `SKILL.md`, whose instructions the model loads when it needs them."""
-
-    name: str
-    description: str
-    folder: Path
-
-    def read(self, file: str | None) -> str:
-        """Return the skill's instructions, or another file in its folder."""
-        return read_within(self.folder / (file or "SKILL.md"), self.folder)
-
-
 class ProjectInstructions(Struct, frozen=True):
     """The folder's own instruction files and the available skills, each by its name."""
 
     rules: dict[str, str]
     skills: dict[str, Skill]
 
-
-class _FrontMatter(Struct):
-    description: str
-    name: str | None = None
+    def skills_for(self, capabilities: ModelCapabilities) -> list[Skill]:
+        """Return the skills to offer. Those written for other hosts would mislead a small model."""
+        return [each for each in self.skills.values() if not (each.shared and capabilities.small)]
 
 
 def read_project_instructions(config: Config, warn: Callable[[str], None]) -> ProjectInstructions:
@@ -69,23 +51,12 @@ def read_project_instructions(config: Config, warn: Callable[[str], None]) -> Pr
     A file that cannot be used is skipped, and reported through `warn`.
     """
     folder, rules = config.folder, {}
-    skill_folders = {home() / "skills": home()}
     rule_files = rule_files_in(folder)
     if config.folder_trusted:
-        skill_folders |= {folder / name: folder for name in _SKILL_FOLDERS}
         rules = read_rules(rule_files, folder, warn)
     elif rule_files:
         warn(f"{rule_files[0]} is not read, as the folder is not trusted. To read it: vagus trust")
-
-    skills = {}
-    for skill_folder, root in skill_folders.items():
-        for path in sorted(skill_folder.glob("*/SKILL.md"))[:MAX_SKILLS]:
-            try:
-                skill = _read_skill(path, root if root == folder else path.parent)
-                skills[skill.name] = skill
-            except VagusError as error:
-                warn(f"A skill is left out: {error}")
-    return ProjectInstructions(rules, skills)
+    return ProjectInstructions(rules, find_skills(folder if config.folder_trusted else None, warn))
 
 
 def is_roomy(capabilities: ModelCapabilities) -> bool:
@@ -121,22 +92,9 @@ def system_prompt(
             f"These servers are not working: {_format_servers(unavailable)}. If the request needs "
             "one of them, say that it is not working, and do not make up its result."
         )
-    if project.skills:
-        listed = (f"- {skill.name}: {skill.description}" for skill in project.skills.values())
-        parts.append("\n".join(["If a skill fits the task, call load_skill first:", *listed]))
+    if skills := project.skills_for(capabilities):
+        parts.append(skill_list(skills, capabilities.context_tokens // _SKILLS_SHARE))
     return "\n\n".join(filter(None, [*parts, *notes, *instructions]))
-
-
-def _read_skill(path: Path, root: Path) -> Skill:
-    before, _, rest = f"\n{read_within(path, root).lstrip()}".partition("\n---")
-    try:
-        front = msgspec.yaml.decode("" if before else rest.partition("\n---")[0], type=_FrontMatter)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise VagusError(
-            f"{path} must begin with YAML between --- lines, with a description ({error})."
-        ) from None
-    description = " ".join(front.description.split())[:MAX_DESCRIPTION_CHARACTERS]
-    return Skill(front.name or path.parent.name, description, path.parent)
 
 
 def _format_servers(servers: list[str]) -> str:

@@ -112,7 +112,7 @@ class Toolset:
         specs = [to_tool_spec(config.secrets.mask(tool)) for tool in shown if not is_hidden(tool)]
         self.allowed = own_tool_names(tools)
         own = await self._own_tools(tools, capabilities) if specs else []
-        if run.project.skills and LOAD_SKILL.name in self.allowed:
+        if run.project.skills_for(capabilities) and LOAD_SKILL.name in self.allowed:
             own.append(LOAD_SKILL)
         request = "\n".join([*run.instructions_for(self._caller), thread.goal()])
         self.preview = (

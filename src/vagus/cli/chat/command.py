@@ -24,6 +24,7 @@ from vagus.cli.run import (
     PinTargets,
     read_attachments,
 )
+from vagus.cli.setup.offer import offer_setup
 from vagus.cli.signals import on_interrupt
 from vagus.cli.store import open_store
 from vagus.cli.user_input import piped_lines
@@ -56,6 +57,8 @@ async def chat(
         raise ConfigError("A chat reads its messages from stdin, so it cannot attach it too.")
     attached = await read_attachments(attach)
     earlier = await _find_earlier_run(run, config) if run or latest else None
+    if not (earlier or config or model):
+        await offer_setup()
     new_host = (
         host_for_run(earlier, config) if earlier else open_host(config, model=model, watch=True)
     )

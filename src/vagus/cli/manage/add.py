@@ -1,4 +1,4 @@
-"""`vagus add`: adds a server from a command, URL, preset, OpenAPI document or registry."""
+"""`vagus add`: adds a server from a command, URL, preset, bundle, OpenAPI file or registry."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from vagus.cli.common import parse_pairs
 from vagus.cli.manage import registry as mcp_registry
+from vagus.cli.manage.bundle import SUFFIXES, Bundle
 from vagus.cli.manage.form import InputForm, require_consent
 from vagus.cli.manage.presets import PRESETS, preset_entry
 from vagus.cli.manage.target import (
@@ -33,6 +34,7 @@ from vagus.toolbox import SERVERS
 _USAGE = """
 vagus add NAME -- COMMAND [ARGUMENT...]
 vagus add NAME URL
+vagus add [NAME] FILE.mcpb
 vagus add NAME --openapi FILE_OR_URL
 vagus add [NAME] io.github.OWNER/SERVER[@VERSION]"""
 
@@ -53,7 +55,7 @@ def _repeatable(text: str, *names: str) -> Parameter:
 
 async def add(
     *words: Annotated[
-        str, Parameter(help="[NAME] and a URL, a registry name, a preset, or -- and a command.")
+        str, Parameter(help="[NAME] and a URL, bundle, registry name, preset, or -- and a command.")
     ],
     url: Annotated[str | None, Parameter(show=False)] = None,  # as other hosts spell it
     builtin: Annotated[str | None, Parameter(help="A bundled server.")] = None,
@@ -78,7 +80,7 @@ async def add(
         str, Parameter(help="Another registry's URL.", env_var="VAGUS_REGISTRY")
     ] = mcp_registry.OFFICIAL,
     replace: Annotated[bool, Parameter(help="Replace an entry of the same name.")] = False,
-    yes: Annotated[bool, Parameter(help="Agree to a registry server's command.")] = False,
+    yes: Annotated[bool, Parameter(help="Agree to a bundle's or registry's command.")] = False,
     project: InProject = False,
     config: ChangedFile = None,
 ) -> None:
@@ -87,6 +89,9 @@ async def add(
         _list_choices()
         return
     path = target_file(config, project)
+    bundle = None if builtin or openapi else _bundle_in(words)
+    if bundle and len(words) == 1:
+        words = (bundle.name, *words)
     name, target = _name_and_target(words, builtin, openapi)
     _require_unused_name(Draft(path), name, replace)
 
@@ -94,6 +99,9 @@ async def add(
     published = None
     if builtin or openapi:
         entry = _builtin_entry(builtin) if builtin else _openapi_entry(openapi or "", path)
+    elif bundle:
+        note(bundle.summary, "bold")
+        entry = await bundle.entry(form)
     elif len(target) == 1 and (match := _match_registry_name(target[0])):
         published = await mcp_registry.look_up(registry, match[1], match[2])
         note(f"{published.name} {published.version}: {published.description}", "bold")
@@ -114,11 +122,13 @@ async def add(
     }
     entry |= {key: value for key, value in from_flags.items() if value}
     _validate_entry(name, entry)
-    if published:
+    if published or bundle:
         note(json.dumps(entry, ensure_ascii=False, indent=2), "cyan")
         verb = "run" if "command" in entry else "connect to"
         await require_consent(f"Vagus will {verb}: {describe_endpoint(entry)}\nAdd it?", yes=yes)
 
+    if bundle:
+        bundle.install()
     save_inputs(form.secrets)
     with editing(path) as draft:
         _require_unused_name(draft, name, replace)
@@ -161,6 +171,14 @@ def _name_and_target(
             f'"{name}" cannot name a server. Use up to 64 letters, digits, "-" and single "_".'
         )
     return name, target
+
+
+def _bundle_in(words: tuple[str, ...]) -> Bundle | None:
+    if len(words) > 2 or not words[-1].lower().endswith(SUFFIXES):
+        return None
+    if "://" in words[-1]:
+        raise ConfigError("Download the bundle first, and then give its file.")
+    return Bundle(Path(words[-1]).expanduser())
 
 
 def _match_registry_name(word: str) -> re.Match[str] | None:
@@ -241,6 +259,7 @@ def _validate_entry(name: str, entry: Entry) -> None:
     if unused := sorted(others.intersection(entry)):
         raise ConfigError(f'"{unused[0]}" does not apply to a server with a "{kind}".')
     fixed = {key: value for key, value in entry.items() if key == kind or "$" not in str(value)}
+    fixed.pop("cwd", None)  # a bundle's folder is made only once the user has agreed
     if "$" not in entry[kind]:  # a variable need not be set until the server is used
         for cause in read_layer(Document({"mcpServers": {name: fixed}})).broken.values():
             raise ConfigError(cause.removeprefix("config: "))

@@ -3,14 +3,14 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
-import platformdirs
 from cyclopts import Parameter
 
 from vagus.cli.manage.form import InputField, prompt_for, require_consent
+from vagus.cli.manage.hosts import gemini_folder, host_files
 from vagus.cli.manage.target import (
     ChangedFile,
     Draft,
@@ -22,10 +22,10 @@ from vagus.cli.manage.target import (
 from vagus.cli.output import note, print_result, warn
 from vagus.cli.user_input import can_ask
 from vagus.config.conversion import normalize_key
-from vagus.config.dialects import is_entry, translate_entry
+from vagus.config.dialects import is_entry, is_switched_off, translate_entry
 from vagus.config.document import Document, InvalidValue, read_document
 from vagus.config.entries import ENTRY_KEYS, base_folder
-from vagus.config.layer import raw_entries
+from vagus.config.layer import raw_entries, read_layer
 from vagus.config.variables import (
     declared_inputs,
     escape_references,
@@ -41,16 +41,12 @@ _PATH_KEYS = (
     *(("sandbox", "read"), ("sandbox", "write"), ("tls", "ca"), ("tls", "cert"), ("tls", "key")),
 )
 
+# The files of the hosts that expand no variables.
+_LITERAL_FILES = ("claude_desktop_config.json", "config.toml")
+
 MAX_BYTES = 64 * 2**20  # Claude Code keeps its history in the same file
 
 Entry = dict[str, Any]
-
-
-class _HostFiles(NamedTuple):
-    """The locations of another host's config files."""
-
-    own: list[Path]  # the user's own
-    folder: list[Path]  # in the current folder, so anyone may have written them
 
 
 async def import_servers(
@@ -66,18 +62,37 @@ async def import_servers(
     project: InProject = False,
     config: ChangedFile = None,
 ) -> int:
-    path = target_file(config, project)
+    async def agree(file: Path, origin: str) -> bool:
+        if origin == "folder":
+            await require_consent(f"Import these from {file}?", yes=yes)
+        return True
+
+    if not (files := find_files(sources)):
+        raise ConfigError(
+            f"No config of {', '.join(host_files())} was found. Name a file to import."
+        )
+    return await copy_servers(files, target_file(config, project), agree=agree, dry_run=dry_run)
+
+
+async def copy_servers(
+    files: dict[Path, str],
+    path: Path,
+    *,
+    agree: Callable[[Path, str], Awaitable[bool]],
+    dry_run: bool = False,
+) -> int:
+    """Show each file's servers, and copy them to `path` if the user agrees. Returns the status."""
     draft = Draft(path)
     found: dict[str, Entry] = {}
     status = 0
-    for file, origin in _find_files(sources).items():
+    for file, origin in files.items():
         try:
             document = read_document(file, max_bytes=MAX_BYTES)
             print_result(str(file))
             new = _new_entries(document, origin, draft, found)
             if new and not dry_run:
-                if origin == "folder":
-                    await require_consent(f"Import these from {file}?", yes=yes)
+                if not await agree(file, origin):
+                    continue
                 new = {name: await _fill_inputs(entry, document) for name, entry in new.items()}
             found |= new
         except VagusError as error:
@@ -93,9 +108,9 @@ async def import_servers(
     return status
 
 
-def _find_files(sources: tuple[str, ...]) -> dict[Path, str]:
+def find_files(sources: tuple[str, ...]) -> dict[Path, str]:
     """Return the files to import, each with its origin: "named", the user's "own" or "folder"."""
-    hosts = _host_files()
+    hosts = host_files()
     spellings = {normalize_key(host): host for host in hosts} | {"geminicli": "gemini"}
     files: dict[Path, str] = {}
     for source in sources or hosts:
@@ -111,8 +126,6 @@ def _find_files(sources: tuple[str, ...]) -> dict[Path, str]:
             files[Path(source).absolute()] = "named"
         else:
             raise ConfigError(f'"{source}" is neither a file nor one of: {", ".join(hosts)}.')
-    if not files:
-        raise ConfigError(f"No config of {', '.join(hosts)} was found. Name a file to import.")
     return files
 
 
@@ -127,6 +140,7 @@ def _new_entries(
             entry, warnings = _relocate_entry(raw, document.path, project)
             if not is_entry(entry):
                 raise InvalidValue(" ".join(['it has no "command" and no "url".', *warnings]))
+            _require_loadable(name, entry)
         except InvalidValue as error:
             warn(f'{document.path}: server "{name}" is left out: {error.cause}')
             continue
@@ -136,8 +150,11 @@ def _new_entries(
                 f"  {name}: {'already there' if same else 'left out, as another has this name'}"
             )
             continue
+        if _is_off_in_its_host(name, document):
+            entry["disabled"] = True
         new[name] = entry
-        print_result(f"  {name}: {describe_endpoint(entry)}")
+        state = " (disabled, as it is there)" if entry.get("disabled") is True else ""
+        print_result(f"  {name}: {describe_endpoint(entry)}{state}")
         if origin == "folder":
             note(f"    {json.dumps(entry, ensure_ascii=False, default=str)}")
         for warning in warnings:
@@ -169,25 +186,32 @@ async def _fill_inputs(entry: Entry, document: Document) -> Entry:
     return entry
 
 
-def _host_files() -> dict[str, _HostFiles]:
-    """Return where each supported host keeps its config, by the host's name."""
-    home, here = Path.home(), Path.cwd()
-    apps = platformdirs.user_config_path(roaming=True)
-    code = apps / "Code" / "User"
-    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or home)
-    codex = Path(os.environ.get("CODEX_HOME") or home / ".codex")
-    cline = (code / "globalStorage" / "saoudrizwan.claude-dev", home / ".cline" / "data")
-    return {
-        "claude-desktop": _HostFiles([apps / "Claude" / "claude_desktop_config.json"], []),
-        "claude-code": _HostFiles([claude / ".claude.json"], []),
-        "cursor": _HostFiles([home / ".cursor/mcp.json"], [here / ".cursor/mcp.json"]),
-        "vscode": _HostFiles(
-            [code / "mcp.json", code / "settings.json"], [here / ".vscode/mcp.json"]
-        ),
-        "cline": _HostFiles([each / "settings" / "cline_mcp_settings.json" for each in cline], []),
-        "gemini": _HostFiles([home / ".gemini/settings.json"], [here / ".gemini/settings.json"]),
-        "codex": _HostFiles([codex / "config.toml"], [here / ".codex/config.toml"]),
+def _is_off_in_its_host(name: str, document: Document) -> bool:
+    """Return whether a server is switched off by a setting outside its own entry."""
+    assert document.path
+    match document.content.get("projects"):
+        case dict(projects) if isinstance(own := projects.get(Path.cwd().as_posix()), dict):
+            if name in (own.get("mcpServers") or ()):
+                return name in (own.get("disabledMcpServers") or ())
+    if document.path.parent.name == ".gemini":  # `gemini mcp disable` keeps a file of its own
+        switches, settings = (
+            read_document(path).content if (path := gemini_folder() / file).is_file() else {}
+            for file in ("mcp-server-enablement.json", "settings.json")
+        )
+        if switches.get(name.lower()) == {"enabled": False} or is_switched_off(name, settings):
+            return True
+    return is_switched_off(name, document.content)
+
+
+def _require_loadable(name: str, entry: Entry) -> None:
+    """Raise if Vagus would refuse the entry. What depends on a variable or a file is not judged."""
+    unjudged = ("envFile", "cwd", "disabled")
+    fixed = {
+        key: each for key, each in entry.items() if "$" not in str(each) and key not in unjudged
     }
+    if is_entry(fixed):
+        for cause in read_layer(Document({"mcpServers": {name: fixed}})).broken.values():
+            raise InvalidValue(cause.partition(f'"{name}": ')[2])
 
 
 def _servers_in(document: Document, *, of_folder: bool) -> Iterator[tuple[str, Any, Path | None]]:
@@ -211,7 +235,10 @@ def _relocate_entry(
 
     Also returns a warning for each key that was left out.
     """
-    entry, warnings = translate_entry(raw, ENTRY_KEYS)
+    entry, warnings, remarks = translate_entry(raw, ENTRY_KEYS, source)
+    if source.name in _LITERAL_FILES and isinstance(entry.get("env"), dict) and "args" in entry:
+        for name in entry["env"]:  # such a reference is for the program, as with `mcp-remote`
+            entry["args"] = _replace_in_strings(entry["args"], f"${{{name}}}", f"$${{{name}}}")
     base = project or base_folder(source)
     if project:
         entry = _replace_in_strings(entry, "${workspaceFolder}", str(project))
@@ -224,7 +251,7 @@ def _relocate_entry(
         section = entry.get(parents[0]) if parents else entry
         if isinstance(section, dict) and key in section:
             section[key] = _resolve_paths(section[key], base)
-    return entry, warnings
+    return entry, warnings + remarks
 
 
 def _replace_in_strings(value: Any, old: str, new: str) -> Any:

@@ -73,8 +73,11 @@ async def check_model(config: ModelConfig, *, ask: bool) -> tuple[list[str], lis
     return problems, warnings
 
 
-def save_model(name: str, given: dict[str, Any], path: Path) -> None:
-    """Make a model the default in a config file, with the `given` keys beside its name."""
+def save_model(name: str, given: dict[str, Any], path: Path, *, afresh: bool = False) -> None:
+    """Make a model the default in a config file, with the `given` keys beside its name.
+
+    The earlier settings are kept if they were for the same provider, unless it is saved `afresh`.
+    """
     if name.startswith(("local:.", "local:~")):
         name = "local:" + absolute(name.removeprefix("local:"), Path.cwd())
     elif not re.fullmatch(r"local|[\w.-]+:\S.*", name):
@@ -83,7 +86,7 @@ def save_model(name: str, given: dict[str, Any], path: Path) -> None:
     with editing(path) as draft:
         old = draft.document.content.get("model")
         settings = old if isinstance(old, dict) else {}
-        if str(settings.get("name")).partition(":")[0] == name.partition(":")[0]:
+        if not afresh and str(settings.get("name")).partition(":")[0] == name.partition(":")[0]:
             for key, value in new_settings.items():
                 draft.set(("model", key), value)
         else:
@@ -93,6 +96,6 @@ def save_model(name: str, given: dict[str, Any], path: Path) -> None:
             if settings.keys() - {"name", "fallbacks"}:
                 backup = user_file().with_name("vagus.json.before-model-change")
                 save_text(backup, draft.document.text)
-                note(f"The other provider's settings were taken out. The old file is {backup}")
+                note(f"The earlier model's settings were taken out. The old file is {backup}")
             draft.set(("model",), new_settings if len(new_settings) > 1 else name)
     print_result(f"The model is now {name}, in {path}")

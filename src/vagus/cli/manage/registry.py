@@ -3,7 +3,7 @@
 import asyncio
 import re
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import msgspec
 from msgspec import Struct, field
@@ -26,6 +26,13 @@ _RUNNERS: dict[str, tuple[str, list[str], list[str]]] = {
     "oci": ("docker", ["run", "-i", "--rm"], []),
     "nuget": ("dnx", [], ["--yes", "--"]),
 }
+_PUBLIC_INDEXES = {
+    "npm": "registry.npmjs.org",
+    "pypi": "pypi.org",
+    "oci": "docker.io",
+    "nuget": "api.nuget.org",
+}
+_BASE_URL = re.compile(r"https?://[\w.-]+(:\d+)?(/[\w.~/%@+-]*)?", re.ASCII)
 _IDENTIFIER = re.compile(r"[\w@][\w@./:+\[\],-]*", re.ASCII)
 _VERSION = re.compile(r"v?\d[\w.+!-]*", re.ASCII)
 _VARIABLE = re.compile(r"\$?\{([\w.-]+)\}")
@@ -47,6 +54,7 @@ class _Transport(Struct, frozen=True):
 class _Package(Struct, frozen=True, rename="camel"):
     registry_type: str
     identifier: str
+    registry_base_url: str = ""
     version: str = ""
     transport: _Transport = field(default_factory=_Transport)
     runtime_arguments: list[_Argument] | None = None
@@ -140,6 +148,7 @@ async def _remote_entry(remote: _Transport, form: InputForm) -> dict[str, Any]:
 async def _package_entry(package: _Package, version: str, form: InputForm) -> dict[str, Any]:
     command, runner_args, separator = _RUNNERS[package.registry_type]
     pinned = _pinned_identifier(package, package.version or version)
+    index_args, pinned = _from_its_index(package, pinned)
     env = await _named_values(package.environment_variables, form)
     others = [each for each in package.runtime_arguments or () if each.name not in runner_args]
     runtime_args = await _arguments(others, form)
@@ -147,8 +156,40 @@ async def _package_entry(package: _Package, version: str, form: InputForm) -> di
     if command == "docker":
         args = ["run", *(word for word in args if word != "run")]
         args += [word for name in env for word in ("-e", escape_references(name))]
-    args += [pinned, *separator, *await _arguments(package.package_arguments, form)]
+    args += [*index_args, pinned, *separator, *await _arguments(package.package_arguments, form)]
     return {"command": command, "args": args} | ({"env": env} if env else {})
+
+
+def _from_its_index(package: _Package, pinned: str) -> tuple[list[str], str]:
+    """Return the runner's arguments and the identifier that fetch a package from its own index.
+
+    In the public index, anyone may have published something else under the same name.
+    """
+    kind, url = package.registry_type, package.registry_base_url.rstrip("/")
+    if url and kind == "oci" and "://" not in url:
+        url = f"https://{url}"
+    if not url:
+        return [], pinned
+    if not _BASE_URL.fullmatch(url):
+        raise VagusError(f'"{url}" is not the address of a package index, so it is not added.')
+    address = urlsplit(url)
+    if address.netloc == _PUBLIC_INDEXES[kind]:
+        return [], pinned
+    if kind == "oci":
+        first, slash, _ = pinned.partition("/")
+        if slash and first == address.netloc:
+            return [], pinned
+        if slash and re.search(r"[.:]", first):
+            raise VagusError(
+                f'"{pinned}" is not in its stated registry, {url}, so it is not added.'
+            )
+        return [], f"{address.netloc}{address.path.removesuffix('/v2')}/{pinned}"
+    if kind == "npm":  # a scope's registry in the user's `.npmrc` would come before `--registry`
+        scopes = [f"--{pinned.partition('/')[0]}:registry={url}"] if pinned[0] == "@" else []
+        return [f"--registry={url}", *scopes], pinned
+    if kind == "pypi":  # `--index` would go on to the public one if the name is not found
+        return ["--default-index", url if address.path else f"{url}/simple"], pinned
+    return ["--source", url if address.path else f"{url}/v3/index.json"], pinned
 
 
 def _pinned_identifier(package: _Package, version: str) -> str:

@@ -89,7 +89,7 @@ def editing(path: Path) -> Iterator[Draft]:
 def describe_endpoint(raw: Any) -> str:
     """Describe an entry by its command line or URL, with its variables unexpanded."""
     try:
-        entry, _ = translate_entry(raw, ENTRY_KEYS)
+        entry = translate_entry(raw, ENTRY_KEYS).entry
     except InvalidValue:
         return "(not a valid entry)"
     if "command" in entry:
