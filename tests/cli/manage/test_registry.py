@@ -77,8 +77,8 @@ ARGUMENTS = [
         (package("pypi", "notes"), "uvx notes@1.2.0"),
         (package("pypi", "notes", registryBaseUrl="https://pypi.org/"), "uvx notes@1.2.0"),
         (
-            package(registryBaseUrl="https://n.example"),
-            "npx -y --registry=https://n.example --@ann:registry=https://n.example @ann/notes@1.2.0",
+            package(registryBaseUrl="https://n.test"),
+            "npx -y --registry=https://n.test --@ann:registry=https://n.test @ann/notes@1.2.0",
         ),
         (
             package("pypi", "notes", registryBaseUrl="https://p.example"),

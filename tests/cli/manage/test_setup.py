@@ -60,7 +60,7 @@ def test_the_first_chat_sets_up_ones_own_server_and_goes_on(tmp_path, mine):
         assert "32,768 tokens" in screen.answer("Import these? [y/N]:", "y")
         screen.answer("press Enter for none:", "mail")
         screen.until("vagus run")
-        screen.answer("/help", "Hi")
+        screen.answer("\x1b[?2004h", "Hi")  # the chat's prompt turns on bracketed paste
         screen.until("Hello there.")
     config = load_config()
     assert (config.model.name, config.model.base_url) == ("llamacpp:second", server.url)
