@@ -7,7 +7,7 @@ from vagus.errors import VagusError
 from vagus.events import Reply
 from vagus.guard.budgets import budgets_for, exhausted_budget
 from vagus.guard.caller import Caller
-from vagus.models.model import CompletionRequest, Model, ModelCapabilities
+from vagus.models.model import CompletionRequest, Model, ModelCapabilities, ignore_notice
 from vagus.store.usage import UsageLedger
 
 
@@ -40,12 +40,17 @@ class MeteredModel:
     def capabilities(self) -> ModelCapabilities:
         return self._model.capabilities
 
-    async def reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
+    async def reply(
+        self,
+        request: CompletionRequest,
+        on_text: Callable[[str], None],
+        on_notice: Callable[[str], None] = ignore_notice,
+    ) -> Reply:
         caller = self._caller
         budgets = budgets_for(self._config(), caller)
         if budgets and (cause := await exhausted_budget(self._ledger, budgets, caller)):
             raise OverBudget(cause)
-        reply = await self._model.reply(request, on_text)
+        reply = await self._model.reply(request, on_text, on_notice)
         await self._ledger.add_request(
             caller.name, caller.display, caller.groups, self.name, reply.usage
         )

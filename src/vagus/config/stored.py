@@ -67,7 +67,7 @@ def read_stored_entry(config: Config, name: str, entry: dict[str, Any]) -> Layer
 def _require_remote(raw: dict[str, Any]) -> None:
     """Refuse an entry that uses anything of this machine, before any of it is looked at."""
     try:
-        entry, _ = translate_entry(raw, ENTRY_KEYS)
+        entry, _, _ = translate_entry(raw, ENTRY_KEYS)
         _NoVariables({}).expand({key: value for key, value in entry.items() if key != "undo"})
         shares_login = parse_bool(entry.get("sharedLogin", False), "sharedLogin")
     except InvalidValue as error:
@@ -121,7 +121,7 @@ def keep_secrets(entry: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
 def addresses(raw: dict[str, Any]) -> list[Any]:
     """Return the parts of an entry that decide who receives its credentials."""
     try:
-        entry, _ = translate_entry(raw, ENTRY_KEYS)
+        entry, _, _ = translate_entry(raw, ENTRY_KEYS)
     except InvalidValue:
         return []
     return [entry.get(key) for key in _ADDRESSES]

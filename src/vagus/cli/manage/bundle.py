@@ -187,7 +187,7 @@ async def _ask(key: str, option: _Option, form: InputForm, variables: _Variables
         for each in stated
         if each not in (None, "")
     ]
-    several = f' Put "{os.pathsep}" between several.' if option.multiple else ""
+    several = f' [with "{os.pathsep}" between several]' if option.multiple else ""
     spec = InputField(
         description=(option.description or option.title) + several,
         is_required=option.required,
