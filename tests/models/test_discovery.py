@@ -13,7 +13,7 @@ from vagus.config.trust import grant_trust
 from vagus.errors import ConfigError
 from vagus.events import Attachment, Notice
 from vagus.models import fallback, provider
-from vagus.models.model import CompletionRequest, ModelUnavailable, UserTurn
+from vagus.models.model import CompletionRequest, ProviderUnavailable, UserTurn
 from vagus.models.pool import ModelPool
 
 HELLO = CompletionRequest(history=(UserTurn("Hi"),))
@@ -154,7 +154,7 @@ async def test_the_first_model_is_left_to_rest_and_then_tried_again(monkeypatch)
         monkeypatch.setattr(fallback, "REST_SECONDS", -1)
         assert await ask() == "First."
         monkeypatch.undo()
-        with pytest.raises(ModelUnavailable, match=r"first is down.*Then.*unpaid"):
+        with pytest.raises(ProviderUnavailable, match=r"first is down.*Then.*unpaid"):
             await ask()
         await pool.close()
 

@@ -19,7 +19,7 @@ from vagus.models import provider, remote
 from vagus.models.model import (
     CompletionRequest,
     ContextOverflow,
-    ModelUnavailable,
+    ProviderUnavailable,
     ToolReturn,
     UserTurn,
 )
@@ -165,7 +165,7 @@ QUOTA = Refuse(429, "You exceeded your current quota.", fields={"code": "insuffi
 async def test_a_rate_limit_is_announced_and_tried_for_over_a_minute(name, refusal, waits):
     notices = []
     async with conversation(lambda _: refusal, name) as chat:
-        with pytest.raises(ModelUnavailable, match="Try again"):
+        with pytest.raises(ProviderUnavailable, match="Try again"):
             await chat.model.reply(
                 CompletionRequest(history=(UserTurn("Hi"),)), print, notices.append
             )
@@ -176,13 +176,13 @@ async def test_a_rate_limit_is_announced_and_tried_for_over_a_minute(name, refus
 @pytest.mark.parametrize(
     ("name", "refusal", "error"),
     [
-        ("openai:gpt-5", QUOTA, ModelUnavailable),
+        ("openai:gpt-5", QUOTA, ProviderUnavailable),
         (
             "kimi:m",
             Refuse(429, "No.", fields={"type": "exceeded_current_quota_error"}),
-            ModelUnavailable,
+            ProviderUnavailable,
         ),
-        ("glm:m", Refuse(429, "余额不足或无可用资源包,请充值。"), ModelUnavailable),
+        ("glm:m", Refuse(429, "余额不足或无可用资源包,请充值。"), ProviderUnavailable),
         (
             "openai-chat:m",
             Refuse(429, "Request too large for m on tokens per min"),

@@ -12,7 +12,7 @@ from vagus.models.model import (
     Model,
     ModelCapabilities,
     ModelChanged,
-    ModelUnavailable,
+    ProviderUnavailable,
     ignore_notice,
 )
 
@@ -71,7 +71,7 @@ class FallbackModel:
             position = self._position
             try:
                 return await model.reply(request, on_text, on_notice)
-            except ModelUnavailable as error:
+            except ProviderUnavailable as error:
                 self._give_up_on(position, error)
             model = await self._open_current()
             if self._failures:
@@ -89,7 +89,7 @@ class FallbackModel:
         failures = [*self._failures, str(error)]
         if position + 1 == len(self._openers):
             self._position, self._failures = 0, []
-            raise ModelUnavailable(" Then ".join(failures)) from error
+            raise ProviderUnavailable(" Then ".join(failures)) from error
         self._position, self._failures, self._since = position + 1, failures, time.monotonic()
 
     def _notice(self) -> str:

@@ -79,7 +79,7 @@ class ModelChanged(ContextOverflow):
     """A fallback has taken over, and the request must be built again within its limits."""
 
 
-class ModelUnavailable(ModelError):
+class ProviderUnavailable(ModelError):
     """The model can answer no request for now: it is down, busy, unpaid for or wrongly set up."""
 
 

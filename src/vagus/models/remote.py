@@ -22,7 +22,7 @@ from vagus.models.model import (
     Message,
     ModelCapabilities,
     ModelError,
-    ModelUnavailable,
+    ProviderUnavailable,
     ToolSpec,
     UserTurn,
     ignore_notice,
@@ -134,7 +134,7 @@ class RemoteModel:
             )
         except ProviderFailure as failure:
             line = format_failure(failure, self._provider.traits.url, self._key_advice)
-            error = _ERRORS.get(failure.cause, ModelUnavailable)
+            error = _ERRORS.get(failure.cause, ProviderUnavailable)
             raise error(self._about(line)) from failure
         used = completion.usage.input_tokens + completion.usage.output_tokens
         if self._facts.truncates and used >= (self._facts.context_tokens or math.inf):
