@@ -161,8 +161,8 @@ CREATE TABLE sign_ins (
     leased_until BIGINT NOT NULL,
     PRIMARY KEY (id)
 );
-CREATE INDEX ix_sign_ins_expires ON sign_ins (expires);
 CREATE INDEX ix_sign_ins_caller ON sign_ins (caller);
+CREATE INDEX ix_sign_ins_expires ON sign_ins (expires);
 CREATE TABLE access_tokens (
     digest TEXT NOT NULL,
     sign_in TEXT NOT NULL,

@@ -17,9 +17,10 @@ def _create_sign_ins() -> None:
         Column("sealed", Text, nullable=False),
         Column("created", BigInteger, nullable=False),
         Column("renewed", BigInteger, nullable=False),
-        Column("expires", BigInteger, nullable=False, index=True),
+        Column("expires", BigInteger, nullable=False),
         Column("leased_until", BigInteger, nullable=False),
     )
+    op.create_index("ix_sign_ins_expires", "sign_ins", ["expires"])
     op.create_table(
         "access_tokens",
         Column("digest", Text, primary_key=True),
