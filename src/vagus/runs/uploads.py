@@ -6,6 +6,7 @@ import hashlib
 import re
 import secrets
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,7 +28,12 @@ _MAX_TEXT_CHARACTERS = 1_000_000  # in a message. Tools can read the rest.
 
 _ID = re.compile(r"[0-9a-f]{10}")
 _NOT_IN_NAMES = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]')
-_NEEDS_A_TOOL = re.compile(r"\.(xls[xmb]?|ods|parquet|sqlite3?|db|gpkg|shp|tiff?|zip)", re.I)
+# The bundled server that reads each kind of file which is no use to a model as text.
+_OPENED_BY = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "tables"),
+    **dict.fromkeys((".parquet", ".sqlite", ".sqlite3", ".db"), "tables"),
+    **dict.fromkeys((".gpkg", ".tif", ".tiff"), "gis"),
+}
 _SOUNDS = {".mp3": "audio/mpeg", ".wav": "audio/wav"}
 
 
@@ -43,7 +49,7 @@ class Upload(Struct, frozen=True):
     size: int
     created: datetime
     is_attached: bool  # False: the model is only told where it is, and needs a tool to read it
-    problem: str = ""  # why its content could not be attached, if that is not for its kind
+    problem: str = ""  # why neither the model nor a bundled tool is sure to read it
 
 
 class Uploads:
@@ -56,8 +62,11 @@ class Uploads:
         self._files = caller_folder(caller)
         self._records = self._files.with_suffix(".records")
 
-    async def add(self, name: str, content: bytes) -> Upload:
-        """Store a file, and read it for the model. The same name and content give the same id."""
+    async def add(self, name: str, content: bytes, servers: Collection[str]) -> Upload:
+        """Store a file, and read it for the model. The same name and content give the same id.
+
+        `servers` are the bundled servers that the caller has.
+        """
         name = _file_name(name)
         if not content:
             raise ConfigError(f"The file {name} is empty.")
@@ -69,7 +78,7 @@ class Uploads:
                 f"Your uploads are at their limit of {MAX_CALLER_BYTES >> 30} GiB or "
                 f"{MAX_CALLER_UPLOADS:,} files. Delete some first."
             )
-        attached, problem = await _read_for_the_model(name, content)
+        attached, problem = await _read_for_the_model(name, content, servers)
         now = datetime.now(UTC)
         upload = Upload(upload_id, name, len(content), now, attached is not None, problem)
         attached = attached or AttachedText(name, "[Open this file with a tool.]")
@@ -131,11 +140,13 @@ class Uploads:
         draft.replace(path)
 
 
-async def _read_for_the_model(name: str, content: bytes) -> tuple[Attached | None, str]:
+async def _read_for_the_model(
+    name: str, content: bytes, servers: Collection[str]
+) -> tuple[Attached | None, str]:
     """Return what a model can be shown of a file, or else None and perhaps the reason."""
     suffix = Path(name).suffix.lower()
-    if _NEEDS_A_TOOL.fullmatch(suffix):
-        return None, ""
+    if server := _OPENED_BY.get(suffix):
+        return None, "" if server in servers else f'It needs the bundled server "{server}".'
     if suffix in _SOUNDS and len(content) <= MAX_ATTACHMENT_BYTES:
         return Attachment(_SOUNDS[suffix], base64.b64encode(content).decode()), ""
     try:

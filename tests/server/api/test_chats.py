@@ -115,7 +115,7 @@ async def test_compacting_and_a_refused_pin_leave_a_run_as_it_ended(tmp_path):
             f"runs/{run}/messages", 400, task="And?", pin=["notes://all", "missing.txt"]
         )
         await user.post("runs", 400, task="And?", pin=["missing.txt"])
-        assert {each["status"] for each in (await user.get("runs"))["runs"]} == {"done"}
+        assert [each["status"] for each in (await user.get("runs"))["runs"]] == ["done"]
         assert await titles(user) == ["Go."]
         await user.say(run, "And?")
         assert "The gist." in json.dumps(user.served.model.requests[-1])

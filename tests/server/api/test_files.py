@@ -46,6 +46,11 @@ async def test_uploads_have_limits(tmp_path, monkeypatch):
         assert "Delete some" in await user.upload("b.txt", b"b", 400)
 
 
+async def test_a_workbook_that_no_server_here_reads_says_so(tmp_path):
+    async with site(tmp_path) as user:
+        assert '"tables"' in (await user.upload("a.XLSX", b"PK"))["problem"]
+
+
 def test_a_call_reaches_its_own_callers_folder_and_no_other_part_of_the_home(home):
     roots, own = Roots.at([home.parent]), caller_folder("ann") / "1" / "a.csv"
     with on_behalf_of("ann"):

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from vagus.agent.outputs import Outputs
 from vagus.agent.spec import RunSpec
-from vagus.config.servers import Builtin
+from vagus.config.servers import Builtin, ServerConfig
 from vagus.events import ProposedCall
 from vagus.protocol.result import Json
 from vagus.runs.previews import FilePreview, preview_file
@@ -35,7 +35,9 @@ async def upload_file(request: ApiRequest, name: Name) -> Upload:
         if len(content) > MAX_UPLOAD_BYTES:
             raise HttpError(413, f"An upload can have at most {MAX_UPLOAD_BYTES >> 20} MiB.")
     async with request.api.readers:
-        return await Uploads(request.caller.name).add(name, bytes(content))
+        return await Uploads(request.caller.name).add(
+            name, bytes(content), _bundled_servers(request)
+        )
 
 
 @endpoints.add("GET", "/v1/uploads")
@@ -115,7 +117,16 @@ async def _output_path(request: ApiRequest, run_id: str, output_id: str) -> Path
 
 def _knowledge_tool(request: ApiRequest, tool: str) -> str | None:
     """Return the full name of a tool of the bundled knowledge server, if that is configured."""
-    for name, server in request.host.config.servers.items():
-        if isinstance(server.endpoint, Builtin) and server.endpoint.name == "knowledge":
-            return f"{name}__{tool}" if server.prefix else tool
+    if server := _bundled_servers(request).get("knowledge"):
+        return f"{server.name}__{tool}" if server.prefix else tool
     return None
+
+
+def _bundled_servers(request: ApiRequest) -> dict[str, ServerConfig]:
+    """Return the caller's bundled servers, by which of them each is."""
+    return {
+        server.endpoint.name: server
+        for server in reversed(request.host.config.servers.values())
+        if isinstance(server.endpoint, Builtin)
+        and (request.caller.is_local or not server.owner_only)
+    }

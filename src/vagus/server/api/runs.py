@@ -10,7 +10,9 @@ from msgspec.structs import asdict, replace
 
 from vagus.agent.spec import RunSpec, stored_spec
 from vagus.config.settings import Config
+from vagus.errors import ConfigError
 from vagus.events import AttachedText, Attachment, RunFinished, Usage
+from vagus.guard.limits import LimitExceeded
 from vagus.protocol.result import Json
 from vagus.runs.attachments import message_with
 from vagus.runs.erasure import delete_run
@@ -119,7 +121,12 @@ async def start_run(request: ApiRequest, body: NewRun) -> Started:
         plan=body.plan,
     )
     turn = await _turn_request(request, body)
-    return await begin(request, await request.host.runs.start(spec), turn, body)
+    run_id = await request.host.runs.start(spec)
+    try:
+        return await begin(request, run_id, turn, body)
+    except (ConfigError, LimitExceeded):  # such as a refused pin: no turn has begun
+        await delete_run(request.host.runs, run_id)
+        raise
 
 
 @endpoints.add("GET", "/v1/runs")

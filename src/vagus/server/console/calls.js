@@ -2,6 +2,7 @@
 
 import { ToolApp } from "./apps.js";
 import { changeList } from "./chat/changes.js";
+import { resultTable } from "./chat/tables.js";
 import { argumentList, block, brief, result, revealed } from "./content.js";
 import { fill, h } from "./dom.js";
 import { badge, disclosure } from "./parts.js";
@@ -118,6 +119,6 @@ export class CallCard {
     fill(this.#arguments, argumentList(this.arguments), proposal);
     if (!this.#result) return;
     const content = this.#result.content.filter((/** @type {Json} */ each) => !isPicture(each));
-    fill(this.#outcome, result({ ...this.#result, content }));
+    fill(this.#outcome, resultTable(this.#result.structured), result({ ...this.#result, content }));
   }
 }

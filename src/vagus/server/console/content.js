@@ -8,6 +8,7 @@ import { t } from "./words.js";
 /** @import { Json } from "./api.js" */
 
 const SHOWN_CHARACTERS = 200_000;
+const UPLOAD_FOLDER = /"[^"]{0,300}\/files\/[0-9a-f]{20}\/[0-9a-f]{10}\//g;
 const UNSEEN = /(?![\n\t])[\p{Cc}\p{Cf}]|[\u{e0100}-\u{e01ef}]/gu;
 
 /** @param {unknown} value */
@@ -23,7 +24,7 @@ export function brief(values) {
   const pairs = Object.entries(values ?? {}).map(
     ([name, value]) => `${name}: ${JSON.stringify(value)}`,
   );
-  return revealed(pairs.join(", ").slice(0, 200));
+  return revealed(pairs.join(", ").replace(UPLOAD_FOLDER, '"…/').slice(0, 200));
 }
 
 /** All of them, however long: what is approved must be what was shown. @param {Json} values */

@@ -12,7 +12,7 @@ import { explain, moment, t } from "./words.js";
 /** @import { Json } from "./api.js" */
 /** @import { Child } from "./dom.js" */
 
-const COMPARED = ["old_text", "new_text", "content", "edits"];
+const COMPARED = ["old_text", "new_text", "content", "more_edits"];
 
 /**
  * The questions of one run, or of all. A card stays as it is while somebody fills it in.

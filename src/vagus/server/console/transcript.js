@@ -4,6 +4,7 @@ import { changed, follow, me, post } from "./api.js";
 import { CallCard } from "./calls.js";
 import { Citations } from "./chat/citations.js";
 import { said } from "./chat/messages.js";
+import { undoReport } from "./chat/undoing.js";
 import { fill, h, icon } from "./dom.js";
 import { Prose } from "./markdown.js";
 import { alert, badge, button, disclosure, iconButton } from "./parts.js";
@@ -106,6 +107,7 @@ class Log {
   /** @type {HTMLElement | null} */
   #failedPrompt = null;
   #said = "";
+  #isUndoing = false;
   #runId;
   #bare;
   #rewind;
@@ -172,6 +174,7 @@ class Log {
   user_message(event) {
     if (event.step || event.by === "vagus" || this.#bare) return;
     this.#stopped.clear();
+    this.#isUndoing = false;
     const node = this.#add(event, h("div.message", said(event)));
     if (event.steering) this.queued.firstChild?.remove();
     if (event.steering || !(event.by === "user" || this.#isPromptNew)) return;
@@ -312,11 +315,13 @@ class Log {
 
   /** @param {Json} event */
   undo_begun(event) {
+    this.#isUndoing = true;
     this.#add(event, h("p.divider", t("Undo")));
   }
 
   /** @param {Json} event  The turns that the model has forgotten are folded away. */
   rewound(event) {
+    this.#isUndoing = true;
     const turns = this.#turns.splice(event.turn - 1);
     const nodes = [...this.node.children];
     const gone = h("div.stack", nodes.slice(nodes.indexOf(turns[0])));
@@ -332,10 +337,12 @@ class Log {
 
   /** @param {Json} event */
   run_finished(event) {
-    const isRepeat =
-      event.answer === this.ending?.answer || event.answer.trim() === this.#said.trim();
+    const isRepeat = event.answer.trim() === this.#said.trim();
     this.ending = event;
-    if (event.answer && !isRepeat && !this.#bare)
-      this.reply({ step: "", text: event.answer, calls: [] });
+    if (!event.answer || this.#bare) return;
+    if (this.#isUndoing) this.#add(event, undoReport(event.answer));
+    else if (!isRepeat) this.reply({ step: "", text: event.answer, calls: [] });
+    this.#isUndoing = false;
+    this.#said = event.answer;
   }
 }

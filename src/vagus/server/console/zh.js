@@ -1,7 +1,13 @@
 export default {
   "App of {0}": "{0} 的应用",
+  "Could not be undone": "未能撤销",
+  "Download as CSV": "下载为 CSV",
   "It can reach {0}": "它可以访问 {0}",
+  "No call was undone.": "没有撤销任何调用。",
+  "Only the first {0} rows": "仅前 {0} 行",
   Open: "打开",
+  Restores: "恢复",
+  "Rows: {0}": "共 {0} 行",
   "The app needs approval": "应用需要批准",
   "The app wants to open a link": "应用想打开一个链接",
   "The app wants to send this as your message": "应用想以你的名义发送这条消息",
@@ -427,6 +433,7 @@ export default {
     "模型将忘记 {0} 轮对话。你的消息会回到输入框，供你修改。",
   "Type to steer. Esc stops.": "输入消息可调整方向，按 Esc 停止。",
   Undo: "撤销",
+  Undone: "已撤销",
   "Upload a file": "上传文件",
   Use: "使用",
   "Use a prompt": "使用提示词",
@@ -485,6 +492,7 @@ export default {
   "{0} requests with no price": "{0} 次请求价格未知",
   "“admin” can change everything here, and “auditor” can see it.":
     "“admin”组可以更改这里的一切，“auditor”组可以查看。",
+
   // The API's words for states and kinds
   allow: "允许",
   ask: "询问",

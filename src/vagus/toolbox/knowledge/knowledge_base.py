@@ -75,7 +75,8 @@ class KnowledgeBase:
         self._reranker = BackgroundLoader(options.reranker, Reranker) if options.reranker else None
         self._indexing_lock = threading.Lock()
         # Both are cached with the store revision that they were read at.
-        self._documents: tuple[int, dict[int, IndexedDocument]] = (-1, {})
+        # The documents come with the paths of those among them that are uploads.
+        self._documents: tuple[int, dict[int, IndexedDocument], dict[int, str]] = (-1, {}, {})
         self._unembedded = (-1, 0)
 
     def index(
@@ -134,14 +135,12 @@ class KnowledgeBase:
     def documents(self) -> dict[int, IndexedDocument]:
         """Return by its id every indexed document, but for other callers' and deleted uploads."""
         if (revision := self.store.revision()) != self._documents[0]:
-            self._documents = (revision, self.store.documents())
-        uploads, own = f"{folders.callers_folders()}{os.sep}", f"{own_folder.get()}{os.sep}"
-        return {
-            key: document
-            for key, document in self._documents[1].items()
-            if not document.source.startswith(uploads)
-            or (document.source.startswith(own) and Path(document.source).exists())
-        }
+            documents, folder = self.store.documents(), f"{folders.callers_folders()}{os.sep}"
+            uploads = {k: it.source for k, it in documents.items() if it.source.startswith(folder)}
+            self._documents = (revision, documents, uploads)
+        _, documents, uploads = self._documents
+        hidden = {key for key, source in uploads.items() if _is_hidden(source)}
+        return {k: it for k, it in documents.items() if k not in hidden} if hidden else documents
 
     def search(
         self, queries: Sequence[str], limit: int, search_filter: search.Filter
@@ -154,7 +153,7 @@ class KnowledgeBase:
         if not documents:
             return [], ["Nothing is indexed yet. Run: vagus index FOLDER"]
         document_ids = None
-        if search_filter != search.Filter() or self._holds_uploads():
+        if search_filter != search.Filter() or documents is not self._documents[1]:
             document_ids = [
                 key for key, document in documents.items() if search_filter.matches(document)
             ]
@@ -169,11 +168,8 @@ class KnowledgeBase:
                 scores = search.rerank(queries[0], scores, self.store, reranker)
             except ModelUnavailable as reason:
                 notices.append(f"The results are not reranked: {reason}.")
-        return self._top_passages(scores, limit), notices
-
-    def _holds_uploads(self) -> bool:
-        uploads = f"{folders.callers_folders()}{os.sep}"
-        return any(each.source.startswith(uploads) for each in self._documents[1].values())
+        best = self._top_passages(scores, limit)  # an upload may have been indexed meanwhile
+        return [each for each in best if not _is_hidden(each[0].document.source)], notices
 
     def _rankings(
         self, queries: Sequence[str], document_ids: list[int] | None, notices: list[str]
@@ -224,6 +220,14 @@ class KnowledgeBase:
                 return EndpointEmbedder(name, base_url, api_key)
             case _:
                 return self._onnx.get(timeout_seconds)
+
+
+def _is_hidden(source: str) -> bool:
+    """Tell whether a document is another caller's upload, or a deleted one."""
+    path, own = Path(source), own_folder.get()
+    if not path.is_relative_to(folders.callers_folders()):
+        return False
+    return not (own and path.is_relative_to(own) and path.exists())
 
 
 def _keywords_only_notice(reason: ModelUnavailable) -> str:

@@ -1,11 +1,11 @@
 // The dialogs of a conversation: rewind and undo, its changes, its context, and the memory.
 
 import { changed, get, post } from "../api.js";
-import { revealed } from "../content.js";
 import { h } from "../dom.js";
 import { ask, dialog, empty, field, toast } from "../parts.js";
 import { number, t } from "../words.js";
 import { changeList } from "./changes.js";
+import { callSection } from "./undoing.js";
 
 /**
  * Show what would be taken back, and do it if the user agrees. With no `turn`, all calls are undone.
@@ -15,14 +15,11 @@ import { changeList } from "./changes.js";
  */
 export async function takeBack(runId, turn, done = () => {}) {
   const { turns, undone, remaining } = await get(`v1/runs/${runId}/undo`, { turn });
-  /** @type {(title: string, calls: string[]) => unknown} */
-  const section = (title, calls) =>
-    calls.length > 0 && [h("h3", title), h("pre", { tabindex: 0 }, revealed(calls.join("\n")))];
   const preview = [
     turns > 0 &&
       h("p", t("Turns that the model forgets: {0}. Your message returns, for you to edit.", turns)),
-    section(t("Will be undone"), undone),
-    section(t("Cannot be undone"), remaining),
+    callSection(t("Will be undone"), undone),
+    callSection(t("Cannot be undone"), remaining),
     !undone.length && h("p.muted", t("No call will be undone.")),
   ];
   if (!turn && !undone.length) return dialog(t("Undo"), h("div.stack", preview));

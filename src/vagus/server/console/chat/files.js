@@ -6,6 +6,7 @@ import { fill, h, icon } from "../dom.js";
 import { codeBlock, markdown } from "../markdown.js";
 import { alert, button, dialog, iconButton, messageOf } from "../parts.js";
 import { number, t } from "../words.js";
+import { cellTable } from "./tables.js";
 
 /** @import { Json } from "../api.js" */
 
@@ -74,7 +75,7 @@ export function picture({ name, address }) {
 export async function view(file) {
   const body = h("div.stack", picture(file) ?? h("div.working"));
   const saving = button([icon("download"), t("Download")], () => download(file));
-  const node = dialog(revealed(file.name), h("div.stack", body, h("div.row", saving)));
+  const node = dialog(revealed(file.name), h("div.stack", h("div.row", saving), body));
   node.classList.add("wide");
   if (!body.querySelector(".working")) return;
   try {
@@ -86,18 +87,9 @@ export async function view(file) {
 
 /** @param {{pages: string[], tables: {name: string, rows: string[][]}[], markdown: string, text: string, partial: boolean}} found */
 function preview(found) {
-  /** @param {string[]} cells */
-  const row = (cells) =>
-    h(
-      "tr",
-      cells.map((cell) => h("td", cell)),
-    );
   return [
     found.pages.map((data) => h("div.sheet", media("image/png", data))),
-    found.tables.map(({ name, rows }) => [
-      name && h("h3", name),
-      h("div.scroll", { tabindex: 0 }, h("table.cells", rows.map(row))),
-    ]),
+    found.tables.map(({ name, rows }) => [name && h("h3", name), cellTable(rows)]),
     found.markdown && markdown(found.markdown),
     found.text && codeBlock(found.text),
     found.partial && h("p.muted.small", t("This is how it begins. The download has all of it.")),

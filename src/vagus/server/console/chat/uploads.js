@@ -10,16 +10,34 @@ import { fileRow, uploaded } from "./files.js";
 /** @import { Json } from "../api.js" */
 
 const MAX_UPLOAD_MIB = 100;
+const MAX_PICTURE_BYTES = 3_750_000; // the least that providers take
+const PICTURE_PIXELS = 2400; // of a shrunken picture's longer side
 
 /**
- * @param {File} file
+ * @param {File} given
  * @returns {Promise<import("./draft.js").DraftUpload>}
  */
-export async function upload(file) {
+export async function upload(given) {
+  const file = await shrunken(given).catch(() => given);
   if (file.size > MAX_UPLOAD_MIB * 2 ** 20)
     throw new Error(t("“{0}” is larger than {1} MiB.", file.name, MAX_UPLOAD_MIB));
   const address = `v1/uploads?${query({ name: file.name })}`;
   return (await request(address, { method: "PUT", body: file })).json();
+}
+
+/** A photo that is too large for any model, as a smaller one. @param {File} file */
+async function shrunken(file) {
+  if (file.size <= MAX_PICTURE_BYTES || !/^image\/(jpeg|png|webp)$/.test(file.type)) return file;
+  const picture = await createImageBitmap(file);
+  const scale = Math.min(1, PICTURE_PIXELS / Math.max(picture.width, picture.height));
+  const canvas = new OffscreenCanvas(picture.width * scale, picture.height * scale);
+  const context = canvas.getContext("2d");
+  if (!context) return file;
+  context.fillStyle = "#fff";
+  context.fillRect(0, 0, canvas.width, canvas.height);
+  context.drawImage(picture, 0, 0, canvas.width, canvas.height);
+  const smaller = await canvas.convertToBlob({ type: "image/jpeg", quality: 0.85 });
+  return new File([smaller], file.name.replace(/(\.\w+)?$/, ".small.jpg"));
 }
 
 /** @param {(file: import("./draft.js").DraftUpload) => void} attach */
