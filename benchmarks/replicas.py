@@ -1,7 +1,8 @@
 """Two replicas behind nginx, under load, with one killed: python -m benchmarks.replicas
 
-Both use one PostgreSQL and one Valkey, and every call bears a key. Before the kill, a tool that is
-limited to 100 calls a minute is called 300 times.
+Both use one PostgreSQL and one Valkey, and every call bears a key. nginx has them take turns, so
+that one caller reaches both. Before the kill, a tool that is limited to 100 calls a minute is
+called 300 times.
 """
 
 import argparse
@@ -17,34 +18,15 @@ from pathlib import Path
 
 import aiohttp
 
-from benchmarks.load import free_port, listening
-from benchmarks.peers import ECHO_SERVER, ROOT
+from benchmarks.load import free_port
+from benchmarks.peers import ECHO_SERVER
 from tests.support.cluster import Cluster
 from tests.support.command import json_lines, vagus, write_config
 from tests.support.gateway import Client, served
+from tests.support.nginx import nginx
 
 CLIENTS = 32
 LIMIT = 100
-
-
-def nginx(folder, port, replicas):
-    """With the config in `deploy/`, but taking turns, so that one caller reaches both replicas."""
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    in_folder = " ".join(f"{kind}_temp_path temp;" for kind in kinds)
-    servers = " ".join(f"server {each.url.removeprefix('http://')};" for each in replicas)
-    text = (ROOT / "deploy" / "nginx.conf").read_text(encoding="utf-8")
-    for old, new in {
-        "events {": "daemon off; master_process off; pid nginx.pid; events {",
-        "http {": f"http {{ access_log off; {in_folder}",
-        "hash $http_authorization consistent;": "",
-        "server gateway:8765;": servers,
-        "listen 8765;": f"listen 127.0.0.1:{port}; add_header X-Replica $upstream_addr always;",
-    }.items():
-        assert old in text, old
-        text = text.replace(old, new)
-    (folder / "nginx.conf").write_text(text, encoding="utf-8")
-    command = ["/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-    return listening(command, port, folder)
 
 
 async def echo(client, tool, text):
@@ -111,9 +93,10 @@ async def trial(cluster, folder, seconds):
             (folder / name).mkdir()
             env = os.environ | {"VAGUS_HOME": str(folder / name)}
             replicas.append(exits.enter_context(served(folder / name, env=env, **settings)))
-        exits.enter_context(nginx(folder, port, replicas))
+        exits.enter_context(nginx(port, replicas, affinity=False))
         texts, figures = await load(f"http://127.0.0.1:{port}", key, replicas[0], seconds)
     calls = json_lines(vagus("audit", "--json", "--config", config).stdout)
+    calls = [each for each in calls if each["kind"] == "tool"]
     logged = Counter(each["arguments"]["text"] for each in calls)
     concluded = {each["arguments"]["text"] for each in calls if each["outcome"] == "ok"}
     return figures | {

@@ -19,6 +19,7 @@ NPM = [
     "@modelcontextprotocol/server-memory@2026.8.31",
     "@playwright/mcp@0.0.86",
 ]
+HELM = ["kubernetes-helm"]
 ACP = ["@agentclientprotocol/sdk@2.14.0", "zod@4.6.7"]
 OIDC = ["oidc-provider@9.16.1"]
 CONSOLE = ["@biomejs/biome@2.6.12", "axe-core@4.14.1", "typescript@7.1.2"]
@@ -46,6 +47,7 @@ def install_all():
     install_debian()
     install_conda()
     _once("npm", NPM, _npm)
+    _once("helm", HELM, _conda)
     _once("acp", ACP, _npm)
     _once("oidc", OIDC, _npm)
     install_console_checks()

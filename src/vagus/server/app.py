@@ -99,6 +99,9 @@ class Gateway:
                 await self._probe(path, transmit)
             elif path == app_sandbox.PATH and scope["type"] == "http":
                 await app_sandbox.serve_sandbox(self._host.store.tickets, scope, headers, transmit)
+            elif path == "/affinity" and scope["type"] == "http":  # a proxy asks, under any Host
+                key = await self.authenticator.affinity(scope, headers)
+                await respond(transmit, 200, b"", [(b"vagus-affinity", key)])
             elif self.authenticator.check_host_and_origin(headers) and _HAS_CORS not in scope:
                 await _with_cors(self)({**scope, _HAS_CORS: True}, receive, transmit)
             elif transport in ("mcp", "sse", "ws"):

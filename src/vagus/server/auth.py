@@ -1,6 +1,7 @@
 """Authentication: checks a request's Host, Origin and credentials, and identifies its caller."""
 
 import asyncio
+import hashlib
 import hmac
 import ipaddress
 import logging
@@ -114,6 +115,18 @@ class Authenticator:
                 return replace(caller, address=address)
         advice = "Send a valid key, JWT or console token, as: Authorization: Bearer TOKEN"
         raise HttpError(401, advice, {"WWW-Authenticate": 'Bearer realm="vagus"'})
+
+    async def affinity(self, scope: Scope, headers: Headers) -> bytes:
+        """Return what a load balancer is to hash: the same for all of a caller's tokens.
+
+        It lets nobody in, so a refusal is left to the request itself.
+        """
+        name = token = bearer_token(headers)
+        with suppress(VagusError):
+            if token and (caller := await self.authenticate(token)):
+                name = caller.name
+        # Few enough values that none shows whether a token is valid, as that would go unaudited.
+        return b"%d" % hashlib.sha256(name.encode(errors="replace")).digest()[0] if name else b""
 
     async def audit_refusal(
         self, error: HttpError, scope: Scope, caller: Caller | None = None
