@@ -111,6 +111,7 @@ async def play(office, size):
         async with at_once:
             await person.arrive()
 
+    await office.oauth.register()
     await asyncio.gather(*map(arrive, people))
     figures = {"seconds to sign in and link accounts": round(time.monotonic() - began, 1)}
     leavers = chance.sample(people[2:], max(2, size.people // 20))
