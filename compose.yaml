@@ -7,6 +7,7 @@ x-vagus: &vagus
   stop_grace_period: 40s # longer than gateway.drainSeconds
   environment:
     POSTGRES_PASSWORD: &password ${POSTGRES_PASSWORD:?Set it to a long text of letters and digits.}
+    VAGUS_VAULT_KEY: ${VAGUS_VAULT_KEY:-} # if it is empty, a key is made in the shared volume
   volumes:
     - ./deploy/vagus.json:/etc/vagus/vagus.json:ro
     - vagus:/data
@@ -21,7 +22,8 @@ services:
     restart: unless-stopped
     ports: ["127.0.0.1:8765:8765"]
     volumes: ["./deploy/nginx.conf:/etc/nginx/nginx.conf:ro"]
-    depends_on: [gateway]
+    depends_on:
+      gateway: { condition: service_healthy }
 
   gateway:
     <<: *vagus
@@ -30,6 +32,7 @@ services:
   worker:
     <<: *vagus
     command: [worker]
+    healthcheck: { disable: true } # it has no port
     deploy: { replicas: 2 }
 
   postgres:

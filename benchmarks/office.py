@@ -32,7 +32,7 @@ class Office:
         self.latencies = defaultdict(list)
         self.counts, self.errors = Counter(), Counter()
         self.held = set()  # the caller and tag of each call that waited for the admin
-        self.revoked = {}  # when, by name
+        self.revoked = {}  # when the admin was told that it was done, by name
         self.lags = {}  # from then to the last call, result or open stream, by name
         self.killed_at = self.settled_at = math.inf
 
@@ -152,8 +152,8 @@ class Person:
             insist(),
         )
         await asyncio.sleep(0.5)
-        office.revoked[self.name] = time.time()
         await office.as_admin("PUT", f"admin/revocations/{self.name}")
+        office.revoked[self.name] = time.time()
         await asyncio.sleep(GRACE_SECONDS)
         body = {"approved": True}
         await self._attempt("", lambda: office.as_admin("POST", f"approvals/{approval}", body))

@@ -225,7 +225,7 @@ def main():
         os.environ["VAGUS_HOME"] = folder
         figures = asyncio.run(trial(cluster.deployment(), Path(folder), size))
         logged = Counter(
-            line.partition(" ")[2][:200]
+            line.partition(", ")[2][:200]
             for log in Path(folder).glob("*/log")
             for line in log.read_text(encoding="utf-8").splitlines()
         )

@@ -46,7 +46,7 @@ class Guard:
     def __init__(self, config: Config, store: Store) -> None:
         self._approvals = store.approvals
         self._tickets = store.tickets
-        self._revoked = store.revocations.names
+        self.revocations = store.revocations
         self._approved: set[Subject] = set()  # only to list what a default of deny would hide
         self._pins = PinnedDefinitions(store.definitions, config.secrets)
         self._limits = Limits(config.cluster.valkey)
@@ -105,7 +105,7 @@ class Guard:
 
         `changes` is what the call would do to files, if its tool has said.
         """
-        if caller.name in self._revoked:
+        if not caller.is_local and await self.revocations.is_revoked(caller.name):
             return _REVOKED
         if caller.profiles and not _in_profiles(caller, primitive):
             return _NOT_IN_PROFILE

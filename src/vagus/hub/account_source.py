@@ -20,7 +20,7 @@ from vagus.sources.primitive import LINK_TOOL
 from vagus.sources.server import McpSource
 from vagus.sources.source import Health, Listener, Listing, Source
 
-RETRY_SECONDS = 60  # after which a server that asked for a login is tried again
+RETRY_SECONDS = 600  # after which a server that asked for a login is tried again
 
 BuildSource = Callable[[ServerConfig, OwnAccount], Source]
 

@@ -66,6 +66,7 @@ from vagus.sources.primitive import Kind, Primitive
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog, Intent
 from vagus.store.held import HeldCalls
+from vagus.store.revocations import Revoked
 
 MAX_INPUT_ROUNDS = 20
 
@@ -208,7 +209,8 @@ class Hub(FilteredCatalog):
     ) -> CallCoroutine:
         """Call a tool, and return the outcome.
 
-        A call that is refused or fails is an outcome too. Only a failing store raises.
+        A call that is refused or fails is an outcome too. Only a failing store raises, or a
+        revocation that withholds the result.
         """
         inner, arguments = unwrap(tool, arguments)
         return self._route(_Call(caller, "tool", inner, arguments, options, wrapped=inner != tool))
@@ -268,6 +270,9 @@ class Hub(FilteredCatalog):
                 await self.audit.record_outcome(ticket, "cancelled" if cancelled else "paused")
                 raise
             await self.audit.record_outcome(ticket, outcome.status)  # step 5
+            caller = call.caller
+            if not caller.is_local and await self.guard.revocations.is_revoked(caller.name):
+                raise Revoked(caller.name)
             masked = mask_result(outcome.result, self.guard.secrets)
             return outcome if masked is outcome.result else replace(outcome, result=masked)
         finally:

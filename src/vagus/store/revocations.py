@@ -47,31 +47,37 @@ class Revocation(Struct, frozen=True):
 class RevocationScope:
     """A `with` block that is cancelled when its caller is revoked, and then raises `Revoked`."""
 
-    __slots__ = ("_cancelled", "_name", "_revocations", "_task")
+    __slots__ = ("_cancelled", "_revocations", "_revoked", "name", "task")
 
     def __init__(self, revocations: "Revocations", name: str) -> None:
+        self.name = name
         self._revocations = revocations
-        self._name = name
-        self._cancelled = False
+        self._revoked = self._cancelled = False
 
     def __enter__(self) -> None:
-        if self._name in self._revocations.names:
-            raise Revoked(self._name)
-        self._task: asyncio.Task[Any] | None = asyncio.current_task()
-        self._revocations.scopes[self] = self._name
+        if self.name in self._revocations.names:
+            raise Revoked(self.name)
+        self.task: asyncio.Task[Any] | None = asyncio.current_task()
+        self._revocations.scopes.add(self)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
     ) -> None:
-        del self._revocations.scopes[self]
-        if self._cancelled and self._task and not self._task.uncancel():
-            raise Revoked(self._name) from None
+        self._revocations.scopes.discard(self)
+        if self._revoked and self.task:
+            others = self.task.uncancel() if self._cancelled else self.task.cancelling()
+            if not (others and kind is asyncio.CancelledError):
+                raise Revoked(self.name) from None
 
-    def cancel(self) -> None:
-        # A caller who revokes themselves still hears that it was done.
-        if self._task and not self._cancelled and self._task is not asyncio.current_task():
+    def end(self) -> None:
+        """Cancel the block soon. Its own task may be the one that has learnt of the revocation."""
+        self._revoked = True
+        asyncio.get_running_loop().call_soon(self._cancel)
+
+    def _cancel(self) -> None:
+        if self.task and not self._cancelled and self in self._revocations.scopes:
             self._cancelled = True
-            self._task.cancel()
+            self.task.cancel()
 
 
 class Revocations:
@@ -79,7 +85,7 @@ class Revocations:
 
     def __init__(self, database: Database) -> None:
         self.names: set[str] = set()  # of those who are shut out, as last read
-        self.scopes: dict[RevocationScope, str] = {}
+        self.scopes: set[RevocationScope] = set()
         self._database = database
         self._ended_at: dict[str, int] = {}  # also of those who have since been restored
         self._listeners: list[Callable[[Revocation], None]] = []
@@ -101,6 +107,9 @@ class Revocations:
                 (storable(name), clock.now()),
             )
 
+        # A caller who revokes their own key still hears that it was done.
+        task = asyncio.current_task()
+        self.scopes -= {each for each in self.scopes if (each.name, each.task) == (name, task)}
         await self._database.run("sync", write)
         await self.refresh()
 
@@ -163,8 +172,8 @@ class Revocations:
                     self._end_work(Revocation(name, clock.to_datetime(ended)))
 
     def _end_work(self, revocation: Revocation) -> None:
-        for scope, name in self.scopes.items():
-            if name == revocation.name:
-                scope.cancel()
+        for scope in self.scopes:
+            if scope.name == revocation.name:
+                scope.end()
         for listener in self._listeners:
             listener(revocation)

@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 from vagus.background import BackgroundTasks, wait_first
-from vagus.config.servers import ServerConfig
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
 from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
+from vagus.hub.account_source import AccountSource
 from vagus.hub.catalog import NotFound
 from vagus.hub.filtered import is_hidden, own_tool_names, servers_in_profiles
 from vagus.hub.hooks import Outcome
@@ -36,7 +36,6 @@ from vagus.server.mcp import apps, calls, tasks
 from vagus.server.mcp.monitoring import Metrics, open_traces
 from vagus.server.mcp.request import McpRequest
 from vagus.server.mcp.upstreams import UpstreamMonitor
-from vagus.sources.login.bearer import BearerAuth
 from vagus.store.database import StoreError
 from vagus.store.revocations import Revoked
 
@@ -179,26 +178,31 @@ class McpHandler:
     async def _stand_ins(
         self, caller: Caller, hub: Hub, listed: list[SourceEntries]
     ) -> list[SourceEntries]:
-        """Return the host's lists of those of a caller's servers that are still starting.
+        """Return the lists of those of a caller's servers that are still starting.
 
-        One that knows who is calling is left out, as it may tell each something else.
+        The host's copy stands in, unless the server may know who is calling, and tell each
+        something else.
         """
         shared = self.host.catalog
         known = {group.source.config.name for group in listed} | hub.catalog.failures.keys()
-        late = {
+        late = servers_in_profiles(caller, hub.catalog.sources) - known
+        alike = {
             name
-            for name in servers_in_profiles(caller, hub.catalog.sources) - known
-            if name in shared.sources and not await self._knows_callers(shared.sources[name].config)
+            for name in late & shared.sources.keys()
+            if not shared.sources[name].config.credentials
+            and not isinstance(hub.catalog.sources[name], AccountSource)
         }
         if not late:
             return []
         with suppress(TimeoutError):
-            await asyncio.wait_for(shared.load(late), INSTRUCTIONS_SECONDS - _OWN_LIST_SECONDS)
-        return [each for each in (await shared.load(())).groups if each.source.config.name in late]
-
-    async def _knows_callers(self, server: ServerConfig) -> bool:
-        login = BearerAuth.of(server, self.host.config.secrets)
-        return bool(server.credentials or server.own_key or (login and await login.is_logged_in()))
+            loads = asyncio.gather(shared.load(alike), hub.catalog.load(late - alike))
+            await asyncio.wait_for(loads, INSTRUCTIONS_SECONDS - _OWN_LIST_SECONDS)
+        return [
+            group
+            for catalog, names in ((shared, alike), (hub.catalog, late - alike))
+            for group in (await catalog.load(())).groups
+            if group.source.config.name in names
+        ]
 
     async def drain(self) -> None:
         """Refuse new requests, give those in flight their time, and then end every stream."""
