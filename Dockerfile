@@ -3,6 +3,7 @@ FROM node:22-slim AS node
 
 FROM python:3.13-slim
 ARG EXTRAS=cluster
+ARG UV_COMPILE_BYTECODE=1
 ENV PATH=/opt/vagus/bin:/opt/node/bin:$PATH
 
 # Node and uv are for the servers that start with npx or uvx.
@@ -15,7 +16,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE /opt/source/
 COPY src /opt/source/src
 RUN python -m venv /opt/vagus \
     && pip install --no-cache-dir --constraint /opt/source/constraints.txt uv \
-    && uv pip install --python /opt/vagus --no-cache --compile-bytecode \
+    && uv pip install --python /opt/vagus --no-cache --link-mode copy \
         --constraint /opt/source/constraints.txt "/opt/source[${EXTRAS}]"
 
 RUN useradd --uid 1000 --user-group --create-home vagus \

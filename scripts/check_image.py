@@ -22,6 +22,7 @@ from string import Template
 ROOT = Path(__file__).parents[1]
 NODE = ROOT / ".venv" / "programs" / "conda"
 START_SECONDS = 300
+BUILD_ARGUMENTS = {"UV_COMPILE_BYTECODE": "0"}  # compiling would take most of the time
 
 SERVERS = {
     "memory": {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-memory@2026.8.31"]},
@@ -67,7 +68,9 @@ class Image:
                 pass
             case "ARG" | "ENV":
                 for name, _, value in (word.partition("=") for word in shlex.split(rest)):
-                    self.env[name] = Template(value).substitute(self.env)
+                    self.env[name] = BUILD_ARGUMENTS.get(name) or Template(value).substitute(
+                        self.env
+                    )
             case "COPY":
                 self._copy(*shlex.split(rest))
             case "RUN":

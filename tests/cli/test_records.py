@@ -129,3 +129,17 @@ def test_a_key_s_token_is_alone_on_stdout_and_its_store_can_be_copied(run, tmp_p
             return await store.keys.find(token)
 
     assert asyncio.run(find()).name == "ann"
+
+
+def test_keys_are_rotated_and_people_are_revoked_and_restored(run):
+    assert run("keys", "add", "ann", "--expires", "soon").status == 2
+    first = run("keys", "add", "ann", "--expires", "30d").out
+    assert "never" not in run("keys").out
+    assert run("keys", "rotate", "ann", "--grace", "1h").out not in ("", first)
+    assert run("people", "revoke", "ann").err.count("\n") == 1
+    assert "--same-person" in run("keys", "add", "ann").err
+    assert "Nobody of that name" in run("people", "revoke", "00u8f3k2").err
+    assert run("keys", "add", "ann", "--same-person").status == 0
+    assert [each["name"] for each in json.loads(run("people", "--json").out)] == ["00u8f3k2"]
+    assert [run("people", "restore", "00u8f3k2").status for _ in range(2)] == [0, 1]
+    assert "new key" in run("vault", "rotate").err

@@ -54,11 +54,11 @@ class Account(Struct, frozen=True):
 
     @property
     def address(self) -> str:
-        """The host that gets the credential, or "" for a program or a document's own."""
+        """The host that gets the credential, or else the server's name."""
         match self.server.endpoint:
             case Remote(url=url) | OpenApi(base_url=str(url)):
                 return urlsplit(url).netloc.rpartition("@")[2]
-        return ""
+        return self.server.name
 
     @property
     def key_name(self) -> str:

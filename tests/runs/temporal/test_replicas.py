@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from benchmarks import replicas
+from benchmarks import replicas, working_day
 from tests.support.gateway import eventually, running, upstream
 from vagus.events import Answer
 from vagus.guard.caller import Caller
@@ -117,3 +117,22 @@ async def test_a_replica_is_killed_under_load_behind_nginx(cluster, tmp_path):
     figures = await replicas.trial(cluster, tmp_path, seconds=3)
     assert not replicas.flaws(figures), figures
     assert len(figures["admitted by each replica"]) == 2
+
+
+@pytest.mark.timeout(600)
+async def test_a_short_working_day(cluster, tmp_path):
+    size = [
+        "--people",
+        "6",
+        "--servers",
+        "3",
+        "--accounts",
+        "2",
+        "--seconds",
+        "10",
+        "--pause",
+        "0.2",
+    ]
+    figures = await working_day.trial(cluster.deployment(), tmp_path, working_day.sizes(size))
+    timed = {"calls or results 2 s after a revocation", "errors not due to the kill"}
+    assert set(working_day.flaws(figures)) <= timed, figures  # those depend on the machine's speed

@@ -16,10 +16,13 @@ from tests.support.cluster import worker
 from tests.support.command import NOTES, json_lines, vagus, write_config
 from tests.support.databases import free_port
 from tests.support.gateway import eventually, served
+from tests.support.mailboxes import mailboxes
 from tests.support.runs import desk
 from tests.support.scripted_model import ScriptedServer, call
 from tests.support.terminal import Screen
 from vagus import Host
+from vagus.agent.spec import RunSpec
+from vagus.guard.caller import Caller
 from vagus.runs.schedules.job import ScheduledJob
 from vagus.runs.schedules.registry import ScheduleRegistry
 from vagus.runs.schedules.times import Timetable
@@ -240,3 +243,21 @@ async def test_a_temporal_that_is_down_is_named(tmp_path):
 async def test_a_worker_is_killed_and_the_store_restarted(cluster, tmp_path):
     figures = await workers.trial(cluster, tmp_path, runs=10, faults="kp")
     assert not workers.flaws(figures, runs=10), figures
+
+
+async def test_a_worker_uses_the_callers_account_and_stops_when_they_are_revoked(cluster, tmp_path):
+    script = [call("mail__inbox"), call("mail__inbox", seconds=600), call("mail__pay"), "Paid."]
+    settings = {"policy": {"default": "allow"}}
+    async with (
+        mailboxes() as mail,
+        rig(cluster, tmp_path, script, settings, mail=mail.entry("mail", "key", ownKey={})) as r,
+    ):
+        carl = Caller(name="carl", route="agent")
+        await r.host.accounts.link_key(r.host.accounts.find(carl, "mail"), "key-of-carl")
+        run_id = await r.runs.start(RunSpec(caller=carl))
+        await r.runs.send(run_id, TurnRequest(message="Pay the bill in my mail."))
+        r.worker()
+        await eventually(lambda: len(mail.visits) == 2)
+        await r.host.store.revocations.revoke("carl")
+        assert "revoked" in (await r.ended(run_id)).reason
+        assert [(each.owner, each.tool) for each in mail.visits] == [("carl", "inbox")] * 2
