@@ -2,11 +2,14 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
+from tests.support.file_keyring import FileKeyring
 from tests.support.scripted_model import ScriptedServer
-from vagus.config.loading import select_model
+from vagus.config.loading import load_config, select_model
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
+from vagus.models.api_keys import store_key
 from vagus.models.model import CompletionRequest
 from vagus.models.opening import open_model
 
@@ -74,3 +77,14 @@ async def test_an_address_with_no_name_is_never_passed_over():
     assert select_model(stated, "openai-chat:m").base_url == stated.base_url
     with pytest.raises(ConfigError, match='Give it a "name"'):
         await open_model(stated)
+
+
+async def test_a_key_in_the_keyring_goes_only_to_its_own_address(monkeypatch):
+    monkeypatch.setattr("keyring.core._keyring_backend", FileKeyring())
+    monkeypatch.setenv("GROQ_API_KEY", "from-the-environment")
+    store_key("groq", "http://own.invalid/v1", "made-up")
+    config = load_config({"model": {"name": "groq:m", "apiKey": "keyring"}})
+    assert config.secrets.mask("the keyring") == "the keyring"
+    await open_model(replace(config.model, base_url="http://own.invalid/v1/"))
+    with pytest.raises(ConfigError, match="no key for it at this address"):
+        await open_model(replace(config.model, base_url="http://other.invalid/v1"))

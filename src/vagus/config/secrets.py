@@ -25,7 +25,8 @@ _METADATA_WORD = re.compile(
 )
 _NOT_SECRET = re.compile(
     r"(?i:true|false|none|null|enabled|disabled|default|required|optional|password|secret"
-    r"|postgres|example|changeme)|\d{1,7}|(~|\.{1,2}|[A-Za-z]:)[/\\].*|/[a-z0-9_.-]+(/[^/]*)+"
+    r"|postgres|example|changeme|keyring)|\d{1,7}"
+    r"|(~|\.{1,2}|[A-Za-z]:)[/\\].*|/[a-z0-9_.-]+(/[^/]*)+"
 )
 _PLAIN_HEADER = re.compile(
     r"accept.*|content-.*|user-agent|host|origin|referer|cache-control|.*version", re.IGNORECASE

@@ -135,9 +135,12 @@ def _find_key(kind: str, service: Service, config: ModelConfig) -> str | None:
         or service.sign_in
         or (config.base_url not in (None, service.url, service.china_url) and kind != "azure")
     )
-    given = None if config.api_key == IN_KEYRING else config.api_key
-    if config.api_key == IN_KEYRING:
-        given, is_optional = stored_key(kind, config.base_url), False
+    given = config.api_key
+    # The environment's key is no stand-in for this one: it may be meant for another address.
+    if given == IN_KEYRING and not (given := stored_key(kind, config.base_url)):
+        raise ConfigError(
+            'the keyring has no key for it at this address. Run `vagus setup`, or change "apiKey".'
+        )
     key = next(filter(None, [given, *map(os.environ.get, service.key_variables)]), "").strip()
     if not (key or is_optional or (key := stored_key(kind, config.base_url) or "")):
         variable = "".join(f"{each}, or " for each in service.key_variables[:1])

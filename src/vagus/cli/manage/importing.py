@@ -67,22 +67,23 @@ async def import_servers(
             await require_consent(f"Import these from {file}?", yes=yes)
         return True
 
+    draft = Draft(target_file(config, project))
     if not (files := find_files(sources)):
         raise ConfigError(
             f"No config of {', '.join(host_files())} was found. Name a file to import."
         )
-    return await copy_servers(files, target_file(config, project), agree=agree, dry_run=dry_run)
+    return await copy_servers(files, draft, agree=agree, dry_run=dry_run)
 
 
 async def copy_servers(
     files: dict[Path, str],
-    path: Path,
+    draft: Draft,
     *,
     agree: Callable[[Path, str], Awaitable[bool]],
     dry_run: bool = False,
 ) -> int:
-    """Show each file's servers, and copy them to `path` if the user agrees. Returns the status."""
-    draft = Draft(path)
+    """Show each file's servers, and copy those that the user agrees to. Returns the status."""
+    path = draft.path
     found: dict[str, Entry] = {}
     status = 0
     for file, origin in files.items():

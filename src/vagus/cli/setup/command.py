@@ -102,7 +102,7 @@ async def _offer_other_hosts(path: Path) -> None:
     if files := find_files(()):
         note("\nOther hosts on this machine", "bold")
         await copy_servers(
-            files, path, agree=lambda *_: questions.agree("Import these?", default=False)
+            files, Draft(path), agree=lambda *_: questions.agree("Import these?", default=False)
         )
 
 
