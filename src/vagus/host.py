@@ -373,8 +373,10 @@ class Host:
     async def apply_stored_settings(self) -> None:
         """Take up what admins have changed through the API, on this replica or another."""
         async with self._settings_lock:
-            if await self.store.settings.version() != self.config.stored.version:
-                stored = await self.store.settings.load()
+            known = self.config.stored
+            if await self.store.settings.version() == known.version and not known.unreadable:
+                return
+            if (stored := await self.store.settings.load()) != known:
                 self._switch_to(self.file_config, stored)
 
     async def _follow_stored_settings(self) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.command import vagus
 from vagus.cli.dispatch import dispatch
 from vagus.config.secrets import Secrets
 from vagus.store.audit import Intent
@@ -64,23 +65,23 @@ def test_a_damaged_backup_restores_nothing(damage, tmp_path, monkeypatch, capsys
 
 @pytest.mark.full
 async def test_a_store_elsewhere_is_saved_while_written_and_never_overwritten(
-    store, url, home, tmp_path, monkeypatch, capsys
+    store, url, home, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     home.mkdir(exist_ok=True)
     (home / "vagus.json").write_text(json.dumps({"store": url}))
     token, backup, new = await store.keys.add("ann"), tmp_path / "saved.zip", tmp_path / "new"
-    saving = asyncio.create_task(asyncio.to_thread(command, "backup", backup))
+    saving = asyncio.create_task(asyncio.to_thread(vagus, "backup", str(backup)))
     while not saving.done():
         await store.audit.refuse(Intent("ann", "tool", "a__b", {}, "deny", ""), "denied")
-    assert saving.result() == 0
+        await asyncio.wait([saving], timeout=0.002)
+    assert saving.result().returncode == 0
 
     monkeypatch.setenv("VAGUS_HOME", str(new))
-    assert await asyncio.to_thread(command, "restore", backup) == 1
-    assert "already holds" in capsys.readouterr().err
+    assert "already holds" in vagus("restore", str(backup)).stderr
     assert list(new.iterdir()) == []
     (tmp_path / "empty.json").write_text("{}")
-    assert await asyncio.to_thread(command, "restore", backup, "--config", "empty.json") == 0
+    assert vagus("restore", str(backup), "--config", "empty.json").returncode == 0
     async with await Store.open(None, Secrets()) as restored:
         assert (await restored.keys.find(token)).name == "ann"
         assert (await store.audit.verify((await restored.audit.verify()).head)).problem is None

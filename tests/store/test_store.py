@@ -179,6 +179,13 @@ async def test_copy_moves_everything_once(store):
         await old.usage.count_calls()
         await old.presence.publish(ReplicaReport("a", datetime.now(UTC), []), 60)
         await execute(old.database, "write", "INSERT INTO settings VALUES ('rule', 'r', '{}')")
+        for row in (
+            "sign_ins VALUES ('i', 'c', '', '', '', 1, 1, 1, 1)",
+            "access_tokens VALUES ('d', 'i', 1)",
+            "pending_sign_ins VALUES ('d', '', 1)",
+            "replies VALUES ('d', '', 200, '', 1)",
+        ):
+            await execute(old.database, "write", f"INSERT INTO {row}")
 
         assert all((await copy_store(old, store)).values())
 

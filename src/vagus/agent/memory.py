@@ -27,14 +27,14 @@ FOLDER_MEMORY = ".vagus/memory.md"
 Scope = Literal["project", "user"]
 
 
-def caller_folder(name: str) -> Path:
+def notes_folder(name: str) -> Path:
     """Return the folder with all the notes of a caller other than the local user."""
     return home() / "memory" / "callers" / _file_name(name, name)
 
 
 def memory_path(config: Config, caller: Caller, scope: Scope) -> Path:
     """Return the file that holds a caller's notes on this project, or on all of them."""
-    folder = home() / "memory" if caller.is_local else caller_folder(caller.name)
+    folder = home() / "memory" if caller.is_local else notes_folder(caller.name)
     if scope == "user":
         return folder / "user.md"
     project = config.folder.resolve()

@@ -1,5 +1,6 @@
 """`vagus backup` and `vagus restore`."""
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -16,6 +17,7 @@ from vagus.guard.caller import LOCAL_USER
 from vagus.sandbox.folders import cache, home
 from vagus.store.backup import restore_store, unpack_backup, write_backup
 from vagus.store.chain import Verification
+from vagus.store.vault import KEY_VARIABLE
 
 
 async def backup(
@@ -31,10 +33,14 @@ async def backup(
         details = {"file": str(target)}
         await store.audit.record_event("admin", "backup", caller=LOCAL_USER, details=details)
         try:
-            count = await write_backup(store, home(), target, skip=cache())
+            saved = await write_backup(store, home(), target, skip=cache())
         except OSError as error:
             raise VagusError(f"{file} was not written: {error}.") from error
-    note(f"Saved the store and {count} files of {home()} to {file}.", "green")
+    note(f"Saved the store and {saved.files} files of {home()} to {file}.", "green")
+    if saved.links:
+        note(f"Saved as links, without what they lead to: {', '.join(saved.links[:10])}", "yellow")
+    if os.environ.get(KEY_VARIABLE):
+        note(f"Linked accounts can be restored only with the same {KEY_VARIABLE}.", "yellow")
     note("It holds keys and tokens, so keep it as safe as the home.")
 
 

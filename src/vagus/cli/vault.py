@@ -6,7 +6,7 @@ from cyclopts import App, Parameter
 
 from vagus.cli.common import ConfigFile
 from vagus.cli.output import note
-from vagus.cli.store import open_store
+from vagus.cli.store import audited_store
 
 vault = App(name="vault")
 
@@ -20,6 +20,6 @@ async def rotate(
     config: ConfigFile = None,
 ) -> None:
     """Encrypt the vault with a new key: the first in VAGUS_VAULT_KEY, or else a random one."""
-    async with open_store(config) as store:
+    async with audited_store(config, "rotate_vault_key", {"discard": discard}) as store:
         count = await store.vault.rotate(discard=discard)
     note(f"The vault has its new key. Values encrypted anew: {count}.")

@@ -49,7 +49,7 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
-def _is_secret_name(name: str) -> bool:
+def is_secret_name(name: str) -> bool:
     words = words_of(name)
     if name in ("PWD", "OLDPWD") or not words or _METADATA_WORD.fullmatch(words[-1]):
         return False
@@ -88,7 +88,7 @@ def _candidates(name: str, value: Any) -> Iterator[str]:
             else:
                 yield from _candidates(name, item)
     elif isinstance(value, str):
-        if _is_secret_name(name):
+        if is_secret_name(name):
             yield from _credential(value)
         yield from _embedded_secrets(value)
 
@@ -114,9 +114,9 @@ def _embedded_secrets(text: str) -> Iterator[str]:
     for password in _URL_PASSWORD.findall(text):
         yield from (password, unquote(password))
     for name, value in _PAIR.findall(text):
-        if _is_secret_name(name):
+        if is_secret_name(name):
             yield from (value, unquote(value))
-    if (header := _HEADER_LINE.fullmatch(text)) and _is_secret_name(header[1]):
+    if (header := _HEADER_LINE.fullmatch(text)) and is_secret_name(header[1]):
         yield from _credential(header[2])
 
 

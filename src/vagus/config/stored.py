@@ -9,11 +9,12 @@ from vagus.config.dialects import parse_bool, translate_entry
 from vagus.config.document import Document, InvalidValue, Keys
 from vagus.config.entries import ENTRY_KEYS
 from vagus.config.layer import Layer, read_layer
-from vagus.config.secrets import MASK, Secrets, find_secrets
+from vagus.config.secrets import MASK, Secrets, find_secrets, is_secret_name
 from vagus.config.settings import Config, StoredSettings
 from vagus.config.variables import Variables
 from vagus.errors import ConfigError
 
+_ORIGIN = Path("v1/admin/servers")  # a server with no origin passes for a default one
 _ADVICE = 'That needs "gateway": {"adminCommands": true} in the config file.'
 _SECRET_SECTIONS = ("headers", "env")
 _ADDRESSES = ("url", "openapi", "baseUrl", "proxy", "command", "args", "builtin")
@@ -41,7 +42,7 @@ def with_stored(config: Config, stored: StoredSettings) -> Config:
         except ConfigError as error:
             broken[name] = f'server "{name}": {error}'
         else:
-            servers |= layer.servers
+            servers |= {name: replace(each, origin=_ORIGIN) for each in layer.servers.values()}
             disabled += layer.disabled
             config.secrets.add(find_secrets([entry, layer.variables]))
     return replace(config, servers=servers, broken=broken, disabled=tuple(disabled), stored=stored)
@@ -87,10 +88,10 @@ def hide_secrets(entry: dict[str, Any]) -> dict[str, Any]:
     mask = Secrets(find_secrets(entry)).mask
 
     def hide(key: str, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return mask(value)
         if key.lower().endswith(_SECRET_SECTIONS):
-            return dict.fromkeys(value, MASK)
+            return dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
+        if not isinstance(value, dict):
+            return MASK if isinstance(value, str) and is_secret_name(key) else mask(value)
         return {name: hide(name, item) for name, item in value.items()}
 
     return {key: hide(key, value) for key, value in entry.items()}

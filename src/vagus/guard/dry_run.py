@@ -1,5 +1,7 @@
 """Judges a recorded call by a set of rules, to show what a change of rules would do. No I/O."""
 
+import re
+
 import msgspec
 from msgspec import Struct
 
@@ -7,12 +9,13 @@ from vagus.config.policy import Action
 from vagus.config.secrets import MASK
 from vagus.guard.caller import Caller
 from vagus.guard.rules import Rules
+from vagus.protocol.result import Json
 from vagus.sources.primitive import OWN, Kind, Primitive
 from vagus.store.calls import Call
 from vagus.store.redaction import REDACTED
 
 _OWN_SERVERS = ("agent", "vagus agent")
-_INCOMPLETE = (REDACTED, MASK, '"vagus/start"', '"vagus/unreadable"')
+_ARGUMENT = re.compile(r"\bargs\b(?:\.(\w++)(?!\s*\())?")  # with no name, it may read any
 
 
 class RuleVerdict(Struct, frozen=True):
@@ -29,7 +32,7 @@ def judge(rules: Rules, call: Call, *, has_aliases: bool) -> RuleVerdict | None:
     alias = call.display if has_aliases else ""
     caller = Caller(name=call.caller, groups=call.groups, alias=alias)
     decision = rules.evaluate(caller, primitive, call.arguments, None).decision
-    doubt = _doubt(rules, call, primitive)
+    doubt = _doubt(rules, call, caller, primitive)
     if decision and (decision.action == "deny" or decision.firm):
         return RuleVerdict(decision.action, decision.rule, doubt)
     if call.rule == "remembered approval" or (not decision and call.rule.startswith("--allow")):
@@ -45,19 +48,28 @@ def judge(rules: Rules, call: Call, *, has_aliases: bool) -> RuleVerdict | None:
     return RuleVerdict("ask", "no rule", doubt)
 
 
-def _doubt(rules: Rules, call: Call, primitive: Primitive) -> str:
+def _doubt(rules: Rules, call: Call, caller: Caller, primitive: Primitive) -> str:
     for each in rules.rules:
         if not each.covers(primitive.kind, primitive.server, primitive.name, primitive.id):
             continue
         if not call.server and (each.rule.who or each.condition):
             return "This record is of an older format, which lacks the caller's groups."
+        if not each.who.includes(caller.names, caller.groups):
+            continue
         if each.prerequisites and call.run:
             return "The rule depends on what the run had done before."
-        if each.condition:
-            recorded = msgspec.json.encode(call.arguments).decode()
-            if any(mark in recorded for mark in _INCOMPLETE):
-                return "The rule reads the arguments, and the record lacks some of them."
+        if each.rule.when and _reads_what_is_missing(each.rule.when, call.arguments):
+            return "The rule reads an argument that the record lacks."
     return ""
+
+
+def _reads_what_is_missing(condition: str, arguments: Json) -> bool:
+    is_cut = "vagus/start" in arguments or "vagus/unreadable" in arguments
+    for name in _ARGUMENT.findall(condition):
+        recorded = msgspec.json.encode(arguments.get(name) if name else arguments).decode()
+        if is_cut or REDACTED in recorded or MASK in recorded:
+            return True
+    return False
 
 
 def _primitive(call: Call) -> Primitive | None:

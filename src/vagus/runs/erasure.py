@@ -11,17 +11,17 @@ from pathlib import Path
 from msgspec import Struct
 
 from vagus.agent.context.scratchpad import Scratchpad
-from vagus.agent.memory import caller_folder
+from vagus.agent.memory import notes_folder
 from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
-from vagus.events import ToolResult
+from vagus.events import AttachedText, Attachment, MessageQueued, ToolResult, UserMessage
 from vagus.guard.caller import LOCAL_USER, Caller
 from vagus.runs.service import RunService
-from vagus.runs.uploads import Uploads
+from vagus.runs.uploads import UploadNotFound, Uploads
 from vagus.sandbox.folders import home, session_prefix
 from vagus.store.database import StoreError
 from vagus.store.erasing import FoundRecords
-from vagus.store.journal import JournalEntry, RunBusy, RunNotFound
+from vagus.store.journal import JournalEntry, RunBusy, RunNotFound, RunRecord
 from vagus.store.store import Store
 
 _UNDO_RECORD = re.compile("[0-9a-f]{24}")
@@ -45,10 +45,11 @@ async def delete_run(runs: RunService, run_id: str, *, interrupt: bool = True) -
         raise RunBusy(f"Run {run_id} is in the middle of a turn.")
     await store.journal.claim(run_id)
     try:
-        family = await store.eraser.family(run_id)
+        record, family = await store.journal.find(run_id), await store.eraser.family(run_id)
         for each in family:  # the files first, as only the journal knows of some
-            paths = list(_files_of(each, await store.journal.read(each)))
-            await asyncio.to_thread(_remove, paths)
+            entries = await store.journal.read(each)
+            await asyncio.to_thread(_remove, list(_files_of(each, entries)))
+            await _remove_uploads(store, record, entries)
         await store.eraser.delete_runs(family)
     finally:
         await store.journal.release(run_id)
@@ -88,7 +89,7 @@ async def erase_person(runs: RunService, person: str, by: Caller) -> Erased:
     for run_id in own_runs:
         with suppress(RunNotFound):
             await delete_run(runs, run_id)
-    await asyncio.to_thread(_remove, [caller_folder(person)])
+    await asyncio.to_thread(_remove, [notes_folder(person)])
     await asyncio.to_thread(Uploads(person).erase)
     await store.eraser.delete_approvals(person)
     await store.accounts.drop(caller=person)
@@ -99,6 +100,8 @@ async def erase_person(runs: RunService, person: str, by: Caller) -> Erased:
         raise ConfigError(f'"{person}" is a display name. Give the id: {", ".join(ids)}')
     await store.usage.anonymize(person)
     kept = _kept(found)
+    if await store.eraser.had_accounts(person):
+        kept.append("Their accounts are unlinked, and the record of that keeps their name.")
     if await store.keys.get(person):
         kept.append("Their key still works. Revoke it to keep them out.")
     elif await store.revocations.is_revoked(person):
@@ -142,6 +145,19 @@ def _files_of(run_id: str, entries: Sequence[JournalEntry]) -> Iterator[Path]:
             change = entry.event.structured.get("change")
             if isinstance(change, str) and _UNDO_RECORD.fullmatch(change):
                 yield home() / "undo" / change
+
+
+async def _remove_uploads(store: Store, run: RunRecord, entries: Sequence[JournalEntry]) -> None:
+    """Delete the files that were uploaded for a run, unless another run has them too."""
+    uploads = Uploads(run.caller)
+    attached: list[Attachment | AttachedText] = []
+    for entry in entries:
+        if isinstance(entry.event, UserMessage | MessageQueued):
+            attached += [*entry.event.attachments, *entry.event.documents]
+    for upload_id in {each.upload for each in attached if each.upload}:
+        if not await store.eraser.is_attached_elsewhere(upload_id, run.caller, run.id):
+            with suppress(UploadNotFound):
+                await asyncio.to_thread(uploads.remove, uploads.find(upload_id))
 
 
 def _remove(paths: Sequence[Path]) -> None:

@@ -58,9 +58,10 @@ class Upkeep:
     async def report(self) -> None:
         """Tell the other replicas, through the store, who is connected to this one."""
         sessions, oldest = self._sessions(), time.time() - CONNECTED_SECONDS
+        is_revoked = self._host.store.revocations.is_revoked
         for name, (_, at) in list(self.seen.items()):
-            if at < oldest and not sessions[name]:
-                del self.seen[name]
+            if (at < oldest and not sessions[name]) or await is_revoked(name):
+                self.seen.pop(name, None)
         callers = [
             ConnectedCaller(
                 name=caller.name,

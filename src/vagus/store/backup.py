@@ -13,10 +13,11 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
 
 import msgspec
+from filelock import FileLock
 from msgspec import Struct
 
 from vagus.config.secrets import Secrets
@@ -29,9 +30,15 @@ from vagus.version import VERSION
 
 _MANIFEST = "vagus-backup.json"
 _STORE = "store.db"
+_LOCK_SECONDS = 300
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_SIDECARS = ("-wal", "-shm", "-journal")
 _TRANSIENT = ("shell", "sandbox", "vagus.locks")  # folders of the home that only a process needs
+
+
+class BackupContents(Struct, frozen=True):
+    files: int
+    links: list[str]  # saved as links, without what they lead to
 
 
 class _Manifest(Struct, frozen=True):
@@ -40,8 +47,8 @@ class _Manifest(Struct, frozen=True):
     links: dict[str, str] = {}  # the home's symbolic links, each with its target
 
 
-async def write_backup(store: Store, home: Path, target: Path, *, skip: Path) -> int:
-    """Write the archive, and return how many of the home's files are in it.
+async def write_backup(store: Store, home: Path, target: Path, *, skip: Path) -> BackupContents:
+    """Write the archive, and say what of the home is in it.
 
     `skip` is a folder to leave out if it is in the home. `target` appears whole or not at all.
     """
@@ -57,9 +64,11 @@ async def write_backup(store: Store, home: Path, target: Path, *, skip: Path) ->
             async with await Store.open(f"sqlite:///{snapshot}", Secrets()) as copy:
                 await copy_store(store, copy)
         resolved = {path.parent.resolve() / path.name for path in left_out}
-        count = await asyncio.to_thread(_write_archive, draft, snapshot, home.resolve(), resolved)
+        contents = await asyncio.to_thread(
+            _write_archive, draft, snapshot, home.resolve(), resolved
+        )
         draft.replace(target)
-    return count
+    return contents
 
 
 def unpack_backup(source: Path, staging: Path) -> None:
@@ -101,7 +110,7 @@ async def restore_store(staging: Path, home: Path, url: str | None) -> Verificat
     return verdict
 
 
-def _write_archive(draft: Path, snapshot: Path, home: Path, left_out: set[Path]) -> int:
+def _write_archive(draft: Path, snapshot: Path, home: Path, left_out: set[Path]) -> BackupContents:
     count, links = 0, {}
     draft.touch(0o600)  # it holds keys and tokens
     with zipfile.ZipFile(
@@ -122,7 +131,7 @@ def _write_archive(draft: Path, snapshot: Path, home: Path, left_out: set[Path])
         archive.writestr(_MANIFEST, msgspec.json.encode(_Manifest(1, VERSION, links)))
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
-    return count
+    return BackupContents(count, list(links))
 
 
 def _walk(folder: Path, left_out: set[Path]) -> Iterator[Path]:
@@ -133,7 +142,14 @@ def _walk(folder: Path, left_out: set[Path]) -> Iterator[Path]:
             if path not in left_out and path.name not in sidecars:
                 yield path
                 if path.is_dir() and not path.is_symlink():
-                    yield from _walk(path, left_out)
+                    with _writers_kept_out(path):
+                        yield from _walk(path, left_out)
+
+
+def _writers_kept_out(folder: Path) -> AbstractContextManager[object]:
+    """Take the lock of a folder that has one, such as a search index, whose files go together."""
+    lock = Path(f"{folder}.lock")
+    return FileLock(lock, timeout=_LOCK_SECONDS) if lock.is_file() else nullcontext()
 
 
 def _consistent_copy(path: Path, spare: Path) -> Path:

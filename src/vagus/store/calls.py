@@ -149,7 +149,10 @@ def _conditions(criteria: Filter) -> dict[str, Any]:
 
 def decode_context(text: str | None) -> RecordContext:
     """Decode a record's `context` column, which is NULL in format 1 and after an erasure."""
-    return _CONTEXT.decode(text or "{}")
+    try:
+        return _CONTEXT.decode(text or "{}")
+    except msgspec.DecodeError as error:
+        raise StoreError("An audit record is damaged. Run `vagus audit verify`.") from error
 
 
 def _call_from_row(row: Row) -> Call:

@@ -11,6 +11,7 @@ column, so that writers can be given chains of their own. So far there is only c
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from os import urandom
 
@@ -138,7 +139,8 @@ def verify(transaction: Transaction, checkpoint: Head | None = None) -> Verifica
             erased += 1
             unaccounted.add(seq)
         elif body[2] == "erase":
-            unaccounted.difference_update(msgspec.json.decode(body[4], type=_Erasure).records)
+            with suppress(msgspec.DecodeError):  # then it accounts for nothing
+                unaccounted -= set(msgspec.json.decode(body[4] or "", type=_Erasure).records)
         head = Head(seq, digest)
 
     recorded = [Head(*row) for row in transaction.execute("SELECT seq, hash FROM audit_head")]

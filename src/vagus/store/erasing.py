@@ -46,6 +46,19 @@ class Eraser:
         rows = await execute(self._database, "scan", statement, clock.to_stored(moment))
         return [row[0] for row in rows]
 
+    async def is_attached_elsewhere(self, upload_id: str, caller: str, run_id: str) -> bool:
+        """Tell whether a message in another of the caller's runs has this upload."""
+        statement = (
+            "SELECT 1 FROM runs JOIN events ON events.run = runs.id WHERE runs.caller = ?"
+            " AND runs.parent IS NULL AND runs.id <> ? AND events.event LIKE ? LIMIT 1"
+        )
+        values = (caller, run_id, f'%"upload":"{upload_id}"%')
+        return bool(await execute(self._database, "scan", statement, *values))
+
+    async def had_accounts(self, caller: str) -> bool:
+        statement = "SELECT 1 FROM accounts WHERE caller = ? LIMIT 1"
+        return bool(await execute(self._database, "look", statement, storable(caller)))
+
     async def delete_runs(self, ids: Sequence[str]) -> None:
         def delete(transaction: Transaction) -> None:
             rows = [(each,) for each in ids]

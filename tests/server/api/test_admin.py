@@ -5,18 +5,21 @@ import json
 import re
 from datetime import date
 
+import aiohttp
 import pytest
 
 from tests.support.command import NOTES
-from tests.support.gateway import running
+from tests.support.gateway import Running, running, served
 from tests.support.scripted_model import call
 from tests.support.site import Visitor, site
 from vagus.config.policy import Budget
+from vagus.config.secrets import Secrets
 from vagus.events import Usage
 from vagus.guard.budgets import period_of
 from vagus.server import refusals
 from vagus.server.api.admin import endpoints, gate
 from vagus.store.database import execute
+from vagus.store.store import Store
 
 KEYS = {"auth": "keys"}
 
@@ -56,7 +59,7 @@ async def test_the_size_and_rate_of_requests_are_limited(tmp_path, monkeypatch):
     async with site(tmp_path) as user:
         await user.send("PUT", "admin/servers/a", {"url": "x" * gate.MAX_ADMIN_BODY_BYTES}, 413)
         statuses = []
-        for _ in range(5):  # a minute may end among them
+        for _ in range(5):
             async with user.request("GET", "/v1/admin/keys") as response:
                 statuses.append(response.status)
         assert 429 in statuses
@@ -78,6 +81,7 @@ async def test_a_key_is_made_rotated_and_revoked_and_no_record_has_its_token(tmp
 
         await boss.send("DELETE", "admin/keys/ann")
         await new.get("me", 401)
+        assert [it["name"] for it in (await boss.get("admin/connections"))["callers"]] == ["boss"]
         await boss.send("DELETE", "admin/keys/ann", status=404)
         await boss.send("PUT", "admin/revocations/boss", status=400)
         await boss.send("PUT", "admin/revocations/auth0|a/b")
@@ -124,6 +128,19 @@ async def test_a_server_reaches_another_replica_and_outlives_a_restart(tmp_path)
                 return not await is_listed()
 
             await eventually(is_gone)
+
+
+@pytest.mark.full
+async def test_the_serve_command_offers_an_added_server_to_every_caller(tmp_path):
+    async with await Store.open(None, Secrets()) as store:
+        boss, ann = await store.keys.add("boss", ["admin"]), await store.keys.add("ann")
+    with served(tmp_path, gateway=KEYS | {"adminCommands": True}) as process:
+        async with aiohttp.ClientSession() as http:
+            gateway = Running(process.url, http)
+            await Visitor(gateway, boss).send(
+                "PUT", "admin/servers/new", NOTES | {"cwd": str(tmp_path)}
+            )
+            assert "new__add" in await (await gateway.client(key=ann)).names()
 
 
 async def test_an_entry_that_reaches_into_the_machine_needs_the_files_leave(tmp_path):
@@ -201,6 +218,8 @@ async def test_a_dry_run_says_when_a_record_lacks_what_a_rule_reads(tmp_path):
         trial = await user.post("admin/rules/dry-run", put={"a": rule})
         assert trial["uncertain"] == 1
         assert "lacks" in trial["changes"][0]["doubt"]
+        trial = await user.post("admin/rules/dry-run", put={"a": rule | {"when": "!has(args.to)"}})
+        assert (trial["changed"], trial["uncertain"]) == (1, 0)
 
 
 async def test_a_groups_budget_stops_its_members_runs_until_it_is_raised(tmp_path):

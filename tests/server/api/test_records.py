@@ -7,14 +7,16 @@ import sys
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
+import pytest
 from aiohttp import web
 
 from tests.support.gateway import running
 from tests.support.scripted_model import call
 from tests.support.site import rules, site
 from vagus.agent.context.scratchpad import Scratchpad
-from vagus.agent.memory import caller_folder
+from vagus.agent.memory import notes_folder
 from vagus.runs.erasure import prune_audit
+from vagus.runs.uploads import Uploads
 from vagus.server import collector
 from vagus.store.database import execute
 from vagus.store.journal import RunRecord
@@ -69,6 +71,32 @@ async def test_deleting_a_run_leaves_only_its_audit_records(tmp_path):
         assert (await store.audit.verify()).problem is None
 
 
+async def test_an_upload_goes_with_the_last_run_that_has_it(tmp_path):
+    async with site(tmp_path, ["One.", "Two."]) as user:
+        uploads = Uploads("user")
+        upload = await uploads.add("a.txt", b"words")
+        runs = []
+        for _ in range(2):
+            runs.append(await user.start(uploads=[upload.id]))
+            await user.end(runs[-1])
+        for run_id in runs:
+            assert uploads.path(upload).exists()
+            await user.send("DELETE", f"runs/{run_id}")
+        assert (uploads.all(), uploads.path(upload).exists()) == ([], False)
+
+
+@pytest.mark.full
+async def test_a_deleted_run_leaves_no_copy_for_undo(tmp_path, home):
+    script = [call("files__write_file", path="b.txt", content="after"), "Done."]
+    servers = {"files": {"builtin": "files", "options": {"roots": [str(tmp_path)]}}}
+    async with site(tmp_path, script, mcpServers=servers, policy=ALLOW) as user:
+        await user.end(run_id := await user.start())
+        assert len(list((home / "undo").iterdir())) == 1
+        await user.send("DELETE", f"runs/{run_id}")
+        assert list((home / "undo").iterdir()) == []
+        assert (tmp_path / "b.txt").read_text() == "after"
+
+
 async def test_a_chat_goes_on_after_its_run_is_deleted(tmp_path):
     async with site(tmp_path, ["One.", "Two."]) as user:
         messages = [{"role": "user", "content": "Hi."}]
@@ -87,8 +115,8 @@ async def test_an_erased_persons_words_are_in_no_file_of_the_home(tmp_path, home
         await ann.end(await ann.start("Say private-words."))
         await (await user.served.client(key=ann.token)).call("echo", text="private-words " * 999)
         await bob.end(kept := await bob.start())
-        caller_folder("ann").mkdir(parents=True)
-        (caller_folder("ann") / "user.md").write_text("private-words")
+        notes_folder("ann").mkdir(parents=True)
+        (notes_folder("ann") / "user.md").write_text("private-words")
         assert files_with("private-words", home)
 
         erased = await user.post("admin/erasures", person="ann")

@@ -130,7 +130,9 @@ async def test_one_caller_cannot_read_approve_or_cancel_anothers_run(tmp_path):
         assert await ann.waiting() == [question]
 
         admin = await user.other("eve", "admin")
-        assert [each["caller"] for each in (await admin.get("audit"))["calls"]] == ["ann"]
+        assert [
+            each["caller"] for each in (await admin.get("audit"))["calls"] if each["kind"] == "tool"
+        ] == ["ann"]
         await admin.post(f"runs/{run}/messages", 403, task="Act as Ann.")
         await admin.post(f"runs/{run}/cancel")
         assert await ann.waiting() == [] and not user.served.notes.exists()

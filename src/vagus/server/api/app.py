@@ -116,7 +116,6 @@ class ApiApp:
         self, host: Host, authenticator: Authenticator, console_token: str, upkeep: Upkeep
     ) -> None:
         self._api = ApiState(host, upkeep)
-        self._gate = gate.AdminGate()
         self._authenticator = authenticator
         self._console_token = console_token
         self._sign_in = ConsoleSignIn(host, authenticator)
@@ -192,7 +191,7 @@ class ApiApp:
         request.scope[_CALLER] = caller
         self._api.upkeep.seen[caller.name] = (caller, time.time())
         admitted = ApiRequest(self._api, caller, request)
-        self._gate.admit(admitted, request.method, route)
+        await gate.admit(admitted, request.method, route)
         return admitted
 
     async def _no_admin_route(self, request: Request) -> Response:

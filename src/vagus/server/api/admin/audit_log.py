@@ -66,7 +66,8 @@ async def read_audit_status(request: ApiRequest) -> AuditStatus:
         return AuditStatus(str(head), None)
     await request.api.upkeep.report()
     problems = (report.collector_problem for report in await store.presence.reports())
-    status = CollectorStatus(delivered, head.seq - delivered, next(filter(None, problems), None))
+    problem = next(filter(None, problems), None) if delivered < head.seq else None
+    status = CollectorStatus(delivered, head.seq - delivered, problem)
     return AuditStatus(str(head), status)
 
 

@@ -244,7 +244,7 @@ def _compare(
         report.examined += 1
         report.changed += changed
         report.uncertain += bool(doubt)
-        if (changed or new.doubt != old.doubt) and len(report.changes) < MAX_LISTED_CHANGES:
+        if changed or new.doubt != old.doubt:
             report.changes.append(
                 ChangedDecision(
                     seq=call.seq,
@@ -258,3 +258,5 @@ def _compare(
                     doubt=doubt or None,
                 )
             )
+    report.changes.sort(key=lambda each: each.before == each.after)  # the sure ones first
+    del report.changes[MAX_LISTED_CHANGES:]
