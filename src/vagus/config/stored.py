@@ -42,7 +42,7 @@ def with_stored(config: Config, stored: StoredSettings) -> Config:
         except ConfigError as error:
             broken[name] = f'server "{name}": {error}'
         else:
-            servers |= {name: replace(each, origin=_ORIGIN) for each in layer.servers.values()}
+            servers |= {key: replace(each, origin=_ORIGIN) for key, each in layer.servers.items()}
             disabled += layer.disabled
             config.secrets.add(find_secrets([entry, layer.variables]))
     return replace(config, servers=servers, broken=broken, disabled=tuple(disabled), stored=stored)
