@@ -21,7 +21,7 @@ from vagus.hub.hub import ApprovalRequest
 from vagus.hub.replicas import ReplicaMessage, ServerChange
 from vagus.runs.turns import Prompt, TurnRequest, approval_key
 from vagus.server.mcp.calls import _State
-from vagus.server.mcp.handles import _Task
+from vagus.server.mcp.tasks import _Task
 from vagus.sources.login.state import LoginState, Rejection
 from vagus.sources.primitive import origin_of, primitive_of
 
