@@ -23,10 +23,7 @@ HELM = ["kubernetes-helm"]
 ACP = ["@agentclientprotocol/sdk@2.14.0", "zod@4.6.7"]
 OIDC = ["oidc-provider@9.16.1"]
 CONSOLE = ["@biomejs/biome@2.6.12", "axe-core@4.14.1", "typescript@7.1.2"]
-APPS = [
-    f"@modelcontextprotocol/server-{name}@2.0.3"
-    for name in ("basic-vanillajs", "basic-react", "budget-allocator", "system-monitor")
-]
+APPS = [f"@modelcontextprotocol/server-{name}@2.0.3" for name in ("basic-vanillajs", "basic-react")]
 PYPI = ["mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19"]
 LANGCHAIN = ["langchain==1.7.1", "langchain-mcp-adapters==0.3.2"]  # it needs an older `mcp`
 SCHEMATHESIS = ["schemathesis==4.32.5"]  # it needs an older `jsonschema-rs`

@@ -26,6 +26,7 @@ async def test_a_model_is_not_offered_an_apps_own_tool_and_cannot_call_it(tmp_pa
     wrapped = call("call_tool", name="shop__empty_cart")
     script = [call("shop__empty_cart"), call("empty_cart"), wrapped, last_said]
     config = {"mcpServers": {"shop": shop(tmp_path)}, "policy": ALLOW, "toolSearch": search}
+    config["embeddingModel"] = str(tmp_path / "none")  # so that it searches by words alone
     async with site(tmp_path, script, **config) as user:
         answer = (await user.end(await user.start("Empty the cart.")))["answer"]
         assert 'There is no tool named "shop__empty_cart"' in answer

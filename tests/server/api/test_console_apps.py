@@ -126,6 +126,13 @@ async def test_a_page_is_kept_from_the_console_and_from_other_apps(tmp_path, chr
         made = (tmp_path / "calls.txt").read_text().splitlines()
         assert made == ["a show_cart", "b show_cart", "a empty_cart", "a empty_cart"]
 
+        enlarge = "request('ui/request-display-mode', {mode: 'fullscreen'})"
+        assert (await cart.evaluate(enlarge))["result"] == {"mode": "inline"}
+        await cart.get_by_text("Cart of").click()
+        assert (await cart.evaluate(enlarge))["result"] == {"mode": "fullscreen"}
+        assert await page.evaluate("document.elementFromPoint(9, 99).tagName") == "IFRAME"
+        await press(page.locator(".tool-app"), "Close")
+
         await cart.evaluate("request('ui/update-model-context', {structuredContent: {eggs: 12}})")
         await page.get_by_text("There.").wait_for()
         await page.get_by_label("Message").fill("How many?")

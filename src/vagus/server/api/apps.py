@@ -36,7 +36,7 @@ endpoints = Endpoints()
 MAX_PAGE_BYTES = 16 * 2**20
 
 ConsoleUrl = Annotated[
-    str, Meta(pattern=r"^https?://[A-Za-z0-9_.:\[\]-]{1,260}(/[A-Za-z0-9_./~%-]{0,200})?/\Z")
+    str, Meta(pattern=r"^https?://[A-Za-z0-9_.:\[\]-]{1,260}(/[A-Za-z0-9_./~%-]{0,200})?/$")
 ]
 
 

@@ -36,7 +36,9 @@ watchContext(() => {
  * @param {object} body
  */
 export async function sendMessage(runId, body) {
-  const telling = [...shown].filter((app) => app.runId === runId && app.state);
+  const telling = [...shown].filter(
+    (app) => app.runId === runId && app.node.isConnected && app.state,
+  );
   const apps = Object.fromEntries(telling.slice(-MAX_STATES).map((app) => [app.tool, app.state]));
   const isTold = telling.length > 0 && !("prompt" in body && body.prompt);
   await post(`v1/runs/${runId}/messages`, isTold ? { ...body, apps } : body).finally(changed);
@@ -297,7 +299,9 @@ export class ToolApp {
   /** @param {string} mode */
   #display(mode) {
     this.#mode = mode;
-    this.node.classList.toggle("fullscreen", mode === "fullscreen");
+    // A popover rises above all else without moving the frame, which would load its page again.
+    this.node.popover = mode === "fullscreen" ? "manual" : null;
+    if (mode === "fullscreen") this.node.togglePopover(true);
     this.#leave.hidden = mode !== "fullscreen";
     this.updateContext();
   }
