@@ -34,9 +34,15 @@ DEBIAN = {
     "firefox-esr": "/usr/bin/firefox-esr",
     "fonts-noto-cjk": "/usr/share/fonts/opentype/noto/NotoSansCJK-Regular.ttc",
     "gdal-bin": "/usr/bin/gdaldem",
+    "gnumeric": "/usr/bin/gnumeric",
     "libreoffice-calc-nogui": "/usr/lib/libreoffice/program/libsclo.so",
+    "matchbox-window-manager": "/usr/bin/matchbox-window-manager",
     "nginx-light": "/usr/sbin/nginx",
+    "openssh-server": "/usr/sbin/sshd",
     "poppler-utils": "/usr/bin/pdftotext",
+    "xdotool": "/usr/bin/xdotool",
+    "xterm": "/usr/bin/xterm",
+    "xvfb": "/usr/bin/Xvfb",
 }
 
 

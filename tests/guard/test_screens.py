@@ -79,6 +79,7 @@ def test_a_browsers_call_is_judged_by_its_site(url, action, arguments, asked):
     ("action", "text"),
     [
         ("console_messages", f"- Page URL: {FORM}"),
+        ("click", f"### Modal state\n- [alert]\n- Page URL: {FORM}"),
         ("click", f"- Page URL: https://evil.test/\n- Page URL: {FORM}"),
     ],
 )
@@ -103,7 +104,7 @@ def test_private_data_is_not_typed_on_the_desktop_unasked():
     taint = at(FORM)
     saw(taint, tool("snapshot"), f"- Page URL: {FORM}\n- text: Total 1200")
     desktop = primitive(
-        "desktop__type", bundled=True, definition={"_meta": {"vagus/desktop": True}}
+        "desktop__type", bundled=True, definition={"_meta": {"vagus/desktop": "private"}}
     )
     calls = [{"text": "1200\n"}, {"x": 640, "y": 480}, {"text": "98765"}, {"keys": list("98765")}]
     asked = [bool(check_provenance(desktop, it, taint, Project(config_of()))) for it in calls]

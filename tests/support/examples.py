@@ -31,7 +31,9 @@ class Example:
         self.env = {key: value for key, value in os.environ.items() if not key.startswith("SMTP_")}
         self.asked = []  # the tools that it asked about
         self.events = []
-        made = shutil.ignore_patterns("*.eml", "*.pdf", "*.png", "s*.tif", "tiles", "report.md")
+        made = shutil.ignore_patterns(
+            "*.eml", "*.pdf", "*.png", "s*.tif", "tiles", "report.md", "site", "www"
+        )
         shutil.copytree(EXAMPLES / name, self.folder, ignore=made)
         config = self.folder / "vagus.json"
         text = config.read_text("utf-8").replace("{", f'{{"model": {json.dumps(model)},', 1)

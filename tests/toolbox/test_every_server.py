@@ -18,6 +18,7 @@ PATHS = {"path", "paths", "output", "mask", "other", "attachments"}
 WITHOUT_PATHS = {"web", "weather", "stocks", "shell", "git"}  # the last two are tested below
 PLAIN = {"string": "a", "number": 1, "integer": 1}
 VALUES = {"to": ["a@example.com"], "rows": [[1]], "crs": "EPSG:4326", "sql": "SELECT 1"}
+VALUES |= {"program": "sh"}
 SUFFIXES = {"create": ".html", "write_cells": ".xlsx", "render_map": ".png"}
 ELEVATION = Path(__file__).parents[2] / "examples/sunlight/elevation.tif"
 SECRET = "lon,lat\n116.25,40.125\n"

@@ -12,6 +12,7 @@ from msgspec import Struct, field
 
 from vagus import events
 from vagus.events import Answer, ApprovalRequired, Event, ProposedCall, Reply, Usage, UserMessage
+from vagus.guard.browsing import BROWSING_ONLY
 from vagus.hub.search import unwrap
 from vagus.protocol.result import Json
 
@@ -61,6 +62,8 @@ class CallState(Struct):
         A program has none of its own: the calls that it makes are counted instead.
         """
         if self.sent is None or UNDO in self.id:
+            return False
+        if self.sent.origin["name"] in BROWSING_ONLY:
             return False
         acts = not (self.sent.origin["read_only"] or self.sent.origin.get("program"))
         if self.result is None or self.result.status in ("ok", *UNKNOWN_STATUSES):

@@ -225,8 +225,20 @@ def _build_builtin(endpoint: EndpointKeys, base: Path) -> Builtin:
         if not isinstance(roots, list) or not all(isinstance(root, str) for root in roots):
             raise InvalidValue("expected a list of folders.", "options", "roots")
         options["roots"] = [absolute(root, base) for root in roots]
+    if endpoint.builtin == "publish" and isinstance(targets := options.get("targets"), dict):
+        options["targets"] = {name: _resolve_target(each, base) for name, each in targets.items()}
     cwd = _resolve_cwd(endpoint.cwd, base) if endpoint.cwd else str(Path.cwd())
     return Builtin(name=endpoint.builtin, options=options, env=_validate_env(endpoint.env), cwd=cwd)
+
+
+def _resolve_target(target: object, base: Path) -> object:
+    """Resolve the local path in a target of `publish`, which checks the rest itself."""
+    match target:
+        case {"folder": str(path), **rest} if path and not rest.get("ssh"):
+            return rest | {"folder": absolute(path, base)}
+        case {"git": str(path), **rest} if path.startswith((".", "~")):
+            return rest | {"git": absolute(path, base)}
+    return target
 
 
 def _build_openapi(endpoint: EndpointKeys, base: Path) -> OpenApi:

@@ -14,7 +14,8 @@ LOOKING = frozenset(
 OPERATING = frozenset(
     "click hover drag type fill_form select_option press_key handle_dialog".split()  # noqa: SIM905
 )
-# Their results always have the page's address. In others, a page could forge that line unnoticed.
+BROWSING_ONLY = frozenset(f"browser_{each}" for each in (*LOOKING, "navigate"))  # nothing to undo
+# Their results give the page's address before any of its text. In others, a page could forge it.
 _LOCATING = OPERATING - {"type", "fill_form"} | {"navigate", "navigate_back", "snapshot", "tabs"}
 
 
@@ -49,7 +50,7 @@ class Browser:
             self._given.add(page)
         urls, before = playwright.page_urls(text), self.url
         self.is_playwright |= bool(urls)
-        if ok and action in _LOCATING and len(urls) == 1:
+        if ok and action in _LOCATING and len(urls) == 1 and playwright.leads_with_url(text):
             self.url = urls.pop()
         elif urls - {self.url} or action in ("navigate", "close"):
             self.url = ""

@@ -37,6 +37,7 @@ _READ_ONLY = Decision("allow", "No rule covers it, and it is trusted to only rea
 _DIRECT = Decision("allow", "No rule covers it, and the caller chose it directly.", "direct call")
 _OWN = Decision("allow", "No rule covers it, and it reaches no server by itself.", "own tool")
 _REVOKED = Decision("deny", "Its caller has been revoked.", "revoked")
+_OWN_DISPLAY = Decision("ask", "This acts on your own display.", "the tool asks", firm=True)
 _NOT_IN_PROFILE = Decision("deny", "It is not among the tools of this profile.", "profile")
 
 
@@ -259,9 +260,9 @@ def _withheld_decision(primitive: Primitive) -> Decision:
 def _ask_if_tool_insists(primitive: Primitive, decision: Decision) -> Decision:
     """Ask anyway if a bundled tool insists on it, as the shell does when it has no sandbox."""
     reason = primitive.meta("vagus/ask") if primitive.bundled and not decision.firm else None
-    if not reason:
-        return decision
-    return Decision("ask", str(reason), "the tool asks", firm=bool(primitive.meta("vagus/firm")))
+    if primitive.bundled and not decision.firm and primitive.meta("vagus/desktop") == "shared":
+        return _OWN_DISPLAY
+    return Decision("ask", str(reason), "the tool asks") if reason else decision
 
 
 def _in_profiles(caller: Caller, primitive: Primitive) -> bool:

@@ -93,7 +93,7 @@ class Project:
                 case Builtin(name="publish", options={"targets": dict(targets)}, cwd=cwd):
                     for target in targets.values():
                         match target:
-                            case {"folder": str(folder)} if "ssh" not in target:
+                            case {"folder": str(folder)} if not target.get("ssh"):
                                 yield _real(Path(cwd), folder)
 
     @cached_property

@@ -157,8 +157,8 @@ class _Check:
             return None
         files = _some(list(map(self._project.show, changed))) or _cut(name)
         return _ask(
-            f"{self._exposure}, and has since written {files}. In a browser, such a page can send "
-            "data to any site."
+            f"{self._exposure}, and has since written {files}. "
+            "In a browser, such a page can send data to any site."
         )
 
     def on_screen(self) -> Iterator[_Doubt] | None:
@@ -170,7 +170,7 @@ class _Check:
             found = screens.browser_doubts(primitive, arguments, self._taint)
         if found is None:
             return None
-        return (_Doubt(f"{self._exposure}, and this call would {what}.", to) for what, to in found)
+        return (_Doubt(f"{self._exposure}, and {what}.", to) for what, to in found)
 
     def _saves_only_a_new_file(self) -> bool:
         """Return whether a browser's call saves nothing, or a harmless new file in the project."""

@@ -50,7 +50,7 @@ def desktop_doubts(primitive: Primitive, arguments: Json, taint: TaintTracker) -
     typed, place = f"{arguments.get('text', '')}\n{keys}", f"text for {primitive.server}"
     seen = [each for each in taint.private if each.site or each.server == primitive.server]
     leak = _leak(typed, taint, place, seen)
-    return [(f"type {leak} into a program on the desktop", place)] if leak else []
+    return [(f"this call would type {leak} into a program on the desktop", place)] if leak else []
 
 
 def _leak(text: str, taint: TaintTracker, place: str, seen: list[PrivateText]) -> str | None:
@@ -71,26 +71,36 @@ class _BrowserCheck:
         rest = unquote(unquote(url)).partition("//")[2].partition("/")[2]
         forwards = "//" in rest or "\\" in rest
         leak = _leak(rest, self._taint, f"text for {page_of(url)}", self._seen_on(url))
-        return self._is_allowed(url) and not (forwards or leak)
+        is_whole_site = self._taint.is_users_place([site_of(url)])
+        return self._is_allowed(url) and not (forwards or (leak and not is_whole_site))
 
     def doubts(self, action: str, arguments: Json) -> Iterator[Doubt]:
         url, values = self._browser.url, all_values(arguments)
         if not site_of(url):
-            yield "act on a page whose address is not known", None
+            yield "this call would act on a page whose address is not known", None
             return
         if not self._is_allowed(url):
-            yield f"act on {site_of(url)}, a site that you did not name", site_of(url)
+            yield (
+                f"this call would act on {site_of(url)}, a site that you did not name",
+                site_of(url),
+            )
         typed = [each.value for each in values if each.argument in _TYPED]
         spells = action == "press_key" and not _MOVING_KEY.fullmatch(str(arguments.get("key")))
         targets = [each.value for each in values if each.argument in _TARGETS]
         for target in [None] if spells else targets:
             yield from self._about_target(target, clicks=action in _CLICKING)
-        if not self._browser.is_users_page(url, self._taint.user_named):
+        if not self._browser.is_users_page(url, self._taint.is_users_place):
             place = f"text for {page_of(url)}"
             if leak := _leak("\n".join(typed), self._taint, place, self._seen_on(url)):
-                yield f"type {leak} on {page_of(url)}, a page that you did not name", place
+                yield (
+                    f"this call would type {leak} on {page_of(url)}, a page that you did not name",
+                    place,
+                )
             elif spells and self._has_secrets_from(url, place):
-                yield f"press letters, with private data in view, on {page_of(url)}", place
+                yield (
+                    f"this call would press letters, with private data in view, on {page_of(url)}",
+                    place,
+                )
 
     def _about_target(self, target: str | None, *, clicks: bool) -> Iterator[Doubt]:
         browser, page = self._browser, page_of(self._browser.url)
@@ -98,26 +108,32 @@ class _BrowserCheck:
         if is_selector and not clicks:
             return
         if (elements := browser.reachable_by(target)) is None:
-            yield f"act on an element of {page} that no snapshot has shown", None
+            yield f"this call would act on an element of {page} that no snapshot has shown", None
             return
         for element in elements:
             if element.framed and (frames := f"frames of {page}") not in self._taint.approved_at:
-                yield f"act in a frame of {page}, which may belong to another site", frames
+                yield (
+                    f"this call would act in a frame of {page}, which may belong to another site",
+                    frames,
+                )
             if clicks and element.link is None:
-                yield f"follow a link on {page} whose address no snapshot has shown", None
+                yield (
+                    f"this call would follow a link on {page} whose address no snapshot has shown",
+                    None,
+                )
             elif (
                 clicks
                 and element.link
                 and not self._is_allowed(to := browser.leads_to(element.link))
             ):
                 yield (
-                    f'follow a link to "{to[:200]}", a site that you did not name',
+                    f'this call would follow a link to "{to[:200]}", a site that you did not name',
                     site_of(to) or None,
                 )
 
     def _is_allowed(self, url: str) -> bool:
         approved = self._taint.approved_at
-        is_users = self._browser.is_users_site(url, self._taint.user_named)
+        is_users = self._browser.is_users_site(url, self._taint.is_users_place)
         return bool(site_of(url)) and (is_users or site_of(url) in approved)
 
     def _seen_on(self, url: str) -> list[PrivateText]:

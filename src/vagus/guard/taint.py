@@ -21,6 +21,7 @@ from vagus.guard.tracing import (
     without_incidental_numbers,
 )
 from vagus.protocol.result import Json
+from vagus.protocol.revisions import object_at
 from vagus.sandbox.folders import in_a_scratchpad
 from vagus.sources.playwright import browser_action
 from vagus.sources.primitive import Primitive
@@ -78,6 +79,7 @@ class TaintTracker:
         self._passages: list[_Passage] = []
         self._outside: list[tuple[str, str]] = []  # each source, with its text as it came
         self._running: set[str] = set()  # bundled servers given a command after outside content
+        self._previews: set[str] = set()  # the sites on which `publish` shows the user's own files
         self._hits: set[str] = set()
         self._opened: set[str] = set()
         self._approved: dict[tuple[str, str], int] = {}  # how much private text there then was
@@ -132,6 +134,8 @@ class TaintTracker:
         if action := browser_action(primitive):
             text, given = "\n".join(map(str, _bodies(result))), self._url_was_given(arguments)
             self.browsers[primitive.server].observe(action, arguments, text, ok=ok, given=given)
+        elif ok and primitive.bundled and primitive.name == "preview":
+            self._previews.add(site_of(str(object_at(result, "structuredContent").get("url"))))
         pieces = self._record_arguments(arguments)
         if pieces is not None and primitive.bundled and not primitive.read_only:
             self._running.update([primitive.server] if effects.programs_in(arguments) else [])
@@ -230,6 +234,10 @@ class TaintTracker:
             for value in map(normalize, spellings)
             for text in self._user_texts
         )
+
+    def is_users_place(self, spellings: Sequence[str]) -> bool:
+        """Return whether the user named a site or a page, or it is a preview of their files."""
+        return not self._previews.isdisjoint(spellings) or self.user_named(spellings)
 
     def in_own_data(self, spellings: Sequence[str], *, or_listed: bool = False) -> bool:
         """Return whether a value stands whole in the user's own data.

@@ -42,6 +42,11 @@ def page_urls(text: str) -> set[str]:
     return set(_PAGE_URL.findall(text))
 
 
+def leads_with_url(text: str) -> bool:
+    """Return whether a result gives an address before the parts that a page can write lines in."""
+    return bool(page_urls(re.split(r"### (?:Modal state|Snapshot|Events)", text)[0]))
+
+
 def elements(snapshot: str, root: Element, *, whole: bool) -> Iterator[tuple[str, Element]]:
     """Yield each reference in a snapshot with its element. `root` is what surrounds them all."""
     above = [(-1, root)]

@@ -32,6 +32,8 @@ SERVERS = {
         BundledServer(
             "git", "A repository's diff and log as live resources, and a pull request prompt."
         ),
+        BundledServer("publish", "Put a folder live: on this machine, a Git branch or a host."),
+        BundledServer("desktop", "See, click and type in programs that have no API.", "desktop"),
         BundledServer("gis", "Vector and raster analysis, maps and map tiles.", "gis"),
     )
 }

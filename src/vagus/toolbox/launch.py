@@ -15,6 +15,7 @@ from vagus.toolbox.framework import Server, StartupError
 _MODULES_OF_EXTRA = {
     "knowledge": ("liteparse", "markitdown", "pdfplumber", "pypdfium2"),
     "reports": ("docx", "openpyxl", "typst", "vl_convert"),
+    "desktop": ("PIL", "Xlib"),
     "web": ("trafilatura",),
     "gis": ("geopandas", "matplotlib", "rasterio"),
 }
