@@ -295,3 +295,18 @@ def test_only_a_step_after_a_builder_may_name_a_tool_that_is_still_to_come():
     draft = [step("a", tools=["save_tool"]), step("b", tools=["macro__x"])]
     with pytest.raises(ValueError, match="macro__x"):
         plans.parse_steps({"steps": draft}, plans.PlanInputs({"save_tool"}, ()))
+
+
+@pytest.mark.full
+async def test_a_step_with_one_tool_can_apply_what_that_held_back(folder):
+    def page() -> str:
+        return "News."
+
+    (folder / "news.txt").write_text("old")
+    draft = [step("read"), step("write", "read", tools=["shell__run_command"])]
+    write = call("shell__run_command", command="echo new > news.txt")
+    config = ALLOW | {"mcpServers": {"shell": {"builtin": "shell"}}}
+    model = team(draft, read=call("page"), write=write)
+    async with rig(model, config, [Tool(page, outside=True)]) as r:
+        await r.run("Update news.txt.", plan=True)
+    assert (folder / "news.txt").read_text() == "new\n"

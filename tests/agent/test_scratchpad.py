@@ -27,6 +27,7 @@ async def test_agents_file_tools_and_commands_share_it(folder, home):
         call("files__write_file", path="$SCRATCH/a/z.txt", content="zed"),
         call("shell__run_command", command="cat $SCRATCH/a/z.txt; ls $SCRATCH/../.."),
         call("read_workspace", name="$SCRATCH/y.csv"),
+        call("files__search_files", text="zed", path="$SCRATCH"),
         call("files__read_file", path="$SCRATCH/../../vagus.db"),
         "Done.",
         call("files__read_file", path="$SCRATCH/x.csv"),
@@ -36,13 +37,15 @@ async def test_agents_file_tools_and_commands_share_it(folder, home):
     ]
     async with rig(script, servers("files", "tables", "shell")) as r:
         await r.run()
-        _, found, hint, copied, summed, _, listed, read, escape = (it.text for it in r.returns())
+        _, found, hint, copied, summed, _, listed, read, hit, escape = (
+            it.text for it in r.returns()
+        )
         await r.run()
         assert [each.is_error for each in r.returns()] == [True] * 3  # each run has its own
     assert "4600" in found and "$SCRATCH/x.csv" in found and "$SCRATCH/x.csv" in hint
     assert "Not saved" not in copied and "1201" in summed and "上海,1\n" in read
     assert listed.split() == ["zedruns"] and "outside the allowed folders" in escape
-    assert list(folder.iterdir()) == []
+    assert "a/z.txt" in hit and list(folder.iterdir()) == []
 
 
 @pytest.mark.full

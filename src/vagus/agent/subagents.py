@@ -19,6 +19,7 @@ from vagus.macros.files import MACRO_SERVER, read_macro
 from vagus.macros.tools import RUN_CODE
 from vagus.protocol.result import Json
 
+_APPLYING = ("apply_changes", "write_back")  # the calls that carry out what a tool has held back
 _ROLE = (
     "Another agent has handed you this task, and sees nothing but your answer. Put in it every "
     "fact that is needed, with paths and line numbers, and say what you changed, and what you "
@@ -55,6 +56,8 @@ async def profile_of_tools(agent: Agent, names: Iterable[str]) -> Profile:
     for macro in (tool for tool in tools if tool.server == MACRO_SERVER):
         with suppress(VagusError):  # calling it will say what is wrong
             ids += read_macro(macro.name).schemas
+    acting = {tool.server for tool in tools if tool.bundled and not tool.read_only}
+    ids += (f"{server}__{name}" for server in sorted(acting) for name in _APPLYING)
     macros = [f"{MACRO_SERVER}__*"] if SAVE_TOOL.name in ids else []
     return Profile(tools=(*map(glob.escape, ids), *macros, RUN_CODE))
 

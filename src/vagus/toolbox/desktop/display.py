@@ -47,7 +47,7 @@ def require_programs(*names: str) -> None:
 
 def key_chord(text: str) -> str:
     """Turn a spelling such as "Ctrl+Page Down" into xdotool's."""
-    names = []
+    names: list[str] = []
     for part in re.split(r"(?<=[^+])\+", text):
         name = _KEY_NAMES.get(re.sub(r"[ _]", "", part.lower()))
         if not name and len(part) != 1:
