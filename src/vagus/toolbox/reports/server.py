@@ -79,7 +79,7 @@ def build(options: Options) -> Server:
 
 def _load_picture(roots: Roots, path: str, description: str) -> Picture:
     if "://" in path or path.startswith("data:"):
-        raise ToolError("An image must be a file in the workspace. Remove it, or use a chart.")
+        raise ToolError("An image must be a file in the project. Remove it, or use a chart.")
     file = existing_file(roots, path)
     if file.stat().st_size > MAX_IMAGE_BYTES:
         raise ToolError(f"{path} is over the limit of {MAX_IMAGE_BYTES >> 20} MiB for an image.")

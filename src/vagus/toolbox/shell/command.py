@@ -182,7 +182,7 @@ class Command:
         else:
             self._settle_git(settled)
         if self._project.sandbox is None or self._project.sandbox.network:
-            settled.remains.append("whatever it did outside the workspace stays")
+            settled.remains.append("whatever it did outside the project stays")
         report.notes += settled.notes
         interrupted = self._stop.done() and self._stop.result() == INTERRUPTED
         if settled.made or settled.remains or interrupted or request.background:

@@ -134,7 +134,7 @@ class Confinement:
         notes = []
         if written := ", ".join(map(str, sorted(self._written_outside())[:5])):
             notes.append(
-                f"Not saved on the user's machine: {written}. Outside the workspace, files last "
+                f"Not saved on the user's machine: {written}. Outside the project, files last "
                 "only for this run's commands, and are then discarded."
             )
         hidden = {path.name for path in self.layout.hidden()}
@@ -147,7 +147,7 @@ class Confinement:
             notes.append(f"The sandbox hides {named}: it looks empty here, and cannot be changed.")
         if _READ_ONLY.search(output):
             notes.append(
-                "The sandbox lets commands write only in the workspace, and not to Git's config or "
+                "The sandbox lets commands write only in the project, and not to Git's config or "
                 'hooks. The user can add folders to "write" in the shell\'s "sandbox".'
             )
         if failed and not self._sandbox.network and _NO_NETWORK.search(output):
@@ -157,7 +157,7 @@ class Confinement:
             )
         if _NOT_FOUND.search(output) and any(map(self._is_outside, _ABSOLUTE_PATH.findall(output))):
             notes.append(
-                "The sandbox shows only the workspace, the system and the programs on the PATH. "
+                "The sandbox shows only the project, the system and the programs on the PATH. "
                 'The user can add folders to "read" in the shell\'s "sandbox".'
             )
         return notes

@@ -129,7 +129,7 @@ class Scheduler:
             ]
             await self.stop(free, "Stopped, as the run has read outside content.")
             notes += [
-                f"Job {job.command.id} was stopped, as it could write to the workspace unreviewed "
+                f"Job {job.command.id} was stopped, as it could write to the project unreviewed "
                 "and this run has read outside content. Start it again if you need it."
                 for job in free
             ]
