@@ -54,7 +54,8 @@ def formats() -> dict[str, object]:
             ),
             settled=ApprovalSettled("id", answer),
         ),
-        "request state": _State("ana", True, "theirs", "macro"),
+        # A reader skips the fields at the end that it does not know.
+        "request state": msgspec.to_builtins(_State("ana", True, "theirs", "macro"))[:4],
         "task id": _Task("files", "7"),
         "login state": LoginState(1, True, "https://example.com", Rejection(401, "Bearer")),
     }

@@ -149,7 +149,7 @@ async def test_answers_edit_deny_and_remember():
     async with rig([*script, "ok"], {}, [add]) as r:
         assert (await r.run(person=person)).status == "done"
     edited, denied, *remembered = r.returns()
-    assert edited.text == "12" and "not now" in denied.text
+    assert edited.text.endswith("shows.]\n12") and "not now" in denied.text
     assert [each.text for each in remembered] == ["7", "8"] and len(person.asked) == 3
 
 

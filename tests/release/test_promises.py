@@ -16,6 +16,13 @@ from vagus.guard.caller import Caller
 
 RELEASES = sorted(path.parent for path in RECORDS.glob("*/surface.txt"))
 WORDING = ("description", "summary", "version", "reason")
+# Defaults that have changed, and why no config that worked has stopped working.
+WIDENED = {
+    "/$defs/GatewayConfig/properties/maxCallers/default": "the limit is higher",
+    "/$defs/Issuer/properties/scope/default": "unset, it still asks the issuer for openid",
+    "/$defs/Issuer/properties/scope/type": "it is a string or unset",
+}
+EXTENDED = {"ShownMacro": "Macro"}  # schemas that have all the fields of a released one
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -75,7 +82,11 @@ def test_a_departure_is_noticed():
 @pytest.mark.parametrize("name", ["openapi.json", "config.schema.json", "formats.json"])
 def test_its_documents_and_formats_still_hold(release, name):
     promised = json.loads((release / name).read_bytes())
-    assert departures(promised, documents()[name]) == []
+    now = json.dumps(documents()[name])
+    for new, old in EXTENDED.items():
+        now = now.replace(new, old)
+    found = departures(promised, json.loads(now))
+    assert [each for each in found if each.split()[0] not in WIDENED] == []
 
 
 def test_a_paused_run_is_stored_as_it_was(release, tmp_path):

@@ -24,7 +24,7 @@ class Approval(Struct, kw_only=True):
     id: str
     kind: ApprovalKind = "call"
     caller: str
-    display: str  # the caller's name, where `caller` is an opaque id
+    display: str = ""  # the caller's name, where `caller` is an opaque id
     approver: Literal["caller", "admin"] = "caller"
     tool: str
     arguments: Json

@@ -87,7 +87,7 @@ class Summary(Struct, kw_only=True):
     status: LiveStatus
     title: str
     caller: str
-    display: str  # the caller's name, where `caller` is an opaque id
+    display: str = ""  # the caller's name, where `caller` is an opaque id
     kind: str
     usage: Usage
     created: datetime
