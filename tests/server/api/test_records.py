@@ -74,7 +74,7 @@ async def test_deleting_a_run_leaves_only_its_audit_records(tmp_path):
 async def test_an_upload_goes_with_the_last_run_that_has_it(tmp_path):
     async with site(tmp_path, ["One.", "Two."]) as user:
         uploads = Uploads("user")
-        upload = await uploads.add("a.txt", b"words")
+        upload = await uploads.add("a.txt", b"words", user.served.host.config.servers)
         runs = []
         for _ in range(2):
             runs.append(await user.start(uploads=[upload.id]))
