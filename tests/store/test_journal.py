@@ -147,3 +147,21 @@ async def test_a_killed_process_loses_its_claim_and_none_of_its_events(store, ur
 
     await store.journal.claim("r")
     assert [entry.event.delta for entry in await store.journal.read("r")] == ["kept"]
+
+
+async def test_conversations_are_searched_in_their_messages_and_renamed(store):
+    journal = store.journal
+    for name, caller in (("a", "ann"), ("b", "ann"), ("c", "bob")):
+        await journal.create(RunRecord(id=name, caller=caller))
+        await journal.append(name, [UserMessage(text="Hello")])
+    await journal.append("a", [UserMessage(text="写报告\0 ÜBER 5%")])
+    await journal.rename("b", "Taxes")
+
+    async def found(**options):
+        return sorted(run.id for run in await journal.conversations("ann", **options))
+
+    newest, _ = await journal.conversations("ann")
+    assert await found(before=newest.id) == sorted({"a", "b"} - {newest.id})
+    assert await found(search="hello") == ["a", "b"]
+    assert await found(search="报告") == await found(search="über 5%") == ["a"]
+    assert await found(search="TAX") == ["b"] and await found(search="steering") == []

@@ -17,6 +17,7 @@ from tests.support.gateway import Running
 from tests.support.scripted_model import Chunks, ScriptedServer, call, delta
 from tests.support.site import Visitor, bundled, last_said, rules, site, upload_path
 from vagus.hub.hooks import CallDenied, CallHook
+from vagus.runs.elicitations import Form
 
 pytestmark = [pytest.mark.full, pytest.mark.asyncio(loop_scope="module")]
 
@@ -353,3 +354,24 @@ async def test_serve_gives_the_folders_files_to_its_owner_alone(tmp_path, home, 
                     assert "files__read_file" not in await (await served.client()).names()
             finally:
                 process.terminate()
+
+
+async def test_a_servers_form_keeps_its_choices_and_checks_its_limits(tmp_path, console):
+    days = {"type": "array", "items": {"type": "string", "enum": ["Mon", "Tue", "Wed"]}}
+    properties = {"days": days, "code": {"type": "string", "minLength": 3}}
+    request = {"message": "When?", "requestedSchema": {"type": "object", "properties": properties}}
+    async with site(tmp_path, ["Hello."]) as user, console(user) as page:
+        await say(page, "Hi.")
+        await answered(page, "Hello.")
+        form = Form("form", page.url.rpartition("/")[2], "user", "notes", request)
+        response = asyncio.create_task(user.served.host.runs.elicitations.wait_for(form))
+        question = page.locator(".question")
+        await question.get_by_role("listbox").select_option(label=["Mon", "Wed"])
+        await question.get_by_role("textbox").fill("ab")
+        await page.reload()
+        await question.get_by_role("button", name="Send").click()
+        await question.locator(".field", has_text="at least 3 characters").first.wait_for()
+        assert not response.done()
+        await question.get_by_role("textbox").fill("abc")
+        await question.get_by_role("button", name="Send").click()
+        assert (await response)["content"] == {"days": ["Mon", "Wed"], "code": "abc"}
