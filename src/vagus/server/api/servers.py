@@ -35,6 +35,7 @@ class Standing(Struct, kw_only=True):
     start_seconds: float | None = None
     failure: str | None = None
     coded: Coded | None = None  # the failure
+    needs_account: bool = False  # the caller has yet to link one: see /v1/accounts
     failed_for: list[str] = []  # for admins: other callers whose own process has failed
     tools: list[str] = []
     resources: list[str] = []
@@ -73,6 +74,7 @@ async def list_servers(request: ApiRequest) -> Servers:
                 start_seconds=health.start_seconds,
                 failure=failure,
                 coded=coded(failure),
+                needs_account=bool(health.link),
                 failed_for=list(others),
                 tools=offered[name, "tool"],
                 resources=offered[name, "resource"],

@@ -195,12 +195,12 @@ export function dialog(title, ...children) {
  * A dialog with a form, which closes once `work` has succeeded.
  * @param {string} title
  * @param {string} label
- * @param {() => unknown} work
+ * @param {(close: () => void) => unknown} work closes it first, if it opens another dialog
  * @param {Child[]} children
  */
 export function ask(title, label, work, ...children) {
   const finish = async () => {
-    await work();
+    await work(() => node.close());
     node.close();
   };
   const node = dialog(title, form(finish, children, h("div.row", h("button.primary", label))));

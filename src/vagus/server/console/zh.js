@@ -5,6 +5,7 @@ export default {
   "It can reach {0}": "它可以访问 {0}",
   "No call was undone.": "没有撤销任何调用。",
   "Only the first {0} rows": "仅前 {0} 行",
+  "Link your account": "关联你的账号",
   Open: "打开",
   Restores: "恢复",
   "Rows: {0}": "共 {0} 行",
@@ -106,6 +107,8 @@ export default {
   Cost: "费用",
   "It can no longer use your tools, until you sign in again.":
     "在你重新登录之前，它不能再使用你的工具。",
+  "This server acts in your name, so it needs your account.":
+    "此服务器以你的名义操作，需要关联你的账号。",
   created: "已新建",
   Creates: "新建",
   Dark: "深色",

@@ -54,7 +54,7 @@ function card(server) {
   return h(
     "a.card.stack.server",
     { href: address(server.name) },
-    h("div.heading", h("h2", server.name), badge(server.state)),
+    h("div.heading", h("h2", server.name), badge(server.needs_account ? "unlinked" : server.state)),
     h("small", facts({ ...server, start_seconds: null })),
     server.failure
       ? h("p.failure", failureOf(server))
@@ -105,12 +105,16 @@ async function detail(server, toolName, runId, signal) {
   if (toolName && !chosen && !mayComeBack)
     throw new NotFound(t("There is no tool “{0}”.", toolName));
 
+  const accounts = `#/accounts/${encodeURIComponent(server.name)}`;
+  const linking = h("a.button", { href: accounts }, t("Link your account"));
   const load = async () => (await listServers()).servers.find((each) => each.name === server.name);
   const health = await live(signal, load, (now) => {
     if (!now) return alert(t("There is no server “{0}”.", server.name));
     if (now.tools.length && !server.tools.length) dispatchEvent(new Event("hashchange"));
     return [
       h("div.row", badge(now.state), h("small", facts(now))),
+      now.needs_account &&
+        alert(t("This server acts in your name, so it needs your account."), "wary", linking),
       now.failure && alert(failureOf(now)),
     ];
   });
@@ -137,7 +141,12 @@ async function detail(server, toolName, runId, signal) {
       toolList(server, tools, chosen),
       toolView(chosen, address(server.name, chosen.name), runId, signal),
     );
-  return h("div.page", heading(title, actions), health, bench ?? (!server.failure && nothing));
+  return h(
+    "div.page",
+    heading(title, actions),
+    health,
+    bench ?? (!server.failure && !server.needs_account && nothing),
+  );
 }
 
 /** @param {Json} server @param {Json[]} tools @param {Json} chosen */

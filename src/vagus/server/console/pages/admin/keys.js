@@ -13,8 +13,9 @@ import { introduction, pathOf, remove } from "./settings.js";
 
 const LIFETIMES = [7, 30, 90, 365].map((days) => [`${days}d`, t("In {0} days", days)]);
 
-/** @param {Json} key */
-function showToken({ name, token }) {
+/** @param {Json} key @param {() => void} closeForm */
+function showToken({ name, token }, closeForm) {
+  closeForm();
   changed();
   const advice = t("Copy it now, and give it to {0}. It is not shown again.", name);
   dialog(t("The key for {0}", name), h("div.stack.token", h("p", advice), codeBlock(token)));
@@ -26,14 +27,18 @@ function add() {
   const expires = select([...LIFETIMES, ["", t("Never")]], "90d");
   const same = h("input", { type: "checkbox" });
   const offer = h("label.row", { hidden: true }, same, t("It is for the same person as before"));
-  const create = async () => {
+  /** @param {() => void} close */
+  const create = async (close) => {
     const body = {
       name: name.value.trim(),
       groups: words(groups.value),
       same_person: same.checked,
     };
     try {
-      showToken(await post("v1/admin/keys", { ...body, expires: expires.value || undefined }));
+      showToken(
+        await post("v1/admin/keys", { ...body, expires: expires.value || undefined }),
+        close,
+      );
     } catch (error) {
       if (error instanceof Refusal && error.code === "key_name_was_used") offer.hidden = false;
       throw error;
@@ -57,8 +62,12 @@ function rotate(name) {
     ["1h", t("In an hour")],
     ["1d", t("In a day")],
   ]);
-  const renew = async () =>
-    showToken(await post(`${pathOf("keys", name)}/rotate`, { grace: grace.value || undefined }));
+  /** @param {() => void} close */
+  const renew = async (close) =>
+    showToken(
+      await post(`${pathOf("keys", name)}/rotate`, { grace: grace.value || undefined }),
+      close,
+    );
   ask(t("A new key for {0}", name), t("Rotate"), renew, field(t("The old key ends"), grace));
 }
 
