@@ -64,8 +64,8 @@ class Saved(Struct):
     account: CodedAccount | None = None
 
 
-class ShownMacro(Macro, frozen=True):
-    account: CodedAccount | None = None  # None: it was written by hand, or edited
+class MacroValues(Struct):
+    account: CodedAccount | None  # None: the macro was written by hand, or edited
 
 
 class DryRunInput(Struct, forbid_unknown_fields=True):
@@ -124,12 +124,17 @@ async def save_macro(request: ApiRequest, body: NewMacro) -> Saved:
 
 
 @endpoints.add("GET", "/v1/macros/{name}")
-async def show_macro(request: ApiRequest, name: Name) -> ShownMacro:
-    """Read a macro's code, and where each of its values comes from. For admins and auditors."""
+async def show_macro(request: ApiRequest, name: Name) -> Macro:
+    """Read a macro's code. For admins and auditors."""
     request.require_auditor()
-    macro = await _find(request, name)
-    account = read_account(macro)
-    return ShownMacro(**asdict(macro), account=_with_codes(account) if account else None)
+    return await _find(request, name)
+
+
+@endpoints.add("GET", "/v1/macros/{name}/values")
+async def show_values(request: ApiRequest, name: Name) -> MacroValues:
+    """Say where each of a macro's values comes from. For admins and auditors."""
+    account = read_account(await show_macro(request, name))
+    return MacroValues(_with_codes(account) if account else None)
 
 
 @endpoints.add("DELETE", "/v1/macros/{name}")

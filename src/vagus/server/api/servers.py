@@ -64,7 +64,11 @@ async def list_servers(request: ApiRequest) -> Servers:
         if name in config.servers or (offered[name, "tool"] and name != MACROS):
             health = source.health()
             failure = health.failure or hub.catalog.failures.get(name)
-            others = _failures_of_others(request, source) if request.caller.is_auditor else {}
+            others = (
+                _failures_of_others(request, source)
+                if request.caller.is_auditor and not failure
+                else {}
+            )
             failure = config.secrets.mask(failure or next(iter(others.values()), None))
             standing = Standing(
                 name=name,

@@ -94,7 +94,13 @@ function entry(name, property, isRequired, kept, keep) {
   showOffer();
   const facts = h("small", [kind, isRequired && t("required")].filter(Boolean).join(" · "));
   const described = property.description && String(property.description);
-  const shown = h("div.field", { oninput }, field([label, facts], node, described), problem, offer);
+  const shown = h(
+    "div.field.entry",
+    { oninput },
+    field([label, facts], node, described),
+    problem,
+    offer,
+  );
   return { name, label, node, read, check, isSent, shown };
 }
 

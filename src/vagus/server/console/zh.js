@@ -7,6 +7,7 @@ export default {
   "Only the first {0} rows": "仅前 {0} 行",
   "Link your account": "关联你的账号",
   Open: "打开",
+  "Requests with no price: {0}": "{0} 次请求价格未知",
   Restores: "恢复",
   "Rows: {0}": "共 {0} 行",
   "The app needs approval": "应用需要批准",
@@ -492,10 +493,8 @@ export default {
   "until after {0}": "直到 {0} 成功",
   "user:* gives each person this much. The people of group:NAME share it.":
     "user:* 表示每人各有这么多；group:名称 表示该组的人共用。",
-  "{0} requests with no price": "{0} 次请求价格未知",
   "“admin” can change everything here, and “auditor” can see it.":
     "“admin”组可以更改这里的一切，“auditor”组可以查看。",
-
   // The API's words for states and kinds
   allow: "允许",
   ask: "询问",

@@ -132,7 +132,7 @@ function row(call) {
     h("span.muted", moment(call.time, { seconds: true })),
   );
   const facts = [
-    call.display && t("Id: {0}", call.caller),
+    call.display && call.display !== call.caller && t("Id: {0}", call.caller),
     call.address && t("From: {0}", call.address),
     call.rule && t("Decided by: {0}", t(call.rule)),
     call.approved_by && t("Approved by: {0}", call.answerer || call.approved_by),

@@ -53,7 +53,9 @@ export async function macros({ path: [name], options, signal }) {
 /** @param {Json} macro @param {string | undefined} runId @param {AbortSignal} signal */
 async function macroView({ name, description, parameters }, runId, signal) {
   const path = `v1/macros/${encodeURIComponent(name)}`;
-  const { code, account } = me.auditor ? await get(path) : { code: null, account: null };
+  const [{ code }, { account }] = me.auditor
+    ? await Promise.all([get(path), get(`${path}/values`)])
+    : [{}, {}];
   const remove = async () => {
     await post(path, {}, "DELETE");
     history.replaceState(null, "", "#/macros");

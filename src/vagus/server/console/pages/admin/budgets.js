@@ -61,7 +61,7 @@ function card({ id, source, budget, resets, spent }) {
         "small.row",
         capped.map(([unit, format]) => format(each[unit])).join(" · "),
         each.exhausted && badge("used up"),
-        unpriced && h("span.badge.wary", t("{0} requests with no price", each.unpriced_requests)),
+        unpriced && h("span.badge.wary", t("Requests with no price: {0}", each.unpriced_requests)),
       ),
     );
   };

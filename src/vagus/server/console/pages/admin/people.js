@@ -19,7 +19,7 @@ function connected({ name, display, groups, address, last_seen, sessions }) {
   const revoke = () =>
     confirm(display || name, t("Revoke"), CONSEQUENCE, () => save("revocations", name, {}));
   return [
-    [display || name, display ? h("small.block", name) : null],
+    [display || name, display && display !== name ? h("small.block", name) : null],
     groups.join(", "),
     address,
     moment(last_seen),
