@@ -19,7 +19,7 @@ from vagus.store.journal import RunRecord, RunStatus
 REMEMBERED_RUNS = 1000
 _PAGE_SIZE = 200
 
-Undone = Literal["", "undone", "partly undone", "not undone"]
+Undone = Literal["", "undone", "partly undone", "not undone", "nothing to undo"]
 
 
 class RunStanding(Struct, frozen=True):
@@ -63,7 +63,7 @@ class _Tally(Struct):
             return ""
         if self.took_back:
             return "partly undone" if self.left else "undone"
-        return "not undone" if self.left else ""
+        return "not undone" if self.left else "nothing to undo"
 
 
 class Standings:

@@ -522,6 +522,7 @@ export default {
   "not made": "未执行",
   "not undone": "未能撤销",
   not_found: "未找到",
+  "nothing to undo": "无需撤销",
   number: "数字",
   ok: "成功",
   "own tool": "自带工具",
