@@ -79,6 +79,7 @@ class Person:
         self._usable = [name for name in office.servers if name not in self._unlinked]
         self._client = Client(office.http, f"{office.url}/mcp", self._era, {})
         self._tokens = None
+        self._may_have_lost_tokens = False  # a refresh got no reply
         self._is_leaving = False
 
     async def arrive(self):
@@ -168,6 +169,9 @@ class Person:
                 return
             if began < office.settled_at and time.time() > office.killed_at:
                 office.counts["lost to the kill"] += 1
+            elif time.time() > office.killed_at and (server := self._ended_login(str(error))):
+                office.counts["logins lost"] += 1  # the replica had spent its refresh token
+                await link(office.url, self._token, self.name, server)
             else:
                 office.errors[f"{kind}: {type(error).__name__} {error}"[:240]] += 1
         else:
@@ -176,6 +180,11 @@ class Person:
             if not self._is_leaving:
                 office.latencies[kind].append(time.time() - began)
 
+    def _ended_login(self, error):
+        """The server at which an error says that this person has to log in again, if any."""
+        logins = (each for each in self._linked if not self.office.servers[each].get("ownKey"))
+        return next((each for each in logins if f"/#/accounts/{each}/" in error), None)
+
     async def _renew(self):
         office = self.office
         if not self._signs_in:
@@ -183,7 +192,14 @@ class Person:
             self._token = office.issuer.token(self.name, self._client.url, seconds)
         else:
             oauth, old = office.oauth, self._tokens
-            tokens = await (oauth.refresh(old) if old else oauth.sign_in(self.name))
+            try:
+                tokens = await (oauth.refresh(old) if old else oauth.sign_in(self.name))
+            except aiohttp.ClientError:
+                self._may_have_lost_tokens = not self._is_leaving
+                raise
+            if tokens.get("error") == "invalid_grant" and self._may_have_lost_tokens:
+                office.counts["logins lost"] += 1
+                tokens = await oauth.sign_in(self.name)
             if "access_token" not in tokens:
                 raise Refused(tokens)
             self._tokens, self._token = tokens, tokens["access_token"]
@@ -244,9 +260,12 @@ class Person:
 
     async def _list(self):
         names = {tool["name"] for tool in (await self._send("tools/list"))["tools"]}
+        for server in self._linked:
+            if (tool := f"{server}__link_account") in names:
+                raise Refused(await self._send("tools/call", name=tool))
         wanted = {f"{server}__inbox" for server in self._usable}
         if missing := wanted.union(f"{s}__link_account" for s in self._unlinked) - names:
-            raise Refused(f"The list lacks {len(missing)} tools.")
+            raise Refused(f"The list lacks {sorted(missing)}.")
 
     async def _call_api(self):
         server, arguments = self._pick()

@@ -114,6 +114,9 @@ async def play(office, size):
     await office.oauth.register()
     await asyncio.gather(*map(arrive, people))
     figures = {"seconds to sign in and link accounts": round(time.monotonic() - began, 1)}
+    processes = [psutil.Process(replica.pid) for replica in office.replicas]
+    busy = [sum(process.cpu_times()[:2]) for process in processes]
+    figures["processor seconds of each replica by then"] = [round(each, 1) for each in busy]
     leavers = chance.sample(people[2:], max(2, size.people // 20))
     stayers = [person for person in people if person not in leavers]
     end, memory = time.time() + size.seconds, {}
@@ -132,7 +135,6 @@ async def play(office, size):
         await asyncio.gather(*waiting, return_exceptions=True)
 
     async def measure():
-        processes = [psutil.Process(replica.pid) for replica in office.replicas]
         while time.time() < end:
             for number, (replica, process) in enumerate(
                 zip(office.replicas, processes, strict=True)
@@ -149,6 +151,9 @@ async def play(office, size):
         measure(),
     )
     return figures | {
+        "processor seconds of the surviving replica in the day": round(
+            sum(processes[1].cpu_times()[:2]) - busy[1], 1
+        ),
         "MiB of the killed replica: first, last": (memory[0][0], memory[0][-1]),
         "MiB of the other: first, most, last": (memory[1][0], max(memory[1]), memory[1][-1]),
     }
@@ -177,6 +182,7 @@ async def check(office, service, store):
         "people revoked": len(office.revoked),
         "seconds from a revocation to the last sign of life": round(max(lags, default=0), 2),
         "requests lost to the kill": office.counts["lost to the kill"],
+        "logins lost to it in the middle of a refresh": office.counts["logins lost"],
         "sessions begun anew after the kill": office.counts["moved"],
         "calls that reached another's account": crossed + office.counts["crossed"],
         "calls missing from the audit log": len((reached.keys() | office.held) - audited),

@@ -47,6 +47,8 @@ class AccountSource:
         self._wants_link = False
         self._refused_at = 0.0  # when the server last asked for a login
         self._closed = False
+        link = f'server "{self.config.name}": it needs your own account. {account.advice}'
+        self._unlinked = Health(state="idle", link=link)
 
     def is_older_than(self, seq: float) -> bool:
         """Tell whether it may have read the account's record before the change of that number."""
@@ -73,7 +75,7 @@ class AccountSource:
         if source is None:
             if method == "tools/call" and params.get("name") == LINK_TOOL["name"]:
                 return Result.text(self._account.advice)
-            raise NotSent(self._link_message())
+            raise NotSent(self._unlinked.link)
         try:
             result = await source.request(method, params, context, repeatable=repeatable)
         except RpcError as error:
@@ -96,7 +98,7 @@ class AccountSource:
 
     def health(self) -> Health:
         if self._wants_link:
-            return Health(state="idle", link=self._link_message())
+            return self._unlinked
         return self._source.health() if self._source else Health(state="idle")
 
     async def close(self) -> None:
@@ -149,9 +151,6 @@ class AccountSource:
         if self._account.kind == "key":
             raise NotSent(f"{error}\nIf your key has changed: {self._account.advice}") from None
         raise error
-
-    def _link_message(self) -> str:
-        return f'server "{self.config.name}": it needs your own account. {self._account.advice}'
 
     def _notify_listeners(self, method: str, params: Json) -> None:
         for listener in self._listeners:

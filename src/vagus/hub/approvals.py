@@ -64,6 +64,10 @@ class PendingApprovals:
             answered.cancel()
             await asyncio.gather(answered, tasks.close(), return_exceptions=True)
 
+    def start(self) -> None:
+        """Let calls wait again after `stop`, as a host may outlive its gateway."""
+        self._stopping.clear()
+
     def stop(self) -> None:
         """Withdraw the calls that wait in this process, and any that come later."""
         self._stopping.set()

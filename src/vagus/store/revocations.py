@@ -91,6 +91,7 @@ class Revocations:
         self._listeners: list[Callable[[Revocation], None]] = []
         self._read_at = -math.inf
         self._reading = asyncio.Lock()
+        self._failure: tuple[float, str] = (-math.inf, "")  # when the store last failed, and how
 
     async def revoke(self, name: str) -> None:
         """Shut a caller out, and delete their key, their linked accounts and their sign-ins."""
@@ -157,12 +158,18 @@ class Revocations:
 
     async def refresh(self, max_age: float = 0) -> None:
         """Read the table, unless the copy is younger than `max_age`, and act on what is new."""
-        oldest = time.monotonic() - max_age
+        asked = time.monotonic()
         async with self._reading:
-            if self._read_at > oldest:
+            if self._read_at > asked - max_age:
                 return
+            if self._failure[0] > asked:  # or each that waited would sit out a timeout in turn
+                raise StoreError(self._failure[1])
             began = time.monotonic()
-            rows = await execute(self._database, "look", _ENDED, clock.now())
+            try:
+                rows = await execute(self._database, "look", _ENDED, clock.now())
+            except StoreError as error:
+                self._failure = (time.monotonic(), str(error))
+                raise
             self._read_at = began
             self.names.clear()  # hubs hold this set
             self.names.update(name for name, _, restored in rows if restored is None)

@@ -39,7 +39,7 @@ _ELICIT = "elicitation/create"
 _APPROVAL = "vagus/approval"
 
 
-class _State(Struct, frozen=True, array_like=True):
+class _State(Struct, frozen=True, array_like=True, omit_defaults=True):
     """What a `requestState` of the gateway's stands for. The order of its fields is fixed."""
 
     owner: str | None

@@ -77,6 +77,7 @@ class McpHandler:
 
     def __init__(self, host: Host, *, has_inbox: bool = False) -> None:
         host.start_relaying()
+        host.pending_approvals.start()
         self.host = host
         self.background = BackgroundTasks()
         self.metrics = Metrics()

@@ -151,7 +151,8 @@ class UpstreamMonitor:
     async def _probe(self, server: ServerConfig, seconds: float) -> None:
         """Try a copy of a server. One that rightly asks who is calling counts as working."""
         config, login = self._host.config, _NoLogin()
-        is_personal = bool(server.credentials or account_kind(server))
+        has_callers = config.gateway.auth != "none"
+        is_personal = has_callers and bool(server.credentials or account_kind(server))
         account = OwnAccount(config.secrets, login) if is_personal else None
         source, failure = source_of(server, config, relaying=True, account=account), None
         try:
