@@ -34,7 +34,6 @@ from vagus.store.store import Store
 
 KILL_AT = 0.6  # of the day
 SETTLING_SECONDS = 1  # after the kill, in which a request may still be lost to it
-EARLY_REFRESH_SECONDS = 30  # by which the OAuth client refreshes a token before its end
 
 MUST_BE_ZERO = (
     "calls that reached another's account",
@@ -68,7 +67,7 @@ async def trial(deployment, folder, size):
     port, lifetime = free_port(), max(size.seconds / 5, 4)
     async with AsyncExitStack() as exits:
         issuer = await exits.enter_async_context(small_issuer())
-        service = await exits.enter_async_context(mailboxes(EARLY_REFRESH_SECONDS + lifetime))
+        service = await exits.enter_async_context(mailboxes(2 * lifetime))
         store = await exits.enter_async_context(await Store.open(deployment["store"], Secrets()))
         servers, url = servers_for(service, size.servers), f"http://127.0.0.1:{port}"
         config = {
