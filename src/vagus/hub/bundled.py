@@ -72,7 +72,8 @@ async def traced(
     if (primitive := outcome.primitive) is None or outcome.status not in ("ok", "error"):
         return touched
     outside = await files.read_by(primitive, arguments, outcome.result.json(), touched.read, taint)
-    if taint.exposed_by or outside or primitive.outside:
+    restores = arguments in taint.undoing.values()  # what it puts back keeps the mark that it had
+    if (taint.exposed_by or outside or primitive.outside) and not restores:
         await files.mark(change["path"] for change in touched.changes)
     return replace(touched, outside=outside)
 

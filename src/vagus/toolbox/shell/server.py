@@ -295,7 +295,7 @@ def _result(job: Job, on_import_error: str = "") -> CallToolResult:
     report.notes = []
     if on_import_error and "ModuleNotFoundError" in output:
         notes.append(on_import_error)
-    if (left := ", ".join(ended.left_running[:5])) and not ended.stopped:
+    if (left := ", ".join(sorted(set(ended.left_running))[:5])) and not ended.stopped:
         notes.append(
             f"Still running when the command exited, and so ended: {left}. "
             "To keep a process, run it with background."
