@@ -1,4 +1,4 @@
-"""The table of schedules."""
+"""Format 2: schedules, sign-ins, accounts, administration and erasable audit records."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Integer, Text
