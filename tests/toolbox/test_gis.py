@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -203,3 +204,66 @@ async def test_a_guessed_encoding_is_named(gis, tmp_path):
     layer.write_bytes(layer.read_text().replace("West", "西城区的范围").encode("gbk"))
     result = await gis.call("describe", path="area.geojson")
     assert "guessed to be gb18030" in result.content[-1].text
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.shp"])
+async def test_a_guessed_encoding_is_named_and_can_be_corrected(gis, tmp_path, name):
+    import geopandas
+
+    (tmp_path / "p.csv").write_bytes("name,lon,lat\n東京都庁の展望室,139.7,35.7\n".encode("cp932"))
+    await gis.data("reproject", path="p.csv", crs="EPSG:4326", output="p.gpkg", encoding="cp932")
+    geopandas.read_file("p.gpkg").to_file("p.shp", encoding="cp932")
+    (tmp_path / "p.cpg").unlink()
+    result = await gis.call("describe", path=name)
+    assert f"{name}: The encoding was guessed to be" in result.content[-1].text
+    result = await gis.call("buffer", path=name, meters=1, output="o.gpkg", encoding="cp932")
+    assert len(result.content) == 1
+    assert list(geopandas.read_file("o.gpkg").name) == ["東京都庁の展望室"]
+
+
+async def heat(gis, **settings):
+    result = await gis.call("render_map", output="heat.png", heatmap=True, **settings)
+    assert not result.is_error, result.content[0].text
+    return result.content[0].text
+
+
+async def test_a_heat_map_adds_up_people_and_says_what_it_left_out(gis, tmp_path):
+    rows = (
+        ["村,116.1,39.9,100"] * 200
+        + ['城,116.4,39.6,"200,000"'] * 10
+        + ["无,,,7", "空,116.2,39.7,"]
+    )
+    (tmp_path / "pop.csv").write_text("\n".join(["街道,经度,纬度,人口", *rows]), "utf-8")
+    said = await heat(gis, paths=["area.geojson", "pop.csv"], column="人口", labels="name")
+    assert "人口 (in all 2,020,000) per km²" in said
+    assert re.search(r"longitude 116\.(40|39)\d+, latitude 39\.(60|59)", said)
+    assert "2 features, with 7 of 人口" in said
+    said = await heat(gis, paths=["area.geojson", "pop.csv"])
+    assert re.search(r"longitude 116\.(10|09).*counts as one.*人口", said)
+    given = {"paths": ["pop.csv"], "output": "o.png", "heatmap": True}
+    assert "plain numbers" in await gis.error("render_map", column="街道", **given)
+    assert "人口" in await gis.error("render_map", column="people", **given)
+
+
+def test_a_heat_map_spreads_an_amount_over_its_shape_and_loses_none():
+    import geopandas
+    import shapely
+
+    from vagus.toolbox.gis.density import heat_map
+
+    def density(shapes, people, crs="EPSG:32650"):
+        layer = geopandas.GeoDataFrame({"n": people}, geometry=shapes, crs=crs)
+        raster = heat_map(layer, "layer", "n").raster
+        total = np.nansum(raster.cells) * raster.transform.a**2 / 1e6
+        assert total == pytest.approx(sum(people), rel=0.003)
+        return raster
+
+    x, y = 500_000, 4_400_000
+    wide, small = shapely.box(x, y, x + 10_000, y + 10_000), shapely.box(x - 4000, y, x, y + 4000)
+    cells = density([wide, small], [100_000, 80_000]).cells
+    assert np.nanmax(cells) == pytest.approx(80_000 / 16, rel=0.02)
+    assert cells[len(cells) // 2, 200] == pytest.approx(100_000 / 100, rel=0.02)
+    pair = shapely.MultiPoint([(x, y), (x + 900, y)])
+    density([wide.exterior, pair, shapely.box(x, y, x + 5000, y + 1)], [5, 7, 9])
+    fiji = density(shapely.points([(179.9, -17), (-179.9, -17)]), [1, 2], "EPSG:4326")
+    assert fiji.transform.a < 100

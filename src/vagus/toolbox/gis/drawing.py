@@ -27,17 +27,19 @@ from vagus.toolbox.gis.layers import WGS84, Raster, Vector
 _PALETTE = ("#1f4e79", "#c4564f", "#3f8f6b", "#8e7cc3", "#e8973a")
 _MAX_PIXELS = 2000
 _MAX_CATEGORIES = 10
+_MAX_LABELS = 100
 _HALO = [patheffects.withStroke(linewidth=3, foreground="white")]
 _settings_lock = threading.Lock()  # Matplotlib's settings are global
 
 
 @dataclass(frozen=True)
 class Captions:
-    """The texts on a map: its title, the label of its colour bar, and a footnote."""
+    """The texts on a map: its title, its colour bar's label, a footnote, and names of places."""
 
     title: str
     legend: str
     note: str
+    places: Any = None  # as `place_names` returns them
 
 
 def value_range(raster: Raster) -> tuple[float, float]:
@@ -46,7 +48,34 @@ def value_range(raster: Raster) -> tuple[float, float]:
     if not values.size:
         raise ToolError("No cell of the raster has a value, so there is nothing to draw.")
     low, high = np.percentile(values, [0, 100] if raster.is_categorical else [0.5, 99.5])
+    if low == high:  # the extremes are all that there is to see
+        low, high = values.min(), values.max()
     return float(low), float(high)
+
+
+def layer_with(layers: Mapping[str, Raster | Vector], column: str) -> str:
+    """Return the name of the first layer that has a column, or raise."""
+    vectors = {name: each for name, each in layers.items() if not isinstance(each, Raster)}
+    for name, layer in vectors.items():
+        if column in layer:
+            return name
+    known = {str(name) for layer in vectors.values() for name in layer.columns} - {"geometry"}
+    raise ToolError(
+        f"No layer has a column {column!r}. "
+        f"Columns: {', '.join(sorted(known)) or 'none, so leave it out'}."
+    )
+
+
+def place_names(layers: Mapping[str, Raster | Vector], column: str) -> Any:
+    """Return a point for each value of a column, by value. Polygons are preferred to points."""
+    layer_with(layers, column)
+    having = [each for each in layers.values() if not isinstance(each, Raster) and column in each]
+    layer = max(having, key=lambda each: each.geom_type.str.endswith("Polygon").any())
+    layer = layer[layer.geometry.notna() & ~layer.geometry.is_empty]
+    if layer[column].nunique() > _MAX_LABELS:
+        raise ToolError(f"{column} has over {_MAX_LABELS} labels, which could not be read.")
+    layer = layer.set_geometry(layer.make_valid())
+    return layer.dissolve(column).representative_point()
 
 
 def draw(
@@ -57,19 +86,17 @@ def draw(
         if not np.isfinite(layer.total_bounds).all():
             raise ToolError(f"{name} has no features to draw.")
     vectors = [layer for layer in layers.values() if not isinstance(layer, Raster)]
-    if column and not any(column in layer for layer in vectors):
-        known = {str(name) for layer in vectors for name in layer.columns} - {"geometry"}
-        raise ToolError(
-            f"No layer has a column {column!r}. "
-            f"Columns: {', '.join(sorted(known)) or 'none, so leave it out'}."
-        )
+    if column:
+        layer_with(layers, column)
     labels = [
         str(each)
         for layer in vectors
         if column in layer
         for each in layer[column].unique()[:_MAX_CATEGORIES]
     ]
-    text = " ".join([*layers, *vars(captions).values(), column, *labels])
+    if captions.places is not None:
+        labels += map(str, captions.places.index)
+    text = " ".join([*layers, captions.title, captions.legend, captions.note, column, *labels])
     settings: Any = {"font.family": _fonts_for(text), "font.size": 9, "text.parse_math": False}
     with _settings_lock, matplotlib.rc_context(settings):
         content = io.BytesIO()
@@ -94,8 +121,10 @@ def _figure(
     axes = figure.add_subplot()
     crs = next(iter(layers.values())).crs
     handles: list[Any] = []
+    scales: list[tuple[Any, str]] = []
     for index, (name, layer) in enumerate(layers.items()):
         layer = ensure_crs(layer, crs)
+        earlier = {*axes.images, *axes.collections}
         if isinstance(layer, Raster):
             _draw_raster(axes, layer, colors, index)
         elif column in layer:
@@ -104,15 +133,18 @@ def _figure(
             handles.append(
                 _draw_features(axes, layer, name, _PALETTE[len(handles) % len(_PALETTE)], index)
             )
-    if scaled := [
-        each for each in (*axes.images, *axes.collections) if each.get_array() is not None
-    ]:
-        bar = figure.colorbar(
-            scaled[-1], cax=axes.inset_axes((1.03, 0, 0.03, 1)), extend=_colorbar_extend(scaled[-1])
-        )
+        added = {*axes.images, *axes.collections} - earlier
+        if scaled := next((each for each in added if each.get_array() is not None), None):
+            scales.append((scaled, name if isinstance(layer, Raster) else column))
+    for place, (scaled, label) in enumerate(scales):  # each layer's colours have their own range
+        beside = axes.inset_axes((1.03 + 0.2 * place, 0, 0.03, 1))
+        bar = figure.colorbar(scaled, cax=beside, extend=_colorbar_extend(scaled))
         bar.formatter = StrMethodFormatter("{x:,.10g}")
-        bar.set_label(captions.legend or column or next(iter(layers)))
+        bar.set_label(label if place else captions.legend or label)
         bar.outline.set_visible(False)
+    if captions.places is not None:
+        for name, point in captions.places.to_crs(crs).items():
+            axes.text(point.x, point.y, name, ha="center", path_effects=_HALO, zorder=99)
     if handles:
         axes.legend(handles=handles, loc="upper left", framealpha=0.92, edgecolor="none")
     location = _add_scale_and_north(axes, crs)

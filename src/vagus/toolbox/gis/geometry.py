@@ -10,6 +10,7 @@ from pyproj.exceptions import CRSError
 from rasterio import features, warp
 from rasterio.transform import Affine
 
+from vagus.toolbox.effects import current_effects
 from vagus.toolbox.gis.layers import WGS84, Raster, Vector, check_size
 
 _ZONE_DEGREES = 5
@@ -80,7 +81,19 @@ def clip(layer: Raster | Vector, mask: Vector) -> Raster | Vector:
     if not area.intersects(shapely.box(*layer.total_bounds)):
         raise ToolError("The mask does not overlap the layer. Describe both to see where they are.")
     if not isinstance(layer, Raster):
-        return layer.set_geometry(layer.make_valid()).clip(area, sort=True)
+        whole = layer.set_geometry(layer.make_valid())
+        # A neighbour that only touches the mask would stay as a line, with all of its values.
+        kept = whole.clip(area, sort=True)
+        kept = kept[
+            shapely.get_dimensions(kept.geometry)
+            == shapely.get_dimensions(whole.geometry[kept.index])
+        ]
+        if cut := (~whole.geometry[kept.index].covered_by(area)).sum():
+            current_effects().notes.append(
+                f"Features that were cut: {cut:,}. Their columns, such as a population or an "
+                "area, still hold the values of the whole feature."
+            )
+        return kept
     inside = features.geometry_mask([area], layer.cells.shape, layer.transform, invert=True)
     rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
     if not rows.size:
@@ -96,4 +109,11 @@ def spatial_join(layer: Vector, other: Vector) -> Vector:
     A feature appears once for each that it touches, and once if it touches none.
     """
     both = layer.sjoin(other.to_crs(layer.crs), how="left", lsuffix=None, rsuffix="joined")
+    if repeated := both.index[both.index.duplicated()].nunique():
+        current_effects().notes.append(
+            f"Features that touch several others: {repeated:,}. Each appears once for every one, "
+            "so a sum of its columns would count it more than once."
+        )
+    if unmatched := both["index_joined"].isna().sum():
+        current_effects().notes.append(f"Features that touch none: {unmatched:,}.")
     return both.drop(columns="index_joined").reset_index(drop=True)

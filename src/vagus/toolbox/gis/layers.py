@@ -30,7 +30,7 @@ from vagus.toolbox.framework import existing_file
 from vagus.toolbox.tables import engine
 from vagus.toolbox.tables.columns import ParseOptions
 from vagus.toolbox.tables.converting import Converter
-from vagus.toolbox.text import read_text
+from vagus.toolbox.text import TextFile, decode, read_bytes
 
 MAX_BYTES = 500 << 20
 MAX_CELLS = 50_000_000
@@ -40,6 +40,7 @@ RASTER_OUTPUTS = (".tif", ".tiff")
 VECTOR_OUTPUTS = (".geojson", ".gpkg")
 _RASTER_DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid", ".hgt": "SRTMHGT"}
 _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
+_NO_CODE_PAGE = (0, 0x57)  # in the header of a .dbf: none, or "that of the system"
 _MAX_CLASSES = 50
 _TABLES = (".csv", ".tsv", ".xlsx")
 _TABLE_LIMITS = engine.Limits(rows=MAX_CELLS, seconds=60, memory_megabytes=2000)
@@ -83,19 +84,25 @@ class Raster:
         return Raster(cells.astype(np.float32, copy=False)[np.newaxis], self.transform, self.crs)
 
 
-def read_layer(roots: Roots, path: str) -> Raster | Vector:
-    """Read a raster or vector layer, choosing the format by the file's suffix."""
+def read_layer(roots: Roots, path: str, encoding: str = "") -> Raster | Vector:
+    """Read a raster or vector layer, choosing the format by the file's suffix.
+
+    `encoding` is that of a table, or of another file whose bytes leave it in doubt.
+    """
     file = existing_file(roots, path)
     suffix = file.suffix.lower()
     try:
         if suffix in (".geojson", ".json"):
-            layer = _read_geojson(file)
+            layer = _read_geojson(file, encoding)
         elif suffix in _TABLES:
-            layer = _read_points(file)
+            layer = _read_points(file, encoding)
         elif suffix in _RASTER_DRIVERS or suffix in _SIGNATURES:
             with tempfile.TemporaryDirectory() as folder:
                 copy = _copy_with_sidecars(roots, file, Path(folder))
-                layer = _read_raster(copy) if suffix in _RASTER_DRIVERS else _read_vector(copy)
+                if suffix in _RASTER_DRIVERS:
+                    layer = _read_raster(copy)
+                else:
+                    layer = _read_vector(copy, file.name, encoding)
         elif suffix in (".png", ".jpg", ".jpeg"):
             raise ToolError(
                 f"{path} is only a picture. Try again with {_guess_source_layer(roots, file)}."
@@ -125,8 +132,8 @@ def read_raster(roots: Roots, path: str) -> Raster:
     return layer
 
 
-def read_vector(roots: Roots, path: str) -> Vector:
-    layer = read_layer(roots, path)
+def read_vector(roots: Roots, path: str, encoding: str = "") -> Vector:
+    layer = read_layer(roots, path, encoding)
     if isinstance(layer, Raster):
         raise ToolError(f"{path} is a raster, and features (.geojson, .gpkg or .shp) are needed.")
     return layer
@@ -190,21 +197,47 @@ def check_size(*shape: int) -> None:
         raise ToolError(f"A raster has at most {MAX_CELLS:,} cells. Use a smaller or coarser one.")
 
 
-def _read_vector(file: Path) -> Vector:
+def _read_vector(file: Path, name: str, encoding: str) -> Vector:
     with file.open("rb") as content:
         if not content.read(16).startswith(_SIGNATURES[file.suffix]):
             raise ValueError("it holds another format.")
     if len(names := list(geopandas.list_layers(file).dropna()["name"])) != 1:
         raise ValueError(f"it holds the layers {names}. Export one to a file of its own.")
-    return geopandas.read_file(file, layer=names[0])
+    if file.suffix == ".gpkg" or _declares_encoding(file):
+        return geopandas.read_file(file, layer=names[0])
+    layer = geopandas.read_file(file, encoding="ISO-8859-1")  # which keeps every byte
+    columns = [each for each in layer if pandas.api.types.is_string_dtype(layer[each].dtype)]
+    texts = [*layer.columns, *(text for each in columns for text in layer[each].dropna().unique())]
+    codec = _decode("\n".join(map(str, texts)).encode("latin-1"), name, encoding).encoding
+
+    def recode(text: object) -> object:
+        return text.encode("latin-1").decode(codec) if isinstance(text, str) else text
+
+    return layer.assign(**{each: layer[each].map(recode) for each in columns}).rename(
+        columns=recode
+    )
 
 
-def _read_geojson(file: Path) -> Vector:
-    source = read_text(file)
+def _declares_encoding(shapefile: Path) -> bool:
+    table = shapefile.with_suffix(".dbf")
+    if shapefile.with_suffix(".cpg").exists() or not table.exists():
+        return True
+    with table.open("rb") as content:
+        return content.read(30)[29] not in _NO_CODE_PAGE
+
+
+def _decode(content: bytes, name: str, encoding: str) -> TextFile:
+    """Decode a layer's text. `encoding` replaces a guess, and otherwise the guess is reported."""
+    source = decode(content, name)
+    if source.guessed and encoding:
+        return decode(content, name, encoding)
     if source.guessed:
-        doubt = f"The encoding of a layer was guessed to be {source.encoding}."
-        current_effects().notes.append(f"{doubt} If its names look wrong, save it as UTF-8.")
-    data = msgspec.json.decode(source.text)
+        current_effects().notes.append(f"{name}: {source.note}")
+    return source
+
+
+def _read_geojson(file: Path, encoding: str) -> Vector:
+    data = msgspec.json.decode(_decode(read_bytes(file), file.name, encoding).text)
     lone = data if data["type"] == "Feature" else {"geometry": data}
     features = [{"properties": {}, **feature} for feature in data.get("features", [lone])]
     crs = CRS(data["crs"]["properties"]["name"] if data.get("crs") else WGS84)
@@ -214,24 +247,30 @@ def _read_geojson(file: Path) -> Vector:
     return _validate_coordinates(geopandas.GeoDataFrame.from_features(features, crs=crs))
 
 
-def _read_points(file: Path) -> Vector:
+def _read_points(file: Path, encoding: str) -> Vector:
     """Read points from the file's first table with coordinates, parsed as `tables` parses it."""
     with tempfile.TemporaryDirectory() as name, engine.connect(_TABLE_LIMITS) as database:
         converter = Converter(database, Path(name), Path(name), ParseOptions())
         tables = [
-            (database.sql(f"FROM {engine.parquet_sql(stored.file)}").df(), stored.has_totals)
-            for stored in converter.tables(file)
+            (database.sql(f"FROM {engine.parquet_sql(stored.file)}").df(), stored)
+            for stored in converter.tables(file, encoding)
         ]
-    for table, has_totals in tables:
+    for table, stored in tables:
         names = {name.casefold(): name for name in table.columns}
         found = [
             next(filter(None, map(names.get, known)), None) for known in (_LONGITUDES, _LATITUDES)
         ]
         if all(found):
             x, y = (pandas.to_numeric(table[name]).astype(float) for name in found)
-            if has_totals and not abs(x.iloc[-1] - x.iloc[:-1].sum()) > 0.01:  # empty, or the sum
+            if stored.has_totals and not abs(x.iloc[-1] - x.iloc[:-1].sum()) > 0.01:  # or empty
                 table, x, y = table.iloc[:-1], x.iloc[:-1], y.iloc[:-1]
             points = geopandas.GeoSeries.from_xy(x, y, crs=WGS84).where(x.notna() & y.notna())
+            notes = list(map(str, stored.notes))
+            if placeless := points.isna().sum():
+                notes.append(f"Rows with no coordinates, which are on no map: {placeless:,}.")
+            if len(tables) > 1:
+                notes.append(f"Of its {len(tables)} tables, only {stored.sheet} was read.")
+            current_effects().notes += (f"{file.name}: {note}" for note in notes)
             return _validate_coordinates(geopandas.GeoDataFrame(table, geometry=points))
     raise ValueError('it needs rows, under columns named "longitude" and "latitude".')
 

@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal
 
 from anyio import from_thread
 from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult, ImageContent
 from pydantic import Field
 
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, check_output, write_with_undo
-from vagus.toolbox.framework import RootedOptions, Server, reply
-from vagus.toolbox.gis import drawing, geometry, layers, raster, tiles
+from vagus.toolbox.framework import RootedOptions, Server, brief, reply
+from vagus.toolbox.gis import density, drawing, geometry, layers, raster, tiles
 from vagus.toolbox.gis.layers import (
     Raster,
     Summary,
@@ -24,6 +25,7 @@ from vagus.toolbox.gis.layers import (
     summarize,
 )
 from vagus.toolbox.gis.raster import calculate as evaluate
+from vagus.toolbox.text import Encoding
 
 Options = RootedOptions
 SummaryResult = Annotated[CallToolResult, Summary]
@@ -35,13 +37,17 @@ def build(options: Options) -> Server:
     server = Server("gis")
     roots = options.open_roots()
     output_tool = server.acts(
-        outside=False, destructive=True, slow=True, preview=True, meta=UNDOABLE
+        outside=False,
+        destructive=True,
+        slow=True,
+        preview=True,
+        meta=UNDOABLE | brief("encoding", "labels"),
     )
 
-    @server.reads(outside=False, slow=True)
-    def describe(path: str) -> SummaryResult:
+    @server.reads(outside=False, slow=True, meta=brief("encoding"))
+    def describe(path: str, encoding: Encoding = "") -> SummaryResult:
         """Show a map layer's size, place, values or columns."""
-        summary = summarize(path, read_layer(roots, path))
+        summary = summarize(path, read_layer(roots, path, encoding))
         return reply(summary.to_text(), summary)
 
     _add_geometry_tools(output_tool, roots)
@@ -54,10 +60,12 @@ def build(options: Options) -> Server:
 
 def _add_geometry_tools(output_tool: Callable[[Any], Any], roots: Roots) -> None:
     @output_tool
-    def reproject(path: str, crs: str, output: str, overwrite: bool = False) -> SummaryResult:
+    def reproject(
+        path: str, crs: str, output: str, overwrite: bool = False, encoding: Encoding = ""
+    ) -> SummaryResult:
         """Convert a layer to another coordinate system. crs is like EPSG:4326."""
         save = _layer_saver(roots, output, overwrite)
-        return save(geometry.reproject(read_layer(roots, path), crs))
+        return save(geometry.reproject(read_layer(roots, path, encoding), crs))
 
     @output_tool
     def buffer(
@@ -65,23 +73,32 @@ def _add_geometry_tools(output_tool: Callable[[Any], Any], roots: Roots) -> None
         meters: Annotated[float, Field(ge=-1e6, le=1e6)],
         output: str,
         overwrite: bool = False,
+        encoding: Encoding = "",
     ) -> SummaryResult:
         """Make the area within a distance of each feature. output ends in .geojson."""
         save = _layer_saver(roots, output, overwrite)
-        return save(geometry.buffer(read_vector(roots, path), meters))
+        return save(geometry.buffer(read_vector(roots, path, encoding), meters))
 
     @output_tool
-    def clip(path: str, mask: str, output: str, overwrite: bool = False) -> SummaryResult:
+    def clip(
+        path: str, mask: str, output: str, overwrite: bool = False, encoding: Encoding = ""
+    ) -> SummaryResult:
         """Keep the part of a layer that lies inside the polygons of the file mask."""
         save = _layer_saver(roots, output, overwrite)
-        inside = geometry.clip(read_layer(roots, path), read_vector(roots, mask))
+        inside = geometry.clip(
+            read_layer(roots, path, encoding), read_vector(roots, mask, encoding)
+        )
         return save(inside)
 
     @output_tool
-    def join(path: str, other: str, output: str, overwrite: bool = False) -> SummaryResult:
+    def join(
+        path: str, other: str, output: str, overwrite: bool = False, encoding: Encoding = ""
+    ) -> SummaryResult:
         """Give each feature the columns of the features that it touches in the file other."""
         save = _layer_saver(roots, output, overwrite)
-        both = geometry.spatial_join(read_vector(roots, path), read_vector(roots, other))
+        both = geometry.spatial_join(
+            read_vector(roots, path, encoding), read_vector(roots, other, encoding)
+        )
         return save(both)
 
 
@@ -138,24 +155,39 @@ def _add_map_tool(output_tool: Callable[[Any], Any], roots: Roots) -> None:
         colors: Colors | None = None,
         heatmap: bool = False,
         overwrite: bool = False,
+        labels: Annotated[str, Field(description="A column of names to write on the map")] = "",
+        encoding: Encoding = "",
     ) -> Annotated[CallToolResult, Written]:
         """Draw layers as a map image. output ends in .png. legend names the colour scale.
-        For points and shapes only: column colours them, and heatmap shows their density."""
+        For points and shapes only: column colours them, and heatmap shows their density.
+        With both, the heat map adds up that column, such as people."""
         target = check_output(roots, output, [".png"], overwrite)
-        drawn = {path: read_layer(roots, path) for path in paths}
+        drawn = {path: read_layer(roots, path, encoding) for path in paths}
+        places = drawing.place_names(drawn, labels) if labels else None
+        account = ""
         if heatmap:
-            drawn[paths[0]] = raster.density(read_vector(roots, paths[0]))
-            colors = colors or "YlOrRd"
-            legend = legend or f"{Path(paths[0]).stem} / km²"
+            source = drawing.layer_with(drawn, column) if column else _first_points(drawn)
+            heat = density.heat_map(drawn.pop(source), source, column)
+            drawn, account = {source: heat.raster, **drawn}, heat.account
+            legend = legend or f"{column or 'features'} / km²"
+            colors, column = colors or "YlOrRd", ""
         stems = {Path(path).stem: layer for path, layer in drawn.items()}
-        captions = drawing.Captions(title, legend, note)
+        captions = drawing.Captions(title, legend, note, places)
         named = stems if len(stems) == len(drawn) else drawn
         image = drawing.draw(named, captions, column, colors or "viridis")
         written = write_with_undo(roots, target, image)
-        result = reply(f"Saved {written.path}.", written)
+        result = reply(f"Saved {written.path}. {account}".strip(), written)
         data = base64.b64encode(image).decode()
         result.content.append(ImageContent(type="image", data=data, mime_type="image/png"))
         return result
+
+
+def _first_points(drawn: dict[str, Raster | Vector]) -> str:
+    """Return the name of the first layer of points, or else of any features."""
+    vectors = {name: each for name, each in drawn.items() if not isinstance(each, Raster)}
+    if not vectors:
+        raise ToolError("A heat map needs points or shapes. For a raster, leave heatmap out.")
+    return max(vectors, key=lambda name: vectors[name].geom_type.str.endswith("Point").any())
 
 
 def _add_tiles_tool(server: Server, roots: Roots) -> None:
