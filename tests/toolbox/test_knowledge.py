@@ -357,3 +357,20 @@ async def test_without_a_multilingual_model_a_chinese_query_is_told_what_it_miss
     knowledge = Bundled("knowledge", roots=[docs], embeddingModel=False)
     await knowledge.data("index", paths=["cars.txt"])
     assert "own language" in (await knowledge.data("search", query="公司汽车"))["notices"][0]
+
+
+async def test_a_repeated_search_is_cached_until_the_index_changes(docs, endpoint):
+    knowledge, other = (
+        Bundled("knowledge", roots=[docs], embeddingModel=endpoint.model) for _ in range(2)
+    )
+    await knowledge.data("index", paths=["."])
+    endpoint.failing = True
+    assert await found(knowledge, "vehicle", limit=1) == []  # by keywords, which is not kept
+    endpoint.failing = False
+    endpoint.asked.clear()
+    for _ in range(2):
+        assert await found(knowledge, "vehicle", limit=1) == ["cars.txt"]
+    assert endpoint.asked == ["vehicle"]
+    assert await found(knowledge, "vehicle", limit=1, path="leave") == ["leave.md"]
+    await other.data("forget", paths=["cars.txt"])
+    assert await found(knowledge, "vehicle", limit=1) != ["cars.txt"]

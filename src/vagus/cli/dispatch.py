@@ -43,7 +43,7 @@ COMMANDS = {
     "Knowledge": {
         "index": ("knowledge:index", "Add documents to the search index, or bring it up to date."),
         "search": ("knowledge:search", "Search the indexed documents."),
-        "eval": ("evaluation:evaluate", "Measure search on a file of your own questions."),
+        "eval": ("evaluation:evaluate", "Score search and answers on your own questions."),
     },
     "Tools, resources and prompts": {
         "tools": ("tools:tools", "List or search the tools of every server."),

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 from msgspec.structs import replace
@@ -22,6 +22,9 @@ from vagus.protocol.content import result_text
 from vagus.protocol.result import Json
 from vagus.runs.direct import DirectClient
 from vagus.sandbox.roots import PathRefused, real
+
+if TYPE_CHECKING:
+    from vagus.host import Host
 
 Collection = Annotated[str, Parameter(help="A named set of documents.")]
 
@@ -144,10 +147,15 @@ async def open_knowledge(
     config: Path | None, paths: Sequence[Path] = ()
 ) -> AsyncIterator[KnowledgeClient]:
     """Open a client of the configured or default `knowledge` server, which may read `paths`."""
-    async with open_host(config, adapt=partial(_only_knowledge, paths)) as host:
-        [server] = host.config.servers.values()
-        progress = _ProgressFrontend()
-        yield KnowledgeClient(server, host.direct(progress), progress)
+    async with open_host(config, adapt=partial(only_knowledge, paths=paths)) as host:
+        yield knowledge_client(host)
+
+
+def knowledge_client(host: "Host") -> KnowledgeClient:
+    """Return a client of a host whose config has been through `only_knowledge`."""
+    [server] = host.config.servers.values()
+    progress = _ProgressFrontend()
+    return KnowledgeClient(server, host.direct(progress), progress)
 
 
 def with_knowledge(config: Config) -> Config:
@@ -157,9 +165,16 @@ def with_knowledge(config: Config) -> Config:
     return replace(config, servers={"knowledge": _default_server()} | config.servers)
 
 
-def _only_knowledge(paths: Sequence[Path], config: Config) -> Config:
-    """Reduce the config to its `knowledge` server, with the folders of `paths` as its roots."""
+def only_knowledge(config: Config, *, paths: Sequence[Path] = (), collection: str = "") -> Config:
+    """Reduce the config to its `knowledge` server.
+
+    The folders of `paths` become its roots, and `collection` the only one that it may use.
+    """
     server = _configured_server(config) or _default_server()
+    if collection:
+        assert isinstance(server.endpoint, Builtin)
+        options = server.endpoint.options | {"collections": [collection]}
+        server = replace(server, endpoint=replace(server.endpoint, options=options))
     if paths:
         assert isinstance(server.endpoint, Builtin)
         options = server.endpoint.options | {

@@ -74,6 +74,7 @@ class KnowledgeBase:
         )
         self._reranker = BackgroundLoader(options.reranker, Reranker) if options.reranker else None
         self._indexing_lock = threading.Lock()
+        self._searches = search.SearchCache()
         # Both are cached with the store revision that they were read at.
         # The documents come with the paths of those among them that are uploads.
         self._documents: tuple[int, dict[int, IndexedDocument], dict[int, str]] = (-1, {}, {})
@@ -149,7 +150,7 @@ class KnowledgeBase:
 
         `queries` are wordings of one question, whose rankings are fused.
         """
-        documents = self.documents()
+        revision, documents = self.store.revision(), self.documents()
         if not documents:
             return [], ["Nothing is indexed yet. Run: vagus index FOLDER"]
         document_ids = None
@@ -159,6 +160,17 @@ class KnowledgeBase:
             ]
             if not document_ids:
                 return [], ["No document passes the filters."]
+        key = (tuple(queries), limit, tuple(document_ids or ()))
+        if (cached := self._searches.get(revision, key)) is not None:
+            return cached, []
+        best, notices = self._search(queries, limit, document_ids)
+        if not notices:  # with one, a model was missing, and the next search may do better
+            self._searches.put(revision, key, best)
+        return best, notices
+
+    def _search(
+        self, queries: Sequence[str], limit: int, document_ids: list[int] | None
+    ) -> tuple[list[tuple[Passage, float]], list[str]]:
         notices: list[str] = []
         rankings = self._rankings(queries, document_ids, notices)
         scores = rankings[0] if len(rankings) == 1 else fuse_ranks(rankings)

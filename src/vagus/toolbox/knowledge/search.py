@@ -4,7 +4,8 @@ import fnmatch
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from vagus.toolbox.knowledge.store import IndexedDocument, Passage, Store
 _FORMAT = 1
 _FIELD_WEIGHTS = {"text": 1.0, "title": 0.3}
 _BATCH = 1000
+_CACHED_SEARCHES = 128
 
 CANDIDATES = 200
 _VECTOR_WEIGHT = 0.6
@@ -97,6 +99,28 @@ class Filter:
             and document.date[: len(self.until)] <= self.until
             and (not pattern or fnmatch.fnmatchcase(source, f"*{pattern}*"))
         )
+
+
+class SearchCache:
+    """The results of the latest searches, for as long as the store stays at one revision."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._revision = -1
+        self._results: dict[Hashable, list[tuple[Passage, float]]] = {}
+
+    def get(self, revision: int, key: Hashable) -> list[tuple[Passage, float]] | None:
+        with self._lock:
+            if revision != self._revision:
+                self._revision, self._results = revision, {}
+            return self._results.get(key)
+
+    def put(self, revision: int, key: Hashable, results: list[tuple[Passage, float]]) -> None:
+        with self._lock:
+            if revision == self._revision:
+                self._results[key] = results
+            if len(self._results) > _CACHED_SEARCHES:
+                del self._results[next(iter(self._results))]
 
 
 def hybrid_scores(
