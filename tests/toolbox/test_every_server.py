@@ -11,11 +11,14 @@ from vagus.toolbox import SERVERS, launch
 from vagus.toolbox.framework import StartupError
 
 EVERY = [
-    pytest.param(name, marks=[pytest.mark.full] if server.extra or name == "shell" else [])
+    pytest.param(
+        name, marks=[pytest.mark.full] if server.extra or name in ("shell", "qgis") else []
+    )
     for name, server in SERVERS.items()
 ]
 PATHS = {"path", "paths", "output", "mask", "other", "attachments"}
 WITHOUT_PATHS = {"web", "weather", "stocks", "shell", "git"}  # the last two are tested below
+WITHOUT_PATHS |= {"qgis"}  # whose paths are among an algorithm's parameters: see its own tests
 PLAIN = {"string": "a", "number": 1, "integer": 1}
 VALUES = {"to": ["a@example.com"], "rows": [[1]], "crs": "EPSG:4326", "sql": "SELECT 1"}
 VALUES |= {"program": "sh"}

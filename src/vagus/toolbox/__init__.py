@@ -35,5 +35,6 @@ SERVERS = {
         BundledServer("publish", "Put a folder live: on this machine, a Git branch or a host."),
         BundledServer("desktop", "See, click and type in programs that have no API.", "desktop"),
         BundledServer("gis", "Vector and raster analysis, maps and map tiles.", "gis"),
+        BundledServer("qgis", "Find and run the Processing algorithms of an installed QGIS."),
     )
 }

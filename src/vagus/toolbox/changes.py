@@ -207,22 +207,33 @@ def add_undo_tool(server: Server, roots: Roots) -> None:
     @server.acts(outside=False, destructive=True, preview=True, meta={"vagus/hidden": True})
     def undo(change: str) -> Annotated[CallToolResult, Undone]:
         """Take back an earlier write, unless the file has changed since."""
-        record = _undo_folder() / change
-        if not re.fullmatch("[0-9a-f]{24}", change) or not record.exists():
+        names = change.split(",")  # one call may write several files, as a shapefile is
+        records = [_undo_folder() / name for name in names if re.fullmatch("[0-9a-f]{24}", name)]
+        if len(records) < len(names) or not all(map(Path.exists, records)):
             raise ToolError("That change is unknown, too old or already undone.")
-        header, _, previous = record.read_bytes().partition(b"\n")
-        path = _restore(roots, msgspec.json.decode(header, type=_Change), previous)
-        if not current_effects().preview:
+        writes = []
+        for record in reversed(records):
+            header, _, previous = record.read_bytes().partition(b"\n")
+            writes.append((msgspec.json.decode(header, type=_Change), previous))
+            _undoable_target(roots, writes[-1][0])  # so that none is undone unless all can be
+        paths = [_restore(roots, *write) for write in writes]
+        for record in () if current_effects().preview else records:
             record.unlink()
-        return reply(f"Undid the change to {path}.", Undone(path=path))
+        return reply(f"Undid the change to {', '.join(paths)}.", Undone(path=paths[-1]))
+
+
+def _undoable_target(roots: Roots, change: _Change) -> Path:
+    target = roots.check(change.path, "write", consented=True)  # the write itself had consent
+    if not target.is_file() or _sha256(target) != change.sha256:
+        raise ToolError(f"{roots.show(target)} has changed since, so it was left as it is.")
+    return target
 
 
 def _restore(roots: Roots, change: _Change, previous: bytes) -> str:
     target = roots.check(change.path, "write", consented=True)  # the write itself had consent
     effects = current_effects()
     with locked(target):
-        if not target.is_file() or _sha256(target) != change.sha256:
-            raise ToolError(f"{roots.show(target)} has changed since, so it was left as it is.")
+        _undoable_target(roots, change)
         restored = previous if change.existed else None
         described = describe_change(roots, target, target.read_bytes(), restored)
         if not effects.preview:
