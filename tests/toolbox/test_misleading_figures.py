@@ -71,3 +71,51 @@ async def test_figures_with_units_are_multiplied_out_or_named(call, tmp_path):
     assert "300011200" in text
     assert "price is text, with units as in '$30', '€120'" in text
     assert "weight is text, with units as in '12 kg', '900 g'" in text
+
+
+async def test_rows_that_derive_from_others_are_named(call, tmp_path):
+    marks = "name,maths,art\nAnn,80,70\nBo,90,65\nCy,61,99\nDi,73,50\n"
+    files = {
+        "records": marks + "Max,52,88\nMean Girls,33,41\n",
+        "labelled": marks + "最高分,90,99\n% change,4,2\n其中：女生,30,31\n",
+        "mean": marks + "Keskiarvo,76,71\n",
+        "difference": "rivi,a,b\nMyynti,1200,1500\nOstot,700,820\nKate,500,680\nVuokra,120,130\n",
+        "steps": "name,a,b\nAnn,300,600\nBo,200,400\nCy,100,200\n",
+        "parts": "item,cost\nDisk,40\nof it fees,38\nMail,25\nTotal,65\n",
+        "whole": "item,cost,price\nDisk,40,2\nMail,25,7\nTotal,65,4\n",
+    }
+    for name, text in files.items():
+        (tmp_path / "work" / f"{name}.csv").write_text(text, encoding="utf-8")
+    sql = " UNION ALL BY NAME ".join(f'(FROM "{name}" LIMIT 1)' for name in files)
+    text = await call("tables__query", paths=[f"{name}.csv" for name in files], sql=sql)
+    assert "[labelled: Rows labelled '最高分', '% change', '其中：女生' seem to derive" in text
+    assert "[mean: Rows labelled 'Keskiarvo' seem" in text
+    assert "[difference: Rows labelled 'Kate' seem" in text
+    assert "[parts: Without the totals, cost adds up to 103," in text
+    assert not any(each in text for each in ("[records", "[steps", "[whole: Without"))
+
+
+async def test_dates_and_ids_that_would_compare_wrongly(call, tmp_path):
+    (tmp_path / "work" / "t.csv").write_text(
+        "paid,start,month,clock,ref\n"
+        "2025/12/03  14:06:51,9:05,2024年9月,09:05,2.02603E+17\n"
+        "2025/12/07  07:22:32,10:30,2024年10月,10:30,2.02603E+17\n",
+        encoding="utf-8",
+    )
+    text = await call("tables__query", paths=["t.csv"], sql="FROM t WHERE paid < '2025-12-06'")
+    _, row, *notes = text.splitlines()
+    assert row.startswith("2025-12-03 14:06:51 |")
+    assert [note.split()[1] for note in notes] == ["start", "month", "ref"]
+
+
+@pytest.mark.full
+async def test_a_formula_of_its_own_column_marks_a_row_but_not_a_series(call, tmp_path):
+    from openpyxl import Workbook
+
+    book = Workbook()
+    for row in (["team", "sold", "n"], ["A", 12, 1], ["B", 45, 1], ["C", 31, "=C2+C3"]):
+        book.active.append(row)
+    book.active.append(["A to B", "=B2/B3", "=C3+C4"])
+    book.save(tmp_path / "work" / "t.xlsx")
+    text = await call("tables__query", paths=["t.xlsx"], sql="SELECT sum(sold) FROM t")
+    assert "Rows labelled 'A to B' seem to derive" in text

@@ -99,3 +99,33 @@ def test_a_slide_gives_its_text_as_text_and_its_chart_as_a_table(tmp_path):
         Paragraph("# of units", 1),
         Table((("Category", "Units"), ("North", "3"), ("South", "4")), 1),
     ]
+
+
+DRAWN = "<w:r><w:lastRenderedPageBreak/></w:r>"
+TYPED = '<w:r><w:br w:type="page"/></w:r>'
+
+
+def test_a_page_break_counts_once_however_often_word_marks_it(tmp_path):
+    def row(*cells, mark=""):
+        return f"<w:tr>{''.join(f'<w:tc><w:p>{mark}{run(c)}</w:p></w:tc>' for c in cells)}</w:tr>"
+
+    body = (
+        f"<w:p>{run('one')}{TYPED}</w:p><w:p>{DRAWN}{run('two')}{DRAWN}{run(' and on')}</w:p>"
+        f"<w:tbl>{row('Part', 'Stock')}{row('a', '1')}{row('b', '2', mark=DRAWN)}</w:tbl>"
+        f"<w:p><w:pPr><w:sectPr/></w:pPr>{run('four')}</w:p>"
+        f"<w:p><w:pPr><w:pageBreakBefore/></w:pPr>{DRAWN}{run('five')}</w:p>"
+    )
+    assert word(tmp_path, body) == [
+        Paragraph("one", 1),
+        Paragraph("two and on", 2),
+        Table((("Part", "Stock"), ("a", "1")), 3),
+        Table((("Part", "Stock"), ("b", "2")), 4, continued=True),
+        Paragraph("four", 4),
+        Paragraph("five", 5),
+    ]
+
+
+@pytest.mark.parametrize(("words", "pages"), [(20, [1, 2]), (2000, [None, None])])
+def test_typed_breaks_alone_give_pages_only_if_no_text_can_run_over(tmp_path, words, pages):
+    body = f"<w:p>{run('word ' * words)}</w:p><w:p>{TYPED}{run('next')}</w:p>"
+    assert [block.page for block in word(tmp_path, body)] == pages

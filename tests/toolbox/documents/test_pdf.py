@@ -99,3 +99,28 @@ def test_a_short_table_under_a_ruled_title_is_read_whole_and_alone(tmp_path, nam
     blocks = read_document(tmp_path / "a.pdf")
     assert [block for block in blocks if isinstance(block, Table)] == [Table(tuple(rows), 1)]
     assert as_markdown(blocks).count(sentence) == 1
+
+
+def invoice(header):
+    def across(text):
+        return f"table.cell(colspan: 4)[{text}],"
+
+    return (
+        f"#table(columns: (9em, 5em, 7em, 7em), stroke: none, {header}"
+        "[Wax], [2], [21.00], [42.00],"
+        + across("Delivered in a glass jar that can be used again, with a lid")
+        + "[Chair], [1], [70.00], [70.00],"
+        + across("Put together at the office by two fitters, before noon")
+        + "[Oil], [3], [1.50], [4.50])"
+    )
+
+
+def test_descriptions_across_the_columns_do_not_cut_a_table_short(tmp_path):
+    [found] = tables(tmp_path, invoice("[Item], [Count], [Price], [Amount],"))
+    assert [row[-1] for row in found.rows if row[-1]] == ["Amount", "42.00", "70.00", "4.50"]
+
+
+def test_a_row_of_figures_that_no_table_holds_is_in_doubt(tmp_path):
+    rows = (("Item", "Price"), ("Wax", "21"), ("Chair", "70"))
+    tables(tmp_path, table(rows) + "#v(20em) Oil #h(5em) 3 #h(5em) 4.50")
+    assert "such as: Oil | 3 | 4.50]" in as_markdown(read_document(tmp_path / "a.pdf"))

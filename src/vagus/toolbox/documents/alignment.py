@@ -1,16 +1,20 @@
 """Finds columns of prose and tables by how boxes of text line up, in a scan or a PDF."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import mean
 from typing import TypeAlias
 
 from vagus.toolbox.documents.blocks import Block, Paragraph, Table
-from vagus.toolbox.documents.grid import is_figure
+from vagus.toolbox.documents.grid import is_figure, is_quantity
 
 _MAX_GAP = 3  # in line heights, between the lines of one table or one set of columns
 _MIN_PROSE_BYTES = 20  # in the average line
 _FULL_LINE = 0.8  # of its column's width
+_MAX_ITEM_LINES = 8  # of description, between two rows of figures
+_DATE_OR_ID = re.compile(r"\d[/:-]\d|^\d{5,}$|\.\d+\.")
 _DOUBT = "read from a picture by OCR, so check its figures and columns against the original"
 
 
@@ -30,7 +34,7 @@ Span: TypeAlias = tuple[float, float]
 def arrange(boxes: Iterable[TextBox], page: int | None) -> Iterator[Block]:
     """Yield the paragraphs and tables that boxes from OCR make, in reading order."""
     plain: list[Line] = []
-    for region in _regions(_lines(boxes)):
+    for region in _regions(level_lines(boxes)):
         inside = [box for line in region for box in line]
         spans = _columns(inside)
         columns = [[box for box in inside if _overlaps(box, span)] for span in spans]
@@ -38,11 +42,12 @@ def arrange(boxes: Iterable[TextBox], page: int | None) -> Iterator[Block]:
         if len(columns) > 1 and all(map(_is_prose, columns)):
             yield from _paragraph(plain, page)
             for column in columns:
-                yield from _paragraph(_lines(column), page)
+                yield from _paragraph(level_lines(column), page)
             plain = []
         elif len(columns) > 1 and len(wide) > 1:
             yield from _paragraph(plain + region[: wide[0]], page)
-            yield Table.of(_rows(region[wide[0] : wide[-1] + 1]), page, _DOUBT)
+            lines = region[wide[0] : wide[-1] + 1]
+            yield Table.of(_rows(lines, _columns(chain(*lines))), page, _DOUBT)
             plain = region[wide[-1] + 1 :]
         else:
             plain += region
@@ -51,17 +56,64 @@ def arrange(boxes: Iterable[TextBox], page: int | None) -> Iterator[Block]:
 
 def aligned_tables(boxes: Iterable[TextBox]) -> Iterator[tuple[list[list[str]], list[TextBox]]]:
     """Yield the rows and the boxes of each run of lines whose text stands in columns."""
-    for region in _regions(_lines(boxes)):
+    for region in _regions(level_lines(boxes)):
         if wide := [number for number, line in enumerate(region) if len(line) > 1]:
             lines = region[wide[0] : wide[-1] + 1]
             inside = [box for line in lines for box in line]
             spans = _columns(inside)
             edges = ([box for box in inside if _overlaps(box, spans[side])] for side in (0, -1))
             if len(spans) > 1 and not any(map(_is_prose, edges)):
-                yield _rows(lines), inside
+                yield _rows(lines, spans), inside
 
 
-def _lines(boxes: Iterable[TextBox]) -> list[Line]:
+def itemized_tables(boxes: Iterable[TextBox]) -> Iterator[tuple[list[list[str]], list[TextBox]]]:
+    """Yield the rows and boxes of each header with the rows of figures under it, as in an invoice.
+
+    Only those lines set the columns, so descriptions and subtotals between them may run across.
+    """
+    lines = level_lines(boxes)
+    headers = [at for at, line in enumerate(lines) if _is_header(line)]
+    for start, stop in zip(headers, [*headers[1:], len(lines)], strict=False):
+        items: list[Line] = []
+        end = start
+        for at in range(start + 1, stop):
+            if at - end > _MAX_ITEM_LINES:
+                break
+            if is_row_of_figures(lines[at]):
+                if items and not _fits(lines[at], lines[start], _columns(chain(*items))):
+                    break
+                items.append(lines[at])
+                end = at
+        spans = _columns(chain(*items))
+        spans += _columns(box for box in lines[start] if not any(_overlaps(box, s) for s in spans))
+        if items and len(lines[start]) * 3 >= len(spans) * 2:
+            table = lines[start : end + 1]
+            yield _rows(table, sorted(spans), items), list(chain(*table))
+
+
+def _fits(line: Line, header: Line, spans: list[Span]) -> bool:
+    """Return whether a line joins no two columns, and has figures only in those that are known."""
+    known = [*spans, *_columns(header)]
+    return all(
+        sum(_overlaps(box, span) for span in spans) <= 1
+        and (not is_figure(box.text) or any(_overlaps(box, span) for span in known))
+        for box in line
+    )
+
+
+def _is_header(line: Line) -> bool:
+    return len(line) > 2 and not any(re.search(r"\d|[:：]$", box.text) for box in line)
+
+
+def is_row_of_figures(line: Line) -> bool:
+    """Return whether a line has a label and figures, unlike a chart's axis or a letter's head."""
+    cells = [box.text for box in line]
+    has_amount = any(is_quantity(cell) and not _DATE_OR_ID.search(cell) for cell in cells[1:])
+    return has_amount and 1 < sum(map(is_figure, cells)) < len(cells)
+
+
+def level_lines(boxes: Iterable[TextBox]) -> list[Line]:
+    """Group boxes into lines, from the top, and each from the left."""
     lines: list[Line] = []
     for box in sorted(boxes, key=lambda box: box.top + box.bottom):
         if not lines or (box.top + box.bottom) / 2 > lines[-1][0].bottom:
@@ -119,13 +171,22 @@ def _is_prose(column: list[TextBox]) -> bool:
     )
 
 
-def _rows(lines: list[Line]) -> list[list[str]]:
-    spans = _columns(box for line in lines for box in line)
+def _nearest(box: TextBox, spans: list[Span]) -> Span:
+    return max(spans, key=lambda span: min(box.right, span[1]) - max(box.left, span[0]))
+
+
+def _rows(lines: list[Line], spans: list[Span], items: Sequence[Line] = ()) -> list[list[str]]:
+    """Put each box in its column. Text under one of the `items` is more of its description."""
     rows: list[list[str]] = []
+    is_in_item = False
     for line in lines:
-        row = [" ".join(box.text for box in line if _overlaps(box, span)) for span in spans]
-        if rows and not row[0] and not any(map(is_figure, row)):  # the rest of wrapped cells
+        places = [(box.text, _nearest(box, spans)) for box in line]
+        row = [" ".join(text for text, place in places if place == span) for span in spans]
+        is_wrapped = not row[0] and not any(map(is_figure, row))
+        is_description = is_in_item and not row[-1] and line not in items
+        if rows and (is_description or (is_wrapped and not is_in_item)):
             row = [" ".join(filter(None, parts)) for parts in zip(rows.pop(), row, strict=True)]
+        is_in_item = is_description or line in items
         rows.append(row)
     columns: list[tuple[str, ...]] = []
     for column in zip(*rows, strict=True):

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 from vagus.toolbox.documents.blocks import Block, Paragraph, Table
 
@@ -19,6 +20,7 @@ class Cell:
     text: str
     rows: range
     columns: range
+    page: int | None = None  # in a table that may run over several
 
 
 def is_figure(text: str) -> bool:
@@ -59,12 +61,16 @@ def table_blocks(cells: Sequence[Cell], page: int | None = None) -> Iterator[Blo
         " ".join(cell.text for cell in dict.fromkeys(column) if cell)
         for column in zip(*grid[:depth], strict=True)
     ]
-    body = [
-        [cell.text if cell and cell.columns.start == at else "" for at, cell in enumerate(row)]
-        for row in grid[depth:]
-    ]
     repeats = any(len(cell.rows) > 1 and is_quantity(cell.text) for cell in cells)
-    yield Table.of([header, *body], page, _REPEATED_FIGURE if repeats else "")
+    by_page = groupby(grid[depth:], lambda row: max(cell.page or 0 for cell in row if cell) or page)
+    parts = [(number, list(map(_texts, rows))) for number, rows in by_page] or [(page, [])]
+    for position, (part_page, body) in enumerate(parts):
+        table = Table.of([header, *body], part_page, _REPEATED_FIGURE if repeats else "")
+        yield replace(table, continued=position > 0)
+
+
+def _texts(row: list[Cell | None]) -> list[str]:
+    return [cell.text if cell and cell.columns.start == at else "" for at, cell in enumerate(row)]
 
 
 def _subdivides(upper: list[Cell | None], lower: list[Cell | None]) -> bool:

@@ -11,6 +11,7 @@ from vagus.toolbox.documents.ocr import read_picture
 from vagus.toolbox.documents.pdf_checks import (
     breaks_sentences,
     doubt_cut_tables,
+    doubt_stray_rows,
     has_drawn_check_boxes,
     struck_words,
 )
@@ -24,6 +25,7 @@ from vagus.toolbox.documents.pdf_tables import (
     letters,
     phrases,
     with_aligned_tables,
+    with_itemized_tables,
 )
 
 MAX_PAGES = 5000
@@ -106,11 +108,16 @@ def _read_text(page: Any, layout: Any, ruled: RuledTables | None) -> list[Placed
     placed = with_aligned_tables(placed, texts, number)
     if ruled:
         placed = ruled.improve(placed, texts, number)
+    placed = with_itemized_tables(placed, texts, number)
     # PDFium marks with U+FFFE the hyphen of a word that is broken over two lines.
     stored = "\n".join(page.get_textpage().get_text_range().replace("\ufffe", "").splitlines())
     if breaks_sentences(placed, stored):
         return [Placed(Doubt(_UNCLEAR_LAYOUT, number)), Placed(Paragraph(stored, number))]
-    return [*doubt_cut_tables(placed, texts), *map(Placed, _left_out(placed, layout))]
+    return [
+        *doubt_cut_tables(placed, texts),
+        *map(Placed, _left_out(placed, layout)),
+        *doubt_stray_rows(placed, texts, number),
+    ]
 
 
 def _place(found: Any, layout: Any) -> Iterator[Placed]:

@@ -8,8 +8,8 @@ from itertools import pairwise
 from typing import Any
 
 from vagus.toolbox.documents.alignment import TextBox
-from vagus.toolbox.documents.blocks import Table
-from vagus.toolbox.documents.pdf_tables import Box, Placed, letters
+from vagus.toolbox.documents.blocks import Doubt, Table
+from vagus.toolbox.documents.pdf_tables import Box, Placed, letters, stray_rows
 
 _RUNS_ON = re.compile(r".{30}[a-z,-]\n[a-z]|.{12}[\u4e00-\u9fff]\n[\u4e00-\u9fff]")
 _JOIN_LETTERS = 6
@@ -18,6 +18,7 @@ _CHECK_BOX_POINTS = (6, 14)
 _MIN_ROW_CELLS = 3
 _MAX_STROKE_POINTS = 2
 _STRIKE_LEVEL = (0.35, 0.7)  # from the top of a word, in its heights
+_QUOTED_CHARACTERS = 100
 _CUT_SHORT = "the text beside it is in columns too, so rows or columns may be missing"
 
 
@@ -50,6 +51,17 @@ def _has_row_beside(box: Box, texts: list[TextBox]) -> bool:
     above = sum(-0.5 < (box.top - t.bottom) / (t.bottom - t.top or 1) < 1.5 for t in outside)
     below = sum(-0.5 < (t.top - box.bottom) / (t.bottom - t.top or 1) < 1.5 for t in outside)
     return max(above, below) >= _MIN_ROW_CELLS
+
+
+def doubt_stray_rows(placed: list[Placed], texts: list[TextBox], page: int) -> Iterator[Placed]:
+    """Yield a doubt if a line is set like a row of figures, but no table holds all of it."""
+    if stray := stray_rows(placed, texts):
+        example = " | ".join(text.text for text in stray[0])[-_QUOTED_CHARACTERS:]
+        doubt = (
+            f"Tables may be missing, or lack rows or columns. Page {page} has rows of figures that "
+            f"are not whole in any table ({len(stray)}), such as: {example}"
+        )
+        yield Placed(Doubt(doubt, page))
 
 
 def has_drawn_check_boxes(paths: list[Any]) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from vagus.toolbox.documents.blocks import Block, Paragraph, Table
+from vagus.toolbox.documents.blocks import Block, Doubt, Paragraph, Table
 from vagus.toolbox.documents.grid import is_figure, is_quantity, layout_doubt
 from vagus.toolbox.documents.pdf_tables import Placed
 
@@ -44,7 +44,8 @@ def _last_table(page: list[Placed]) -> Table | None:
     for each in reversed(page):
         if isinstance(each.block, Table):
             return each.block if size <= _MAX_FOOTER_BYTES else None
-        size += len(each.text.encode()) * (each.box.top < 1 - 2 * _MARGIN)
+        if not isinstance(each.block, Doubt):
+            size += len(each.text.encode()) * (each.box.top < 1 - 2 * _MARGIN)
     return None
 
 

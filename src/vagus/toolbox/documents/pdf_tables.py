@@ -14,7 +14,14 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
-from vagus.toolbox.documents.alignment import TextBox, aligned_tables
+from vagus.toolbox.documents.alignment import (
+    Line,
+    TextBox,
+    aligned_tables,
+    is_row_of_figures,
+    itemized_tables,
+    level_lines,
+)
 from vagus.toolbox.documents.blocks import Block, Paragraph, Table
 from vagus.toolbox.documents.grid import Cell, is_figure, is_quantity, table_blocks, unstack
 
@@ -23,6 +30,7 @@ _MAX_REPEATED = 0.1  # of its own phrases, which other blocks have too
 _MIN_GUTTER = 0.6  # in heights of the text. A narrower gap is a space between words.
 _MIN_FILLED = 0.3  # of a grid's cells. Emptier grids are charts and ornaments.
 _SENTENCE = re.compile(r"(\S+ ){4}\S+[.:]$|[，。]")
+_ITEMIZED = "its rows were told by their figures, so other text may belong to the row after"
 _COMPARED_LETTERS = 10  # of a line, which a table may have cut into cells
 
 
@@ -147,6 +155,22 @@ def with_aligned_tables(placed: list[Placed], texts: list[TextBox], number: int)
             elif is_better:
                 placed = _substitute(placed, [table], box, texts)
     return placed
+
+
+def with_itemized_tables(placed: list[Placed], texts: list[TextBox], number: int) -> list[Placed]:
+    """Return a page's blocks, with a table for rows of figures that no other method took whole."""
+    for rows, inside in itemized_tables(texts):
+        if stray_rows(placed, inside):
+            table = Table.of(rows, number, _ITEMIZED)
+            placed = _substitute(placed, [table], Box.around(inside), texts)
+    return placed
+
+
+def stray_rows(placed: list[Placed], texts: list[TextBox]) -> list[Line]:
+    """Return the lines that are set like rows of figures, but are not whole in any table."""
+    tables = [each for each in placed if isinstance(each.block, Table)]
+    rows = filter(is_row_of_figures, level_lines(texts))
+    return [row for row in rows if len(_within(tables, row)) < len(row)]
 
 
 def _prose_taken_for_rows(covered: list[Placed], box: Box, texts: list[TextBox]) -> list[TextBox]:

@@ -1,7 +1,4 @@
-"""Reads a Word file from its XML: what the page shows, with tracked changes accepted.
-
-Word does not store where its pages break, so no block has a page.
-"""
+"""Reads a Word file from its XML: what the page shows, with tracked changes accepted."""
 
 import posixpath
 import re
@@ -24,6 +21,7 @@ from vagus.toolbox.documents.word_numbering import (
     is_on,
     value,
 )
+from vagus.toolbox.documents.word_pages import find_pages
 
 _UNSEEN = {"del", "moveFrom", "pPr", "rPr", "sdtPr", "instrText", "rt"}
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -85,6 +83,7 @@ class _Document:
             for key, note in by_attribute(part.root, kind, "id").items()
         }
         self._note_count = 0
+        self._pages = find_pages(child(main.root, "body"))
 
     def blocks(self) -> Iterator[Block]:
         references = self._main.root.iter("{*}headerReference", "{*}footerReference")
@@ -97,9 +96,11 @@ class _Document:
     def _blocks(self, parent: Any, part: _Part) -> Iterator[Block]:
         for element in _descend(parent, "p", "tbl", "altChunk"):
             if _tag(element) == "p":
-                yield from self._paragraph(element, part)
+                page = self._pages.get(element)
+                yield from (replace(each, page=page) for each in self._paragraph(element, part))
             elif _tag(element) == "tbl":
-                yield from table_blocks(self._cells(element, part))
+                cells = self._cells(element, part)
+                yield from table_blocks(cells, cells[0].page if cells else None)
             else:
                 yield Doubt("A part in another format was not read. Save the file again in Word.")
 
@@ -176,7 +177,7 @@ class _Document:
                 else:
                     latest[left] = len(cells)
                     text = as_cell_text(self._blocks(cell, part))
-                    cells.append(Cell(text, range(top, top + 1), columns))
+                    cells.append(Cell(text, range(top, top + 1), columns, self._pages.get(row)))
                 left = columns.stop
         return cells
 

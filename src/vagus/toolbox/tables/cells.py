@@ -117,10 +117,11 @@ def read_document(path: Path, encoding: str) -> Iterator[Sheet]:
         raise ToolError(str(error)) from None
     tables: list[tuple[list[Row], list[str]]] = []
     caption = ""
-    doubts = [block.text for block in blocks if isinstance(block, documents.Doubt)][:_MAX_DOUBTS]
+    doubts = [block for block in blocks if isinstance(block, documents.Doubt)]
+    last_pages: dict[int, int] = {}  # by the table's number
     for block in blocks:
         if not isinstance(block, documents.Table):
-            caption = block.text
+            caption = caption if isinstance(block, documents.Doubt) else block.text
             continue
         rows = [list(map(_clean_cell, row)) for row in block.rows]
         if block.continued and tables:
@@ -134,17 +135,24 @@ def read_document(path: Path, encoding: str) -> Iterator[Sheet]:
             tables.append((rows, [f"It begins{page}{after}"] if page or caption else []))
         if block.doubt:
             tables[-1][1].append(block.doubt)
-        caption = ""
+        caption, last_pages[len(tables)] = "", block.page or 0
     if not tables:
         raise ToolError("no table was found in it. Read it as text instead.")
     for number, (rows, notes) in enumerate(tables, 1):
-        for other in {number - 1, number + 1} - {0, len(tables) + 1}:
-            earlier, later = (tables[each - 1][0][0] for each in sorted([number, other]))
-            if earlier == later or (
-                len(earlier) == len(later) and not could_be_header(earlier + later)
-            ):
+        # A page's foot may stand between two parts, as a table of its own.
+        for other in range(max(number - 2, 1), min(number + 2, len(tables)) + 1):
+            if other != number and _have_same_columns(rows[0], tables[other - 1][0][0]):
                 notes.append(f"table{other} has the same columns, and may be a part of this one.")
-        yield Sheet(f"table{number}", rows, notes=tuple(dict.fromkeys([*notes, *doubts])))
+        nearest = sorted(doubts, key=lambda doubt: abs((doubt.page or 0) - last_pages[number]))
+        notes += (doubt.text for doubt in nearest[:_MAX_DOUBTS])
+        yield Sheet(f"table{number}", rows, notes=tuple(dict.fromkeys(notes)))
+
+
+def _have_same_columns(first: Row, second: Row) -> bool:
+    """Return whether the first rows of two tables mostly agree, or one of them is no header."""
+    agreeing = sum(one == other for one, other in zip(first, second, strict=False))
+    is_alike = agreeing * 4 >= len(first) * 3 or not could_be_header(first + second)
+    return len(first) == len(second) and is_alike
 
 
 def _goes_on(table: list[Row], rows: list[Row]) -> bool:

@@ -29,6 +29,7 @@ _SCALES = {"万亿": 12, "亿": 8, "千万": 7, "百万": 6, "万": 4, "千": 3}
 _SCALE = f"({'|'.join(_SCALES)})"
 # A figure with any other unit, such as "12 kg", "USD 5" or "3.5M".
 _QUANTITY = r"([A-Z]{3} |[A-Z]{0,2}[$€£¥￥] ?)?[-+]?\d[\d., ]*(\pL{1,8}[²³.]?|[$€£¥￥%])?"
+_CUT_NUMBER = r"\d[.,]\d{1,5}E\+[12]\d"  # how Excel saves a long number as text
 _DIGIT_SEPARATORS = " '’\xa0\u202f"
 _NUMBER = {
     mark: re.compile(
@@ -48,8 +49,15 @@ _DATES_BY_ORDER = {
 _ISO_SHAPES = {"9999-99-99", "9999-99-99 99:99:99", "9999-99-99T99:99:99"}
 _DATE_SHAPE = re.compile(
     r"(9999\D99?\D99?日?|99?\D99?\D9999|99?/99?/99|99?[ -]\w{3,9}[ -]99(99)?|\w{3,9} 99?, 9999)"
-    r"([ T]99?:99.*)?"
+    r"(( +|T)99?:99.*)?"
 )
+# Times, months and other dates that get no type. As text, they are not in the order of time.
+_CALENDAR_SHAPE = re.compile(
+    rf"(?i)({_DATE_SHAPE.pattern}|9999[-/年]99?月?|99?[-/]9999|99?月(99?日)?|99?:99(:99)?( ?[ap]m)?"
+    r"|(99?[ -]?)?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*\.?[ -]?99?(99)?"
+    r"|99?[ -]?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)|99/99)( .*99?[:时].*)?"
+)
+_SORTABLE_SHAPE = re.compile(r"9999\D99月?|99:99(:99)?")
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["day-first", "month-first"]
@@ -161,6 +169,8 @@ class _Column:
         is_integer = not any(
             re.search(f"[{mark}eE]|(9\\D?){{19}}", shape) for shape in self._number_shapes
         )
+        if self._any_shape_has(r"E\+99") and (cut := self._first_matching(_CUT_NUMBER)):
+            notes.append(f"has {cut}. If that was an id, the file has lost its last digits")
         if self._any_shape_has(_SCALE):
             example = self._first_matching(f".*{_SCALE}.*")
             notes.append(f"has figures such as {example}, which are multiplied out")
@@ -276,10 +286,21 @@ class _Column:
             [(share,)] = self._database.execute(f"SELECT avg({is_value}::INT) FROM raw").fetchall()
             if share and share > 0.6 and (outlier := self._first_where(f"NOT {is_value}")):
                 return ColumnCast(self._name, f"is text because of {outlier[:40]!r}. Use TRY_CAST")
+        if self._is_calendar_text():
+            example = sql_literal(self._first_matching(".*") or "")
+            advice = "Convert it with strptime before you compare or sort"
+            return ColumnCast(self._name, f"is text, such as {example}. {advice}")
         if self._any_shape_has("9") and (units := self._examples_of_units()):
             advice = "Take each figure out and convert it before you compare, sort or add"
             return ColumnCast(self._name, f"is text, with units as in {units}. {advice}")
         return ColumnCast(self._name)
+
+    def _is_calendar_text(self) -> bool:
+        """Return whether the values are dates or times that their text would put out of order."""
+        if len(self._shapes) == 1 and _SORTABLE_SHAPE.fullmatch(self._shapes[0]):
+            return False
+        dated = sum(bool(_CALENDAR_SHAPE.fullmatch(shape)) for shape in self._shapes)
+        return dated * 2 > len(self._shapes)
 
     def _examples_of_units(self) -> str:
         """Return a value for each of a few units, if most values are figures and some have one."""

@@ -13,17 +13,20 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.toolbox.tables import cells, engine
 from vagus.toolbox.tables.columns import ColumnCast, ParseOptions, infer_casts
+from vagus.toolbox.tables.derived import derived_rows
 from vagus.toolbox.tables.layout import Layout
 from vagus.toolbox.tables.names import deduplicate, quote_identifier, sql_literal
 from vagus.toolbox.tables.notes import (
     Note,
+    calculated_rows,
     delimiter_notes,
+    derived_notes,
     grid_notes,
     has_fractions,
     layout_notes,
 )
 from vagus.toolbox.tables.regions import Region, find_regions
-from vagus.toolbox.tables.totals import unlabelled_subtotals, unlabelled_total
+from vagus.toolbox.tables.totals import unlabelled_subtotals, unlabelled_total, unmatched_totals
 from vagus.toolbox.text import decode
 from vagus.toolbox.workbooks.reading import is_workbook
 
@@ -116,14 +119,19 @@ class Converter:
         )
         file, column_notes = self._write_parquet(dict(zip(names.values(), casts, strict=True)))
         notes = [*map(Note, sheet.notes), *layout_notes(layout, names)]
-        if not layout.total_rows:
+        if layout.total_rows:
+            notes += map(Note, unmatched_totals(self.database, file, layout.total_positions))
+        else:
             notes += map(Note, unlabelled_total(self.database, file))
         notes += map(Note, unlabelled_subtotals(self.database, file, total_labels))
+        derived = derived_rows(self.database, file, total_labels)
         if sheet.delimiter:
             notes += delimiter_notes(layout)
         if sheet.grid:
             by_place = {places[column]: name for column, name in names.items()}
             notes += grid_notes(sheet.grid, layout, by_place)
+            derived += calculated_rows(sheet.grid, layout, by_place)
+        notes += derived_notes(derived)
         has_totals = bool(layout.total_rows)
         return ParquetTable(
             sheet.name, file, (*notes, *column_notes), layout.header_row, has_totals, sum(counts)

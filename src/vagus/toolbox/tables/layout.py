@@ -62,6 +62,8 @@ class Layout:
         self.below: list[str] = []
         self.totals = Totals(len(self._core_columns))
         self.total_rows: set[int] = set()
+        self.total_positions: list[int] = []  # the same, counted among the rows of data
+        self._row_count = 0
         self.header_like: list[_Numbered] = []  # rows of data that may begin another table
         self.overlong_rows: list[int] = []  # they have more cells than the header
         self._header_length = max(map(len, self.header_rows), default=None)
@@ -117,6 +119,7 @@ class Layout:
                 self.width = max(filled_columns(row)) + 1
             if self.totals.add(row):
                 self.total_rows.add(number)
+                self.total_positions.append(self._row_count)
             elif len(self.header_like) < _MAX_LISTED and self._is_like_header(number, row):
                 self.header_like.append((number, row))
             if self._header_length and any(row[self._header_length :]):
@@ -127,6 +130,7 @@ class Layout:
                 self._unlabelled_rows += not is_labelled
                 self._was_labelled = is_labelled
             self.data_rows = range(self.data_rows.start, number + 1)
+            self._row_count += 1
             yield row
 
     def _is_like_header(self, number: int, row: Row) -> bool:

@@ -2,13 +2,13 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from vagus.toolbox.tables.layout import Layout
 from vagus.toolbox.tables.names import quote_if_needed, sql_literal
 from vagus.toolbox.tables.rows import joined
-from vagus.toolbox.workbooks.grid import COLUMN_SUM, FRACTION, Grid
+from vagus.toolbox.workbooks.grid import COLUMN_FORMULA, COLUMN_SUM, FRACTION, Grid
 
 _NOTE_CHARACTERS = 300
 _MAX_LISTED = 8
@@ -80,6 +80,16 @@ def delimiter_notes(layout: Layout) -> Iterator[Note]:
         )
 
 
+def derived_notes(labels: Sequence[str]) -> Iterator[Note]:
+    """Yield a note on the rows with these labels, which seem to derive from other rows."""
+    if quoted := [sql_literal(label[:50]) for label in dict.fromkeys(labels)]:
+        yield Note(
+            f"Rows labelled {_listed(quoted)} seem to "
+            "derive from other rows, as an average, share, difference, balance or part does. If "
+            "so, leave them out of sums, counts and rankings."
+        )
+
+
 def grid_notes(grid: Grid, layout: Layout, names: Mapping[int, str]) -> Iterator[Note]:
     """Yield what a workbook's cells say beyond their text. `names` is by column of the sheet."""
     if grid.is_hidden:
@@ -89,7 +99,7 @@ def grid_notes(grid: Grid, layout: Layout, names: Mapping[int, str]) -> Iterator
     sums: set[int] = set()
     remarks: dict[str, list[str]] = {}
     for (column, remark), all_rows in grid.remarks.items():
-        if column not in names or remark == FRACTION:
+        if column not in names or remark in (FRACTION, COLUMN_FORMULA):
             continue
         rows = _within(sorted(all_rows), layout.data_rows)
         if rows and remark == COLUMN_SUM:
@@ -107,6 +117,16 @@ def grid_notes(grid: Grid, layout: Layout, names: Mapping[int, str]) -> Iterator
             f"The rows that begin {_listed(labels)} look like totals: their formulas add up their "
             "own column. Leave them out of sums and counts."
         )
+
+
+def calculated_rows(grid: Grid, layout: Layout, columns: Iterable[int]) -> list[str]:
+    """Return the labels of the rows, other than totals, that formulas derive from other rows."""
+    found: set[int] = set()
+    for column in columns:
+        rows = _within(sorted(grid.remarks.get((column, COLUMN_FORMULA), ())), layout.data_rows)
+        if len(rows) * 2 < len(layout.data_rows):  # or else it is a series
+            found.update(rows)
+    return [grid.first_text(row) for row in sorted(found - layout.total_rows)]
 
 
 def has_fractions(grid: Grid, column: int, rows: range) -> bool:

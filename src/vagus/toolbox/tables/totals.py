@@ -12,14 +12,15 @@ from vagus.toolbox.tables.names import quote_identifier, quote_if_needed
 from vagus.toolbox.tables.rows import Row, filled_count
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 _MAX_LABELS = 1000
 _MAX_LABEL_CHARACTERS = 80
 _MAX_LABEL_WORDS = 5
 _MAX_LISTED = 8
 _CELLS_SEARCHED = 20_000  # for subtotals, which show near the top if a table has them
-_MAX_CHANCE_SUM = 20  # a few small numbers, such as 1, 2 and 3, add up by chance
+MAX_CHANCE_SUM = 20  # a few small numbers, such as 1, 2 and 3, add up by chance
+_ROUNDING = 0.005  # published figures are rounded one by one
 _TOTAL = re.compile(
     r"(?<![a-z])(?:(?:sub-? ?|sous-|grand)?tota(?:ls?|le|ux|al)|gesamt\w*|\w*summe)(?![a-z])"
     r"|^sum\b|\bsum\W*$|[合总總小累共]\s*[计計]|[汇彙匯][总總]|[总總][和额額]|합계|소계|итого|всего"
@@ -65,11 +66,40 @@ class Totals:
         return None
 
 
+def numeric_columns(table: "DuckDBPyRelation") -> dict[str, int]:
+    """Return the position of each column of numbers, by its name."""
+    kinds = zip(table.columns, map(str, table.types), strict=True)
+    return {name: at for at, (name, kind) in enumerate(kinds) if kind in ("BIGINT", "DOUBLE")}
+
+
+def unmatched_totals(
+    database: "DuckDBPyConnection", file: Path, positions: Collection[int]
+) -> Iterator[str]:
+    """Yield a note if in no column do the other rows add up to the totals at these positions."""
+    table = database.sql(f"FROM {engine.parquet_sql(file)}")
+    if len(table) * len(table.columns) > _CELLS_SEARCHED:
+        return
+    rows, unmatched = table.fetchall(), []
+    for name, column in numeric_columns(table).items():
+        totals = [rows[at][column] for at in positions if rows[at][column]]
+        rest = sum(row[column] or 0 for row in rows) - sum(totals)
+        # There may be a grand total, subtotals, or both.
+        if any(math.isclose(rest, each, rel_tol=_ROUNDING) for each in (*totals, sum(totals))):
+            if rest:
+                return
+        elif totals and rest:
+            unmatched.append(f"{quote_if_needed(name)} adds up to {rest:.12g}")
+    if unmatched:
+        yield (
+            f"Without the totals, {unmatched[-1]}, which matches none of them. Some rows may be "
+            "parts of others, or be missing. Look at the rows before you add them."
+        )
+
+
 def unlabelled_total(database: "DuckDBPyConnection", file: Path) -> Iterator[str]:
     """Yield a note if a table's first or last row has the sum of the other rows in a column."""
     table = database.sql(f"FROM {engine.parquet_sql(file)}")
-    kinds = zip(table.columns, map(str, table.types), strict=True)
-    numeric = {name: at for at, (name, kind) in enumerate(kinds) if kind in ("BIGINT", "DOUBLE")}
+    numeric = numeric_columns(table)
     if not numeric or (count := len(table)) < 3:
         return
     figures = (f"[sum({c}::DOUBLE), count_if({c} <> 0)]" for c in map(quote_identifier, numeric))
@@ -79,7 +109,7 @@ def unlabelled_total(database: "DuckDBPyConnection", file: Path) -> Iterator[str
         for (name, column), (total, terms) in zip(numeric.items(), sums, strict=True):
             if not (value := row[column]) or not math.isclose(total, 2 * value):
                 continue
-            is_large = abs(value) > _MAX_CHANCE_SUM
+            is_large = abs(value) > MAX_CHANCE_SUM
             if terms > 4 or (terms > 3 and is_large) or (terms > 2 and row[0] is None):
                 yield (
                     f"The {which} row looks like a total: its {quote_if_needed(name)}, "
@@ -100,9 +130,7 @@ def unlabelled_subtotals(
     rows = table.limit(_CELLS_SEARCHED // len(table.columns)).fetchall()
     known = set(labels)
     totals = {at for at, row in enumerate(rows) if not known.isdisjoint(row)}
-    for column, (name, kind) in enumerate(zip(table.columns, table.types, strict=True)):
-        if str(kind) not in ("BIGINT", "DOUBLE"):
-            continue
+    for name, column in numeric_columns(table).items():
         found = list(_group_sums((row[column] or 0 for row in rows), totals))
         if len(found) > 1:
             examples = (
@@ -125,7 +153,7 @@ def _group_sums(values: Iterable[float], totals: Collection[int]) -> Iterator[in
     for at, value in enumerate(values):
         if at in totals:
             running, terms = 0, 0
-        elif terms > 1 and abs(value) > _MAX_CHANCE_SUM and math.isclose(value, running):
+        elif terms > 1 and abs(value) > MAX_CHANCE_SUM and math.isclose(value, running):
             yield at
             running, terms = 0, 0
         else:

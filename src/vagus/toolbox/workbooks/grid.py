@@ -26,6 +26,7 @@ REPEATED = "has a number merged over several rows. It is repeated in each, so a 
 # Remarks that a reader acts on, and does not show.
 FRACTION = "has a number with a decimal point"
 COLUMN_SUM = "has a formula that adds up the cells above or below it"
+COLUMN_FORMULA = "has another formula of several cells, all in its own column"
 
 
 class Area(NamedTuple):

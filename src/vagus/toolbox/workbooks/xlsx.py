@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 
 from vagus.toolbox.workbooks import formats
 from vagus.toolbox.workbooks.grid import (
+    COLUMN_FORMULA,
     COLUMN_SUM,
     NO_RESULT,
     STALE,
@@ -20,6 +21,7 @@ from vagus.toolbox.workbooks.package import Package, attributes
 
 TRUE = ("1", "true")
 _ESCAPE = re.compile("_x((?![dD][89a-fA-F])[0-9a-fA-F]{4})_")
+_CELL_COLUMN = re.compile(r"\b([A-Z]{1,3})\$?\d+\b(?!\()")
 _COLUMN_SUM = re.compile(r"(?:SUM\(|SUBTOTAL\(\d+,)\$?([A-Z]+)\$?\d+[:,]\$?\1\$?\d+[^!]*\)")
 
 
@@ -96,7 +98,7 @@ class XlsxWorkbook:
             self.setting("calcPr", "calcOnSave") in ("0", "false")
         )
         stale_arrays: list[Area] = []
-        shared_sums: set[str | None] = set()
+        shared: dict[str | None, str] = {}
         for row, column, cell in self.cells(sheet, grid):
             stored, formula = contents(cell)
             if stored is not None:
@@ -110,9 +112,9 @@ class XlsxWorkbook:
                 stale_arrays.append(Area.parse(formula.attrib["ref"]))
             if stored is not None and (doubts_all or (doubts_zeros and stored == "0")):
                 grid.remarks[column, UNCALCULATED].append(row)
-            if _sums_own_column(formula.text, column) or formula.get("si", "") in shared_sums:
-                shared_sums.add(formula.get("si"))
-                grid.remarks[column, COLUMN_SUM].append(row)
+            if kind := _formula_kind(formula.text, column) or shared.get(formula.get("si", "")):
+                shared[formula.get("si")] = kind
+                grid.remarks[column, kind].append(row)
         return grid
 
     def _put(self, grid: Grid, row: int, column: int, cell: Element, stored: str) -> None:
@@ -151,9 +153,15 @@ def contents(cell: Element) -> tuple[str | None, Element | None]:
     return stored, formula
 
 
-def _sums_own_column(formula: str | None, column: int) -> bool:
-    found = _COLUMN_SUM.fullmatch(formula or "")
-    return found is not None and column_number(found[1]) == column
+def _formula_kind(formula: str | None, column: int) -> str | None:
+    """Return the remark on a formula that is calculated from other rows of its own column."""
+    if not formula or "!" in formula:
+        return None
+    if (found := _COLUMN_SUM.fullmatch(formula)) and column_number(found[1]) == column:
+        return COLUMN_SUM
+    letters = _CELL_COLUMN.findall(formula)
+    is_own = len(letters) > 1 and len(set(letters)) == 1 and column_number(letters[0]) == column
+    return COLUMN_FORMULA if is_own else None
 
 
 def _rich_text(item: Element) -> str:
