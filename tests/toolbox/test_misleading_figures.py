@@ -83,6 +83,8 @@ async def test_rows_that_derive_from_others_are_named(call, tmp_path):
         "steps": "name,a,b\nAnn,300,600\nBo,200,400\nCy,100,200\n",
         "parts": "item,cost\nDisk,40\nof it fees,38\nMail,25\nTotal,65\n",
         "whole": "item,cost,price\nDisk,40,2\nMail,25,7\nTotal,65,4\n",
+        "single": "rate,base,tax\nhigh,41.31,8.68\n,41.31,8.68\n",
+        "again": "by,a,b\nall,500,700\nday,420,510\nnight,80,190\nboth,500,700\n",
     }
     for name, text in files.items():
         (tmp_path / "work" / f"{name}.csv").write_text(text, encoding="utf-8")
@@ -91,8 +93,9 @@ async def test_rows_that_derive_from_others_are_named(call, tmp_path):
     assert "[labelled: Rows labelled '最高分', '% change', '其中：女生' seem to derive" in text
     assert "[mean: Rows labelled 'Keskiarvo' seem" in text
     assert "[difference: Rows labelled 'Kate' seem" in text
-    assert "[parts: Without the totals, cost adds up to 103," in text
-    assert not any(each in text for each in ("[records", "[steps", "[whole: Without"))
+    assert "[parts: cost adds up to 103 without the totals" in text
+    assert "[single: The last row looks like a total" in text
+    assert not any(each in text for each in ("'night'", "[records", "[steps", "[whole: cost"))
 
 
 async def test_dates_and_ids_that_would_compare_wrongly(call, tmp_path):
@@ -119,3 +122,18 @@ async def test_a_formula_of_its_own_column_marks_a_row_but_not_a_series(call, tm
     book.save(tmp_path / "work" / "t.xlsx")
     text = await call("tables__query", paths=["t.xlsx"], sql="SELECT sum(sold) FROM t")
     assert "Rows labelled 'A to B' seem to derive" in text
+
+
+@pytest.mark.full
+async def test_a_footnote_mark_in_a_cell_is_no_digit_of_its_figure(call, tmp_path):
+    from openpyxl import Workbook
+    from openpyxl.cell.rich_text import CellRichText, TextBlock
+    from openpyxl.cell.text import InlineFont
+
+    marked = CellRichText("120", TextBlock(InlineFont(vertAlign="superscript"), "3"))
+    book = Workbook()
+    for row in (["town", "sold"], ["Bath", 12], ["York", marked], ["Hull", 45], ["Hove", 7]):
+        book.active.append(row)
+    book.save(tmp_path / "work" / "t.xlsx")
+    text = await call("tables__query", paths=["t.xlsx"], sql="SELECT max(sold) FROM t")
+    assert "sold is text because of '120³'" in text

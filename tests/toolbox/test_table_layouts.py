@@ -184,3 +184,9 @@ async def test_a_table_in_a_document_is_queried(query, tmp_path, name):
     await Bundled("reports", roots=[tmp_path]).data("create", path=name, markdown=text)
     rows, _ = await query((tmp_path / name).read_bytes(), "SELECT sum(Units) FROM t", name)
     assert rows == [[21]]
+
+
+def test_the_first_record_is_no_header_when_a_heading_and_a_later_value_are_missing():
+    [(layout, rows)] = layouts("item,n,,sum/Pad,1,21,399/Fee,,21,4/Case,1,21,70/Plug,2,21,30")
+    assert layout.names() == ["item", "n", "", "sum"]
+    assert len(rows) == 4

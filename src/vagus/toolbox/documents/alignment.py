@@ -77,7 +77,7 @@ def itemized_tables(boxes: Iterable[TextBox]) -> Iterator[tuple[list[list[str]],
         items: list[Line] = []
         end = start
         for at in range(start + 1, stop):
-            if at - end > _MAX_ITEM_LINES:
+            if at - end > _MAX_ITEM_LINES or _is_apart(lines[at - 1], lines[at]):
                 break
             if is_row_of_figures(lines[at]):
                 if items and not _fits(lines[at], lines[start], _columns(chain(*items))):
@@ -134,9 +134,12 @@ def _regions(lines: list[Line]) -> Iterator[list[Line]]:
         yield region
 
 
+def _is_apart(upper: Line, lower: Line) -> bool:
+    return lower[0].top - upper[0].bottom > _MAX_GAP * (upper[0].bottom - upper[0].top)
+
+
 def _continues(region: list[Line], line: Line) -> bool:
-    last = region[-1][0]
-    if line[0].top - last.bottom > _MAX_GAP * (last.bottom - last.top):
+    if _is_apart(region[-1], line):
         return False
     spans = _columns(box for each in region for box in each)
     if len(spans) == 1:  # the lines of two columns need not be level with each other

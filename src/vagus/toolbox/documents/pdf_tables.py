@@ -168,7 +168,8 @@ def with_itemized_tables(placed: list[Placed], texts: list[TextBox], number: int
 
 def stray_rows(placed: list[Placed], texts: list[TextBox]) -> list[Line]:
     """Return the lines that are set like rows of figures, but are not whole in any table."""
-    tables = [each for each in placed if isinstance(each.block, Table)]
+    # A single row will not stay a table.
+    tables = [each for each in placed if isinstance(each.block, Table) and each.block.rows[1:]]
     rows = filter(is_row_of_figures, level_lines(texts))
     return [row for row in rows if len(_within(tables, row)) < len(row)]
 

@@ -24,9 +24,10 @@ from vagus.toolbox.tables.notes import (
     grid_notes,
     has_fractions,
     layout_notes,
+    unmatched_notes,
 )
 from vagus.toolbox.tables.regions import Region, find_regions
-from vagus.toolbox.tables.totals import unlabelled_subtotals, unlabelled_total, unmatched_totals
+from vagus.toolbox.tables.totals import unlabelled_subtotals, unlabelled_total, unmatched_sums
 from vagus.toolbox.text import decode
 from vagus.toolbox.workbooks.reading import is_workbook
 
@@ -119,9 +120,8 @@ class Converter:
         )
         file, column_notes = self._write_parquet(dict(zip(names.values(), casts, strict=True)))
         notes = [*map(Note, sheet.notes), *layout_notes(layout, names)]
-        if layout.total_rows:
-            notes += map(Note, unmatched_totals(self.database, file, layout.total_positions))
-        else:
+        notes += unmatched_notes(unmatched_sums(self.database, file, layout.total_positions))
+        if not layout.total_rows:
             notes += map(Note, unlabelled_total(self.database, file))
         notes += map(Note, unlabelled_subtotals(self.database, file, total_labels))
         derived = derived_rows(self.database, file, total_labels)

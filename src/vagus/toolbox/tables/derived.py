@@ -27,6 +27,7 @@ _LABEL = "|".join(
         r"($|\W*[:(%]| (of|in|on|from|over|per|rate|vs)\b)",
         r"\b(average|median|ratio|margin|yoy|ytd|(year|month).to.date|std\.? ?dev\w*)\W*$",
         r"^(%|(as a )?per ?cent(age)?\b)|(^|\D)\(%\)$|^\W*(of which|thereof|davon|darunter)\b",
+        r"\w (target|goal|benchmark)$|目标值?$",
         r"^(latest|last|past) \w+ (months|weeks|quarters)$",
         r"^(gross|net|operating) (profit|income|loss)\b|^ebit(da)?$",
         r"\b(brought|carried) forward|\b(opening|closing|previous|beginning|ending) balance"
@@ -88,6 +89,7 @@ def _calculations(column: list[float], at: int) -> Iterator[float]:
     """Yield each figure above less those after it and, near the table's end, the mean."""
     for start in range(max(at - _MAX_TERMS, 0), at - 1):
         deducted = sum(column[start + 1 : at])
-        yield column[start] - deducted if deducted else math.nan
+        is_part = column[at + 1 : at + 2] == [column[start]]  # of a total that is broken down again
+        yield column[start] - deducted if deducted and not is_part else math.nan
     for end in range(max(len(column) - _MAX_SUMMARY_ROWS, 3), at + 1):
         yield fmean(column[:end])

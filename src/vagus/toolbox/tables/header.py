@@ -129,7 +129,8 @@ def _is_form(row: Row) -> bool:
 def _is_data(row: Row, following: Row) -> bool:
     """Return whether the row has values where the next one has, other than years or a series."""
     columns = {column for column, cell in enumerate(row) if is_value(cell)}
-    if not columns or columns != {at for at, cell in enumerate(following) if is_value(cell)}:
+    below = {column for column, cell in enumerate(following) if is_value(cell)}
+    if not below or columns & filled_columns(following) != below:
         return False
     if min(columns) == min(filled_columns(row)):
         return not all(YEAR.fullmatch(row[column]) for column in columns)

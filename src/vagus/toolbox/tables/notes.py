@@ -80,6 +80,16 @@ def delimiter_notes(layout: Layout) -> Iterator[Note]:
         )
 
 
+def unmatched_notes(sums: Mapping[str, float]) -> Iterator[Note]:
+    """Yield notes on the columns whose rows have these sums, unlike their totals."""
+    advice = "Rows may be missing, be parts of others, or not be for adding. Look at them first"
+    if len(sums) > _MAX_REMARKS:
+        yield Note(f"In {len(sums)} columns, the other rows do not add up to a total. {advice}.")
+        return
+    for name, value in sums.items():
+        yield Note(f"adds up to {value:.12g} without the totals, unlike them. {advice}", name)
+
+
 def derived_notes(labels: Sequence[str]) -> Iterator[Note]:
     """Yield a note on the rows with these labels, which seem to derive from other rows."""
     if quoted := [sql_literal(label[:50]) for label in dict.fromkeys(labels)]:

@@ -72,35 +72,28 @@ def numeric_columns(table: "DuckDBPyRelation") -> dict[str, int]:
     return {name: at for at, (name, kind) in enumerate(kinds) if kind in ("BIGINT", "DOUBLE")}
 
 
-def unmatched_totals(
+def unmatched_sums(
     database: "DuckDBPyConnection", file: Path, positions: Collection[int]
-) -> Iterator[str]:
-    """Yield a note if in no column do the other rows add up to the totals at these positions."""
+) -> dict[str, float]:
+    """Return each column's sum without the totals at these positions, if it matches no total."""
     table = database.sql(f"FROM {engine.parquet_sql(file)}")
-    if len(table) * len(table.columns) > _CELLS_SEARCHED:
-        return
-    rows, unmatched = table.fetchall(), []
+    if not positions or len(table) * len(table.columns) > _CELLS_SEARCHED:
+        return {}
+    rows, unmatched = table.fetchall(), {}
     for name, column in numeric_columns(table).items():
         totals = [rows[at][column] for at in positions if rows[at][column]]
         rest = sum(row[column] or 0 for row in rows) - sum(totals)
-        # There may be a grand total, subtotals, or both.
-        if any(math.isclose(rest, each, rel_tol=_ROUNDING) for each in (*totals, sum(totals))):
-            if rest:
-                return
-        elif totals and rest:
-            unmatched.append(f"{quote_if_needed(name)} adds up to {rest:.12g}")
-    if unmatched:
-        yield (
-            f"Without the totals, {unmatched[-1]}, which matches none of them. Some rows may be "
-            "parts of others, or be missing. Look at the rows before you add them."
-        )
+        candidates = (*totals, sum(totals))  # there may be a grand total, subtotals, or both
+        if totals and not any(math.isclose(rest, each, rel_tol=_ROUNDING) for each in candidates):
+            unmatched[name] = rest
+    return unmatched
 
 
 def unlabelled_total(database: "DuckDBPyConnection", file: Path) -> Iterator[str]:
     """Yield a note if a table's first or last row has the sum of the other rows in a column."""
     table = database.sql(f"FROM {engine.parquet_sql(file)}")
     numeric = numeric_columns(table)
-    if not numeric or (count := len(table)) < 3:
+    if not numeric or (count := len(table)) < 2:
         return
     figures = (f"[sum({c}::DOUBLE), count_if({c} <> 0)]" for c in map(quote_identifier, numeric))
     [sums] = table.aggregate(", ".join(figures)).fetchall()
@@ -110,7 +103,8 @@ def unlabelled_total(database: "DuckDBPyConnection", file: Path) -> Iterator[str
             if not (value := row[column]) or not math.isclose(total, 2 * value):
                 continue
             is_large = abs(value) > MAX_CHANCE_SUM
-            if terms > 4 or (terms > 3 and is_large) or (terms > 2 and row[0] is None):
+            is_unnamed = row[0] is None and (terms > 2 or (which, count) == ("last", 2))
+            if terms > 4 or (terms > 3 and is_large) or is_unnamed:
                 yield (
                     f"The {which} row looks like a total: its {quote_if_needed(name)}, "
                     f"{engine.to_json_value(value)}, is the sum of the others. If it is one, "

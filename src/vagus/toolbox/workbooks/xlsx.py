@@ -21,6 +21,7 @@ from vagus.toolbox.workbooks.package import Package, attributes
 
 TRUE = ("1", "true")
 _ESCAPE = re.compile("_x((?![dD][89a-fA-F])[0-9a-fA-F]{4})_")
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _CELL_COLUMN = re.compile(r"\b([A-Z]{1,3})\$?\d+\b(?!\()")
 _COLUMN_SUM = re.compile(r"(?:SUM\(|SUBTOTAL\(\d+,)\$?([A-Z]+)\$?\d+[:,]\$?\1\$?\d+[^!]*\)")
 
@@ -165,13 +166,15 @@ def _formula_kind(formula: str | None, column: int) -> str | None:
 
 
 def _rich_text(item: Element) -> str:
-    """Return a string's text, without the phonetic guides in it."""
+    """Return a string's text, without the phonetic guides in it. Raised digits stay raised."""
     parts = []
     for child in item:
         if child.tag.endswith("}t"):
             parts.append(child.text or "")
         elif child.tag.endswith("}r"):
-            parts.append(child.findtext("{*}t", ""))
+            text = child.findtext("{*}t", "")
+            is_raised = child.find("{*}rPr/{*}vertAlign[@val='superscript']") is not None
+            parts.append(text.translate(_RAISED) if is_raised else text)
     return _unescape("".join(parts))
 
 
