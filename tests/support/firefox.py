@@ -1,7 +1,6 @@
 """Debian's Firefox, driven by WebDriver BiDi. Playwright needs a build of its own."""
 
 import asyncio
-import base64
 import json
 from contextlib import asynccontextmanager
 from itertools import count
@@ -67,10 +66,6 @@ class Firefox:
         await self.click(selector)
         kinds = ("keyDown", "keyUp")
         await self._act("key", [{"type": kind, "value": key} for key in text for kind in kinds])
-
-    async def screenshot(self):
-        reply = await self.send("browsingContext.captureScreenshot", context=self.tab)
-        return base64.b64decode(reply["data"])
 
     async def _act(self, device, steps):
         actions = [{"type": device, "id": device, "actions": steps}]
