@@ -116,7 +116,7 @@ async def test_one_caller_cannot_read_approve_or_cancel_anothers_run(tmp_path):
 
         unknown = (await bob.get("runs/000000000000", 404)).replace("000000000000", run)
         bodies = {"messages": {"task": "Go."}, "title": {"title": "T"}, "rewind": {"turn": 1}}
-        bodies["{tool}"] = {"console": "http://127.0.0.1"}
+        bodies["{tool}"] = {"console": "http://127.0.0.1/"}
         bodies |= {"calls": {"name": "a"}, "reads": {"uri": "ui://a"}}
         for each in (each for each in endpoints if "{run_id}" in each.path):
             body = bodies.get(each.path.rpartition("/")[2])
