@@ -1,3 +1,5 @@
+from zipfile import ZipFile
+
 import pytest
 
 from vagus.toolbox.documents import Heading, Paragraph, Table, as_markdown, read_document
@@ -129,3 +131,11 @@ def test_a_page_break_counts_once_however_often_word_marks_it(tmp_path):
 def test_typed_breaks_alone_give_pages_only_if_no_text_can_run_over(tmp_path, words, pages):
     body = f"<w:p>{run('word ' * words)}</w:p><w:p>{TYPED}{run('next')}</w:p>"
     assert [block.page for block in word(tmp_path, body)] == pages
+
+
+def test_there_are_no_pages_if_word_counted_more_than_it_marked(tmp_path):
+    word(tmp_path, f"<w:p>{run('one')}</w:p><w:p>{DRAWN}{run('three')}</w:p>")
+    with ZipFile(tmp_path / "a.docx") as old, ZipFile(tmp_path / "b.docx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"<Pages>1<", b"<Pages>3<"))
+    assert read_document(tmp_path / "b.docx") == [Paragraph("one"), Paragraph("three")]

@@ -72,7 +72,8 @@ class _Part:
 
 class _Document:
     def __init__(self, archive: ZipFile) -> None:
-        self._main = main = _Part(archive, "").part("officeDocument")
+        package = _Part(archive, "")
+        self._main = main = package.part("officeDocument")
         if child(main.root, "body") is None:
             raise ValueError("it is not a Word document")
         self._numbering = Numbering(main.part("styles").root, main.part("numbering").root)
@@ -83,7 +84,7 @@ class _Document:
             for key, note in by_attribute(part.root, kind, "id").items()
         }
         self._note_count = 0
-        self._pages = find_pages(child(main.root, "body"))
+        self._pages = find_pages(child(main.root, "body"), package.part("extended-properties").root)
 
     def blocks(self) -> Iterator[Block]:
         references = self._main.root.iter("{*}headerReference", "{*}footerReference")

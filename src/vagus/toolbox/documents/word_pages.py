@@ -12,14 +12,18 @@ _PICTURE_LINES = 20
 _ELSEWHERE = ("txbxContent", "Fallback", "del", "moveFrom")
 
 
-def find_pages(body: Any) -> dict[Any, int]:
+def find_pages(body: Any, properties: Any) -> dict[Any, int]:
     """Return the page on which each paragraph and table row begins, if the file tells.
 
     Other programs than Word store only typed breaks. Those settle the pages only if the text
-    between them is too short to run over.
+    between them is too short to run over. Word leaves some breaks unmarked, as before a chart,
+    and the count of pages in the file's `properties` then shows that some are missing.
     """
     counter = _PageCounter(body)
     counter.walk(body)
+    stated = "" if properties is None else properties.findtext("{*}Pages", "")
+    if stated.isdecimal() and int(stated) > counter.page:
+        return {}
     is_settled = counter.page > 1 and max(counter.lines.values(), default=0) <= _LINES_THAT_FIT
     return counter.pages if counter.has_drawn_breaks or is_settled else {}
 
