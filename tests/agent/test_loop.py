@@ -52,6 +52,17 @@ async def test_parallel_calls_overlap_and_return_in_the_order_asked():
     assert [each.text for each in r.returns()] == ["one", "two"]
 
 
+async def test_a_read_still_follows_its_write_when_another_process_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = {"mcpServers": {"files": {"builtin": "files"}}}
+    write = call("files__write_file", path="a.txt", content="Written")
+    async with rig([[write, call("files__read_file", path="a.txt")]], config) as r:
+        paused = await r.run()
+    async with rig(["ok"], config) as r:
+        await r.resume(paused.run_id, approved=True)
+    assert r.returns()[-1].text == "Written"
+
+
 async def test_a_reused_call_id_is_still_a_new_call():
     same = [Call("add", {"a": n, "b": 1}, id="call_0") for n in (1, 2)]
     async with rig([*same, "ok"], tools=[add]) as r:

@@ -75,6 +75,12 @@ def test_a_browsers_call_is_judged_by_its_site(url, action, arguments, asked):
     assert bool(asks(at(url), action, **arguments)) == asked
 
 
+def test_a_doubt_that_a_snapshot_would_settle_goes_to_the_model_and_not_to_the_user():
+    by_selector = asks(at(FORM), "click", target="#send")
+    assert (by_selector.action, "Take a snapshot" in by_selector.reason) == ("deny", True)
+    assert asks(at(FORM), "click", target="e4").action == "ask"
+
+
 @pytest.mark.parametrize(
     ("action", "text"),
     [

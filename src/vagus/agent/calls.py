@@ -58,7 +58,10 @@ async def make_calls(agent: Agent, calls: list[CallState]) -> None:
     calls all do, as each is judged by the page that the one before has left.
     """
     slots = asyncio.Semaphore(MAX_PARALLEL_CALLS)
-    listed = (await agent.run.hub.catalog.load(())).tools
+    catalog = agent.run.hub.catalog
+    listed = (await catalog.load(())).tools
+    if len(calls) > 1 and any(call.tool not in listed for call in calls):
+        listed = (await catalog.load()).tools  # a resumed run has not read the lists yet
     tools = {call.id: listed[call.tool].primitive for call in calls if call.tool in listed}
     acts = {id: not tool.read_only for id, tool in tools.items() if tool.bundled}
     browsing = {id for id, tool in tools.items() if browser_action(tool)}
@@ -203,6 +206,7 @@ def _restart_notes(agent: Agent, call: CallState, outcome: Outcome) -> list[Json
     lost = "whatever it kept in memory is gone."
     if browser_action(tool):
         lost = "its pages, what was typed in them and its logins are gone. Open the page again."
+        lost += " If this run was serving that page, start that again first."
     text = f'[The server "{tool.server}" was restarted since this run last used it, so {lost}]'
     return [{"type": "text", "text": text, "_meta": {REMARK: True}}]
 

@@ -130,7 +130,8 @@ def todo_list(plan: Plan) -> str:
 
 def tool_line(tool: Json) -> str:
     """Format an MCP tool as one line of the planner's prompt."""
-    return f"- {tool['name']}: {' '.join(str(tool.get('description') or '').split())[:160]}"
+    description = " ".join(str(tool.get("description") or "").split())
+    return f"- {tool['name']}: {description[:200]}{'…' * (len(description) > 200)}"
 
 
 def results_text(steps: Sequence[PlanStep]) -> str:

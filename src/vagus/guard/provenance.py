@@ -40,6 +40,10 @@ MAX_DESTINATIONS = 500  # a call with more is asked about without tracing each
 MAX_HITS_OPENED = 30  # with private data in view. The choice of a link can itself carry a few bits.
 
 _OWN_SERVICE = "its service"  # the destination of a tool that always sends to the same place
+_USE_A_REFERENCE = (
+    "Vagus cannot tell where this element leads. Take a snapshot of the page, and name the element "
+    "by its ref."
+)
 _MAX_SHOWN_DOUBTS = 3
 _MAX_SHOWN_CHARACTERS = 200
 _MAX_SHOWN_CONTENT = 60
@@ -59,7 +63,7 @@ def check_provenance(
     project: Project,
     changes: Sequence[Json] = (),
 ) -> Decision | None:
-    """Return an "ask" decision if outside content may have chosen what a call does, else None.
+    """Return a decision to ask or deny if outside content may have chosen what a call does.
 
     Call this only in a run that has read outside content. `changes` is the call's preview.
     """
@@ -78,6 +82,8 @@ def check_provenance(
         if doubt.destination is None or not taint.is_approved(primitive.id, doubt.destination)
     )
     shown = list(islice(doubts, _MAX_SHOWN_DOUBTS + 1))
+    if shown and screens.names_unseen_element(primitive, arguments, taint):
+        return Decision("deny", _USE_A_REFERENCE, "provenance")  # the model can settle this itself
     reasons = [doubt.reason for doubt in shown[:_MAX_SHOWN_DOUBTS]]
     if len(shown) > _MAX_SHOWN_DOUBTS:
         reasons.append("There are more like these.")

@@ -41,6 +41,15 @@ def browser_doubts(
     return [] if action in LOOKING else None
 
 
+def names_unseen_element(primitive: Primitive, arguments: Json, taint: TaintTracker) -> bool:
+    """Return whether a browser's call names its element other than by a snapshot's reference."""
+    if browser_action(primitive) not in OPERATING:
+        return False
+    browser = taint.browsers[primitive.server]
+    targets = (each.value for each in all_values(arguments) if each.argument in _TARGETS)
+    return browser.is_playwright and any(target not in browser.elements for target in targets)
+
+
 def desktop_doubts(primitive: Primitive, arguments: Json, taint: TaintTracker) -> list[Doubt]:
     """Return the reasons to ask about what is typed on the desktop.
 

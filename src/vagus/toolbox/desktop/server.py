@@ -219,7 +219,7 @@ class _Desktops:
             display.mark_handled(saved[0])
             first, *others = map(self.roots.show, saved)
             notes = current_effects().notes
-            notes.append(f"The program saved {first}, which is held back until write_back has run.")
+            notes.append(f"The program saved {first}, and that change is held back for review.")
             notes += [
                 f"It also saved {name}. To keep that, call write_back." for name in others[:10]
             ]

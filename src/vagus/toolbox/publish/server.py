@@ -95,7 +95,7 @@ def build(options: Options) -> Server:
     def preview(path: str) -> Annotated[CallToolResult, Previewed]:
         """Serve a folder on this machine just as deploy would publish it, to check it in a browser.
 
-        Call it again after a change. Check by snapshots and clicks: scripts need an approval.
+        Call it again after a change. Check by snapshots, and click by ref: scripts need approval.
         """
         selection = publisher.select(path)
         key = current_effects().session, publisher.roots.check(path)
@@ -183,7 +183,8 @@ class _Publisher:
             elif changes:
                 self._replace(name, target, work)
                 deployed.change = self._keep_for_undo(name, work)
-        lines = [_summary(name, changes), deployed.url and f"It is at {deployed.url}"]
+        place = deployed.url or (name in self._local and self.roots.show(self._local[name]))
+        lines = [_summary(name, changes), place and f"It is at {place}"]
         return reply("\n".join(filter(None, [*lines, _left_out(selection)])), deployed)
 
     def undo(self, change: str) -> CallToolResult:
