@@ -4,9 +4,6 @@ Each caller has one file for all projects and one for each project, in the home,
 can reach them. A project can also bring its own, which is only read, and only if it is trusted.
 """
 
-import hashlib
-import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, Self
@@ -19,17 +16,12 @@ from vagus.config.settings import Config
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
 from vagus.protocol.result import Json
-from vagus.sandbox.folders import home
+from vagus.sandbox.folders import home, notes_folder, unique_name
 
 MAX_CHARACTERS = 16_000  # of a file that the model adds to
 FOLDER_MEMORY = ".vagus/memory.md"
 
 Scope = Literal["project", "user"]
-
-
-def notes_folder(name: str) -> Path:
-    """Return the folder with all the notes of a caller other than the local user."""
-    return home() / "memory" / "callers" / _file_name(name, name)
 
 
 def memory_path(config: Config, caller: Caller, scope: Scope) -> Path:
@@ -38,7 +30,7 @@ def memory_path(config: Config, caller: Caller, scope: Scope) -> Path:
     if scope == "user":
         return folder / "user.md"
     project = config.folder.resolve()
-    return folder / "projects" / f"{_file_name(project.name, str(project))}.md"
+    return folder / "projects" / f"{unique_name(project.name, str(project))}.md"
 
 
 def recall(config: Config, caller: Caller, warn: Callable[[str], None]) -> str:
@@ -119,8 +111,3 @@ def _replace(lines: list[str], old: str, entry: list[str]) -> list[str]:
     if len(found) != 1:
         raise VagusError(f"replaces must be part of exactly one note, and is in {len(found)}.")
     return [*lines[: found[0]], *entry, *lines[found[0] + 1 :]]
-
-
-def _file_name(label: str, identity: str) -> str:
-    readable = re.sub(r"\W+", "-", label)[:40]
-    return f"{readable}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]}"

@@ -169,3 +169,4 @@ class ServerConfig(ServerOptions, frozen=True, kw_only=True):
     endpoint: Command | Remote | Builtin | OpenApi | Functions
     origin: Path | None = None  # the file that it came from
     owner_only: bool = False  # no caller has it but the user at this machine
+    restricted: bool = False  # an admin added it, and it may use no login of this machine

@@ -16,6 +16,7 @@ from vagus.errors import ConfigError
 
 _ORIGIN = Path("v1/admin/servers")  # a server with no origin passes for a default one
 _ADVICE = 'That needs "gateway": {"adminCommands": true} in the config file.'
+USES_LOGIN = f"This entry uses the login of the gateway's machine. {_ADVICE}"
 _SECRET_SECTIONS = ("headers", "env")
 _ADDRESSES = ("url", "openapi", "baseUrl", "proxy", "command", "args", "builtin")
 
@@ -42,7 +43,9 @@ def with_stored(config: Config, stored: StoredSettings) -> Config:
         except ConfigError as error:
             broken[name] = f'server "{name}": {error}'
         else:
-            servers |= {key: replace(each, origin=_ORIGIN) for key, each in layer.servers.items()}
+            restricted = not config.gateway.admin_commands
+            for key, each in layer.servers.items():
+                servers[key] = replace(each, origin=_ORIGIN, restricted=restricted)
             disabled += layer.disabled
             config.secrets.add(find_secrets([entry, layer.variables]))
     return replace(config, servers=servers, broken=broken, disabled=tuple(disabled), stored=stored)
@@ -76,7 +79,7 @@ def _require_remote(raw: dict[str, Any]) -> None:
     if entry.get("command") or entry.get("builtin"):
         raise NeedsAdminCommands(f"This entry starts a program. {_ADVICE}")
     if shares_login:
-        raise NeedsAdminCommands(f"This entry uses the login of the gateway's machine. {_ADVICE}")
+        raise NeedsAdminCommands(USES_LOGIN)
     document = str(entry.get("openapi") or "https://").strip().lower()
     has_files = any(entry.get(key) for key in ("envFile", "tls", "roots", "cwd"))
     if has_files or not document.startswith(("http://", "https://")):

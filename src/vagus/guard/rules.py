@@ -16,6 +16,7 @@ from vagus.protocol.result import Json
 from vagus.sources.primitive import Kind, Primitive
 
 _CACHE_SIZE = 16_384  # pairs of a caller and a tool whose rules are cached
+YES_ADVICE = " --yes would answer."  # which is no use to a gateway's client
 _WORDING = {"allow": "allows it", "ask": "asks about it", "deny": "denies it"}
 
 
@@ -89,7 +90,7 @@ class CompiledRule:
         admin = rule.approver == "admin"
         reason = f"{self.text} {_WORDING[rule.action]}."
         if rule.action == "ask":
-            reason += " An admin must approve." if admin else " --yes would answer."
+            reason += " An admin must approve." if admin else YES_ADVICE
         self.decision = Decision(rule.action, reason, self.text, admin, rule.approver)
 
     def covers(self, kind: Kind, server: str, name: str, full_name: str) -> bool:

@@ -1,4 +1,4 @@
-"""How the wait for an approval can end with no answer, for a call that belongs to no run."""
+"""How the wait for an approval can end with no answer, for a call that is in no run's journal."""
 
 import asyncio
 import os

@@ -407,10 +407,10 @@ class Hub(FilteredCatalog):
                 await self._run_before_hooks(call, entry)
 
     async def _ask(self, call: _Call, request: ApprovalRequest) -> Answer | None:
-        """Wait for a person's answer. A run's journal keeps its own calls that wait."""
+        """Wait for a person's answer. A run's journal keeps its calls that wait, but no app's."""
         if (approve := call.options.approve) is None:
             return None
-        if call.options.run or self.held is None:
+        if self.held is None or (call.options.run and not call.options.app):
             return await approve(request)
         async with holding(self.held, call.intent()) as id:
             return await approve(replace(request, held_id=id))

@@ -11,14 +11,16 @@ from pathlib import Path
 from msgspec import Struct
 
 from vagus.agent.context.scratchpad import Scratchpad
-from vagus.agent.memory import notes_folder
+from vagus.agent.spec import stored_spec
 from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
 from vagus.events import AttachedText, Attachment, MessageQueued, ToolResult, UserMessage
 from vagus.guard.caller import LOCAL_USER, Caller
+from vagus.hub.upload_index import forget_uploads
 from vagus.runs.service import RunService
+from vagus.runs.turns import audit_withdrawn
 from vagus.runs.uploads import UploadNotFound, Uploads
-from vagus.sandbox.folders import home, session_prefix
+from vagus.sandbox.folders import caller_folder, home, notes_folder, session_prefix
 from vagus.store.database import StoreError
 from vagus.store.erasing import FoundRecords
 from vagus.store.journal import JournalEntry, RunBusy, RunNotFound, RunRecord
@@ -49,7 +51,11 @@ async def delete_run(runs: RunService, run_id: str, *, interrupt: bool = True) -
         for each in family:  # the files first, as only the journal knows of some
             entries = await store.journal.read(each)
             await asyncio.to_thread(_remove, list(_files_of(each, entries)))
-            await _remove_uploads(store, record, entries)
+            await _remove_uploads(runs, record, entries)
+        if record.status != "done":  # no call that waits for approval leaves without a record
+            caller, state = stored_spec(record).spec.caller, await runs.state(record.id)
+            await audit_withdrawn(store.audit, record.id, caller, state)
+        await store.held.withdraw_all(record.caller, run=record.id)
         await store.eraser.delete_runs(family)
     finally:
         await store.journal.release(run_id)
@@ -91,6 +97,8 @@ async def erase_person(runs: RunService, person: str, by: Caller) -> Erased:
             await delete_run(runs, run_id)
     await asyncio.to_thread(_remove, [notes_folder(person)])
     await asyncio.to_thread(Uploads(person).erase)
+    await _forget(runs, person, [caller_folder(person)])
+    await store.held.withdraw_all(person)  # or their records would be written after the erasure
     await store.eraser.delete_approvals(person)
     await store.accounts.drop(caller=person)
     await store.sign_ins.end_all(person)
@@ -106,6 +114,8 @@ async def erase_person(runs: RunService, person: str, by: Caller) -> Erased:
         kept.append("Their key still works. Revoke it to keep them out.")
     elif await store.revocations.is_revoked(person):
         kept.append("Their name stays on the list of revoked people, which keeps them out.")
+    elif runs.dependencies.config().gateway.auth not in ("none", "keys"):
+        kept.append("They can still sign in. Revoke them to keep them out.")
     return Erased(len(own_runs), await _erase(store, found, by), kept)
 
 
@@ -147,9 +157,11 @@ def _files_of(run_id: str, entries: Sequence[JournalEntry]) -> Iterator[Path]:
                 yield home() / "undo" / change
 
 
-async def _remove_uploads(store: Store, run: RunRecord, entries: Sequence[JournalEntry]) -> None:
+async def _remove_uploads(
+    runs: RunService, run: RunRecord, entries: Sequence[JournalEntry]
+) -> None:
     """Delete the files that were uploaded for a run, unless another run has them too."""
-    uploads = Uploads(run.caller)
+    store, uploads, removed = runs.dependencies.store, Uploads(run.caller), []
     attached: list[Attachment | AttachedText] = []
     for entry in entries:
         if isinstance(entry.event, UserMessage | MessageQueued):
@@ -158,6 +170,14 @@ async def _remove_uploads(store: Store, run: RunRecord, entries: Sequence[Journa
         if not await store.eraser.is_attached_elsewhere(upload_id, run.caller, run.id):
             with suppress(UploadNotFound):
                 await asyncio.to_thread(uploads.remove, uploads.find(upload_id))
+            removed.append(caller_folder(run.caller) / upload_id)
+    await _forget(runs, run.caller, removed)
+
+
+async def _forget(runs: RunService, caller: str, folders: Sequence[Path]) -> None:
+    if folders:
+        async with runs.dependencies.hub_for(Caller()) as hub:
+            await forget_uploads(hub.catalog, caller, folders)
 
 
 def _remove(paths: Sequence[Path]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ SCRATCH = "$SCRATCH"  # how a model names its run's scratchpad, in a path or in 
 OUTPUTS = ".outputs"  # the folder in a scratchpad that only Vagus may write
 
 _IS_MAC = sys.platform == "darwin"
+_IN_CALLERS_FOLDER = re.compile(r"[/\\]files[/\\]([0-9a-f]{20}[/\\].+)", re.DOTALL)
 
 
 def home() -> Path:
@@ -57,6 +59,26 @@ def caller_folder(name: str) -> Path:
     import hashlib
 
     return callers_folders() / hashlib.sha256(os.fsencode(name)).hexdigest()[:20]
+
+
+def callers_file(stored: str) -> Path | None:
+    """Return where a caller's file is now, or None if a stored path is not of such a file.
+
+    The path may be from before the home was moved or restored, or from another replica's home.
+    """
+    found = _IN_CALLERS_FOLDER.search(stored)
+    return callers_folders().joinpath(*re.split(r"[/\\]", found[1])) if found else None
+
+
+def notes_folder(name: str) -> Path:
+    """Return the folder with all the notes of a caller other than the local user."""
+    return home() / "memory" / "callers" / unique_name(name, name)
+
+
+def unique_name(label: str, identity: str) -> str:
+    """Return a file name that shows a label, and differs for each identity."""
+    readable = re.sub(r"\W+", "-", label)[:40]
+    return f"{readable}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]}"
 
 
 def scratchpad(run_id: str) -> Path:

@@ -1,4 +1,4 @@
-"""Calls that wait for a person outside a run, noted so that none escapes the audit log.
+"""Calls that wait for a person outside a run's turn, noted so that none escapes the audit log.
 
 A call is audited when its wait ends. If its process is killed, or its client never comes back with
 an answer, `sweep` in any other process writes the record that was kept here.
@@ -42,6 +42,11 @@ class HeldCalls:
         """Audit a call as cancelled."""
         await self._conclude("id = ?", id)
 
+    async def withdraw_all(self, caller: str, run: str = "") -> None:
+        """Audit as cancelled all of a caller's calls, or those that an app made in one run."""
+        pattern = f'%,"{run}",%' if run else "%"
+        await self._conclude("caller = ? AND record LIKE ?", storable(caller), pattern)
+
     async def sweep(self) -> list[str]:
         """Audit the calls that nobody waits for any more, and return their ids."""
         statement = "SELECT DISTINCT holder FROM held_calls WHERE holder != ? OR holder IS NULL"
@@ -60,8 +65,8 @@ class HeldCalls:
                     await self._database.unlock(holder)
         return ended
 
-    async def _conclude(self, condition: str, value: object) -> list[str]:
+    async def _conclude(self, condition: str, *values: object) -> list[str]:
         statement = f"DELETE FROM held_calls WHERE {condition} RETURNING id, record"
-        rows = await execute(self._database, "write", statement, value)
+        rows = await execute(self._database, "write", statement, *values)
         await self._audit.append_drafts([record for _, record in rows])
         return [id for id, _ in rows]

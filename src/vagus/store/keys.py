@@ -10,11 +10,13 @@ import msgspec
 from msgspec import Struct
 
 from vagus.errors import ConfigError, VagusError
+from vagus.sandbox.folders import caller_folder, notes_folder
 from vagus.store import clock
 from vagus.store.database import Database, Row, Transaction, execute, storable
 from vagus.store.revocations import Revocations
 
 _NAME = re.compile(r"\w[\w.@+-]{0,99}")
+_GROUP = re.compile(r"[\w/]([\w.@+/: -]{0,198}[\w.@+/:-])?")  # also as issuers spell them
 _SELECT = "SELECT name, member_of, created, expires FROM api_keys"
 _FIND = (
     f"{_SELECT} WHERE (hash = ? OR (old_hash = ? AND old_expires > ?))"
@@ -28,6 +30,10 @@ _EARLIER_HOLDER = (
     "SELECT 1 FROM sign_ins WHERE caller = ? LIMIT 1",
     "SELECT 1 FROM approvals WHERE caller = ? LIMIT 1",
     "SELECT 1 FROM accounts WHERE caller = ? AND linked IS NOT NULL LIMIT 1",
+    # Their calls: the totals, and then the end of the audit log, which those do not have yet.
+    "SELECT 1 FROM usage_days WHERE caller = ? LIMIT 1",
+    "SELECT 1 FROM audit WHERE caller = ? AND kind IN ('tool', 'prompt', 'resource')"
+    " AND seq > (SELECT coalesce(max(seq), 0) FROM cursors WHERE name = 'usage') LIMIT 1",
 )
 
 
@@ -71,11 +77,12 @@ class Keys:
     ) -> str:
         """Create a key and return its bearer token, which cannot be retrieved later.
 
-        Runs, approvals and memory belong to a name. So a name that someone has had is refused,
-        unless the key is for that `same_person`.
+        Runs, records, uploads and memory belong to a name. So a name that someone has had is
+        refused, unless the key is for that `same_person`.
         """
         _check_names(name, groups)
         token, now = _new_token(), clock.now()
+        has_files = caller_folder(name).exists() or notes_folder(name).exists()
 
         def write(transaction: Transaction) -> None:
             ends = None if expires is None else now + clock.to_ticks(expires)
@@ -91,7 +98,7 @@ class Keys:
             if same_person:
                 statement = "UPDATE revocations SET restored = ? WHERE name = ?"
                 transaction.execute(statement, (now, name))
-            elif any(transaction.execute(query, (name,)) for query in _EARLIER_HOLDER):
+            elif has_files or any(transaction.execute(query, (name,)) for query in _EARLIER_HOLDER):
                 raise NameTaken(
                     f'Someone has had the name "{name}", and this key would open their runs and '
                     "have their approvals. Choose another name or, if it is the same person, say "
@@ -147,10 +154,8 @@ class Keys:
         """Delete a key, and end all that its holder has begun."""
         if await self.get(name) is None:
             raise NoSuchKey(storable(name))
-        if name == "anonymous":  # release 0.1.0 took this name, which callers with no key have too
-            await execute(self._database, "sync", "DELETE FROM api_keys WHERE name = ?", name)
-        else:
-            await self._revocations.revoke(name)
+        # Release 0.1.0 took the name "anonymous", which callers with no key have too.
+        await self._revocations.end(name, shut_out=name != "anonymous")
 
     async def issued(self) -> list[Key]:
         """List all keys, by name. Expired ones are among them, as they can be rotated."""
@@ -159,8 +164,8 @@ class Keys:
 
 
 def _check_names(name: str, groups: Sequence[str]) -> None:
-    for word in (name, *groups):
-        if not _NAME.fullmatch(word):
+    for word, pattern in ((name, _NAME), *((group, _GROUP) for group in groups)):
+        if not pattern.fullmatch(word):
             raise ConfigError(
                 f'"{storable(word[:120])}" cannot name a key or a group. Use up to 100 '
                 "letters, digits and . _ @ + -"

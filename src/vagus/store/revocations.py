@@ -97,15 +97,21 @@ class Revocations:
         """Shut a caller out, and delete their key, their linked accounts and their sign-ins."""
         if name in ("", "user", "anonymous") or len(name) > MAX_NAME_LENGTH:
             raise ConfigError(f'"{storable(name[:120])}" is nobody who could be revoked.')
+        await self.end(name, shut_out=True)
+
+    async def end(self, name: str, *, shut_out: bool) -> None:
+        """End what a caller has begun, and delete their credentials."""
 
         def write(transaction: Transaction) -> None:
+            now = clock.now()
             drop_accounts(self._database, name, None, transaction)
             transaction.execute("DELETE FROM sign_ins WHERE caller = ?", (storable(name),))
             transaction.execute("DELETE FROM api_keys WHERE name = ?", (storable(name),))
             transaction.execute(
-                "INSERT INTO revocations (name, revoked) VALUES (?, ?)"
-                " ON CONFLICT (name) DO UPDATE SET revoked = excluded.revoked, restored = NULL",
-                (storable(name), clock.now()),
+                "INSERT INTO revocations (name, revoked, restored) VALUES (?, ?, ?)"
+                " ON CONFLICT (name)"
+                " DO UPDATE SET revoked = excluded.revoked, restored = excluded.restored",
+                (storable(name), now, None if shut_out else now),
             )
 
         # A caller who revokes their own key still hears that it was done.

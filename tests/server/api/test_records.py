@@ -14,9 +14,9 @@ from tests.support.gateway import running
 from tests.support.scripted_model import call
 from tests.support.site import rules, site
 from vagus.agent.context.scratchpad import Scratchpad
-from vagus.agent.memory import notes_folder
 from vagus.runs.erasure import prune_audit
 from vagus.runs.uploads import Uploads
+from vagus.sandbox.folders import notes_folder
 from vagus.server import collector
 from vagus.store.database import execute
 from vagus.store.journal import RunRecord

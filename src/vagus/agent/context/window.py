@@ -19,6 +19,7 @@ from vagus.agent.tool_specs import ON_DEMAND
 from vagus.events import AttachedText, Attachment, Compacted, Reply, Usage, UserMessage
 from vagus.hub.search import CALL_TOOL
 from vagus.models.model import CompletionRequest, Message, Model, ModelError, ToolReturn, UserTurn
+from vagus.sandbox.folders import callers_file
 
 MAX_SUMMARY_TOKENS = 2000
 MIN_LINE_TOKENS = 30
@@ -192,7 +193,8 @@ def _never_empty(reply: Reply) -> Reply:
 def _upload_notes(message: UserMessage) -> list[str]:
     """Return the lines that tell the model where tools find a message's uploaded files."""
     files: list[Attachment | AttachedText] = [*message.attachments, *message.documents]
-    paths = [msgspec.json.encode(each.path).decode() for each in files if each.upload]
+    places = (callers_file(each.path) or each.path for each in files if each.upload)
+    paths = [msgspec.json.encode(str(each)).decode() for each in places]
     note = f"[Tools can open the uploads at {', '.join(paths)}. Only this user sees those folders.]"
     return [note] if paths else []
 

@@ -17,9 +17,11 @@ from vagus.events import Answer
 from vagus.guard.caller import Caller
 from vagus.hub.apps import AppScope
 from vagus.hub.catalog import NotFound
+from vagus.hub.holding import ApprovalDeferred
 from vagus.hub.hub import ApprovalRequest, CallOptions, Hub
 from vagus.protocol.apps import PAGE_TYPE
 from vagus.protocol.context import RequestContext
+from vagus.protocol.input_required import ANSWER_SECONDS
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import object_at
 from vagus.server import app_sandbox
@@ -29,6 +31,7 @@ from vagus.server.api.request import ApiRequest
 from vagus.server.api.runs import own_run
 from vagus.server.api.tools import plain_options, result_or_refusal
 from vagus.server.http import HttpError
+from vagus.server.mcp.handles import seal, unseal
 from vagus.sources.primitive import Primitive
 
 endpoints = Endpoints()
@@ -43,6 +46,7 @@ ConsoleUrl = Annotated[
 class AppRequest(Struct, kw_only=True, forbid_unknown_fields=True):
     # The user's answer, once the same request has come back with `approval`.
     answer: Literal["once", "always", "deny"] | None = None
+    state: Annotated[str, Meta(max_length=200)] = ""  # that `approval` had
 
 
 class AppOpening(AppRequest, kw_only=True):
@@ -65,6 +69,7 @@ class AppQuestion(Struct):
     reason: str
     coded: Coded | None
     firm: bool
+    state: str  # to send back. If it does not come, the call is audited as cancelled.
 
 
 class AppReply(Struct, omit_defaults=True):
@@ -74,7 +79,7 @@ class AppReply(Struct, omit_defaults=True):
     approval: AppQuestion | None = None
 
 
-class _Unanswered(Exception):
+class _Unanswered(ApprovalDeferred):
     def __init__(self, question: ApprovalRequest) -> None:
         self.question = question
 
@@ -147,6 +152,8 @@ async def _for_app(
     caller, config = request.as_agent, request.host.config
     if profile := stored_spec(await own_run(request, run_id)).spec.profile:
         caller = replace(caller, profiles=(profile_named(profile, config.profiles),))
+    store = request.host.store
+    binding = (caller.name, run_id, tool, replace(body, answer=None, state=""))
     async with request.hub() as hub:
         try:
             entry = await hub.catalog.find(
@@ -156,6 +163,10 @@ async def _for_app(
                 raise NotFound(f'There is no tool named "{tool[:200]}".')
             scope = AppScope(await hub.catalog.load(()), entry)
             options = _options(request, run_id, scope.server, body)
+            if body.state and (
+                held_id := await unseal(store.tickets, body.state, binding, str, once=True)
+            ):
+                await store.held.release(held_id)
             return AppReply(await work(hub, scope, caller, options))
         except NotFound as error:
             raise HttpError(404, str(error)) from None
@@ -163,7 +174,8 @@ async def _for_app(
             asked = stop.question.approval(tool)
             mask = config.secrets.mask
             arguments, reason = mask(asked.arguments), mask(asked.reason)
-            question = AppQuestion(asked.tool, arguments, reason, coded(reason), asked.firm)
+            state = await seal(store.tickets, stop.held_id, binding, ANSWER_SECONDS)
+            question = AppQuestion(asked.tool, arguments, reason, coded(reason), asked.firm, state)
             return AppReply(approval=question)
 
 

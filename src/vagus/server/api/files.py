@@ -1,6 +1,7 @@
 """`/v1/uploads`, and a run's outputs. Only their caller can reach them: not even an admin can."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -8,7 +9,9 @@ from msgspec import Struct
 from vagus.agent.outputs import Outputs
 from vagus.agent.spec import RunSpec
 from vagus.config.servers import Builtin, ServerConfig
+from vagus.errors import VagusError
 from vagus.events import ProposedCall
+from vagus.hub.upload_index import forget_uploads
 from vagus.protocol.result import Json
 from vagus.runs.previews import FilePreview, preview_file
 from vagus.runs.turns import TurnRequest
@@ -77,10 +80,10 @@ async def delete_upload(request: ApiRequest, id: Name) -> Json:
     """Delete an upload, and take it out of the knowledge index."""
     uploads = Uploads(request.caller.name)
     upload = uploads.find(id)
-    if tool := _knowledge_tool(request, "forget"):  # if this fails, searches still pass it over
-        async with request.hub() as hub:
-            await hub.call(request.caller, tool, {"paths": [str(uploads.path(upload))]})
     await asyncio.to_thread(uploads.remove, upload)
+    with suppress(VagusError):  # searches pass it over all the same
+        folder = uploads.path(upload).parent
+        await forget_uploads(request.host.catalog, request.caller.name, [folder])
     return {}
 
 

@@ -262,9 +262,9 @@ export class ToolApp {
     /** @type {AbortSignal} */ signal,
   ) {
     const path = this.#path + route;
-    const send = async (/** @type {string | undefined} */ answer) => {
-      if (route === "/calls") return post(path, { ...body, answer });
-      const sent = { method: "POST", body: JSON.stringify({ ...body, answer }) };
+    const send = async (/** @type {object | undefined} */ reply) => {
+      if (route === "/calls") return post(path, { ...body, ...reply });
+      const sent = { method: "POST", body: JSON.stringify({ ...body, ...reply }) };
       return (await request(path, sent)).json(); // a read needs no idempotency key
     };
     return this.#consents.approved(send, signal);

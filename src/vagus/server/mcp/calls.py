@@ -11,6 +11,7 @@ from vagus.config.secrets import Secrets
 from vagus.config.servers import Functions
 from vagus.events import Answer, ApprovalRequired
 from vagus.guard.definitions import escape_hidden_characters
+from vagus.guard.rules import YES_ADVICE
 from vagus.host import Host
 from vagus.hub.holding import ApprovalDeferred
 from vagus.hub.hooks import Outcome
@@ -60,7 +61,7 @@ class CallRelay:
     """Makes a client's calls through the hub, and converts their outcomes to MCP results."""
 
     def __init__(self, host: Host, background: BackgroundTasks, *, has_inbox: bool) -> None:
-        self._suspended = suspended.SuspendedCalls(background)
+        self._suspended = suspended.SuspendedCalls(background, host.store.revocations)
         self._host = host
         self._has_inbox = has_inbox
         self._checks = SessionChecks(host)
@@ -277,6 +278,6 @@ def _approval_form(approval: ApprovalRequired) -> Json:
     if (left_out := len(shown) - MAX_SHOWN_CHARACTERS) > 0:
         shown = f"{shown[:MAX_SHOWN_CHARACTERS]}\n… and {left_out:,} more characters"
     return {
-        "message": f"Allow {approval.tool}? {approval.reason}\n\n{shown}",
+        "message": f"Allow {approval.tool}? {approval.reason.replace(YES_ADVICE, '')}\n\n{shown}",
         "requestedSchema": {"type": "object", "properties": {}},
     }

@@ -16,6 +16,7 @@ from vagus.protocol.input_required import ANSWER_SECONDS
 from vagus.protocol.result import Json
 from vagus.protocol.wire.errors import INVALID_PARAMS, INVALID_REQUEST, RpcError
 from vagus.server.mcp.request import McpRequest, can_answer
+from vagus.store.revocations import Revocation, Revocations
 
 MAX_SUSPENDED = 100
 KEY = "vagus/question"
@@ -31,6 +32,7 @@ class SuspendedCall:
         registry: "SuspendedCalls",
     ) -> None:
         self.id = os.urandom(8).hex()
+        self.caller = request.caller.name
         self._request = request  # the latest
         self._registry = registry
         self._question: asyncio.Future[Json] = asyncio.Future()
@@ -56,6 +58,9 @@ class SuspendedCall:
             self._question = asyncio.Future()
             self._response.set_result(response)
 
+    def cancel(self) -> None:
+        self._call.cancel()
+
     async def _ask(self, method: str, params: Json) -> Json:
         async with self._asking:
             full = len(self._registry.waiting) >= MAX_SUSPENDED
@@ -75,12 +80,18 @@ class SuspendedCall:
 class SuspendedCalls:
     """The macros that wait for a client's input, by id."""
 
-    def __init__(self, background: BackgroundTasks) -> None:
+    def __init__(self, background: BackgroundTasks, revocations: Revocations) -> None:
         self.background = background
         self.waiting: dict[str, SuspendedCall] = {}
+        revocations.listen(self._end_revoked)
 
     def find(self, id: str) -> SuspendedCall:
         if call := self.waiting.get(id):
             return call
         cause = "The macro that asked is over, or runs on another replica. Some of its steps ran."
         raise RpcError(INVALID_PARAMS, cause)
+
+    def _end_revoked(self, revocation: Revocation) -> None:
+        for call in self.waiting.values():
+            if call.caller == revocation.name:
+                call.cancel()

@@ -14,6 +14,7 @@ import msgspec
 from vagus.config.saving import save_text
 from vagus.config.secrets import Secrets
 from vagus.config.servers import OAuth, Remote, ServerConfig
+from vagus.config.stored import USES_LOGIN
 from vagus.protocol.wire.errors import NotSent
 from vagus.sandbox.folders import home
 from vagus.sources.login.state import (
@@ -34,13 +35,21 @@ class BearerAuth:
     """The `TokenProvider` for one remote server, and the way to log in to it and out of it."""
 
     def __init__(
-        self, name: str, remote: Remote, secrets: Secrets, visit: RedirectHandler | None
+        self,
+        name: str,
+        remote: Remote,
+        secrets: Secrets,
+        visit: RedirectHandler | None,
+        *,
+        restricted: bool = False,
     ) -> None:
         self._name = name
         self._remote = remote
         self._secrets = secrets
-        self._redirect_handler = visit
-        self._is_unattended = (remote.oauth or OAuth()).is_unattended
+        self._redirect_handler = None if restricted else visit
+        # Logins are kept by URL. An admin's entry has its own, or it could borrow any of them.
+        self._realm = f"added {name}" if restricted else ""
+        self.is_unattended = (remote.oauth or OAuth()).is_unattended
         self._owner: TokenOwner | None = None  # None: whoever sits at this machine
         self._anonymous: bool | None = None
         self._tokens: Tokens | None = None
@@ -55,7 +64,7 @@ class BearerAuth:
         remote = config.endpoint
         if not (isinstance(remote, Remote) and takes_login(config)):
             return None
-        return cls(config.name, remote, secrets, visit)
+        return cls(config.name, remote, secrets, visit, restricted=config.restricted)
 
     async def token(self) -> str | None:
         if self._tokens and not self._tokens.expires_soon:
@@ -89,7 +98,7 @@ class BearerAuth:
         async with self._lock:
             state = await self._load_state()
             try:
-                if not (state.logged_in or self._is_unattended):
+                if not (state.logged_in or self.is_unattended):
                     raise LoginNeeded("it needs a login")
                 return (await self._renew(state, rejected, rejection)).access_token
             except LoginNeeded as error:
@@ -101,6 +110,8 @@ class BearerAuth:
     async def _refuse(self, error: LoginNeeded, state: LoginState) -> NotSent:
         """Save what the next login has to satisfy, and return the error that says how to log in."""
         await self._save_state(state)
+        if self._realm:
+            return NotSent(f"{error}. {USES_LOGIN}")
         key_advice = "" if state.logged_in else ' Or, if it takes a key, check its "headers".'
         return NotSent(f"{error}. Run `vagus login {shlex.quote(self._name)}`.{key_advice}")
 
@@ -140,7 +151,9 @@ class BearerAuth:
         """Return the OAuth flow, importing the SDK in a thread on first use."""
         if self._flow is None:
             module = await asyncio.to_thread(import_module, "vagus.sources.login.flow")
-            self._flow = await asyncio.to_thread(module.OAuthFlow, self._remote, self._owner)
+            self._flow = await asyncio.to_thread(
+                module.OAuthFlow, self._remote, self._owner, self._realm
+            )
         return self._flow
 
     async def _load_state(self) -> LoginState:
@@ -154,7 +167,7 @@ class BearerAuth:
 
     def _state_path(self) -> Path:
         client = (self._remote.oauth or OAuth()).client_id
-        digest = hashlib.sha256(f"{self._remote.url} {client}".encode()).hexdigest()
+        digest = hashlib.sha256(f"{self._remote.url} {client}{self._realm}".encode()).hexdigest()
         return home() / "logins" / f"{digest[:32]}.json"
 
 

@@ -144,14 +144,14 @@ class _Steps(sdk.OAuthSteps):
 class OAuthFlow:
     """The SDK's OAuth client for one server, set up from the server's config entry."""
 
-    def __init__(self, remote: Remote, owner: TokenOwner | None = None) -> None:
+    def __init__(self, remote: Remote, owner: TokenOwner | None = None, realm: str = "") -> None:
         self._url = re.sub("^ws", "http", remote.url)
         self._oauth = oauth = remote.oauth or OAuth()
         self._is_unattended = oauth.is_unattended
         provider = oauth.identity_provider
         self._scopes = oauth.scopes  # for client credentials, they grow with the challenges
         self._settings = sdk.ServerSettings()
-        user, account = (owner.caller, owner.server) if owner else (_USER, oauth.client_id)
+        user, account = (owner.caller, owner.server) if owner else (realm or _USER, oauth.client_id)
         with _translate_errors():
             clients = _shared_http_clients if owner else httpx_client_factory
             self._auth = sdk.OAuthApp(

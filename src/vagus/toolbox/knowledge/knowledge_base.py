@@ -1,6 +1,5 @@
 """The knowledge base, which joins the store, its BM25 index and the models, and its options."""
 
-import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -127,17 +126,32 @@ class KnowledgeBase:
         return None
 
     def forget(self, paths: Sequence[Path], collection: str) -> int:
-        """Remove the documents at or below `paths` from a collection, and return how many."""
-        keys = [key for key, _ in indexing.documents_under(self.store, paths, collection)]
-        self.store.remove(keys)
+        """Remove the documents at or below `paths` from a collection, and return how many.
+
+        Uploads there that have been deleted go from every collection, and leave no text behind.
+        """
+        keys = {key for key, _ in indexing.documents_under(self.store, paths, collection)}
+        deleted = {
+            key
+            for key, document in self.store.documents().items()
+            if (upload := folders.callers_file(document.source))
+            and any(map(upload.is_relative_to, paths))
+            and not upload.exists()
+        }
+        keys |= deleted
+        self.store.remove(list(keys))
         self._keyword_index.sync()
+        if deleted:
+            self.store.scrub()
         return len(keys)
 
     def documents(self) -> dict[int, IndexedDocument]:
         """Return by its id every indexed document, but for other callers' and deleted uploads."""
         if (revision := self.store.revision()) != self._documents[0]:
-            documents, folder = self.store.documents(), f"{folders.callers_folders()}{os.sep}"
-            uploads = {k: it.source for k, it in documents.items() if it.source.startswith(folder)}
+            documents = self.store.documents()
+            uploads = {
+                k: it.source for k, it in documents.items() if folders.callers_file(it.source)
+            }
             self._documents = (revision, documents, uploads)
         _, documents, uploads = self._documents
         hidden = {key for key, source in uploads.items() if _is_hidden(source)}
@@ -236,8 +250,8 @@ class KnowledgeBase:
 
 def _is_hidden(source: str) -> bool:
     """Tell whether a document is another caller's upload, or a deleted one."""
-    path, own = Path(source), own_folder.get()
-    if not path.is_relative_to(folders.callers_folders()):
+    path, own = folders.callers_file(source), own_folder.get()
+    if path is None:
         return False
     return not (own and path.is_relative_to(own) and path.exists())
 

@@ -100,6 +100,10 @@ class Store(ABC):
     @abstractmethod
     def _encode_vector(self, vector: Vector) -> object: ...
 
+    @abstractmethod
+    def scrub(self) -> None:
+        """Overwrite what has been removed, as far as the database can."""
+
     def revision(self) -> int:
         """Return a number that grows with every change."""
         return int(self._execute("SELECT revision FROM knowledge_store")[0][0])

@@ -63,6 +63,9 @@ class PostgresStore(Store):
             self._indexed_models.add(model)
         super().add_vectors(model, vectors)
 
+    def scrub(self) -> None:
+        """Do nothing: PostgreSQL frees removed rows at its next vacuum."""
+
     def _execute(self, sql: str, *values: object) -> list[Any]:
         with self._connected() as connection:
             cursor = connection.execute(sql.replace("?", "%s"), values)

@@ -47,7 +47,8 @@ class SqliteStore(Store):
         )
         with FileLock(f"{file}.lock"), self._translate_errors():  # enabling WAL ignores the timeout
             self._connection.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON"
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
+                "PRAGMA secure_delete = ON"
             )
         super().__init__()
 
@@ -68,6 +69,9 @@ class SqliteStore(Store):
             rows = rows[np.argpartition(scores[rows], -limit)[-limit:]]
         rows = np.union1d(rows, np.flatnonzero(np.isin(matrix.keys, list(extra_keys))))
         return dict(zip(matrix.keys[rows].tolist(), scores[rows].tolist(), strict=True))
+
+    def scrub(self) -> None:
+        self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _load_matrix(self, model: str, size: int) -> _Matrix:
         with self._lock, self._translate_errors():

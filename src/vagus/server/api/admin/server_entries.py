@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from vagus.config.servers import Builtin, Command, OpenApi, Remote, ServerConfig
+from vagus.config.settings import Config
 from vagus.config.stored import (
+    USES_LOGIN,
     NeedsAdminCommands,
     addresses,
     file_servers,
@@ -17,6 +19,7 @@ from vagus.protocol.result import Json
 from vagus.server.api.endpoints import Endpoints
 from vagus.server.api.request import ApiRequest
 from vagus.server.http import HttpError
+from vagus.sources.login.bearer import BearerAuth
 
 endpoints = Endpoints()
 
@@ -74,6 +77,8 @@ async def put_server(request: ApiRequest, name: ServerName, body: Json) -> Entry
             layer = read_stored_entry(host.config, name, entry)
         except NeedsAdminCommands as error:
             raise HttpError(403, str(error)) from None
+        if await _would_share_login(host.config, layer.servers.get(name)):
+            raise HttpError(403, USES_LOGIN)
         await host.store.settings.put_server(name, entry)
         if addresses(entry) != addresses(old):
             await host.store.accounts.drop(server=name)
@@ -95,6 +100,14 @@ async def delete_server(request: ApiRequest, name: ServerName) -> Json:
             await host.store.accounts.drop(server=name)
     await host.apply_stored_settings()
     return {}
+
+
+async def _would_share_login(config: Config, server: ServerConfig | None) -> bool:
+    """Tell whether an entry is meant to give everyone a login that it may not use."""
+    if config.gateway.admin_commands or not (server and server.shared):
+        return False
+    login = BearerAuth.of(server, config.secrets)
+    return login is not None and not login.is_unattended and await login.is_logged_in()
 
 
 def _read_only(name: str) -> HttpError:

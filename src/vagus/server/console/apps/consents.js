@@ -19,7 +19,7 @@ export class Consents {
 
   /**
    * Send a request, and again with the user's answer if it needs approval. Return its result.
-   * @param {(answer?: string) => Promise<Json>} send
+   * @param {(reply?: {answer?: string, state: string}) => Promise<Json>} send
    * @param {AbortSignal} signal
    */
   async approved(send, signal) {
@@ -28,7 +28,7 @@ export class Consents {
     if (!first.approval) return first.result;
     return this.#inTurn(async () => {
       const isCurrent = remembered === this.#remembered || signal.aborted;
-      const { approval, result } = isCurrent ? first : await send();
+      const { approval, result } = isCurrent ? first : await send({ state: first.approval.state });
       if (!approval) return result;
       const choices = { once: t("Approve"), ...(!approval.firm && { always: t("Always allow") }) };
       const title = [t("The app needs approval"), h("code", revealed(approval.tool))];
@@ -40,7 +40,7 @@ export class Consents {
         signal,
       );
       if (answer === "always") this.#remembered += 1;
-      return (await send(answer)).result;
+      return (await send({ answer, state: approval.state })).result;
     });
   }
 
