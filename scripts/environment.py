@@ -12,6 +12,9 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = BIN / ("python.exe" if os.name == "nt" else "python")
 
+_PIP = [str(PYTHON), "-m", "pip", "install", "-qq", "--disable-pip-version-check", "--no-compile"]
+_PIP += ["--constraint", "constraints.txt"]
+
 _STAMP = VENV / "installed.txt"  # a line of extras, and then the inputs that it was made from
 
 
@@ -73,15 +76,60 @@ def _install(extras):
     if not (PYTHON.exists() and _STAMP.exists()):
         step("Creating .venv", sys.executable, "-m", "venv", VENV)
     target = f".[{','.join(extras)}]" if extras else "."
-    step(
-        f"Installing Vagus{target[1:]} into .venv, which takes a minute or two the first time",
-        *(PYTHON, "-m", "pip", "install", "-qq", "--disable-pip-version-check"),
-        *("--no-compile", "--constraint", "constraints.txt", "--editable", target),
-        cwd=ROOT,
-    )
+    what = f"Installing Vagus{target[1:]} into .venv, which takes a minute or two the first time"
+    print(f"{what}...", file=sys.stderr, flush=True)
+    if not _pip_succeeds("--editable", target):
+        _install_piecemeal(project, extras)
     # On every core, which pip would not use. Some packages ship files that do not compile.
     print("Compiling...", file=sys.stderr, flush=True)
     libraries = VENV / ("Lib" if os.name == "nt" else "lib")
     compiling = [PYTHON, "-W", "ignore", "-m", "compileall", "-qq", "-j0", "-x", r"[/\\]tests[/\\]"]
     subprocess.call([*compiling, ROOT / "src", libraries], stdin=subprocess.DEVNULL)
     _STAMP.write_text(f"{' '.join(extras)}\n{_inputs()}", encoding="utf-8")
+
+
+def optional_packages():
+    """The native packages that Vagus runs without."""
+    import runpy
+
+    modules = runpy.run_path(str(ROOT / "src" / "vagus" / "extras.py"))["OPTIONAL"]
+    return [package for package, _ in modules.values()]
+
+
+def split_requirements(project, extras=()):
+    """Return the requirements that Vagus and these extras cannot do without, and the others."""
+    import re
+
+    needed, optional, packages = [], [], optional_packages()
+    for each in project["dependencies"]:
+        (optional if re.match(r"[\w.-]+", each)[0] in packages else needed).append(each)
+    pending = list(extras)
+    while pending:
+        for each in project["optional-dependencies"][pending.pop()]:
+            if own := re.fullmatch(r"vagus\[(.+)\]", each):
+                pending += own[1].split(",")
+            else:
+                needed.append(each)
+    return needed, optional
+
+
+def _pip_succeeds(*words):
+    """Try an install quietly. No optional package is compiled, which could take an hour."""
+    import subprocess
+
+    command = [*_PIP, "--only-binary", ",".join(optional_packages()), *words]
+    return not subprocess.run(command, input=b"", capture_output=True, cwd=ROOT).returncode
+
+
+def _install_piecemeal(project, extras):
+    """Install what Vagus cannot do without, and then each optional package that has a wheel.
+
+    A requirement cannot say "but not on Alpine", so pip cannot do this on its own.
+    """
+    needed, optional = split_requirements(project, extras)
+    step("That failed. Installing only what Vagus cannot do without", *_PIP, *needed, cwd=ROOT)
+    step("Installing Vagus itself", *_PIP, "--no-deps", "--editable", ".", cwd=ROOT)
+    for requirement in optional:
+        if not _pip_succeeds(requirement):
+            name = requirement.partition(">")[0]
+            print(f"Left out {name}. A feature that needs it will say so.", file=sys.stderr)

@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import wine
 from environment import VENV, step
 
 PROGRAMS = VENV / "programs"
@@ -29,6 +30,7 @@ LANGCHAIN = ["langchain==1.7.1", "langchain-mcp-adapters==0.3.2"]  # it needs an
 SCHEMATHESIS = ["schemathesis==4.32.5"]  # it needs an older `jsonschema-rs`
 # Each Debian package, and a file that shows that it is there.
 DEBIAN = {
+    "binutils-mingw-w64-x86-64": "/usr/bin/x86_64-w64-mingw32-ld",
     "bubblewrap": "/usr/bin/bwrap",
     "chromium": "/usr/bin/chromium",
     "firefox-esr": "/usr/bin/firefox-esr",
@@ -46,6 +48,8 @@ DEBIAN = {
     "xdotool": "/usr/bin/xdotool",
     "xterm": "/usr/bin/xterm",
     "xvfb": "/usr/bin/Xvfb",
+    "wine": "/usr/bin/wine",
+    "wine64": "/usr/lib/wine/wine64",
 }
 
 
@@ -61,6 +65,7 @@ def install_all():
     _once("python", PYPI, _pypi)
     _once("langchain", LANGCHAIN, _pypi)
     _once("schemathesis", SCHEMATHESIS, _pypi)
+    _once("windows", wine.inputs(), wine.install)
 
 
 def install_conda():

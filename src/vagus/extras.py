@@ -8,16 +8,51 @@ from pathlib import Path
 
 _CLONE = Path(__file__).parents[2]
 
+# The native libraries that Vagus runs without, as some systems have no build of them. Each module
+# has its package's name, and the feature that needs it.
+OPTIONAL = {
+    "cel": ("common-expression-language", 'A rule\'s "when"'),
+    "duckdb": ("duckdb", "Querying tables"),
+    "onnx": ("onnx", "Search by meaning"),
+    "onnxruntime": ("onnxruntime", "A local model for search or scans"),
+    "pydantic_monty": ("pydantic-monty", "Running macros and code"),
+    "rjieba": ("rjieba", "Search"),
+    "tantivy": ("tantivy", "Search"),
+    "xllamacpp": ("xllamacpp", "The embedded model"),
+}
+
+
+def missing_library(*modules: str) -> str | None:
+    """Return what to tell the user if one of these `OPTIONAL` modules is not installed."""
+    for module in modules:
+        if not (sys.modules.get(module) or find_spec(module)):
+            package, feature = OPTIONAL[module]
+            return (
+                f"{feature} needs {package}, which is not installed, and may have no build for "
+                f"this system. To try, run: {_pip_install([package])}"
+            )
+    return None
+
+
+def explain_import_error(error: ModuleNotFoundError) -> str | None:
+    """Return `missing_library`'s message, if this error is the import of an `OPTIONAL` module."""
+    return missing_library(error.name) if error.name in OPTIONAL else None
+
 
 def install_command(extra: str) -> str:
     """Return the shell command that adds an extra to the running installation."""
     script = _CLONE / "scripts" / "vagus"
     if script.exists() and Path(sys.prefix) == _CLONE / ".venv":
-        return _command_line([str(script), "--install", extra])
+        python = ["python"] if sys.platform == "win32" else []  # it knows no `#!`
+        return _command_line([*python, str(script), "--install", extra])
+    return _pip_install(_libraries(extra))
+
+
+def _pip_install(libraries: list[str]) -> str:
     if find_spec("pip"):
-        return _command_line([sys.executable, "-m", "pip", "install", *_libraries(extra)])
+        return _command_line([sys.executable, "-m", "pip", "install", *libraries])
     # The environments that uv makes have no pip.
-    return _command_line(["uv", "pip", "install", "--python", sys.executable, *_libraries(extra)])
+    return _command_line(["uv", "pip", "install", "--python", sys.executable, *libraries])
 
 
 def is_installed(extra: str) -> bool:
@@ -46,7 +81,6 @@ def _libraries(extra: str) -> list[str]:
 
 def _command_line(words: list[str]) -> str:
     if sys.platform == "win32":
-        from subprocess import list2cmdline
-
-        return list2cmdline(words)
+        # Unquoted, the > of a version would send the output to a file.
+        return " ".join(f'"{word}"' if re.search(r"[\s<>&|,;]", word) else word for word in words)
     return shlex.join(words)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec import Meta
 
 from vagus.config.sections import Section
+from vagus.extras import missing_library
 
 if TYPE_CHECKING:
     from cel.cel import Program
@@ -81,6 +82,8 @@ class Policy(Section, frozen=True, kw_only=True):
 
 def compile_when(source: str) -> "Program":
     """Compile a rule's CEL condition. Raises `ValueError` if it is invalid or too long."""
+    if problem := missing_library("cel"):
+        raise ValueError(problem)
     import cel
 
     if len(source) > MAX_WHEN_CHARACTERS:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from vagus.extras import missing_library
 from vagus.protocol.result import Json
 
 if TYPE_CHECKING:
@@ -96,6 +97,9 @@ class ToolSearch:
     async def rank(self, query: str, tools: Sequence[dict[str, Any]]) -> list[str]:
         """Return the names of the tools that best match a query, best first."""
         if not tools or not query.strip():
+            return []
+        if problem := missing_library("tantivy", "rjieba"):
+            self.notice = f'{problem}\nOr have every tool listed: "toolSearch": "off".'
             return []
         return await asyncio.to_thread(self._rank, query[:MAX_QUERY_CHARACTERS], list(tools))
 

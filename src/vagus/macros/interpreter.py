@@ -9,15 +9,19 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from datetime import datetime
 from importlib.resources import files
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-import pydantic_monty as monty
 from msgspec import Struct
 
+from vagus.errors import VagusError
+from vagus.extras import missing_library
 from vagus.macros.files import LIBRARY, find_main, parse_program
 from vagus.protocol.content import error_text, result_value
 from vagus.protocol.result import Json, Result
+
+if TYPE_CHECKING:
+    import pydantic_monty as monty
 
 MAX_CALLS = 10_000
 MAX_SECONDS = 20  # of computing, as the wait for a tool does not count
@@ -25,7 +29,7 @@ MAX_MEMORY_BYTES = 256 << 20
 MAX_OUTPUT_BYTES = 8 << 20
 LAST_RESULT_CHARACTERS = 400
 
-_LIMITS: monty.ResourceLimits = {
+_LIMITS: "monty.ResourceLimits" = {
     "max_feed_duration_secs": MAX_SECONDS,
     "max_memory": MAX_MEMORY_BYTES,
     "max_suspensions": MAX_CALLS,
@@ -46,8 +50,12 @@ class ProgramResult(Struct, frozen=True):
     last_result: str = ""  # the start of the last tool result, to show the model its shape
 
 
-def interpreter_pool() -> monty.AsyncMonty:
+def interpreter_pool() -> "monty.AsyncMonty":
     """Return a context manager for one interpreter process, which starts on first use."""
+    if problem := missing_library("pydantic_monty"):
+        raise VagusError(problem)
+    import pydantic_monty as monty
+
     return monty.AsyncMonty(min_processes=0, max_processes=1)
 
 
@@ -56,12 +64,16 @@ async def interpret(
     arguments: Json | None,
     call_tool: CallTool,
     started_at: float,
-    pool: monty.AsyncMonty | None = None,
+    pool: "monty.AsyncMonty | None" = None,
 ) -> ProgramResult:
     """Run a program to its end. With `arguments`, also call its `main` with them.
 
     Several programs in a row can share a `pool` from `interpreter_pool`, which saves starting one.
     """
+    if problem := missing_library("pydantic_monty"):
+        return ProgramResult(error=problem)
+    import pydantic_monty as monty
+
     printed = monty.CollectString(MAX_OUTPUT_BYTES)
     tools = _Tools(call_tool)
     module = parse_program(code)
@@ -152,7 +164,7 @@ class _Tools:
 
     async def call(
         self, tool: str, args: tuple[Any, ...], kwargs: Json
-    ) -> monty.ExternalSettledResult:
+    ) -> "monty.ExternalSettledResult":
         if tool == "call" and args and isinstance(args[0], str):
             tool, args = args[0], args[1:]
         if tool == "ask_model" and len(args) == 1 and isinstance(args[0], str):

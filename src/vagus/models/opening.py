@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
+from vagus.extras import missing_library
 from vagus.models.api_keys import IN_KEYRING, stored_key
 from vagus.models.model import Model
 from vagus.models.provider import Provider, ProviderTraits
@@ -37,6 +38,8 @@ async def open_model(config: ModelConfig, *, patient: bool = True) -> Model:
                 'The model has a "baseUrl", which the embedded one does not use. '
                 'Give it a "name", such as "openai-chat:NAME".'
             )
+        if problem := missing_library("xllamacpp"):
+            raise ConfigError(f"{problem}\nOr choose another model with: vagus setup")
         from vagus.models.embedded.model import open_embedded
 
         return await open_embedded(config)

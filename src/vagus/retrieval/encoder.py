@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from vagus.extras import missing_library
 from vagus.retrieval.convert import converted
 from vagus.sandbox import folders
 
@@ -44,6 +45,8 @@ def find_model(name: str) -> ModelFiles:
 
     A model from the hub is downloaded only once, and safetensors are converted only once.
     """
+    if problem := missing_library("onnxruntime"):
+        raise ModelUnavailable(problem)
     folder = Path(name).expanduser()
     if not folder.is_dir():
         return _assemble(name, partial(_find_cached, name)) or _download(name)

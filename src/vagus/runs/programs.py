@@ -1,16 +1,12 @@
 """Runs a program on the user's behalf: a hook, a `!command`, or the reader of an attachment."""
 
 import asyncio
-import os
-import signal
-import subprocess
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 from vagus.background import wait_first
+from vagus.processes import ProcessGroup, decode_output
 
 _DRAIN_SECONDS = 0.5  # for its last output. What it left running may hold the pipes for ever.
 
@@ -34,7 +30,7 @@ class LimitedOutput:
     def text(self) -> str:
         half = self._limit // 2
         gap = f"\n[{self.left_out:,} bytes left out]\n".encode() if self.left_out else b""
-        return (self._kept[:half] + gap + self._kept[half:]).decode(errors="replace").strip()
+        return decode_output(bytes(self._kept[:half] + gap + self._kept[half:])).strip()
 
 
 async def run_program(
@@ -57,10 +53,8 @@ async def run_program(
         def connection_lost(self, error: Exception | None) -> None:
             drained.set_result(None)
 
-    pipe = subprocess.PIPE
-    process, _ = await loop.subprocess_exec(
-        Pipes, *argv, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-    )
+    group = ProcessGroup()
+    process = await group.start(Pipes, argv, cwd=folder)
     try:
         writer = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
         if not writer.is_closing():
@@ -71,10 +65,7 @@ async def run_program(
         return process.get_returncode() or 0
     finally:
         if not exited.done():
-            with suppress(OSError):
-                if sys.platform == "win32":
-                    process.kill()
-                else:
-                    os.killpg(process.get_pid(), signal.SIGKILL)
+            group.kill()
             await wait_first(exited, seconds=_DRAIN_SECONDS)
+        group.release()
         process.close()

@@ -20,6 +20,7 @@ from vagus.agent.spec import RunDependencies, StoredRunSpec
 from vagus.config.sections import profile_named
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Answer, ApprovalRequired, Event, RunFinished
+from vagus.extras import missing_library
 from vagus.hub.hub import Hub
 from vagus.runs.delegation import Delegate, delegated, step_record_id
 from vagus.runs.jobs import end_jobs
@@ -297,6 +298,8 @@ class Run:
                     raise AgentFailed(text)
                 return text
             if spec.kind == "research":
+                if problem := missing_library("tantivy", "rjieba"):
+                    raise AgentFailed(problem)
                 from vagus.agent.research.loop import research
 
                 return await research(agent)

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from vagus.processes import find_program
 from vagus.sandbox.roots import real
 
 TIMEOUT_SECONDS = 30
@@ -21,6 +22,7 @@ _NO_PROGRAMS = {
     "submodule.recurse": "false",
 }
 # A partial clone would fetch a missing object, by a transport that its config chooses.
+_NO_GIT = 'The command "git" was not found. Install Git.'
 _NO_TRANSPORT = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
 
 
@@ -102,9 +104,11 @@ class Git:
         stdin: bytes,
         ok_codes: tuple[int, ...],
     ) -> bytes:
+        if not (git := find_program("git")):
+            raise GitError(_NO_GIT)
         try:
             completed = subprocess.run(
-                ["git", "--no-optional-locks", "--no-pager", "--literal-pathspecs", *arguments],
+                [git, "--no-optional-locks", "--no-pager", "--literal-pathspecs", *arguments],
                 cwd=self._folder,
                 env={**os.environ, **_NO_TRANSPORT, **variables},
                 input=stdin,
@@ -112,7 +116,7 @@ class Git:
                 timeout=TIMEOUT_SECONDS,
             )
         except FileNotFoundError:
-            raise GitError('The command "git" was not found. Install Git.') from None
+            raise GitError(_NO_GIT) from None
         except subprocess.TimeoutExpired:
             raise GitError(f"Git did not answer in {TIMEOUT_SECONDS} seconds.") from None
         if completed.returncode not in ok_codes:

@@ -81,20 +81,23 @@ def setting_up() -> Iterator[None]:
 
 def bubblewrap() -> str:
     """Return the path of a `bwrap` that works here. Raises `SandboxUnavailable`."""
+    if reason := why_no_sandbox():
+        raise SandboxUnavailable(f"{reason} {_OPT_OUT_ADVICE}")
+    return str(shutil.which("bwrap"))
+
+
+def why_no_sandbox() -> str | None:
+    """Return why this system cannot make a sandbox, or None if it can."""
     if sys.platform != "linux":
-        raise SandboxUnavailable(
-            f"the sandbox needs bubblewrap, which is for Linux. {_OPT_OUT_ADVICE}"
-        )
+        return "the sandbox needs bubblewrap, which is for Linux."
     if (path := shutil.which("bwrap")) is None:
-        raise SandboxUnavailable(
-            f'the sandbox needs "bwrap", which was not found. Install bubblewrap. {_OPT_OUT_ADVICE}'
-        )
+        return 'the sandbox needs "bwrap", which was not found. Install bubblewrap.'
     if failure := _probe(path):
-        raise SandboxUnavailable(
+        return (
             f"this system does not let bubblewrap make a sandbox ({failure}). "
-            f"Allow it user namespaces. {_OPT_OUT_ADVICE}"
+            "Allow it user namespaces."
         )
-    return path
+    return None
 
 
 @functools.cache

@@ -1,7 +1,6 @@
 """Opens the connection to a server: starts its program, or reaches its URL."""
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from msgspec import Struct
 
 from vagus.config.secrets import Secrets
 from vagus.config.servers import Builtin, Command, Remote, Sandbox, ServerConfig
+from vagus.processes import find_program
 from vagus.protocol.connection import Connection
 from vagus.protocol.context import ClientSettings
 from vagus.protocol.negotiation import open_connection
@@ -102,12 +102,10 @@ def inherited_environment(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def find_command(command: str, cwd: str, path: str | None) -> str:
-    """Return a command's absolute path, or raise NotSent. On Windows, `npx` finds `npx.cmd`."""
-    folder, name = os.path.split(command)
-    found = shutil.which(name, path=str(Path(cwd, folder)) if folder else path)
-    if found:
-        return str(Path(found).absolute())
-    if folder and Path(cwd, command).is_file():
+    """Return a command's absolute path, or raise NotSent."""
+    if found := find_program(command, cwd, path):
+        return found
+    if os.path.split(command)[0] and Path(cwd, command).is_file():
         raise NotSent(
             f'command "{command}" is not executable. Make it so, or name its interpreter as '
             'the "command" and put the file in "args".'

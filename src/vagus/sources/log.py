@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from vagus.config.secrets import Secrets
+from vagus.processes import decode_output
 from vagus.protocol.wire.framing import LineSplitter, Oversized
 from vagus.sandbox.folders import home
 
@@ -39,7 +40,7 @@ class ServerLog:
             for line in self._lines.feed(chunk)
         ]
         if lines:
-            self.write(b"\n".join(lines).decode(errors="replace"))
+            self.write(decode_output(b"\n".join(lines)))
 
     def write(self, text: str) -> None:
         text = self._secrets.mask(text)[-MAX_FILE_BYTES // 8 :] + "\n"

@@ -20,6 +20,7 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp_types import CallToolResult, InputRequiredResult, TextContent, Tool, ToolAnnotations
 from pydantic import BaseModel, ValidationError
 
+from vagus.extras import explain_import_error
 from vagus.sandbox.folders import scratchpad
 from vagus.sandbox.roots import PathRefused, Roots, on_behalf_of, real
 from vagus.toolbox.effects import Effects, PreviewEnded, current_effects, recording
@@ -197,6 +198,8 @@ def _error_message(error: ToolError) -> str | None:
     match error.__cause__:
         case PathRefused() | ToolError() as cause:
             return str(cause)
+        case ModuleNotFoundError() as cause:
+            return explain_import_error(cause)
         case OSError() as cause:
             where = f"{cause.filename}: " if cause.filename else ""
             return f"{where}{cause.strerror or cause}."

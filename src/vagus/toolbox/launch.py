@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 import msgspec
 
-from vagus.extras import install_command
+from vagus.extras import explain_import_error, install_command
 from vagus.sandbox.roots import PathRefused
 from vagus.toolbox import SERVERS
 from vagus.toolbox.framework import Server, StartupError
@@ -41,9 +41,14 @@ def load(name: str, options_json: str) -> Server:
     extra = SERVERS[name].extra
     if extra and not all(find_spec(module) for module in _MODULES_OF_EXTRA[extra]):
         raise StartupError(f'it needs the "{extra}" extra. Run: {install_command(extra)}')
-    module = import_module(f"vagus.toolbox.{name}")
-    if hasattr(module, "__path__"):
-        module = import_module(f"vagus.toolbox.{name}.server")
+    try:
+        module = import_module(f"vagus.toolbox.{name}")
+        if hasattr(module, "__path__"):
+            module = import_module(f"vagus.toolbox.{name}.server")
+    except ModuleNotFoundError as error:
+        if problem := explain_import_error(error):
+            raise StartupError(problem) from None
+        raise
     try:
         options = msgspec.json.decode(options_json, type=module.Options)
     except msgspec.DecodeError as error:

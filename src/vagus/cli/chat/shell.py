@@ -9,7 +9,9 @@ from vagus.cli.chat.session import ChatSession
 from vagus.cli.output import escape_controls, note
 from vagus.errors import ConfigError
 from vagus.events import AttachedText
+from vagus.processes import shell_command
 from vagus.runs.programs import LimitedOutput, run_program
+from vagus.windows import CMD
 
 MAX_SHOWN_BYTES = 1 << 20
 MAX_KEPT_BYTES = 30_000  # for the model
@@ -35,11 +37,12 @@ async def run_command(session: ChatSession, command: str) -> None:
             if shown > MAX_SHOWN_BYTES:
                 note(f"\nOutput past {MAX_SHOWN_BYTES >> 20} MiB is not shown. Ctrl-C stops it.")
 
-    shell = ["cmd", "/c"] if sys.platform == "win32" else [os.environ.get("SHELL") or "sh", "-c"]
+    shell = CMD if sys.platform == "win32" else os.environ.get("SHELL") or "sh"
     ending = "It was interrupted."
     try:
         folder = session.host.config.folder
-        status = await run_program([*shell, command], folder, stdout=on_output, stderr=on_output)
+        argv = shell_command(shell, command)
+        status = await run_program(argv, folder, stdout=on_output, stderr=on_output)
         ending = f"Exit status {status}."
     except (OSError, ValueError) as error:
         ending = f"It could not be started: {error}."

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +12,7 @@ from vagus.cli.common import parse_pairs
 from vagus.cli.manage import registry as mcp_registry
 from vagus.cli.manage.bundle import SUFFIXES, Bundle
 from vagus.cli.manage.form import InputForm, require_consent
-from vagus.cli.manage.presets import PRESETS, preset_entry
+from vagus.cli.manage.presets import PRESETS, offer_shell_without_sandbox, preset_entry
 from vagus.cli.manage.target import (
     ChangedFile,
     Draft,
@@ -29,6 +28,7 @@ from vagus.config.entries import base_folder
 from vagus.config.layer import read_layer
 from vagus.config.variables import save_inputs
 from vagus.errors import ConfigError
+from vagus.processes import find_program
 from vagus.toolbox import SERVERS
 
 _USAGE = """
@@ -80,7 +80,7 @@ async def add(
         str, Parameter(help="Another registry's URL.", env_var="VAGUS_REGISTRY")
     ] = mcp_registry.OFFICIAL,
     replace: Annotated[bool, Parameter(help="Replace an entry of the same name.")] = False,
-    yes: Annotated[bool, Parameter(help="Agree to a bundle's or registry's command.")] = False,
+    yes: Annotated[bool, Parameter(help="Agree to what it would ask.")] = False,
     project: InProject = False,
     config: ChangedFile = None,
 ) -> None:
@@ -122,6 +122,8 @@ async def add(
     }
     entry |= {key: value for key, value in from_flags.items() if value}
     _validate_entry(name, entry)
+    if entry.get("builtin") == "shell" and "sandbox" not in entry.get("options", {}):
+        entry |= await offer_shell_without_sandbox(yes=yes)
     if published or bundle:
         note(json.dumps(entry, ensure_ascii=False, indent=2), "cyan")
         verb = "run" if "command" in entry else "connect to"
@@ -223,7 +225,7 @@ def _command_entry(words: list[str], path: Path) -> Entry:
             raise ConfigError(error.cause.capitalize()) from error
     if re.match(r"\w+=", words[0]):
         raise ConfigError(f"Put --env before each variable: --env {words[0].partition('=')[0]}=...")
-    if os.path.isdir(words[0]) and not shutil.which(words[0]):  # noqa: PTH112 (never raises)
+    if os.path.isdir(words[0]) and not find_program(words[0]):  # noqa: PTH112 (never raises)
         raise ConfigError(f"{words[0]} is a folder, not a program. A preset takes it as --arg.")
     entry: Entry = {"command": words[0]} | ({"args": words[1:]} if words[1:] else {})
     # In the file, a relative path would start at the file's folder, and not where it was typed.
@@ -267,7 +269,7 @@ def _validate_entry(name: str, entry: Entry) -> None:
 
 def _print_next_steps(name: str, entry: Entry, config_flag: str) -> None:
     command = entry.get("command")
-    if command and "$" not in command and not shutil.which(command):
+    if command and "$" not in command and not find_program(command):
         warn(f'"{command}" was not found. Install it before you use this server.')
     if entry.keys().isdisjoint(("builtin", "trusted", "outside")):
         note('If it reads the web or mail, label it: "outside": true in its entry (--outside).')

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import shutil
 import sys
 from itertools import groupby
 from pathlib import Path
@@ -17,6 +16,7 @@ from vagus.cli.manage.bundle_archive import BundleArchive
 from vagus.cli.manage.form import InputField, InputForm
 from vagus.config.variables import escape_references
 from vagus.errors import ConfigError
+from vagus.processes import find_program
 from vagus.sandbox.folders import home
 
 SUFFIXES = (".mcpb", ".dxt")  # the second is the format's earlier name
@@ -163,7 +163,7 @@ class Bundle:
                 if is_path and self._archive.has(name):
                     self._program = self.folder / name
                     return str(self._program)
-        return "python3" if command == "python" and not shutil.which(command) else command
+        return "python3" if command == "python" and not find_program(command) else command
 
 
 def _standard_variables(folder: Path) -> _Variables:

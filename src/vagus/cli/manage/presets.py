@@ -4,12 +4,12 @@ None starts `npx` in the current folder, where an untrusted `.npmrc` could choos
 """
 
 import os
-import shutil
 import sys
 from typing import Any, NamedTuple
 
-from vagus.cli.manage.form import InputField, InputForm
-from vagus.cli.output import warn
+from vagus.cli.manage.form import InputField, InputForm, require_consent
+from vagus.cli.output import note, warn
+from vagus.processes import find_program
 
 _WORKSPACE = "${workspaceFolder}"
 
@@ -85,10 +85,24 @@ async def preset_entry(name: str, form: InputForm) -> dict[str, Any]:
         spec = InputField(description=preset.key, is_required=True, is_secret=True)
         entry["url"] += await form.fill("key", spec)
     if name == "browser" and (
-        chromium := shutil.which("chromium") or shutil.which("chromium-browser")
+        chromium := find_program("chromium") or find_program("chromium-browser")
     ):
         entry["args"] = [*entry["args"], "--executable-path", chromium]  # else it wants Chrome
     if name == "browser" and sys.platform == "linux" and os.geteuid() == 0:
         entry["args"] = [*entry["args"], "--no-sandbox"]
         warn("Chromium has no sandbox for root. Outside a container, run Vagus as another user.")
     return entry
+
+
+async def offer_shell_without_sandbox(*, yes: bool = False) -> dict[str, Any]:
+    """Return what to add to the entry of `shell`. With no sandbox here, the user must agree."""
+    from vagus.sandbox.process import why_no_sandbox
+
+    if not (reason := why_no_sandbox()):
+        return {}
+    mode = "Commands will run with all of your rights, and Vagus will ask you before each one."
+    note(f"There is no sandbox here: {reason}")
+    if yes:
+        note(mode)
+    await require_consent(f"{mode} Add it that way?", yes=yes)
+    return {"sandbox": False}

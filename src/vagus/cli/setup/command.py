@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from vagus.cli.manage.importing import copy_servers, find_files
 from vagus.cli.manage.model import save_model
+from vagus.cli.manage.presets import offer_shell_without_sandbox
 from vagus.cli.manage.target import ChangedFile, Draft, editing, target_file
 from vagus.cli.output import note, print_result, warn
 from vagus.cli.setup import questions
@@ -119,9 +120,15 @@ async def _offer_bundled(path: Path, defaults: tuple[str, ...]) -> None:
     note(f"\nWhich bundled servers do you want?{already}", "bold")
     rows = [(server.name, server.summary) for server in offered]
     chosen = [offered[position] for position in await questions.choose_any(rows)]
+    entries = {server.name: {"builtin": server.name} for server in chosen}
+    if "shell" in entries:
+        try:
+            entries["shell"] |= await offer_shell_without_sandbox()
+        except VagusError:  # the user said no
+            chosen.remove(SERVERS["shell"])
     with editing(path) as draft:
         for server in chosen:
-            draft.put_server(server.name, {"builtin": server.name})
+            draft.put_server(server.name, entries[server.name])
     for server in chosen:
         print_result(f'Added "{server.name}"')
         if server.extra and not is_installed(server.extra):

@@ -18,10 +18,12 @@ from vagus.errors import ConfigError, VagusError
 from vagus.models.embedded import weights
 from vagus.models.embedded.ipc import Failed, Launch, Serving
 from vagus.models.embedded.memory import free_gpu_memory, require_memory
+from vagus.windows import move_stdin_aside
 
 
 def main() -> None:
     """Read a `Launch` from stdin, start the server, and reply with `Serving` or `Failed`."""
+    move_stdin_aside()
     launch = msgspec.json.decode(sys.stdin.buffer.readline(), type=Launch)
     parent_watcher = threading.Thread(target=_exit_with_parent, daemon=True)
     parent_watcher.start()

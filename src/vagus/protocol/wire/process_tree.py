@@ -2,6 +2,7 @@
 
 A tree is its root's session and, on Linux, also every process that has inherited the tree's mark
 in its environment, and their descendants. That finds those which moved to a session of their own.
+On Windows there is nothing to do here, as nothing can leave a `ProcessGroup`.
 
 This file is also run as a script, by the watcher of a Vagus that was killed. So it imports nothing
 but the standard library.
@@ -60,8 +61,6 @@ class ProcessTree:
 
 def _end(mark: str, root: int) -> None:
     if sys.platform == "win32":
-        if root:
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(root)], capture_output=True)
         return
     signalled: set[int] = set()
     began = time.monotonic()

@@ -3,7 +3,6 @@
 import asyncio
 import re
 import signal
-import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import cast
 
 from msgspec import Struct
 
+from vagus.processes import ProcessGroup
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import Disconnected, NotSent
 from vagus.protocol.wire.framing import LineSplitter
@@ -42,6 +42,7 @@ class StdioTransport(asyncio.SubprocessProtocol):
         self._lines = LineSplitter()
         self._loop = asyncio.get_running_loop()
         self._tree: ProcessTree | None = None
+        self._group: ProcessGroup | None = None
         self._process: asyncio.SubprocessTransport | None = None
         self._exited = asyncio.Event()
         self._unsent: list[bytes] = []
@@ -53,15 +54,10 @@ class StdioTransport(asyncio.SubprocessProtocol):
         program = self._program
         try:
             self._tree = ProcessTree()
-            self._process, _ = await self._loop.subprocess_exec(
-                lambda: self,
-                *program.argv,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                cwd=program.cwd,
-                env={**program.env, MARK: self._tree.mark},
-                start_new_session=True,
+            self._group = ProcessGroup()
+            env = {**program.env, MARK: self._tree.mark}
+            self._process = await self._group.start(
+                lambda: self, program.argv, cwd=program.cwd, env=env
             )
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
@@ -112,6 +108,9 @@ class StdioTransport(asyncio.SubprocessProtocol):
         finally:  # also when the loop itself is being shut down
             if self._tree:
                 await asyncio.to_thread(self._tree.end)
+            if self._group:
+                self._group.kill()
+                self._group.release()
             if self._process:
                 await self._exit_within(GRACE_SECONDS)
                 if self._stdin.get_write_buffer_size():

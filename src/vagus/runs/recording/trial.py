@@ -3,10 +3,9 @@
 import json
 import re
 from random import Random
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
-from pydantic_monty import AsyncMonty
 
 from vagus.macros.interpreter import interpret, interpreter_pool
 from vagus.protocol.result import Json, Result
@@ -14,6 +13,9 @@ from vagus.runs.recording.figures import DATE, find_figures
 from vagus.runs.recording.parameters import YEAR, leaves
 from vagus.runs.recording.steps import RecordedCall, RecordingChoices
 from vagus.runs.recording.vocabulary import SETTING
+
+if TYPE_CHECKING:
+    from pydantic_monty import AsyncMonty
 
 ALTERATIONS = ("other values", "more rows", "fewer rows", "reordered rows")
 
@@ -37,7 +39,7 @@ async def try_macro(
 
 
 async def _differences(
-    pool: AsyncMonty, code: str, calls: list[RecordedCall], choices: RecordingChoices
+    pool: "AsyncMonty", code: str, calls: list[RecordedCall], choices: RecordingChoices
 ) -> list[TrialFailure]:
     made, error = await _replay(pool, code, calls, [call.result for call in calls])
     if len(made) < len(calls):
@@ -52,7 +54,7 @@ async def _differences(
 
 
 async def _old_values(
-    pool: AsyncMonty, code: str, calls: list[RecordedCall], own: set[float]
+    pool: "AsyncMonty", code: str, calls: list[RecordedCall], own: set[float]
 ) -> list[TrialFailure]:
     """Return the figures, other than the user's `own`, that stay when the results change."""
     asked = set(re.findall(r"\d+", str([call.arguments for call in calls if call.reads])))
@@ -84,7 +86,7 @@ async def _old_values(
 
 
 async def _replay(
-    pool: AsyncMonty, code: str, calls: list[RecordedCall], results: list[Any]
+    pool: "AsyncMonty", code: str, calls: list[RecordedCall], results: list[Any]
 ) -> tuple[list[Json], str]:
     """Run a macro with these results for its calls. Return their arguments, and any error."""
     made: list[Json] = []

@@ -23,6 +23,7 @@ from vagus.server.acp.frontend import EditorFrontend
 from vagus.server.acp.inputs import message_of, with_editor_servers
 from vagus.server.acp.updates import replayed_update_for
 from vagus.version import VERSION
+from vagus.windows import move_stdin_aside
 
 MAX_SESSIONS = 100
 
@@ -89,6 +90,7 @@ class EditorAgent:
 
     async def serve(self) -> None:
         """Serve one editor on stdin and stdout, until it closes them."""
+        move_stdin_aside()
         try:
             await acp.run_agent(cast(acp.Agent, self))
         finally:

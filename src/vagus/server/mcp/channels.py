@@ -20,6 +20,7 @@ from vagus.server.mcp.http import malformed_error, read_message, stream, wait_fo
 from vagus.server.mcp.outbox import Outbox
 from vagus.server.mcp.session import McpSession
 from vagus.server.mcp.sessions import McpSessions
+from vagus.windows import move_stdin_aside
 
 
 class Channel:
@@ -177,10 +178,11 @@ async def _stdin() -> AsyncIterator[bytes]:
     """Yield stdin's chunks, read in a thread: only that works for pipes, files and consoles."""
     loop, chunks = asyncio.get_running_loop(), asyncio.Queue[bytes]()
     wanted = threading.Semaphore()
+    move_stdin_aside()
 
     def pump() -> None:
         with suppress(OSError, RuntimeError):
-            while wanted.acquire() and (chunk := os.read(0, 2**16)):
+            while wanted.acquire() and (chunk := os.read(sys.stdin.fileno(), 2**16)):
                 loop.call_soon_threadsafe(chunks.put_nowait, chunk)
         with suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(chunks.put_nowait, b"")

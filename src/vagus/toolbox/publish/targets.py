@@ -18,6 +18,8 @@ from typing import IO, Protocol
 
 from mcp.server.mcpserver.exceptions import ToolError
 
+from vagus.processes import find_program
+
 TIMEOUT_SECONDS = 1800
 
 _PACKAGES = {"ssh": "openssh-client", "git": "git", "tar": "tar"}
@@ -201,13 +203,13 @@ def _run(
 ) -> str:
     """Run a program, and return what it printed unless that goes to `stdout`."""
     name = command[0]
-    if not shutil.which(name):
+    if not (program := find_program(name)):
         raise ToolError(
             f'"{name}" was not found. Install it (on Debian: apt install {_PACKAGES[name]}).'
         )
     try:
         ended = subprocess.run(
-            command,
+            [program, *command[1:]],
             stdin=stdin or subprocess.DEVNULL,
             stdout=stdout or subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -1,11 +1,11 @@
 """Gives Matplotlib, and so pandas, a font for Chinese, Japanese and Korean to fall back on."""
 
 import functools
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+from vagus.processes import find_program
 from vagus.toolbox import fonts
 
 _SYSTEM_FONTS = {"darwin": "Hiragino Sans GB", "win32": "Microsoft YaHei"}
@@ -36,7 +36,7 @@ def explain(output: str) -> list[str]:
 @functools.cache
 def _fallback_font() -> str | None:
     """Return one installed font, since Matplotlib warns about each that it does not find."""
-    if sys.platform in _SYSTEM_FONTS or not shutil.which("fc-list"):
+    if sys.platform in _SYSTEM_FONTS or not find_program("fc-list"):
         return _SYSTEM_FONTS.get(sys.platform)
     # Before version 3.11, Matplotlib sees only the first face of a collection.
     command = ["fc-list", "--format", "%{family[0]}\n", ":lang=zh-cn:index=0"]

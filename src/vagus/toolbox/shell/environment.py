@@ -5,10 +5,13 @@ import shutil
 import sys
 from pathlib import Path
 
+from vagus.windows import CMD
+
 _PROGRAMS = "Scripts" if sys.platform == "win32" else "bin"
 _PYTHON = "python.exe" if sys.platform == "win32" else "python"
 _UNATTENDED = {
     "PYTHONUNBUFFERED": "1",  # or a stopped script would lose what it had printed
+    "PYTHONIOENCODING": "utf-8",  # on Windows, printing to a pipe fails on most of Unicode
     "PYTHONDONTWRITEBYTECODE": "1",
     "GIT_EDITOR": "true",
     "GIT_OPTIONAL_LOCKS": "0",
@@ -16,11 +19,11 @@ _UNATTENDED = {
 }
 
 
-def shell() -> list[str]:
-    """Return the command that runs a command line: bash where there is one."""
+def shell() -> str:
+    """Return the program that runs a command line: bash where there is one."""
     if sys.platform == "win32":
-        return ["cmd", "/c"]
-    return [shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/sh", "-c"]
+        return CMD
+    return shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/sh"
 
 
 def project_python(root: Path) -> Path | None:

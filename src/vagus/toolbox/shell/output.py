@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from vagus.processes import decode_output
+
 KEPT_BYTES = 10_000  # of the output's start, and again of its end
 MAX_BYTES = 256 << 20
 _RENDERED_BYTES = 1 << 20  # of the start and of the end, before they are cut to that
@@ -79,7 +81,7 @@ class Output:
 
 def render(raw: bytes) -> str:
     """Return output without colours, and with each redrawn line in its last state."""
-    text = raw.decode(errors="replace")
+    text = decode_output(raw)
     if not re.search("[\r\x08\x1b]", text):
         return text
     lines, row, restart = [""], 0, False

@@ -1,8 +1,6 @@
 """Runs one process until it exits or has to be stopped, and kills whatever it leaves running."""
 
 import asyncio
-import os
-import signal
 import subprocess
 import sys
 import time
@@ -13,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from vagus.processes import ProcessGroup
 from vagus.sandbox.watch import POLL_SECONDS, ReplacementWatch
 from vagus.toolbox.shell.output import MAX_BYTES, Output
 
@@ -86,13 +85,13 @@ async def run(
     launch: Launch, output: Output, stop: asyncio.Future[str], seconds: float | None
 ) -> Exit:
     """Run a command until it ends, or until `stop` gives a reason. Then kill its process tree."""
-    transport, collector = await asyncio.get_running_loop().subprocess_exec(
-        lambda: _Collector(output),
-        *launch.argv,
+    group, collector = ProcessGroup(), _Collector(output)
+    transport = await group.start(
+        lambda: collector,
+        launch.argv,
         cwd=launch.cwd,
         env=launch.environment,
         stderr=subprocess.PIPE if launch.watch else subprocess.STDOUT,
-        start_new_session=True,
     )
     ended, began, safe_size, exposed = Exit(), time.monotonic(), 0, None
     try:
@@ -121,8 +120,9 @@ async def run(
                     'or use background. The server\'s "timeoutSeconds" option sets the default.'
                 )
     finally:
-        if _kill_tree(transport) and ended.code is not None and not launch.watch:
+        if ended.code is not None and not launch.watch and group.has_others():
             ended.left_running.append("its process group")
+        _kill_tree(transport, group)
         await wait_for_event(collector.closed, _DRAIN_SECONDS)
         transport.close()
         for line in collector.report.decode(errors="replace").splitlines():
@@ -139,21 +139,18 @@ async def wait_for_event(event: asyncio.Event, seconds: float) -> None:
         await asyncio.wait_for(event.wait(), seconds)
 
 
-def _kill_tree(transport: asyncio.SubprocessTransport) -> bool:
-    """Kill the process, its descendants and its process group. Return whether the group lived.
+def _kill_tree(transport: asyncio.SubprocessTransport, group: ProcessGroup) -> None:
+    """Kill the process, its descendants and its process group.
 
     Both are needed: a descendant may have left the group, and the group may outlive its leader.
     """
-    tree, lived = [], False
-    if transport.get_returncode() is None:
+    tree = []
+    if transport.get_returncode() is None and sys.platform != "win32":  # none can leave a job
         with suppress(psutil.Error):
             leader = psutil.Process(transport.get_pid())
             tree = [leader, *leader.children(recursive=True)]
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(transport.get_pid(), signal.SIGKILL)
-            lived = True
+    group.kill()
+    group.release()
     for process in tree:
         with suppress(psutil.Error):
             process.kill()
-    return lived

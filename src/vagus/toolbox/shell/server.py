@@ -12,6 +12,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
+from vagus.processes import shell_command
 from vagus.sandbox.process import SandboxUnavailable, bubblewrap
 from vagus.sandbox.roots import real
 from vagus.toolbox.effects import current_effects
@@ -95,9 +96,11 @@ def _add_command_tools(
     ) -> Annotated[CallToolResult, Ended]:
         if "\0" in command:
             raise ToolError("A command cannot hold a NUL character.")
+        if sys.platform == "win32" and "\n" in command.strip():
+            raise ToolError("cmd runs only one line. Join commands with &&, or use run_python.")
         request = CommandRequest(
             command,
-            [*shell, command],
+            shell_command(shell, command),
             current_effects().session,
             seconds=timeout_seconds or (None if background else default_seconds),
             background=background,
@@ -106,7 +109,7 @@ def _add_command_tools(
         job = scheduler.start(request)
         return await (_await_start(job) if background else _await_end(job, context))
 
-    run_command.__doc__ = _describe(Path(shell[0]).name, sandbox, default_seconds)
+    run_command.__doc__ = _describe(Path(shell).stem, sandbox, default_seconds)
     server.acts(
         outside=not is_local,
         destructive=True,

@@ -32,6 +32,7 @@ CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, status BLOB, digest TEX
 CREATE TABLE IF NOT EXISTS released (digest TEXT PRIMARY KEY, at REAL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS records (id TEXT PRIMARY KEY, at REAL, interrupted TEXT, body BLOB);
 """
+_JUNCTION = 0xA0000003  # the tag of a link on Windows that looks like a folder
 _UNSAVED = "unsaved "
 _ENVIRONMENT_SIGNS = frozenset({"pyvenv.cfg", "conda-meta"})
 CACHE_SIGN = "CACHEDIR.TAG"  # https://bford.info/cachedir/
@@ -295,8 +296,8 @@ def _scan(
             path = entry.path
             if path in skipped:
                 continue
-            try:
-                status = statuses[path] = _status(entry.stat(follow_symlinks=False))
+            try:  # not `entry.stat`, which on Windows has another mode, and may be out of date
+                status = statuses[path] = _status(found := os.lstat(path))
             except OSError:
                 continue
             secret = in_secret or ((name[0] == "." or name in FOLDER_FILES) and _is_secret(name))
@@ -308,7 +309,8 @@ def _scan(
                     and since.statuses.get(path) != status
                 ):
                     statuses[path] = _unlock(Path(path))
-                pending += [] if path in tops else [(path, secret)]
+                is_junction = getattr(found, "st_reparse_tag", 0) == _JUNCTION
+                pending += [] if path in tops or is_junction else [(path, secret)]
             elif secret:
                 snapshot.secrets.add(path)
         if len(statuses) > MAX_ENTRIES and since is None:
