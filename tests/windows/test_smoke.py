@@ -23,9 +23,9 @@ SHELL = {"builtin": "shell", "sandbox": False}
 # Starts a process that outlives it, and that keeps a connection to the test for as long as it runs.
 LEAVER = """
 import subprocess, sys
-hold = "import socket; s = socket.create_connection(('127.0.0.1', %s)); print(flush=True); s.recv(1)"
+hold = "import socket; s = socket.create_connection(('127.0.0.1', %s)); print(); s.recv(1)"
 child = subprocess.Popen(
-    [sys.executable, "-c", hold % sys.argv[1]],
+    [sys.executable, "-uc", hold % sys.argv[1]],
     stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
     creationflags=subprocess.CREATE_NEW_PROCESS_GROUP,
 )
@@ -160,7 +160,7 @@ def test_killing_vagus_ends_its_commands_and_the_run_resumes(project, listener):
         killed.wait(240)
         return "Too late."
 
-    job = f'python leaver.py {port} & python sleeper.py'
+    job = f"python leaver.py {port} & python sleeper.py"
     script = [
         call("shell__run_command", command=f"python leaver.py {port}"),
         call("shell__run_command", command=job, background=True),
