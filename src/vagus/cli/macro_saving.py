@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -17,6 +18,7 @@ from vagus.events import Event, Notice, ToolCall, ToolResult
 from vagus.host import Host
 from vagus.macros.files import MACRO_SERVER, Macro, parse_macro
 from vagus.runs.recording import rewriting
+from vagus.runs.recording.parameters import ParameterPlace
 from vagus.runs.recording.saving import calls_to_record
 from vagus.runs.recording.steps import RecordingChoices, task_of
 from vagus.runs.recording.trial import try_macro
@@ -61,10 +63,8 @@ async def ask_choices(recording: Recording, choices: RecordingChoices) -> Record
     places = dict(choices.places)
     for name in choices.parameters.keys() - places:
         own = [place for place in recording.places if place.parameter == name]
-        if len(own) > 1:
-            proposed = ",".join(str(each.number) for each in own if each.verdict == "replaced")
-            if answer := await ask(f"Which places does {name} replace? ", proposed):
-                places |= parse_places([f"{name}={answer}"])
+        if len(own) > 1 and (chosen := await _ask_places(name, own)):
+            places[name] = chosen
     keep, model_steps = list(choices.keep), set(choices.model_steps)
     for each in dict.fromkeys(recording.values):
         if not each.renewed and each.argument not in model_steps:
@@ -76,6 +76,18 @@ async def ask_choices(recording: Recording, choices: RecordingChoices) -> Record
                 case "m":
                     model_steps.add(each.argument)
     return replace(choices, places=places, keep=tuple(keep), model_steps=frozenset(model_steps))
+
+
+async def _ask_places(name: str, places: list[ParameterPlace]) -> frozenset[int]:
+    """Ask which places a parameter replaces, until the answer is empty or names some of them."""
+    proposed = ",".join(str(each.number) for each in places if each.verdict == "replaced")
+    while answer := (await ask(f"Which places does {name} replace? ", proposed) or "").strip():
+        with suppress(ConfigError):
+            chosen = parse_places([f"{name}={answer}"])[name]
+            if chosen <= {each.number for each in places}:
+                return chosen
+        note(f"Give numbers from 1 to {len(places)}, such as 1,2.", "yellow")
+    return frozenset()
 
 
 async def written_by_model(

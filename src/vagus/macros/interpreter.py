@@ -5,6 +5,10 @@ its clock and random seed come from the time when it was first started.
 """
 
 import ast
+import atexit
+import sys
+import threading
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from datetime import datetime
@@ -57,6 +61,19 @@ def interpreter_pool() -> "monty.AsyncMonty":
     import pydantic_monty as monty
 
     return monty.AsyncMonty(min_processes=0, max_processes=1)
+
+
+@atexit.register
+def _wait_for_native_threads() -> None:
+    """Give Monty's threads up to two seconds to leave Python before it shuts down.
+
+    One that has woken the event loop with a result still needs the GIL to return, and aborts the
+    process if Python has begun to shut down by then. Monty has no way to join them.
+    """
+    for _ in range(200):
+        if sys._current_frames().keys() <= {each.ident for each in threading.enumerate()}:
+            return
+        time.sleep(0.01)
 
 
 async def interpret(

@@ -4,7 +4,7 @@ import pytest
 
 from vagus.errors import ConfigError
 from vagus.runs.schedules.dates import fill_dates
-from vagus.runs.schedules.times import Timetable, with_either_day
+from vagus.runs.schedules.times import Timetable, time_zone, with_either_day
 
 
 def utc(text):
@@ -88,3 +88,8 @@ def test_relative_dates(text, filled):
 def test_a_mistyped_date_is_refused(text):
     with pytest.raises(ConfigError):
         fill_dates(text, date(2027, 1, 1))
+
+
+@pytest.mark.parametrize("zone", ["america/new_york", "AMERICA/NEW_YORK", "America/New York"])
+def test_a_zone_is_found_in_any_letter_case(zone):
+    assert time_zone(zone).key == "America/New_York"

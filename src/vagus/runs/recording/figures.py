@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from vagus.macros.library import MONTHS, date_text, figure
 
@@ -75,7 +76,8 @@ class Figure(Struct, frozen=True):
         places = [None, self.decimals] if unrounded_first else [self.decimals, None]
         variants = [self.style]
         if self.size < 1000:  # it does not show whether larger ones have separators
-            variants.append(self.style | {"group": ","})
+            plain = {name: each for name, each in self.style.items() if name != "group"}
+            variants += [plain, plain | {"group": ","}]
         if value < 0:  # nor does this show how positive ones are signed
             variants += [style | {"plus": True} for style in variants]
         else:
@@ -94,6 +96,21 @@ class Figure(Struct, frozen=True):
 def literal(value: Any) -> str:
     """Return a JSON value as a Python literal. Text has double quotes."""
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+
+
+def with_separators(figures: list[Figure], text: str) -> list[Figure]:
+    """Give the figures under 1,000, which cannot show a separator, that of the larger ones."""
+    charts = [each.span() for each in re.finditer(r"(?s)```chart.*?(?:```|$)", text)]
+    group = next((each.style["group"] for each in figures if "group" in each.style), "")
+    return [
+        replace(each, style=each.style | {"group": group})
+        if group not in ("", ".")
+        and each.size < 1000
+        and each.unit != 0.01
+        and not any(start <= each.start < end for start, end in charts)
+        else each
+        for each in figures
+    ]
 
 
 def find_figures(text: str) -> Iterator[Figure]:

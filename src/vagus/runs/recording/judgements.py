@@ -12,6 +12,8 @@ from vagus.runs.recording.vocabulary import CHANGE, TREND, TRENDS, words_of
 MAX_RANKED_ROWS = 1000
 
 _VAGUE_RANK = re.compile(r"(?i)best|worst|strong|weak|[好佳差强弱]")
+_PART = re.compile(r"(?:(?! [-–—] | (?:while|but) )[^,，|()（）—])+")
+_YARDSTICK = re.compile(rf"(?i){vocabulary.OUTCOME.pattern}|\b(?:last|prev|prior)|[上去][月年周期]")
 _MARK = re.compile(r"[*_!！?？#=~^†‡※【】\u2190-\u2bff]|<(?:b|i|u|em|strong|mark)>")
 
 
@@ -232,9 +234,15 @@ def rules_applied_by_model(
     ]
 
 
-def find_conclusions(passage: TracedPassage, user: str, known: frozenset[str]) -> None:
-    """Put in doubt each sentence whose remaining words may say something about the data."""
-    text = passage.text
+def find_conclusions(passage: TracedPassage, user: str, names: frozenset[str]) -> None:
+    """Put in doubt each sentence whose remaining words may say something about the data.
+
+    `names` has the words of the queries and of the results' columns.
+    """
+    text, user = passage.text, vocabulary.ALTERNATIVES.sub("\n", user)
+    known = names | words_of(user)
+    for found in vocabulary.ADDRESS.finditer(text):
+        passage.settle(*found.span())
     for clause in re.finditer(r"[^\W_][^\n,.;:，。；：]{5,}", text):
         if clause[0].strip().casefold() in user.casefold() and len(clause[0].split()) > 1:
             passage.settle(*clause.span())
@@ -256,12 +264,19 @@ def find_conclusions(passage: TracedPassage, user: str, known: frozenset[str]) -
             "```chart"
         ):
             continue  # the header of a table or a chart
+        if not slots and re.search(r"(?i)\b(?:find|see)\b", sentence):
+            rest = re.sub(r"below(?=[.:])", _blanked, rest)
+        if "<th>" in sentence and not slots:
+            continue
+        rest = vocabulary.LAYOUT.sub(lambda tag: "|".ljust(len(tag[0])), rest)
+        if not any(slot.kind == "label" for slot in slots):
+            rest = re.sub(r"</?(?:b|strong)>", _blanked, rest)
         if passage.kind == "grid":
-            rest = re.sub(r'"[^"]*":|\b(?:true|false|null)\b', " ", rest)
+            rest = re.sub(r'"[^"]*":|\b(?:true|false|null)\b', _blanked, rest)
             if not slots and start <= 2 and text.startswith("[["):
                 continue
         if not any(slot.rows and not slot.fixed for slot in slots):
-            rest = re.sub(r"(?i)\btop(?= +\w)", " ", rest)  # as in a title, it names no row
+            rest = re.sub(r"(?i)\btop(?= +\w)", _blanked, rest)  # as in a title, it names no row
         judged = [
             found[0]
             for pattern in (
@@ -274,7 +289,9 @@ def find_conclusions(passage: TracedPassage, user: str, known: frozenset[str]) -
             for found in pattern.finditer(rest)
         ]
         is_title = (
-            sentence.endswith((":", "：")) or sentence[0] == "#" or passage.argument == "subject"
+            sentence.endswith((":", "："))
+            or sentence.startswith(("#", "<h"))
+            or passage.argument == "subject"
         )
         if is_title and not slots:
             judged = [each for each in judged if not (words_of(each) and words_of(each) <= known)]
@@ -293,22 +310,60 @@ def find_conclusions(passage: TracedPassage, user: str, known: frozenset[str]) -
         if any(slot.readings and not slot.fixed for slot in slots):
             judged += vocabulary.DRAWING.findall(vocabulary.MARKUP.sub("", shown))
         judged += vocabulary.ANSWER.findall(shown)
-        if judged or _unknown_words(passage, sentence, rest, known, bool(slots)):
+        if passage.kind == "word" and re.search(r"[./]", sentence) and "@" not in sentence:
+            rest = re.sub("[A-Za-z]", " ", rest)  # a file's name
+        if (
+            judged
+            or vocabulary.unknown_words(rest, known)
+            or _claims_more(rest, start, slots, user, names, is_title=is_title)
+        ):
             passage.doubt(start, min(end, len(text)))
 
 
-def _unknown_words(
-    passage: TracedPassage, sentence: str, rest: str, known: frozenset[str], has_values: bool
-) -> list[str]:
-    if passage.kind == "word" and re.search(r"[./]", sentence) and "@" not in sentence:
-        rest = re.sub("[A-Za-z]+", " ", rest)  # a file's name
-    unknown = vocabulary.unknown_words(rest, known)
-    is_last_lines = sentence in [line.strip() for line in passage.text.strip().split("\n")[1:][-2:]]
-    signed = is_last_lines and re.search(
-        r"(?i)regards|sincerely|thanks|cheers|best,", passage.text[-120:]
-    )
-    if not has_values and (vocabulary.POLITE.search(sentence) or signed) and len(sentence) < 40:
-        return [
-            each for each in unknown if each.islower() or (not each.isascii() and len(sentence) > 9)
-        ]
-    return unknown
+def _blanked(found: re.Match[str]) -> str:
+    return " " * len(found[0])
+
+
+def _claims_more(
+    rest: str, start: int, slots: list[Slot], user: str, names: frozenset[str], *, is_title: bool
+) -> bool:
+    """Return whether a sentence of neutral words does more than present its renewed values.
+
+    `rest` is the sentence with all that is accounted for blanked. Each clause, bracket or cell is
+    judged alone, as a figure in one vouches for nothing in the next.
+    """
+    marked = list(rest)  # with 0 for each renewed figure, and 1 for each renewed name
+    for slot in slots:
+        if (slot.readings and not slot.fixed) or slot.pick:
+            marked[slot.start - start] = "0" if slot.kind == "figure" else "1"
+    sentence = "".join(marked)
+    for found in _PART.finditer(sentence):
+        part, before = found[0], sentence[: found.start()]
+        if not re.search("[01]", part):
+            is_users = part.strip(" .。\n").casefold() in user.casefold() and "1" not in before
+            if re.search("[01]", before):  # a remark on the value before it
+                if not is_users and vocabulary.unknown_words(part, frozenset()):
+                    return True
+            elif re.match(r"[|,][\W_]*0", sentence[found.end() :]) and len(part.split()) < 4:
+                part += "0"  # the label of a row of figures
+        # The user's words may name a figure, but the model chose to say them of a row or a value.
+        said = re.findall(r"\b(?:is|are|was|were) ([A-Za-z]+)(?=[^01]*0)", part)
+        said += re.findall("1([^0]*)", part)
+        if vocabulary.unknown_words(" ".join(said), names):
+            return True
+        for verb in vocabulary.ASSERTS.finditer(part):
+            leads_to = re.match("([^01]*)[01]", part[verb.end() :])
+            if leads_to and not _YARDSTICK.search(leads_to[1]):
+                continue
+            ends = re.match(r"[\W_]*$| (?:by|in|per)\b", part[verb.end() :])
+            if not (ends and re.search(r"0\W*[A-Za-z]+ $", part[: verb.start()])):  # 0 units sold
+                return True
+        for noun in vocabulary.OUTCOME.finditer(part):
+            ahead, after = part[: noun.start()], part[noun.end() :]
+            is_heading = is_title and not re.search(r"(?i)\b(?:an?|of|in|on)\b|[了有]", part)
+            names_figure = re.match(r"(?:(?! in | with | at )[^01])*0", after) or re.search(
+                r"0[ %*]*(?:(?:of|on|的) ?(?:the )?)?$", ahead
+            )
+            if not (names_figure or is_heading or vocabulary.AS_TOPIC.match(after)):
+                return True
+    return False

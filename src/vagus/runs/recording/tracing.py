@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from datetime import date
 from functools import cache
 
+from msgspec.structs import replace
+
 from vagus.macros.library import MONTHS, spelled
 from vagus.runs.recording import vocabulary
 from vagus.runs.recording.figures import (
@@ -15,6 +17,7 @@ from vagus.runs.recording.figures import (
     find_figures,
     literal,
     occurrences,
+    with_separators,
 )
 from vagus.runs.recording.parameters import YEAR, neighbours
 from vagus.runs.recording.passage import Reading, Slot, TracedPassage
@@ -84,6 +87,8 @@ class ValueTracer:
         found = [
             each for each in find_figures(passage.text) if passage.is_open(each.start, each.end)
         ]
+        if passage.kind == "prose":
+            found = with_separators(found, passage.text)
         for each in found:
             self._trace_period(passage, each)
         for each in found:
@@ -286,8 +291,10 @@ class ValueTracer:
         elif not best and (passage.kind == "query" or (glued and passage.kind == "word")):
             passage.settle(*span)
             return
-        elif not best and is_place and _LIST_NUMBER.search(before) and not slot.readings:
-            slot.kind = "place"
+        elif not best and is_place and _LIST_NUMBER.search(before):
+            counted = [text[s.start : s.end] for s in passage.slots if s.kind == "place"]
+            is_next = found.text == "1" or counted[-1:] == [str(int(found.text) - 1)]
+            slot.kind = "place" if is_next or not slot.readings else "figure"
         passage.add(slot)
         self._trace_plural(passage, slot, found)
 
@@ -395,6 +402,9 @@ class ValueTracer:
         words = f"{text[start:end]} {header} {passage.argument if found.text == text else ''}"
         if "|" in text[start - 1 : start] or passage.kind == "grid":
             words += " " + re.split(r"\d", text[slice(*passage.sentence(found.start))])[0]
+        called = text[start : found.start].lower().endswith(("#", f"{quantity.name.lower()} "))
+        if called and kind != "copy":
+            words = text[start : found.start]  # a cue after it belongs to the next figure
         value, code = quantity.value, quantity.code
         direction = direction_of(passage, found.start) if quantity.is_change else None
         if direction and value and (value > 0) != direction[1]:
@@ -417,7 +427,7 @@ class ValueTracer:
                 and digits == 3
                 and found.digits > 1
             )
-        cued |= bool(direction) and kind in ("growth", "difference")
+        cued |= bool(direction or found.style.get("plus")) and kind in ("growth", "difference")
         score -= kind in ("most", "least")  # a row that is named explains it better
         if kind in ("most", "least", "count") and not cued:
             return
@@ -432,8 +442,11 @@ class ValueTracer:
         exact = (
             kind == "copy"
             or isinstance(value, int)
-            or (kind in ("sum", "difference") and value % 1 == 0)
+            or (kind in ("sum", "difference") and (value % 1 == 0 or passage.kind != "prose"))
+            or (kind in ("most", "least") and passage.kind != "prose")
         )
+        if kind == "copy" and found.text.isdigit() and (called or _ID_NAME.search(quantity.name)):
+            found = replace(found, style={})  # such as "invoice 987", which is no amount
         rough = bool(vocabulary.ROUGHLY.search(text[start : found.start]))
         for arguments, unit in found.formats(value, exact=exact, rough=rough):
             if unit == found.unit or (

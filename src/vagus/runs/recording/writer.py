@@ -279,7 +279,7 @@ class MacroWriter:
                 find_marked_rows(passage, self._index)
             self._check_rules(passage)
             self._check_other_names(copy.deepcopy(passage), known)
-            find_conclusions(passage, self._user, known | vocabulary.words_of(self._user))
+            find_conclusions(passage, self._user, known)
         if passage.kind not in ("prose", "grid") or not self._results:
             constant = passage.text
             for slot in reversed(

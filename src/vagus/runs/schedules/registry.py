@@ -54,6 +54,7 @@ class ScheduleRegistry:
 
     async def add(self, cron: str, job: ScheduledJob) -> datetime:
         """Check a schedule and create it. Return when it is first due."""
+        job = msgspec.structs.replace(job, zone=time_zone(job.zone).key)
         self._check(cron, job)
         if temporal := self._temporal():
             return await temporal.add(cron, job, _describe(cron, job))
@@ -98,7 +99,6 @@ class ScheduleRegistry:
             raise ConfigError("A schedule's name is one line of 1 to 200 characters.")
         if len(msgspec.json.encode(job)) > MAX_JOB_BYTES:
             raise ConfigError(f"A schedule's values may have {MAX_JOB_BYTES // 1024} KiB.")
-        time_zone(job.zone)
         job.at(datetime.now(UTC))  # a mistyped date raises
         if self._config.secrets.mask(job.message) != job.message:
             raise ConfigError("A schedule is stored, so it cannot hold a secret of your config.")

@@ -2,7 +2,8 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
@@ -27,13 +28,20 @@ _EVERY = re.compile(f"@every (?:{_AMOUNT.pattern})+")
 
 
 def time_zone(name: str) -> ZoneInfo:
-    """Return the zone with this IANA name, or raise ConfigError."""
+    """Return the zone with this IANA name, in any letter case, or raise ConfigError."""
+    if key := _zone_names().get(name.strip().replace(" ", "_").lower()):
+        return ZoneInfo(key)
     try:
-        return ZoneInfo(name)
+        return ZoneInfo(name)  # one that is not listed, such as posix/UTC
     except (LookupError, ValueError, OSError):
         raise ConfigError(
             f'There is no time zone "{name[:80]}". Give one such as Asia/Shanghai or UTC.'
         ) from None
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {each.lower(): each for each in available_timezones()}
 
 
 class Timetable:
