@@ -52,7 +52,7 @@ feedback comment analytic operation management stakeholder headline takeaway kpi
 methodology denominated stated expressed go goes went moved moving changed movement set snapshot
 glance split grouped closed finished registered achieved received handled processed apiece d
 brief rundown recap walk call discuss anytime want wish
-regarding rank ranking
+regarding rank ranking contributor
 """
 _NEUTRAL_CHINESE = """
 您好 你好 各位 大家 同事 领导 老板 团队 经理 尊敬 谢谢 感谢 此致 敬礼 顺祝 商祺 祝好 查收 查阅 审阅
@@ -67,7 +67,7 @@ _NEUTRAL_CHINESE = """
 文件 邮件 计算 住在 现将 本周 上周 本月 上月 一周 分品类 柱状图 折线图 饼图 所示 可见 数字 内容
 相关 信息 欢迎 反馈 回复 附上 此处 要点 结论 表现 总结 执行 主要 核心 关键 具体 过目 如需
 告诉 知悉 批示 指正 排名 排行 序号 通报 简要
-全月 全年 客单价 特此
+全月 全年 客单价 特此 位居
 """
 _NEUTRAL_CHARACTERS = (
     "的了是为在有和与及或共约各每本上该这此其按于对从至到由中内年月日周第期元万亿千个"
@@ -172,7 +172,7 @@ OF_THE_DATA = _pattern(
 ABOUT_THE_DOCUMENT = _pattern(
     r"""report\w* attach\w+ enclosed table chart graph source file pdf follow\w* here below summary
     breakdown details? data figures amounts values numbers calculated computed within_\d+""",
-    "报告 报表 周报 月报 附件 如下 以下 来源 单位 口径 图 下表 详见 数据 统计 [天日]内",
+    "报告 汇报 报表 周报 月报 附件 如下 以下 来源 单位 口径 图 下表 详见 数据 统计 [天日]内",
 )
 POLITE = _pattern(
     r"please kindly thanks? regards sincerely dear hello hi hey cheers let_me_know questions?"
