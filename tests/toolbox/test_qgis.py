@@ -71,6 +71,9 @@ async def test_a_wrong_field_and_a_failure_of_gdal_are_errors(shared):
         said = await qgis.error("run", algorithm="gdal:gridaverage", parameters=values | wrong)
         assert message in said
     assert not (root / "grid.tif").exists()
+    values["EXTRA"] = "-co UNKNOWN=1"  # a warning is no failure
+    result = await qgis.call("run", algorithm="gdal:gridaverage", parameters=values)
+    assert not result.is_error and "QGIS warns" in result.content[-1].text
 
 
 @full
@@ -96,3 +99,20 @@ async def test_an_area_is_in_square_metres(shared):
     await qgis.data("run", algorithm="native:fieldcalculator", parameters=values)
     found = geopandas.read_file(root / "a.gpkg")
     assert list(found["a"]) == pytest.approx(list(found.to_crs("EPSG:32650").area), rel=0.005)
+
+
+@full
+async def test_a_band_has_its_default_and_options_can_be_listed(shared):
+    import geopandas
+    import rasterio
+
+    qgis, root = shared
+    with rasterio.open(shutil.copy(EXAMPLES / "sunlight/elevation.tif", root)) as file:
+        heights, (west, south, east, north), crs = file.read(1), file.bounds, file.crs
+    box = f"POLYGON(({west} {south},{east} {south},{east} {north},{west} {north},{west} {south}))"
+    geopandas.GeoSeries.from_wkt([box], crs=crs).to_file(root / "all.gpkg")
+    values = {"INPUT": "all.gpkg", "INPUT_RASTER": "elevation.tif", "OUTPUT": "zones.gpkg"}
+    values["STATISTICS"] = ["Mean", "Maximum"]
+    await qgis.data("run", algorithm="native:zonalstatisticsfb", parameters=values)
+    zones = geopandas.read_file(root / "zones.gpkg")
+    assert (zones["_mean"][0], zones["_max"][0]) == pytest.approx((heights.mean(), heights.max()))

@@ -159,7 +159,8 @@ def encode(layer: Raster | Vector, target: Path) -> bytes:
             file.write(layer.bands)
     else:
         driver = "GPKG" if target.suffix.lower() == ".gpkg" else "GeoJSON"
-        layer.to_file(content, driver=driver, layer=target.stem, index=False)
+        version = {"VERSION": "1.2"} if driver == "GPKG" else {}  # older GDALs warn of a later one
+        layer.to_file(content, driver=driver, layer=target.stem, index=False, **version)
     return content.getvalue()
 
 

@@ -18,6 +18,7 @@ _VECTOR_TYPES = ("source", "vector")
 _FILE_TYPES = (*_VECTOR_TYPES, "raster", "layer", "multilayer", "file", "mesh", "pointcloud")
 _COORDINATES = re.compile(r"[-+\d.eE, ]+(\[.*\])?")
 _NUMERIC_FIELDS = ("Integer", "Integer64", "Real")
+_SEPARATORS = {"enum": ",", "field": ";"}  # a list of any other type repeats its parameter
 _LAYER_NAME = "|layername="
 
 
@@ -43,15 +44,23 @@ class Arguments:
         self._layers: dict[str, VectorFacts] = {}  # by parameter
 
     async def build(self, algorithm: Algorithm, values: Mapping[str, Any]) -> list[str]:
+        values = {  # `qgis_process` demands a band even if it has a default
+            name: each.default
+            for name, each in algorithm.parameters.items()
+            if each.type == "band" and not each.optional and isinstance(each.default, int)
+        } | dict(values)
         inputs = [algorithm.parameters[name] for name in values]
         inputs.sort(key=lambda each: (bool(each.parent), each.type == "extent"))  # layers first
-        arguments = []
+        arguments: list[str] = []
         for parameter in (each for each in inputs if not each.is_output):
             given = values[parameter.name]
             if parameter.type == "extent" and isinstance(given, list):
                 given = ",".join(map(str, given))
-            for value in given if isinstance(given, list) else [given]:
-                arguments.append(f"{parameter.name}={await self._text(parameter, value)}")
+            listed = given if isinstance(given, list) else [given]
+            texts = [await self._text(parameter, value) for value in listed]
+            if separator := _SEPARATORS.get(parameter.type):
+                texts = [separator.join(texts)]
+            arguments += (f"{parameter.name}={text}" for text in texts)
         return arguments
 
     async def _text(self, parameter: Parameter, value: Any) -> str:
@@ -84,12 +93,18 @@ class Arguments:
 
     async def _vector(self, source: str) -> tuple[str, VectorFacts]:
         path, _, name = source.partition(_LAYER_NAME)
-        layers = await self._workspace.vector_facts(await self._workspace.copy_in(path), name)
+        file = await self._workspace.copy_in(path)
+        layers = await self._workspace.vector_facts(file, name)
         layers = [each for each in layers if each.name != "layer_styles"]
         if len(layers) != 1:
             names = ", ".join(each.name for each in layers) or "none"
             raise ToolError(f"Name one layer, as {path}{_LAYER_NAME}NAME. It has: {names}.")
-        if path.lower().endswith(".csv"):
+        if file.suffix.lower() == ".shp" and not any(file.parent.glob("*.[cC][pP][gG]")):
+            current_effects().notes.append(
+                f"{path} has no .cpg file, so QGIS may garble text that is not in English. If so, "
+                "first convert it with reproject of the gis server, which finds its encoding."
+            )
+        if file.suffix.lower() == ".csv":
             current_effects().notes.append(
                 f"QGIS reads {path} as text, with no points. To make a layer of it, use "
                 "reproject of the gis server, or native:createpointslayerfromtable."

@@ -158,7 +158,9 @@ async def _run(
         arguments.append(f"{name}={file}")
     document = await workspace.qgis("run", algorithm.id, "--json", *_MEASURES, "--", *arguments)
     log = document["log"]
-    if algorithm.id.startswith("gdal:") and log.get("errors"):  # QGIS itself exits with 0
+    # If a program of GDAL fails, QGIS still exits with 0. It logs mere warnings as errors too.
+    is_complete = "Process completed successfully" in log.get("info", [])
+    if algorithm.id.startswith("gdal:") and log.get("errors") and not is_complete:
         said = workspace.tidy(" ".join([*log.get("info", [])[3:], *log["errors"]]))
         raise ToolError(f"{algorithm.id} failed, and nothing was saved: {said}")
     problems = list(dict.fromkeys([*log.get("errors", []), *log.get("warning", [])]))
