@@ -183,7 +183,7 @@ class _Publisher:
             elif changes:
                 self._replace(name, target, work)
                 deployed.change = self._keep_for_undo(name, work)
-        place = deployed.url or (name in self._local and self.roots.show(self._local[name]))
+        place = deployed.url or (self.roots.show(self._local[name]) if name in self._local else "")
         lines = [_summary(name, changes), place and f"It is at {place}"]
         return reply("\n".join(filter(None, [*lines, _left_out(selection)])), deployed)
 
