@@ -13,6 +13,7 @@ from tests.support.gateway import running, shop
 from tests.support.programs import NODE_BIN, PROGRAMS
 from tests.support.scripted_model import call
 from tests.support.site import last_said, site
+from vagus.store.database import execute
 
 pytestmark = [pytest.mark.full, pytest.mark.asyncio(loop_scope="module")]
 
@@ -89,6 +90,10 @@ async def test_an_official_app_shows_its_result_and_calls_its_server(
             assert [(each["outcome"], each["approved_by"]) for each in calls] == [
                 ("ok", "user")
             ] * 2
+            held = await execute(
+                user.served.host.store.database, "look", "SELECT 1 FROM held_calls"
+            )
+            assert not held  # or the call would later be audited again, as cancelled
 
             await press(app_in(page), "Send Message")
             await press(page.locator(".app-consents"), "Send")
@@ -118,7 +123,10 @@ async def test_a_page_is_kept_from_the_console_and_from_other_apps(tmp_path, chr
         await app_in(page, 1).get_by_text("Cart of b").wait_for()
         assert re.fullmatch(r"http://app-\w+\.localhost:\d+", await cart.evaluate("origin"))
         assert await cart.evaluate(REACH, user.served.url) == [True] * 3
-        neighbour = "() => { try { return top[1].document.title } catch (e) { return e.name } }"
+        neighbour = """() => {
+          const other = top[0] === parent ? top[1] : top[0];  // either may have loaded first
+          try { return other.document.title } catch (e) { return e.name }
+        }"""
         assert await cart.evaluate(neighbour) == "SecurityError"
         assert "error" in await cart.evaluate("request('tools/call', {name: 'b__pay'})")
         twice = "Promise.all([0, 1].map(() => request('tools/call', {name: 'empty_cart'})))"
