@@ -137,3 +137,52 @@ async def test_a_footnote_mark_in_a_cell_is_no_digit_of_its_figure(call, tmp_pat
     book.save(tmp_path / "work" / "t.xlsx")
     text = await call("tables__query", paths=["t.xlsx"], sql="SELECT max(sold) FROM t")
     assert "sold is text because of '120³'" in text
+
+
+async def test_shortened_ids_and_subtotals_under_earlier_years(call, tmp_path):
+    years = "period,pax\nFY24,7723293\nFY25,7793704\n"
+    files = {
+        "ids": "id,name\n3.60723E+18,Ann\n3.60723E+18,Bo\nA17,Cy\nB18,Di\n",
+        "labelled": years + "Apr,653\nMay,686\nQ1 TTL,1339\n",
+        "plain": years + "Apr,65327\nMay,68691\nQ1,134018\nJul,69835\nAug,72181\nQ2,142016\n",
+    }
+    for name, text in files.items():
+        (tmp_path / "work" / f"{name}.csv").write_text(text)
+    sql = " UNION ALL BY NAME ".join(f"(FROM {name} LIMIT 1)" for name in files)
+    text = await call("tables__query", paths=[f"{name}.csv" for name in files], sql=sql)
+    assert "has 3.60723E+18. If that was an id" in text
+    assert "Rows labelled 'Q1 TTL' in period look like totals" in text
+    assert "such as: Q1 (134018); Q2 (142016)." in text
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("merged", ["A", "AB"])
+async def test_a_count_says_that_one_record_fills_several_rows(call, merged):
+    from openpyxl import Workbook
+
+    book = Workbook()
+    for row in (
+        ["order", "buyer", "item"],
+        ["A1", "Ann", "pen"],
+        [None, "Al", "ink"],
+        ["A2", "Bo", "cup"],
+    ):
+        book.active.append(row)
+    for column in merged:
+        book.active.merge_cells(f"{column}2:{column}3")
+    book.save("orders.xlsx")
+    text = await call("tables__query", paths=["orders.xlsx"], sql="SELECT count(*) FROM orders")
+    assert ("row 3 are merged with those above" in text) == (merged == "AB")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("formula", "is_dated"), [("=TODAY()-45000", True), ("=1+2", False)])
+async def test_results_that_depend_on_the_day_are_noted(call, formula, is_dated):
+    from openpyxl import Workbook
+
+    book = Workbook()
+    for row in ["invoice", "overdue"], ["A1", formula], ["A2", 4]:
+        book.active.append(row)
+    book.save("due.xlsx")
+    text = await call("tables__query", paths=["due.xlsx"], sql="SELECT count(*) FROM due")
+    assert ("the day when the file was saved" in text) == is_dated

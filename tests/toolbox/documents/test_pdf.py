@@ -124,3 +124,44 @@ def test_a_row_of_figures_that_no_table_holds_is_in_doubt(tmp_path):
     rows = (("Item", "Price"), ("Wax", "21"), ("Chair", "70"))
     tables(tmp_path, table(rows) + "#v(20em) Oil #h(5em) 3 #h(5em) 4.50")
     assert "such as: Oil | 3 | 4.50]" in as_markdown(read_document(tmp_path / "a.pdf"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "doubt"),
+    [
+        ([("Speed", "Cost"), *((n * 20, f"0.{n}") for n in range(5, 0, -1))], "scale of a chart"),
+        ([("Key", "Work", "Place"), *[("Cop05", "Models", "Leeds")] * 3], "may be prose"),
+        (
+            [("Text", "Run", "Size"), *(("and so it was found that", n, n * n) for n in (3, 9, 4))],
+            "may be prose",
+        ),
+    ],
+)
+def test_text_that_only_lines_up_is_in_doubt(tmp_path, rows, doubt):
+    [found] = tables(tmp_path, table(rows, "stroke: none, column-gutter: 4em,"))
+    assert doubt in found.doubt
+    assert [each.doubt for each in tables(tmp_path, table(rows))] == [""]
+
+
+def test_chinese_that_is_wrapped_in_a_cell_gets_no_space(tmp_path):
+    rows = [
+        ("等级", "说明", "系数"),
+        (r"高速\ 公路", "张三 李四", "2"),
+        ("一级", r"New\ York", "3"),
+    ]
+    [found] = tables(tmp_path, table(rows))
+    assert found.rows[1:] == (("高速公路", "张三 李四", "2"), ("一级", "New York", "3"))
+
+
+def test_rows_of_text_with_no_rule_between_them_are_in_doubt(tmp_path):
+    rows = [("Name", "City"), (r"Ann\ Bo\ Cy", r"Leeds\ York\ Hull")]
+    [found] = tables(tmp_path, table(rows))
+    assert "several rows run together" in found.doubt
+
+
+def test_a_record_that_is_merged_over_rows_is_in_doubt(tmp_path):
+    merged = "table.cell(rowspan: 2)[Ann], table.cell(rowspan: 2)[Leeds]"
+    [found] = tables(
+        tmp_path, f"#table(columns: 3, [Name], [City], [Item], {merged}, [pen], [ink])"
+    )
+    assert "count such a record once" in found.doubt

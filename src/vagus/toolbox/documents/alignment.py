@@ -8,14 +8,14 @@ from statistics import mean
 from typing import TypeAlias
 
 from vagus.toolbox.documents.blocks import Block, Paragraph, Table
-from vagus.toolbox.documents.grid import is_figure, is_quantity
+from vagus.toolbox.documents.grid import is_figure, is_quantity, unwrap
 
 _MAX_GAP = 3  # in line heights, between the lines of one table or one set of columns
 _MIN_PROSE_BYTES = 20  # in the average line
 _FULL_LINE = 0.8  # of its column's width
 _MAX_ITEM_LINES = 8  # of description, between two rows of figures
 _DATE_OR_ID = re.compile(r"\d[/:-]\d|^\d{5,}$|\.\d+\.")
-_DOUBT = "read from a picture by OCR, so check its figures and columns against the original"
+_DOUBT = "read by OCR from a picture, which may be a chart, so check it against the original"
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,8 @@ def _rows(lines: list[Line], spans: list[Span], items: Sequence[Line] = ()) -> l
         is_wrapped = not row[0] and not any(map(is_figure, row))
         is_description = is_in_item and not row[-1] and line not in items
         if rows and (is_description or (is_wrapped and not is_in_item)):
-            row = [" ".join(filter(None, parts)) for parts in zip(rows.pop(), row, strict=True)]
+            cells = zip(rows.pop(), row, strict=True)
+            row = [unwrap("\n".join(filter(None, parts))) for parts in cells]
         is_in_item = is_description or line in items
         rows.append(row)
     columns: list[tuple[str, ...]] = []

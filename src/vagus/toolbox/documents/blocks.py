@@ -1,7 +1,7 @@
 """The parts of a document. `page` counts from 1, and is None in a format with no pages."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 SUPERSCRIPTS = str.maketrans("0123456789-−+", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁺")
@@ -51,6 +51,10 @@ class Table:
         cells = [tuple(" ".join(cell.split()) for cell in row) for row in rows]
         width = max(map(len, cells), default=0)
         return cls(tuple(row + ("",) * (width - len(row)) for row in cells), page, doubt=doubt)
+
+    def doubting(self, *doubts: str) -> Self:
+        """Return the table with these doubts added to its own. Empty ones are left out."""
+        return replace(self, doubt="; ".join(filter(None, [self.doubt, *doubts])))
 
 
 Block: TypeAlias = Heading | Paragraph | ListItem | Table

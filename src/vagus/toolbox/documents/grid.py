@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from vagus.toolbox.documents.blocks import Block, Paragraph, Table
 
 MAX_CELLS = 2_000_000
 _FIGURE = re.compile(r"[-+−(]?[$€£¥￥]? ?[-−]?\d[\d,.:/-]*[%)]?")
 _YEAR = re.compile(r"(19|20)\d\d")
+_CHINESE_WRAP = re.compile(r"(?<=[\u4e00-\u9fff（，、])\n(?=[\u4e00-\u9fff（）])")
 _REPEATED_FIGURE = "a figure in a merged cell is repeated in each of its rows, so count it once"
+_REPEATED_RECORD = "some rows are mostly merged with the row above, so count such a record once"
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,18 @@ def table_blocks(cells: Sequence[Cell], page: int | None = None) -> Iterator[Blo
         " ".join(cell.text for cell in dict.fromkeys(column) if cell)
         for column in zip(*grid[:depth], strict=True)
     ]
-    repeats = any(len(cell.rows) > 1 and is_quantity(cell.text) for cell in cells)
+    signs = {
+        _REPEATED_FIGURE: any(len(cell.rows) > 1 and is_quantity(cell.text) for cell in cells),
+        _REPEATED_RECORD: any(
+            len({*upper} & {*lower} - {None}) * 2 > len({*lower} - {None})
+            for upper, lower in pairwise(grid[depth:])
+        ),
+    }
+    doubt = "; ".join(sign for sign, is_seen in signs.items() if is_seen)
     by_page = groupby(grid[depth:], lambda row: max(cell.page or 0 for cell in row if cell) or page)
     parts = [(number, list(map(_texts, rows))) for number, rows in by_page] or [(page, [])]
     for position, (part_page, body) in enumerate(parts):
-        table = Table.of([header, *body], part_page, _REPEATED_FIGURE if repeats else "")
+        table = Table.of([header, *body], part_page, doubt)
         yield replace(table, continued=position > 0)
 
 
@@ -81,10 +90,16 @@ def _subdivides(upper: list[Cell | None], lower: list[Cell | None]) -> bool:
     )
 
 
+def unwrap(text: str) -> str:
+    """Join the lines of a cell. Chinese is wrapped within words, so it gets no space."""
+    return _CHINESE_WRAP.sub("", text).replace("\n", " ")
+
+
 def unstack(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
     """Split each row that is really several, as when a rule is drawn under every other row only.
 
-    The filled cells of such a row have equally many lines, and one has a figure on each.
+    The filled cells of such a row have equally many lines, and one has a figure on each. In any
+    other row, the lines of a cell are joined.
     """
     result: list[Sequence[str]] = []
     for row in rows:
@@ -93,7 +108,7 @@ def unstack(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
         if len(counts) == 1 and any(len(each) > 1 and all(map(is_figure, each)) for each in lines):
             result += [[each[n] if each else "" for each in lines] for n in range(max(counts))]
         else:
-            result.append(row)
+            result.append(list(map(unwrap, row)))
     return result
 
 

@@ -10,8 +10,8 @@ from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Para
 from vagus.toolbox.documents.ocr import read_picture
 from vagus.toolbox.documents.pdf_checks import (
     breaks_sentences,
-    doubt_cut_tables,
     doubt_stray_rows,
+    doubt_tables,
     has_drawn_check_boxes,
     struck_words,
 )
@@ -114,7 +114,7 @@ def _read_text(page: Any, layout: Any, ruled: RuledTables | None) -> list[Placed
     if breaks_sentences(placed, stored):
         return [Placed(Doubt(_UNCLEAR_LAYOUT, number)), Placed(Paragraph(stored, number))]
     return [
-        *doubt_cut_tables(placed, texts),
+        *doubt_tables(placed, texts),
         *map(Placed, _left_out(placed, layout)),
         *doubt_stray_rows(placed, texts, number),
     ]

@@ -2,14 +2,21 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from vagus.toolbox.documents.alignment import TextBox
 from vagus.toolbox.documents.blocks import Doubt, Table
-from vagus.toolbox.documents.pdf_tables import Box, Placed, letters, stray_rows
+from vagus.toolbox.documents.grid import is_quantity
+from vagus.toolbox.documents.pdf_tables import (
+    Box,
+    Placed,
+    has_figures_in_columns,
+    letters,
+    stray_rows,
+)
 
 _RUNS_ON = re.compile(r".{30}[a-z,-]\n[a-z]|.{12}[\u4e00-\u9fff]\n[\u4e00-\u9fff]")
 _JOIN_LETTERS = 6
@@ -20,6 +27,10 @@ _MAX_STROKE_POINTS = 2
 _STRIKE_LEVEL = (0.35, 0.7)  # from the top of a word, in its heights
 _QUOTED_CHARACTERS = 100
 _CUT_SHORT = "the text beside it is in columns too, so rows or columns may be missing"
+_UNPROVEN = "it has no grid, and may be prose, a list or a chart's labels that happen to line up"
+_AXIS = "some figures go in even steps, so they may be the scale of a chart, and not its values"
+_PIECE_OF_PROSE = re.compile(r"[a-z]\S*( \S+){4}|.*[，。].*[\u4e00-\u9fff]$")
+_MIN_TICKS = 3
 
 
 def breaks_sentences(placed: list[Placed], stored_text: str) -> bool:
@@ -36,13 +47,39 @@ def breaks_sentences(placed: list[Placed], stored_text: str) -> bool:
     return sum(join not in kept for join in joins) > max(2, _MAX_BROKEN_SHARE * len(joins))
 
 
-def doubt_cut_tables(placed: list[Placed], texts: list[TextBox]) -> Iterator[Placed]:
-    """Yield the blocks, with a doubt on each table that has something like a row next to it."""
+def doubt_tables(placed: list[Placed], texts: list[TextBox]) -> Iterator[Placed]:
+    """Yield the blocks, with a doubt on each table that may be cut short, or be no table.
+
+    Any text may line up, so a table must prove itself: by a grid, or by columns of figures.
+    """
     for each in placed:
-        if isinstance(each.block, Table) and _has_row_beside(each.box, texts):
-            doubt = "; ".join(filter(None, [each.block.doubt, _CUT_SHORT]))
-            each = replace(each, block=replace(each.block, doubt=doubt))
+        if isinstance(table := each.block, Table):
+            columns = list(zip(*table.rows, strict=True))
+            is_plain = has_figures_in_columns(table.rows) and not any(map(_has_prose, columns))
+            signs = {
+                _CUT_SHORT: _has_row_beside(each.box, texts),
+                _UNPROVEN: not (each.is_ruled or is_plain),
+                _AXIS: not each.is_ruled and any(map(_is_scale, columns)),
+            }
+            each = replace(each, block=table.doubting(*filter(signs.get, signs)))
         yield each
+
+
+def _has_prose(column: Sequence[str]) -> bool:
+    """Return whether many of a column's cells begin or end in the middle of a sentence."""
+    cells = list(filter(None, column))
+    return sum(bool(_PIECE_OF_PROSE.match(cell)) for cell in cells) * 3 > len(cells)
+
+
+def _is_scale(column: Sequence[str]) -> bool:
+    """Return whether a column's figures fall in even steps, as those on an upright axis do."""
+    ticks = [
+        int(re.sub(r"\D", "", cell)[:15]) * (-1 if cell[0] in "-−" else 1)
+        for cell in filter(is_quantity, column)
+    ]
+    steps = [upper - lower for upper, lower in pairwise(ticks)]
+    even = max((steps.count(step) for step in set(steps) if step > 0), default=0)
+    return even >= _MIN_TICKS - 1 and even * 2 > len(steps)
 
 
 def _has_row_beside(box: Box, texts: list[TextBox]) -> bool:

@@ -50,7 +50,7 @@ def _last_table(page: list[Placed]) -> Table | None:
 
 
 def _link(earlier: Table | None, table: Table, has_header: bool) -> Block:
-    first, doubts = table.rows[0], [table.doubt]
+    first, doubts = table.rows[0], []
     if earlier and first == earlier.rows[0]:
         table = replace(table, continued=True)
     elif earlier and len(first) != len(earlier.rows[0]):
@@ -60,7 +60,7 @@ def _link(earlier: Table | None, table: Table, has_header: bool) -> Block:
         doubts.append("" if is_data else _GUESSED_HEADER)
     if len(table.rows) == 1:
         return Paragraph(" ".join(filter(None, first)), table.page)
-    return replace(table, doubt="; ".join(filter(None, [*doubts, layout_doubt(table.rows)])))
+    return table.doubting(*doubts, layout_doubt(table.rows))
 
 
 def _is_data(row: Sequence[str], earlier: Table, has_header: bool) -> bool | None:

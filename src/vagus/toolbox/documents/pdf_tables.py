@@ -7,7 +7,7 @@ against any grid that is drawn. A reading wins if it loses no text and gives mor
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -23,7 +23,7 @@ from vagus.toolbox.documents.alignment import (
     level_lines,
 )
 from vagus.toolbox.documents.blocks import Block, Paragraph, Table
-from vagus.toolbox.documents.grid import Cell, is_figure, is_quantity, table_blocks, unstack
+from vagus.toolbox.documents.grid import Cell, is_figure, is_quantity, table_blocks, unstack, unwrap
 
 _MAX_LOSS = 0.02  # of the letters in the blocks that a table replaces
 _MAX_REPEATED = 0.1  # of its own phrases, which other blocks have too
@@ -31,6 +31,7 @@ _MIN_GUTTER = 0.6  # in heights of the text. A narrower gap is a space between w
 _MIN_FILLED = 0.3  # of a grid's cells. Emptier grids are charts and ornaments.
 _SENTENCE = re.compile(r"(\S+ ){4}\S+[.:]$|[，。]")
 _ITEMIZED = "its rows were told by their figures, so other text may belong to the row after"
+_STACKED = "a row has equally many lines in each cell, so it may be several rows run together"
 _COMPARED_LETTERS = 10  # of a line, which a table may have cut into cells
 
 
@@ -79,6 +80,7 @@ class Placed:
     block: Block
     box: Box = field(default_factory=Box)
     has_header: bool = False  # a table's first row is set apart, as by bold type
+    is_ruled: bool = False  # a table's cells were found by the lines around them
 
     @property
     def text(self) -> str:
@@ -144,7 +146,7 @@ def with_aligned_tables(placed: list[Placed], texts: list[TextBox], number: int)
                 is_whole = len(covered) > 1 and all(any(map(is_figure, row)) for row in rows[1:])
                 is_better = gain > 0 or len(rows[0]) + is_whole > max(widths)
             else:
-                is_better = _has_figures_in_columns(rows)
+                is_better = has_figures_in_columns(rows)
             if len(inside) <= _MIN_FILLED * len(rows) * len(rows[0]):
                 continue
             if prose := _prose_taken_for_rows(covered, box, texts):
@@ -190,7 +192,7 @@ def _prose_taken_for_rows(covered: list[Placed], box: Box, texts: list[TextBox])
     return above if are_lines and any(_SENTENCE.search(text.text) for text in above) else []
 
 
-def _has_figures_in_columns(rows: list[list[str]]) -> bool:
+def has_figures_in_columns(rows: Sequence[Sequence[str]]) -> bool:
     """Return whether aligned text is a table, and not a list, an address or a running head."""
     figures = [sum(map(is_figure, column)) for column in zip(*rows, strict=True)][1:]
     return sum(figures) > 1 and max(figures) * 2 >= len(rows)
@@ -215,7 +217,7 @@ class RuledTables:
                 across = [(x - left) / page.width for x in (x0, x1)]
                 down = [(y - top) / page.height for y in (y0, y1)]
                 box = Box(across[0], down[0], across[1], down[1])
-                placed = _substitute(placed, _read_grid(grid, number), box, texts)
+                placed = _substitute(placed, _read_grid(grid, number), box, texts, is_ruled=True)
         return placed
 
     def close(self) -> None:
@@ -242,21 +244,35 @@ def _read_grid(grid: Any, number: int) -> list[Block]:
         return range(sum(each < start for each in starts), sum(each < end for each in starts))
 
     cells = [
-        Cell(text, covered(tops, top, bottom), covered(lefts, left, right))
+        Cell(unwrap(text), covered(tops, top, bottom), covered(lefts, left, right))
         for text, (left, top, right, bottom) in found
     ]
-    return list(table_blocks(cells, number))
+    blocks = list(table_blocks(cells, number))
+    if any(map(_may_be_several, texts[1:])) and blocks and isinstance(blocks[-1], Table):
+        blocks[-1] = blocks[-1].doubting(_STACKED)
+    return blocks
+
+
+def _may_be_several(row: list[str | None]) -> bool:
+    """Return whether a row's cells all have the same number of lines, and more than one."""
+    counts = [len(text.splitlines()) for text in row if text]
+    return len(counts) > 1 and min(counts) == max(counts) > 1
 
 
 def _substitute(
-    placed: list[Placed], blocks: list[Block], box: Box, texts: list[TextBox], *above: Placed
+    placed: list[Placed],
+    blocks: list[Block],
+    box: Box,
+    texts: list[TextBox],
+    *above: Placed,
+    is_ruled: bool = False,
 ) -> list[Placed]:
     """Put a table's blocks in place of those under it, unless that loses text or structure."""
     covered = [each for each in placed if box.overlaps(each.box)]
     if not covered or not blocks or not isinstance(blocks[-1], Table):
         return placed
     has_header = any(each.has_header for each in covered)
-    new = [*above, *(Placed(block, box, has_header) for block in blocks)]
+    new = [*above, *(Placed(block, box, has_header, is_ruled) for block in blocks)]
     # A paragraph that was run together with the table keeps its own lines.
     prose = _within([each for each in covered if not isinstance(each.block, Table)], texts)
     beside = [text for text in prose if not box.holds_centre(Box.around([text]))]

@@ -6,7 +6,7 @@ far fewer shapes than values.
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from vagus.toolbox.tables.names import sql_literal
@@ -100,11 +100,13 @@ def infer_casts(
     proven = {column.marks[0] for column in found if len(column.marks) == 1}
     mark = parse_options.decimal_mark or (proven.pop() if len(proven) == 1 else None)
     return [
-        column.as_number(mark, default_mark)
-        or column.as_date(parse_options.date_order)
-        or column.as_date_without_totals(totals, parse_options.date_order)
-        or column.as_boolean()
-        or column.as_text()
+        column.with_lost_digits(
+            column.as_number(mark, default_mark)
+            or column.as_date(parse_options.date_order)
+            or column.as_date_without_totals(totals, parse_options.date_order)
+            or column.as_boolean()
+            or column.as_text()
+        )
         for column in found
     ]
 
@@ -141,6 +143,14 @@ class _Column:
             marks = [mark for mark in marks if self._first_matching(rf"\D*0[{mark}].*")] or marks
         return marks
 
+    def with_lost_digits(self, cast: ColumnCast) -> ColumnCast:
+        """Add a note to a cast of any type, if Excel has shortened a long number in the column."""
+        may_have = self._has_too_many_shapes or self._any_shape_has(r"E\+99")
+        if not (may_have and (cut := self._first_matching(_CUT_NUMBER))):
+            return cast
+        note = f"has {cut}. If that was an id, the file has lost its last digits"
+        return replace(cast, note=" and ".join(filter(None, [cast.note, note])))
+
     def as_number(
         self, known_mark: DecimalMark | None, default_mark: DecimalMark
     ) -> ColumnCast | None:
@@ -169,8 +179,6 @@ class _Column:
         is_integer = not any(
             re.search(f"[{mark}eE]|(9\\D?){{19}}", shape) for shape in self._number_shapes
         )
-        if self._any_shape_has(r"E\+99") and (cut := self._first_matching(_CUT_NUMBER)):
-            notes.append(f"has {cut}. If that was an id, the file has lost its last digits")
         if self._any_shape_has(_SCALE):
             example = self._first_matching(f".*{_SCALE}.*")
             notes.append(f"has figures such as {example}, which are multiplied out")

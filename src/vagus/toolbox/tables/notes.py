@@ -106,6 +106,11 @@ def grid_notes(grid: Grid, layout: Layout, names: Mapping[int, str]) -> Iterator
         yield Note("The sheet is hidden.")
     if hidden := _within(grid.hidden_rows, layout.data_rows):
         yield Note(f"Hidden or filtered rows are included: {_row_numbers(hidden)} of the sheet.")
+    if continued := _within(grid.continued_rows, layout.data_rows):
+        yield Note(
+            f"Most cells in the sheet's {_row_numbers(continued)} are merged with those above, and "
+            "repeated here. If such rows are one record, count it once."
+        )
     sums: set[int] = set()
     remarks: dict[str, list[str]] = {}
     for (column, remark), all_rows in grid.remarks.items():

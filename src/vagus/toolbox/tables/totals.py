@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,19 +19,23 @@ _MAX_LABELS = 1000
 _MAX_LABEL_CHARACTERS = 80
 _MAX_LABEL_WORDS = 5
 _MAX_LISTED = 8
+_MAX_GROUP_ROWS = 31
 _CELLS_SEARCHED = 20_000  # for subtotals, which show near the top if a table has them
 MAX_CHANCE_SUM = 20  # a few small numbers, such as 1, 2 and 3, add up by chance
+_MIN_TELLING_DIGITS = 5  # a figure with so many hardly equals the sum of any rows by chance
 _ROUNDING = 0.005  # published figures are rounded one by one
 _TOTAL = re.compile(
     r"(?<![a-z])(?:(?:sub-? ?|sous-|grand)?tota(?:ls?|le|ux|al)|gesamt\w*|\w*summe)(?![a-z])"
-    r"|^sum\b|\bsum\W*$|[合总總小累共]\s*[计計]|[汇彙匯][总總]|[总總][和额額]|합계|소계|итого|всего"
+    r"|\b(?:ttl|ytd)\b|^sum\b|\bsum\W*$|[合总總小累共]\s*[计計]|[汇彙匯][总總]|[总總][和额額]|합계|소계|итого|всего"
 )
 # The other labels of Excel's Subtotal command. They are common words, so the row must be sparse.
 _SUMMARY = re.compile(
     r"\b(?:average|avg|mean|count|max|min|overall|all)\W*$|平均值?$|计数$|最[大小]值$"
 )
 # A quick test of a whole row, as most rows have none of them.
-_HINT = re.compile("tota|sum|gesamt|av[eg]|mean|count|max|min|all|итого|всего|[计計总總均值계]")
+_HINT = re.compile(
+    "tota|ttl|ytd|sum|gesamt|av[eg]|mean|count|max|min|all|итого|всего|[计計总總均值계]"
+)
 
 
 class Totals:
@@ -142,13 +147,21 @@ def unlabelled_subtotals(
 
 
 def _group_sums(values: Iterable[float], totals: Collection[int]) -> Iterator[int]:
-    """Yield the position of each value that is the sum of all those since the last total."""
-    running, terms = 0.0, 0
+    """Yield the position of each value that is the sum of all those since the last total.
+
+    A long figure may also sum up only the last of them, as when earlier years stand above.
+    """
+    group: list[float] = []
+    running = 0.0
     for at, value in enumerate(values):
-        if at in totals:
-            running, terms = 0, 0
-        elif terms > 1 and abs(value) > MAX_CHANCE_SUM and math.isclose(value, running):
+        sums = [running] if len(group) > 1 else []
+        if len(f"{value:.12g}".replace(".", "").strip("-0")) >= _MIN_TELLING_DIGITS:
+            sums += islice(accumulate(reversed(group)), 1, _MAX_GROUP_ROWS)
+        is_sum = abs(value) > MAX_CHANCE_SUM and any(math.isclose(value, each) for each in sums)
+        if is_sum and at not in totals:
             yield at
-            running, terms = 0, 0
-        else:
-            running, terms = running + value, terms + bool(value)
+        if is_sum or at in totals:
+            group, running = [], 0
+        elif value:
+            group.append(value)
+            running += value

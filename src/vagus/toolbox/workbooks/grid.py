@@ -3,7 +3,7 @@
 import re
 from array import array
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple, Self
@@ -13,6 +13,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 LAST_ROW, LAST_COLUMN = 1_048_576, 16_384  # Excel's own limits
 MAX_CELLS = 30_000_000
 STALE = "#STALE!"  # the text of a formula that has no current result
+_CLOCK = re.compile(r"(?i)\b(TODAY|NOW)\(")
 
 # Remarks on cells. Each completes the sentence "This column ...".
 NO_RESULT = (
@@ -23,6 +24,10 @@ UNCALCULATED = (
     "has formulas whose stored results may be out of date, as the file asks to be recalculated"
 )
 REPEATED = "has a number merged over several rows. It is repeated in each, so a sum overcounts it"
+DATED = (
+    "Some formulas in the sheet use TODAY or NOW. Their results, and any that depend on them, are "
+    "those of the day when the file was saved."
+)
 # Remarks that a reader acts on, and does not show.
 FRACTION = "has a number with a decimal point"
 COLUMN_SUM = "has a formula that adds up the cells above or below it"
@@ -69,6 +74,7 @@ class Grid:
         self.name = name
         self.merged: list[Area] = []
         self.hidden_rows: list[int] = []
+        self.continued_rows: list[int] = []  # most of their cells are merged with those above
         self.is_hidden = False
         self.doubts: list[str] = []  # sentences on how the whole file was read
         # The rows that each remark applies to, by column and remark.
@@ -92,6 +98,10 @@ class Grid:
         self.put(row, column, text, remark)
         if "." in text:
             self.remarks[column, FRACTION].append(row)
+
+    def note_formula(self, formula: str) -> None:
+        if DATED not in self.doubts and _CLOCK.search(formula):
+            self.doubts.append(DATED)
 
     def first_text(self, row: int) -> str:
         return min(self._cells.get(row, {}).items(), default=(0, ""))[1]
@@ -122,6 +132,7 @@ class Grid:
 
     def _spread_merged(self, columns: Sequence[int]) -> None:
         filled_rows = sorted(self._cells)
+        repeats = Counter[int]()
         while self.merged:
             top, left, bottom, right = self.merged.pop()
             if not (text := self._cells.get(top, {}).get(left)):
@@ -133,6 +144,8 @@ class Grid:
             is_number = re.fullmatch(r"-?[\d.,]+", text)
             for row in rows:
                 self.put(row, left, text, REPEATED if is_number and row > top else None)
+            repeats.update(rows[1:])
+        self.continued_rows += sorted(r for r in repeats if repeats[r] * 2 > len(self._cells[r]))
 
 
 def position(name: str) -> tuple[int, int]:

@@ -109,6 +109,7 @@ def read_xml_spreadsheet(text: str) -> Iterator[Grid]:
             for cell in line.iterfind("{*}Cell"):
                 settings = attributes(cell)
                 column = int(settings.get("Index", column + 2)) - 1
+                grid.note_formula(settings.get("Formula", ""))
                 if (data := cell.find("{*}Data")) is not None:
                     _put_data(grid, row, column, data, codes.get(settings.get("StyleID"), ""))
                 elif "Formula" in settings:

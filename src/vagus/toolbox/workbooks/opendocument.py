@@ -62,6 +62,7 @@ def _add_rows(grid: Grid, rows: range, element: Element, times: list[_Time]) -> 
         if not text.strip() or local_name(cell.tag) != "table-cell":
             continue
         is_filled = True
+        grid.note_formula(settings.get("formula", ""))
         put = grid.put_number if "value" in settings else grid.put
         for row in rows:
             for each in columns:

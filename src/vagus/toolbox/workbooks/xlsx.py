@@ -108,6 +108,7 @@ class XlsxWorkbook:
                 grid.put(row, column, STALE, NO_RESULT)
             if formula is None:
                 continue
+            grid.note_formula(formula.text or "")
             if stored is None and formula.get("t") != "shared" and ":" in formula.get("ref", ""):
                 stale_arrays = [area for area in stale_arrays if area.bottom >= row]
                 stale_arrays.append(Area.parse(formula.attrib["ref"]))
