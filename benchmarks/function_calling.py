@@ -1,7 +1,7 @@
 """The embedded model on BFCL: python -m benchmarks.function_calling DATA_FOLDER
 
-The folder holds cases.jsonl. Each case is asked twice with the same prompt: as Vagus asks it, and
-with no grammar. The first reply is scored as BFCL scores it, by its calls' names and values.
+The folder holds cases.jsonl. The first reply is scored as BFCL scores it, by its calls' names and
+values. In the built-in format each case is asked twice: as Vagus asks it, and with no grammar.
 """
 
 import argparse
@@ -61,7 +61,7 @@ def is_right(calls: tuple[ProposedCall, ...], truth: list[dict]) -> bool:
     )
 
 
-async def measure(folder: Path, each: int, config: ModelConfig) -> None:
+async def measure(folder: Path, each: int, config: ModelConfig, is_builtin: bool) -> None:
     categories = defaultdict(list)
     for line in (folder / "cases.jsonl").read_text("utf-8").splitlines():
         case = json.loads(line)
@@ -73,10 +73,11 @@ async def measure(folder: Path, each: int, config: ModelConfig) -> None:
         # Categories take turns, so that a run that is stopped early is still balanced.
         for cases in zip(*(cases[-each:] for cases in categories.values()), strict=False):
             for case in cases:
-                held = await model.reply(as_request(case), lambda _: None)
-                with patch("vagus.models.embedded.actions.action_grammar", return_value=""):
-                    free = await model.reply(as_request(case), lambda _: None)
-                score = [is_right(reply.calls, case["ground_truth"]) for reply in (held, free)]
+                replies = [await model.reply(as_request(case), lambda _: None)]
+                if is_builtin:
+                    with patch("vagus.models.embedded.actions.action_grammar", return_value=""):
+                        replies.append(await model.reply(as_request(case), lambda _: None))
+                score = [is_right(reply.calls, case["ground_truth"]) for reply in replies]
                 scores[case["category"]].append(score)
                 print(case["id"], *score, flush=True)
     finally:
@@ -84,8 +85,8 @@ async def measure(folder: Path, each: int, config: ModelConfig) -> None:
 
     print("\n| Category | Cases | Constrained | Unconstrained |\n|---|---|---|---|")
     for category, rows in scores.items():
-        held, free = map(sum, zip(*rows, strict=True))
-        print(f"| {category} | {len(rows)} | {held} | {free} |")
+        held, *free = map(sum, zip(*rows, strict=True))
+        print(f"| {category} | {len(rows)} | {held} | {free[0] if free else ''} |")
 
 
 if __name__ == "__main__":
@@ -94,6 +95,8 @@ if __name__ == "__main__":
     parser.add_argument("--each", type=int, default=25, help="the last so many of each category")
     parser.add_argument("--model", default="local")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--tool-format", choices=["builtin", "template"], default="builtin")
     options = parser.parse_args()
-    config = ModelConfig(name=options.model, settings={"threads": options.threads})
-    asyncio.run(measure(options.folder, options.each, config))
+    settings = {"threads": options.threads, "tool_format": options.tool_format}
+    config = ModelConfig(name=options.model, settings=settings)
+    asyncio.run(measure(options.folder, options.each, config, options.tool_format == "builtin"))

@@ -70,10 +70,12 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*")
     parser.add_argument("--model", default="local")
     parser.add_argument("--threads", type=int, help="for the embedded model")
+    parser.add_argument("--tool-format", choices=["builtin", "template"], help="likewise")
     parser.add_argument("--verbose", action="store_true", help="show each step")
     options = parser.parse_args()
     tasks = tomllib.loads(Path(__file__).with_name(f"{options.set}.toml").read_text("utf-8"))
-    settings = {"threads": options.threads} if options.threads else {}
+    given = {"threads": options.threads, "tool_format": options.tool_format}
+    settings = {key: value for key, value in given.items() if value}
     config = json.dumps({"model": {"name": options.model, "settings": settings}})
 
     passed, seconds = 0, []

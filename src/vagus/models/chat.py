@@ -80,7 +80,7 @@ class Prices:
         return replace(completion, usage=replace(usage, cost=float(price.total_price)))
 
 
-def _request_body(
+def request_body(
     model: str, request: CompletionRequest, settings: Json, refused: Collection[str]
 ) -> Json:
     """Build the body of a Chat Completions request, without the fields in `refused`."""
@@ -131,7 +131,7 @@ def _messages(history: Iterable[Message]) -> Iterator[Json]:
             yield {"role": "user", "content": images}
 
 
-def _for_mistral(history: Iterable[Message]) -> Iterator[Message]:
+def for_mistral(history: Iterable[Message]) -> Iterator[Message]:
     """Fit a history to Mistral, which wants call ids of nine letters or digits.
 
     It also refuses a user's message straight after a tool's, and pictures travel in such a one.
@@ -226,9 +226,9 @@ class ChatProvider:
         Such a field is left out of later requests only if the retry succeeds.
         """
         if self._strict_history:
-            request = replace(request, history=tuple(_for_mistral(request.history)))
+            request = replace(request, history=tuple(for_mistral(request.history)))
         refused = set(self._refused)
-        body = _request_body(self._name, request, self._settings, refused)
+        body = request_body(self._name, request, self._settings, refused)
         while True:
             try:
                 async with progress_timeout(self._timeout) as on_progress:
@@ -236,7 +236,7 @@ class ChatProvider:
             except ProviderFailure as failure:
                 named = {key for key in _OPTIONAL_FIELDS if key in str(failure)}
                 refused |= named - self._settings.keys()
-                sent, body = body, _request_body(self._name, request, self._settings, refused)
+                sent, body = body, request_body(self._name, request, self._settings, refused)
                 if failure.cause is not FailureCause.REJECTED or body == sent:
                     raise
             else:

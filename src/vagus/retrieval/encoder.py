@@ -20,6 +20,14 @@ Vector: TypeAlias = NDArray[np.float32]
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _SAFETENSORS = "model.safetensors"
 _TOKENIZER = "tokenizer.json"
+# The revisions that were measured, of the models that Vagus chooses or recommends.
+_REVISIONS = {
+    "Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": (
+        "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+    ),
+    "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
+}
 _HUB_SECONDS = 4
 _MAX_CHARACTERS_PER_TOKEN = 16
 _COMMON_CHINESE = "检索这份报告里关于排放量的数据"  # a multilingual tokenizer can spell this
@@ -49,7 +57,8 @@ def find_model(name: str) -> ModelFiles:
         raise ModelUnavailable(problem)
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        return _assemble(name, partial(_find_cached, name)) or _download(name)
+        cached = (_assemble(name, partial(_find_cached, name, each)) for each in _revisions(name))
+        return next(filter(None, cached), None) or _download(name)
     if files := _assemble(name, lambda file: folder / file if (folder / file).is_file() else None):
         return files
     raise ModelUnavailable(
@@ -59,7 +68,12 @@ def find_model(name: str) -> ModelFiles:
 
 def is_downloaded(name: str) -> bool:
     """Return whether a model has been fetched from the hub before."""
-    return _find_cached(name, _TOKENIZER) is not None
+    return any(_find_cached(name, revision, _TOKENIZER) for revision in _revisions(name))
+
+
+def _revisions(name: str) -> list[str]:
+    """Return the revision to download, and then any other that serves if it is in the cache."""
+    return [_REVISIONS[name], "main"] if name in _REVISIONS else ["main"]
 
 
 def _assemble(name: str, look_up: Callable[[str], Path | None]) -> ModelFiles | None:
@@ -75,11 +89,13 @@ def _assemble(name: str, look_up: Callable[[str], Path | None]) -> ModelFiles | 
         raise ModelUnavailable(f"{name} could not be converted to ONNX ({error})") from error
 
 
-def _find_cached(name: str, file: str) -> Path | None:
+def _find_cached(name: str, revision: str, file: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        found = try_to_load_from_cache(name, file, cache_dir=folders.cache() / "hub")
+        found = try_to_load_from_cache(
+            name, file, cache_dir=folders.cache() / "hub", revision=revision
+        )
     except ValueError as error:
         raise ModelUnavailable(f"{name} is neither a folder nor a hub model") from error
     return Path(found) if isinstance(found, str) else None
@@ -88,14 +104,18 @@ def _find_cached(name: str, file: str) -> Path | None:
 def _download(name: str) -> ModelFiles:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, list_repo_files
 
+    revision = _revisions(name)[0]
+
     def fetch(file: str) -> Path | None:
+        if file not in offered:
+            return None
         cache = folders.cache() / "hub"
-        return Path(hf_hub_download(name, file, cache_dir=cache)) if file in offered else None
+        return Path(hf_hub_download(name, file, revision=revision, cache_dir=cache))
 
     try:
         # A download retries for half a minute when offline. This one request does not.
-        get_hf_file_metadata(hf_hub_url(name, _TOKENIZER), timeout=_HUB_SECONDS)
-        offered = list_repo_files(name)
+        get_hf_file_metadata(hf_hub_url(name, _TOKENIZER, revision=revision), timeout=_HUB_SECONDS)
+        offered = list_repo_files(name, revision=revision)
         if files := _assemble(name, fetch):
             return files
     except ModelUnavailable:

@@ -155,7 +155,7 @@ asyncio.run(main())
     [
         (None, ConfigError, "was not found"),
         (b"<html>", ConfigError, "is not a GGUF file"),
-        (b"GGUF\3\0\0\0", ModelError, "could not be started"),
+        (b"GGUF\3\0\0\0", ModelError, "is damaged or incomplete.*Download it again"),
     ],
 )
 async def test_a_wrong_file_is_named(tmp_path, content, error, message):

@@ -1,13 +1,14 @@
-"""A real, small model from the hub, through every step that the default one takes."""
+"""Real, small models from the hub, through every step that the default one takes."""
 
 import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from vagus.config.sections import ModelConfig
 from vagus.models.embedded.model import open_embedded
-from vagus.models.model import CompletionRequest, ToolSpec, UserTurn
+from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec, UserTurn
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
@@ -49,5 +50,26 @@ async def test_a_model_killed_in_download_and_in_conversion_then_answers_and_cal
         )
         call, *_ = (await model.reply(request, shown.append)).calls
         assert (call.tool, list(call.arguments), call.flaw) == (tool.name, ["path"], None)
+    finally:
+        await model.close()
+
+
+@pytest.mark.full
+@pytest.mark.timeout(600)
+async def test_a_model_trained_for_tools_calls_one_in_its_own_format_and_uses_the_result():
+    config = ModelConfig(name="local:ibm-granite/granite-4.0-350m", settings={"threads": 1})
+    model = await open_embedded(config)
+    try:
+        tool = ToolSpec("files__read_file", "Read a text file.", SCHEMA)
+        question = UserTurn("Read notes.txt and tell me when the launch is.")
+        request = CompletionRequest(tools=(tool,), history=(question,), max_tokens=60)
+        reply = await model.reply(request, lambda _: None)
+        (call,) = reply.calls
+        assert (call.tool, call.arguments) == (tool.name, {"path": "notes.txt"})
+        assert reply.usage.input_tokens < 400  # the built-in format's examples alone take more
+
+        result = ToolReturn(call.id, tool.name, "The launch is on 14 March.")
+        answer = await model.reply(replace(request, history=(question, reply, result)), print)
+        assert "14" in answer.text
     finally:
         await model.close()

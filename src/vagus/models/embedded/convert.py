@@ -17,7 +17,11 @@ from numpy.typing import NDArray
 from vagus.errors import VagusError
 from vagus.models.embedded.progress import ProgressBar
 
-_ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
+_ARCHITECTURES = {
+    "llama": gguf.MODEL_ARCH.LLAMA,
+    "smollm3": gguf.MODEL_ARCH.SMOLLM3,
+    "granite": gguf.MODEL_ARCH.GRANITE,
+}
 _NUMPY_DTYPES = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 # Rounding hurts these most, and all but the embeddings are small.
 _KEPT_AT_8_BITS = ("token_embd.weight", "output.weight", "attn_k.weight", "attn_v.weight")
@@ -45,6 +49,8 @@ class _Tensor(Struct, frozen=True):
 def read_config(path: Path) -> dict[str, Any]:
     """Read a model's `config.json`, and refuse a model that `convert` would get wrong."""
     config: dict[str, Any] = json.loads(path.read_bytes())
+    if _is_dense_granite(config):
+        config |= {"model_type": "granite", "intermediate_size": config["shared_intermediate_size"]}
     kind = config.get("model_type")
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
     if kind not in _ARCHITECTURES or rope.get("rope_type", rope.get("type")) not in (
@@ -52,8 +58,9 @@ def read_config(path: Path) -> dict[str, Any]:
         "default",
     ):
         raise VagusError(
-            f'Vagus cannot convert this "{kind}" model: it converts SmolLM and Llama models '
-            "without RoPE scaling. Name a GGUF file, or a repository that holds one."
+            f'Vagus cannot convert this "{kind}" model: it converts SmolLM, Llama and dense '
+            "Granite models without RoPE scaling. Name a GGUF file, or a repository that "
+            "holds one."
         )
     return config
 
@@ -84,6 +91,28 @@ def convert(folder: Path, target: Path) -> None:
     writer.close()
 
 
+def _is_dense_granite(config: dict[str, Any]) -> bool:
+    """Recognize a Granite 4 model that has the hybrid type, but no Mamba layer and no expert."""
+    return (
+        config.get("model_type") == "granitemoehybrid"
+        and set(config.get("layer_types") or ()) == {"attention"}
+        and config.get("position_embedding_type") == "rope"
+        and not config.get("num_local_experts")
+    )
+
+
+def _unfuse(header: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield a file's tensors, with Granite 4's feed-forward ones as Llama has them."""
+    for name, entry in header.items():
+        if ".shared_mlp.input_linear." not in name:
+            yield name.replace("shared_mlp.output_linear", "mlp.down_proj"), entry
+            continue
+        (rows, columns), (start, end) = entry["shape"], entry["data_offsets"]
+        for part, offset in (("gate", start), ("up", (start + end) // 2)):
+            half = entry | {"shape": [rows // 2, columns], "data_offsets": [offset]}
+            yield name.replace("shared_mlp.input_linear", f"mlp.{part}_proj"), half
+
+
 def _list_tensors(folder: Path, config: dict[str, Any]) -> Iterator[_Tensor]:
     names = gguf.TensorNameMap(_ARCHITECTURES[config["model_type"]], config["num_hidden_layers"])
     for file in sorted(folder.glob("model*.safetensors")):
@@ -91,7 +120,7 @@ def _list_tensors(folder: Path, config: dict[str, Any]) -> Iterator[_Tensor]:
             header_size = int.from_bytes(stream.read(8), "little")
             header = json.loads(stream.read(min(header_size, file.stat().st_size)))
         header.pop("__metadata__", None)
-        for source_name, entry in header.items():
+        for source_name, entry in _unfuse(header):
             name = names.get_name(source_name, try_suffixes=(".weight", ".bias"))
             if name is None or entry["dtype"] not in _NUMPY_DTYPES:
                 raise VagusError(
@@ -137,6 +166,11 @@ def _write_hyperparameters(writer: gguf.GGUFWriter, config: dict[str, Any]) -> N
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_dimension_count(_head_size(config))
     writer.add_rope_freq_base((config.get("rope_parameters") or config).get("rope_theta", 10000))
+    if config["model_type"] == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
 
 
 def _write_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:

@@ -5,8 +5,8 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import aiohttp
@@ -16,10 +16,11 @@ from msgspec import Struct
 from vagus.errors import ConfigError
 from vagus.events import Usage
 from vagus.models.embedded.ipc import Failed, Launch, Serving
+from vagus.models.embedded.progress import ProgressBar
 from vagus.models.model import ModelError
 from vagus.net import DIRECT_ROUTE, aiohttp_session
 
-_RESPONSE_FIELDS = ["content", "stop", "stop_type", "timings"]
+_RESPONSE_FIELDS = ["content", "stop", "stop_type", "timings", "prompt_progress"]
 
 
 class EngineCompletion(Struct, frozen=True):
@@ -33,6 +34,11 @@ class EngineCompletion(Struct, frozen=True):
 class EngineRefused(ModelError):
     """llama.cpp is running, but would not do what it was asked."""
 
+    def __init__(self, reason: str, kind: str = "") -> None:
+        super().__init__(f"The embedded model failed: {reason}")
+        self.reason = reason
+        self.kind = kind  # llama.cpp's type of error
+
 
 class Engine:
     """A running worker process, and the HTTP session with its llama.cpp server."""
@@ -43,6 +49,7 @@ class Engine:
         self.serving = serving
         self._process = process
         self._log = log
+        self.shows_reading = False  # whether the next prompt is read with a progress bar
         self._session = aiohttp_session(
             DIRECT_ROUTE,
             base_url=serving.url,
@@ -80,25 +87,45 @@ class Engine:
 
     async def ask(self, path: str, **body: Any) -> Any:
         """Post JSON to one of llama.cpp's endpoints, and return its JSON response."""
-        async with self._post(path, body) as response:
+        async with self._request("POST", path, body) as response:
             return await response.json()
+
+    async def properties(self) -> Any:
+        """Return what llama.cpp knows of the model, such as its chat template."""
+        async with self._request("GET", "/props") as response:
+            return await response.json()
+
+    async def stream(self, path: str, body: dict[str, Any]) -> AsyncGenerator[Any]:
+        """Post a request for a completion, and yield the events of its reply.
+
+        Closing this closes the connection, at which llama.cpp stops generating.
+        """
+        reading = None
+        body = body | {"stream": True, "return_progress": self.shows_reading}
+        self.shows_reading = False
+        async with self._request("POST", path, body) as response:
+            async for line in response.content:
+                if not line.startswith(b"data: {"):
+                    continue
+                event = json.loads(line.removeprefix(b"data:"))
+                if "error" in event:
+                    raise _refusal(line.removeprefix(b"data:"))
+                if read := event.get("prompt_progress"):
+                    reading = reading or ProgressBar(
+                        "Reading", read["total"], done=read["cache"], in_tokens=True
+                    )
+                    reading.move_to(read["processed"])
+                else:
+                    yield event
 
     async def complete(
         self, tokens: list[int], on_text: Callable[[str], None], **sampling: Any
     ) -> EngineCompletion:
-        """Generate text from a prompt's tokens, passing each piece to `on_text`.
-
-        Cancelling this closes the connection, at which llama.cpp stops generating.
-        """
+        """Generate text from a prompt's tokens, passing each piece to `on_text`."""
         pieces = []
-        body = {"prompt": tokens, "stream": True, "response_fields": _RESPONSE_FIELDS} | sampling
-        async with self._post("/completion", body) as response:
-            async for line in response.content:
-                if not line.startswith(b"data:"):
-                    continue
-                event = json.loads(line.removeprefix(b"data:"))
-                if "error" in event:
-                    raise EngineRefused(f"The embedded model failed: {event['error']['message']}")
+        body = {"prompt": tokens, "response_fields": _RESPONSE_FIELDS} | sampling
+        async with aclosing(self.stream("/completion", body)) as events:
+            async for event in events:
                 pieces.append(event["content"])
                 on_text(event["content"])
                 if event["stop"]:
@@ -108,11 +135,13 @@ class Engine:
         raise self._stopped_error()
 
     @asynccontextmanager
-    async def _post(self, path: str, body: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _request(
+        self, method: str, path: str, body: Any = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
-            async with self._session.post(path, json=body) as response:
+            async with self._session.request(method, path, json=body) as response:
                 if not response.ok:
-                    raise EngineRefused(f"The embedded model failed: {await response.text()}")
+                    raise _refusal(await response.read())
                 yield response
         except aiohttp.ClientError as error:
             await _kill(self._process)
@@ -123,6 +152,13 @@ class Engine:
             f"The embedded model stopped, perhaps for lack of memory (its log is {self._log}). "
             "Try again, or name a smaller model with --model."
         )
+
+
+def _refusal(body: bytes) -> EngineRefused:
+    with suppress(ValueError, LookupError, TypeError):
+        error = json.loads(body)["error"]
+        return EngineRefused(error["message"], error["type"])
+    return EngineRefused(body.decode(errors="replace"))
 
 
 async def _handshake(process: asyncio.subprocess.Process, launch: Launch) -> Serving:

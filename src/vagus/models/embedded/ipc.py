@@ -1,6 +1,6 @@
 """The messages between Vagus and the model's worker process: one line of JSON each way."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,8 @@ class EngineSettings(Struct, frozen=True, forbid_unknown_fields=True):
     gpu_layers: Annotated[int, Meta(ge=0, le=1000)] | None = None  # by default, as many as fit
     temperature: Annotated[float, Meta(ge=0)] = 0
     max_tokens: Annotated[int, Meta(ge=1)] = 2048
+    tool_format: Literal["auto", "template", "builtin"] = "auto"
+    thinking: bool = False  # before each reply, in the template's format, if the model can
 
 
 class Launch(Struct, frozen=True, kw_only=True):

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
 from vagus.events import Reply
 from vagus.models.embedded import actions
+from vagus.models.embedded.catalog import source_of
 from vagus.models.embedded.engine import Engine, EngineRefused
 from vagus.models.embedded.ipc import EngineSettings, Launch
 from vagus.models.embedded.progress import print_status
@@ -31,6 +33,7 @@ from vagus.models.embedded.prompt import (
     encode,
     find_template,
 )
+from vagus.models.embedded.template_format import TemplateProvider
 from vagus.models.model import (
     CompletionRequest,
     ContextOverflow,
@@ -39,13 +42,14 @@ from vagus.models.model import (
     ModelError,
     ignore_notice,
 )
+from vagus.models.remote import RemoteModel
 from vagus.protocol.schemas import plain_schema
 from vagus.sandbox.folders import cache, home
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 _CONTEXT_TOKENS = 8192
 _MIN_REPLY_TOKENS = 128
 _MAX_CACHED_PREFIXES = 6  # each is about 100 MB for the default model
+_SMOLLM_PERSONA = "named SmolLM"  # in the chat template of every build of SmolLM3
 
 
 async def open_embedded(config: ModelConfig) -> Model:
@@ -59,7 +63,7 @@ class EmbeddedModel:
     """A `Model` served by a local llama.cpp worker, which is restarted if it has died."""
 
     engine: Engine
-    _template: Template
+    _format: Template | RemoteModel  # the built-in format's delimiters, or the template's own
 
     def __init__(self, config: ModelConfig) -> None:
         try:
@@ -69,7 +73,7 @@ class EmbeddedModel:
             raise ConfigError(f"model.settings: {error}. {config.name} takes {known}.") from error
         self.name = config.name
         self._launch = Launch(
-            source=config.name.partition(":")[2] or DEFAULT_MODEL,
+            source=source_of(config.name),
             key=secrets.token_urlsafe(),
             context_tokens=config.context_tokens or _CONTEXT_TOKENS,
             settings=self._settings,
@@ -83,11 +87,16 @@ class EmbeddedModel:
         self._has_prefix = False
 
     async def start(self) -> None:
-        """Start the worker, and detect the model's chat template."""
+        """Start the worker, and choose the format by the model's chat template."""
         self.engine = await Engine.start(self._launch)
         self._has_prefix = False
         try:
-            self._template = await find_template(self.engine)
+            properties = await self.engine.properties()
+            if _uses_own_template(self._settings.tool_format, properties):
+                self._format = self._in_own_format(properties)
+                self.engine.shows_reading = True
+            else:
+                self._format = await find_template(self.engine)
         except BaseException:
             await self.engine.close()
             raise
@@ -109,10 +118,24 @@ class EmbeddedModel:
             if not self.engine.alive:
                 await self.close()
                 await self.start()
-            return await self._reply(_with_plain_schemas(request), show)
+            if isinstance(self._format, RemoteModel):
+                return await self._format.reply(request, show, on_notice)
+            return await self._reply(self._format, _with_plain_schemas(request), show)
 
-    async def _reply(self, request: CompletionRequest, on_text: Callable[[str], None]) -> Reply:
-        tokens = await self._encode(build_prompt(request))
+    def _in_own_format(self, properties: dict[str, Any]) -> RemoteModel:
+        return RemoteModel(
+            ModelConfig(name=self.name, context_tokens=self.capabilities.context_tokens),
+            TemplateProvider(self.engine, properties, self._settings),
+            key_advice="",
+            describe=None,
+            quota_lifts=False,
+            patient=False,
+        )
+
+    async def _reply(
+        self, template: Template, request: CompletionRequest, on_text: Callable[[str], None]
+    ) -> Reply:
+        tokens = await self._encode(template, build_prompt(request))
         remaining = self.capabilities.context_tokens - len(tokens)
         if remaining < _MIN_REPLY_TOKENS:
             raise ContextOverflow(
@@ -126,7 +149,7 @@ class EmbeddedModel:
             "temperature": self._settings.temperature if temperature is None else temperature,
         }
         if request.tools:
-            await self._load_prefix(request, tokens)
+            await self._load_prefix(template, request, tokens)
             grammar = actions.action_grammar(
                 actions.available_tools(request), request.answer_schema
             )
@@ -139,15 +162,32 @@ class EmbeddedModel:
             reply = Reply(text=done.text.strip())
         return replace(reply, usage=done.usage, cut=done.cut)
 
-    async def _load_prefix(self, request: CompletionRequest, tokens: list[int]) -> None:
+    async def _load_prefix(
+        self, template: Template, request: CompletionRequest, tokens: list[int]
+    ) -> None:
         if not self._has_prefix:  # from then on, llama.cpp keeps it in memory
-            pairs = zip(tokens, await self._encode(build_prefix(request)), strict=False)
+            pairs = zip(tokens, await self._encode(template, build_prefix(request)), strict=False)
             shared = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
             await load_prefix(self.engine, Path(self._launch.prefixes), shared)
             self._has_prefix = True
 
-    async def _encode(self, prompt: EmbeddedPrompt) -> list[int]:
-        return await encode(self.engine, self._template, prompt.system, prompt.turns)
+    async def _encode(self, template: Template, prompt: EmbeddedPrompt) -> list[int]:
+        return await encode(self.engine, template, prompt.system, prompt.turns)
+
+
+def _uses_own_template(tool_format: str, properties: dict[str, Any]) -> bool:
+    """Decide whether the model is given its tools by its own chat template."""
+    abilities = properties["chat_template_caps"]
+    if tool_format == "auto":
+        # The built-in format was tuned and measured on SmolLM3.
+        is_smollm = _SMOLLM_PERSONA in properties["chat_template"]
+        return abilities["supports_tools"] and abilities["supports_tool_calls"] and not is_smollm
+    if tool_format == "template" and not abilities["supports_tools"]:
+        raise ConfigError(
+            'model.settings: "tool_format" is "template", but this model\'s chat template has no '
+            'place for tools. Set it to "auto", or name another model.'
+        )
+    return tool_format == "template"
 
 
 def _with_plain_schemas(request: CompletionRequest) -> CompletionRequest:
@@ -174,6 +214,7 @@ async def load_prefix(engine: Engine, folder: Path, tokens: list[int]) -> None:
         if others := _newest_first(folder, f"{model}-*.prefix"):
             await _restore(engine, others[0])  # it has other tools, but the same examples
     print_status("The model is reading its instructions and these tools. Later runs skip this.")
+    engine.shows_reading = True
     await engine.complete(tokens, lambda _: None, n_predict=1)
     with suppress(EngineRefused, OSError):
         await _save(engine, file)

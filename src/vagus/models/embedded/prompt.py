@@ -147,7 +147,7 @@ async def find_template(engine: Engine) -> Template:
         return Template("<|im_start|>system\n", next_user, next_reply, next_user)
     parts = re.split(r"@\d@", sample["prompt"])
     if len(parts) != len(roles) + 1:
-        raise EngineRefused("This model's chat template drops some messages. Name another model.")
+        raise EngineRefused("its chat template drops some messages. Name another model.")
     start, after_system, _, after_reply, after_user = parts
     return Template(start, after_system, after_user, after_reply)
 

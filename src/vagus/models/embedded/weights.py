@@ -43,6 +43,11 @@ def obtain(name: str) -> Path:
     return target
 
 
+def is_cached(path: Path) -> bool:
+    """Return whether `path` is a file that `obtain` made, and can make again."""
+    return path.parent == cache() / "models"
+
+
 def fingerprint(*files: Path) -> str:
     """Return a short hash that changes when any of the files does."""
     facts = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
@@ -65,22 +70,28 @@ def _obtain_from_folder(folder: Path, shards: list[Path]) -> Path:
 def _staging_folder(target: Path) -> Iterator[Path]:
     """Lock and yield the folder in which `target` is prepared.
 
-    Completed downloads in it survive an interruption.
+    What was downloaded into it survives an interruption, or a full disk.
     """
     from filelock import FileLock, Timeout
 
-    target.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(target.with_suffix(".lock"))
     try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        print_status("Waiting for another Vagus process, which is preparing the same model.")
-        lock.acquire()
-    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            print_status("Waiting for another Vagus process, which is preparing the same model.")
+            lock.acquire()
         staging = target.with_suffix(".partial")
         for leftover in staging.rglob("*.incomplete"):
             leftover.unlink()
         yield staging
+    except OSError as error:
+        raise VagusError(
+            f"Could not prepare the model in {target.parent}: {error.strerror or error}. If the "
+            "disk is full, make room and try again: the download continues where it stopped. "
+            "Or set VAGUS_CACHE to another folder."
+        ) from error
     finally:
         lock.release()
 
@@ -99,8 +110,8 @@ def _download(name: str, staging: Path) -> Path:
                 f"{response.status_code}). Check the name, or set HF_TOKEN if it is gated."
             ) from error
         raise VagusError(
-            f"Could not download {name} from {constants.ENDPOINT}: {error}. Try again, set "
-            "HF_ENDPOINT to a mirror, or name another model with --model."
+            f"Could not download {name} from {constants.ENDPOINT}: {error}. Try again to "
+            "continue, set HF_ENDPOINT to a mirror, or name another model with --model."
         ) from error
 
 
@@ -109,22 +120,25 @@ def _fetch_files(name: str, staging: Path) -> Path:
     from vagus.models.embedded.download import find_download
 
     download = find_download(name)
-    total = sum(download.sizes.values())
+    # A file must not be continued with the bytes of another revision.
+    folder = staging / hashlib.sha256(ascii(download).encode()).hexdigest()[:16]
+    if staging.exists() and not folder.exists():
+        shutil.rmtree(staging)
+    total, present = sum(download.sizes.values()), download.bytes_in(folder)
     converted = 0 if download.gguf else total * _CONVERTED_SIZE_RATIO
-    missing = {file: n for file, n in download.sizes.items() if not (staging / file).exists()}
-    _require_disk(sum(missing.values()) + converted, staging)
+    _require_disk(total - present + converted, staging)
     require_memory(converted or total)
     print_status(
         f"Downloading {download.repository} ({format_size(total)}, once) to {staging.parent}. "
         "To use another model, pass --model NAME or run `vagus model NAME`."
     )
     if not download.gguf:
-        convert.read_config(download.fetch("config.json", staging))
-        missing.pop("config.json", None)
-    progress = ProgressBar("Downloading", sum(missing.values()))
+        convert.read_config(download.fetch("config.json", folder))
+    progress = ProgressBar("Downloading", total, done=download.bytes_in(folder))
     for file in download.sizes:
-        download.fetch(file, staging, progress)
-    return staging / download.gguf if download.gguf else _convert(staging, staging)
+        download.fetch(file, folder, progress)
+    download.verify(folder)
+    return folder / download.gguf if download.gguf else _convert(folder, staging)
 
 
 def _convert(folder: Path, staging: Path) -> Path:
@@ -139,10 +153,14 @@ def _convert(folder: Path, staging: Path) -> Path:
             f"The model in {folder} is damaged or incomplete ({error!r}). "
             "Delete that folder and download it again."
         ) from error
+    except OSError:
+        converted.unlink(missing_ok=True)  # it may be what filled the disk
+        raise
     return converted
 
 
 def _publish(finished: Path, target: Path, staging: Path) -> None:
+    print_status("Saving and loading the model.")
     with finished.open("rb+") as file:
         os.fsync(file.fileno())
     finished.replace(target)

@@ -35,7 +35,7 @@ def main() -> None:
         path = weights.obtain(launch.source)
         _check_model_file(path)
         Path(launch.prefixes).mkdir(parents=True, exist_ok=True)
-        server = xllamacpp.Server(_parameters(path, launch))
+        server = _start_server(path, launch)
         fingerprint = f"{weights.fingerprint(path)}-{xllamacpp.__version__}"
         outcome = Serving(server.listening_address, fingerprint)
     except VagusError as error:
@@ -64,8 +64,36 @@ def _keep_only_progress_on_stderr(log: Path) -> None:
 def _check_model_file(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
+            if weights.is_cached(path):
+                raise _damaged(path)
             raise ConfigError(f"{path} is not a GGUF file. Name a .gguf file or a model's folder.")
     require_memory(path.stat().st_size)
+
+
+def _start_server(path: Path, launch: Launch) -> xllamacpp.Server:
+    try:
+        return xllamacpp.Server(_parameters(path, launch))
+    except RuntimeError as error:
+        if not _is_whole(path):
+            raise _damaged(path) from error
+        raise
+
+
+def _is_whole(path: Path) -> bool:
+    """Read the file's layout, which is slow. llama.cpp's log comes too late to be asked."""
+    import gguf
+
+    try:
+        gguf.GGUFReader(path)
+    except (ValueError, LookupError) as error:
+        return "GGMLQuantizationType" in str(error)  # an encoding newer than this library
+    return True
+
+
+def _damaged(path: Path) -> VagusError:
+    is_ours = weights.is_cached(path)
+    advice = "Delete it, and Vagus will prepare it again" if is_ours else "Download it again"
+    return VagusError(f"The model file {path} is damaged or incomplete. {advice}.")
 
 
 def _parameters(path: Path, launch: Launch) -> xllamacpp.CommonParams:
