@@ -1,6 +1,7 @@
 """Windows CPython and Vagus's Windows wheels, set up to run under Wine for the full tests."""
 
 import os
+import shutil
 import subprocess
 import tomllib
 
@@ -36,12 +37,14 @@ def install(_what, folder, _inputs):
         *("--only-binary", ":all:", "-c", "constraints.txt", "-r", "pyproject.toml"),
         cwd=ROOT,
     )
+    programs = python / "Lib" / "site-packages" / "bin"  # where `--target` puts them
+    shutil.copytree(programs, python / "Scripts", dirs_exist_ok=True)
+    environment = os.environ | {"WINEPREFIX": str(folder / "prefix"), "WINEDEBUG": "-all"}
+    step("Setting up Wine", "wine", "winecfg", "/v", "win10", env=environment)
+    subprocess.call(["wineserver", "--wait"], env=environment)  # until it has saved its registry
     (folder / "forwarder.def").write_text(_FORWARDER, encoding="ascii")
     step(
         "Linking bcryptprimitives.dll",
         *("x86_64-w64-mingw32-ld", "--shared", "--entry=0", folder / "forwarder.def"),
-        *("-o", python / "bcryptprimitives.dll"),
+        *("-o", folder / "prefix/drive_c/windows/system32/bcryptprimitives.dll"),
     )
-    environment = os.environ | {"WINEPREFIX": str(folder / "prefix"), "WINEDEBUG": "-all"}
-    step("Setting up Wine", "wine", "winecfg", "/v", "win10", env=environment)
-    subprocess.call(["wineserver", "--wait"], env=environment)  # until it has saved its registry

@@ -3,6 +3,7 @@
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -62,3 +63,24 @@ def test_these_are_the_platforms_of_the_manual():
     names = {name for name, *_ in PLATFORMS}
     assert set(re.findall(r"(?m)^\| \*\*(.+?)\*\*", table)) == names
     assert all(name in (ROOT / "README.md").read_text(encoding="utf-8") for name in names)
+
+
+def test_the_clones_installer_leaves_out_an_optional_package_that_has_no_wheel(tmp_path):
+    for file in ("scripts/environment.py", "scripts/vagus", "src/vagus/extras.py"):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / file, tmp_path / file)
+    (tmp_path / "src/vagus/__init__.py").touch()
+    (tmp_path / "constraints.txt").touch()
+    (tmp_path / "pyproject.toml").write_text(
+        '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+        '[project]\nname = "vagus"\nversion = "1"\n'
+        'dependencies = ["cronsim", "duckdb>=9999"]\n'
+        '[project.optional-dependencies]\nsome = ["xlrd"]\nall = ["vagus[some]"]\n'
+    )
+
+    install = [sys.executable, tmp_path / "scripts/vagus", "--install", "all"]
+    ended = subprocess.run(install, capture_output=True, text=True)
+
+    assert ended.returncode == 0, ended.stderr
+    assert "Left out duckdb." in ended.stderr
+    subprocess.run([tmp_path / ".venv/bin/python", "-c", "import cronsim, vagus, xlrd"], check=True)

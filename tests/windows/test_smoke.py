@@ -119,6 +119,28 @@ def test_a_run_with_files_and_shell_pauses_resumes_and_is_undone(project):
     assert contents(project) == before
 
 
+def test_tables_code_a_hook_and_a_script_that_overruns(project):
+    (project / "销售 1.csv").write_bytes("城市,金额\r\n北京,4\r\n".encode("gbk"))
+    (project / "hook.cmd").write_bytes(b"@echo %*> hook.log\r\n")
+    script = [
+        call("tables__describe", path="销售 1.csv"),
+        call("run_code", code="6 * 7"),
+        call("shell__run_python", code="import time; time.sleep(600)", timeout_seconds=1),
+        "Done.",
+    ]
+    with ScriptedServer(script) as model:
+        servers = {"tables": {"builtin": "tables"}, "shell": SHELL}
+        hooks = {"beforeCall": [{"tool": "shell__*", "command": ["./hook", "a & b"]}]}
+        write_config(project, model=model.config, mcpServers=servers, hooks=hooks)
+        vagus(project, "run", "Look", "--yes")
+
+    table, code, stopped = results(model)
+    assert "北京" in table
+    assert "42" in code
+    assert "Stopped at the limit" in stopped
+    assert (project / "hook.log").read_text().strip() == '"a & b"'
+
+
 def notes_cmd(folder, port):
     """Write `notes.cmd`, a server that notes its arguments, and leaves a process running."""
     folder.mkdir()
