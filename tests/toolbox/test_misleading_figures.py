@@ -139,10 +139,11 @@ async def test_a_footnote_mark_in_a_cell_is_no_digit_of_its_figure(call, tmp_pat
     assert "sold is text because of '120³'" in text
 
 
-async def test_shortened_ids_and_subtotals_under_earlier_years(call, tmp_path):
+async def test_shortened_ids_and_rows_that_are_no_records_are_named(call, tmp_path):
     years = "period,pax\nFY24,7723293\nFY25,7793704\n"
     files = {
         "ids": "id,name\n3.60723E+18,Ann\n3.60723E+18,Bo\nA17,Cy\nB18,Di\n",
+        "rain": "no,state,mm\nEast,,\n1,Assam,17\n2,Bihar,2\nWest,,\n1,Goa,19\n,Country:,12\n",
         "labelled": years + "Apr,653\nMay,686\nQ1 TTL,1339\n",
         "plain": years + "Apr,65327\nMay,68691\nQ1,134018\nJul,69835\nAug,72181\nQ2,142016\n",
     }
@@ -152,6 +153,8 @@ async def test_shortened_ids_and_subtotals_under_earlier_years(call, tmp_path):
     text = await call("tables__query", paths=[f"{name}.csv" for name in files], sql=sql)
     assert "has 3.60723E+18. If that was an id" in text
     assert "Rows labelled 'Q1 TTL' in period look like totals" in text
+    assert "Rows labelled 'East', 'West' have nothing else" in text
+    assert "Rows labelled 'Country:' in state look like totals" in text
     assert "such as: Q1 (134018); Q2 (142016)." in text
 
 

@@ -165,3 +165,9 @@ def test_a_record_that_is_merged_over_rows_is_in_doubt(tmp_path):
         tmp_path, f"#table(columns: 3, [Name], [City], [Item], {merged}, [pen], [ink])"
     )
     assert "count such a record once" in found.doubt
+
+
+def test_small_type_keeps_its_spaces_where_the_file_stores_none(tmp_path):
+    rows = [("Name", "City", "Fee"), ("Ann", "New#h(0.27em)York", "51"), ("Bo", "Hull", "7")]
+    [found] = tables(tmp_path, "#set text(size: 6pt)\n" + table(rows))
+    assert found.rows[1] == ("Ann", "New York", "51")

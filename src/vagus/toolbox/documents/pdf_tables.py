@@ -28,6 +28,7 @@ from vagus.toolbox.documents.grid import Cell, is_figure, is_quantity, table_blo
 _MAX_LOSS = 0.02  # of the letters in the blocks that a table replaces
 _MAX_REPEATED = 0.1  # of its own phrases, which other blocks have too
 _MIN_GUTTER = 0.6  # in heights of the text. A narrower gap is a space between words.
+_MIN_SPACE = 0.18  # of the type's size. A narrower gap is within a word.
 _MIN_FILLED = 0.3  # of a grid's cells. Emptier grids are charts and ornaments.
 _SENTENCE = re.compile(r"(\S+ ){4}\S+[.:]$|[，。]")
 _ITEMIZED = "its rows were told by their figures, so other text may belong to the row after"
@@ -226,7 +227,7 @@ class RuledTables:
 
 
 def _read_grid(grid: Any, number: int) -> list[Block]:
-    texts = grid.extract(x_tolerance=2)
+    texts = grid.extract(x_tolerance_ratio=_MIN_SPACE)
     found = [
         (text, box)
         for row, row_texts in zip(grid.rows, texts, strict=True)
@@ -248,8 +249,9 @@ def _read_grid(grid: Any, number: int) -> list[Block]:
         for text, (left, top, right, bottom) in found
     ]
     blocks = list(table_blocks(cells, number))
-    if any(map(_may_be_several, texts[1:])) and blocks and isinstance(blocks[-1], Table):
-        blocks[-1] = blocks[-1].doubting(_STACKED)
+    if blocks and isinstance(table := blocks[-1], Table):
+        body = list(filter(any, texts))[::-1][: len(table.rows) - 1]
+        blocks[-1] = table.doubting(_STACKED if any(map(_may_be_several, body)) else "")
     return blocks
 
 

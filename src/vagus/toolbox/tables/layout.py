@@ -65,6 +65,8 @@ class Layout:
         self.total_positions: list[int] = []  # the same, counted among the rows of data
         self._row_count = 0
         self.header_like: list[_Numbered] = []  # rows of data that may begin another table
+        self.group_headings: list[str] = []  # labels alone in their rows, above fuller rows
+        self._lone_label = ""  # that of the row before
         self.overlong_rows: list[int] = []  # they have more cells than the header
         self._header_length = max(map(len, self.header_rows), default=None)
         self._label_runs = 0  # how often the first column goes from empty to filled
@@ -125,6 +127,7 @@ class Layout:
             if self._header_length and any(row[self._header_length :]):
                 self.overlong_rows.append(number)
             if number not in self.total_rows:
+                self._note_group_heading(row)
                 is_labelled = bool(cell_at(row, self._first_column))
                 self._label_runs += is_labelled and not self._was_labelled
                 self._unlabelled_rows += not is_labelled
@@ -132,6 +135,13 @@ class Layout:
             self.data_rows = range(self.data_rows.start, number + 1)
             self._row_count += 1
             yield row
+
+    def _note_group_heading(self, row: Row) -> None:
+        label = cell_at(row, self._first_column)
+        is_alone = filled_count(row) == 1
+        if self._lone_label and not is_alone:
+            self.group_headings.append(self._lone_label)
+        self._lone_label = label if is_alone and label and not is_value(label) else ""
 
     def _is_like_header(self, number: int, row: Row) -> bool:
         """Return whether a row has words in place of all values, or is text after a gap."""

@@ -62,6 +62,11 @@ def layout_notes(layout: Layout, names: Mapping[int, str]) -> Iterator[Note]:
             f"Rows labelled {_listed(list(map(sql_literal, labels)))} in "
             f"{quote_if_needed(names[column])} look like totals. Leave them out of sums and counts."
         )
+    if labels_alone := [sql_literal(label[:50]) for label in layout.group_headings]:
+        yield Note(
+            f"Rows labelled {_listed(labels_alone)} have nothing else. If they are headings of "
+            "groups, leave them out of counts."
+        )
     if (grouping := layout.group_column()) is not None:
         yield Note(
             "is often empty. If a value also stands for the empty rows below it, fill it down "

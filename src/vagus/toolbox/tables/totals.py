@@ -28,13 +28,15 @@ _TOTAL = re.compile(
     r"(?<![a-z])(?:(?:sub-? ?|sous-|grand)?tota(?:ls?|le|ux|al)|gesamt\w*|\w*summe)(?![a-z])"
     r"|\b(?:ttl|ytd)\b|^sum\b|\bsum\W*$|[合总總小累共]\s*[计計]|[汇彙匯][总總]|[总總][和额額]|합계|소계|итого|всего"
 )
-# The other labels of Excel's Subtotal command. They are common words, so the row must be sparse.
+# The other labels of Excel's Subtotal command, and the whole of an area. They are common words, so
+# the row must be sparse.
 _SUMMARY = re.compile(
     r"\b(?:average|avg|mean|count|max|min|overall|all)\W*$|平均值?$|计数$|最[大小]值$"
+    r"|^(?:country|nation(?:al|wide)|全[国省市县])\W*$"
 )
 # A quick test of a whole row, as most rows have none of them.
 _HINT = re.compile(
-    "tota|ttl|ytd|sum|gesamt|av[eg]|mean|count|max|min|all|итого|всего|[计計总總均值계]"
+    "tota|ttl|ytd|sum|gesamt|av[eg]|mean|count|max|min|all|nation|итого|всего|[计計总總均值全계]"
 )
 
 
