@@ -257,3 +257,22 @@ async def test_after_outside_content_every_way_to_the_public_asks(project):
         and "+two" in changes["live:index.html"]["diff"]
     )
     assert changes["live:old.css"]["action"] == "delete" and not (project / "www").exists()
+
+
+async def test_secrets_under_other_names_and_spellings_are_left_out(project):
+    harmless = {
+        "secrets.html": "of tea",
+        "password-reset.html": "a form",
+        "manual.html": "postgres://user:mypassword@example.com/db",
+    }
+    secret = dict.fromkeys(["server.key.old", "config.php~", "密码.txt", "Passwords.csv"], "x") | {
+        "db.js": "postgres://shop:" + "Xk29fjq1LL@db.example.com/shop",
+        "api/.env": "TOKEN=abcd1234efgh",
+        "app.js": "token = 'abcd1234efgh'",
+    }
+    write(project / "site", harmless | secret)
+    (project / "site/win.txt").write_text("-----BEGIN RSA PRIVATE" + " KEY-----\nabc", "utf-16")
+    server = Bundled("publish", targets={"live": {"folder": "www"}})
+    done = await server.data("deploy", path="site", target="live")
+    assert done["left_out"].keys() == {*secret, "win.txt"}
+    assert read(project / "www") == harmless

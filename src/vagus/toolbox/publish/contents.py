@@ -1,5 +1,6 @@
 """Which files of a folder may be published, and how two versions of a site differ."""
 
+import codecs
 import hashlib
 import os
 import re
@@ -7,6 +8,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -18,13 +20,21 @@ from vagus.toolbox.effects import FileChange, unified_diff
 MAX_FILES = 20_000
 MAX_BYTES = 1 << 30
 MAX_FILE_BYTES = 200 << 20
+_MAX_ENTRIES = 2 * MAX_FILES  # with those that will be left out
 _MAX_DIFFED_FILES = 50
 _MAX_DIFFED_BYTES = 1 << 20
 
 _PUBLIC_HIDDEN_NAMES = (".well-known", ".nojekyll", ".htaccess")
 _SECRET_NAMES = """*.pem *.key *.p12 *.pfx *.jks *.kdbx *.ppk *.env *.tfstate *.tfvars id_rsa*
     id_dsa* id_ecdsa* id_ed25519* credentials credentials.json secrets secrets.json secrets.y*ml
-    secrets.toml secrets.txt client_secret*.json service?account*.json""".split()  # noqa: SIM905
+    secrets.toml secrets.txt client_secret*.json service?account*.json passwords password*.txt
+    password*.csv password*.xls* *密码*.txt *密码*.csv *密码*.xls* *密钥*.txt *私钥*.txt
+    credentials.csv credentials.txt credentials.y*ml *accesskey*.csv""".split()  # noqa: SIM905
+_BACKUP = re.compile(r"(?i).+(\.(bak|backup|old|orig|save|swp)|~)")  # served as text, even of PHP
+_DATABASE_LOGIN = re.compile(  # but not with the stand-ins that manuals have for a password
+    rb"(?:postgres(?:ql)?|mysql|mariadb|mongodb|rediss?|amqps?)(?:\+\w{1,20})?://[\w.%-]{0,64}:"
+    rb"(?![\w-]{0,20}(?i:pass|secret|pwd|xxx))[\w.%!+=~^&-]{6,128}@(?!localhost|127\.)"
+)
 _KEY = re.compile(
     rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)|\bAKIA[0-9A-Z]{16}\b|\bgh[pousr]_\w{36}"
     rb"|\bgithub_pat_\w{40}|\b[sr]k_live_\w{20}|\bsk-(?:proj-|ant-[\w-]{6})?\w{32}|\bxox[bp]-\d{9}"
@@ -44,8 +54,12 @@ class Selection:
 def select(roots: Roots, folder: Path, skipped: list[Path]) -> Selection:
     """Sort a folder's files into those to publish and those to leave out, such as `skipped`."""
     selection, size = Selection(), 0
-    secrets = [value for place in {folder, *roots.folders} for value in _secrets_in(place)]
-    for path in _walk(folder, skipped, selection.left_out):
+    paths = list(islice(_walk(folder, skipped, selection.left_out), _MAX_ENTRIES + 1))
+    if len(paths) > _MAX_ENTRIES:
+        raise ToolError(f"The folder is over the limit of {MAX_FILES:,} files.")
+    places = {folder, *roots.folders, *((folder / name).parent for name in selection.left_out)}
+    secrets = {value for place in places for value in _secrets_in(place)}
+    for path in paths:
         name = path.relative_to(folder).as_posix()
         try:
             file = roots.check(path)
@@ -61,8 +75,7 @@ def select(roots: Roots, folder: Path, skipped: list[Path]) -> Selection:
                 f"At {name}, the folder is over the limit of {MAX_FILES:,} files, "
                 f"{MAX_BYTES >> 20} MiB in all or {MAX_FILE_BYTES >> 20} MiB for one."
             )
-        content = file.read_bytes()
-        if _KEY.search(content) or any(secret in content for secret in secrets):
+        if _holds_secret(file.read_bytes(), secrets):
             selection.left_out[name] = "it holds a key or a password"
         elif reason := next(
             filter(None, map(_private_by_name, file.relative_to(folder).parts)), ""
@@ -71,6 +84,13 @@ def select(roots: Roots, folder: Path, skipped: list[Path]) -> Selection:
         else:
             selection.files[name] = file
     return selection
+
+
+def _holds_secret(content: bytes, secrets: set[bytes]) -> bool:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes
+        content = content.decode("utf-16", "replace").encode()
+    is_known = _KEY.search(content) or _DATABASE_LOGIN.search(content)
+    return bool(is_known) or any(secret in content for secret in secrets)
 
 
 def _walk(folder: Path, skipped: list[Path], left_out: dict[str, str]) -> Iterator[Path]:
@@ -88,6 +108,8 @@ def _walk(folder: Path, skipped: list[Path], left_out: dict[str, str]) -> Iterat
 def _private_by_name(name: str) -> str:
     if any(fnmatchcase(name.casefold(), pattern) for pattern in _SECRET_NAMES):
         return "named like a secret"
+    if _BACKUP.fullmatch(name):
+        return "a backup copy"
     if name in BULKY_FOLDERS or (name.startswith(".") and name not in _PUBLIC_HIDDEN_NAMES):
         return "hidden" if name.startswith(".") else "installed packages"
     return ""
@@ -95,7 +117,7 @@ def _private_by_name(name: str) -> str:
 
 def _secrets_in(folder: Path) -> Iterator[bytes]:
     """Yield the secret values of a folder's `.env` files, which a build may have copied."""
-    for file in folder.glob(".env*"):
+    for file in (*folder.glob(".env*"), *folder.glob("?*.env")):
         if file.is_file() and file.suffix not in (".example", ".sample", ".template"):
             for name, value in dotenv_values(file, interpolate=False, encoding="latin-1").items():
                 if value and len(value) >= _MIN_SECRET_CHARACTERS and _SECRET_VARIABLE.match(name):
