@@ -116,3 +116,17 @@ async def test_a_band_has_its_default_and_options_can_be_listed(shared):
     await qgis.data("run", algorithm="native:zonalstatisticsfb", parameters=values)
     zones = geopandas.read_file(root / "zones.gpkg")
     assert (zones["_mean"][0], zones["_max"][0]) == pytest.approx((heights.mean(), heights.max()))
+
+
+@full
+async def test_a_raster_is_reported_with_its_system_and_a_changed_cell_size(shared):
+    import geopandas
+
+    qgis, root = shared
+    points = geopandas.points_from_xy([500_000, 501_100], [4_400_000, 4_400_900], crs=32650)
+    geopandas.GeoDataFrame({"mm": [1.0, 2.0]}, geometry=points).to_file(root / "rain.gpkg")
+    values = {"INTERPOLATION_DATA": {"layer": "rain.gpkg", "field": "mm"}, "PIXEL_SIZE": 250}
+    values |= {"EXTENT": "rain.gpkg", "OUTPUT": "rain.tif"}
+    result = await qgis.call("run", algorithm="qgis:idwinterpolation", parameters=values)
+    assert " metre, WGS 84 / UTM zone 50N. " in result.content[0].text
+    assert "differ from PIXEL_SIZE=250" in result.content[0].text

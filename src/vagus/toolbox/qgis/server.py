@@ -1,5 +1,6 @@
 """The tools of `qgis`."""
 
+import math
 import re
 import shutil
 import tempfile
@@ -38,6 +39,9 @@ _SUFFIXES = {
     "vectorDestination": _VECTOR_SUFFIXES,
     "rasterDestination": (".tif", ".tiff"),
 }
+_CELL_SIZE = re.compile(
+    r"(?:PIXEL_SIZE|CELL_?SIZE|TARGET_RESOLUTION|MAP_UNITS_PER_PIXEL)=(\d*\.?\d+)"
+)
 # Without these, $area and $length of a layer in longitude and latitude would be in degrees.
 _MEASURES = ("--ELLIPSOID=EPSG:7030", "--DISTANCE_UNITS=meters", "--AREA_UNITS=m2")
 
@@ -172,7 +176,7 @@ async def _run(
         _check_plain(file.parent)
         if not file.exists():
             raise ToolError(f"{algorithm.id} made no {name}, so nothing was saved.")
-        summary = await _summarize(workspace, algorithm.parameters[name], file)
+        summary = await _summarize(workspace, algorithm.parameters[name], file, arguments)
         lines.append(f"Saved {roots.show(targets[name])}. {summary}".strip())
         for part in sorted(filter(Path.is_file, file.parent.rglob("*"))):
             target = targets[name].parent / part.relative_to(file.parent)
@@ -197,7 +201,9 @@ def _check_plain(folder: Path) -> None:
         raise ToolError(f"An output has at most {_MAX_FILES} files and {MAX_UNDO_BYTES >> 20} MiB.")
 
 
-async def _summarize(workspace: Workspace, parameter: Parameter, file: Path) -> str:
+async def _summarize(
+    workspace: Workspace, parameter: Parameter, file: Path, arguments: list[str]
+) -> str:
     """Say what a new layer holds, so that an empty or absurd one is noticed."""
     if parameter.type == "rasterDestination":
         facts = await workspace.raster_facts(file)
@@ -208,15 +214,33 @@ async def _summarize(workspace: Workspace, parameter: Parameter, file: Path) -> 
                 part.unlink()
             converted.replace(file)
         file.with_name(f"{file.name}.aux.xml").unlink(missing_ok=True)  # the statistics
-        band, (width, height) = facts["bands"][0], facts["size"]
-        values = "No cell has a value."
-        if "mean" in band:
-            values = "Values from {minimum:g} to {maximum:g}, mean {mean:g}.".format(**band)
-        cell = facts.get("geoTransform", [0, 1])[1]
-        return f"A raster of {width} x {height} cells of {cell:.4g}. {values}"
+        return _describe_raster(facts, arguments)
     if parameter.type in _SUFFIXES:
         return " ".join(
             f"{each.features} features, {each.crs}. Fields: {', '.join(each.fields) or 'none'}."
             for each in await workspace.vector_facts(file)
         )
     return ""
+
+
+def _describe_raster(facts: Any, arguments: list[str]) -> str:
+    """Put `gdalinfo`'s facts into words, and say if the cells are not as the arguments asked."""
+    band, (width, height) = facts["bands"][0], facts["size"]
+    grid = facts.get("geoTransform", [0, 1, 0, 0, 0, 1])
+    sides = abs(grid[1]), abs(grid[5])
+    wkt = facts.get("coordinateSystem", {}).get("wkt", "")
+    crs = re.match(r'\w+\["([^"]*)', wkt)
+    unit = re.search(r'AXIS\[.*?UNIT\["([^"]*)', wkt, re.S)
+    cell = " x ".join(dict.fromkeys(f"{side:.5g}" for side in sides))
+    text = f"A raster of {width} x {height} cells of {cell} {unit[1] if unit else 'units'}, "
+    text += f"{crs[1] if crs else 'no coordinate system'}. "
+    if "mean" in band:
+        text += "Values from {minimum:g} to {maximum:g}, mean {mean:g}.".format(**band)
+    else:
+        text += "No cell has a value."
+    for asked in filter(None, map(_CELL_SIZE.fullmatch, arguments)):
+        size = float(asked[1])
+        if size and not all(math.isclose(side, size, rel_tol=1e-4) for side in sides):
+            text += f" The cells differ from {asked[0]}, as QGIS fits whole cells to the extent."
+            text += " For that very size, resample with gdal:warpreproject."
+    return text
