@@ -1,5 +1,6 @@
 """Computes a heat map: features, or the amounts in one of their columns, per square kilometre."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,15 @@ from pyproj import Transformer
 from rasterio.transform import from_origin
 
 from vagus.toolbox.gis.layers import WGS84, Raster, Vector
+from vagus.toolbox.tables.totals import MAX_CHANCE_SUM
 
 _CELLS = 300  # along the longer side
 _SIGMA = 6  # of the kernel, in cells
 _MARGIN = 0.12  # of the longer side, which leaves room for the kernel
 _KERNEL = np.exp(-0.5 * np.linspace(-4, 4, 8 * _SIGMA + 1) ** 2)
 _KERNEL /= _KERNEL.sum()
+_MIN_PARTS = 4  # fewer amounts add up to another by chance
+_PER_AREA = re.compile(r"(?i)km\^?[²2]|㎢|平方(公里|千米)|sq(uare|\.)? ?k(m|ilomet)")
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,19 @@ class HeatMap:
     account: str
 
 
+def legend_with_unit(legend: str) -> str:
+    """Return a heat map's legend, with the unit of area if it lacks that."""
+    return legend if _PER_AREA.search(legend) else f"{legend} / km²"
+
+
 def heat_map(layer: Vector, name: str, column: str) -> HeatMap:
     """Spread each feature's amount over its shape, and smooth that with a Gaussian kernel.
 
     With no `column`, each feature counts as one.
     """
     amounts = _amounts(layer, column)
+    is_total = _is_total(amounts)
+    layer, amounts = layer[~is_total], amounts[~is_total]
     usable = amounts.notna() & layer.geometry.notna() & ~layer.geometry.is_empty
     if not amounts[usable].sum():
         raise ToolError(f"{name} has no feature with a place and an amount above zero.")
@@ -48,6 +59,8 @@ def heat_map(layer: Vector, name: str, column: str) -> HeatMap:
         f"{raster.transform.a * _SIGMA:,.0f} m. The peak is {raster.cells[row, col]:,.6g}, at "
         f"longitude {longitude:.4f}, latitude {latitude:.4f}."
     )
+    if is_total.any():
+        account += f" Left out as a total: one feature whose {column} is the sum of all others."
     if left_out := (~usable).sum():
         account += f" Left out, for having no place or no amount: {left_out:,} features"
         account += f", with {amounts[~usable].sum():,.10g} of {column}." if column else "."
@@ -70,6 +83,13 @@ def _amounts(layer: Vector, column: str) -> Any:
             f"{wrong.iloc[0][:40]!r}. To colour the features by it instead, leave heatmap out."
         )
     return amounts
+
+
+def _is_total(amounts: Any) -> Any:
+    """Mark a feature that holds the sum of all others, as a city listed with its districts does."""
+    has_parts = (amounts > 0).sum() > _MIN_PARTS
+    is_sum = np.isclose(2 * amounts, amounts.sum(), rtol=1e-9)
+    return (amounts > MAX_CHANCE_SUM) & is_sum & has_parts
 
 
 def _density(shapes: Any, amounts: NDArray[Any]) -> Raster:

@@ -12,6 +12,7 @@ import matplotlib
 import numpy as np
 import pandas
 from matplotlib import font_manager, patheffects
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -28,6 +29,8 @@ _PALETTE = ("#1f4e79", "#c4564f", "#3f8f6b", "#8e7cc3", "#e8973a")
 _MAX_PIXELS = 2000
 _MAX_CATEGORIES = 10
 _MAX_LABELS = 100
+_MARKER_RADIUS = 4
+_SHIFTS = ((0, 0), (0, 1), (0, -1), (1, 0), (-1, 0))  # of a label, the best first
 _HALO = [patheffects.withStroke(linewidth=3, foreground="white")]
 _settings_lock = threading.Lock()  # Matplotlib's settings are global
 
@@ -51,6 +54,18 @@ def value_range(raster: Raster) -> tuple[float, float]:
     if low == high:  # the extremes are all that there is to see
         low, high = values.min(), values.max()
     return float(low), float(high)
+
+
+def scale_note(name: str, raster: Raster) -> str:
+    """Say where a raster's colour scale stops, if its values go clearly beyond that."""
+    low, high = value_range(raster)
+    least, most = np.nanmin(raster.cells), np.nanmax(raster.cells)
+    if max(low - least, most - high) <= (high - low) / 100:
+        return ""
+    return (
+        f"The colour scale of {name} is {low:,.6g} to {high:,.6g}, so that extremes do not wash "
+        f"out the rest. Values beyond it ({least:,.6g} to {most:,.6g} in all) have its end colours."
+    )
 
 
 def layer_with(layers: Mapping[str, Raster | Vector], column: str) -> str:
@@ -142,12 +157,11 @@ def _figure(
         bar.formatter = StrMethodFormatter("{x:,.10g}")
         bar.set_label(label if place else captions.legend or label)
         bar.outline.set_visible(False)
-    if captions.places is not None:
-        for name, point in captions.places.to_crs(crs).items():
-            axes.text(point.x, point.y, name, ha="center", path_effects=_HALO, zorder=99)
     if handles:
         axes.legend(handles=handles, loc="upper left", framealpha=0.92, edgecolor="none")
     location = _add_scale_and_north(axes, crs)
+    if captions.places is not None:
+        _write_names(axes, captions.places.to_crs(crs))
     axes.set_title(
         textwrap.fill(captions.title, 70),
         loc="left",
@@ -170,6 +184,23 @@ def _figure(
         linespacing=1.5,
     )
     return figure
+
+
+def _write_names(axes: Any, places: Any) -> None:
+    """Write each name at its place, or just beside it if that covers fewer markers."""
+    axes.apply_aspect()
+    per_pixel = 72 / axes.figure.dpi  # all sizes here are in typographic points
+    drawn = [each.get_offsets() for each in axes.collections if isinstance(each, PathCollection)]
+    markers = axes.transData.transform(np.vstack([np.empty((0, 2)), *drawn])) * per_pixel
+    style = {"ha": "center", "va": "center", "path_effects": _HALO, "zorder": 99}
+    for name, point in places.items():
+        place = point.x, point.y
+        text = axes.annotate(str(name), place, (0, 0), textcoords="offset points", **style)
+        reach = text.get_window_extent().size * per_pixel / 2 + _MARKER_RADIUS
+        around = markers - axes.transData.transform(place) * per_pixel
+        shifts = np.array(_SHIFTS) * (reach + 1)
+        covered = [(abs(around - shift) < reach).all(axis=1).sum() for shift in shifts]
+        text.set_position(shifts[np.argmin(covered)])
 
 
 def _colorbar_extend(mappable: Any) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import shapely
 from mcp.server.mcpserver.exceptions import ToolError
-from pyproj import CRS
+from pyproj import CRS, Geod
 from pyproj.exceptions import CRSError
 from rasterio import features, warp
 from rasterio.transform import Affine
@@ -71,6 +71,17 @@ def buffer(layer: Vector, meters: float) -> Vector:
         wrapped_crs = f"+proj=longlat +datum=WGS84 +lon_wrap={longitude}"  # at the 180th meridian
         shapes.loc[members.index] = grown.to_crs(wrapped_crs).to_numpy()
     return layer.set_geometry(shapes.to_crs(layer.crs))
+
+
+def areas(layer: Vector) -> Any:
+    """Return each feature's area in km² on the ellipsoid, or NaN if it has no polygon."""
+    parts = layer.geometry.to_crs(WGS84).make_valid().explode().explode()  # collections nest
+    polygons = parts[parts.geom_type == "Polygon"].normalize()  # holes run against their shell
+    if polygons.empty:
+        raise ToolError("The layer has no polygons, so it has no area.")
+    measure = Geod(ellps="WGS84").geometry_area_perimeter
+    sizes = polygons.apply(lambda polygon: abs(measure(polygon)[0]) / 1e6)
+    return sizes.groupby(level=0).sum().reindex(layer.index)
 
 
 def clip(layer: Raster | Vector, mask: Vector) -> Raster | Vector:

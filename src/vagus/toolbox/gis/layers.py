@@ -27,9 +27,7 @@ from shapely.errors import ShapelyError
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.effects import current_effects
 from vagus.toolbox.framework import existing_file
-from vagus.toolbox.tables import engine
-from vagus.toolbox.tables.columns import ParseOptions
-from vagus.toolbox.tables.converting import Converter
+from vagus.toolbox.gis.points import read_points
 from vagus.toolbox.text import TextFile, decode, read_bytes
 
 MAX_BYTES = 500 << 20
@@ -43,10 +41,7 @@ _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 _NO_CODE_PAGE = (0, 0x57)  # in the header of a .dbf: none, or "that of the system"
 _MAX_CLASSES = 50
 _TABLES = (".csv", ".tsv", ".xlsx")
-_TABLE_LIMITS = engine.Limits(rows=MAX_CELLS, seconds=60, memory_megabytes=2000)
 _SIDECAR_SUFFIXES = (".prj", ".tfw", ".shx", ".dbf", ".cpg")
-_LONGITUDES = ("longitude", "lon", "lng", "long", "经度")
-_LATITUDES = ("latitude", "lat", "纬度")
 
 CellArray = NDArray[np.float32]
 Vector = Any  # a GeoDataFrame
@@ -95,7 +90,7 @@ def read_layer(roots: Roots, path: str, encoding: str = "") -> Raster | Vector:
         if suffix in (".geojson", ".json"):
             layer = _read_geojson(file, encoding)
         elif suffix in _TABLES:
-            layer = _read_points(file, encoding)
+            layer = _validate_coordinates(read_points(file, encoding))
         elif suffix in _RASTER_DRIVERS or suffix in _SIGNATURES:
             with tempfile.TemporaryDirectory() as folder:
                 copy = _copy_with_sidecars(roots, file, Path(folder))
@@ -248,39 +243,12 @@ def _read_geojson(file: Path, encoding: str) -> Vector:
     return _validate_coordinates(geopandas.GeoDataFrame.from_features(features, crs=crs))
 
 
-def _read_points(file: Path, encoding: str) -> Vector:
-    """Read points from the file's first table with coordinates, parsed as `tables` parses it."""
-    with tempfile.TemporaryDirectory() as name, engine.connect(_TABLE_LIMITS) as database:
-        converter = Converter(database, Path(name), Path(name), ParseOptions())
-        tables = [
-            (database.sql(f"FROM {engine.parquet_sql(stored.file)}").df(), stored)
-            for stored in converter.tables(file, encoding)
-        ]
-    for table, stored in tables:
-        names = {name.casefold(): name for name in table.columns}
-        found = [
-            next(filter(None, map(names.get, known)), None) for known in (_LONGITUDES, _LATITUDES)
-        ]
-        if all(found):
-            x, y = (pandas.to_numeric(table[name]).astype(float) for name in found)
-            if stored.has_totals and not abs(x.iloc[-1] - x.iloc[:-1].sum()) > 0.01:  # or empty
-                table, x, y = table.iloc[:-1], x.iloc[:-1], y.iloc[:-1]
-            points = geopandas.GeoSeries.from_xy(x, y, crs=WGS84).where(x.notna() & y.notna())
-            notes = list(map(str, stored.notes))
-            if placeless := points.isna().sum():
-                notes.append(f"Rows with no coordinates, which are on no map: {placeless:,}.")
-            if len(tables) > 1:
-                notes.append(f"Of its {len(tables)} tables, only {stored.sheet} was read.")
-            current_effects().notes += (f"{file.name}: {note}" for note in notes)
-            return _validate_coordinates(geopandas.GeoDataFrame(table, geometry=points))
-    raise ValueError('it needs rows, under columns named "longitude" and "latitude".')
-
-
 def _validate_coordinates(layer: Vector) -> Vector:
     west, south, east, north = np.abs(layer.total_bounds)
     if layer.crs.is_geographic and (max(south, north) > 90 or max(west, east) > 360):
         raise ValueError(
-            "its coordinates are not longitude and latitude in degrees, in that order."
+            "its coordinates are not longitude and latitude in degrees, in that order. They may "
+            "be swapped, or in a projection."
         )
     return layer
 
@@ -304,19 +272,25 @@ class Summary(BaseModel):
     features: int | None = None
     geometries: list[str] | None = None
     columns: list[str] | None = None
+    ranges: dict[str, tuple[float, float]] | None = None  # of each column of numbers
     change: str | None = None  # for `undo`, if it was just written
 
     def to_text(self) -> str:
         bounds = ", ".join(f"{edge:.8g}" for edge in self.bounds or ())
         where = f"{self.crs} ({self.unit}), bounds {bounds or 'none'}"
         if self.shape is None:
-            kinds, columns = "/".join(self.geometries or ()), ", ".join(self.columns or ())
+            ranges = {
+                name: f" ({low:.10g} to {high:.10g})"
+                for name, (low, high) in (self.ranges or {}).items()
+            }
+            kinds = "/".join(self.geometries or ())
+            columns = ", ".join(name + ranges.get(name, "") for name in self.columns or ())
             return f"{self.features} features ({kinds}). Columns: {columns or 'none'}. {where}."
         bands, rows, width = self.shape
         values = "No cell has a value"
         if self.mean is not None:
             values = f"Values from {self.minimum:.5g} to {self.maximum:.5g}, mean {self.mean:.5g}"
-        size = f"{width} x {rows} cells of {self.cell_size:.4g}"
+        size = f"{width} x {rows} cells of {self.cell_size:.4g} {self.unit}"
         return f"A raster of {size}{f', {bands} bands' * (bands > 1)}. {values}. {where}."
 
 
@@ -339,4 +313,10 @@ def summarize(path: str, layer: Raster | Vector) -> Summary:
         summary.features = len(layer)
         summary.geometries = sorted(set(layer.geom_type.dropna()))
         summary.columns = [str(name) for name in layer.columns if name != layer.geometry.name]
+        numbers = layer.select_dtypes("number", exclude="timedelta").astype(float)
+        summary.ranges = {
+            str(name): (float(values.min()), float(values.max()))
+            for name, values in numbers.where(np.isfinite(numbers)).items()
+            if values.count()
+        }
     return summary

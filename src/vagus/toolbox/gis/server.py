@@ -9,7 +9,7 @@ from anyio import from_thread
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult, ImageContent
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, check_output, write_with_undo
@@ -31,6 +31,12 @@ Options = RootedOptions
 SummaryResult = Annotated[CallToolResult, Summary]
 Paths = Annotated[list[str], Field(min_length=1, max_length=8)]
 Colors = Literal["viridis", "inferno", "YlOrRd", "terrain", "gray"]
+_MAX_AREAS = 200
+
+
+class Areas(BaseModel):
+    total_km2: float
+    km2: dict[str, float]  # by name, of the largest
 
 
 def build(options: Options) -> Server:
@@ -50,12 +56,32 @@ def build(options: Options) -> Server:
         summary = summarize(path, read_layer(roots, path, encoding))
         return reply(summary.to_text(), summary)
 
+    _add_area_tool(server, roots)
     _add_geometry_tools(output_tool, roots)
     _add_raster_tools(output_tool, roots)
     _add_map_tool(output_tool, roots)
     _add_tiles_tool(server, roots)
     add_undo_tool(server, roots)
     return server
+
+
+def _add_area_tool(server: Server, roots: Roots) -> None:
+    @server.reads(outside=False, slow=True, meta=brief("encoding"))
+    def area(path: str, by: str = "", encoding: Encoding = "") -> Annotated[CallToolResult, Areas]:
+        """Measure polygons in km². by is a column of names."""
+        layer = read_vector(roots, path, encoding)
+        sizes = geometry.areas(layer).dropna()
+        if by:
+            drawing.layer_with({path: layer}, by)
+            sizes = sizes.groupby(layer[by].astype("string").fillna("(no name)")).sum()
+        else:
+            sizes = sizes.rename(lambda position: f"Feature {position + 1}")
+        found = Areas(total_km2=sizes.sum(), km2=sizes.nlargest(_MAX_AREAS).to_dict())
+        lines = [f"{name}: {size:,.7g} km²" for name, size in found.km2.items()]
+        if more := len(sizes) - len(lines):
+            lines.append(f"{more:,} smaller ones are not listed.")
+        lines.append(f"The sum is {found.total_km2:,.7g} km², in which overlaps count repeatedly.")
+        return reply("\n".join(lines), found)
 
 
 def _add_geometry_tools(output_tool: Callable[[Any], Any], roots: Roots) -> None:
@@ -169,14 +195,16 @@ def _add_map_tool(output_tool: Callable[[Any], Any], roots: Roots) -> None:
             source = drawing.layer_with(drawn, column) if column else _first_points(drawn)
             heat = density.heat_map(drawn.pop(source), source, column)
             drawn, account = {source: heat.raster, **drawn}, heat.account
-            legend = legend or f"{column or 'features'} / km²"
+            legend = density.legend_with_unit(legend or column or "features")
             colors, column = colors or "YlOrRd", ""
         stems = {Path(path).stem: layer for path, layer in drawn.items()}
         captions = drawing.Captions(title, legend, note, places)
         named = stems if len(stems) == len(drawn) else drawn
         image = drawing.draw(named, captions, column, colors or "viridis")
         written = write_with_undo(roots, target, image)
-        result = reply(f"Saved {written.path}. {account}".strip(), written)
+        scales = [drawing.scale_note(*it) for it in drawn.items() if isinstance(it[1], Raster)]
+        text = " ".join(filter(None, [f"Saved {written.path}.", account, *scales]))
+        result = reply(text, written)
         data = base64.b64encode(image).decode()
         result.content.append(ImageContent(type="image", data=data, mime_type="image/png"))
         return result
@@ -207,13 +235,11 @@ def _add_tiles_tool(server: Server, roots: Roots) -> None:
             if done % 20 == 1 or done == total:
                 from_thread.run(context.report_progress, done, total, "Cutting tiles")
 
-        tileset = tiles.write_tiles(
-            roots, read_raster(roots, path), output, max_zoom, colors, report
-        )
+        layer = read_raster(roots, path)
+        tileset = tiles.write_tiles(roots, layer, output, max_zoom, colors, report)
         zooms = f"zoom {tileset.min_zoom} to {tileset.max_zoom}"
-        return reply(
-            f"Saved {tileset.tiles} tiles, {zooms}, in the folder {tileset.path}.", tileset
-        )
+        text = f"Saved {tileset.tiles} tiles, {zooms}, in the folder {tileset.path}."
+        return reply(f"{text} {drawing.scale_note(path, layer)}".strip(), tileset)
 
 
 def _layer_saver(

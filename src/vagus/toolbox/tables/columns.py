@@ -99,9 +99,11 @@ def infer_casts(
             column.marks = [mark for mark in column.marks if mark == "."]
     proven = {column.marks[0] for column in found if len(column.marks) == 1}
     mark = parse_options.decimal_mark or (proven.pop() if len(proven) == 1 else None)
+    # A file with semicolons may have points in its coordinates, and between its thousands too.
+    is_settled = bool(parse_options.decimal_mark) or mark in (",", default_mark)
     return [
         column.with_lost_digits(
-            column.as_number(mark, default_mark)
+            column.as_number(mark, default_mark, is_settled)
             or column.as_date(parse_options.date_order)
             or column.as_date_without_totals(totals, parse_options.date_order)
             or column.as_boolean()
@@ -152,7 +154,7 @@ class _Column:
         return replace(cast, note=" and ".join(filter(None, [cast.note, note])))
 
     def as_number(
-        self, known_mark: DecimalMark | None, default_mark: DecimalMark
+        self, known_mark: DecimalMark | None, default_mark: DecimalMark, is_settled: bool
     ) -> ColumnCast | None:
         units = {unit for shape in self._shapes for unit in re.findall(_UNIT, shape)}
         if not self.marks or len(units) > 1 or self._first_matching(r"0\d.*|\d{16,}|\+\d{10,}"):
@@ -165,7 +167,7 @@ class _Column:
             r"(?i)(\b|_)(date|day|due)(\b|_)|日期", self._heading
         ):
             notes.append("may count days as Excel does: add it to DATE '1899-12-30' as an INTEGER")
-        is_ambiguous = len(self.marks) == 2 and not known_mark and self._any_shape_has("[.,]")
+        is_ambiguous = len(self.marks) == 2 and not is_settled and self._any_shape_has("[.,]")
         if is_ambiguous and (
             example := self._first_matching(".*[.,].*" if default_mark == "," else ".*,.*")
         ):

@@ -52,7 +52,7 @@ class ParquetTable:
     file: Path
     notes: tuple[Note, ...] = ()
     header_row: int | None = None
-    has_totals: bool = False
+    totals: tuple[int, ...] = ()  # the positions of the rows that are labelled as totals
     cells: int = 0  # how many are filled
 
 
@@ -132,9 +132,9 @@ class Converter:
             notes += grid_notes(sheet.grid, layout, by_place)
             derived += calculated_rows(sheet.grid, layout, by_place)
         notes += derived_notes(derived)
-        has_totals = bool(layout.total_rows)
+        totals = tuple(layout.total_positions)
         return ParquetTable(
-            sheet.name, file, (*notes, *column_notes), layout.header_row, has_totals, sum(counts)
+            sheet.name, file, (*notes, *column_notes), layout.header_row, totals, sum(counts)
         )
 
     def _from_json(self, text: str, doubt: str) -> ParquetTable:
