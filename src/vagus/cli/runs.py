@@ -2,7 +2,8 @@
 
 import sys
 import textwrap
-from typing import Annotated, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from cyclopts import Parameter
@@ -15,6 +16,9 @@ from vagus.errors import ConfigError
 from vagus.store.journal import RunRecord
 from vagus.store.store import Store
 
+if TYPE_CHECKING:
+    from vagus.runs.service import LiveStatus
+
 _STYLES = {"user": "bold", "model": "green", "call": "cyan", "error": "red", "question": "yellow"}
 
 
@@ -25,15 +29,29 @@ async def runs(
     json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
+    from vagus.runs.standing import Standings
+
     if not 1 <= limit <= 1_000_000:
         raise ConfigError("--limit must be from 1 to 1,000,000.")
     async with open_store(config) as store:
-        records = await store.journal.runs(status=status, limit=limit)
-        statuses = [await _live_status(store, record) for record in records]
-    listed = list(zip(records, statuses, strict=True))
+        standings = Standings(store.journal, partial(_live_status, store))
+        if status == "done" or status == "failed":  # an undo's record does not tell which
+            found = await standings.page(status, caller=None, before=None, limit=limit)
+        else:
+            found = await standings.of(await store.journal.runs(status=status, limit=limit))
+        listed = [
+            (
+                it.record,
+                it.status if it.undone else await _shown_status(store, it.record),
+                it.undone,
+            )
+            for it in found
+        ]
     if json:
-        print_json([_summary(record) | {"status": live_status} for record, live_status in listed])
-    elif not records:
+        print_json(
+            [_summary(each) | {"status": shown, "undone": undone} for each, shown, undone in listed]
+        )
+    elif not listed:
         note('There are no runs. Start one: vagus run "TASK"')
     else:
         print_table(
@@ -42,10 +60,10 @@ async def runs(
                     each.id,
                     f"{each.created.astimezone():%Y-%m-%d %H:%M}",
                     each.kind,
-                    live_status,
+                    f"{shown}, {undone}" if undone else shown,
                     each.title,
                 )
-                for each, live_status in listed
+                for each, shown, undone in listed
             ]
         )
 
@@ -82,7 +100,12 @@ async def show(
                 print_result(textwrap.indent(entry.text, "  "))
 
 
-async def _live_status(store: Store, record: RunRecord) -> str:
+async def _live_status(store: Store, record: RunRecord) -> "LiveStatus":
+    status = await _shown_status(store, record)
+    return "running" if status == "queued" else status
+
+
+async def _shown_status(store: Store, record: RunRecord) -> 'LiveStatus | Literal["queued"]':
     """Return the run's status. A "running" run that no process holds is queued or stopped."""
     if record.status != "running" or await store.journal.is_claimed(record.id):
         return record.status

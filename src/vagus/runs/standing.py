@@ -4,7 +4,7 @@ A run's record has the status of its last turn, and the tokens of its finished o
 a turn too, a turn that was interrupted is "paused", and one that was killed stays "running".
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -13,8 +13,8 @@ from vagus import events
 from vagus.agent.state import UNDO
 from vagus.events import Event, RunFinished, Usage
 from vagus.hub.undo import NOT_UNDONE
-from vagus.runs.service import LiveStatus, RunService
-from vagus.store.journal import RunRecord, RunStatus
+from vagus.runs.service import LiveStatus
+from vagus.store.journal import Journal, RunRecord, RunStatus
 
 REMEMBERED_RUNS = 1000
 _PAGE_SIZE = 200
@@ -69,9 +69,11 @@ class _Tally(Struct):
 class Standings:
     """Works out where runs stand. It reads each event once, so a list can be polled."""
 
-    def __init__(self, runs: RunService) -> None:
-        self._runs = runs
-        self._journal = runs.dependencies.store.journal
+    def __init__(
+        self, journal: Journal, live_status: Callable[[RunRecord], Awaitable[LiveStatus]]
+    ) -> None:
+        self._journal = journal
+        self._live_status = live_status
         self._tallies: dict[str, _Tally] = {}
 
     async def of(self, records: Sequence[RunRecord]) -> list[RunStanding]:
@@ -99,9 +101,10 @@ class Standings:
         return newest[:limit]
 
     async def _of(self, record: RunRecord, has_undo: bool) -> RunStanding:
-        status = await self._runs.status(record)
+        status = await self._live_status(record)
         if status == "paused":
-            status = _status_after(await self._runs.ending(record))
+            last = await self._journal.read(record.id, after=record.length - 1)
+            status = _status_after(last[0].event) if last else "stopped"
         if not (has_undo or record.status == "running"):
             return RunStanding(record, status, record.usage)
         tally = await self._tally(record)
@@ -121,5 +124,5 @@ class Standings:
         return tally
 
 
-def _status_after(ending: RunFinished | None) -> LiveStatus:
-    return "stopped" if ending is None or ending.cause == "interrupt" else ending.status
+def _status_after(last: Event) -> LiveStatus:
+    return last.status if isinstance(last, RunFinished) and last.cause != "interrupt" else "stopped"

@@ -12,7 +12,7 @@ import aiohttp
 import pytest
 
 from tests.server.api.test_console import PHONE, press, say
-from tests.support.command import VAGUS
+from tests.support.command import NOTES, VAGUS
 from tests.support.gateway import Running
 from tests.support.scripted_model import Chunks, ScriptedServer, call, delta
 from tests.support.site import Visitor, bundled, last_said, rules, site, upload_path
@@ -263,7 +263,8 @@ async def test_a_word_file_is_read_and_indexed_and_a_citation_opens_its_passage(
     document.add_heading("Leave")
     document.add_paragraph("Staff have 27 days of leave.")
     document.save(tmp_path / "rules.docx")
-    script = [last_said, call("knowledge__search", query="leave"), "It is 27 [1], not [2]."]
+    cited = "It is 27 [1], not [2]. 【1】［1］[^1] [1-2], of [0-255]."
+    script = [last_said, call("knowledge__search", query="leave"), cited]
     entry = bundled("knowledge", tmp_path / "root", options={"embeddingModel": False})
     async with (
         site(tmp_path, script, mcpServers={"knowledge": entry}) as user,
@@ -279,10 +280,11 @@ async def test_a_word_file_is_read_and_indexed_and_a_citation_opens_its_passage(
         await page.get_by_role("link", name="New chat").click()
         await page.get_by_text("What should Vagus do?").wait_for()
         await say(page, "How much leave?")
-        await press(page, "Source 1")
+        await page.get_by_role("button", name="Source 1").first.click()
         shown = await page.get_by_role("dialog").inner_text()
         assert "rules.docx · Leave" in shown and "Staff have 27 days of leave." in shown
-        assert await page.locator(".citation").count() == 1
+        assert await page.locator(".citation").count() == 5
+        assert "of [0-255]." in await page.locator(".reply").inner_text()
 
 
 async def test_todos_sub_agents_live_output_memory_and_the_model(tmp_path, console):
@@ -375,3 +377,58 @@ async def test_a_servers_form_keeps_its_choices_and_checks_its_limits(tmp_path, 
         await question.get_by_role("textbox").fill("abc")
         await question.get_by_role("button", name="Send").click()
         assert (await response)["content"] == {"days": ["Mon", "Wed"], "code": "abc"}
+
+
+async def test_a_chinese_chat_on_a_phone_from_an_unreadable_upload_to_an_undo(tmp_path, console):
+    reply = (
+        "[报告](sandbox:./50%25%20a+b.txt) [别的](b.txt)\n\n" + "|城市名称" * 9 + "\n" + "|-" * 9
+    )
+    write = call("files__write_file", path="50% a+b.txt", content="precious")
+    servers = {
+        "files": bundled("files", tmp_path / "root"),
+        "notes": NOTES | {"cwd": str(tmp_path)},
+    }
+    script = [write, call("notes__add", text="milk"), reply]
+    async with (
+        site(tmp_path, script, mcpServers=servers, policy={"default": "allow"}) as user,
+        console(user, locale="zh-CN", **PHONE) as page,
+    ):
+        released = asyncio.Event()
+
+        async def hold(route):
+            await released.wait()
+            await route.continue_()
+
+        await page.route("**/v1/uploads?*", hold)
+        file = {"name": "a.gpkg", "mimeType": "application/octet-stream", "buffer": b"SQLite"}
+        await page.locator(".composer [type=file]").set_input_files(file)
+        await page.get_by_role("textbox").fill("写报告")
+        await press(page, "发送")
+        released.set()
+        await page.get_by_text("尚未发送").wait_for()
+        await page.get_by_text("打开它需要内置服务器“gis”").wait_for()
+        assert (await user.get("runs"))["runs"] == []
+
+        await page.get_by_role("textbox").press("Enter")
+        await page.locator(".reply").get_by_role("button", name="报告").click()
+        await page.get_by_role("dialog").get_by_text("precious").wait_for()
+        assert await page.locator(".reply button").count() == 1
+        assert (await page.locator(".reply th").first.bounding_box())["height"] < 50
+
+        [run] = (await user.get("runs"))["runs"]
+        await user.end(run["run_id"])
+        await page.keyboard.press("Escape")
+        await press(page, "更多")
+        await page.locator(".menu").get_by_role("button", name="撤销").click()
+        await page.get_by_role("dialog").get_by_text("没有为它声明撤销方法").wait_for()
+        await confirm(page, "撤销")
+        undone, left = (page.locator(".card.undone .taken").nth(at) for at in (0, 1))
+        assert "files__write_file" in await undone.inner_text()
+        assert "没有为它声明撤销方法" in await left.inner_text()
+
+
+async def test_a_newly_printed_address_leads_back_to_the_page(tmp_path, console):
+    async with site(tmp_path, []) as user, console(user, "/#/approvals") as page:
+        await page.locator(".signin").wait_for()
+        await page.goto(f"/#token={user.token}")
+        await page.get_by_text("Nothing is waiting").wait_for()

@@ -144,6 +144,9 @@ async def test_an_undo_leaves_the_status_and_says_what_it_did(tmp_path, console)
 
         await user.post(f"runs/{failed}/undo")
         assert (await user.end(failed))["answer"] == "There is nothing left to undo."
+        for run, status in ((failed, "failed"), (done, "done")):
+            [listed] = (await user.get(f"runs?status={status}"))["runs"]
+            assert (listed["run_id"], listed["status"]) == (run, status)
         await page.goto("/#/runs?status=failed")
         await expect(page.locator("a.line .badge")).to_have_text(["failed", "undone"])
         await page.locator("a.line").click()

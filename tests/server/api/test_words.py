@@ -10,8 +10,9 @@ import pytest
 
 from tests.support.scripted_model import call
 from tests.support.site import rules, site
+from vagus.models import provider
 from vagus.server.api.app import CONSOLE
-from vagus.server.api.codes import CATALOG, Coded, coded
+from vagus.server.api.codes import CATALOG, Coded, coded, coded_origin
 
 SOURCE = CONSOLE.parents[1]
 MESSAGES = json.loads(CATALOG.read_text(encoding="utf-8"))
@@ -39,12 +40,13 @@ def test_every_code_has_chinese_with_its_parameters_and_no_advice_for_a_terminal
 
 
 def test_every_code_is_found_in_its_sentence_and_the_core_still_writes_that():
-    paths = [it for it in SOURCE.rglob("*.py") if not {"cli", "toolbox"} & set(it.parts[-4:])]
+    paths = [it for it in SOURCE.rglob("*.py") if "cli" not in it.parts[-4:]]
     source = "".join(path.read_text(encoding="utf-8") for path in paths)
     source = re.sub(r"""["']\n\s+f?["']""", "", source).replace("\\'", "'")
     for code, entry in MESSAGES.items():
         if "core" in entry:
-            assert coded(PARAMETER.sub("7", entry["core"])).code == code
+            code_of = coded_origin if code.startswith("origin_") else coded
+            assert code_of(PARAMETER.sub("7", entry["core"])).code == code
             # The core puts some sentences together from clauses, or around a verb or a noun.
             for clause in re.split(r'\{\w+\}|[.,:"]', entry["core"]):
                 words = clause.split()
@@ -54,15 +56,14 @@ def test_every_code_is_found_in_its_sentence_and_the_core_still_writes_that():
                 ), (code, clause)
 
 
+def sample(node):
+    """The text of a string in the source, with 7 for each value."""
+    if isinstance(node, ast.JoinedStr):
+        return "".join(it.value if isinstance(it, ast.Constant) else "7" for it in node.values)
+    return getattr(node, "value", None)
+
+
 def test_every_refusal_of_the_api_and_every_decision_has_a_code():
-    def sample(node):
-        if isinstance(node, ast.JoinedStr):
-            return "".join(map(part, node.values))
-        return getattr(node, "value", None)
-
-    def part(node):
-        return node.value if isinstance(node, ast.Constant) else "7"
-
     missing = []
     for path in [*(SOURCE / "server/api").rglob("*.py"), *(SOURCE / "guard").glob("*.py")]:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -73,6 +74,50 @@ def test_every_refusal_of_the_api_and_every_decision_has_a_code():
             if shown and not coded(text):
                 missing.append(text)
     assert missing == [], f"Add these to {CATALOG.name}"
+
+
+def test_every_notice_has_a_code():
+    missing = []
+    for path in [
+        it for name in ("agent", "models", "runs") for it in (SOURCE / name).rglob("*.py")
+    ]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            called = isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2]
+            if called in ("Notice", "notify", "notify_once", "_notify", "_about"):
+                text = sample(node.args[0])
+                # One that is put together from clauses has its own test.
+                if isinstance(text, str) and "outcome unknown" not in text and not coded(text):
+                    missing.append(text)
+    assert missing == [], f"Add these to {CATALOG.name}"
+
+
+def in_chinese(value):
+    if isinstance(value, str):
+        return value
+    template = MESSAGES[value.code]["zh"]
+    return PARAMETER.sub(lambda name: in_chinese(value.params[name[0][1:-1]]), template)
+
+
+@pytest.mark.parametrize(
+    "failure", [provider.incomplete_reply, provider.filtered, provider.too_large]
+)
+def test_a_models_failure_is_all_chinese_also_within_a_fallbacks_notice(failure):
+    line = provider.format_failure(failure(), "http://localhost", "")
+    notice = f'Using the fallback "3", after this: model "1": {line} Then model "2": {line}'
+    assert not re.search("[a-z]{3}", in_chinese(coded(notice)))
+
+
+@pytest.mark.parametrize(
+    ("origin", "chinese"),
+    [
+        ("paid / sum of paid, in the row of Isle of Man", "“Isle of Man”一行的 paid / paid 的总和"),
+        ("mean of a or the parameter b, by its rank", "a 的平均值 或 宏参数 b，按名次选取"),
+        ("Number of items, in each row", "每一行的 Number of items"),
+    ],
+)
+def test_a_computed_origin_is_chinese_but_for_the_names_in_it(origin, chinese):
+    assert in_chinese(coded_origin(origin)) == chinese
+    assert coded("this or that") is None
 
 
 def test_a_message_within_a_message_and_the_sentences_after_it_have_codes():

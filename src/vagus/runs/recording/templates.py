@@ -97,7 +97,7 @@ class TemplateWriter:
             if slot.kind != "word" or slot.best():
                 passage.doubt(slot.start, slot.end)
             return ""
-        self._explain(written, readings, "by its rank" if slot.pick else "")
+        self._explain(written, readings, ", by its rank" if slot.pick else "")
         code = _agreed(written, [each for each in codes if each])
         return self._body.variable(_name_for(readings[0]), self._escaped(slot, code))
 
@@ -177,11 +177,11 @@ class TemplateWriter:
         for row in readings[0].quantity.rows[:1] if not how else ():
             table = self._index.tables[row[0]]
             how = (
-                "of " + " ".join(str(table.rows[row[1]][key]) for key in table.keys)
+                ", in the row of " + " ".join(str(table.rows[row[1]][key]) for key in table.keys)
                 if table.keys
                 else ""
             )
-        self.origins.append((written, f"{origins} {how}".strip()))
+        self.origins.append((written, origins + how))
 
     def _loop_at(self, slots: list[Slot], first: int) -> _Loop | None:
         """Return the loop that begins at a slot: a run that treats all rows of a table alike."""
@@ -277,7 +277,7 @@ class TemplateWriter:
             lines += [f"    {variable} = {code}"] if variable != code else []
             pieces += [variable, text[slot.end : following.start] if following else ""]
             if slot.kind != "place":
-                self._explain(f"{written}, …", readings, "of each row")
+                self._explain(f"{written}, …", readings, ", in each row")
         item = _f_string(pieces)
         lines.append(f"    {name}.append({f'str({item})' if item.isidentifier() else item})")
         body.define(name, "\n".join(lines))

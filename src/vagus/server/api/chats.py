@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from vagus.agent import memory
 from vagus.protocol.result import Json
 from vagus.runs.turns import TurnRequest
+from vagus.server.api.codes import Coded, coded
 from vagus.server.api.endpoints import Endpoints, Name, PageSize
 from vagus.server.api.request import ApiRequest
 from vagus.server.api.runs import RunPage, Started, Turn, begin, own_run, summaries
@@ -31,6 +32,7 @@ class UndoPlan(Struct):
     turns: int  # how many would leave the conversation
     undone: list[str]  # each call that would be taken back, with its files on further lines
     remaining: list[str]  # each that cannot be, with the reason
+    coded: list[Coded | None]  # each of those that remain
 
 
 class ContextSizes(Struct):
@@ -84,7 +86,8 @@ async def preview_undo(
     """Say what an undo, or a rewind to before `turn`, would take back. Nothing is changed."""
     preview = await request.host.runs.preview_undo((await own_run(request, run_id)).id, turn)
     report, mask = preview.report, request.host.config.secrets.mask
-    return UndoPlan(preview.turns, mask(report.undone), mask(report.failed + report.impossible))
+    remaining = mask(report.failed + report.impossible)
+    return UndoPlan(preview.turns, mask(report.undone), remaining, [*map(coded, remaining)])
 
 
 @endpoints.add("POST", "/v1/runs/{run_id}/rewind")

@@ -19,6 +19,12 @@ CATALOG = Path(__file__).parents[1] / "console" / "messages.json"
 MAX_DEPTH = 12  # of messages within messages; what lies deeper stays text
 
 _UNDO_REPORTS = ("Undone:", NOT_UNDONE, "There is nothing left", "There was nothing to undo")
+# The wordings of a macro's origins, outermost first. They are too short to look for in other texts.
+_ORIGINS = (
+    *("origin_row", "origin_each_row", "origin_rank", "origin_either", "origin_arithmetic"),
+    *("origin_after", "origin_sum", "origin_mean", "origin_most", "origin_least", "origin_words"),
+)
+_ARITHMETIC = re.compile(r"(?P<first>.+?)(?P<operator> [-+/] )(?P<rest>.+)")
 _PARAMETER = re.compile(r"\{(\w+)\}")
 
 
@@ -43,7 +49,8 @@ def coded(text: str | None, depth: int = 0) -> Coded | None:
     """
     if not text or depth > MAX_DEPTH:
         return None
-    matches = (_match(code, pieces, text) for code, pieces in _templates().items())
+    templates = _templates().items()
+    matches = (_match(code, pieces, text) for code, pieces in templates if code not in _ORIGINS)
     best = min(filter(None, matches), key=lambda each: each.rank, default=None)
     if best is None:
         return None
@@ -56,6 +63,25 @@ def coded(text: str | None, depth: int = 0) -> Coded | None:
         return first
     rest = coded(best.rest[1:], depth + 1) or best.rest[1:]
     return Coded("lines" if best.rest[0] == "\n" else "sentences", {"first": first, "rest": rest})
+
+
+def coded_origin(text: str, depth: int = 0) -> Coded | None:
+    """Return the code of where a macro's value comes from, such as "paid / sum of paid"."""
+    plain = coded(text, depth)
+    if depth > MAX_DEPTH or (plain and not plain.params):  # a fixed phrase may have an "or" too
+        return plain
+    for code in _ORIGINS:
+        if code == "origin_arithmetic":
+            if terms := _ARITHMETIC.match(text):
+                parts = terms.groupdict().items()
+                return Coded(code, {name: coded_origin(it, depth + 1) or it for name, it in parts})
+        elif (found := _match(code, _templates()[code], text)) and not found.rest:
+            params = {
+                name: (name.startswith("cause") and coded_origin(value, depth + 1)) or value
+                for name, value in found.params.items()
+            }
+            return Coded(code, params)
+    return plain
 
 
 def with_code(event: Event) -> object:

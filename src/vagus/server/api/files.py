@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from vagus.agent.outputs import Outputs
 from vagus.agent.spec import RunSpec
@@ -16,6 +17,7 @@ from vagus.protocol.result import Json
 from vagus.runs.previews import FilePreview, preview_file
 from vagus.runs.turns import TurnRequest
 from vagus.runs.uploads import MAX_UPLOAD_BYTES, Upload, UploadNotFound, Uploads
+from vagus.server.api.codes import Coded, coded
 from vagus.server.api.endpoints import Endpoints, FileDownload, Name
 from vagus.server.api.request import ApiRequest
 from vagus.server.api.runs import Started, Turn, begin
@@ -24,13 +26,17 @@ from vagus.server.http import HttpError
 endpoints = Endpoints()
 
 
+class CodedUpload(Upload, frozen=True):
+    coded: Coded | None = None  # its problem
+
+
 class UploadList(Struct):
-    uploads: list[Upload]
+    uploads: list[CodedUpload]
     can_index: bool  # a knowledge server is configured
 
 
 @endpoints.add("PUT", "/v1/uploads")
-async def upload_file(request: ApiRequest, name: Name) -> Upload:
+async def upload_file(request: ApiRequest, name: Name) -> CodedUpload:
     """Store the body as a file. A message's `uploads` then takes its id."""
     content = bytearray()
     async for chunk in request.http.stream():
@@ -38,16 +44,17 @@ async def upload_file(request: ApiRequest, name: Name) -> Upload:
         if len(content) > MAX_UPLOAD_BYTES:
             raise HttpError(413, f"An upload can have at most {MAX_UPLOAD_BYTES >> 20} MiB.")
     async with request.api.readers:
-        return await Uploads(request.caller.name).add(
+        upload = await Uploads(request.caller.name).add(
             name, bytes(content), _bundled_servers(request)
         )
+    return _with_code(upload)
 
 
 @endpoints.add("GET", "/v1/uploads")
 async def list_uploads(request: ApiRequest) -> UploadList:
     """List your uploads, newest first."""
     uploads = await asyncio.to_thread(Uploads(request.caller.name).all)
-    return UploadList(uploads, _knowledge_tool(request, "index") is not None)
+    return UploadList([*map(_with_code, uploads)], _knowledge_tool(request, "index") is not None)
 
 
 @endpoints.add("GET", "/v1/uploads/{id}")
@@ -99,6 +106,10 @@ async def preview_output(request: ApiRequest, run_id: Name, id: Name, name: Name
     path = await _output_path(request, run_id, id)
     async with request.api.readers:
         return await preview_file(path, name)
+
+
+def _with_code(upload: Upload) -> CodedUpload:
+    return CodedUpload(**asdict(upload), coded=coded(upload.problem))
 
 
 def _upload_path(request: ApiRequest, upload_id: str) -> Path:

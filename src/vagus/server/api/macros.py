@@ -22,7 +22,7 @@ from vagus.runs.recording.account import MacroAccount, account_of, read_account,
 from vagus.runs.recording.saving import record_macro
 from vagus.runs.recording.steps import RecordingChoices
 from vagus.runs.turns import TurnRequest
-from vagus.server.api.codes import Coded, coded
+from vagus.server.api.codes import Coded, coded, coded_origin
 from vagus.server.api.endpoints import Endpoints, Name
 from vagus.server.api.request import ApiRequest
 from vagus.server.api.runs import Started, begin
@@ -178,8 +178,10 @@ async def dry_run_macro(request: ApiRequest, name: Name, body: DryRunInput) -> D
 
 
 def _with_codes(account: MacroAccount) -> CodedAccount:
-    texts = {*account.notes, *(each.origin for each in account.values)}
-    codes = {text: found for text in texts if (found := coded(text))}
+    origins = {each.origin for each in account.values}
+    codes = {text: found for text in origins if (found := coded_origin(text))}
+    texts = {*account.notes, *(each.value for each in account.values if not each.renewed)}
+    codes |= {text: found for text in texts if (found := coded(text))}
     return CodedAccount(**asdict(account), coded=codes)
 
 

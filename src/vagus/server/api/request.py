@@ -37,7 +37,7 @@ class ApiState:
         self.background = BackgroundTasks()
         self.conversations = Conversations(host.store)
         self.readers = asyncio.Semaphore(MAX_READERS)
-        self.standings = Standings(host.runs)
+        self.standings = Standings(host.store.journal, host.runs.status)
         self.closing = False  # new requests are refused
         self.closed = False  # event streams end
         self.rates = Rates(None)  # of this replica, so that the API does not depend on Valkey

@@ -93,9 +93,7 @@ class Summary(Struct, kw_only=True):
     created: datetime
     updated: datetime
     events: int
-    # Unlike `status`, which is the last turn's, an undo leaves it as it was, and a run that was
-    # interrupted is "stopped".
-    standing: LiveStatus = "done"
+    standing: LiveStatus = "done"  # as `status`, but an interrupted run is "stopped"
     undone: Undone = ""
 
 
@@ -140,7 +138,7 @@ async def list_runs(
     """List runs, newest first. `before` is the id of the last run on the previous page."""
     last = (await request.find_run(before)).id if before else None
     caller = request.visible_caller
-    if standing := standing or ("running" if status == "running" else None):
+    if standing := standing or (None if status == "paused" else status):
         found = await request.api.standings.page(standing, caller=caller, before=last, limit=limit)
         return RunPage([await _summary(request.host.runs, each) for each in found])
     journal = request.host.store.journal
@@ -261,7 +259,7 @@ async def _summary(runs: RunService, run: RunStanding) -> Summary:
     record = run.record
     return Summary(
         run_id=record.id,
-        status=await runs.status(record),
+        status=run.status if run.undone else await runs.status(record),
         title=record.title,
         caller=record.caller,
         display=record.display,

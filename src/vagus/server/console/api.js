@@ -65,6 +65,15 @@ export function parse(text) {
   );
 }
 
+/** As `parse`, for what a person has typed. @param {string} text */
+export function parseTyped(text) {
+  try {
+    return parse(text);
+  } catch (error) {
+    throw new Error(t("This is not valid JSON: {0}", /** @type {Error} */ (error).message));
+  }
+}
+
 /**
  * As fetch, with the token. It throws a Refusal unless the request succeeds.
  * @param {string} path

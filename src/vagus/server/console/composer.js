@@ -6,7 +6,7 @@ import { chooseModel, choosePrompt, chooseResource } from "./chat/pickers.js";
 import { upload } from "./chat/uploads.js";
 import { fill, h, icon } from "./dom.js";
 import { action, alert, button, iconButton, select } from "./parts.js";
-import { t } from "./words.js";
+import { explain, t } from "./words.js";
 
 export class Composer {
   #runId;
@@ -205,8 +205,11 @@ export class Composer {
   /** @param {{task?: string, prompt?: object}} said */
   async #deliver(said) {
     fill(this.#problem);
-    await Promise.all(this.#uploading.values());
     const draft = this.#draft;
+    const seen = new Set(draft.uploads.map(({ id }) => id));
+    await Promise.all(this.#uploading.values());
+    if (draft.uploads.some(({ id, problem }) => problem && !seen.has(id)))
+      throw new Error(t("Nothing was sent. Remove that file, or send again to go on with it."));
     const unpin = draft.unpin.filter((uri) => this.#pinned.has(uri));
     // A running turn takes only the message. The rest waits in the draft for the next turn.
     const steers =
@@ -284,8 +287,9 @@ export class Composer {
   /** @param {import("./chat/draft.js").DraftUpload} file */
   #uploadChip(file) {
     const remove = () => this.#change({ uploads: without(this.#draft.uploads, file) });
-    const doubt = file.problem && t("The model is not shown this file. Only a tool can open it.");
-    return chip("file", file.name, remove, doubt, file.problem);
+    const doubt =
+      file.problem && t("The model is not shown this file. {0}", explain(file.problem, file.coded));
+    return chip("file", file.name, remove, doubt);
   }
 }
 
@@ -297,9 +301,8 @@ const without = (items, unwanted) => items.filter((each) => each !== unwanted);
  * @param {string} label
  * @param {() => void} remove
  * @param {string} [problem]
- * @param {string} [detail]
  */
-function chip(kind, label, remove, problem, detail) {
+function chip(kind, label, remove, problem) {
   const node = h(
     "span.chip",
     icon(kind),
@@ -307,5 +310,5 @@ function chip(kind, label, remove, problem, detail) {
     iconButton("close", t("Remove {0}", label), remove),
   );
   if (!problem) return node;
-  return h("div.row.refused.bad", node, h("small", { role: "alert", title: detail }, problem));
+  return h("div.row.refused.bad", node, h("small", { role: "alert" }, problem));
 }

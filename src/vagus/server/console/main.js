@@ -96,6 +96,7 @@ function noSuchPage() {
 
 /** @param {unknown} error @param {unknown} back */
 function failure(error, back) {
+  if (error instanceof URIError) return empty(t("Not found"), t("There is no such page."), back);
   if (error instanceof NotFound || (error instanceof Refusal && error.status === 404))
     return empty(t("Not found"), error.message, back);
   const ways = h("div.row", button(t("Try again"), route), back);

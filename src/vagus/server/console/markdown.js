@@ -10,6 +10,7 @@ import { t } from "./words.js";
  *   line?: number}} Element
  * @typedef {(Element | string)[]} Tree
  * @typedef {(text: string) => (Node | string)[]} Decorate  Turns a run of text into nodes.
+ * @typedef {(address: string, label: import("./dom.js").Child) => HTMLElement} Link
  */
 
 const MAX_CHARACTERS = 400_000; // of one request
@@ -65,11 +66,12 @@ export class Prose {
   /**
    * @param {string} text
    * @param {Decorate} [decorate]
+   * @param {Link} [linkTo]
    */
-  async finish(text, decorate) {
+  async finish(text, decorate, linkTo) {
     this.#isFinished = true;
     this.text = text;
-    const blocks = (await parse(text)).map((block) => element(block, decorate));
+    const blocks = (await parse(text)).map((block) => element(block, decorate, linkTo));
     if (text === this.text) fill(this.node, blocks);
   }
 }
@@ -121,20 +123,21 @@ const plain = (text) => [{ tag: "p", children: [text] }];
 /**
  * @param {Element | string} given
  * @param {Decorate} [decorate]
+ * @param {Link} [linkTo]
  * @returns {HTMLElement}
  */
-function element(given, decorate = (text) => [text]) {
+function element(given, decorate = (text) => [text], linkTo = link) {
   const { tag, children = [], href = "", start, align } = /** @type {Element} */ (given);
   if (tag === "pre") return codeBlock(children.join(""));
   const isLiteral = tag === "code" || tag === "a";
   const nodes = children.map((child) => {
-    if (typeof child !== "string") return element(child, decorate);
+    if (typeof child !== "string") return element(child, decorate, linkTo);
     if (isLiteral) return child;
     return child
       .split(ADDRESS)
       .map((part, index) => (index % 2 ? link(part, part) : decorate(part)));
   });
-  if (tag === "a") return link(href, nodes);
+  if (tag === "a") return linkTo(href, nodes);
   if (tag === "ol") return h("ol", { start }, nodes);
   if (tag === "table") return h("div.scroll", { tabindex: 0 }, h("table", nodes));
   if (tag === "th" || tag === "td") return h(tag, { style: { textAlign: align ?? "" } }, nodes);

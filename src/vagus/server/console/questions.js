@@ -1,6 +1,6 @@
 // What waits for a person: calls that need approval, and servers' forms.
 
-import { changed, get, me, parse, poll, post } from "./api.js";
+import { changed, get, me, parseTyped, poll, post } from "./api.js";
 import { diffBlock, isWhole, proposedChanges } from "./chat/changes.js";
 import { chooseGrant } from "./chat/grants.js";
 import { argumentList, pretty, revealed } from "./content.js";
@@ -67,7 +67,7 @@ function approvalCard(approval, source) {
   const deny = () => answer({ approved: false, reason: why.value });
   const edit = () => {
     const text = h("textarea.mono", { rows: 10, value: pretty(approval.arguments) });
-    const approve = () => answer({ approved: true, arguments: parse(text.value) });
+    const approve = () => answer({ approved: true, arguments: parseTyped(text.value) });
     ask(tool, t("Approve"), approve, field(t("Arguments"), text, t("The rules check them again.")));
   };
   /** @param {string} remember */

@@ -35,7 +35,8 @@ async function takeToken() {
   const returned = new URLSearchParams(location.search);
   if (printed) {
     session.begin(printed);
-    history.replaceState(null, "", HOME);
+    history.replaceState(null, "", HOME + (drafts.get("sign-in")?.hash ?? ""));
+    drafts.drop("sign-in");
   } else if (returned.has("state")) {
     const begun = drafts.get("sign-in");
     drafts.drop("sign-in");
@@ -67,6 +68,7 @@ async function visitIssuer() {
 
 /** @param {Node | null} problem */
 async function page(problem) {
+  drafts.set("sign-in", { hash: location.hash }); // a newly printed address leads back here
   const { issuer } = await get("signin").catch(() => ({}));
   const token = h("input", {
     type: "password",

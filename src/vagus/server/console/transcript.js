@@ -2,6 +2,7 @@
 
 import { changed, follow, me, post } from "./api.js";
 import { CallCard } from "./calls.js";
+import { linksTo } from "./chat/changes.js";
 import { Citations } from "./chat/citations.js";
 import { said } from "./chat/messages.js";
 import { undoReport } from "./chat/undoing.js";
@@ -62,7 +63,8 @@ export async function resume(runId) {
  * @param {Json} run
  * @param {Json} finished  its last `run_finished`
  */
-function ending({ run_id, caller, status, reason, coded, usage }, finished) {
+function ending({ run_id, caller, status: own, undone, reason, coded, usage }, finished) {
+  const status = undone ? finished?.status : own; // the chat ends with the undo
   /** @param {string} label */
   const again = (label) => caller === me.name && button(label, () => resume(run_id));
   if (status === "failed") return alert(explain(reason, coded), "bad", again(t("Try again")));
@@ -197,7 +199,8 @@ class Log {
     this.#speaking.delete(event.step);
     if (!event.step) this.#said = event.text;
     if (!event.text) return prose.node.parentElement?.remove();
-    prose.finish(event.text, this.#citations.decorator(event.text));
+    const links = linksTo(this.changes, this.#runId);
+    prose.finish(event.text, this.#citations.decorator(event.text), links);
     if (!event.step && !event.calls.length) prose.node.after(this.#citations.sources() ?? "");
   }
 
@@ -315,6 +318,7 @@ class Log {
 
   /** @param {Json} event */
   undo_begun(event) {
+    this.ending = null;
     this.#isUndoing = true;
     this.#add(event, h("p.divider", t("Undo")));
   }
@@ -340,7 +344,7 @@ class Log {
     const isRepeat = event.answer.trim() === this.#said.trim();
     this.ending = event;
     if (!event.answer || this.#bare) return;
-    if (this.#isUndoing) this.#add(event, undoReport(event.answer));
+    if (this.#isUndoing) this.#add(event, undoReport(event));
     else if (!isRepeat) this.reply({ step: "", text: event.answer, calls: [] });
     this.#isUndoing = false;
     this.#said = event.answer;

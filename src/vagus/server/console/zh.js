@@ -266,6 +266,8 @@ export default {
   "No tools": "没有工具",
   "None of your servers offers a prompt.": "你的服务器都没有提供提示词。",
   "Nothing is spent yet.": "尚无支出。",
+  "Nothing was sent. Remove that file, or send again to go on with it.":
+    "尚未发送。请移除该文件，或再次发送以带上它。",
   "Nothing is waiting": "没有待处理的请求",
   Notice: "提示",
   "One NAME=VALUE on each line. Wherever the run used the value, the macro asks for it.":
@@ -370,8 +372,7 @@ export default {
     "令牌有误、已过期、已被吊销，或来自 Vagus 的上一次启动。",
   "The citation may mean any of these.": "该引用可能指以下任一段落。",
   "The config was read again.": "配置已重新加载。",
-  "The model is not shown this file. Only a tool can open it.":
-    "模型看不到此文件，只有工具能打开它。",
+  "The model is not shown this file. {0}": "模型看不到此文件。{0}",
   "The model is now {0}.": "模型已换为 {0}。",
   "The model keeps these notes between your chats, and reads them in each.":
     "模型在各次对话之间保留这些笔记，并在每次对话中读取。",

@@ -1,10 +1,10 @@
 // What a call does to files, as its tool reports it.
 
 import { revealed } from "../content.js";
-import { h } from "../dom.js";
-import { disclosure } from "../parts.js";
+import { h, link } from "../dom.js";
+import { button, disclosure } from "../parts.js";
 import { t } from "../words.js";
-import { fileRow, output, picture } from "./files.js";
+import { fileRow, output, picture, view } from "./files.js";
 
 /** @typedef {{path: string, action: string, diff?: string[], output?: string, size?: number}} Change */
 
@@ -49,6 +49,23 @@ export function proposedChanges(changes) {
     const head = h("div.row", h(`span.badge.${tone}`, verb), h("code", revealed(change.path)));
     return h("div.change", head, diffBody(change).length > 0 && diffBlock(diffBody(change)));
   });
+}
+
+/**
+ * Makes a reply's links. One to a file that the run has made opens that file.
+ * @param {Change[]} changes
+ * @param {string} runId
+ * @returns {import("../markdown.js").Link}
+ */
+export function linksTo(changes, runId) {
+  return (address, label) => {
+    // A query's decoder, unlike decodeURIComponent, takes a stray "%".
+    const decoded = new URLSearchParams(`=${address.replace(/[+&]/g, encodeURIComponent)}`).get("");
+    const ending = `/${decoded?.replace(/^(sandbox:)?\.?\/*/, "")}`;
+    const made = changes.findLast(({ path }) => `/${path.replaceAll("\\", "/")}`.endsWith(ending));
+    if (!made?.output) return link(address, label);
+    return button(label, () => view(output(runId, made)), "made");
+  };
 }
 
 /**

@@ -10,7 +10,9 @@ import { fileName } from "./files.js";
 
 /** @typedef {{source: string, page?: number | null, heading?: string, text: string}} Passage */
 
-const CITATION = /(\[\d{1,3}(?:[,，] ?\d{1,3})*\])/;
+// As models write them: [1], [1, 2], [1-3], [^1], and in the brackets of Chinese.
+const CITATION = /([[［【]\^?\d{1,3}(?:[-–,，、] ?\d{1,3})*[\]］】])/;
+const MAX_RANGE = 10;
 
 export class Citations {
   /** @type {Passage[]} */
@@ -45,18 +47,24 @@ export class Citations {
     /** @param {string} number */
     const cite = (number) => {
       // A reply that lists its sources has numbered them itself.
-      const listed = new RegExp(`^[-*\\s]*\\[${number}\\](.+)$`, "m").exec(reply)?.[1];
+      const listed = new RegExp(`^[-*\\s]*[[［【]\\^?${number}[\\]］】](.+)$`, "m").exec(
+        reply,
+      )?.[1];
       const passages = listed
         ? namedIn(listed, all)
         : searches.flatMap((found) => found[Number(number) - 1] ?? []);
-      if (!passages.length) return `[${number}]`;
+      if (!passages.length) return null;
       const node = button(number, () => show(passages), "citation");
       return Object.assign(node, { ariaLabel: t("Source {0}", number), title: label(passages[0]) });
     };
+    /** @param {string} citation */
+    const buttons = (citation) => {
+      const numbers = numbersIn(citation);
+      const nodes = numbers.map(cite);
+      return nodes.some(Boolean) ? nodes.map((node, at) => node ?? `[${numbers[at]}]`) : citation;
+    };
     return (text) =>
-      text
-        .split(CITATION)
-        .flatMap((part, index) => (index % 2 ? (part.match(/\d+/g) ?? []).map(cite) : part));
+      text.split(CITATION).flatMap((part, index) => (index % 2 ? buttons(part) : part));
   }
 
   /** All that this turn's searches found, for a reply that cites in its own words. */
@@ -66,6 +74,14 @@ export class Citations {
     const options = () => passages.map((each) => button(label(each), () => show([each]), "option"));
     return disclosure("more", t("Passages found: {0}", passages.length), options);
   }
+}
+
+/** A range too long to be of sources, such as [0-255], has none. @param {string} citation */
+function numbersIn(citation) {
+  return [...citation.matchAll(/(\d+)(?:[-–] ?(\d+))?/g)].flatMap(([, first, last = first]) => {
+    const length = Number(last) - Number(first) + 1;
+    return length > MAX_RANGE ? [] : Array.from({ length }, (_, at) => `${Number(first) + at}`);
+  });
 }
 
 /**

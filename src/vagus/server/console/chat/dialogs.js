@@ -3,7 +3,7 @@
 import { changed, get, post } from "../api.js";
 import { h } from "../dom.js";
 import { ask, dialog, empty, field, toast } from "../parts.js";
-import { number, t } from "../words.js";
+import { explain, number, t } from "../words.js";
 import { changeList } from "./changes.js";
 import { callSection } from "./undoing.js";
 
@@ -14,12 +14,15 @@ import { callSection } from "./undoing.js";
  * @param {() => void} [done]
  */
 export async function takeBack(runId, turn, done = () => {}) {
-  const { turns, undone, remaining } = await get(`v1/runs/${runId}/undo`, { turn });
+  const { turns, undone, remaining, coded } = await get(`v1/runs/${runId}/undo`, { turn });
   const preview = [
     turns > 0 &&
       h("p", t("Turns that the model forgets: {0}. Your message returns, for you to edit.", turns)),
     callSection(t("Will be undone"), undone),
-    callSection(t("Cannot be undone"), remaining),
+    callSection(
+      t("Cannot be undone"),
+      [...remaining].map((call, at) => explain(call, coded[at])),
+    ),
     !undone.length && h("p.muted", t("No call will be undone.")),
   ];
   if (!turn && !undone.length) return dialog(t("Undo"), h("div.stack", preview));

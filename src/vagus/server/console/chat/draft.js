@@ -2,7 +2,8 @@
 
 import { drafts } from "../dom.js";
 
-/** @typedef {{id: string, name: string, is_attached?: boolean, problem?: string}} DraftUpload */
+/** @typedef {{id: string, name: string, is_attached?: boolean, problem?: string,
+ *   coded?: import("../words.js").Coded}} DraftUpload */
 
 export class Draft {
   text = "";

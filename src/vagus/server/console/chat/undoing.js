@@ -2,7 +2,7 @@
 
 import { revealed } from "../content.js";
 import { h } from "../dom.js";
-import { t } from "../words.js";
+import { explain, t } from "../words.js";
 
 /**
  * Each call is its tool and its arguments, with the files that it changed on further lines.
@@ -32,17 +32,19 @@ export function callSection(title, calls) {
   return calls.length > 0 && [h("h3", title), h("ul.taken", calls.map(item))];
 }
 
-/** @param {string} answer  of the turn that undid calls */
-export function undoReport(answer) {
-  /** @param {string} title */
-  const under = (title) => {
-    const lines = new RegExp(`^${title}:\\n((?: .*\\n?)+)`, "m").exec(answer)?.[1] ?? "";
+/** @param {{answer: string, coded?: import("../words.js").Coded}} ending  of an undo */
+export function undoReport({ answer, coded }) {
+  // In any language, each of its lists is a title and then indented lines.
+  const lists = explain(answer, coded).match(/(?:^ .*\n?)+/gm) ?? [];
+  /** @param {string} title @param {number} position */
+  const under = (title, position) => {
+    const lines = (new RegExp(`^${title}:$`, "m").test(answer) && lists.at(position)) || "";
     return lines
       .split(/^ {2}(?=\S)/m)
       .filter(Boolean)
       .map((call) => call.trimEnd());
   };
-  const [undone, remaining] = [under("Undone"), under("Could not be undone")];
+  const [undone, remaining] = [under("Undone", 0), under("Could not be undone", -1)];
   return h(
     "div.card.stack.undone",
     undone.length ? callSection(t("Undone"), undone) : h("p.muted", t("No call was undone.")),

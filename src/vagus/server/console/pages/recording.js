@@ -22,7 +22,10 @@ export function origins({ values, more_values, places, notes, coded }, choose) {
   /** @param {Json} each */
   const value = (each) => [
     [h("code", each.argument), h("small.block", each.tool)],
-    h("span.clamped", each.value === "all of it" ? t("all of it") : each.value),
+    h(
+      "span.clamped",
+      each.value === "all of it" ? t("all of it") : each.renewed ? each.value : worded(each.value),
+    ),
     each.renewed ? worded(each.origin) : (choose?.value(each) ?? badge("unexplained")),
   ];
   /** @param {Json} each */

@@ -1,7 +1,7 @@
-import { get, parse } from "../../api.js";
+import { get, parseTyped } from "../../api.js";
 import { pretty } from "../../content.js";
 import { h } from "../../dom.js";
-import { ask, empty, field, messageOf, toast } from "../../parts.js";
+import { ask, empty, field, toast } from "../../parts.js";
 import { live, table } from "../../tables.js";
 import { t } from "../../words.js";
 import { actions, confirmRemoval, introduction, save } from "./settings.js";
@@ -12,13 +12,7 @@ import { actions, confirmRemoval, introduction, save } from "./settings.js";
  */
 
 /** @param {string} text */
-function settingsIn(text) {
-  try {
-    return parse(text.trim() || "{}");
-  } catch (error) {
-    throw new Error(t("This is not valid JSON: {0}", messageOf(error)));
-  }
-}
+const settingsIn = (text) => parseTyped(text.trim() || "{}");
 
 /** @param {Json} listing @param {Json} [server] none for a new one */
 function edit({ servers: all, admin_commands }, server) {
