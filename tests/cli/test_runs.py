@@ -59,7 +59,8 @@ def test_a_recorded_job_is_replayed_for_another_customer_with_no_model_and_undon
     undone = vagus("undo", json_lines(replay.stdout)[0]["run_id"])
     assert "Undone:\n  files__write_file" in undone.stdout
     assert not (tmp_path / "C-2077.txt").exists() and (tmp_path / "C-1042.txt").exists()
-    assert "done, undone" in vagus("runs", "--status", "done").stdout
+    assert "Could not be undone:\n  desk__" in undone.stdout
+    assert "done, partly undone" in vagus("runs", "--status", "done").stdout
 
 
 async def test_another_callers_run_is_not_resumed_with_this_folders_files(tmp_path, monkeypatch):
