@@ -35,7 +35,7 @@ def test_the_population_heat_map_is_hottest_where_the_people_are(tmp_path):
         each["content"][0]["text"] for each in example.events if each["type"] == "tool_result"
     ]
     assert "in all 519,131" in said
-    peak = shapely.Point(*map(float, re.search(r"longitude (.+), latitude (.+)\.", said).groups()))
+    peak = shapely.Point(*map(float, re.search(r"longitude (.+), latitude (\S+)\.", said).groups()))
     districts = geopandas.read_file(example.folder / "districts.geojson")
     assert list(districts[districts.contains(peak)]["区"]) == ["东港区"]
     assert (example.folder / "heat.png").exists()
