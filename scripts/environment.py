@@ -80,6 +80,8 @@ def _install(extras):
     print(f"{what}...", file=sys.stderr, flush=True)
     if not _pip_succeeds("--editable", target):
         _install_piecemeal(project, extras)
+    if os.name == "nt":
+        link_source_in_ascii(VENV / "Lib" / "site-packages")
     # On every core, which pip would not use. Some packages ship files that do not compile.
     print("Compiling...", file=sys.stderr, flush=True)
     libraries = VENV / ("Lib" if os.name == "nt" else "lib")
@@ -128,8 +130,17 @@ def _install_piecemeal(project, extras):
     """
     needed, optional = split_requirements(project, extras)
     step("That failed. Installing only what Vagus cannot do without", *_PIP, *needed, cwd=ROOT)
-    step("Installing Vagus itself", *_PIP, "--no-deps", "--editable", ".", cwd=ROOT)
     for requirement in optional:
         if not _pip_succeeds(requirement):
             name = requirement.partition(">")[0]
             print(f"Left out {name}. A feature that needs it will say so.", file=sys.stderr)
+    step("Installing Vagus itself", *_PIP, "--no-deps", "--editable", ".", cwd=ROOT)
+
+
+def link_source_in_ascii(packages):
+    """Make the editable install name the source by a relative path, which is all ASCII.
+
+    Its `.pth` file is written in UTF-8, and Python before 3.13 reads it in Windows's code page.
+    """
+    for file in packages.glob("*vagus.pth"):
+        file.write_text(os.path.relpath(ROOT / "src", packages), encoding="ascii")

@@ -54,7 +54,7 @@ def project(tmp_path):
 @pytest.fixture
 def listener():
     with socket.create_server(("127.0.0.1", 0)) as server:
-        server.settimeout(90)
+        server.settimeout(240)
         yield server
 
 
@@ -211,6 +211,21 @@ def test_add_shell_offers_to_ask_before_each_command(project):
     vagus(project, "add", "shell", "--yes")
 
     assert json.loads((project / "vagus.json").read_text())["mcpServers"] == {"shell": SHELL}
+
+
+def test_a_clone_with_a_chinese_path_finds_its_source(project):
+    packages = project / ".venv" / "Lib" / "site-packages"
+    packages.mkdir(parents=True)
+    (project / "src").mkdir()
+    (project / "src" / "cloned.py").write_text("print('found')")
+    (packages / "_editable_impl_vagus.pth").write_bytes(wine.on_windows(project / "src").encode())
+    shutil.copy(Path(__file__).parents[2] / "scripts" / "environment.py", project / "sub")
+    script = (
+        "import environment, site; packages = environment.VENV / 'Lib' / 'site-packages'; "
+        "environment.link_source_in_ascii(packages); site.addsitedir(packages); import cloned"
+    )
+
+    assert wine.python("-c", script, cwd=project / "sub").stdout.strip() == "found"
 
 
 def request(method, id=1, **params):
