@@ -111,8 +111,9 @@ async def test_it_goes_on_after_an_overflow_a_cancellation_and_a_crash(model):
     assert (await ask(model, answer_schema={"const": 7})).text == "7"
 
 
-async def test_the_prefix_outlasts_the_process_and_a_damaged_one_is_replaced(model, cache):
+async def test_the_prefix_outlasts_the_process_and_a_damaged_one_is_replaced(model, cache, capfd):
     await ask(model, tools=TOOLS, max_tokens=1)
+    assert capfd.readouterr().err.count("Reading ") > 2  # a line for each batch
     (saved,) = (cache / "prefixes").iterdir()
     whole, identity = saved.read_bytes(), saved.stat().st_ino
 

@@ -86,8 +86,11 @@ def convert(folder: Path, target: Path) -> None:
         for tensor in tensors:
             weights = _read_weights(tensor, config)
             parts = np.array_split(weights, math.ceil(len(weights) / _ROWS_AT_ONCE))
-            writer.write_tensor_data(np.concatenate([*pool.map(partial(_quantize, tensor), parts)]))
-            progress.advance(tensor.size)
+            quantized = []
+            for rows, done in zip(parts, pool.map(partial(_quantize, tensor), parts), strict=True):
+                quantized.append(done)
+                progress.advance(rows.nbytes)  # one tensor can be a third of a model
+            writer.write_tensor_data(np.concatenate(quantized))
     writer.close()
 
 
