@@ -66,7 +66,7 @@ def show(events: list[dict]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", choices=["practice", "unseen"])
+    parser.add_argument("set", choices=["practice", "unseen", "held_out"])
     parser.add_argument("tasks", nargs="*")
     parser.add_argument("--model", default="local")
     parser.add_argument("--threads", type=int, help="for the embedded model")
