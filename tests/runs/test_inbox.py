@@ -84,7 +84,8 @@ async def test_each_kind_is_answered_through_the_inbox(tmp_path):
             assert "Blue." in model.requests[5]["messages"][-1]["content"]
             assert "Ada" in model.requests[3]["messages"][-1]["content"]
 
-            counting = asyncio.create_task((await served.keyed("ada")).text("notes__count"))
+            ada = await served.client(key=await host.store.keys.add("ada", (), same_person=True))
+            counting = asyncio.create_task(ada.text("notes__count"))
             item = await next_item(host, ADA)
             assert (item.approval.approver, item.may_approve, item.run) == ("admin", False, None)
             assert item.approval.expires

@@ -97,6 +97,7 @@ def test_a_run_with_files_and_shell_pauses_resumes_and_is_undone(project):
         call("files__edit_file", path="sub/报告.txt", old_text="old line", new_text="新的"),
         call("shell__run_command", command=command),
         call("shell__run_command", command="echo one\necho two"),
+        call("files__read_file", path="\\\\localhost\\share\\a.txt"),
         "完成",
     ]
     with ScriptedServer(script) as model:
@@ -107,7 +108,8 @@ def test_a_run_with_files_and_shell_pauses_resumes_and_is_undone(project):
         vagus(project, "resume", run, "--approve", status=3)  # it asks before each command
         assert "完成" in vagus(project, "resume", run, "--approve").stdout
 
-    read, _, printed, refused = results(model)
+    read, _, printed, refused, shared = results(model)
+    assert "network share" in shared
     assert "第一行" in read
     assert "only one line" in refused
     assert [line.strip() for line in printed.splitlines()] == ['"a b"', "目录.txt", "buy milk"]

@@ -84,6 +84,10 @@ class Roots:
                 raise PathRefused(f"{SCRATCH} exists only in a run. Use a path in the project.")
             scratchpad.mkdir(mode=0o700, parents=True, exist_ok=True)
             path = scratchpad.joinpath(*Path(path).parts[1:])
+        drive = Path(path).drive.casefold()
+        if drive.startswith("\\\\") and all(drive != it.drive.casefold() for it in self.folders):
+            # Merely to resolve it, Windows would sign in to that host as the user.
+            raise PathRefused(f"{path} is on a network share that holds no allowed folder.")
         target = real(path, self.folders[0])
         if (root := self.root_of(target)) is None:
             raise PathRefused(

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 import pytest
 from aiohttp import ClientSession, web
 from aiohttp.test_utils import TestServer
-from playwright.async_api import expect
 
 from tests.support.gateway import running, shop
 from tests.support.programs import NODE_BIN, PROGRAMS
@@ -15,6 +14,7 @@ from tests.support.scripted_model import call
 from tests.support.site import last_said, site
 from vagus.store.database import execute
 
+expect = pytest.importorskip("playwright.async_api").expect
 pytestmark = [pytest.mark.full, pytest.mark.asyncio(loop_scope="module")]
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True}
