@@ -125,7 +125,8 @@ class World:
         if not replies:
             return [call(*each) for each in json.loads(request.history[0].text)]
         returns = [each for each in request.history if isinstance(each, ToolReturn)]
-        failed = {each.call_id for each in returns if each.is_error}
+        # Only the last reply's, as each life of the model counts its ids from the start.
+        failed = {each.call_id for each in returns[-len(replies[-1].calls) :] if each.is_error}
         retries = [
             call(each.tool, each.arguments | {"channel": self.random.choice(["card", "bank"])})
             for each in replies[-1].calls
