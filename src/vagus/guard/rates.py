@@ -1,5 +1,6 @@
 """Counts calls in moving windows, in this process or in Valkey for all replicas."""
 
+import asyncio
 import math
 import time
 from collections.abc import Sequence
@@ -15,6 +16,9 @@ from vagus.errors import ConfigError
 from vagus.extras import install_command
 
 VALKEY_SECONDS = 2
+# A burst that opened a connection for each call would spend the timeout on opening them.
+_MAX_CONNECTIONS = 16
+_QUEUE_SECONDS = 10
 
 
 class RateExceeded(Struct, frozen=True):
@@ -30,6 +34,7 @@ class Rates:
     def __init__(self, valkey: str | None) -> None:
         self._storage = _valkey_storage(valkey) if valkey else MemoryStorage()
         self._windows = MovingWindowRateLimiter(self._storage)
+        self._connections = asyncio.Semaphore(_MAX_CONNECTIONS) if valkey else None
 
     async def hit(
         self, caller: str, rates: Sequence[tuple[RateLimitItem, str]]
@@ -38,15 +43,23 @@ class Rates:
 
         A call that one window refuses is not counted in the others.
         """
+        if self._connections is None:
+            return await self._count(caller, rates)
         try:
-            for rate, key in rates[1:]:
-                if not await self._windows.test(rate, caller, key):
-                    return await self._exceeded(rate, caller, key)
-            for rate, key in rates:
-                if not await self._windows.hit(rate, caller, key):
-                    return await self._exceeded(rate, caller, key)
-        except StorageError:
+            async with asyncio.timeout(_QUEUE_SECONDS), self._connections:
+                return await self._count(caller, rates)
+        except (StorageError, TimeoutError):
             return RateExceeded("Valkey, which counts the calls, cannot be reached", VALKEY_SECONDS)
+
+    async def _count(
+        self, caller: str, rates: Sequence[tuple[RateLimitItem, str]]
+    ) -> RateExceeded | None:
+        for rate, key in rates[1:]:
+            if not await self._windows.test(rate, caller, key):
+                return await self._exceeded(rate, caller, key)
+        for rate, key in rates:
+            if not await self._windows.hit(rate, caller, key):
+                return await self._exceeded(rate, caller, key)
         return None
 
     async def close(self) -> None:

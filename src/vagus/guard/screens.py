@@ -42,8 +42,8 @@ def browser_doubts(
 
 
 def names_unseen_element(primitive: Primitive, arguments: Json, taint: TaintTracker) -> bool:
-    """Return whether a browser's call names its element other than by a snapshot's reference."""
-    if browser_action(primitive) not in OPERATING:
+    """Return whether a click names its element other than by a snapshot's reference."""
+    if browser_action(primitive) not in _CLICKING:
         return False
     browser = taint.browsers[primitive.server]
     targets = (each.value for each in all_values(arguments) if each.argument in _TARGETS)

@@ -90,6 +90,6 @@ def test_scanned_prose_is_read_by_columns_and_a_scanned_table_by_rows():
 
 def test_rows_that_ran_together_are_split_or_doubted():
     assert unstack([["Leeds\nYork", "12\n7"]]) == [["Leeds", "12"], ["York", "7"]]
-    assert unstack([["New\nYork", "7"]]) == [["New\nYork", "7"]]
+    assert unstack([["New\nYork", "7"]]) == [["New York", "7"]]
     assert "run together" in layout_doubt([["City", "Staff"], ["Leeds", "12 7"]])
     assert layout_doubt([["City", "2025"], ["Leeds", "12"]]) == ""
