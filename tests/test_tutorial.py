@@ -15,6 +15,8 @@ import pytest
 from tests.support.command import VAGUS
 from tests.support.scripted_model import ScriptedServer, call
 
+pytestmark = pytest.mark.full
+
 PAGE = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"^```(\w*)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
 

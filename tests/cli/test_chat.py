@@ -11,6 +11,8 @@ from tests.support.terminal import Screen
 from vagus.cli.chat.screen import split_finished_blocks
 from vagus.cli.dispatch import dispatch
 
+pytestmark = pytest.mark.full
+
 PROMPT = "\x1b[?2004h"  # the prompt turns on bracketed paste when it is ready
 
 

@@ -13,6 +13,8 @@ from tests.support.scripted_model import ScriptedServer, call
 from tests.support.site import TOKEN, Visitor
 from vagus import Host
 
+pytestmark = pytest.mark.full
+
 UNDO = {"add": {"tool": "count", "arguments": {}}}
 RULES = [
     {"tool": "notes__add", "when": "args.text != 'asked'", "action": "allow"},

@@ -6,6 +6,8 @@ import pytest
 
 import vagus
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture
 def call(tmp_path, monkeypatch):
@@ -44,7 +46,6 @@ async def test_a_query_names_what_would_spoil_a_sum(call, tmp_path):
     assert [line for line in text.splitlines() if "[clean" in line] == ["[clean: rate is in %.]"]
 
 
-@pytest.mark.full
 async def test_raised_and_struck_figures_in_a_pdf(call, tmp_path):
     import typst
 
@@ -111,7 +112,6 @@ async def test_dates_and_ids_that_would_compare_wrongly(call, tmp_path):
     assert [note.split()[1] for note in notes] == ["start", "month", "ref"]
 
 
-@pytest.mark.full
 async def test_a_formula_of_its_own_column_marks_a_row_but_not_a_series(call, tmp_path):
     from openpyxl import Workbook
 
@@ -124,7 +124,6 @@ async def test_a_formula_of_its_own_column_marks_a_row_but_not_a_series(call, tm
     assert "Rows labelled 'A to B' seem to derive" in text
 
 
-@pytest.mark.full
 async def test_a_footnote_mark_in_a_cell_is_no_digit_of_its_figure(call, tmp_path):
     from openpyxl import Workbook
     from openpyxl.cell.rich_text import CellRichText, TextBlock
@@ -158,7 +157,6 @@ async def test_shortened_ids_and_rows_that_are_no_records_are_named(call, tmp_pa
     assert "such as: Q1 (134018); Q2 (142016)." in text
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("merged", ["A", "AB"])
 async def test_a_count_says_that_one_record_fills_several_rows(call, merged):
     from openpyxl import Workbook
@@ -178,7 +176,6 @@ async def test_a_count_says_that_one_record_fills_several_rows(call, merged):
     assert ("row 3 are merged with those above" in text) == (merged == "AB")
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(("formula", "is_dated"), [("=TODAY()-45000", True), ("=1+2", False)])
 async def test_results_that_depend_on_the_day_are_noted(call, formula, is_dated):
     from openpyxl import Workbook

@@ -9,6 +9,8 @@ from tests.support.scripted_model import call
 from vagus.config.trust import grant_trust
 from vagus.hub.shapes import MAX_SHAPE_CHARACTERS, result_shape
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture
 def project(folder, monkeypatch):
