@@ -68,6 +68,14 @@ class Connection(asyncio.Protocol):
             raise ValueError(f"Call {id} sent {text!r} and got {response}")
         return True
 
+    async def close(self) -> None:
+        """End the session, so that the gateway need not keep it, and disconnect."""
+        if self._session:
+            self._answer = asyncio.get_running_loop().create_future()
+            self.transport.write(f"DELETE{self._head.removeprefix('POST')}\r\n".encode())
+            await self._answer
+        self.transport.close()
+
     def _post(self, **message: object) -> asyncio.Future[bytes]:
         body = msgspec.json.encode({"jsonrpc": "2.0", **message})
         self._answer = asyncio.get_running_loop().create_future()
