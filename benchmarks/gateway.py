@@ -39,10 +39,7 @@ PEERS = {
 RULES = [
     {"tool": "echo__*", "action": "allow"},
     {"tool": "*", "who": ["mallory"], "action": "deny"},
-    *(
-        {"tool": f"team{number}__*", "who": [f"lead{number}"], "action": "ask"}
-        for number in range(18)
-    ),
+    *({"tool": "echo__e*", "who": [f"intern{number}"], "action": "ask"} for number in range(18)),
 ]
 SECRETS = 5
 _SCRIPTS = Path(__file__).with_name("peer_hosts")
