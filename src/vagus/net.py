@@ -8,7 +8,7 @@ launch quick.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from functools import cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import TYPE_CHECKING, Any
@@ -237,6 +237,16 @@ def urllib_opener(
     )
     opener.addheaders = [("User-Agent", USER_AGENT)]
     return lambda request: opener.open(request, timeout=read_seconds)
+
+
+async def read_bounded(chunks: AsyncIterable[bytes], limit: int) -> bytes:
+    """Read the body of a request or a response, stopping as soon as it is longer than `limit`."""
+    body = bytearray()
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > limit:
+            break
+    return bytes(body)
 
 
 def _proxy_from_environment(scheme: str, host_and_port: str) -> str | None:

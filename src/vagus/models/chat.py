@@ -36,9 +36,9 @@ from vagus.models.provider import (
     progress_timeout,
     too_large,
 )
+from vagus.net import read_bounded
 from vagus.protocol.result import Json
 from vagus.protocol.wire.framing import SseParser
-from vagus.protocol.wire.http import read_bounded
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _LAST_BYTES_SECONDS = 0.05
@@ -300,7 +300,9 @@ async def _bounded_chunks(content: aiohttp.StreamReader) -> AsyncIterator[bytes]
 
 
 async def _error_body(response: aiohttp.ClientResponse) -> Any:
-    text = (await read_bounded(response, _MAX_ERROR_BYTES)).decode(errors="replace")
+    text = (await read_bounded(response.content.iter_any(), _MAX_ERROR_BYTES)).decode(
+        errors="replace"
+    )
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     return response.reason if response.content_type == "text/html" else text

@@ -17,7 +17,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from vagus import net
 from vagus.config.sections import ModelConfig
 from vagus.models.provider import ModelFacts
-from vagus.protocol.wire.http import read_bounded
+from vagus.net import read_bounded
 
 ANSWER_SECONDS = 5
 LOAD_SECONDS = 600
@@ -168,7 +168,7 @@ async def _fetching(url: str, config: ModelConfig) -> AsyncIterator[_Fetch]:
                     "POST" if body else "GET", address, json=body, allow_redirects=False
                 ) as response,
             ):
-                answer = json.loads(await read_bounded(response, MAX_BYTES))
+                answer = json.loads(await read_bounded(response.content.iter_any(), MAX_BYTES))
         except (aiohttp.ClientConnectorError, TimeoutError) as error:
             if must_connect:
                 raise ConnectionError from error

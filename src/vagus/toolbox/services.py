@@ -8,7 +8,7 @@ import aiohttp
 import msgspec
 from mcp.server.mcpserver.exceptions import ToolError
 
-from vagus.net import RouteError, aiohttp_session
+from vagus.net import RouteError, aiohttp_session, read_bounded
 
 Answer = TypeVar("Answer")
 
@@ -58,12 +58,10 @@ class Service:
 
 async def read_body(response: aiohttp.ClientResponse) -> bytes:
     """Read a response's body, or raise ToolError once it passes MAX_BYTES."""
-    body = bytearray()
-    async for piece in response.content.iter_any():
-        body += piece
-        if len(body) > MAX_BYTES:
-            raise ToolError(f"The answer is over the limit of {MAX_BYTES >> 20} MiB.")
-    return bytes(body)
+    body = await read_bounded(response.content.iter_any(), MAX_BYTES)
+    if len(body) > MAX_BYTES:
+        raise ToolError(f"The answer is over the limit of {MAX_BYTES >> 20} MiB.")
+    return body
 
 
 def describe_failure(error: aiohttp.ClientError | TimeoutError) -> str:

@@ -99,8 +99,8 @@ async def look_up(registry: str, name: str, version: str | None) -> RegistryServ
 
 
 async def _get(url: str) -> tuple[int, bytes]:
-    from vagus.net import Route
-    from vagus.protocol.wire.http import REQUEST_ERRORS, open_session, read_bounded, translate_error
+    from vagus.net import Route, read_bounded
+    from vagus.protocol.wire.http import REQUEST_ERRORS, open_session, translate_error
 
     try:
         async with (
@@ -108,7 +108,7 @@ async def _get(url: str) -> tuple[int, bytes]:
             open_session(url, Route()) as session,
             session.get(url) as response,
         ):
-            content = await read_bounded(response, MAX_BYTES)
+            content = await read_bounded(response.content.iter_any(), MAX_BYTES)
     except REQUEST_ERRORS as error:
         raise translate_error(error, url) from None
     if len(content) > MAX_BYTES:

@@ -11,7 +11,7 @@ from yarl import URL
 
 from vagus import net
 from vagus.errors import VagusError
-from vagus.net import Route
+from vagus.net import Route, read_bounded
 from vagus.protocol.wire import messages
 from vagus.protocol.wire.errors import (
     ConnectionLost,
@@ -82,14 +82,6 @@ def translate_error(error: Exception, url: str | URL) -> NotSent | OutcomeUnknow
 def redact_url(url: str | URL) -> str:
     """Return a URL without its user and query, which may hold a key."""
     return str(URL(url).with_user(None).with_query(None))
-
-
-async def read_bounded(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    """Read a response's body, stopping as soon as it is longer than the limit."""
-    body = bytearray()
-    while len(body) <= limit and (chunk := await response.content.readany()):
-        body += chunk
-    return bytes(body)
 
 
 class Address(Struct, frozen=True, kw_only=True):
@@ -174,7 +166,7 @@ class HttpEndpoint:
         """Return the exception that an error response means for the request with this id."""
         body = b""
         with suppress(*REQUEST_ERRORS):
-            body = await read_bounded(response, _ERROR_BYTES)
+            body = await read_bounded(response.content.iter_any(), _ERROR_BYTES)
         error = None
         with suppress(messages.MalformedMessage):
             message = messages.decode(body)

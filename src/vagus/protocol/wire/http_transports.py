@@ -16,6 +16,7 @@ from yarl import URL
 
 from vagus.background import BackgroundTasks, wait_first
 from vagus.errors import VagusError
+from vagus.net import read_bounded
 from vagus.protocol.wire.errors import (
     ConnectionLost,
     Disconnected,
@@ -29,7 +30,6 @@ from vagus.protocol.wire.http import (
     REQUEST_ERRORS,
     Address,
     HttpEndpoint,
-    read_bounded,
     redact_url,
     translate_error,
 )
@@ -154,7 +154,9 @@ class StreamableHttpTransport(PostTransport):
 
     async def _read_body(self, response: aiohttp.ClientResponse, id: int) -> None:
         too_large = (response.content_length or 0) > MAX_MESSAGE_BYTES
-        body = b"" if too_large else await read_bounded(response, MAX_MESSAGE_BYTES)
+        body = (
+            b"" if too_large else await read_bounded(response.content.iter_any(), MAX_MESSAGE_BYTES)
+        )
         if too_large or len(body) > MAX_MESSAGE_BYTES:
             raise OutcomeUnknown(f"its answer could not be read: {TOO_LARGE}.")
         if body:

@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response, StreamingResponse
 
+from vagus.net import read_bounded
 from vagus.protocol.wire.messages import MAX_DEPTH, is_too_deep
 from vagus.server.api.codes import Coded
 from vagus.server.http import HttpError, Receive, Scope, Transmit
@@ -122,12 +123,10 @@ def convert(name: str, text: str, shape: Any) -> Any:
 
 async def read_body(request: Request, shape: type[Value], limit: int = MAX_BODY_BYTES) -> Value:
     """Decode the JSON body as the given type, within the limits of size and depth."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise HttpError(413, f"The body is larger than the limit of {limit / 2**20:g} MiB.")
-    if is_too_deep(bytes(body)):
+    body = await read_bounded(request.stream(), limit)
+    if len(body) > limit:
+        raise HttpError(413, f"The body is larger than the limit of {limit / 2**20:g} MiB.")
+    if is_too_deep(body):
         raise HttpError(400, f"The body is nested deeper than the limit of {MAX_DEPTH} levels.")
     try:
         return msgspec.json.decode(body.decode("utf-8-sig") or "{}", type=shape)

@@ -13,6 +13,7 @@ from vagus.config.servers import Builtin, ServerConfig
 from vagus.errors import VagusError
 from vagus.events import ProposedCall
 from vagus.hub.upload_index import forget_uploads
+from vagus.net import read_bounded
 from vagus.protocol.result import Json
 from vagus.runs.previews import FilePreview, preview_file
 from vagus.runs.turns import TurnRequest
@@ -38,15 +39,11 @@ class UploadList(Struct):
 @endpoints.add("PUT", "/v1/uploads")
 async def upload_file(request: ApiRequest, name: Name) -> CodedUpload:
     """Store the body as a file. A message's `uploads` then takes its id."""
-    content = bytearray()
-    async for chunk in request.http.stream():
-        content += chunk
-        if len(content) > MAX_UPLOAD_BYTES:
-            raise HttpError(413, f"An upload can have at most {MAX_UPLOAD_BYTES >> 20} MiB.")
+    content = await read_bounded(request.http.stream(), MAX_UPLOAD_BYTES)
+    if len(content) > MAX_UPLOAD_BYTES:
+        raise HttpError(413, f"An upload can have at most {MAX_UPLOAD_BYTES >> 20} MiB.")
     async with request.api.readers:
-        upload = await Uploads(request.caller.name).add(
-            name, bytes(content), _bundled_servers(request)
-        )
+        upload = await Uploads(request.caller.name).add(name, content, _bundled_servers(request))
     return _with_code(upload)
 
 

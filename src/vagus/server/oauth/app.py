@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from vagus.errors import VagusError
+from vagus.net import read_bounded
 from vagus.protocol.result import Json
 from vagus.server.auth import Authenticator
 from vagus.server.http import HttpError, Receive, Scope, Transmit
@@ -86,7 +87,9 @@ class OAuthApp:
         if not is_secure_transport(issuer.resources.base):
             raise HttpError(503, 'Signing in needs HTTPS. Give "gateway.publicUrl" an https URL.')
         broker = Broker(issuer, self._authenticator, self._store, self._documents, address)
-        body = await _read_body(request)
+        body = await read_bounded(request.stream(), MAX_BODY_BYTES)
+        if len(body) > MAX_BODY_BYTES:
+            raise HttpError(413, f"The body is over the limit of {MAX_BODY_BYTES} bytes.")
         form = body.decode("latin-1")
         match route, request.method:
             case "/oauth/authorize", "GET":
@@ -152,12 +155,3 @@ def _metadata_in(body: bytes) -> ClientMetadata:
     except (ValueError, RecursionError) as error:
         cause = error_description(f"The body is not a client's metadata: {error}")
         raise InvalidClientMetadataError(cause) from None
-
-
-async def _read_body(request: Request) -> bytes:
-    body = b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise HttpError(413, f"The body is over the limit of {MAX_BODY_BYTES} bytes.")
-    return body

@@ -15,7 +15,7 @@ import msgspec
 from authlib.oauth2.rfc6749 import InvalidClientError
 
 from vagus.config.sections import Issuer
-from vagus.net import DIRECT_ROUTE, aiohttp_session, public_socket_factory
+from vagus.net import DIRECT_ROUTE, aiohttp_session, public_socket_factory, read_bounded
 from vagus.server.oauth.clients import (
     MAX_ID_LENGTH,
     ClientMetadata,
@@ -88,11 +88,9 @@ async def _download(url: str, config: Issuer) -> tuple[bytes, str]:
     ):
         if response.status != 200:
             raise ValueError(f"it answered HTTP {response.status}")
-        body = b""
-        async for chunk in response.content.iter_chunked(MAX_BYTES):
-            body += chunk
-            if len(body) > MAX_BYTES:
-                raise ValueError("it is too large")
+        body = await read_bounded(response.content.iter_any(), MAX_BYTES)
+        if len(body) > MAX_BYTES:
+            raise ValueError("it is too large")
         return body, response.headers.get("Cache-Control", "").lower()
 
 

@@ -10,14 +10,9 @@ from yarl import URL
 
 from vagus import net
 from vagus.config.servers import OpenApi
+from vagus.net import read_bounded
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, TimedOut
-from vagus.protocol.wire.http import (
-    REQUEST_ERRORS,
-    open_session,
-    read_bounded,
-    redact_url,
-    translate_error,
-)
+from vagus.protocol.wire.http import REQUEST_ERRORS, open_session, redact_url, translate_error
 from vagus.sources.openapi.requests import HttpRequest
 from vagus.sources.openapi.responses import HttpResponse
 from vagus.sources.remote import route_of
@@ -67,7 +62,7 @@ class HttpService:
                 allow_redirects=False,
                 middlewares=() if request.method in _READS else (_no_retry_middleware,),
             ) as response:
-                content = await read_bounded(response, max_bytes)
+                content = await read_bounded(response.content.iter_any(), max_bytes)
         except REQUEST_ERRORS as error:
             raise translate_error(error, url) from None
         if len(content) > max_bytes:
