@@ -10,6 +10,7 @@ from vagus.agent.tool_specs import SAVE_TOOL
 from vagus.events import Plan, PlanStep
 from vagus.macros.files import MACRO_SERVER
 from vagus.protocol.result import Json
+from vagus.wording import shortened
 
 MAX_STEPS = 30
 TODO_LIST = "todo"  # the id of the plan that a model keeps for itself in an ordinary run
@@ -131,7 +132,7 @@ def todo_list(plan: Plan) -> str:
 def tool_line(tool: Json) -> str:
     """Format an MCP tool as one line of the planner's prompt."""
     description = " ".join(str(tool.get("description") or "").split())
-    return f"- {tool['name']}: {description[:200]}{'…' * (len(description) > 200)}"
+    return f"- {tool['name']}: {shortened(description, 200)}"
 
 
 def results_text(steps: Sequence[PlanStep]) -> str:

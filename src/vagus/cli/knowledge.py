@@ -22,6 +22,7 @@ from vagus.protocol.content import result_text
 from vagus.protocol.result import Json
 from vagus.runs.direct import DirectClient
 from vagus.sandbox.roots import PathRefused, real
+from vagus.wording import shortened
 
 if TYPE_CHECKING:
     from vagus.host import Host
@@ -94,7 +95,7 @@ def _format_hit(hit: Json) -> str:
     source = Path(hit["source"])
     name = source.relative_to(Path.cwd()) if source.is_relative_to(Path.cwd()) else source
     place = [hit["page"] and f"page {hit['page']}", hit["heading"], hit["date"]]
-    text = hit["text"][:_EXCERPT_CHARACTERS] + "…" * (len(hit["text"]) > _EXCERPT_CHARACTERS)
+    text = shortened(hit["text"], _EXCERPT_CHARACTERS)
     return (
         f"{styled(str(name), 'bold', sys.stdout)}  "
         f"{styled(' · '.join(filter(None, place)), 'dim', sys.stdout)}\n{escape_controls(text)}"

@@ -35,6 +35,7 @@ from vagus.protocol.result import Json
 from vagus.sandbox.folders import SCRATCH, in_a_scratchpad
 from vagus.sources.playwright import browser_action
 from vagus.sources.primitive import Primitive
+from vagus.wording import first_few, shortened
 
 MAX_DESTINATIONS = 500  # a call with more is asked about without tracing each
 MAX_HITS_OPENED = 30  # with private data in view. The choice of a link can itself carry a few bits.
@@ -352,9 +353,8 @@ class _Check:
 
 
 def _some(phrases: Sequence[str]) -> str:
-    more = len(phrases) - _MAX_SHOWN_DOUBTS
-    return ", ".join(phrases[:_MAX_SHOWN_DOUBTS]) + (f" and {more} more" if more > 0 else "")
+    return first_few(phrases, _MAX_SHOWN_DOUBTS)
 
 
 def _cut(text: str, limit: int = _MAX_SHOWN_CHARACTERS) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}…"
+    return shortened(text, limit)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from vagus.protocol.result import Json
+from vagus.wording import shortened
 
 MAX_SHAPE_CHARACTERS = 400
 _MAX_DEPTH = 4
@@ -44,5 +45,4 @@ def result_shape(tool: Json) -> str:
                 return _TYPES.get(kind, "any")
         return "any"
 
-    text = " ".join(shape(root, 0).split())
-    return text if len(text) <= MAX_SHAPE_CHARACTERS else f"{text[:MAX_SHAPE_CHARACTERS]}…"
+    return shortened(" ".join(shape(root, 0).split()), MAX_SHAPE_CHARACTERS)

@@ -15,6 +15,7 @@ from vagus.hub.index import CatalogEntry
 from vagus.protocol.content import error_text, result_value
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import object_at
+from vagus.wording import shortened
 
 MAX_SHOWN_CHARACTERS = 100  # of the arguments, in a report
 MAX_SHOWN_PATHS = 20  # of one call, in a preview
@@ -35,8 +36,7 @@ class Effect(Struct, frozen=True):
 
     def __str__(self) -> str:
         arguments = msgspec.json.encode(self.arguments).decode()
-        cut = "…" if len(arguments) > MAX_SHOWN_CHARACTERS else ""
-        return f"{self.tool} {arguments[:MAX_SHOWN_CHARACTERS]}{cut}"
+        return f"{self.tool} {shortened(arguments, MAX_SHOWN_CHARACTERS)}"
 
 
 class UndoReport(Struct):

@@ -14,6 +14,7 @@ from vagus.errors import ConfigError
 from vagus.events import Event
 from vagus.hub.catalog import Catalog
 from vagus.hub.undo import UndoReport, rehearse
+from vagus.wording import counted
 
 
 class RewindPoint(Struct, frozen=True):
@@ -36,7 +37,7 @@ class UndoPreview(Struct, frozen=True):
         calls = self.report.describe("Would be undone", "Cannot be undone")
         if not self.turns:
             return calls
-        turns = "1 turn" if self.turns == 1 else f"{self.turns} turns"
+        turns = counted(self.turns, "turn")
         return f"The conversation would lose {turns}.\n{calls}"
 
 

@@ -14,6 +14,7 @@ from vagus import events
 from vagus.agent.plans import todo_list
 from vagus.events import Event
 from vagus.protocol.content import result_text
+from vagus.wording import counted
 
 PREVIEW_LINES = 12
 PREVIEW_CHARACTERS = 1500
@@ -144,7 +145,7 @@ def _entries_for(event: Event, last_answer: str) -> Iterator[TranscriptEntry]:
 
 def _finish_entry(finished: events.RunFinished, last_answer: str) -> TranscriptEntry:
     usage = finished.usage
-    requests = "1 request" if usage.requests == 1 else f"{usage.requests} requests"
+    requests = counted(usage.requests, "request")
     usage_text = f"{requests}, {usage.input_tokens + usage.output_tokens:,} tokens"
     cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
     text = finished.reason or (finished.answer if finished.answer != last_answer else "")

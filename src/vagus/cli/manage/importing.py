@@ -34,6 +34,7 @@ from vagus.config.variables import (
     saved_inputs,
 )
 from vagus.errors import ConfigError, VagusError
+from vagus.wording import counted
 
 # The key paths in an entry that hold a path, or a list of them.
 _PATH_KEYS = (
@@ -104,7 +105,7 @@ async def copy_servers(
             for name, entry in found.items():
                 if draft.entry(name) is None:
                     draft.put_server(name, entry)
-    count = f"{len(found)} server{'' if len(found) == 1 else 's'}"
+    count = counted(len(found), "server")
     print_result(f"{'Would import' if dry_run else 'Imported'} {count} into {path}")
     return status
 

@@ -9,6 +9,7 @@ from vagus import events
 from vagus.protocol.content import result_text
 from vagus.protocol.result import Json
 from vagus.runs.diffs import diff_body, is_whole
+from vagus.wording import shortened
 
 MAX_RESULT_CHARACTERS = 20_000
 MAX_TITLE_CHARACTERS = 200
@@ -133,8 +134,7 @@ def diffs(changes: list[Json]) -> Iterator[Content]:
 
 def title_of(tool: str, arguments: Json) -> str:
     subject = next((arguments[key] for key in ("command", "path", "url") if key in arguments), "")
-    title = " ".join(f"{tool} {subject}".split())
-    return title if len(title) <= MAX_TITLE_CHARACTERS else f"{title[:MAX_TITLE_CHARACTERS]}…"
+    return shortened(" ".join(f"{tool} {subject}".split()), MAX_TITLE_CHARACTERS)
 
 
 def kind_of(tool: str) -> ToolKind:

@@ -20,6 +20,7 @@ from vagus.toolbox.files.patterns import compile_pattern, required_words
 from vagus.toolbox.files.walking import UNREADABLE, Walk, glob_matcher
 from vagus.toolbox.framework import existing_file, reply
 from vagus.toolbox.text import MAX_BYTES, decode, page_starts
+from vagus.wording import first_few
 
 MAX_MATCHES = 100
 MAX_SECONDS = 20
@@ -86,8 +87,9 @@ def search(roots: Roots, path: str, query: Query) -> CallToolResult:
     if not finished:
         lines.append("[The search stopped early. Narrow the text or path.]")
     if searcher.guessed:
+        guessed = first_few(searcher.guessed, _MAX_NAMED)
         lines.append(
-            f"[The encoding was guessed for {_name_some(searcher.guessed)}. If that is wrong, "
+            f"[The encoding was guessed for {guessed}. If that is wrong, "
             "name it in the encoding argument.]"
         )
     left_out = [
@@ -101,15 +103,10 @@ def search(roots: Roots, path: str, query: Query) -> CallToolResult:
 def describe_left_out(left_out: dict[str, list[str]]) -> list[str]:
     """Return a line for each reason why paths were left out."""
     return [
-        f"[Left out, as {reason}: {_name_some(paths)}]"
+        f"[Left out, as {reason}: {first_few(paths, _MAX_NAMED)}]"
         for reason, paths in left_out.items()
         if paths
     ]
-
-
-def _name_some(names: list[str]) -> str:
-    more = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _read(path: str) -> bytes | None:

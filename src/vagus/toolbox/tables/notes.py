@@ -9,6 +9,7 @@ from vagus.toolbox.tables.layout import Layout
 from vagus.toolbox.tables.names import quote_if_needed, sql_literal
 from vagus.toolbox.tables.rows import joined
 from vagus.toolbox.workbooks.grid import COLUMN_FORMULA, COLUMN_SUM, FRACTION, Grid
+from vagus.wording import first_few
 
 _NOTE_CHARACTERS = 300
 _MAX_LISTED = 8
@@ -163,5 +164,4 @@ def _row_numbers(rows: Sequence[int]) -> str:
 
 
 def _listed(items: Sequence[str]) -> str:
-    more = len(items) - _MAX_LISTED
-    return ", ".join(items[:_MAX_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    return first_few(items, _MAX_LISTED)

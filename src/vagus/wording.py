@@ -1,0 +1,19 @@
+"""Fits long texts, long lists and counts into a message."""
+
+from collections.abc import Sequence
+
+
+def shortened(text: str, limit: int) -> str:
+    """Return the first `limit` characters of a text, with an ellipsis if there were more."""
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
+def first_few(names: Sequence[str], limit: int) -> str:
+    """List the first `limit` names and count the rest, as in "a, b and 7 more"."""
+    more = len(names) - limit
+    return ", ".join(names[:limit]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "1 turn" and "2 turns"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
