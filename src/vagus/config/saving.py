@@ -3,12 +3,13 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
 from vagus.errors import ConfigError, VagusError
+from vagus.sandbox.atomic import draft_name, replacing
 from vagus.sandbox.folders import home
 
 LOCK_SECONDS = 20
@@ -41,23 +42,19 @@ def save_text(path: Path, text: str, *, durable: bool = True) -> None:
     `durable=False` skips the fsync, which suits a cache.
     """
     target = path.resolve()
-    temporary = target.with_name(f".vagus-{os.urandom(8).hex()}")
     try:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        temporary.touch(mode=0o600, exist_ok=False)
-        with temporary.open("w", encoding="utf-8", newline="") as file:
-            file.write(text)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
+        with replacing(target, draft_name()) as draft:
+            draft.touch(mode=0o600, exist_ok=False)
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                file.write(text)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
     except OSError as error:
         raise VagusError(f"{path}: cannot be written: {error.strerror}.") from error
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
 
 
 class _Ledger(msgspec.Struct):

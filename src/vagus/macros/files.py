@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from vagus.errors import ConfigError, VagusError
 from vagus.protocol.result import Json
+from vagus.sandbox.atomic import write_atomically
 from vagus.sandbox.folders import home
 
 FORMAT = 1
@@ -85,9 +86,7 @@ def write_macro(name: str, code: str, *, replace: bool = False) -> Path:
         raise ConfigError(f'There is a macro "{name}" already, in {path}. Choose another name.')
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        temporary = path.with_suffix(".draft")
-        temporary.write_text(code, encoding="utf-8")
-        temporary.replace(path)
+        write_atomically(path, code.encode())
     except OSError as error:
         raise VagusError(f"Could not write {path}: {error.strerror}.") from error
     return path

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import hashlib
 import re
-import secrets
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
@@ -18,6 +17,7 @@ from msgspec.structs import replace
 from vagus.errors import ConfigError, VagusError
 from vagus.events import AttachedText, Attachment
 from vagus.runs.attachments import MAX_ATTACHMENT_BYTES, Attached, attach_bytes
+from vagus.sandbox.atomic import write_atomically
 from vagus.sandbox.folders import caller_folder
 
 MAX_UPLOAD_BYTES = 100 << 20
@@ -128,16 +128,11 @@ class Uploads:
             self._files.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._records.mkdir(exist_ok=True)
             self.path(upload).parent.mkdir(parents=True, exist_ok=True)
-            self._write(self.path(upload), content)
-            self._write(self._records / f"{upload.id}.attached", msgspec.json.encode(attached))
-            self._write(self._records / f"{upload.id}.json", msgspec.json.encode(upload))
+            write_atomically(self.path(upload), content)
+            write_atomically(self._records / f"{upload.id}.attached", msgspec.json.encode(attached))
+            write_atomically(self._records / f"{upload.id}.json", msgspec.json.encode(upload))
         except OSError as error:
             raise VagusError(f"Could not store {upload.name}: {error.strerror}.") from error
-
-    def _write(self, path: Path, content: bytes) -> None:
-        draft = self._records / f".{secrets.token_hex(8)}"
-        draft.write_bytes(content)
-        draft.replace(path)
 
 
 async def _read_for_the_model(

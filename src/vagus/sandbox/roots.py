@@ -6,7 +6,6 @@ its caller's own folder and its run's scratchpad count as roots too.
 """
 
 import os
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from vagus.sandbox.atomic import DRAFT_NAME
 from vagus.sandbox.folders import FOLDER_FILES, OUTPUTS, SCRATCH, cache, caller_folder, home
 
 Access = Literal["read", "write"]
@@ -22,7 +22,6 @@ Access = Literal["read", "write"]
 BULKY_FOLDERS = frozenset(
     {".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules", "site-packages"}
 )
-DRAFT_NAME = re.compile(r"\.vagus-[0-9a-f]{16}(\..*)?")  # a file that a tool is still writing
 _MAX_PATH_CHARACTERS = 4096
 
 own_folder: ContextVar[Path | None] = ContextVar("own_folder", default=None)

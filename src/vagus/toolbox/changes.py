@@ -18,7 +18,8 @@ from mcp_types import CallToolResult
 from pydantic import BaseModel
 
 from vagus.sandbox import folders
-from vagus.sandbox.roots import DRAFT_NAME, PathRefused, Roots
+from vagus.sandbox.atomic import DRAFT_NAME, draft_name, replacing
+from vagus.sandbox.roots import PathRefused, Roots
 from vagus.toolbox.effects import FileChange, current_effects, unified_diff
 from vagus.toolbox.framework import Server, reply
 from vagus.toolbox.locking import locked
@@ -57,22 +58,18 @@ def atomic_write(target: Path) -> Iterator[Path]:
     """Yield a draft's path to write to, then move it over `target`, keeping `target`'s mode."""
     _check_writable(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".vagus-{secrets.token_hex(8)}{target.suffix[:16]}")
     with locked(target):
         # Whoever writes a draft holds the lock, so these were left by a process that was killed.
         for left in target.parent.glob(".vagus-*"):
             if DRAFT_NAME.fullmatch(left.name):
                 with suppress(OSError):
                     left.unlink()
-        try:
+        with replacing(target, draft_name(target.suffix[:16])) as draft:
             yield draft
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
             if target.exists():
                 shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def write_with_undo(roots: Roots, target: Path, content: bytes) -> Written:

@@ -6,12 +6,12 @@ Sandboxed commands can write there, so no link in it is followed.
 import hashlib
 import os
 import re
-import secrets
 from itertools import islice
 from pathlib import Path
 
 from vagus.agent.context import tokens
 from vagus.errors import VagusError
+from vagus.sandbox.atomic import write_atomically
 from vagus.sandbox.folders import SCRATCH, scratchpad
 
 MAX_MATCHES = 50
@@ -47,11 +47,9 @@ class Scratchpad:
     def write(self, name: str, content: bytes) -> None:
         """Create or replace a file atomically."""
         path = self._path(name)
-        temporary = path.with_name(f".{secrets.token_hex(8)}")
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            temporary.write_bytes(content)
-            temporary.replace(path)
+            write_atomically(path, content)
         except OSError as error:
             raise ScratchpadError(f"Could not write {path}: {error.strerror}.") from error
 

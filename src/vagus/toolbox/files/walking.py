@@ -10,9 +10,10 @@ from pathlib import Path
 
 from mcp.server.mcpserver.exceptions import ToolError
 
+from vagus.sandbox.atomic import DRAFT_NAME
 from vagus.sandbox.folders import FOLDER_FILES
 from vagus.sandbox.git import Git, GitError
-from vagus.sandbox.roots import BULKY_FOLDERS, DRAFT_NAME, PathRefused, Roots
+from vagus.sandbox.roots import BULKY_FOLDERS, PathRefused, Roots
 
 IGNORED = "ignored by git"
 BULKY = "packages or version control"

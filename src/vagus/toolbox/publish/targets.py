@@ -19,6 +19,7 @@ from typing import IO, Protocol
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.processes import find_program
+from vagus.sandbox.atomic import draft_name
 
 TIMEOUT_SECONDS = 1800
 
@@ -48,7 +49,7 @@ class Folder:
 
     def replace(self, version: Path) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        spare = self._path.with_name(f".vagus-{secrets.token_hex(8)}")
+        spare = self._path.with_name(draft_name())
         try:
             if not version.exists():
                 self._path.rename(spare)

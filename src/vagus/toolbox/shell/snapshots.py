@@ -6,7 +6,6 @@ changed, so after the first snapshot another costs one `stat` for each file.
 
 import hashlib
 import os
-import secrets
 import sqlite3
 import stat
 import time
@@ -18,6 +17,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from vagus.sandbox.atomic import draft_name, replacing
 from vagus.sandbox.folders import FOLDER_FILES, home
 from vagus.sandbox.roots import is_sensitive
 from vagus.sandbox.tracked import is_template
@@ -405,14 +405,10 @@ def _write(path: Path, version: Version, content: bytes) -> None:
         path.mkdir(exist_ok=True)
         path.chmod(stat.S_IMODE(version.mode))
         return
-    draft = path.with_name(f".vagus-{secrets.token_hex(8)}")
-    try:
+    with replacing(path, draft_name()) as draft:
         if stat.S_ISLNK(version.mode):
             draft.symlink_to(os.fsdecode(content))
         else:
             draft.touch(0o600, exist_ok=False)
             draft.write_bytes(content)
             draft.chmod(stat.S_IMODE(version.mode))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
