@@ -170,7 +170,7 @@ asyncio.run(main())
 """
 
 
-async def test_processes_that_start_together_make_one_store_and_one_chain(url):
+async def test_processes_that_start_together_make_one_store_and_one_log(url):
     pipe = asyncio.subprocess.PIPE
     writers = [
         await asyncio.create_subprocess_exec(

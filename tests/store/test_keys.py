@@ -1,3 +1,4 @@
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -66,3 +67,21 @@ async def test_revoking_deletes_that_persons_credentials_only(store, other):
     assert await store.revocations.restore("ann") and not await store.revocations.restore("ann")
     ended = revocation.since.timestamp()
     assert [await other.revocations.is_revoked("ann", ended + d) for d in (-1, 1)] == [True, False]
+
+
+async def test_another_process_refuses_a_token_as_soon_as_it_is_rotated_or_revoked(store, other):
+    async def keep_cached():
+        while True:
+            await other.keys.find(token)
+            await asyncio.sleep(0.001)
+
+    token = await store.keys.add("ann")
+    using = asyncio.create_task(keep_cached())
+    assert await other.keys.find(token)
+    renewed = await store.keys.rotate("ann")
+    assert await other.keys.find(token) is None
+    token = renewed
+    assert await other.keys.find(token)
+    await store.keys.revoke("ann")
+    assert await other.keys.find(token) is None
+    using.cancel()

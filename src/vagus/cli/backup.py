@@ -16,8 +16,8 @@ from vagus.errors import VagusError
 from vagus.guard.caller import LOCAL_USER
 from vagus.sandbox.folders import cache, home
 from vagus.store.backup import restore_store, unpack_backup, write_backup
-from vagus.store.chain import Verification
 from vagus.store.vault import KEY_VARIABLE
+from vagus.store.verifying import Verification
 
 
 async def backup(

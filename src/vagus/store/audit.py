@@ -2,7 +2,7 @@
 
 A call that is sent makes two records, its intent and then its outcome, and a refused call makes
 one. The records of concurrent calls are committed in one batch. Sign-ins and admins' changes are
-recorded in the same chain, as events.
+recorded in the same log, as events.
 """
 
 import asyncio
@@ -19,16 +19,19 @@ from msgspec import Struct
 
 from vagus.config.records import Redaction
 from vagus.config.secrets import Secrets
-from vagus.store import chain, clock
+from vagus.store import chain, clock, removing
+from vagus.store.appending import Appender
 from vagus.store.calls import CALL_KINDS, CallLog
-from vagus.store.database import Database, Row, StoreError, storable
+from vagus.store.database import Row, StoreError, storable
 from vagus.store.redaction import Redactor
+from vagus.store.verifying import Verification, verify
 
 MAX_ARGUMENT_BYTES = 256 * 1024  # longer ones are stored as their start, size and hash
 
-_ERASED_AT_ONCE = 500  # other writers wait meanwhile
+_ERASED_AT_ONCE = 500  # in SQLite, other writers wait meanwhile
 _MAX_REASON_CHARACTERS = 2000
 _FULL_BATCH = 64  # a commit of this many records waits for no more
+_MAX_BATCH = 256  # so that the longest records still fit in one statement
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 
 
@@ -60,8 +63,9 @@ class AuditLog(CallLog):
     Each method that writes returns once its record is committed, or raises `StoreError`.
     """
 
-    def __init__(self, database: Database, secrets: Secrets) -> None:
-        super().__init__(database)
+    def __init__(self, appender: Appender, secrets: Secrets) -> None:
+        super().__init__(appender.database)
+        self._appender = appender
         self._mask = secrets.mask
         self._redactor: Redactor | None = None
         self._salts = chain.salts()
@@ -124,12 +128,7 @@ class AuditLog(CallLog):
         `about` names the person whom it concerns, if that is not the caller.
         """
         decision = "deny" if outcome == "denied" else "allow"
-        event = Intent(
-            *(caller, kind, action, details or {}, decision, ""),
-            address=address or "",
-            about=about,
-            display=display,
-        )
+        event = _event(kind, action, details or {}, decision, caller, address, about, display)
         await self.refuse(event, outcome)
 
     @asynccontextmanager
@@ -145,12 +144,7 @@ class AuditLog(CallLog):
         display: str = "",
     ) -> AsyncIterator[None]:
         """Record an admin's change before the block makes it, and then how that ended."""
-        change = Intent(
-            *(caller, kind, action, details, "allow", ""),
-            address=address or "",
-            about=about,
-            display=display,
-        )
+        change = _event(kind, action, details, "allow", caller, address, about, display)
         ticket, outcome = await self.record_intent(change), "error"
         try:
             yield
@@ -158,32 +152,32 @@ class AuditLog(CallLog):
         finally:
             await self.record_outcome(ticket, outcome)
 
-    async def verify(self, checkpoint: chain.Head | None = None) -> chain.Verification:
-        """Check the hash chain, and that it still contains `checkpoint` if one is given."""
-        return await self._database.run("scan", partial(chain.verify, checkpoint=checkpoint))
+    async def verify(self, checkpoint: chain.Head | None = None) -> Verification:
+        """Check the hash chains, and that they still contain `checkpoint` if one is given."""
+        settled = await self._appender.settled_number()
+        return await self._database.run("scan", partial(verify, settled, checkpoint))
 
     async def prune(self, before: datetime, caller: str, *, up_to: int = 2**62) -> int:
         """Delete the records older than `before`, but none after number `up_to`. Return how many.
 
         A broken chain is evidence, so it raises `StoreError` and nothing is deleted.
         """
-        if problem := (await self.verify()).problem:
-            raise StoreError(f"Nothing was pruned, as the audit log is not sound. {problem}")
-        lock, cutoff = self._database.for_update, clock.to_stored(before)
-        return await self._database.run(
-            "sync", lambda transaction: chain.prune(transaction, lock, cutoff, up_to, caller)
-        )
+        verdict = await self.verify()
+        if verdict.problem:
+            raise StoreError(
+                f"Nothing was pruned, as the audit log is not sound. {verdict.problem}"
+            )
+        cutoff, up_to = clock.to_stored(before), min(up_to, verdict.head.seq)
+        work = partial(removing.prune, self._appender, cutoff, up_to, storable(caller))
+        return await self._database.run("sync", work)
 
     async def erase(self, numbers: Sequence[int], caller: str, address: str = "") -> int:
         """Remove the personal data from these records, and return from how many."""
         erased = 0
         for start in range(0, len(numbers), _ERASED_AT_ONCE):
+            some = numbers[start : start + _ERASED_AT_ONCE]
             work = partial(
-                chain.erase,
-                for_update=self._database.for_update,
-                numbers=numbers[start : start + _ERASED_AT_ONCE],
-                caller=storable(caller),
-                address=storable(address),
+                removing.erase, self._appender, some, storable(caller), storable(address)
             )
             erased += await self._database.run("sync", work)
         return erased
@@ -197,8 +191,7 @@ class AuditLog(CallLog):
         """Write a record without batching if possible, and return its number or None."""
         if self._writer or self._is_batching:
             return None
-        database = self._database
-        return database.try_write_now(partial(chain.extend, database.for_update, [body]))
+        return self._appender.try_append_now(body)
 
     def _enqueue_cancellation(self, ticket: int) -> None:
         """Conclude an intent whose caller was cancelled before it received the ticket."""
@@ -216,7 +209,7 @@ class AuditLog(CallLog):
         try:
             while self._queue:
                 await self._fill_batch()
-                batch, self._queue = self._queue, []
+                batch, self._queue = self._queue[:_MAX_BATCH], self._queue[_MAX_BATCH:]
                 self._is_batching = len(batch) > 1
                 await self._commit(batch)
         finally:
@@ -234,15 +227,14 @@ class AuditLog(CallLog):
 
     async def _commit(self, batch: list[tuple[Row, asyncio.Future[int]]]) -> None:
         """Write one batch, including the records whose callers were cancelled meanwhile."""
-        lock, bodies = self._database.for_update, [body for body, _ in batch]
         try:
-            first = await self._database.run("write", partial(chain.extend, lock, bodies))
+            numbers = await self._appender.append([body for body, _ in batch])
         except Exception as error:
             for _, committed in batch:
                 if not committed.done():
                     committed.set_exception(error)
         else:
-            for seq, (body, committed) in enumerate(batch, first):
+            for seq, (body, committed) in zip(numbers, batch, strict=True):
                 if not committed.done():
                     committed.set_result(seq)
                 elif body[-1] is None:  # an intent, which has no outcome yet
@@ -299,3 +291,22 @@ class AuditLog(CallLog):
             }
             encoded = _encode(truncated)
         return encoded.decode()
+
+
+def _event(
+    kind: str,
+    action: str,
+    details: dict[str, Any],
+    decision: str,
+    caller: str,
+    address: str | None,
+    about: str,
+    display: str,
+) -> Intent:
+    """Return a sign-in or an admin's change, in the shape of a call."""
+    return Intent(
+        *(caller, kind, action, details, decision, ""),
+        address=address or "",
+        about=about,
+        display=display,
+    )

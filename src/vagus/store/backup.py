@@ -22,10 +22,10 @@ from msgspec import Struct
 
 from vagus.config.secrets import Secrets
 from vagus.errors import VagusError
-from vagus.store.chain import Verification
 from vagus.store.database import WAIT_SECONDS
 from vagus.store.sqlite import Sqlite
 from vagus.store.store import Store
+from vagus.store.verifying import Verification
 from vagus.version import VERSION
 
 _MANIFEST = "vagus-backup.json"

@@ -30,8 +30,9 @@ def _copy(source: Database, target: Database) -> dict[str, int]:
         reader.exec_driver_sql(source.begin_snapshot)
         schema = MetaData()
         schema.reflect(writer, only=TABLES)  # the target's types: its integers may be wider
-        head = schema.tables["audit_head"]
-        writer.execute(head.delete())  # this also keeps the target's own writers out
+        if writer.dialect.name == "postgresql":  # keep its own writers out, as SQLite does anyway
+            writer.exec_driver_sql("LOCK TABLE audit_head IN EXCLUSIVE MODE")
+        writer.execute(schema.tables["audit_head"].delete())
         for table in schema.sorted_tables:
             if writer.scalar(select(func.count()).select_from(table)):
                 raise StoreError(

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from vagus.store import clock
 from vagus.store.calls import decode_context
-from vagus.store.chain import UNERASABLE
 from vagus.store.database import Database, Transaction, execute, storable
+from vagus.store.removing import UNERASABLE
 
 _FAMILY = (
     "WITH RECURSIVE family (id) AS (SELECT id FROM runs WHERE id = ?"

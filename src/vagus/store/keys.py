@@ -13,14 +13,17 @@ from vagus.errors import ConfigError, VagusError
 from vagus.sandbox.folders import caller_folder, notes_folder
 from vagus.store import clock
 from vagus.store.database import Database, Row, Transaction, execute, storable
-from vagus.store.revocations import Revocations
+from vagus.store.leased_cache import LeasedCache, change
+from vagus.store.revocations import KEYS_VERSION, Revocations
 
 _NAME = re.compile(r"\w[\w.@+-]{0,99}")
 _GROUP = re.compile(r"[\w/]([\w.@+/: -]{0,198}[\w.@+/:-])?")  # also as issuers spell them
-_SELECT = "SELECT name, member_of, created, expires FROM api_keys"
+_COLUMNS = "name, member_of, created, expires"
+_SELECT = f"SELECT {_COLUMNS} FROM api_keys"
+# With the time at which the token ends. An old token never outlasts its key.
 _FIND = (
-    f"{_SELECT} WHERE (hash = ? OR (old_hash = ? AND old_expires > ?))"
-    " AND (expires IS NULL OR expires > ?)"
+    f"SELECT {_COLUMNS}, CASE WHEN hash = ? OR expires < old_expires THEN expires"
+    " ELSE old_expires END FROM api_keys WHERE hash = ? OR old_hash = ?"
 )
 _GROUPS = msgspec.json.Decoder(tuple[str, ...])
 # Each finds a trace of an earlier holder of a name. Release 0.1.0 kept no revocations.
@@ -58,14 +61,12 @@ class Key(Struct, frozen=True):
 
 
 class Keys:
-    """The table of API keys.
-
-    Nothing is cached, so a revocation takes effect at once in every process.
-    """
+    """The table of API keys. A revoked or rotated token is refused at once, in every process."""
 
     def __init__(self, database: Database, revocations: Revocations) -> None:
         self._database = database
         self._revocations = revocations
+        self._found: LeasedCache[tuple[Key, int | None]] = LeasedCache(database, KEYS_VERSION)
 
     async def add(
         self,
@@ -136,15 +137,14 @@ class Keys:
                 ),
             )
 
-        await self._database.run("sync", write)
+        await change(self._database, KEYS_VERSION, write)
         await self._revocations.refresh()
         return token
 
     async def find(self, token: str) -> Key | None:
         """Return the key that a bearer token belongs to, unless it has expired."""
-        digest, now = _hash(token), clock.now()
-        rows = await execute(self._database, "look", _FIND, digest, digest, now, now)
-        return _key_from_row(rows[0]) if rows else None
+        found = await self._found.get(_hash(token), self._look_up)
+        return found[0] if found and (found[1] is None or found[1] > clock.now()) else None
 
     async def get(self, name: str) -> Key | None:
         rows = await execute(self._database, "look", f"{_SELECT} WHERE name = ?", storable(name))
@@ -161,6 +161,10 @@ class Keys:
         """List all keys, by name. Expired ones are among them, as they can be rotated."""
         rows = await execute(self._database, "scan", f"{_SELECT} ORDER BY name")
         return [_key_from_row(row) for row in rows]
+
+    async def _look_up(self, digest: str) -> tuple[Key, int | None] | None:
+        rows = await execute(self._database, "look", _FIND, digest, digest, digest)
+        return (_key_from_row(rows[0][:-1]), rows[0][-1]) if rows else None
 
 
 def _check_names(name: str, groups: Sequence[str]) -> None:

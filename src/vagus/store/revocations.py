@@ -5,7 +5,6 @@ A caller whose key has expired counts as revoked.
 """
 
 import asyncio
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,10 +18,12 @@ from vagus.errors import ConfigError, VagusError
 from vagus.store import clock
 from vagus.store.accounts import drop_accounts
 from vagus.store.database import Database, StoreError, Transaction, execute, storable
+from vagus.store.leased_cache import SharedRead, change
 
 POLL_SECONDS = 0.5
 MAX_AGE_SECONDS = 1  # of the list that `is_revoked` answers from
 MAX_NAME_LENGTH = 500
+KEYS_VERSION = "keys"  # it goes up whenever a token stops working before its time
 
 _ENDED = (
     "SELECT name, revoked, restored FROM revocations"
@@ -89,9 +90,7 @@ class Revocations:
         self._database = database
         self._ended_at: dict[str, int] = {}  # also of those who have since been restored
         self._listeners: list[Callable[[Revocation], None]] = []
-        self._read_at = -math.inf
-        self._reading = asyncio.Lock()
-        self._failure: tuple[float, str] = (-math.inf, "")  # when the store last failed, and how
+        self._copy = SharedRead(self._read)
 
     async def revoke(self, name: str) -> None:
         """Shut a caller out, and delete their key, their linked accounts and their sign-ins."""
@@ -117,7 +116,7 @@ class Revocations:
         # A caller who revokes their own key still hears that it was done.
         task = asyncio.current_task()
         self.scopes -= {each for each in self.scopes if (each.name, each.task) == (name, task)}
-        await self._database.run("sync", write)
+        await change(self._database, KEYS_VERSION, write)
         await self.refresh()
 
     async def restore(self, name: str) -> bool:
@@ -141,7 +140,7 @@ class Revocations:
         """
         if name in self.names:
             await self.refresh(max_age=0.05)  # they may just have been restored
-        elif time.monotonic() - self._read_at > MAX_AGE_SECONDS:
+        elif time.monotonic() - self._copy.began > MAX_AGE_SECONDS:
             await self.refresh(max_age=MAX_AGE_SECONDS)
         if name in self.names:
             return True
@@ -164,25 +163,16 @@ class Revocations:
 
     async def refresh(self, max_age: float = 0) -> None:
         """Read the table, unless the copy is younger than `max_age`, and act on what is new."""
-        asked = time.monotonic()
-        async with self._reading:
-            if self._read_at > asked - max_age:
-                return
-            if self._failure[0] > asked:  # or each that waited would sit out a timeout in turn
-                raise StoreError(self._failure[1])
-            began = time.monotonic()
-            try:
-                rows = await execute(self._database, "look", _ENDED, clock.now())
-            except StoreError as error:
-                self._failure = (time.monotonic(), str(error))
-                raise
-            self._read_at = began
-            self.names.clear()  # hubs hold this set
-            self.names.update(name for name, _, restored in rows if restored is None)
-            for name, ended, _ in rows:
-                if ended > self._ended_at.get(name, 0):
-                    self._ended_at[name] = ended
-                    self._end_work(Revocation(name, clock.to_datetime(ended)))
+        await self._copy.refresh(max_age)
+
+    async def _read(self) -> None:
+        rows = await execute(self._database, "look", _ENDED, clock.now())
+        self.names.clear()  # hubs hold this set
+        self.names.update(name for name, _, restored in rows if restored is None)
+        for name, ended, _ in rows:
+            if ended > self._ended_at.get(name, 0):
+                self._ended_at[name] = ended
+                self._end_work(Revocation(name, clock.to_datetime(ended)))
 
     def _end_work(self, revocation: Revocation) -> None:
         for scope in self.scopes:

@@ -10,7 +10,7 @@ from vagus.config.policy import Budget, Limit, Rule
 from vagus.config.settings import StoredSettings
 from vagus.config.stored import hide_secrets
 from vagus.errors import ConfigError
-from vagus.store.cursors import Cursor
+from vagus.store.cursors import Cursor, increment
 from vagus.store.database import Database, Row, StoreError, Transaction
 from vagus.store.vault import Vault, VaultLocked
 
@@ -77,7 +77,7 @@ class SettingsTable:
 
     async def _replace(self, kind: SettingKind, name: str, value: Struct | None) -> None:
         def write(transaction: Transaction) -> list[Row]:
-            self._version.increment(transaction)
+            increment(transaction, self._version.name)
             old = transaction.execute(_DELETE, (kind, name))
             if value is not None:
                 count = "SELECT COUNT(*) FROM settings WHERE kind = ?"

@@ -8,9 +8,11 @@ from vagus.errors import ConfigError
 from vagus.extras import install_command
 from vagus.sandbox.folders import home
 from vagus.store.accounts import AccountRecords
+from vagus.store.appending import Appender
 from vagus.store.approvals import RememberedApprovals
 from vagus.store.audit import AuditLog
-from vagus.store.database import Database, StoreError, execute
+from vagus.store.cursors import increment
+from vagus.store.database import Database, StoreError
 from vagus.store.definitions import Definitions
 from vagus.store.erasing import Eraser
 from vagus.store.feed import AuditFeed
@@ -39,9 +41,10 @@ class Store:
         self.journal = Journal(database, secrets)
         self.sign_ins = SignIns(database)
         self.turn_queue = TurnQueue(database, secrets)
-        self.audit = AuditLog(database, secrets)
-        self.feed = AuditFeed(database)
-        self.usage = UsageLedger(database)
+        self._appender = _appender_for(database)
+        self.audit = AuditLog(self._appender, secrets)
+        self.feed = AuditFeed(self._appender)
+        self.usage = UsageLedger(self._appender)
         self.presence = Presence(database)
         self.approvals = RememberedApprovals(database)
         self.definitions = Definitions(database)
@@ -87,7 +90,7 @@ class Store:
 
     async def check(self) -> None:
         """Raise StoreError unless a call could be audited now."""
-        await execute(self.database, "write", "UPDATE audit_head SET seq = seq")
+        await self.database.run("write", lambda transaction: increment(transaction, "checks"))
 
     async def close(self) -> None:
         """Write the queued audit records, then close the database."""
@@ -95,6 +98,14 @@ class Store:
             await self.audit.drain()
         finally:
             await self.database.close()
+
+
+def _appender_for(database: Database) -> Appender:
+    if isinstance(database, Sqlite):
+        return Appender(database)
+    from vagus.store.postgres_appending import PostgresAppender
+
+    return PostgresAppender(database)
 
 
 def _database_for(url: str | None) -> Database:

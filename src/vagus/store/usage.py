@@ -17,9 +17,10 @@ from msgspec.structs import astuple
 from vagus.errors import ConfigError
 from vagus.events import Usage
 from vagus.store import clock
+from vagus.store.appending import Appender
 from vagus.store.calls import CALL_KINDS, ERASED, decode_context
 from vagus.store.cursors import Cursor
-from vagus.store.database import Database, Row, Transaction, execute, storable, where
+from vagus.store.database import Row, Transaction, execute, storable, where
 
 Dimension = Literal["person", "group", "server", "model", "day"]
 
@@ -72,9 +73,10 @@ class _Key(Struct, frozen=True, order=True):
 class UsageLedger:
     """Adds to the totals, and sums them by person, group, server, model and day."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._counted = Cursor(database, "usage")
+    def __init__(self, appender: Appender) -> None:
+        self._appender = appender
+        self._database = appender.database
+        self._counted = Cursor(self._database, "usage")
 
     async def add_request(
         self, caller: str, display: str, groups: Sequence[str], model: str, usage: Usage
@@ -88,8 +90,9 @@ class UsageLedger:
 
     async def count_calls(self) -> int:
         """Add the calls that have been audited since the last time. Return the last one's `seq`."""
+        settled = await self._appender.settled_number()
         while True:
-            old, new, rows = await self._database.run("scan", self._tally)
+            old, new, rows = await self._database.run("scan", partial(self._tally, settled))
             if new > old:
                 await self._database.run("sync", partial(self._add_tally, old, new, rows))
             if new - old < _RECORDS_AT_ONCE:
@@ -143,12 +146,12 @@ class UsageLedger:
 
         await self._database.run("sync", move)
 
-    def _tally(self, transaction: Transaction) -> tuple[int, int, list[Row]]:
+    def _tally(self, settled: int, transaction: Transaction) -> tuple[int, int, list[Row]]:
         old = self._counted.read(transaction)
         records = transaction.execute(
             "SELECT seq, time, caller, kind, tool, context, outcome FROM audit WHERE seq > ?"
-            f" ORDER BY seq LIMIT {_RECORDS_AT_ONCE}",
-            (old,),
+            f" AND seq <= ? ORDER BY seq LIMIT {_RECORDS_AT_ONCE}",
+            (old, settled),
         )
         counts: defaultdict[_Key, list[int]] = defaultdict(lambda: [0] * len(_COUNTERS))
         for _, time, caller, kind, tool, stored_context, outcome in records:

@@ -190,13 +190,13 @@ CREATE TABLE schedules (
 );
 ALTER TABLE audit ADD COLUMN context TEXT;
 ALTER TABLE audit ADD COLUMN seal TEXT;
+ALTER TABLE audit ADD COLUMN ties TEXT;
 ALTER TABLE audit ADD COLUMN chain BIGINT DEFAULT '0' NOT NULL;
 ALTER TABLE audit_head ADD COLUMN chain BIGINT DEFAULT '0' NOT NULL;
 CREATE TABLE cursors (
     name TEXT NOT NULL,
-    chain BIGINT DEFAULT '0' NOT NULL,
     seq BIGINT NOT NULL,
-    PRIMARY KEY (name, chain)
+    PRIMARY KEY (name)
 );
 CREATE TABLE settings (
     kind TEXT NOT NULL,

@@ -25,7 +25,7 @@ class CollectorStatus(Struct):
 
 
 class AuditStatus(Struct):
-    head: str
+    last: int  # the highest `seq`
     collector: CollectorStatus | None
 
 
@@ -59,21 +59,21 @@ async def follow_audit(
 
 @endpoints.add("GET", "/v1/admin/audit/status")
 async def read_audit_status(request: ApiRequest) -> AuditStatus:
-    """Give the chain's head, and how far behind it the collector is."""
+    """Give the last record's number, and how far behind it the collector is."""
     store = request.host.store
-    delivered, head = await store.feed.delivered.get(), await store.feed.head()
+    delivered, last = await store.feed.delivered.get(), await store.feed.last_number()
     if not request.host.config.audit.collector:
-        return AuditStatus(str(head), None)
+        return AuditStatus(last, None)
     await request.api.upkeep.report()
     problems = (report.collector_problem for report in await store.presence.reports())
-    problem = next(filter(None, problems), None) if delivered < head.seq else None
-    status = CollectorStatus(delivered, head.seq - delivered, problem)
-    return AuditStatus(str(head), status)
+    problem = next(filter(None, problems), None) if delivered < last else None
+    status = CollectorStatus(delivered, last - delivered, problem)
+    return AuditStatus(last, status)
 
 
 @endpoints.add("POST", "/v1/admin/audit/verify")
 async def verify_audit(request: ApiRequest) -> ChainCheck:
-    """Check the whole hash chain. Nothing is changed."""
+    """Check every record's hash. Nothing is changed."""
     found = await request.host.store.audit.verify()
     return ChainCheck(str(found.head), found.records, found.pruned, found.erased, found.problem)
 

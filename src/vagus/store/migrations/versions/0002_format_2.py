@@ -78,12 +78,15 @@ def _erasable_audit() -> None:
     """Add columns only. The records of format 1 keep their values, and so their hashes."""
     op.add_column("audit", Column("context", Text))
     op.add_column("audit", Column("seal", Text))
+    op.add_column("audit", Column("ties", Text))
     for table in ("audit", "audit_head"):
         op.add_column(table, Column("chain", BigInteger, nullable=False, server_default="0"))
+    if op.get_context().dialect.name == "postgresql":  # only there do writers work side by side
+        op.create_index("audit_head_by_chain", "audit_head", ["chain"], unique=True)
+        op.execute("CREATE SEQUENCE audit_numbers")
     op.create_table(
         "cursors",
         Column("name", Text, primary_key=True),
-        Column("chain", BigInteger, primary_key=True, server_default="0"),
         Column("seq", BigInteger, nullable=False),
     )
 
