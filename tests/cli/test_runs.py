@@ -8,6 +8,7 @@ from tests.support.scripted_model import ScriptedServer, call
 from vagus import Host
 from vagus.agent.spec import RunSpec
 from vagus.cli.resume import host_for_run
+from vagus.cli.runs import runs
 from vagus.guard.caller import Caller
 
 HOSTILE = "<script>alert(1)</script> ``` \x1b[2J"
@@ -61,6 +62,17 @@ def test_a_recorded_job_is_replayed_for_another_customer_with_no_model_and_undon
     assert not (tmp_path / "C-2077.txt").exists() and (tmp_path / "C-1042.txt").exists()
     assert "Could not be undone:\n  desk__" in undone.stdout
     assert "done, partly undone" in vagus("runs", "--status", "done").stdout
+
+
+async def test_a_run_whose_process_died_is_found_by_its_status(capsys):
+    def pay() -> None: ...
+
+    with ScriptedServer([call("pay")]) as model:
+        async with Host.from_config({"model": model.config}, tools=[pay]) as host:
+            died = await host.runs.start(RunSpec())
+            await host.runs.cancel((await host.run("Pay")).run_id)
+    await runs(status="stopped", limit=1, json=True)
+    assert [each["run_id"] for each in json.loads(capsys.readouterr().out)] == [died]
 
 
 async def test_another_callers_run_is_not_resumed_with_this_folders_files(tmp_path, monkeypatch):

@@ -19,24 +19,28 @@ from vagus.store.store import Store
 if TYPE_CHECKING:
     from vagus.runs.service import LiveStatus
 
+MAX_RUNS = 1_000_000
+
 _STYLES = {"user": "bold", "model": "green", "call": "cyan", "error": "red", "question": "yellow"}
 
 
 async def runs(
     *,
     limit: Annotated[int, Parameter(help="How many, newest first. By default 50.")] = 50,
-    status: Literal["running", "done", "failed", "paused"] | None = None,
+    status: Literal["running", "done", "failed", "paused", "stopped"] | None = None,
     json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
     from vagus.runs.standing import Standings
 
-    if not 1 <= limit <= 1_000_000:
-        raise ConfigError("--limit must be from 1 to 1,000,000.")
+    if not 1 <= limit <= MAX_RUNS:
+        raise ConfigError(f"--limit must be from 1 to {MAX_RUNS:,}.")
     async with open_store(config) as store:
         standings = Standings(store.journal, partial(_live_status, store))
         if status == "done" or status == "failed":  # an undo's record does not tell which
             found = await standings.page(status, caller=None, before=None, limit=limit)
+        elif status == "stopped":
+            found = await standings.page(status, caller=None, before=None, limit=MAX_RUNS)
         else:
             found = await standings.of(await store.journal.runs(status=status, limit=limit))
         listed = [
@@ -47,6 +51,8 @@ async def runs(
             )
             for it in found
         ]
+    if status == "stopped":  # without the cancelled ones, which this list calls paused
+        listed = [each for each in listed if each[1] == status][:limit]
     if json:
         print_json(
             [_summary(each) | {"status": shown, "undone": undone} for each, shown, undone in listed]
