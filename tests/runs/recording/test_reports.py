@@ -196,6 +196,14 @@ async def test_a_parameter_replaces_only_what_means_it():
     ]
 
 
+async def test_a_place_is_shown_between_whole_words():
+    sql = "select amount from sales where month = 3 order by region descending"
+    recording = await recorded("Mail the sales", [("query", {"sql": sql}, "ok")], month="3")
+    assert [place.excerpt for place in recording.places] == [
+        "…sales where month = [3] order by region…"
+    ]
+
+
 async def test_a_place_in_doubt_stops_a_replay_until_the_user_has_chosen():
     calls = [
         ("query", {"sql": "where m = 3 and qty > 3"}, "ok"),

@@ -20,6 +20,7 @@ _OTHER_AFTER = re.compile(
 )
 _IN_CHINESE = {"month": "月", "week": "周", "year": "年", "day": "日", "quarter": "季"}
 _MONTH_NUMBERS = {f"{number:{width}}" for number in range(1, 13) for width in ("", "02")}
+_EXCERPT_CHARACTERS = 24
 YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -39,7 +40,12 @@ class ParameterPlace(Struct):
 
     @property
     def excerpt(self) -> str:
-        before, after = self.text[: self.start][-24:], self.text[self.end :][:24]
+        """The place in brackets, between the nearest words."""
+        before, after = self.text[: self.start], self.text[self.end :]
+        if len(before) > _EXCERPT_CHARACTERS:
+            before = "…" + re.sub(r"^[!-~]* ", "", before[-_EXCERPT_CHARACTERS:])
+        if len(after) > _EXCERPT_CHARACTERS:
+            after = re.sub(r" [!-~]*$", "", after[:_EXCERPT_CHARACTERS]) + "…"
         return " ".join(f"{before}[{self.text[self.start : self.end]}]{after}".split())
 
 
