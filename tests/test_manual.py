@@ -1,12 +1,22 @@
 import re
+import shlex
+from itertools import takewhile
 from pathlib import Path
 
+import pyjson5
 import pytest
 
 from scripts import command_reference
+from vagus.cli.dispatch import build_app
+from vagus.config.loading import load_config
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
+
+
+def code_blocks(page, *languages):
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return [block for language, block in blocks if language in languages]
 
 
 def test_the_command_reference_matches_the_code():
@@ -36,6 +46,36 @@ def test_links_to_sections_lead_to_a_heading(page):
     links = re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text(encoding="utf-8"))
     targets = [(page.parent / name if name else page, anchor) for name, anchor in links]
     assert [(file.name, anchor) for file, anchor in targets if anchor not in anchors(file)] == []
+
+
+@pytest.mark.full
+def test_each_command_that_a_page_shows_is_one_that_vagus_takes():
+    app = build_app()
+    text = "".join(block for page in PAGES for block in code_blocks(page, "sh", "console"))
+    # A command goes on past a backslash, and within single quotes.
+    command = r"""^(?:\$ )?(?:scripts/)?vagus (?!--)((?:"[^"]*"|'[^']*'|\\\n|[^#\n])*)"""
+    lines = re.findall(command, text, re.MULTILINE)
+    assert len(lines) > 100
+    for line in lines:
+        words = shlex.split(line.replace("\\\n", ""))
+        own = takewhile(lambda word: word not in ("|", "<", ">", "&"), words)
+        app.parse_args(list(own), exit_on_error=False)
+
+
+def test_each_config_that_a_page_shows_loads(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").touch()
+    blocks = [block for page in PAGES for block in code_blocks(page, "json", "jsonc")]
+    assert len(blocks) > 40
+    for block in blocks:
+        text = re.sub(r"\$\{[\w:]+\}", "value", block)
+        config = pyjson5.loads(text if text.startswith("{") else f"{{{text}}}")
+        if "options" in config:  # a part of a bundled server's entry
+            config = {"builtin": "mail"} | config
+        if config.keys() & {"command", "builtin"}:
+            config = {"mcpServers": {"example": config}}
+        loaded = load_config(config)
+        assert (loaded.broken, loaded.warnings) == ({}, ()), block
 
 
 def test_the_architecture_names_files_and_symbols_that_exist():
