@@ -85,3 +85,16 @@ def test_a_label_covers_no_marker():
     markers = axes.transData.transform([(each.x, each.y) for each in points])
     labels = [each for each in axes.texts if each.get_text() in set(layers["p"]["name"])]
     assert [it.get_window_extent().padded(3).count_contains(markers) for it in labels] == [0] * 4
+
+
+def test_a_doubt_about_a_table_names_no_option_that_gis_lacks(tmp_path):
+    from vagus.toolbox.effects import Effects, recording
+    from vagus.toolbox.gis.points import read_points
+
+    file = tmp_path / "shops.csv"
+    file.write_text('lon,lat,sales,opened\n8,47,"1,250",03/04/2025\n9,48,"2,500",05/06/2025\n')
+    with recording(effects := Effects()):
+        read_points(file, "")
+    notes = " ".join(effects.notes)
+    assert "as the decimal mark" in notes and "day-first or month-first" in notes
+    assert "option" not in notes

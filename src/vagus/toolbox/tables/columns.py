@@ -69,6 +69,7 @@ class ParseOptions:
 
     decimal_mark: DecimalMark | None = None
     date_order: DateOrder | None = None
+    are_settable: bool = True  # the server has these options, so that a note may point to them
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ def infer_casts(
     the options nor the values settle the decimal mark. `totals` are the labels of total rows.
     `stored_numbers` are the columns in which a workbook stores numbers, whose mark is a point.
     """
-    found = [_Column(database, name, heading) for name, heading in columns.items()]
+    are_settable = parse_options.are_settable
+    found = [_Column(database, name, heading, are_settable) for name, heading in columns.items()]
     for name, column in zip(columns, found, strict=True):
         if name in stored_numbers:
             column.marks = [mark for mark in column.marks if mark == "."]
@@ -116,7 +118,10 @@ def infer_casts(
 class _Column:
     """One text column. Each `as_*` method returns its cast, or None if that type does not fit."""
 
-    def __init__(self, database: "DuckDBPyConnection", name: str, heading: str) -> None:
+    def __init__(
+        self, database: "DuckDBPyConnection", name: str, heading: str, names_options: bool
+    ) -> None:
+        self._names_options = names_options
         self._heading = heading
         self._database = database
         self._name = name
@@ -171,9 +176,8 @@ class _Column:
         if is_ambiguous and (
             example := self._first_matching(".*[.,].*" if default_mark == "," else ".*,.*")
         ):
-            notes.append(
-                f'has {example}, read with "{mark}" as the decimal mark (option "decimalMark")'
-            )
+            option = ' (option "decimalMark")' if self._names_options else ""
+            notes.append(f'has {example}, read with "{mark}" as the decimal mark{option}')
         signed = rf"regexp_replace(replace({self._value}, '−', '-'), '^\((.*)\)$|^(.*)-$', '-\1\2')"
         digits = f"replace(regexp_replace({signed}, '[^-0-9eE{mark}]', '', 'g'), ',', '.')"
         if (mark == "." and not self._any_shape_has("[^9.]")) or not self._any_shape_has("[^9]"):
@@ -256,11 +260,9 @@ class _Column:
                 fitting[name] = sql if has_time else f"CAST({sql} AS DATE)"
         if len(fitting) == 2 and (ambiguous := self._first_where(" <> ".join(fitting.values()))):
             if order is None:
-                return ColumnCast(
-                    self._name,
-                    f"is left as text: {ambiguous} could be day-first or month-first. "
-                    'Use strptime, or set the option "dateOrder"',
-                )
+                note = f"is left as text: {ambiguous} could be day-first or month-first"
+                advice = '. Use strptime, or set the option "dateOrder"'
+                return ColumnCast(self._name, note + advice if self._names_options else note)
             return ColumnCast(fitting[order])
         return next(map(ColumnCast, fitting.values()), None)
 
@@ -275,7 +277,7 @@ class _Column:
         if not totals or not (label := self._first_where(is_total)):
             return None
         rest = f"(CASE WHEN NOT {is_total} THEN {self._name} END)"
-        dates = _Column(self._database, rest, self._heading).as_date(order)
+        dates = _Column(self._database, rest, self._heading, self._names_options).as_date(order)
         if dates is None:
             return None
         if dates.sql == rest:
