@@ -24,6 +24,19 @@ ADD = "/#/servers/notes/notes__add"
 ALLOW = {"default": "allow"}
 
 
+async def test_a_gateway_that_is_down_is_reported_once(tmp_path, console):
+    async with site(tmp_path) as user, console(user, failures=True) as page:
+        await page.goto(ADD)
+        await page.get_by_role("textbox", name="text").fill("milk")
+        await page.route("**/v1/**", lambda route: route.abort())
+        await page.evaluate("dispatchEvent(new Event('changed'))")
+        await page.get_by_role("status").get_by_text("does not answer").wait_for()
+
+        await press(page, "Run")
+        await page.get_by_role("alert").get_by_text("does not answer").wait_for()
+        assert await page.get_by_text("does not answer").filter(visible=True).count() == 1
+
+
 async def test_a_double_click_or_a_lost_reply_acts_once(tmp_path, console):
     async with site(tmp_path) as user, console(user, failures=True) as page:
         await page.goto(ADD)

@@ -4,6 +4,7 @@ import { explain, t } from "./words.js";
 
 const RETRY_MS = 2000;
 const DOUBLE_CLICK_MS = 500;
+export const UNANSWERED = t("Vagus does not answer. Check that “vagus serve” is running.");
 
 /**
  * @typedef {any} Json What the API sends. /v1/openapi.json has its shapes.
@@ -92,7 +93,7 @@ export async function request(path, options = {}) {
 }
 
 function unanswered() {
-  return new Refusal(0, t("Vagus does not answer. Check that “vagus serve” is running."));
+  return new Refusal(0, UNANSWERED);
 }
 
 /** @param {Response} response */

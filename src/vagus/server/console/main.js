@@ -1,6 +1,6 @@
 // The frame and the router. All that a page needs to be rebuilt is in its address.
 
-import { changed, get, me, poll, Refusal } from "./api.js";
+import { changed, get, me, poll, Refusal, UNANSWERED } from "./api.js";
 import { showRecentChats } from "./chat/list.js";
 import { drafts, fill, h, icon } from "./dom.js";
 import { accounts } from "./pages/accounts.js";
@@ -171,16 +171,7 @@ function frame() {
         iconButton("settings", t("Settings"), settings),
       ),
     ),
-    h(
-      "div.stage",
-      h(
-        "div.alert.wary.lost",
-        { role: "status" },
-        t("Vagus does not answer. Check that “vagus serve” is running."),
-      ),
-      toasts,
-      main,
-    ),
+    h("div.stage", h("div.alert.wary.lost", { role: "status" }, UNANSWERED), toasts, main),
   ];
 }
 

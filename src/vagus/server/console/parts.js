@@ -1,5 +1,6 @@
 // Small parts that every page uses.
 
+import { UNANSWERED } from "./api.js";
 import { fill, h, icon } from "./dom.js";
 import { t } from "./words.js";
 
@@ -56,12 +57,17 @@ export function heading(title, ...actions) {
 
 /** @param {Child} title @param {Child} advice @param {Child[]} more */
 export function empty(title, advice, ...more) {
-  return h("div.empty", h("h2", title), h("p", advice), more);
+  return h("div.empty", h("h2", title), sentence(advice), more);
 }
 
 /** @param {Child} message @param {string} tone @param {Child[]} actions */
 export function alert(message, tone = "bad", ...actions) {
-  return h(`div.alert.${tone}`, { role: tone === "bad" && "alert" }, h("p", message), actions);
+  return h(`div.alert.${tone}`, { role: tone === "bad" && "alert" }, sentence(message), actions);
+}
+
+/** The frame hides its own notice while the page has an "unanswered". @param {Child} text */
+function sentence(text) {
+  return h(text === UNANSWERED ? "p.unanswered" : "p", text);
 }
 
 /**

@@ -49,7 +49,7 @@ export async function live(signal, load, draw, milliseconds = 3000) {
  * @param {Element} node
  * @param {() => unknown} change
  */
-export function keepingFocus(node, change) {
+function keepingFocus(node, change) {
   const controls = () => [
     .../** @type {NodeListOf<HTMLElement>} */ (node.querySelectorAll("a, button")),
   ];
