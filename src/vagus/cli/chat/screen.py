@@ -19,11 +19,13 @@ from vagus.cli.chat.steering import SteeringLine
 from vagus.cli.frontend import TerminalFrontend, format_call, format_progress
 from vagus.cli.output import escape_controls
 from vagus.cli.results import StyledLine
+from vagus.emphasis import chinese_emphasis
 
 LIVE_OUTPUT_LINES = 4  # of a call that reports several, as a command does
 
 _FENCE = re.compile(r" {0,3}(```+|~~~+)")
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_PARSER.use(chinese_emphasis)
 
 
 class ChatScreen(TerminalFrontend):

@@ -1,7 +1,6 @@
 """`/v1/markdown`: parses Markdown into a tree, from which the console builds its nodes."""
 
 import asyncio
-import unicodedata
 from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +12,6 @@ from vagus.server.http import HttpError
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
-    from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
 MAX_CHARACTERS = 400_000  # of one request
@@ -105,24 +103,7 @@ def _leaf(token: "Token") -> MarkdownNode | str:
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
+    from vagus.emphasis import chinese_emphasis
+
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": MAX_DEPTH})
-    parser.inline.ruler.at("emphasis", _emphasis_beside_wide_characters)
-    return parser.enable(["table", "strikethrough"])
-
-
-def _emphasis_beside_wide_characters(state: "StateInline", silent: bool) -> bool:
-    """Read `**注意：**这是` as bold. CommonMark expects a space there, which Chinese never has."""
-    from markdown_it.rules_inline import emphasis
-
-    start, known = state.pos, len(state.delimiters)
-    if not emphasis.tokenize(state, silent):
-        return False
-    before, after = state.src[start - 1 : start] or " ", state.src[state.pos : state.pos + 1] or " "
-    if state.src[start] == "*" and any(map(_is_wide, before + after)):
-        for delimiter in state.delimiters[known:]:
-            delimiter.open, delimiter.close = not after.isspace(), not before.isspace()
-    return True
-
-
-def _is_wide(character: str) -> bool:
-    return unicodedata.east_asian_width(character) in ("W", "F")
+    return parser.use(chinese_emphasis).enable(["table", "strikethrough"])

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_inline import StateInline, emphasis
+from markdown_it.rules_inline import StateInline
 from markdown_it.tree import SyntaxTreeNode as Node
 from mcp.server.mcpserver.exceptions import ToolError
 from msgspec.structs import replace
 
+from vagus.emphasis import chinese_emphasis
 from vagus.toolbox.fonts import has_chinese
 from vagus.toolbox.reports import charts
 from vagus.toolbox.reports.document import (
@@ -36,7 +37,6 @@ _STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
 _BREAK = Span("\n")
 _BREAK_TAG = re.compile(r"</?br(?:\s[^<>\n]{0,80}|/)?>(?: *\n)? *", re.IGNORECASE)
 _LINK = re.compile("https?:|mailto:", re.IGNORECASE)
-_WIDE = re.compile("[\u3000-\u9fff\uff00-\uffef]")  # Chinese, with its punctuation
 _AMOUNT = re.compile(r"[-+−(]?[$¥￥€£]?[-−]?\d[\d,. ]*[%)]? ?([kKMB]|bn|[万亿]?元?)")
 _ALIGNS: dict[object, Align] = {
     "text-align:left": "left",
@@ -47,8 +47,7 @@ _ALIGNS: dict[object, Align] = {
 
 def parse(markdown: str, load_picture: Callable[[str, str], Picture]) -> Document:
     """Parse a report. `load_picture` is called with each image's path and description."""
-    parser = MarkdownIt("js-default", {"maxNesting": MAX_LEVELS * 2})
-    parser.inline.ruler.at("emphasis", _emphasis)
+    parser = MarkdownIt("js-default", {"maxNesting": MAX_LEVELS * 2}).use(chinese_emphasis)
     parser.inline.ruler.before("html_inline", "break_tag", _break_tag)
     tokens = parser.parse(markdown.removeprefix("\ufeff"))
     all_tokens = [*tokens, *(child for token in tokens for child in token.children or ())]
@@ -64,21 +63,6 @@ def parse(markdown: str, load_picture: Callable[[str, str], Picture]) -> Documen
     blocks = _BlockParser(load_picture).blocks(Node(tokens).children)
     title = next((_plain_text(block.spans) for block in blocks if isinstance(block, Heading)), "")
     return Document(title, "zh" if has_chinese(title or markdown) else "en", blocks)
-
-
-def _emphasis(state: StateInline, silent: bool) -> bool:
-    """Tokenize emphasis, allowing it next to Chinese punctuation.
-
-    CommonMark requires a space after `**结论：**`, and Chinese text has none.
-    """
-    start, known = state.pos, len(state.delimiters)
-    if not emphasis.tokenize(state, silent):
-        return False
-    before, after = state.src[start - 1 : start], state.src[state.pos : state.pos + 1]
-    if state.src[start] == "*" and _WIDE.search(before + after):
-        for mark in state.delimiters[known:]:
-            mark.open, mark.close = bool(after.strip()), bool(before.strip())
-    return True
 
 
 def _break_tag(state: StateInline, silent: bool) -> bool:
