@@ -26,7 +26,7 @@ def find_on_path(name: str, folders: Sequence[str], suffixes: Sequence[str]) -> 
     names = [name] if name.lower().endswith(tuple(suffixes)) else [name + end for end in suffixes]
     places = (Path(folder.strip('"')) for folder in folders)
     files = (place / each for place in places if place.is_absolute() for each in names)
-    return next((str(file) for file in files if os.path.isfile(file)), None)  # noqa: PTH113
+    return next((str(file) for file in files if os.path.isfile(file)), None)
 
 
 def line_for_cmd(argv: Sequence[str]) -> str | None:

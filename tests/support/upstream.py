@@ -114,7 +114,7 @@ def wait(call):
     seen["waiting"].append(call["id"])
     token = call["_meta"]["progressToken"]
     send(method="notifications/progress", params={"progressToken": token, "progress": 1})
-    while not os.path.exists(call["arguments"].get("until", "")):  # noqa: PTH110
+    while not os.path.exists(call["arguments"].get("until", "")):
         time.sleep(0.02)
     return [text("waited")]
 

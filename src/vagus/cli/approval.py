@@ -66,7 +66,7 @@ def _chosen_grant(approval: ApprovalRequired, offer: Grant, typed: str) -> Grant
     """Return the offer, or the prefix or folder typed in its place if that covers this call."""
     if not typed:
         return offer
-    folder = os.path.abspath(os.path.expanduser(typed.strip('"')))  # noqa: PTH100, PTH111 (these never raise)
+    folder = os.path.abspath(os.path.expanduser(typed.strip('"')))
     grant = Grant(folder=folder) if offer.folder else Grant(prefix=typed)
     if covers(grant, approval, approval, Path.cwd()):
         return grant

@@ -103,7 +103,7 @@ async def _detach(host: "Host", spec: "RunSpec", request: TurnRequest, *, json: 
     """Hand a run to the workers, and print its id."""
     host.runs.require_workers()
     # Make file pins absolute, as a worker runs in another folder.
-    pins = (str(Path(pin).absolute()) if os.path.exists(pin) else pin for pin in spec.pins)  # noqa: PTH110
+    pins = (str(Path(pin).absolute()) if os.path.exists(pin) else pin for pin in spec.pins)
     run_id = await host.runs.start(replace(spec, pins=tuple(pins)))
     await host.runs.send(run_id, request, detach=True)
     if json:

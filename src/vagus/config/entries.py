@@ -259,7 +259,7 @@ def _build_openapi(endpoint: EndpointKeys, base: Path) -> OpenApi:
 
 def _resolve_cwd(raw: str, base: Path) -> str:
     folder = absolute(raw, base)
-    if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
+    if not os.path.isdir(folder):
         raise InvalidValue(
             f'the folder "{folder}" does not exist. Create it, or correct "cwd".', "cwd"
         )

@@ -33,7 +33,7 @@ class Hooks(Section, frozen=True, kw_only=True):
     def files(self) -> list[Path]:
         """Return the files that the commands name, such as their scripts."""
         words = (word for hooks in astuple(self) for hook in hooks for word in hook.command)
-        return [Path(word) for word in words if os.path.isabs(word) and os.path.isfile(word)]  # noqa: PTH113, PTH117 (these never raise)
+        return [Path(word) for word in words if os.path.isabs(word) and os.path.isfile(word)]
 
     def resolved(self, base: Path) -> "Hooks":
         """Make absolute each word that names a file relative to `base`.
@@ -42,8 +42,8 @@ class Hooks(Section, frozen=True, kw_only=True):
         """
 
         def resolve(word: str) -> str:
-            path = os.path.normpath(base / os.path.expanduser(word))  # noqa: PTH111
-            return path if ("." in word or "/" in word) and os.path.isfile(path) else word  # noqa: PTH113
+            path = os.path.normpath(base / os.path.expanduser(word))
+            return path if ("." in word or "/" in word) and os.path.isfile(path) else word
 
         def resolve_all(hooks: tuple[Hook, ...]) -> tuple[Hook, ...]:
             return tuple(replace(each, command=tuple(map(resolve, each.command))) for each in hooks)

@@ -210,7 +210,7 @@ def _resolve_paths(settings: Settings, base: Path) -> Settings:
     store, embedding, gateway = settings.store, settings.embedding_model, settings.gateway
     if store and store.startswith("sqlite:///") and ":memory:" not in store:
         store = "sqlite:///" + absolute(store.removeprefix("sqlite:///"), base)
-    if embedding and os.path.isdir(folder := absolute(embedding, base)):  # noqa: PTH112
+    if embedding and os.path.isdir(folder := absolute(embedding, base)):
         embedding = folder
     gateway = replace(gateway, tls=gateway.tls and resolve_file_paths(gateway.tls, base))
     hooks = settings.hooks.resolved(base)

@@ -117,7 +117,7 @@ def _files_in_command(words: list[str], cwd: Path) -> Iterator[Path]:
         path = _real(cwd, word)
         if before == "-m" and (module := _MODULE.match(word)):
             yield from (cwd / module[0], cwd / f"{module[0]}.py", cwd / "src" / module[0])
-        elif os.path.isfile(path) or (before in _CODE_OPTIONS and os.path.isdir(path)):  # noqa: PTH112, PTH113
+        elif os.path.isfile(path) or (before in _CODE_OPTIONS and os.path.isdir(path)):
             yield path
 
 
@@ -132,4 +132,4 @@ def _roots(server: ServerConfig) -> Iterator[Path]:
 
 
 def _real(start: Path, path: str) -> Path:
-    return Path(os.path.realpath(start / os.path.expanduser(path.replace("\0", ""))))  # noqa: PTH111
+    return Path(os.path.realpath(start / os.path.expanduser(path.replace("\0", ""))))

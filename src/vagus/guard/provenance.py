@@ -330,7 +330,7 @@ class _Check:
             return True
         # That a thing is in the user's data is no reason to delete it, or to change a file.
         path = self._project.real_path(destination.value[:4096], self._primitive.server)
-        if effects.destroys(self._primitive) or os.path.isfile(path):  # noqa: PTH113
+        if effects.destroys(self._primitive) or os.path.isfile(path):
             return False
         return self._taint.in_own_data(destination.spellings(self._project.folder))
 

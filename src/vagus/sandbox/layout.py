@@ -38,9 +38,9 @@ def build_layout(
     for system in SYSTEM_FOLDERS:
         layout.mount(Path(system), "read")
     for path in read:
-        layout.mount_listed(cwd / os.path.expanduser(path), "read")  # noqa: PTH111 as in `real`
+        layout.mount_listed(cwd / os.path.expanduser(path), "read")
     for path in write:
-        layout.mount_listed(cwd / os.path.expanduser(path), "write")  # noqa: PTH111
+        layout.mount_listed(cwd / os.path.expanduser(path), "write")
     if not layout.is_visible(cwd) and not real(Path.home()).is_relative_to(real(cwd)):
         layout.mount_listed(cwd, "read")
     sources = []

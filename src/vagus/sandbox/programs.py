@@ -47,7 +47,7 @@ def required_paths(argv: Sequence[str], cwd: Path, writable: Sequence[Path]) -> 
             needed += [*_installation(interpreter), *_neighbours(real(found))]
     for argument in argv[1:]:
         script = cwd / argument
-        if script.suffix in _SCRIPT_SUFFIXES and os.path.isfile(script):  # noqa: PTH113 long names
+        if script.suffix in _SCRIPT_SUFFIXES and os.path.isfile(script):
             needed += [*_installation(script), *_neighbours(real(script))]
             break
     for folder in dict.fromkeys(needed):
@@ -62,7 +62,7 @@ def toolchain_paths(environment: Mapping[str, str], writable: Sequence[Path]) ->
     system = tuple(f"{folder}/" for folder in SYSTEM_FOLDERS)
     for entry in dict.fromkeys(environment.get("PATH", "").split(os.pathsep)):
         folder = Path(entry)
-        if not folder.is_absolute() or not os.path.isdir(folder) or _is_personal(real(folder)):  # noqa: PTH112
+        if not folder.is_absolute() or not os.path.isdir(folder) or _is_personal(real(folder)):
             continue
         if any(at.is_relative_to(each) for each in writable for at in (folder, real(folder))):
             continue  # a command could have put links there
@@ -157,7 +157,7 @@ def _linked_packages(folder: Path) -> Iterator[Path]:
 
 
 def _existing(paths: Iterable[Path]) -> Iterator[Path]:
-    return (Path(os.path.normpath(path)) for path in paths if os.path.isdir(path))  # noqa: PTH112
+    return (Path(os.path.normpath(path)) for path in paths if os.path.isdir(path))
 
 
 def _is_personal(folder: Path) -> bool:

@@ -164,7 +164,7 @@ class Roots:
 def real(path: str | Path, start: Path = Path()) -> Path:
     """Return an absolute path with no `~`, `..` or symlink in it."""
     # `Path.expanduser` would raise for a name such as "~$lock.xlsx".
-    unresolved = start / os.path.expanduser(path)  # noqa: PTH111
+    unresolved = start / os.path.expanduser(path)
     resolved = os.path.realpath(unresolved)
     # At a loop of links `realpath` gives up, and "loop/../link" comes back as "link", unresolved.
     if os.path.realpath(resolved) != resolved:

@@ -44,7 +44,7 @@ class PinnedResources:
         A `file:` URI that no server offers is taken as a local file.
         """
         config = self._run.config
-        if is_uri(target) and not os.path.isfile(config.folder / target):  # noqa: PTH113
+        if is_uri(target) and not os.path.isfile(config.folder / target):
             local = target.startswith("file:///") and self._caller.is_local
             if not local or (await self._run.hub.index(self._caller)).offers(target):
                 return target
@@ -60,7 +60,7 @@ class PinnedResources:
             from urllib.request import url2pathname
 
             target = url2pathname(target.removeprefix("file://"))
-        return (self._run.config.folder / os.path.expanduser(target)).resolve()  # noqa: PTH111
+        return (self._run.config.folder / os.path.expanduser(target)).resolve()
 
     async def add(self, target: str, caller: Caller, options: CallOptions | None = None) -> None:
         """Read a resource or file, and pin it.

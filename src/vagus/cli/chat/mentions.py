@@ -51,7 +51,7 @@ async def mentioned_targets(catalog: Catalog, message: str) -> list[str]:
             listed = [name for name in names if name in index.resources]
             found += listed[:1] or (names[:1] if index.resource_candidates(names[0]) else [])
         else:
-            files = (name for name in names if os.path.isfile(os.path.expanduser(name)))  # noqa: PTH111, PTH113 (these never raise)
+            files = (name for name in names if os.path.isfile(os.path.expanduser(name)))
             found += islice(files, 1)
     return list(dict.fromkeys(found))
 

@@ -225,7 +225,7 @@ def _command_entry(words: list[str], path: Path) -> Entry:
             raise ConfigError(error.cause.capitalize()) from error
     if re.match(r"\w+=", words[0]):
         raise ConfigError(f"Put --env before each variable: --env {words[0].partition('=')[0]}=...")
-    if os.path.isdir(words[0]) and not find_program(words[0]):  # noqa: PTH112 (never raises)
+    if os.path.isdir(words[0]) and not find_program(words[0]):
         raise ConfigError(f"{words[0]} is a folder, not a program. A preset takes it as --arg.")
     entry: Entry = {"command": words[0]} | ({"args": words[1:]} if words[1:] else {})
     # In the file, a relative path would start at the file's folder, and not where it was typed.

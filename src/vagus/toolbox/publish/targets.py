@@ -92,7 +92,7 @@ class Branch:
         self._ref, self._work, self._parent = f"refs/heads/{branch}", work, ""
         # This turns the name of a remote into its address, and leaves anything else as it is.
         url = _run(["git", "-C", str(project), "ls-remote", "--get-url", "--", repository])
-        self._url = str(project / url) if os.path.exists(project / url) else url  # noqa: PTH110
+        self._url = str(project / url) if os.path.exists(project / url) else url
         _run(["git", "init", "--quiet", "--bare", "--template=", str(work)])
         (work / "info").mkdir()
         (work / "info" / "attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
