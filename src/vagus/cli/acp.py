@@ -1,8 +1,7 @@
 """`vagus acp`: serves the agent to an editor."""
 
-from vagus.cli.common import ConfigFile, ModelName, ProfileName
+from vagus.cli.common import AllowGlobs, AssumeYes, ConfigFile, MaxSteps, ModelName, ProfileName
 from vagus.cli.output import warn
-from vagus.cli.run import AllowGlobs, AssumeYes, MaxSteps
 
 
 async def acp(

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from vagus.cli.output import escape_controls, note, styled
 from vagus.cli.results import StyledLine, change_lines, diff_lines
-from vagus.cli.user_input import YES_WORDS, ask
+from vagus.cli.user_input import NO_WORDS, YES_WORDS, ask
 from vagus.events import Answer, ApprovalRequired, Grant
 from vagus.guard.grants import covers, describe
 from vagus.protocol.content import format_json
@@ -45,7 +45,7 @@ async def ask_approval(approval: ApprovalRequired) -> Answer:
         match word.lower():
             case choice if choice in YES_WORDS and not reason:
                 return Answer(True)
-            case "n" | "no" | "否" | "不":
+            case choice if choice in NO_WORDS:
                 return Answer(False, reason=reason)
             case "a" | "always" if not (approval.firm or reason):
                 return Answer(True, remember="always")

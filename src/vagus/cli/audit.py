@@ -4,7 +4,6 @@ import csv
 import re
 import sys
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 import msgspec
@@ -12,7 +11,8 @@ from cyclopts import App, Parameter
 
 from vagus.cli.common import ConfigFile
 from vagus.cli.output import escape_controls, note, print_json, print_result, print_table
-from vagus.cli.store import format_local_time, open_store
+from vagus.cli.store import open_store
+from vagus.cli.times import format_local_time, parse_time
 from vagus.config.loading import load_config
 from vagus.errors import ConfigError
 from vagus.store.audit import AuditLog
@@ -21,9 +21,6 @@ from vagus.store.chain import Head
 
 TABLE_ROWS = 50
 
-_AGE = re.compile(r"(\d{1,6}) ?(m|min|minutes?|h|hours?|d|days?|w|weeks?)", re.IGNORECASE)
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_DATE = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?")
 _HEAD = re.compile(r"(\d{1,18}):([0-9a-f]{64}|)")
 
 Outcome = Literal[
@@ -187,21 +184,6 @@ def _escape_cell(text: str) -> str:
     """Escape text so that a spreadsheet does not run it as a formula."""
     text = escape_controls(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def parse_time(text: str, flag: str) -> datetime:
-    """Parse a time, or an age counted back from now. `flag` is named in the error."""
-    text = text.strip()
-    try:
-        if age := _AGE.fullmatch(text):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2][0].lower()]: int(age[1])})
-        iso = _DATE.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text, count=1)
-        return datetime.fromisoformat(iso.upper()).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise ConfigError(
-            f'{flag} "{text}" is neither a time with its year first (2026-03-31 14:00) nor an age '
-            "(30m, 12h, 7d, 4w)."
-        ) from None
 
 
 def _parse_head(text: str) -> Head:

@@ -18,6 +18,17 @@ AsJson = Annotated[bool, Parameter(help="Print JSON.")]
 ModelName = Annotated[str | None, Parameter(help='A model, such as "anthropic:NAME" or "local".')]
 ProfileName = Annotated[str | None, Parameter(help="A profile from the config.")]
 RunId = Annotated[str, Parameter(name="RUN", help="A run's id, or the start of it.")]
+PinTargets = Annotated[
+    tuple[str, ...], Parameter(help="Keep this file or resource URI in view. May be repeated.")
+]
+AllowGlobs = Annotated[
+    tuple[str, ...], Parameter(help="Allow the tools that match this glob. May be repeated.")
+]
+AssumeYes = Annotated[
+    bool, Parameter(help="Approve every call that a rule or the default asks about.")
+]
+AsJsonEvents = Annotated[bool, Parameter(help="Print each event as a line of JSON.")]
+MaxSteps = Annotated[int | None, Parameter(help="Stop after this many requests to the model.")]
 
 
 def open_host(

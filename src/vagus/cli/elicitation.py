@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from vagus.cli.output import escape_controls, note
-from vagus.cli.user_input import YES_WORDS, ask, confirm
+from vagus.cli.user_input import NO_WORDS, YES_WORDS, ask, confirm
 from vagus.protocol.arguments import ArgumentValidator, InvalidArguments
 from vagus.protocol.result import Json
 
@@ -101,6 +101,6 @@ def _choices(schema: Any) -> list[str]:
 def _parse_value(text: str, schema: Json) -> Any:
     if schema.get("type") == "array":
         return [item.strip() for item in text.replace("，", ",").split(",")]
-    if schema.get("type") == "boolean" and text.lower() in (*YES_WORDS, "n", "no", "否"):
+    if schema.get("type") == "boolean" and text.lower() in (*YES_WORDS, *NO_WORDS):
         return text.lower() in YES_WORDS
     return text

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from vagus.cli.audit import parse_time
 from vagus.cli.common import ConfigFile, open_host
 from vagus.cli.output import note
-from vagus.cli.store import format_local_time
+from vagus.cli.times import format_local_time, parse_time
 from vagus.guard.caller import LOCAL_USER, Caller
 from vagus.runs.erasure import Erased, delete_old_runs, erase_person, erase_run
 from vagus.store.calls import ERASED

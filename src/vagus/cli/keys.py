@@ -9,7 +9,8 @@ from cyclopts import App, Parameter
 
 from vagus.cli.common import AsJson, ConfigFile
 from vagus.cli.output import note, print_json, print_result, print_table
-from vagus.cli.store import audited_store, format_local_time, open_store
+from vagus.cli.store import audited_store, open_store
+from vagus.cli.times import format_local_time
 from vagus.store.clock import parse_duration
 from vagus.store.keys import Key
 from vagus.store.store import Store

@@ -14,7 +14,16 @@ from msgspec.structs import replace
 from vagus import events
 from vagus.cli.common import AsJson, ConfigFile, open_host
 from vagus.cli.frontend import TerminalFrontend, format_progress
-from vagus.cli.output import escape_controls, note, print_json, print_result, styled, truncate, warn
+from vagus.cli.output import (
+    escape_controls,
+    note,
+    print_json,
+    print_result,
+    short_path,
+    styled,
+    truncate,
+    warn,
+)
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.config.settings import Config
 from vagus.errors import ConfigError, VagusError
@@ -92,12 +101,11 @@ async def search(
 
 
 def _format_hit(hit: Json) -> str:
-    source = Path(hit["source"])
-    name = source.relative_to(Path.cwd()) if source.is_relative_to(Path.cwd()) else source
+    name = short_path(hit["source"])
     place = [hit["page"] and f"page {hit['page']}", hit["heading"], hit["date"]]
     text = shortened(hit["text"], _EXCERPT_CHARACTERS)
     return (
-        f"{styled(str(name), 'bold', sys.stdout)}  "
+        f"{styled(name, 'bold', sys.stdout)}  "
         f"{styled(' · '.join(filter(None, place)), 'dim', sys.stdout)}\n{escape_controls(text)}"
     )
 
@@ -132,9 +140,8 @@ class KnowledgeClient:
 
     async def call(self, tool: str, arguments: Json) -> Json:
         """Call a tool by its unprefixed name. An error result raises VagusError."""
-        name = f"{self.server.name}__{tool}" if self.server.prefix else tool
         try:
-            outcome = await self._client.call(name, arguments)
+            outcome = await self._client.call(self.server.full_name(tool), arguments)
         finally:
             self._progress.clear()
         result = outcome.result.json()
@@ -172,17 +179,15 @@ def only_knowledge(config: Config, *, paths: Sequence[Path] = (), collection: st
     The folders of `paths` become its roots, and `collection` the only one that it may use.
     """
     server = _configured_server(config) or _default_server()
+    endpoint = server.endpoint
+    assert isinstance(endpoint, Builtin)
+    options = dict(endpoint.options)
     if collection:
-        assert isinstance(server.endpoint, Builtin)
-        options = server.endpoint.options | {"collections": [collection]}
-        server = replace(server, endpoint=replace(server.endpoint, options=options))
+        options["collections"] = [collection]
     if paths:
-        assert isinstance(server.endpoint, Builtin)
-        options = server.endpoint.options | {
-            "roots": sorted({_nearest_folder(path) for path in paths})
-        }
-        endpoint = replace(server.endpoint, options=options)
-        server = replace(server, endpoint=endpoint, max_seconds=_MAX_INDEXING_SECONDS)
+        options["roots"] = sorted({_nearest_folder(path) for path in paths})
+        server = replace(server, max_seconds=_MAX_INDEXING_SECONDS)
+    server = replace(server, endpoint=replace(endpoint, options=options))
     return replace(config, servers={server.name: server})
 
 

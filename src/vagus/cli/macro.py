@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from cyclopts import App, Parameter
 
-from vagus.cli.common import ConfigFile, ModelName, RunId, open_host, parse_pairs
+from vagus.cli.common import (
+    AllowGlobs,
+    AsJsonEvents,
+    AssumeYes,
+    ConfigFile,
+    ModelName,
+    RunId,
+    open_host,
+    parse_pairs,
+)
 from vagus.cli.frontend import frontend_for
 from vagus.cli.output import note, print_json, print_result, print_table, warn
-from vagus.cli.run import AllowGlobs, AsJsonEvents, AssumeYes, run_here
+from vagus.cli.run import run_here
 from vagus.cli.user_input import can_ask, confirm
 from vagus.errors import ConfigError, VagusError
 from vagus.macros.files import (
@@ -147,12 +156,12 @@ async def _dry_run(
         shown.append(tool)
         inner = host.config.secrets.mask(inner)
         if json:
-            return print_json({"type": "would_call", "tool": tool, "arguments": inner})
+            print_json({"type": "would_call", "tool": tool, "arguments": inner})
+            return
         print_result(f"Would call {tool}")
         for key, value in inner.items():
             text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
             print_result(f"  {key}: " + text.replace("\n", "\n    "))
-        return None
 
     outcome = await dry_run(
         saved.code, arguments, host.catalog, call=call, show=show, reading=reads

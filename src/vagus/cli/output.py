@@ -6,6 +6,7 @@ import shutil
 import sys
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TextIO
 
 # Control characters other than tab and newline, and the characters that reorder or hide text.
@@ -81,3 +82,9 @@ def truncate(line: str, columns: int | None = None) -> str:
 def display_width(text: str) -> int:
     """Return the text's width in terminal columns. A Chinese character takes two."""
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in text)
+
+
+def short_path(text: str) -> str:
+    """Return a path from the current folder, if it lies in that."""
+    path, folder = Path(text), Path.cwd()
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)

@@ -6,7 +6,8 @@ from cyclopts import App, Parameter
 
 from vagus.cli.common import AsJson, ConfigFile
 from vagus.cli.output import note, print_json, print_table
-from vagus.cli.store import format_local_time, open_store
+from vagus.cli.store import open_store
+from vagus.cli.times import format_local_time
 from vagus.errors import VagusError
 from vagus.guard.caller import LOCAL_USER
 from vagus.store.calls import Filter

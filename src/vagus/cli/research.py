@@ -5,9 +5,18 @@ from typing import Annotated
 from cyclopts import Parameter
 from msgspec.structs import replace
 
-from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
+from vagus.cli.common import (
+    AllowGlobs,
+    AsJsonEvents,
+    AssumeYes,
+    ConfigFile,
+    MaxSteps,
+    ModelName,
+    ProfileName,
+    open_host,
+)
 from vagus.cli.knowledge import with_knowledge
-from vagus.cli.run import AllowGlobs, AsJsonEvents, AssumeYes, MaxSteps, read_task, run_here
+from vagus.cli.run import read_task, run_here
 from vagus.errors import ConfigError
 
 MAX_ROUNDS = 10

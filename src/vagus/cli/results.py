@@ -1,9 +1,9 @@
 """Lays out a call's result for the terminal: an edit as a diff, and the rest as a few lines."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
+from vagus.cli.output import short_path
 from vagus.events import ToolResult
 from vagus.protocol.content import result_text
 from vagus.protocol.result import Json
@@ -49,7 +49,7 @@ def change_lines(changes: Iterable[Json], *, diffs: bool = True) -> list[StyledL
         added, removed = (sum(line.startswith(sign) for line in body) for sign in "+-")
         facts = [_VERBS.get(change["action"], ""), f"+{added} -{removed}" if body else ""]
         summary = ", ".join(filter(None, facts)) or "changed"
-        lines.append(StyledLine(f"{_short_path(change['path'])} ({summary})", "bold"))
+        lines.append(StyledLine(f"{_one_line(short_path(change['path']))} ({summary})", "bold"))
         if diffs and change["action"] != "delete":
             lines += diff_lines(body)
     return lines
@@ -61,11 +61,6 @@ def diff_lines(diff: Iterable[str]) -> list[StyledLine]:
         StyledLine(_one_line(line).expandtabs(4), _DIFF_STYLES.get(line[:1], "dim"))
         for line in diff
     ]
-
-
-def _short_path(text: str) -> str:
-    path, folder = Path(text), Path.cwd()
-    return _one_line(str(path.relative_to(folder) if path.is_relative_to(folder) else path))
 
 
 def _one_line(text: str) -> str:

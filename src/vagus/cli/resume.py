@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from vagus.agent.spec import stored_spec
-from vagus.cli.common import ConfigFile, RunId, open_host
+from vagus.cli.common import AsJsonEvents, AssumeYes, ConfigFile, RunId, open_host
 from vagus.cli.frontend import exit_status, frontend_for
 from vagus.cli.knowledge import with_knowledge
 from vagus.cli.output import note
-from vagus.cli.run import AsJsonEvents, AssumeYes
 from vagus.cli.store import open_store
 from vagus.config.loading import load_config
 from vagus.errors import ConfigError, VagusError

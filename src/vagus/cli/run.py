@@ -1,4 +1,4 @@
-"""`vagus run`, and the options that it shares with the other commands that start a run."""
+"""`vagus run`: carry out one task, here or on the workers."""
 
 import os
 from collections.abc import Sequence
@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 from msgspec.structs import replace
 
-from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
+from vagus.cli.common import (
+    AllowGlobs,
+    AsJsonEvents,
+    AssumeYes,
+    ConfigFile,
+    MaxSteps,
+    ModelName,
+    PinTargets,
+    ProfileName,
+    open_host,
+)
 from vagus.cli.frontend import exit_status, frontend_for
 from vagus.cli.output import note, print_json, print_result, warn
 from vagus.cli.setup.offer import mention_setup
@@ -27,9 +37,6 @@ if TYPE_CHECKING:
 MAX_TASK_CHARACTERS = 4_000_000
 MAX_SCHEMA_BYTES = 1 << 20
 
-PinTargets = Annotated[
-    tuple[str, ...], Parameter(help="Keep this file or resource URI in view. May be repeated.")
-]
 AttachFiles = Annotated[
     tuple[str, ...],
     Parameter(
@@ -37,14 +44,6 @@ AttachFiles = Annotated[
         allow_leading_hyphen=True,
     ),
 ]
-AllowGlobs = Annotated[
-    tuple[str, ...], Parameter(help="Allow the tools that match this glob. May be repeated.")
-]
-AssumeYes = Annotated[
-    bool, Parameter(help="Approve every call that a rule or the default asks about.")
-]
-AsJsonEvents = Annotated[bool, Parameter(help="Print each event as a line of JSON.")]
-MaxSteps = Annotated[int | None, Parameter(help="Stop after this many requests to the model.")]
 
 
 async def run(

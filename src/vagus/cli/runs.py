@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from cyclopts import Parameter
 
-from vagus.cli.common import AsJson, ConfigFile, RunId
+from vagus.cli.common import AsJson, AsJsonEvents, ConfigFile, RunId
 from vagus.cli.output import note, print_json, print_result, print_table, styled
-from vagus.cli.run import AsJsonEvents
 from vagus.cli.store import open_store
 from vagus.errors import ConfigError
 from vagus.store.journal import RunRecord

@@ -10,12 +10,12 @@ from typing import Annotated
 from cyclopts import App, Parameter
 from msgspec.structs import replace
 
-from vagus.cli.common import ConfigFile, open_host, parse_pairs
+from vagus.cli.common import AllowGlobs, AssumeYes, ConfigFile, open_host, parse_pairs
 from vagus.cli.macro import MacroValues, parse_macro_arguments
 from vagus.cli.output import note, print_json, print_result, print_table, warn
-from vagus.cli.run import AllowGlobs, AssumeYes, read_task
+from vagus.cli.run import read_task
 from vagus.cli.service_file import HOW_TO_INSTALL, ServiceManager, service_file
-from vagus.cli.store import format_local_time
+from vagus.cli.times import format_local_time
 from vagus.config.loading import load_config
 from vagus.macros.files import MACRO_SERVER, read_macro
 from vagus.runs.schedules.job import ScheduledJob

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,10 +35,6 @@ async def audited_store(
         opened.audit.recording(action, details, caller=LOCAL_USER, about=about),
     ):
         yield opened
-
-
-def format_local_time(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 @store.command

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 YES_WORDS = ("y", "yes", "是", "好")
+NO_WORDS = ("n", "no", "否", "不")
 
 
 async def piped_text(limit: int) -> str:

@@ -170,3 +170,7 @@ class ServerConfig(ServerOptions, frozen=True, kw_only=True):
     origin: Path | None = None  # the file that it came from
     owner_only: bool = False  # no caller has it but the user at this machine
     restricted: bool = False  # an admin added it, and it may use no login of this machine
+
+    def full_name(self, tool: str) -> str:
+        """Return the name by which the hub knows one of this server's tools."""
+        return f"{self.name}__{tool}" if self.prefix else tool

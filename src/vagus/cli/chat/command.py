@@ -12,18 +12,20 @@ from msgspec.structs import replace
 from vagus.agent.spec import stored_spec
 from vagus.cli.chat import shell, slash
 from vagus.cli.chat.session import ChatSession, is_command
-from vagus.cli.common import ConfigFile, ModelName, ProfileName, open_host
+from vagus.cli.common import (
+    AllowGlobs,
+    AssumeYes,
+    ConfigFile,
+    MaxSteps,
+    ModelName,
+    PinTargets,
+    ProfileName,
+    open_host,
+)
 from vagus.cli.frontend import exit_status
 from vagus.cli.output import note, warn
 from vagus.cli.resume import host_for_run
-from vagus.cli.run import (
-    MAX_TASK_CHARACTERS,
-    AllowGlobs,
-    AssumeYes,
-    MaxSteps,
-    PinTargets,
-    read_attachments,
-)
+from vagus.cli.run import MAX_TASK_CHARACTERS, read_attachments
 from vagus.cli.setup.offer import offer_setup
 from vagus.cli.signals import on_interrupt
 from vagus.cli.store import open_store

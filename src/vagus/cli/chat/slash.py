@@ -184,11 +184,7 @@ async def _diff(session: ChatSession, text: str) -> None:
     for line, style in change_lines(changes):
         print(styled(line, style, sys.stdout))
     if not changes:
-        note(
-            "No bundled tool has changed such a file."
-            if text
-            else "No bundled tool has changed a file."
-        )
+        note(f"No bundled tool has changed {'such a' if text else 'a'} file.")
 
 
 async def _retry(session: ChatSession, _: str) -> None:
@@ -248,20 +244,8 @@ COMMANDS: dict[str, Callable[[ChatSession, str], Awaitable[None]]] = {
     command.__name__.lstrip("_"): command
     for command in (
         *(_help, _tools, _servers, _resources, _prompts, _reload),
-        *(
-            _pin,
-            _unpin,
-            _attach,
-            _model,
-            _context,
-            _compact,
-            _diff,
-            _retry,
-            _undo,
-            _rewind,
-            _new,
-            _exit,
-        ),
+        *(_pin, _unpin, _attach, _model, _context, _compact),
+        *(_diff, _retry, _undo, _rewind, _new, _exit),
     )
 }
 _ALIASES = {"quit": "exit", "clear": "new"}

@@ -102,9 +102,8 @@ class Bundle:
         manifest = self._manifest
         needs = [f"{name} {wanted}" for name, wanted in manifest.compatibility.runtimes.items()]
         title = f"{manifest.name} {manifest.version}, by {manifest.author.name} (not verified)"
-        return f"{title}: {manifest.description}" + (
-            f"\nIt needs {', '.join(needs)}." * bool(needs)
-        )
+        requirements = f"\nIt needs {', '.join(needs)}." if needs else ""
+        return f"{title}: {manifest.description}{requirements}"
 
     async def entry(self, form: InputForm) -> dict[str, Any]:
         """Build the server's entry, asking for the values that it needs."""

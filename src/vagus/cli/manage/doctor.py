@@ -80,10 +80,7 @@ async def _build_report(host: Host, names: tuple[str, ...]) -> DoctorReport:
     model_problems, warnings = ([], []) if names else await check_model(config.model, ask=True)
     notes += warnings
     macros, broken = ([], {}) if names else check_macros()
-    problems = [
-        *model_problems,
-        *(f"A macro is broken: {each}" for each in broken.values()),
-    ]
+    problems = [*model_problems, *(f"A macro is broken: {each}" for each in broken.values())]
     notes += filter(None, map(unchecked_warning, macros))
     return DoctorReport(model=config.model.name, servers=servers, problems=problems, notes=notes)
 

@@ -119,9 +119,8 @@ def find_files(sources: tuple[str, ...]) -> dict[Path, str]:
         if host := spellings.get(normalize_key(source).replace(" ", "")):
             own, folder = hosts[host]
             candidates = dict.fromkeys(folder, "folder") | dict.fromkeys(own, "own")
-            files |= (
-                present := {file: kind for file, kind in candidates.items() if file.is_file()}
-            )
+            present = {file: kind for file, kind in candidates.items() if file.is_file()}
+            files |= present
             if sources and not present:
                 raise ConfigError(f"{host} has no config at {own[0]}. Name its file instead.")
         elif Path(source).is_file():
@@ -191,10 +190,9 @@ async def _fill_inputs(entry: Entry, document: Document) -> Entry:
 def _is_off_in_its_host(name: str, document: Document) -> bool:
     """Return whether a server is switched off by a setting outside its own entry."""
     assert document.path
-    match document.content.get("projects"):
-        case dict(projects) if isinstance(own := projects.get(Path.cwd().as_posix()), dict):
-            if name in (own.get("mcpServers") or ()):
-                return name in (own.get("disabledMcpServers") or ())
+    project = _claude_code_project(document)
+    if name in (project.get("mcpServers") or ()):
+        return name in (project.get("disabledMcpServers") or ())
     if document.path.parent.name == ".gemini":  # `gemini mcp disable` keeps a file of its own
         switches, settings = (
             read_document(path).content if (path := gemini_folder() / file).is_file() else {}
@@ -223,11 +221,16 @@ def _servers_in(document: Document, *, of_folder: bool) -> Iterator[tuple[str, A
     for name, (keys, entry) in raw_entries(document).items():
         if len(keys) > 1 or not is_settings:  # there, a top-level "command" is not a server
             yield name, entry, project
-    here = Path.cwd()
-    match document.content.get("projects"):  # Claude Code's servers for one folder
-        case dict(projects) if isinstance(own := projects.get(here.as_posix()), dict):
-            listed = Document({"mcpServers": own.get("mcpServers")})
-            yield from ((name, entry, here) for name, (_, entry) in raw_entries(listed).items())
+    listed = Document({"mcpServers": _claude_code_project(document).get("mcpServers")})
+    yield from ((name, entry, Path.cwd()) for name, (_, entry) in raw_entries(listed).items())
+
+
+def _claude_code_project(document: Document) -> dict[str, Any]:
+    """Return what Claude Code's own file has for the current folder, if it is that file."""
+    match document.content.get("projects"):
+        case dict(projects) if isinstance(own := projects.get(Path.cwd().as_posix()), dict):
+            return own
+    return {}
 
 
 def _relocate_entry(

@@ -5,10 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from vagus.cli.output import display_width, escape_controls, note, truncate
-from vagus.cli.user_input import YES_WORDS, ask
+from vagus.cli.user_input import NO_WORDS, YES_WORDS, ask
 from vagus.errors import VagusError
-
-_NO_WORDS = ("n", "no", "否", "不")
 
 
 async def text(question: str, default: str = "", *, hidden: bool = False) -> str:
@@ -29,7 +27,7 @@ async def required(question: str, default: str = "", *, hidden: bool = False) ->
 async def agree(question: str, *, default: bool = True) -> bool:
     while True:
         answer = (await text(f"{question} [{'Y/n' if default else 'y/N'}]")).lower()
-        if not answer or answer in (*YES_WORDS, *_NO_WORDS):
+        if not answer or answer in (*YES_WORDS, *NO_WORDS):
             return answer in YES_WORDS if answer else default
 
 

@@ -128,9 +128,8 @@ async def _output_path(request: ApiRequest, run_id: str, output_id: str) -> Path
 
 def _knowledge_tool(request: ApiRequest, tool: str) -> str | None:
     """Return the full name of a tool of the bundled knowledge server, if that is configured."""
-    if server := _bundled_servers(request).get("knowledge"):
-        return f"{server.name}__{tool}" if server.prefix else tool
-    return None
+    server = _bundled_servers(request).get("knowledge")
+    return server.full_name(tool) if server else None
 
 
 def _bundled_servers(request: ApiRequest) -> dict[str, ServerConfig]:
