@@ -136,7 +136,7 @@ class Secrets:
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: list[str] = []
-        self._fragments: set[bytes] = set()
+        self._fragments: set[str] = set()
         self.has_masked = False  # until it has, any `MASK` in this process is only that text
         self.add(values)
 
@@ -152,13 +152,15 @@ class Secrets:
         # Longest first, so that a secret which contains another is masked whole.
         self._values = sorted({*self._values, *filter(None, values)}, key=len, reverse=True)
         self._fragments = {
-            max(_NEVER_ESCAPED.findall(each), key=len, default="").encode() for each in self._values
+            max(_NEVER_ESCAPED.findall(each), key=len, default="") for each in self._values
         }
+        self._shortest = min(map(len, self._values), default=0)
 
     def may_be_in(self, encoded: bytes) -> bool:
         """Tell quickly whether a JSON text may hold a secret, however its writer escapes."""
+        text = encoded.decode("latin-1") if self._fragments else ""  # `in` is slow on bytes
         for fragment in self._fragments:  # noqa: SIM110 a generator would double a relay's cost
-            if fragment in encoded:
+            if fragment in text:
                 return True
         return False
 
@@ -172,7 +174,7 @@ class Secrets:
 
     def _mask(self, value: Any) -> Any:
         if isinstance(value, str):
-            for secret in self._values:
+            for secret in self._values if len(value) >= self._shortest else ():
                 if secret in value:
                     value, self.has_masked = value.replace(secret, MASK), True
             return value

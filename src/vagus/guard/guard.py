@@ -21,7 +21,7 @@ from vagus.guard import provenance
 from vagus.guard.caller import Caller
 from vagus.guard.definitions import PinnedDefinitions, escape_hidden_characters
 from vagus.guard.effects import has_side_effects
-from vagus.guard.limits import Limits, Release
+from vagus.guard.limits import Limits
 from vagus.guard.matching import full_names, glob
 from vagus.guard.outside_files import OutsideFiles
 from vagus.guard.project import Project
@@ -57,6 +57,7 @@ class Guard:
         self.mask = config.secrets.mask
         self.changes = self._pins.changes
         self.accept = self._pins.accept
+        self.admit = self._limits.admit
         self.reload(config)
 
     @classmethod
@@ -150,13 +151,6 @@ class Guard:
             if rule.covers(primitive.kind, primitive.server, primitive.name, primitive.id)
         }
 
-    async def admit(self, caller: Caller, primitive: Primitive) -> Release | None:
-        """Count a call against its limits, or raise LimitExceeded.
-
-        If a function is returned, call it when the call has ended.
-        """
-        return None if primitive.is_program else await self._limits.admit(caller, primitive)
-
     async def remember(
         self, caller: Caller, primitive: Primitive, how: Literal["always", "read_only"]
     ) -> None:
@@ -187,9 +181,8 @@ class Guard:
         ):
             return False
         for rules in self._all_rules:
-            if rules.denies(caller, primitive):
-                return False
-            if rules.omits(caller, primitive) and _subject(caller, primitive) not in self._approved:
+            how = rules.always_denies(caller, primitive)
+            if how and (how == "by rule" or _subject(caller, primitive) not in self._approved):
                 return False
         return True
 

@@ -57,7 +57,7 @@ class Limits:
 
         Returns the function to call when the call ends, or None if there are no limits.
         """
-        if not self._limits:
+        if not self._limits or primitive.is_program:  # its own calls are counted
             return None
         names = full_names(primitive)
         limits = [

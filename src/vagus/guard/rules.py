@@ -153,6 +153,7 @@ class _Selection(Struct, frozen=True):
     rules: tuple[CompiledRule, ...]
     denied: bool  # by a rule with no condition
     omitted: bool  # the default is to deny, and no rule could say otherwise
+    ruling: Ruling | None  # for every call, if there are rules and none has a condition
 
 
 class Rules:
@@ -187,27 +188,29 @@ class Rules:
         self, caller: Caller, primitive: Primitive, arguments: Json, taint: TaintTracker | None
     ) -> Ruling:
         """Apply the rules to a call. The strictest wins, and `--allow` counts if none applies."""
-        strictest, exempt = None, False
-        for each in self._selection_for(caller, primitive).rules:
-            if decision := each.decide(caller, primitive, arguments, taint):
-                strictest = stricter(strictest, decision)
-                exempt = exempt or not each.rule.provenance
-        return Ruling(strictest or _allowed_by_flag(caller, primitive), exempt)
+        selection = self._selection_for(caller, primitive)
+        if selection.ruling:
+            return selection.ruling
+        decided = [
+            (each, decision)
+            for each in selection.rules
+            if (decision := each.decide(caller, primitive, arguments, taint))
+        ]
+        return _strictest(decided) or Ruling(_allowed_by_flag(caller, primitive), False)
 
     def default_for(self, primitive: Primitive) -> Decision | None:
         """Return the policy's default, which does not cover Vagus's own tools."""
         return None if primitive.is_own or primitive.is_link else self.default
 
-    def denies(self, caller: Caller, primitive: Primitive) -> bool:
-        """Return whether a rule denies the primitive, whatever the arguments."""
-        return self._selection_for(caller, primitive).denied
-
-    def omits(self, caller: Caller, primitive: Primitive) -> bool:
-        """Return whether the default denies the primitive, and no rule could say otherwise."""
-        omitted = self._selection_for(caller, primitive).omitted
-        return omitted and not (
-            primitive.is_own or primitive.is_link or _allowed_by_flag(caller, primitive)
-        )
+    def always_denies(
+        self, caller: Caller, primitive: Primitive
+    ) -> Literal["by rule", "by default"] | None:
+        """Return how the primitive is denied whatever the arguments, or None if it is not."""
+        selection = self._selection_for(caller, primitive)
+        if selection.denied:
+            return "by rule"
+        is_omitted = selection.omitted and self.default_for(primitive)
+        return "by default" if is_omitted and not _allowed_by_flag(caller, primitive) else None
 
     def unmatched_rule_warnings(
         self, primitives: Iterable[Primitive], unknown: tuple[str, ...]
@@ -244,7 +247,19 @@ class Rules:
         denials = [each for each in rules if each.rule.action == "deny"]
         denies_by_default = self.default is not None and self.default.action == "deny"
         denied = any(not each.conditional for each in denials)
-        return _Selection(rules, denied, denies_by_default and len(denials) == len(rules))
+        omitted = denies_by_default and len(denials) == len(rules)
+        if any(each.conditional for each in rules):
+            return _Selection(rules, denied, omitted, None)
+        ruling = _strictest([(each, each.decision) for each in rules])
+        return _Selection(rules, denied, omitted, ruling)
+
+
+def _strictest(decided: list[tuple[CompiledRule, Decision]]) -> Ruling | None:
+    """Return the ruling of the rules that apply to a call, or None if there are none."""
+    if not decided:
+        return None
+    strictest = max((decision for _, decision in decided), key=_strictness)
+    return Ruling(strictest, exempt=not all(each.rule.provenance for each, _ in decided))
 
 
 def stricter(first: Decision | None, second: Decision) -> Decision:

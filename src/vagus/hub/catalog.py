@@ -107,6 +107,13 @@ class Catalog:
         """Return the tool that a model means by a name. No server with a cached list is started."""
         return await self.find("tool", name, lambda _: True, lenient=True)
 
+    def running(self, kind: Kind, name: str) -> CatalogEntry | None:
+        """Return a tool or prompt of a running server, which needs neither `find` nor `confirm`."""
+        entry = None if kind == "resource" else self._current_index().callable[kind].get(name)
+        if entry and not entry.primitive.is_own and entry.source.health().state == "ready":
+            return entry
+        return None
+
     async def find(self, kind: Kind, name: str, visible: Visible, *, lenient: bool) -> CatalogEntry:
         """Return the entry that has a name or URI.
 

@@ -61,7 +61,6 @@ from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import answer_input_requests
 from vagus.protocol.result import UNKNOWN_OUTCOME, Json, Result, says_unknown
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown, RpcError, TimedOut
-from vagus.sources.playwright import browser_action, with_launch_advice
 from vagus.sources.primitive import Kind, Primitive
 from vagus.sources.source import Source
 from vagus.store.audit import AuditLog, Intent
@@ -171,24 +170,25 @@ class _Call(Struct, eq=False):
         return HookCall(self.caller, name, deepcopy(self.arguments), self.options.run, self.kind)
 
     def intent(self) -> Intent:
-        return Intent(
-            caller=self.caller.name,
+        caller, primitive, decision = self.caller, self.primitive, self.decision
+        intent = Intent(
+            caller=caller.name,
             kind=self.kind,
-            tool=self.primitive.id if self.primitive else self.name[:200],
+            tool=primitive.id if primitive else self.name[:200],
             arguments=self.arguments,
-            decision=self.decision.action if self.decision else "deny",
-            rule=self.decision.rule if self.decision else "",
+            decision=decision.action if decision else "deny",
+            rule=decision.rule if decision else "",
             approved_by=self.approved_by,
             run=self.options.run,
-            server=self.primitive.server if self.primitive else "",
-            address=self.caller.address,
-            groups=self.caller.groups,
-            display=self.caller.display,
+            server=primitive.server if primitive else "",
+            address=caller.address,
+            groups=caller.groups,
+            display=caller.display,
             continued=self.options.continued,
-            denied_by=self.denial.by if self.denial else "",
-            reason=self.denial.reason if self.denial else "",
             answerer=self.answerer,
         )
+        denial = self.denial
+        return replace(intent, denied_by=denial.by, reason=denial.reason) if denial else intent
 
 
 class Hub(FilteredCatalog):
@@ -321,25 +321,26 @@ class Hub(FilteredCatalog):
         if call.kind == "tool" and call.name == CALL_TOOL:
             raise InvalidArguments('call_tool needs {"name": "TOOL", "arguments": {...}}.')
         caller, is_visible = call.caller, self.guard.is_visible
-        entry = await self.catalog.find(
-            call.kind,
-            call.name,
-            lambda primitive: (
-                is_visible(caller, primitive)
-                and not is_hidden(primitive.definition)
-                and _exists_for(call, primitive)
-            ),
-            lenient=caller.route == "agent",
+        running = self.catalog.running(call.kind, call.name)
+        entry = running or await self.catalog.find(
+            call.kind, call.name, partial(self._may_suggest, call), lenient=caller.route == "agent"
         )
         call.primitive = _existing(call, entry)
         if not is_visible(caller, entry.primitive):
             await self.guard.refresh()  # another process may have trusted or approved it
             if not is_visible(caller, entry.primitive):
                 return entry  # it is about to be denied, and its server need not start
-        if (current := await self.catalog.confirm(entry)) is not entry:
+            running = None  # it may have stopped meanwhile
+        if not running and (current := await self.catalog.confirm(entry)) is not entry:
             entry, call.primitive = current, _existing(call, current)
         self._validate(call, entry)
         return entry
+
+    def _may_suggest(self, call: _Call, primitive: Primitive) -> bool:
+        listed = self.guard.is_visible(call.caller, primitive) and not is_hidden(
+            primitive.definition
+        )
+        return listed and _exists_for(call, primitive)
 
     def _validate(self, call: _Call, entry: CatalogEntry) -> None:
         if entry.validator:
@@ -459,8 +460,6 @@ class Hub(FilteredCatalog):
             return Outcome(status, _unknown_outcome(error, primitive), primitive)
         if not result.is_error:
             return Outcome("ok", result, primitive)
-        if browser_action(primitive):
-            result = with_launch_advice(result)
         if call.inner_unknown:
             result = Result.of(result.json() | {"_meta": UNKNOWN_OUTCOME})
         unknown = says_unknown(result.json().get("_meta"))

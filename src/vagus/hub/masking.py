@@ -64,7 +64,7 @@ def _mask_values(value: Any, secrets: Secrets, key: str = "") -> Any:
 def holds_mask(value: object) -> bool:
     """Tell whether a JSON value has a mask anywhere in it."""
     try:
-        return _MASK_BYTES in msgspec.json.encode(value)
+        return msgspec.json.encode(value).find(_MASK_BYTES) >= 0  # quicker than `in`
     except (TypeError, UnicodeEncodeError):  # a Python caller's own objects
         return MASK in repr(value)
 

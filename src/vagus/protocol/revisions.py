@@ -27,5 +27,7 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 def object_at(value: Any, *path: str) -> Json:
     """Return the JSON object at a path of keys, or `{}` if anything else is there."""
     for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict) or key not in value:
+            return {}
+        value = value[key]
     return value if isinstance(value, dict) else {}

@@ -52,7 +52,7 @@ class SessionConnection:
     async def request(self, method: str, params: Json, context: RequestContext) -> Result:
         if "requestState" in params:
             return await self._resume(params, context)
-        if context.log_level:
+        if context.log_level and "logging" in self.capabilities:
             await self._lower_log_level(context.log_level)
         if self._task_tools and method == "tools/call" and params["name"] in self._task_tools:
             return await self._run_task(params, context)
@@ -115,7 +115,7 @@ class SessionConnection:
 
     async def _lower_log_level(self, level: str) -> None:
         """Set the session's log level to the lowest that any caller has asked for."""
-        if "logging" in self.capabilities and severity(level, math.inf) < self._log_severity:
+        if severity(level, math.inf) < self._log_severity:
             self._log_severity = severity(level, math.inf)
             with suppress(RpcError):
                 await self.own_request(

@@ -5,7 +5,7 @@ the schedules.
 """
 
 import time
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Self
 
@@ -31,8 +31,12 @@ if TYPE_CHECKING:
     from vagus.server.api.app import ApiApp
     from vagus.server.oauth.app import OAuthApp
 
+Endpoint = Callable[[AuthContext, Receive, Transmit], Awaitable[None]]
+
 _HAS_CORS = "vagus.cors"  # in the scope of a request that is being answered across origins
 _NOTHING_HERE = "There is nothing here. MCP is served at /mcp."
+_WRONG_METHOD = "/mcp is Streamable HTTP, /sse is SSE and /ws is WebSocket."
+_UNDER_ANY_HOST = frozenset(("/healthz", "/readyz", "/affinity", app_sandbox.PATH))
 _TEXT = [(b"content-type", b"text/plain; charset=utf-8")]
 _METRICS = [(b"content-type", b"text/plain; version=0.0.4; charset=utf-8")]
 
@@ -65,8 +69,7 @@ class Gateway:
             sessions = McpSessions(self.handler)
             self._upkeep.start(sessions.count_by_caller)
             exits.push_async_callback(self._upkeep.close)
-            self._streamable = StreamableHttpEndpoint(self.handler, sessions)
-            self._channels = Channels(self.handler, sessions)
+            self._endpoints = _endpoints(self.handler, sessions)
             self._exits = exits.pop_all()
         return self
 
@@ -95,19 +98,17 @@ class Gateway:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         transport, _, profile = path[1:].partition("/")
         try:
-            if path in ("/healthz", "/readyz") and scope["type"] == "http":  # under any Host
-                await self._probe(path, transmit)
-            elif path == app_sandbox.PATH and scope["type"] == "http":
-                await app_sandbox.serve_sandbox(self._host.store.tickets, scope, headers, transmit)
-            elif path == "/affinity" and scope["type"] == "http":  # a proxy asks, under any Host
-                key = await self.authenticator.affinity(scope, headers)
-                await respond(transmit, 200, b"", [(b"vagus-affinity", key)])
+            if path in _UNDER_ANY_HOST and scope["type"] == "http":
+                await self._serve_unchecked(path, headers, scope, transmit)
             elif self.authenticator.check_host_and_origin(headers) and _HAS_CORS not in scope:
                 await _with_cors(self)({**scope, _HAS_CORS: True}, receive, transmit)
             elif transport in ("mcp", "sse", "ws"):
                 auth = await self.authenticator.admit(scope, headers, profile.rstrip("/"))
                 self._upkeep.seen[auth.caller.name] = (auth.caller, time.time())
-                await self._serve_mcp(transport, auth, receive, transmit)
+                serve = self._endpoints.get((transport, scope.get("method")))
+                if serve is None:
+                    raise HttpError(405, _WRONG_METHOD)
+                await serve(auth, receive, transmit)
             else:
                 await self._serve_other(path, headers, scope, receive, transmit)
         except HttpError as error:
@@ -119,23 +120,17 @@ class Gateway:
             retry = {name.decode(): seconds.decode()}
             await refuse(HttpError(503, busy.message, retry), scope, transmit)
 
-    def _serve_mcp(
-        self, transport: str, auth: AuthContext, receive: Receive, transmit: Transmit
-    ) -> Awaitable[None]:
-        match transport, auth.scope.get("method"):
-            case "mcp", "POST":
-                return self._streamable.post(auth, receive, transmit)
-            case "mcp", "GET":
-                return self._streamable.get(auth, receive, transmit)
-            case "mcp", "DELETE":
-                return self._streamable.delete(auth, transmit)
-            case "sse", "GET":
-                return self._channels.open_events(auth, receive, transmit)
-            case "sse", "POST":
-                return self._channels.post_event(auth, receive, transmit)
-            case "ws", None:
-                return self._channels.open_socket(auth, receive, transmit)
-        raise HttpError(405, "/mcp is Streamable HTTP, /sse is SSE and /ws is WebSocket.")
+    async def _serve_unchecked(
+        self, path: str, headers: Headers, scope: Scope, transmit: Transmit
+    ) -> None:
+        """Answer what a probe, a proxy or an app's frame asks for, under any Host."""
+        if path == app_sandbox.PATH:
+            await app_sandbox.serve_sandbox(self._host.store.tickets, scope, headers, transmit)
+        elif path == "/affinity":
+            key = await self.authenticator.affinity(scope, headers)
+            await respond(transmit, 200, b"", [(b"vagus-affinity", key)])
+        else:
+            await self._probe(path, transmit)
 
     async def _serve_other(
         self, path: str, headers: Headers, scope: Scope, receive: Receive, transmit: Transmit
@@ -258,6 +253,21 @@ class Server(Gateway):
             if self.handler.drained.done():  # `drain` found no API to close
                 await self._api.close()
         await self._api(scope, receive, transmit)
+
+
+def _endpoints(
+    handler: McpHandler, sessions: McpSessions
+) -> dict[tuple[str, str | None], Endpoint]:
+    """Return what serves each MCP transport and HTTP method. A WebSocket has no method."""
+    streamable, channels = StreamableHttpEndpoint(handler, sessions), Channels(handler, sessions)
+    return {
+        ("mcp", "POST"): streamable.post,
+        ("mcp", "GET"): streamable.get,
+        ("mcp", "DELETE"): streamable.delete,
+        ("sse", "GET"): channels.open_events,
+        ("sse", "POST"): channels.post_event,
+        ("ws", None): channels.open_socket,
+    }
 
 
 def _with_cors(app: App) -> App:

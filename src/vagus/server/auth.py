@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 RECHECK_SECONDS = 2  # an open stream ends within this long of its token's end
 CERTIFICATE = "vagus.certificate"  # in a connection's ASGI state
 
-_ANONYMOUS = Caller(name="anonymous", route="open")
 _log = logging.getLogger("vagus")
 
 
@@ -90,13 +89,18 @@ class Authenticator:
     async def admit(self, scope: Scope, headers: Headers, profile: str) -> AuthContext:
         """Authenticate an MCP request and apply its profile, or raise HttpError."""
         config = self._host.config
+        address = self.client_address(scope, headers)
         if config.gateway.auth == "none":
             if is_remote(scope):
                 raise HttpError(403, 'With "gateway.auth" at "none", only this machine is served.')
-            caller = _ANONYMOUS
+            caller = Caller(name="anonymous", route="open", address=address)
+        elif config.gateway.auth == "certificates":
+            caller = replace(await self._certified_caller(scope), address=address)
         else:
-            caller = await self._identify(scope, headers)
-        caller = replace(caller, address=self.client_address(scope, headers))
+            token = bearer_token(headers)
+            if token is None or (holder := await self._authenticate(token, address)) is None:
+                raise self._challenge(scope, headers, has_token=token is not None)
+            caller = holder
         if profile:
             if profile not in config.profiles:
                 raise HttpError(404, f'There is no profile "{profile[:100]}".')
@@ -111,8 +115,8 @@ class Authenticator:
             is_void = self.is_console_token_logged and self._host.config.gateway.auth != "none"
             if hmac.compare_digest(token.encode(), console_token.encode()) and not is_void:
                 return Caller(groups=(ADMIN,), address=address)
-            if caller := await self._authenticate_or_503(token):
-                return replace(caller, address=address)
+            if caller := await self._authenticate(token, address):
+                return caller
         advice = "Send a valid key, JWT or console token, as: Authorization: Bearer TOKEN"
         raise HttpError(401, advice, {"WWW-Authenticate": 'Bearer realm="vagus"'})
 
@@ -122,8 +126,8 @@ class Authenticator:
         It lets nobody in, so a refusal is left to the request itself.
         """
         name = token = bearer_token(headers)
-        with suppress(VagusError):
-            if token and (caller := await self.authenticate(token)):
+        with suppress(HttpError):
+            if token and (caller := await self._authenticate(token, "")):
                 name = caller.name
         # Few enough values that none shows whether a token is valid, as that would go unaudited.
         return b"%d" % hashlib.sha256(name.encode(errors="replace")).digest()[0] if name else b""
@@ -155,29 +159,30 @@ class Authenticator:
             address = previous
         return address
 
-    async def authenticate(self, token: str) -> Caller | None:
-        """Return the caller whom an API key or an access token identifies, or None.
-
-        Raises VagusError if the store or the issuer is down.
-        """
-        return await self._unless_revoked(await self._holder_of(token))
-
     def revocation_scope(self, caller: Caller) -> RevocationScope:
         """Return a context manager whose block ends with `Revoked` if the caller is revoked."""
         return self._host.store.revocations.scope(caller.name)
 
-    async def _unless_revoked(self, caller: Caller | None) -> Caller | None:
-        revoked = caller and await self._host.store.revocations.is_revoked(caller.name)
-        return None if revoked else caller
+    async def _authenticate(self, token: str, address: str) -> Caller | None:
+        """Return the caller whom an API key or an access token identifies, or None.
 
-    async def _holder_of(self, token: str) -> Caller | None:
-        if token.startswith(ACCESS_TOKEN_PREFIX):
-            return await self._caller_of(await self._host.store.sign_ins.of_token(token))
-        if not token.startswith("vagus_") and (issuer := self.issuer()):  # no key is shown to it
-            person = await issuer.holder_of(token)
-            return caller_for(person, issuer.config) if person else None
-        key = await self._host.store.keys.find(token)
-        return Caller(name=key.name, groups=key.groups) if key else None
+        Raises a 503 if the store or the issuer is down.
+        """
+        store = self._host.store
+        try:
+            if token.startswith(ACCESS_TOKEN_PREFIX):
+                caller = await self._caller_of(await store.sign_ins.of_token(token))
+            elif not token.startswith("vagus_") and (issuer := self.issuer()):  # it sees no key
+                person = await issuer.holder_of(token)
+                caller = caller_for(person, issuer.config) if person else None
+            else:
+                key = await store.keys.find(token)
+                caller = Caller(name=key.name, groups=key.groups) if key else None
+            if caller is None or await store.revocations.is_revoked(caller.name):
+                return None
+        except VagusError as error:
+            raise _unavailable(error) from None
+        return replace(caller, address=address)
 
     async def admit_person(self, person: Person, issued: float | None = None) -> Caller:
         """Return the caller for someone who signs in or renews a sign-in, or raise NotAdmitted."""
@@ -242,32 +247,25 @@ class Authenticator:
         except NotAdmitted:
             return None
 
-    async def _identify(self, scope: Scope, headers: Headers) -> Caller:
-        if self._host.config.gateway.auth == "certificates":
-            if caller := _certificate_caller(scope.get("state", {}).get(CERTIFICATE)):
-                if await self._unless_revoked(caller):
-                    return caller
-                raise HttpError(403, str(Revoked(caller.name)))
+    async def _certified_caller(self, scope: Scope) -> Caller:
+        caller = _certificate_caller(scope.get("state", {}).get(CERTIFICATE))
+        if caller is None:
             raise HttpError(403, "A client certificate with a common name is needed.")
-        token = bearer_token(headers)
-        given = token is not None
-        if token is not None and (caller := await self._authenticate_or_503(token)):
-            return caller
-        challenge = ['realm="vagus"', *(['error="invalid_token"'] if given else [])]
+        if await self._host.store.revocations.is_revoked(caller.name):
+            raise HttpError(403, str(Revoked(caller.name)))
+        return caller
+
+    def _challenge(self, scope: Scope, headers: Headers, *, has_token: bool) -> HttpError:
+        """Return the 401 that tells a client how to authenticate."""
+        challenge = ['realm="vagus"', *(['error="invalid_token"'] if has_token else [])]
         if issuer := self.issuer():
             path = scope["path"].removeprefix(scope.get("root_path", ""))
             place = issuer.resources.metadata_url(_host_in(headers), path)
             if scopes := " ".join(issuer.resource_scopes):
                 challenge.append(f'scope="{scopes}"')
             challenge.append(f'resource_metadata="{place}"')
-        cause = "The token is not valid." if given else "Send: Authorization: Bearer TOKEN"
-        raise HttpError(401, cause, {"WWW-Authenticate": f"Bearer {', '.join(challenge)}"})
-
-    async def _authenticate_or_503(self, token: str) -> Caller | None:
-        try:
-            return await self.authenticate(token)
-        except VagusError as error:
-            raise _unavailable(error) from None
+        cause = "The token is not valid." if has_token else "Send: Authorization: Bearer TOKEN"
+        return HttpError(401, cause, {"WWW-Authenticate": f"Bearer {', '.join(challenge)}"})
 
 
 def _unavailable(error: VagusError) -> HttpError:

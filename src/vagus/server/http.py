@@ -32,7 +32,7 @@ class HttpError(Exception):
 
 async def respond(transmit: Transmit, status: int, body: bytes, headers: HeaderList) -> None:
     """Send a whole response."""
-    whole = getattr(transmit, "whole", None)  # the fast path of `listening.HttpConnection`
+    whole = getattr(transmit, "whole", None)  # the fast path of `HttpConnection`
     if whole is None or not whole(status, body, headers):
         headers = [*headers, (b"content-length", b"%d" % len(body))]
         await transmit({"type": "http.response.start", "status": status, "headers": headers})

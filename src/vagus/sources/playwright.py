@@ -8,6 +8,7 @@ from vagus.protocol.content import error_text
 from vagus.protocol.result import Result
 from vagus.sources.primitive import Primitive
 
+_PREFIX = "browser_"  # of each of its tools
 _PAGE_URL = re.compile(r"^- Page URL: (.*)$", re.MULTILINE)
 _NODE = re.compile(r"""^( *)- '?(\w+)(?: "(?:[^"\\]|\\.)*+")?((?: \[[^\]]*+\])*+)""")
 _LINK = re.compile(r'^ *- /url: "?(.*?)"?$')
@@ -33,8 +34,8 @@ class Element(NamedTuple):
 
 def browser_action(primitive: Primitive) -> str:
     """Return a browser tool's name without its prefix, such as "click", or "" for another tool."""
-    is_browser = primitive.kind == "tool" and primitive.name.startswith("browser_")
-    return primitive.name.removeprefix("browser_") if is_browser else ""
+    is_browser = primitive.kind == "tool" and primitive.name.startswith(_PREFIX)
+    return primitive.name.removeprefix(_PREFIX) if is_browser else ""
 
 
 def page_urls(text: str) -> set[str]:
@@ -66,8 +67,8 @@ def elements(snapshot: str, root: Element, *, whole: bool) -> Iterator[tuple[str
                 yield reference[1], element
 
 
-def with_launch_advice(failure: Result) -> Result:
+def with_launch_advice(tool: str, failure: Result) -> Result:
     """Replace the log of a browser that could not start by one line that says what to do."""
-    text = error_text(failure)
+    text = error_text(failure) if tool.startswith(_PREFIX) else ""
     advice = next((line for sign, line in _ADVICE.items() if sign in text), None)
     return Result.text(advice, is_error=True) if advice else failure

@@ -5,6 +5,7 @@ A server's annotations are claims. This is the one place that decides which of t
 
 import hashlib
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
@@ -31,7 +32,7 @@ LINK_TOOL: Json = {
 }
 
 
-class Primitive(msgspec.Struct, frozen=True, kw_only=True):
+class Primitive(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """A tool, prompt or resource of one source, with its trust flags.
 
     Its field names are stored in journals, so they cannot change.
@@ -52,20 +53,25 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True):
     outside: bool  # its results are outside content
     outside_fields: tuple[str, ...] = ()  # if any, only these fields of its results are
 
-    @property
+    @cached_property
     def is_program(self) -> bool:
         """Whether it is a macro or `run_code`, which only makes calls, each guarded by itself."""
         return self.trusted and self.meta(PROGRAM) is True
 
-    @property
+    @cached_property
     def is_own(self) -> bool:
         """Whether it is one of Vagus's own tools, which reach no server except through the hub."""
         return self.id == self.name and self.meta(OWN) is True  # a server's id has its prefix
 
-    @property
+    @cached_property
     def is_link(self) -> bool:
         """Whether it is `LINK_TOOL` itself, which Vagus answers, and not a server's copy of it."""
         return self.definition is LINK_TOOL
+
+    @cached_property
+    def page(self) -> str | None:
+        """The URI of the MCP App that shows its result, if it has one."""
+        return page_of(self.definition)
 
     def meta(self, key: str) -> Any:
         """Return a value from the definition's `_meta`, or None."""
@@ -121,7 +127,7 @@ def origin_of(primitive: Primitive) -> Json:
     origin: Json = msgspec.structs.asdict(primitive)
     origin |= {"definition": {}, "schema": schema_digest(primitive)}
     origin["outside_fields"] = list(primitive.outside_fields)  # as it is read back from JSON
-    if page := page_of(primitive.definition):
+    if page := primitive.page:
         origin["page"] = page
     return origin | {"repeatable": True, "program": True} if primitive.is_program else origin
 

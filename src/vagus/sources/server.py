@@ -37,6 +37,7 @@ from vagus.sources.connector import Connector, roots_for
 from vagus.sources.listing import CAPABILITIES, Refresher, changed_lists
 from vagus.sources.log import ServerLog
 from vagus.sources.login.state import OwnAccount, RedirectHandler
+from vagus.sources.playwright import with_launch_advice
 from vagus.sources.source import Health, Listener, Listing
 
 
@@ -135,6 +136,8 @@ class McpSource:
                     repeated = True
                 else:
                     self._breaker.failures = 0
+                    if result.is_error and method == "tools/call":
+                        return with_launch_advice(params["name"], result)
                     return result
         except NotSent as error:
             continuation = Continuation.from_state(params.get("requestState"))

@@ -11,7 +11,7 @@ import pytest
 from tests.support.gateway import KEY, NEWEST
 from vagus import Host
 from vagus.protocol.wire import messages
-from vagus.server import listening
+from vagus.server import http_connection
 from vagus.server.mcp import outbox
 from vagus.server.mcp.outbox import Outbox
 
@@ -110,7 +110,7 @@ PING = b"POST /mcp HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length:
 
 @pytest.mark.parametrize("said", [b"", PING[:30], PING, PING + b"{", PING + b"{}"])
 async def test_a_client_that_falls_silent_is_let_go(gateway, monkeypatch, said):
-    monkeypatch.setattr(listening, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(http_connection, "IDLE_SECONDS", 0.05)
     reader, writer = await asyncio.open_connection(*gateway.url[7:].split(":"))
     writer.write(said)
     await asyncio.wait_for(reader.read(), 30)
@@ -119,7 +119,7 @@ async def test_a_client_that_falls_silent_is_let_go(gateway, monkeypatch, said):
 
 
 async def test_an_open_stream_is_not_idle(gateway, monkeypatch):
-    monkeypatch.setattr(listening, "IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(http_connection, "IDLE_SECONDS", 0.5)
     address = gateway.url[7:].split(":")
     with socket.create_connection(address) as streaming, socket.create_connection(address) as idle:
         streaming.sendall(b"GET /sse HTTP/1.1\r\n\r\n")

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import Hub
 from vagus.hub.index import CatalogEntry, qualified_uri
-from vagus.protocol.apps import PAGE_SCHEME, UI_EXTENSION, belongs_to_app, is_for, page_of
+from vagus.protocol.apps import PAGE_SCHEME, UI_EXTENSION, belongs_to_app, is_for
 from vagus.protocol.result import Result
 from vagus.protocol.revisions import object_at
 from vagus.server.mcp.request import McpRequest
@@ -52,7 +52,7 @@ class AppRouter:
 
     def observe(self, request: McpRequest, session: str | None, outcome: Outcome) -> None:
         """Note a call that has made its client open a page."""
-        if outcome.primitive and page_of(outcome.primitive.definition):
+        if outcome.primitive and outcome.primitive.page:
             client = (request.caller.name, session)
             self._opened[client] = self._opened.pop(client, set()) | {outcome.primitive.server}
             if len(self._opened) > MAX_CLIENTS:

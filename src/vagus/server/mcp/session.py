@@ -265,7 +265,7 @@ def _downgrade_result(method: str, result: Result, revision: str) -> bytes:
         return raw
     unsupported = _UNSUPPORTED_CONTENT.get(revision, ())
     too_new = unsupported and any(kind.encode() in raw for kind in unsupported)
-    if not too_new and (b'"structuredContent"' not in raw or _is_object(raw)):
+    if not too_new and (raw.find(b'"structuredContent"') < 0 or _is_object(raw)):
         return raw
 
     value = result.json()

@@ -76,7 +76,7 @@ async def answer(handler: McpHandler, id: Id, request: McpRequest) -> bytes:
         # What a caller may see depends on who they are, whatever the server said.
         fields = {"resultType": "complete", "ttlMs": 0, **_fields(raw), "cacheScope": "private"}
         raw = msgspec.json.encode(fields)
-    elif b'"resultType"' not in raw or "resultType" not in _fields(raw):
+    elif raw.find(b'"resultType"') < 0 or "resultType" not in _fields(raw):
         rest = raw.lstrip()[1:].lstrip()
         raw = _COMPLETE[:-1] + rest if rest.startswith(b"}") else _COMPLETE + rest
     return messages.response(id, raw)

@@ -96,7 +96,7 @@ class StreamableHttpEndpoint:
         finally:
             session.detach(outbox.put)
 
-    async def delete(self, auth: AuthContext, transmit: Transmit) -> None:
+    async def delete(self, auth: AuthContext, _: Receive, transmit: Transmit) -> None:
         """End a session."""
         self._sessions.end(self._session(auth))
         await respond(transmit, 200, b"", ())
