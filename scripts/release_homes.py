@@ -98,7 +98,9 @@ async def configure(user: User) -> None:
 async def leave_runs(user: User) -> None:
     """A finished run and its macro, and runs of each kind that wait for a person."""
     (user.sample.project / "Beijing.txt").write_text("Before.", encoding="utf-8")
-    greeting = call("files__write_file", path="Beijing.txt", content="你好, Beijing", overwrite=True)
+    greeting = call(
+        "files__write_file", path="Beijing.txt", content="你好, Beijing", overwrite=True
+    )
     user.replies += [greeting, "Done."]
     await user.run("done run", "run", "Greet Beijing in Beijing.txt", "--yes")
     await user.vagus("macro", "save", user.facts["done run"], "greet", "--param", "city=Beijing")

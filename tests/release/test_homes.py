@@ -26,7 +26,10 @@ def postgres():
 
 
 @pytest_asyncio.fixture(
-    scope="module", loop_scope="module", params=sorted(HOMES.glob("*.zip")), ids=lambda zip: zip.stem
+    scope="module",
+    loop_scope="module",
+    params=sorted(HOMES.glob("*.zip")),
+    ids=lambda zip: zip.stem,
 )
 async def sample(request, postgres):
     """The home, with a gateway that serves it to the `admin` and to `ana`, who has a key."""
@@ -36,7 +39,9 @@ async def sample(request, postgres):
         with pytest.MonkeyPatch.context() as patch:
             for name, value in sample.environment.items():
                 patch.setenv(name, value)
-            patch.setattr("keyring.core._keyring_backend", keyring.core.load_keyring(KEYRINGS[engine]))
+            patch.setattr(
+                "keyring.core._keyring_backend", keyring.core.load_keyring(KEYRINGS[engine])
+            )
             patch.chdir(sample.project)
             async with running(None, console_token=TOKEN) as served:
                 sample.served, sample.host = served, served.host
@@ -120,10 +125,10 @@ async def test_a_call_that_was_cut_off_is_not_sent_again_under_yes(sample):
 
 
 async def test_a_key_answers_its_paused_run_and_a_revoked_one_is_refused(sample):
-    sample.replies.append(last_said_later := "Gone.")
+    sample.replies.append("Gone.")
     [asked] = await sample.ana.waiting()
     await sample.ana.post(f"approvals/{asked['id']}", approved=True)
-    assert (await sample.ana.end(sample.facts["paused by key"]))["answer"] == last_said_later
+    assert (await sample.ana.end(sample.facts["paused by key"]))["answer"] == "Gone."
     assert (await sample.ana.get("me"))["groups"] == ["staff"]
     await Visitor(sample.served, sample.facts["revoked key"]).get("me", 401)
 
@@ -156,7 +161,9 @@ async def test_its_index_is_searched_by_words_and_by_meaning(sample):
 async def test_its_audit_log_has_every_call_and_goes_on_from_its_head(sample):
     await sample.host.call("notes__go")
     audit = sample.host.store.audit
-    calls = {each.seq: msgspec.json.decode(msgspec.json.encode(each)) async for each in audit.calls()}
+    calls = {
+        each.seq: msgspec.json.decode(msgspec.json.encode(each)) async for each in audit.calls()
+    }
     for then in sample.facts["calls"]:
         assert {key: calls[then["seq"]][key] for key in then} == then
     assert (await audit.verify(_parse_head(sample.facts["head"]))).problem is None

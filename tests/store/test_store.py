@@ -151,6 +151,21 @@ async def test_a_ticket_is_redeemed_once_and_not_after_it_expires(store, other):
     assert sum(await asyncio.gather(store.tickets.redeem("new"), other.tickets.redeem("new"))) == 1
 
 
+@pytest.mark.parametrize("earlier", ["old", "0.2.0 old"])
+async def test_an_approval_of_a_bundled_tool_passes_to_one_definition_of_a_release(store, earlier):
+    await store.approvals.grant(SUBJECT, earlier)
+    assert not await store.approvals.holds(SUBJECT, "of-another-server")
+    assert await store.approvals.holds(SUBJECT, "0.3.0 sandboxed")
+    assert not await store.approvals.holds(SUBJECT, "0.3.0 with-the-network")
+    assert await store.approvals.holds(SUBJECT, "0.3.0 sandboxed")
+
+
+async def test_an_approval_of_another_servers_tool_does_not_pass_to_a_bundled_one(store):
+    await store.definitions.save("a", [Definition("b", "theirs", {}, False)])
+    await store.approvals.grant(SUBJECT, "theirs")
+    assert not await store.approvals.holds(SUBJECT, "0.3.0 ours")
+
+
 async def test_an_approval_does_not_come_back_with_its_old_definition(store):
     await store.approvals.grant(SUBJECT, "old")
     await store.definitions.save("a", [Definition("b", "old", {}, False)])

@@ -179,5 +179,6 @@ class Grants:
         """Return a grant's subject and fingerprint. A folder's is not tied to one tool."""
         terms = {"project": str(self.project), "prefix": grant.prefix, "folder": grant.folder}
         text = json.dumps({key: each for key, each in terms.items() if each}, ensure_ascii=False)
-        name, fingerprint = ("*", "") if grant.folder else (primitive.name, primitive.fingerprint)
+        name = "*" if grant.folder else primitive.name
+        fingerprint = "" if grant.folder else primitive.approval_fingerprint
         return Subject(caller.name, primitive.server, _KIND, f"{name} {text}"), fingerprint

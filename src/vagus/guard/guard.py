@@ -165,12 +165,13 @@ class Guard:
                 each for each in self._tools.get(primitive.server, ()) if each.claims_read_only
             ]
         for each in primitives if caller.route != "open" else ():
-            await self._approvals.grant(_subject(caller, each), _fingerprint(each))
+            await self._approvals.grant(_subject(caller, each), each.approval_fingerprint)
 
     async def _has_approval(self, caller: Caller, primitive: Primitive) -> bool:
         if caller.route == "open":  # nobody knows who it is
             return False
-        return await self._approvals.holds(_subject(caller, primitive), _fingerprint(primitive))
+        subject = _subject(caller, primitive)
+        return await self._approvals.holds(subject, primitive.approval_fingerprint)
 
     # Lists
 
@@ -270,11 +271,3 @@ def _in_profiles(caller: Caller, primitive: Primitive) -> bool:
 
 def _subject(caller: Caller, primitive: Primitive) -> Subject:
     return Subject(caller.name, primitive.server, primitive.kind, primitive.name)
-
-
-def _fingerprint(primitive: Primitive) -> str:
-    """Return the hash of the definition that a remembered approval is tied to.
-
-    A resource has none: its entry changes with its size and date, which are no reason to ask again.
-    """
-    return "" if primitive.kind == "resource" else primitive.fingerprint

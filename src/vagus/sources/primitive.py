@@ -14,6 +14,7 @@ from vagus.config.servers import Builtin, Functions, OpenApi, ServerConfig
 from vagus.protocol.apps import page_of
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import object_at
+from vagus.version import VERSION
 
 Kind = Literal["tool", "prompt", "resource"]
 
@@ -72,6 +73,17 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def page(self) -> str | None:
         """The URI of the MCP App that shows its result, if it has one."""
         return page_of(self.definition)
+    @property
+    def approval_fingerprint(self) -> str:
+        """What a remembered approval is tied to: see `RememberedApprovals.holds`.
+
+        A resource has nothing: its entry changes with its size and date, which are no reason to
+        ask again.
+        """
+        if self.kind == "resource":
+            return ""
+        comes_with_vagus = (self.bundled or self.is_own) and not self.pinned
+        return f"{VERSION} {self.fingerprint}" if comes_with_vagus else self.fingerprint
 
     def meta(self, key: str) -> Any:
         """Return a value from the definition's `_meta`, or None."""

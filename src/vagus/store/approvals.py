@@ -11,6 +11,12 @@ from vagus.store import clock
 from vagus.store.database import Database, execute, storable, where
 
 _KEY = "caller = ? AND server = ? AND kind = ? AND name = ?"
+# Release 0.1.0 wrote only the hash. That of any other server's tool is also in `definitions`.
+_CARRY_OVER = (
+    f"UPDATE approvals SET fingerprint = ? WHERE {_KEY} AND fingerprint IN (?, ?)"
+    " AND NOT EXISTS (SELECT 1 FROM definitions AS seen WHERE seen.server = approvals.server"
+    " AND seen.name = approvals.name AND seen.fingerprint = approvals.fingerprint) RETURNING 1"
+)
 
 
 class Subject(Struct, frozen=True):
@@ -49,9 +55,20 @@ class RememberedApprovals:
         await execute(self._database, "write", statement, *_key(subject), fingerprint, clock.now())
 
     async def holds(self, subject: Subject, fingerprint: str) -> bool:
-        """Return whether an approval exists for this subject and fingerprint."""
-        statement = f"SELECT 1 FROM approvals WHERE {_KEY} AND fingerprint = ?"
-        return bool(await execute(self._database, "look", statement, *_key(subject), fingerprint))
+        """Return whether an approval exists for this subject and fingerprint.
+
+        The fingerprint of a tool that comes with Vagus is `RELEASE HASH`. An upgrade rewords such
+        tools, so an approval from another release passes to the definition that this one has.
+        """
+        statement = f"SELECT fingerprint FROM approvals WHERE {_KEY}"
+        rows = await execute(self._database, "look", statement, *_key(subject))
+        if not rows or rows[0][0] == fingerprint:
+            return bool(rows)
+        release, stored = fingerprint.rpartition(" ")[0], rows[0][0]
+        if release in ("", stored.rpartition(" ")[0]):
+            return False
+        values = (fingerprint, *_key(subject), stored, fingerprint)
+        return bool(await execute(self._database, "write", _CARRY_OVER, *values))
 
     async def revoke(self, subject: Subject) -> None:
         statement = f"DELETE FROM approvals WHERE {_KEY}"
