@@ -73,6 +73,7 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def page(self) -> str | None:
         """The URI of the MCP App that shows its result, if it has one."""
         return page_of(self.definition)
+
     @property
     def approval_fingerprint(self) -> str:
         """What a remembered approval is tied to: see `RememberedApprovals.holds`.
