@@ -38,7 +38,7 @@ async def preview_file(path: Path, name: str) -> FilePreview:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"file{suffix if suffix[1:].isalnum() else ''}"[:20])
         await asyncio.to_thread(shutil.copyfile, path, copy)
-        reader = [sys.executable, "-P", "-m", "vagus.toolbox.preview", copy.name]
+        reader = [sys.executable, "-P", "-m", "vagus.toolbox.file_preview", copy.name]
         try:
             async with asyncio.timeout(PREVIEW_SECONDS):
                 status = await run_program(reader, Path(folder), stdout=found, stderr=problem)

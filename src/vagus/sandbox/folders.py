@@ -25,6 +25,13 @@ def home() -> Path:
     )
 
 
+def private_folder(name: str) -> Path:
+    """Return a folder in the home, after creating it for this user alone if need be."""
+    folder = home() / name
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
 def session_prefix(session: str) -> str:
     """Return how the names of a run's folders begin, so that deleting the run can find them."""
     return hashlib.sha256(os.fsencode(session)).hexdigest()[:16]

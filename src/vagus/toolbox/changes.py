@@ -21,13 +21,14 @@ from vagus.sandbox import folders
 from vagus.sandbox.atomic import DRAFT_NAME, draft_name, replacing
 from vagus.sandbox.roots import PathRefused, Roots
 from vagus.toolbox.effects import FileChange, current_effects, unified_diff
-from vagus.toolbox.framework import Server, reply
+from vagus.toolbox.framework import HIDDEN, Server, reply
 from vagus.toolbox.locking import locked
 from vagus.toolbox.text import decode
-from vagus.toolbox.versions import last_seen, mark_seen, version_of
+from vagus.toolbox.versions import file_digest, last_seen, mark_seen, version_of
 
 # A tool's `_meta`, which tells the host how to undo a call to it.
 UNDOABLE = {"vagus/undo": {"tool": "undo", "arguments": {"change": "{result.change}"}}}
+CHANGE_ID = re.compile("[0-9a-f]{24}")
 MAX_UNDO_RECORDS = 500
 MAX_UNDO_BYTES = 256 << 20
 _MAX_DIFFED_BYTES = 4 << 20
@@ -148,7 +149,7 @@ def _write_and_record(target: Path, previous: bytes | None, content: bytes) -> s
         new_folders=sum(not folder.exists() for folder in target.parents),
         sha256=hashlib.sha256(content).hexdigest(),
     )
-    record = _undo_folder() / f"{time.time_ns():016x}{secrets.token_hex(4)}"
+    record = _undo_folder() / new_change_id()
     record.write_bytes(msgspec.json.encode(change) + b"\n" + (previous or b""))
     try:
         _write_atomically(target, content, is_new=previous is None)
@@ -179,33 +180,37 @@ def check_output(roots: Roots, path: str, suffixes: Collection[str], overwrite: 
 
 
 def _is_unchanged_since_write(target: Path) -> bool:
-    for record in sorted(_undo_folder().iterdir(), reverse=True):
-        with suppress(FileNotFoundError, msgspec.DecodeError), record.open("rb") as file:
-            change = msgspec.json.decode(file.readline(), type=_Change)
-            if change.path == str(target):
-                return change.sha256 == _sha256(target)
-    return False
+    last = next((each for each in _recorded_changes() if each.path == str(target)), None)
+    return last is not None and last.sha256 == file_digest(target)
 
 
 def writes_since(time_ns: int) -> set[tuple[str, str]]:
     """Return the path and the SHA-256 of each file that a bundled tool has written since then."""
-    writes = set()
-    for record in _undo_folder().iterdir():
-        if record.name >= f"{time_ns:016x}":
-            with suppress(FileNotFoundError, msgspec.DecodeError), record.open("rb") as file:
-                change = msgspec.json.decode(file.readline(), type=_Change)
-                writes.add((change.path, change.sha256))
-    return writes
+    return {(each.path, each.sha256) for each in _recorded_changes(time_ns)}
+
+
+def _recorded_changes(since_ns: int = 0) -> Iterator[_Change]:
+    """Yield the headers of the undo records, newest first."""
+    for record in sorted(_undo_folder().iterdir(), reverse=True):
+        if record.name < f"{since_ns:016x}":
+            return
+        with suppress(FileNotFoundError, msgspec.DecodeError), record.open("rb") as file:
+            yield msgspec.json.decode(file.readline(), type=_Change)
+
+
+def new_change_id() -> str:
+    """Return a name for an undo record. Such names fit `CHANGE_ID`, and sort by time."""
+    return f"{time.time_ns():016x}{secrets.token_hex(4)}"
 
 
 def add_undo_tool(server: Server, roots: Roots) -> None:
     """Register the hidden `undo` tool, which the host calls to reverse an `UNDOABLE` tool."""
 
-    @server.acts(outside=False, destructive=True, preview=True, meta={"vagus/hidden": True})
+    @server.acts(outside=False, destructive=True, preview=True, meta=HIDDEN)
     def undo(change: str) -> Annotated[CallToolResult, Undone]:
         """Take back an earlier write, unless the file has changed since."""
         names = change.split(",")  # one call may write several files, as a shapefile is
-        records = [_undo_folder() / name for name in names if re.fullmatch("[0-9a-f]{24}", name)]
+        records = [_undo_folder() / name for name in names if CHANGE_ID.fullmatch(name)]
         if len(records) < len(names) or not all(map(Path.exists, records)):
             raise ToolError("That change is unknown, too old or already undone.")
         writes = []
@@ -221,7 +226,7 @@ def add_undo_tool(server: Server, roots: Roots) -> None:
 
 def _undoable_target(roots: Roots, change: _Change) -> Path:
     target = roots.check(change.path, "write", consented=True)  # the write itself had consent
-    if not target.is_file() or _sha256(target) != change.sha256:
+    if not target.is_file() or file_digest(target) != change.sha256:
         raise ToolError(f"{roots.show(target)} has changed since, so it was left as it is.")
     return target
 
@@ -257,15 +262,8 @@ def _write_atomically(target: Path, content: bytes, *, is_new: bool) -> None:
         draft.write_bytes(content)
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _undo_folder() -> Path:
-    folder = folders.home() / "undo"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
+    return folders.private_folder("undo")
 
 
 def _prune_undo_records() -> None:

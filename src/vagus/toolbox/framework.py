@@ -5,31 +5,37 @@ converted to such errors automatically.
 """
 
 import asyncio
-import difflib
-import errno
+import base64
 import inspect
 import os
 from collections.abc import Callable
-from itertools import count, islice
-from pathlib import Path
+from itertools import count
 from typing import Any, TypeVar
 
 import msgspec
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
-from mcp_types import CallToolResult, InputRequiredResult, TextContent, Tool, ToolAnnotations
+from mcp_types import (
+    CallToolResult,
+    ImageContent,
+    InputRequiredResult,
+    TextContent,
+    Tool,
+    ToolAnnotations,
+)
 from pydantic import BaseModel, ValidationError
 
 from vagus.extras import explain_import_error
 from vagus.sandbox.folders import scratchpad
 from vagus.sandbox.roots import PathRefused, Roots, on_behalf_of, real
-from vagus.toolbox.effects import Effects, PreviewEnded, current_effects, recording
-from vagus.toolbox.versions import mark_seen, version_of
+from vagus.toolbox.effects import Effects, PreviewEnded, recording
+from vagus.toolbox.versions import mark_seen
 from vagus.version import VERSION
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_MAX_NAMES_COMPARED = 2000
+HIDDEN = {"vagus/hidden": True}  # the `_meta` of a tool that only the host calls
+
 _PROGRESS_SECONDS = 5
 
 
@@ -229,56 +235,13 @@ def reply(text: str, data: BaseModel) -> CallToolResult:
     )
 
 
+def picture(content: bytes, kind: str = "png") -> ImageContent:
+    """Build the block that adds a picture to a result's `content`."""
+    return ImageContent(data=base64.b64encode(content).decode(), mime_type=f"image/{kind}")
+
+
 def unknown_outcome(text: str) -> CallToolResult:
     """Build the result of a tool that cannot tell whether it acted, so that it is not repeated."""
     result = CallToolResult(content=[TextContent(type="text", text=text)], is_error=True)
     result.meta = {"vagus/outcome": "unknown"}
     return result
-
-
-def existing_file(roots: Roots, path: str, *, consented: bool = False, advice: str = "") -> Path:
-    """Resolve `path` to a regular file inside the roots, or raise.
-
-    `consented` means that the user has allowed access to this sensitive path. If the file does not
-    exist, the error includes `advice` and the most similar file names. The file is recorded as
-    read by the current call.
-    """
-    target = roots.check(path, consented=consented)
-    if not target.exists() and (saved := _in_scratchpad(roots, path)):
-        target = saved
-        current_effects().notes.append(
-            f"{path} is not in the project: this is {roots.show(saved)}."
-        )
-    if target.is_file():
-        effects = current_effects()
-        effects.read.append(target)
-        if target not in effects.opened:
-            effects.opened[target] = version_of(target)
-        return target
-    if target.is_dir():
-        raise IsADirectoryError(errno.EISDIR, "this is a folder. Name a file in it", path)
-    if target.exists():
-        raise ToolError(f"{path} is not an ordinary file.")
-    parts = f"{path} does not exist.", advice, _suggest_similar_names(roots, target)
-    raise ToolError(" ".join(filter(None, parts)))
-
-
-def _in_scratchpad(roots: Roots, path: str) -> Path | None:
-    """Return the file of that name in the run's scratchpad, if it has one."""
-    folder = current_effects().scratchpad
-    return roots.check(folder / path) if folder and (folder / path).is_file() else None
-
-
-def _suggest_similar_names(roots: Roots, missing: Path) -> str:
-    root = roots.root_of(missing) or missing.parent
-    files = [path for path in islice(roots.walk(root), _MAX_NAMES_COMPARED) if path.is_file()]
-    if not files:
-        return "There are no files here yet."
-    matcher = difflib.SequenceMatcher(b=missing.name.casefold())
-
-    def similarity(path: Path) -> float:
-        matcher.set_seq1(path.name.casefold())
-        return matcher.ratio()
-
-    nearest = sorted(files, key=similarity, reverse=True)[:5]
-    return f"The nearest names are: {', '.join(map(roots.show, nearest))}"

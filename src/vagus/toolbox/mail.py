@@ -27,14 +27,8 @@ from pydantic import BaseModel, Field
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import write_with_undo
 from vagus.toolbox.effects import PreviewEnded, current_effects
-from vagus.toolbox.framework import (
-    RootedOptions,
-    Server,
-    StartupError,
-    existing_file,
-    reply,
-    unknown_outcome,
-)
+from vagus.toolbox.framework import RootedOptions, Server, StartupError, reply, unknown_outcome
+from vagus.toolbox.inputs import existing_file
 from vagus.toolbox.mail_oauth import OAuthOptions, TokenSource
 
 MAX_ATTACHED_BYTES = 25 << 20

@@ -22,6 +22,11 @@ def version_of(path: Path) -> str:
     status = path.stat()
     if status.st_size > _MAX_HASHED_BYTES:
         return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return file_digest(path)
+
+
+def file_digest(path: Path) -> str:
+    """Return the SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -1,7 +1,6 @@
 """The tools of `desktop`. Each action returns the screen as it is afterwards."""
 
 import asyncio
-import base64
 import shlex
 import shutil
 from collections.abc import AsyncIterator
@@ -12,7 +11,7 @@ from typing import Annotated, Any, Literal
 import anyio
 import msgspec
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp_types import CallToolResult, ImageContent
+from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
 from vagus.sandbox.roots import Roots
@@ -21,7 +20,8 @@ from vagus.toolbox.desktop.display import key_chord
 from vagus.toolbox.desktop.private import PrivateDisplay
 from vagus.toolbox.desktop.shared import SharedDisplay
 from vagus.toolbox.effects import current_effects
-from vagus.toolbox.framework import RootedOptions, Server, StartupError, existing_file, reply
+from vagus.toolbox.framework import HIDDEN, RootedOptions, Server, StartupError, picture, reply
+from vagus.toolbox.inputs import existing_file
 from vagus.toolbox.versions import mark_seen, version_of
 
 MAX_DISPLAYS = 4
@@ -119,7 +119,7 @@ def build(options: Options) -> Server:
     if not options.display:
         _add_file_tools(server, desktops)
 
-    @server.acts(outside=False, destructive=False, idempotent=True, meta={"vagus/hidden": True})
+    @server.acts(outside=False, destructive=False, idempotent=True, meta=HIDDEN)
     async def close() -> str:
         """End the display of the calling run."""
         await desktops.close(current_effects().session)
@@ -211,10 +211,10 @@ class _Desktops:
 
     async def show(self, display: PrivateDisplay | SharedDisplay) -> CallToolResult:
         """Return the screen. A file that has been saved is handed to the host to write back."""
-        image = base64.b64encode(await display.screenshot()).decode()
+        image = await display.screenshot()
         title = await display.title()
         result = reply(f"The window in front: {title or 'none'}", Screen(title=title))
-        result.content.append(ImageContent(data=image, mime_type="image/png"))
+        result.content.append(picture(image))
         if isinstance(display, PrivateDisplay) and (saved := display.saved()):
             display.mark_handled(saved[0])
             first, *others = map(self.roots.show, saved)

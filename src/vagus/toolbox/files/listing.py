@@ -11,7 +11,8 @@ from vagus.sandbox.roots import Roots
 from vagus.toolbox.effects import current_effects
 from vagus.toolbox.files.search import MAX_SECONDS, describe_left_out
 from vagus.toolbox.files.walking import IGNORED, Walk, glob_matcher
-from vagus.toolbox.framework import existing_file, reply
+from vagus.toolbox.framework import reply
+from vagus.toolbox.inputs import existing_file
 
 MAX_LISTED = 200
 MAX_TREE_LINES = 120

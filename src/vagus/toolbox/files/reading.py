@@ -1,16 +1,15 @@
 """Turns a file into the result of `read_file`: text, a document as Markdown, or a picture."""
 
-import base64
 import re
 from functools import lru_cache
 from pathlib import Path
 
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp_types import CallToolResult, ImageContent
+from mcp_types import CallToolResult
 from pydantic import BaseModel
 
 from vagus.toolbox.effects import current_effects
-from vagus.toolbox.framework import reply
+from vagus.toolbox.framework import picture, reply
 from vagus.toolbox.text import TextFile, paginate, read_text
 from vagus.toolbox.versions import last_seen, version_of
 
@@ -42,8 +41,7 @@ def read_picture(target: Path, name: str) -> CallToolResult | None:
     if target.stat().st_size > _MAX_VIEWED_BYTES:
         text += " It is too large for most models to see. If you cannot, make a smaller copy."
     result = reply(text, Page(path=name, text=text, page=1, pages=1))
-    data = base64.b64encode(target.read_bytes()).decode()
-    result.content.append(ImageContent(data=data, mime_type=f"image/{kind.lastgroup}"))
+    result.content.append(picture(target.read_bytes(), str(kind.lastgroup)))
     return result
 
 

@@ -18,7 +18,8 @@ from vagus.sandbox.roots import Roots
 from vagus.toolbox.effects import current_effects
 from vagus.toolbox.files.patterns import compile_pattern, required_words
 from vagus.toolbox.files.walking import UNREADABLE, Walk, glob_matcher
-from vagus.toolbox.framework import existing_file, reply
+from vagus.toolbox.framework import reply
+from vagus.toolbox.inputs import existing_file
 from vagus.toolbox.text import MAX_BYTES, decode, page_starts
 from vagus.wording import first_few
 

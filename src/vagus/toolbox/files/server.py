@@ -14,7 +14,8 @@ from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, write_with_u
 from vagus.toolbox.files import listing, reading, search
 from vagus.toolbox.files.consent import ConsentAnswer, asking, has_consent
 from vagus.toolbox.files.editing import MAX_EDITS, Edit, apply_edits
-from vagus.toolbox.framework import RootedOptions, Server, brief, existing_file, reply
+from vagus.toolbox.framework import RootedOptions, Server, brief, reply
+from vagus.toolbox.inputs import existing_file
 from vagus.toolbox.locking import locked
 from vagus.toolbox.text import Encoding, TextFile, decode, empty_file, read_bytes, read_text
 

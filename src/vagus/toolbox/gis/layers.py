@@ -26,8 +26,8 @@ from shapely.errors import ShapelyError
 
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.effects import current_effects
-from vagus.toolbox.framework import existing_file
 from vagus.toolbox.gis.points import read_points
+from vagus.toolbox.inputs import existing_file
 from vagus.toolbox.text import TextFile, decode, read_bytes
 
 MAX_BYTES = 500 << 20

@@ -1,6 +1,5 @@
 """The tools of `gis`. Each tool that makes a layer saves it, and returns its summary."""
 
-import base64
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,12 +7,12 @@ from typing import Annotated, Any, Literal
 from anyio import from_thread
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp_types import CallToolResult, ImageContent
+from mcp_types import CallToolResult
 from pydantic import BaseModel, Field
 
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import UNDOABLE, Written, add_undo_tool, check_output, write_with_undo
-from vagus.toolbox.framework import RootedOptions, Server, brief, reply
+from vagus.toolbox.framework import RootedOptions, Server, brief, picture, reply
 from vagus.toolbox.gis import density, drawing, geometry, layers, raster, tiles
 from vagus.toolbox.gis.layers import (
     Raster,
@@ -205,8 +204,7 @@ def _add_map_tool(output_tool: Callable[[Any], Any], roots: Roots) -> None:
         scales = [drawing.scale_note(*it) for it in drawn.items() if isinstance(it[1], Raster)]
         text = " ".join(filter(None, [f"Saved {written.path}.", account, *scales]))
         result = reply(text, written)
-        data = base64.b64encode(image).decode()
-        result.content.append(ImageContent(type="image", data=data, mime_type="image/png"))
+        result.content.append(picture(image))
         return result
 
 

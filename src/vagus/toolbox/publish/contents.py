@@ -1,7 +1,6 @@
 """Which files of a folder may be published, and how two versions of a site differ."""
 
 import codecs
-import hashlib
 import os
 import re
 import shutil
@@ -16,6 +15,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.sandbox.roots import BULKY_FOLDERS, PathRefused, Roots
 from vagus.toolbox.effects import FileChange, unified_diff
+from vagus.toolbox.versions import file_digest
 
 MAX_FILES = 20_000
 MAX_BYTES = 1 << 30
@@ -141,9 +141,7 @@ def digests(version: Path) -> dict[str, str]:
         if path.is_symlink():
             found[path.relative_to(version).as_posix()] = os.readlink(path)  # noqa: PTH115
         elif path.is_file():
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            found[path.relative_to(version).as_posix()] = digest
+            found[path.relative_to(version).as_posix()] = file_digest(path)
     return found
 
 

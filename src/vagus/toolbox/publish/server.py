@@ -1,11 +1,8 @@
 """The tools of `publish`. Each deployment keeps the version that it replaced, for undo."""
 
 import hashlib
-import re
-import secrets
 import shutil
 import tempfile
-import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -20,9 +17,10 @@ from pydantic import BaseModel
 
 from vagus.sandbox import folders
 from vagus.sandbox.roots import Roots, real
-from vagus.toolbox.changes import UNDOABLE
+from vagus.toolbox.changes import CHANGE_ID, UNDOABLE, new_change_id
 from vagus.toolbox.effects import FileChange, current_effects
 from vagus.toolbox.framework import (
+    HIDDEN,
     RootedOptions,
     Server,
     ServerOptions,
@@ -32,6 +30,7 @@ from vagus.toolbox.framework import (
 )
 from vagus.toolbox.publish import contents, targets
 from vagus.toolbox.publish.preview import Preview
+from vagus.wording import first_few
 
 KEPT_VERSIONS = 10  # of each target
 MAX_PREVIEWS = 8
@@ -120,9 +119,7 @@ def build(options: Options) -> Server:
     meta = UNDOABLE | _SENDS | {"vagus/publishes": "live"}
     server.acts(outside=True, destructive=True, slow=True, preview=True, meta=meta)(deploy)
 
-    hidden = _SENDS | {"vagus/hidden": True}
-
-    @server.acts(outside=True, destructive=True, slow=True, preview=True, meta=hidden)
+    @server.acts(outside=True, destructive=True, slow=True, preview=True, meta=_SENDS | HIDDEN)
     def undo(change: str) -> Annotated[CallToolResult, Deployed]:
         """Put back the version before a deployment, unless the target has changed since."""
         try:
@@ -188,7 +185,8 @@ class _Publisher:
         return reply("\n".join(filter(None, [*lines, _left_out(selection)])), deployed)
 
     def undo(self, change: str) -> CallToolResult:
-        found = re.fullmatch("[0-9a-f]{24}", change) and list(_records().glob(f"*/{change}"))
+        records = folders.private_folder("publish")
+        found = CHANGE_ID.fullmatch(change) and list(records.glob(f"*/{change}"))
         if not found:
             raise ToolError("That deployment is unknown, too old or already undone.")
         record = msgspec.json.decode((found[0] / "record.json").read_bytes(), type=_Record)
@@ -217,7 +215,8 @@ class _Publisher:
         options = self._targets[name]
         branch = options.branch and f"{self.roots.folders[0]} {options.git} {options.branch}"
         place = str(self._local.get(name) or branch or f"{options.ssh} {options.folder}")
-        folder = _records() / hashlib.sha256(place.encode(errors="replace")).hexdigest()[:16]
+        digest = hashlib.sha256(place.encode(errors="replace")).hexdigest()
+        folder = folders.private_folder("publish") / digest[:16]
         folder.mkdir(exist_ok=True)
         with (
             FileLock(folder / ".lock"),
@@ -256,7 +255,7 @@ class _Publisher:
                 raise ToolError(f'{cause} Someone else has changed "{name}" meanwhile.') from None
 
     def _keep_for_undo(self, name: str, work: Path) -> str:
-        record = work.with_name(f"{time.time_ns():016x}{secrets.token_hex(4)}")
+        record = work.with_name(new_change_id())
         record.mkdir()
         if (work / "before").exists():
             (work / "before").rename(record / "before")
@@ -265,12 +264,6 @@ class _Publisher:
         for old in sorted(work.parent.glob("[!.]*"))[:-KEPT_VERSIONS]:
             shutil.rmtree(old, ignore_errors=True)
         return record.name
-
-
-def _records() -> Path:
-    folder = folders.home() / "publish"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
 
 
 def _summary(name: str, changes: list[FileChange]) -> str:
@@ -285,5 +278,4 @@ def _summary(name: str, changes: list[FileChange]) -> str:
 
 def _left_out(selection: contents.Selection) -> str:
     named = [f"{name} ({reason})" for name, reason in selection.left_out.items()]
-    more = f" and {len(named) - _MAX_NAMED} more" if len(named) > _MAX_NAMED else ""
-    return f"Left out: {', '.join(named[:_MAX_NAMED])}{more}." if named else ""
+    return f"Left out: {first_few(named, _MAX_NAMED)}." if named else ""

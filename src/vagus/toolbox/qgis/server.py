@@ -165,10 +165,10 @@ async def _run(
     # If a program of GDAL fails, QGIS still exits with 0. It logs mere warnings as errors too.
     is_complete = "Process completed successfully" in log.get("info", [])
     if algorithm.id.startswith("gdal:") and log.get("errors") and not is_complete:
-        said = workspace.tidy(" ".join([*log.get("info", [])[3:], *log["errors"]]))
+        said = workspace.clean_message(" ".join([*log.get("info", [])[3:], *log["errors"]]))
         raise ToolError(f"{algorithm.id} failed, and nothing was saved: {said}")
     problems = list(dict.fromkeys([*log.get("errors", []), *log.get("warning", [])]))
-    notes = [f"QGIS warns: {workspace.tidy(each)}" for each in problems[:_MAX_NOTES]]
+    notes = [f"QGIS warns: {workspace.clean_message(each)}" for each in problems[:_MAX_NOTES]]
     current_effects().notes += notes + ["There are more warnings."] * (len(problems) > _MAX_NOTES)
 
     lines, files = [], {}
@@ -187,7 +187,7 @@ async def _run(
         for name, value in document["results"].items()
         if name not in algorithm.parameters and value is not None
     }
-    lines += (f"{name}: {workspace.tidy(str(value))}" for name, value in values.items())
+    lines += (f"{name}: {workspace.clean_message(str(value))}" for name, value in values.items())
     outputs = {name: roots.show(target) for name, target in targets.items()}
     return reply("\n".join(lines), Ran(outputs=outputs, values=values, change=",".join(changes)))
 

@@ -19,7 +19,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from vagus.sandbox.process import SandboxUnavailable, sandboxed
 from vagus.sandbox.programs import required_paths
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.framework import existing_file
+from vagus.toolbox.inputs import existing_file
 
 MAX_INPUT_BYTES = 2 << 30
 _SIDECAR_SUFFIXES = (".prj", ".tfw", ".shx", ".dbf", ".cpg", ".csvt", ".hdr", ".qml")
@@ -126,10 +126,10 @@ class Workspace:
         output = done.stdout.decode(errors="replace").replace("\r\n", "\n")
         if done.returncode:
             said = _START_UP_NOISE.sub("", done.stderr.decode(errors="replace")).strip() or output
-            raise ToolError(f"{Path(found).stem} failed: {self.tidy(said)}")
+            raise ToolError(f"{Path(found).stem} failed: {self.clean_message(said)}")
         return output
 
-    def tidy(self, message: str) -> str:
+    def clean_message(self, message: str) -> str:
         """Shorten a program's message, and take this folder out of the paths in it."""
         folder = re.escape(str(self.folder))
         return re.sub(rf"{folder}[/\\](in|out)\w+[/\\]", "", message)[-_MAX_ERROR_CHARACTERS:]

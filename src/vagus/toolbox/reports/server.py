@@ -17,7 +17,8 @@ from vagus.toolbox.changes import (
     check_output,
     write_with_undo,
 )
-from vagus.toolbox.framework import RootedOptions, Server, existing_file, reply
+from vagus.toolbox.framework import RootedOptions, Server, reply
+from vagus.toolbox.inputs import existing_file
 from vagus.toolbox.locking import locked
 from vagus.toolbox.reports.document import Image, Picture
 from vagus.toolbox.reports.markdown import parse

@@ -26,6 +26,7 @@ from vagus.toolbox.shell.snapshots import (
     carry_out,
     content_of,
 )
+from vagus.wording import first_few
 
 MAX_RECORDS = 2000
 MAX_DIFFS = 20  # the other changes are listed without one
@@ -236,10 +237,12 @@ class Checkpoints:
 
     def names(self, paths: Iterable[str | Path]) -> str:
         """Return the first few paths as a short list for a message."""
-        return _first_few([_text(self._roots.show(Path(path))) for path in paths])
+        return first_few([_text(self._roots.show(Path(path))) for path in paths], _MAX_NAMES)
 
     def reasons(self, refused: dict[str, str]) -> str:
-        return _first_few([f"{self.names([path])} {why}" for path, why in refused.items()])
+        return first_few(
+            [f"{self.names([path])} {why}" for path, why in refused.items()], _MAX_NAMES
+        )
 
     def _save(self, record: _Record, change: str | None, interrupted: str | None) -> str:
         change = change or secrets.token_hex(12)
@@ -269,8 +272,3 @@ def _loaded(changes: Iterable[_StoredDifference]) -> list[Difference]:
 
 def _text(path: str) -> str:
     return os.fsencode(path).decode(errors="replace")
-
-
-def _first_few(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _MAX_NAMES:,} more" if len(items) > _MAX_NAMES else ""
-    return ", ".join(items[:_MAX_NAMES]) + more

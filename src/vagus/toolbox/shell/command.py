@@ -1,4 +1,4 @@
-"""The life of one command: a sandbox and a checkpoint before it, and a reckoning after it."""
+"""The life of one command: a sandbox and a checkpoint before it, its changes after it."""
 
 import asyncio
 import hashlib
@@ -165,13 +165,13 @@ class Command:
         try:
             self.report.exit = await run(launch, self.output, self._stop, self.request.seconds)
         finally:
-            await asyncio.to_thread(self._reckon)
+            await asyncio.to_thread(self._record_changes)
 
     def clean_up(self) -> None:
         self.output.close()
         shutil.rmtree(self._workspace, ignore_errors=True)
 
-    def _reckon(self) -> None:
+    def _record_changes(self) -> None:
         checkpoints, request, report = self._checkpoints, self.request, self.report
         settled = self._settle_files()
         if request.background:

@@ -42,10 +42,6 @@ class Output:
         if not self._is_needed:
             self._file.unlink(missing_ok=True)
 
-    @property
-    def has_news(self) -> bool:
-        return self.size > self._taken
-
     def last_line(self) -> str:
         """Return the newest line, for a report of progress."""
         lines = render(self._read(max(0, self.size - _LIVE_BYTES), self.size)).strip().splitlines()

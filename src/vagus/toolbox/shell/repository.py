@@ -221,17 +221,8 @@ class RepositoryCopy:
             elif after and (copy.name == "HEAD" or "refs" in copy.parts):
                 revisions += re.findall(rb"\A[0-9a-f]{40,64}(?=\s*\Z)", copy.read_bytes())
         if revisions:
-            log = (
-                "log",
-                "--stdin",
-                "-m",
-                "--root",
-                "--no-renames",
-                "--name-only",
-                "--format=",
-                "-z",
-            )
-            listed = self.git.run(*log, "--not", "--all", stdin=b"\n".join(revisions) + b"\n")
+            log = ("log", "--stdin", "-m", "--root", "--no-renames", "--name-only", "--format=")
+            listed = self.git.run(*log, "-z", "--not", "--all", stdin=b"\n".join(revisions) + b"\n")
             names |= set(filter(None, os.fsdecode(listed).split("\0")))
         return [self.checkout.top / name for name in sorted(names)]
 

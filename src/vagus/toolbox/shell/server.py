@@ -15,8 +15,16 @@ from pydantic import BaseModel, Field
 from vagus.processes import shell_command
 from vagus.sandbox.process import SandboxUnavailable, bubblewrap
 from vagus.sandbox.roots import real
+from vagus.toolbox.changes import UNDOABLE
 from vagus.toolbox.effects import current_effects
-from vagus.toolbox.framework import RootedOptions, Server, StartupError, brief, reply
+from vagus.toolbox.framework import (
+    HIDDEN,
+    RootedOptions,
+    Server,
+    StartupError,
+    brief,
+    reply,
+)
 from vagus.toolbox.shell import environment
 from vagus.toolbox.shell.checkpoints import Checkpoints, Review
 from vagus.toolbox.shell.command import INTERRUPTED, CommandRequest, Project, interruption_key
@@ -27,9 +35,7 @@ MAX_SECONDS = 3500  # a host gives up on any call after an hour
 _LIVE_SECONDS = 1.0  # between reports of new output
 _HEARTBEAT_SECONDS = 5.0  # between reports when there is none
 _ALWAYS_ASK = {"vagus/ask": "the sandbox is off, so this runs with all of your rights"}
-_HIDDEN = {"vagus/hidden": True}
 _FOR_JOBS = {"vagus/brief": {"hidden": True}}  # a small model is not offered `background`
-_UNDOABLE = {"vagus/undo": {"tool": "undo", "arguments": {"change": "{result.change}"}}}
 
 _Seconds = Annotated[float | None, Field(gt=0, le=MAX_SECONDS)]
 
@@ -81,7 +87,7 @@ def _add_command_tools(
     def command_meta(argument: str, description: str) -> dict[str, Any]:
         interrupted = {"tool": "undo", "arguments": {"interrupted": f"{{arguments.{argument}}}"}}
         meta: dict[str, Any] = {
-            **_UNDOABLE,
+            **UNDOABLE,
             "vagus/undoInterrupted": interrupted,
             "vagus/endOfRun": "end_jobs",
         }
@@ -164,7 +170,7 @@ def _add_command_tools(
         return _result(find(job))
 
     @server.acts(
-        outside=not is_local, destructive=False, idempotent=True, meta=local | _FOR_JOBS | _UNDOABLE
+        outside=not is_local, destructive=False, idempotent=True, meta=local | _FOR_JOBS | UNDOABLE
     )
     async def stop_job(job: str) -> Annotated[CallToolResult, Ended]:
         """End a background job, and all that it started."""
@@ -175,7 +181,7 @@ def _add_command_tools(
 def _add_host_tools(server: Server, scheduler: Scheduler, checkpoints: Checkpoints) -> None:
     """Register the tools that only the host calls."""
 
-    @server.acts(outside=False, destructive=True, slow=True, preview=True, meta=_HIDDEN | _UNDOABLE)
+    @server.acts(outside=False, destructive=True, slow=True, preview=True, meta=HIDDEN | UNDOABLE)
     async def apply_changes(change: str) -> Annotated[CallToolResult, Restored]:
         """Make the changes of a command that were held back for review."""
         effects = current_effects()
@@ -186,7 +192,7 @@ def _add_host_tools(server: Server, scheduler: Scheduler, checkpoints: Checkpoin
         text = f"Applied the changes to {checkpoints.names(paths)}."
         return reply(text, Restored(paths=paths, change=change))
 
-    @server.acts(outside=False, destructive=True, slow=True, preview=True, meta=_HIDDEN)
+    @server.acts(outside=False, destructive=True, slow=True, preview=True, meta=HIDDEN)
     async def undo(
         context: Context[None, Any], change: str = "", interrupted: str = ""
     ) -> Annotated[CallToolResult, Restored]:
@@ -213,7 +219,7 @@ def _add_host_tools(server: Server, scheduler: Scheduler, checkpoints: Checkpoin
             result.meta = {"vagus/remains": remains, "vagus/changes": msgspec.to_builtins(restored)}
         return result
 
-    @server.acts(outside=False, destructive=False, idempotent=True, meta=_HIDDEN)
+    @server.acts(outside=False, destructive=False, idempotent=True, meta=HIDDEN)
     async def end_jobs() -> str:
         """End the background jobs of the calling run."""
         await scheduler.end_session(current_effects().session)

@@ -33,7 +33,6 @@ CREATE TABLE IF NOT EXISTS released (digest TEXT PRIMARY KEY, at REAL) WITHOUT R
 CREATE TABLE IF NOT EXISTS records (id TEXT PRIMARY KEY, at REAL, interrupted TEXT, body BLOB);
 """
 _JUNCTION = 0xA0000003  # the tag of a link on Windows that looks like a folder
-_UNSAVED = "unsaved "
 _ENVIRONMENT_SIGNS = frozenset({"pyvenv.cfg", "conda-meta"})
 CACHE_SIGN = "CACHEDIR.TAG"  # https://bford.info/cachedir/
 
@@ -53,10 +52,6 @@ class Version(NamedTuple):
     @property
     def is_link(self) -> bool:
         return stat.S_ISLNK(self.mode)
-
-    @property
-    def is_saved(self) -> bool:
-        return not self.digest.startswith(_UNSAVED)
 
 
 class Difference(NamedTuple):
@@ -356,7 +351,7 @@ def _status(found: os.stat_result) -> Status:
 
 
 def _unsaved(status: Status) -> str:
-    return f"{_UNSAVED}{status[1]} {status[2]}"
+    return f"unsaved {status[1]} {status[2]}"
 
 
 def _digest(content: bytes) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from mcp.server.mcpserver.exceptions import ToolError
 
 from vagus.sandbox.roots import Roots
-from vagus.toolbox.framework import existing_file
+from vagus.toolbox.inputs import existing_file
 from vagus.toolbox.tables import cache, converting, engine
 from vagus.toolbox.tables.columns import ParseOptions
 from vagus.toolbox.tables.databases import SQLITE, Database, open_postgres, open_sqlite
