@@ -20,7 +20,7 @@ def home() -> Path:
         return Path(chosen).expanduser().absolute()
     import platformdirs
 
-    return _whatever_the_shell(
+    return _ignoring_xdg_on_mac(
         platformdirs.user_data_path("vagus", appauthor=False), "Application Support"
     )
 
@@ -43,10 +43,10 @@ def cache() -> Path:
         return Path(chosen).expanduser().absolute()
     import platformdirs
 
-    return _whatever_the_shell(platformdirs.user_cache_path("vagus", appauthor=False), "Caches")
+    return _ignoring_xdg_on_mac(platformdirs.user_cache_path("vagus", appauthor=False), "Caches")
 
 
-def _whatever_the_shell(usual: Path, library_folder: str) -> Path:
+def _ignoring_xdg_on_mac(usual: Path, library_folder: str) -> Path:
     """On a Mac, ignore the XDG variables, which a terminal has and an app does not.
 
     A folder that exists where they point is still used, as it holds the user's data.
@@ -63,8 +63,6 @@ def callers_folders() -> Path:
 
 def caller_folder(name: str) -> Path:
     """Return the folder of one caller's uploads. Only their calls can reach it."""
-    import hashlib
-
     return callers_folders() / hashlib.sha256(os.fsencode(name)).hexdigest()[:20]
 
 

@@ -21,8 +21,8 @@ _NO_PROGRAMS = {
     "log.showSignature": "false",
     "submodule.recurse": "false",
 }
-# A partial clone would fetch a missing object, by a transport that its config chooses.
 _NO_GIT = 'The command "git" was not found. Install Git.'
+# A partial clone would fetch a missing object, by a transport that its config chooses.
 _NO_TRANSPORT = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
 
 

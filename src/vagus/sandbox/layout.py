@@ -144,8 +144,15 @@ class Layout:
         """Return the paths that would be exposed if they were replaced from outside."""
         return sorted(self._restricted)
 
-    def mount_points(self) -> list[Path]:
-        return [*self._modes, *self._links]
+    def created_paths(self) -> set[Path]:
+        """Return the paths that bubblewrap creates: each mount and link, and the folders above."""
+        return {step for path in (*self._modes, *self._links) for step in (path, *path.parents)}
+
+    def remove_links_in_the_way(self) -> None:
+        """Delete links that earlier programs left at those paths, as bubblewrap follows them."""
+        for path in sorted(self.created_paths()):
+            if (kept := self._kept_at(path)) and kept.is_symlink():
+                kept.unlink()
 
     def substitute(self, path: Path, source: Path, mode: _Mode) -> None:
         """Show `source` at `path`. A scratch folder then keeps its files there."""
@@ -176,7 +183,7 @@ class Layout:
             if self.mode_at(folder) == "write":
                 self._modes[folder] = "write"
 
-    def kept_at(self, path: Path) -> Path | None:
+    def _kept_at(self, path: Path) -> Path | None:
         """Return where the host keeps the entry for `path`, if a scratch folder holds it."""
         folder = next((step for step in path.parents if step in self._modes), None)
         if folder and self._modes[folder] == "scratch" and folder in self._sources:
@@ -184,7 +191,7 @@ class Layout:
         return None
 
     def _is_kept(self, path: Path) -> bool:
-        return (kept := self.kept_at(path)) is not None and os.path.lexists(kept)
+        return (kept := self._kept_at(path)) is not None and os.path.lexists(kept)
 
     def arguments(self, cwd: Path) -> list[str]:
         """Return the `bwrap` arguments that create this layout."""

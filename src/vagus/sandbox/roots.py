@@ -182,6 +182,10 @@ def _is_own(target: Path) -> bool:
     return folder is not None and target.is_relative_to(folder)
 
 
+def normalize_name(name: str) -> str:
+    """Normalize a name as macOS and Windows do: ignore case, trailing dots and NTFS streams."""
+    return name.casefold().partition(":")[0].rstrip(". ")
+
+
 def _normalize_names(names: Iterable[str]) -> tuple[str, ...]:
-    """Normalize names as macOS and Windows do: ignore case, trailing dots and NTFS streams."""
-    return tuple(name.casefold().partition(":")[0].rstrip(". ") for name in names)
+    return tuple(map(normalize_name, names))

@@ -8,6 +8,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from vagus.sandbox.roots import normalize_name
+
 _INSTRUCTIONS = "holds instructions for agents"
 _AGENT_SETTINGS = "configures agents"
 _CI = "is run by continuous integration"
@@ -61,7 +63,7 @@ def steers(
         for step in (spelling, *spelling.parents):
             if step == root:
                 break
-            if reason := _REASONS.get(step.name.casefold().partition(":")[0].rstrip(". ")):
+            if reason := _REASONS.get(normalize_name(step.name)):
                 return reason
             for marker, reason in _MARKERS.items():
                 if os.path.lexists(step / marker):

@@ -51,9 +51,7 @@ class PrivateDisplay(Display):
         own = {Path("/tmp"): self._folder / "tmp", real(Path.home()): self._folder / "home"}
         for path, kept in (own | self._copies).items():
             layout.substitute(path, kept, "scratch")
-        for step in sorted({step for at in layout.mount_points() for step in (at, *at.parents)}):
-            if (kept_at := layout.kept_at(step)) and kept_at.is_symlink():
-                kept_at.unlink()  # bubblewrap would follow a link that a program has left there
+        layout.remove_links_in_the_way()
         try:
             started = ["env", "-u", "WAYLAND_DISPLAY", "-u", "VAGUS_OPTIONS", *_DISPLAY, *argv]
             return command_in(layout, started, root, network=False).argv

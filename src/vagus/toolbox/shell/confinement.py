@@ -97,7 +97,7 @@ class Confinement:
         for path, kept in self._scratch_folders():
             layout.substitute(path, kept, "scratch")
         layout.substitute(OUTPUT_FOLDER, self._session.output, "read")
-        self._clear_mount_points()
+        layout.remove_links_in_the_way()
         self._began = time.time_ns() - 10**7  # the clock that stamps files lags by a tick
         return variables
 
@@ -119,15 +119,6 @@ class Confinement:
         file.write_bytes(os.fsencode(settings))
         self.layout.substitute(shown, file, "read")
         return {"GIT_CONFIG_GLOBAL": str(shown)}
-
-    def _clear_mount_points(self) -> None:
-        """Remove links that earlier commands left where bubblewrap is about to create a path."""
-        for step in sorted(self._mount_steps()):
-            if (kept := self.layout.kept_at(step)) and kept.is_symlink():
-                kept.unlink()
-
-    def _mount_steps(self) -> set[Path]:
-        return {step for point in self.layout.mount_points() for step in (point, *point.parents)}
 
     def explain(self, command: str, output: str, *, failed: bool) -> list[str]:
         """Return a note for each way in which the sandbox seems to have affected a command."""
@@ -171,7 +162,7 @@ class Confinement:
 
     def _written_outside(self) -> Iterator[Path]:
         """Yield what the command wrote in its own home and `/tmp`. A new folder counts once."""
-        steps = self._mount_steps()
+        steps = self.layout.created_paths()
         pending = self._scratch_folders()
         for _ in range(_MAX_SCRATCH_FOLDERS):
             if not pending:
