@@ -15,10 +15,11 @@ from vagus.agent.frontend import Frontend
 from vagus.agent.spec import RunDependencies, RunSpec
 from vagus.agent.tool_specs import agent_tool_definitions
 from vagus.background import BackgroundTasks
-from vagus.config.loading import load_config, watch_files
+from vagus.config.loading import load_config
 from vagus.config.sections import profile_named
 from vagus.config.settings import Config, StoredSettings
 from vagus.config.stored import with_stored
+from vagus.config.watching import watch_files
 from vagus.errors import ConfigError, VagusError
 from vagus.events import Event
 from vagus.guard.caller import Caller

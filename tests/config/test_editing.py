@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vagus.config.editing import remove_value, set_value
-from vagus.config.loading import watch_files
 from vagus.config.saving import save_text
+from vagus.config.watching import watch_files
 
 TEXT = """\
 // Mine

@@ -11,7 +11,7 @@ from typing import Literal, Self
 import msgspec
 
 from vagus.agent.context.rule_files import read_within
-from vagus.config.saving import locked, save_text
+from vagus.config.saving import config_lock, save_text
 from vagus.config.settings import Config
 from vagus.errors import VagusError
 from vagus.guard.caller import Caller
@@ -62,7 +62,7 @@ def read_notes(path: Path) -> str:
 
 def replace_notes(path: Path, previous: str, text: str) -> bool:
     """Rewrite a memory file, unless it no longer holds `previous`. Return whether that was done."""
-    with locked():
+    with config_lock():
         if read_notes(path) not in (previous, text):
             return False
         save_text(path, text)
@@ -102,7 +102,7 @@ class MemoryChange(msgspec.Struct, frozen=True):
 
     def save(self, path: Path) -> None:
         """Make the change, in one step for all processes."""
-        with locked():
+        with config_lock():
             save_text(path, self.revised(path))
 
 

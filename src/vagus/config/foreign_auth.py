@@ -21,9 +21,8 @@ def translate_oauth(entry: dict[str, Any]) -> list[str]:
     raw = dict(given) if isinstance(given, dict) else {}
     auth = entry.get("auth")
     if isinstance(auth, dict) and "clientid" in map(normalize_key, auth) and "openapi" not in entry:
-        raw = {
-            key: each for key, each in entry.pop("auth").items() if key != "type"
-        } | raw  # Cursor
+        from_cursor = {key: each for key, each in entry.pop("auth").items() if key != "type"}
+        raw = from_cursor | raw
     for codex_key, key in (("scopes", "scopes"), ("oauth_resource", "resource")):
         if codex_key in entry:
             raw.setdefault(key, entry.pop(codex_key))

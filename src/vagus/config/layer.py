@@ -125,6 +125,15 @@ def read_layer(document: Document, *, workspace: Path | None = None) -> Layer:
     return layer
 
 
+def read_entry(name: str, entry: dict[str, Any], *, workspace: Path | None = None) -> Layer:
+    """Resolve one server's entry that is in no file. Its messages name no place and no server."""
+    layer = read_layer(Document({"mcpServers": {name: entry}}), workspace=workspace)
+    start = f'{layer.document.where()}: server "{name}": '
+    layer.broken = {key: cause.removeprefix(start) for key, cause in layer.broken.items()}
+    layer.warnings = [warning.removeprefix(start) for warning in layer.warnings]
+    return layer
+
+
 def _format_error(error: InvalidValue) -> str:
     keys = error.keys[:-1] if error.cause.startswith("unknown key") else error.keys
     return f"{format_keys(keys)}: {error.cause}" if keys else error.cause

@@ -1,14 +1,13 @@
-"""Finds the config files, merges them into one `Config`, and watches them for changes.
+"""Finds the config files, and merges them into one `Config`.
 
 `document` parses a file, `dialects` and `entries` interpret each server in it, `layer` holds the
 result for one file, and `merging` applies a folder's config on top of the user's.
 """
 
-import asyncio
 import hashlib
 import json
 import os
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +27,6 @@ from vagus.errors import ConfigError
 from vagus.sandbox.folders import FOLDER_FILES, home
 
 BUNDLED = ("files", "tables")
-
-POLL_SECONDS = 0.25
-
-_FileState = tuple[int, int, int] | None
 
 
 def user_file() -> Path:
@@ -61,11 +56,8 @@ def load_config(
         layer, trusted, files = read_layer(_document_from_mapping(source)), False, []
     else:
         explicit = Path(os.path.normpath(Path(source).expanduser().absolute()))
-        layer, trusted, files = (
-            read_layer(read_document(explicit)),
-            _is_folder_trusted(folder),
-            [explicit],
-        )
+        layer = read_layer(read_document(explicit))
+        trusted, files = _is_folder_trusted(folder), [explicit]
 
     stated_model = layer.settings.get("model", ModelConfig())
     settings: dict[str, Any] = layer.settings | {
@@ -161,10 +153,8 @@ def select_model(configured: ModelConfig | None, flag: str | None) -> ModelConfi
     name = flag or os.environ.get("VAGUS_MODEL") or configured.name
     if name == configured.name:
         return configured
-    if (
-        configured.base_url and configured.provider == "local"
-    ):  # an address, with the name left open
-        return msgspec.structs.replace(configured, name=name)
+    if configured.base_url and configured.provider == "local":  # an address with no provider
+        return replace(configured, name=name)
     chosen = ModelConfig(name=name)
     if chosen.provider == configured.provider:
         return ModelConfig(name=name, base_url=configured.base_url, api_key=configured.api_key)
@@ -180,32 +170,3 @@ def _implicit_secrets() -> dict[str, list[str]]:
 def _digest(layer: Layer) -> str:
     """Hash the parsed files, so that a new comment or a renewed key does not count as a change."""
     return hashlib.sha256(json.dumps(layer.contents, default=str).encode()).hexdigest()
-
-
-async def watch_files(files: Iterable[Path]) -> AsyncGenerator[None]:
-    """Yield each time that any of `files` has changed and then been stable for one poll.
-
-    A handful of `stat` calls needs no thread, and sees what a watch on a folder misses: a folder
-    that appears later, a link that is pointed elsewhere, a network or container mount.
-    """
-    paths = tuple(files)
-    reported = previous = _file_states(paths)
-    while True:
-        await asyncio.sleep(POLL_SECONDS)
-        current = _file_states(paths)
-        if current == previous != reported:
-            reported = current
-            yield
-        previous = current
-
-
-def _file_states(paths: tuple[Path, ...]) -> list[_FileState]:
-    return [_file_state(path) for path in paths]
-
-
-def _file_state(path: Path) -> _FileState:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size

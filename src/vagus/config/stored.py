@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from vagus.config.dialects import parse_bool, translate_entry
-from vagus.config.document import Document, InvalidValue, Keys
+from vagus.config.document import InvalidValue, Keys
 from vagus.config.entries import ENTRY_KEYS
-from vagus.config.layer import Layer, read_layer
+from vagus.config.layer import Layer, read_entry
 from vagus.config.secrets import MASK, Secrets, find_secrets, is_secret_name
 from vagus.config.settings import Config, StoredSettings
 from vagus.config.variables import Variables
@@ -60,9 +60,9 @@ def read_stored_entry(config: Config, name: str, entry: dict[str, Any]) -> Layer
     """Resolve a server's entry that came through the API, or raise ConfigError."""
     if not config.gateway.admin_commands:
         _require_remote(entry)
-    layer = read_layer(Document({"mcpServers": {name: entry}}), workspace=Path(config.folder))
+    layer = read_entry(name, entry, workspace=config.folder)
     if name in layer.broken:
-        raise ConfigError(layer.broken[name].partition(f'server "{name}": ')[2])
+        raise ConfigError(layer.broken[name])
     if name not in (*layer.servers, *layer.disabled):
         raise ConfigError(f'"{name}" cannot name a server.')
     return layer

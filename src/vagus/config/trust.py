@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from vagus.config.saving import read_ledger, update_ledger
+from vagus.config.state import read_state, update_state
 from vagus.sandbox.folders import FOLDER_FILES, home
 
 
@@ -18,12 +18,12 @@ def folder_file(folder: Path) -> Path | None:
 
 def is_trusted(folder: Path, config_text: str) -> bool:
     """Return whether the user trusted this folder with exactly this config ("" for none)."""
-    return read_ledger(trust_file()).get(_key(folder)) == _digest(config_text)
+    return read_state(trust_file()).get(_key(folder)) == _digest(config_text)
 
 
 def was_trusted(folder: Path) -> bool:
     """Return whether the user trusted this folder with any version of its config."""
-    return _key(folder) in read_ledger(trust_file())
+    return _key(folder) in read_state(trust_file())
 
 
 def grant_trust(folder: Path, config_text: str) -> None:
@@ -31,11 +31,11 @@ def grant_trust(folder: Path, config_text: str) -> None:
 
     The file is not read again, because it may have changed since.
     """
-    update_ledger(trust_file(), {_key(folder): _digest(config_text)})
+    update_state(trust_file(), {_key(folder): _digest(config_text)})
 
 
 def revoke_trust(folder: Path) -> None:
-    update_ledger(trust_file(), {_key(folder): None})
+    update_state(trust_file(), {_key(folder): None})
 
 
 def _key(folder: Path) -> str:

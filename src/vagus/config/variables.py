@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vagus.config.document import InvalidValue, Keys, read_text
-from vagus.config.saving import read_ledger, update_ledger
+from vagus.config.state import read_state, update_state
 from vagus.sandbox.folders import home
 
 # A doubled `$` escapes. OpenCode writes `{env:NAME}`, with no `$`.
@@ -34,13 +34,13 @@ def input_variable(input_id: str) -> str:
 
 def saved_inputs() -> dict[str, str]:
     """Return the saved values of `${input:ID}` references, by variable name."""
-    return read_ledger(inputs_file())
+    return read_state(inputs_file())
 
 
 def save_inputs(by_id: Mapping[str, str]) -> None:
     """Save the values that the user gave for `${input:ID}` references."""
     if by_id:
-        update_ledger(inputs_file(), {input_variable(key): value for key, value in by_id.items()})
+        update_state(inputs_file(), {input_variable(key): value for key, value in by_id.items()})
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,9 @@ class Variables:
 
     def _escape_script_reference(self, reference: re.Match[str]) -> str:
         """Escape a reference that belongs to the script, such as `${1}` or `${name%.txt}`."""
-        is_config_reference = reference["body"] in self.values or _CONFIG_REFERENCE.match(
-            reference["body"]
-        )
-        return (
-            reference[0]
-            if is_config_reference or reference[0].startswith("$$")
-            else f"${reference[0]}"
-        )
+        text, body = reference[0], reference["body"]
+        is_for_config = body in self.values or _CONFIG_REFERENCE.match(body)
+        return text if is_for_config or text.startswith("$$") else f"${text}"
 
     def _substitute(self, references: re.Pattern[str], text: str, keys: Keys) -> str:
         def value_of(reference: re.Match[str]) -> str:

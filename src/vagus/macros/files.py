@@ -146,16 +146,14 @@ def parse_macro(name: str, code: str) -> Macro:
     constants = _read_constants(module)
     if constants.get("FORMAT", FORMAT) != FORMAT:
         raise VagusError("it is in a newer format than this Vagus reads. Upgrade Vagus.")
-    schemas = constants.get("SCHEMAS")
+    schemas = stated if isinstance(stated := constants.get("SCHEMAS"), dict) else {}
     description = ast.get_docstring(module) or ast.get_docstring(main) or f"The macro {name}."
     return Macro(
         name,
         code,
         description.partition("\n\n")[0].encode(errors="replace").decode(),
         _parameters_schema(main.args),
-        {str(tool): str(each) for tool, each in schemas.items()}
-        if isinstance(schemas, dict)
-        else {},
+        {str(tool): str(each) for tool, each in schemas.items()},
     )
 
 

@@ -131,10 +131,8 @@ async def interpret(
                 elif isinstance(snapshot, monty.AsyncFutureSnapshot) and settled:
                     ready, settled = settled, {}
                     snapshot = await snapshot.resume(ready)
-                else:
-                    snapshot = (
-                        await snapshot.resume_auto()
-                    )  # which refuses files, imports and the like
+                else:  # this refuses files, imports and the like
+                    snapshot = await snapshot.resume_auto()
             return ProgramResult(_to_json(snapshot.output), printed.output, calls=tools.made)
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
         frames = error.traceback()

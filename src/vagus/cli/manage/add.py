@@ -23,9 +23,9 @@ from vagus.cli.manage.target import (
 )
 from vagus.cli.output import note, print_result, print_table, warn
 from vagus.config.dialects import split_command_line
-from vagus.config.document import Document, InvalidValue
+from vagus.config.document import InvalidValue
 from vagus.config.entries import base_folder
-from vagus.config.layer import read_layer
+from vagus.config.layer import read_entry
 from vagus.config.variables import save_inputs
 from vagus.errors import ConfigError
 from vagus.processes import find_program
@@ -262,9 +262,9 @@ def _validate_entry(name: str, entry: Entry) -> None:
         raise ConfigError(f'"{unused[0]}" does not apply to a server with a "{kind}".')
     fixed = {key: value for key, value in entry.items() if key == kind or "$" not in str(value)}
     fixed.pop("cwd", None)  # a bundle's folder is made only once the user has agreed
-    if "$" not in entry[kind]:  # a variable need not be set until the server is used
-        for cause in read_layer(Document({"mcpServers": {name: fixed}})).broken.values():
-            raise ConfigError(cause.removeprefix("config: "))
+    # A variable need not be set until the server is used.
+    if "$" not in entry[kind] and (cause := read_entry(name, fixed).broken.get(name)):
+        raise ConfigError(f'server "{name}": {cause}')
 
 
 def _print_next_steps(name: str, entry: Entry, config_flag: str) -> None:

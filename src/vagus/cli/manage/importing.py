@@ -25,7 +25,7 @@ from vagus.config.conversion import normalize_key
 from vagus.config.dialects import is_entry, is_switched_off, translate_entry
 from vagus.config.document import Document, InvalidValue, read_document
 from vagus.config.entries import ENTRY_KEYS, base_folder
-from vagus.config.layer import raw_entries, read_layer
+from vagus.config.layer import raw_entries, read_entry
 from vagus.config.variables import (
     declared_inputs,
     escape_references,
@@ -209,9 +209,8 @@ def _require_loadable(name: str, entry: Entry) -> None:
     fixed = {
         key: each for key, each in entry.items() if "$" not in str(each) and key not in unjudged
     }
-    if is_entry(fixed):
-        for cause in read_layer(Document({"mcpServers": {name: fixed}})).broken.values():
-            raise InvalidValue(cause.partition(f'"{name}": ')[2])
+    if is_entry(fixed) and (cause := read_entry(name, fixed).broken.get(name)):
+        raise InvalidValue(cause)
 
 
 def _servers_in(document: Document, *, of_folder: bool) -> Iterator[tuple[str, Any, Path | None]]:

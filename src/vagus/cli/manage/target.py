@@ -15,7 +15,7 @@ from vagus.config.editing import remove_value, set_value
 from vagus.config.entries import ENTRY_KEYS
 from vagus.config.layer import raw_entries
 from vagus.config.loading import user_file
-from vagus.config.saving import locked, save_text
+from vagus.config.saving import config_lock, save_text
 from vagus.config.trust import folder_file, grant_trust, is_trusted
 from vagus.errors import ConfigError
 from vagus.sandbox.folders import FOLDER_FILES
@@ -71,7 +71,7 @@ def editing(path: Path) -> Iterator[Draft]:
     A folder's file stays trusted if it was trusted before the edit, and becomes so if it is new.
     """
     folder = Path.cwd()
-    with locked():
+    with config_lock():
         draft = Draft(path)
         before = draft.document.text
         yield draft

@@ -7,7 +7,7 @@ from pathlib import Path
 from vagus.cli.output import note
 from vagus.cli.user_input import can_ask
 from vagus.config.loading import user_file
-from vagus.config.saving import read_ledger, update_ledger
+from vagus.config.state import read_state, update_state
 from vagus.config.trust import folder_file
 from vagus.sandbox.folders import home
 
@@ -36,8 +36,8 @@ def _is_first_time(occasion: str) -> bool:
     """Return True once, and only at a terminal where nothing is configured."""
     if not (can_ask() and sys.stdout.isatty()) or os.environ.get("VAGUS_MODEL"):
         return False
-    ledger = home() / "first-run.json"
-    if user_file().exists() or folder_file(Path.cwd()) or occasion in read_ledger(ledger):
+    file = home() / "first-run.json"
+    if user_file().exists() or folder_file(Path.cwd()) or occasion in read_state(file):
         return False
-    update_ledger(ledger, {occasion: "yes"})
+    update_state(file, {occasion: "yes"})
     return True

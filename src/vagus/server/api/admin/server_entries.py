@@ -83,7 +83,7 @@ async def put_server(request: ApiRequest, name: ServerName, body: Json) -> Entry
         if addresses(entry) != addresses(old):
             await host.store.accounts.drop(server=name)
     await host.apply_stored_settings()
-    return EntrySaved([each.partition(f'server "{name}": ')[2] for each in layer.warnings])
+    return EntrySaved(layer.warnings)
 
 
 @endpoints.add("DELETE", "/v1/admin/servers/{name}")
