@@ -23,7 +23,7 @@ from vagus.server.mcp.handler import Busy, McpHandler
 from vagus.server.mcp.http import refuse
 from vagus.server.mcp.sessions import McpSessions
 from vagus.server.mcp.streamable import StreamableHttpEndpoint, retry_header
-from vagus.server.oauth.resources import METADATA_PATH, is_brokers
+from vagus.server.oauth.resources import METADATA_PATH, is_for_broker
 from vagus.server.upkeep import Upkeep
 from vagus.store.database import StoreError
 
@@ -144,7 +144,7 @@ class Gateway:
         elif path.startswith(METADATA_PATH):
             metadata = await self.authenticator.metadata(headers, path.removeprefix(METADATA_PATH))
             await respond(transmit, 200, msgspec.json.encode(metadata), [JSON])
-        elif is_brokers(path, scope["query_string"]) and self.authenticator.issuer():
+        elif is_for_broker(path, scope["query_string"]) and self.authenticator.issuer():
             await self._serve_oauth(path, scope, receive, transmit)
         elif path.startswith("/.well-known/"):
             raise HttpError(404, _NOTHING_HERE)

@@ -11,8 +11,8 @@ import pytest
 from tests.support.scripted_model import call
 from tests.support.site import rules, site
 from vagus.models import provider
-from vagus.server.api.app import CONSOLE
 from vagus.server.api.codes import CATALOG, Coded, coded, coded_origin
+from vagus.server.api.console import CONSOLE
 
 SOURCE = CONSOLE.parents[1]
 MESSAGES = json.loads(CATALOG.read_text(encoding="utf-8"))

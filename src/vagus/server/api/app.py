@@ -1,12 +1,10 @@
-"""The API's ASGI app: its routes, its error responses, and the console's files."""
+"""The API's ASGI app: it admits each request, calls its endpoint, and writes any error."""
 
-import math
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
@@ -17,12 +15,9 @@ from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from vagus.errors import VagusError
-from vagus.guard.limits import LimitExceeded
 from vagus.host import Host
 from vagus.hub.accounts import CALLBACK_PATH
 from vagus.protocol.result import Json
-from vagus.runs.inbox import GroupsChanged, NotApprover, NotWaiting
-from vagus.runs.uploads import UploadNotFound
 from vagus.server.api import (
     accounts,
     admin,
@@ -43,29 +38,19 @@ from vagus.server.api import (
 )
 from vagus.server.api.admin import gate
 from vagus.server.api.codes import Coded, coded
+from vagus.server.api.console import console_routes
 from vagus.server.api.endpoints import Cause, Endpoint, Endpoints, Failure, json_response
 from vagus.server.api.openapi import api_document
 from vagus.server.api.request import ApiRequest, ApiState
 from vagus.server.api.signin import ConsoleSignIn
+from vagus.server.api.statuses import as_http_error
 from vagus.server.auth import Authenticator
 from vagus.server.http import HttpError
 from vagus.server.upkeep import Upkeep
-from vagus.store.database import StoreError
-from vagus.store.journal import RunBusy, RunNotFound
-from vagus.store.keys import NameTaken, NoSuchKey
 from vagus.store.revocations import RevocationScope, Revoked
 from vagus.version import VERSION
 
-CONSOLE = Path(__file__).parents[1] / "console"
-
 _CALLER = "vagus.caller"  # in the scope of a request that has been authenticated
-_MEDIA_TYPES = {
-    ".html": "text/html",
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".json": "application/json",
-    ".svg": "image/svg+xml",
-}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -124,11 +109,7 @@ class ApiApp:
             *self._sign_in.routes,
             Route(f"{gate.PREFIX}{{rest:path}}", self._no_admin_route, methods=gate.METHODS),
             Route(CALLBACK_PATH + "/{server:path}", self._finish_account_login),
-            Route("/", partial(_file, CONSOLE / "index.html")),
-            *(
-                Route(f"/console/{path.relative_to(CONSOLE).as_posix()}", partial(_file, path))
-                for path in CONSOLE.rglob("*.*")
-            ),
+            *console_routes(),
         ]
         failures = dict.fromkeys(
             [VagusError, HttpError, HTTPException, ClientDisconnect], self._refuse
@@ -211,30 +192,14 @@ class ApiApp:
 
     async def _refuse(self, request: Request, error: Exception) -> Response:
         """Convert an exception to a JSON error response with the fitting status."""
-        status, message, headers = 400, str(error), None
-        match error:
-            case HttpError():
-                status, headers = error.status, dict(error.headers)
-            case HTTPException():
-                status, headers = error.status_code, dict(error.headers or {})
-                message = f"{error.detail}. /v1/openapi.json describes the API."
-            case NotApprover() | Revoked():
-                status = 403
-            case NotWaiting() | RunNotFound() | UploadNotFound() | NoSuchKey():
-                status = 404
-            case RunBusy() | GroupsChanged() | NameTaken():
-                status = 409
-            case LimitExceeded():
-                status, headers = 429, {"Retry-After": str(math.ceil(error.retry_after))}
-            case StoreError():
-                status = 503
-        message, kind = self._api.host.config.secrets.mask(message), HTTPStatus(status).name.lower()
-        refusal = HttpError(status, message)
-        await self._authenticator.audit_refusal(refusal, request.scope, request.scope.get(_CALLER))
+        refusal = as_http_error(error)
+        status, message = refusal.status, self._api.host.config.secrets.mask(str(refusal))
+        caller = request.scope.get(_CALLER)
+        await self._authenticator.audit_refusal(HttpError(status, message), request.scope, caller)
+        kind = HTTPStatus(status).name.lower()
         found = coded(message) or Coded(kind, {})
-        cause = Cause(message, kind, found.code, found.params)
-        response = json_response(Failure(cause), status)
-        response.headers.update(headers or {})
+        response = json_response(Failure(Cause(message, kind, found.code, found.params)), status)
+        response.headers.update(refusal.headers)
         return response
 
 
@@ -246,7 +211,3 @@ async def _until_revoked(
             with scope():
                 chunk = await anext(chunks)
             yield chunk
-
-
-def _file(path: Path, request: Request) -> Response:
-    return Response(path.read_bytes(), media_type=_MEDIA_TYPES.get(path.suffix))

@@ -7,15 +7,15 @@ release stored gets its codes too.
 
 import re
 from functools import cache
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from vagus.events import ApprovalRequired, Event, Notice, RunFinished, ToolResult
 from vagus.hub.undo import NOT_UNDONE
+from vagus.server.api.console import CONSOLE
 
-CATALOG = Path(__file__).parents[1] / "console" / "messages.json"
+CATALOG = CONSOLE / "messages.json"
 MAX_DEPTH = 12  # of messages within messages; what lies deeper stays text
 
 _UNDO_REPORTS = ("Undone:", NOT_UNDONE, "There is nothing left", "There was nothing to undo")

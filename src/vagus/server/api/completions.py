@@ -208,17 +208,10 @@ class _Completion:
 
     def _tokens(self) -> Json:
         now, before = self._usage, self._before.usage
-        read, wrote = (
-            now.input_tokens - before.input_tokens,
-            now.output_tokens - before.output_tokens,
-        )
-        return {
-            "usage": {
-                "prompt_tokens": read,
-                "completion_tokens": wrote,
-                "total_tokens": read + wrote,
-            }
-        }
+        read = now.input_tokens - before.input_tokens
+        wrote = now.output_tokens - before.output_tokens
+        usage = {"prompt_tokens": read, "completion_tokens": wrote, "total_tokens": read + wrote}
+        return {"usage": usage}
 
     def _chunk(self, delta: Json, finish_reason: str | None = None) -> bytes:
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}

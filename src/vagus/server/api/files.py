@@ -8,20 +8,17 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from vagus.agent.outputs import Outputs
-from vagus.agent.spec import RunSpec
 from vagus.config.servers import Builtin, ServerConfig
 from vagus.errors import VagusError
-from vagus.events import ProposedCall
 from vagus.hub.upload_index import forget_uploads
 from vagus.net import read_bounded
 from vagus.protocol.result import Json
 from vagus.runs.previews import FilePreview, preview_file
-from vagus.runs.turns import TurnRequest
 from vagus.runs.uploads import MAX_UPLOAD_BYTES, Upload, UploadNotFound, Uploads
 from vagus.server.api.codes import Coded, coded
 from vagus.server.api.endpoints import Endpoints, FileDownload, Name
 from vagus.server.api.request import ApiRequest
-from vagus.server.api.runs import Started, Turn, begin
+from vagus.server.api.runs import Started, Turn, begin_call
 from vagus.server.http import HttpError
 
 endpoints = Endpoints()
@@ -74,9 +71,7 @@ async def index_upload(request: ApiRequest, id: Name, body: Turn) -> Started:
     path = _upload_path(request, id)
     if not (tool := _knowledge_tool(request, "index")):
         raise HttpError(409, "There is no knowledge server. Add it with: vagus add knowledge")
-    call = ProposedCall("call", tool, {"paths": [str(path)]})
-    run_id = await request.host.runs.start(RunSpec(caller=request.caller, kind="call", call=call))
-    return await begin(request, run_id, TurnRequest(message=f"{tool} {path.name}"), body)
+    return await begin_call(request, tool, {"paths": [str(path)]}, f"{tool} {path.name}", body)
 
 
 @endpoints.add("DELETE", "/v1/uploads/{id}")

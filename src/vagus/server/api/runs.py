@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from vagus.agent.spec import RunSpec, stored_spec
 from vagus.config.settings import Config
 from vagus.errors import ConfigError
-from vagus.events import AttachedText, Attachment, RunFinished, Usage
+from vagus.events import AttachedText, Attachment, ProposedCall, RunFinished, Usage
 from vagus.guard.limits import LimitExceeded
 from vagus.protocol.result import Json
 from vagus.runs.attachments import message_with
@@ -214,6 +214,15 @@ async def begin(request: ApiRequest, run_id: str, turn: TurnRequest, body: Turn)
     """Begin a turn in the background."""
     await request.host.runs.send(run_id, replace(turn, attended=body.attended))
     return Started(run_id)
+
+
+async def begin_call(
+    request: ApiRequest, tool: str, arguments: Json, message: str, body: Turn
+) -> Started:
+    """Begin a run that is one call, made by the caller and not by a model."""
+    spec = RunSpec(caller=request.caller, kind="call", call=ProposedCall("call", tool, arguments))
+    run_id = await request.host.runs.start(spec)
+    return await begin(request, run_id, TurnRequest(message=message), body)
 
 
 def configured_models(config: Config) -> list[str]:

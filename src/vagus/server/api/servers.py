@@ -54,10 +54,9 @@ async def list_servers(request: ApiRequest) -> Servers:
         index = await hub.index(request.caller)
     offered: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for name, entry in (*index.tools.items(), *index.resources.items()):
-        if hub.guard.is_visible(request.caller, entry.primitive) and not is_hidden(
-            entry.primitive.definition
-        ):
-            offered[entry.primitive.server, entry.primitive.kind].append(name)
+        primitive = entry.primitive
+        if hub.guard.is_visible(request.caller, primitive) and not is_hidden(primitive.definition):
+            offered[primitive.server, primitive.kind].append(name)
 
     servers = []
     for name, source in hub.catalog.sources.items():

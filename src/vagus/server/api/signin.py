@@ -23,9 +23,9 @@ from vagus.server.api.endpoints import Endpoints, Name, PageSize, json_response,
 from vagus.server.api.request import ApiRequest
 from vagus.server.auth import Authenticator, bearer_token
 from vagus.server.http import HttpError
+from vagus.server.oauth.audit import record_sign_in
 from vagus.server.oauth.credentials import issue_access_token
 from vagus.server.oauth.issuer import IssuerClient
-from vagus.server.oauth.records import record_sign_in
 from vagus.server.oauth.throttle import Throttle
 from vagus.store.signins import Consent, SignIn
 
@@ -134,11 +134,11 @@ class ConsoleSignIn:
         """Exchange an authorization code for a token that lasts as long as the issuer's word."""
         issuer, store = self._issuer(), self._host.store
         grant = await read_body(request, TokenRequest, MAX_GRANT_BYTES)
-        vouched = await issuer.redeem(grant.code, grant.code_verifier, grant.redirect_uri)
-        await self._authenticator.admit_person(vouched.person)
+        identity = await issuer.redeem(grant.code, grant.code_verifier, grant.redirect_uri)
+        await self._authenticator.admit_person(identity.person)
         sign_in_id = secrets.token_hex(16)
-        consent = Consent(vouched.person, CONSOLE_CLIENT, "Vagus console")
-        seconds = min(vouched.seconds, issuer.config.sign_in_seconds)
+        consent = Consent(identity.person, CONSOLE_CLIENT, "Vagus console")
+        seconds = min(identity.seconds, issuer.config.sign_in_seconds)
         await store.sign_ins.add(sign_in_id, consent, seconds)
         await record_sign_in(store.audit, "sign_in", consent, address)
         return {"token": await issue_access_token(store.sign_ins, sign_in_id, seconds)}

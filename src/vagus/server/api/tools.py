@@ -6,8 +6,7 @@ from functools import partial
 import msgspec
 from msgspec import field
 
-from vagus.agent.spec import RunSpec
-from vagus.events import Answer, ProposedCall
+from vagus.events import Answer
 from vagus.hub.filtered import is_hidden
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, CallOptions
@@ -16,11 +15,10 @@ from vagus.protocol.content import error_text
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json
 from vagus.protocol.wire.errors import OutcomeUnknown
-from vagus.runs.turns import TurnRequest
 from vagus.server.api.endpoints import FAILED, Endpoints, Name, PageSize
 from vagus.server.api.openapi import tools_document
 from vagus.server.api.request import ApiRequest
-from vagus.server.api.runs import Started, Turn, begin
+from vagus.server.api.runs import Started, Turn, begin_call
 from vagus.server.http import HttpError
 from vagus.server.mcp.http import wait_for_disconnect
 from vagus.sources.primitive import Primitive
@@ -68,10 +66,8 @@ async def call_tool(request: ApiRequest, name: Name, body: Json) -> Json:
 @endpoints.add("POST", "/v1/tools/{name}/runs")
 async def run_tool(request: ApiRequest, name: Name, body: Trial) -> Started:
     """Call a tool as a run, which reports progress, can be approved and can be undone."""
-    call = ProposedCall("call", name, body.arguments)
-    run_id = await request.host.runs.start(RunSpec(caller=request.caller, kind="call", call=call))
     message = f"{name} {msgspec.json.encode(body.arguments).decode()}"
-    return await begin(request, run_id, TurnRequest(message=message), body)
+    return await begin_call(request, name, body.arguments, message, body)
 
 
 @endpoints.add("GET", "/v1/resources")

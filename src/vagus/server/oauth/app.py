@@ -17,8 +17,8 @@ from vagus.server.auth import Authenticator
 from vagus.server.http import HttpError, Receive, Scope, Transmit
 from vagus.server.oauth import authorization, tokens
 from vagus.server.oauth.broker import Broker
+from vagus.server.oauth.client_documents import ClientDocuments
 from vagus.server.oauth.clients import AUTH_METHODS, ClientMetadata, register
-from vagus.server.oauth.documents import ClientDocuments
 from vagus.server.oauth.pages import failure_page
 from vagus.server.oauth.people import NotAdmitted
 from vagus.server.oauth.resources import SERVER_METADATA_PATH

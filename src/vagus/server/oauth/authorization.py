@@ -103,14 +103,14 @@ async def finish(broker: Broker, request: Request) -> Response:
 
 async def _sign_in(broker: Broker, asked: _Asked, issuers_code: str, verifier: str) -> str:
     """Learn from the issuer who signed in, and return the code for the client."""
-    vouched = await broker.issuer.redeem(issuers_code, verifier, f"{broker.base}/")
-    await broker.admit(vouched.person)
+    identity = await broker.issuer.redeem(issuers_code, verifier, f"{broker.base}/")
+    await broker.admit(identity.person)
     named_uri = asked.redirect_uri if asked.names_redirect_uri else None
     consent = Consent(
-        vouched.person, asked.client_id, asked.client_name, named_uri, asked.code_challenge
+        identity.person, asked.client_id, asked.client_name, named_uri, asked.code_challenge
     )
     code = RenewalToken.new_code()
-    renewal = code.seal(vouched.refresh_token)
+    renewal = code.seal(identity.refresh_token)
     await broker.sign_ins.add(code.sign_in_id, consent, CODE_SECONDS, renewal)
     await broker.record("sign_in", consent)
     return str(code)

@@ -4,10 +4,10 @@ from authlib.oauth2.rfc6749 import InvalidClientError
 
 from vagus.guard.caller import Caller
 from vagus.server.auth import Authenticator
+from vagus.server.oauth.audit import record_sign_in
+from vagus.server.oauth.client_documents import ClientDocuments
 from vagus.server.oauth.clients import McpClient, known_client
-from vagus.server.oauth.documents import ClientDocuments
 from vagus.server.oauth.issuer import IssuerClient
-from vagus.server.oauth.records import record_sign_in
 from vagus.store.signins import Consent, Person
 from vagus.store.store import Store
 

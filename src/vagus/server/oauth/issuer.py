@@ -44,7 +44,7 @@ class IssuerRefused(NotAdmitted):
         super().__init__(f"The issuer refused the sign-in: {cause}")
 
 
-class Vouched(Struct, frozen=True):
+class VerifiedIdentity(Struct, frozen=True):
     """The issuer's answer to a code or a refresh token."""
 
     person: Person
@@ -122,10 +122,10 @@ class IssuerClient:
         """The scopes that Vagus asks for. It needs `openid` to learn who signed in."""
         return " ".join(dict.fromkeys(["openid", *(self.config.scope or "").split()]))
 
-    async def redeem(self, code: str, code_verifier: str, redirect_uri: str) -> Vouched:
+    async def redeem(self, code: str, code_verifier: str, redirect_uri: str) -> VerifiedIdentity:
         """Exchange an authorization code, or raise NotAdmitted."""
         grant = {"code": code, "code_verifier": code_verifier, "redirect_uri": redirect_uri}
-        return await self.vouched(await self.request_tokens("authorization_code", **grant))
+        return await self.identity_in(await self.request_tokens("authorization_code", **grant))
 
     async def request_tokens(self, grant_type: str, **grant: str) -> Json:
         """Return the token endpoint's reply, or raise IssuerRefused."""
@@ -137,7 +137,7 @@ class IssuerClient:
             raise IssuerDown(f"The issuer gave no token at {url}.")
         return reply
 
-    async def vouched(self, reply: Json) -> Vouched:
+    async def identity_in(self, reply: Json) -> VerifiedIdentity:
         """Read the person from a token endpoint's reply, or raise NotAdmitted.
 
         Issuers put groups in the ID token, the access token or the user info, so all are read.
@@ -161,7 +161,7 @@ class IssuerClient:
         if (person := person_in(claims, self.config)) is None:
             raise NotAdmitted(f'The issuer gave no usable "{self.config.subject_claim}" claim.')
         seconds = float(claims["exp"]) - time.time() if "exp" in claims else math.inf
-        return Vouched(person, seconds, str(reply.get("refresh_token") or ""))
+        return VerifiedIdentity(person, seconds, str(reply.get("refresh_token") or ""))
 
     async def metadata(self) -> Json:
         """Return the issuer's metadata. While it is down, what it said before stays in use."""

@@ -59,7 +59,7 @@ class Resources:
         return self._bases.get(host.lower(), self.base)
 
 
-def is_brokers(path: str, query: bytes) -> bool:
+def is_for_broker(path: str, query: bytes) -> bool:
     """Return whether a request is for Vagus as an authorization server."""
     if path == "/":
         return dict(parse_qsl(query.decode("latin-1"))).get("state", "").startswith(STATE_PREFIX)

@@ -84,7 +84,7 @@ async def _renew(broker: Broker, sign_in: SignIn, token: RenewalToken, renewal: 
         if issuers_token and token.kind == REFRESH_TOKEN:
             reply = await _refresh_at_issuer(broker, issuers_token)
             issuers_token = str(reply.get("refresh_token") or issuers_token)
-            person = (await broker.issuer.vouched(reply)).person
+            person = (await broker.issuer.identity_in(reply)).person
     except VagusError:
         await broker.sign_ins.release(sign_in.id, token.seal(issuers_token))
         raise

@@ -2,6 +2,7 @@
 
 from vagus.server.api.endpoints import MAX_BODY_BYTES
 from vagus.server.api.request import ApiRequest
+from vagus.server.http import HttpError
 
 PREFIX = "/v1/admin"
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -29,3 +30,8 @@ async def admit(request: ApiRequest, method: str, route: str) -> None:
         return
     what, limit = ("scans", SCANS_PER_MINUTE) if route in _SCANS else ("admin", PER_MINUTE)
     await request.api.limit_rate(what, request.caller.name, limit)
+
+
+def set_in_file(name: str) -> HttpError:
+    """Return the refusal to change something that the config file sets."""
+    return HttpError(409, f'"{name}" is set in the config file, and can be changed only there.')

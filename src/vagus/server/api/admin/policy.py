@@ -15,6 +15,7 @@ from vagus.guard.budgets import Spending, period_of, spending
 from vagus.guard.dry_run import judge
 from vagus.guard.rules import Rules
 from vagus.protocol.result import Json
+from vagus.server.api.admin.gate import set_in_file
 from vagus.server.api.endpoints import Endpoints
 from vagus.server.api.request import ApiRequest
 from vagus.server.http import HttpError
@@ -205,7 +206,7 @@ async def _delete(
 
 def _require_writable(kind: SettingKind, id: str, among: Mapping[str, object] | None) -> None:
     if id.startswith(_FILE_PREFIX):
-        raise HttpError(409, f'"{id}" is set in the config file, and can be changed only there.')
+        raise set_in_file(id)
     if among is not None and id not in among:
         raise HttpError(404, f'No {kind} has the id "{id}".')
 

@@ -16,6 +16,7 @@ from vagus.config.stored import (
     read_stored_entry,
 )
 from vagus.protocol.result import Json
+from vagus.server.api.admin.gate import set_in_file
 from vagus.server.api.endpoints import Endpoints
 from vagus.server.api.request import ApiRequest
 from vagus.server.http import HttpError
@@ -70,7 +71,7 @@ async def put_server(request: ApiRequest, name: ServerName, body: Json) -> Entry
     async with request.recording("put_server", {"name": name, "entry": hide_secrets(body)}):
         await host.apply_stored_settings()
         if name in file_servers(host.file_config):
-            raise _read_only(name)
+            raise set_in_file(name)
         old = host.config.stored.servers.get(name, {})
         entry = keep_secrets(body, old)
         try:
@@ -94,7 +95,7 @@ async def delete_server(request: ApiRequest, name: ServerName) -> Json:
         await host.apply_stored_settings()
         stored, in_file = host.config.stored, name in file_servers(host.file_config)
         if name not in (*stored.servers, *stored.unreadable):
-            raise _read_only(name) if in_file else HttpError(404, f'There is no server "{name}".')
+            raise set_in_file(name) if in_file else HttpError(404, f'There is no server "{name}".')
         await host.store.settings.delete("server", name)
         if not in_file:
             await host.store.accounts.drop(server=name)
@@ -108,10 +109,6 @@ async def _would_share_login(config: Config, server: ServerConfig | None) -> boo
         return False
     login = BearerAuth.of(server, config.secrets)
     return login is not None and not login.is_unattended and await login.is_logged_in()
-
-
-def _read_only(name: str) -> HttpError:
-    return HttpError(409, f'"{name}" is set in the config file, and can be changed only there.')
 
 
 def _address(server: ServerConfig | None) -> str:
