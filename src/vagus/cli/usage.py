@@ -1,6 +1,6 @@
 """`vagus usage`: calls, tokens and cost."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from vagus.cli.common import AsJson, ConfigFile
 from vagus.cli.output import note, print_json, print_table
 from vagus.cli.store import open_store
-from vagus.store.usage import Dimension, UsageRow, parse_dimensions
+from vagus.store.usage import Dimension, UsageRow, days_to_sum, parse_dimensions
 
 Day = Annotated[date | None, Parameter(help="A day in UTC, such as 2026-03-31.")]
 
@@ -24,8 +24,7 @@ async def usage(
     config: ConfigFile = None,
 ) -> None:
     dimensions = parse_dimensions(by)
-    until = until or datetime.now(UTC).date()
-    since = since or until - min(timedelta(days=29), until - date.min)
+    since, until = days_to_sum(since, until)
     async with open_store(config) as store:
         await store.usage.count_calls()
         rows = await store.usage.totals(dimensions, since, until)

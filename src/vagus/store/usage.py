@@ -6,7 +6,7 @@ totals, so that counting them costs a call nothing.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from typing import Literal, get_args
 
@@ -168,6 +168,15 @@ class UsageLedger:
     def _add_tally(self, old: int, new: int, rows: list[Row], transaction: Transaction) -> None:
         if self._counted.advance(transaction, old, new):  # or another replica has counted them
             transaction.execute_many(_ADD, rows)
+
+
+def days_to_sum(since: date | None, until: date | None) -> tuple[date, date]:
+    """Return a report's first and last day. By default, it covers the 30 days up to today."""
+    until = until or datetime.now(UTC).date()
+    since = since or until - min(timedelta(days=29), until - date.min)
+    if since > until:
+        raise ConfigError("The first day is after the last.")
+    return since, until
 
 
 def parse_dimensions(text: str) -> list[Dimension]:

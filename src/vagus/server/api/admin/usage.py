@@ -1,17 +1,16 @@
 """`/v1/admin/usage` and `/v1/usage`: calls, tokens and cost, for everyone or for oneself."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 
 from msgspec import Struct
 
 from vagus.server.api.endpoints import Endpoints, Name
 from vagus.server.api.request import ApiRequest
 from vagus.server.http import HttpError
-from vagus.store.usage import UsageRow, parse_dimensions
+from vagus.store.usage import UsageRow, days_to_sum, parse_dimensions
 
 endpoints = Endpoints()
 
-DEFAULT_DAYS = 30
 MAX_ROWS = 100_000
 
 
@@ -33,10 +32,7 @@ async def read_usage(
 ) -> UsageReport:
     """Sum usage by any of person, group, server, model and day, separated by commas."""
     ledger, dimensions = request.host.store.usage, parse_dimensions(by)
-    until = until or datetime.now(UTC).date()
-    since = since or until - min(timedelta(days=DEFAULT_DAYS - 1), until - date.min)
-    if since > until:
-        raise HttpError(400, "The first day is after the last.")
+    since, until = days_to_sum(since, until)
     await ledger.count_calls()
     rows = await ledger.totals(dimensions, since, until, person=person, group=group)
     if len(rows) > MAX_ROWS:
