@@ -5,11 +5,14 @@ import re
 import time
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from tests.support.gateway import eventually, upstream
 from tests.support.issuer import ANN, BOB, CAT, Browser, challenge_of
 from tests.support.scripted_model import ScriptedServer
 from vagus.config.sections import GatewayConfig, Issuer
+from vagus.server.oauth.issuer import MAX_REPLY_BYTES, IssuerClient, IssuerDown
 from vagus.server.oauth.people import NotAdmitted, caller_for, person_in
 from vagus.server.oauth.resources import Resources
 
@@ -192,3 +195,20 @@ async def test_the_limit_on_callers_counts_only_those_with_servers_and_no_admin(
         subjects = ["first", BOB, CAT, "second", "third", ANN]
         assert [await status(each) for each in subjects] == [200, 200, 503, 200, 200, 200]
         assert "servers" in await gateway.api("GET", "/v1/servers", "console")
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [(b" " * (MAX_REPLY_BYTES + 1), "limit of 4 MiB"), (b"[" * 200_000, "does not describe")],
+    ids=["long", "deep"],
+)
+async def test_an_issuers_endless_reply_is_a_clear_error(body, cause):
+    async def answer(_):
+        return web.Response(body=body)
+
+    async with RawTestServer(answer) as server:
+        client = IssuerClient(
+            Issuer(issuer=str(server.make_url(""))), Resources(GatewayConfig(), None)
+        )
+        with pytest.raises(IssuerDown, match=cause):
+            await client.metadata()

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import math
 import time
 from urllib.parse import quote, urlsplit
@@ -12,7 +13,7 @@ from yarl import URL
 
 from vagus.config.sections import Issuer
 from vagus.errors import VagusError
-from vagus.net import aiohttp_session
+from vagus.net import aiohttp_session, read_bounded
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import object_at
 from vagus.server.jwt import KEYS_SECONDS, REFETCH_SECONDS, JwtVerifier, header_of
@@ -26,6 +27,7 @@ MAX_INTROSPECTIONS = 25  # of those, so that made-up tokens leave room for signi
 INTROSPECTION_SECONDS = 30  # for which the issuer's word on an opaque token is believed
 MAX_CACHED_TOKENS = 10_000
 MAX_OPAQUE_LENGTH = 8192
+MAX_REPLY_BYTES = 4 << 20
 ID_JAG_TYPE = "oauth-id-jag+jwt"
 
 
@@ -266,13 +268,16 @@ class IssuerClient:
             ):
                 if response.status >= 500 or response.status == 429:
                     raise IssuerDown(f"The issuer answered HTTP {response.status} at {url}.")
-                try:
-                    return object_at(await response.json(content_type=None))
-                except ValueError:
-                    return {}
+                body = await read_bounded(response.content.iter_any(), MAX_REPLY_BYTES)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             cause = str(error) or type(error).__name__
             raise IssuerDown(f"The issuer does not answer at {url}: {cause}") from None
+        if len(body) > MAX_REPLY_BYTES:
+            raise IssuerDown(f"{url} sent more than the limit of {MAX_REPLY_BYTES >> 20} MiB.")
+        try:
+            return object_at(json.loads(body))
+        except (ValueError, RecursionError):
+            return {}
 
 
 def _audiences(claims: Json) -> list[str]:
