@@ -95,10 +95,7 @@ def test_explain_names_the_rule_and_makes_no_call(run, tmp_path):
     run("keys", "add", "ann", "--group", "interns")
     assert "count: deny" in run("policy", "explain", "notes__count", "--caller", "ann").out
     assert not (tmp_path / "notes.txt").exists()
-    assert run("audit", "--json").out == ""
-    assert [it["tool"] for it in json_lines(run("audit", "--json", "--kind", "all").out)] == [
-        "add_key"
-    ]
+    assert run("audit", "--json", "--kind", "tool").out == ""
 
 
 def test_approvals_are_listed_and_revoked_by_id_or_glob(run):

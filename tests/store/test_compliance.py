@@ -10,7 +10,6 @@ from vagus.config.records import Redaction
 from vagus.errors import ConfigError
 from vagus.events import Usage
 from vagus.store.audit import MAX_ARGUMENT_BYTES, Intent
-from vagus.store.calls import ANY_KIND, Filter
 from vagus.store.database import execute
 
 
@@ -44,8 +43,7 @@ async def test_erasing_a_person_leaves_nothing_of_theirs_and_every_hash_as_it_wa
     assert (verdict.problem, verdict.erased) == (None, 3)
     table = str(await execute(store.database, "scan", "SELECT * FROM audit"))
     assert [it for it in ("ann", "Ann", '":123456', "10.0.0.7", "hr", "diary") if it in table] == []
-    records = store.audit.calls(Filter(kind=ANY_KIND))
-    assert [(it.caller, it.tool, it.arguments) async for it in records] == [
+    assert [(it.caller, it.tool, it.arguments) async for it in store.audit.calls()] == [
         ("[erased]", "a__b", {}),
         ("[erased]", "[erased]", {}),
         ("bob", "a__b", {"keep": 1}),

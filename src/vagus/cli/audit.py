@@ -27,7 +27,6 @@ Outcome = Literal[
     "ok", "error", "denied", "invalid", "not_found", "limited", "unavailable", "unknown",
     "timeout", "cancelled", "paused", "unfinished",
 ]  # fmt: skip
-Kind = Literal["tool", "resource", "prompt", "auth", "admin", "prune", "erase", "all"]
 TimeOrAge = Annotated[str | None, Parameter(help="A time (2026-03-31 14:00) or an age (12h, 7d).")]
 
 audit = App(name="audit")
@@ -38,7 +37,7 @@ async def show(
     *,
     caller: Annotated[str | None, Parameter(help="Only this caller's calls.")] = None,
     tool: Annotated[str | None, Parameter(help="Only these tools, such as 'crm__*'.")] = None,
-    kind: Annotated[Kind | None, Parameter(help="By default, all but auth and admin.")] = None,
+    kind: Literal["tool", "resource", "prompt", "auth", "admin", "prune", "erase"] | None = None,
     decision: Literal["allow", "ask", "deny"] | None = None,
     outcome: Outcome | None = None,
     run: Annotated[str | None, Parameter(help="Only this run's calls.")] = None,

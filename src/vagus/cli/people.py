@@ -10,7 +10,7 @@ from vagus.cli.store import open_store
 from vagus.cli.times import format_local_time
 from vagus.errors import VagusError
 from vagus.guard.caller import LOCAL_USER
-from vagus.store.calls import ANY_KIND, Filter
+from vagus.store.calls import Filter
 from vagus.store.store import Store
 
 Person = Annotated[
@@ -71,7 +71,7 @@ async def _id_of(store: Store, name: str) -> str | None:
     if await store.keys.get(name):
         return name
     ids = set(await store.usage.ids_of(name))
-    if await store.audit.page(Filter(caller=name, kind=ANY_KIND), limit=1):
+    if await store.audit.page(Filter(caller=name), limit=1):
         ids.add(name)
     if len(ids) > 1 and name not in ids:
         raise VagusError(f'Several people show as "{name}". Name one: {", ".join(sorted(ids))}')

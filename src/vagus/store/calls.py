@@ -14,7 +14,6 @@ from vagus.store.database import Database, Row, StoreError, execute, where
 UNFINISHED = "unfinished"  # the call is under way, or its process ended before it did
 ERASED = "[erased]"  # in place of an erased record's caller
 CALL_KINDS = ("tool", "resource", "prompt")  # the other kinds of record are events
-ANY_KIND = "all"
 
 _CONTEXT = msgspec.json.Decoder(RecordContext)
 _PAGE_SIZE = 500
@@ -68,7 +67,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     run: str | None = None
     since: datetime | None = None
     until: datetime | None = None
-    kind: str | None = None  # or `ANY_KIND`. None leaves out sign-ins and admins' changes.
+    kind: str | None = None
     caller_like: str | None = None  # as `tool`, over the caller's id and the name that people know
 
 
@@ -141,8 +140,7 @@ def _conditions(criteria: Filter) -> dict[str, Any]:
         _CALLER_LIKE: name and (name, f'%"display":"{name}"}}'),
         "began.decision = ?": criteria.decision,
         f"{_OUTCOME} = ?": criteria.outcome,
-        "began.kind NOT IN (?, ?)": None if criteria.kind else ("auth", "admin"),
-        "began.kind = ?": None if criteria.kind == ANY_KIND else criteria.kind,
+        "began.kind = ?": criteria.kind,
         "began.run = ?": criteria.run,
         "began.time >= ?": criteria.since and clock.to_stored(criteria.since),
         "began.time < ?": criteria.until and clock.to_stored(criteria.until),

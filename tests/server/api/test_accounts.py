@@ -87,7 +87,7 @@ async def test_each_caller_reaches_their_own_account_and_never_this_machines(mai
         assert "bob" not in mail.refresh_tokens.values()
         assert address in await bob.mcp.text("mail__inbox")
         assert (await states(ann), await states(bob)) == ({"mail": "linked"}, {"mail": "unlinked"})
-        records = [(it["caller"], it["tool"]) for it in (await user.get("audit?kind=all"))["calls"]]
+        records = [(each.caller, each.tool) async for each in user.served.host.store.audit.calls()]
         assert {("bob", "link_account"), ("bob", "unlink_account")} <= set(records)
 
 

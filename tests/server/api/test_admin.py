@@ -18,7 +18,6 @@ from vagus.events import Usage
 from vagus.guard.budgets import period_of
 from vagus.server import refusals
 from vagus.server.api.admin import endpoints, gate
-from vagus.store.calls import Filter
 from vagus.store.database import execute
 from vagus.store.store import Store
 
@@ -37,7 +36,7 @@ async def eventually(check):
 
 
 async def events(visitor, kind):
-    return [it async for it in visitor.served.host.store.audit.calls(Filter(kind=kind))]
+    return [it async for it in visitor.served.host.store.audit.calls() if it.kind == kind]
 
 
 async def test_only_an_admin_changes_anything_and_an_auditor_reads(tmp_path):

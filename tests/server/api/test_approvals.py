@@ -68,7 +68,7 @@ async def test_only_another_admin_approves_under_an_admin_rule(tmp_path):
         assert not (await answer(eve, 403, approved=True))["may_approve"]
         await answer(user, approved=True)
         assert (await eve.end(run))["answer"] == "Done."
-        [made] = (await user.get("audit?outcome=ok"))["calls"]
+        [made] = (await user.get("audit?outcome=ok&tool=notes__*"))["calls"]
         assert (made["caller"], made["approved_by"]) == ("eve", "user")
 
 

@@ -44,7 +44,7 @@ async def test_a_client_with_only_the_url_signs_in_and_no_token_is_stored(issuer
         assert await (await gateway.client(key=tokens["access_token"])).text("hello") == "Hello"
         assert await gateway.me(tokens["refresh_token"]) == 401
 
-        records = (await gateway.api("GET", "/v1/audit?kind=auth", "console"))["calls"]
+        records = (await gateway.api("GET", "/v1/audit", "console"))["calls"]
         [record] = [each for each in records if each["tool"] == "sign_in"]
         assert (record["caller"], record["display"], record["address"]) == (BOB, "bob", "127.0.0.1")
         tables = ("sign_ins", "access_tokens", "pending_sign_ins", "audit")
@@ -102,7 +102,7 @@ async def test_refresh_tokens_rotate_across_replicas_and_reuse_ends_the_sign_in(
         assert (await one.oauth.refresh(first))["error"] == "invalid_grant"
         assert await two.me(third["access_token"]) == 401
         assert (await two.oauth.refresh(third))["error"] == "invalid_grant"
-        records = str(await one.api("GET", "/v1/audit?kind=auth", "console"))
+        records = str(await one.api("GET", "/v1/audit", "console"))
         assert "was used twice" in records and "POST /oauth/token" in records
 
 

@@ -39,10 +39,7 @@ async def list_calls(
     before: Position | None = None,
     limit: PageSize = 50,
 ) -> CallPage:
-    """List calls, newest first. `tool` and `caller` may hold `*`. `before` is the last `seq`.
-
-    Sign-ins and admins' changes are listed under their own `kind`, or `all`.
-    """
+    """List calls, newest first. `tool` and `caller` may hold `*`. `before` is the last `seq`."""
     equal = {"decision": decision, "outcome": outcome, "run": run, "kind": kind}
     wanted = _filter(request, hours, caller, tool=tool, **equal)
     return CallPage(await request.host.store.audit.page(wanted, before=before, limit=limit))

@@ -35,7 +35,7 @@ const OUTCOMES = [
   "unfinished",
 ];
 const KINDS = [
-  ["all", t("Any record")],
+  ["", t("Any record")],
   ["tool", t("Tool calls")],
   ["resource", t("Resource reads")],
   ["prompt", t("Prompts used")],
@@ -52,7 +52,7 @@ const RANGES = [
 
 /** The filters stay as they are while what they find is replaced. @param {Visit} visit */
 export async function audit({ options, signal }) {
-  const first = { hours: "24", kind: "all", ...options };
+  const first = { hours: "24", ...options };
   const found = h("div.stack", await results(first));
   let asked = query(first);
   /** @param {Chosen} chosen */
