@@ -11,11 +11,9 @@ from tests.models.conversation import ADD, conversation
 from tests.support.scripted_model import DONE, Chunks, Refuse, Say, call, delta, whole
 from vagus.config.sections import ModelConfig
 from vagus.events import Attachment, Usage
-from vagus.models import chat, provider
-from vagus.models.chat import Prices
+from vagus.models import endpoint, provider
 from vagus.models.model import CompletionRequest, ModelError, ToolReturn, UserTurn
 from vagus.models.opening import open_model
-from vagus.models.provider import Completion
 
 
 @pytest.fixture(autouse=True)
@@ -176,7 +174,7 @@ async def test_a_prompted_result_cannot_close_its_block_nor_the_model_invent_one
     ids=range(7),
 )
 async def test_what_another_attempt_cannot_mend_is_said_at_once(step, words, monkeypatch):
-    monkeypatch.setattr(chat, "MAX_REPLY_BYTES", 2000)
+    monkeypatch.setattr(endpoint, "MAX_REPLY_BYTES", 2000)
     async with conversation([step]) as talk:
         with pytest.raises(ModelError, match=words):
             await talk.ask()
@@ -196,13 +194,6 @@ async def test_a_server_that_is_down_or_silent_is_reported(name, listens, words)
         with pytest.raises(ModelError, match=words):
             await model.reply(CompletionRequest(history=(UserTurn("Hi"),)), print)
         await model.close()
-
-
-def test_a_listed_model_is_priced_and_an_unlisted_one_is_not():
-    completion = Completion(text="", calls=(), usage=Usage(1_000_000, 0, 400_000), cut=False)
-    prices = Prices.find("gpt-4o", "https://api.openai.com/v1/chat/completions")
-    assert prices.priced(completion).usage.cost == pytest.approx(0.6 * 2.5 + 0.4 * 1.25)
-    assert Prices.find("gpt-4o", "https://example.com/v1/chat/completions") is None
 
 
 async def test_requests_that_are_refused_side_by_side_are_all_sent_again():

@@ -256,10 +256,10 @@ async def test_any_part_of_a_reply_puts_off_the_timeout(wire, monkeypatch):
     steps = []
 
     @asynccontextmanager
-    async def counting(_):
+    async def counting(*_):
         yield lambda: steps.append(1)
 
-    for module in ("chat", "direct"):
+    for module in ("endpoint", "direct"):
         monkeypatch.setattr(f"vagus.models.{module}.progress_timeout", counting)
     counts = []
     calls = [(ADD.name, {"a": 1})]

@@ -20,7 +20,7 @@ class Turn:
     broken: bool = False  # the stream ends inside the last call
 
 
-def _named(events):
+def named_events(events):
     return Chunks([f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events])
 
 
@@ -128,7 +128,7 @@ class Responses:
         end = {"status": status, "incomplete_details": details, "output": output, "usage": usage}
         events.append({"type": f"response.{status}", "response": response | end})
         events = [each | {"sequence_number": number} for number, each in enumerate(events)]
-        return _named(events[:-3] if turn.broken else events)
+        return named_events(events[:-3] if turn.broken else events)
 
     def tools(self, body):
         return {each["name"]: each["parameters"] for each in body["tools"]}
@@ -182,10 +182,10 @@ class Anthropic:
             events += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]
             events.append({"type": "content_block_stop", "index": index})
         if turn.broken:
-            return _named(events[:-2])
+            return named_events(events[:-2])
         reason = "max_tokens" if turn.cut else "tool_use" if turn.calls else "end_turn"
         end = {"delta": {"stop_reason": reason}, "usage": {"output_tokens": 7}}
-        return _named([*events, {"type": "message_delta", **end}, {"type": "message_stop"}])
+        return named_events([*events, {"type": "message_delta", **end}, {"type": "message_stop"}])
 
     def tools(self, body):
         return {each["name"]: each["input_schema"] for each in body["tools"]}

@@ -7,31 +7,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vagus.events import Usage
-from vagus.models.loose_json import fix_surrogates
 from vagus.models.provider import (
     Completion,
-    FailureCause,
-    ProviderFailure,
     RawCall,
     failure_from_response,
     filtered,
     incomplete_reply,
 )
 from vagus.models.stream_filters import ThinkingFilter
+from vagus.models.streamed_reply import IMPLAUSIBLE, StreamedReply, storable, token_count
 from vagus.protocol.result import Json
 
 _REASONING_KEYS = ("reasoning_content", "reasoning")
 _CALL_FIELDS = ("index", "id", "type", "function")
 _LABELS = ("role", "index", "id", "type", "format")
-_MALFORMED_ERRORS = (
-    ValueError,
-    TypeError,
-    LookupError,
-    AttributeError,
-    OverflowError,
-    RecursionError,
-)
-_IMPLAUSIBLE = 10**10  # for the tokens or the dollars of one request
 _FAILED_FINISH_REASONS = ("error", "insufficient_system_resource")
 
 
@@ -70,48 +59,22 @@ class _Call:
     extra: Json = field(default_factory=dict)  # such as Gemini's thought signature
 
 
-class ChatReply:
-    """One reply being received, whose visible text is passed to `on_text` as it arrives."""
+class ChatReply(StreamedReply):
+    """A reply that arrives as chunks, each with a delta of its one message."""
+
+    api = "Chat Completions"
 
     def __init__(self, on_text: Callable[[str], None], on_progress: Callable[[], None]) -> None:
-        self.is_empty = True
-        self._on_progress = on_progress
+        super().__init__(on_text, on_progress)
         self._text = ThinkingFilter(on_text)
         self._reasoning: defaultdict[str, list[str]] = defaultdict(list)
         self._extra: Json = {}
         self._indexer = CallIndexer()
         self._calls: defaultdict[int, _Call] = defaultdict(_Call)
         self._usage = Usage(requests=1)
-        self._finish_reason = ""
 
-    def add(self, chunk: bytes) -> None:
-        """Add one streamed JSON chunk. Raises `ProviderFailure` if it is an error or malformed."""
-        self._add(
-            chunk,
-            ProviderFailure(
-                FailureCause.TRANSIENT, "its stream holds something that is not a reply"
-            ),
-        )
-
-    def add_whole(self, body: bytes) -> None:
-        """Add the body of a response that was not streamed."""
-        failure = ProviderFailure(FailureCause.NAME, "the answer is not a Chat Completions reply")
-        self._add(body, failure)
-        if self.is_empty:
-            raise failure
-        self.end()
-
-    def end(self) -> None:
-        """Mark the reply as complete, even if the server gave no finish reason."""
-        self._finish_reason = self._finish_reason or "stop"
-
-    def completion(self) -> Completion:
-        """Return the finished reply. Raises `ProviderFailure` if it broke off or was filtered."""
-        if (
-            self.is_empty
-            or not self._finish_reason
-            or self._finish_reason in _FAILED_FINISH_REASONS
-        ):
+    def _assemble(self) -> Completion:
+        if self._finish_reason in _FAILED_FINISH_REASONS:
             raise incomplete_reply()
         if self._finish_reason == "content_filter":
             raise filtered()
@@ -123,33 +86,25 @@ class ChatReply:
             "message": reasoning | self._extra,
             "calls": [call.extra for call in calls] if any(call.extra for call in calls) else [],
         }
-        encoded = json.dumps(
-            {key: each for key, each in opaque.items() if each}, ensure_ascii=False
-        )
         return Completion(
             text=text,
             calls=tuple(RawCall(call.name, "".join(call.arguments), call.id) for call in calls),
             usage=self._usage,
             cut=self._finish_reason == "length",
-            opaque=json.loads(fix_surrogates(encoded)),
+            opaque=storable(opaque),
         )
 
-    def _add(self, data: bytes, if_malformed: ProviderFailure) -> None:
-        try:
-            chunk = json.loads(data.decode(errors="replace"))
-            if error := chunk.get("error"):
-                code = error.get("code") if isinstance(error, dict) else None
-                raise failure_from_response(
-                    code if isinstance(code, int) and code < 600 else 500, chunk, {}
-                )
-            if usage := chunk.get("usage"):
-                self._usage = _parse_usage(usage)
-            for choice in (chunk.get("choices") or [])[:1]:
-                self.is_empty = False
-                self._finish_reason = choice.get("finish_reason") or self._finish_reason
-                self._add_delta(choice.get("delta") or choice.get("message") or {})
-        except _MALFORMED_ERRORS as error:
-            raise if_malformed from error
+    def _add_event(self, event: Json) -> None:
+        if error := event.get("error"):
+            code = error.get("code") if isinstance(error, dict) else None
+            status = code if isinstance(code, int) and code < 600 else 500
+            raise failure_from_response(status, event, {})
+        if usage := event.get("usage"):
+            self._usage = _parse_usage(usage)
+        for choice in (event.get("choices") or [])[:1]:
+            self.is_empty = False
+            self._finish_reason = choice.get("finish_reason") or self._finish_reason
+            self._add_delta(choice.get("delta") or choice.get("message") or {})
 
     def _add_delta(self, delta: Json) -> None:
         if _has_content(delta):
@@ -203,18 +158,9 @@ def _parse_usage(usage: Json) -> Usage:
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
     cost = usage.get("cost")
     return Usage(
-        input_tokens=_token_count(usage.get("prompt_tokens")),
-        output_tokens=_token_count(usage.get("completion_tokens")),
-        cached_tokens=_token_count(cached or usage.get("prompt_cache_hit_tokens")),
+        input_tokens=token_count(usage.get("prompt_tokens")),
+        output_tokens=token_count(usage.get("completion_tokens")),
+        cached_tokens=token_count(cached or usage.get("prompt_cache_hit_tokens")),
         requests=1,
-        cost=float(cost) if isinstance(cost, int | float) and 0 <= cost < _IMPLAUSIBLE else None,
+        cost=float(cost) if isinstance(cost, int | float) and 0 <= cost < IMPLAUSIBLE else None,
     )
-
-
-def _token_count(reported: Any) -> int:
-    """Return a token count, or 0 if it is implausible.
-
-    A value such as -1 for "unknown" must not affect a run's budget.
-    """
-    count = int(reported or 0)
-    return count if 0 <= count < _IMPLAUSIBLE else 0

@@ -1,4 +1,4 @@
-"""The provider for every service that `pydantic_ai` has a name for, through its `direct` API."""
+"""The provider for services that Vagus has no client for, through `pydantic_ai`'s `direct` API."""
 
 import base64
 import binascii
@@ -8,11 +8,12 @@ import json
 import logging
 import os
 import warnings
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, suppress
 from itertools import groupby
 from typing import Any, cast
 
+from msgspec.structs import replace
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import exceptions, messages, models, providers
 from pydantic_ai.direct import model_request_stream
@@ -22,8 +23,6 @@ from pydantic_ai.messages import (
     ModelRequest,
     ModelRequestPart,
     ModelResponse,
-    ModelResponsePart,
-    TextPart,
     ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
@@ -37,8 +36,8 @@ from vagus.errors import ConfigError
 from vagus.events import Attachment, Reply, Usage
 from vagus.extras import install_command
 from vagus.models.chat_reply import CallIndexer
-from vagus.models.loose_json import fix_surrogates
 from vagus.models.model import CompletionRequest, ToolReturn, UserTurn
+from vagus.models.outline import parts_of
 from vagus.models.provider import (
     IMAGE_TYPES,
     MAX_REPLY_BYTES,
@@ -48,6 +47,7 @@ from vagus.models.provider import (
     ProviderFailure,
     ProviderTraits,
     RawCall,
+    RequestTemplate,
     failure_from_response,
     filtered,
     incomplete_reply,
@@ -55,6 +55,7 @@ from vagus.models.provider import (
     too_large,
 )
 from vagus.models.services import SERVICES
+from vagus.models.streamed_reply import storable
 from vagus.net import DIRECT_ROUTE, httpx_client_factory, is_loopback
 
 _RESPONSE = TypeAdapter(ModelResponse)
@@ -69,6 +70,7 @@ _SETTINGS = {
     # no such block, so any that the model meets has come from outside.
     "framing_announcement": "never",
 }
+_VERSION_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 _SDK_LOGGERS = ("anthropic", "openai", "google_genai", "google.auth", "botocore")
 _DELTA_FIELDS = (
     "content_delta",
@@ -90,12 +92,12 @@ _CAUSES = {
 class DirectProvider:
     """A `Provider` that sends requests through a `pydantic_ai` model."""
 
-    def __init__(self, kind: str, name: str, config: ModelConfig) -> None:
+    def __init__(self, kind: str, name: str, config: ModelConfig, client: Any = None) -> None:
         _silence_libraries()
         self._resources = AsyncExitStack()
         self._sign_in = SERVICES[kind].sign_in if kind in SERVICES else ""
         try:
-            provider = _create_provider(kind, name, config, self._resources)
+            provider = _create_provider(kind, name, config, self._resources, client)
             model = models.infer_model(f"{kind}:{name}", lambda _: provider)
         except ConfigError:
             raise
@@ -107,6 +109,7 @@ class DirectProvider:
         if hasattr(model, "streamed_response_cls"):
             model = _with_chat_stream_fixes(type(model))(name, provider=provider)
         self._model = model
+        self.profile = dict(model.profile)
         self._settings = _SETTINGS | (config.settings or {})
         self._is_entered = False
         self.traits = ProviderTraits(
@@ -193,6 +196,43 @@ class DirectProvider:
         return models.ModelRequestParameters(output_mode="native", output_object=output_object)
 
 
+async def record_request(
+    kind: str, name: str, config: ModelConfig, request: CompletionRequest
+) -> RequestTemplate:
+    """Return what the library would send for a request, which stays on this machine.
+
+    Raises `ProviderFailure` if the library refuses the request or the settings.
+    """
+    built: list[Any] = []
+
+    async def intercept(outgoing: Any) -> None:
+        built.append(outgoing)
+        raise ProviderFailure(FailureCause.FINAL, "the request was only recorded")
+
+    client = httpx_client_factory(DIRECT_ROUTE)()
+    client.event_hooks["request"].append(intercept)
+    provider = DirectProvider(kind, name, config, client)
+    try:
+        await provider.complete(request, lambda _: None)
+    except ProviderFailure:
+        if not built:
+            raise
+    finally:
+        await provider.close()
+    body, extra = json.loads(built[0].content), (config.settings or {}).get("extra_body", {})
+    flags = {key: each for key, each in provider.profile.items() if isinstance(each, bool | str)}
+    open_model = bool(flags.get("may_tokenize_special_tokens_in_content"))
+    # The library may have changed a field of `extra_body`, or dropped it.
+    as_given = [key for key, each in extra.items() if key in body and body[key] == each]
+    return RequestTemplate(
+        body={key: each for key, each in body.items() if key not in as_given},
+        extra_fields=as_given,
+        headers={key: each for key, each in built[0].headers.items() if key in _VERSION_HEADERS},
+        traits=replace(provider.traits, parses_special_tokens=open_model),
+        profile=flags,
+    )
+
+
 def _is_progress(event: messages.ModelResponseStreamEvent) -> bool:
     """Tell whether an event begins a part of the reply, or adds something to one."""
     if isinstance(event, messages.PartDeltaEvent):
@@ -203,8 +243,8 @@ def _is_progress(event: messages.ModelResponseStreamEvent) -> bool:
 def _silence_libraries() -> None:
     """Keep the libraries' advice to programmers, with its file and line, off the terminal."""
     warnings.simplefilter("ignore", exceptions.DeprecatedModelWarning)
-    warnings.filterwarnings("ignore", message=".*rejected a replayed thinking block")
     warnings.filterwarnings("ignore", message="The `(timeout|max_retries|cache)` setting is not")
+    warnings.filterwarnings("ignore", message="Sampling parameters")
     for logger in map(logging.getLogger, _SDK_LOGGERS):
         if not logger.handlers:
             logger.addHandler(logging.NullHandler())
@@ -218,7 +258,7 @@ def _missing_library(kind: str, name: str) -> str:
 
 
 def _create_provider(
-    kind: str, name: str, config: ModelConfig, resources: AsyncExitStack
+    kind: str, name: str, config: ModelConfig, resources: AsyncExitStack, client: Any
 ) -> providers.Provider[Any]:
     try:
         provider_class = providers.infer_provider_class(kind)
@@ -242,10 +282,12 @@ def _create_provider(
         )
     options: dict[str, Any] = dict(given)
     takes_client = "http_client" in inspect.signature(provider_class).parameters
-    if config.base_url and is_loopback(config.base_url) and takes_client:
+    if not client and config.base_url and is_loopback(config.base_url) and takes_client:
         # The SDK's own client would send a local model's requests to the environment's proxy.
-        options["http_client"] = httpx_client_factory(DIRECT_ROUTE, read_seconds=SILENCE_SECONDS)()
-        resources.push_async_callback(options["http_client"].aclose)
+        client = httpx_client_factory(DIRECT_ROUTE, read_seconds=SILENCE_SECONDS)()
+    if client:
+        options["http_client"] = client
+        resources.push_async_callback(client.aclose)
     return provider_class(**options)
 
 
@@ -332,7 +374,9 @@ def _to_completion(response: ModelResponse) -> Completion:
     ]
     usage = response.usage
     return Completion(
-        text=_text(response.parts),
+        text="".join(
+            each.content for each in response.parts if isinstance(each, messages.TextPart)
+        ),
         calls=tuple(calls),
         usage=Usage(
             usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, 1, _cost(response)
@@ -351,33 +395,14 @@ def _outline(response: ModelResponse) -> Any:
     outline = _RESPONSE.dump_python(
         dataclasses.replace(response, parts=parts), exclude=_NOT_KEPT, exclude_none=True
     )
-    return json.loads(fix_surrogates(json.dumps(outline, ensure_ascii=False, default=str)))
+    return storable(outline)
 
 
 def _to_response(reply: Reply) -> ModelResponse:
     """Rebuild a response from a reply's stored outline. The reply's text and calls prevail."""
-    response = ModelResponse([])
-    if reply.opaque:
-        with suppress(ValidationError):  # written by another version: only reasoning is lost
-            response = _RESPONSE.validate_python(reply.opaque)
-    parts = list(response.parts)
-    placeholders = response.tool_calls
-    if _text(parts) != reply.text:
-        parts = [part for part in parts if not isinstance(part, TextPart)]
-        if reply.text:
-            parts.insert(
-                parts.index(placeholders[0]) if placeholders else len(parts), TextPart(reply.text)
-            )
-    parts += [ToolCallPart("") for _ in reply.calls[len(placeholders) :]]
-    calls = iter(reply.calls)
-    filled: list[ModelResponsePart] = []
-    for part in parts:
-        if not isinstance(part, ToolCallPart):
-            filled.append(part)
-        elif call := next(calls, None):
-            part.tool_name, part.args, part.tool_call_id = call.tool, call.arguments, call.id
-            filled.append(part)
-    return dataclasses.replace(response, parts=filled)
+    with suppress(ValidationError):  # written by another version: only reasoning is lost
+        return _RESPONSE.validate_python((reply.opaque or {}) | {"parts": parts_of(reply)})
+    return _RESPONSE.validate_python({"parts": parts_of(replace(reply, opaque=None))})
 
 
 def _to_request_part(message: UserTurn | ToolReturn) -> ModelRequestPart:
@@ -400,7 +425,3 @@ def _cost(response: ModelResponse) -> float | None:
     with suppress(LookupError, ValueError):
         return float(response.cost().total_price)
     return None
-
-
-def _text(parts: Iterable[ModelResponsePart]) -> str:
-    return "".join(part.content for part in parts if isinstance(part, TextPart))

@@ -18,11 +18,15 @@ from vagus.models.provider import Provider, ProviderTraits
 from vagus.models.remote import Describe, RemoteModel
 from vagus.models.services import SERVICES, Service, canonical_kind, is_service
 
+_Seconds = Annotated[float, Meta(gt=0)]
+
 
 class _OwnSettings(Struct):
     """The settings that Vagus reads itself. The provider validates the rest."""
 
-    timeout: Annotated[float, Meta(gt=0)] | None = None
+    timeout: _Seconds | None = None
+    first_event_timeout: _Seconds | None = None
+    request_timeout: _Seconds | None = None
     extra_headers: dict[str, str] = {}
     extra_body: dict[str, Any] = {}
 
@@ -43,8 +47,7 @@ async def open_model(config: ModelConfig, *, patient: bool = True) -> Model:
         from vagus.models.embedded.model import open_embedded
 
         return await open_embedded(config)
-    # Importing a provider's library is slow, and servers can start meanwhile.
-    return await asyncio.to_thread(_open_remote, config, patient)
+    return await _open_remote(config, patient)
 
 
 async def ask_server(model: Model) -> None:
@@ -60,15 +63,16 @@ def api_url(kind: str, given: str | None) -> str | None:
     return _api_root(kind, _validate_url(url)) if url else None
 
 
-def _open_remote(config: ModelConfig, patient: bool) -> Model:
+async def _open_remote(config: ModelConfig, patient: bool) -> Model:
     kind, name = _split_name(config)
     service = SERVICES.get(kind)
     try:
         _check_settings(config)
         config = replace(config, base_url=api_url(kind, config.base_url))
         if service:
-            config = replace(config, api_key=_find_key(kind, service, config))
-        provider = _create_provider(kind, name, config)
+            key = await asyncio.to_thread(_find_key, kind, service, config)  # a keyring may ask
+            config = replace(config, api_key=key)
+        provider = await _create_provider(kind, name, config)
     except ConfigError as error:
         raise ConfigError(f'model "{config.name}": {error}') from error
     return RemoteModel(
@@ -82,12 +86,25 @@ def _open_remote(config: ModelConfig, patient: bool) -> Model:
     )
 
 
-def _create_provider(kind: str, name: str, config: ModelConfig) -> Provider:
+async def _create_provider(kind: str, name: str, config: ModelConfig) -> Provider:
+    if kind == "anthropic":
+        from vagus.models.anthropic import AnthropicProvider
+
+        return await AnthropicProvider.open(name, config)
+    if kind in ("openai", "openai-responses"):
+        from vagus.models.responses import ResponsesProvider
+
+        return await ResponsesProvider.open(name, config)
     if kind in SERVICES and SERVICES[kind].own_client:
         from vagus.models.chat import ChatProvider
 
         is_mistral = is_service(kind, config.base_url, "mistral", "mistral.ai")
-        return ChatProvider(name, config, strict_history=is_mistral)
+        return await ChatProvider.open(name, config, strict_history=is_mistral)
+    # Importing a provider's library is slow, and servers can start meanwhile.
+    return await asyncio.to_thread(_create_direct_provider, kind, name, config)
+
+
+def _create_direct_provider(kind: str, name: str, config: ModelConfig) -> Provider:
     from vagus.models.direct import DirectProvider
 
     return DirectProvider(kind, name, config)

@@ -31,18 +31,13 @@ _ANSWER = "Give your final answer as JSON alone, with no other text. It must fit
 
 
 def with_tools_in_prompt(request: CompletionRequest) -> CompletionRequest:
-    """Return the request with its tools, calls and results rewritten as plain text."""
+    """Return the request with its tools described in its instructions."""
     lines = [
         _json({"name": tool.name, "description": tool.description, "parameters": tool.schema})
         for tool in request.tools
     ]
     guide = _TOOLS.format(tools="\n".join(lines)) if lines else ""
-    return replace(
-        request,
-        instructions=paragraphs(request.instructions, guide),
-        tools=(),
-        history=tuple(map(_as_text, request.history)),
-    )
+    return replace(request, instructions=paragraphs(request.instructions, guide), tools=())
 
 
 def with_answer_in_prompt(request: CompletionRequest) -> CompletionRequest:
@@ -74,7 +69,8 @@ def paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def _as_text(message: Message) -> Message:
+def as_text(message: Message) -> Message:
+    """Return a message with its calls, or its result, rewritten as plain text."""
     match message:
         case Reply(calls=calls) if calls:
             blocks = [

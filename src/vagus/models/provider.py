@@ -120,6 +120,17 @@ class ProviderTraits(Struct, frozen=True, kw_only=True):
     url: str
     context_tokens: int | None = None
     media_types: frozenset[str] = IMAGE_TYPES
+    parses_special_tokens: bool = False  # its server may take text in a message for one
+
+
+class RequestTemplate(Struct, frozen=True, kw_only=True):
+    """A request as `pydantic_ai` would send it, and what that library knows of the model."""
+
+    body: dict[str, Any]
+    extra_fields: list[str]  # from `extra_body`, which are not kept here as they may be secret
+    headers: dict[str, str]  # those that choose the API's version and features
+    traits: ProviderTraits
+    profile: dict[str, Any]
 
 
 class Provider(Protocol):
@@ -162,22 +173,28 @@ def filtered() -> ProviderFailure:
 
 
 @asynccontextmanager
-async def progress_timeout(seconds: float | None) -> AsyncIterator[Callable[[], None]]:
+async def progress_timeout(
+    seconds: float | None, first_seconds: float | None = None
+) -> AsyncIterator[Callable[[], None]]:
     """Fail a request whose reply makes no progress for that long. Yields the way to report some.
 
     A socket's timeout is not enough, as comments, pings and empty chunks keep a socket busy.
+    `first_seconds` is the limit until the reply begins, if that is another.
     """
     now = asyncio.get_running_loop().time
+    limit = first_seconds or seconds or None
 
     def on_progress() -> None:
-        if seconds and not deadline.expired():
-            deadline.reschedule(now() + seconds)
+        nonlocal limit
+        limit = seconds or None
+        if not deadline.expired():
+            deadline.reschedule(limit and now() + limit)
 
     try:
-        async with asyncio.timeout(seconds or None) as deadline:
+        async with asyncio.timeout(limit) as deadline:
             yield on_progress
     except TimeoutError as error:
-        message = f"it sent nothing of a reply for {seconds} s"
+        message = f"it sent nothing of a reply for {limit} s"
         raise ProviderFailure(FailureCause.SILENT, message) from error
 
 

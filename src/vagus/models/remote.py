@@ -15,6 +15,7 @@ from vagus.config.secrets import Secrets
 from vagus.config.sections import ModelConfig
 from vagus.events import Attachment, ProposedCall, Reply
 from vagus.models import prompted
+from vagus.models.history_memo import HistoryMemo
 from vagus.models.loose_json import MalformedJson, fix_surrogates, parse_json, strip_code_fence
 from vagus.models.model import (
     CompletionRequest,
@@ -41,6 +42,7 @@ from vagus.models.provider import (
     retry_delay,
 )
 from vagus.models.provider_tools import ProviderTools
+from vagus.models.special_tokens import break_tokens, restore_tokens, restoring
 from vagus.models.stream_filters import CallFilter
 from vagus.models.written_calls import find_calls
 
@@ -101,6 +103,8 @@ class RemoteModel:
         self._prompted = config.tool_calling == "prompted"
         self._refused: set[int] = set()  # the hashes of attachments that the provider refused
         self._gemini = "gemini" in config.name.lower() or config.name.startswith("google")
+        self._breaks_tokens = provider.traits.parses_special_tokens
+        self._prepared: HistoryMemo[Message] = HistoryMemo()
         self._tool_specs: tuple[ToolSpec, ...] = ()
         self._provider_tools = ProviderTools((), gemini=self._gemini)
 
@@ -177,7 +181,7 @@ class RemoteModel:
             holding = request.answer_schema is not None  # its code fence is taken off
             return CallFilter(on_text, prompted=self._prompted, holding=holding)
 
-        sent = self._prepare_request(request, provider_tools, self._accepts)
+        sent = self._prepare_request(request, provider_tools, attachments=True)
         refused: set[Attachment] = set()
         while True:
             try:
@@ -188,7 +192,7 @@ class RemoteModel:
                 if sent.answer_schema is not None:  # the prompt asks for it too
                     sent = replace(sent, answer_schema=None)
                 elif refused := _attachments_in(sent.history):
-                    bare = self._prepare_request(request, provider_tools, lambda _: False)
+                    bare = self._prepare_request(request, provider_tools, attachments=False)
                     sent = replace(bare, answer_schema=None)
                 else:
                     raise
@@ -206,8 +210,9 @@ class RemoteModel:
         while True:
             attempt += 1
             call_filter = new_filter()
+            on_text = restoring(call_filter.add) if self._breaks_tokens else call_filter.add
             try:
-                return await self._provider.complete(request, call_filter.add), call_filter
+                return await self._provider.complete(request, on_text), call_filter
             except ProviderFailure as failure:
                 call_filter.abandon()
                 is_quota = (failure.cause, failure.status) == (FailureCause.NO_CREDIT, 429)
@@ -231,29 +236,32 @@ class RemoteModel:
         )
 
     def _prepare_request(
-        self,
-        request: CompletionRequest,
-        provider_tools: ProviderTools,
-        accepts: Callable[[Attachment], bool],
+        self, request: CompletionRequest, provider_tools: ProviderTools, *, attachments: bool
     ) -> CompletionRequest:
-        history = tuple(
-            _replace_unsupported_attachments(
-                provider_tools.to_provider(self._unwrap_opaque(each)), accepts
+        def prepare(message: Message) -> Message:
+            message = provider_tools.to_provider(self._unwrap_opaque(message))
+            message = _replace_unsupported_attachments(
+                message, lambda each: attachments and self._accepts(each)
             )
-            for each in request.history
-        )
-        sent = replace(request, tools=provider_tools.tools, history=history)
-        sent = prompted.with_answer_in_prompt(sent)
-        if self._prompted:
-            sent = prompted.with_tools_in_prompt(sent)
+            message = break_tokens(message) if self._breaks_tokens else message
+            return prompted.as_text(message) if self._prompted else message
+
         # Pinned resources are outside content, so they must not go in the system prompt.
-        pinned = [UserTurn(request.pinned)] if request.pinned else []
-        return replace(sent, pinned="", history=tuple(_alternate_roles([*pinned, *sent.history])))
+        pinned = (UserTurn(request.pinned),) if request.pinned else ()
+        history = self._prepared.convert(
+            pinned + request.history,
+            lambda messages: _alternate_roles(map(prepare, messages)),
+            (provider_tools, attachments, self._media_types, len(self._refused)),
+        )
+        sent = replace(request, tools=provider_tools.tools, pinned="", history=history)
+        sent = prompted.with_answer_in_prompt(sent)
+        return prompted.with_tools_in_prompt(sent) if self._prompted else sent
 
     def _to_reply(
         self, completion: Completion, request: CompletionRequest, provider_tools: ProviderTools
     ) -> Reply:
         text, calls = fix_surrogates(completion.text), list(completion.calls)
+        text = restore_tokens(text) if self._breaks_tokens else text
         if calls and completion.cut:  # its JSON may look whole: some servers close it themselves
             calls[-1] = replace(calls[-1], cut=True)
         if request.tools and not calls:
@@ -263,6 +271,10 @@ class RemoteModel:
         if request.answer_schema is not None and not calls:
             text = strip_code_fence(text)
         proposed = parse_calls(calls, request.history, at_limit=completion.cut)
+        if self._breaks_tokens:
+            proposed = [
+                replace(each, arguments=restore_tokens(each.arguments)) for each in proposed
+            ]
         return Reply(
             text=text,
             calls=tuple(map(provider_tools.from_provider, proposed)),

@@ -1,0 +1,244 @@
+"""Anthropic's Messages API: a history in its format, and the reader of its streamed reply."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+from vagus.events import Reply, Usage
+from vagus.models.endpoint import encode, encode_body
+from vagus.models.model import Message, ToolReturn, UserTurn
+from vagus.models.outline import parts_of, text_of
+from vagus.models.prices import Charges
+from vagus.models.provider import (
+    Completion,
+    ProviderFailure,
+    RawCall,
+    RequestTemplate,
+    failure_from_response,
+    filtered,
+)
+from vagus.models.streamed_reply import StreamedReply, storable, token_count
+from vagus.models.templated import Post, TemplatedProvider, imitation_note
+from vagus.protocol.result import Json
+
+# Newer models refuse reasoning from before a change to the tools or to an earlier message, unless
+# they are told to drop it.
+_STALE_THINKING = "bound to a different conversation"
+_DROP_STALE = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+_DROP_STALE_BETA = "thinking-binding-controls-2026-08-01"
+
+_REDACTED = "redacted_thinking"
+_CUT_REASONS = ("max_tokens", "model_context_window_exceeded")
+_ERROR_STATUSES = {  # of an error within a stream, which has none of its own
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+}
+
+
+class MessagesReply(StreamedReply):
+    """A reply that arrives as content blocks, each with its deltas."""
+
+    api = "Messages"
+
+    def __init__(self, on_text: Callable[[str], None], on_progress: Callable[[], None]) -> None:
+        super().__init__(on_text, on_progress)
+        self._blocks: dict[int, Json] = {}
+        self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        self._usage: Json = {}
+
+    def _add_event(self, event: Json) -> None:
+        match event["type"]:
+            case "error":
+                status = _ERROR_STATUSES.get(event["error"].get("type"), 500)
+                raise failure_from_response(status, event, {})
+            case "message":  # not streamed
+                self._start(event)
+            case "message_start":
+                self._start(event["message"])
+            case "content_block_start":
+                self._add_block(event["index"], event["content_block"])
+            case "content_block_delta":
+                self._add_delta(event["index"], event["delta"])
+            case "message_delta":
+                self._update(event["delta"].get("stop_reason"), event.get("usage"))
+            case "message_stop":
+                self.is_over = True
+
+    def _start(self, message: Json) -> None:
+        self.is_empty = False
+        self._update(message.get("stop_reason"), message.get("usage"))
+        for index, block in enumerate(message.get("content") or ()):
+            self._add_block(index, block)
+
+    def _update(self, stop_reason: str | None, usage: Json | None) -> None:
+        self._finish_reason = stop_reason or self._finish_reason
+        self._usage |= {key: each for key, each in (usage or {}).items() if each is not None}
+
+    def _add_block(self, index: int, block: Json) -> None:
+        self._on_progress()
+        self._blocks[index] = block
+        if block["type"] == "text":
+            self._on_text(block["text"])
+
+    def _add_delta(self, index: int, delta: Json) -> None:
+        for field, piece in delta.items():
+            if field != "type" and piece and isinstance(piece, str):
+                self._on_progress()
+                self._pieces[index, field].append(piece)
+        if delta["type"] == "text_delta":
+            self._on_text(delta["text"])
+
+    def _assemble(self) -> Completion:
+        if self._finish_reason == "refusal":
+            raise filtered()
+        for (index, field), pieces in self._pieces.items():
+            self._blocks[index][field] = (self._blocks[index].get(field) or "") + "".join(pieces)
+        blocks = self._blocks.values()
+        parts = list(map(_part, blocks))
+        calls = [
+            RawCall(str(each["name"]), each.get("partial_json") or each["input"], str(each["id"]))
+            for each in blocks
+            if each["type"] == "tool_use"
+        ]
+        return Completion(
+            text=text_of(parts),
+            calls=tuple(calls),
+            usage=self._count(),
+            cut=self._finish_reason in _CUT_REASONS,
+            opaque=storable({"parts": parts}),
+        )
+
+    def _count(self) -> Usage:
+        usage = self._usage
+        # The provider's own compaction is billed, but is not in the totals.
+        more = [each for each in usage.get("iterations", ()) if each.get("type") == "compaction"]
+        fresh, reads, writes, output = (
+            sum(token_count(each.get(f"{kind}_tokens")) for each in (usage, *more))
+            for kind in ("input", "cache_read_input", "cache_creation_input", "output")
+        )
+        self.charges = Charges(
+            cache_writes=writes,
+            hour_cache_writes=token_count(
+                usage.get("cache_creation", {}).get("ephemeral_1h_input_tokens")
+            ),
+            web_searches=token_count(usage.get("server_tool_use", {}).get("web_search_requests")),
+            terms={"speed": "fast"} if usage.get("speed") == "fast" else {},
+        )
+        return Usage(fresh + reads + writes, output, reads, requests=1)
+
+
+class AnthropicProvider(TemplatedProvider):
+    """The `Provider` for `anthropic:` models."""
+
+    kind = "anthropic"
+    url = "https://api.anthropic.com"
+    path = "/v1/messages"
+    schema_field = "input_schema"
+    reply_type = MessagesReply
+
+    _drops_stale_thinking = False
+
+    def _environment_headers(self) -> dict[str, str]:
+        lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+        pairs = (line.split(":", 1) for line in lines if ":" in line)
+        return {name.strip(): value.strip() for name, value in pairs}
+
+    def _items(self, messages: Sequence[Message], profile: Json) -> Iterator[Json]:
+        for is_reply, group in groupby(messages, key=lambda each: isinstance(each, Reply)):
+            run = list(group)
+            content = [block for each in run for block in _blocks(each)]
+            if note := imitation_note(run):
+                content.append(_text(note))
+            yield {"role": "assistant" if is_reply else "user", "content": content}
+
+    async def _send(
+        self, body: Json, history: tuple[bytes, ...], template: RequestTemplate, post: Post
+    ) -> Completion:
+        *opening, placeholder = body["messages"]
+        body = body | {"messages": opening}
+        if history and (breakpoint_ := placeholder["content"][-1].get("cache_control")):
+            last = json.loads(history[-1])
+            last["content"][-1]["cache_control"] = breakpoint_
+            history = *history[:-1], encode(last)
+        thinking = {"type": "adaptive"} | body.get("thinking", {})
+        can_drop = thinking["type"] == "adaptive" and "block_binding" not in thinking
+        if not (can_drop and self._drops_stale_thinking):
+            try:
+                return await post(encode_body(body, "messages", history), {})
+            except ProviderFailure as failure:
+                if not (can_drop and _STALE_THINKING in str(failure)):
+                    raise
+        betas = filter(None, [template.headers.get("anthropic-beta"), _DROP_STALE_BETA])
+        data = encode_body(body | {"thinking": thinking | _DROP_STALE}, "messages", history)
+        completion = await post(data, {"anthropic-beta": ",".join(betas)})
+        self._drops_stale_thinking = True
+        return completion
+
+
+def _blocks(message: Message) -> list[Json]:
+    if isinstance(message, Reply):
+        return [block for part in parts_of(message) if (block := _block(part))]
+    content = _content(message)
+    if isinstance(message, UserTurn):
+        return content
+    result = {"type": "tool_result", "tool_use_id": _call_id(message.call_id), "content": content}
+    return [result | {"is_error": message.is_error}]
+
+
+def _content(message: UserTurn | ToolReturn) -> list[Json]:
+    files = [
+        {
+            "type": "image" if each.media_type.startswith("image/") else "document",
+            "source": {"type": "base64", "media_type": each.media_type, "data": each.data},
+        }
+        for each in message.attachments
+    ]
+    return [_text(message.text), *files] if message.text else files
+
+
+def _block(part: Json) -> Json | None:
+    """Convert a part of an outline to a content block, if it is one that the API takes back."""
+    match part:
+        case {"part_kind": "text", "content": text} if text.strip():
+            return _text(text)
+        case {"part_kind": "tool-call", "tool_call_id": call_id, "tool_name": name, "args": args}:
+            return {"type": "tool_use", "id": _call_id(call_id), "name": name, "input": args}
+        case {"part_kind": "thinking", "signature": signature} if signature:
+            if part.get("id") == _REDACTED:
+                return {"type": _REDACTED, "data": signature}
+            return {"type": "thinking", "thinking": part["content"], "signature": signature}
+        case {"part_kind": "native", "item": dict(block)}:
+            return block
+    return None
+
+
+def _part(block: Json) -> Json:
+    """Convert a content block to a part of an outline."""
+    match block["type"]:
+        case "text":
+            return {"part_kind": "text", "content": block["text"]}
+        case "tool_use":
+            return {"part_kind": "tool-call"}
+        case "thinking":
+            signed = {"content": block["thinking"], "signature": block.get("signature")}
+            return {"part_kind": "thinking", **signed}
+        case "redacted_thinking":
+            return {"part_kind": "thinking", "id": _REDACTED, "signature": block["data"]}
+    if arguments := block.pop("partial_json", ""):
+        block["input"] = json.loads(arguments)
+    return {"part_kind": "native", "item": block}
+
+
+def _call_id(call_id: str) -> str:
+    """Return an id that the API takes: a conversation may have begun with another provider."""
+    return re.sub(r"[^A-Za-z0-9_-]", lambda found: f"_{ord(found[0]):x}", call_id)
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
