@@ -1,24 +1,31 @@
 """Vagus beside other hosts, on one scripted HTTP model and one server: python -m benchmarks.hosts
 
-Each figure is the median of whole processes, from launch to exit, taken in turns.
+Each figure is a median over whole processes, which take turns.
 """
 
 import argparse
 import json
+import re
 import shlex
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from pathlib import Path
 
+import pexpect
+
+from benchmarks.codex import codex
 from benchmarks.peers import ECHO_SERVER, VAGUS, environment, peer
+from tests.models.wire_formats import FORMATS, Turn
 from tests.support.scripted_model import ScriptedServer, call
 
 ANSWER = "All echoed."
 LONG_RUN = 41  # calls
+FEW_STEPS, MANY_STEPS = 20, 2_000
+TYPED = "§"  # which neither host shows by itself
 SCRIPTS = Path(__file__).with_name("peer_hosts")
 
 Command = list[str | Path]
@@ -28,14 +35,16 @@ def script(calls: int) -> Callable[[dict], object]:
     """Call the echo tool that many times, one after another, and then answer."""
 
     def step(request: dict) -> object:
-        results = [each for each in request["messages"] if each["role"] == "tool"]
-        if results and f"word {len(results) - 1}" not in json.dumps(results[-1]):
-            return f"The call failed: {results[-1]}"
-        if len(results) >= calls:
+        last = request["messages"][-1]
+        echoed = re.search(r"word (\d+)", json.dumps(last))
+        if last["role"] == "tool" and not echoed:
+            return f"The call failed: {last}"
+        done = int(echoed[1]) + 1 if echoed else 0
+        if done >= calls:
             return ANSWER
         names = [tool["function"]["name"] for tool in request["tools"]]
         echo = next(name for name in names if name.endswith("echo"))
-        return call(echo, text=f"word {len(results)}")
+        return call(echo, text=f"word {done}")
 
     return step
 
@@ -48,10 +57,14 @@ def vagus_config(folder: Path, model: dict | str = "local", **more: object) -> P
     return path
 
 
-def hosts(folder: Path, model: ScriptedServer) -> dict[str, Command]:
+def vagus(folder: Path, model: ScriptedServer) -> Command:
     config = vagus_config(folder, model.config)
+    return [VAGUS, "run", "Echo.", "--config", config, "--max-steps", "10000"]
+
+
+def hosts(folder: Path, model: ScriptedServer) -> dict[str, Command]:
     return {
-        "vagus": [VAGUS, "run", "Echo.", "--config", config, "--max-steps", "10000"],
+        "vagus": vagus(folder, model),
         "pydantic-ai": [
             *(peer("pydantic-ai") / "python", SCRIPTS / "with_pydantic_ai.py"),
             *(model.url, *ECHO_SERVER),
@@ -79,6 +92,26 @@ def callers(folder: Path) -> dict[str, Command]:
     }
 
 
+def answer_in_kind(request: dict) -> object:
+    """Answer at once, in the wire format of the request."""
+    wire = FORMATS["responses" if "input" in request else "anthropic"]
+    return wire.stream(Turn(ANSWER))
+
+
+def serverless(folder: Path, model: ScriptedServer, *words: str) -> dict[str, Command]:
+    """Vagus with no server, for each of these providers."""
+    urls = {"openai:gpt-5": model.url, "anthropic:claude-sonnet-4-6": model.origin}
+    if words == ("chat",):
+        urls |= {"openai-chat:scripted": model.url, "google:gemini-2.5-flash": model.origin}
+    commands = {}
+    for name, url in urls.items():
+        kind = name.partition(":")[0]
+        config = folder / f"{kind}.json"
+        config.write_text(json.dumps({"model": {"name": name, "baseUrl": url}}), encoding="utf-8")
+        commands[f"{kind}:"] = [VAGUS, *words, "--config", config]
+    return commands
+
+
 def run_once(name: str, command: Command, folder: Path) -> float:
     variables = environment(VAGUS_HOME=str(folder / "home"))
     start = time.perf_counter()
@@ -90,47 +123,113 @@ def run_once(name: str, command: Command, folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def medians(commands: dict[str, Command], folder: Path, rounds: int) -> dict[str, float]:
+def until_prompt(name: str, command: Command, folder: Path) -> float:
+    """The time until a program in a terminal shows a key that is pressed again and again."""
+    variables = environment(VAGUS_HOME=str(folder / "home"), TERM="xterm-256color")
+    program, *arguments = map(str, command)
+    replies = {"\x1b[6n": "\x1b[1;1R", "\x1b[c": "\x1b[?62c"}  # to what a terminal is asked
+    start = time.perf_counter()
+    terminal = pexpect.spawn(
+        program, arguments, cwd=folder, env=variables, encoding="utf-8", echo=False
+    )
+    terminal.delaybeforesend = None
+    try:
+        while time.perf_counter() - start < 60:
+            seen = terminal.expect_exact([TYPED, *replies, pexpect.TIMEOUT], timeout=0.01)
+            if seen == 0:
+                return time.perf_counter() - start
+            terminal.send([*replies.values(), TYPED][seen - 1])
+        raise SystemExit(f"{name} showed no prompt:\n{terminal.before}")
+    finally:
+        terminal.close(force=True)
+
+
+def medians(
+    commands: dict[str, Command], folder: Path, rounds: int, measure: Callable = run_once
+) -> dict[str, float]:
     """Seconds for each command. A first round, not counted, warms every cache."""
     times = [
-        {name: run_once(name, command, folder) for name, command in commands.items()}
+        {name: measure(name, command, folder) for name, command in commands.items()}
         for _ in range(rounds + 1)
     ]
     return {name: statistics.median(each[name] for each in times[1:]) for name in commands}
 
 
-def step_seconds(host: str, folder: Path) -> float:
-    """The median time from one request to the next in a long run, as the model sees it."""
-    arrivals, step = [], script(LONG_RUN)
+def steps(host: str, folder: Path, calls: int) -> list[float]:
+    """The times from each request to the next in one run, as the model sees them."""
+    arrivals, step = [], script(calls)
 
     def timed(request: dict) -> object:
         arrivals.append(time.perf_counter())
+        model.requests.clear()  # thousands of whole histories would slow the server
         return step(request)
 
     with ScriptedServer(timed) as model:
-        run_once(host, hosts(folder, model)[host], folder)
-    return statistics.median(later - earlier for earlier, later in pairwise(arrivals))
+        command = vagus(folder, model) if host == "vagus" else hosts(folder, model)[host]
+        run_once(host, command, folder)
+    return [later - earlier for earlier, later in pairwise(arrivals)]
 
 
-def main(rounds: int = 7) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        with ScriptedServer(script(1)) as model:
-            short = medians(hosts(folder, model), folder, rounds)
-        steps = {host: step_seconds(host, folder) for host in short}
-        direct = medians(callers(folder), folder, rounds)
+def compare(title: str, seconds: dict[str, float], peers: list[str]) -> None:
+    """Print each time, and Vagus's as a multiple of the fastest peer's."""
+    print(title)
+    fastest = min(seconds[each] for each in peers)
+    for name, each in seconds.items():
+        ratio = "" if name in peers else f"  x{each / fastest:.2f}"
+        print(f"  {name:14}{each:6.2f} s{ratio}")
 
-    print(f"{'':14}{'launch to answer':>18}{'each further step':>20}")
-    for host, seconds in short.items():
-        print(f"{host:14}{seconds:16.2f} s{steps[host] * 1000:17.1f} ms")
-    fastest = min(seconds for host, seconds in short.items() if host != "vagus")
-    print(f"Vagus takes {short['vagus'] / fastest:.2f} of the fastest other host's time.\n")
-    for caller, seconds in direct.items():
-        print(f"{caller:14}{seconds:16.2f} s")
-    print(f"Vagus takes {direct['vagus call'] / direct['fastmcp call']:.2f} of the time.")
+
+def beside_codex(folder: Path, rounds: int) -> None:
+    with ScriptedServer(answer_in_kind) as model:
+        peer_command = codex(folder, model.origin)
+        runs = serverless(folder, model, "run", "Echo.")
+        first = {name: run_once(name, command, folder) for name, command in runs.items()}
+        runs["codex"] = [*peer_command, "exec", "--skip-git-repo-check", "Echo."]
+        compare("Launch to answer, with no server", medians(runs, folder, rounds), ["codex"])
+        print("  The first launch:", *(f"{name} {each:.2f} s" for name, each in first.items()))
+        chats = serverless(folder, model, "chat") | {"codex": [*peer_command, "--no-daemon"]}
+        prompts = medians(chats, folder, rounds, until_prompt)
+        compare("Until the chat's prompt takes keys", prompts, ["codex"])
+
+
+def beside_python_hosts(folder: Path, rounds: int) -> None:
+    rounds = (rounds + 1) // 2  # the peers take seconds each
+    with ScriptedServer(script(1)) as model:
+        seconds = medians(hosts(folder, model), folder, rounds)
+    others = [each for each in seconds if each != "vagus"]
+    compare("Launch to answer, with openai-chat: and one call", seconds, others)
+    print(f"One step, in a run of {LONG_RUN}")
+    for host in seconds:
+        print(f"  {host:14}{statistics.median(steps(host, folder, LONG_RUN)) * 1000:6.1f} ms")
+    compare("One call, with no model", medians(callers(folder), folder, rounds), ["fastmcp call"])
+
+
+def long_run(folder: Path, rounds: int) -> None:
+    """Short runs come before and after the long one. A run's first step starts the server."""
+
+    def short_runs() -> list[float]:
+        return [each for _ in range(rounds) for each in steps("vagus", folder, FEW_STEPS)[1:]]
+
+    before, many, after = short_runs(), steps("vagus", folder, MANY_STEPS)[1:], short_runs()
+    few = statistics.mean(before + after)
+    print(f"A step, on average\n  in a run of {FEW_STEPS:<8}{few * 1000:6.1f} ms")
+    for label, times in ((f"in a run of {MANY_STEPS}", many), ("in its last 100", many[-100:])):
+        mean = statistics.mean(times)
+        print(f"  {label:20}{mean * 1000:6.1f} ms  x{mean / few:.2f}")
+
+
+PARTS = {"codex": beside_codex, "python": beside_python_hosts, "steps": long_run}
+
+
+def main(rounds: int = 5, parts: Iterable[str] = PARTS) -> None:
+    for part in parts:
+        with tempfile.TemporaryDirectory() as name:
+            PARTS[part](Path(name).resolve(), rounds)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    main(parser.parse_args().rounds)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
+    options = parser.parse_args()
+    main(options.rounds, options.only)
