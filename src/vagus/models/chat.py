@@ -17,7 +17,7 @@ from vagus import net
 from vagus.config.sections import ModelConfig
 from vagus.events import Attachment, Reply
 from vagus.models.chat_reply import ChatReply
-from vagus.models.endpoint import TIMEOUT_SETTINGS, Endpoint, encode, encode_body
+from vagus.models.endpoint import TIMEOUT_SETTINGS, ModelEndpoint, encode, encode_body
 from vagus.models.history_memo import HistoryMemo
 from vagus.models.model import CompletionRequest, Message, ToolReturn, ToolSpec, UserTurn
 from vagus.models.prices import Prices
@@ -142,7 +142,7 @@ class ChatProvider:
 
     def __init__(self, name: str, config: ModelConfig, *, strict_history: bool = False) -> None:
         url = config.base_url or _OPENAI_URL
-        self._endpoint = Endpoint(url, "/chat/completions", config, ChatReply)
+        self._endpoint = ModelEndpoint(url, "/chat/completions", config, ChatReply)
         self._name = name
         self._strict_history = strict_history
         self._settings = {

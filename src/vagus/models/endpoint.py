@@ -35,7 +35,7 @@ _LAST_BYTES_SECONDS = 0.05
 _MAX_ERROR_BYTES = 64 * 1024
 
 
-class Endpoint:
+class ModelEndpoint:
     """One URL that answers JSON with a stream of events."""
 
     def __init__(

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
-from vagus.models.endpoint import TIMEOUT_SETTINGS, Endpoint, encode
+from vagus.models.endpoint import TIMEOUT_SETTINGS, ModelEndpoint, encode
 from vagus.models.history_memo import HistoryMemo
 from vagus.models.library_cache import cached
 from vagus.models.model import CompletionRequest, Message, ToolReturn, ToolSpec, UserTurn
@@ -68,7 +68,9 @@ class TemplatedProvider(ABC):
         self._settings = settings
         self._url = config.base_url or self.url
         self._own_headers = self._environment_headers()
-        self._endpoint = Endpoint(self._url, self.path, config, self.reply_type, self._own_headers)
+        self._endpoint = ModelEndpoint(
+            self._url, self.path, config, self.reply_type, self._own_headers
+        )
         self._prices = Prices(name, self._url, self.kind)
         self._templates: dict[tuple[bool, bool], RequestTemplate] = {}
         self._encoded: HistoryMemo[bytes] = HistoryMemo()
