@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestServer
 
 from tests.support.issuer import BOB, REDIRECT
 from vagus.net import Route
-from vagus.server.oauth import documents
+from vagus.server.oauth import client_documents
 
 LOOPBACK = ["127.0.0.1/32"]
 
@@ -20,7 +20,9 @@ async def publisher(tmp_path, monkeypatch):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     authority.issue_cert("127.0.0.1", "localhost").configure_cert(context)
-    monkeypatch.setattr(documents, "DIRECT_ROUTE", Route(direct=True, ca=str(tmp_path / "ca.pem")))
+    monkeypatch.setattr(
+        client_documents, "DIRECT_ROUTE", Route(direct=True, ca=str(tmp_path / "ca.pem"))
+    )
     context.sni_callback = lambda *_: server.handshakes.append(None)
 
     async def document(request):
