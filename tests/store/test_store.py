@@ -166,6 +166,20 @@ async def test_an_approval_of_another_servers_tool_does_not_pass_to_a_bundled_on
     assert not await store.approvals.holds(SUBJECT, "0.3.0 ours")
 
 
+async def test_tickets_are_found_by_their_exact_start(store):
+    names = ["p /a/x", "p /a/é", "p /a-b/x", "p /A/x", "p /a", "p /a0", "p /b/x", "p /c/x"]
+    for seconds, name in enumerate(names, 1):
+        await store.tickets.issue(name, 600 * seconds)
+    await store.tickets.issue("p /a/old", -1)
+    assert await store.tickets.starting_with(["p /a/", "p /b/"], 9) == [
+        "p /b/x",
+        "p /a/é",
+        "p /a/x",
+    ]
+    assert await store.tickets.starting_with(["p /a/"], 1) == ["p /a/é"]
+    assert await store.tickets.starting_with([], 1) == []
+
+
 async def test_an_approval_does_not_come_back_with_its_old_definition(store):
     await store.approvals.grant(SUBJECT, "old")
     await store.definitions.save("a", [Definition("b", "old", {}, False)])

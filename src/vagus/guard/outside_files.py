@@ -10,9 +10,9 @@ import glob
 import hashlib
 import os
 import re
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -39,6 +39,8 @@ _CLOCK_TICK = 0.01  # a file's times come from a coarser clock
 _FILE_NAME = re.compile(r"""[^\s'"`,;:|&<>()=]{1,255}""")
 _LINE_START = re.compile(r"^[^:\n]{1,255}(?=:)", re.MULTILINE)  # as grep names a file
 
+_Version = tuple[str, int]  # a path, and when its file last changed
+
 
 class OutsideFiles:
     """Marks the files that hold outside content, and finds them among those that a call read."""
@@ -46,6 +48,8 @@ class OutsideFiles:
     def __init__(self, tickets: Tickets, project: Project) -> None:
         self._tickets = tickets
         self._project = project
+        # Only of the files that were last compared, so `MAX_COMPARED_BYTES` bounds it too.
+        self._fingerprints: dict[_Version, Sequence[int]] = {}
 
     async def among(self, paths: Iterable[str], taint: TaintTracker) -> list[str]:
         """Return those of the files that hold outside content."""
@@ -81,12 +85,12 @@ class OutsideFiles:
 
     async def quoted_in(self, text: str) -> list[str]:
         """Return the project's marked files of which a text, such as output, holds a passage."""
-        paths: list[str] = []
-        for folder in self._project.folders:
-            prefix = _PATH_TICKET + storable(f"{folder}{os.sep}")
-            tickets = await self._tickets.starting_with(prefix, MAX_FILES)
-            paths += (ticket.removeprefix(_PATH_TICKET) for ticket in tickets)
-        quoted = await asyncio.to_thread(_quoted, paths, text) if paths else []
+        prefixes = [
+            _PATH_TICKET + storable(f"{folder}{os.sep}") for folder in self._project.folders
+        ]
+        tickets = await self._tickets.starting_with(prefixes, MAX_FILES * len(prefixes))
+        paths = [ticket.removeprefix(_PATH_TICKET) for ticket in tickets]
+        quoted = await asyncio.to_thread(self._quoted, paths, text) if paths else []
         return [path for path in quoted if await self._is_marked(path)]
 
     async def mark(self, paths: Iterable[str]) -> None:
@@ -106,6 +110,19 @@ class OutsideFiles:
         digest = await asyncio.to_thread(_digest, path)
         return digest is not None and await self._tickets.holds(digest)
 
+    def _quoted(self, paths: Iterable[str], text: str) -> list[str]:
+        known, compared, room = self._fingerprints, {}, MAX_COMPARED_BYTES
+        for path in paths:
+            with suppress(OSError):
+                status = Path(path).stat()
+                if (room := room - min(status.st_size, _HASHED_BYTES)) < 0:
+                    break
+                version = (path, status.st_ctime_ns)
+                compared[version] = known[version] if version in known else _fingerprints_of(path)
+        self._fingerprints = compared
+        wanted = every_fingerprint(text)
+        return [path for (path, _), each in compared.items() if not wanted.isdisjoint(each)]
+
     def _named_in(self, primitive: Primitive, arguments: Json, result: Json) -> list[str]:
         """Return the files that a call names, for a tool that does not say which it read."""
         programs = programs_in(arguments)
@@ -118,7 +135,9 @@ class OutsideFiles:
         names += _LINE_START.findall(text_of(result.get("content")))
         files: dict[str, None] = {}
         for name in islice(dict.fromkeys(names), MAX_FILES):
-            path = str(self._project.real_path(name, primitive.server))
+            if (real := self._project.real_path(name, primitive.server)) is None:
+                continue
+            path = str(real)
             matches = glob.iglob(path) if programs and "*" in name else [path]  # noqa: PTH207
             files |= dict.fromkeys(filter(os.path.isfile, islice(matches, MAX_FILES)))
         return list(files)
@@ -140,22 +159,10 @@ def _changed_since(path: str, since: float | None) -> bool:
     return False
 
 
-def _quoted(paths: Iterable[str], text: str) -> list[str]:
-    wanted, found, room = every_fingerprint(text), [], MAX_COMPARED_BYTES
-    for path in dict.fromkeys(paths):
-        with suppress(OSError):
-            status = Path(path).stat()
-            if (room := room - min(status.st_size, _HASHED_BYTES)) < 0:
-                break
-            if not wanted.isdisjoint(_fingerprints_of(path, status.st_ctime_ns)):
-                found.append(path)
-    return found
-
-
-@lru_cache(MAX_FILES)
-def _fingerprints_of(path: str, _version: int) -> frozenset[int]:
+def _fingerprints_of(path: str) -> Sequence[int]:
+    """Return a text file's fingerprints, packed so that they take less room than the text."""
     start = _start_of(path)
-    return frozenset() if b"\0" in start else fingerprints(start.decode(errors="replace"))
+    return array("q", () if b"\0" in start else fingerprints(start.decode(errors="replace")))
 
 
 def _start_of(path: str) -> bytes:

@@ -9,6 +9,7 @@ from pathlib import Path
 from vagus.config.servers import Builtin, Command, OpenApi, Remote, ServerConfig
 from vagus.config.settings import Config
 from vagus.guard.effects import hint
+from vagus.sandbox.roots import is_on_other_share
 from vagus.sandbox.steering import steers
 from vagus.sources.primitive import Primitive
 
@@ -25,10 +26,17 @@ class Project:
         self.folder = config.folder
         self._config = config
 
-    def real_path(self, path: str, server: str = "") -> Path:
-        """Return the file that a server probably takes a path to mean."""
+    def real_path(self, path: str, server: str = "") -> Path | None:
+        """Return the file that a server probably takes a path to mean.
+
+        Return None if it is on a network share that the config does not name, and must not be
+        looked at.
+        """
         config = self._config.servers.get(server)
-        return _real(next(_roots(config), self.folder) if config else self.folder, path)
+        start = next(_roots(config), self.folder) if config else self.folder
+        if is_on_other_share(_joined(start, path), (start, *self.folders)):
+            return None
+        return _real(start, path)
 
     @cached_property
     def folders(self) -> list[Path]:
@@ -132,4 +140,8 @@ def _roots(server: ServerConfig) -> Iterator[Path]:
 
 
 def _real(start: Path, path: str) -> Path:
-    return Path(os.path.realpath(start / os.path.expanduser(path.replace("\0", ""))))
+    return Path(os.path.realpath(_joined(start, path)))
+
+
+def _joined(start: Path, path: str) -> Path:
+    return start / os.path.expanduser(path.replace("\0", ""))

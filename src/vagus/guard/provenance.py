@@ -159,8 +159,10 @@ class _Check:
             return _ask(f"{self._exposure}, and this call would publish: {files or 'no change'}.")
         name = str(self._arguments.get("path"))
         folder = self._project.real_path(name, self._primitive.server)
-        changed = [path for path in self._taint.changed if Path(path).is_relative_to(folder)]
-        if not changed and self._project.holds(folder) and SCRATCH not in name:
+        changed = [
+            path for path in self._taint.changed if folder and Path(path).is_relative_to(folder)
+        ]
+        if folder and not changed and self._project.holds(folder) and SCRATCH not in name:
             return None
         files = _some(list(map(self._project.show, changed))) or _cut(name)
         return _ask(
@@ -184,8 +186,9 @@ class _Check:
         if "filename" not in self._arguments:
             return True
         path = self._project.real_path(str(self._arguments["filename"])[:4096])
-        is_new = not os.path.lexists(path) and self._project.holds(path)
-        return is_new and not self._project.steers(path)
+        if path is None or os.path.lexists(path):
+            return False
+        return self._project.holds(path) and not self._project.steers(path)
 
     def doubts(self) -> Iterator[_Doubt]:
         """Yield the reasons to ask about a call that has no preview, or that sends something."""
@@ -264,7 +267,7 @@ class _Check:
             path = self._project.real_path(target.value, self._primitive.server)
             is_file = target.is_path or "." in target.value or "/" in target.value
             sent = target.argument.startswith("attachment")
-            if is_file and not sent and (why := self._project.steers(path)):
+            if path and is_file and not sent and (why := self._project.steers(path)):
                 shown = _cut(target.value)
                 yield _Doubt(f"{self._exposure}, and this call acts on {shown}, which {why}.")
                 return
@@ -315,9 +318,9 @@ class _Check:
         if self._primitive.bundled and Path(os.path.normpath(file.value)).parts[:1] == (SCRATCH,):
             return True
         path = self._project.real_path(file.value, self._primitive.server)
-        start = self._project.real_path(".", self._primitive.server)
+        start = self._project.real_path(".", self._primitive.server) or self._project.folder
         return (
-            str(path) in self._taint.created
+            (path is not None and str(path) in self._taint.created)
             or self._is_named(file)
             or self._taint.user_named(file.spellings(start))
         )
@@ -330,7 +333,7 @@ class _Check:
             return True
         # That a thing is in the user's data is no reason to delete it, or to change a file.
         path = self._project.real_path(destination.value[:4096], self._primitive.server)
-        if effects.destroys(self._primitive) or os.path.isfile(path):
+        if path is None or effects.destroys(self._primitive) or os.path.isfile(path):
             return False
         return self._taint.in_own_data(destination.spellings(self._project.folder))
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Literal, Self
 
 from vagus.sandbox.atomic import DRAFT_NAME
@@ -83,9 +83,7 @@ class Roots:
                 raise PathRefused(f"{SCRATCH} exists only in a run. Use a path in the project.")
             scratchpad.mkdir(mode=0o700, parents=True, exist_ok=True)
             path = scratchpad.joinpath(*Path(path).parts[1:])
-        drive = Path(path).drive.casefold()
-        if drive.startswith("\\\\") and all(drive != it.drive.casefold() for it in self.folders):
-            # Merely to resolve it, Windows would sign in to that host as the user.
+        if is_on_other_share(Path(path), self.folders):
             raise PathRefused(f"{path} is on a network share that holds no allowed folder.")
         target = real(path, self.folders[0])
         if (root := self.root_of(target)) is None:
@@ -170,6 +168,15 @@ def real(path: str | Path, start: Path = Path()) -> Path:
     if os.path.realpath(resolved) != resolved:
         raise PathRefused(f"{path} leads through a loop of links.")
     return Path(resolved)
+
+
+def is_on_other_share(path: PurePath, folders: Iterable[PurePath]) -> bool:
+    """Return whether a path is on a Windows network share that holds none of these folders.
+
+    Merely to resolve it, or to see if it exists, Windows would sign in to that host as the user.
+    """
+    drive = path.drive.casefold()
+    return drive.startswith("\\\\") and all(drive != each.drive.casefold() for each in folders)
 
 
 def is_sensitive(name: str, access: Access) -> bool:

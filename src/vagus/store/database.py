@@ -38,6 +38,7 @@ class Database(Protocol):
 
     name: str  # for messages: it holds no password
     for_update: str  # ends a SELECT whose rows no other writer may touch until the commit
+    bytewise: str  # follows a text column that is to be compared byte by byte
     begin_snapshot: str  # for a connection of `engine()`: later commits are not seen
 
     async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:

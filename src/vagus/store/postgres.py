@@ -123,6 +123,7 @@ class Postgres:
     """
 
     for_update = " FOR UPDATE"
+    bytewise = ' COLLATE "C"'
     begin_snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
 
     def __init__(self, url: str) -> None:

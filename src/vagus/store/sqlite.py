@@ -70,6 +70,7 @@ class Sqlite:
     """
 
     for_update = ""  # a writer has the whole file
+    bytewise = ""
     begin_snapshot = "BEGIN"
 
     def __init__(self, path: Path) -> None:

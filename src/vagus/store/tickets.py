@@ -1,5 +1,7 @@
 """Expiring tickets, by which any replica can check that Vagus issued a value."""
 
+from collections.abc import Sequence
+
 from vagus.store import clock
 from vagus.store.database import Database, Transaction, execute
 
@@ -31,14 +33,20 @@ class Tickets:
         statement = f"SELECT 1 {_VALID}"
         return bool(await execute(self._database, "look", statement, digest, clock.now()))
 
-    async def starting_with(self, prefix: str, limit: int) -> list[str]:
-        """Return the valid tickets that start with a prefix, those that last longest first."""
+    async def starting_with(self, prefixes: Sequence[str], limit: int) -> list[str]:
+        """Return the valid tickets that start with any prefix, those that last longest first."""
+        if not prefixes:
+            return []
+        digest = f"digest{self._database.bytewise}"
+        ranges = " OR ".join([f"({digest} >= ? AND {digest} < ?)"] * len(prefixes))
+        bounds = [end for each in prefixes for end in (each, each[:-1] + chr(ord(each[-1]) + 1))]
+        # The `+` keeps SQLite from reading the whole table through the index on `expires`.
         statement = (
-            "SELECT digest FROM tickets WHERE substr(digest, 1, ?) = ? AND expires > ?"
-            " ORDER BY expires DESC LIMIT ?"
+            f"SELECT digest FROM tickets WHERE ({ranges}) AND +expires > ?"
+            " ORDER BY +expires DESC LIMIT ?"
         )
-        values = (len(prefix), prefix, clock.now(), limit)
-        return [row[0] for row in await execute(self._database, "look", statement, *values)]
+        rows = await execute(self._database, "look", statement, *bounds, clock.now(), limit)
+        return [row[0] for row in rows]
 
     async def redeem(self, digest: str) -> bool:
         """Use up a ticket. Returns True only to the first caller, and only if it is valid."""

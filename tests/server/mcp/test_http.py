@@ -138,6 +138,31 @@ async def test_requests_that_are_sent_together_are_all_answered(gateway):
     assert answers.count(b"HTTP/1.1 400") == 3 and answers.endswith(b"ok\n")
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "closes"),
+    [
+        (b"", b"", False),
+        (b"/mcp", b"/m%63p", False),
+        (b"/mcp", b"/mcp?a=b", False),
+        (b"\r\n\r\n", b"\r\nExpect: 100-continue\r\n\r\n", False),
+        (b"\r\n\r\n", b"\r\nConnection: close\r\n\r\n", True),
+        (b"HTTP/1.1", b"HTTP/1.0", True),
+    ],
+)
+async def test_a_post_is_answered_alike_however_it_is_sent(gateway, old, new, closes):
+    reader, writer = await asyncio.open_connection(*gateway.url[7:].split(":"))
+    async with asyncio.timeout(30):
+        for head in (PING, PING.replace(old, new)):
+            writer.write(head)
+            if b"Expect" in head:
+                assert b"100 Continue" in await reader.readuntil(b"\r\n\r\n")
+            writer.write(b"{}")
+            answer = await reader.readuntil(b"}}")
+            assert answer.startswith(b"HTTP/1.1 400") and b"Begin with initialize" in answer
+    assert (b"connection: close" in answer) == closes
+    writer.close()
+
+
 async def test_a_client_that_takes_only_json_gets_no_stream(gateway):
     client = await gateway.client("old", headers={"Accept": "application/json"})
     await client.call("old__test_tool_with_logging")
