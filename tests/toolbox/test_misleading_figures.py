@@ -186,3 +186,19 @@ async def test_results_that_depend_on_the_day_are_noted(call, formula, is_dated)
     book.save("due.xlsx")
     text = await call("tables__query", paths=["due.xlsx"], sql="SELECT count(*) FROM due")
     assert ("the day when the file was saved" in text) == is_dated
+
+
+async def test_what_a_sheet_shows_beside_its_values_is_noted(call):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook("orders.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([["buyer", "cost"], ["1304499XXXX", 5], ["1381100XXXX", 7]]):
+            sheet.write_row(at, 0, row, book.add_format({"font_strikeout": at == 2}))
+        sheet.set_column(1, 1, options={"hidden": True})
+        sheet.write_comment("B2", "Not confirmed")
+        sheet.insert_textbox("D1", "In thousands")
+    text = await call("tables__query", paths=["orders.xlsx"], sql="FROM orders")
+    for note in ("B2: Not confirmed", "In thousands", "cost is hidden", "struck out"):
+        assert note in text
+    assert "units" not in text

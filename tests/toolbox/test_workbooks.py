@@ -12,8 +12,9 @@ import pytest
 
 from tests.support import office
 from tests.support.bundled import Bundled
-from vagus.toolbox.workbooks import read_workbook
+from vagus.toolbox.workbooks import Grid, binary, read_workbook
 from vagus.toolbox.workbooks.formats import spell
+from vagus.toolbox.workbooks.grid import DATED
 
 
 @pytest.mark.parametrize(
@@ -261,3 +262,13 @@ def test_a_formula_depends_on_the_cells_that_it_refers_to(tmp_path, formula, dep
     book.save(tmp_path / "t.xlsx")
     formulas = Formulas(XlsxWorkbook(Package(zipfile.ZipFile(tmp_path / "t.xlsx"))))
     assert formulas.dependents([Place(0, 1, 1)]) == ({Place(0, 2, 4)} if depends else set())
+
+
+@pytest.mark.parametrize(
+    ("tokens", "is_dated"), [(b"\x19\1\0\0A\xdd\0", True), (b"\x1e\1\0", False)]
+)
+def test_a_binary_formula_that_reads_the_clock_is_noted(tokens, is_dated):
+    grid = Grid(None)
+    cell = bytes(8) + struct.pack("<dHI", 46000, 0, len(tokens)) + tokens
+    binary._fill(grid, iter([(9, cell)]), [], {}, False)
+    assert grid.doubts == [DATED] * is_dated

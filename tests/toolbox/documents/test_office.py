@@ -46,7 +46,8 @@ def test_fields_show_their_values_and_deleted_text_is_gone(tmp_path):
         f"<w:r><w:instrText>FORMDROPDOWN</w:instrText></w:r><w:del>{run(' Al')}</w:del>"
         f"<w:fldSimple>{run(' Bo')}</w:fldSimple><w:ins>{run(' Cy')}</w:ins></w:p>"
     )
-    assert word(tmp_path, body) == [Paragraph("Yard Bo Cy")]
+    text, doubt = word(tmp_path, body)
+    assert text == Paragraph("Yard Bo Cy") and "tracked changes" in doubt.text
 
 
 def test_automatic_numbers_go_on_past_other_paragraphs_and_restart(tmp_path):
@@ -139,3 +140,30 @@ def test_there_are_no_pages_if_word_counted_more_than_it_marked(tmp_path):
         for name in old.namelist():
             new.writestr(name, old.read(name).replace(b"<Pages>1<", b"<Pages>3<"))
     assert read_document(tmp_path / "b.docx") == [Paragraph("one"), Paragraph("three")]
+
+
+def word_table(*rows):
+    def cell(content):
+        return f"<w:tc>{content if '<' in content else f'<w:p>{run(content)}</w:p>'}</w:tc>"
+
+    lines = "</w:tr><w:tr>".join("".join(map(cell, row)) for row in rows)
+    return f"<w:tbl><w:tr>{lines}</w:tr></w:tbl>"
+
+
+def test_a_table_in_a_cell_stays_a_table(tmp_path):
+    inner = word_table(["Part", "Count"], ["Bolt", "12"])
+    outer, name, found = word(tmp_path, word_table(["Order", "Lines"], ["A1", inner]))
+    assert outer.rows[1] == ("A1", "[Inner table 1, below]")
+    assert (name.text, found.rows) == ("Inner table 1:", (("Part", "Count"), ("Bolt", "12")))
+
+
+@pytest.mark.parametrize(
+    ("body", "doubt"),
+    [
+        ("<w:p><w:r><w:rPr><w:vanish/></w:rPr><w:t>Draft price</w:t></w:r></w:p>", "Draft price"),
+        ('<w:p><w:r><w:object><w:objectEmbed progId="Excel"/></w:object></w:r></w:p>', "(Excel)"),
+        (word_table(["A", "B"], ["x", f"<w:p>{run(12)}</w:p><w:p>{run(345)}</w:p>"]), "several"),
+    ],
+)
+def test_what_was_left_out_or_joined_is_in_doubt(tmp_path, body, doubt):
+    assert doubt in as_markdown(word(tmp_path, body)).partition("[In doubt:")[2]

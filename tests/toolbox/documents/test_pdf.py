@@ -123,14 +123,14 @@ def test_descriptions_across_the_columns_do_not_cut_a_table_short(tmp_path):
 def test_a_row_of_figures_that_no_table_holds_is_in_doubt(tmp_path):
     rows = (("Item", "Price"), ("Wax", "21"), ("Chair", "70"))
     tables(tmp_path, table(rows) + "#v(20em) Oil #h(5em) 3 #h(5em) 4.50")
-    assert "such as: Oil | 3 | 4.50]" in as_markdown(read_document(tmp_path / "a.pdf"))
+    assert "Oil | 3 | 4.50" in as_markdown(read_document(tmp_path / "a.pdf"))
 
 
 @pytest.mark.parametrize(
     ("rows", "doubt"),
     [
         ([("Speed", "Cost"), *((n * 20, f"0.{n}") for n in range(5, 0, -1))], "scale of a chart"),
-        ([("Key", "Work", "Place"), *[("Cop05", "Models", "Leeds")] * 3], "may be prose"),
+        ([("*Key*", "*Work*", "*Place*"), *[("Cop05", "Models", "Leeds")] * 3], "may be prose"),
         (
             [("Text", "Run", "Size"), *(("and so it was found that", n, n * n) for n in (3, 9, 4))],
             "may be prose",
@@ -171,3 +171,42 @@ def test_small_type_keeps_its_spaces_where_the_file_stores_none(tmp_path):
     rows = [("Name", "City", "Fee"), ("Ann", "New#h(0.27em)York", "51"), ("Bo", "Hull", "7")]
     [found] = tables(tmp_path, "#set text(size: 6pt)\n" + table(rows))
     assert found.rows[1] == ("Ann", "New York", "51")
+
+
+def test_headings_over_several_columns_and_over_groups_of_rows_are_read(tmp_path):
+    source = """#table(columns: 5, stroke: none, column-gutter: 1em, table.hline(),
+    [], table.cell(colspan: 2, align: center)[Import],
+    table.cell(colspan: 2, align: center)[Export],
+    table.hline(start: 1, end: 3), table.hline(start: 3, end: 5),
+    [Port], [Tons], [Ships], [Tons], [Ships], table.hline(),
+    [*North*], [], [], [], [], [Hull], [410], [17], [95], [3], [Leith], [72], [4], [130], [9],
+    [*South*], [], [], [], [], [Dover], [655], [31], [18], [2], table.hline())"""
+    [found] = tables(tmp_path, source)
+    assert found.rows[0] == ("Port", "Import Tons", "Import Ships", "Export Tons", "Export Ships")
+    assert (found.rows[-1], found.doubt) == (("Dover", "655", "31", "18", "2"), "")
+
+
+async def test_a_query_is_told_the_doubt_of_its_own_table_and_the_page_can_be_seen(tmp_path):
+    sound = table([("Item", "Price"), ("Wax", "21"), ("Chair", "70")])
+    headless = table([("Oil", "3", "45"), ("Tar", "8", "12"), ("Pitch", "1", "90")])
+    tables(tmp_path, f"{sound} #lorem(60) #pagebreak() {headless}")
+    server = Bundled("tables", roots=[tmp_path])
+    first, second = [
+        str((await server.data("query", paths=["a.pdf"], sql=f"FROM a_table{n}"))["notes"])
+        for n in (1, 2)
+    ]
+    assert "doubt" not in first
+    assert "may be data" in second and "pdf_page=2" in second
+    page = await Bundled("files", roots=[tmp_path]).data("read_file", path="a.pdf", pdf_page=2)
+    assert page["text"].split()[:3] == ["Oil", "3", "45"]
+
+
+def test_both_parts_of_a_table_that_could_not_be_linked_are_in_doubt(tmp_path):
+    start = table([("Item", "Count", "Price"), ("Wax", "2", "21"), ("Chair", "1", "70")])
+    first, second = tables(tmp_path, start + "#pagebreak()" + table([("Oil", "45"), ("Tar", "12")]))
+    assert "go on at the top of the next page" in first.doubt
+    assert "go on from the page before" in second.doubt
+
+
+def test_two_columns_of_prose_are_no_table(tmp_path):
+    assert tables(tmp_path, "#set page(columns: 2, height: 200pt)\n#lorem(150)") == []

@@ -10,7 +10,7 @@ from vagus.toolbox.documents import (
     read_document,
 )
 from vagus.toolbox.documents.alignment import TextBox, arrange
-from vagus.toolbox.documents.grid import layout_doubt, unstack
+from vagus.toolbox.documents.grid import unstack
 from vagus.toolbox.documents.number_formats import format_number
 
 
@@ -88,8 +88,6 @@ def test_scanned_prose_is_read_by_columns_and_a_scanned_table_by_rows():
     assert table.rows == rows and "OCR" in table.doubt
 
 
-def test_rows_that_ran_together_are_split_or_doubted():
+def test_rows_that_ran_together_are_split():
     assert unstack([["Leeds\nYork", "12\n7"]]) == [["Leeds", "12"], ["York", "7"]]
     assert unstack([["New\nYork", "7"]]) == [["New York", "7"]]
-    assert "run together" in layout_doubt([["City", "Staff"], ["Leeds", "12 7"]])
-    assert layout_doubt([["City", "2025"], ["Leeds", "12"]]) == ""

@@ -6,7 +6,12 @@ which picks the reader for a format. Formats other than text need the `knowledge
 
 from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph, Table
 from vagus.toolbox.documents.markdown import as_markdown
-from vagus.toolbox.documents.reading import SUFFIXES, UnreadableDocument, read_document
+from vagus.toolbox.documents.reading import (
+    SUFFIXES,
+    UnreadableDocument,
+    read_document,
+    view_pdf_page,
+)
 
 __all__ = [
     "SUFFIXES",
@@ -19,4 +24,5 @@ __all__ = [
     "UnreadableDocument",
     "as_markdown",
     "read_document",
+    "view_pdf_page",
 ]

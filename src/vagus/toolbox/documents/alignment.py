@@ -25,6 +25,15 @@ class TextBox:
     top: float
     right: float
     bottom: float
+    font: str = ""
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    @property
+    def middle(self) -> float:
+        return (self.top + self.bottom) / 2
 
 
 Line: TypeAlias = list[TextBox]
@@ -36,10 +45,10 @@ def arrange(boxes: Iterable[TextBox], page: int | None) -> Iterator[Block]:
     plain: list[Line] = []
     for region in _regions(level_lines(boxes)):
         inside = [box for line in region for box in line]
-        spans = _columns(inside)
-        columns = [[box for box in inside if _overlaps(box, span)] for span in spans]
+        spans = column_spans(inside)
+        columns = [[box for box in inside if overlaps(box, span)] for span in spans]
         wide = [number for number, line in enumerate(region) if len(line) > 1]
-        if len(columns) > 1 and all(map(_is_prose, columns)):
+        if len(columns) > 1 and all(map(is_prose, columns)):
             yield from _paragraph(plain, page)
             for column in columns:
                 yield from _paragraph(level_lines(column), page)
@@ -47,7 +56,7 @@ def arrange(boxes: Iterable[TextBox], page: int | None) -> Iterator[Block]:
         elif len(columns) > 1 and len(wide) > 1:
             yield from _paragraph(plain + region[: wide[0]], page)
             lines = region[wide[0] : wide[-1] + 1]
-            yield Table.of(_rows(lines, _columns(chain(*lines))), page, _DOUBT)
+            yield Table.of(_rows(lines, column_spans(chain(*lines))), page, _DOUBT)
             plain = region[wide[-1] + 1 :]
         else:
             plain += region
@@ -60,9 +69,9 @@ def aligned_tables(boxes: Iterable[TextBox]) -> Iterator[tuple[list[list[str]], 
         if wide := [number for number, line in enumerate(region) if len(line) > 1]:
             lines = region[wide[0] : wide[-1] + 1]
             inside = [box for line in lines for box in line]
-            spans = _columns(inside)
-            edges = ([box for box in inside if _overlaps(box, spans[side])] for side in (0, -1))
-            if len(spans) > 1 and not any(map(_is_prose, edges)):
+            spans = column_spans(inside)
+            edges = ([box for box in inside if overlaps(box, spans[side])] for side in (0, -1))
+            if len(spans) > 1 and not any(map(is_prose, edges)):
                 yield _rows(lines, spans), inside
 
 
@@ -77,15 +86,17 @@ def itemized_tables(boxes: Iterable[TextBox]) -> Iterator[tuple[list[list[str]],
         items: list[Line] = []
         end = start
         for at in range(start + 1, stop):
-            if at - end > _MAX_ITEM_LINES or _is_apart(lines[at - 1], lines[at]):
+            if at - end > _MAX_ITEM_LINES or is_apart(lines[at - 1], lines[at]):
                 break
             if is_row_of_figures(lines[at]):
-                if items and not _fits(lines[at], lines[start], _columns(chain(*items))):
+                if items and not _fits(lines[at], lines[start], column_spans(chain(*items))):
                     break
                 items.append(lines[at])
                 end = at
-        spans = _columns(chain(*items))
-        spans += _columns(box for box in lines[start] if not any(_overlaps(box, s) for s in spans))
+        spans = column_spans(chain(*items))
+        spans += column_spans(
+            box for box in lines[start] if not any(overlaps(box, s) for s in spans)
+        )
         if items and len(lines[start]) * 3 >= len(spans) * 2:
             table = lines[start : end + 1]
             yield _rows(table, sorted(spans), items), list(chain(*table))
@@ -93,10 +104,10 @@ def itemized_tables(boxes: Iterable[TextBox]) -> Iterator[tuple[list[list[str]],
 
 def _fits(line: Line, header: Line, spans: list[Span]) -> bool:
     """Return whether a line joins no two columns, and has figures only in those that are known."""
-    known = [*spans, *_columns(header)]
+    known = [*spans, *column_spans(header)]
     return all(
-        sum(_overlaps(box, span) for span in spans) <= 1
-        and (not is_figure(box.text) or any(_overlaps(box, span) for span in known))
+        sum(overlaps(box, span) for span in spans) <= 1
+        and (not is_figure(box.text) or any(overlaps(box, span) for span in known))
         for box in line
     )
 
@@ -116,7 +127,7 @@ def level_lines(boxes: Iterable[TextBox]) -> list[Line]:
     """Group boxes into lines, from the top, and each from the left."""
     lines: list[Line] = []
     for box in sorted(boxes, key=lambda box: box.top + box.bottom):
-        if not lines or (box.top + box.bottom) / 2 > lines[-1][0].bottom:
+        if not lines or box.middle > lines[-1][0].bottom:
             lines.append([])
         lines[-1].append(box)
     return [sorted(line, key=lambda box: box.left) for line in lines]
@@ -134,20 +145,20 @@ def _regions(lines: list[Line]) -> Iterator[list[Line]]:
         yield region
 
 
-def _is_apart(upper: Line, lower: Line) -> bool:
-    return lower[0].top - upper[0].bottom > _MAX_GAP * (upper[0].bottom - upper[0].top)
+def is_apart(upper: Line, lower: Line) -> bool:
+    return lower[0].top - upper[0].bottom > _MAX_GAP * upper[0].height
 
 
 def _continues(region: list[Line], line: Line) -> bool:
-    if _is_apart(region[-1], line):
+    if is_apart(region[-1], line):
         return False
-    spans = _columns(box for each in region for box in each)
+    spans = column_spans(box for each in region for box in each)
     if len(spans) == 1:  # the lines of two columns need not be level with each other
-        return len(line) == 1 and not _overlaps(line[0], spans[0])
-    return all(sum(_overlaps(box, span) for span in spans) <= 1 for box in line)
+        return len(line) == 1 and not overlaps(line[0], spans[0])
+    return all(sum(overlaps(box, span) for span in spans) <= 1 for box in line)
 
 
-def _columns(boxes: Iterable[TextBox]) -> list[Span]:
+def column_spans(boxes: Iterable[TextBox]) -> list[Span]:
     spans: list[Span] = []
     for box in sorted(boxes, key=lambda box: box.left):
         if spans and box.left < spans[-1][1]:
@@ -157,11 +168,11 @@ def _columns(boxes: Iterable[TextBox]) -> list[Span]:
     return spans
 
 
-def _overlaps(box: TextBox, span: Span) -> bool:
+def overlaps(box: TextBox, span: Span) -> bool:
     return box.left < span[1] and box.right > span[0]
 
 
-def _is_prose(column: list[TextBox]) -> bool:
+def is_prose(column: list[TextBox]) -> bool:
     """Return whether a column's lines are long, and its sentences run on from line to line."""
     if len(column) == 1:
         return len(column[0].text.encode()) >= _MIN_PROSE_BYTES
@@ -174,7 +185,7 @@ def _is_prose(column: list[TextBox]) -> bool:
     )
 
 
-def _nearest(box: TextBox, spans: list[Span]) -> Span:
+def nearest_span(box: TextBox, spans: list[Span]) -> Span:
     return max(spans, key=lambda span: min(box.right, span[1]) - max(box.left, span[0]))
 
 
@@ -183,7 +194,7 @@ def _rows(lines: list[Line], spans: list[Span], items: Sequence[Line] = ()) -> l
     rows: list[list[str]] = []
     is_in_item = False
     for line in lines:
-        places = [(box.text, _nearest(box, spans)) for box in line]
+        places = [(box.text, nearest_span(box, spans)) for box in line]
         row = [" ".join(text for text, place in places if place == span) for span in spans]
         is_wrapped = not row[0] and not any(map(is_figure, row))
         is_description = is_in_item and not row[-1] and line not in items

@@ -7,6 +7,11 @@ from typing import Self, TypeAlias
 SUPERSCRIPTS = str.maketrans("0123456789-−+", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁺")
 
 
+def how_to_check(page: int) -> str:
+    """Return the sentence that ends a doubt about a page of a PDF."""
+    return f"To check, see the page itself: read_file with pdf_page={page}."
+
+
 @dataclass(frozen=True)
 class Heading:
     text: str

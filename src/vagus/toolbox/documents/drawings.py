@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from vagus.toolbox.documents.blocks import Block, Paragraph, Table
+from vagus.toolbox.documents.blocks import Block, Doubt, Paragraph, Table
+
+_MAX_KINDS_CHARACTERS = 200
 
 
 def parse_part(content: bytes) -> Any:
@@ -33,6 +35,14 @@ def read_drawing(content: bytes, page: int | None = None) -> Iterator[Block]:
             for (_, category), values in rows.items()
         )
         yield Table.of([["Category", *names], *body], page)
+
+
+def embedded_objects(root: Any, page: int | None = None) -> Iterator[Doubt]:
+    """Yield a doubt if a part has other programs' files in it, such as a sheet or an equation."""
+    objects = root.iter("{*}OLEObject", "{*}oleObj", "{*}objectEmbed")
+    if kinds := {each.get("ProgID") or each.get("progId") or "unknown" for each in objects}:
+        listed = ", ".join(sorted(kinds))[:_MAX_KINDS_CHARACTERS]
+        yield Doubt(f"Embedded objects ({listed}) were not read. Open the file to see them.", page)
 
 
 def _points(series: Any, axis: str) -> dict[str, str]:

@@ -1,17 +1,21 @@
-"""Makes a table of cells that may be merged, and says what is in doubt about a guessed one."""
+"""Makes a table of cells that may be merged."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
 from vagus.toolbox.documents.blocks import Block, Paragraph, Table
+from vagus.toolbox.documents.markdown import as_cell_text
 
 MAX_CELLS = 2_000_000
 _FIGURE = re.compile(r"[-+−(]?[$€£¥￥]? ?[-−]?\d[\d,.:/-]*[%)]?")
+_AMOUNT = re.compile(r"\W*\d[^A-Za-z\u4e00-\u9fff]*[A-Za-z]?")
 _YEAR = re.compile(r"(19|20)\d\d")
 _CHINESE_WRAP = re.compile(r"(?<=[\u4e00-\u9fff（，、])\n(?=[\u4e00-\u9fff（）])")
 _REPEATED_FIGURE = "a figure in a merged cell is repeated in each of its rows, so count it once"
+_STACKED = "some cells have figures on several lines, so a row may stand for several"
+_SPANNING = "some cells span several columns, and are given in the first of them alone"
 _REPEATED_RECORD = "some rows are mostly merged with the row above, so count such a record once"
 
 
@@ -28,6 +32,11 @@ class Cell:
 def is_figure(text: str) -> bool:
     """Return whether a cell is one number, amount, date or time."""
     return bool(_FIGURE.fullmatch(text.strip()))
+
+
+def is_amount(text: str) -> bool:
+    """Return whether a cell has digits and no words, whatever its signs, brackets or note marks."""
+    return bool(_AMOUNT.fullmatch(text))
 
 
 def is_quantity(text: str) -> bool:
@@ -63,8 +72,11 @@ def table_blocks(cells: Sequence[Cell], page: int | None = None) -> Iterator[Blo
         " ".join(cell.text for cell in dict.fromkeys(column) if cell)
         for column in zip(*grid[:depth], strict=True)
     ]
+    body = {cell for row in grid[depth:] for cell in row if cell}
     signs = {
         _REPEATED_FIGURE: any(len(cell.rows) > 1 and is_quantity(cell.text) for cell in cells),
+        _STACKED: any(sum(map(is_quantity, cell.text.splitlines())) > 1 for cell in body),
+        _SPANNING: any(len(cell.columns) > 1 and cell.columns.start for cell in body),
         _REPEATED_RECORD: any(
             len({*upper} & {*lower} - {None}) * 2 > len({*lower} - {None})
             for upper, lower in pairwise(grid[depth:])
@@ -73,9 +85,21 @@ def table_blocks(cells: Sequence[Cell], page: int | None = None) -> Iterator[Blo
     doubt = "; ".join(sign for sign, is_seen in signs.items() if is_seen)
     by_page = groupby(grid[depth:], lambda row: max(cell.page or 0 for cell in row if cell) or page)
     parts = [(number, list(map(_texts, rows))) for number, rows in by_page] or [(page, [])]
-    for position, (part_page, body) in enumerate(parts):
-        table = Table.of([header, *body], part_page, doubt)
+    for position, (part_page, rows) in enumerate(parts):
+        table = Table.of([header, *rows], part_page, doubt)
         yield replace(table, continued=position > 0)
+
+
+def cell_text(blocks: Iterable[Block], inner: list[Block]) -> str:
+    """Return the text of a cell. A table in it is moved to `inner`, and leaves its name behind."""
+    kept: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Table):
+            name = f"Inner table {sum(isinstance(each, Table) for each in inner) + 1}"
+            inner += [Paragraph(f"{name}:", block.page), replace(block, continued=False)]
+            block = Paragraph(f"[{name}, below]")
+        kept.append(block)
+    return as_cell_text(kept)
 
 
 def _texts(row: list[Cell | None]) -> list[str]:
@@ -110,26 +134,3 @@ def unstack(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
         else:
             result.append(list(map(unwrap, row)))
     return result
-
-
-def layout_doubt(rows: Sequence[Sequence[str]]) -> str:
-    """Return the signs that rows or columns, guessed from positions on a page, are wrong."""
-    header, *body = rows
-    signs = {
-        "some cells hold several figures, so rows or columns may have run together": any(
-            len(parts := cell.split()) > 1 and sum(map(is_figure, parts)) > max(1, len(parts) / 2)
-            for row in rows
-            for cell in row
-        ),
-        "the first row may be data, and not the header": any(map(is_quantity, header)),
-        "some columns have no name, or their names are in the rows below": not all(header[1:])
-        or (
-            len(body) > 2
-            and not any(map(is_figure, body[0]))
-            and any(
-                first and all(map(is_figure, filter(None, rest))) and any(rest)
-                for first, *rest in zip(*body, strict=True)
-            )
-        ),
-    }
-    return "; ".join(sign for sign, is_seen in signs.items() if is_seen)

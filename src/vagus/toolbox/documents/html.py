@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from vagus.toolbox.documents.blocks import Block, Heading, ListItem, Paragraph
-from vagus.toolbox.documents.grid import MAX_CELLS, Cell, table_blocks
+from vagus.toolbox.documents.grid import MAX_CELLS, Cell, cell_text, table_blocks
 from vagus.toolbox.documents.markdown import as_cell_text
 from vagus.toolbox.documents.ocr import read_embedded_picture
 
@@ -63,8 +63,8 @@ def _parts(parent: Any) -> Iterator[Block | str | None]:
             yield Paragraph(f"```\n{node.get_text().strip(chr(10))}\n```")
         elif node.name in ("ul", "ol"):
             yield from _list(node)
-        elif node.name == "table" and not node.find(["table", *_HEADINGS]):
-            yield from _table(node)  # one that holds those only lays out the page
+        elif node.name == "table" and not _is_for_layout(node):
+            yield from _table(node)
         elif node.name == "img":
             yield f" {node.get('alt', '')} "
             if data := re.fullmatch(r"data:[^,]*;base64,((?:[\w+/=]{4})*)", node.get("src", "")):
@@ -91,23 +91,36 @@ def _list(node: Any) -> Iterator[Block]:
         number += 1
 
 
+def _is_for_layout(table: Any) -> bool:
+    """Return whether a table holds headings or tables, and has no header of its own."""
+    return bool(table.find(["table", *_HEADINGS])) and not _own(table, "th")
+
+
+def _own(table: Any, tag: str) -> list[Any]:
+    return [each for each in table.find_all(tag) if each.find_parent("table") is table]
+
+
 def _table(node: Any) -> Iterator[Block]:
     if node.caption:
         yield from _blocks(node.caption)
     cells: list[Cell] = []
     taken_until: dict[int, int] = {}  # for each column, the first row that is free
-    rows = node.find_all("tr")
+    rows = _own(node, "tr")
+    inner: list[Block] = []
     for top, row in enumerate(rows):
         left = 0
         for cell in row.find_all(["td", "th"]):
+            if cell.find_parent("tr") is not row:
+                continue
             left = next(column for column in count(left) if taken_until.get(column, 0) <= top)
             bottom = min(top + (_integer(cell, "rowspan", 1) or len(rows)), len(rows))
             columns = range(left, left + min(_integer(cell, "colspan", 1) or 1, _MAX_SPAN))
-            cells.append(Cell(as_cell_text(_blocks(cell)), range(top, bottom), columns))
+            cells.append(Cell(cell_text(_blocks(cell), inner), range(top, bottom), columns))
             taken_until |= dict.fromkeys(columns, bottom)
             if columns.stop * len(rows) > MAX_CELLS:
                 break  # `table_blocks` refuses it
     yield from table_blocks(cells)
+    yield from inner
 
 
 def _integer(node: Any, attribute: str, default: int) -> int:

@@ -85,11 +85,5 @@ def _cells(row: str) -> list[str]:
 
 
 def as_cell_text(blocks: Iterable[Block]) -> str:
-    """Write blocks as the text of a table's cell, where an inner table is a run of rows."""
-    lines = []
-    for block in blocks:
-        if isinstance(block, Table):
-            lines.append("; ".join(", ".join(row) for row in block.rows))
-        else:
-            lines.append(block.text if isinstance(block, Heading) else _format(block))
-    return "\n".join(lines)
+    """Write blocks as the text of a table's cell or of a note."""
+    return "\n".join(each.text if isinstance(each, Heading) else _format(each) for each in blocks)

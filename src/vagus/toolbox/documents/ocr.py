@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from vagus.toolbox.documents.alignment import TextBox, arrange
-from vagus.toolbox.documents.blocks import Block
+from vagus.toolbox.documents.blocks import Block, Doubt
 
 _MIN_SIDE = 32
 _MIN_AREA = 20_000  # below this it is an icon or a bullet
@@ -31,14 +31,14 @@ def read_picture(picture: Any, page: int | None = None) -> list[Block]:
 
 
 def read_embedded_picture(content: bytes, page: int | None = None) -> list[Block]:
-    """Return what a picture inside a document says. A vector drawing says nothing."""
+    """Return what a picture inside a document says. A vector drawing cannot be read."""
     from PIL import Image
 
     try:
         with Image.open(io.BytesIO(content)) as picture:
             return read_picture(picture, page)
     except (OSError, ValueError):
-        return []
+        return [Doubt("A drawing here could not be read. It may hold text or a table.", page)]
 
 
 @cache

@@ -1,32 +1,26 @@
 """Reads a PDF. LiteParse finds each page's layout, and pages without text go through OCR."""
 
+import io
 import re
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph
+from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph, how_to_check
 from vagus.toolbox.documents.ocr import read_picture
 from vagus.toolbox.documents.pdf_checks import (
     breaks_sentences,
-    doubt_stray_rows,
-    doubt_tables,
     has_drawn_check_boxes,
+    missing_tables,
     struck_words,
+    without_false_tables,
 )
 from vagus.toolbox.documents.pdf_continuation import link_tables
+from vagus.toolbox.documents.pdf_grids import Grids
+from vagus.toolbox.documents.pdf_page import Box, Page, Placed, letters
 from vagus.toolbox.documents.pdf_superscripts import with_superscripts
-from vagus.toolbox.documents.pdf_tables import (
-    Box,
-    Placed,
-    RuledTables,
-    guessed_table,
-    letters,
-    phrases,
-    with_aligned_tables,
-    with_itemized_tables,
-)
+from vagus.toolbox.documents.pdf_tables import guessed_table, with_best_tables
 
 MAX_PAGES = 5000
 _PAGES_AT_ONCE = 50
@@ -47,16 +41,33 @@ def read_pdf(path: Path) -> Iterator[Block]:
     return link_tables(_pages(path))
 
 
-def _pages(path: Path) -> Iterator[list[Placed]]:
+def view_page(path: Path, number: int) -> tuple[str, bytes]:
+    """Return a page's text with each word in its place, and its picture as a JPEG."""
+    import pypdfium2
+    from liteparse import LiteParse
+
+    with closing(pypdfium2.PdfDocument(path)) as document:
+        if number > len(document):
+            raise ValueError(f"it ends with page {len(document)}")
+        document.init_forms()
+        page, picture = document[number - 1], io.BytesIO()
+        page.render(scale=_SCAN_PIXELS / max(page.get_size())).to_pil().save(picture, "JPEG")
+    parser = LiteParse(
+        target_pages=str(number), ocr_enabled=False, quiet=True, preserve_very_small_text=True
+    )
+    return parser.parse(path).pages[0].text, picture.getvalue()
+
+
+def _pages(path: Path) -> Iterator[tuple[list[Placed], Page]]:
     import pypdfium2
 
-    with closing(pypdfium2.PdfDocument(path)) as document, closing(RuledTables(path)) as ruled:
+    with closing(pypdfium2.PdfDocument(path)) as document, closing(Grids(path)) as ruled:
         if len(document) > MAX_PAGES:
             raise ValueError(f"it has over {MAX_PAGES} pages")
         for layout in _layouts(path, len(document)):
             with closing(document[layout.page_num - 1]) as page:
-                placed = _read_page(page, layout, ruled)
-            yield [*placed, *(Placed(block) for block in _fields_and_notes(layout))]
+                placed, shown = _read_page(page, layout, ruled)
+            yield [*placed, *(Placed(block) for block in _fields_and_notes(layout))], shown
 
 
 def _layouts(path: Path, count: int) -> Iterator[Any]:
@@ -79,7 +90,7 @@ def _layouts(path: Path, count: int) -> Iterator[Any]:
         yield from parser.parse(path).pages
 
 
-def _read_page(page: Any, layout: Any, ruled: RuledTables) -> list[Placed]:
+def _read_page(page: Any, layout: Any, ruled: Grids) -> tuple[list[Placed], Page]:
     from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE, FPDF_PAGEOBJ_PATH
 
     number, text = layout.page_num, "".join(layout.text.split())
@@ -89,35 +100,41 @@ def _read_page(page: Any, layout: Any, ruled: RuledTables) -> list[Placed]:
     if is_scan or len(_UNREADABLE.findall(text)) > len(text) / 4:
         scan = page.render(scale=_SCAN_PIXELS / max(page.get_size())).to_pil()
         if blocks := read_picture(scan, number):
-            return list(map(Placed, blocks))
-    placed = _read_text(page, layout, ruled if len(paths) in _TABLE_PATH_COUNTS else None)
-    placed = with_superscripts(placed, page.get_textpage())
+            return list(map(Placed, blocks)), Page(number, [])
+    rules, grids = ruled.read(number) if len(paths) in _TABLE_PATH_COUNTS else ([], [])
+    shown = Page.of(layout, rules)
+    placed = with_superscripts(_read_text(page, layout, shown, grids), page.get_textpage())
     if struck := struck_words(paths, page, layout):
         placed.append(Placed(Doubt(f"These words look struck out: {' '.join(struck)}", number)))
     if not layout.form_fields and has_drawn_check_boxes(paths):
         placed.append(Placed(Doubt(_DRAWN_BOXES, number)))
     for picture in pictures:
         if not _lies_under_text(picture, page):
-            placed += map(Placed, read_picture(picture.get_bitmap().to_pil(), number))
-    return placed
+            placed += map(Placed, _read_picture(picture, number))
+    return placed, shown
 
 
-def _read_text(page: Any, layout: Any, ruled: RuledTables | None) -> list[Placed]:
-    number, texts = layout.page_num, phrases(layout)
+def _read_picture(picture: Any, number: int) -> list[Block]:
+    from pypdfium2 import PdfiumError
+
+    try:
+        return read_picture(picture.get_bitmap().to_pil(), number)
+    except PdfiumError:
+        return [Doubt(f"A picture on page {number} could not be read.", number)]
+
+
+def _read_text(page: Any, layout: Any, shown: Page, grids: list[list[Placed]]) -> list[Placed]:
+    number = layout.page_num
     placed = [each for found in layout.blocks or () for each in _place(found, layout)]
-    placed = with_aligned_tables(placed, texts, number)
-    if ruled:
-        placed = ruled.improve(placed, texts, number)
-    placed = with_itemized_tables(placed, texts, number)
+    placed = list(without_false_tables(with_best_tables(placed, grids, shown), shown))
     # PDFium marks with U+FFFE the hyphen of a word that is broken over two lines.
     stored = "\n".join(page.get_textpage().get_text_range().replace("\ufffe", "").splitlines())
     if breaks_sentences(placed, stored):
-        return [Placed(Doubt(_UNCLEAR_LAYOUT, number)), Placed(Paragraph(stored, number))]
-    return [
-        *doubt_tables(placed, texts),
-        *map(Placed, _left_out(placed, layout)),
-        *doubt_stray_rows(placed, texts, number),
-    ]
+        return [
+            Placed(Doubt(f"{_UNCLEAR_LAYOUT} {how_to_check(number)}", number)),
+            Placed(Paragraph(stored, number)),
+        ]
+    return [*placed, *map(Placed, _left_out(placed, layout)), *missing_tables(placed, grids, shown)]
 
 
 def _place(found: Any, layout: Any) -> Iterator[Placed]:

@@ -2,35 +2,24 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from vagus.toolbox.documents.alignment import TextBox
-from vagus.toolbox.documents.blocks import Doubt, Table
-from vagus.toolbox.documents.grid import is_quantity
-from vagus.toolbox.documents.pdf_tables import (
-    Box,
-    Placed,
-    has_figures_in_columns,
-    letters,
-    stray_rows,
-)
+from vagus.toolbox.documents.alignment import aligned_tables, arrange
+from vagus.toolbox.documents.blocks import Doubt, Table, how_to_check
+from vagus.toolbox.documents.pdf_page import MARGIN, Page, Placed, letters, within
+from vagus.toolbox.documents.pdf_table_checks import has_prose, table_doubts
+from vagus.toolbox.documents.pdf_tables import has_figures_in_columns, stray_rows
 
 _RUNS_ON = re.compile(r".{30}[a-z,-]\n[a-z]|.{12}[\u4e00-\u9fff]\n[\u4e00-\u9fff]")
 _JOIN_LETTERS = 6
 _MAX_BROKEN_SHARE = 1 / 3
 _CHECK_BOX_POINTS = (6, 14)
-_MIN_ROW_CELLS = 3
+_MIN_ROWS = 3
 _MAX_STROKE_POINTS = 2
 _STRIKE_LEVEL = (0.35, 0.7)  # from the top of a word, in its heights
 _QUOTED_CHARACTERS = 100
-_CUT_SHORT = "the text beside it is in columns too, so rows or columns may be missing"
-_UNPROVEN = "it has no grid, and may be prose, a list or a chart's labels that happen to line up"
-_AXIS = "some figures go in even steps, so they may be the scale of a chart, and not its values"
-_PIECE_OF_PROSE = re.compile(r"[a-z]\S*( \S+){4}|.*[，。].*[\u4e00-\u9fff]$")
-_MIN_TICKS = 3
 
 
 def breaks_sentences(placed: list[Placed], stored_text: str) -> bool:
@@ -47,58 +36,42 @@ def breaks_sentences(placed: list[Placed], stored_text: str) -> bool:
     return sum(join not in kept for join in joins) > max(2, _MAX_BROKEN_SHARE * len(joins))
 
 
-def doubt_tables(placed: list[Placed], texts: list[TextBox]) -> Iterator[Placed]:
-    """Yield the blocks, with a doubt on each table that may be cut short, or be no table.
-
-    Any text may line up, so a table must prove itself: by a grid, or by columns of figures.
-    """
+def without_false_tables(placed: list[Placed], page: Page) -> Iterator[Placed]:
+    """Yield the blocks. Prose that was taken for a table becomes paragraphs, column by column."""
     for each in placed:
-        if isinstance(table := each.block, Table):
-            columns = list(zip(*table.rows, strict=True))
-            is_plain = has_figures_in_columns(table.rows) and not any(map(_has_prose, columns))
-            signs = {
-                _CUT_SHORT: _has_row_beside(each.box, texts),
-                _UNPROVEN: not (each.is_ruled or is_plain),
-                _AXIS: not each.is_ruled and any(map(_is_scale, columns)),
-            }
-            each = replace(each, block=table.doubting(*filter(signs.get, signs)))
+        if isinstance(each.block, Table) and not each.cells:
+            rows = each.block.rows
+            if any(map(has_prose, zip(*rows, strict=True))) and not has_figures_in_columns(rows):
+                others = [other for other in placed if other is not each]
+                texts = [t for t in each.box.select(page.phrases) if not within(others, [t])]
+                blocks = list(arrange(texts, page.number))
+                if table_doubts(each, page) and not any(isinstance(b, Table) for b in blocks):
+                    yield from (Placed(block, each.box) for block in blocks)
+                    continue
         yield each
 
 
-def _has_prose(column: Sequence[str]) -> bool:
-    """Return whether many of a column's cells begin or end in the middle of a sentence."""
-    cells = list(filter(None, column))
-    return sum(bool(_PIECE_OF_PROSE.match(cell)) for cell in cells) * 3 > len(cells)
-
-
-def _is_scale(column: Sequence[str]) -> bool:
-    """Return whether a column's figures fall in even steps, as those on an upright axis do."""
-    ticks = [
-        int(re.sub(r"\D", "", cell)[:15]) * (-1 if cell[0] in "-−" else 1)
-        for cell in filter(is_quantity, column)
+def missing_tables(placed: list[Placed], grids: list[list[Placed]], page: Page) -> Iterator[Placed]:
+    """Yield a doubt if text is in a grid, in columns or in a row of figures, but in no table."""
+    tables = [each for each in placed if isinstance(each.block, Table)]
+    body = [text for text in page.phrases if MARGIN < text.middle < 1 - MARGIN]
+    free = [text for text in body if not within(tables, [text])]
+    stray = [
+        *stray_rows(placed, free),
+        *(texts for *_, grid in grids if len(texts := grid.box.select(free)) > _MIN_ROWS),
+        *(
+            texts
+            for rows, texts in aligned_tables(free)
+            if sum(sum(len(letters(cell)) > 2 for cell in row) > 1 for row in rows) >= _MIN_ROWS
+        ),
     ]
-    steps = [upper - lower for upper, lower in pairwise(ticks)]
-    even = max((steps.count(step) for step in set(steps) if step > 0), default=0)
-    return even >= _MIN_TICKS - 1 and even * 2 > len(steps)
-
-
-def _has_row_beside(box: Box, texts: list[TextBox]) -> bool:
-    level = [text for text in texts if text.left < box.right and text.right > box.left]
-    outside = [text for text in level if not box.holds_centre(Box.around([text]))]
-    above = sum(-0.5 < (box.top - t.bottom) / (t.bottom - t.top or 1) < 1.5 for t in outside)
-    below = sum(-0.5 < (t.top - box.bottom) / (t.bottom - t.top or 1) < 1.5 for t in outside)
-    return max(above, below) >= _MIN_ROW_CELLS
-
-
-def doubt_stray_rows(placed: list[Placed], texts: list[TextBox], page: int) -> Iterator[Placed]:
-    """Yield a doubt if a line is set like a row of figures, but no table holds all of it."""
-    if stray := stray_rows(placed, texts):
-        example = " | ".join(text.text for text in stray[0])[-_QUOTED_CHARACTERS:]
+    if stray:
+        example = " | ".join(text.text for text in stray[0])[:_QUOTED_CHARACTERS]
         doubt = (
-            f"Tables may be missing, or lack rows or columns. Page {page} has rows of figures that "
-            f"are not whole in any table ({len(stray)}), such as: {example}"
+            f"Page {page.number} has text in rows and columns that is in no table, such as "
+            f'"{example}". {how_to_check(page.number)}'
         )
-        yield Placed(Doubt(doubt, page))
+        yield Placed(Doubt(doubt, page.number))
 
 
 def has_drawn_check_boxes(paths: list[Any]) -> bool:

@@ -1,36 +1,76 @@
-"""Gives a table that goes on from the page before its header back, and notes what is in doubt."""
+"""Links the parts of a table that runs over pages, and gives each table of a PDF its doubts."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
-from vagus.toolbox.documents.blocks import Block, Doubt, Paragraph, Table
-from vagus.toolbox.documents.grid import is_figure, is_quantity, layout_doubt
-from vagus.toolbox.documents.pdf_tables import Placed
+from vagus.toolbox.documents.alignment import level_lines
+from vagus.toolbox.documents.blocks import Block, Doubt, Paragraph, Table, how_to_check
+from vagus.toolbox.documents.grid import is_figure, is_quantity
+from vagus.toolbox.documents.pdf_page import MARGIN, Box, Page, Placed
+from vagus.toolbox.documents.pdf_table_checks import table_doubts
 
-_MARGIN = 0.07  # of the page's height, where running heads stand
 _MAX_FOOTER_BYTES = 200
 _FURNITURE = re.compile(r"^\W*(page|第)?[\W\dof页共]*$|continued|cont'd|续表|[(（]续", re.I)
+_NUMBERING = re.compile(r"\D|\(?\w[.)]|\d+\.[\d.]*|\w+ [\d.]+[:.]")  # of a heading or an item
 _GUESSED_HEADER = "the header is taken from the page before, but this may be a new table"
-_OTHER_COLUMNS = "it may go on from the page before, whose table has other columns"
+_GOES_ON = "it may go on at the top of the next page, and those rows are not in it"
+_WENT_BEFORE = "it may go on from the page before, and those rows are not in it"
+_SPLIT_ROW = "the first row on this page may be the end of the last row on the page before"
 
 
-def link_tables(pages: Iterable[list[Placed]]) -> Iterator[Block]:
+def link_tables(pages: Iterable[tuple[list[Placed], Page]]) -> Iterator[Block]:
     """Yield the blocks of all pages. A table's later parts get its header and `continued`."""
-    open_table: Table | None = None
-    seen: set[str] = set()
-    for page in pages:
-        for position, each in enumerate(page):
-            block = each.block
-            if isinstance(block, Table):
-                block = _link(open_table, block, each.has_header)
-            if isinstance(block, Table) or not (
-                each.box.bottom < _MARGIN or _FURNITURE.search(each.text) or _pattern(each) in seen
-            ):
-                open_table = None
-            page[position] = replace(each, block=block)
-            yield block
-        open_table, seen = _last_table(page), set(map(_pattern, page))
+    before: list[Placed] = []
+    for placed, page in pages:
+        seen = set(map(_pattern, before))
+        content = [at for at, each in enumerate(placed) if not _is_furniture(each, seen)]
+        last = _last_table(before)
+        if last is not None and content and isinstance(earlier := before[last].block, Table):
+            placed[content[0]] = _link(earlier, placed[content[0]])
+            if (stray := _unlinked_rest(placed, content, page)) is not None:
+                before[last] = _doubting(before[last], _GOES_ON)
+                placed[stray] = _doubting(placed[stray], _WENT_BEFORE)
+        yield from chain.from_iterable(map(_finished, before))
+        before = [_doubting(each, *_doubts(each, page, placed).values()) for each in placed]
+    yield from chain.from_iterable(map(_finished, before))
+
+
+def _doubts(placed: Placed, page: Page, others: list[Placed]) -> dict[str, str]:
+    # A table from OCR has no place among the page's words, and is always in doubt.
+    return {} if placed.box == Box() else table_doubts(placed, page, others)
+
+
+def _doubting(placed: Placed, *doubts: str) -> Placed:
+    block = placed.block
+    return replace(placed, block=block.doubting(*doubts)) if isinstance(block, Table) else placed
+
+
+def _finished(placed: Placed) -> Iterator[Block]:
+    """Yield a block. Notes that stand within a table's frame follow it as paragraphs."""
+    if not isinstance(table := placed.block, Table):
+        yield placed.block
+        return
+    rows, page = table.rows, table.page
+    longest = max((len(row[0]) for row in rows if any(row[1:])), default=0)
+    for at in reversed(range(len(rows))):
+        if any(table.rows[at][1:]):
+            break
+        if len(rows[at][0]) > longest or ": " in rows[at][0]:
+            rows = rows[:at]
+    if len(rows) > 1:
+        doubt = f"{table.doubt}. {how_to_check(page)}" if table.doubt and page else table.doubt
+        yield replace(table, rows=rows, doubt=doubt)
+    for row in table.rows[len(rows) if len(rows) > 1 else 0 :]:
+        yield Paragraph(" ".join(filter(None, row)), page)
+
+
+def _is_furniture(placed: Placed, seen: set[str]) -> bool:
+    """Return whether a block is a running head, a page number or the like."""
+    return not isinstance(placed.block, Table | Doubt) and bool(
+        0 < placed.box.bottom < MARGIN or _FURNITURE.search(placed.text) or _pattern(placed) in seen
+    )
 
 
 def _pattern(placed: Placed) -> str:
@@ -38,29 +78,51 @@ def _pattern(placed: Placed) -> str:
     return re.sub(r"\d+", "", placed.text) + f" {placed.box.top:.2f}"
 
 
-def _last_table(page: list[Placed]) -> Table | None:
-    """Return the table that ends the page, where only a footer follows it."""
+def _last_table(page: list[Placed]) -> int | None:
+    """Return the position of the table that ends the page, where only a footer follows it."""
     size = 0
-    for each in reversed(page):
+    for position, each in reversed(list(enumerate(page))):
         if isinstance(each.block, Table):
-            return each.block if size <= _MAX_FOOTER_BYTES else None
+            return position if size <= _MAX_FOOTER_BYTES else None
         if not isinstance(each.block, Doubt):
-            size += len(each.text.encode()) * (each.box.top < 1 - 2 * _MARGIN)
+            size += len(each.text.encode()) * (each.box.top < 1 - 2 * MARGIN)
     return None
 
 
-def _link(earlier: Table | None, table: Table, has_header: bool) -> Block:
-    first, doubts = table.rows[0], []
-    if earlier and first == earlier.rows[0]:
-        table = replace(table, continued=True)
-    elif earlier and len(first) != len(earlier.rows[0]):
-        doubts.append(_OTHER_COLUMNS if any(map(is_figure, first)) else "")
-    elif earlier and (is_data := _is_data(first, earlier, has_header)) is not False:
-        table = replace(table, rows=(earlier.rows[0], *table.rows), continued=True)
-        doubts.append("" if is_data else _GUESSED_HEADER)
-    if len(table.rows) == 1:
-        return Paragraph(" ".join(filter(None, first)), table.page)
-    return table.doubting(*doubts, layout_doubt(table.rows))
+def _link(earlier: Table, placed: Placed) -> Placed:
+    """Return the block that begins a page, as a part of the `earlier` table if it is one."""
+    if not isinstance(table := placed.block, Table) or len(table.rows[0]) != len(earlier.rows[0]):
+        return placed
+    if table.rows[0] != earlier.rows[0]:
+        if (is_data := _is_data(table.rows[0], earlier, placed.has_header)) is False:
+            return placed
+        table = replace(table, rows=(earlier.rows[0], *table.rows))
+        table = table.doubting("" if is_data else _GUESSED_HEADER)
+    always_filled = [at for at, each in enumerate(zip(*earlier.rows, strict=True)) if all(each)]
+    if any(not row[at] for row in table.rows[1:2] for at in always_filled):
+        table = table.doubting(_SPLIT_ROW)
+    return replace(placed, block=replace(table, continued=True))
+
+
+def _unlinked_rest(placed: list[Placed], content: list[int], page: Page) -> int | None:
+    """Return the position of what may be the rest of a table from the page before, if anything.
+
+    All is well if the page begins with a linked part, a table with a header of its own, or prose.
+    """
+    size = 0
+    for position in content:
+        each = placed[position]
+        if isinstance(table := each.block, Table) and table.rows[1:]:
+            has_no_header = {"cells", "header"} & _doubts(each, page, placed).keys()
+            return position if has_no_header and not table.continued else None
+        lines = level_lines(each.box.select(page.phrases))
+        is_row = lines and len(lines[0]) > 1 + bool(_NUMBERING.fullmatch(lines[0][0].text))
+        if isinstance(each.block, Doubt) or (is_row and not size):
+            return position
+        size += len(each.text.encode())
+        if size > _MAX_FOOTER_BYTES:
+            break
+    return None
 
 
 def _is_data(row: Sequence[str], earlier: Table, has_header: bool) -> bool | None:

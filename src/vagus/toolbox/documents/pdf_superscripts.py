@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from vagus.toolbox.documents.blocks import SUPERSCRIPTS, Doubt, Table
-from vagus.toolbox.documents.pdf_tables import Placed
+from vagus.toolbox.documents.pdf_page import Placed
 
 _RAISED_FIGURE = re.compile(r"\d+(?:[.,]\d+)*[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 # In heights of the digit before.
@@ -79,6 +79,5 @@ def _doubted(placed: Placed, pattern: re.Pattern[str], doubt: str) -> list[Place
     if isinstance(block, Doubt) or not pattern.search(placed.text):
         return [placed]
     if isinstance(block, Table):
-        doubts = "; ".join(filter(None, [block.doubt, doubt.removesuffix(".")]))
-        return [replace(placed, block=replace(block, doubt=doubts))]
+        return [replace(placed, block=block.doubting(doubt.removesuffix(".")))]
     return [placed, Placed(Doubt(doubt, block.page))]

@@ -3,7 +3,7 @@
 import threading
 import zipfile
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from vagus.toolbox.documents.blocks import Block, Doubt, Table
 from vagus.toolbox.documents.html import parse_html
 from vagus.toolbox.documents.markdown import parse_markdown, parse_text
 from vagus.toolbox.documents.ocr import read_picture
-from vagus.toolbox.documents.pdf import read_pdf
+from vagus.toolbox.documents.pdf import read_pdf, view_page
 from vagus.toolbox.documents.slides import read_slides
 from vagus.toolbox.documents.word import read_word
 from vagus.toolbox.text import read_text
@@ -42,14 +42,26 @@ def read_document(
     return blocks
 
 
+def view_pdf_page(path: Path, number: int) -> tuple[str, bytes]:
+    """Return a page's text as it is laid out, and its picture as a JPEG, to check a table by."""
+    with _LOCK, _reporting_errors(path):
+        return view_page(path, number)
+
+
 def _read_blocks(path: Path, encoding: str) -> Generator[Block]:
+    with _reporting_errors(path):
+        reader = _READERS.get(path.suffix.lower())
+        yield from map(_storable, reader(path) if reader else _read_text(path, encoding))
+
+
+@contextmanager
+def _reporting_errors(path: Path) -> Iterator[None]:
     try:
         if path.suffix.lower() not in SUFFIXES:
             raise ValueError(f"these kinds can be read: {' '.join(SUFFIXES)}")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"it is over {MAX_FILE_BYTES >> 20} MiB")
-        reader = _READERS.get(path.suffix.lower())
-        yield from map(_storable, reader(path) if reader else _read_text(path, encoding))
+        yield
     except ModuleNotFoundError as error:
         raise UnreadableDocument(
             f"{path.suffix} files need more libraries. Run: {install_command('knowledge')}"

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from vagus.toolbox.documents.blocks import Block, Heading
-from vagus.toolbox.documents.drawings import read_drawing
+from vagus.toolbox.documents.blocks import Block, Doubt, Heading, Paragraph
+from vagus.toolbox.documents.drawings import embedded_objects, parse_part, read_drawing
 from vagus.toolbox.documents.grid import Cell, table_blocks
-from vagus.toolbox.documents.markdown import parse_text
+from vagus.toolbox.documents.markdown import as_markdown, parse_text
 from vagus.toolbox.documents.ocr import read_embedded_picture
 
 _RELATED = ".//*[local-name()='blip' or local-name()='chart' or local-name()='relIds']"
@@ -20,9 +20,26 @@ def read_slides(path: Path) -> Iterator[Block]:
         title = slide.shapes.title
         text = " ".join(title.text.split()) if title is not None else ""
         yield Heading(text or f"Slide {number}", page=number)
-        yield from _shapes((shape for shape in slide.shapes if shape != title), number)
+        if slide.element.get("show") in ("0", "false"):
+            yield Doubt(f"Slide {number} is hidden.", number)
+        blocks = list(_shapes((shape for shape in slide.shapes if shape != title), number))
+        yield from blocks
+        yield from _left_out(slide, f"{text} {as_markdown(blocks)}", number)
+        yield from embedded_objects(slide.element, number)
+        for link in slide.part.rels.values():
+            if link.reltype.endswith("/comments"):
+                for comment in parse_part(link.target_part.blob).iter("{*}text", "{*}txBody"):
+                    yield Paragraph(f"Comment: {''.join(comment.itertext()).strip()}", number)
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame):
             yield from parse_text(notes.text and f"Notes: {notes.text}", number)
+
+
+def _left_out(slide: Any, read: str, number: int) -> Iterator[Block]:
+    """Yield the slide's text that is in no shape which the library knows, as beside a formula."""
+    known = "".join(read.replace("\\|", "|").split())
+    lines = ([t.text or "" for t in line.iter("{*}t")] for line in slide.element.iter("{*}p"))
+    lost = ("".join(runs) for runs in lines if any("".join(r.split()) not in known for r in runs))
+    yield from parse_text("\n".join(dict.fromkeys(lost)), number)
 
 
 def _shapes(shapes: Iterable[Any], number: int) -> Iterator[Block]:

@@ -9,8 +9,8 @@ from typing import Any
 from zipfile import ZipFile
 
 from vagus.toolbox.documents.blocks import SUPERSCRIPTS, Block, Doubt, Heading, ListItem, Paragraph
-from vagus.toolbox.documents.drawings import parse_part, read_drawing
-from vagus.toolbox.documents.grid import Cell, table_blocks
+from vagus.toolbox.documents.drawings import embedded_objects, parse_part, read_drawing
+from vagus.toolbox.documents.grid import Cell, cell_text, table_blocks
 from vagus.toolbox.documents.markdown import as_cell_text
 from vagus.toolbox.documents.ocr import read_embedded_picture
 from vagus.toolbox.documents.word_numbering import (
@@ -24,6 +24,8 @@ from vagus.toolbox.documents.word_numbering import (
 from vagus.toolbox.documents.word_pages import find_pages
 
 _UNSEEN = {"del", "moveFrom", "pPr", "rPr", "sdtPr", "instrText", "rt"}
+_NOT_TEXT = [f"{{*}}{tag}" for tag in ("del", "moveFrom", "rt", "oMath", "Fallback")]
+_QUOTED_CHARACTERS = 100
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _TICKS = {"F0FE": "☒", "F0FD": "☒", "F052": "☒", "F053": "☒", "F054": "☒", "F0FC": "✓"}
 _BOXES = dict.fromkeys(("F0A8", "F06F", "F0A3", "F071", "F072"), "☐")
@@ -84,6 +86,7 @@ class _Document:
             for key, note in by_attribute(part.root, kind, "id").items()
         }
         self._note_count = 0
+        self._read: set[Any] = set()  # the elements of text
         self._pages = find_pages(child(main.root, "body"), package.part("extended-properties").root)
 
     def blocks(self) -> Iterator[Block]:
@@ -93,6 +96,17 @@ class _Document:
         for block in dict.fromkeys(margins):
             yield Paragraph(block.text) if isinstance(block, Heading) else block
         yield from self._blocks(child(self._main.root, "body"), self._main)
+        yield from self._doubts()
+
+    def _doubts(self) -> Iterator[Doubt]:
+        """Yield what the body holds that was not read, or that another view of it would show."""
+        root = self._main.root
+        if any(map(_has_text, root.iter("{*}ins", "{*}del", "{*}moveFrom", "{*}moveTo"))):
+            yield Doubt("The file has tracked changes, which are read as if all were accepted.")
+        if unread := [text for text in _texts(root) if text not in self._read]:
+            sample = " ".join("".join(text.text for text in unread).split())[:_QUOTED_CHARACTERS]
+            yield Doubt(f'Text that Word may not show was left out, beginning: "{sample}"')
+        yield from embedded_objects(root)
 
     def _blocks(self, parent: Any, part: _Part) -> Iterator[Block]:
         for element in _descend(parent, "p", "tbl", "altChunk"):
@@ -100,8 +114,10 @@ class _Document:
                 page = self._pages.get(element)
                 yield from (replace(each, page=page) for each in self._paragraph(element, part))
             elif _tag(element) == "tbl":
-                cells = self._cells(element, part)
+                inner: list[Block] = []
+                cells = self._cells(element, part, inner)
                 yield from table_blocks(cells, cells[0].page if cells else None)
+                yield from inner
             else:
                 yield Doubt("A part in another format was not read. Save the file again in Word.")
 
@@ -123,6 +139,7 @@ class _Document:
         for element in _visible(parent):
             tag = _tag(element)
             if tag == "t":
+                self._read.add(element)
                 yield element.text or ""
             elif tag == "r":
                 yield _formatted(element, "".join(self._inline(element, part, attached)))
@@ -161,7 +178,7 @@ class _Document:
         attached.append(Paragraph(f"[^{self._note_count}]: {text}"))
         return f"[^{self._note_count}]"
 
-    def _cells(self, table: Any, part: _Part) -> list[Cell]:
+    def _cells(self, table: Any, part: _Part, inner: list[Block]) -> list[Cell]:
         cells: list[Cell] = []
         latest: dict[int, int] = {}  # for each column, the position in `cells` of its last cell
         rows = (row for row in _descend(table, "tr") if not is_on(row, "trPr/del"))
@@ -177,7 +194,7 @@ class _Document:
                     cells[-1] = replace(cells[-1], columns=wider)
                 else:
                     latest[left] = len(cells)
-                    text = as_cell_text(self._blocks(cell, part))
+                    text = cell_text(self._blocks(cell, part), inner)
                     cells.append(Cell(text, range(top, top + 1), columns, self._pages.get(row)))
                 left = columns.stop
         return cells
@@ -199,6 +216,17 @@ def _descend(parent: Any, *tags: str) -> Iterator[Any]:
     """Yield the outermost elements with these tags, through wrappers such as content controls."""
     for element in _visible(parent):
         yield from [element] if _tag(element) in tags else _descend(element, *tags)
+
+
+def _texts(parent: Any) -> Iterator[Any]:
+    """Yield every element of text, apart from deleted ones, formulas and second encodings."""
+    for text in parent.iter("{*}t"):
+        if (text.text or "").strip() and next(text.iterancestors(*_NOT_TEXT), None) is None:
+            yield text
+
+
+def _has_text(element: Any) -> bool:
+    return any(text.strip() for text in element.itertext())
 
 
 def _is_merged(cell: Any, direction: str) -> bool:

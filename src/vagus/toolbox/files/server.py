@@ -33,7 +33,9 @@ def build(options: Options) -> Server:
 
 
 def _add_read_tool(server: Server, roots: Roots) -> None:
-    plain = brief("first_line", "last_line", "encoding", description="Read a text file.")
+    plain = brief(
+        "first_line", "last_line", "encoding", "pdf_page", description="Read a text file."
+    )
 
     @server.reads(outside=False, slow=True, meta=plain)
     def read_file(
@@ -43,12 +45,15 @@ def _add_read_tool(server: Server, roots: Roots) -> None:
         first_line: Annotated[int, Field(ge=1)] = 1,
         last_line: Annotated[int | None, Field(ge=1)] = None,
         encoding: Encoding = "",
+        pdf_page: Annotated[int | None, Field(ge=1, description="See this page as printed")] = None,
     ) -> Annotated[CallToolResult, reading.Page]:
         """Read a text file, or a range of its lines. It also opens pictures, and PDF, Word and
         PowerPoint files.
         """
         target = existing_file(roots, path, consented=has_consent(answer))
         name = roots.show(target)
+        if pdf_page:
+            return reading.read_pdf_page(target, name, pdf_page)
         return reading.read_picture(target, name) or reading.read_page(
             target, name, page, (first_line, last_line), encoding
         )

@@ -38,7 +38,7 @@ class Place(NamedTuple):
     column: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Formula:
     text: str
     origin: Place  # the cell that `text` was written for, if several share it

@@ -9,7 +9,7 @@ import math
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZipFile
@@ -43,20 +43,25 @@ def recalculate(
     if not calculated or not checked:
         return {}
     places = {cell for place in formulas.by_place for cell in formulas.result_cells(place)}
-    stored, reproduced, new = (_results(each, places) for each in (before, checked, calculated))
-    doubted = {
-        place
-        for place in places
-        if not (place in stored and place in reproduced and stored[place].equals(reproduced[place]))
-        or (place in new and new[place].kind == "e" and new[place].text not in _EXCEL_ERRORS)
-    }
+    stored = dict(_results(before, places))
+    agreed = (
+        at for at, new in _results(checked, places) if at in stored and stored[at].equals(new)
+    )
+    doubted = places.difference(agreed)
+    stored.clear()
+    new: dict[Place, Result] = {}
+    for place, result in _results(calculated, places):
+        if result.kind == "e" and result.text not in _EXCEL_ERRORS:
+            doubted.add(place)
+        elif place in stale:
+            new[place] = result
     # An array's new result may have another size, which is for a spreadsheet program to lay out.
     for place, formula in formulas.by_place.items():
         if place in stale and formula.results[:2] != formula.results[2:]:
             doubted.update(formulas.result_cells(place))
     if doubted:
         doubted |= formulas.dependents(doubted)
-    return {place: new[place] for place in stale if place in new and place not in doubted}
+    return {place: result for place, result in new.items() if place not in doubted}
 
 
 def _calculate(workbook: bytes) -> bytes | None:
@@ -75,8 +80,7 @@ def _calculate(workbook: bytes) -> bytes | None:
         return file.read_bytes()
 
 
-def _results(content: bytes, places: Collection[Place]) -> dict[Place, Result]:
-    results = {}
+def _results(content: bytes, places: Collection[Place]) -> Iterator[tuple[Place, Result]]:
     with ZipFile(io.BytesIO(content)) as archive:
         workbook = XlsxWorkbook(Package(archive))
         for index in {place.sheet for place in places} & set(range(len(workbook.sheets))):
@@ -86,5 +90,4 @@ def _results(content: bytes, places: Collection[Place]) -> dict[Place, Result]:
                     continue
                 kind = cell.get("t", "n")
                 text = workbook.strings[int(text)] if kind == "s" else text
-                results[place] = Result("str" if kind in ("s", "inlineStr") else kind, text)
-    return results
+                yield place, Result("str" if kind in ("s", "inlineStr") else kind, text)

@@ -4,7 +4,9 @@ import copy
 import io
 import posixpath
 import re
+import shutil
 from bisect import bisect
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -18,6 +20,12 @@ Element = Any
 
 _CONTENT_TYPES = "[Content_Types].xml"
 _WORKSHEET_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.worksheet+xml"
+_PLAIN_START = re.compile(rb"""(?i)(\xef\xbb\xbf)?(<\?xml[^>]*["']utf-8["']|<\w)""")
+_SHEET_DATA = re.compile(rb"<([\w.-]+:)?sheetData\b[^>]*>")
+_ROW = re.compile(
+    rb"(?s)\s*<(?P<tag>(?:[\w.-]+:)?row)\b(?P<attributes>[^>]*?)(?:/>|>.*?</(?P=tag)\s*>)"
+)
+_ROW_NUMBER = re.compile(rb"""\sr\s*=\s*["'](\d+)""")
 _BEFORE_CALCULATION = ("sheets", "functionGroups", "externalReferences", "definedNames")
 
 
@@ -35,14 +43,13 @@ class WorkbookXml:
     def edit(self, part: str) -> Element:
         part = self._package.name(part)
         if part not in self._edited:
-            parser = etree.XMLParser(resolve_entities=False)
-            with self._package.open(part) as file:
-                self._edited[part] = etree.parse(file, parser).getroot()
+            self._edited[part] = _parse(self._archive.read(part))
         return self._edited[part]
 
     def sheet(self, part: str) -> "SheetXml":
+        part = self._package.name(part)
         if part not in self._sheets:
-            self._sheets[part] = SheetXml(self.edit(part))
+            self._sheets[part] = SheetXml(self._archive.read(part))
         return self._sheets[part]
 
     def add_sheet(self, name: str) -> None:
@@ -103,32 +110,46 @@ class WorkbookXml:
         content = io.BytesIO()
         with ZipFile(content, "w", ZIP_DEFLATED) as archive:
             for part in dict.fromkeys([*self._archive.namelist(), *self._edited]):
-                if part in self._edited:
-                    root = self._edited[part].getroottree()
-                    archive.writestr(part, etree.tostring(root, encoding="UTF-8", standalone=True))
+                if part in self._sheets:
+                    with archive.open(part, "w") as file:
+                        file.writelines(self._sheets[part].pieces())
+                elif part in self._edited:
+                    archive.writestr(part, _serialize(self._edited[part]))
                 elif part not in self._removed:
-                    archive.writestr(part, self._archive.read(part))
+                    with self._archive.open(part) as source, archive.open(part, "w") as file:
+                        shutil.copyfileobj(source, file)
         return content.getvalue()
 
 
 class SheetXml:
-    """The cells of a worksheet's XML. Rows and cells must stay in order."""
+    """The cells of a worksheet's XML. Rows and cells must stay in order.
 
-    def __init__(self, root: Element) -> None:
-        self._root = root
+    A tree takes many times the memory of its text, so a row stays text until it is asked for.
+    """
+
+    def __init__(self, content: bytes) -> None:
+        if not _PLAIN_START.match(content) or b"<!" in content:
+            # Then the text is UTF-8, and every "<" in it begins a tag.
+            content = _serialize(_parse(content, remove_comments=True))
+        head, self._unparsed, tail = _split_rows(content)
+        self._root = root = _parse(head + tail)
         self._data = root.find("{*}sheetData")
+        holder = etree.tostring(etree.Element("holder", nsmap=self._data.nsmap))
+        self._namespaces = holder.removeprefix(b"<holder").removesuffix(b"/>")
         self._rows: dict[int, Element] = {}
-        number = -1
-        for row in self._data.iterfind("{*}row"):
-            number = int(row.get("r") or number + 2) - 1
-            row.set("r", str(number + 1))
-            self._rows[number] = row
-        self._row_order = sorted(self._rows)
+        self._row_order: list[int] = []
         self._cells: dict[int, tuple[dict[int, Element], list[int]]] = {}
         self._column_styles = [
             (range(int(each.get("min")) - 1, int(each.get("max"))), each.get("style"))
             for each in root.iterfind("{*}cols/{*}col[@style]")
         ]
+
+    def pieces(self) -> Iterator[bytes]:
+        """Yield the worksheet's XML. A row that was never asked for keeps its bytes."""
+        self._data.text = ""  # so that it has an end tag, before which the rows go
+        head, edited, tail = _split_rows(_serialize(self._root))
+        rows = self._unparsed | edited
+        yield from (head, *(rows[number] for number in sorted(rows)), tail)
 
     def merged(self) -> list[Area]:
         return [Area.parse(each.get("ref")) for each in self._root.iterfind("{*}mergeCells/*")]
@@ -136,7 +157,12 @@ class SheetXml:
     def cell(self, row: int, column: int) -> Element:
         """Return a cell. A new one has the style that its row or column showed there."""
         if row not in self._rows:
-            _insert(self._data, self._rows, self._row_order, row, "row").set("r", str(row + 1))
+            new = _insert(self._data, self._rows, self._row_order, row, "row")
+            if text := self._unparsed.pop(row, None):
+                [stored] = _parse(b"<holder%s>%s</holder>" % (self._namespaces, text))
+                new.attrib.update(stored.attrib)
+                new.extend(stored)
+            new.set("r", str(row + 1))
         line = self._rows[row]
         cells, order = self._cells_of(row)
         if column not in cells:
@@ -185,6 +211,28 @@ def set_value(cell: Element, kind: str, text: str | None) -> None:
         inner.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
         text = re.sub("_(?=x[0-9a-fA-F]{4}_)", "_x005F_", text)  # or it would read as an escape
     inner.text = text
+
+
+def _parse(content: bytes, remove_comments: bool = False) -> Element:
+    parser = etree.XMLParser(resolve_entities=False, remove_comments=remove_comments)
+    return etree.fromstring(content, parser)
+
+
+def _serialize(root: Element) -> bytes:
+    return bytes(etree.tostring(root.getroottree(), encoding="UTF-8", standalone=True))
+
+
+def _split_rows(content: bytes) -> tuple[bytes, dict[int, bytes], bytes]:
+    """Return a worksheet's text before its rows, each row by its number, and the text after."""
+    if not (data := _SHEET_DATA.search(content)):
+        raise ValueError("a sheet has no rows")
+    rows: dict[int, bytes] = {}
+    number, end = -1, data.end()
+    while row := _ROW.match(content, end):
+        stated = _ROW_NUMBER.search(row["attributes"])
+        number, end = int(stated[1]) - 1 if stated else number + 1, row.end()
+        rows[number] = rows.get(number, b"") + row[0]
+    return content[: data.end()], rows, content[end:]
 
 
 def _append(parent: Element, tag: str, /, **attributes: str) -> Element:

@@ -20,7 +20,7 @@ _MAX_CELL_CHARACTERS = 1 << 20
 _DELIMITERS = "\t;|,"  # in a tie the first wins, being the least likely in ordinary text
 _LINES_SNIFFED = 300
 _CAPTION_CHARACTERS = 120
-_MAX_DOUBTS = 5
+_MAX_NOTES = 6
 _END_SENTINEL = "\uffff"  # an extra last line, which a quotation mark left open would swallow
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _WIDE_NUMBER = re.compile(r"[\d．，－＋％／：.,-]+")
@@ -118,34 +118,41 @@ def read_document(path: Path, encoding: str) -> Iterator[Sheet]:
     tables: list[tuple[list[Row], list[str]]] = []
     caption = ""
     doubts = [block for block in blocks if isinstance(block, documents.Doubt)]
-    last_pages: dict[int, int] = {}  # by the table's number
+    numbers: dict[int | None, list[int]] = {}  # of the tables on each page
     for block in blocks:
         if not isinstance(block, documents.Table):
             caption = caption if isinstance(block, documents.Doubt) else block.text
             continue
         rows = [list(map(_clean_cell, row)) for row in block.rows]
+        where = f" on page {block.page}" if block.page else ""
         if block.continued and tables:
             tables[-1][0].extend(rows[1:])
         elif tables and not caption and _goes_on(tables[-1][0], rows):
             tables[-1][0].extend(rows)
             tables[-1][1].append("Rows that follow it with no header are read as a part of it.")
         else:
-            page = f" on page {block.page}" if block.page else ""
             after = f", after: {caption[-_CAPTION_CHARACTERS:]}" if caption else "."
-            tables.append((rows, [f"It begins{page}{after}"] if page or caption else []))
+            tables.append((rows, [f"It begins{where}{after}"] if where or caption else []))
         if block.doubt:
-            tables[-1][1].append(block.doubt)
-        caption, last_pages[len(tables)] = "", block.page or 0
+            tables[-1][1].append(f"In doubt{where}: {block.doubt}")
+        caption, numbers[block.page] = "", [*numbers.get(block.page, ()), len(tables)]
     if not tables:
         raise ToolError("no table was found in it. Read it as text instead.")
+    for doubt in doubts:  # each goes with the tables on its page, or else on the nearest
+        page = min(numbers, key=lambda each: abs((each or 0) - (doubt.page or 0)))
+        for number in numbers[page] if doubt.page else range(1, len(tables) + 1):
+            tables[number - 1][1].append(doubt.text)
     for number, (rows, notes) in enumerate(tables, 1):
         # A page's foot may stand between two parts, as a table of its own.
         for other in range(max(number - 2, 1), min(number + 2, len(tables)) + 1):
             if other != number and _have_same_columns(rows[0], tables[other - 1][0][0]):
                 notes.append(f"table{other} has the same columns, and may be a part of this one.")
-        nearest = sorted(doubts, key=lambda doubt: abs((doubt.page or 0) - last_pages[number]))
-        notes += (doubt.text for doubt in nearest[:_MAX_DOUBTS])
-        yield Sheet(f"table{number}", rows, notes=tuple(dict.fromkeys(notes)))
+        notes = list(dict.fromkeys(notes))
+        if len(notes) > _MAX_NOTES:
+            notes[_MAX_NOTES:] = [
+                f"{len(notes) - _MAX_NOTES} more doubts show if it is read as text."
+            ]
+        yield Sheet(f"table{number}", rows, notes=tuple(notes))
 
 
 def _have_same_columns(first: Row, second: Row) -> bool:

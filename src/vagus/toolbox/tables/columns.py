@@ -29,6 +29,7 @@ _SCALES = {"万亿": 12, "亿": 8, "千万": 7, "百万": 6, "万": 4, "千": 3}
 _SCALE = f"({'|'.join(_SCALES)})"
 # A figure with any other unit, such as "12 kg", "USD 5" or "3.5M".
 _QUANTITY = r"([A-Z]{3} |[A-Z]{0,2}[$€£¥￥] ?)?[-+]?\d[\d., ]*(\pL{1,8}[²³.]?|[$€£¥￥%])?"
+_MASKED = r".*\d([Xx]{2,}|\d{6}[Xx])"  # an id with digits blanked out, or a check letter
 _CUT_NUMBER = r"\d[.,]\d{1,5}E\+[12]\d"  # how Excel saves a long number as text
 _DIGIT_SEPARATORS = " '’\xa0\u202f"
 _NUMBER = {
@@ -318,7 +319,10 @@ class _Column:
         """Return a value for each of a few units, if most values are figures and some have one."""
         if _LABEL_HEADING.search(self._heading):
             return ""
-        is_quantity = f"regexp_full_match({self._value}, {sql_literal(_QUANTITY)})"
+        is_quantity = (
+            f"(regexp_full_match({self._value}, {sql_literal(_QUANTITY)}) "
+            f"AND NOT regexp_full_match({self._value}, {sql_literal(_MASKED)}))"
+        )
         [(share,)] = self._database.execute(f"SELECT avg({is_quantity}::INT) FROM raw").fetchall()
         if not share or share <= 0.6:
             return ""

@@ -112,6 +112,9 @@ def grid_notes(grid: Grid, layout: Layout, names: Mapping[int, str]) -> Iterator
         yield Note("The sheet is hidden.")
     if hidden := _within(grid.hidden_rows, layout.data_rows):
         yield Note(f"Hidden or filtered rows are included: {_row_numbers(hidden)} of the sheet.")
+    for column, name in names.items():
+        if any(column in hidden for hidden in grid.hidden_columns):
+            yield Note("is hidden in the sheet", name)
     if continued := _within(grid.continued_rows, layout.data_rows):
         yield Note(
             f"Most cells in the sheet's {_row_numbers(continued)} are merged with those above, and "

@@ -1,16 +1,22 @@
 """Reads Excel's binary workbooks: .xls through xlrd, and .xlsb by its records ([MS-XLSB] 2.3)."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path
 
 from vagus.toolbox.workbooks import formats
-from vagus.toolbox.workbooks.grid import Area, Grid
+from vagus.toolbox.workbooks.drawings import beside_cells, quoting
+from vagus.toolbox.workbooks.grid import DATED, STRUCK, Area, Grid, cell_name
 from vagus.toolbox.workbooks.package import Package
 
 _ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!"}
+# The tokens of a formula that is marked as volatile, and calls function 74 (NOW) or 221 (TODAY).
+_CLOCK = re.compile(rb"\x19[\x01\x41].{2,2000}?[\x21\x41\x61][\x4a\xdd]\x00", re.DOTALL)
+_XLS_FORMULAS = {0x06: 22, 0x221: 14, 0x4BC: 10}  # where the tokens begin, by the kind of record
+_XLSB_FORMULAS = (8, 9, 10, 11, 426, 427)
 
 
 class _Record(IntEnum):
@@ -18,6 +24,7 @@ class _Record(IntEnum):
     SHARED_STRING = 19
     FORMAT = 44
     STYLE = 47
+    COLUMNS = 60
     PROPERTIES = 153
     SHEET = 156
     MERGE = 176
@@ -52,11 +59,17 @@ def read_xls(path: Path) -> Iterator[Grid]:
         index: formats.format_code(style.format_key, custom)
         for index, style in enumerate(book.xf_list)
     }
+    fonts = {index for index, font in enumerate(book.font_list) if font.struck_out}
+    struck = {index for index, style in enumerate(book.xf_list) if style.font_index in fonts}
+    is_dated = any(map(_CLOCK.search, _xls_formulas(book.mem, book.base, book.stream_len)))
     for index in range(book.nsheets):
         sheet = book.sheet_by_index(index)
         grid = Grid(sheet.name)
         grid.is_hidden = bool(sheet.visibility)
         grid.hidden_rows = sorted(row for row, info in sheet.rowinfo_map.items() if info.hidden)
+        grid.hidden_columns = [range(n, n + 1) for n, c in sheet.colinfo_map.items() if c.hidden]
+        comments = (f"{cell_name(*at)}: {note.text}" for at, note in sheet.cell_note_map.items())
+        grid.doubts += [*quoting("comments", comments), *[DATED] * is_dated]
         grid.merged = [
             Area(top, left, below - 1, beyond - 1)
             for top, below, left, beyond in sheet.merged_cells
@@ -64,6 +77,8 @@ def read_xls(path: Path) -> Iterator[Grid]:
         for row in range(sheet.nrows):
             cells = zip(sheet.row_types(row), sheet.row_values(row), strict=True)
             for column, (kind, value) in enumerate(cells):
+                if struck and value != "" and sheet.cell_xf_index(row, column) in struck:
+                    grid.remarks[column, STRUCK].append(row)
                 if kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
                     code = codes.get(sheet.cell_xf_index(row, column), "")
                     grid.put_number(row, column, *formats.spell(repr(value), code, book.datemode))
@@ -75,6 +90,16 @@ def read_xls(path: Path) -> Iterator[Grid]:
                     grid.put(row, column, value)
         book.unload_sheet(index)
         yield grid
+
+
+def _xls_formulas(stream: bytes, start: int, length: int) -> Iterator[bytes]:
+    """Yield the tokens of each formula, of which xlrd keeps only the result ([MS-XLS] 2.4.127)."""
+    end = min(start + length, len(stream))
+    while start + 4 <= end:
+        kind, size = struct.unpack_from("<HH", stream, start)
+        if kind in _XLS_FORMULAS:
+            yield stream[start + 4 + _XLS_FORMULAS[kind] : start + 4 + size]
+        start += 4 + size
 
 
 def read_xlsb(package: Package) -> Iterator[Grid]:
@@ -91,6 +116,7 @@ def read_xlsb(package: Package) -> Iterator[Grid]:
         if key in related and related[key].kind == "worksheet":
             grid = Grid(_string(data, 12 + 2 * len(key)))
             grid.is_hidden = bool(data[0])
+            grid.doubts += beside_cells(package, related[key].part)
             _fill(grid, _records(package, related[key].part), strings, codes, is_1904)
             yield grid
 
@@ -117,7 +143,11 @@ def _fill(
 ) -> None:
     row = column = 0
     for kind, data in records:
-        if kind == _Record.ROW:
+        if kind in _XLSB_FORMULAS and DATED not in grid.doubts and _CLOCK.search(data, 12):
+            grid.doubts.append(DATED)
+        if kind == _Record.COLUMNS and data[16] & 1:
+            grid.hidden_columns.append(range(_integer(data[:4]), _integer(data[4:8]) + 1))
+        elif kind == _Record.ROW:
             row, column = _integer(data[:4]), -1
             if data[11] & 0x10:
                 grid.hidden_rows.append(row)

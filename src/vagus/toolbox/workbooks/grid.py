@@ -24,8 +24,9 @@ UNCALCULATED = (
     "has formulas whose stored results may be out of date, as the file asks to be recalculated"
 )
 REPEATED = "has a number merged over several rows. It is repeated in each, so a sum overcounts it"
+STRUCK = "has cells that are struck out, and so may be cancelled. They are included"
 DATED = (
-    "Some formulas in the sheet use TODAY or NOW. Their results, and any that depend on them, are "
+    "Some formulas use TODAY or NOW. Their results, and any that depend on them, are "
     "those of the day when the file was saved."
 )
 # Remarks that a reader acts on, and does not show.
@@ -74,6 +75,7 @@ class Grid:
         self.name = name
         self.merged: list[Area] = []
         self.hidden_rows: list[int] = []
+        self.hidden_columns: list[range] = []
         self.continued_rows: list[int] = []  # most of their cells are merged with those above
         self.is_hidden = False
         self.doubts: list[str] = []  # sentences on how the whole file was read

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from vagus.toolbox.workbooks import formats
+from vagus.toolbox.workbooks.drawings import beside_cells
 from vagus.toolbox.workbooks.grid import (
     COLUMN_FORMULA,
     COLUMN_SUM,
     NO_RESULT,
     STALE,
+    STRUCK,
     UNCALCULATED,
     Area,
     Grid,
@@ -64,6 +66,20 @@ class XlsxWorkbook:
         }
 
     @cached_property
+    def struck_styles(self) -> set[str]:
+        """The indexes of the cell styles whose text is struck out."""
+        if not (part := self.package.related(self.package.workbook, "styles")):
+            return set()
+        styles = self.package.xml(part)
+        fonts = {
+            str(index)
+            for index, font in enumerate(styles.iterfind("{*}fonts/{*}font"))
+            if any(each.get("val", "1") in TRUE for each in font.iterfind("{*}strike"))
+        }
+        cells = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+        return {str(index) for index, style in cells if style.get("fontId") in fonts}
+
+    @cached_property
     def strings(self) -> list[str]:
         part = self.package.related(self.package.workbook, "sharedStrings")
         return [_rich_text(item) for _, item in self.package.elements(part, "si")] if part else []
@@ -75,12 +91,15 @@ class XlsxWorkbook:
     def cells(
         self, sheet: Worksheet, grid: Grid | None = None
     ) -> Iterator[tuple[int, int, Element]]:
-        """Yield each cell with its row and column. `grid` is told of merges and hidden rows."""
+        """Yield each cell with its row and column. `grid` is told what is merged or hidden."""
         row = -1
-        for name, element in self.package.elements(sheet.part, "row", "mergeCell"):
-            if name == "mergeCell":
-                if grid:
-                    grid.merged.append(Area.parse(element.attrib["ref"]))
+        for name, element in self.package.elements(sheet.part, "row", "mergeCell", "col"):
+            if grid and name == "mergeCell":
+                grid.merged.append(Area.parse(element.attrib["ref"]))
+            elif grid and name == "col" and element.get("hidden") in TRUE:
+                first, last = int(element.attrib["min"]), int(element.attrib["max"])
+                grid.hidden_columns.append(range(first - 1, last))
+            if name != "row":
                 continue
             row, column = int(element.get("r") or row + 2) - 1, -1
             if grid and len(element) and element.get("hidden") in TRUE:
@@ -93,6 +112,7 @@ class XlsxWorkbook:
     def grid(self, sheet: Worksheet) -> Grid:
         grid = Grid(sheet.name)
         grid.is_hidden = sheet.is_hidden
+        grid.doubts += beside_cells(self.package, sheet.part)
         # A program that cannot calculate stores 0 for each result, and asks for a calculation.
         doubts_zeros = self.setting("calcPr", "fullCalcOnLoad") in TRUE
         doubts_all = self.setting("calcPr", "calcMode") == "manual" and (
@@ -104,6 +124,8 @@ class XlsxWorkbook:
             stored, formula = contents(cell)
             if stored is not None:
                 self._put(grid, row, column, cell, stored)
+                if cell.get("s") in self.struck_styles:
+                    grid.remarks[column, STRUCK].append(row)
             elif formula is not None or any(area.has(row, column) for area in stale_arrays):
                 grid.put(row, column, STALE, NO_RESULT)
             if formula is None:

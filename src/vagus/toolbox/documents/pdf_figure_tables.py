@@ -1,0 +1,135 @@
+"""Reads tables of figures that have few ruling lines, as in reports, accounts and papers.
+
+The rows of figures alone set the columns, so headings of groups may stand between them. The header
+is found afterwards, and a short rule under a heading tells which columns it stands over.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from vagus.toolbox.documents.alignment import (
+    Line,
+    Span,
+    TextBox,
+    column_spans,
+    is_apart,
+    level_lines,
+    nearest_span,
+    overlaps,
+)
+from vagus.toolbox.documents.blocks import Table
+from vagus.toolbox.documents.grid import is_amount, unwrap
+from vagus.toolbox.documents.pdf_page import Box, Page, Placed
+
+_MAX_LABELS = 3  # lines without figures, between two rows
+_MAX_HEADER_LINES = 8
+_TITLE = 2 / 3  # of the width of a table, which no heading of its columns takes
+_YEARS = re.compile(r"(19|20)\d\d([-–/]\d+)?")
+
+
+def figure_tables(texts: list[TextBox], page: Page) -> Iterator[Placed]:
+    """Yield each run of rows of figures that has a header above it."""
+    lines = level_lines(texts)
+    done = 0
+    for run in _runs(lines):
+        spans = column_spans(chain.from_iterable(lines[at] for at in run))
+        start = run[0]
+        while start > max(done, run[0] - _MAX_LABELS) and _is_label(lines[start - 1], spans):
+            if _has_full_rule(lines[start - 1], lines[start], spans, page):
+                break
+            start -= 1
+        header = _header_lines(lines[done : start + 1], spans, page)
+        done = run[-1] + 1
+        if header and len(run) > 1 and len(spans) > 1:
+            rows = [_names(header, spans, page), *_rows(lines[start:done], spans)]
+            box = Box.around([*chain(*header, *lines[start:done])])
+            yield Placed(Table.of(rows, page.number), box)
+
+
+def _runs(lines: list[Line]) -> Iterator[list[int]]:
+    """Yield the positions of rows of figures that keep to the same columns."""
+    run: list[int] = []
+    spans: list[Span] = []
+    for at, line in enumerate(lines):
+        is_row = _is_row(line)
+        fits = all(sum(overlaps(text, span) for span in spans) <= 1 for text in line)
+        if run and (
+            is_apart(lines[at - 1], line)
+            or at - run[-1] > _MAX_LABELS + 1
+            or not (fits if is_row else _is_label(line, spans))
+        ):
+            yield run
+            run, spans = [], []
+        if is_row:
+            run.append(at)
+            spans = column_spans(chain.from_iterable(lines[each] for each in run))
+    if run:
+        yield run
+
+
+def _is_row(line: Line) -> bool:
+    values = [text.text for text in line[1:] if text.text not in "$€£¥"]
+    amounts = list(filter(is_amount, values))
+    words = sum(any(map(str.isalpha, value)) for value in values)
+    return 3 * len(amounts) >= words and not all(map(_YEARS.fullmatch, amounts))
+
+
+def _is_label(line: Line, spans: list[Span]) -> bool:
+    return len(line) == 1 and len(spans) > 1 and line[0].left < spans[0][1]
+
+
+def _has_full_rule(upper: Line, lower: Line, spans: list[Span], page: Page) -> bool:
+    return any(
+        upper[0].middle < rule.top < lower[0].middle
+        and rule.left < spans[0][1]
+        and rule.right > spans[-1][0]
+        for rule in page.rules
+    )
+
+
+def _header_lines(lines: list[Line], spans: list[Span], page: Page) -> list[Line]:
+    """Return the lines before the last that name the columns, up to a title or the top rule."""
+    header: list[Line] = []
+    for at in reversed(range(len(lines) - 1)[-_MAX_HEADER_LINES:]):
+        line, below = lines[at], lines[at + 1]
+        is_ruled_off = bool(header) and _has_full_rule(line, below, spans, page)
+        is_title = _is_label(line, spans) and (
+            line[0].right > spans[1][0] or not header or line[0].bottom < below[0].top
+        )
+        is_wide = any(
+            text.right - text.left > (spans[-1][1] - spans[0][0]) * _TITLE for text in line
+        )
+        if (
+            is_ruled_off
+            or is_title
+            or (is_wide and not page.rule_under(line[-1]))
+            or is_apart(line, below)
+        ):
+            break
+        header.insert(0, line)
+    return header
+
+
+def _names(header: list[Line], spans: list[Span], page: Page) -> list[str]:
+    names: dict[Span, list[str]] = {span: [] for span in spans}
+    for line in header:
+        for text in line:
+            reach = page.rule_under(text) or text
+            under = [span for span in spans if overlaps(reach, span)]
+            for span in under or [nearest_span(text, spans)]:
+                names[span].append(text.text)
+    return [unwrap("\n".join(parts)) for parts in names.values()]
+
+
+def _rows(lines: list[Line], spans: list[Span]) -> list[list[str]]:
+    """Put each text in its column. A label that begins in lower case goes on from the last."""
+    rows: list[list[str]] = []
+    for line in lines:
+        places = [nearest_span(text, spans) for text in line] if len(line) > 1 else spans[:1]
+        cells = list(zip(line, places, strict=True))
+        row = [" ".join(text.text for text, place in cells if place == span) for span in spans]
+        if rows and row[0][:1].islower() and not (any(row[1:]) and any(rows[-1][1:])):
+            row = [" ".join(parts).strip() for parts in zip(rows.pop(), row, strict=True)]
+        rows.append(row)
+    return rows

@@ -1,0 +1,145 @@
+"""What a PDF page shows before any layout is guessed, and blocks that have a place on it.
+
+All lengths are in heights of the page, from its top left corner.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from vagus.toolbox.documents.alignment import TextBox
+from vagus.toolbox.documents.blocks import Block, Table
+from vagus.toolbox.documents.grid import Cell
+
+LEADER = re.compile(r"\.{4,}|…{2,}")  # dots that lead the eye from a label to its figure
+MARGIN = 0.07  # where running heads and feet stand
+_MIN_GUTTER = 0.6  # in heights of the text. A narrower gap is a space between words.
+
+
+@dataclass(frozen=True)
+class Box:
+    """A rectangle, or a ruling line."""
+
+    left: float = 0
+    top: float = 0
+    right: float = 0
+    bottom: float = 0
+
+    @classmethod
+    def of(cls, shape: Any, layout: Any) -> Self:
+        """Convert a rectangle of LiteParse's, which may be None."""
+        if shape is None:
+            return cls()
+        sides = shape.x, shape.y, shape.x + shape.width, shape.y + shape.height
+        return cls(*(side / layout.height for side in sides))
+
+    @classmethod
+    def around(cls, parts: Sequence["TextBox | Box"]) -> Self:
+        return cls(
+            min(part.left for part in parts),
+            min(part.top for part in parts),
+            max(part.right for part in parts),
+            max(part.bottom for part in parts),
+        )
+
+    def holds_centre(self, other: "TextBox | Box") -> bool:
+        return (
+            self.top < (other.top + other.bottom) / 2 < self.bottom
+            and self.left < (other.left + other.right) / 2 < self.right
+        )
+
+    def overlaps(self, other: Self) -> bool:
+        return self.holds_centre(other) or other.holds_centre(self)
+
+    def select(self, texts: Iterable[TextBox]) -> list[TextBox]:
+        return list(filter(self.holds_centre, texts))
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A block with its place on the page. The box is empty where the place is not known."""
+
+    block: Block
+    box: Box = field(default_factory=Box)
+    has_header: bool = False  # a table's first row is set apart, as by bold type
+    cells: tuple[tuple[Cell, Box], ...] = ()  # of a table that was found by the lines around them
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.block, Table):
+            return " ".join(cell for row in self.block.rows for cell in row)
+        return f"{getattr(self.block, 'marker', '')} {self.block.text}".strip()
+
+
+@dataclass(frozen=True)
+class Page:
+    """The words and ruling lines of one page."""
+
+    number: int
+    words: list[TextBox]
+    rules: Sequence[Box] = ()
+
+    @classmethod
+    def of(cls, layout: Any, rules: Sequence[Box]) -> Self:
+        """Convert a page of LiteParse's."""
+        words = [
+            TextBox(text, **vars(Box.of(word, layout)), font=item.font_name or "")
+            for item in layout.text_items
+            for word in item.words or [item]
+            if (text := LEADER.sub("", word.text).strip())
+        ]
+        return cls(layout.page_num, words, rules)
+
+    @cached_property
+    def phrases(self) -> list[TextBox]:
+        """The runs of words that no gutter divides."""
+        found: list[TextBox] = []
+        for word in self.words:
+            gutter = _MIN_GUTTER * word.height
+            if (
+                found
+                and found[-1].top < word.middle < found[-1].bottom
+                and abs(gap := word.left - found[-1].right) < gutter
+            ):
+                last, space = found.pop(), " " * (gap > gutter / 8)
+                word = replace(last, text=f"{last.text}{space}{word.text}", right=word.right)
+            found.append(word)
+        return found
+
+    def has_rule_between(self, upper: TextBox, lower: TextBox) -> bool:
+        """Return whether a level line runs under the whole of one text, and over another."""
+        return any(
+            upper.middle + upper.height / 4 < rule.top < lower.middle
+            and rule.left < min(upper.left, lower.left) + upper.height / 2
+            and rule.right > max(upper.right, lower.right) - upper.height / 2
+            for rule in self.rules
+        )
+
+    def rule_under(self, heading: TextBox) -> TextBox | None:
+        """Return the heading as wide as the rule under it, if that rule is for it alone."""
+        for rule in self.rules:
+            if (
+                heading.middle < rule.top < heading.bottom + heading.height
+                and rule.left < (heading.left + heading.right) / 2 < rule.right
+            ):
+                band = Box(rule.left, rule.top - 1.5 * heading.height, rule.right, rule.top)
+                is_widest = not any(
+                    other.left < rule.left - heading.height and other.right > rule.left
+                    for other in self.rules
+                )
+                if not is_widest and band.select(self.phrases) == [heading]:
+                    return replace(heading, left=rule.left, right=rule.right)
+        return None
+
+
+def letters(text: str) -> str:
+    """Return a text's letters and digits, by which two readings of it are compared."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text)))
+
+
+def within(placed: Sequence[Placed], texts: Iterable[TextBox]) -> list[TextBox]:
+    """Return the texts that lie in any of these blocks."""
+    return [text for text in texts if any(each.box.holds_centre(text) for each in placed)]

@@ -1,0 +1,360 @@
+"""Confirms a table against the words and ruling lines of its page, or says what is in doubt.
+
+A PDF stores no rows or columns, so every table is a guess, and any text may happen to line up. The
+checks know nothing of how the guess was made. A table is sound only if it passes them all.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+from statistics import median
+
+from vagus.toolbox.documents.alignment import Line, TextBox, is_prose, level_lines
+from vagus.toolbox.documents.blocks import Table
+from vagus.toolbox.documents.grid import is_amount, is_figure, is_quantity
+from vagus.toolbox.documents.pdf_cells import LocatedCell, Mismatch, locate, spelling
+from vagus.toolbox.documents.pdf_page import MARGIN, Box, Page, Placed, within
+
+# In heights of the text.
+_GUTTER = 1.2  # between the words of a cell
+_WIDE_GUTTER = 3.0  # more than justified text has
+_NEAR = 1.6  # from a table's edge to a line that could be its next row
+_SLACK = 0.25
+_SUPERSCRIPT = 0.7
+
+_MAX_LINES_BETWEEN = 4
+_MIN_TICKS = 3
+_QUOTED_CHARACTERS = 40
+_SPACED_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}( \d{3})+(?!\d)")
+_PERIOD = re.compile(r"(19|20)\d\d([-–/]\d\d?)*|\d\d?[./]\d\d?[./](19|20)\d\d")
+_MARKER = re.compile(r"\W+|\(?\w{1,2}[.)]")  # a bullet, a currency or an item's number
+_PIECE_OF_PROSE = re.compile(r"[a-z]\S*( \S+){4}|.*[，。].*[\u4e00-\u9fff]$")
+
+
+def table_doubts(placed: Placed, page: Page, others: Sequence[Placed] = ()) -> dict[str, str]:
+    """Return the first doubt of each check that a table fails, by the check's name.
+
+    `others` are the blocks on its page.
+    """
+    table = placed.block
+    if not isinstance(table, Table):
+        return {}
+    try:
+        checks = _Checks(table, placed, page)
+    except Mismatch as error:
+        return {"cells": f"it does not match the page at {quoted(str(error))}"}
+    found = {
+        "table": checks.is_a_table(),
+        "columns": checks.columns(),
+        "rows": checks.rows(),
+        "header": checks.header(),
+        "kinds": checks.kinds(),
+        "ends": checks.ends(),
+        "sides": checks.sides(others),
+    }
+    return {name: doubt for name, doubts in found.items() if (doubt := next(doubts, ""))}
+
+
+def quoted(text: str) -> str:
+    text = " ".join(text.split())
+    return f'"{text[:_QUOTED_CHARACTERS]}{"…" * (len(text) > _QUOTED_CHARACTERS)}"'
+
+
+def has_prose(column: Sequence[str]) -> bool:
+    """Return whether many of a column's cells begin or end in the middle of a sentence."""
+    cells = list(filter(None, column))
+    return sum(bool(_PIECE_OF_PROSE.match(cell)) for cell in cells) * 3 > len(cells)
+
+
+class _Checks:
+    """The checks on one table. Each yields its doubts."""
+
+    def __init__(self, table: Table, placed: Placed, page: Page) -> None:
+        self._page, self._placed, self._is_ruled = page, placed, bool(placed.cells)
+        self._is_continued = table.continued
+        self._names, *self._body = table.rows
+        self._header, self._cells = locate(table, placed, page)
+        self._height = median(word.height for cell in self._cells for word in cell.words)
+        self._rows: dict[int, list[LocatedCell]] = defaultdict(list)
+        by_column: dict[int, list[Box]] = defaultdict(list)
+        for cell in sorted(self._cells, key=lambda cell: (cell.rows.start, cell.columns.start)):
+            if len(cell.rows) == 1:
+                self._rows[cell.rows.start].append(cell)
+            if len(cell.columns) == 1:
+                by_column[cell.columns.start].append(cell.box)
+        self._spans = {column: Box.around(by_column[column]) for column in sorted(by_column)}
+        self._texts = list(zip(*self._body, strict=True))
+        self._figure_columns = {
+            column
+            for column, texts in enumerate(self._texts)
+            if sum(map(is_amount, texts)) * 2 > sum(bool(spelling(text)) for text in texts)
+        }
+
+    def is_a_table(self) -> Iterator[str]:
+        """A table proves itself by its ruling lines, or by columns of figures."""
+        if self._is_ruled:
+            return
+        if any(map(_is_scale, self._texts)):
+            yield "some figures go in even steps, so they may be the scale of a chart"
+        rows = list(self._rows.values())
+        has_rules = len(rows) > 1 and all(self._are_ruled_apart(*pair) for pair in pairwise(rows))
+        has_figures = len(rows) > 1 and self._figure_columns - {0}
+        if not has_rules and (not has_figures or any(map(has_prose, self._texts))):
+            yield "it has no grid, and may be prose, a list or labels that happen to line up"
+
+    def columns(self) -> Iterator[str]:
+        """Open space runs down between every two columns, and down no cell."""
+        for (_, left), (column, right) in pairwise(self._spans.items()):
+            if left.right > right.left + _SLACK * self._height:
+                yield f"{self._column(column)} overlaps the one before, so values may be in either"
+        for cell in self._cells:
+            if any(self._has_gutter(line) for line in cell.lines):
+                yield f"{quoted(cell.text)} in {self._column(cell.columns.start)} may be two cells"
+
+    def rows(self) -> Iterator[str]:
+        """Each row is a band of its own, which holds one record, and all of it."""
+        rows = list(self._rows.values())
+        for row in rows:
+            if self._may_be_several(row):
+                yield f"the row of {quoted(row[0].text)} may be several rows run together"
+        for upper, lower in () if self._is_ruled else pairwise(rows):
+            if max(cell.lines[-1][0].middle for cell in upper) > min(c.box.top for c in lower):
+                yield f"the rows of {quoted(upper[0].text)} and the next overlap on the page"
+            elif self._may_be_one(upper, lower):
+                yield f"the row of {quoted(upper[0].text)} and the next may be one row, wrapped"
+
+    def header(self) -> Iterator[str]:
+        """The first row is a header, and names each column with all that stands over it."""
+        names = self._names
+        is_data = is_quantity(names[0]) or bool(_PIECE_OF_PROSE.match(names[0]))
+        is_data |= any(map(is_quantity, names)) and not all(map(_PERIOD.fullmatch, names[1:]))
+        if is_data or not (self._is_continued or self._is_header_set_apart()):
+            yield f"the first row, {quoted(' | '.join(names))}, may be data and not the header"
+        for column, name in enumerate(names):
+            if column and not name:
+                yield f"column {column + 1} has no name, which may be in another row or column"
+            elif name in names[:column]:
+                yield f"two columns are named {quoted(name)}: they may be one, or tables abreast"
+        for cell, box in self._placed.cells:
+            if any(map(self._has_gutter, level_lines(box.select(self._header)))):
+                yield f"the heading {quoted(cell.text)} may be several"
+        if self._is_ruled:
+            return
+        phrases = Box.around(self._header).select(self._page.phrases) if self._header else []
+        for phrase in phrases:
+            if is_quantity(phrase.text) and not _PERIOD.fullmatch(phrase.text):
+                yield f"the figure {quoted(phrase.text)} is in the header, but may be data"
+            rule = self._page.rule_under(phrase)
+            under = self._columns_under(rule or phrase) or [self._nearest_column(phrase)]
+            if not all(spelling(phrase.text) in spelling(names[column]) for column in under):
+                yield f"the heading {quoted(phrase.text)} may belong to other columns"
+            elif not rule and self._may_span(phrase, under, phrases):
+                yield f"the heading {quoted(phrase.text)} may stand over more columns"
+
+    def kinds(self) -> Iterator[str]:
+        """A column of figures has one figure in each cell, and no row has headings there."""
+        for row in self._body:
+            texts = [row[column] for column in self._figure_columns if spelling(row[column])]
+            words = [text for text in texts if not re.search(r"\d", text)]
+            is_blank = len(set(words)) == 1 and row is not self._body[0]  # as in "n/a"
+            if len(words) * 2 > len(texts) and not is_blank:
+                yield f"the row with {quoted(words[0])} may be a header, and not data"
+            for text in texts:
+                parts = _SPACED_THOUSANDS.sub("0", text).split()
+                if sum(is_figure(part) and not part.startswith("(") for part in parts) > 1 and all(
+                    map(is_figure, parts)
+                ):
+                    yield f"{quoted(text)} is several figures, so cells may have run together"
+
+    def ends(self) -> Iterator[str]:
+        """The nearest lines outside the table do not keep to its columns."""
+        box, reach = self._placed.box, _NEAR * self._height
+        rows = [Box.around([cell.box for cell in row]) for row in self._rows.values()]
+        gap = max((lower.top - upper.bottom for upper, lower in pairwise(rows)), default=0)
+        reach += 0 if self._is_ruled else max(gap, 0)
+        inside = level_lines(box.select(self._page.words))
+        bands = {
+            "above": Box(box.left, box.top - reach - self._height / 2, box.right, box.top),
+            "below": Box(box.left, box.bottom, box.right, box.bottom + reach + self._height / 2),
+        }
+        for side, band in bands.items():
+            lines = level_lines(t for t in self._page.phrases if _crosses(t, band))
+            for line in lines[-1:] if side == "above" else lines[:1]:
+                pair = (line[0], inside[0][0]) if side == "above" else (inside[-1][0], line[0])
+                if self._may_be_a_row(line, *pair):
+                    text = quoted(" | ".join(each.text for each in line))
+                    yield f"{text} just {side} it may be a part of it, so rows may be missing"
+
+        under = Box(box.left, box.bottom, box.right, 1 - MARGIN)
+        lines = level_lines(text for text in self._page.phrases if _crosses(text, under))
+        # The heading of a group may stand between two parts, but a new table begins with names.
+        for line in islice((line for line in lines[:_MAX_LINES_BETWEEN] if len(line) > 1), 1):
+            places = [self._columns_under(text) for text in line[1:] if is_quantity(text.text)]
+            figures = self._figure_columns - {0}
+            if figures and len({at for each in places for at in each} & figures) * 2 >= len(
+                figures
+            ):
+                yield f"the row of {quoted(line[0].text)} further down may be a part of it"
+
+    def sides(self, others: Sequence[Placed]) -> Iterator[str]:
+        """No other column stands level with the rows."""
+        box = self._placed.box
+        rows = [Box.around([cell.box for cell in row]) for row in self._rows.values()]
+        level = [text for text in self._page.phrases if box.top < text.middle < box.bottom]
+        grids = [each for each in others if each.cells and each is not self._placed]
+        level = [text for text in level if not within([self._placed, *grids], [text])]
+        left = [text for text in level if text.left < box.left]
+        for beside in (left, [text for text in level if text not in left]):
+            matched = [row for row in rows if any(row.top < t.middle < row.bottom for t in beside)]
+            if len(matched) * 2 >= max(len(rows), 1) and not is_prose(beside):
+                yield f"{quoted(beside[0].text)} beside it may be in a column that is missing"
+
+    def _column(self, column: int) -> str:
+        return f"column {quoted(self._names[column]) if self._names[column] else column + 1}"
+
+    def _columns_under(self, text: TextBox) -> list[int]:
+        spans = self._spans.items()
+        return [at for at, span in spans if text.left < span.right and text.right > span.left]
+
+    def _nearest_column(self, text: TextBox) -> int:
+        spans = self._spans
+        return min(
+            spans, key=lambda at: max(spans[at].left - text.right, text.left - spans[at].right)
+        )
+
+    def _may_span(self, phrase: TextBox, under: list[int], phrases: list[TextBox]) -> bool:
+        """Return whether a heading has others below it, and room to stand over their neighbours."""
+        lower = [each for each in phrases if each.top > phrase.middle]
+        own = [each for each in lower if each.left < phrase.right and each.right > phrase.left]
+        level = [each for each in phrases if phrase.top < each.middle < phrase.bottom]
+        taken = {0, *(at for each in level for at in self._columns_under(each)), *under}
+        has_room = {under[0] - 1, under[-1] + 1} & self._spans.keys() - taken
+        # The first line of a wrapped name is set flush with the next, or centred on it.
+        is_wrapped = len(under) == 1 and any(
+            min(abs(left), abs(right), abs(left + right) / 2) < _SLACK * self._height
+            for left, right in ((e.left - phrase.left, e.right - phrase.right) for e in own)
+        )
+        return bool(lower and has_room and under != [0]) and not is_wrapped
+
+    def _is_header_set_apart(self) -> bool:
+        """Return whether the header has names over figures, or a type of its own."""
+        if any(not is_amount(self._names[at]) and self._names[at] for at in self._figure_columns):
+            return True
+        first = self._spans.get(0, Box())  # a column of labels is often bold too
+        last = [word for word in self._header if word.left > first.right]
+        body = Counter(w.font for c in self._cells if c.columns.start for w in c.words)
+        usual = max(body, key=body.__getitem__, default="")
+        is_years = all(map(_PERIOD.fullmatch, self._names[1:])) and len(self._names) > 2
+        return is_years or self._placed.has_header or (bool(last) and last[-1].font != usual)
+
+    def _has_gutter(self, line: Line) -> bool:
+        for left, right in pairwise(line):
+            gap = (right.left - left.right) / self._height
+            if left is line[0] and _MARKER.fullmatch(left.text):
+                continue
+            has_figure = is_figure(left.text) and is_figure(right.text)
+            if gap > (_GUTTER if has_figure or not self._is_ruled else _WIDE_GUTTER):
+                return True
+        return False
+
+    def _wraps(self, upper: Line, lower: Line, column: int) -> bool:
+        """Return whether a line may have ended just because the next word had no room on it."""
+        span = self._spans.get(column) or Box.around(upper)
+        first = lower[0]
+        needed = first.right - first.left if first.text.isascii() else self._height
+        return upper[-1].right - upper[0].left + needed + self._height > span.right - span.left
+
+    def _may_be_several(self, row: list[LocatedCell]) -> bool:
+        tall = [cell for cell in row if len(cell.lines) > 1]
+        for cell in tall:
+            if sum(is_amount(line[0].text) and len(line) == 1 for line in cell.lines) > 1:
+                return True
+            pairs = () if self._is_ruled else pairwise(cell.lines)
+            if any(self._page.has_rule_between(upper[0], lower[0]) for upper, lower in pairs):
+                return True
+        # Lines that begin afresh, at one level in every cell.
+        fresh = [
+            [line[0] for line in cell.lines[1:] if not line[0].text[0].islower()] for cell in row
+        ]
+        if not self._is_ruled and any(fresh) and not self._has_rules_or_space(row):
+            return True
+        return len(row) > 1 and any(
+            all(any(first.top < word.middle < first.bottom for word in each) for each in fresh)
+            for first in fresh[0]
+        )
+
+    def _has_rules_or_space(self, row: list[LocatedCell]) -> bool:
+        """Return whether more parts a row from its neighbours than its lines from each other."""
+        inner = max(b[0].top - a[0].bottom for cell in row for a, b in pairwise(cell.lines))
+        number = row[0].rows.start
+        pairs = [(self._rows.get(number - 1), row), (row, self._rows.get(number + 1))]
+        return all(
+            self._are_ruled_apart(upper, lower)
+            or min(c.box.top for c in lower) - max(c.box.bottom for c in upper)
+            > inner + _SLACK * self._height
+            for upper, lower in pairs
+            if upper and lower
+        )
+
+    def _are_ruled_apart(self, upper: list[LocatedCell], lower: list[LocatedCell]) -> bool:
+        return self._page.has_rule_between(upper[0].lines[-1][0], lower[0].lines[0][0])
+
+    def _may_be_one(self, upper: list[LocatedCell], lower: list[LocatedCell]) -> bool:
+        """Return whether one of two rows has no figures, and its text could be the other's."""
+        figures = self._figure_columns
+        bare = [
+            row
+            for row in (upper, lower)
+            if not any(cell.columns.start in figures for cell in row)
+            and sum(map(bool, self._body[row[0].rows.start])) < len(self._names)
+        ]
+        if lower[0].columns.start and not self._body[lower[0].rows.start][0]:
+            bare.append(lower)
+        if not bare or self._are_ruled_apart(upper, lower):
+            return False
+        above = {cell.columns.start: cell for cell in upper}
+        shared = [(above[c.columns.start], c) for c in lower if c.columns.start in above]
+        texts = [(a, b) for a, b in shared if a.columns.start not in figures]
+        return not shared or any(
+            a.words[0].font == b.words[0].font
+            and self._wraps(a.lines[-1], b.lines[0], b.columns[0])
+            for a, b in texts
+        )
+
+    def _may_be_a_row(self, line: Line, upper: TextBox, lower: TextBox) -> bool:
+        texts = [text for text in line if not _MARKER.fullmatch(text.text) or len(line) == 1]
+        texts = [text for text in texts if text.height > self._height * _SUPERSCRIPT]
+        places = [self._columns_under(text) for text in texts]
+        if len(texts) > 1:
+            is_in_columns = len({tuple(each) for each in places if len(each) <= 1}) > 1
+            return is_in_columns or (not self._is_ruled and all(0 not in p for p in places[1:]))
+        if self._is_ruled or not texts:
+            return False
+        is_closed = any(
+            upper.middle < rule.top < lower.middle
+            and rule.right - rule.left > 0.9 * (self._placed.box.right - self._placed.box.left)
+            for rule in self._page.rules
+        )
+        if is_closed:
+            return False
+        if upper is line[0]:  # a heading over some of the columns, unlike a title
+            return 0 not in places[0] and texts[0].height < self._height * (1 + _SLACK)
+        return len(places[0]) == 1 and lower.top - upper.bottom < self._height / 2
+
+
+def _crosses(text: TextBox, band: Box) -> bool:
+    return (
+        band.top < text.middle < band.bottom and text.left < band.right and text.right > band.left
+    )
+
+
+def _is_scale(column: Sequence[str]) -> bool:
+    """Return whether a column's figures fall in even steps, as those on an upright axis do."""
+    ticks = [
+        int(re.sub(r"\D", "", cell)[:15]) * (-1 if cell[0] in "-−" else 1)
+        for cell in filter(is_quantity, column)
+    ]
+    steps = [upper - lower for upper, lower in pairwise(ticks)]
+    even = max((steps.count(step) for step in set(steps) if step > 0), default=0)
+    return even >= _MIN_TICKS - 1 and even * 3 > len(steps) * 2

@@ -1,0 +1,72 @@
+"""A table is confirmed against its page. Here a page is drawn in text."""
+
+import random
+import re
+
+import pytest
+
+from vagus.toolbox.documents import Table
+from vagus.toolbox.documents.alignment import TextBox
+from vagus.toolbox.documents.pdf_page import Box, Page, Placed
+from vagus.toolbox.documents.pdf_table_checks import table_doubts
+
+STOCK = """
+Item         Bought     Sold
+Bees wax     21         4
+Chair                   70
+Lamp oil     8          15
+Tar          33
+"""
+ROWS = [
+    ["Item", "Bought", "Sold"],
+    ["Bees wax", "21", "4"],
+    ["Chair", "", "70"],
+    ["Lamp oil", "8", "15"],
+    ["Tar", "33", ""],
+]
+
+
+def doubts(drawing, rows, lines=(1, 99), width=99):
+    words = [
+        TextBox(
+            word[0], word.start() / 200, 0.1 + at / 70, word.end() / 200, 0.1 + at / 70 + 1 / 100
+        )
+        for at, line in enumerate(drawing.split("\n"))
+        for word in re.finditer(r"\S+", line)
+    ]
+    area = Box(0, 0.1 + lines[0] / 70, width / 200, 0.1 + (lines[1] + 1) / 70)
+    return table_doubts(Placed(Table.of(rows), Box.around(area.select(words))), Page(1, words))
+
+
+def test_a_right_reading_has_no_doubt():
+    assert doubts(STOCK, ROWS) == {}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_reading_with_any_cell_moved_lost_or_joined_is_in_doubt(seed):
+    chance, rows = random.Random(seed), [list(row) for row in ROWS]
+    places = [(row, column) for row in range(5) for column in range(3)]
+    row, column = source = chance.choice([(r, c) for r, c in places if rows[r][c]])
+    to_row, to_column = chance.choice([place for place in places if place != source])
+    text, there = rows[row][column], rows[to_row][to_column]
+    changes = [(there, text), ("", there), ("", f"{there} {text}"), (text, f"{there} {text}")]
+    rows[row][column], rows[to_row][to_column] = changes[seed % 4]
+    assert doubts(STOCK, rows)
+
+
+@pytest.mark.parametrize(
+    ("rows", "area", "check"),
+    [
+        (ROWS[:-1], {"lines": (1, 4)}, "ends"),
+        (ROWS[1:], {"lines": (2, 5)}, "header"),
+        ([row[:2] for row in ROWS], {"width": 22}, "sides"),
+    ],
+)
+def test_a_reading_that_is_cut_short_is_in_doubt(rows, area, check):
+    assert check in doubts(STOCK, rows, **area)
+
+
+def test_a_label_that_may_be_wrapped_is_in_doubt():
+    drawing = STOCK.replace("Lamp oil ", "Lamp and\nStove oil")
+    rows = [*ROWS[:3], ["Lamp and", "", ""], ["Stove oil", "8", "15"], ROWS[4]]
+    assert "wrapped" in doubts(drawing, rows)["rows"]
