@@ -56,7 +56,7 @@ def locate(table: Table, placed: Placed, page: Page) -> tuple[list[TextBox], lis
     rest = [word for word in words if word not in taken and spelling(word.text)]
     top, names = min(cell.box.top for cell in cells), spelling("".join(table.rows[0]))
     for word in rest:
-        if word.middle > top or Counter(spelling(word.text)) - Counter(names):
+        if word.middle > top or spelling(word.text) not in names:
             raise Mismatch(word.text)
     shown = Counter(spelling("".join(word.text for word in rest)))
     for name in table.rows[0] if rest or not table.continued else ():
@@ -70,7 +70,8 @@ def _in_grid(table: Table, placed: Placed, words: list[TextBox]) -> Iterator[Loc
     for cell, box in placed.cells:
         if cell.rows.start >= first:
             inside = box.select(words)
-            if Counter(spelling("".join(w.text for w in inside))) != Counter(spelling(cell.text)):
+            text, parts = spelling(cell.text), [spelling(word.text) for word in inside]
+            if Counter("".join(parts)) != Counter(text) or not all(each in text for each in parts):
                 raise Mismatch(cell.text)
             if inside:
                 rows = range(cell.rows.start - first, cell.rows.stop - first)

@@ -3,11 +3,12 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from vagus.toolbox.documents.alignment import aligned_tables, arrange
-from vagus.toolbox.documents.blocks import Doubt, Table, how_to_check
+from vagus.toolbox.documents.blocks import Doubt, Paragraph, Table, how_to_check
 from vagus.toolbox.documents.pdf_page import MARGIN, Page, Placed, letters, within
 from vagus.toolbox.documents.pdf_table_checks import has_prose, table_doubts
 from vagus.toolbox.documents.pdf_tables import has_figures_in_columns, stray_rows
@@ -44,16 +45,18 @@ def without_false_tables(placed: list[Placed], page: Page) -> Iterator[Placed]:
             if any(map(has_prose, zip(*rows, strict=True))) and not has_figures_in_columns(rows):
                 others = [other for other in placed if other is not each]
                 texts = [t for t in each.box.select(page.phrases) if not within(others, [t])]
-                blocks = list(arrange(texts, page.number))
-                if table_doubts(each, page) and not any(isinstance(b, Table) for b in blocks):
-                    yield from (Placed(block, each.box) for block in blocks)
+                blocks = [Placed(block, each.box) for block in arrange(texts, page.number)]
+                aligned = [block for block in blocks if isinstance(block.block, Table)]
+                is_prose = sum(len(block.text) for block in aligned) * 3 < len(each.text)
+                if is_prose and table_doubts(each, page):
+                    yield from (replace(b, block=Paragraph(b.text, page.number)) for b in blocks)
                     continue
         yield each
 
 
 def missing_tables(placed: list[Placed], grids: list[list[Placed]], page: Page) -> Iterator[Placed]:
     """Yield a doubt if text is in a grid, in columns or in a row of figures, but in no table."""
-    tables = [each for each in placed if isinstance(each.block, Table)]
+    tables = [each for each in placed if isinstance(each.block, Table) and each.block.rows[1:]]
     body = [text for text in page.phrases if MARGIN < text.middle < 1 - MARGIN]
     free = [text for text in body if not within(tables, [text])]
     stray = [

@@ -12,6 +12,7 @@ from vagus.toolbox.documents.pdf_page import Box, Placed
 
 MIN_FILLED = 0.3  # of a table's cells. Emptier ones are charts and ornaments.
 _MIN_SPACE = 0.18  # of the type's size. A narrower gap is within a word.
+_TURNED_TEXT = {"char_dir_rotated": "btt", "line_dir_rotated": "ltr"}  # as in narrow headings
 _MAX_RULE_POINTS = 3  # a thicker shape is shading
 
 
@@ -54,7 +55,7 @@ def _box(sides: Sequence[float], page: Any) -> Box:
 
 
 def _read(grid: Any, page: Any) -> Iterator[Placed]:
-    texts = grid.extract(x_tolerance_ratio=_MIN_SPACE)
+    texts = grid.extract(x_tolerance_ratio=_MIN_SPACE, **_TURNED_TEXT)
     found = [
         (text, _box(sides, page))
         for row, row_texts in zip(grid.rows, texts, strict=True)

@@ -27,7 +27,8 @@ _MAX_LINES_BETWEEN = 4
 _MIN_TICKS = 3
 _QUOTED_CHARACTERS = 40
 _SPACED_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}( \d{3})+(?!\d)")
-_PERIOD = re.compile(r"(19|20)\d\d([-–/]\d\d?)*|\d\d?[./]\d\d?[./](19|20)\d\d")
+_PERIOD = re.compile(r"(19|20)\d\d([-–/]\d{1,4})*|\d\d?[./]\d\d?[./](19|20)\d\d")
+_NO_VALUE = re.compile(r"(?i)\W+|n[./]?a\.?|nil|none|无")
 _MARKER = re.compile(r"\W+|\(?\w{1,2}[.)]")  # a bullet, a currency or an item's number
 _PIECE_OF_PROSE = re.compile(r"[a-z]\S*( \S+){4}|.*[，。].*[\u4e00-\u9fff]$")
 
@@ -154,6 +155,9 @@ class _Checks:
 
     def kinds(self) -> Iterator[str]:
         """A column of figures has one figure in each cell, and no row has headings there."""
+        numbers = [re.sub(r"\W", "", text) for text in self._body[0]]
+        if len(numbers) > 2 and numbers == [str(at + 1) for at in range(len(numbers))]:
+            yield "the row under the header may just number the columns"
         for row in self._body:
             texts = [row[column] for column in self._figure_columns if spelling(row[column])]
             words = [text for text in texts if not re.search(r"\d", text)]
@@ -239,14 +243,14 @@ class _Checks:
 
     def _is_header_set_apart(self) -> bool:
         """Return whether the header has names over figures, or a type of its own."""
-        if any(not is_amount(self._names[at]) and self._names[at] for at in self._figure_columns):
-            return True
+        if over_figures := [self._names[at] for at in self._figure_columns if self._names[at]]:
+            names = (name for name in over_figures if not _NO_VALUE.fullmatch(name))
+            return any(_PERIOD.fullmatch(name) or not is_amount(name) for name in names)
         first = self._spans.get(0, Box())  # a column of labels is often bold too
         last = [word for word in self._header if word.left > first.right]
         body = Counter(w.font for c in self._cells if c.columns.start for w in c.words)
         usual = max(body, key=body.__getitem__, default="")
-        is_years = all(map(_PERIOD.fullmatch, self._names[1:])) and len(self._names) > 2
-        return is_years or self._placed.has_header or (bool(last) and last[-1].font != usual)
+        return self._placed.has_header or (bool(last) and last[-1].font != usual)
 
     def _has_gutter(self, line: Line) -> bool:
         for left, right in pairwise(line):
