@@ -52,13 +52,12 @@ def read_pdf_page(target: Path, name: str, number: int) -> CallToolResult:
     if target.suffix.lower() != ".pdf":
         raise ToolError(f"{name} is not a PDF. Leave out pdf_page.")
     try:
-        text, picture = view_pdf_page(target, number)
+        text, jpeg = view_pdf_page(target, number)
     except UnreadableDocument as error:
         raise ToolError(f"{name} cannot be read: {error}") from None
     text = text or "[The page has no text but what its picture shows.]"
     result = reply(text, Page(path=name, text=text, page=1, pages=1))
-    data = base64.b64encode(picture).decode()
-    result.content.append(ImageContent(data=data, mime_type="image/jpeg"))
+    result.content.append(picture(jpeg, "jpeg"))
     return result
 
 
