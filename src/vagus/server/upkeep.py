@@ -23,6 +23,7 @@ REPORT_SECONDS = 5
 COUNTING_SECONDS = 60
 RETENTION_SECONDS = 3600
 
+_COUNTING_LOCK = "counting"
 _RETENTION_LOCK = "retention"
 _log = logging.getLogger("vagus")
 
@@ -45,7 +46,7 @@ class Upkeep:
         self._tasks.start(self._forwarder.run())
         self._tasks.start(_repeat(self.report, REPORT_SECONDS))
         self._tasks.start(_repeat(self._refusals.end_window, REPORT_SECONDS))
-        self._tasks.start(_repeat(self._host.store.usage.count_calls, COUNTING_SECONDS))
+        self._tasks.start(_repeat(self._count_calls, COUNTING_SECONDS))
         self._tasks.start(_repeat(self.apply_retention, RETENTION_SECONDS, at_once=True))
 
     async def close(self) -> None:
@@ -76,6 +77,15 @@ class Upkeep:
         ]
         report = ReplicaReport(self._replica, datetime.now(UTC), callers, self._forwarder.problem)
         await self._host.store.presence.publish(report, 3 * REPORT_SECONDS)
+
+    async def _count_calls(self) -> None:
+        """Bring the usage totals up to date, unless another replica is reading the same records."""
+        store = self._host.store
+        if await store.database.lock(_COUNTING_LOCK):
+            try:
+                await store.usage.count_calls()
+            finally:
+                await store.database.unlock(_COUNTING_LOCK)
 
     async def apply_retention(self) -> None:
         """Delete the runs and audit records that are past their time, on one replica at a time."""

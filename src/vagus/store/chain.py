@@ -8,8 +8,8 @@ to store its seal and empty those columns: the hash still holds, and nothing can
 
 Writers that work at the same moment extend different chains, and `audit_head` names the last record
 of each. `seq` numbers the records of all chains together, and skips the numbers of a write that
-failed. The first record of a batch has `ties`, which name the last records of the other chains, and
-are hashed as a suffix of the predecessor's hash. So no chain can be changed or lost on its own.
+failed. The first record of a batch has `ties`, which name the last records of other chains, and are
+hashed as a suffix of the predecessor's hash. So no chain can be changed or lost on its own.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,6 +27,7 @@ COLUMNS = (
     "seq, time, concludes, caller, kind, tool, arguments, decision, rule, approved_by, run,"
     " context, outcome"
 )
+SELECT_ENDS = "SELECT chain, seq, hash FROM audit_head"
 
 _SALT_DIGITS = 24
 _TIE_DIGITS = 32
@@ -95,9 +96,8 @@ def outcome_body(ticket: int, outcome: str) -> Row:
     return (ticket, None, None, None, None, None, None, None, None, None, outcome)
 
 
-def encode_ties(ends: Iterable[ChainEnd]) -> str | None:
-    ties = [end.as_tie() for end in ends]
-    return _encode(ties).decode() if ties else None
+def encode_ties(ends: Sequence[ChainEnd]) -> str | None:
+    return _encode([end.as_tie() for end in ends]).decode() if ends else None
 
 
 def link(

@@ -44,9 +44,6 @@ class Database(Protocol):
     async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
         """Call `work` in one transaction. It may be called again if that did not commit."""
 
-    def try_write_now(self, work: Callable[[Transaction], Value]) -> Value | None:
-        """Run `work` in "write" mode without waiting, or write nothing and return None."""
-
     async def revision(self) -> str | None:
         """Return the schema's Alembic revision, or None if there are no tables. Writes nothing."""
 

@@ -13,11 +13,13 @@ from psycopg.conninfo import conninfo_to_dict
 from vagus.errors import ConfigError
 from vagus.store import migrations
 from vagus.store.database import WAIT_SECONDS, Mode, Row, StoreError, Transaction, Value, execute
+from vagus.store.postgres_pipeline import Pipeline, Statement
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
 
-_BEGIN = {
+IDLE_SECONDS = 5  # after which the server ends a transaction that has gone silent
+BEGIN = {
     "write": "BEGIN ISOLATION LEVEL READ COMMITTED",
     "sync": "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on",
     "scan": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
@@ -30,9 +32,9 @@ _DEFAULTS = {
     "keepalives_idle": WAIT_SECONDS,
     "tcp_user_timeout": WAIT_SECONDS * 1000,
 }
-# A replica that froze or vanished must not keep the audit log's head, or its runs, from the rest.
+# A replica that froze or vanished must not keep an audit chain, or its runs, from the rest.
 _SESSION = (
-    f"SET idle_in_transaction_session_timeout = '{WAIT_SECONDS // 2}s';"
+    f"SET idle_in_transaction_session_timeout = '{IDLE_SECONDS}s';"
     f" SET tcp_keepalives_idle = {WAIT_SECONDS}; SET tcp_keepalives_interval = 2;"
     " SET tcp_keepalives_count = 5"
 )
@@ -76,7 +78,7 @@ class _Connection:
 
     def _begin(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
         if mode != "look":
-            self._open().execute(_BEGIN[mode], prepare=False)
+            self._open().execute(BEGIN[mode], prepare=False)
         return work(self)
 
     def _roll_back(self) -> None:
@@ -88,8 +90,7 @@ class _Connection:
 
     def _open(self) -> psycopg.Connection[Any]:
         if self._connection is None:
-            self._connection = psycopg.connect(autocommit=True, **self._settings)
-            self._connection.execute(_SESSION)
+            self._connection = _connect(self._settings)
         return self._connection
 
 
@@ -142,14 +143,34 @@ class Postgres:
         self._short_pool = _Pool(4, self._settings)
         self._scan_pool = _Pool(2, self._settings)
         self._lock_pool = _Pool(1, self._settings)  # advisory locks belong to their connection
+        self._pipeline: Pipeline | None = None
 
     async def run(self, mode: Mode, work: Callable[[Transaction], Value]) -> Value:
         return await self._run_in(
             self._scan_pool if mode == "scan" else self._short_pool, mode, work
         )
 
-    def try_write_now(self, work: Callable[[Transaction], Value]) -> Value | None:
-        return None
+    async def exchange(self, *statements: Statement) -> list[bytes | None]:
+        """Run statements on the one `Pipeline`. A failure closes it, which rolls it back."""
+        if self._pipeline is None:
+            self._pipeline = Pipeline(await asyncio.to_thread(_connect, self._settings))
+        try:
+            return await self._pipeline.exchange(*statements)
+        except BaseException:
+            self.close_pipeline()
+            raise
+
+    def close_pipeline(self) -> None:
+        if self._pipeline:
+            self._pipeline.close()
+            self._pipeline = None
+
+    def store_error(self, error: psycopg.Error | TimeoutError) -> StoreError:
+        cause = str(error).partition("\n")[0] or f"no answer in {WAIT_SECONDS} s"
+        return StoreError(
+            f"The store {self.name} cannot be used: {cause}. Check that it is running, and "
+            'the "store" setting.'
+        )
 
     async def revision(self) -> str | None:
         [(table,)] = await execute(self, "look", "SELECT to_regclass('alembic_version')")
@@ -179,6 +200,7 @@ class Postgres:
         """Do nothing: the server vacuums by itself."""
 
     async def close(self) -> None:
+        self.close_pipeline()
         for pool in (self._short_pool, self._scan_pool, self._lock_pool):
             await asyncio.to_thread(pool.close)
 
@@ -196,11 +218,13 @@ class Postgres:
             async with asyncio.timeout(WAIT_SECONDS if mode in ("look", "write") else None):
                 return await pool.run(mode, work)
         except (psycopg.Error, TimeoutError) as error:
-            cause = str(error).partition("\n")[0] or f"no answer in {WAIT_SECONDS} s"
-            raise StoreError(
-                f"The store {self.name} cannot be used: {cause}. Check that it is running, and "
-                'the "store" setting.'
-            ) from error
+            raise self.store_error(error) from error
+
+
+def _connect(settings: dict[str, Any]) -> psycopg.Connection[Any]:
+    connection = psycopg.connect(autocommit=True, **settings)
+    connection.execute(_SESSION)
+    return connection
 
 
 def _lock_key(name: str) -> int:

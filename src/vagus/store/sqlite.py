@@ -98,11 +98,13 @@ class Sqlite:
                     raise self._store_error(error) from error
             await asyncio.sleep(_RETRY_SECONDS)
 
-    def try_write_now(self, work: Callable[[Transaction], Value]) -> Value | None:
+    def try_now(self, statement: str, parameters: Row = ()) -> bool:
+        """Commit one statement without waiting, or write nothing and return False."""
         try:
-            return self._inline.run("write", work)
+            self._inline.execute(statement, parameters)
         except sqlite3.Error:
-            return None  # `run` waits for the lock, or says what is wrong
+            return False  # `run` waits for the lock, or says what is wrong
+        return True
 
     async def revision(self) -> str | None:
         try:

@@ -27,6 +27,7 @@ from vagus.store.schedules import Schedules
 from vagus.store.settings import SettingsTable
 from vagus.store.signins import SignIns
 from vagus.store.sqlite import Sqlite
+from vagus.store.sqlite_appending import SqliteAppender
 from vagus.store.tickets import Tickets
 from vagus.store.turn_queue import TurnQueue
 from vagus.store.usage import UsageLedger
@@ -41,10 +42,10 @@ class Store:
         self.journal = Journal(database, secrets)
         self.sign_ins = SignIns(database)
         self.turn_queue = TurnQueue(database, secrets)
-        self._appender = _appender_for(database)
-        self.audit = AuditLog(self._appender, secrets)
-        self.feed = AuditFeed(self._appender)
-        self.usage = UsageLedger(self._appender)
+        appender = _appender_for(database)
+        self.audit = AuditLog(appender, secrets)
+        self.feed = AuditFeed(appender)
+        self.usage = UsageLedger(appender)
         self.presence = Presence(database)
         self.approvals = RememberedApprovals(database)
         self.definitions = Definitions(database)
@@ -102,9 +103,11 @@ class Store:
 
 def _appender_for(database: Database) -> Appender:
     if isinstance(database, Sqlite):
-        return Appender(database)
+        return SqliteAppender(database)
+    from vagus.store.postgres import Postgres
     from vagus.store.postgres_appending import PostgresAppender
 
+    assert isinstance(database, Postgres)
     return PostgresAppender(database)
 
 

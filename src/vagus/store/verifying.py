@@ -49,7 +49,7 @@ def verify(settled: int, checkpoint: Head | None, transaction: Transaction) -> V
                 raise _Unsound(
                     f"Record {checkpoint.seq} is not the head that you gave: the log was rewritten."
                 )
-        rows = transaction.execute("SELECT chain, seq, hash FROM audit_head")
+        rows = transaction.execute(chain.SELECT_ENDS)
         walk.finish([ChainEnd(*row) for row in rows], checkpoint.seq if checkpoint else 0)
     except _Unsound as error:
         problem = str(error)
