@@ -200,9 +200,10 @@ class Host:
         InboxUpkeep(self.runs, self.pending_approvals, self._background)
         self.tenants.start_watching()
         if self.config.cluster.valkey:
-            from vagus.hub.replicas import Replicas
+            from vagus.hub.replicas import Replicas, ValkeyChannel
 
-            Replicas(self.config, self.tenants, self.pending_approvals, self._background)
+            channel = ValkeyChannel(self.config)
+            Replicas(self.config, self.tenants, self.pending_approvals, self._background, channel)
 
     # Runs
 

@@ -1,4 +1,4 @@
-"""What replicas tell each other through Valkey: servers' changes, and calls that wait for an admin.
+"""What replicas tell each other: servers' changes, and calls that wait for an admin.
 
 Nothing is kept for a replica that is away. While Valkey is down, each works as if it were alone.
 """
@@ -7,7 +7,9 @@ import asyncio
 import logging
 import os
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Protocol
 
 import msgspec
 from msgspec import Struct
@@ -48,16 +50,22 @@ class ReplicaMessage(Struct, frozen=True, omit_defaults=True, rename={"pending":
     settled: ApprovalSettled | None = None
 
 
-class Replicas:
-    """This process's link to the other replicas, over a Valkey pub/sub channel."""
+class Channel(Protocol):
+    """Carries each replica's messages to the others."""
 
-    def __init__(
+    async def carry(
         self,
-        config: Config,
-        tenants: Tenants,
-        pending: PendingApprovals,
-        background: BackgroundTasks,
+        unsent: asyncio.Queue[bytes],
+        receive: Callable[[bytes], None],
+        on_connected: Callable[[], None],
     ) -> None:
+        """Send and receive until cancelled."""
+
+
+class ValkeyChannel:
+    """A `Channel` over Valkey's pub/sub."""
+
+    def __init__(self, config: Config) -> None:
         try:
             from valkey.asyncio import Valkey
 
@@ -72,16 +80,62 @@ class Replicas:
             raise ConfigError(f"cluster.valkey needs the cluster extra: {advice}") from error
         except ValueError as error:
             raise ConfigError('cluster.valkey is a URL, such as "redis://HOST:6379".') from error
+        self._name = f"{config.cluster.name}:replicas:1"  # the last is the format
+
+    async def carry(
+        self,
+        unsent: asyncio.Queue[bytes],
+        receive: Callable[[bytes], None],
+        on_connected: Callable[[], None],
+    ) -> None:
+        from valkey import ValkeyError
+
+        was_connected = True
+        try:
+            while True:
+                try:
+                    async with self._valkey.pubsub() as channel, asyncio.TaskGroup() as tasks:
+                        await channel.subscribe(self._name)
+                        tasks.create_task(self._send(unsent))
+                        async for frame in channel.listen():
+                            if frame["type"] == "subscribe":
+                                was_connected = True
+                                on_connected()
+                            elif frame["type"] == "message":
+                                receive(frame["data"])
+                except* (ValkeyError, OSError) as failures:
+                    if was_connected:
+                        cause = failures.exceptions[0]
+                        _log.warning("Other replicas are not heard until Valkey is back: %s", cause)
+                    was_connected = False
+                await asyncio.sleep(RETRY_SECONDS)
+        finally:
+            await self._valkey.aclose()
+
+    async def _send(self, unsent: asyncio.Queue[bytes]) -> None:
+        while True:
+            await self._valkey.publish(self._name, await unsent.get())
+
+
+class Replicas:
+    """This process's link to the other replicas."""
+
+    def __init__(
+        self,
+        config: Config,
+        tenants: Tenants,
+        pending: PendingApprovals,
+        background: BackgroundTasks,
+        channel: Channel,
+    ) -> None:
         self._mask = config.secrets.mask
         self._tenants, self._pending, self._background = tenants, pending, background
-        self._channel = f"{config.cluster.name}:replicas:1"  # the last is the format
         self._replica_id = os.urandom(8).hex()
-        self._unsent: asyncio.Queue[ReplicaMessage] = asyncio.Queue(MAX_UNSENT)
+        self._unsent: asyncio.Queue[bytes] = asyncio.Queue(MAX_UNSENT)
         self._relisting: Counter[Source] = Counter()
-        self._connected = True
         tenants.on_notification = self._share_change
         pending.publish = self._share_approval
-        background.start(self._stay_connected())
+        background.start(channel.carry(self._unsent, self._receive, self._join))
 
     def _share_change(
         self, owner: TenantKey | None, source: Source, method: str, params: Json
@@ -111,42 +165,16 @@ class Replicas:
 
     def _publish(self, message: ReplicaMessage) -> None:
         with suppress(asyncio.QueueFull):
-            self._unsent.put_nowait(message)
+            self._unsent.put_nowait(msgspec.json.encode(message))
 
-    async def _stay_connected(self) -> None:
-        from valkey import ValkeyError
+    def _join(self) -> None:
+        self._pending.elsewhere.clear()
+        self._publish(ReplicaMessage(self._replica_id, joined=True))
+        self._pending.publish_all()
 
-        try:
-            while True:
-                try:
-                    await self._run_connection()
-                except* (ValkeyError, OSError) as failures:
-                    if self._connected:
-                        cause = failures.exceptions[0]
-                        _log.warning("Other replicas are not heard until Valkey is back: %s", cause)
-                    self._connected = False
-                await asyncio.sleep(RETRY_SECONDS)
-        finally:
-            await self._valkey.aclose()
-
-    async def _run_connection(self) -> None:
-        """Subscribe to the channel, then send and receive until the connection fails."""
-        async with self._valkey.pubsub() as channel, asyncio.TaskGroup() as tasks:
-            await channel.subscribe(self._channel)
-            tasks.create_task(self._send())
-            async for frame in channel.listen():
-                if frame["type"] == "subscribe":
-                    self._connected = True
-                    self._pending.elsewhere.clear()
-                    self._publish(ReplicaMessage(self._replica_id, joined=True))
-                    self._pending.publish_all()
-                elif frame["type"] == "message":
-                    with suppress(msgspec.DecodeError):
-                        self._on_message(msgspec.json.decode(frame["data"], type=ReplicaMessage))
-
-    async def _send(self) -> None:
-        while True:
-            await self._valkey.publish(self._channel, msgspec.json.encode(await self._unsent.get()))
+    def _receive(self, data: bytes) -> None:
+        with suppress(msgspec.DecodeError):
+            self._on_message(msgspec.json.decode(data, type=ReplicaMessage))
 
     def _on_message(self, message: ReplicaMessage) -> None:
         if message.sender == self._replica_id:
