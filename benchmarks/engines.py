@@ -1,12 +1,10 @@
-"""What a call and a step cost on each engine: python -m benchmarks.engines
+"""What a step of a run costs on each engine: python -m benchmarks.engines
 
-A call goes through `vagus serve` to an echo server. A step is a reply of a model that takes no
-time and one call that acts, in a run begun by `POST /v1/runs`. CPU time is given for Vagus's own
-processes and for each service.
+A step is a reply of a model that takes no time and one call that acts, in a run begun by
+`POST /v1/runs`. CPU time is given for Vagus's own processes and for each service.
 """
 
 import argparse
-import asyncio
 import os
 import statistics
 import tempfile
@@ -19,16 +17,10 @@ import aiohttp
 import psutil
 import uvloop
 
-from benchmarks.gateway import CONNECTIONS, timed
-from benchmarks.load import Connection
 from benchmarks.peers import ECHO_SERVER
 from tests.support.cluster import Cluster, worker
-from tests.support.command import vagus, write_config
 from tests.support.gateway import served
 from tests.support.scripted_model import ScriptedServer, call
-from vagus.config.secrets import Secrets
-from vagus.store.audit import Intent
-from vagus.store.store import Store
 
 ECHO = {"echo": {"command": ECHO_SERVER[0], "args": ECHO_SERVER[1:]}}
 STEPS = 10  # of a long run
@@ -42,29 +34,6 @@ def cpu_seconds(cluster, processes):
             with suppress(psutil.NoSuchProcess):
                 used[file.stem] += sum(process.cpu_times()[:4])
     return used
-
-
-async def calls(cluster, folder, settings, seconds):
-    config, key = write_config(folder, **settings), None
-    if "gateway" in settings:
-        key = vagus("keys", "add", "load", "--config", config).stdout.strip()
-    with served(folder, mcpServers=ECHO, **settings) as gateway:
-        port = int(gateway.url.rpartition(":")[2])
-        connections = [
-            await Connection.open(port, "echo__echo", newest=True, key=key)
-            for _ in range(CONNECTIONS)
-        ]
-        await timed(connections, seconds / 5)  # to warm up
-        alone = await timed(connections[:1], seconds / 2)
-        before = cpu_seconds(cluster, [gateway])
-        count = len(await timed(connections, seconds))
-        used = cpu_seconds(cluster, [gateway]) - before
-        for connection in connections:
-            connection.transport.close()
-        await asyncio.sleep(0)
-    figures = {"calls/s": count / seconds, "median ms": statistics.median(alone) * 1e3}
-    parties = ("vagus", "postgres", "valkey")
-    return figures | {f"{name} µs": used[name] / count * 1e6 for name in parties}
 
 
 def model(request):
@@ -104,19 +73,7 @@ async def steps(cluster, folder, settings, runs):
     return turn, {name: (long[name] - turn[name]) / STEPS for name in turn}
 
 
-async def chain(url, seconds):
-    """Records a second in groups of a thousand. Only one writer at a time extends the chain."""
-    intent = Intent("load", "tool", "echo__echo", {"text": "some words"}, "allow", "default")
-    async with await Store.open(url, Secrets()) as store:
-        count, began = 0, time.perf_counter()
-        while time.perf_counter() - began < seconds:
-            count += len(
-                await asyncio.gather(*(store.audit.record_intent(intent) for _ in range(1000)))
-            )
-        return {"records/s": count / (time.perf_counter() - began)}
-
-
-async def trial(cluster, home, seconds, runs):
+async def trial(cluster, home, runs):
     """Each row of figures as it is measured, with its name."""
 
     def place(*services):
@@ -126,16 +83,6 @@ async def trial(cluster, home, seconds, runs):
         named = {"cluster": shared | {"name": all_of["cluster"]["name"]}} if shared else {}
         return folder, {"store": store} | named
 
-    keys = {"gateway": {"auth": "keys"}}
-    limited = keys | {"policy": {"limits": [{"tool": "*", "rate": "1000000/minute"}]}}
-    for name, services, more in (
-        ("SQLite", (), {}),
-        ("PostgreSQL", ("postgres",), {}),
-        ("PostgreSQL, key", ("postgres",), keys),
-        ("PostgreSQL, key, Valkey rate", ("postgres", "valkey"), limited),
-    ):
-        folder, settings = place(*services)
-        yield f"call: {name}", await calls(cluster, folder, settings | more, seconds)
     for name, services in (
         ("SQLite", ()),
         ("PostgreSQL", ("postgres",)),
@@ -144,17 +91,15 @@ async def trial(cluster, home, seconds, runs):
         turn, step = await steps(cluster, *place(*services), runs)
         yield f"turn: {name}", turn
         yield f"step: {name}", step
-    yield "audit chain: PostgreSQL", await chain(cluster.deployment()["store"], seconds)
 
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=5, help="of calls, on each engine")
     parser.add_argument("--runs", type=int, default=20, help="of each length, on each engine")
     options = parser.parse_args()
     with Cluster() as cluster, tempfile.TemporaryDirectory() as home:
         os.environ["VAGUS_HOME"] = home
-        async for name, figures in trial(cluster, home, options.seconds, options.runs):
+        async for name, figures in trial(cluster, home, options.runs):
             print(f"{name:36}", *(f"{each:9,.1f} {key}" for key, each in figures.items()))
 
 

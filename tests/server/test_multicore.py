@@ -90,7 +90,9 @@ async def test_each_caller_stays_with_one_process_whichever_connection_they_use(
     results = await asyncio.gather(*(each.call("a__limited") for each in clients * 6))
     assert sum(not each.get("isError") for each in results) == 2 * 5
     async with gateway.http.get(f"{gateway.url}/metrics") as response:
-        counted = re.findall(r'calls_total.*"ok",process="(\d)".*limited"} (\d+)', await response.text())
+        counted = re.findall(
+            r'calls_total.*"ok",process="(\d)".*limited"} (\d+)', await response.text()
+        )
     assert counted == [("0", "5"), ("1", "5")]
     assert (await store.audit.verify()).problem is None
 
@@ -141,7 +143,10 @@ async def test_a_pipelined_request_is_never_served_by_the_wrong_process(process,
     writer.write("".join(map(request.format, [keys[0], *keys])).encode())
     answers = (await reader.read()).decode()
     writer.close()
-    assert (answers.count(name_in(0, "piped")) >= 2, name_in(1, "piped") in answers) == (True, False)
+    assert (answers.count(name_in(0, "piped")) >= 2, name_in(1, "piped") in answers) == (
+        True,
+        False,
+    )
 
 
 async def test_a_killed_process_is_replaced_and_a_stop_lets_calls_finish(process, store):

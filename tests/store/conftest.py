@@ -23,7 +23,7 @@ def schemas(postgres):
     def new_schema(name):
         with psycopg.connect(database) as connection:
             connection.execute(f"CREATE SCHEMA {name}")
-        return f"{database}?options=-csearch_path%3D{name}"
+        return f"{database}?connect_timeout=60&options=-csearch_path%3D{name}"
 
     return new_schema
 

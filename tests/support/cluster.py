@@ -15,12 +15,15 @@ SCRIPT = Path(__file__).parents[2] / "scripts" / "cluster"
 
 
 class Cluster:
+    def __init__(self, *only):
+        self._only = only
+
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="vagus-cluster-"))
         self.folder.chmod(0o755)  # for PostgreSQL's own user
         self._names = (f"trial{number}" for number in itertools.count())
         try:
-            self._config = json.loads(Path(self.do("start").strip()).read_bytes())
+            self._config = json.loads(Path(self.do("start", *self._only).strip()).read_bytes())
         except BaseException:
             self.__exit__()
             raise

@@ -6,7 +6,6 @@ numbers come from a sequence, and so may be committed out of order.
 """
 
 import asyncio
-import random
 import sys
 import time
 from collections.abc import Sequence
@@ -40,6 +39,12 @@ _STORE = (
 _PIPED_BEGIN = BEGIN["write"].encode()
 _PIPED_CLAIM = _CLAIM.format("$1").encode()
 _PIPED_STORE = _STORE.format("$1", "$2", "$3", "$4", "$5").encode()
+# The lock keeps two writers from beginning the same chain, for which one would have to wait.
+_UNUSED_CHAIN = (
+    "SELECT number FROM generate_series(0, ?::int) AS number"
+    " WHERE CASE WHEN number NOT IN (SELECT chain FROM audit_head)"
+    " THEN pg_try_advisory_xact_lock('audit_head'::regclass::oid::int, number) END LIMIT 1"
+)
 # Drawing a number locks the sequence, in a mode that all can share, until the transaction ends.
 _WRITERS = (
     "SELECT virtualtransaction FROM pg_locks WHERE relation = 'audit_numbers'::regclass"
@@ -134,15 +139,13 @@ def _values(batch: Batch) -> list[bytes]:
 
 def _make_room(transaction: Transaction) -> None:
     """Begin a chain or, if there are enough, wait for one."""
-    [(last,)] = transaction.execute("SELECT COALESCE(MAX(chain), -1) FROM audit_head")
-    if last + 1 < MAX_CHAINS:
+    if rows := transaction.execute(_UNUSED_CHAIN, (MAX_CHAINS - 1,)):
         transaction.execute(
             "INSERT INTO audit_head (chain, seq, hash) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            msgspec.structs.astuple(ChainEnd.origin(last + 1)),
+            msgspec.structs.astuple(ChainEnd.origin(rows[0][0])),
         )
     else:
-        statement = "SELECT 1 FROM audit_head WHERE chain >= ? ORDER BY chain LIMIT 1 FOR UPDATE"
-        transaction.execute(statement, (random.randrange(MAX_CHAINS),))
+        transaction.execute("SELECT 1 FROM audit_head ORDER BY random() LIMIT 1 FOR UPDATE")
 
 
 def _catch_up(transaction: Transaction, last: int) -> None:

@@ -1,12 +1,16 @@
 import pytest
 
-from benchmarks import engines
+from benchmarks import engines, scale
 
 pytestmark = pytest.mark.full
 
 
 async def test_each_engine_is_measured(cluster, tmp_path):
-    rows = {name: row async for name, row in engines.trial(cluster, tmp_path, seconds=0.3, runs=1)}
-    assert rows["call: PostgreSQL, key, Valkey rate"]["calls/s"] > 0
+    rows = {name: row async for name, row in engines.trial(cluster, tmp_path, runs=1)}
     assert rows["turn: PostgreSQL, Temporal"]["median ms"] > 0
-    assert rows["audit chain: PostgreSQL"]["records/s"] > 0
+
+
+async def test_a_call_is_measured_in_each_part(cluster, tmp_path):
+    rates, costs = await scale.gateways(cluster, tmp_path, [scale.LIMITED], seconds=0.3, rounds=1)
+    assert rates[scale.LIMITED][0] > 0
+    assert costs[scale.LIMITED]["vagus"] > 0

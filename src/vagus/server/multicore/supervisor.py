@@ -38,7 +38,7 @@ def check_config(config: Config, count: int) -> None:
     if config.gateway.auth == "none":
         raise ConfigError(
             '--processes gives each caller to one process, and with "gateway.auth" at "none" all '
-            'clients are one caller. Set "gateway": {"auth": "keys"}, and run `vagus keys add NAME`.'
+            'clients are one caller. Set it to "keys", and run `vagus keys add NAME`.'
         )
     if config.gateway.tls:
         raise ConfigError(
