@@ -154,7 +154,12 @@ async def play(office, size):
             sum(processes[1].cpu_times()[:2]) - busy[1], 1
         ),
         "MiB of the killed replica: first, last": (memory[0][0], memory[0][-1]),
-        "MiB of the other: first, most, last": (memory[1][0], max(memory[1]), memory[1][-1]),
+        "MiB of the other: first, at the kill, most, last": (
+            memory[1][0],
+            memory[1][len(memory[0]) - 1],
+            max(memory[1]),
+            memory[1][-1],
+        ),
     }
 
 

@@ -136,6 +136,15 @@ async def test_an_admin_in_one_process_answers_a_call_that_waits_in_another(gate
     assert not (await call).get("isError")
 
 
+async def test_an_admins_restart_of_a_server_reaches_the_other_process(gateway, store):
+    admin = {"Authorization": f"Bearer {await store.keys.add(name_in(0, 'chief'), ['admin'])}"}
+    client = await gateway.client(key=await store.keys.add(name_in(1, "restarted")))
+    servers = psutil.Process(int(await client.text("a__whose"))).children()
+    async with gateway.http.post(f"{gateway.url}/v1/servers/a/restart", headers=admin) as response:
+        assert response.ok
+    await eventually(lambda: not any(each.is_running() for each in servers))
+
+
 async def test_a_pipelined_request_is_never_served_by_the_wrong_process(process, store):
     keys = [await store.keys.add(name_in(index, "piped")) for index in (0, 1)]
     request = "GET /v1/me HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n\r\n"

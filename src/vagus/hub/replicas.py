@@ -48,6 +48,7 @@ class ReplicaMessage(Struct, frozen=True, omit_defaults=True, rename={"pending":
     change: ServerChange | None = None
     pending: PendingApproval | None = None
     settled: ApprovalSettled | None = None
+    restart: str = ""  # a server's name
 
 
 class Channel(Protocol):
@@ -134,6 +135,7 @@ class Replicas:
         self._unsent: asyncio.Queue[bytes] = asyncio.Queue(MAX_UNSENT)
         self._relisting: Counter[Source] = Counter()
         tenants.on_notification = self._share_change
+        tenants.on_restart = self._share_restart
         pending.publish = self._share_approval
         background.start(channel.carry(self._unsent, self._receive, self._join))
 
@@ -149,6 +151,9 @@ class Replicas:
                     self._replica_id, change=ServerChange(owner, source.config.name, method, uri)
                 )
             )
+
+    def _share_restart(self, server: str) -> None:
+        self._publish(ReplicaMessage(self._replica_id, restart=server))
 
     def _share_approval(self, update: PendingApproval | ApprovalSettled) -> None:
         if isinstance(update, ApprovalSettled):
@@ -183,6 +188,8 @@ class Replicas:
             self._pending.publish_all()
         if update := message.pending or message.settled:
             self._pending.receive(update)
+        if message.restart:
+            self._tenants.restart_here(message.restart)
         if message.change:
             self._background.start(self._apply_change(message.change))
 

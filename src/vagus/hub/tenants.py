@@ -144,6 +144,7 @@ class Tenants:
         self.on_notification: Callable[[TenantKey | None, Source, str, Json], None] = lambda *_: (
             None
         )
+        self.on_restart: Callable[[str], None] = lambda _: None  # likewise
         self._config = config
         self._background = background
         self._closing: set[asyncio.Task[None]] = set()
@@ -213,7 +214,11 @@ class Tenants:
         return tenant.started[key]
 
     def restart(self, server: str) -> None:
-        """Give one server a new process or connection, for every caller."""
+        """Give one server a new process or connection, for every caller on every replica."""
+        self.restart_here(server)
+        self.on_restart(server)
+
+    def restart_here(self, server: str) -> None:
         config = self._config()
         others = {name: each for name, each in config.servers.items() if name != server}
         for tenant in self.active.values():
