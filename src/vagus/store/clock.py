@@ -20,6 +20,11 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
+def after(seconds: float) -> int:
+    """Return the time that is so many seconds from now."""
+    return now() + round(seconds * 1_000_000)
+
+
 def to_datetime(stored: int) -> datetime:
     return _EPOCH + stored * _TICK
 

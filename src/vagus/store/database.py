@@ -1,7 +1,10 @@
-"""The `Database` protocol that each engine implements, and functions for building queries."""
+"""The `Database` protocol that each engine implements, and what builds queries and rows."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+import msgspec
 
 from vagus.errors import VagusError
 
@@ -74,6 +77,15 @@ def storable(text: str) -> str:
     if text.isprintable():
         return text
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def digest(secret: str) -> str:
+    """Return what is stored in place of a token, which is too random to be guessed from it."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def where(conditions: dict[str, Any]) -> tuple[str, list[Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from vagus.store.database import Database, Transaction, execute, storable
+from vagus.store.database import Database, Transaction, execute, storable, to_json
 
 
 class Definition(Struct, frozen=True):
@@ -38,7 +38,7 @@ class Definitions:
     async def save(self, server: str, definitions: Sequence[Definition]) -> None:
         """Save definitions, and delete the approvals given for other versions of these tools."""
         rows = [
-            (server, storable(each.name), each.fingerprint, _to_json(each.body), int(each.accepted))
+            (server, storable(each.name), each.fingerprint, to_json(each.body), int(each.accepted))
             for each in definitions
         ]
 
@@ -57,7 +57,3 @@ class Definitions:
             )
 
         await self._database.run("write", write)
-
-
-def _to_json(body: dict[str, Any]) -> str:
-    return msgspec.json.encode(body).decode()

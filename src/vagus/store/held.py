@@ -32,7 +32,7 @@ class HeldCalls:
     async def defer(self, id: str, seconds: float) -> None:
         """Note that a call now waits for its client, who may come back to any replica in time."""
         statement = "UPDATE held_calls SET holder = NULL, expires = ? WHERE id = ?"
-        await execute(self._database, "write", statement, clock.now() + int(seconds * 1e6), id)
+        await execute(self._database, "write", statement, clock.after(seconds), id)
 
     async def release(self, id: str) -> None:
         """Forget a call, as whoever ends its wait will audit it."""

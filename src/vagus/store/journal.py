@@ -16,7 +16,16 @@ from vagus.config.secrets import Secrets
 from vagus.errors import VagusError
 from vagus.events import ApprovalKind, ApprovalRequired, Event, RunFinished, Usage, UserMessage
 from vagus.store import clock
-from vagus.store.database import Database, Row, StoreError, Transaction, execute, storable, where
+from vagus.store.database import (
+    Database,
+    Row,
+    StoreError,
+    Transaction,
+    execute,
+    storable,
+    to_json,
+    where,
+)
 
 TITLE_CHARACTERS = 200
 MAX_SEARCHED_RUNS = 5000  # the last active ones
@@ -81,10 +90,8 @@ class Journal:
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self._database = database
-        self._mask = secrets.mask
-        self._claim_tokens: dict[
-            str, str
-        ] = {}  # the runs claimed here, each with the claim's token
+        self._secrets = secrets
+        self._claim_tokens: dict[str, str] = {}  # of the runs claimed here
 
     async def create(self, run: RunRecord) -> None:
         await execute(
@@ -296,11 +303,18 @@ class Journal:
         return False
 
     def _encode(self, value: object) -> str:
-        plain = msgspec.json.decode(msgspec.json.encode(value))
-        return msgspec.json.encode(self._mask(plain)).decode()
+        return masked_json(self._secrets, value)
 
     def _title(self, text: str) -> str:
-        return storable(self._mask(text)[:TITLE_CHARACTERS])
+        return title_from(self._secrets, text)
+
+
+def masked_json(secrets: Secrets, value: object) -> str:
+    return to_json(secrets.mask(msgspec.json.decode(msgspec.json.encode(value))))
+
+
+def title_from(secrets: Secrets, message: str) -> str:
+    return storable(secrets.mask(message)[:TITLE_CHARACTERS])
 
 
 def _decode_event(text: str) -> Event:

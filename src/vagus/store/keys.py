@@ -1,6 +1,5 @@
-"""The gateway's API keys. Only a hash is stored, and a key is too random to be guessed from it."""
+"""The gateway's API keys. Only a hash of each is stored."""
 
-import hashlib
 import re
 import secrets
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from msgspec import Struct
 from vagus.errors import ConfigError, VagusError
 from vagus.sandbox.folders import caller_folder, notes_folder
 from vagus.store import clock
-from vagus.store.database import Database, Row, Transaction, execute, storable
+from vagus.store.database import Database, Row, Transaction, digest, execute, storable, to_json
 from vagus.store.leased_cache import LeasedCache, change
 from vagus.store.revocations import KEYS_VERSION, Revocations
 
@@ -90,7 +89,7 @@ class Keys:
             if not transaction.execute(
                 "INSERT INTO api_keys (name, hash, member_of, created, expires)"
                 " VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) DO NOTHING RETURNING name",
-                (name, _hash(token), msgspec.json.encode(groups).decode(), now, ends),
+                (name, digest(token), to_json(groups), now, ends),
             ):
                 raise NameTaken(
                     f'There is already a key named "{name}". Choose another name or, for a new '
@@ -130,7 +129,7 @@ class Keys:
                 " expires = ? WHERE name = ?",
                 (
                     min(grace_end, old_end or grace_end) if grace else 0,
-                    _hash(token),
+                    digest(token),
                     now,
                     lifetime and now + lifetime,
                     name,
@@ -143,7 +142,7 @@ class Keys:
 
     async def find(self, token: str) -> Key | None:
         """Return the key that a bearer token belongs to, unless it has expired."""
-        found = await self._found.get(_hash(token), self._look_up)
+        found = await self._found.get(token, self._look_up)
         return found[0] if found and (found[1] is None or found[1] > clock.now()) else None
 
     async def get(self, name: str) -> Key | None:
@@ -162,8 +161,8 @@ class Keys:
         rows = await execute(self._database, "scan", f"{_SELECT} ORDER BY name")
         return [_key_from_row(row) for row in rows]
 
-    async def _look_up(self, digest: str) -> tuple[Key, int | None] | None:
-        rows = await execute(self._database, "look", _FIND, digest, digest, digest)
+    async def _look_up(self, token: str) -> tuple[Key, int | None] | None:
+        rows = await execute(self._database, "look", _FIND, *[digest(token)] * 3)
         return (_key_from_row(rows[0][:-1]), rows[0][-1]) if rows else None
 
 
@@ -180,10 +179,6 @@ def _check_names(name: str, groups: Sequence[str]) -> None:
 
 def _new_token() -> str:
     return f"vagus_{secrets.token_urlsafe(32)}"
-
-
-def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 def _key_from_row(row: Row) -> Key:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from vagus.store import clock
-from vagus.store.database import Database, Transaction, execute
+from vagus.store.database import Database, Transaction, execute, to_json
 
 
 class ConnectedCaller(Struct, frozen=True, kw_only=True):
@@ -34,14 +34,13 @@ class Presence:
 
     async def publish(self, report: ReplicaReport, seconds: float) -> None:
         def write(transaction: Transaction) -> None:
-            now = clock.now()
             transaction.execute(
                 "INSERT INTO presence (replica, report, expires) VALUES (?, ?, ?)"
                 " ON CONFLICT (replica)"
                 " DO UPDATE SET report = excluded.report, expires = excluded.expires",
-                (report.name, msgspec.json.encode(report).decode(), now + int(seconds * 1e6)),
+                (report.name, to_json(report), clock.after(seconds)),
             )
-            transaction.execute("DELETE FROM presence WHERE expires < ?", (now,))
+            transaction.execute("DELETE FROM presence WHERE expires < ?", (clock.now(),))
 
         await self._database.run("write", write)
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from vagus.store import chain, cursors
 from vagus.store.appending import Appender
 from vagus.store.chain import ChainEnd, Head
-from vagus.store.database import Transaction
+from vagus.store.database import Transaction, to_json
 
 UNERASABLE = ("prune", "erase")  # the kinds of record that account for what is gone
 
@@ -102,7 +102,7 @@ def erase(
 def _account_for(
     appender: Appender, transaction: Transaction, kind: str, what: Struct, caller: str, address: str
 ) -> None:
-    arguments = msgspec.json.encode(what).decode()
-    context = msgspec.json.encode(chain.RecordContext(address=address)).decode()
+    arguments = to_json(what)
+    context = to_json(chain.RecordContext(address=address))
     body = (None, caller, kind, f"audit {kind}", arguments, "allow", "", None, None, context, "ok")
     appender.extend([body], transaction)

@@ -24,12 +24,11 @@ class Replies:
         """Take a key for `seconds`, and delete the expired ones. Only the first gets True."""
 
         def write(transaction: Transaction) -> bool:
-            now = clock.now()
-            transaction.execute("DELETE FROM replies WHERE expires <= ?", (now,))
+            transaction.execute("DELETE FROM replies WHERE expires <= ?", (clock.now(),))
             rows = transaction.execute(
                 "INSERT INTO replies (digest, request, expires) VALUES (?, ?, ?)"
                 " ON CONFLICT (digest) DO NOTHING RETURNING 1",
-                (digest, request, now + round(seconds * 1_000_000)),
+                (digest, request, clock.after(seconds)),
             )
             return bool(rows)
 

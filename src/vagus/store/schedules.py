@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from vagus.store import clock
-from vagus.store.database import Database, Row, execute, storable
+from vagus.store.database import Database, Row, execute, storable, to_json
 
 _SELECT = "SELECT cluster, name, cron, job, due, fired, run, problem FROM schedules"
 _ONE = "cluster = ? AND name = ?"
@@ -42,7 +42,7 @@ class Schedules:
             " SET cron = excluded.cron, job = excluded.job, due = excluded.due"
             " WHERE schedules.due IS NULL RETURNING 1"
         )
-        values = cluster, name, cron, msgspec.json.encode(job).decode(), clock.to_stored(due)
+        values = cluster, name, cron, to_json(job), clock.to_stored(due)
         return bool(await execute(self._database, "sync", statement, *values))
 
     async def all(self, cluster: str) -> list[ScheduleRecord]:

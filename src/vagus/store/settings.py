@@ -11,7 +11,7 @@ from vagus.config.settings import StoredSettings
 from vagus.config.stored import hide_secrets
 from vagus.errors import ConfigError
 from vagus.store.cursors import Cursor, increment
-from vagus.store.database import Database, Row, StoreError, Transaction
+from vagus.store.database import Database, Row, StoreError, Transaction, to_json
 from vagus.store.vault import Vault, VaultLocked
 
 SettingKind = Literal["server", "rule", "limit", "budget"]
@@ -66,7 +66,7 @@ class SettingsTable:
         row = _ServerRow(entry)
         if hide_secrets(entry) != entry:
             row = _ServerRow(vault=f"settings/{os.urandom(12).hex()}")
-            await self._vault.put(row.vault, msgspec.json.encode(entry).decode())
+            await self._vault.put(row.vault, to_json(entry))
         await self._replace("server", name, row)
 
     async def put(self, kind: SettingKind, name: str, value: Rule | Limit | Budget) -> None:
@@ -83,7 +83,7 @@ class SettingsTable:
                 count = "SELECT COUNT(*) FROM settings WHERE kind = ?"
                 if transaction.execute(count, (kind,))[0][0] >= MAX_SETTINGS:
                     raise ConfigError(f"The limit is {MAX_SETTINGS} {kind}s. Delete one first.")
-                row = (kind, name, msgspec.json.encode(value).decode())
+                row = (kind, name, to_json(value))
                 transaction.execute("INSERT INTO settings (kind, name, body) VALUES (?, ?, ?)", row)
             return old
 

@@ -3,14 +3,22 @@
 Tokens are stored as hashes. Every row expires, and expired rows go when another is added.
 """
 
-import hashlib
 from datetime import datetime
 
 import msgspec
 from msgspec import Struct
 
 from vagus.store import clock
-from vagus.store.database import Database, Row, Transaction, execute, storable, where
+from vagus.store.database import (
+    Database,
+    Row,
+    Transaction,
+    digest,
+    execute,
+    storable,
+    to_json,
+    where,
+)
 
 MAX_SIGN_INS = 100  # of one person; one more ends the one that was renewed longest ago
 MAX_PENDING = 20_000  # of everyone together
@@ -77,8 +85,8 @@ class SignIns:
                 " (id, caller, body, digest, sealed, created, renewed, expires, leased_until)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
                 (
-                    *(sign_in_id, name, _encode(consent), renewal.digest, renewal.sealed),
-                    *(now, now, _after(seconds)),
+                    *(sign_in_id, name, to_json(consent), renewal.digest, renewal.sealed),
+                    *(now, now, clock.after(seconds)),
                 ),
             )
 
@@ -106,7 +114,7 @@ class SignIns:
         statement = (
             f"SELECT {_COLUMNS} FROM sign_ins s WHERE id = ? AND expires > ? AND renewed > ?"
         )
-        values = (storable(sign_in_id), clock.now(), _after(-seconds))
+        values = (storable(sign_in_id), clock.now(), clock.after(-seconds))
         rows = await execute(self._database, "look", statement, *values)
         return _from_row(rows[0]) if rows else None
 
@@ -125,7 +133,7 @@ class SignIns:
             "UPDATE sign_ins SET leased_until = ?"
             " WHERE id = ? AND digest = ? AND leased_until <= ? RETURNING 1"
         )
-        values = (_after(seconds), sign_in_id, current.digest, clock.now())
+        values = (clock.after(seconds), sign_in_id, current.digest, clock.now())
         return bool(await execute(self._database, "write", statement, *values))
 
     async def release(self, sign_in_id: str, current: Renewal) -> None:
@@ -141,7 +149,7 @@ class SignIns:
             " leased_until = 0 WHERE id = ? AND digest = ? RETURNING 1"
         )
         values = (
-            *(_encode(renewed.consent), following.digest, following.sealed, clock.now()),
+            *(to_json(renewed.consent), following.digest, following.sealed, clock.now()),
             *(clock.to_stored(renewed.expires), renewed.id, current.digest),
         )
         return bool(await execute(self._database, "write", statement, *values))
@@ -151,7 +159,7 @@ class SignIns:
             transaction.execute("DELETE FROM access_tokens WHERE expires <= ?", (clock.now(),))
             transaction.execute(
                 "INSERT INTO access_tokens (digest, sign_in, expires) VALUES (?, ?, ?)",
-                (digest(access_token), sign_in_id, _after(seconds)),
+                (digest(access_token), sign_in_id, clock.after(seconds)),
             )
 
         await self._database.run("write", write)
@@ -180,7 +188,7 @@ class SignIns:
                 "INSERT INTO pending_sign_ins (digest, body, expires) VALUES (?, ?, ?)"
                 " ON CONFLICT (digest) DO NOTHING RETURNING 1"
             )
-            row = (digest(key), storable(body), _after(seconds))
+            row = (digest(key), storable(body), clock.after(seconds))
             return bool(transaction.execute(statement, row))
 
         return await self._database.run("write", write)
@@ -190,18 +198,6 @@ class SignIns:
         statement = "DELETE FROM pending_sign_ins WHERE digest = ? AND expires > ? RETURNING body"
         rows = await execute(self._database, "write", statement, digest(key), clock.now())
         return rows[0][0] if rows else None
-
-
-def digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
-
-
-def _after(seconds: float) -> int:
-    return clock.now() + round(seconds * 1_000_000)
-
-
-def _encode(consent: Consent) -> str:
-    return msgspec.json.encode(consent).decode()
 
 
 def _from_row(row: Row) -> SignIn:

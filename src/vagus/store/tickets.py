@@ -18,12 +18,11 @@ class Tickets:
         """Store a ticket that is valid for `seconds`, and delete the expired ones."""
 
         def write(transaction: Transaction) -> None:
-            now = clock.now()
-            transaction.execute("DELETE FROM tickets WHERE expires <= ?", (now,))
+            transaction.execute("DELETE FROM tickets WHERE expires <= ?", (clock.now(),))
             transaction.execute(
                 "INSERT INTO tickets (digest, expires) VALUES (?, ?)"
                 " ON CONFLICT (digest) DO UPDATE SET expires = excluded.expires",
-                (digest, now + round(seconds * 1_000_000)),
+                (digest, clock.after(seconds)),
             )
 
         await self._database.run("write", write)

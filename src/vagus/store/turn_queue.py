@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from vagus.config.secrets import Secrets
 from vagus.store import clock
-from vagus.store.database import Database, Transaction, execute, storable
-from vagus.store.journal import TITLE_CHARACTERS
+from vagus.store.database import Database, Transaction, execute
+from vagus.store.journal import masked_json, title_from
 
 
 class QueuedTurn(Struct, frozen=True):
@@ -26,12 +26,11 @@ class TurnQueue:
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self._database = database
-        self._mask = secrets.mask
+        self._secrets = secrets
 
     async def place(self, run_id: str, request: Struct, message: str = "") -> None:
         """Queue a request, and mark the run as running. `message` titles a run with no title."""
-        title = storable(self._mask(message)[:TITLE_CHARACTERS])
-        body = msgspec.json.encode(self._mask(msgspec.json.decode(msgspec.json.encode(request))))
+        title, body = title_from(self._secrets, message), masked_json(self._secrets, request)
 
         def write(transaction: Transaction) -> None:
             [(length,)] = transaction.execute(
@@ -42,7 +41,7 @@ class TurnQueue:
             transaction.execute(
                 "INSERT INTO orders (run, number, body, placed)"
                 " SELECT ?, COUNT(*) + 1, ?, ? FROM orders WHERE run = ?",
-                (run_id, body.decode(), length, run_id),
+                (run_id, body, length, run_id),
             )
 
         await self._database.run("sync", write)

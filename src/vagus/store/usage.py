@@ -20,7 +20,7 @@ from vagus.store import clock
 from vagus.store.appending import Appender
 from vagus.store.calls import CALL_KINDS, ERASED, decode_context
 from vagus.store.cursors import Cursor
-from vagus.store.database import Row, Transaction, execute, storable, where
+from vagus.store.database import Row, Transaction, execute, storable, to_json, where
 
 Dimension = Literal["person", "group", "server", "model", "day"]
 
@@ -235,4 +235,4 @@ def _day(stored_time: int) -> str:
 
 
 def _encode_groups(groups: Iterable[str]) -> str:
-    return msgspec.json.encode(sorted(set(map(storable, groups)))).decode()
+    return to_json(sorted(set(map(storable, groups))))

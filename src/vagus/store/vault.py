@@ -208,7 +208,7 @@ def _store(
         return
     if len(value.encode()) > MAX_VALUE_BYTES:
         raise ConfigError(f"A secret may take up to {MAX_VALUE_BYTES // 2**20} MiB.")
-    expires = None if seconds is None else now + round(seconds * 1_000_000)
+    expires = None if seconds is None else clock.after(seconds)
     transaction.execute(
         "INSERT INTO vault (name, owner, topic, key_id, sealed, expires) VALUES (?, ?, ?, ?, ?, ?)",
         (name, storable(owner), storable(topic), key.id, key.seal(name, value), expires),

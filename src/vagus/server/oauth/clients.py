@@ -20,7 +20,7 @@ from msgspec import Struct
 
 from vagus.config.sections import Issuer, SignInClient
 from vagus.net import is_loopback_host
-from vagus.store.signins import digest
+from vagus.store.database import digest
 
 AUTH_METHODS = ["client_secret_basic", "client_secret_post", "none"]
 MAX_ID_LENGTH = 2000

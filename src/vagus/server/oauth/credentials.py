@@ -9,7 +9,8 @@ from cryptography.fernet import Fernet
 from msgspec import Struct
 
 from vagus.server.oauth.resources import ACCESS_TOKEN_PREFIX
-from vagus.store.signins import Renewal, SignIns, digest
+from vagus.store.database import digest
+from vagus.store.signins import Renewal, SignIns
 
 CODE = "vagus_code"
 REFRESH_TOKEN = "vagus_refresh"

@@ -7,7 +7,7 @@ revision = "0002"
 down_revision = "0001"
 
 
-def _create_sign_ins() -> None:
+def _sign_ins() -> None:
     op.create_table(
         "sign_ins",
         Column("id", Text, primary_key=True),
@@ -35,7 +35,7 @@ def _create_sign_ins() -> None:
     )
 
 
-def _create_replies() -> None:
+def _replies() -> None:
     op.create_table(
         "replies",
         Column("digest", Text, primary_key=True),
@@ -55,10 +55,10 @@ def _index_undos() -> None:
 
 def upgrade() -> None:
     _index_undos()
-    _create_replies()
+    _replies()
     _access()
     _vault()
-    _create_sign_ins()
+    _sign_ins()
     op.create_table(
         "schedules",
         Column("cluster", Text, primary_key=True),
