@@ -38,6 +38,7 @@ _SESSION = (
     f" SET tcp_keepalives_idle = {WAIT_SECONDS}; SET tcp_keepalives_interval = 2;"
     " SET tcp_keepalives_count = 5"
 )
+_PLAN_ONCE = "SET plan_cache_mode = force_generic_plan"
 
 
 class _Connection:
@@ -153,7 +154,7 @@ class Postgres:
     async def exchange(self, *statements: Statement) -> list[bytes | None]:
         """Run statements on the one `Pipeline`. A failure closes it, which rolls it back."""
         if self._pipeline is None:
-            self._pipeline = Pipeline(await asyncio.to_thread(_connect, self._settings))
+            self._pipeline = Pipeline(await asyncio.to_thread(_connect, self._settings, _PLAN_ONCE))
         try:
             return await self._pipeline.exchange(*statements)
         except BaseException:
@@ -221,9 +222,9 @@ class Postgres:
             raise self.store_error(error) from error
 
 
-def _connect(settings: dict[str, Any]) -> psycopg.Connection[Any]:
+def _connect(settings: dict[str, Any], more: str = "") -> psycopg.Connection[Any]:
     connection = psycopg.connect(autocommit=True, **settings)
-    connection.execute(_SESSION)
+    connection.execute(f"{_SESSION}; {more}")
     return connection
 
 
