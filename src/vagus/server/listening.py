@@ -3,8 +3,9 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 
 import uvicorn
 
@@ -17,6 +18,9 @@ from vagus.server.http import App
 from vagus.server.http_connection import HttpConnection
 
 BACKLOG = 2048
+
+
+NewConnection = Callable[..., HttpConnection]
 
 
 def bind(config: Config, host: str, port: int) -> socket.socket:
@@ -63,11 +67,16 @@ async def open_server(
 
 
 @asynccontextmanager
-async def serving(app: App, config: Config, listener: socket.socket) -> AsyncIterator[None]:
-    """Run an ASGI app with uvicorn on the listener, for the duration of the block."""
+async def serving(
+    app: App, config: Config, listener: socket.socket, connection: NewConnection = HttpConnection
+) -> AsyncIterator[NewConnection]:
+    """Run an ASGI app with uvicorn on the listener, for the duration of the block.
+
+    Yields what makes a connection to it, for a socket that was accepted elsewhere.
+    """
     settings = uvicorn.Config(
         app,
-        http=HttpConnection,
+        http=connection,  # type: ignore[arg-type]
         interface="asgi3",
         lifespan="off",
         log_config=None,
@@ -84,7 +93,7 @@ async def serving(app: App, config: Config, listener: socket.socket) -> AsyncIte
     server = _Uvicorn(settings)
     running = asyncio.create_task(server.serve([listener]))
     try:
-        yield
+        yield partial(connection, config=settings, server_state=server.server_state, app_state={})
     finally:
         server.should_exit = True
         await running

@@ -9,7 +9,6 @@ import hmac
 import os
 import re
 import socket
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +18,7 @@ from vagus.guard.caller import LOCAL_USER
 from vagus.host import Host
 from vagus.server.auth import Authenticator, bearer_token
 from vagus.server.http_connection import HttpConnection
+from vagus.server.listening import NewConnection
 from vagus.server.multicore.links import Kind, Links, Unreachable
 from vagus.store.journal import RunNotFound
 
@@ -43,7 +43,7 @@ def sibling_of(caller: str, count: int) -> int:
 class Router:
     """Decides where a request belongs, and moves its connection there. It lets nobody in."""
 
-    new_connection: Callable[..., "RoutedConnection"]  # set once the port is served
+    new_connection: NewConnection  # set once the port is served
 
     def __init__(
         self, host: Host, authenticator: Authenticator, console_token: str, links: Links
