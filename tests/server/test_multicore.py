@@ -14,6 +14,7 @@ import pytest
 from tests.support.command import vagus, write_config
 from tests.support.gateway import Running, eventually, served
 from vagus.config.secrets import Secrets
+from vagus.events import ToolResult
 from vagus.server.multicore.routing import sibling_of
 from vagus.store.store import Store
 
@@ -119,10 +120,8 @@ async def test_the_sdks_client_is_served_over_each_transport(gateway, store):
         assert (await socket.receive_json())["id"] == 1
 
 
-async def test_an_admin_in_one_process_answers_a_call_that_waits_in_another(gateway, store):
-    admin = {"Authorization": f"Bearer {await store.keys.add(name_in(0, 'boss'), ['admin'])}"}
-    client = await gateway.client("old", key=await store.keys.add(name_in(1, "held")))
-    call, waiting = asyncio.create_task(client.call("a__guarded")), []
+async def approve(gateway, key):
+    admin, waiting = {"Authorization": f"Bearer {key}"}, []
 
     async def is_listed():
         async with gateway.http.get(f"{gateway.url}/v1/approvals", headers=admin) as response:
@@ -133,7 +132,28 @@ async def test_an_admin_in_one_process_answers_a_call_that_waits_in_another(gate
     url = f"{gateway.url}/v1/approvals/{waiting[0]['id']}"
     async with gateway.http.post(url, json={"approved": True}, headers=admin) as response:
         assert response.ok, await response.text()
-    assert not (await call).get("isError")
+
+
+async def test_what_an_admin_of_one_process_approves_goes_on_in_the_callers(gateway, store):
+    admin = await store.keys.add(name_in(0, "boss"), ["admin"])
+    client = await gateway.client("old", key=await store.keys.add(name_in(1, "held")))
+    own = await client.text("a__whose")
+    call = asyncio.create_task(client.text("a__guarded"))
+    await approve(gateway, admin)
+    assert await call == own
+
+    url = f"{gateway.url}/v1/tools/a__guarded/runs"
+    async with gateway.http.post(url, json={"arguments": {}}, headers=client.headers) as response:
+        run_id = (await response.json())["run_id"]
+
+    async def has_status(status):
+        return (await store.journal.find(run_id)).status == status
+
+    await eventually(lambda: has_status("paused"))
+    await approve(gateway, admin)
+    await eventually(lambda: has_status("done"))
+    events = [each.event for each in await store.journal.read(run_id)]
+    assert [own in repr(each) for each in events if isinstance(each, ToolResult)] == [True]
 
 
 async def test_an_admins_restart_of_a_server_reaches_the_other_process(gateway, store):

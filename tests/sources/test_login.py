@@ -43,6 +43,16 @@ async def test_a_server_says_to_log_in_and_then_works(rig, authority, transport,
     assert await call(server, "echo", text="in") == "in"
 
 
+async def test_only_the_latest_tokens_stay_masked(rig, authority, monkeypatch):
+    monkeypatch.setattr("vagus.sources.login.bearer.MASKED_TOKENS", 4)
+    secrets, tokens = Secrets(["the-configs-own"]), []
+    login = BearerAuth.of(guarded(rig).config, secrets)
+    for _ in range(3):
+        await login.log_in(browse)
+        tokens.append(await login.token())
+    assert secrets.mask([*tokens, "the-configs-own"]) == [tokens[0], *["[secret]"] * 3]
+
+
 async def test_a_pasted_address_of_another_login_is_refused(rig, authority):
     async def paste(url):
         return (await browse_elsewhere(url)).replace("state=", "state=x")

@@ -110,9 +110,9 @@ async def _serve_as_sibling(host: "Host") -> None:
     loop = asyncio.get_running_loop()
     async with open_sibling(host, assignment) as server:
         with _until_stopped(server) as stop:
-            loop.add_reader(sys.stdin, lambda: stop.done() or stop.set_result(None))  # it has ended
+            loop.add_reader(sys.stdin, stop.cancel)  # it has ended
             print_result("Serving.")
-            await stop
+            await asyncio.wait([stop])
             loop.remove_reader(sys.stdin)
 
 

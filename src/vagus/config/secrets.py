@@ -132,7 +132,7 @@ def _credential(text: str) -> Iterator[str]:
 
 
 class Secrets:
-    """A growing set of secret values to mask in output."""
+    """A set of secret values to mask in output."""
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: list[str] = []
@@ -148,9 +148,11 @@ class Secrets:
     def is_empty(self) -> bool:
         return not self._values
 
-    def add(self, values: Iterable[str]) -> None:
+    def add(self, values: Iterable[str], *, replacing: Iterable[str] = ()) -> None:
+        """Mask these values too, and no longer those that they are `replacing`."""
+        kept = set(self._values).difference(replacing)
         # Longest first, so that a secret which contains another is masked whole.
-        self._values = sorted({*self._values, *filter(None, values)}, key=len, reverse=True)
+        self._values = sorted({*kept, *filter(None, values)}, key=len, reverse=True)
         self._fragments = {
             max(_NEVER_ESCAPED.findall(each), key=len, default="") for each in self._values
         }

@@ -98,7 +98,7 @@ class Authenticator:
             caller = replace(await self._certified_caller(scope), address=address)
         else:
             token = bearer_token(headers)
-            if token is None or (holder := await self._authenticate(token, address)) is None:
+            if token is None or (holder := await self.authenticate(token, address)) is None:
                 raise self._challenge(scope, headers, has_token=token is not None)
             caller = holder
         if profile:
@@ -115,7 +115,7 @@ class Authenticator:
             is_void = self.is_console_token_logged and self._host.config.gateway.auth != "none"
             if hmac.compare_digest(token.encode(), console_token.encode()) and not is_void:
                 return Caller(groups=(ADMIN,), address=address)
-            if caller := await self._authenticate(token, address):
+            if caller := await self.authenticate(token, address):
                 return caller
         advice = "Send a valid key, JWT or console token, as: Authorization: Bearer TOKEN"
         raise HttpError(401, advice, {"WWW-Authenticate": 'Bearer realm="vagus"'})
@@ -127,7 +127,7 @@ class Authenticator:
         """
         name = token = bearer_token(headers)
         with suppress(HttpError):
-            if token and (caller := await self._authenticate(token, "")):
+            if token and (caller := await self.authenticate(token, "")):
                 name = caller.name
         # Few enough values that none shows whether a token is valid, as that would go unaudited.
         return b"%d" % hashlib.sha256(name.encode(errors="replace")).digest()[0] if name else b""
@@ -163,7 +163,7 @@ class Authenticator:
         """Return a context manager whose block ends with `Revoked` if the caller is revoked."""
         return self._host.store.revocations.scope(caller.name)
 
-    async def _authenticate(self, token: str, address: str) -> Caller | None:
+    async def authenticate(self, token: str, address: str) -> Caller | None:
         """Return the caller whom an API key or an access token identifies, or None.
 
         Raises a 503 if the store or the issuer is down.

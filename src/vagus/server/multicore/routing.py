@@ -17,6 +17,7 @@ from vagus.errors import VagusError
 from vagus.guard.caller import LOCAL_USER
 from vagus.host import Host
 from vagus.server.auth import Authenticator, bearer_token
+from vagus.server.http import HttpError
 from vagus.server.http_connection import HttpConnection
 from vagus.server.listening import NewConnection
 from vagus.server.multicore.links import Kind, Links, Unreachable
@@ -73,7 +74,7 @@ class Router:
                     await self._links.send(
                         index, Kind.CONNECTION, received, client, wait=WAIT_SECONDS
                     )
-            except (VagusError, Unreachable):
+            except (HttpError, VagusError, Unreachable):
                 client.send(_UNAVAILABLE)
 
     async def adopt(self, received: bytes, client: socket.socket | None) -> bytes:
@@ -91,7 +92,7 @@ class Router:
             return FIRST
         name, is_admin = LOCAL_USER, True
         if not hmac.compare_digest(token.encode(), self._console_token):
-            if (caller := await self._authenticator.authenticate(token)) is None:
+            if (caller := await self._authenticator.authenticate(token, "")) is None:
                 return FIRST
             name, is_admin = caller.name, caller.is_admin
         if sibling_of(name, self._links.count) == self._links.index:

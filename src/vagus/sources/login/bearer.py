@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
     from vagus.sources.login.flow import OAuthFlow
 
+MASKED_TOKENS = 20
+
 
 class BearerAuth:
     """The `TokenProvider` for one remote server, and the way to log in to it and out of it."""
@@ -53,6 +55,7 @@ class BearerAuth:
         self._owner: TokenOwner | None = None  # None: whoever sits at this machine
         self._anonymous: bool | None = None
         self._tokens: Tokens | None = None
+        self._masked: list[str] = []  # oldest first
         self._flow: OAuthFlow | None = None
         self._lock = asyncio.Lock()
 
@@ -140,12 +143,18 @@ class BearerAuth:
         """Get tokens from the flow, mask them in logs, and record that the login works."""
         self._tokens = tokens = await flow.tokens(state, rejected, rejection)
         self._anonymous = False
-        self._secrets.add([tokens.access_token, tokens.refresh_token or ""])
+        self._mask([tokens.access_token, tokens.refresh_token or ""])
         if state.rejection and await flow.has_overcome(state.rejection):
             state.rejection = None
         state.logged_in = True
         await self._save_state(state)
         return tokens
+
+    def _mask(self, tokens: list[str]) -> None:
+        """Mask the latest tokens. Keeping them all would slow each call more with every refresh."""
+        known = [*(each for each in self._masked if each not in tokens), *tokens]
+        self._masked = known[-MASKED_TOKENS:]
+        self._secrets.add(tokens, replacing=known[:-MASKED_TOKENS])
 
     async def _load_flow(self) -> "OAuthFlow":
         """Return the OAuth flow, importing the SDK in a thread on first use."""
