@@ -51,7 +51,7 @@ class ReplicaMessage(Struct, frozen=True, omit_defaults=True, rename={"pending":
     restart: str = ""  # a server's name
 
 
-class Channel(Protocol):
+class ReplicaChannel(Protocol):
     """Carries each replica's messages to the others."""
 
     async def carry(
@@ -64,7 +64,7 @@ class Channel(Protocol):
 
 
 class ValkeyChannel:
-    """A `Channel` over Valkey's pub/sub."""
+    """A `ReplicaChannel` over Valkey's pub/sub."""
 
     def __init__(self, config: Config) -> None:
         try:
@@ -127,7 +127,7 @@ class Replicas:
         tenants: Tenants,
         pending: PendingApprovals,
         background: BackgroundTasks,
-        channel: Channel,
+        channel: ReplicaChannel,
     ) -> None:
         self._mask = config.secrets.mask
         self._tenants, self._pending, self._background = tenants, pending, background

@@ -35,7 +35,7 @@ class Kind(IntEnum):
     METRICS = 3
 
 
-class Unreachable(Exception):
+class SiblingDown(Exception):
     """The sibling is not running, and has been sent nothing."""
 
 
@@ -101,7 +101,7 @@ class Links:
                 return link
             link.close()
             if time.monotonic() > deadline:
-                raise Unreachable
+                raise SiblingDown
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _answer(self, link: socket.socket, handlers: Mapping[Kind, Handler]) -> None:

@@ -20,7 +20,7 @@ from vagus.server.auth import Authenticator, bearer_token
 from vagus.server.http import HttpError
 from vagus.server.http_connection import HttpConnection
 from vagus.server.listening import NewConnection
-from vagus.server.multicore.links import Kind, Links, Unreachable
+from vagus.server.multicore.links import Kind, Links, SiblingDown
 from vagus.store.journal import RunNotFound
 
 FIRST = 0  # has the user at this machine, the schedules, and requests with no valid token
@@ -74,7 +74,7 @@ class Router:
                     await self._links.send(
                         index, Kind.CONNECTION, received, client, wait=WAIT_SECONDS
                     )
-            except (HttpError, VagusError, Unreachable):
+            except (HttpError, VagusError, SiblingDown):
                 client.send(_UNAVAILABLE)
 
     async def adopt(self, received: bytes, client: socket.socket | None) -> bytes:

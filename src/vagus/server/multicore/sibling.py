@@ -13,7 +13,7 @@ from vagus.host import Host
 from vagus.hub.replicas import Replicas
 from vagus.server.app import Server
 from vagus.server.listening import serving
-from vagus.server.multicore.links import Assignment, Kind, Links, Unreachable
+from vagus.server.multicore.links import Assignment, Kind, Links, SiblingDown
 from vagus.server.multicore.routing import FIRST, RoutedConnection, Router
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class _SiblingServer(Server):
         texts = {self._links.index: await self.own_metrics()}
 
         async def ask(index: int) -> None:
-            with suppress(Unreachable, OSError):
+            with suppress(SiblingDown, OSError):
                 async with asyncio.timeout(REPLY_SECONDS):
                     texts[index] = await self._links.send(index, Kind.METRICS)
 
@@ -80,7 +80,7 @@ class _SiblingServer(Server):
 
 
 class _SiblingChannel:
-    """A `Channel` to the other siblings. One that is down misses what is said meanwhile."""
+    """A `ReplicaChannel` to the other siblings. One that is down misses what is said meanwhile."""
 
     def __init__(self, links: Links) -> None:
         self._links = links
@@ -102,7 +102,7 @@ class _SiblingChannel:
         return b""
 
     async def _tell(self, message: bytes, index: int) -> None:
-        with suppress(Unreachable, OSError):
+        with suppress(SiblingDown, OSError):
             async with asyncio.timeout(REPLY_SECONDS):
                 await self._links.send(index, Kind.NOTICE, message)
 
