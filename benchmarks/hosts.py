@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -35,6 +36,8 @@ def script(calls: int) -> Callable[[dict], object]:
     """Call the echo tool that many times, one after another, and then answer."""
 
     def step(request: dict) -> object:
+        if "tools" not in request:
+            return "A summary."
         last = request["messages"][-1]
         echoed = re.search(r"word (\d+)", json.dumps(last))
         if last["role"] == "tool" and not echoed:
@@ -123,23 +126,29 @@ def run_once(name: str, command: Command, folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def until_prompt(name: str, command: Command, folder: Path) -> float:
-    """The time until a program in a terminal shows a key that is pressed again and again."""
+def until_typed(name: str, command: Command, folder: Path, *, editor: bool = False) -> float:
+    """The time until a chat has shown its prompt, and then a key that was pressed.
+
+    Vagus shows a plain prompt first, and its line editor after a greeting. With `editor`, this is
+    the time until that shows the key, which was pressed at the first.
+    """
     variables = environment(VAGUS_HOME=str(folder / "home"), TERM="xterm-256color")
     program, *arguments = map(str, command)
     replies = {"\x1b[6n": "\x1b[1;1R", "\x1b[c": "\x1b[?62c"}  # to what a terminal is asked
     start = time.perf_counter()
-    terminal = pexpect.spawn(
-        program, arguments, cwd=folder, env=variables, encoding="utf-8", echo=False
-    )
+    terminal = pexpect.spawn(program, arguments, cwd=folder, env=variables, encoding="utf-8")
     terminal.delaybeforesend = None
+
+    def wait_for(text: str) -> None:
+        while asked := terminal.expect_exact([text, *replies], timeout=60):
+            terminal.send(list(replies.values())[asked - 1])
+
     try:
-        while time.perf_counter() - start < 60:
-            seen = terminal.expect_exact([TYPED, *replies, pexpect.TIMEOUT], timeout=0.01)
-            if seen == 0:
-                return time.perf_counter() - start
-            terminal.send([*replies.values(), TYPED][seen - 1])
-        raise SystemExit(f"{name} showed no prompt:\n{terminal.before}")
+        wait_for("›" if name == "codex" else "> ")
+        terminal.send(TYPED)
+        for text in (TYPED, "Ctrl-D leaves", TYPED) if editor else (TYPED,):
+            wait_for(text)
+        return time.perf_counter() - start
     finally:
         terminal.close(force=True)
 
@@ -156,18 +165,19 @@ def medians(
 
 
 def steps(host: str, folder: Path, calls: int) -> list[float]:
-    """The times from each request to the next in one run, as the model sees them."""
-    arrivals, step = [], script(calls)
+    """The times from each reply to the next request in one run, as the model sees them."""
+    moments, step = [], script(calls)
 
     def timed(request: dict) -> object:
-        arrivals.append(time.perf_counter())
-        model.requests.clear()  # thousands of whole histories would slow the server
-        return step(request)
+        model.requests.clear()
+        reply = step(request)
+        moments.append((model.last_arrival, time.perf_counter()))
+        return reply
 
     with ScriptedServer(timed) as model:
         command = vagus(folder, model) if host == "vagus" else hosts(folder, model)[host]
         run_once(host, command, folder)
-    return [later - earlier for earlier, later in pairwise(arrivals)]
+    return [asked - answered for (_, answered), (asked, _) in pairwise(moments)]
 
 
 def compare(title: str, seconds: dict[str, float], peers: list[str]) -> None:
@@ -187,9 +197,12 @@ def beside_codex(folder: Path, rounds: int) -> None:
         runs["codex"] = [*peer_command, "exec", "--skip-git-repo-check", "Echo."]
         compare("Launch to answer, with no server", medians(runs, folder, rounds), ["codex"])
         print("  The first launch:", *(f"{name} {each:.2f} s" for name, each in first.items()))
-        chats = serverless(folder, model, "chat") | {"codex": [*peer_command, "--no-daemon"]}
-        prompts = medians(chats, folder, rounds, until_prompt)
+        chats = serverless(folder, model, "chat")
+        both = chats | {"codex": [*peer_command, "--no-daemon"]}
+        prompts = medians(both, folder, rounds, until_typed)
         compare("Until the chat's prompt takes keys", prompts, ["codex"])
+        editors = medians(chats, folder, 1, partial(until_typed, editor=True))
+        print(f"  Vagus's line editor has them after {statistics.median(editors.values()):.2f} s")
 
 
 def beside_python_hosts(folder: Path, rounds: int) -> None:

@@ -8,6 +8,8 @@ launch quick.
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from functools import cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
@@ -171,7 +173,7 @@ def aiohttp_session(
 
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
-            ssl=route.ssl_context() or True,
+            ssl=route.ssl_context() or _keychain_context() or True,
             limit=0,
             keepalive_timeout=keep_alive_seconds or None,
             force_close=not keep_alive_seconds,
@@ -184,6 +186,17 @@ def aiohttp_session(
         headers={"User-Agent": USER_AGENT, **(headers or {})},
         **options,
     )
+
+
+def _keychain_context() -> ssl.SSLContext | None:
+    """On a Mac, trust what the keychain does, as httpx2 does: OpenSSL does not look there."""
+    if sys.platform != "darwin" or os.environ.keys() & {"SSL_CERT_FILE", "SSL_CERT_DIR"}:
+        return None
+    import ssl
+
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def httpx_client_factory(

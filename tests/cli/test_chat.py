@@ -223,3 +223,16 @@ def test_a_reply_is_never_cut_inside_a_code_block(lines):
     finished, tail = split_finished_blocks("".join(lines))
     assert finished + tail == "".join(lines)
     assert finished.count("```") % 2 == 0
+
+
+def test_what_is_typed_while_vagus_starts_is_the_first_message(tmp_path, config):
+    with (
+        ScriptedServer(["Heard."]) as model,
+        Screen("chat", "--config", config(model), cwd=tmp_path) as screen,
+    ):
+        assert "Vagus on" not in screen.until("> ")
+        screen.send("早 hellp\x7fo")
+        screen.until("Ctrl-D leaves")
+        screen.answer("早 hello", " there")
+        screen.until("Heard.")
+    assert said(model.requests[0]) == ["早 hello there"]

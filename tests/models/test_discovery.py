@@ -19,17 +19,30 @@ from vagus.models.pool import ModelPool
 HELLO = CompletionRequest(history=(UserTurn("Hi"),))
 
 
-def ollama(window=4096):
+def ollama(window=4096, fits=40960):
     """The model is loaded with another client's window, until it is loaded as Vagus would."""
-    loaded = {"name": "m:latest", "context_length": 65536}
+    loaded, windows = {"name": "m:latest", "context_length": 65536}, {"m": window}
+    shown = {
+        "capabilities": ["completion", "tools"],
+        "model_info": {"general.architecture": "qwen3", "qwen3.context_length": 40960},
+    }
+
+    def create(body):
+        windows[body["model"]] = body["parameters"]["num_ctx"]
+        return {"status": "success"} if body["from"] in windows else None
+
+    def load(body):
+        if windows[body["model"]] > fits:
+            return None
+        loaded.update(name=body["model"], context_length=windows[body["model"]])
+        return {"done": True}
+
     return {
         "/v1/models": {"data": [{"id": "m:latest"}]},
         "/api/ps": lambda _: {"models": [loaded]},
-        "/api/generate": lambda _: loaded.update(context_length=window) or {"done": True},
-        "/api/show": {
-            "capabilities": ["completion", "tools"],
-            "model_info": {"general.architecture": "qwen3", "qwen3.context_length": 40960},
-        },
+        "/api/generate": load,
+        "/api/create": create,
+        "/api/show": lambda body: shown if body["model"] in windows else None,
     }
 
 
@@ -53,7 +66,8 @@ TEXT_ONLY = {"input_modalities": ["text"]}
 @pytest.mark.parametrize(
     ("kind", "pages", "configured", "window", "sees", "advice"),
     [
-        ("ollama", ollama(), None, 4096, False, "OLLAMA_CONTEXT_LENGTH"),
+        ("ollama", ollama(), None, 4096, False, '"contextTokens": 32768'),
+        ("ollama", ollama(fits=8192), 32000, 4096, False, "OLLAMA_CONTEXT_LENGTH"),
         ("openai-chat", ollama(), 32000, 4096, False, "OLLAMA_CONTEXT_LENGTH"),
         ("ollama", ollama(32768), 20000, 20000, False, None),
         ("lmstudio", lm_studio(), None, 8192, True, "lms load m"),
@@ -92,6 +106,23 @@ async def test_the_window_and_vision_are_learned(kind, pages, configured, window
     assert model.capabilities.context_tokens == window
     assert ("base64,AAAA" in json.dumps(server.requests)) == sees
     assert [advice in each for each in model.capabilities.warnings] == [True] * bool(advice)
+
+
+@pytest.mark.parametrize(
+    ("own", "configured", "asked"),
+    [(4096, 32000, "m:latest-vagus-32000"), (32768, 20000, "m"), (4096, None, "m")],
+)
+async def test_ollama_is_asked_for_the_configured_window_if_its_own_is_less(own, configured, asked):
+    with ScriptedServer(["Hello.", "Hello."]) as server:
+        server.pages = ollama(own)
+        config = ModelConfig(name="ollama:m", base_url=server.url, context_tokens=configured)
+        for _launch in range(2):
+            pool = ModelPool()
+            model = await pool.get(config)
+            await model.reply(HELLO, print)
+            await pool.close()
+            assert model.capabilities.context_tokens == (configured or own)
+    assert [each["model"] for each in server.requests] == [asked, asked]
 
 
 async def run(config, task):

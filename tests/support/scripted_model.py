@@ -17,6 +17,7 @@ import inspect
 import itertools
 import json
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -161,7 +162,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         script = self.server.script
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        script.last_arrival = time.perf_counter()
+        request = json.loads(body)
         if self.path in script.pages:
             self.do_GET(request)
             return

@@ -9,6 +9,7 @@ import gc
 import sys
 import warnings
 
+from vagus.cli import early_prompt
 from vagus.version import VERSION
 
 
@@ -21,8 +22,14 @@ def main() -> None:
         return
     if not (sys.warnoptions or "--debug" in sys.argv):
         warnings.simplefilter("ignore")  # libraries address these to programmers
-    from vagus.cli.dispatch import dispatch
+    try:
+        early_prompt.show(sys.argv[1:])
+        from vagus.cli.dispatch import dispatch
 
-    status = dispatch(sys.argv[1:])
+        status = dispatch(sys.argv[1:])
+    except KeyboardInterrupt:  # during the import
+        status = 130
+    finally:
+        early_prompt.erase()
     gc.freeze()  # everything is closed by now, so spare the exit a last collection
     sys.exit(status)

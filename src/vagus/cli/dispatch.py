@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
+from vagus.cli import early_prompt
 from vagus.cli.common import ConfigFile
 from vagus.cli.output import warn
 from vagus.errors import ConfigError, VagusError
@@ -118,6 +119,7 @@ def dispatch(argv: list[str]) -> int:
         return 1
     except Exception as error:
         if debug:
+            early_prompt.erase()
             traceback.print_exc()
         if isinstance(error, VagusError):
             warn(str(error))

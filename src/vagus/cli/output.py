@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
 
+from vagus.cli import early_prompt
+
 # Control characters other than tab and newline, and the characters that reorder or hide text.
 _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
@@ -47,6 +49,7 @@ def print_json(value: object) -> None:
 
 def note(text: str, style: str = "dim") -> None:
     """Print a message that is not part of the result on stderr."""
+    early_prompt.erase()
     print(styled(text, style), file=sys.stderr, flush=True)
 
 

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
+from vagus.cli import early_prompt
 from vagus.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -97,6 +98,7 @@ async def ask(prompt: str, default: str = "", *, hidden: bool = False) -> str | 
     from prompt_toolkit import PromptSession
 
     session = PromptSession[str](output=prompt_output(), interrupt_exception=Interrupted)
+    early_prompt.erase()
     _discard_typeahead(session.input)
     try:
         with restoring_stdin():

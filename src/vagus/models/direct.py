@@ -62,7 +62,7 @@ _RESPONSE = TypeAdapter(ModelResponse)
 # All else in a response is kept, as the library reads some of it back for its next request.
 _NOT_KEPT = {"usage", "timestamp", "request_timestamp", "duration", "provider_url"}
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "max_retries": 0,  # `RemoteModel` makes them
     "cache": True,
     "timeout": SILENCE_SECONDS,
@@ -125,7 +125,7 @@ class DirectProvider:
             self._is_entered = True
             await self._resources.enter_async_context(self._model)
         try:
-            async with progress_timeout(cast(float, self._settings["timeout"])) as on_progress:
+            async with progress_timeout(self._settings["timeout"]) as on_progress:
                 response = await self._stream(request, on_text, on_progress)
         except ProviderFailure:
             raise
@@ -152,7 +152,9 @@ class DirectProvider:
         on_progress: Callable[[], None],
     ) -> messages.ModelResponse:
         overrides = {"max_tokens": request.max_tokens, "temperature": request.temperature}
-        given = {key: each for key, each in overrides.items() if each is not None}
+        given: dict[str, Any] = {key: each for key, each in overrides.items() if each is not None}
+        if request.variant:
+            given["extra_body"] = self._settings.get("extra_body", {}) | {"model": request.variant}
         settings, parameters = (
             cast(ModelSettings, self._settings | given),
             self._parameters(request),

@@ -8,6 +8,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -39,11 +40,12 @@ async def list_models(url: str, config: ModelConfig) -> list[str]:
 
 
 async def describe_model(
-    url: str, name: str, config: ModelConfig, *, hosted: bool
+    url: str, name: str, config: ModelConfig, *, hosted: bool, may_enlarge: bool
 ) -> ModelFacts | None:
     """Return what the server tells of a model, or None if it could not be asked.
 
     A server that is not `hosted` may be Ollama, LM Studio or llama.cpp, whatever its config says.
+    With `may_enlarge`, Ollama is asked for the config's window if its own is smaller.
     """
     api = urlsplit(url).path
     async with _fetching(url, config) as fetch:
@@ -54,7 +56,8 @@ async def describe_model(
         facts = _from_listing(next((each for each in listed if each.get("id") == name), {}))
         if hosted or facts.context_tokens or not api.endswith("/v1"):
             return facts
-        for ask in (_ask_ollama, _ask_llama_cpp, _ask_lm_studio):
+        ask_ollama = partial(_ask_ollama, may_enlarge, config.context_tokens or 0)
+        for ask in (ask_ollama, _ask_llama_cpp, _ask_lm_studio):
             if told := await ask(fetch, api.removesuffix("/v1"), name):
                 return told
     return facts
@@ -73,10 +76,12 @@ def _from_listing(entry: dict[str, Any]) -> ModelFacts:
     return ModelFacts(context_tokens=window, vision=vision, enlarge=enlarge)
 
 
-async def _ask_ollama(fetch: _Fetch, root: str, name: str) -> ModelFacts | None:
-    """Load the model as a chat request would, since only a loaded one has a window to tell.
+async def _ask_ollama(
+    may_enlarge: bool, wanted: int, fetch: _Fetch, root: str, name: str
+) -> ModelFacts | None:
+    """Return the model's window or, if that is less than `wanted`, that of a copy with more.
 
-    It may be loaded already, but with another client's window, which would not last.
+    A Chat Completions request cannot ask for a window. A copy can have one, and shares the weights.
     """
     if "models" not in (await fetch(f"{root}/api/ps") or {}):
         return None
@@ -85,23 +90,51 @@ async def _ask_ollama(fetch: _Fetch, root: str, name: str) -> ModelFacts | None:
     vision = "vision" in capabilities if isinstance(capabilities, list) else None
     if shown.get("remote_host"):  # it runs in Ollama's cloud, with its whole window
         return ModelFacts(context_tokens=_trained_window(shown), vision=vision)
-    await fetch(f"{root}/api/generate", {"model": name, "stream": False}, seconds=LOAD_SECONDS)
-    spellings = (name.lower(), f"{name.lower()}:latest")
-    windows = (
-        _count(each.get("context_length"))
-        for each in _objects(await fetch(f"{root}/api/ps"), "models")
-        if str(each.get("name") or each.get("model")).lower() in spellings
-    )
-    window = next(filter(None, windows), _OLLAMA_LEAST_TOKENS if shown else None)
+    trained = _trained_window(shown)
+    wanted = min(wanted, trained or wanted) if may_enlarge and shown else 0
+    variant = f"{_with_tag(name)}-vagus-{wanted}"
+    # A copy from an earlier launch spares loading the original only to find it too small.
+    is_copied = wanted and await fetch(f"{root}/api/show", {"model": variant})
+    window = None if is_copied else await _load_in_ollama(fetch, root, name)
+    copy = {"model": variant, "from": name, "parameters": {"num_ctx": wanted}, "stream": False}
+    # It is made again each time, as the original may have been updated.
+    is_made = (window or 0) < wanted and await fetch(f"{root}/api/create", copy)
+    if is_made and (larger := await _load_in_ollama(fetch, root, variant)):
+        return ModelFacts(context_tokens=larger, vision=vision, variant=variant, truncates=True)
+    if is_copied:  # and it could not be used
+        window = await _load_in_ollama(fetch, root, name)
+    window = window or (_OLLAMA_LEAST_TOKENS if shown else None)
     enlarge = (
-        "set Context length in Ollama's settings, or start it with OLLAMA_CONTEXT_LENGTH=32768"
+        'set "contextTokens": 32768 for this model, and Vagus will ask Ollama for that'
+        if may_enlarge and not wanted
+        else "set Context length in Ollama's settings, or start it with OLLAMA_CONTEXT_LENGTH=32768"
     )
     return ModelFacts(
         context_tokens=window,
         vision=vision,
-        enlarge="" if window == _trained_window(shown) else enlarge,
+        enlarge="" if window == trained else enlarge,
         truncates=True,
     )
+
+
+async def _load_in_ollama(fetch: _Fetch, root: str, name: str) -> int | None:
+    """Load a model as a chat request would, and return its window, which only a loaded one tells.
+
+    It may be loaded already, but with another client's window, which would not last.
+    """
+    load = {"model": name, "stream": False}
+    if not await fetch(f"{root}/api/generate", load, seconds=LOAD_SECONDS):
+        return None
+    windows = (
+        _count(each.get("context_length"))
+        for each in _objects(await fetch(f"{root}/api/ps"), "models")
+        if _with_tag(str(each.get("name") or each.get("model"))).lower() == _with_tag(name).lower()
+    )
+    return next(filter(None, windows), None)
+
+
+def _with_tag(name: str) -> str:
+    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
 
 
 def _trained_window(shown: dict[str, Any]) -> int | None:

@@ -52,6 +52,7 @@ class CompletionRequest(Struct, frozen=True, kw_only=True):
     answer_schema: dict[str, Any] | None = None  # the final answer is JSON of this shape
     max_tokens: int | None = None
     temperature: float | None = None
+    variant: str = ""  # the server's name for a copy of the model, to ask in its place
 
 
 class ModelCapabilities(Struct, frozen=True, kw_only=True):

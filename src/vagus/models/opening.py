@@ -122,7 +122,14 @@ def _describer(
     from vagus.models.discovery import describe_model
 
     url = traits.url.rstrip("/")
-    return partial(describe_model, url, name, config, hosted=service.describes_models)
+    return partial(
+        describe_model,
+        url,
+        name,
+        config,
+        hosted=service.describes_models,
+        may_enlarge=kind == "ollama",
+    )
 
 
 def _split_name(config: ModelConfig) -> tuple[str, str]:

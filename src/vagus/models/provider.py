@@ -106,6 +106,7 @@ class ModelFacts(Struct, frozen=True, kw_only=True):
     context_tokens: int | None = None
     vision: bool | None = None
     enlarge: str = ""  # how to get a larger window, if the server's owner chooses it
+    variant: str = ""  # the copy of the model that has this window, if Vagus has made one
     truncates: bool = False  # it cuts a prompt that is too long, and reports no error
 
     @property

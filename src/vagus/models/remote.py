@@ -254,7 +254,7 @@ class RemoteModel:
             (provider_tools, attachments, self._media_types, len(self._refused)),
         )
         sent = replace(request, tools=provider_tools.tools, pinned="", history=history)
-        sent = prompted.with_answer_in_prompt(sent)
+        sent = prompted.with_answer_in_prompt(replace(sent, variant=self._facts.variant))
         return prompted.with_tools_in_prompt(sent) if self._prompted else sent
 
     def _to_reply(

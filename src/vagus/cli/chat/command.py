@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from vagus.agent.spec import stored_spec
+from vagus.cli import early_prompt
 from vagus.cli.chat import shell, slash
 from vagus.cli.chat.session import ChatSession, is_command
 from vagus.cli.common import (
@@ -69,6 +70,7 @@ async def chat(
         session = ChatSession(host, replace(host.run_spec(**options), kind="chat", model=model))
         try:
             if earlier:
+                early_prompt.erase()
                 await session.continue_run(host.reopen(earlier.id, **options))
             for each in attached:
                 session.attach(each)
