@@ -19,6 +19,7 @@ from vagus.guard.rules import Decision
 from vagus.hub.approvals import ApprovalSettled, PendingApproval
 from vagus.hub.hub import ApprovalRequest
 from vagus.hub.replicas import ReplicaMessage, ServerChange
+from vagus.runs.schedules.job import ScheduledJob
 from vagus.runs.turns import Prompt, TurnRequest, approval_key
 from vagus.server.mcp.calls import _State
 from vagus.server.mcp.tasks import _Task
@@ -56,6 +57,7 @@ def formats() -> dict[str, object]:
         ),
         # A reader skips the fields at the end that it does not know.
         "request state": msgspec.to_builtins(_State("ana", True, "theirs", "macro"))[:4],
+        "scheduled job": ScheduledJob("greet", {"day": "{today}"}, ("files__*",), zone="UTC"),
         "task id": _Task("files", "7"),
         "login state": LoginState(1, True, "https://example.com", Rejection(401, "Bearer")),
     }

@@ -161,7 +161,7 @@ async def serve_a_team(user: User) -> None:
 
 
 async def use_format_2(user: User, admin: Visitor, ana: Visitor) -> None:
-    """Settings, a budget, an account, a sign-in, an upload, notes, a schedule and an erasure."""
+    """What 0.1.0 could not store: settings, accounts, sign-ins, uploads, schedules and so on."""
     url = f"http://127.0.0.1:{user.sample.crm_port}/mcp"
     await admin.send("PUT", "admin/servers/desk", {"url": url, "ownKey": {}})
     await admin.send("PUT", "admin/rules/unsigned", {"tool": "notes__sign", "action": "deny"})
@@ -181,12 +181,20 @@ async def use_format_2(user: User, admin: Visitor, ana: Visitor) -> None:
     await ana.end(run)
     await admin.post("admin/erasures", run=run)
 
+    if user.sample.database:  # a writer that finds a chain in use begins another
+        import psycopg
 
-async def record_home(command: str, engine: str, postgres: Postgres) -> None:
+        with psycopg.connect(user.sample.database) as other_writer:
+            other_writer.execute("SELECT 1 FROM audit_head FOR UPDATE")
+            await ana.post("tools/notes__go")
+
+
+async def record_home(command: str, engine: str, postgres: Postgres, replace: bool) -> None:
     async with sample_home(engine, postgres) as sample:
         user = User(command, sample)
         version = (await user.vagus("--version")).strip()
-        if (archive := HOMES / f"{version}-{engine}.zip").exists():
+        archive = HOMES / f"{version}-{engine}.zip"
+        if archive.exists() and not replace:
             return
         user.facts["format"] = 1 if version == "0.1.0" else 2
         for step in (configure, leave_runs, index_documents, serve_a_team):
@@ -198,10 +206,13 @@ async def record_home(command: str, engine: str, postgres: Postgres) -> None:
         sample.save(archive)
 
 
-async def record_homes(command: str) -> None:
-    """Record a home on each engine, unless that release has one already."""
+async def record_homes(command: str, *, replace: bool = False) -> None:
+    """Record a home on each engine. One that the release has is kept, unless `replace`."""
     with Postgres() as postgres:
-        homes = [asyncio.create_task(record_home(command, each, postgres)) for each in FIRST_PORTS]
+        homes = [
+            asyncio.create_task(record_home(command, each, postgres, replace))
+            for each in FIRST_PORTS
+        ]
         await asyncio.wait(homes)  # so that a failure of one leaves no process of the other
         await asyncio.gather(*homes)
 

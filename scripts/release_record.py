@@ -1,37 +1,35 @@
 """Records what later releases must keep: python -m scripts.release_record
 
-It writes this version's public surface, its documents and formats, and a small home that it has
-used, to `tests/release/`. A file that is there already is kept. It needs the `knowledge` extra.
+It writes this version's public surface, its documents, formats and tools, and a home that it has
+used on each engine, to `tests/release/`. It needs what `scripts/test --full` installs.
 """
 
+import argparse
+import asyncio
 import dataclasses
 import inspect
 import json
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import vagus
 from scripts.command_reference import arguments, every_command
 from scripts.config_reference import editor_schema
 from scripts.release_formats import formats, paused_run
-from tests.support.command import vagus as command
-from tests.support.command import write_config
-from tests.support.scripted_model import ScriptedServer, call
+from scripts.release_homes import record_homes
+from tests.support.bundled import Bundled
+from tests.support.command import VAGUS
 from vagus.runs.conversation import RunOptions
 from vagus.server.api.app import endpoints
 from vagus.server.api.openapi import api_document
+from vagus.toolbox import SERVERS
 
 ROOT = Path(__file__).parents[1]
 RECORDS = ROOT / "tests" / "release"
+TOOLS = RECORDS / "tools"
 
-SERVERS = {
-    "files": {"builtin": "files"},
-    "knowledge": {"builtin": "knowledge", "options": {"embeddingModel": False}},
-}
 _HOST = "from_config run stream conversation call read prompt tools search_tools resources prompts"
 
 
@@ -80,29 +78,6 @@ def _config_keys() -> Iterator[str]:
         yield from (f"config {name}.{key}" for key in section.get("properties", ()))
 
 
-def use_a_home(folder: Path) -> None:
-    """A finished run, a macro made from it, a paused run, a key and an index."""
-
-    def run(*words: object, status: int = 0) -> str:
-        done = command(*words, "--config", "vagus.json", cwd=folder)
-        if done.returncode != status:
-            raise SystemExit(done.stderr)
-        return done.stdout
-
-    script = [
-        call("files__write_file", path="Beijing.txt", content="你好, Beijing"),
-        "Greeted.",
-        call("files__write_file", path="later.txt", content="It waited."),
-    ]
-    with ScriptedServer(script) as model:
-        write_config(folder, model=model.config, mcpServers=SERVERS)
-        first = json.loads(run("run", "Greet Beijing", "--yes", "--json").splitlines()[0])
-        run("macro", "save", first["run_id"], "greet", "--param", "city=Beijing")
-        run("run", "Write later.txt", status=3)
-    run("keys", "add", "ana", "--group", "staff")
-    run("index", "Beijing.txt")
-
-
 def documents() -> dict[str, object]:
     """The JSON documents that a release promises, by file name."""
     return {
@@ -112,27 +87,39 @@ def documents() -> dict[str, object]:
     }
 
 
-@contextmanager
-def _new_home() -> Iterator[tuple[Path, Path]]:
+async def bundled_tools() -> dict[str, object]:
+    """The schemas of each bundled tool, by its name."""
+    schemas = {}
+    for name in SERVERS:
+        async with Bundled(name).client() as client:
+            for tool in (await client.list_tools()).tools:
+                shapes = {"input": tool.input_schema, "output": tool.output_schema}
+                schemas[f"{name}__{tool.name}"] = shapes
+    return schemas
+
+
+def _write_documents(record: Path) -> None:
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as folder:
         os.environ["VAGUS_HOME"] = home
-        yield Path(home), Path(folder)
+        values = {record / name: each for name, each in documents().items()}
+        values[record / "paused-run.json"] = paused_run(Path(folder))
+        values[TOOLS / f"{record.name}.json"] = asyncio.run(bundled_tools())
+    texts = {path: json.dumps(each, indent=1, ensure_ascii=False) for path, each in values.items()}
+    record.mkdir(exist_ok=True)
+    for path, text in (texts | {record / "surface.txt": "\n".join(surface())}).items():
+        path.write_text(text + "\n", encoding="utf-8")
 
 
 def main() -> None:
-    record = RECORDS / vagus.__version__
-    record.mkdir(parents=True, exist_ok=True)
-    with _new_home() as (_, folder):
-        values = documents() | {"paused-run.json": paused_run(folder)}
-    texts = {name: json.dumps(each, indent=1, ensure_ascii=False) for name, each in values.items()}
-    for name, text in (texts | {"surface.txt": "\n".join(surface())}).items():
-        if not (record / name).exists():
-            (record / name).write_text(text + "\n", encoding="utf-8")
-    if not (record / "home.zip").exists():
-        with _new_home() as (home, folder):
-            use_a_home(folder)
-            shutil.rmtree(home / "logs", ignore_errors=True)
-            shutil.make_archive(str(record / "home"), "zip", home)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--again", action="store_true", help="only before this version is released")
+    parser.add_argument("--keep-homes", action="store_true", help="record only the documents")
+    options, record = parser.parse_args(), RECORDS / vagus.__version__
+    if record.exists() and not options.again:
+        raise SystemExit(f"{record.name} has a record. If it is not released yet, add --again.")
+    _write_documents(record)
+    if not options.keep_homes:
+        asyncio.run(record_homes(VAGUS, replace=True))
 
 
 if __name__ == "__main__":

@@ -3,26 +3,45 @@
 import asyncio
 import json
 import shutil
+from functools import cache
 
 import pytest
 
 import vagus
 from scripts.release_formats import paused_run
-from scripts.release_record import RECORDS, SERVERS, documents, surface
+from scripts.release_record import RECORDS, TOOLS, bundled_tools, documents, surface
 from tests.support.command import json_lines, write_config
 from tests.support.scripted_model import ScriptedServer
 from vagus.cli.dispatch import dispatch
 from vagus.guard.caller import Caller
 
 RELEASES = sorted(path.parent for path in RECORDS.glob("*/surface.txt"))
-WORDING = ("description", "summary", "version", "reason")
-# Defaults that have changed, and why no config that worked has stopped working.
-WIDENED = {
-    "/$defs/GatewayConfig/properties/maxCallers/default": "the limit is higher",
-    "/$defs/Issuer/properties/scope/default": "unset, it still asks the issuer for openid",
-    "/$defs/Issuer/properties/scope/type": "it is a string or unset",
+SERVERS = {
+    "files": {"builtin": "files"},
+    "knowledge": {"builtin": "knowledge", "options": {"embeddingModel": False}},
 }
-EXTENDED = {"ShownMacro": "Macro"}  # schemas that have all the fields of a released one
+# Keywords of a schema that refuse a value, if they are added.
+BOUNDS = {
+    "enum",
+    "maxItems",
+    "maxLength",
+    "maximum",
+    "minItems",
+    "minLength",
+    "minimum",
+    "pattern",
+    "required",
+}
+WORDING = ("description", "summary", "version", "reason")
+# Where a config may now say more, or get more, than in a release. None that worked has stopped.
+WIDENED = {
+    "/$defs/GatewayConfig/properties/maxCallers/default was 100, and is 1000",
+    # It is a string or unset. Unset, Vagus still asks the issuer for openid.
+    "/$defs/Issuer/properties/scope/type was 'string', and is gone",
+    "/$defs/Issuer/properties/scope/default was 'openid', and is gone",
+}
+
+documents_now, surface_now = cache(documents), cache(surface)
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -31,9 +50,9 @@ def release(request):
 
 
 @pytest.fixture
-def run(release, home, tmp_path, monkeypatch, capsys):
-    """A command in the home that the release left."""
-    shutil.unpack_archive(release / "home.zip", home)
+def run(home, tmp_path, monkeypatch, capsys):
+    """A command in the home that 0.1.0 left."""
+    shutil.unpack_archive(RECORDS / "0.1.0" / "home.zip", home)
     monkeypatch.chdir(tmp_path)
     config = write_config(tmp_path, mcpServers=SERVERS)
 
@@ -50,14 +69,15 @@ def test_this_version_has_a_record():
 
 def test_nothing_public_is_gone(release):
     promised = (release / "surface.txt").read_text(encoding="utf-8").splitlines()
-    assert sorted(set(promised) - set(surface())) == []
+    assert sorted(set(promised) - set(surface_now())) == []
 
 
 def departures(promised, now, place=""):
     """Where `now` lacks or alters what was promised. It may add keys, choices and wording."""
     key = place.rpartition("/")[2]
     if isinstance(promised, dict) and isinstance(now, dict):
-        return [
+        added = BOUNDS & now.keys() - promised.keys() if "type" in promised else ()
+        return [f"{place}/{name} is new" for name in added if now[name] != []] + [
             found
             for name, each in promised.items()
             for found in departures(each, now.get(name, ...), f"{place}/{name}")
@@ -70,28 +90,34 @@ def departures(promised, now, place=""):
             return departures(dict(enumerate(promised)), dict(enumerate(now)), place)
     if key in WORDING and isinstance(promised, str) and isinstance(now, str):
         return []
-    return [] if promised == now else [f"{place} was {promised!r}, and is {now!r}"]
+    became = "gone" if now is ... else repr(now)
+    return [] if promised == now else [f"{place} was {promised!r}, and is {became}"]
 
 
 def test_a_departure_is_noticed():
     promised = {"a": [1, 2], "enum": ["x"], "summary": "Old."}
     assert departures(promised, {"a": [1, 2], "enum": ["y", "x"], "summary": "New.", "b": 1}) == []
     assert len(departures(promised, {"a": [2, 1], "enum": ["y"]})) == 4
+    assert departures({"type": "string"}, {"type": "string", "maxLength": 9}) != []
 
 
 @pytest.mark.parametrize("name", ["openapi.json", "config.schema.json", "formats.json"])
 def test_its_documents_and_formats_still_hold(release, name):
     promised = json.loads((release / name).read_bytes())
-    now = json.dumps(documents()[name])
-    for new, old in EXTENDED.items():
-        now = now.replace(new, old)
-    found = departures(promised, json.loads(now))
-    assert [each for each in found if each.split()[0] not in WIDENED] == []
+    assert set(departures(promised, documents_now()[name])) - WIDENED == set()
 
 
-def test_a_paused_run_is_stored_as_it_was(release, tmp_path):
-    promised = json.loads((release / "paused-run.json").read_bytes())
-    assert departures(promised, paused_run(tmp_path)) == []
+@pytest.mark.full
+async def test_bundled_tools_take_and_give_what_they_did():
+    now = await bundled_tools()
+    for path in TOOLS.glob("*.json"):
+        assert departures(json.loads(path.read_bytes()), now) == [], path.stem
+
+
+def test_a_paused_run_is_stored_as_it_was(tmp_path):
+    now = paused_run(tmp_path)
+    for release in RELEASES:
+        assert departures(json.loads((release / "paused-run.json").read_bytes()), now) == []
 
 
 def test_its_runs_audit_log_and_keys_are_whole(run):
