@@ -173,7 +173,7 @@ async def use_format_2(user: User, admin: Visitor, ana: Visitor) -> None:
     client = OAuthClient(admin.served.http, admin.served.url)
     user.facts["sign-in"] = {"tokens": await client.sign_in(BOB), "client": client.id}
     user.facts["upload"] = (await ana.upload("清单.txt", "茶叶".encode()))["id"]
-    await ana.send("PUT", "memory/user", {"text": "- Ana likes tea.\n"})
+    await ana.send("PUT", "memory/user", {"text": "- Ana likes tea.\n", "previous": ""})
     await user.vagus("schedule", "add", "greet", "0 9 1 1 *", "city=Lhasa", "--zone", "Asia/Urumqi")
 
     user.replies += [call("notes__add", text="private"), "Done."]
