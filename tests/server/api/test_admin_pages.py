@@ -127,6 +127,18 @@ async def test_usage_and_budgets_are_shown_and_an_auditor_can_change_nothing(tmp
             await page.get_by_text("For admins and auditors").wait_for()
 
 
+async def test_editing_a_budget_keeps_what_the_form_does_not_show(tmp_path, console):
+    async with site(tmp_path) as owner, console(owner) as page:
+        await owner.send("PUT", "admin/budgets/b", {"who": "group:x", "each": True, "tokens": 5})
+        await page.goto("/#/admin/budgets")
+        await press(page, "Edit")
+        await page.get_by_label("Tokens").fill("7")
+        await press(page, "Save")
+        await page.get_by_text("7 tokens").wait_for()
+        [saved] = (await owner.get("admin/budgets"))["budgets"]
+        assert saved["budget"]["each"]
+
+
 async def test_a_person_links_a_login_and_a_key_and_unlinks_one(tmp_path, console):
     async with mailboxes() as mail:
         crm = mail.entry("crm", "key", ownKey={"headers": {"X-Key": "{key}"}})

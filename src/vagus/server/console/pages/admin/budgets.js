@@ -27,7 +27,8 @@ function edit(id = newId(), budget = {}) {
   const put = () => {
     if (!money.value && !tokens.value) throw new Error(t("Give dollars, tokens or both."));
     const amounts = { dollars: amount(money), tokens: amount(tokens) };
-    return save("budgets", id, { who: who.value.trim(), period: period.value, ...amounts });
+    const entered = { who: who.value.trim(), period: period.value, ...amounts };
+    return save("budgets", id, { ...budget, ...entered });
   };
   const hint = t("user:* gives each person this much. The people of group:NAME share it.");
   ask(
