@@ -24,7 +24,7 @@ ONE_LINE_CHARACTERS = 70
 _CHOICES = "[y]es  [n]o [REASON]  [a]lways  [t]rust this server's read-only tools  [e]dit"
 _ONE_TIME_CHOICES = "[y]es  [n]o [REASON]  [e]dit"
 _AFTER_CHOICE = re.compile(r"[\s,:，：]+")
-_SHOWN_BY_DIFF = ("content", "old_text", "new_text", "edits")  # arguments of the bundled tools
+_SHOWN_BY_DIFF = ("content", "old_text", "new_text", "more_edits")  # the bundled tools' arguments
 
 
 async def ask_approval(approval: ApprovalRequired) -> Answer:
