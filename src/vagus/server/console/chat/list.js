@@ -6,6 +6,7 @@ import {
   alert,
   ask,
   badge,
+  confirm,
   empty,
   field,
   heading,
@@ -131,5 +132,5 @@ export function deleteChat(run, done) {
     "“{0}” and its downloads are deleted for good. What its calls did stays, and can no longer be undone.",
     titleOf(run),
   );
-  ask(t("Delete the chat"), t("Delete"), remove, h("p", warning));
+  confirm(t("Delete the chat"), t("Delete"), warning, remove);
 }

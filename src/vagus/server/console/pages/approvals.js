@@ -1,3 +1,5 @@
+// The calls and questions that wait for an answer.
+
 import { h } from "../dom.js";
 import { empty, heading } from "../parts.js";
 import { questions } from "../questions.js";

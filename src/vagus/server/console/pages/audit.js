@@ -1,3 +1,5 @@
+// The audit log, with its filters.
+
 import { get, me, query } from "../api.js";
 import { argumentList, brief } from "../content.js";
 import { fill, h } from "../dom.js";
@@ -32,6 +34,7 @@ const OUTCOMES = [
   "unknown",
   "timeout",
   "cancelled",
+  "paused",
   "unfinished",
 ];
 const KINDS = [

@@ -1,3 +1,5 @@
+// One conversation with the agent.
+
 import { changed, get, me, post } from "../api.js";
 import { sendMessage } from "../apps.js";
 import { showChanges, showContext, showMemory, takeBack } from "../chat/dialogs.js";

@@ -1,3 +1,5 @@
+// The saved macros, and running one.
+
 import { get, me, post } from "../api.js";
 import { argumentList } from "../content.js";
 import { h } from "../dom.js";

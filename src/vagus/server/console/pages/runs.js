@@ -1,6 +1,8 @@
+// The list of runs, and the page of one run.
+
 import { changed, follow, get, me, post } from "../api.js";
 import { fill, h } from "../dom.js";
-import { alert, ask, badge, button, empty, heading, select, tile } from "../parts.js";
+import { alert, badge, button, confirm, empty, heading, select, tile } from "../parts.js";
 import { questions } from "../questions.js";
 import { live } from "../tables.js";
 import { Timeline } from "../timeline.js";
@@ -87,7 +89,7 @@ async function detail(runId, signal) {
     const explanation = t(
       "This takes back the run’s calls, last first, and says which could not be taken back.",
     );
-    ask(t("Undo"), t("Undo"), () => act("undo"), h("p", explanation));
+    confirm(t("Undo"), t("Undo"), explanation, () => act("undo"));
   };
   const showActions = () => {
     const { standing, undone } = run;

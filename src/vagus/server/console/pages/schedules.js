@@ -1,3 +1,5 @@
+// Tasks that run at set times.
+
 import { changed, get, me, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { fields } from "../fields.js";

@@ -1,3 +1,5 @@
+// The connected servers and what they offer.
+
 import { changed, get, me, post } from "../api.js";
 import { pretty, resource } from "../content.js";
 import { drafts, fill, h } from "../dom.js";

@@ -1,3 +1,5 @@
+// Caps on what people spend on the model.
+
 import { get } from "../../api.js";
 import { h } from "../../dom.js";
 import { ask, badge, empty, field, select } from "../../parts.js";

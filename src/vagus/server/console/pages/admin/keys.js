@@ -1,3 +1,5 @@
+// The keys that people and programs sign in with.
+
 import { changed, get, me, post, Refusal } from "../../api.js";
 import { h } from "../../dom.js";
 import { codeBlock } from "../../markdown.js";

@@ -1,3 +1,5 @@
+// Limits on calls.
+
 import { get } from "../../api.js";
 import { h } from "../../dom.js";
 import { ask, empty, field } from "../../parts.js";

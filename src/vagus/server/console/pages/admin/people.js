@@ -1,3 +1,5 @@
+// The people who use this Vagus.
+
 import { get, me } from "../../api.js";
 import { h } from "../../dom.js";
 import { ask, button, confirm, field } from "../../parts.js";

@@ -1,3 +1,5 @@
+// The rules that allow, deny or ask about calls.
+
 import { get, me, post } from "../../api.js";
 import { brief } from "../../content.js";
 import { fill, h } from "../../dom.js";

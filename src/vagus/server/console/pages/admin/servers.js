@@ -1,3 +1,5 @@
+// Adding, changing and removing servers.
+
 import { get, parseTyped } from "../../api.js";
 import { pretty } from "../../content.js";
 import { h } from "../../dom.js";

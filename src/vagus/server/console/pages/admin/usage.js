@@ -1,3 +1,5 @@
+// Who used how much.
+
 import { get, query } from "../../api.js";
 import { fill, h } from "../../dom.js";
 import { alert, empty, field, messageOf, select, tile } from "../../parts.js";
