@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.runs import rig
 from tests.support.scripted_model import call
+from vagus.agent.state import RunState
 from vagus.errors import ConfigError
-from vagus.runs.rewind import turns
 from vagus.runs.turns import TurnRequest
 
 pytestmark = pytest.mark.full
@@ -76,7 +76,7 @@ async def test_a_rewind_restores_the_conversation_and_the_files(folder):
         assert "first done" in seen and "second" not in seen and "third" not in seen
         after = await journal(r, run)
         assert after[: len(before)] == before
-        assert [point.text for point in turns(after)] == ["first", "fourth"]
+        assert [start.text for start in RunState(after).turn_starts] == ["first", "fourth"]
         with pytest.raises(ConfigError, match="from 1 to 2"):
             await r.send(run, TurnRequest(rewind=3))
 

@@ -4,24 +4,14 @@ A rewind removes nothing from the journal. It adds a `rewound` event, after whic
 longer sees those turns, and then undoes their calls as `vagus undo` does.
 """
 
-from collections.abc import Iterable
-
 from msgspec import Struct
 
 from vagus.agent.calls import effects_of
 from vagus.agent.state import RunState
 from vagus.errors import ConfigError
-from vagus.events import Event
 from vagus.hub.catalog import Catalog
 from vagus.hub.undo import UndoReport, rehearse
 from vagus.wording import counted
-
-
-class RewindPoint(Struct, frozen=True):
-    """A turn that is still part of the conversation."""
-
-    number: int  # from 1
-    text: str  # the message that began it
 
 
 class UndoPreview(Struct, frozen=True):
@@ -39,12 +29,6 @@ class UndoPreview(Struct, frozen=True):
             return calls
         turns = counted(self.turns, "turn")
         return f"The conversation would lose {turns}.\n{calls}"
-
-
-def turns(journal: Iterable[Event]) -> list[RewindPoint]:
-    """Return the turns that a run can be rewound to."""
-    starts = RunState(journal).turn_starts
-    return [RewindPoint(number, start.text) for number, start in enumerate(starts, 1)]
 
 
 def require_turn(state: RunState, turn: int) -> None:
