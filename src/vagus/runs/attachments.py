@@ -14,14 +14,13 @@ from msgspec.structs import replace
 from vagus.agent.context.rendering import image_of
 from vagus.errors import ConfigError
 from vagus.events import AttachedText, Attachment
+from vagus.pictures import picture_format
 from vagus.runs.programs import LimitedOutput, run_program
 from vagus.runs.turns import TurnRequest
 
 MAX_ATTACHMENTS = 20
 MAX_ATTACHMENT_BYTES = 20 << 20
 READER_SECONDS = 120
-
-_IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 Attached = Attachment | AttachedText
 
@@ -64,7 +63,7 @@ async def attach_bytes(name: str, content: bytes) -> Attached:
             f"Cannot attach {name}: it is over the limit of {MAX_ATTACHMENT_BYTES >> 20} MiB. "
             "Name the file in the message instead, so that the agent reads it in parts."
         )
-    if content.startswith(_IMAGE_STARTS) or (content[:4], content[8:12]) == (b"RIFF", b"WEBP"):
+    if picture_format(content):
         if image := image_of({"type": "image", "data": base64.b64encode(content).decode()}):
             return image
         raise ConfigError(f"Cannot attach {name}: models take no picture this large. Shrink it.")

@@ -11,16 +11,11 @@ import msgspec
 from vagus.agent.context import tokens
 from vagus.agent.context.scratchpad import Scratchpad
 from vagus.events import Attachment, ToolResult
+from vagus.pictures import picture_format
 from vagus.protocol.result import Json
 
 MAX_IMAGE_BYTES = 5_000_000  # as base64; the lowest of the providers' limits
 
-_SIGNATURES = {
-    b"\x89PNG": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF8": "image/gif",
-    b"RIFF": "image/webp",
-}
 _COMPARED_VALUES = 50
 
 
@@ -58,11 +53,8 @@ def image_of(block: Json) -> Attachment | None:
     match block:
         case {"type": "image", "data": str(data)} | {"resource": {"blob": str(data)}}:
             content = _decode_base64(data) if len(data) <= MAX_IMAGE_BYTES else b""
-            for signature, media_type in _SIGNATURES.items():
-                if content.startswith(signature) and (
-                    signature != b"RIFF" or b"WEBP" in content[:12]
-                ):
-                    return Attachment(media_type, base64.b64encode(content).decode())
+            if kind := picture_format(content):
+                return Attachment(f"image/{kind}", base64.b64encode(content).decode())
     return None
 
 

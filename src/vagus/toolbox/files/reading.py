@@ -1,6 +1,5 @@
 """Turns a file into the result of `read_file`: text, a document as Markdown, or a picture."""
 
-import re
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import BaseModel
 
+from vagus.pictures import SIGNATURE_BYTES, picture_format
 from vagus.toolbox.effects import current_effects
 from vagus.toolbox.framework import picture, reply
 from vagus.toolbox.text import TextFile, paginate, read_text
@@ -17,10 +17,6 @@ MAX_PICTURE_BYTES = 20 << 20
 
 _MAX_VIEWED_BYTES = 3_750_000  # 5 MB as base64
 _DOCUMENT_SUFFIXES = (".pdf", ".docx", ".pptx")
-_PICTURE = re.compile(
-    rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)",
-    re.DOTALL,
-)
 
 
 class Page(BaseModel):
@@ -33,7 +29,7 @@ class Page(BaseModel):
 def read_picture(target: Path, name: str) -> CallToolResult | None:
     """Return a picture as an image block, or None if the file is no picture."""
     with target.open("rb") as file:
-        if not (kind := _PICTURE.match(file.read(12))):
+        if not (kind := picture_format(file.read(SIGNATURE_BYTES))):
             return None
     if target.stat().st_size > MAX_PICTURE_BYTES:
         raise ToolError(f"{name} is over the limit of {MAX_PICTURE_BYTES >> 20} MiB for a picture.")
@@ -41,7 +37,7 @@ def read_picture(target: Path, name: str) -> CallToolResult | None:
     if target.stat().st_size > _MAX_VIEWED_BYTES:
         text += " It is too large for most models to see. If you cannot, make a smaller copy."
     result = reply(text, Page(path=name, text=text, page=1, pages=1))
-    result.content.append(picture(target.read_bytes(), str(kind.lastgroup)))
+    result.content.append(picture(target.read_bytes(), kind))
     return result
 
 

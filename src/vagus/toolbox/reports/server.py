@@ -9,6 +9,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import CallToolResult
 from pydantic import Field
 
+from vagus.pictures import picture_format
 from vagus.sandbox.roots import Roots
 from vagus.toolbox.changes import (
     UNDOABLE,
@@ -85,6 +86,7 @@ def _load_picture(roots: Roots, path: str, description: str) -> Picture:
     if file.stat().st_size > MAX_IMAGE_BYTES:
         raise ToolError(f"{path} is over the limit of {MAX_IMAGE_BYTES >> 20} MiB for an image.")
     content = file.read_bytes()
-    if not content.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+    kind = picture_format(content)
+    if kind not in ("png", "jpeg"):
         raise ToolError(f"{path} is not a PNG or JPEG image.")
-    return Picture(Image(content, "png" if content[1:4] == b"PNG" else "jpeg"), description)
+    return Picture(Image(content, "png" if kind == "png" else "jpeg"), description)
