@@ -32,7 +32,7 @@ from vagus.store.store import Store
 PLAIN, KEYED = "SQLite, no keys", "PostgreSQL, keys"
 SPREAD, LIMITED = "The same, in one of `--processes 2`", "PostgreSQL, keys, a rate limit in Valkey"
 CORES, REPLICAS = 16, 10
-COMMIT_SECONDS = 0.5  # for which the simulation holds each batch's chain
+COMMIT_SECONDS = 2  # for which the simulation holds each batch's chain
 BATCH = 16  # calls, each of two records
 INTENT = Intent(
     "load", "tool", "echo__echo", {"text": "12 3456"}, "allow", "default", server="echo"
@@ -91,7 +91,10 @@ async def write_calls(store, batches):
 
 
 async def writers(cluster, count, batches):
-    """What `count` writers carry, against what they would if none ever waited for another."""
+    """What `count` writers carry, against what they would if none ever waited for another.
+
+    Then, at full speed among all their chains, what a call costs PostgreSQL.
+    """
     url = cluster.deployment()["store"]
     async with AsyncExitStack() as exits:
         stores = [
@@ -103,19 +106,24 @@ async def writers(cluster, count, batches):
             "CREATE TRIGGER slow AFTER UPDATE ON audit_head EXECUTE FUNCTION pause()",
         ):
             await execute(stores[0].database, "sync", statement)
-        await asyncio.gather(*(write_calls(store, 2) for store in stores))  # to begin the chains
-        before, began, waits = cpu_seconds(cluster, []), time.perf_counter(), 0
-        writing = asyncio.gather(*(write_calls(store, batches) for store in stores))
-        while not (await asyncio.wait([writing], timeout=COMMIT_SECONDS * 0.7))[0]:
+        await asyncio.gather(*(write_calls(store, 1) for store in stores))  # to begin the chains
+        began, waits = time.perf_counter(), 0
+        writing = asyncio.gather(*(write_calls(store, 2) for store in stores))
+        while not (await asyncio.wait([writing], timeout=0.3))[0]:
             waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND locktype <> 'extend'"
             waits += len(await execute(stores[0].database, "look", waiting))
         await writing
-        took, used = time.perf_counter() - began, cpu_seconds(cluster, []) - before
+        share = 4 * COMMIT_SECONDS / (time.perf_counter() - began)
+
+        await execute(stores[0].database, "sync", "DROP TRIGGER slow ON audit_head")
+        some, before = stores[:CORES], cpu_seconds(cluster, [])
+        each = max(batches // len(some), 1)
+        await asyncio.gather(*(write_calls(store, each) for store in some))
+        cost = (cpu_seconds(cluster, []) - before)["postgres"] / (len(some) * each * BATCH)
         if problem := (await stores[0].audit.verify()).problem:
             raise RuntimeError(problem)
         [(chains,)] = await execute(stores[0].database, "look", "SELECT COUNT(*) FROM audit_head")
-    share = 2 * batches * COMMIT_SECONDS / took
-    return chains, share, waits, used["postgres"] / (count * batches * BATCH)
+    return chains, share, waits, cost
 
 
 async def log_costs(cluster, home, batches):
@@ -183,7 +191,7 @@ async def main():
     parser.add_argument("--seconds", type=float, default=2, help="of each round")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--writers", type=int, nargs="+", default=[1, CORES, REPLICAS * CORES])
-    parser.add_argument("--batches", type=int, default=1000, help="for the log's own costs")
+    parser.add_argument("--batches", type=int, default=1000, help="written at full speed")
     options = parser.parse_args()
     with Cluster("postgres", "valkey") as cluster, tempfile.TemporaryDirectory() as home:
         os.environ["VAGUS_HOME"] = home
@@ -207,10 +215,10 @@ async def main():
 
         rows = [("Writers", "Chains", "Of the rate with no waiting", "Seen waiting for a lock")]
         for count in options.writers:
-            chains, share, waits, postgres = await writers(cluster, count, 4)
+            chains, share, waits, postgres = await writers(cluster, count, options.batches)
             rows.append((count, chains, f"{share:.0%}", waits))
         print_table(*rows)
-        print(f"\nPostgreSQL's CPU for a call, with {count} writers: {postgres * 1e6:.0f} µs")
+        print(f"\nPostgreSQL's CPU for a call, among {chains} chains: {postgres * 1e6:.0f} µs")
 
         postgres = max(postgres, costs[KEYED]["postgres"])
         print_estimate(costs, postgres, await log_costs(cluster, home, options.batches))
