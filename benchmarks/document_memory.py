@@ -72,7 +72,7 @@ def write_pdf(path: Path, pages: int) -> None:
 
 
 def run(job: str, path: Path) -> None:
-    """Do one job, and print the peak of this process and that of any which it started."""
+    """Do one job, and print the peak of this process, or of a larger one that it started."""
     if job == "edit":
         from vagus.toolbox.reports.workbook import update_workbook
 
@@ -85,12 +85,9 @@ def run(job: str, path: Path) -> None:
         from vagus.toolbox.documents import read_document
 
         assert read_document(path)
-    shift = 20 if sys.platform == "darwin" else 10
-    own, engine = (
-        resource.getrusage(who).ru_maxrss >> shift
-        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
-    print(f"{own} MB" + (f", and {engine} MB in the formula engine" if job == "edit" else ""))
+    processes = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+    peak = max(resource.getrusage(each).ru_maxrss for each in processes)
+    print(f"{peak >> (20 if sys.platform == 'darwin' else 10)} MB")
 
 
 def measure(job: str, size: int, folder: Path) -> str:

@@ -210,3 +210,15 @@ def test_both_parts_of_a_table_that_could_not_be_linked_are_in_doubt(tmp_path):
 
 def test_two_columns_of_prose_are_no_table(tmp_path):
     assert tables(tmp_path, "#set page(columns: 2, height: 200pt)\n#lorem(150)") == []
+
+
+def test_a_heading_on_its_side_is_not_spelled_backwards(tmp_path):
+    rows = [("Town", "#rotate(-90deg, reflow: true)[Voters]"), ("Hull", "12"), ("York", "7")]
+    [found] = tables(tmp_path, table(rows))
+    assert found.rows[0] == ("Town", "Voters")
+
+
+def test_a_dash_for_no_value_does_not_begin_another_table(tmp_path):
+    rows = [("Item", "2025"), ("Rent", "512"), ("Fees", "49"), ("*Other*", ""), ("Tax", "--")]
+    [found] = tables(tmp_path, table([*rows, ("Gifts", "7")], "stroke: none, column-gutter: 9em,"))
+    assert (len(found.rows), found.doubt) == (6, "")

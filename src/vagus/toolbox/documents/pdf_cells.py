@@ -73,6 +73,8 @@ def _in_grid(table: Table, placed: Placed, words: list[TextBox]) -> Iterator[Loc
             text, parts = spelling(cell.text), [spelling(word.text) for word in inside]
             if Counter("".join(parts)) != Counter(text) or not all(each in text for each in parts):
                 raise Mismatch(cell.text)
+            if sum(bool(spelling(each)) for each in cell.text.split()) > len(inside):
+                raise Mismatch(cell.text)  # a word was cut in pieces
             if inside:
                 rows = range(cell.rows.start - first, cell.rows.stop - first)
                 yield LocatedCell(cell.text, rows, cell.columns, inside)

@@ -72,7 +72,8 @@ def _is_row(line: Line) -> bool:
     values = [text.text for text in line[1:] if text.text not in "$€£¥"]
     amounts = list(filter(is_amount, values))
     words = sum(any(map(str.isalpha, value)) for value in values)
-    return 3 * len(amounts) >= words and not all(map(_YEARS.fullmatch, amounts))
+    is_years = bool(amounts) and all(map(_YEARS.fullmatch, amounts))
+    return bool(values) and 3 * len(amounts) >= words and not is_years
 
 
 def _is_label(line: Line, spans: list[Span]) -> bool:

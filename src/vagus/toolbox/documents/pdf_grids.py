@@ -13,6 +13,7 @@ from vagus.toolbox.documents.pdf_page import Box, Placed
 MIN_FILLED = 0.3  # of a table's cells. Emptier ones are charts and ornaments.
 _MIN_SPACE = 0.18  # of the type's size. A narrower gap is within a word.
 _TURNED_TEXT = {"char_dir_rotated": "btt", "line_dir_rotated": "ltr"}  # as in narrow headings
+_TURNED = "some of its text is turned on its side, and those words may be out of order"
 _MAX_RULE_POINTS = 3  # a thicker shape is shading
 
 
@@ -33,8 +34,10 @@ class Grids:
 
         self._document = self._document or pdfplumber.open(self._path)
         with closing(self._document.pages[number - 1]) as page:
-            plain = page.filter(lambda shape: not _is_shading(shape))
-            grids = {tuple(g.cells): g for each in (page, plain) for g in each.find_tables()}
+            # Spaces are told from gaps, as a file may store blanks that lie over other letters.
+            inked = page.filter(lambda shape: shape.get("text") != " ")
+            plain = inked.filter(lambda shape: not _is_shading(shape))
+            grids = {tuple(g.cells): g for each in (inked, plain) for g in each.find_tables()}
             level = merge_edges(plain.horizontal_edges, 1, 1, _MAX_RULE_POINTS, 1)
             rules = [_box([e["x0"], e["top"], e["x1"], e["top"]], page) for e in level]
             return rules, list(filter(None, (list(_read(g, page)) for g in grids.values())))
@@ -80,6 +83,12 @@ def _read(grid: Any, page: Any) -> Iterator[Placed]:
     ]
     blocks = list(table_blocks([cell for cell, _ in cells], number))
     if blocks and isinstance(table := blocks[-1], Table):
+        turned = (
+            _box([c["x0"], c["top"], c["x1"], c["bottom"]], page)
+            for c in page.chars
+            if not c["upright"]
+        )
+        table = table.doubting(_TURNED if any(map(whole.holds_centre, turned)) else "")
         titles = list(map(Placed, blocks[:-1], (box for _, box in cells)))
         area = replace(whole, top=titles[-1].box.bottom) if titles else whole
         yield from [*titles, Placed(table, area, cells=tuple(cells))]

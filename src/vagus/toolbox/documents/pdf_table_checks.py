@@ -194,7 +194,7 @@ class _Checks:
         lines = level_lines(text for text in self._page.phrases if _crosses(text, under))
         # The heading of a group may stand between two parts, but a new table begins with names.
         for line in islice((line for line in lines[:_MAX_LINES_BETWEEN] if len(line) > 1), 1):
-            places = [self._columns_under(text) for text in line[1:] if is_quantity(text.text)]
+            places = [self._columns_under(text) for text in line[1:] if not _is_name(text.text)]
             figures = self._figure_columns - {0}
             if figures and len({at for each in places for at in each} & figures) * 2 >= len(
                 figures
@@ -244,8 +244,7 @@ class _Checks:
     def _is_header_set_apart(self) -> bool:
         """Return whether the header has names over figures, or a type of its own."""
         if over_figures := [self._names[at] for at in self._figure_columns if self._names[at]]:
-            names = (name for name in over_figures if not _NO_VALUE.fullmatch(name))
-            return any(_PERIOD.fullmatch(name) or not is_amount(name) for name in names)
+            return any(map(_is_name, over_figures))
         first = self._spans.get(0, Box())  # a column of labels is often bold too
         last = [word for word in self._header if word.left > first.right]
         body = Counter(w.font for c in self._cells if c.columns.start for w in c.words)
@@ -351,6 +350,11 @@ def _crosses(text: TextBox, band: Box) -> bool:
     return (
         band.top < text.middle < band.bottom and text.left < band.right and text.right > band.left
     )
+
+
+def _is_name(text: str) -> bool:
+    """Return whether a text over figures may be their heading, and not one more value."""
+    return bool(_PERIOD.fullmatch(text)) or not (is_amount(text) or _NO_VALUE.fullmatch(text))
 
 
 def _is_scale(column: Sequence[str]) -> bool:
