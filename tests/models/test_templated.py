@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.models.conversation import ADD, KEY, conversation
-from tests.models.wire_formats import FORMATS, Turn, named_events
+from tests.models.wire_formats import FORMATS, ODD_TOOLS, Turn, named_events
 from tests.support.scripted_model import Chunks, Refuse
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
@@ -22,6 +22,7 @@ CLAUDE, GPT = FORMATS["anthropic"], FORMATS["responses"]
 TOOLS = ADD, ToolSpec("sums__clear", "Clears.", {"type": "object", "properties": {}})
 FILES = Attachment("image/png", "QUJD"), Attachment("application/pdf", "QUJE")
 SHAPE = {"type": "object", "properties": {"total": {"type": "integer"}}}
+SPENT = "You have reached your specified workspace API usage limits."
 
 CASES = [
     ("anthropic:claude-sonnet-4-6", {}),
@@ -62,7 +63,7 @@ async def exchange(name, settings):
     thinks = name != "openai:gpt-4o"
     turns = Turn("One moment.", calls, thinks=thinks), Turn("It is 42."), Turn("{}", cut=True)
     async with talk(name, *turns, **settings) as chat:
-        replies = [await chat.ask(TOOLS)]
+        replies = [await chat.ask(TOOLS + ODD_TOOLS)]
         chat.history[-2] = replace(chat.history[-2], attachments=FILES)
         chat.history[-1] = replace(chat.history[-1], is_error=True)
         chat.history.append(UserTurn("Use these.", FILES))
@@ -189,6 +190,7 @@ def failed(code):
     [
         (CLAUDE, [{"type": "error", "error": {"type": "overloaded_error"}}], 5, ModelError),
         (CLAUDE, [{"type": "error", "error": {"type": "billing_error"}}], 1, ModelError),
+        (CLAUDE, [{"type": "error", "error": {"message": SPENT}}], 1, ModelError),
         (CLAUDE, [{"type": "message", "stop_reason": "refusal"}], 1, ModelError),
         (CLAUDE, [{"type": "content_block_delta"}], 5, ModelError),
         (GPT, [failed("server_error")], 5, ModelError),

@@ -8,31 +8,14 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.models.conversation import ADD, KEY, conversation
-from tests.models.wire_formats import CHAT_FORMATS, FORMATS, SIGNATURE, Turn
+from tests.models.wire_formats import CHAT_FORMATS, FORMATS, ODD_TOOLS, SIGNATURE, Turn
 from tests.support.provider_rules import BREACHES
 from tests.support.scripted_model import DONE, Chunks, Refuse, delta
 from vagus.events import Attachment, ProposedCall, Reply
 from vagus.models import provider
-from vagus.models.model import ContextOverflow, ModelError, ToolReturn, ToolSpec, UserTurn
+from vagus.models.model import ContextOverflow, ModelError, ToolReturn, UserTurn
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYGBgAAAABQABXvMqOgAAAABJRU5ErkJggg=="  # noqa: E501
-NODE = {"type": "object", "properties": {"child": {"$ref": "#/$defs/node"}}}
-ODD_TOOLS = (
-    ToolSpec("s__either", "", {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}),
-    ToolSpec(
-        "s__list", "", {"properties": {"ids": {"type": "array"}}, "additionalProperties": False}
-    ),
-    ToolSpec(
-        "s__tree", "", {"properties": {"n": {"$ref": "#/$defs/node"}}, "$defs": {"node": NODE}}
-    ),
-    ToolSpec("s__bare", "", {"type": "object"}),
-    ToolSpec("s__empty", "", {}),
-    ToolSpec("s__查询", "", {"properties": {"$top": {"type": "integer"}}}),
-    ToolSpec("s__删除", "", {}),
-    ToolSpec("s__a.b", "", {}),
-    ToolSpec("s__a_b", "", {}),
-    ToolSpec("s" * 30 + "__" + "t" * 50, "", {}),
-)
 
 
 @pytest.fixture(params=FORMATS)

@@ -4,9 +4,28 @@ import json
 from dataclasses import dataclass, field
 
 from tests.support.scripted_model import DONE, Chunks, delta
+from vagus.models.model import ToolSpec
 
 REASONING = "Let me add them."
 SIGNATURE = "c2lnbmVkIGJ5IHRoZSBwcm92aWRlcg=="
+
+NODE = {"type": "object", "properties": {"child": {"$ref": "#/$defs/node"}}}
+ODD_TOOLS = (
+    ToolSpec("s__either", "", {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}),
+    ToolSpec(
+        "s__list", "", {"properties": {"ids": {"type": "array"}}, "additionalProperties": False}
+    ),
+    ToolSpec(
+        "s__tree", "", {"properties": {"n": {"$ref": "#/$defs/node"}}, "$defs": {"node": NODE}}
+    ),
+    ToolSpec("s__bare", "", {"type": "object"}),
+    ToolSpec("s__empty", "", {}),
+    ToolSpec("s__查询", "", {"properties": {"$top": {"type": "integer"}}}),
+    ToolSpec("s__删除", "", {}),
+    ToolSpec("s__a.b", "", {}),
+    ToolSpec("s__a_b", "", {}),
+    ToolSpec("s" * 30 + "__" + "t" * 50, "", {}),
+)
 
 
 @dataclass

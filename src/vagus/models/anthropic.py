@@ -155,7 +155,8 @@ class AnthropicProvider(TemplatedProvider):
             content = [block for each in run for block in _blocks(each)]
             if note := imitation_note(run):
                 content.append(_text(note))
-            yield {"role": "assistant" if is_reply else "user", "content": content}
+            if content:
+                yield {"role": "assistant" if is_reply else "user", "content": content}
 
     async def _send(
         self, body: Json, history: tuple[bytes, ...], template: RequestTemplate, post: Post

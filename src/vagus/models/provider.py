@@ -43,7 +43,8 @@ _OVERFLOW = re.compile(
 )
 _NO_CREDIT = re.compile(
     r"insufficient[ _](quota|balance|credits)|credit balance|exceeded_current_quota_error"
-    r"|arrearage|余额不足|欠费",
+    r"|reached your specified.{0,20}usage limits|billing_(hard_limit|not_active)"
+    r"|(spend|usage)_limit_exceeded|credit_balance_exhausted|arrearage|余额不足|欠费",
     re.IGNORECASE,
 )
 _RATE_LIMIT = re.compile(r"rate[ _]limit|throttling", re.IGNORECASE)
