@@ -32,7 +32,8 @@ OURS = {
     "vagus": "Vagus, without keys",
 }
 PEERS = {
-    "mcp-proxy-ts": "mcp-proxy 6.11.8 (TypeScript)",
+    "mcp-proxy-ts": "mcp-proxy 6.11.8 (TypeScript), as a library",
+    "mcp-proxy-ts-command": "The same, as a command",
     "mcp-proxy": "mcp-proxy 0.13.0 (Python)",
     "fastmcp": "FastMCP 4.2.10",
 }
@@ -69,6 +70,10 @@ def command_of(name: str, folder: Path, port: int) -> list[str | Path]:
         return [peer(name) / "python", _SCRIPTS / "fastmcp_proxy.py", str(port), *ECHO_SERVER]
     if name == "mcp-proxy-ts":
         return ["node", _SCRIPTS / "mcp_proxy.mjs", peer(name).parent, str(port), *ECHO_SERVER]
+    if name == "mcp-proxy-ts-command":
+        flags = ["--host", "127.0.0.1", "--port", str(port), "--server", "stream"]
+        flags += ["--no-eventStore", "--no-modern"]
+        return [peer("mcp-proxy-ts") / "mcp-proxy", *flags, "--", *ECHO_SERVER]
     if name == "mcp-proxy":  # its own command does not use uvloop
         main = "import uvloop; uvloop.install(); from mcp_proxy.__main__ import main; main()"
         flags = ["--log-level", "ERROR", "--port", str(port)]
@@ -172,14 +177,14 @@ def _spread(ratios: list[float]) -> str:
 
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=1.5, help="of load, in each round")
+    parser.add_argument("--seconds", type=float, default=1.2, help="of load, in each round")
     parser.add_argument("--rounds", type=int, default=7, help="the median is shown")
     parser.add_argument("--only", nargs="+", choices=OURS | PEERS, default=OURS | PEERS)
     options = parser.parse_args()
     with ExitStack() as exits:
         gateways = [exits.enter_context(running(name)) for name in options.only]
         for gateway in gateways:  # to warm up, which takes Node's compiler some seconds
-            await gateway.measure(options.seconds * (6 if gateway.name == "mcp-proxy-ts" else 1))
+            await gateway.measure(options.seconds * (6 if "-ts" in gateway.name else 1))
         rounds = [
             {gateway.name: await gateway.measure(options.seconds) for gateway in gateways}
             for _ in range(options.rounds)

@@ -7,7 +7,6 @@ from vagus.hub.catalog import NotFound
 from vagus.hub.index import CatalogEntry, CatalogIndex, qualified_uri
 from vagus.hub.pool import RELAY_CAPABILITY
 from vagus.hub.search import CALL_TOOL, SEARCH_TOOLS
-from vagus.protocol.apps import page_of
 from vagus.protocol.revisions import object_at
 
 
@@ -18,7 +17,7 @@ class AppScope:
         """Raises NotFound if the tool has no page."""
         self.tool = entry.primitive
         self.server = self.tool.server
-        if (page := page_of(self.tool.definition)) is None:
+        if (page := self.tool.page) is None:
             raise NotFound(f"{self.tool.id} has no page to show.")
         self.page = page
         self._tools = index.callable["tool"]

@@ -48,7 +48,7 @@ class SourceEntries:
         self.resources = self._entries("resource", "uri", listing.resources)
         self.templates = self._entries("resource", "uriTemplate", listing.templates)
         # A server need not list the pages that its tools name.
-        named = filter(None, (page_of(each.primitive.definition) for each in self.tools))
+        named = filter(None, (each.primitive.page for each in self.tools))
         listed = {each.primitive.name: each for each in self.resources}
         self.pages = {uri: self.unlisted(uri) for uri in named} | {
             uri: each for uri, each in listed.items() if uri.startswith(PAGE_SCHEME)

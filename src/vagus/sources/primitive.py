@@ -12,6 +12,7 @@ import msgspec
 
 from vagus.config.servers import Builtin, Functions, OpenApi, ServerConfig
 from vagus.protocol.apps import page_of
+from vagus.protocol.headers import HeaderParams, header_params_of
 from vagus.protocol.result import Json
 from vagus.protocol.revisions import object_at
 from vagus.version import VERSION
@@ -85,6 +86,14 @@ class Primitive(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             return ""
         comes_with_vagus = (self.bundled or self.is_own) and not self.pinned
         return f"{VERSION} {self.fingerprint}" if comes_with_vagus else self.fingerprint
+
+    @cached_property
+    def header_params(self) -> HeaderParams:
+        """The arguments that a client mirrors in headers. Empty if its schema is at fault."""
+        try:
+            return header_params_of(self.definition.get("inputSchema"))
+        except ValueError:
+            return {}
 
     def meta(self, key: str) -> Any:
         """Return a value from the definition's `_meta`, or None."""

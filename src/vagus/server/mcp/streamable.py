@@ -3,13 +3,12 @@
 import asyncio
 import base64
 import math
-from contextlib import suppress
 
 import msgspec
 
 from vagus.errors import VagusError
 from vagus.hub.hub import Hub
-from vagus.protocol.headers import NAME_PARAMS, HeaderParams, header_params_of
+from vagus.protocol.headers import NAME_PARAMS
 from vagus.protocol.revisions import (
     HANDSHAKE_REVISIONS,
     HEADER_MISMATCH,
@@ -38,9 +37,6 @@ from vagus.server.mcp.outbox import Outbox
 from vagus.server.mcp.request import McpRequest
 from vagus.server.mcp.session import McpSession
 from vagus.server.mcp.sessions import McpSessions
-
-_header_params: dict[str, HeaderParams] = {}  # by a tool's fingerprint
-_MAX_CACHED_TOOLS = 10_000
 
 _STATUS = {METHOD_NOT_FOUND: 404} | dict.fromkeys(
     (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION), 400
@@ -187,18 +183,12 @@ def _check_standard_headers(request: McpRequest, headers: Headers) -> None:
 
 async def _check_param_headers(hub: Hub, request: McpRequest, headers: Headers) -> None:
     """Raise RpcError unless the `Mcp-Param-*` headers match the arguments that they mirror."""
+    tool = request.params["name"]
     try:
-        primitive = (await hub.catalog.tool(request.params["name"])).primitive
+        entry = hub.catalog.running("tool", tool) or await hub.catalog.tool(tool)
     except VagusError:
         return  # the hub says why, and records it
-    mirrors = _header_params.get(primitive.fingerprint)
-    if mirrors is None:
-        if len(_header_params) >= _MAX_CACHED_TOOLS:
-            _header_params.clear()
-        mirrors = _header_params[primitive.fingerprint] = {}
-        with suppress(ValueError):  # no client mirrors by a schema that breaks the rules
-            mirrors |= header_params_of(primitive.definition.get("inputSchema"))
-    for name, (*parents, last) in mirrors.items():
+    for name, (*parents, last) in entry.primitive.header_params.items():
         value = object_at(request.params, "arguments", *parents).get(last)
         _check_header(headers, f"mcp-param-{name}".lower().encode(), value)
 
@@ -209,10 +199,12 @@ def _check_header(headers: Headers, name: bytes, value: object) -> None:
         if value is None:
             return
         raise RpcError(HEADER_MISMATCH, f"The header {name.decode()} is missing.")
-    with suppress(ValueError):
+    try:
         text = given.decode("ascii")
         if text.startswith("=?base64?") and text.endswith("?="):
             text = base64.b64decode(text[9:-2], validate=True).decode()
-        if value == (text if isinstance(value, str) else msgspec.json.decode(text)):
-            return
-    raise RpcError(HEADER_MISMATCH, f"The header {name.decode()} does not match the body.")
+        matches = value == (text if isinstance(value, str) else msgspec.json.decode(text))
+    except ValueError:
+        matches = False
+    if not matches:
+        raise RpcError(HEADER_MISMATCH, f"The header {name.decode()} does not match the body.")
