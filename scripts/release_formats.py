@@ -71,7 +71,8 @@ def paused_run(folder: Path) -> dict[str, object]:
         command("run", "Write a.txt", "--config", "vagus.json", cwd=folder)
     with closing(sqlite3.connect(Path(os.environ["VAGUS_HOME"], "vagus.db"))) as database:
         [(status, spec)] = database.execute("SELECT status, brief FROM runs")
-        events = [json.loads(row) for [row] in database.execute("SELECT event FROM events")]
+        rows = database.execute("SELECT replace(event, ?, 'FOLDER') FROM events", [str(folder)])
+        events = [json.loads(row) for [row] in rows]
     varying = {"at": 0, "run_id": "RUN", "folder": "FOLDER", "config": "CONFIG", "digest": "DIGEST"}
 
     def steady(fields: dict[str, object]) -> dict[str, object]:

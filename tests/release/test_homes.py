@@ -1,5 +1,7 @@
 """A home that a release left, on either engine, is whole. `scripts/release_homes.py` made each."""
 
+from datetime import UTC, datetime
+
 import keyring
 import msgspec
 import pytest
@@ -78,6 +80,12 @@ async def resume(sample, name, *replies):
         result = await conversation.run()
     assert (result.status, list(sample.replies)) == ("done", [])
     return result.answer, asked
+
+
+async def test_its_usage_is_summed(sample, format_2):
+    day = datetime.fromtimestamp(sample.facts["time"], UTC).date()
+    usage = await sample.admin.get(f"admin/usage?group=staff&since={day}&until={day}")
+    assert usage["total"]["requests"] >= 7
 
 
 async def test_its_runs_are_listed_as_they_stood(sample):
@@ -170,13 +178,11 @@ async def test_its_audit_log_has_every_call_and_goes_on_from_its_head(sample):
 
 
 async def test_its_rule_limit_and_budget_hold(sample, format_2):
-    await sample.ana.post("tools/notes__sign", 404)
+    assert "rules/unsigned" in await sample.ana.post("tools/notes__sign", 403)
     await sample.ana.post("tools/notes__count")
     await sample.ana.post("tools/notes__count", 429)
     [budget] = (await sample.admin.get("admin/budgets"))["budgets"]
-    assert budget["id"] == "staff"
-    usage = await sample.admin.get("admin/usage?by=group&since=2026-01-01")
-    print(budget, usage)
+    assert (budget["id"], budget["budget"]["tokens"]) == ("staff", 100_000)
 
 
 async def test_its_account_reaches_the_server_that_an_admin_added(sample, format_2):
@@ -197,4 +203,4 @@ async def test_its_upload_notes_and_schedule_are_there(sample, format_2):
     assert await sample.ana.download(f"uploads/{sample.facts['upload']}") == "茶叶".encode()
     assert "Ana likes tea." in str(await sample.ana.get("memory"))
     [schedule] = (await sample.admin.get("schedules"))["schedules"]
-    print(schedule)
+    assert all(part in schedule["description"] for part in ("0 9 1 1 *", "Urumqi", "Lhasa"))
