@@ -70,3 +70,8 @@ def test_a_label_that_may_be_wrapped_is_in_doubt():
     drawing = STOCK.replace("Lamp oil ", "Lamp and\nStove oil")
     rows = [*ROWS[:3], ["Lamp and", "", ""], ["Stove oil", "8", "15"], ROWS[4]]
     assert "wrapped" in doubts(drawing, rows)["rows"]
+
+
+def test_a_header_that_comes_again_is_in_doubt():
+    rows = [["Port", "2024"], ["Hull", "31"], ["Town", "2024"], ["York", "17"]]
+    assert "again" in doubts("".join(f"\n{a}     {b}" for a, b in rows), rows)["kinds"]

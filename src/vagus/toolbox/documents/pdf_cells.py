@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from vagus.toolbox.documents.alignment import Line, TextBox, level_lines
 from vagus.toolbox.documents.blocks import Table
-from vagus.toolbox.documents.pdf_page import LEADER, Box, Page, Placed
+from vagus.toolbox.documents.pdf_page import Box, Page, Placed
 
+_MAX_TRIES = 30  # words that a cell may end with. Its own is among the lowest.
 _MAX_LEADING = 2.5  # in heights of the text, from one line of a cell to the next
-# Libraries differ in spaces, hyphens at the ends of lines, quotation marks and bullets.
-_IGNORED = re.compile(r"\(cid:\d+\)|[^\w.,%<>]|_")
+# Libraries differ in spaces, hyphens at the ends of lines, quotation marks, bullets and dots.
+_IGNORED = re.compile(r"\(cid:\d+\)|[^\w.,%<>]|_|\.(?!\d)")
 
 
 class Mismatch(Exception):
@@ -40,7 +42,7 @@ class LocatedCell:
 
 def spelling(text: str) -> str:
     """Return the characters of a text on which any two readings of it must agree."""
-    return _IGNORED.sub("", unicodedata.normalize("NFKC", LEADER.sub("", text)))
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", text))
 
 
 def locate(table: Table, placed: Placed, page: Page) -> tuple[list[TextBox], list[LocatedCell]]:
@@ -90,7 +92,7 @@ def _by_spelling(table: Table, words: list[TextBox]) -> Iterator[LocatedCell]:
             if not (wanted := spelling(text)):
                 continue
             runs = (_run(last, wanted, free) for last in free if wanted.endswith(free[last]))
-            if not (run := next(filter(None, runs), None)):
+            if not (run := next(filter(None, islice(runs, _MAX_TRIES)), None)):
                 raise Mismatch(text)
             for word in run:
                 del free[word]

@@ -14,7 +14,7 @@ from vagus.toolbox.documents.alignment import TextBox
 from vagus.toolbox.documents.blocks import Block, Table
 from vagus.toolbox.documents.grid import Cell
 
-LEADER = re.compile(r"\.{4,}|…{2,}")  # dots that lead the eye from a label to its figure
+_LEADER = re.compile(r"[.…]{4,}|^[.… ]+$")  # dots that lead the eye from a label to its figure
 MARGIN = 0.07  # where running heads and feet stand
 _MIN_GUTTER = 0.6  # in heights of the text. A narrower gap is a space between words.
 
@@ -89,7 +89,7 @@ class Page:
             TextBox(text, **vars(Box.of(word, layout)), font=item.font_name or "")
             for item in layout.text_items
             for word in item.words or [item]
-            if (text := LEADER.sub("", word.text).strip())
+            if (text := _LEADER.sub("", word.text).strip())
         ]
         return cls(layout.page_num, words, rules)
 

@@ -161,6 +161,8 @@ class _Checks:
         for row in self._body:
             texts = [row[column] for column in self._figure_columns if spelling(row[column])]
             words = [text for text in texts if not re.search(r"\d", text)]
+            if any(row[1:]) and row[1:] == tuple(self._names[1:]):
+                yield f"the header comes again at {quoted(row[0])}, so it may be several tables"
             is_blank = len(set(words)) == 1 and row is not self._body[0]  # as in "n/a"
             if len(words) * 2 > len(texts) and not is_blank:
                 yield f"the row with {quoted(words[0])} may be a header, and not data"
