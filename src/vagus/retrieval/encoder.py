@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ from vagus.retrieval.convert import converted
 from vagus.sandbox import folders
 
 Vector: TypeAlias = NDArray[np.float32]
+DownloadCallback: TypeAlias = Callable[[int, int], None]
+"""Receives how many bytes of a file have arrived, and its size."""
 
 # The 8-bit weights come first: they are a quarter of the size and nearly twice as fast.
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
@@ -48,7 +50,7 @@ class ModelFiles:
     tokenizer: Path
 
 
-def find_model(name: str) -> ModelFiles:
+def find_model(name: str, on_download: DownloadCallback = lambda done, size: None) -> ModelFiles:
     """Return the files of the model in the folder `name`, or else of that Hugging Face model.
 
     A model from the hub is downloaded only once, and safetensors are converted only once.
@@ -58,7 +60,7 @@ def find_model(name: str) -> ModelFiles:
     folder = Path(name).expanduser()
     if not folder.is_dir():
         cached = (_assemble(name, partial(_find_cached, name, each)) for each in _revisions(name))
-        return next(filter(None, cached), None) or _download(name)
+        return next(filter(None, cached), None) or _download(name, on_download)
     if files := _assemble(name, lambda file: folder / file if (folder / file).is_file() else None):
         return files
     raise ModelUnavailable(
@@ -101,16 +103,27 @@ def _find_cached(name: str, revision: str, file: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def _download(name: str) -> ModelFiles:
+def _download(name: str, on_download: DownloadCallback) -> ModelFiles:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, list_repo_files
+    from tqdm import tqdm
 
     revision = _revisions(name)[0]
+
+    class Reporter(tqdm):  # type: ignore[misc]
+        def __init__(self, total: int | None = None, initial: int = 0, **_: Any) -> None:
+            super().__init__(total=total, initial=initial, disable=True)
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += int(n or 0)
+            on_download(self.n, self.total or self.n)
 
     def fetch(file: str) -> Path | None:
         if file not in offered:
             return None
         cache = folders.cache() / "hub"
-        return Path(hf_hub_download(name, file, revision=revision, cache_dir=cache))
+        return Path(
+            hf_hub_download(name, file, revision=revision, cache_dir=cache, tqdm_class=Reporter)
+        )
 
     try:
         # A download retries for half a minute when offline. This one request does not.

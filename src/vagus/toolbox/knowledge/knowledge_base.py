@@ -1,7 +1,8 @@
 """The knowledge base, which joins the store, its BM25 index and the models, and its options."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -105,7 +106,7 @@ class KnowledgeBase:
             self._keyword_index.sync()
             try:
                 on_embedding(0, "Loading the embedding model")
-                if embedder := self._embedder(timeout_seconds=None):
+                if embedder := self._embedder(None, partial(on_embedding, 0)):
                     indexing.embed_chunks(self.store, CachedEmbedder(embedder), on_embedding)
                     outcome.notice = self._index_across_languages(embedder, on_embedding)
             except ModelUnavailable as reason:
@@ -238,14 +239,16 @@ class KnowledgeBase:
             self._unembedded = (revision, len(self.store.unembedded(embedder.identity)))
         return self._unembedded[1]
 
-    def _embedder(self, timeout_seconds: float | None) -> Embedder | None:
+    def _embedder(
+        self, timeout_seconds: float | None, on_status: Callable[[str], None] = lambda status: None
+    ) -> Embedder | None:
         match self._options.embedding_model:
             case False:
                 return None
             case EmbeddingEndpoint(name=name, base_url=base_url, api_key=api_key):
                 return EndpointEmbedder(name, base_url, api_key)
             case _:
-                return self._onnx.get(timeout_seconds)
+                return self._onnx.get(timeout_seconds, on_status)
 
 
 def _is_hidden(source: str) -> bool:
