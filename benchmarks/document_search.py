@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.tool_search import in_chinese, read_lines
+from benchmarks.tool_search import by_half, in_chinese, read_lines
 from vagus.retrieval.ranking import ndcg, percentile, recall
 from vagus.toolbox.knowledge.knowledge_base import KnowledgeBase, Options
 from vagus.toolbox.knowledge.search import Filter
@@ -39,16 +39,18 @@ def score(label: str, knowledge_base: KnowledgeBase, cases: list[dict]) -> None:
         if notices and label != "BM25":  # which is told that it keeps to one language
             raise SystemExit(notices)
         ranked = list(dict.fromkeys(Path(passage.document.source).stem for passage, _ in best))
-        gains.append(ndcg(ranked, set(case["gold"]), 10))
+        gains.append((case["id"], ndcg(ranked, set(case["gold"]), 10)))
         recalls.append(recall(ranked, set(case["gold"]), 5))
     print(
-        f"  {label:9} nDCG@10 {statistics.mean(gains):.3f}  recall@5 {statistics.mean(recalls):.3f}"
+        f"  {label:10} nDCG@10 {by_half(gains)}  recall@5 {statistics.mean(recalls):.3f}"
         f"  median {percentile(seconds, 0.5) * 1000:.0f} ms",
         flush=True,
     )
 
 
-def measure(data: Path, model: str | bool, reranker: str | None, every: int) -> None:
+def measure(
+    data: Path, model: str | bool, reranker: str | None, every: int, translate: bool
+) -> None:
     cases = read_lines(data / "queries.jsonl")
     print(f"{data.name}, {len(cases)} queries")
     with tempfile.TemporaryDirectory() as scratch:
@@ -58,10 +60,9 @@ def measure(data: Path, model: str | bool, reranker: str | None, every: int) -> 
         corpus = enumerate(read_lines(data / "corpus.jsonl"))
         write_corpus([each for n, each in corpus if n % every == 0 or each["id"] in gold], folder)
         score("BM25", indexed(folder, embedding_model=False), cases)
-        score("hybrid", indexed(folder, embedding_model=model), cases)
-        if translated := in_chinese(data.name, cases):
-            knowledge_base = indexed(folder, embedding_model=model)
-            score("sample", knowledge_base, [case for case, _ in translated])
+        knowledge_base = indexed(folder, embedding_model=model)
+        score("hybrid", knowledge_base, cases)
+        if translate and (translated := in_chinese(data.name, cases)):
             knowledge_base.search(["预热"], 1, Filter())  # the next indexing prepares for Chinese
             knowledge_base = indexed(folder, embedding_model=model)
             score("in Chinese", knowledge_base, [case for _, case in translated])
@@ -78,6 +79,13 @@ if __name__ == "__main__":
     parser.add_argument(
         "--every", type=int, default=1, help="index the gold and every nth document"
     )
+    parser.add_argument("--no-translations", action="store_true", help="skip SciFact in Chinese")
     arguments = parser.parse_args()
     for name in arguments.sets:
-        measure(arguments.data / name, arguments.model, arguments.reranker, arguments.every)
+        measure(
+            arguments.data / name,
+            arguments.model,
+            arguments.reranker,
+            arguments.every,
+            not arguments.no_translations,
+        )

@@ -5,6 +5,7 @@ import asyncio
 import json
 import statistics
 import time
+import zlib
 from collections import defaultdict
 from pathlib import Path
 
@@ -26,6 +27,16 @@ def in_chinese(name: str, cases: list[dict]) -> list[tuple[dict, dict]]:
     ]
 
 
+def by_half(scores: list[tuple[str, float]]) -> str:
+    """The mean of scores by id, then that of the half to study and of the half to keep unseen."""
+    halves = [
+        [score for name, score in scores if zlib.crc32(name.encode()) % 2 == half]
+        for half in (0, 1)
+    ]
+    groups = zip(("all", "studied", "unseen"), [halves[0] + halves[1], *halves], strict=True)
+    return "  ".join(f"{label} {statistics.mean(each):.3f} ({len(each)})" for label, each in groups)
+
+
 def listed(corpus: list[dict]) -> tuple[list[dict], dict[str, str]]:
     """The tools as a host lists them, and the corpus id of each listed name."""
     tools, ids = [], {}
@@ -44,9 +55,11 @@ def recall_at_5(case: dict, found: list[str]) -> float:
 
 
 async def finish_embedding(search: ToolSearch, query: str, tools: list[dict]) -> None:
-    last_notice = ""
-    while search.notice != last_notice:
-        last_notice = search.notice
+    await search.rank(query, tools)
+    while search.notice:
+        if "Each search embeds more" not in search.notice and "downloading" not in search.notice:
+            raise SystemExit(search.notice)
+        await asyncio.sleep(0.1)
         await search.rank(query, tools)
 
 
@@ -57,7 +70,7 @@ async def measure(folder: Path, model: str | None) -> None:
     await search.rank("warm up", tools)
     print(f"first search over {len(tools)} tools: {time.perf_counter() - started:.1f} s")
     await finish_embedding(search, "warm up", tools)
-    print(search.notice or f"all embedded after {time.perf_counter() - started:.1f} s")
+    print(f"all embedded after {time.perf_counter() - started:.1f} s")
 
     recalls, seconds, cpu = defaultdict(list), [], time.process_time()
     for case in read_lines(folder / "queries.jsonl"):
@@ -65,10 +78,10 @@ async def measure(folder: Path, model: str | None) -> None:
         names = await search.rank(case["query"], tools)
         seconds.append(time.perf_counter() - started)
         recall = recall_at_5(case, [ids[name] for name in names])
-        recalls[case["source"]].append(recall)
-        recalls["all"].append(recall)
+        recalls[case["source"]].append((case["id"], recall))
+        recalls["all"].append((case["id"], recall))
     for source, values in sorted(recalls.items()):
-        print(f"recall@5 {source:9} {statistics.mean(values):.3f}  ({len(values)} queries)")
+        print(f"recall@5 {source:9} {by_half(values)}")
     print(f"CPU time: {(time.process_time() - cpu) / len(seconds) * 1000:.1f} ms a search")
     cuts = statistics.quantiles(seconds, n=20)
     print(f"warm search: median {cuts[9] * 1000:.1f} ms, p95 {cuts[18] * 1000:.1f} ms")

@@ -74,3 +74,9 @@ async def test_chinese_finds_tools_described_in_english_and_the_reverse():
     assert (await search.rank("driving directions", TOOLS))[0] == "map__route"
     steps = await search.rank("查一下明天的天气，然后把钱转到另一个账户", TOOLS)
     assert set(steps[:2]) == {"sky__forecast", "bank__transfer"}
+
+
+async def test_a_file_to_be_made_finds_the_tool_that_writes_it(tmp_path):
+    tools = [*TOOLS, {"name": "disk__write", "description": "Store text under a path."}]
+    ranked = await ToolSearch(str(tmp_path)).rank("give me the weather in ~/oslo.md", tools)
+    assert set(ranked) == {"sky__forecast", "disk__write"}

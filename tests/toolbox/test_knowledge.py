@@ -337,7 +337,7 @@ async def test_chinese_finds_english_and_english_finds_chinese(tmp_path, monkeyp
 
     fetched, find_model = [], loading.find_model
     monkeypatch.setattr(
-        loading, "find_model", lambda name: fetched.append(name) or find_model(name)
+        loading, "find_model", lambda name, *rest: fetched.append(name) or find_model(name, *rest)
     )
     (tmp_path / "leave.txt").write_text("Employees get fifteen days of paid annual leave.")
     (tmp_path / "cars.txt").write_text("A business car is replaced after four years.")
@@ -351,6 +351,33 @@ async def test_chinese_finds_english_and_english_finds_chinese(tmp_path, monkeyp
     assert await found(knowledge, "员工每年有几天带薪年假？", limit=1) == ["leave.txt"]
     question = "How much can I claim for a hotel night on a business trip?"
     assert await found(knowledge, question, limit=1) == ["hotel.txt"]
+
+
+@pytest.mark.full
+async def test_a_chinese_query_is_translated_into_the_documents_own_words(tmp_path, monkeypatch):
+    from vagus.toolbox.knowledge import languages
+
+    # The passages have no multilingual vectors yet, so only their words can be found.
+    monkeypatch.setattr(languages.CrossLanguageSearch, "_catch_up", lambda *_: 3)
+    (tmp_path / "heart.txt").write_text("Exercise strengthens the heart and lowers blood pressure.")
+    (tmp_path / "virus.txt").write_text("The vaccine makes antibodies against the virus.")
+    (tmp_path / "cars.txt").write_text("A business car is replaced after four years.")
+    knowledge = Bundled("knowledge", roots=[tmp_path])
+    await knowledge.data("index", paths=["."])
+    assert await found(knowledge, "病毒的抗体", limit=1) == ["virus.txt"]
+
+    (tmp_path / "tax.txt").write_text("Income tax is deducted from each salary.")
+    monkeypatch.setattr(languages.CrossLanguageSearch, "index", lambda *_: None)
+    await knowledge.data("index", paths=["."])
+    assert await found(knowledge, "工资要交多少税", limit=1) == ["tax.txt"]
+
+
+def test_a_translation_reorders_english_passages_but_lifts_none_over_a_chinese_one():
+    from vagus.retrieval.ranking import best_first
+    from vagus.toolbox.knowledge.search import with_translation
+
+    scores, similarities = {1: 1.0, 2: 0.6, 3: 0.5}, {1: 0.8, 2: 0.48, 3: 0.4}
+    assert best_first(with_translation(scores, {3: 9.0}, similarities, {1})) == [1, 3, 2]
 
 
 async def test_without_a_multilingual_model_a_chinese_query_is_told_what_it_misses(docs):
@@ -374,3 +401,16 @@ async def test_a_repeated_search_is_cached_until_the_index_changes(docs, endpoin
     assert await found(knowledge, "vehicle", limit=1, path="leave") == ["leave.md"]
     await other.data("forget", paths=["cars.txt"])
     assert await found(knowledge, "vehicle", limit=1) != ["cars.txt"]
+
+
+@pytest.mark.full
+async def test_indexing_finishes_what_a_chinese_query_had_no_time_for(tmp_path, monkeypatch):
+    monkeypatch.setattr("vagus.toolbox.knowledge.languages._EMBEDDING_SECONDS", -1)
+    monkeypatch.setattr("vagus.toolbox.knowledge.indexing._BATCH", 1)
+    (tmp_path / "leave.txt").write_text("Employees get fifteen days of paid annual leave.")
+    (tmp_path / "cars.txt").write_text("A business car is replaced after four years.")
+    knowledge = Bundled("knowledge", roots=[tmp_path])
+    await knowledge.data("index", paths=["."])
+    assert "not searched" in (await knowledge.data("search", query="年假"))["notices"][0]
+    await knowledge.data("index", paths=["."])
+    assert (await knowledge.data("search", query="年假"))["notices"] == []

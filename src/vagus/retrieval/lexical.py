@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from tantivy import (
     Document,
@@ -25,6 +25,8 @@ from vagus.retrieval.ranking import Scores
 if TYPE_CHECKING:
     import rjieba
 
+Alternatives: TypeAlias = dict[str, float]
+"""Words with their weights, of which only the best match in a text counts."""
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0002ebef"
 _HAN_RUN = re.compile(f"([{HAN}]+)")
@@ -124,20 +126,33 @@ class LexicalIndex:
         self._index.reload()  # another process may have written
         return set(self._top_hits(Query.all_query(), self._index.searcher().num_docs or 1))
 
-    def search(self, query: str, limit: int, groups: Sequence[int] | None = None) -> Scores:
+    def search(
+        self, query: str | Sequence[Alternatives], limit: int, groups: Sequence[int] | None = None
+    ) -> Scores:
         """Return the best keys with their scores. Nothing in the query is read as an operator."""
-        terms = dict.fromkeys(self._analyzer.terms(query))
-        wanted = Query.boolean_query(
+        if isinstance(query, str):
+            wanted = self._any_term(query)
+        else:
+            wanted = Query.boolean_query([(Occur.Should, self._best_of(each)) for each in query])
+        if groups is not None:
+            among = Query.const_score_query(Query.term_set_query(self._schema, "group", groups), 0)
+            wanted = Query.boolean_query([(Occur.Must, wanted), (Occur.Must, among)])
+        return self._top_hits(wanted, limit)
+
+    def _any_term(self, text: str) -> Query:
+        terms = dict.fromkeys(self._analyzer.terms(text))
+        return Query.boolean_query(
             [
                 (Occur.Should, Query.boost_query(self._term(field, term), weight))
                 for field, weight in self._weights.items()
                 for term in terms
             ]
         )
-        if groups is not None:
-            among = Query.const_score_query(Query.term_set_query(self._schema, "group", groups), 0)
-            wanted = Query.boolean_query([(Occur.Must, wanted), (Occur.Must, among)])
-        return self._top_hits(wanted, limit)
+
+    def _best_of(self, words: Alternatives) -> Query:
+        return Query.disjunction_max_query(
+            [Query.boost_query(self._any_term(word), weight) for word, weight in words.items()]
+        )
 
     def _top_hits(self, wanted: Query, limit: int) -> Scores:
         searcher = self._index.searcher()

@@ -8,20 +8,24 @@ from typing import Any, Self
 
 import numpy as np
 
+from vagus.retrieval import steps
 from vagus.retrieval.embedding import CachedEmbedder, is_foreign, normalize
 from vagus.retrieval.encoder import Vector
 from vagus.retrieval.lexical import Analyzer, LexicalIndex
 from vagus.retrieval.ranking import Scores, best_first, blend
-from vagus.retrieval.translation import gloss
+from vagus.retrieval.translation import Translator, common_words, gloss
 
 _FIELD_WEIGHTS = {"text": 1.0, "name": 0.2, "parameters": 0.15}
 _SEMANTIC_WEIGHT = 0.75
-_WHOLE_WEIGHT = 0.3  # of the whole request, in the score for one of its clauses
-_MAX_CLAUSES = 12
+# The weight of the whole request, in the score for one of its steps.
+_WHOLE_IN_CLAUSE = 0.3
+_WHOLE_IN_FILE_STEP = 0.15  # a file is written in the same way, whatever it is about
 _CROSS_LANGUAGE_BOOST = 1.1  # similarity is a little lower between languages than within one
 _SAMPLE_TOOLS = 200
 _GLOSS_WEIGHT = 0.4
 _GLOSSED_TOOLS = 50
+_GLOSS_VOCABULARY = 300
+_MIN_GLOSSED_WEIGHT = 0.4
 _VIEW_WEIGHTS = np.array([1, 0.5, 0.5], dtype=np.float32)
 _DUPLICATE_SIMILARITY = 0.7
 _DUPLICATE_DISCOUNT = 0.75
@@ -31,9 +35,6 @@ _GIST_CHARACTERS = 400
 _FIELD_CHARACTERS = 10_000
 _EMBEDDING_BATCH = 8
 _WORD_BOUNDARY = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s|(?<=[。！？])")
-_CLAUSE_END = re.compile(r"[.!?;:,]\s+|[。！？；：，]|\s(?:and|then)\s|并且|然后")
-_FILE_PATH = re.compile(r"(?<!\S)(?:~|\.{0,2}|[A-Z]:)[/\\]\S{0,300}?\.(\w{1,5})\b")
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class ToolText:
     def views(self) -> list[str]:
         """The texts to embed. The name and first sentence count again, as details dilute them."""
         gist = self.description[:_GIST_CHARACTERS]
-        purpose = _SENTENCE_END.split(gist)[0][: _GIST_CHARACTERS // 2]
+        purpose = steps.SENTENCE_END.split(gist)[0][: _GIST_CHARACTERS // 2]
         return [f"{self.name}: {gist}", self.name, purpose or self.name]
 
 
@@ -156,16 +157,17 @@ class ToolIndex:
     def search(self, query: str, limit: int) -> list[str]:
         """Return the names of the best tools, ranking near-duplicates of a better one lower.
 
-        A request of several clauses may need a tool for each, so each is searched for as well.
+        A request of several steps may need a tool for each, so each is searched for as well.
         """
-        query = _FILE_PATH.sub(r"a \1 file", query)  # a file's name says little of the job
-        scores = self._scores(query)
-        if len(clauses := _clauses(query)) > 1:
-            whole = dict(scores)
-            for clause in clauses:
-                for key, score in self._scores(clause).items():
-                    mixed = (1 - _WHOLE_WEIGHT) * score + _WHOLE_WEIGHT * whole.get(key, 0)
-                    scores[key] = max(scores.get(key, 0), mixed)
+        request = steps.without_file_names(query)
+        whole = self._scores(request)
+        parts = dict.fromkeys(steps.clauses(request), _WHOLE_IN_CLAUSE)
+        parts |= dict.fromkeys(steps.file_steps(query), _WHOLE_IN_FILE_STEP)
+        scores = dict(whole)
+        for part, weight in parts.items():
+            for key, score in self._scores(part).items():
+                mixed = (1 - weight) * score + weight * whole.get(key, 0)
+                scores[key] = max(scores.get(key, 0), mixed)
         best = best_first(scores)[:limit]
         varied = {
             key: scores[key] * (_DUPLICATE_DISCOUNT if self._has_duplicate(key, best[:rank]) else 1)
@@ -187,7 +189,9 @@ class ToolIndex:
         across = multilingual.similarities(query)
         likely = best_first(self._blend(query, across))[:_GLOSSED_TOOLS]
         texts = (" ".join(self._texts[key].views[1:]) for key in likely)
-        english = gloss(query, texts, self._analyzer, multilingual.embedder)
+        vocabulary = common_words(texts, self._analyzer, _GLOSS_VOCABULARY)
+        words = Translator(vocabulary, self._analyzer, multilingual.embedder).translate(query)
+        english = gloss(words, _MIN_GLOSSED_WEIGHT)
         glossed = self._main.similarities(english) if self._main else {}
         if glossed:  # the English model says little of a tool that is described in Chinese
             glossed |= {key: across[key] for key in self.foreign if key in across}
@@ -207,13 +211,6 @@ class ToolIndex:
             for other in others
             if self._names[other].endswith(f"__{name}") and vectors.keys() >= {key, other}
         )
-
-
-def _clauses(query: str) -> list[str]:
-    parts = _CLAUSE_END.split(query)
-    return [
-        part for part in parts if len(part.split()) > 1 or (is_foreign(part) and len(part) > 3)
-    ][:_MAX_CLAUSES]
 
 
 def _words(identifier: str) -> str:

@@ -95,20 +95,20 @@ def documents_under(
 
 
 def embed_chunks(
-    store: Store, embedder: Embedder, on_progress: ProgressCallback, seconds: float = math.inf
+    store: Store, embedder: Embedder, on_progress: ProgressCallback, deadline: float = math.inf
 ) -> None:
-    """Compute and store a vector for each chunk that has none from this model, for a time."""
-    deadline = time.monotonic() + seconds
+    """Compute and store a vector for each chunk that has none from this model, up to a deadline."""
     keys = store.unembedded(embedder.identity)
     for start in range(0, len(keys), _BATCH):
-        if time.monotonic() > deadline:
-            return
         on_progress(start / len(keys), f"Embedding passage {start + 1} of {len(keys)}")
         passages = store.passages(keys[start : start + _BATCH])
         windows = {key: _windows(passage.chunk, embedder) for key, passage in passages.items()}
         embeddings = iter(embedder.embed([text for texts in windows.values() for text in texts]))
         vectors = {key: _mean([next(embeddings) for _ in texts]) for key, texts in windows.items()}
         store.add_vectors(embedder.identity, vectors)
+        # One batch is always stored, from which the next indexing learns that the model is in use.
+        if time.monotonic() > deadline:
+            return
 
 
 def _walk_files(roots: Roots, path: Path) -> Iterator[Path]:

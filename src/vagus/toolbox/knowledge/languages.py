@@ -4,7 +4,9 @@ The default model reads only English, and ranks it better than the multilingual 
 keeps ranking English, and the other joins in when a query or a passage is in another script.
 """
 
+import time
 from collections.abc import Sequence
+from functools import partial
 
 from vagus.retrieval.embedding import (
     MULTILINGUAL_MODEL,
@@ -16,8 +18,10 @@ from vagus.retrieval.embedding import (
 from vagus.retrieval.encoder import is_downloaded
 from vagus.retrieval.loading import BackgroundLoader
 from vagus.retrieval.ranking import Scores, blend
+from vagus.retrieval.translation import Translator
 from vagus.toolbox.knowledge import indexing, search
 from vagus.toolbox.knowledge.store import Store
+from vagus.toolbox.knowledge.vocabulary import Vocabulary
 
 _MODEL_WAIT_SECONDS = 30
 _EMBEDDING_SECONDS = 20
@@ -32,6 +36,7 @@ class CrossLanguageSearch:
         self._store = store
         self._keyword_index = keyword_index
         self._model = BackgroundLoader(MULTILINGUAL_MODEL, OnnxEmbedder)
+        self._vocabulary = Vocabulary(store, keyword_index.analyzer)
         self._foreign: tuple[int, set[int]] = (-1, set())  # with the store's revision
         self._complete_at = -1
 
@@ -45,12 +50,14 @@ class CrossLanguageSearch:
         return self._foreign[1]
 
     def index(self, english: Embedder, on_progress: indexing.ProgressCallback) -> None:
-        """Embed the chunks, if any is foreign or the model was needed before."""
+        """Embed the chunks and their words, if any is foreign or the model was needed before."""
         if self.foreign_keys(english) or (
             len(self._store.models()) > 1 and is_downloaded(MULTILINGUAL_MODEL)
         ):
             on_progress(0, "Loading the multilingual model")
-            indexing.embed_chunks(self._store, CachedEmbedder(self._model.get(None)), on_progress)
+            model = CachedEmbedder(self._model.get(None, partial(on_progress, 0)))
+            self._vocabulary.translator(model, on_progress)
+            indexing.embed_chunks(self._store, model, on_progress)
 
     def extend(
         self,
@@ -65,22 +72,26 @@ class CrossLanguageSearch:
         if not foreign and not any(map(is_foreign, queries)):
             return rankings
         model = self._model.get(_MODEL_WAIT_SECONDS)
-        if left := self._catch_up(model):
+        cached, deadline = CachedEmbedder(model), time.monotonic() + _EMBEDDING_SECONDS
+        translator, words = None, 0
+        if any(map(is_foreign, queries)):
+            translator, words = self._vocabulary.translator(cached, lambda *_: None, deadline)
+        if (passages := self._catch_up(cached, deadline)) or words:
+            left = f"{passages} passages" if passages else f"{words} words"
             notices.append(
-                f"{left} passages were not searched across languages yet. Search again, or run "
+                f"{left} were not searched across languages yet. Search again, or run "
                 "vagus index on their folder to prepare them all."
             )
         return [
-            self._rank(query, scores, model, foreign, document_ids)
+            self._rank(query, scores, model, translator, foreign, document_ids)
             for query, scores in zip(queries, rankings, strict=True)
         ]
 
-    def _catch_up(self, model: Embedder) -> int:
-        """Embed what a short wait allows, and return how many chunks are left."""
+    def _catch_up(self, model: Embedder, deadline: float) -> int:
+        """Embed chunks until the deadline, and return how many are left."""
         if self._store.revision() == self._complete_at:
             return 0
-        cached = CachedEmbedder(model)
-        indexing.embed_chunks(self._store, cached, lambda *_: None, _EMBEDDING_SECONDS)
+        indexing.embed_chunks(self._store, model, lambda *_: None, deadline)
         revision = self._store.revision()
         if not (left := len(self._store.unembedded(model.identity))):
             self._complete_at = revision
@@ -91,15 +102,22 @@ class CrossLanguageSearch:
         query: str,
         scores: Scores,
         model: Embedder,
+        translator: Translator | None,
         foreign: set[int],
         document_ids: list[int] | None,
     ) -> Scores:
         keywords = self._keyword_index.search(query, search.CANDIDATES, document_ids)
+        translated: Scores = {}
+        if (asks_foreign := is_foreign(query)) and translator:
+            words = translator.translate(query)
+            translated = self._keyword_index.search(words, search.CANDIDATES, document_ids)
+        [vector] = model.embed([query])
         similarities = self._store.similarities(
-            model.identity, model.embed([query])[0], search.CANDIDATES, scores, document_ids
+            model.identity, vector, search.CANDIDATES, {*scores, *translated}, document_ids
         )
-        if asks_foreign := is_foreign(query):
+        if asks_foreign:
             scores = blend((1 - _VECTOR_WEIGHT, keywords), (_VECTOR_WEIGHT, similarities))
-        return search.across_languages(
+        scores = search.across_languages(
             scores, keywords, similarities, lambda key: (key in foreign) != asks_foreign
         )
+        return search.with_translation(scores, translated, similarities, foreign)

@@ -5,7 +5,7 @@ import hashlib
 import os
 import shutil
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from vagus.retrieval.embedding import Embedder
 from vagus.retrieval.encoder import Reranker
-from vagus.retrieval.lexical import Analyzer, LexicalIndex
+from vagus.retrieval.lexical import Alternatives, Analyzer, LexicalIndex
 from vagus.retrieval.ranking import Scores, best_first, blend
 from vagus.toolbox.knowledge.store import IndexedDocument, Passage, Store
 
@@ -26,6 +26,8 @@ CANDIDATES = 200
 _VECTOR_WEIGHT = 0.6
 _RELEVANT_SIMILARITY = 0.45
 _FOREIGN_KEYWORD_WEIGHT = 0.5  # names and codes are spelled alike in both languages
+_VECTOR_WEIGHT_IN_TRANSLATION = 0.5
+_TRANSLATION_ALONE = 0.1  # the score of a chunk that nothing but a translation has found
 _RERANK_CANDIDATES = 20
 _RERANKER_WEIGHT = 0.5
 
@@ -35,7 +37,7 @@ class KeywordIndex:
 
     def __init__(self, store: Store, analyzer: Analyzer, parent: Path) -> None:
         self._store = store
-        self._analyzer = analyzer
+        self.analyzer = analyzer
         name = hashlib.sha256("\n".join([store.identity, *analyzer.glossary]).encode())
         self._folder = parent / f"words-{_FORMAT}-{name.hexdigest()[:16]}"
         self._write_lock = FileLock(f"{self._folder}.lock")
@@ -47,7 +49,9 @@ class KeywordIndex:
                 shutil.rmtree(self._folder)
                 self._index = self._open()
 
-    def search(self, query: str, limit: int, documents: Sequence[int] | None) -> Scores:
+    def search(
+        self, query: str | Sequence[Alternatives], limit: int, documents: Sequence[int] | None
+    ) -> Scores:
         self.sync()
         return self._index.search(query, limit, documents)
 
@@ -65,7 +69,7 @@ class KeywordIndex:
 
     def _open(self) -> LexicalIndex:
         self._folder.mkdir(exist_ok=True)
-        return LexicalIndex(_FIELD_WEIGHTS, self._analyzer, self._folder)
+        return LexicalIndex(_FIELD_WEIGHTS, self.analyzer, self._folder)
 
     def _texts(self, keys: list[int]) -> Iterator[tuple[int, int, dict[str, str]]]:
         for start in range(0, len(keys), _BATCH):
@@ -138,7 +142,11 @@ def hybrid_scores(
     vector_scores = store.similarities(
         embedder.identity, vector, CANDIDATES, keyword_scores, document_ids
     )
-    scores = blend((1 - _VECTOR_WEIGHT, keyword_scores), (_VECTOR_WEIGHT, vector_scores))
+    return _hybrid(keyword_scores, vector_scores, _VECTOR_WEIGHT)
+
+
+def _hybrid(keyword_scores: Scores, vector_scores: Scores, vector_weight: float) -> Scores:
+    scores = blend((1 - vector_weight, keyword_scores), (vector_weight, vector_scores))
     # A passage with no vector, such as a Chinese one under an English model, loses nothing by it.
     return scores | {
         key: score for key, score in blend((1, keyword_scores)).items() if key not in vector_scores
@@ -166,6 +174,22 @@ def across_languages(
         )
         for key in filter(in_other_language, {*similarities, *keywords})
     }
+
+
+def with_translation(
+    scores: Scores, translated: Scores, similarities: Scores, foreign: Set[int]
+) -> Scores:
+    """Reorder the English chunks of a ranking by the BM25 scores of the query's translation.
+
+    Some chunk always matches a translation best, even if none is relevant. So the English chunks
+    only trade scores among themselves, and stand against the `foreign` ones as they did.
+    """
+    if not translated:
+        return scores
+    order = _hybrid(translated, similarities, _VECTOR_WEIGHT_IN_TRANSLATION)
+    english = {key: order.get(key, 0) for key in {*scores, *order} if key not in foreign}
+    places = [max(scores.get(key, 0), _TRANSLATION_ALONE * it) for key, it in english.items()]
+    return scores | dict(zip(best_first(english), sorted(places, reverse=True), strict=True))
 
 
 def rerank(query: str, scores: Scores, store: Store, reranker: Reranker) -> Scores:
