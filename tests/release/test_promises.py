@@ -40,6 +40,8 @@ WIDENED = {
     "/$defs/Issuer/properties/scope/type was 'string', and is gone",
     "/$defs/Issuer/properties/scope/default was 'openid', and is gone",
 }
+# Limits that a release lacked, and that lie above any real use.
+BOUNDED = {"/files__list_files/input/properties/pattern/maxLength is new"}  # 1,000 characters
 
 documents_now, surface_now = cache(documents), cache(surface)
 
@@ -111,7 +113,7 @@ def test_its_documents_and_formats_still_hold(release, name):
 async def test_bundled_tools_take_and_give_what_they_did():
     now = await bundled_tools()
     for path in TOOLS.glob("*.json"):
-        assert departures(json.loads(path.read_bytes()), now) == [], path.stem
+        assert set(departures(json.loads(path.read_bytes()), now)) - BOUNDED == set(), path.stem
 
 
 def test_a_paused_run_is_stored_as_it_was(tmp_path):
