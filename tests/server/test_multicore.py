@@ -178,6 +178,24 @@ async def test_a_pipelined_request_is_never_served_by_the_wrong_process(process,
     )
 
 
+@pytest.mark.parametrize("offer", ["", "Connection: Upgrade\r\nUpgrade: h2c\r\n"])
+async def test_a_request_that_arrives_with_the_end_of_a_refused_one_is_served(
+    process, store, offer
+):
+    key = await store.keys.add(name_in(1, f"late{len(offer)}-"))
+    head = (
+        "POST /mcp HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: 2\r\n"
+        f"{offer}Authorization: Bearer %s\r\n\r\n"
+    )
+    reader, writer = await asyncio.open_connection("127.0.0.1", process.url.rpartition(":")[2])
+    async with asyncio.timeout(60):
+        writer.write((head % "vagus_wrong").encode())
+        assert (await reader.readuntil(b"}}")).startswith(b"HTTP/1.1 401")
+        writer.write(("{}" + head % key + "{}").encode())
+        assert b"Begin with initialize" in await reader.readuntil(b"}}")
+    writer.close()
+
+
 async def test_a_killed_process_is_replaced_and_a_stop_lets_calls_finish(process, store):
     connector = aiohttp.TCPConnector(force_close=True)
     async with aiohttp.ClientSession(connector=connector) as http:

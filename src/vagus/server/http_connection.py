@@ -1,7 +1,8 @@
 """Uvicorn's HTTP connection, with what a gateway needs beyond it.
 
 It adds the client's certificate, limits on the size and time of a request's head, and a quicker
-way through for a plain POST. Mounted in another server, the gateway works without these.
+way through for a plain POST. It keeps the body of a request that offers HTTP/2, and notices a
+client that leaves with requests pipelined. Mounted in another server, the gateway lacks these.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ from collections.abc import Awaitable
 from functools import lru_cache
 from typing import Any
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
     HttpToolsProtocol,
@@ -22,8 +24,10 @@ from vagus.server.auth import CERTIFICATE
 from vagus.server.http import HeaderList, Scope
 
 MAX_HEAD_BYTES = 64 * 1024
+MAX_READ_AHEAD = 16  # pipelined requests
 IDLE_SECONDS = 75  # longer than a proxy's usual 60, so that it is the one who closes
 
+_INVALID = "Invalid HTTP request received."
 _PLAIN_PATH = re.compile(rb"(/[\w.-]+)+")  # it needs no decoding, and has no query
 
 
@@ -31,6 +35,7 @@ class HttpConnection(HttpToolsProtocol):
     """One client's connection. All parsing is Uvicorn's."""
 
     _head_bytes = 0
+    _ahead: RequestResponseCycle | None = None  # being answered, with `cycle` pipelined behind it
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -41,10 +46,23 @@ class HttpConnection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        if self._ahead:
+            self._ahead.disconnected = True
+            self._ahead.message_event.set()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        HttpToolsProtocol.data_received(self, data)
+        unparsed = data
+        while unparsed:
+            try:
+                self.parser.feed_data(unparsed)
+                break
+            except HttpParserUpgrade as upgrade:
+                unparsed = self._take_upgrade(unparsed[upgrade.args[0] :])
+            except HttpParserError:
+                self.logger.warning(_INVALID)
+                self.send_400_response(_INVALID)
+                return
         if self.cycle and self.cycle.scope is self.scope:  # its head is whole
             self._head_bytes = 0
             self._active_at = time.monotonic()
@@ -66,16 +84,49 @@ class HttpConnection(HttpToolsProtocol):
         ):
             self.scope |= target  # type: ignore[typeddict-item]
             self.cycle = _PlainPost(self)
+        elif self._should_upgrade():
+            self.scope["method"] = parser.get_method().decode()
+            return
         else:
+            if self.cycle and not (self.cycle.response_complete or self.pipeline):
+                self._ahead = self.cycle
             super().on_headers_complete()
+            if 0 < len(self.pipeline) <= MAX_READ_AHEAD:
+                self.flow.resume_reading()  # or a client that hangs up would not be noticed
+        self.headers = []  # the parser adds a chunked body's trailers, which are no headers
 
     def on_response_complete(self) -> None:
         """Note the time for the connection's one timer, where uvicorn would set a new timer."""
         self._active_at = time.monotonic()
         if self.pipeline:
+            self._ahead = self.pipeline[-1][0]
             super().on_response_complete()
         elif self.flow.read_paused and not self.transport.is_closing():
             self.flow.resume_reading()
+
+    def head(self, *, without: bytes) -> bytes:
+        """Write the current request's line and headers again, with no blank line after them."""
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        lines = (b"%b: %b\r\n" % header for header in self.headers if header[0] != without)
+        return b"%b %b HTTP/%b\r\n%b" % (method, self.url, version, b"".join(lines))
+
+    def _should_upgrade(self) -> bool:
+        """Tell whether the request names another protocol. The parser then skips its body."""
+        return self.parser.should_upgrade() and b"upgrade" in dict(self.headers)
+
+    def _take_upgrade(self, rest: bytes) -> bytes:
+        """Become a WebSocket, or else return the request as plain HTTP, to be parsed again.
+
+        Java's HTTP client and `curl --http2` offer HTTP/2 with their first request.
+        """
+        if super()._should_upgrade():
+            self.handle_websocket_upgrade()
+        elif self._should_upgrade():
+            head = self.head(without=b"upgrade")
+            self.parser = HttpRequestParser(self)  # the old one may take nothing after a "close"
+            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
+            return b"%b\r\n%b" % (head, rest)
+        return b""
 
     def _close_if_idle(self) -> None:
         if self not in self.connections:

@@ -12,6 +12,7 @@ from tests.support.gateway import KEY, NEWEST
 from vagus import Host
 from vagus.protocol.wire import messages
 from vagus.server import http_connection
+from vagus.server.listening import bind, serving
 from vagus.server.mcp import outbox
 from vagus.server.mcp.outbox import Outbox
 
@@ -147,6 +148,8 @@ async def test_requests_that_are_sent_together_are_all_answered(gateway):
         (b"\r\n\r\n", b"\r\nExpect: 100-continue\r\n\r\n", False),
         (b"\r\n\r\n", b"\r\nConnection: close\r\n\r\n", True),
         (b"HTTP/1.1", b"HTTP/1.0", True),
+        (b"\r\n\r\n", b"\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n", False),
+        (b"\r\n\r\n", b"\r\nConnection: Upgrade, close\r\nUpgrade: h2c\r\n\r\n", True),
     ],
 )
 async def test_a_post_is_answered_alike_however_it_is_sent(gateway, old, new, closes):
@@ -161,6 +164,37 @@ async def test_a_post_is_answered_alike_however_it_is_sent(gateway, old, new, cl
             assert answer.startswith(b"HTTP/1.1 400") and b"Begin with initialize" in answer
     assert (b"connection: close" in answer) == closes
     writer.close()
+
+
+async def test_a_trailer_is_not_taken_for_a_header(gateway):
+    head = PING.replace(b"Content-Length: 2", b"Transfer-Encoding: chunked")
+    reader, writer = await asyncio.open_connection(*gateway.url[7:].split(":"))
+    writer.write(head + b"2\r\n{}\r\n0\r\nContent-Type: text/plain\r\n\r\n")
+    answer = await asyncio.wait_for(reader.readuntil(b"}}"), 30)
+    writer.close()
+    assert b"Begin with initialize" in answer
+
+
+@pytest.mark.parametrize("together", [True, False])
+async def test_a_client_that_leaves_is_missed_though_it_pipelined_a_request(together):
+    begun, left = asyncio.Event(), asyncio.Event()
+
+    async def app(scope, receive, transmit):
+        await receive()
+        begun.set()
+        if (await receive())["type"] == "http.disconnect":
+            left.set()
+
+    config = Host({}, bundled=False).config
+    with bind(config, "127.0.0.1", 0) as listener:
+        async with serving(app, config, listener), asyncio.timeout(30):
+            _, writer = await asyncio.open_connection(*listener.getsockname())
+            writer.write((PING + b"{}") * (1 + together))
+            await begun.wait()
+            writer.write(PING + b"{}")
+            writer.close()
+            await left.wait()
+    assert left.is_set()
 
 
 async def test_a_client_that_takes_only_json_gets_no_stream(gateway):

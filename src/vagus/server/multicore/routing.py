@@ -115,6 +115,8 @@ class RoutedConnection(HttpConnection):
         self._is_between_requests = True
         self._received: bytes | None = None  # since the request began, until its head is whole
         self._has_left = False
+        self._leaving: tuple[bytearray, str | None, bytes] | None = None  # request, token and URL
+        self._takes_body = False  # whether that request lacks what the parser finds of its body
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -129,12 +131,19 @@ class RoutedConnection(HttpConnection):
         elif self._received is not None:
             self._received += data
         super().data_received(data)
+        if self._leaving:
+            request, token, url = self._leaving
+            client = socket.socket(fileno=os.dup(self.transport.get_extra_info("socket").fileno()))
+            self._router.moving.start(self._router.move(client, bytes(request), token, url))
+            self.transport.close()
 
     def on_message_begin(self) -> None:
         self._is_between_requests = False
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
+        if self._should_upgrade() and self._get_upgrade() != b"websocket":
+            return  # it is about to be parsed again, as plain HTTP
         received, self._received = self._received, None
         is_placed, self._adopted = bool(self._adopted), b""
         if self._has_left:
@@ -146,19 +155,27 @@ class RoutedConnection(HttpConnection):
         self._has_left = True
         if self.cycle and not self.cycle.response_complete:
             self.cycle.keep_alive = False  # pipelined, and a client sends those again after a close
-            return
-        if received and not self.transport.get_write_buffer_size():
-            client = socket.socket(fileno=os.dup(self.transport.get_extra_info("socket").fileno()))
-            self._router.moving.start(self._router.move(client, received, token, self.url))
-        self.transport.close()
+        elif self.transport.get_write_buffer_size() or (
+            received is None and b"transfer-encoding" in dict(self.headers)
+        ):  # neither an unsent answer nor the parser's place among chunks can be passed on
+            self.transport.write(_UNAVAILABLE)
+            self.transport.close()
+        elif received is None:  # it arrived with the end of the last one, so its start is unknown
+            head = self.head(without=b"connection") + b"connection: close\r\n\r\n"
+            self._leaving, self._takes_body = (bytearray(head), token, self.url), True
+        else:
+            self._leaving = (bytearray(received), token, self.url)
 
     # The parser goes on to the end of what it was given.
 
     def on_body(self, body: bytes) -> None:
         if not self._has_left:
             super().on_body(body)
+        elif self._leaving and self._takes_body:
+            self._leaving[0].extend(body)
 
     def on_message_complete(self) -> None:
+        self._takes_body = False
         if not self._has_left:
             self._is_between_requests = True
             super().on_message_complete()
