@@ -33,7 +33,6 @@ class AuditForwarder:
     def __init__(self, host: Host) -> None:
         self.problem: str | None = None  # why the last attempt failed
         self._host = host
-        self._has_lock = False
         self._batch_size = BATCH_RECORDS
 
     async def run(self) -> None:
@@ -55,8 +54,7 @@ class AuditForwarder:
     async def _forward(self, collector: Collector) -> bool:
         """Send one batch. Return False if there is none, or another replica is the sender."""
         store = self._host.store
-        self._has_lock = self._has_lock or await store.database.lock(_LOCK)
-        if not self._has_lock:
+        if not await store.database.lock(_LOCK):  # each time, as a store that restarts forgets it
             return False
         delivered = await store.feed.delivered.get()
         page = await store.feed.read(str(delivered), self._batch_size)

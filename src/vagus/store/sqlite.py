@@ -138,6 +138,8 @@ class Sqlite:
     async def lock(self, name: str) -> bool:
         from filelock import FileLock, Timeout
 
+        if name in self._locks:
+            return True
         path = self._path.with_suffix(".locks") / hashlib.sha256(name.encode()).hexdigest()[:32]
         lock = FileLock(path, blocking=False, thread_local=False)
         try:

@@ -171,6 +171,33 @@ class Collector:
             await runner.cleanup()
 
 
+async def test_a_replica_that_has_lost_its_lock_leaves_the_collector_to_another(monkeypatch):
+    monkeypatch.setattr(collector, "IDLE_SECONDS", 0.01)
+    sink = Collector()
+    async with sink.listening() as address, asyncio.timeout(60):
+        config = {"audit": {"collector": address}}
+        async with running(config) as first, running({}) as second:
+            await first.host.store.audit.record_event("admin", "a", caller="x")
+            assert await sink.taken.get() == 1
+            database, refused = first.host.store.database, asyncio.Queue()
+
+            async def lock(name, real=database.lock):
+                if not (is_taken := await real(name)):
+                    refused.put_nowait(name)
+                return is_taken
+
+            monkeypatch.setattr(database, "lock", lock)
+            await database.unlock(collector._LOCK)  # as a restart of PostgreSQL does
+            assert await second.host.store.database.lock(collector._LOCK)
+            assert await refused.get() == collector._LOCK
+            await first.host.store.audit.record_event("admin", "b", caller="x")
+            for _ in range(refused.qsize() + 2):
+                await refused.get()
+            assert sink.taken.empty()
+            await second.host.store.database.unlock(collector._LOCK)
+            assert await sink.taken.get() == 2
+
+
 async def test_a_collector_gets_every_record_once_over_an_outage_and_a_restart(monkeypatch):
     monkeypatch.setattr(collector, "IDLE_SECONDS", 0.01)
     sink = Collector()
