@@ -189,6 +189,13 @@ async def test_an_ask_is_put_to_the_client_once_for_the_whole_call(era):
         assert "nobody can be asked" in await mute.text("s__note", text="a")
 
 
+async def test_an_ask_shows_the_characters_that_an_argument_hides():
+    async with running(keyed({"tool": "s__*", "action": "ask"})) as gateway:
+        ada = await gateway.keyed("ada")
+        await ada.text("s__note", text="a\u202eb")
+        assert '"a<U+202E>b"' in ada.asked[0]["params"]["message"]
+
+
 @each_client
 async def test_only_an_admin_answers_a_call_that_is_held(era):
     rule = {"tool": "s__note", "action": "ask", "approver": "admin"}

@@ -3,14 +3,13 @@
 import os
 from functools import partial
 
-import msgspec
 from msgspec import Struct
 
 from vagus.background import BackgroundTasks
 from vagus.config.secrets import Secrets
 from vagus.config.servers import Functions
 from vagus.events import Answer, ApprovalRequired
-from vagus.guard.definitions import escape_hidden_characters
+from vagus.guard.definitions import escape_hidden
 from vagus.guard.rules import YES_ADVICE
 from vagus.host import Host
 from vagus.hub.holding import ApprovalDeferred
@@ -18,6 +17,7 @@ from vagus.hub.hooks import Outcome
 from vagus.hub.hub import ApprovalRequest, CallCoroutine, CallOptions, Hub
 from vagus.hub.masking import mask_result
 from vagus.hub.search import unwrap
+from vagus.protocol.content import format_json
 from vagus.protocol.context import RequestContext
 from vagus.protocol.input_required import ANSWER_SECONDS
 from vagus.protocol.result import Json, Result
@@ -272,12 +272,9 @@ def _binding(request: McpRequest) -> object:
 
 
 def _approval_form(approval: ApprovalRequired) -> Json:
-    shown = msgspec.json.format(
-        msgspec.json.encode(escape_hidden_characters(approval.arguments))
-    ).decode()
+    shown = format_json(approval.arguments)
     if (left_out := len(shown) - MAX_SHOWN_CHARACTERS) > 0:
         shown = f"{shown[:MAX_SHOWN_CHARACTERS]}\n… and {left_out:,} more characters"
-    return {
-        "message": f"Allow {approval.tool}? {approval.reason.replace(YES_ADVICE, '')}\n\n{shown}",
-        "requestedSchema": {"type": "object", "properties": {}},
-    }
+    message = f"Allow {approval.tool}? {approval.reason.replace(YES_ADVICE, '')}\n\n{shown}"
+    form = {"type": "object", "properties": {}}
+    return {"message": escape_hidden(message), "requestedSchema": form}
