@@ -7,6 +7,7 @@ import pytest
 from tests.support.command import NOTES, write_config
 from tests.support.runs import desk
 from vagus import Answer, ConfigError, Host, VagusError
+from vagus.hub import bundled
 from vagus.protocol.context import RequestContext
 from vagus.runs.conversation import CallbackFrontend
 from vagus.store.calls import Filter
@@ -164,3 +165,7 @@ async def test_a_request_for_input_that_names_nothing_is_not_sent_again(tmp_path
     async with Host({"mcpServers": {"desk": desk(tmp_path, "--new")}}) as host:
         assert (await host.call("desk__echo", {"resultType": "input_required"}))["isError"]
     assert (tmp_path / "desk.log").read_text().split() == ["echo"]
+
+
+def test_a_caller_cannot_say_what_an_undo_restores():
+    assert bundled.without_host_keys({bundled.RESTORED: ["a.txt"], "x": 1}) == {"x": 1}

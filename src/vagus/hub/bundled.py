@@ -21,8 +21,8 @@ RUN = "vagus/run"  # the id of the run whose scratchpad the call may use
 PREVIEW = "vagus/preview"  # change nothing, and say what would change. A tool declares it too.
 REVIEW = "vagus/review"  # a command must hold back what it replaces, deletes or could steer with
 RESTORED = "vagus/restored"  # in a preview of an undo: the paths that earlier steps will restore
-STEERING = "vagus/steering"  # with it: the files that configured servers load
-_HOST_ONLY = frozenset((SESSION, CALLER, RUN, PREVIEW, REVIEW, STEERING))
+STEERING = "vagus/steering"  # with REVIEW: the files that configured servers load
+_HOST_ONLY = frozenset((SESSION, CALLER, RUN, PREVIEW, REVIEW, RESTORED, STEERING))
 
 # In a result.
 CHANGES = "vagus/changes"
