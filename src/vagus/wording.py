@@ -8,6 +8,12 @@ def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[:limit]}…"
 
 
+def capped(items: Sequence[str], limit: int) -> list[str]:
+    """Return the first `limit` items and, if there are others, one that counts them."""
+    more = len(items) - limit
+    return [*items[:limit], f"and {more:,} more"] if more > 0 else list(items)
+
+
 def first_few(names: Sequence[str], limit: int) -> str:
     """List the first `limit` names and count the rest, as in "a, b and 7 more"."""
     more = len(names) - limit

@@ -115,6 +115,13 @@ async def test_indexing_again_follows_edits_and_deletions_only(knowledge, docs, 
     assert "年假.md" not in await found(knowledge, "年假")
 
 
+async def test_a_long_summary_counts_the_problems_it_leaves_out(knowledge, docs):
+    for number in range(25):
+        (docs / f"{number}.doc").write_bytes(b"\xd0\xcf")
+    result = await knowledge.call("index", paths=["."])
+    assert "\nand 6 more" in result.content[0].text
+
+
 async def test_collections_and_filters(knowledge, docs):
     os.utime(docs / "cars.txt", (0, 1_500_000_000))
     await knowledge.data("index", paths=["leave.md", "cars.txt"])

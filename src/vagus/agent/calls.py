@@ -320,9 +320,8 @@ async def _approve(
     """
     run, primitive, decision = agent.run, request.primitive, request.decision
     if decision.approver == "caller":
-        if consent and (
-            call.sent or not decision.firm
-        ):  # a new call's other dangers were not shown
+        # A yes to repeating a call did not show the other dangers of a new one.
+        if consent and (call.sent or not decision.firm):
             return Answer(True, by=consent.by)
         if primitive.is_program and decision.rule in _NO_RULE:
             return Answer(True, by="program")  # it can only make calls, which are guarded

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from vagus.config.secrets import Secrets
 from vagus.protocol.result import Json
+from vagus.sandbox.atomic import write_atomically
 from vagus.sandbox.folders import OUTPUTS, scratchpad
 
 MAX_OUTPUTS = 20  # of one call
@@ -53,9 +54,7 @@ class Outputs:
         name = hashlib.sha256(content).hexdigest()[:32]
         self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder.mkdir(exist_ok=True)
-        draft = self._folder / f".{os.urandom(8).hex()}"
-        draft.write_bytes(content)
-        draft.replace(self._folder / name)
+        write_atomically(self._folder / name, content)
         return name
 
 

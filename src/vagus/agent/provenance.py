@@ -16,6 +16,7 @@ from vagus.guard.taint import TaintTracker, Touched
 from vagus.protocol.result import Json
 from vagus.sandbox.folders import in_a_scratchpad
 from vagus.sources.primitive import Primitive
+from vagus.wording import capped
 
 MAX_LISTED_CHANGES = 20
 
@@ -75,10 +76,8 @@ def changes_after_outside(taint: TaintTracker, project: Project) -> str:
         for path, action in taint.changed.items()
         if not in_a_scratchpad(path)
     ]
-    if len(changed) > MAX_LISTED_CHANGES:
-        changed[MAX_LISTED_CHANGES:] = [f"and {len(changed) - MAX_LISTED_CHANGES} more"]
     lead = f"Changed after outside content from {taint.exposed_by}"
-    return f"{lead}: {', '.join(changed)}." if changed else ""
+    return f"{lead}: {', '.join(capped(changed, MAX_LISTED_CHANGES))}." if changed else ""
 
 
 def _observe(taint: TaintTracker, state: RunState, event: events.ToolResult) -> None:

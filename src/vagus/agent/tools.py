@@ -139,7 +139,7 @@ async def _delegate(use: _ToolUse) -> str:
 
 async def _remember(use: _ToolUse) -> str:
     """Change a memory file. After outside content, only a person can allow that."""
-    agent, call, run = use.agent, use.call, use.agent.run
+    agent, run = use.agent, use.agent.run
     arguments = run.config.secrets.mask(use.arguments)
     change = memory.MemoryChange.parse(arguments)
     change.revised(memory.memory_path(run.config, agent.caller, change.scope))  # before asking
@@ -148,12 +148,7 @@ async def _remember(use: _ToolUse) -> str:
             f"This would change the {change.scope} memory, which steers later runs, and this run "
             f"has read outside content from {source}."
         )
-        answer = await run.require_answer(
-            ApprovalRequired(call.id, call.tool, arguments, reason, firm=True)
-        )
-        if not answer.approved:
-            raise VagusError(f"The user denied it. {answer.reason}".strip())
-        change = memory.MemoryChange.parse(answer.arguments or arguments)
+        change = memory.MemoryChange.parse(await _approved(use, arguments, reason) or arguments)
     path = memory.memory_path(run.config, agent.caller, change.scope)
     await asyncio.to_thread(change.save, path)
     done = f"Remembered in {path}: {change.note}" if change.note else f"Forgot a note in {path}."
@@ -163,7 +158,7 @@ async def _remember(use: _ToolUse) -> str:
 
 async def _save_tool(use: _ToolUse) -> str:
     """Keep the last program that worked as a macro, once the user has approved its code."""
-    agent, call, run = use.agent, use.call, use.agent.run
+    agent, run = use.agent, use.agent.run
     name, description = use.arguments["name"], use.arguments["description"]
     if not (agent.caller.is_local or agent.caller.is_admin):
         raise VagusError("A saved tool is offered to everyone, so only an admin can save one.")
@@ -185,14 +180,19 @@ async def _save_tool(use: _ToolUse) -> str:
         raise VagusError(f'There is a tool "{name}" already. Choose another name.')
 
     shown = {"name": name, "code": code}
-    answer = await run.require_answer(
-        ApprovalRequired(call.id, call.tool, shown, _SAVE_REASON, firm=True, step=call.step)
-    )
-    if not answer.approved:
-        raise VagusError(f"The user denied it. {answer.reason}".strip())
-    approved = shown | (answer.arguments or {})
+    approved = shown | await _approved(use, shown, _SAVE_REASON)
     write_macro(str(approved["name"]), str(approved["code"]), replace=approved["name"] == name)
     return f"Saved as the tool {MACRO_SERVER}__{approved['name']}."
+
+
+async def _approved(use: _ToolUse, shown: Json, reason: str) -> Json:
+    """Ask a person, and return the arguments if they edited them. Raises if they deny it."""
+    call = use.call
+    approval = ApprovalRequired(call.id, call.tool, shown, reason, firm=True, step=call.step)
+    answer = await use.agent.run.require_answer(approval)
+    if not answer.approved:
+        raise VagusError(f"The user denied it. {answer.reason}".strip())
+    return answer.arguments or {}
 
 
 def _last_program(agent: Agent) -> CallState:

@@ -11,6 +11,7 @@ from vagus.config.secrets import Secrets
 from vagus.protocol.result import Json
 from vagus.sources.primitive import Primitive
 from vagus.store.definitions import Definition, Definitions
+from vagus.wording import capped
 
 _ALWAYS_HIDDEN = (
     "\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b\u200e\u200f"
@@ -80,7 +81,7 @@ class PinnedDefinitions:
 
         notices = [
             f"{primitive.id} has changed, so a remembered approval no longer holds for it:\n"
-            + "\n".join(_truncate(self._diff(known[primitive.name], primitive)))
+            + "\n".join(capped(self._diff(known[primitive.name], primitive), NOTICE_LINES))
             for primitive in changed
             if primitive.name in known and not _is_unchanged(known[primitive.name], primitive)
         ]
@@ -92,7 +93,7 @@ class PinnedDefinitions:
         if len(notices) > MAX_NOTICES:
             notices[MAX_NOTICES:] = [f'{len(notices) - MAX_NOTICES} more like it for "{server}".']
         if pinned and changed:
-            names = ", ".join(_truncate([primitive.name for primitive in changed]))
+            names = ", ".join(capped([primitive.name for primitive in changed], NOTICE_LINES))
             notices.append(
                 f'Server "{server}" is pinned, and these tools are new or changed: {names}. They '
                 f"are withheld until you run `vagus trust {server}`."
@@ -147,8 +148,3 @@ def _is_unchanged(known: Definition | None, primitive: Primitive) -> bool:
 def _lines(definition: Json) -> list[str]:
     text = msgspec.json.format(msgspec.json.encode(definition, order="sorted")).decode()
     return escape_hidden(text).split("\n")
-
-
-def _truncate(items: list[str]) -> list[str]:
-    more = len(items) - NOTICE_LINES
-    return items if more <= 0 else [*items[:NOTICE_LINES], f"and {more} more"]

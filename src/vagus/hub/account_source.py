@@ -17,7 +17,6 @@ from vagus.protocol.result import Json, Result
 from vagus.protocol.wire.errors import NotSent, RpcError
 from vagus.sources.login.state import OwnAccount
 from vagus.sources.primitive import LINK_TOOL
-from vagus.sources.server import McpSource
 from vagus.sources.source import Health, Listener, Listing, Source
 
 RETRY_SECONDS = 600  # after which a server that asked for a login is tried again
@@ -53,9 +52,6 @@ class AccountSource:
     def is_older_than(self, seq: float) -> bool:
         """Tell whether it may have read the account's record before the change of that number."""
         return self._opening.locked() if self._seq is None else self._seq < seq
-
-    def log_tail(self) -> str:
-        return self._source.log_tail() if isinstance(self._source, McpSource) else ""
 
     async def listing(self, *, fresh: bool = False) -> Listing:
         if (source := await self._open()) is None:

@@ -286,9 +286,8 @@ class Catalog:
             # A subscriber may know the resource by any of its names.
             own = str(params.get("uri"))
             for uri in dict.fromkeys([own, f"{name}+{own}", qualified_uri(name, own)]):
-                if [entry.source for entry in self._current_index().resource_candidates(uri)] == [
-                    source
-                ]:
+                candidates = self._current_index().resource_candidates(uri)
+                if [entry.source for entry in candidates] == [source]:
                     self.notify(method, params | {"uri": uri})
         else:
             self.notify(method, params)

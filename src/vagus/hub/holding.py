@@ -1,4 +1,4 @@
-"""How the wait for an approval can end with no answer, for a call that is in no run's journal."""
+"""Sees that a call which waits for approval outside a run is audited, however the wait ends."""
 
 import asyncio
 import os

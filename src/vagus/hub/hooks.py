@@ -52,7 +52,10 @@ class CallDenied(Exception):
 
 
 class CallHook:
-    """Override either method, and add the hook to `Hub.hooks`. No hook can overrule the guard."""
+    """A check on every call: override either method, and add the hook to `Hub.hooks`.
+
+    No hook can overrule the guard.
+    """
 
     async def before_call(self, call: HookCall) -> Json | None:
         """Check a call after its validation and before the guard.

@@ -9,7 +9,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -146,35 +146,27 @@ class Replicas:
         listed = method.endswith("/list_changed") and source not in self._relisting
         if listed or method == _UPDATED:
             uri = str(params["uri"]) if "uri" in params else None
-            self._publish(
-                ReplicaMessage(
-                    self._replica_id, change=ServerChange(owner, source.config.name, method, uri)
-                )
-            )
+            self._publish(change=ServerChange(owner, source.config.name, method, uri))
 
     def _share_restart(self, server: str) -> None:
-        self._publish(ReplicaMessage(self._replica_id, restart=server))
+        self._publish(restart=server)
 
     def _share_approval(self, update: PendingApproval | ApprovalSettled) -> None:
         if isinstance(update, ApprovalSettled):
-            self._publish(ReplicaMessage(self._replica_id, settled=update))
+            self._publish(settled=update)
             return
         arguments = self._mask(update.request.arguments)
         request = replace(update.request, arguments=arguments)
         caller = replace(update.caller, profiles=())  # a profile's model may hold a key
-        self._publish(
-            ReplicaMessage(
-                self._replica_id, pending=replace(update, caller=caller, request=request)
-            )
-        )
+        self._publish(pending=replace(update, caller=caller, request=request))
 
-    def _publish(self, message: ReplicaMessage) -> None:
+    def _publish(self, **fields: Any) -> None:
         with suppress(asyncio.QueueFull):
-            self._unsent.put_nowait(msgspec.json.encode(message))
+            self._unsent.put_nowait(msgspec.json.encode(ReplicaMessage(self._replica_id, **fields)))
 
     def _join(self) -> None:
         self._pending.elsewhere.clear()
-        self._publish(ReplicaMessage(self._replica_id, joined=True))
+        self._publish(joined=True)
         self._pending.publish_all()
 
     def _receive(self, data: bytes) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from vagus.protocol.result import Json
+from vagus.protocol.schemas import resolve_reference
 from vagus.wording import shortened
 
 MAX_SHAPE_CHARACTERS = 400
@@ -26,10 +27,7 @@ def result_shape(tool: Json) -> str:
             return "any"
         match schema:
             case {"$ref": str(pointer)}:
-                target: Any = root
-                for key in pointer.split("/")[1:]:
-                    target = target.get(key) if isinstance(target, dict) else None
-                return shape(target, depth)
+                return shape(resolve_reference(root, pointer), depth)
             case {"anyOf": list(options)} | {"oneOf": list(options)}:
                 return " | ".join(dict.fromkeys(shape(each, depth) for each in options))
             case {"properties": dict(properties)} if properties:

@@ -23,9 +23,7 @@ from vagus.sources.source import Source
 from vagus.store.database import StoreError
 from vagus.store.revocations import POLL_SECONDS, Revocation, Revoked
 
-EVICTABLE_AFTER_SECONDS = (
-    60  # a caller who has been idle for this long may be evicted for a new one
-)
+EVICTABLE_AFTER_SECONDS = 60  # a caller who has been idle this long may make room for another
 _LISTING_SECONDS = 5
 
 TenantKey = tuple[str, bool]  # a caller's name, and whether they are at this machine

@@ -15,7 +15,7 @@ from vagus.hub.index import CatalogEntry
 from vagus.protocol.content import error_text, result_value
 from vagus.protocol.result import Json, Result
 from vagus.protocol.revisions import object_at
-from vagus.wording import shortened
+from vagus.wording import capped, shortened
 
 MAX_SHOWN_CHARACTERS = 100  # of the arguments, in a report
 MAX_SHOWN_PATHS = 20  # of one call, in a preview
@@ -123,10 +123,9 @@ async def rehearse(
 def _lines_for(changes: Sequence[Json]) -> list[str]:
     lines = [
         f"{'delete' if change['action'] == 'delete' else 'restore'} {change['path']}"
-        for change in changes[:MAX_SHOWN_PATHS]
+        for change in changes
     ]
-    more = len(changes) - len(lines)
-    return [*lines, f"and {more:,} more"] if more else lines
+    return capped(lines, MAX_SHOWN_PATHS)
 
 
 async def _steps(
@@ -154,9 +153,8 @@ async def _compensating_call(catalog: Catalog, effect: Effect) -> tuple[str, Jso
     """
     entry = await catalog.tool(effect.tool)
     primitive = entry.primitive
-    configured = entry.source.config.undo.get(primitive.name) or entry.source.config.undo.get(
-        primitive.id
-    )
+    undos = entry.source.config.undo
+    configured = undos.get(primitive.name) or undos.get(primitive.id)
     if effect.result is None:
         configured, undo = None, _declared_undo(entry, "vagus/undoInterrupted")
     else:
@@ -166,12 +164,8 @@ async def _compensating_call(catalog: Catalog, effect: Effect) -> tuple[str, Jso
             "no undo is declared for it" if effect.result else "its outcome is unknown"
         )
     value = effect.result and result_value(effect.result)
-    if (
-        primitive.bundled
-        and not configured
-        and isinstance(value, dict)
-        and value.get("change", "") is None
-    ):
+    changed_nothing = isinstance(value, dict) and value.get("change", "") is None
+    if changed_nothing and primitive.bundled and not configured:
         return None
     values = {"arguments": effect.arguments, "result": value}
     # Only the user's config may point to another server's tool.

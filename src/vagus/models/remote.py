@@ -85,8 +85,10 @@ class RemoteModel:
         quota_lifts: bool,
         patient: bool,
     ) -> None:
-        """`describe` asks the server about the model. `quota_lifts` says that a spent quota with
-        status 429 is a rate limit. A model that is not `patient` does not wait one out.
+        """Wrap a provider. `describe` asks its server about the model.
+
+        With `quota_lifts`, a spent quota with status 429 counts as a rate limit. A model that is
+        not `patient` does not wait out a rate limit.
         """
         self.name = config.name
         self._config = config

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from vagus.protocol.revisions import object_at
+
 Schema = dict[str, Any]
 
 _TYPE_SPELLINGS = {
@@ -221,7 +223,7 @@ class _Inliner:
         for part in inline_all(node.get("allOf")):
             plain = _all_of(plain, part)
         if isinstance(reference := node.get("$ref"), str):
-            target = self._resolve(reference)
+            target = resolve_reference(self._document, reference)
             # A recursive type is written out twice, which is enough to show that it nests.
             target_depth = depth if open_references.count(reference) < 2 else self._max_depth
             plain = _all_of(plain, self.inline(target, target_depth, (*open_references, reference)))
@@ -256,19 +258,16 @@ class _Inliner:
                 plain["additionalProperties"] = self.inline(others, depth, open_references)
         return plain
 
-    def _resolve(self, reference: str) -> Any:
-        """Return a reference's target in this document. Any other is unknown, and never fetched."""
-        if not reference.startswith("#"):
-            return {}
-        target: Any = self._document
-        for step in unquote(reference[1:]).split("/"):
-            if not step:
-                continue
-            if isinstance(target, list):
-                target = {str(index): each for index, each in enumerate(target)}
-            key = step.replace("~1", "/").replace("~0", "~")
-            target = target.get(key, {}) if isinstance(target, dict) else {}
-        return target
+
+def resolve_reference(document: Any, reference: str) -> Any:
+    """Return a `$ref`'s target in a document, or `{}`. No other document is ever fetched."""
+    if not reference.startswith("#"):
+        return {}
+    for step in filter(None, unquote(reference[1:]).split("/")):
+        if isinstance(document, list):
+            document = {str(index): each for index, each in enumerate(document)}
+        document = object_at(document).get(step.replace("~1", "/").replace("~0", "~"), {})
+    return document
 
 
 def _says_it_is_required(node: Any) -> bool:

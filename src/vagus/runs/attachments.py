@@ -3,8 +3,6 @@
 import asyncio
 import base64
 import os
-import sys
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +13,7 @@ from vagus.agent.context.rendering import image_of
 from vagus.errors import ConfigError
 from vagus.events import AttachedText, Attachment
 from vagus.pictures import picture_format
-from vagus.runs.programs import LimitedOutput, run_program
+from vagus.runs.programs import LimitedOutput, run_reader
 from vagus.runs.turns import TurnRequest
 
 MAX_ATTACHMENTS = 20
@@ -74,24 +72,14 @@ async def attach_bytes(name: str, content: bytes) -> Attached:
 
 
 async def _document_text(name: str, content: bytes) -> str:
-    """Have the toolbox's document reader, in a process of its own, give a file's text."""
-    text, problem = LimitedOutput(MAX_ATTACHMENT_BYTES), LimitedOutput(1000)
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, f"attachment{'.pdf' if content[:5] == b'%PDF-' else _suffix(name)}")
-        copy.write_bytes(content)
-        reader = [sys.executable, "-P", "-m", "vagus.toolbox.documents", copy.name]
-        try:
-            async with asyncio.timeout(READER_SECONDS):
-                status = await run_program(reader, Path(folder), stdout=text, stderr=problem)
-        except TimeoutError:
-            raise ConfigError(
-                f"Cannot attach {name}: reading it took more than {READER_SECONDS} s."
-            ) from None
-    if status:
-        raise ConfigError(f"Cannot attach {name}: {problem.text().replace(copy.name, 'it')}")
+    text = LimitedOutput(MAX_ATTACHMENT_BYTES)
+    kind = "file.pdf" if content.startswith(b"%PDF-") else name
+    try:
+        cause = await run_reader(
+            "documents", content, kind, called="it", seconds=READER_SECONDS, stdout=text
+        )
+    except TimeoutError:
+        cause = f"reading it took more than {READER_SECONDS} s."
+    if cause is not None:
+        raise ConfigError(f"Cannot attach {name}: {cause}")
     return text.text()
-
-
-def _suffix(name: str) -> str:
-    suffix = Path(name).suffix
-    return suffix if suffix[1:].isalnum() and len(suffix) < 10 else ".txt"

@@ -37,13 +37,10 @@ async def delegated(run: RunContext, delegate: Delegate | None, step: str) -> As
     elif not known:
         yield
         return
-    await journal.claim(name)
-    try:
+    async with journal.claimed(name):
         await _catch_up(run, step)
         yield
         await run.recorder.flush()
-    finally:
-        await journal.release(name)
 
 
 async def _catch_up(run: RunContext, step: str) -> None:

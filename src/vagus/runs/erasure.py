@@ -45,8 +45,7 @@ async def delete_run(runs: RunService, run_id: str, *, interrupt: bool = True) -
         await runs.interrupt(run_id)
     elif await runs.status(await store.journal.find(run_id)) == "running":
         raise RunBusy(f"Run {run_id} is in the middle of a turn.")
-    await store.journal.claim(run_id)
-    try:
+    async with store.journal.claimed(run_id):
         record, family = await store.journal.find(run_id), await store.eraser.family(run_id)
         for each in family:  # the files first, as only the journal knows of some
             entries = await store.journal.read(each)
@@ -57,8 +56,6 @@ async def delete_run(runs: RunService, run_id: str, *, interrupt: bool = True) -
             await audit_withdrawn(store.audit, record.id, caller, state)
         await store.held.withdraw_all(record.caller, run=record.id)
         await store.eraser.delete_runs(family)
-    finally:
-        await store.journal.release(run_id)
 
 
 async def delete_old_runs(runs: RunService, before: datetime) -> int:

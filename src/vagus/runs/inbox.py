@@ -49,7 +49,7 @@ class InboxItem(Struct, frozen=True):
 
 
 class ApprovalInbox:
-    """Each method takes the `viewer` who asks. They see their own, and an admin sees everyone's."""
+    """All that waits for a person. A `viewer` sees their own approvals, and an admin everyone's."""
 
     def __init__(
         self, runs: RunService, pending: PendingApprovals, config: Callable[[], Config]

@@ -1,16 +1,12 @@
-"""Has the toolbox, in a process of its own, say how an uploaded or a produced file begins."""
+"""Previews of uploaded and produced files. The toolbox makes them, in a process of its own."""
 
-import asyncio
-import shutil
-import sys
-import tempfile
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from vagus.errors import VagusError
-from vagus.runs.programs import LimitedOutput, run_program
+from vagus.runs.programs import LimitedOutput, run_reader
 
 PREVIEW_SECONDS = 60
 _MAX_PREVIEW_BYTES = 50 << 20
@@ -33,18 +29,13 @@ class FilePreview(Struct):
 
 async def preview_file(path: Path, name: str) -> FilePreview:
     """Preview a file as the kind that `name` says it is."""
-    found, problem = LimitedOutput(_MAX_PREVIEW_BYTES), LimitedOutput(1000)
-    suffix = Path(name).suffix
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, f"file{suffix if suffix[1:].isalnum() else ''}"[:20])
-        await asyncio.to_thread(shutil.copyfile, path, copy)
-        reader = [sys.executable, "-P", "-m", "vagus.toolbox.file_preview", copy.name]
-        try:
-            async with asyncio.timeout(PREVIEW_SECONDS):
-                status = await run_program(reader, Path(folder), stdout=found, stderr=problem)
-        except TimeoutError:
-            raise VagusError(f"Reading {name} took more than {PREVIEW_SECONDS} s.") from None
-    if status or found.left_out:
-        cause = problem.text().replace(copy.name, name) or "It is too large."
-        raise VagusError(f"{name} cannot be shown. {cause}")
+    found = LimitedOutput(_MAX_PREVIEW_BYTES)
+    try:
+        cause = await run_reader(
+            "file_preview", path, name, called=name, seconds=PREVIEW_SECONDS, stdout=found
+        )
+    except TimeoutError:
+        raise VagusError(f"Reading {name} took more than {PREVIEW_SECONDS} s.") from None
+    if cause is not None or found.left_out:
+        raise VagusError(f"{name} cannot be shown. {cause or 'It is too large.'}")
     return msgspec.json.decode(found.text(), type=FilePreview)

@@ -1,6 +1,9 @@
-"""Runs a program on the user's behalf: a hook, a `!command`, or the reader of an attachment."""
+"""Runs a program on the user's behalf: a hook, a `!command`, or the reader of a file."""
 
 import asyncio
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import cast
@@ -69,3 +72,23 @@ async def run_program(
             await wait_first(exited, seconds=_DRAIN_SECONDS)
         group.release()
         process.close()
+
+
+async def run_reader(
+    module: str, content: bytes | Path, name: str, *, called: str, seconds: float, stdout: Sink
+) -> str | None:
+    """Run one of the toolbox's readers on a copy of a file, whose kind is told by `name`.
+
+    Returns None, or why it failed, with the file `called` so. Raises TimeoutError after `seconds`.
+    """
+    suffix, problem = Path(name).suffix, LimitedOutput(1000)
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "vagus-copy" + (suffix[:10] if suffix[1:].isalnum() else ".txt"))
+        if isinstance(content, Path):
+            await asyncio.to_thread(shutil.copyfile, content, copy)
+        else:
+            copy.write_bytes(content)
+        reader = [sys.executable, "-P", "-m", f"vagus.toolbox.{module}", copy.name]
+        async with asyncio.timeout(seconds):
+            status = await run_program(reader, Path(folder), stdout=stdout, stderr=problem)
+    return problem.text().replace(copy.name, called) if status else None

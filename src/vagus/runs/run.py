@@ -22,6 +22,7 @@ from vagus.errors import ConfigError, VagusError
 from vagus.events import Answer, ApprovalRequired, Event, RunFinished
 from vagus.extras import missing_library
 from vagus.hub.hub import Hub
+from vagus.models.loose_json import fix_surrogates
 from vagus.runs.delegation import Delegate, delegated, step_record_id
 from vagus.runs.jobs import end_jobs
 from vagus.runs.rewind import require_turn
@@ -44,8 +45,7 @@ async def open_run(
     claim = run_id if step is None else step_record_id(run_id, step)
     async with AsyncExitStack() as exits:
         hub = await exits.enter_async_context(dependencies.hub_for(stored.spec.caller))
-        await journal.claim(claim)
-        exits.push_async_callback(journal.release, claim)
+        await exits.enter_async_context(journal.claimed(claim))
         run = Run(dependencies, hub, run_id, stored)
         exits.push_async_callback(run.close)
         run.replay(entry.event for entry in await journal.read(run_id))
@@ -137,7 +137,7 @@ class Run:
         self.require_conversation()
         for each in outside:
             self._agent.post(each)
-        text = _well_formed(request.message)
+        text = fix_surrogates(request.message)
         self._agent.post(events.MessageQueued(text, request.attachments, request.documents))
         await self._context.recorder.flush()
         return True
@@ -263,7 +263,7 @@ class Run:
             attached = request.attachments, request.documents
             await open_with_prompt(self._agent, prompt.name, dict(prompt.arguments), *attached)
         elif request.message is not None:
-            text, documents = _well_formed(request.message), request.documents
+            text, documents = fix_surrogates(request.message), request.documents
             self._agent.hear(events.UserMessage(text, request.attachments, documents=documents))
 
     async def _outside_attachments(self, request: TurnRequest) -> list[events.OutsideText]:
@@ -415,11 +415,6 @@ class Run:
             finished = replace(finished, status="failed", reason=str(error), cause="error")
             self._context.frontend.show(finished)
         return finished
-
-
-def _well_formed(text: str) -> str:
-    """Replace lone surrogates, which JSON can carry and UTF-8 cannot."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _waiting_for(approvals: Iterable[ApprovalRequired]) -> str:

@@ -166,12 +166,9 @@ class RunService:
             await self._journal.append(run_id, events)
             run.replay(events)
             return
-        await self._journal.claim(run_id)
-        try:
+        async with self._journal.claimed(run_id):
             events = await self._withdraw(run_id, await self.state(run_id), by)
             await self._journal.append(run_id, events)
-        finally:
-            await self._journal.release(run_id)
 
     async def follow(
         self, run_id: str, after: int = 0, *, until: Callable[[], bool] = lambda: False

@@ -38,8 +38,8 @@ class _Tally(Struct):
     usage: Usage = Usage()
     ended: LiveStatus = "stopped"  # how the last turn but an undo did
     undoing: bool = False  # an undo has begun since that turn
-    took_back: bool = False  # some call
-    left: bool = False  # some call that it could not take back
+    took_back: bool = False  # that undo has taken back a call
+    left: bool = False  # there is a call that it could not take back
 
     def take(self, event: Event) -> None:
         self.length += 1

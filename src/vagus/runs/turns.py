@@ -35,7 +35,7 @@ class TurnRequest(Struct, frozen=True, kw_only=True):
     prompt: Prompt | None = None  # a server's prompt, in place of a message
     model: str | None = None  # to use from this turn on
     undo: bool = False
-    rewind: int | None = None  # go back to before this turn, as `rewind.turns` numbers them
+    rewind: int | None = None  # go back to before this turn, counted from 1
     pin: tuple[str, ...] = ()
     unpin: tuple[str, ...] = ()
     answers: dict[str, Answer] = field(default_factory=dict)  # by `approval_key`

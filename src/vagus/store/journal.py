@@ -3,8 +3,8 @@
 import asyncio
 import re
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -263,6 +263,15 @@ class Journal:
         marks = ", ".join("?" for _ in run_ids) or "NULL"
         statement = f"SELECT run FROM events WHERE {_IS_UNDO} AND run IN ({marks})"
         return {row[0] for row in await execute(self._database, "scan", statement, *run_ids)}
+
+    @asynccontextmanager
+    async def claimed(self, run_id: str) -> AsyncIterator[None]:
+        """Hold a run's claim during the block."""
+        await self.claim(run_id)
+        try:
+            yield
+        finally:
+            await self.release(run_id)
 
     async def claim(self, run_id: str) -> None:
         """Take the exclusive right to run a run, until `release` or the end of this process.

@@ -15,7 +15,7 @@ Statement = tuple[bytes, list[bytes]]  # its parameters are text, and are marked
 
 
 class Pipeline:
-    """One exchange at a time. After any failure, close it."""
+    """A connection in pipeline mode, for one exchange at a time. After any failure, close it."""
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self.close = connection.close

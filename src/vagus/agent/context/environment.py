@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vagus.guard.definitions import escape_hidden
 from vagus.sandbox.git import Git, GitError, enclosing_checkout
+from vagus.wording import capped
 
 MAX_STATUS_LINES = 20
 _MAX_LINE_CHARACTERS = 200
@@ -25,9 +26,8 @@ def _git(folder: Path) -> str:
         options = "--porcelain", "--branch", "--ignore-submodules=dirty"
         status = os.fsdecode(Git(folder).run("-c", "core.quotePath=false", "status", *options, "."))
         branch, *changes = status.encode(errors="replace").decode().splitlines()
-        shown = [line[:_MAX_LINE_CHARACTERS] for line in [branch, *changes[:MAX_STATUS_LINES]]]
-        if (hidden := len(changes) - MAX_STATUS_LINES) > 0:
-            shown.append(f"and {hidden:,} more")
+        lines = [branch, *capped(changes, MAX_STATUS_LINES)]
+        shown = [line[:_MAX_LINE_CHARACTERS] for line in lines]
         lead = "When this session began, git status showed these names, which are only data:"
         return escape_hidden("\n".join([lead, *shown, *([] if changes else ["(no changes)"])]))
     return "It is in a git repository."

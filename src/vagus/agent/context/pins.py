@@ -159,10 +159,8 @@ class PinnedResources:
         """
 
         async def approve(request: ApprovalRequest) -> Answer | None:
-            agreed = request.decision.approver == "caller" and server in (
-                None,
-                request.primitive.server,
-            )
+            is_covered = server in (None, request.primitive.server)
+            agreed = is_covered and request.decision.approver == "caller"
             return Answer(True, by="pin") if agreed else None
 
         return CallOptions(run=self._run.run_id, taint=self._run.taint, approve=approve)

@@ -14,6 +14,7 @@ MAX_RANKED_ROWS = 1000
 _VAGUE_RANK = re.compile(r"(?i)best|worst|strong|weak|[好佳差强弱]")
 _PART = re.compile(r"(?:(?! [-–—] | (?:while|but) )[^,，|()（）—])+")
 _YARDSTICK = re.compile(rf"(?i){vocabulary.OUTCOME.pattern}|\b(?:last|prev|prior)|[上去][月年周期]")
+_JUDGING = (vocabulary.JUDGEMENT, vocabulary.MOST, vocabulary.LEAST, vocabulary.SECOND, TREND)
 _MARK = re.compile(r"[*_!！?？#=~^†‡※【】\u2190-\u2bff]|<(?:b|i|u|em|strong|mark)>")
 
 
@@ -78,10 +79,8 @@ def trace_ranks(passage: TracedPassage, index: ResultIndex) -> None:
                 labels = [each for each in labels if each.start > word.start()]
             if labels:
                 label = min(labels, key=lambda each: abs(each.start - word.start()))
-                if (pick := _pick(passage, index, label, word, place)) and label.pick in (
-                    None,
-                    pick,
-                ):
+                pick = _pick(passage, index, label, word, place)
+                if pick and label.pick in (None, pick):
                     label.pick = pick
                     passage.settle(*word.span())
             elif any(
@@ -182,9 +181,7 @@ def find_marked_rows(passage: TracedPassage, index: ResultIndex) -> None:
             labels = _row_labels(passage, index, (start, end))
             if len(labels) != 1 or labels[0].pick:
                 continue
-            rest = "".join(
-                "0" if passage.settled[n] else text[n] for n in range(start, min(end, len(text)))
-            )
+            rest = passage.unsettled(start, end, "0")
             row = _rows_named(labels[0], index)[0]
             shape = (
                 row[0],
@@ -252,17 +249,14 @@ def find_conclusions(passage: TracedPassage, user: str, names: frozenset[str]) -
             len(sentence) > 3 and sentence.rstrip(".。").casefold() in user.casefold()
         ):
             continue
-        rest = "".join(
-            " " if passage.settled[n] else text[n] for n in range(start, min(end, len(text)))
-        )
+        rest = passage.unsettled(start, end, " ")
         shown = "".join("0" if a != b else a for a, b in zip(rest, text[start:end], strict=True))
         slots = passage.slots_in(start, end)
         line_end = text.find("\n", start)
         below = text[line_end + 1 :].partition("\n")[0] if line_end >= 0 else ""
         above = text[: max(0, start - 1)].rpartition("\n")[2]
-        if (re.fullmatch(r"[|: -]*-[|: -]*", below) and "|" in below) or above.startswith(
-            "```chart"
-        ):
+        is_ruled = re.fullmatch(r"[|: -]*-[|: -]*", below) and "|" in below
+        if is_ruled or above.startswith("```chart"):
             continue  # the header of a table or a chart
         if not slots and re.search(r"(?i)\b(?:find|see)\b", sentence):
             rest = re.sub(r"below(?=[.:])", _blanked, rest)
@@ -277,17 +271,7 @@ def find_conclusions(passage: TracedPassage, user: str, names: frozenset[str]) -
                 continue
         if not any(slot.rows and not slot.fixed for slot in slots):
             rest = re.sub(r"(?i)\btop(?= +\w)", _blanked, rest)  # as in a title, it names no row
-        judged = [
-            found[0]
-            for pattern in (
-                vocabulary.JUDGEMENT,
-                vocabulary.MOST,
-                vocabulary.LEAST,
-                vocabulary.SECOND,
-                TREND,
-            )
-            for found in pattern.finditer(rest)
-        ]
+        judged = [found[0] for pattern in _JUDGING for found in pattern.finditer(rest)]
         is_title = (
             sentence.endswith((":", "："))
             or sentence.startswith(("#", "<h"))

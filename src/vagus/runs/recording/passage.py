@@ -79,6 +79,11 @@ class TracedPassage:
     def settle(self, start: int, end: int) -> None:
         self.settled[start:end] = b"\1" * (end - start)
 
+    def unsettled(self, start: int, end: int, mark: str) -> str:
+        """Return a piece of the text, with `mark` for each character that is accounted for."""
+        pairs = zip(self.text[start:end], self.settled[start:end], strict=True)
+        return "".join(mark if is_settled else each for each, is_settled in pairs)
+
     def add(self, slot: Slot) -> Slot:
         self.settle(slot.start, slot.end)
         self.slots.insert(bisect_right(self.slots, slot.start, key=lambda each: each.start), slot)

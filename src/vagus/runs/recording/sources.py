@@ -55,6 +55,10 @@ class _Column(Struct, frozen=True):
     code: str  # with ROW
     values: list[Any]
 
+    def cell(self, row: RowId) -> Quantity:
+        code = self.code.replace(ROW, row_mark(row))
+        return Quantity(code, self.values[row[1]], self.name, "copy", (row,), self.name)
+
 
 class ResultTable(Struct):
     """A list in a result, as rows with named columns."""
@@ -70,13 +74,7 @@ class ResultTable(Struct):
     def quantities(self, index: int) -> list[Quantity]:
         """Return a row's numbers, their shares of the totals, and what each pair of them makes."""
         row = (self.index, index)
-        cells = [
-            Quantity(
-                c.code.replace(ROW, row_mark(row)), c.values[index], c.name, "copy", (row,), c.name
-            )
-            for c in self.columns
-            if c.values[index] is not None
-        ]
+        cells = [each.cell(row) for each in self.columns if each.values[index] is not None]
         totals = {each.name: each for each in self.totals if each.kind == "sum"}
         shares = [
             _derived("share", "{} / {}", cell.value / total.value, cell, total)
@@ -299,13 +297,9 @@ class ResultIndex:
                 cell = f"{ROW}[{literal(column)}]"
                 cell = f"number({cell})" if any(isinstance(r[column], str) for r in rows) else cell
                 table.columns.append(_Column(column, cell, values))
-        for column_ in table.columns:
-            for index, number in enumerate(column_.values):
-                row = (table.index, index)
-                cell = column_.code.replace(ROW, row_mark(row))
-                self.cells[number].append(
-                    Quantity(cell, number, column_.name, "copy", (row,), column_.name)
-                )
+        for measure in table.columns:
+            for index, number in enumerate(measure.values):
+                self.cells[number].append(measure.cell((table.index, index)))
         self._add_pivot(table)
         self._add_join(table)
         for each in self.tables[table.index :]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from vagus.runs.recording.figures import literal
 from vagus.runs.recording.passage import Reading, Slot, TracedPassage
@@ -306,14 +307,8 @@ def _common_readings(
             code = each.code.replace(mark, "row")
             if "\0" not in code and (each.quantity.rows or not each.weak):
                 own[code] = each.score + 5 * bool(each.quantity.rows)
-                quantity = Quantity(
-                    each.quantity.code.replace(mark, "row"),
-                    None,
-                    each.quantity.name,
-                    each.quantity.kind,
-                    (),
-                    each.quantity.origin,
-                )
+                general = each.quantity.code.replace(mark, "row")
+                quantity = replace(each.quantity, code=general, value=None, rows=())
                 first.setdefault(code, Reading(quantity, code))
         if slot.fixed:
             own[slot.fixed] = 0

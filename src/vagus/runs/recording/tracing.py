@@ -141,9 +141,8 @@ class ValueTracer:
         written = passage.text[slot.start : slot.end]
         if slot.fixed:
             return
-        if any(r.quantity.code in self._index.echoes for r in slot.readings) or self.is_given(
-            written
-        ):
+        is_echo = any(each.quantity.code in self._index.echoes for each in slot.readings)
+        if is_echo or self.is_given(written):
             slot.fixed, slot.origin = self._constant(passage, slot), "as you or the query gave it"
 
     def _constant(self, passage: TracedPassage, slot: Slot) -> str:
@@ -164,9 +163,8 @@ class ValueTracer:
     def _trace_dates(self, passage: TracedPassage) -> None:
         dated = [each for each in self._index.texts if ISO_DATE.fullmatch(each) or len(each) < 3]
         for found in DATE.finditer(passage.text):
-            if not passage.is_open(*found.span()) or passage.text[found.start() :].startswith(
-                "May I"
-            ):
+            is_verb = passage.text.startswith("May I", found.start())
+            if is_verb or not passage.is_open(*found.span()):
                 continue
             slot = Slot(*found.span(), "label")
             for value in dated:

@@ -169,9 +169,8 @@ class MacroWriter:
         """Return code for an argument. What may stop the replay is worked out ahead of the call."""
         if name in self._choices.model_steps:
             return self._model_step(name, value)
-        if (self._position, name) in self._choices.frozen or len(
-            str(value)
-        ) > MAX_TRACED_CHARACTERS:
+        is_too_long = len(str(value)) > MAX_TRACED_CHARACTERS
+        if is_too_long or (self._position, name) in self._choices.frozen:
             self._stop_if_changed(name, [f"the whole of {name}"])
             return repr(value)
         code = self._expression(name, value, self._call.arguments)
@@ -336,13 +335,9 @@ class MacroWriter:
         }
         for code, text in self._index.prose.items():
             count = len(library.lines_with_figures(text))
-            if 0 < count <= sum(f"find({code}," in each for each in used) and not self._is_page(
-                code
-            ):
+            is_page = "[ref=" in str(self._results.get(code))
+            if 0 < count <= sum(f"find({code}," in each for each in used) and not is_page:
                 self._body.check(f"row_count(lines_with_figures({code}), {count})")
-
-    def _is_page(self, variable: str) -> bool:
-        return "[ref=" in str(self._results.get(variable))
 
     def _check_keyed_rows(self) -> None:
         """Guard the rows that are found by key: the model chose some, or wrote out all of them."""

@@ -103,11 +103,8 @@ class TemporalRunner:
         deadline = time.monotonic() + HEARTBEAT_TIMEOUT_SECONDS
         while await self._journal.is_claimed(record_id) and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
-        await self._journal.claim(record_id)
-        try:
+        async with self._journal.claimed(record_id):
             yield
-        finally:
-            await self._journal.release(record_id)
 
 
 class WorkerTurn:

@@ -4,8 +4,6 @@ A page knows its server's tools and resources by their own names, and its host p
 without saying which page asked.
 """
 
-from collections.abc import Iterable
-
 from vagus.hub.hooks import Outcome
 from vagus.hub.hub import Hub
 from vagus.hub.index import CatalogEntry, qualified_uri
@@ -59,10 +57,9 @@ class AppRouter:
                 del self._opened[next(iter(self._opened))]
 
     def _meant(
-        self, hub: Hub, request: McpRequest, fitting: Iterable[CatalogEntry]
+        self, hub: Hub, request: McpRequest, fitting: list[CatalogEntry]
     ) -> CatalogEntry | None:
         """Choose by the apps that the client has opened. Never guess between two of them."""
-        fitting = list(fitting)
         opened = self._opened.get((request.caller.name, request.owner), ())
         fitting = [each for each in fitting if each.primitive.server in opened] or [
             each for each in fitting if hub.guard.is_visible(request.caller, each.primitive)

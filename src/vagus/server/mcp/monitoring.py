@@ -66,12 +66,12 @@ class Metrics:
                 (*map(str, BUCKET_BOUNDS), "+Inf"), accumulate(series.buckets), strict=True
             )
             times.add_metric(labels, list(buckets), series.seconds)
-        failed = core.GaugeMetricFamily(
+        servers = core.GaugeMetricFamily(
             "vagus_server_up", "1 if it worked when last tried.", labels=["server"]
         )
         for server, up in ready.items():
-            failed.add_metric([server], up)
-        yield from (calls, times, failed, *PROCESS_COLLECTOR.collect())
+            servers.add_metric([server], up)
+        yield from (calls, times, servers, *PROCESS_COLLECTOR.collect())
         for name, value in gauges.items():
             yield core.GaugeMetricFamily(f"vagus_{name}", f"The {name.replace('_', ' ')}.", value)
 

@@ -9,7 +9,9 @@ from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import url2pathname
 
 from vagus.protocol.result import Json
-from vagus.sources.openapi.parsing import MAX_BYTES, InvalidDocument, items, mapping, parse
+from vagus.protocol.revisions import object_at
+from vagus.protocol.schemas import resolve_reference
+from vagus.sources.openapi.parsing import MAX_BYTES, InvalidDocument, items, parse
 
 MAX_FILES = 1000
 
@@ -33,25 +35,18 @@ class Description:
         return self.files[self.url]
 
     def target(self, reference: str) -> Any:
-        """Return what a `$ref` points to, or None."""
+        """Return what a `$ref` points to, or `{}`."""
         url, _, pointer = reference.partition("#")
-        value: Any = self.files.get(url)
-        for step in unquote(pointer).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
-            if isinstance(value, list) and key.isdecimal() and int(key[:9]) < len(value):
-                value = value[int(key[:9])]
-            else:
-                value = mapping(value).get(key)
-        return value
+        return resolve_reference(self.files.get(url, {}), f"#{pointer}")
 
     def follow(self, value: Any) -> Json:
         """Return an object or, for a `$ref`, its target with the object's own keys laid over."""
-        node = mapping(value)
+        node = object_at(value)
         for _ in range(_MAX_HOPS):
             if not isinstance(reference := node.get("$ref"), str):
                 return node
             beside = {key: item for key, item in node.items() if key != "$ref"}
-            node = mapping(self.target(reference)) | beside
+            node = object_at(self.target(reference)) | beside
         return {}
 
 
@@ -59,7 +54,7 @@ async def load(location: str, download: Download) -> Description:
     """Load a document or a plugin's manifest from a URL or an absolute path."""
     url = location.partition("#")[0] if "://" in location else Path(location).as_uri()
     root, manifest = await _read(url, download), {}
-    if "paths" not in root and isinstance(mapping(root.get("api")).get("url"), str):
+    if "paths" not in root and isinstance(object_at(root, "api").get("url"), str):
         manifest, url = root, _document_url(root, url)
         root = await _read(url, download)
     version = str(root.get("openapi") or root.get("swagger"))
@@ -118,7 +113,7 @@ def _read_file(path: str) -> bytes:
 
 def _anchor_references(value: Any, url: str) -> Iterator[str]:
     """Make each `$ref` absolute, in place, and yield the files that are needed."""
-    if isinstance(reference := mapping(value).get("$ref"), str):
+    if isinstance(reference := object_at(value).get("$ref"), str):
         file, _, pointer = reference.partition("#")
         file = _join(url, file) if file else url
         value["$ref"] = f"{file}#{pointer}"

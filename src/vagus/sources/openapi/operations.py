@@ -8,8 +8,9 @@ from urllib.parse import urljoin, urlsplit
 from msgspec import Struct, field
 
 from vagus.protocol.result import Json
+from vagus.protocol.revisions import object_at
 from vagus.sources.openapi.description import Description
-from vagus.sources.openapi.parsing import InvalidDocument, items, mapping
+from vagus.sources.openapi.parsing import InvalidDocument, items
 
 MAX_OPERATIONS = 20_000
 
@@ -65,7 +66,7 @@ class Operation(Struct, frozen=True, kw_only=True):
 def operations(description: Description) -> list[Operation]:
     """Return all the operations of a document."""
     found = []
-    for path, raw in mapping(description.root.get("paths")).items():
+    for path, raw in object_at(description.root, "paths").items():
         shared = {} if path.startswith("x-") else description.follow(raw)
         for method, own in shared.items():
             if method.lower() in METHODS and isinstance(own, dict):
@@ -112,22 +113,22 @@ def _operation(
         raw=own,
         response_headers={
             str(status).upper(): tuple(
-                str(name).lower() for name in mapping(description.follow(each).get("headers"))
+                str(name).lower() for name in object_at(description.follow(each), "headers")
             )
-            for status, each in mapping(own.get("responses")).items()
+            for status, each in object_at(own, "responses").items()
         },
     )
 
 
 def _parameter(place: str, name: str, raw: Json, is_swagger: bool) -> Parameter:
-    schema = mapping(raw.get("schema"))
+    schema = object_at(raw, "schema")
     style = str(raw.get("style", _STYLES[place]))
     explode = raw.get("explode", style == "form") is True
     if is_swagger:
         schema = schema or _own_schema(raw)
         style, explode = _swagger_style(raw, style)
-    for media_type, media in mapping(raw.get("content")).items():
-        schema = mapping(mapping(media).get("schema"))
+    for media_type, media in object_at(raw, "content").items():
+        schema = object_at(media, "schema")
         style = "json" if is_json(media_type) else style
     if isinstance(raw.get("description"), str):
         schema = schema | {"description": raw["description"]}
@@ -138,16 +139,16 @@ def _parameter(place: str, name: str, raw: Json, is_swagger: bool) -> Parameter:
 
 
 def _body(raw: Json) -> Body | None:
-    content = mapping(raw.get("content"))
+    content = object_at(raw, "content")
     if not content:
         return None
     media_type = _preferred_media_type(list(content))
-    media = mapping(content[media_type])
+    media = object_at(content[media_type])
     return Body(
         media_type="application/json" if media_type == "*/*" else media_type,
-        schema=mapping(media.get("schema")),
+        schema=object_at(media, "schema"),
         required=raw.get("required") is True,
-        encoding=mapping(media.get("encoding")),
+        encoding=object_at(media, "encoding"),
     )
 
 
@@ -163,10 +164,10 @@ def _preferred_media_type(media_types: list[str]) -> str:
 
 
 def _server(description: Description, servers: Any) -> str:
-    server = mapping(next(iter(items(servers)), None))
-    variables = mapping(server.get("variables"))
+    server = object_at(next(iter(items(servers)), None))
+    variables = object_at(server, "variables")
     url = PLACEHOLDER.sub(
-        lambda name: str(mapping(variables.get(name[1])).get("default", name[0])),
+        lambda name: str(object_at(variables, name[1]).get("default", name[0])),
         str(server.get("url") or "/"),
     )
     with suppress(ValueError):
@@ -177,10 +178,10 @@ def _server(description: Description, servers: Any) -> str:
 def _api_key_location(description: Description, own: Json) -> tuple[str, str] | None:
     """Return the place and name of the operation's API key, or else of the document's first."""
     root = description.root
-    schemes = mapping(root.get("components")).get("securitySchemes")
-    schemes = mapping(schemes or root.get("securityDefinitions"))
+    schemes = object_at(root, "components").get("securitySchemes")
+    schemes = object_at(schemes or root.get("securityDefinitions"))
     wanted = [
-        name for way in items(own.get("security", root.get("security"))) for name in mapping(way)
+        name for way in items(own.get("security", root.get("security"))) for name in object_at(way)
     ]
     for name in (*wanted, *schemes):
         scheme = description.follow(schemes.get(name))

@@ -63,16 +63,8 @@ def parse(data: bytes, location: str) -> Json:
     return plain
 
 
-def mapping(value: Any) -> Json:
-    """Return the value if it is an object, or else `{}`.
-
-    Documents are written by hand, so a part of the wrong type counts as missing.
-    """
-    return value if isinstance(value, dict) else {}
-
-
 def items(value: Any) -> list[Any]:
-    """Return the value if it is a list, or else `[]`."""
+    """Return a list, or else `[]`: in a hand-written document, a wrong type counts as missing."""
     return value if isinstance(value, list) else []
 
 

@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from vagus.config.servers import OpenApi
 from vagus.protocol.result import Json
+from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import NotSent
 from vagus.sources.openapi.operations import FORM, MULTIPART, PLACEHOLDER, Body, Operation, is_json
-from vagus.sources.openapi.parsing import mapping
 from vagus.sources.openapi.tools import OperationTool
 
 _SEPARATORS = {"spaceDelimited": "%20", "pipeDelimited": "%7C", "tabDelimited": "%09"}
@@ -236,7 +236,7 @@ def _fields(value: Any) -> Json:
 def _form(fields: Json, encoding: Json) -> str:
     encoded = []
     for name, value in fields.items():
-        options = mapping(encoding.get(name))
+        options = object_at(encoding, name)
         style = str(
             options.get("style", "form" if options or not isinstance(value, dict) else "json")
         )

@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 
 from vagus.protocol.result import Json
+from vagus.protocol.revisions import object_at
 from vagus.sources.openapi.description import Description
-from vagus.sources.openapi.parsing import items, mapping
+from vagus.sources.openapi.parsing import items
 
 # In some APIs everything refers to everything. Past this, the farthest definitions accept anything.
 MAX_DEFINITION_BYTES = 32 * 2**10
@@ -54,7 +55,7 @@ class Schemas:
 
     def convert(self, raw: Any) -> Json:
         """Convert an OpenAPI schema to JSON Schema, without its read-only properties."""
-        node = mapping(raw)
+        node = object_at(raw)
         schema = {key: value for key, value in node.items() if key in _KEPT}
         if isinstance(reference := node.get("$ref"), str):
             schema["$ref"] = _DEFINITIONS + self._name(reference)
@@ -65,7 +66,7 @@ class Schemas:
             if options := [self.convert(option) for option in items(node.get(key))]:
                 # A discriminator, which is not kept, tells apart options that overlap.
                 schema["anyOf" if key == "oneOf" and "anyOf" not in node else key] = options
-        properties = mapping(node.get("properties"))
+        properties = object_at(node, "properties")
         read_only = {name for name, each in properties.items() if self._is_read_only(each)}
         if properties:
             schema["properties"] = {
@@ -91,9 +92,9 @@ class Schemas:
             node = self._description.follow(part)
             parts += items(node.get("allOf"))
             if len(parts) > _MAX_MERGED:
-                return mapping(raw)
+                return object_at(raw)
             merged = node | merged
-            properties = mapping(node.get("properties")) | properties
+            properties = object_at(node, "properties") | properties
             required += items(node.get("required"))
         merged.pop("allOf", None)
         return merged | {"properties": properties, "required": required}
@@ -133,7 +134,7 @@ class Schemas:
 
 def _referenced_names(schema: Any) -> Iterator[str]:
     """Yield the names of the definitions that a converted schema refers to."""
-    node = mapping(schema)
+    node = object_at(schema)
     if "$ref" in node:
         yield node["$ref"].removeprefix(_DEFINITIONS)
     children = [node[key] for key in _ONE_SCHEMA if key in node]

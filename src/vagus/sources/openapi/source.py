@@ -10,9 +10,10 @@ from vagus.config.servers import OpenApi, ServerConfig
 from vagus.errors import VagusError
 from vagus.protocol.context import RequestContext
 from vagus.protocol.result import Json, Result
+from vagus.protocol.revisions import object_at
 from vagus.protocol.wire.errors import NotSent, OutcomeUnknown
 from vagus.sources.openapi.description import Description, load
-from vagus.sources.openapi.parsing import MAX_BYTES, InvalidDocument, mapping
+from vagus.sources.openapi.parsing import MAX_BYTES, InvalidDocument
 from vagus.sources.openapi.requests import (
     HttpRequest,
     Routes,
@@ -154,6 +155,5 @@ def _instructions(description: Description) -> str:
     The document's description is not used, as it is a manual for people.
     """
     stated = description.manifest.get("description_for_model")
-    return str(stated or mapping(description.root.get("info")).get("summary") or "")[
-        :MAX_INSTRUCTIONS
-    ]
+    summary = object_at(description.root, "info").get("summary")
+    return str(stated or summary or "")[:MAX_INSTRUCTIONS]

@@ -20,6 +20,7 @@ from vagus.toolbox.knowledge.indexing import Indexed, ProgressCallback
 from vagus.toolbox.knowledge.knowledge_base import KnowledgeBase, Options
 from vagus.toolbox.knowledge.search import Filter
 from vagus.toolbox.text import Encoding
+from vagus.wording import capped
 
 T = TypeVar("T")
 Query = Annotated[str, Field(min_length=1, max_length=2000)]
@@ -174,7 +175,7 @@ def _format_summary(outcome: Indexed) -> str:
         lines.append(f"{outcome.skipped} skipped, as not documents.")
     lines += [f"Could not read {each.source}: {each.reason}" for each in outcome.unreadable]
     lines += [f"In doubt, {each.source}: {each.reason}" for each in outcome.doubtful]
-    return "\n".join(filter(None, [*lines[:_MAX_SUMMARY_LINES], outcome.notice]))
+    return "\n".join(filter(None, [*capped(lines, _MAX_SUMMARY_LINES), outcome.notice]))
 
 
 def _parse_date_prefix(text: str) -> str:

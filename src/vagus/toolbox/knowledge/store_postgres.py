@@ -40,9 +40,7 @@ class PostgresStore(Store):
             f"SELECT chunk, {distance} AS distance FROM knowledge_vectors WHERE {_for_model(model)}"
         )
         nearest = f"{scored} ORDER BY distance"
-        if (
-            document_ids is not None
-        ):  # an exact scan, as HNSW filters only what it has already found
+        if document_ids is not None:  # an exact scan, as HNSW filters only what it has found
             chunks = f"SELECT id FROM knowledge_chunks WHERE document IN ({sql_list(document_ids)})"
             nearest = f"SELECT * FROM ({scored} AND chunk IN ({chunks})) few ORDER BY distance + 0"
         rows = self._execute(
