@@ -1,7 +1,7 @@
 """The embedded model on BFCL: python -m benchmarks.function_calling DATA_FOLDER
 
 The folder holds cases.jsonl. The first reply is scored as BFCL scores it, by its calls' names and
-values. In the built-in format each case is asked twice: as Vagus asks it, and with no grammar.
+values. The prompt was tuned on the first 25 cases of each category, so the last 25 are asked.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import re
 from collections import defaultdict
 from itertools import permutations
 from pathlib import Path
-from unittest.mock import patch
 
 from vagus.config.sections import ModelConfig
 from vagus.events import ProposedCall
@@ -61,7 +60,7 @@ def is_right(calls: tuple[ProposedCall, ...], truth: list[dict]) -> bool:
     )
 
 
-async def measure(folder: Path, each: int, config: ModelConfig, is_builtin: bool) -> None:
+async def measure(folder: Path, each: int, config: ModelConfig) -> None:
     categories = defaultdict(list)
     for line in (folder / "cases.jsonl").read_text("utf-8").splitlines():
         case = json.loads(line)
@@ -73,20 +72,15 @@ async def measure(folder: Path, each: int, config: ModelConfig, is_builtin: bool
         # Categories take turns, so that a run that is stopped early is still balanced.
         for cases in zip(*(cases[-each:] for cases in categories.values()), strict=False):
             for case in cases:
-                replies = [await model.reply(as_request(case), lambda _: None)]
-                if is_builtin:
-                    with patch("vagus.models.embedded.actions.action_grammar", return_value=""):
-                        replies.append(await model.reply(as_request(case), lambda _: None))
-                score = [is_right(reply.calls, case["ground_truth"]) for reply in replies]
-                scores[case["category"]].append(score)
-                print(case["id"], *score, flush=True)
+                reply = await model.reply(as_request(case), lambda _: None)
+                scores[case["category"]].append(is_right(reply.calls, case["ground_truth"]))
+                print(case["id"], scores[case["category"]][-1], flush=True)
     finally:
         await model.close()
 
-    print("\n| Category | Cases | Constrained | Unconstrained |\n|---|---|---|---|")
+    print("\n| Category | Cases | Correct |\n|---|---|---|")
     for category, rows in scores.items():
-        held, *free = map(sum, zip(*rows, strict=True))
-        print(f"| {category} | {len(rows)} | {held} | {free[0] if free else ''} |")
+        print(f"| {category} | {len(rows)} | {sum(rows)} |")
 
 
 if __name__ == "__main__":
@@ -99,4 +93,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     settings = {"threads": options.threads, "tool_format": options.tool_format}
     config = ModelConfig(name=options.model, settings=settings)
-    asyncio.run(measure(options.folder, options.each, config, options.tool_format == "builtin"))
+    asyncio.run(measure(options.folder, options.each, config))

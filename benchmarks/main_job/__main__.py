@@ -1,4 +1,4 @@
-"""Tasks of two or three tool calls through `vagus run`: python -m benchmarks.main_job SET [TASK...]
+"""Tasks of two to four tool calls through `vagus run`: python -m benchmarks.main_job SET [TASK...]
 
 Each starts cold, in a new folder and a new home, with the default servers. It passes if the run
 ends well, its result matches, and no other file was made or changed.
@@ -66,7 +66,7 @@ def show(events: list[dict]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", choices=["practice", "unseen", "held_out"])
+    parser.add_argument("set", choices=["practice", "held_out"])
     parser.add_argument("tasks", nargs="*")
     parser.add_argument("--model", default="local")
     parser.add_argument("--threads", type=int, help="for the embedded model")

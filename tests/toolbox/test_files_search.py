@@ -35,6 +35,13 @@ async def found_in(files, **arguments):
     return [(match["path"], match["line"]) for match in found["matches"]]
 
 
+async def test_finding_nothing_in_one_place_says_nothing_of_the_others(files, folder):
+    fill(folder, {"a.txt": "Ada", "sub/b.txt": "Bob"})
+    for path, said in [("sub", "No file in sub contains"), ("sub/b.txt", "sub/b.txt does not")]:
+        result = await files.call("search_files", text="Ada", path=path)
+        assert result.content[0].text.startswith(said)
+
+
 async def test_a_pattern_matches_within_one_line(files, folder):
     fill(folder, {"a.py": "x = 1\r\ny =\r\n2\r\nZ = 3", "b.md": "x = 1\n", "s/c.ts": "x = 1\n"})
     pattern = {"text": r"^\w =\s+\d$", "regex": True}

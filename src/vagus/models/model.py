@@ -19,6 +19,7 @@ class ToolSpec(Struct, frozen=True):
     name: str
     description: str
     schema: dict[str, Any]
+    read_only: bool = False  # as its server says, so the guard does not go by this
 
 
 class UserTurn(Struct, frozen=True):

@@ -101,6 +101,21 @@ async def test_a_small_model_sees_the_columns_of_the_tables_that_are_named(folde
     assert "clerk" not in r.requests[0].pinned
 
 
+async def test_a_small_folder_s_only_table_is_shown_and_a_large_folder_s_top_level(folder):
+    (folder / "wages.csv").write_text("clerk,pay\nAda,7\n")
+    (folder / "notes").mkdir()
+    config = {"mcpServers": {name: {"builtin": name} for name in ("files", "tables")}}
+    previews = []
+    for count in (1, 50):
+        for number in range(count):
+            (folder / "notes" / f"{number}.txt").touch()
+        async with rig(["ok"], config, small=True) as r:
+            await r.run("Who earns most?")
+        previews.append(r.requests[0].pinned)
+    assert "notes/0.txt" in previews[0] and "clerk" in previews[0]
+    assert previews[1].splitlines()[1:] == ["notes/", "wages.csv", "…"]
+
+
 async def test_a_profile_chooses_tools_model_and_instructions():
     profile = {"tools": ["many__t1"], "model": "openai:careful", "instructions": "Be terse."}
     async with rig([call("many__t2"), "ok"], ALLOW | {"profiles": {"one": profile}}) as r:

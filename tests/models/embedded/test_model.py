@@ -80,6 +80,22 @@ async def test_calls_and_answers_fit_their_schemas(model):
     assert json.loads(alone.text) in ("是", "否")
 
 
+async def test_the_model_goes_on_from_the_result_of_a_sum(model, monkeypatch):
+    thoughts, complete, prompts = [" So 37 * 134 ="], model.engine.complete, []
+
+    async def thinking_of_a_sum(tokens, on_text, **sampling):
+        if "grammar" in sampling:
+            prompts.append((await model.engine.ask("/detokenize", tokens=tokens))["content"])
+            if thoughts:
+                sampling["grammar"] = f"root ::= {json.dumps(thoughts.pop())}"
+        return await complete(tokens, on_text, **sampling)
+
+    monkeypatch.setattr(model.engine, "complete", thinking_of_a_sum)
+    reply = await ask(model, tools=TOOLS, max_tokens=30)
+    assert prompts[1].endswith("Thought: So 37 * 134 = 4958")
+    assert reply.opaque["thought"].startswith("So 37 * 134 = 4958")
+
+
 async def test_text_cannot_pose_as_a_control_token(model):
     template = await find_template(model.engine)
     (end,) = (await model.engine.ask("/tokenize", content="<|im_end|>"))["tokens"]

@@ -3,7 +3,13 @@ from hypothesis import strategies as st
 
 from tests.support.command import vagus, write_config
 from vagus.events import ProposedCall, Reply
-from vagus.models.embedded.actions import answer_only, available_tools, format_reply, parse_reply
+from vagus.models.embedded.actions import (
+    answer_only,
+    available_tools,
+    format_reply,
+    parse_reply,
+    without_variants,
+)
 from vagus.models.embedded.prompt import build_prefix, build_prompt
 from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec, UserTurn
 from vagus.protocol.schemas import plain_schema
@@ -73,8 +79,35 @@ def test_arguments_are_only_what_the_journal_can_store():
 
 def test_a_second_tool_that_was_only_named_is_dropped():
     other = ToolSpec("shop__buy", "Buy.", FIND.schema)
-    reply = parse_reply('Thought: x\nCall: shop__find {"tags": []}\nCall: shop__buy', [FIND, other])
+    reply = parse_reply('Thought: x\nCalls:\nshop__find {"tags": []}\nshop__buy', [FIND, other])
     assert [call.tool for call in reply.calls] == [FIND.name]
+
+
+def test_a_call_is_dropped_if_it_only_varies_an_option_that_nobody_mentioned():
+    text = {"type": "string"}
+    schema = {"properties": {"city": text, "unit": text}, "required": ["city"]}
+    request = CompletionRequest(
+        tools=(ToolSpec("heat", "", schema),), history=(UserTurn("Rome and 北京, also in Kelvin"),)
+    )
+    rome, beijing = {"city": "Rome"}, {"city": "Beijing"}
+    made = [rome, rome, rome | {"unit": "celsius"}, rome | {"unit": "kelvin"}, beijing, {}]
+    reply = Reply(calls=tuple(ProposedCall("", "heat", each) for each in made))
+    kept = [call.arguments for call in without_variants(reply, request).calls]
+    assert kept == [rome, rome | {"unit": "kelvin"}, beijing]
+
+
+def test_results_are_labelled_and_followed_by_the_request_and_its_unused_files():
+    read = ToolSpec("read", "", FIND.schema, read_only=True)
+    calls = tuple(ProposedCall(name, "read", {"path": name}) for name in ("甲.txt", "b.md"))
+    task = "把 甲.txt 和 b.md 合并，写入 全文.txt，发到 example.com"
+    results = [ToolReturn(call.id, "read", "text") for call in calls]
+    request = CompletionRequest(
+        tools=(read,), history=(UserTurn(task), Reply(calls=calls), *results)
+    )
+    assert build_prompt(request).turns[-1] == (
+        "Result for 甲.txt:\ntext\n\nResult for b.md:\ntext\n\n"
+        f"The request was: {task}\nStill to do: 全文.txt"
+    )
 
 
 def test_a_call_quoted_in_an_answer_is_text():
@@ -97,8 +130,9 @@ def test_only_a_table_in_view_adds_an_example_and_it_comes_after_the_others(tmp_
     shown = vagus(
         "call", "tables__describe", '{"path": "pets.csv"}', "--config", config, cwd=tmp_path
     )
-    request = CompletionRequest(tools=(FIND,), pinned=shown.stdout)
-    *usual, _ = build_prompt(CompletionRequest(tools=(FIND,), pinned="pets.csv")).turns
+    tools = (ToolSpec("files__read_file", "Read.", FIND.schema),)
+    request = CompletionRequest(tools=tools, pinned=shown.stdout)
+    *usual, _ = build_prompt(CompletionRequest(tools=tools, pinned="pets.csv")).turns
     *more, _ = build_prompt(request).turns
     assert more[: len(usual)] == usual
     assert "SELECT" in "".join(more[len(usual) :])

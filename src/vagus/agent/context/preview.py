@@ -23,32 +23,38 @@ _TABLE_SUFFIX = re.compile(r"\.(csv|tsv|xls|ods|parquet|sqlite|db)")
 
 
 async def folder_preview(run: RunContext, caller: Caller, request: str) -> str:
-    """List the folder's files, and the columns of the tables that `request` names."""
-    parts = [
-        await _list_files(run, caller),
-        *await _describe_tables(run, caller, request.casefold()),
-    ]
-    return run.config.secrets.mask("\n\n".join(filter(None, parts)))
-
-
-async def _list_files(run: RunContext, caller: Caller) -> str:
+    """List the folder's files, and the columns of the tables that `request` is likely about."""
     paths = _paths(await _call_bundled(run, caller, "files", "list_files", {}))
-    shown = sorted(paths, key=lambda path: path.rstrip("/").count("/"))
-    shown[MAX_FILES:] = ["…"] if len(paths) > MAX_FILES else []
-    return "\n".join(["Files in the current folder:", *shown]) if paths else ""
-
-
-async def _describe_tables(run: RunContext, caller: Caller, request: str) -> list[str]:
-    if not _TABLE_SUFFIX.search(request):
-        return []  # and the server need not start
-    paths = _paths(await _call_bundled(run, caller, "tables", "describe", {}))
-    outlines = []
-    for path in [each for each in paths if PurePath(each).name.casefold() in request][:MAX_TABLES]:
+    parts = [_listing(paths)]
+    for path in (await _likely_tables(run, caller, request.casefold(), paths))[:MAX_TABLES]:
         if result := await _call_bundled(run, caller, "tables", "describe", {"path": path}):
             text = blocks_text(result.json()["content"], run.scratchpad)
             if tokens.count(text) <= MAX_TABLE_TOKENS:
-                outlines.append(f"In {path}:\n{text}")
-    return outlines
+                parts.append(f"In {path}:\n{text}")
+    return run.config.secrets.mask("\n\n".join(filter(None, parts)))
+
+
+def _listing(paths: list[str]) -> str:
+    """List every path of a small folder, and the top level of a large one."""
+    shown = sorted(paths, key=_depth)
+    if len(paths) > MAX_FILES:
+        shown = [*[path for path in shown[:MAX_FILES] if not _depth(path)], "…"]
+    return "\n".join(["Files in the current folder:", *shown]) if paths else ""
+
+
+def _depth(path: str) -> int:
+    return path.rstrip("/").count("/")
+
+
+async def _likely_tables(
+    run: RunContext, caller: Caller, request: str, paths: list[str]
+) -> list[str]:
+    """Return the tables that the request names, or else a small folder's only ones."""
+    if _TABLE_SUFFIX.search(request):
+        tables = _paths(await _call_bundled(run, caller, "tables", "describe", {}))
+        return [each for each in tables if PurePath(each).name.casefold() in request]
+    tables = [path for path in paths if _TABLE_SUFFIX.match(PurePath(path).suffix.casefold())]
+    return tables if len(paths) <= MAX_FILES and len(tables) <= MAX_TABLES else []
 
 
 async def _call_bundled(

@@ -54,7 +54,9 @@ def to_tool_spec(tool: Json) -> ToolSpec:
     """Convert an MCP tool object to the form that models are given."""
     description = tool.get("description") or tool.get("title") or ""
     schema = tool.get("inputSchema")
-    return ToolSpec(tool["name"], str(description), schema if isinstance(schema, dict) else {})
+    schema = schema if isinstance(schema, dict) else {}
+    read_only = object_at(tool, "annotations").get("readOnlyHint") is True
+    return ToolSpec(tool["name"], str(description), schema, read_only)
 
 
 def brief_definition(tool: Json) -> Json:

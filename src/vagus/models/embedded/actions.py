@@ -4,10 +4,17 @@ Only types, names and choices are enforced. Patterns and bounds are checked when
 so that a violation gets an error message and not a value forced to fit. A reply is one of:
 
 Thought: one line
-Call: TOOL {"argument": "value"}     (or several calls of that tool, one a line)
+Call: TOOL {"argument": "value"}
+
+Thought: one line
+Calls:
+TOOL {"argument": "value"}
+TOOL {"argument": "value"}
 
 Thought: one line
 Answer: any text, or JSON of a given shape
+
+The model stops at each "=" in its thought, so that Vagus can fill in the result of a sum.
 """
 
 import json
@@ -17,10 +24,12 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
+from msgspec.structs import replace
+
 from vagus.events import ProposedCall, Reply
 from vagus.models.loose_json import parse_json
-from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec
-from vagus.protocol.schemas import Schema, alternatives
+from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec, UserTurn
+from vagus.protocol.schemas import Schema
 
 # `pad` allows a space inside brackets. Without it, a model tends to close them with nothing inside.
 _JSON_RULES = r"""
@@ -35,9 +44,13 @@ object ::= "{" pad (string ": " value (", " string ": " value)* pad)? "}"
 pad ::= " "?
 """
 
-_MAX_CALLS = 6
+THOUGHT = "Thought:"  # how every reply begins
+
+_MAX_CALLS = 8
 _MAX_THOUGHT_LENGTH = 400  # characters
-_ANSWER = re.compile(r"(?:Thought: .*\n)?Answer: ")
+_HAN = r"\u4E00-\u9FFF"
+_PAGING = re.compile("page|offset|cursor", re.IGNORECASE)
+_ANSWER = re.compile(r".*\nAnswer: ")
 
 
 def gbnf_literal(text: str) -> str:
@@ -123,40 +136,57 @@ def available_tools(request: CompletionRequest) -> list[ToolSpec]:
     return [tool for tool in request.tools if tool.name not in repeated_tools]
 
 
-def action_grammar(tools: Sequence[ToolSpec], answer_schema: Schema | None) -> str:
-    """Return the grammar for a thought followed by calls or an answer.
+def action_grammar(
+    request: CompletionRequest, *, openings: Sequence[str] = (), stops_at_sums: bool = True
+) -> str:
+    """Return the grammar for the rest of a thought, followed by calls or an answer.
 
-    All schemas must have been through `plain_schema`.
+    The thought goes on with one of the `openings`, if there are any. All schemas must have been
+    through `plain_schema`.
     """
-    grammar = Grammar()
-    answer = grammar.json(answer_schema) if answer_schema else r"[^\x00]+"
-    actions = [f'"Answer: " {answer}']
-    # Having begun a call of another tool, the model may name it and stop, and that line is dropped.
-    # With no such way out, it would be forced to give this tool the other one's arguments.
-    way_out = grammar.rule('""', *(gbnf_literal(f"\nCall: {tool.name}") for tool in tools))
-    for tool in tools:
-        # One tool a reply: allowed a second, the model would use results that it has not yet seen.
-        # An optional integer ends the reply, or it would count through pages that do not exist.
-        required = tool.schema.get("required", ())
-        repeatable = {
-            name: schema
-            for name, schema in tool.schema["properties"].items()
-            if name in required or not _takes_integer(schema)
-        }
-        bare = _call_rule(grammar, tool.name, tool.schema | {"properties": repeatable})
-        earlier = rf'({bare} "\n"){{0,{_MAX_CALLS - 1}}} ' if required else ""
-        actions.append(f"{earlier}{_call_rule(grammar, tool.name, tool.schema)} {way_out}")
-    thought = rf'"Thought: " [^\r\n]{{1,{_MAX_THOUGHT_LENGTH}}} "\n"'
-    return grammar.text(f"{thought} {grammar.rule(*actions)}")
+    grammar, tools, schema = Grammar(), available_tools(request), request.answer_schema
+    answer = grammar.json(schema) if schema else rf"{_first_letter(request)} [^\x00]*"
+    actions = [f'"Answer: " {answer}', *(f'"Call: " {_call_rule(grammar, each)}' for each in tools)]
+    # The model may stop after the name of a tool that may not follow, and that line is dropped.
+    # With no such way out, it would be forced to give one tool another's arguments.
+    way_out = grammar.rule('""', r'"\n"', *(gbnf_literal(f"\n{tool.name}") for tool in tools))
+    # A tool that acts goes alone, or the model would give it results that it has not yet seen.
+    readers = [tool for tool in tools if tool.read_only]
+    for group in filter(None, [readers, *([tool] for tool in tools if not tool.read_only)]):
+        last = grammar.rule(*(_call_rule(grammar, tool) for tool in group))
+        earlier = grammar.rule(*(_call_rule(grammar, _without_paging(tool)) for tool in group))
+        actions.append(rf'"Calls:\n" ({earlier} "\n"){{0,{_MAX_CALLS - 1}}} {last} {way_out}')
+    opening = grammar.rule(*map(gbnf_literal, openings or [""]))
+    action = rf'"\n" {grammar.rule(*actions)}'
+    if stops_at_sums:
+        return grammar.text(rf'{opening} [^\r\n=]{{1,{_MAX_THOUGHT_LENGTH}}} ("=" | {action})')
+    return grammar.text(rf"{opening} [^\r\n]{{1,{_MAX_THOUGHT_LENGTH}}} {action}")
 
 
-def _call_rule(grammar: Grammar, tool: str, schema: Schema) -> str:
-    arguments = grammar.json({"additionalProperties": False} | schema)
-    return grammar.rule(f"{gbnf_literal(f'Call: {tool} ')} {arguments}")
+def _first_letter(request: CompletionRequest) -> str:
+    """Return what an answer may begin with, lest it take the language of an example."""
+    said = [each.text for each in request.history if isinstance(each, UserTurn)]
+    task = "".join(said[-1:])
+    if len(re.findall(f"[{_HAN}]", task)) > len(re.findall("[A-Za-z][!-~]*", task)):
+        return r"[^\x00 A-Za-z]"
+    if re.search(f"[{_HAN}]|Chinese", "".join(each.text for each in request.history)):
+        return r"[^\x00]"
+    return rf"[^\x00{_HAN}]"
 
 
-def _takes_integer(schema: Schema) -> bool:
-    return any("integer" in each.get("type", ()) for each in alternatives(schema))
+def _call_rule(grammar: Grammar, tool: ToolSpec) -> str:
+    arguments = grammar.json({"additionalProperties": False} | tool.schema)
+    return grammar.rule(f"{gbnf_literal(f'{tool.name} ')} {arguments}")
+
+
+def _without_paging(tool: ToolSpec) -> ToolSpec:
+    """Asking for a page ends a reply, or the model would count through pages that do not exist."""
+    kept = {
+        name: schema
+        for name, schema in tool.schema["properties"].items()
+        if name in tool.schema.get("required", ()) or not _PAGING.search(name)
+    }
+    return replace(tool, schema=tool.schema | {"properties": kept})
 
 
 def json_grammar(schema: Schema) -> str:
@@ -169,27 +199,50 @@ def format_reply(reply: Reply) -> str:
     """Format any model's reply as this model would have written it."""
     thought = reply.opaque.get("thought") if isinstance(reply.opaque, dict) else None
     lines = [
-        f"Call: {call.tool} {json.dumps(call.arguments, ensure_ascii=False)}"
-        for call in reply.calls
+        f"{each.tool} {json.dumps(each.arguments, ensure_ascii=False)}" for each in reply.calls
     ]
-    opening = f"Thought: {thought or ('I need a tool.' if lines else 'I can answer.')}"
-    return "\n".join([opening, *(lines or [f"Answer: {reply.text}"])])
+    opening = f"{THOUGHT} {thought or ('I need a tool.' if lines else 'I can answer.')}"
+    if len(lines) > 1:
+        return "\n".join([opening, "Calls:", *lines])
+    return f"{opening}\nCall: {lines[0]}" if lines else f"{opening}\nAnswer: {reply.text}"
 
 
 def parse_reply(text: str, tools: Sequence[ToolSpec]) -> Reply:
     """Parse the model's output into an answer or tool calls."""
     first, _, action = text.partition("\n")
-    opaque = {"thought": first.removeprefix("Thought: ")}
+    opaque = {"thought": first.removeprefix(THOUGHT).strip()}
     if action.startswith("Answer: "):
         return Reply(text=action.removeprefix("Answer: ").strip(), opaque=opaque)
     calls: list[ProposedCall] = []
-    for line in dict.fromkeys(action.split("\n")):  # drops a call that is repeated exactly
+    for line in action.removeprefix("Call: ").split("\n"):
         calls += [
-            _parse_call(tool.name, line.removeprefix(f"Call: {tool.name} "))
+            _parse_call(tool.name, line.removeprefix(f"{tool.name} "))
             for tool in tools
-            if line.startswith(f"Call: {tool.name} {{")
+            if line.startswith(f"{tool.name} {{")
         ]
     return Reply(calls=tuple(calls), opaque=opaque)
+
+
+def without_variants(reply: Reply, request: CompletionRequest) -> Reply:
+    """Drop each call that is an earlier one with options that nobody mentioned.
+
+    Allowed several calls, the model likes to go on through the values of an optional argument.
+    """
+    said = " ".join(each.text for each in request.history).casefold()
+    required = {tool.name: tool.schema.get("required", ()) for tool in request.tools}
+
+    def varies(call: ProposedCall, earlier: ProposedCall) -> bool:
+        new = {key: it for key, it in call.arguments.items() if it != earlier.arguments.get(key)}
+        return call.tool == earlier.tool and not any(
+            key in required[call.tool] or not isinstance(value, str) or value.casefold() in said
+            for key, value in new.items()
+        )
+
+    kept: list[ProposedCall] = []
+    for call in reply.calls:
+        if call.flaw or not any(varies(call, earlier) for earlier in kept):
+            kept.append(call)
+    return replace(reply, calls=tuple(kept))
 
 
 def _parse_call(tool: str, text: str) -> ProposedCall:

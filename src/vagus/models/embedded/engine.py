@@ -95,6 +95,12 @@ class Engine:
         async with self._request("GET", "/props") as response:
             return await response.json()
 
+    async def tokenize(self, text: str, **options: bool) -> list[int]:
+        """Return a text's tokens. Unless `parse_special` is given, none is a control token."""
+        content = text.encode(errors="replace").decode()
+        found = await self.ask("/tokenize", content=content, **{"parse_special": False} | options)
+        return list(found["tokens"])
+
     async def stream(self, path: str, body: dict[str, Any]) -> AsyncGenerator[Any]:
         """Post a request for a completion, and yield the events of its reply.
 

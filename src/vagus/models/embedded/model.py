@@ -21,8 +21,10 @@ from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
 from vagus.events import Reply
 from vagus.models.embedded import actions
+from vagus.models.embedded.arithmetic import result_of
 from vagus.models.embedded.catalog import source_of
-from vagus.models.embedded.engine import Engine, EngineRefused
+from vagus.models.embedded.engine import Engine, EngineCompletion, EngineRefused
+from vagus.models.embedded.examples import goals_for
 from vagus.models.embedded.ipc import EngineSettings, Launch
 from vagus.models.embedded.progress import print_status
 from vagus.models.embedded.prompt import (
@@ -48,6 +50,7 @@ from vagus.sandbox.folders import cache, home
 
 _CONTEXT_TOKENS = 8192
 _MIN_REPLY_TOKENS = 128
+_MAX_SUMS = 8  # in one thought
 _MAX_CACHED_PREFIXES = 6  # each is about 100 MB for the default model
 _SMOLLM_PERSONA = "named SmolLM"  # in the chat template of every build of SmolLM3
 
@@ -150,17 +153,38 @@ class EmbeddedModel:
         }
         if request.tools:
             await self._load_prefix(template, request, tokens)
-            grammar = actions.action_grammar(
-                actions.available_tools(request), request.answer_schema
-            )
-            listener = actions.answer_only(on_text)
-            done = await self.engine.complete(tokens, listener, grammar=grammar, **sampling)
-            reply = actions.parse_reply(done.text, request.tools)
+            done = await self._act(request, tokens, actions.answer_only(on_text), sampling)
+            reply = actions.without_variants(actions.parse_reply(done.text, request.tools), request)
         else:
             grammar = actions.json_grammar(request.answer_schema) if request.answer_schema else ""
             done = await self.engine.complete(tokens, on_text, grammar=grammar, **sampling)
             reply = Reply(text=done.text.strip())
         return replace(reply, usage=done.usage, cut=done.cut)
+
+    async def _act(
+        self,
+        request: CompletionRequest,
+        prompt: list[int],
+        on_text: Callable[[str], None],
+        sampling: dict[str, Any],
+    ) -> EngineCompletion:
+        """Generate a thought and what follows it, and fill in the result of each sum."""
+        text, parts = actions.THOUGHT, list[EngineCompletion]()
+        while True:
+            grammar = actions.action_grammar(
+                request,
+                openings=() if parts else goals_for(request),
+                stops_at_sums=len(parts) < _MAX_SUMS,
+            )
+            tokens = prompt + await self.engine.tokenize(text)
+            parts.append(await self.engine.complete(tokens, on_text, grammar=grammar, **sampling))
+            text += parts[-1].text
+            if "\n" in text or parts[-1].cut:
+                written = sum(part.usage.output_tokens for part in parts)
+                usage = replace(parts[0].usage, output_tokens=written)
+                return EngineCompletion(text, usage, parts[-1].cut)
+            if result := result_of(text):
+                text += f" {result}"
 
     async def _load_prefix(
         self, template: Template, request: CompletionRequest, tokens: list[int]

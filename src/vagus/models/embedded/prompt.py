@@ -2,17 +2,18 @@
 
 import json
 import re
-from itertools import groupby
+from itertools import pairwise
 
 from msgspec import Struct
 
-from vagus.events import Reply
-from vagus.models.embedded.actions import fields_in_order, format_reply
+from vagus.models.embedded.actions import fields_in_order
 from vagus.models.embedded.engine import Engine, EngineRefused
 from vagus.models.embedded.examples import RULES, examples_for
-from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec, UserTurn
+from vagus.models.embedded.transcript import turns_of
+from vagus.models.model import CompletionRequest, ToolSpec
 from vagus.models.prompted import paragraphs
 from vagus.protocol.schemas import Schema
+from vagus.wording import shortened
 
 _MAX_DESCRIPTION_LENGTH = 400  # characters, of a tool; half of that for a parameter
 _MAX_TYPE_DEPTH = 3
@@ -50,49 +51,27 @@ def build_prefix(request: CompletionRequest) -> EmbeddedPrompt:
 def _with_examples(
     examples: tuple[CompletionRequest, ...], request: CompletionRequest
 ) -> EmbeddedPrompt:
-    conversations = (*examples, request)
-    return EmbeddedPrompt(
-        RULES, [turn for each in conversations for turn in _turns(each, _preamble(each))]
-    )
+    turns = []
+    for before, each in pairwise([CompletionRequest(), *examples, request]):
+        turns += _turns(each, _preamble(each, has_same_tools=each.tools == before.tools))
+    return EmbeddedPrompt(RULES, turns)
 
 
-def _preamble(request: CompletionRequest) -> str:
-    tools = "\n".join(["New conversation. Tools:", *map(_format_tool, request.tools)])
+def _preamble(request: CompletionRequest, *, has_same_tools: bool) -> str:
+    lines = ["New conversation. Tools:", *map(_format_tool, request.tools)]
+    tools = "New conversation. The same tools." if has_same_tools else "\n".join(lines)
     return paragraphs(tools, request.instructions, request.pinned)
 
 
 def _turns(request: CompletionRequest, preamble: str) -> list[str]:
-    has_tools = bool(request.tools)
-    turns = [preamble]
-    for _, messages in groupby(request.history, key=lambda each: isinstance(each, Reply)):
-        for number, message in enumerate(messages):
-            if isinstance(message, Reply):
-                text = format_reply(message) if has_tools or message.calls else message.text
-            else:
-                text = _format_message(message, request)
-            if number == 0 and (isinstance(message, Reply) or len(turns) > 1):
-                turns.append(text)
-            else:
-                turns[-1] = paragraphs(turns[-1], text)
-    return turns
-
-
-def _format_message(message: UserTurn | ToolReturn, request: CompletionRequest) -> str:
-    text = message.text + "\n[An attachment that you cannot open.]" * len(message.attachments)
-    if isinstance(message, ToolReturn):
-        if message.repeated:
-            return f"The same as before: {text}\nDo not make this call again."
-        if message.is_error:
-            return f"Error: {text}\nFix the arguments and try again, or use another tool."
-        return f"Result:\n{text}"
-    if request.answer_schema:
-        shape = _format_type(request.answer_schema, 0)
-        text += f"\n\nGive the final answer as JSON of this form: {shape}"
-    return f"Request: {text}" if request.tools else text
+    shape = _format_type(request.answer_schema, 0) if request.answer_schema else ""
+    ending = shape and f"Give the final answer as JSON of this form: {shape}"
+    first, *others = turns_of(request, ending)
+    return [paragraphs(preamble, first), *others]
 
 
 def _format_tool(tool: ToolSpec) -> str:
-    description = _truncate(tool.description, _MAX_DESCRIPTION_LENGTH)
+    description = _one_line(tool.description, _MAX_DESCRIPTION_LENGTH)
     return f"- {tool.name}({_format_fields(tool.schema, 0)}): {description}"
 
 
@@ -105,7 +84,7 @@ def _format_fields(schema: Schema, depth: int) -> str:
         if "default" in each:
             field += f" = {json.dumps(each['default'], ensure_ascii=False)}"
         if "description" in each:
-            field += f" /* {_truncate(each['description'], _MAX_DESCRIPTION_LENGTH // 2)} */"
+            field += f" /* {_one_line(each['description'], _MAX_DESCRIPTION_LENGTH // 2)} */"
         fields.append(field)
     return ", ".join(fields)
 
@@ -123,9 +102,8 @@ def _format_type(schema: Schema, depth: int) -> str:
     return kind if isinstance(kind, str) else "|".join(kind)
 
 
-def _truncate(text: str, length: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= length else f"{line[:length]}…"
+def _one_line(text: str, length: int) -> str:
+    return shortened(" ".join(text.split()), length)
 
 
 async def find_template(engine: Engine) -> Template:
@@ -157,20 +135,13 @@ async def encode(engine: Engine, template: Template, system: str, turns: list[st
 
     `turns` alternate between the user and the model, and begin and end with the user.
     """
-
-    async def tokenize(text: str, **options: bool) -> list[int]:
-        options = {"parse_special": False} | options
-        readable = text.encode(errors="replace").decode()
-        tokens: list[int] = (await engine.ask("/tokenize", content=readable, **options))["tokens"]
-        return tokens
-
     after = [
-        await tokenize(template.after_user, parse_special=True),
-        await tokenize(template.after_reply, parse_special=True),
+        await engine.tokenize(template.after_user, parse_special=True),
+        await engine.tokenize(template.after_reply, parse_special=True),
     ]
-    tokens = await tokenize(template.start, parse_special=True, add_special=True)
-    tokens += await tokenize(system)
-    tokens += await tokenize(template.after_system, parse_special=True)
+    tokens = await engine.tokenize(template.start, parse_special=True, add_special=True)
+    tokens += await engine.tokenize(system)
+    tokens += await engine.tokenize(template.after_system, parse_special=True)
     for number, turn in enumerate(turns):
-        tokens += await tokenize(turn) + after[number % 2]
+        tokens += await engine.tokenize(turn) + after[number % 2]
     return tokens

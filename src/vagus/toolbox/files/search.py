@@ -81,10 +81,15 @@ def search(roots: Roots, path: str, query: Query) -> CallToolResult:
     finished = searcher.search_all(files)
 
     failed = any(reason in walk.left_out for reason in _FAILURES)
-    subject = "No file that was searched" if failed or not finished else "No file"
-    lines = searcher.lines or [
-        f"{subject} contains {query.text!r}. Read the likeliest file, or try another word."
-    ]
+    place = "" if path == "." else f" in {path}"
+    subject = f"No file that was searched{place}" if failed or not finished else f"No file{place}"
+    if target.is_file() and finished and not failed:
+        nothing = f"{path} does not contain {query.text!r}."
+    else:
+        nothing = (
+            f"{subject} contains {query.text!r}. Read the likeliest file, or try another word."
+        )
+    lines = searcher.lines or [nothing]
     if not finished:
         lines.append("[The search stopped early. Narrow the text or path.]")
     if searcher.guessed:

@@ -111,6 +111,9 @@ def run(sql: str, tables: Mapping[str, Path], limits: Limits) -> QueryResult:
             cause = str(error).partition("\n\nLINE")[0][:1000]
             if isinstance(error, duckdb.ParserException) and sql.count("'") % 2:
                 raise ToolError(f"{cause}\nAn apostrophe in a text is written twice: ''") from None
+            if isinstance(error, duckdb.CatalogException) and "Table with name" in cause:
+                # DuckDB would suggest one of its own tables.
+                cause = f"{cause.splitlines()[0]} If it is in another file, add that to paths."
             raise SqlError(cause) from None
 
 
