@@ -190,3 +190,20 @@ def test_the_first_record_is_no_header_when_a_heading_and_a_later_value_are_miss
     [(layout, rows)] = layouts("item,n,,sum/Pad,1,21,399/Fee,,21,4/Case,1,21,70/Plug,2,21,30")
     assert layout.names() == ["item", "n", "", "sum"]
     assert len(rows) == 4
+
+
+@pytest.mark.parametrize(
+    ("content", "is_doubted"),
+    [
+        ("bolt,4,steel,3\nnut,many,,\npin,few,brass,\n", True),
+        ("3,8,1\n5,6,7,note,9\n2,2,4\n", True),
+        ("Ann,Sales,Ulm\nBo,Yard,Bonn\nCy,Sales,Kiel\n", True),
+        ("Ann,Ulm\n", True),
+        ("name,town\nAnn,Ulm\nname,town\nBo,Bonn\n", False),
+        ("land,2020,2021\nDE,1,2\nFR,3,4\n", False),
+        ("land,2020-01-31,2020-02-29\nDE,1,2\nFR,3,4\n", False),
+    ],
+)
+async def test_a_header_that_may_be_a_record_is_in_doubt(query, content, is_doubted):
+    _, text = await query(content, "SELECT count(*) FROM t")
+    assert ("is read as the header, but may be data" in text) == is_doubted

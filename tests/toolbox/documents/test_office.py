@@ -2,6 +2,7 @@ from zipfile import ZipFile
 
 import pytest
 
+from tests.support.bundled import Bundled
 from vagus.toolbox.documents import Heading, Paragraph, Table, as_markdown, read_document
 
 pytestmark = pytest.mark.full
@@ -167,3 +168,74 @@ def test_a_table_in_a_cell_stays_a_table(tmp_path):
 )
 def test_what_was_left_out_or_joined_is_in_doubt(tmp_path, body, doubt):
     assert doubt in as_markdown(word(tmp_path, body)).partition("[In doubt:")[2]
+
+
+def slides(folder, deck):
+    deck.save(folder / "a.pptx")
+    return as_markdown(read_document(folder / "a.pptx"))
+
+
+@pytest.mark.parametrize("hidden", ["0", "false"])
+def test_a_hidden_slide_is_read_and_said_to_be_hidden(tmp_path, hidden):
+    import pptx
+
+    deck = pptx.Presentation()
+    for title, show in (("Prices", "1"), ("Old prices", hidden)):
+        slide = deck.slides.add_slide(deck.slide_layouts[5])
+        slide.shapes.title.text = title
+        slide.element.set("show", show)
+    assert slides(tmp_path, deck) == "# Prices\n\n# Old prices\n\n[In doubt: Slide 2 is hidden.]"
+
+
+def test_a_placeholder_with_no_type_or_index_is_not_the_title(tmp_path):
+    import pptx
+
+    deck = pptx.Presentation()
+    body = deck.slides.add_slide(deck.slide_layouts[5]).shapes.title
+    body.text = "North 3\nSouth 4"
+    body.element.xpath(".//p:ph")[0].attrib.clear()
+    assert slides(tmp_path, deck) == "# Slide 1\n\nNorth 3\nSouth 4"
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [("Total 480", '"Total 480" is in a picture and was read by OCR'), ("", "picture is left out")],
+)
+def test_what_a_picture_says_is_not_passed_off_as_the_text(tmp_path, text, doubt):
+    import docx
+    from PIL import Image, ImageDraw, ImageFont
+
+    image = Image.new("RGB", (320, 96), "white")
+    ImageDraw.Draw(image).text((20, 20), text, "black", ImageFont.load_default(40))
+    image.save(tmp_path / "a.png")
+    document = docx.Document()
+    document.add_picture(str(tmp_path / "a.png"))._inline.docPr.set("descr", "A receipt")
+    document.save(tmp_path / "a.docx")
+    description, _, doubted = as_markdown(read_document(tmp_path / "a.docx")).partition("[In doubt")
+    assert description.strip() == "Description of a picture: A receipt" and doubt in doubted
+
+
+def test_the_points_of_a_slide_keep_their_levels(tmp_path):
+    import pptx
+
+    deck = pptx.Presentation()
+    frame = deck.slides.add_slide(deck.slide_layouts[1]).placeholders[1].text_frame
+    frame.text = "Closing\nLeeds\nYork"
+    frame.paragraphs[1].level = 1
+    assert slides(tmp_path, deck) == "# Slide 1\n\n- Closing\n  - Leeds\n- York"
+
+
+@pytest.mark.parametrize(
+    ("frame", "text"), [("inline", "Pay [Text box: 40] now"), ("anchor", "Pay  now\n\n40")]
+)
+def test_a_text_box_within_a_line_keeps_its_place(tmp_path, frame, text):
+    box = f"<w:{frame}><w:txbxContent><w:p>{run(40)}</w:p></w:txbxContent></w:{frame}>"
+    body = f"<w:p>{run('Pay ')}<w:r><w:drawing>{box}</w:drawing></w:r>{run(' now')}</w:p>"
+    assert as_markdown(word(tmp_path, body)) == text
+
+
+async def test_a_query_has_both_the_title_and_the_unit_over_a_table(tmp_path):
+    lines = "".join(f"<w:p>{run(text)}</w:p>" for text in ("Credit lines", "In thousands"))
+    word(tmp_path, lines + word_table(["Bank", "Limit"], ["North", "12"]))
+    result = await Bundled("tables", roots=[tmp_path]).call("query", paths=["a.docx"], sql="FROM a")
+    assert "Credit lines / In thousands" in result.content[0].text

@@ -1,7 +1,9 @@
 import pytest
 
 from tests.support.bundled import Bundled
-from vagus.toolbox.documents import Table, as_markdown, read_document
+from vagus.toolbox.documents import Paragraph, Table, as_markdown, read_document
+from vagus.toolbox.documents.pdf_page import Box, Placed
+from vagus.toolbox.documents.pdf_tables import with_captions_first
 
 pytestmark = pytest.mark.full
 
@@ -222,3 +224,36 @@ def test_a_dash_for_no_value_does_not_begin_another_table(tmp_path):
     rows = [("Item", "2025"), ("Rent", "512"), ("Fees", "49"), ("*Other*", ""), ("Tax", "--")]
     [found] = tables(tmp_path, table([*rows, ("Gifts", "7")], "stroke: none, column-gutter: 9em,"))
     assert (len(found.rows), found.doubt) == (6, "")
+
+
+def test_a_space_that_is_drawn_by_character_spacing_parts_words(tmp_path):
+    lines = (
+        "(The whole of this order is for ) Tj 3.3 Tc (ab) Tj 0 Tc [275 (ox of nails.)] TJ "
+        "0 -40 Td (Nothing else on the page moves.) Tj"
+    )
+    content = f"BT /F 12 Tf 30 300 Td {lines} ET"
+    fonts = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 400]/Resources{fonts}/Contents 4 0 R>>",
+        f"<</Length {len(content)}>>stream\n{content}\nendstream",
+    ]
+    body = "".join(f"{n} 0 obj\n{each}\nendobj\n" for n, each in enumerate(objects, 1))
+    (tmp_path / "a.pdf").write_text(f"%PDF-1.7\n{body}trailer<</Root 1 0 R>>\n%%EOF")
+    text = " ".join(as_markdown(read_document(tmp_path / "a.pdf")).split())
+    assert text == "The whole of this order is for a box of nails. Nothing else on the page moves."
+
+
+def test_a_narrow_space_in_a_ruled_cell_parts_words(tmp_path):
+    rows = [("Firm", "Staff"), ("#text(spacing: 1.2pt)[Inner Harbour]", "12"), ("Mill", "7")]
+    [found] = tables(tmp_path, table(rows))
+    assert found.rows[1] == ("Inner Harbour", "12")
+
+
+def test_a_unit_over_a_table_is_put_before_it_and_another_column_is_not():
+    title = Placed(Paragraph("Credit"), Box(0.1, 0.1, 0.3, 0.12))
+    grid = Placed(Table((("Bank", "Limit"),)), Box(0.1, 0.2, 0.4, 0.5))
+    beside = Placed(Paragraph("Prose"), Box(0.45, 0.15, 0.7, 0.17))
+    unit = Placed(Paragraph("In thousands"), Box(0.3, 0.15, 0.4, 0.17))
+    assert with_captions_first([title, grid, beside, unit]) == [title, unit, grid, beside]

@@ -4,7 +4,15 @@
 which picks the reader for a format. Formats other than text need the `knowledge` extra.
 """
 
-from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph, Table
+from vagus.toolbox.documents.blocks import (
+    Block,
+    Doubt,
+    Heading,
+    ListItem,
+    Paragraph,
+    PictureDoubt,
+    Table,
+)
 from vagus.toolbox.documents.markdown import as_markdown
 from vagus.toolbox.documents.reading import (
     SUFFIXES,
@@ -20,6 +28,7 @@ __all__ = [
     "Heading",
     "ListItem",
     "Paragraph",
+    "PictureDoubt",
     "Table",
     "UnreadableDocument",
     "as_markdown",

@@ -31,6 +31,11 @@ class Doubt(Paragraph):
 
 
 @dataclass(frozen=True)
+class PictureDoubt(Doubt):
+    """A doubt about what OCR read in a picture. It casts none on the tables around it."""
+
+
+@dataclass(frozen=True)
 class ListItem:
     text: str
     marker: str = "-"  # or the number that the document shows, such as "2.1" or "(a)"

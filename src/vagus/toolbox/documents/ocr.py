@@ -5,16 +5,38 @@ from functools import cache
 from typing import Any
 
 from vagus.toolbox.documents.alignment import TextBox, arrange
-from vagus.toolbox.documents.blocks import Block, Doubt
+from vagus.toolbox.documents.blocks import Block, Doubt, PictureDoubt, Table
 
 _MIN_SIDE = 32
 _MIN_AREA = 20_000  # below this it is an icon or a bullet
+_QUOTED_CHARACTERS = 30
+_MAY_ERR = "was read by OCR, so words and figures may be wrong or missing."
+
+
+def read_scan(picture: Any, page: int) -> list[Block]:
+    """Return what a Pillow image of a whole page says, after a doubt. It may say nothing."""
+    blocks = [] if _is_icon(picture) else _recognize(picture, page)
+    return [PictureDoubt(f"This page {_MAY_ERR}", page), *blocks] if blocks else []
 
 
 def read_picture(picture: Any, page: int | None = None) -> list[Block]:
-    """Return the paragraphs and tables in a Pillow image."""
-    if min(picture.size) < _MIN_SIDE or picture.width * picture.height < _MIN_AREA:
+    """Return what a Pillow image on a page says, with a doubt that sets it apart from the text."""
+    if _is_icon(picture):
         return []
+    if not (blocks := _recognize(picture, page)):
+        return [PictureDoubt("A picture is left out, as OCR found no text in it.", page)]
+    text = " ".join(" ".join(each.text.split()) for each in blocks if not isinstance(each, Table))
+    if len(text) > 2 * _QUOTED_CHARACTERS:
+        text = f"{text[:_QUOTED_CHARACTERS]} … {text[-_QUOTED_CHARACTERS:]}"
+    doubt = PictureDoubt(f'"{text}" is in a picture and {_MAY_ERR}', page)
+    return [doubt, *blocks] if text else blocks  # a table has a doubt of its own
+
+
+def _is_icon(picture: Any) -> bool:
+    return bool(min(picture.size) < _MIN_SIDE or picture.width * picture.height < _MIN_AREA)
+
+
+def _recognize(picture: Any, page: int | None) -> list[Block]:
     found = _engine()(picture if picture.mode == "RGBA" else picture.convert("RGB"))
     if not found.txts:
         return []

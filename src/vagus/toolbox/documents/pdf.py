@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph, how_to_check
-from vagus.toolbox.documents.ocr import read_picture
+from vagus.toolbox.documents.ocr import read_picture, read_scan
 from vagus.toolbox.documents.pdf_checks import (
     breaks_sentences,
     has_drawn_check_boxes,
@@ -19,8 +19,9 @@ from vagus.toolbox.documents.pdf_checks import (
 from vagus.toolbox.documents.pdf_continuation import link_tables
 from vagus.toolbox.documents.pdf_grids import Grids
 from vagus.toolbox.documents.pdf_page import Box, Page, Placed, letters
+from vagus.toolbox.documents.pdf_spaces import with_spaces
 from vagus.toolbox.documents.pdf_superscripts import with_superscripts
-from vagus.toolbox.documents.pdf_tables import guessed_table, with_best_tables
+from vagus.toolbox.documents.pdf_tables import guessed_table, with_best_tables, with_captions_first
 
 MAX_PAGES = 5000
 _PAGES_AT_ONCE = 50
@@ -99,11 +100,13 @@ def _read_page(page: Any, layout: Any, ruled: Grids) -> tuple[list[Placed], Page
     is_scan = len(text) < _MIN_TEXT_CHARACTERS and (pictures or (paths and not text))
     if is_scan or len(_UNREADABLE.findall(text)) > len(text) / 4:
         scan = page.render(scale=_SCAN_PIXELS / max(page.get_size())).to_pil()
-        if blocks := read_picture(scan, number):
+        if blocks := read_scan(scan, number):
             return list(map(Placed, blocks)), Page(number, [])
     rules, grids = ruled.read(number) if len(paths) in _TABLE_PATH_COUNTS else ([], [])
     shown = Page.of(layout, rules)
-    placed = with_superscripts(_read_text(page, layout, shown, grids), page.get_textpage())
+    text_page = page.get_textpage()
+    placed = with_spaces(_read_text(page, layout, shown, grids), text_page)
+    placed = with_superscripts(placed, text_page)
     if struck := struck_words(paths, page, layout):
         placed.append(Placed(Doubt(f"These words look struck out: {' '.join(struck)}", number)))
     if not layout.form_fields and has_drawn_check_boxes(paths):
@@ -134,6 +137,7 @@ def _read_text(page: Any, layout: Any, shown: Page, grids: list[list[Placed]]) -
             Placed(Doubt(f"{_UNCLEAR_LAYOUT} {how_to_check(number)}", number)),
             Placed(Paragraph(stored, number)),
         ]
+    placed = with_captions_first(placed)
     return [*placed, *map(Placed, _left_out(placed, layout)), *missing_tables(placed, grids, shown)]
 
 

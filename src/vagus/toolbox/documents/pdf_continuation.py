@@ -6,7 +6,14 @@ from dataclasses import replace
 from itertools import chain
 
 from vagus.toolbox.documents.alignment import level_lines
-from vagus.toolbox.documents.blocks import Block, Doubt, Paragraph, Table, how_to_check
+from vagus.toolbox.documents.blocks import (
+    Block,
+    Doubt,
+    Paragraph,
+    PictureDoubt,
+    Table,
+    how_to_check,
+)
 from vagus.toolbox.documents.grid import is_figure, is_quantity
 from vagus.toolbox.documents.pdf_page import MARGIN, Box, Page, Placed
 from vagus.toolbox.documents.pdf_table_checks import table_doubts
@@ -68,6 +75,8 @@ def _finished(placed: Placed) -> Iterator[Block]:
 
 def _is_furniture(placed: Placed, seen: set[str]) -> bool:
     """Return whether a block is a running head, a page number or the like."""
+    if isinstance(placed.block, PictureDoubt):
+        return True
     return not isinstance(placed.block, Table | Doubt) and bool(
         0 < placed.box.bottom < MARGIN or _FURNITURE.search(placed.text) or _pattern(placed) in seen
     )

@@ -11,7 +11,7 @@ from vagus.extras import install_command
 from vagus.toolbox.documents.blocks import Block, Doubt, Table
 from vagus.toolbox.documents.html import parse_html
 from vagus.toolbox.documents.markdown import parse_markdown, parse_text
-from vagus.toolbox.documents.ocr import read_picture
+from vagus.toolbox.documents.ocr import read_scan
 from vagus.toolbox.documents.pdf import read_pdf, view_page
 from vagus.toolbox.documents.slides import read_slides
 from vagus.toolbox.documents.word import read_word
@@ -106,7 +106,7 @@ def _read_image(path: Path) -> Iterator[Block]:
     with Image.open(path) as image:
         frames = ImageSequence.Iterator(image) if image.format == "TIFF" else [image]
         for number, frame in enumerate(frames, start=1):
-            yield from read_picture(ImageOps.exif_transpose(frame), number)
+            yield from read_scan(ImageOps.exif_transpose(frame), number)
 
 
 def _check_office_zip(path: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from vagus.toolbox.documents.blocks import Block, Doubt, Heading, Paragraph
+from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph
 from vagus.toolbox.documents.drawings import embedded_objects, parse_part, read_drawing
 from vagus.toolbox.documents.grid import Cell, table_blocks
 from vagus.toolbox.documents.markdown import as_markdown, parse_text
@@ -17,7 +17,7 @@ def read_slides(path: Path) -> Iterator[Block]:
     import pptx
 
     for number, slide in enumerate(pptx.Presentation(str(path)).slides, start=1):
-        title = slide.shapes.title
+        title = next((shape for shape in slide.placeholders if _is_title(shape)), None)
         text = " ".join(title.text.split()) if title is not None else ""
         yield Heading(text or f"Slide {number}", page=number)
         if slide.element.get("show") in ("0", "false"):
@@ -34,6 +34,11 @@ def read_slides(path: Path) -> Iterator[Block]:
             yield from parse_text(notes.text and f"Notes: {notes.text}", number)
 
 
+def _is_title(placeholder: Any) -> bool:
+    """Go by its type. The library takes any placeholder with no index for the title."""
+    return bool(placeholder.element.xpath(".//p:ph[@type='title' or @type='ctrTitle']"))
+
+
 def _left_out(slide: Any, read: str, number: int) -> Iterator[Block]:
     """Yield the slide's text that is in no shape which the library knows, as beside a formula."""
     known = "".join(read.replace("\\|", "|").split())
@@ -47,15 +52,26 @@ def _shapes(shapes: Iterable[Any], number: int) -> Iterator[Block]:
         if hasattr(shape, "shapes"):
             yield from _shapes(shape.shapes, number)
         elif shape.has_text_frame:
-            yield from parse_text(shape.text_frame.text, number)
+            yield from _text(shape.text_frame, number)
         elif getattr(shape, "has_table", False):
             yield from table_blocks(list(_cells(shape.table)), number)
         else:
-            yield from parse_text(" ".join(shape.element.xpath(".//p:cNvPr/@descr")), number)
+            if description := " ".join(shape.element.xpath(".//p:cNvPr/@descr")).strip():
+                yield Paragraph(f"Description of a picture: {description}", number)
             for reference in shape.element.xpath(f"{_RELATED}/@r:embed"):
                 yield from read_embedded_picture(shape.part.related_part(reference).blob, number)
             for reference in shape.element.xpath(f"{_RELATED}/@r:id | {_RELATED}/@r:dm"):
                 yield from read_drawing(shape.part.related_part(reference).blob, number)
+
+
+def _text(frame: Any, number: int) -> Iterator[Block]:
+    """Yield a shape's text, as a list if some of its paragraphs come under others."""
+    lines = [line for line in frame.paragraphs if line.text.strip()]
+    if len({line.level for line in lines}) > 1:
+        for line in lines:
+            yield ListItem(" ".join(line.text.split()), depth=line.level, page=number)
+    else:
+        yield from parse_text(frame.text, number)
 
 
 def _cells(table: Any) -> Iterator[Cell]:

@@ -152,11 +152,11 @@ class _Document:
             elif tag == "oMath":
                 yield _formula(element)
             elif tag == "txbxContent":
-                attached += self._blocks(element, part)
+                yield self._text_box(element, part, attached)
             elif tag in ("footnoteReference", "endnoteReference", "commentReference"):
                 yield self._note(tag.removesuffix("Reference"), element, attached)
             elif tag == "docPr" and (description := element.get("descr", "").strip()):
-                attached.append(Paragraph(description))
+                attached.append(Paragraph(f"Description of a picture: {description}"))
             elif tag in _RELATED and (content := part.content(attribute(element, _RELATED[tag]))):
                 is_picture = tag in ("blip", "imagedata")
                 attached += (read_embedded_picture if is_picture else read_drawing)(content)
@@ -165,6 +165,16 @@ class _Document:
                 link = part.links.get(attribute(element, "id")) if tag == "hyperlink" else None
                 if link and text.strip() and text.strip() not in link:
                     yield f" ({link})"
+
+    def _text_box(self, box: Any, part: _Part, attached: list[Block]) -> str:
+        """Return the text of a box that stands within its line. Attach any other box."""
+        blocks = list(self._blocks(box, part))
+        frame = next(box.iterancestors("{*}inline", "{*}anchor"), None)
+        is_in_line = frame is not None and _tag(frame) == "inline"
+        if is_in_line and [type(block) for block in blocks] == [Paragraph]:
+            return f"[Text box: {as_cell_text(blocks)}]"
+        attached += blocks
+        return ""
 
     def _note(self, kind: str, reference: Any, attached: list[Block]) -> str:
         """Attach a note's text, and return the mark that stands for it in the paragraph."""

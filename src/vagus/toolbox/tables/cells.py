@@ -20,6 +20,7 @@ _MAX_CELL_CHARACTERS = 1 << 20
 _DELIMITERS = "\t;|,"  # in a tie the first wins, being the least likely in ordinary text
 _LINES_SNIFFED = 300
 _CAPTION_CHARACTERS = 120
+_SUBTITLE_BYTES = 40
 _MAX_NOTES = 6
 _END_SENTINEL = "\uffff"  # an extra last line, which a quotation mark left open would swallow
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
@@ -117,11 +118,16 @@ def read_document(path: Path, encoding: str) -> Iterator[Sheet]:
         raise ToolError(str(error)) from None
     tables: list[tuple[list[Row], list[str]]] = []
     caption = ""
+    blocks = [block for block in blocks if not isinstance(block, documents.PictureDoubt)]
     doubts = [block for block in blocks if isinstance(block, documents.Doubt)]
     numbers: dict[int | None, list[int]] = {}  # of the tables on each page
     for block in blocks:
         if not isinstance(block, documents.Table):
-            caption = caption if isinstance(block, documents.Doubt) else block.text
+            if not isinstance(block, documents.Doubt):
+                # A line of a few words, such as a unit, does not displace the title over it.
+                is_short = len(block.text.encode()) <= _SUBTITLE_BYTES
+                before = caption[-_CAPTION_CHARACTERS:] if is_short else ""
+                caption = " / ".join(filter(None, [before, block.text]))
             continue
         rows = [list(map(_clean_cell, row)) for row in block.rows]
         where = f" on page {block.page}" if block.page else ""

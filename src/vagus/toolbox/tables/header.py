@@ -21,6 +21,7 @@ from vagus.toolbox.workbooks.grid import Spanning
 
 _MAX_PREAMBLE_ROWS = 40
 _MAX_LEVELS = 6
+_PERIOD = re.compile(r"(19|20)\d\d(\D.*)?|\d+[-/.]\d+[-/.]\d+")
 # What an import gives columns that it found no names for.
 _PLACEHOLDER = re.compile(
     r"(?i)(column|col|field|unnamed:|var|f|v|x|列|字段|欄|spalte|colonne|columna)[ _]?\d+"
@@ -60,6 +61,18 @@ def find_header(rows: list[Row], core: set[int]) -> Header:
     while start and end - start < _MAX_LEVELS and _is_upper_level(rows[start - 1 : end], core):
         start -= 1
     return Header(start, end, _names(rows[start:end]))
+
+
+def resembles_record(header: Row, below: list[Row]) -> bool:
+    """Return whether a header has figures other than periods, or cells that recur below it."""
+    values = [cell for cell in header if is_value(cell)]
+    are_periods = len(values) > 1 and all(map(_PERIOD.fullmatch, values))
+    if values and not are_periods:
+        return True
+    records = [row for row in below if row != header]
+    return not heads_values(header, records) and any(
+        _is_merged_down(header, row) for row in records
+    )
 
 
 def _find_first_row(rows: list[Row], core: set[int]) -> tuple[int, bool]:
@@ -135,7 +148,7 @@ def _is_data(row: Row, following: Row) -> bool:
     if min(columns) == min(filled_columns(row)):
         return not all(YEAR.fullmatch(row[column]) for column in columns)
     values = [row[column] for column in sorted(columns)]
-    if all(re.fullmatch(r"(19|20)\d\d(\D.*)?|\d+[-/.]\d+[-/.]\d+", value) for value in values):
+    if all(map(_PERIOD.fullmatch, values)):
         return len(values) == 1 and len(values[0]) > 5
     numbers = [int(value) for value in values if value.isdecimal() and len(value) < 10]
     steps = {second - first for first, second in pairwise(numbers)}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from vagus.toolbox.tables.header import find_core_columns, find_header
+from vagus.toolbox.tables.header import find_core_columns, find_header, resembles_record
 from vagus.toolbox.tables.regions import column_groups
 from vagus.toolbox.tables.rows import (
     REMARK,
@@ -51,6 +51,7 @@ class Layout:
         self._numeric_columns = value_columns(below[1:] or below)
         self.units = below.pop(0) if self.header_rows and self._starts_with_units(below) else []
         self.column_groups = column_groups([*self.header_rows, *below])
+        self._first_rows = below
         start = top + header.end + bool(self.units)
         self._rows = enumerate(chain(below, rows), start)
         self._labels_are_prose = any(
@@ -76,6 +77,12 @@ class Layout:
     def names(self) -> list[str]:
         """Return the name of each column, or "" where the header has none."""
         return [cell_at(self._names, column) for column in range(self.width)]
+
+    def header_may_be_data(self) -> bool:
+        """Return whether the header has no rows under it, or has what a record would have."""
+        if not self.header_rows:
+            return False
+        return not self._row_count or resembles_record(self.header_rows[0], self._first_rows)
 
     def group_column(self) -> int | None:
         """Return the first column, if it seems to be filled only where a group of rows begins."""

@@ -40,6 +40,11 @@ def layout_notes(layout: Layout, names: Mapping[int, str]) -> Iterator[Note]:
     """Yield the notes on a table's shape. `names` has the SQL name of each column that is kept."""
     if layout.header_row is None:
         yield Note("The file has no header row.")
+    elif layout.header_may_be_data():
+        yield Note(
+            f"Row {layout.header_row} ({joined(layout.names())[:60]}) is read as the header, but "
+            "may be data. If so, it is missing from the rows, and from sums and counts."
+        )
     if layout.units:
         pairs = zip(layout.names(), layout.units, strict=False)
         yield Note("Units: " + ", ".join(f"{name} in {unit}" for name, unit in pairs if unit))
