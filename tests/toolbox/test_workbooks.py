@@ -272,3 +272,8 @@ def test_a_binary_formula_that_reads_the_clock_is_noted(tokens, is_dated):
     cell = bytes(8) + struct.pack("<dHI", 46000, 0, len(tokens)) + tokens
     binary._fill(grid, iter([(9, cell)]), [], {}, False)
     assert grid.doubts == [DATED] * is_dated
+
+
+def test_the_leap_day_that_only_excel_has_gets_a_remark():
+    assert spell("59", "yyyy-mm-dd") == ("1900-02-28", None)
+    assert "29 February 1900" in spell("60", "yyyy-mm-dd")[1]

@@ -239,3 +239,17 @@ async def test_a_query_has_both_the_title_and_the_unit_over_a_table(tmp_path):
     word(tmp_path, lines + word_table(["Bank", "Limit"], ["North", "12"]))
     result = await Bundled("tables", roots=[tmp_path]).call("query", paths=["a.docx"], sql="FROM a")
     assert "Credit lines / In thousands" in result.content[0].text
+
+
+def test_a_link_keeps_the_section_that_it_points_to(tmp_path):
+    import docx
+    from docx.opc.constants import RELATIONSHIP_TYPE
+    from docx.oxml import parse_xml
+    from docx.oxml.ns import nsdecls
+
+    document = docx.Document()
+    key = document.part.relate_to("https://example.org/", RELATIONSHIP_TYPE.HYPERLINK, True)
+    link = f'<w:hyperlink {nsdecls("w", "r")} r:id="{key}" w:anchor="b">{run("Fees")}</w:hyperlink>'
+    document.add_paragraph()._p.append(parse_xml(link))
+    document.save(tmp_path / "a.docx")
+    assert read_document(tmp_path / "a.docx") == [Paragraph("Fees (https://example.org/#b)")]

@@ -226,11 +226,7 @@ def test_a_dash_for_no_value_does_not_begin_another_table(tmp_path):
     assert (len(found.rows), found.doubt) == (6, "")
 
 
-def test_a_space_that_is_drawn_by_character_spacing_parts_words(tmp_path):
-    lines = (
-        "(The whole of this order is for ) Tj 3.3 Tc (ab) Tj 0 Tc [275 (ox of nails.)] TJ "
-        "0 -40 Td (Nothing else on the page moves.) Tj"
-    )
+def drawn(folder, lines):
     content = f"BT /F 12 Tf 30 300 Td {lines} ET"
     fonts = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
     objects = [
@@ -240,8 +236,16 @@ def test_a_space_that_is_drawn_by_character_spacing_parts_words(tmp_path):
         f"<</Length {len(content)}>>stream\n{content}\nendstream",
     ]
     body = "".join(f"{n} 0 obj\n{each}\nendobj\n" for n, each in enumerate(objects, 1))
-    (tmp_path / "a.pdf").write_text(f"%PDF-1.7\n{body}trailer<</Root 1 0 R>>\n%%EOF")
-    text = " ".join(as_markdown(read_document(tmp_path / "a.pdf")).split())
+    (folder / "a.pdf").write_text(f"%PDF-1.7\n{body}trailer<</Root 1 0 R>>\n%%EOF")
+    return " ".join(as_markdown(read_document(folder / "a.pdf")).split())
+
+
+def test_a_space_that_is_drawn_by_character_spacing_parts_words(tmp_path):
+    lines = (
+        "(The whole of this order is for ) Tj 3.3 Tc (ab) Tj 0 Tc [275 (ox of nails.)] TJ "
+        "0 -40 Td (Nothing else on the page moves.) Tj"
+    )
+    text = drawn(tmp_path, lines)
     assert text == "The whole of this order is for a box of nails. Nothing else on the page moves."
 
 
@@ -257,3 +261,8 @@ def test_a_unit_over_a_table_is_put_before_it_and_another_column_is_not():
     beside = Placed(Paragraph("Prose"), Box(0.45, 0.15, 0.7, 0.17))
     unit = Placed(Paragraph("In thousands"), Box(0.3, 0.15, 0.4, 0.17))
     assert with_captions_first([title, grid, beside, unit]) == [title, unit, grid, beside]
+
+
+def test_a_sign_that_has_no_character_is_in_doubt(tmp_path):
+    text = drawn(tmp_path, r"(The balance at the end of the year was \003480 in all.) Tj")
+    assert 'signs that could not be read, at "\ufffd480"' in text

@@ -14,6 +14,7 @@ from vagus.toolbox.documents.pdf_checks import (
     has_drawn_check_boxes,
     missing_tables,
     struck_words,
+    unnamed_signs,
     without_false_tables,
 )
 from vagus.toolbox.documents.pdf_continuation import link_tables
@@ -106,7 +107,7 @@ def _read_page(page: Any, layout: Any, ruled: Grids) -> tuple[list[Placed], Page
     shown = Page.of(layout, rules)
     text_page = page.get_textpage()
     placed = with_spaces(_read_text(page, layout, shown, grids), text_page)
-    placed = with_superscripts(placed, text_page)
+    placed = [*with_superscripts(placed, text_page), *unnamed_signs(text_page, number)]
     if struck := struck_words(paths, page, layout):
         placed.append(Placed(Doubt(f"These words look struck out: {' '.join(struck)}", number)))
     if not layout.form_fields and has_drawn_check_boxes(paths):

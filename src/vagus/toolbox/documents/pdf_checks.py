@@ -12,8 +12,12 @@ from vagus.toolbox.documents.blocks import Doubt, Paragraph, Table, how_to_check
 from vagus.toolbox.documents.pdf_page import MARGIN, Page, Placed, letters, within
 from vagus.toolbox.documents.pdf_table_checks import has_prose, table_doubts
 from vagus.toolbox.documents.pdf_tables import has_figures_in_columns, stray_rows
+from vagus.wording import first_few
 
 _RUNS_ON = re.compile(r".{30}[a-z,-]\n[a-z]|.{12}[\u4e00-\u9fff]\n[\u4e00-\u9fff]")
+# A symbol font's private characters are mostly bullets, so they count only on a figure.
+_UNNAMED = re.compile(r"[\x00-\x08\x0e-\x1f]|[\ue000-\uf8ff](?=\.?\d)")
+_QUOTED_SIGNS = 3
 _JOIN_LETTERS = 6
 _MAX_BROKEN_SHARE = 1 / 3
 _CHECK_BOX_POINTS = (6, 14)
@@ -75,6 +79,26 @@ def missing_tables(placed: list[Placed], grids: list[list[Placed]], page: Page) 
             f'"{example}". {how_to_check(page.number)}'
         )
         yield Placed(Doubt(doubt, page.number))
+
+
+def unnamed_signs(text_page: Any, number: int) -> Iterator[Placed]:
+    """Yield a doubt if PDFium's page draws signs that its fonts give no character for."""
+    from pypdfium2.raw import FPDFText_GetUnicode, FPDFText_IsHyphen
+
+    raw = text_page.raw
+    text = "".join(
+        "-" if FPDFText_IsHyphen(raw, at) else chr(min(FPDFText_GetUnicode(raw, at), 0xFFFC))
+        for at in range(text_page.count_chars())
+    )
+    marked = _UNNAMED.sub("\ufffd", text).encode(errors="ignore").decode()
+    if places := re.findall(r"\S{0,12}\ufffd ?\S{0,12}", marked):
+        places.sort(key=lambda place: not any(map(str.isdigit, place)))
+        examples = first_few([f'"{place.strip()}"' for place in places], _QUOTED_SIGNS)
+        doubt = (
+            f"Page {number} has signs that could not be read, at {examples}. "
+            f"Beside a figure, one may be a minus. {how_to_check(number)}"
+        )
+        yield Placed(Doubt(doubt, number))
 
 
 def has_drawn_check_boxes(paths: list[Any]) -> bool:

@@ -163,6 +163,8 @@ class _Document:
             else:
                 yield (text := "".join(self._inline(element, part, attached)))
                 link = part.links.get(attribute(element, "id")) if tag == "hyperlink" else None
+                if link and (anchor := attribute(element, "anchor")):
+                    link += f"#{anchor}"
                 if link and text.strip() and text.strip() not in link:
                     yield f" ({link})"
 

@@ -15,6 +15,7 @@ from typing import Literal
 
 HOURS = "is a duration in hours (37:30 is 37.5)"
 PERCENT = "is a fraction that the sheet shows as a percentage (0.12 is 12%)"
+_LEAP_DAY = "has 1900-02-28 where Excel shows 29 February 1900, a day that did not exist"
 
 _BUILT_IN = {
     **dict.fromkeys([*range(14, 18), 22, *range(27, 32), 36, *range(50, 59)], "yyyy-mm-dd"),
@@ -104,7 +105,8 @@ def _moment(days: float, is_time: bool, is_1904: bool) -> tuple[str, str | None]
     moment = epoch(is_1904) + elapsed
     if days < 1 and (is_time or not is_1904):
         return str(moment.time()), None
-    return str(moment).removesuffix(" 00:00:00"), None
+    is_leap_day = 60 <= days < 61 and not is_1904
+    return str(moment).removesuffix(" 00:00:00"), _LEAP_DAY if is_leap_day else None
 
 
 def _fill(tokens: tuple[str, ...], digits: str) -> str:
