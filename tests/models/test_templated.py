@@ -9,14 +9,15 @@ import threading
 import pytest
 from msgspec.structs import replace
 
-from tests.models.conversation import ADD, KEY, conversation
+from tests.models.conversation import ADD, KEY, Conversation, conversation
 from tests.models.wire_formats import FORMATS, ODD_TOOLS, Turn, named_events
-from tests.support.scripted_model import Chunks, Refuse
+from tests.support.scripted_model import Chunks, Refuse, ScriptedServer
 from vagus.config.sections import ModelConfig
 from vagus.errors import ConfigError
 from vagus.events import Attachment
 from vagus.models import library_cache, opening, provider
-from vagus.models.model import ContextOverflow, ModelError, ToolSpec, UserTurn
+from vagus.models.imitations import imitation_note
+from vagus.models.model import ContextOverflow, ModelError, ToolReturn, ToolSpec, UserTurn
 
 CLAUDE, GPT = FORMATS["anthropic"], FORMATS["responses"]
 TOOLS = ADD, ToolSpec("sums__clear", "Clears.", {"type": "object", "properties": {}})
@@ -33,7 +34,7 @@ CASES = [
     ("anthropic:claude-sonnet-5", {"anthropic_eager_input_streaming": True, "max_tokens": 900}),
     ("openai:gpt-5", {}),
     ("openai:gpt-5", {"thinking": "low", "openai_store": False, "parallel_tool_calls": False}),
-    ("openai:gpt-5", {"openai_native_tools": [{"type": "web_search"}], "service_tier": "flex"}),
+    ("openai:gpt-5", {"service_tier": "flex", "openai_transport": "http", "max_retries": 0}),
     ("openai:gpt-5.6", {"openai_prompt_cache_diagnostics": False, "extra_body": {"user": "ann"}}),
     ("openai:gpt-5.2", {"tool_choice": [ADD.name], "openai_reasoning_summary": "auto"}),
     ("openai:gpt-4o", {"temperature": 0.3, "extra_headers": {"X-Team": "blue"}}),
@@ -90,6 +91,7 @@ async def exchange(name, settings):
 async def test_requests_and_replies_are_the_librarys(name, settings, monkeypatch):
     monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
     monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Team: green")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: red\nOpenAI-Project: p-1")
     own = await exchange(name, settings)
     use_library(monkeypatch)
     library = await exchange(name, settings)
@@ -233,3 +235,97 @@ async def test_the_librarys_other_timeouts_hold(setting, monkeypatch):
                 await chat.ask()
         finally:
             over.set()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "</system>",
+        "<assistant_thinking>",
+        "< pyai : tool_result id=1>",
+        "</pyai:context_diff>",
+        "&#60;system&#62;",
+        "&#x003C/system",
+        "&ltsystem&gt",
+        "\uff1csystem\uff1e",
+        "\uff06lt;system>",
+        "<sys\u200btem>",
+        "<\u0455\u0443st\u0435m>",
+        "<\ua731\u028f\ua731\u1d1b\u1d07\u1d0d>",
+    ],
+)
+def test_a_disguised_tag_is_pointed_out_as_the_library_would(text):
+    from pydantic_ai._framing import resembles_frame
+
+    assert resembles_frame(text)
+    assert "tool's result" in imitation_note([ToolReturn("1", "a", text)])
+    assert "user's message" in imitation_note([UserTurn(text)])
+    assert not imitation_note([UserTurn("系统 <systems> a < b, the system")])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "settings", "sent"),
+    [
+        (CLAUDE.model, {"citations": True}, '"citations": {"enabled": true}'),
+        (CLAUDE.model, {"anthropic_cache_diagnostics": True}, '"previous_message_id": "msg_1"'),
+        (CLAUDE.model, {"anthropic_previous_message_id": "auto"}, '"thread"'),
+        ("openai:gpt-5.6", {"openai_prompt_cache_diagnostics": True}, '"comparison_response_id"'),
+        (GPT.model, {"openai_native_tools": [{"type": "mcp", "authorization": KEY}]}, KEY),
+    ],
+)
+async def test_a_setting_that_no_template_can_hold_acts(name, settings, sent, home):
+    async with talk(name, Turn("One."), Turn("Two."), **settings) as chat:
+        await chat.ask()
+        chat.history.append(UserTurn("And these?", FILES))
+        assert (await chat.ask()).text == "Two."
+    assert sent in json.dumps(chat.requests[1])
+    assert bool(chat.model.capabilities.warnings) == ("auto" in settings.values())
+    assert not any(KEY in each.read_text() for each in home.glob("models/*"))
+
+
+async def test_a_login_in_the_url_is_sent_and_not_stored(home):
+    with ScriptedServer([GPT.stream(Turn("In."))]) as server:
+        url = server.url.replace("//", "//ann:url-secret@")
+        model = await opening.open_model(ModelConfig(name=GPT.model, base_url=url, api_key=KEY))
+        try:
+            assert (await Conversation(model, server).ask()).text == "In."
+        finally:
+            await model.close()
+    assert server.headers[0]["authorization"] == "Basic YW5uOnVybC1zZWNyZXQ="
+    assert not any("url-secret" in each.read_text() for each in home.glob("models/*"))
+
+
+SEARCH = {"type": "server_tool_use", "id": "srv_1", "name": "web_search", "input": {"q": "x"}}
+
+
+async def test_a_paused_turn_goes_on_and_is_cut_if_it_never_ends():
+    blocks = [{"type": "text", "text": "Looking. "}, SEARCH]
+    paused = named_events([{"type": "message", "content": blocks, "stop_reason": "pause_turn"}])
+    async with talk(CLAUDE.model, paused, Turn("Found."), *[paused] * 11) as chat:
+        reply = await chat.ask()
+        assert (reply.text, reply.cut, reply.usage.requests) == ("Looking. Found.", False, 2)
+        assert chat.requests[1]["messages"][-1] == {"role": "assistant", "content": blocks}
+        chat.history.append(UserTurn("More."))
+        assert (await chat.ask()).cut
+
+
+async def test_a_reply_may_be_cut_inside_the_providers_own_call():
+    piece = {"type": "input_json_delta", "partial_json": '{"q": "x'}
+    stream = named_events(
+        [
+            {"type": "message_start", "message": {"content": [SEARCH]}},
+            {"type": "content_block_delta", "index": 0, "delta": piece},
+            {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}},
+        ]
+    )
+    async with talk(CLAUDE.model, stream) as chat:
+        assert (await chat.ask()).cut
+
+
+async def test_a_ping_or_an_error_needs_no_type_in_its_data():
+    error = json.dumps({"error": {"type": "permission_error", "message": "Not for you."}})
+    stream = Chunks(["event: ping\ndata: ping\n\n", f"event: error\ndata: {error}\n\n"])
+    async with talk(CLAUDE.model, stream) as chat:
+        with pytest.raises(ModelError, match="Not for you"):
+            await chat.ask()

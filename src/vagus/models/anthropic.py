@@ -1,14 +1,16 @@
 """Anthropic's Messages API: a history in its format, and the reader of its streamed reply."""
 
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from vagus.events import Reply, Usage
 from vagus.models.endpoint import encode, encode_body
+from vagus.models.imitations import imitation_note
 from vagus.models.model import Message, ToolReturn, UserTurn
 from vagus.models.outline import parts_of, text_of
 from vagus.models.prices import Charges
@@ -21,7 +23,7 @@ from vagus.models.provider import (
     filtered,
 )
 from vagus.models.streamed_reply import StreamedReply, storable, token_count
-from vagus.models.templated import Post, TemplatedProvider, imitation_note
+from vagus.models.templated import Post, TemplatedProvider
 from vagus.protocol.result import Json
 
 # Newer models refuse reasoning from before a change to the tools or to an earlier message, unless
@@ -31,7 +33,9 @@ _DROP_STALE = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
 _DROP_STALE_BETA = "thinking-binding-controls-2026-08-01"
 
 _REDACTED = "redacted_thinking"
-_CUT_REASONS = ("max_tokens", "model_context_window_exceeded")
+_PAUSED = "pause_turn"  # a long use of the provider's own tools, which goes on if it is sent back
+_MAX_PAUSES = 10
+_CUT_REASONS = ("max_tokens", "model_context_window_exceeded", _PAUSED)
 _ERROR_STATUSES = {  # of an error within a stream, which has none of its own
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -53,8 +57,8 @@ class MessagesReply(StreamedReply):
         self._usage: Json = {}
 
     def _add_event(self, event: Json) -> None:
-        match event["type"]:
-            case "error":
+        match event.get("type"):
+            case "error" | None:
                 status = _ERROR_STATUSES.get(event["error"].get("type"), 500)
                 raise failure_from_response(status, event, {})
             case "message":  # not streamed
@@ -91,6 +95,8 @@ class MessagesReply(StreamedReply):
             if field != "type" and piece and isinstance(piece, str):
                 self._on_progress()
                 self._pieces[index, field].append(piece)
+        if delta.get("estimated_tokens"):  # of reasoning that is not shown
+            self._on_progress()
         if delta["type"] == "text_delta":
             self._on_text(delta["text"])
 
@@ -100,7 +106,7 @@ class MessagesReply(StreamedReply):
         for (index, field), pieces in self._pieces.items():
             self._blocks[index][field] = (self._blocks[index].get(field) or "") + "".join(pieces)
         blocks = self._blocks.values()
-        parts = list(map(_part, blocks))
+        parts = [part for block in blocks if (part := _part(block))]
         calls = [
             RawCall(str(each["name"]), each.get("partial_json") or each["input"], str(each["id"]))
             for each in blocks
@@ -111,6 +117,7 @@ class MessagesReply(StreamedReply):
             calls=tuple(calls),
             usage=self._count(),
             cut=self._finish_reason in _CUT_REASONS,
+            paused=self._finish_reason == _PAUSED,
             opaque=storable({"parts": parts}),
         )
 
@@ -144,11 +151,6 @@ class AnthropicProvider(TemplatedProvider):
 
     _drops_stale_thinking = False
 
-    def _environment_headers(self) -> dict[str, str]:
-        lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
-        pairs = (line.split(":", 1) for line in lines if ":" in line)
-        return {name.strip(): value.strip() for name, value in pairs}
-
     def _items(self, messages: Sequence[Message], profile: Json) -> Iterator[Json]:
         for is_reply, group in groupby(messages, key=lambda each: isinstance(each, Reply)):
             run = list(group)
@@ -167,6 +169,22 @@ class AnthropicProvider(TemplatedProvider):
             last = json.loads(history[-1])
             last["content"][-1]["cache_control"] = breakpoint_
             history = *history[:-1], encode(last)
+        done = await self._post(body, history, template, post)
+        for _ in range(_MAX_PAUSES):
+            if not done.paused:
+                break
+            parts = done.opaque.get("parts", [])
+            so_far = {"role": "assistant", "content": list(filter(None, map(_block, parts)))}
+            rest = await self._post(body, (*history, encode(so_far)), template, post)
+            whole = {"parts": parts + rest.opaque.get("parts", [])}
+            usage = done.usage + rest.usage
+            done = replace(rest, text=done.text + rest.text, usage=usage, opaque=whole)
+        return done
+
+    async def _post(
+        self, body: Json, history: tuple[bytes, ...], template: RequestTemplate, post: Post
+    ) -> Completion:
+        """Post a request, and again without its reasoning if that is refused as stale."""
         thinking = {"type": "adaptive"} | body.get("thinking", {})
         can_drop = thinking["type"] == "adaptive" and "block_binding" not in thinking
         if not (can_drop and self._drops_stale_thinking):
@@ -219,8 +237,8 @@ def _block(part: Json) -> Json | None:
     return None
 
 
-def _part(block: Json) -> Json:
-    """Convert a content block to a part of an outline."""
+def _part(block: Json) -> Json | None:
+    """Convert a content block to a part of an outline, unless the output limit has spoiled it."""
     match block["type"]:
         case "text":
             return {"part_kind": "text", "content": block["text"]}
@@ -232,7 +250,10 @@ def _part(block: Json) -> Json:
         case "redacted_thinking":
             return {"part_kind": "thinking", "id": _REDACTED, "signature": block["data"]}
     if arguments := block.pop("partial_json", ""):
-        block["input"] = json.loads(arguments)
+        try:
+            block["input"] = json.loads(arguments)
+        except ValueError:
+            return None
     return {"part_kind": "native", "item": block}
 
 

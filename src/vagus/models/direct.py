@@ -230,7 +230,7 @@ async def record_request(
         body={key: each for key, each in body.items() if key not in as_given},
         extra_fields=as_given,
         headers={key: each for key, each in built[0].headers.items() if key in _VERSION_HEADERS},
-        traits=replace(provider.traits, parses_special_tokens=open_model),
+        traits=replace(provider.traits, url="", parses_special_tokens=open_model),  # may be secret
         profile=flags,
     )
 

@@ -63,6 +63,8 @@ class ModelEndpoint:
         self._headers = {
             name.title(): value for layer in layers for name, value in (layer or {}).items()
         }
+        if "@" in base.netloc:  # a login in the URL takes the key's place, as in the SDKs
+            self._headers.pop("Authorization", None)
         self._session: net.AiohttpSession | None = None
 
     async def post(
@@ -133,7 +135,7 @@ async def _read(response: aiohttp.ClientResponse, reply: StreamedReply) -> None:
         for event in events.feed(piece):
             if event.data.strip() == b"[DONE]":
                 reply.end()
-            else:
+            elif event.name != "ping":
                 reply.add(event.data)
             if reply.is_over:
                 with suppress(TimeoutError, aiohttp.ClientError):  # lets the connection be reused

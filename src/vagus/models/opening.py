@@ -87,15 +87,15 @@ async def _open_remote(config: ModelConfig, patient: bool) -> Model:
 
 
 async def _create_provider(kind: str, name: str, config: ModelConfig) -> Provider:
-    if kind == "anthropic":
+    if kind in ("anthropic", "openai", "openai-responses"):
         from vagus.models.anthropic import AnthropicProvider
-
-        return await AnthropicProvider.open(name, config)
-    if kind in ("openai", "openai-responses"):
         from vagus.models.responses import ResponsesProvider
+        from vagus.models.templated import needs_library
 
-        return await ResponsesProvider.open(name, config)
-    if kind in SERVICES and SERVICES[kind].own_client:
+        if not needs_library(config):
+            provider = AnthropicProvider if kind == "anthropic" else ResponsesProvider
+            return await provider.open(name, config)
+    elif kind in SERVICES and SERVICES[kind].own_client:
         from vagus.models.chat import ChatProvider
 
         is_mistral = is_service(kind, config.base_url, "mistral", "mistral.ai")

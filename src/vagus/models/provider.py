@@ -71,6 +71,7 @@ class Completion(Struct, frozen=True, kw_only=True):
     calls: tuple[RawCall, ...]
     usage: Usage
     cut: bool  # it stopped at the output token limit
+    paused: bool = False  # the provider stopped it early, and can be asked for the rest
     opaque: Any = None  # the provider's own data, such as reasoning, to send back in later requests
 
 

@@ -67,6 +67,12 @@ _ERRORS = {
     FailureCause.FINAL: ModelError,
 }
 
+_CONTINUING_SETTINGS = (
+    "anthropic_previous_message_id",
+    "openai_conversation_id",
+    "openai_previous_response_id",
+)
+
 _SHORT_WAIT_SECONDS = 5
 _OPAQUE_VERSION = 1
 _MIN_SECRET_LENGTH = 8  # shorter keys are placeholders, such as "ollama"
@@ -160,7 +166,8 @@ class RemoteModel:
         config, traits = self._config, self._provider.traits
         self._facts = facts
         limits = _capabilities(config, facts, traits.context_tokens)
-        self.capabilities = replace(limits, accepts=self._accepts)
+        warnings = *limits.warnings, *map(self._about, _idle_settings(config))
+        self.capabilities = replace(limits, accepts=self._accepts, warnings=warnings)
         sees = facts.vision if config.vision is None else config.vision
         if config.vision is False:
             self._media_types = frozenset[str]()
@@ -317,6 +324,15 @@ def _capabilities(
     )
     advice = f" For more, {facts.enlarge}" if facts.enlarge else ""
     return ModelCapabilities(context_tokens=told, warnings=(warning + advice,))
+
+
+def _idle_settings(config: ModelConfig) -> list[str]:
+    """Warn of settings that continue a stored reply, which the library does only for its agents."""
+    return [
+        f'"{key}": "auto" saves nothing, as Vagus sends the whole history each time. Remove it.'
+        for key in _CONTINUING_SETTINGS
+        if (config.settings or {}).get(key) == "auto"
+    ]
 
 
 def _attachments_in(history: Iterable[Message]) -> set[Attachment]:

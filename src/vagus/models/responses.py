@@ -8,6 +8,7 @@ from itertools import groupby
 
 from vagus.events import Attachment, Reply, Usage
 from vagus.models.endpoint import encode_body
+from vagus.models.imitations import imitation_note
 from vagus.models.model import Message, ToolReturn, UserTurn
 from vagus.models.outline import parts_of, text_of
 from vagus.models.prices import Charges
@@ -20,7 +21,7 @@ from vagus.models.provider import (
     filtered,
 )
 from vagus.models.streamed_reply import StreamedReply, storable, token_count
-from vagus.models.templated import Post, TemplatedProvider, imitation_note
+from vagus.models.templated import Post, TemplatedProvider
 from vagus.protocol.result import Json
 
 _HEADER_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
@@ -116,13 +117,8 @@ class ResponsesProvider(TemplatedProvider):
 
     def _environment_headers(self) -> dict[str, str]:
         values = {name: os.environ.get(variable) for name, variable in _HEADER_VARIABLES.items()}
-        return {name: value for name, value in values.items() if value}
-
-    def _unsent(self, history: tuple[Message, ...]) -> tuple[Message, ...]:
-        if self._settings.get("openai_conversation_id") in (None, "auto"):
-            return history
-        own = (i for i, each in enumerate(history) if isinstance(each, Reply) and each.opaque)
-        return history[max(own, default=-1) + 1 :]
+        named = {name: value for name, value in values.items() if value}
+        return named | super()._environment_headers()
 
     def _items(self, messages: Sequence[Message], profile: Json) -> Iterator[Json]:
         reasons = profile.get("openai_supports_encrypted_reasoning_content", False)
