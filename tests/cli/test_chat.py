@@ -13,7 +13,7 @@ from vagus.cli.dispatch import dispatch
 
 pytestmark = pytest.mark.full
 
-PROMPT = "\x1b[?2004h"  # the prompt turns on bracketed paste when it is ready
+PROMPT = "\x1b[?2004h\x1b"  # the editor turns on bracketed paste when it is ready, then draws
 
 
 def said(request):
@@ -236,3 +236,22 @@ def test_what_is_typed_while_vagus_starts_is_the_first_message(tmp_path, config)
         screen.answer("早 hello", " there")
         screen.until("Heard.")
     assert said(model.requests[0]) == ["早 hello there"]
+
+
+@pytest.mark.full
+def test_a_paste_and_ctrl_d_while_vagus_starts_act_as_they_do_later(tmp_path, config):
+    pasted = "第一行\n!touch ran\nend"
+    with (
+        ScriptedServer(["Heard."]) as model,
+        Screen("chat", "--config", config(model), cwd=tmp_path) as screen,
+    ):
+        assert "Vagus on" not in screen.until("> ")
+        assert "\x1b[?2004h" in screen.raw  # without which a terminal marks no paste
+        screen.send(f"\x1b[200~{pasted}\x1b[201~\r")
+        screen.until("Heard.")
+        with Screen("chat", "--config", config(model), cwd=tmp_path) as left:
+            left.until("> ")
+            left.sendeof()
+            assert left.finish() == 0
+    assert said(model.requests[0]) == [pasted]
+    assert not (tmp_path / "ran").exists()

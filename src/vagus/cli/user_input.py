@@ -98,7 +98,7 @@ async def ask(prompt: str, default: str = "", *, hidden: bool = False) -> str | 
     from prompt_toolkit import PromptSession
 
     session = PromptSession[str](output=prompt_output(), interrupt_exception=Interrupted)
-    early_prompt.erase()
+    early_prompt.take_keys()
     _discard_typeahead(session.input)
     try:
         with restoring_stdin():

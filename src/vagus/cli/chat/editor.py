@@ -9,9 +9,11 @@ from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
+from prompt_toolkit.input.typeahead import store_typeahead
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.patch_stdout import patch_stdout
 
+from vagus.cli import early_prompt
 from vagus.cli.chat import slash
 from vagus.cli.chat.screen import ChatScreen
 from vagus.cli.chat.session import ChatSession
@@ -51,6 +53,7 @@ class LineEditor:
 
     async def read(self) -> str | None:
         """Read the next message. Return None if the user exits, by Ctrl-D or Ctrl-C twice."""
+        self._take_early_keys()
         print()
         warned = False
         while True:
@@ -70,6 +73,15 @@ class LineEditor:
                     return None
                 warned = True
                 note("Press Ctrl-C again to leave.")
+
+    def _take_early_keys(self) -> None:
+        """Queue what was typed while Vagus started, as if it were typed now."""
+        if keys := early_prompt.take_keys():
+            from prompt_toolkit.input.vt100 import Vt100Input  # not for Windows
+
+            if isinstance(keyboard := self._session.input, Vt100Input):
+                keyboard.vt100_parser.feed(keys)
+                store_typeahead(keyboard, keyboard.read_keys())
 
     def _complete_draft(self) -> None:
         if (buffer := self._session.default_buffer).text:
