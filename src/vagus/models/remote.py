@@ -105,9 +105,9 @@ class RemoteModel:
         self._patient = patient
         self._learning = asyncio.Lock()
         self._learn_after = 0.0
-        self._apply(ModelFacts())
         key = config.api_key or ""
         self._secrets = Secrets([key] if len(key) >= _MIN_SECRET_LENGTH else [])
+        self._apply(ModelFacts())
         self._prompted = config.tool_calling == "prompted"
         self._refused: set[int] = set()  # the hashes of attachments that the provider refused
         self._gemini = "gemini" in config.name.lower() or config.name.startswith("google")
