@@ -40,7 +40,7 @@ CATALOG = (
         "SmolLM3-3B",
         download_bytes=6.2e9,
         memory_bytes=3e9,
-        summary="For tasks of two or three calls. Check its work.",
+        summary="For tasks of two to four calls. Check its work.",
         # The figures in docs/performance.md are for our conversion of these files.
         pin=Pin(
             DEFAULT_MODEL,
