@@ -79,11 +79,11 @@ def test_a_thought_begins_with_one_of_its_openings():
 @pytest.mark.parametrize(
     ("task", "answers"),
     [
-        ("把 a.txt 存为 b.txt", ["已保存", "42"]),
+        ("把 a.txt 存为 b.txt", ["已保存", "42", "1 个"]),
         ("Save a.txt as b.txt", ["Saved", "42"]),
-        ("Who is first in 名单.txt?", ["Saved", "已保存", "42"]),
+        ("Who is first in 名单.txt?", ["Saved", "已保存", "42", "1 个"]),
     ],
 )
-def test_an_answer_begins_in_the_language_of_the_request(task, answers):
-    tried = ["Saved", "已保存", "42"]
+def test_an_answer_is_in_the_language_of_the_request(task, answers):
+    tried = ["Saved", "已保存", "42", "1 个"]
     assert [each for each in tried if admits_text(f" Go.\nAnswer: {each}", task)] == answers

@@ -145,7 +145,7 @@ def action_grammar(
     through `plain_schema`.
     """
     grammar, tools, schema = Grammar(), available_tools(request), request.answer_schema
-    answer = grammar.json(schema) if schema else rf"{_first_letter(request)} [^\x00]*"
+    answer = grammar.json(schema) if schema else _answer_rule(request)
     actions = [f'"Answer: " {answer}', *(f'"Call: " {_call_rule(grammar, each)}' for each in tools)]
     # The model may stop after the name of a tool that may not follow, and that line is dropped.
     # With no such way out, it would be forced to give one tool another's arguments.
@@ -163,15 +163,15 @@ def action_grammar(
     return grammar.text(rf"{opening} [^\r\n]{{1,{_MAX_THOUGHT_LENGTH}}} {action}")
 
 
-def _first_letter(request: CompletionRequest) -> str:
-    """Return what an answer may begin with, lest it take the language of an example."""
+def _answer_rule(request: CompletionRequest) -> str:
+    """Return the rule for an answer's text, which keeps it from an example's language."""
     said = [each.text for each in request.history if isinstance(each, UserTurn)]
     task = "".join(said[-1:])
     if len(re.findall(f"[{_HAN}]", task)) > len(re.findall("[A-Za-z][!-~]*", task)):
-        return r"[^\x00 A-Za-z]"
-    if re.search(f"[{_HAN}]|Chinese", "".join(each.text for each in request.history)):
-        return r"[^\x00]"
-    return rf"[^\x00{_HAN}]"
+        return r"[^\x00 A-Za-z] [^\x00]*"
+    if re.search(f"[{_HAN}]|(?i:chinese|japanese)", "".join(each.text for each in request.history)):
+        return r"[^\x00]+"
+    return rf"[^\x00{_HAN}]+"
 
 
 def _call_rule(grammar: Grammar, tool: ToolSpec) -> str:

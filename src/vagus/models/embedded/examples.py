@@ -235,13 +235,35 @@ _WITH_SERVICES = (
     ),
 )
 
+# Without this, the model looks in the folder for what only a service knows.
+_WITH_BOTH = CompletionRequest(
+    tools=(_READ, _WRITE, _TIDE),
+    pinned=f"{_LISTING}\nREADME.md\nnotes.txt",
+    history=(
+        UserTurn("Check tomorrow's high tide at Cork, and save a short note to tide.md."),
+        *_step(
+            "Goal: save a note on the tide to tide.md. No file has that, but harbour__tide gives "
+            "it. One call is enough.",
+            (_TIDE, ["Cork", 1], "05:10, 3.9 m"),
+        ),
+        *_save(
+            'I see "05:10, 3.9 m". So I have the facts. Next, save the note.',
+            "tide.md",
+            "High tide at Cork is at 05:10 tomorrow, and reaches 3.9 m.",
+        ),
+        _answer(_DONE, "High tide is at 05:10. I saved the note to tide.md."),
+    ),
+)
+
 
 def examples_for(request: CompletionRequest) -> tuple[CompletionRequest, ...]:
     """Return the worked examples for a request. The last one influences the model most."""
+    has_files, has_services = "files" in _servers(request), _servers(request) - _BUNDLED
     return (
-        *(_WITH_FILES if "files" in _servers(request) else ()),
+        *(_WITH_FILES if has_files else ()),
         *([_WITH_A_TABLE] if "rows) has the columns:" in request.pinned else ()),
-        *(_WITH_SERVICES if _servers(request) - _BUNDLED else ()),
+        *(_WITH_SERVICES if has_services else ()),
+        *([_WITH_BOTH] if has_files and has_services else ()),
     )
 
 
