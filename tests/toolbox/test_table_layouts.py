@@ -207,3 +207,45 @@ def test_the_first_record_is_no_header_when_a_heading_and_a_later_value_are_miss
 async def test_a_header_that_may_be_a_record_is_in_doubt(query, content, is_doubted):
     _, text = await query(content, "SELECT count(*) FROM t")
     assert ("is read as the header, but may be data" in text) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("content", "is_named"),
+    [
+        ("Ann,Ulm\nBo,Bonn\nCy,Kiel\n", True),
+        ("Ann\nBo\nCy\n", True),
+        ("Ann,ann@a.test\nBo,bo@a.test\nCy,cy@a.test\n", True),
+        ("name,mail\nAnn,ann@a.test\nBo,bo@a.test\n", False),
+        ("name,pay\nAnn,50\nBo,60\n", False),
+        ("name,town\nAnn,Ulm\nname,town\nBo,Bonn\n", False),
+        ("team,town\n" + "Sales,Ulm\nYard,Bonn\n" * 10, False),
+    ],
+)
+async def test_a_header_that_nothing_confirms_is_named(query, content, is_named):
+    _, text = await query(content, "SELECT count(*) FROM t")
+    assert ("Row 1 (" in text and "is taken as the header" in text) == is_named
+
+
+def test_the_same_columns_under_another_year_are_another_table():
+    def year(number):
+        return f"In euros,,Year {number}/,Sales,Costs//North,5,3/South,8,1/East,4,2"
+
+    assert shapes(f"{year(2025)}//{year(2024)}") == [
+        ("In euros,Sales,Year 2025 Costs", 3),
+        ("In euros,Sales,Year 2024 Costs", 3),
+    ]
+
+
+def test_a_row_that_begins_with_a_heading_may_be_a_header():
+    [(layout, _)] = layouts("In euros,a,b,c/N,5,3,1/S,8,1,2/In euros,,,Last year/N,4,2,7")
+    assert [number for number, _ in layout.header_like] == [3]
+
+
+def test_dashes_are_no_labels_and_a_heading_may_stand_over_its_last_column():
+    text = "Zone,,Now,,,Then/,In,Out,,In,Out/N,5,3,,—,1/S,8,1,,—,2/E,4,2,,—,7/(a) A note."
+    assert shapes(text) == [("Zone,Now In,Now Out,,Then In,Then Out", 3)]
+
+
+def test_a_lettered_footnote_is_no_record():
+    text = "item,sum/Profit of the year (a),5/Tax on the profit,2/(a) Before other income."
+    assert shapes(text) == [("item,sum", 2)]

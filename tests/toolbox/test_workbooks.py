@@ -277,3 +277,43 @@ def test_a_binary_formula_that_reads_the_clock_is_noted(tokens, is_dated):
 def test_the_leap_day_that_only_excel_has_gets_a_remark():
     assert spell("59", "yyyy-mm-dd") == ("1900-02-28", None)
     assert "29 February 1900" in spell("60", "yyyy-mm-dd")[1]
+
+
+@pytest.mark.full
+def test_raised_and_lowered_digits_do_not_join_a_figure(tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        raised, lowered = (book.add_format({"font_script": script}) for script in (1, 2))
+        sheet.write_rich_string("A1", "250", raised, "1")
+        sheet.write_rich_string("B1", "101", lowered, "2")
+        sheet.write_rich_string("C1", "CO", lowered, "2")
+    files = [tmp_path / "t.xlsx"]
+    for kind in ("xls", "ods"):
+        files += office.convert(files[:1], kind, tmp_path / kind)
+    for file in files:
+        [grid] = read_workbook(file)
+        assert list(grid.rows()) == [["250¹", "101₂", "CO2"]], file
+
+
+def test_a_binary_string_keeps_its_raised_digits():
+    data = struct.pack("<BI", 1, 4) + "2501".encode("utf-16-le") + struct.pack("<IHH", 1, 3, 7)
+    assert binary._rich_string(data, {7: 1}) == "250¹"
+
+
+@pytest.mark.full
+def test_a_sheet_tells_of_its_pictures_and_of_a_thread_without_the_notice(tmp_path):
+    import xlsxwriter
+    from PIL import Image
+
+    Image.new("RGB", (9, 9)).save(tmp_path / "a.png")
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.insert_image("B2", tmp_path / "a.png")
+        sheet.write_comment("A1", "[Thread]\nSee https://a.test/?linkid=870924\nComment: Late")
+    [grid] = read_workbook(tmp_path / "t.xlsx")
+    assert sorted(grid.doubts) == [
+        "The sheet has pictures, which were not read.",
+        "The sheet's comments say: A1: Comment: Late",
+    ]

@@ -253,3 +253,45 @@ def test_a_link_keeps_the_section_that_it_points_to(tmp_path):
     document.add_paragraph()._p.append(parse_xml(link))
     document.save(tmp_path / "a.docx")
     assert read_document(tmp_path / "a.docx") == [Paragraph("Fees (https://example.org/#b)")]
+
+
+def test_the_numbers_of_a_slides_list_are_counted(tmp_path):
+    import pptx
+
+    deck = pptx.Presentation()
+    frame = deck.slides.add_slide(deck.slide_layouts[1]).placeholders[1].text_frame
+    frame.text = "Plan\nSoon\nBuild\nLater"
+    for line, level in zip(frame.paragraphs, (0, 1, 0, 1), strict=True):
+        line.level = level
+        rule = {"type": "alphaLcParenR"} if level else {"type": "arabicPeriod", "startAt": "3"}
+        properties = line._p.get_or_add_pPr()
+        properties.append(properties.makeelement(properties.tag[:-3] + "buAutoNum", rule))
+    assert slides(tmp_path, deck) == "# Slide 1\n\n3. Plan\n  a) Soon\n4. Build\n  a) Later"
+
+
+def test_a_record_of_words_under_a_merged_heading_is_no_part_of_the_header(tmp_path):
+    import pptx
+
+    deck = pptx.Presentation()
+    table = deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_table(3, 3, 0, 0, 9, 9).table
+    rows = (("Site", "Open", ""), ("Hull", "yes", "no"), ("York", "yes", "no"))
+    for cell, text in zip(table.iter_cells(), sum(rows, ()), strict=True):
+        cell.text = text
+    table.cell(0, 1).merge(table.cell(0, 2))
+    assert "| Site | Open | Open |\n| --- | --- | --- |\n| Hull |" in slides(tmp_path, deck)
+
+
+def test_a_linked_picture_is_told_of_and_a_page_number_is_left_out(tmp_path):
+    import docx
+    from docx.oxml import parse_xml
+
+    document = docx.Document()
+    picture = f'<w:r {W} xmlns:a="a" xmlns:r="r"><w:drawing><a:blip r:link="x"/></w:drawing></w:r>'
+    document.add_paragraph("Plan")._p.append(parse_xml(picture))
+    field = f'<w:fldSimple {W} w:instr=" PAGE ">{run("7")}</w:fldSimple>'
+    document.sections[0].footer.paragraphs[0]._p.append(parse_xml(field))
+    document.sections[0].footer.add_paragraph("2026")
+    document.save(tmp_path / "a.docx")
+    assert as_markdown(read_document(tmp_path / "a.docx")) == (
+        "2026\n\nPlan\n\n[In doubt: A picture is left out, as the file has only a link to it.]"
+    )

@@ -1,8 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
 from tests.support.bundled import Bundled
 from vagus.toolbox.documents import Paragraph, Table, as_markdown, read_document
+from vagus.toolbox.documents.pdf_checks import struck_words, with_whole_sentences
+from vagus.toolbox.documents.pdf_marks import with_full_stops
 from vagus.toolbox.documents.pdf_page import Box, Placed
+from vagus.toolbox.documents.pdf_spaces import with_spaces, with_whole_words
 from vagus.toolbox.documents.pdf_tables import with_captions_first
 
 pytestmark = pytest.mark.full
@@ -71,7 +76,7 @@ def test_fields_are_read_even_when_the_page_does_not_draw_them(tmp_path):
         "<</BBox[0 0 1 1]/Length 0>>stream\n\nendstream",
     ]
     body = "".join(f"{n} 0 obj\n{each}\nendobj\n" for n, each in enumerate(objects, 1))
-    (tmp_path / "a.pdf").write_text(f"%PDF-1.7\n{body}trailer<</Root 1 0 R>>\n%%EOF")
+    (tmp_path / "a.pdf").write_text(f"%PDF-1.7\n{body}trailer\n<</Root 1 0 R>>\n%%EOF")
     text = as_markdown(read_document(tmp_path / "a.pdf"))
     assert all(each in text for each in ("Rotterdam", "Second", "Visa: ☒"))
 
@@ -266,3 +271,69 @@ def test_a_unit_over_a_table_is_put_before_it_and_another_column_is_not():
 def test_a_sign_that_has_no_character_is_in_doubt(tmp_path):
     text = drawn(tmp_path, r"(The balance at the end of the year was \003480 in all.) Tj")
     assert 'signs that could not be read, at "\ufffd480"' in text
+
+
+def test_a_grave_accent_on_a_figure_is_in_doubt(tmp_path):
+    text = drawn(tmp_path, r"(The profit was \301480 in all, as the cell \30112\301 shows.) Tj")
+    assert 'signs that could not be read, at "\ufffd480".' in text
+
+
+def drawn_page(folder, lines):
+    import pypdfium2
+
+    drawn(folder, lines)
+    return pypdfium2.PdfDocument((folder / "a.pdf").read_bytes())[0]
+
+
+@pytest.mark.parametrize(
+    ("restore", "lines", "read", "expected"),
+    [
+        (
+            with_spaces,
+            "(as of today) Tj 3.3 Tc (.I) Tj 0 Tc [275 (n al)] TJ 3.3 Tc (l3) Tj",
+            "as of today.In all 3",
+            "as of today. In all 3",
+        ),
+        (
+            with_full_stops,
+            "(Send the return. See the return below. Tax due. . . . 5) Tj",
+            "Send the return See the return below Tax due 5",
+            "Send the return. See the return below. Tax due 5",
+        ),
+        (
+            with_whole_words,
+            "(a long way along) Tj 0 1 -1 0 20 50 Tm (Draft copy) Tj",
+            "a long way along Dr aft copy",
+            "a long way along Draft copy",
+        ),
+    ],
+)
+def test_a_misread_text_is_mended_from_the_page(tmp_path, restore, lines, read, expected):
+    text_page = drawn_page(tmp_path, lines).get_textpage()
+    assert restore([Placed(Paragraph(read))], text_page) == [Placed(Paragraph(expected))]
+
+
+def test_an_underscore_that_is_drawn_as_a_line_joins_words(tmp_path):
+    lines = "(ann) Tj 25 0 Td (lee@a.test is the address) Tj ET 50.6 300 4 0.4 re f BT"
+    assert drawn(tmp_path, lines) == "ann_lee@a.test is the address"
+
+
+@pytest.mark.parametrize(("level", "expected"), [(299, []), (303.5, ["663"])])
+def test_an_underline_is_no_strike_in_a_font_that_claims_a_great_height(tmp_path, level, expected):
+    page = drawn_page(tmp_path, f"(663) Tj ET 30 {level} 20 0.5 re f BT")
+    word = SimpleNamespace(text="663", x=30, y=70, width=20, height=60)
+    layout = SimpleNamespace(text_items=[SimpleNamespace(words=[word])])
+    assert struck_words(list(page.get_objects())[1:], page, layout) == expected
+
+
+def test_the_rest_of_a_sentence_follows_it_past_another_column():
+    texts = ["The second column goes on for a line and", "then comes to an end.", "First column."]
+    start, rest, other = (Placed(Paragraph(text)) for text in texts)
+    assert with_whole_sentences([start, other, rest], "\n".join(texts)) == [start, rest, other]
+
+
+@pytest.mark.parametrize(("width", "is_doubted"), [(300, True), (168, False)])
+def test_lines_that_a_rule_parts_are_not_joined_in_silence(tmp_path, width, is_doubted):
+    lines = "(The first cell of the one column) Tj 0 -14 Td (and the cell under it) Tj"
+    text = drawn(tmp_path, f"{lines} ET 29 297 m {30 + width} 297 l S BT")
+    assert ("in no table" in text) == is_doubted

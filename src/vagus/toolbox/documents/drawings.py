@@ -5,6 +5,7 @@ from typing import Any
 
 from vagus.toolbox.documents.blocks import Block, Doubt, Paragraph, Table
 
+LINKED_PICTURE = "A picture is left out, as the file has only a link to it."
 _MAX_KINDS_CHARACTERS = 200
 
 

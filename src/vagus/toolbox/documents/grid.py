@@ -67,6 +67,8 @@ def table_blocks(cells: Sequence[Cell], page: int | None = None) -> Iterator[Blo
         return
     depth = 1
     while depth < len(grid) - 1 and _subdivides(grid[depth - 1], grid[depth]):
+        if _recurs(grid[depth], grid[depth + 1 :]):
+            break
         depth += 1
     header = [
         " ".join(cell.text for cell in dict.fromkeys(column) if cell)
@@ -112,6 +114,14 @@ def _subdivides(upper: list[Cell | None], lower: list[Cell | None]) -> bool:
         cell and len({*lower[cell.columns.start : cell.columns.stop]} - {None, cell}) > 1
         for cell in upper
     )
+
+
+def _recurs(row: list[Cell | None], below: list[list[Cell | None]]) -> bool:
+    """Return whether most of a row's texts come again in their columns, as a record's do."""
+    texts = _texts(row)
+    others = [other for other in map(_texts, below) if other != texts]
+    own = [at for at, cell in enumerate(row) if texts[at] and cell is not below[0][at]]
+    return sum(any(other[at] == texts[at] for other in others) for at in own) * 2 > len(own)
 
 
 def unwrap(text: str) -> str:

@@ -15,12 +15,14 @@ from vagus.toolbox.documents.pdf_checks import (
     missing_tables,
     struck_words,
     unnamed_signs,
+    with_whole_sentences,
     without_false_tables,
 )
 from vagus.toolbox.documents.pdf_continuation import link_tables
 from vagus.toolbox.documents.pdf_grids import Grids
+from vagus.toolbox.documents.pdf_marks import with_full_stops, with_underscores
 from vagus.toolbox.documents.pdf_page import Box, Page, Placed, letters
-from vagus.toolbox.documents.pdf_spaces import with_spaces
+from vagus.toolbox.documents.pdf_spaces import with_spaces, with_whole_words
 from vagus.toolbox.documents.pdf_superscripts import with_superscripts
 from vagus.toolbox.documents.pdf_tables import guessed_table, with_best_tables, with_captions_first
 
@@ -106,7 +108,9 @@ def _read_page(page: Any, layout: Any, ruled: Grids) -> tuple[list[Placed], Page
     rules, grids = ruled.read(number) if len(paths) in _TABLE_PATH_COUNTS else ([], [])
     shown = Page.of(layout, rules)
     text_page = page.get_textpage()
-    placed = with_spaces(_read_text(page, layout, shown, grids), text_page)
+    placed = with_whole_words(_read_text(page, layout, shown, grids), text_page)
+    placed = with_spaces(placed, text_page)
+    placed = with_underscores(with_full_stops(placed, text_page), text_page, paths)
     placed = [*with_superscripts(placed, text_page), *unnamed_signs(text_page, number)]
     if struck := struck_words(paths, page, layout):
         placed.append(Placed(Doubt(f"These words look struck out: {' '.join(struck)}", number)))
@@ -138,7 +142,7 @@ def _read_text(page: Any, layout: Any, shown: Page, grids: list[list[Placed]]) -
             Placed(Doubt(f"{_UNCLEAR_LAYOUT} {how_to_check(number)}", number)),
             Placed(Paragraph(stored, number)),
         ]
-    placed = with_captions_first(placed)
+    placed = with_whole_sentences(with_captions_first(placed), stored)
     return [*placed, *map(Placed, _left_out(placed, layout)), *missing_tables(placed, grids, shown)]
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from vagus.toolbox.documents.alignment import aligned_tables, arrange
+from vagus.toolbox.documents.alignment import TextBox, aligned_tables, arrange
 from vagus.toolbox.documents.blocks import Doubt, Paragraph, Table, how_to_check
 from vagus.toolbox.documents.pdf_page import MARGIN, Page, Placed, letters, within
 from vagus.toolbox.documents.pdf_table_checks import has_prose, table_doubts
@@ -16,13 +16,15 @@ from vagus.wording import first_few
 
 _RUNS_ON = re.compile(r".{30}[a-z,-]\n[a-z]|.{12}[\u4e00-\u9fff]\n[\u4e00-\u9fff]")
 # A symbol font's private characters are mostly bullets, so they count only on a figure.
-_UNNAMED = re.compile(r"[\x00-\x08\x0e-\x1f]|[\ue000-\uf8ff](?=\.?\d)")
+# Many fonts draw the rupee's sign in place of the grave accent.
+_UNNAMED = re.compile(r"[\x00-\x08\x0e-\x1f]|[\ue000-\uf8ff](?=\.?\d)|(?<!\w)`(?= ?\d(?!\S*[`']))")
 _QUOTED_SIGNS = 3
 _JOIN_LETTERS = 6
 _MAX_BROKEN_SHARE = 1 / 3
 _CHECK_BOX_POINTS = (6, 14)
 _MIN_ROWS = 3
 _MAX_STROKE_POINTS = 2
+_MIN_INK_POINTS = 0.8
 _STRIKE_LEVEL = (0.35, 0.7)  # from the top of a word, in its heights
 _QUOTED_CHARACTERS = 100
 
@@ -36,9 +38,35 @@ def breaks_sentences(placed: list[Placed], stored_text: str) -> bool:
     joins = [
         letters(line)[-_JOIN_LETTERS:] + letters(following)[:_JOIN_LETTERS]
         for line, following in pairwise(map(str.strip, stored_text.splitlines()))
-        if _RUNS_ON.fullmatch(f"{line[-(31 if line[-1:].isascii() else 13) :]}\n{following[:1]}")
+        if _runs_on(line, following)
     ]
     return sum(join not in kept for join in joins) > max(2, _MAX_BROKEN_SHARE * len(joins))
+
+
+def with_whole_sentences(placed: list[Placed], stored_text: str) -> list[Placed]:
+    """Return the blocks, with the rest of a paragraph moved up past what was put between."""
+    lines = [line.strip() for line in stored_text.splitlines()]
+    joins = {
+        (letters(line), letters(following))
+        for line, following in pairwise(lines)
+        if _runs_on(line, following) and letters(line) and letters(following)
+    }
+    result = list(placed)
+    texts = {id(each): letters(each.text) for each in placed if type(each.block) is Paragraph}
+    for at in range(len(result) - 2):
+        text = texts.get(id(result[at]), "")
+        starts = tuple(start for end, start in joins if text.endswith(end))
+        later = enumerate(result[at + 1 :], at + 1) if starts else ()
+        rest = next((to for to, each in later if texts.get(id(each), "").startswith(starts)), None)
+        if rest:
+            result.insert(at + 1, result.pop(rest))
+    return result
+
+
+def _runs_on(line: str, following: str) -> bool:
+    return bool(
+        _RUNS_ON.fullmatch(f"{line[-(31 if line[-1:].isascii() else 13) :]}\n{following[:1]}")
+    )
 
 
 def without_false_tables(placed: list[Placed], page: Page) -> Iterator[Placed]:
@@ -71,6 +99,7 @@ def missing_tables(placed: list[Placed], grids: list[list[Placed]], page: Page) 
             for rows, texts in aligned_tables(free)
             if sum(sum(len(letters(cell)) > 2 for cell in row) > 1 for row in rows) >= _MIN_ROWS
         ),
+        *_joined_cells(placed, free, page),
     ]
     if stray:
         example = " | ".join(text.text for text in stray[0])[:_QUOTED_CHARACTERS]
@@ -79,6 +108,17 @@ def missing_tables(placed: list[Placed], grids: list[list[Placed]], page: Page) 
             f'"{example}". {how_to_check(page.number)}'
         )
         yield Placed(Doubt(doubt, page.number))
+
+
+def _joined_cells(
+    placed: list[Placed], texts: list[TextBox], page: Page
+) -> Iterator[list[TextBox]]:
+    """Yield the lines of one block that a rule parts, if it is too long to be an underline."""
+    for each in placed if page.rules else ():
+        for upper, lower in pairwise(each.box.select(texts)):
+            wider = replace(upper, right=max(upper.right, lower.right) + 2 * upper.height)
+            if page.has_rule_between(wider, lower):
+                yield [upper, lower]
 
 
 def unnamed_signs(text_page: Any, number: int) -> Iterator[Placed]:
@@ -96,7 +136,7 @@ def unnamed_signs(text_page: Any, number: int) -> Iterator[Placed]:
         examples = first_few([f'"{place.strip()}"' for place in places], _QUOTED_SIGNS)
         doubt = (
             f"Page {number} has signs that could not be read, at {examples}. "
-            f"Beside a figure, one may be a minus. {how_to_check(number)}"
+            f"Beside a figure, one may be a minus or a currency. {how_to_check(number)}"
         )
         yield Placed(Doubt(doubt, number))
 
@@ -132,5 +172,10 @@ def struck_words(paths: list[Any], page: Any, layout: Any) -> list[str]:
             crossed.sort(key=lambda word: word.x)
             first, last = crossed[0], crossed[-1]
             if max(abs(first.x - start), abs(last.x + last.width - end)) < first.height / 2:
-                struck += (word.text for word in crossed)
+                # Some fonts claim several times their height, so ink must also lie below the line.
+                below = (top + bottom) / 2 - _MIN_INK_POINTS
+                inked = page.get_textpage().get_text_bounded(left, below - 0.1, right, below)
+                texts = [word.text for word in crossed]
+                if len(letters(inked)) * 2 > len(letters("".join(texts))):
+                    struck += texts
     return struck

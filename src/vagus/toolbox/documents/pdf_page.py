@@ -5,7 +5,7 @@ All lengths are in heights of the page, from its top left corner.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -72,6 +72,13 @@ class Placed:
         if isinstance(self.block, Table):
             return " ".join(cell for row in self.block.rows for cell in row)
         return f"{getattr(self.block, 'marker', '')} {self.block.text}".strip()
+
+    def rewritten(self, change: Callable[[str], str]) -> Self:
+        """Return the block with a change made to its text, or to each of its cells."""
+        if isinstance(self.block, Table):
+            rows = tuple(tuple(map(change, row)) for row in self.block.rows)
+            return replace(self, block=replace(self.block, rows=rows))
+        return replace(self, block=replace(self.block, text=change(self.block.text)))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from vagus.toolbox.documents.blocks import SUPERSCRIPTS, Doubt, Table
@@ -32,7 +33,7 @@ def with_superscripts(placed: list[Placed], text_page: Any) -> list[Placed]:
             doubt = f"{flat} may stand for {figure}, as the page has both."
             placed = [new for each in placed for new in _doubted(each, pattern, doubt)]
         else:
-            placed = [_rewritten(each, pattern, figure) for each in placed]
+            placed = [each.rewritten(partial(pattern.sub, figure)) for each in placed]
     return placed
 
 
@@ -64,14 +65,6 @@ def _is_raised(base: tuple[float, float, float], left: float, bottom: float, top
         and base_bottom + _MIN_RISE * height < bottom < base_top
         and abs(left - base_right) < _MAX_GAP * height
     )
-
-
-def _rewritten(placed: Placed, pattern: re.Pattern[str], figure: str) -> Placed:
-    block = placed.block
-    if isinstance(block, Table):
-        rows = tuple(tuple(pattern.sub(figure, cell) for cell in row) for row in block.rows)
-        return replace(placed, block=replace(block, rows=rows))
-    return replace(placed, block=replace(block, text=pattern.sub(figure, block.text)))
 
 
 def _doubted(placed: Placed, pattern: re.Pattern[str], doubt: str) -> list[Placed]:

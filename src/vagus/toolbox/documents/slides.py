@@ -4,13 +4,27 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph
-from vagus.toolbox.documents.drawings import embedded_objects, parse_part, read_drawing
+from vagus.toolbox.documents.blocks import Block, Doubt, Heading, ListItem, Paragraph, PictureDoubt
+from vagus.toolbox.documents.drawings import (
+    LINKED_PICTURE,
+    embedded_objects,
+    parse_part,
+    read_drawing,
+)
 from vagus.toolbox.documents.grid import Cell, table_blocks
 from vagus.toolbox.documents.markdown import as_markdown, parse_text
+from vagus.toolbox.documents.number_formats import format_number
 from vagus.toolbox.documents.ocr import read_embedded_picture
 
 _RELATED = ".//*[local-name()='blip' or local-name()='chart' or local-name()='relIds']"
+_STYLES = {
+    "alphaLc": "lowerLetter",
+    "alphaUc": "upperLetter",
+    "romanLc": "lowerRoman",
+    "romanUc": "upperRoman",
+    "ea1Ch": "chineseCounting",
+}
+_SHAPES = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
 
 
 def read_slides(path: Path) -> Iterator[Block]:
@@ -58,6 +72,8 @@ def _shapes(shapes: Iterable[Any], number: int) -> Iterator[Block]:
         else:
             if description := " ".join(shape.element.xpath(".//p:cNvPr/@descr")).strip():
                 yield Paragraph(f"Description of a picture: {description}", number)
+            if shape.element.xpath(".//a:blip[@r:link and not(@r:embed)]"):
+                yield PictureDoubt(LINKED_PICTURE, number)
             for reference in shape.element.xpath(f"{_RELATED}/@r:embed"):
                 yield from read_embedded_picture(shape.part.related_part(reference).blob, number)
             for reference in shape.element.xpath(f"{_RELATED}/@r:id | {_RELATED}/@r:dm"):
@@ -65,13 +81,38 @@ def _shapes(shapes: Iterable[Any], number: int) -> Iterator[Block]:
 
 
 def _text(frame: Any, number: int) -> Iterator[Block]:
-    """Yield a shape's text, as a list if some of its paragraphs come under others."""
+    """Yield a shape's text, as a list if its paragraphs have numbers or come under others."""
     lines = [line for line in frame.paragraphs if line.text.strip()]
-    if len({line.level for line in lines}) > 1:
-        for line in lines:
-            yield ListItem(" ".join(line.text.split()), depth=line.level, page=number)
-    else:
+    markers = list(_markers(lines))
+    is_nested = len({line.level for line in lines}) > 1
+    if not is_nested and not any(markers):
         yield from parse_text(frame.text, number)
+        return
+    for line, marker in zip(lines, markers, strict=True):
+        text = " ".join(line.text.split())
+        is_item = marker or is_nested
+        yield (
+            ListItem(text, marker or "-", line.level, number)
+            if is_item
+            else Paragraph(text, number)
+        )
+
+
+def _markers(lines: list[Any]) -> Iterator[str]:
+    """Yield each paragraph's automatic number, or nothing (ECMA-376 part 1, 21.1.2.4.1)."""
+    counts: dict[tuple[int, str, int], int] = {}  # by level, scheme and first number
+    for line in lines:
+        rule = line._p.find("{*}pPr/{*}buAutoNum")
+        scheme = "" if rule is None else rule.get("type", "")
+        start = 1 if rule is None else int(rule.get("startAt", 1))
+        key = line.level, scheme, start
+        count = counts.get(key, start - 1) + 1
+        counts = {each: n for each, n in counts.items() if each[0] < line.level} | {key: count}
+        style = next(
+            (style for name, style in _STYLES.items() if scheme.startswith(name)), "decimal"
+        )
+        shape = next((shape for name, shape in _SHAPES.items() if scheme.endswith(name)), "{}.")
+        yield shape.format(format_number(count, style)) if scheme else ""
 
 
 def _cells(table: Any) -> Iterator[Cell]:

@@ -8,8 +8,21 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-from vagus.toolbox.documents.blocks import SUPERSCRIPTS, Block, Doubt, Heading, ListItem, Paragraph
-from vagus.toolbox.documents.drawings import embedded_objects, parse_part, read_drawing
+from vagus.toolbox.documents.blocks import (
+    SUPERSCRIPTS,
+    Block,
+    Doubt,
+    Heading,
+    ListItem,
+    Paragraph,
+    PictureDoubt,
+)
+from vagus.toolbox.documents.drawings import (
+    LINKED_PICTURE,
+    embedded_objects,
+    parse_part,
+    read_drawing,
+)
 from vagus.toolbox.documents.grid import Cell, cell_text, table_blocks
 from vagus.toolbox.documents.markdown import as_cell_text
 from vagus.toolbox.documents.ocr import read_embedded_picture
@@ -91,9 +104,13 @@ class _Document:
 
     def blocks(self) -> Iterator[Block]:
         references = self._main.root.iter("{*}headerReference", "{*}footerReference")
-        parts = map(self._main.part, dict.fromkeys(attribute(each, "id") for each in references))
+        relations = dict.fromkeys(attribute(each, "id") for each in references)
+        parts = list(map(self._main.part, relations))
+        page_numbers = {number for part in parts for number in _page_numbers(part.root)}
         margins = (block for part in parts for block in self._blocks(part.root, part))
         for block in dict.fromkeys(margins):
+            if isinstance(block, Paragraph) and block.text in page_numbers:
+                continue  # what the field showed on one page, when it was last drawn
             yield Paragraph(block.text) if isinstance(block, Heading) else block
         yield from self._blocks(child(self._main.root, "body"), self._main)
         yield from self._doubts()
@@ -160,6 +177,8 @@ class _Document:
             elif tag in _RELATED and (content := part.content(attribute(element, _RELATED[tag]))):
                 is_picture = tag in ("blip", "imagedata")
                 attached += (read_embedded_picture if is_picture else read_drawing)(content)
+            elif tag == "blip":
+                attached.append(PictureDoubt(LINKED_PICTURE))
             else:
                 yield (text := "".join(self._inline(element, part, attached)))
                 link = part.links.get(attribute(element, "id")) if tag == "hyperlink" else None
@@ -234,6 +253,16 @@ def _texts(parent: Any) -> Iterator[Any]:
     """Yield every element of text, apart from deleted ones, formulas and second encodings."""
     for text in parent.iter("{*}t"):
         if (text.text or "").strip() and next(text.iterancestors(*_NOT_TEXT), None) is None:
+            yield text
+
+
+def _page_numbers(margin: Any) -> Iterator[str]:
+    """Yield the text of each paragraph in a header or footer that is a page's number alone."""
+    for paragraph in margin.iter("{*}p") if margin is not None else ():
+        codes = [each.text for each in paragraph.iter("{*}instrText")]
+        codes += (attribute(each, "instr") for each in paragraph.iter("{*}fldSimple"))
+        text = "".join(each.text for each in _texts(paragraph)).strip()
+        if text.isdecimal() and any((code or "").split()[:1] == ["PAGE"] for code in codes):
             yield text
 
 

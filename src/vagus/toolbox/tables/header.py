@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
+from vagus.toolbox.tables.regions import column_groups
 from vagus.toolbox.tables.rows import (
     YEAR,
     Row,
@@ -16,11 +17,14 @@ from vagus.toolbox.tables.rows import (
     heads_values,
     is_remark,
     is_value,
+    is_word,
 )
 from vagus.toolbox.workbooks.grid import Spanning
 
 _MAX_PREAMBLE_ROWS = 40
 _MAX_LEVELS = 6
+_MIN_CATEGORY_ROWS = 20
+_CODE = re.compile(r"[\d@]|://")  # a figure, an id or an address
 _PERIOD = re.compile(r"(19|20)\d\d(\D.*)?|\d+[-/.]\d+[-/.]\d+")
 # What an import gives columns that it found no names for.
 _PLACEHOLDER = re.compile(
@@ -73,6 +77,27 @@ def resembles_record(header: Row, below: list[Row]) -> bool:
     return not heads_values(header, records) and any(
         _is_merged_down(header, row) for row in records
     )
+
+
+def is_set_apart(header: Row, below: list[Row]) -> bool:
+    """Return whether the rows below a header show that it is one, and not a record like them."""
+    if header in below or heads_values(header, below):
+        return True
+    records = [row for row in below if any(row)]
+    return any(
+        _is_odd_one(heading, [cell for row in records if (cell := cell_at(row, column))])
+        for column, heading in enumerate(header)
+        if is_word(heading)
+    )
+
+
+def _is_odd_one(heading: str, cells: list[str]) -> bool:
+    """Return whether a column has codes or a few recurring words, and its heading is neither."""
+    coded = sum(bool(_CODE.search(cell)) for cell in cells)
+    if coded > 1 and coded >= 0.8 * len(cells):
+        return not _CODE.search(heading)
+    counts = Counter(cells)
+    return len(cells) >= _MIN_CATEGORY_ROWS and heading not in counts and 1 not in counts.values()
 
 
 def _find_first_row(rows: list[Row], core: set[int]) -> tuple[int, bool]:
@@ -223,6 +248,18 @@ def _spread(row: Row, width: int) -> Row:
     return spread
 
 
+def _left_aligned(row: Row, lowest: Row) -> Row:
+    """Move headings to the first column of their groups, if each stands over the last one."""
+    groups = column_groups([lowest])
+    filled = filled_columns(row)
+    if len(groups) < 2 or any(filled.intersection(group) != {group[-1]} for group in groups):
+        return row
+    moved = list(row)
+    for group in groups:
+        moved[group[0]], moved[group[-1]] = row[group[-1]], ""
+    return moved
+
+
 def _names(levels: list[Row]) -> list[str]:
     """Join the headings over each column, from the top."""
     width = max(max(filled_columns(row), default=0) for row in levels) + 1
@@ -231,6 +268,7 @@ def _names(levels: list[Row]) -> list[str]:
     starts: set[int] = set()  # the columns in which a heading of a higher level begins
     for depth, row in enumerate(levels):
         has_merges = any(isinstance(cell, Spanning) for cell in row)
+        row = row if row is lowest or has_merges else _left_aligned(row, lowest)
         spread = row if row is lowest and not has_merges else _spread(row, width)
         is_cut = False
         for column, heading in enumerate(spread[:width]):

@@ -4,7 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from vagus.toolbox.tables.header import find_core_columns, find_header, resembles_record
+from vagus.toolbox.tables.header import (
+    find_core_columns,
+    find_header,
+    is_set_apart,
+    resembles_record,
+)
 from vagus.toolbox.tables.regions import column_groups
 from vagus.toolbox.tables.rows import (
     REMARK,
@@ -24,7 +29,9 @@ _MAX_FOOTER_ROWS = 60
 _MAX_LISTED = 5
 _UNIT = re.compile(r"\D{1,12}[23]?[])]?")
 _PROSE = re.compile(r"[:：。©]|\S+ \S+ \S+ \S+|\w{3}[.!]$|^[*#(（]|^共.*[笔条]")
-_FOOTNOTE = re.compile(r"\D[:：]|©|^[*#†]|^共.*[笔条]|^(?i:\w+ed (by|on|at)\b|page \d|end of\b)")
+_FOOTNOTE = re.compile(
+    r"\D[:：]|©|^[*#†]|^\([a-z\d]\) .*\.$|^共.*[笔条]|^(?i:\w+ed (by|on|at)\b|page \d|end of\b)"
+)
 
 _Numbered = tuple[int, Row]
 
@@ -83,6 +90,12 @@ class Layout:
         if not self.header_rows:
             return False
         return not self._row_count or resembles_record(self.header_rows[0], self._first_rows)
+
+    def header_is_assumed(self) -> bool:
+        """Return whether a row is the header only because it comes first."""
+        if len(self.header_rows) != 1 or self.units:
+            return False
+        return not is_set_apart(self.header_rows[0], self._first_rows)
 
     def group_column(self) -> int | None:
         """Return the first column, if it seems to be filled only where a group of rows begins."""
@@ -155,6 +168,8 @@ class Layout:
         if self._numeric_columns:
             if self._has_value(row) or filled_count(row) < 2:
                 return False
+            if any(row[min(filled_columns(row))] in header for header in self.header_rows):
+                return True
             words = sum(is_word(cell_at(row, column)) for column in self._numeric_columns)
             return words >= min(len(self._numeric_columns), 2)
         is_after_gap = bool(self.data_rows) and number > self.data_rows.stop

@@ -45,6 +45,11 @@ def layout_notes(layout: Layout, names: Mapping[int, str]) -> Iterator[Note]:
             f"Row {layout.header_row} ({joined(layout.names())[:60]}) is read as the header, but "
             "may be data. If so, it is missing from the rows, and from sums and counts."
         )
+    elif layout.header_is_assumed():
+        yield Note(
+            f"Row {layout.header_row} ({joined(layout.names())[:60]}) is taken as the header, "
+            "and is not among the rows."
+        )
     if layout.units:
         pairs = zip(layout.names(), layout.units, strict=False)
         yield Note("Units: " + ", ".join(f"{name} in {unit}" for name, unit in pairs if unit))

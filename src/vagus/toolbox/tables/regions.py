@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, groupby, islice
 
 from vagus.toolbox.tables.rows import (
+    MISSING,
     Row,
     cell_at,
     could_be_header,
@@ -23,6 +24,7 @@ _ROWS_SAMPLED = 40
 _ROWS_AHEAD = 10
 _MAX_TITLE_ROWS = 20
 _MAX_SUMMARY_ROWS = 12
+_FIGURE = re.compile(rf"{MISSING}|[-+(]?[\d.,%)]*")  # or a mark in place of one
 _PAGE = re.compile(r"(?i)\bpage\b|\bcont(inued|'d)|第\s*\d+\s*页|续")
 
 
@@ -69,9 +71,7 @@ def _separate_column_groups(rows: list[Row]) -> list[int]:
         if len(filled) < 2:
             continue
         header, *data = (part[index] for index in filled)
-        has_labels = sum(not re.fullmatch(r"[-+(]?[\d.,%)]*", row[0]) for row in data) * 2 > len(
-            data
-        )
+        has_labels = sum(not _FIGURE.fullmatch(row[0]) for row in data) * 2 > len(data)
         is_uneven = bool(previous) and (filled[0], filled[-1]) != (previous[0], previous[-1])
         if not starts:
             starts.append(0)
@@ -150,6 +150,8 @@ class _Stack:
         if row in sample[:3]:  # the same header again: a new page, or a table with its own title
             title = texts[-1] if texts and titles and (any(gap[-1]) or not any(gap[0])) else None
             return bool(title and title not in titles and not _PAGE.search("".join(title)))
+        if following[0] in sample[1:3] and heads_values(following[0], sample[2:]):
+            return True  # the same columns, under another upper level, such as another year
         if any(
             cell and cell == cell_at(each, at) for each in sample[1:] for at, cell in enumerate(row)
         ):

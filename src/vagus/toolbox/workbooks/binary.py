@@ -11,6 +11,7 @@ from vagus.toolbox.workbooks import formats
 from vagus.toolbox.workbooks.drawings import beside_cells, quoting
 from vagus.toolbox.workbooks.grid import DATED, STRUCK, Area, Grid, cell_name
 from vagus.toolbox.workbooks.package import Package
+from vagus.toolbox.workbooks.rich_text import LEVEL, with_positions
 
 _ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!"}
 # The tokens of a formula that is marked as volatile, and calls function 74 (NOW) or 221 (TODAY).
@@ -22,6 +23,7 @@ _XLSB_FORMULAS = (8, 9, 10, 11, 426, 427)
 class _Record(IntEnum):
     ROW = 0
     SHARED_STRING = 19
+    FONT = 43
     FORMAT = 44
     STYLE = 47
     COLUMNS = 60
@@ -61,6 +63,7 @@ def read_xls(path: Path) -> Iterator[Grid]:
     }
     fonts = {index for index, font in enumerate(book.font_list) if font.struck_out}
     struck = {index for index, style in enumerate(book.xf_list) if style.font_index in fonts}
+    positions = {index: font.escapement for index, font in enumerate(book.font_list)}
     is_dated = any(map(_CLOCK.search, _xls_formulas(book.mem, book.base, book.stream_len)))
     for index in range(book.nsheets):
         sheet = book.sheet_by_index(index)
@@ -86,6 +89,10 @@ def read_xls(path: Path) -> Iterator[Grid]:
                     grid.put(row, column, str(bool(value)))
                 elif kind == xlrd.XL_CELL_ERROR:
                     grid.put(row, column, _ERRORS.get(value, "#N/A"))
+                elif runs := sheet.rich_text_runlist_map.get((row, column)):
+                    first = book.xf_list[sheet.cell_xf_index(row, column)].font_index
+                    starts = [(at, positions.get(font, LEVEL)) for at, font in [(0, first), *runs]]
+                    grid.put(row, column, with_positions(value, starts))
                 elif value:
                     grid.put(row, column, value)
         book.unload_sheet(index)
@@ -106,7 +113,11 @@ def read_xlsb(package: Package) -> Iterator[Grid]:
     records = list(_records(package, package.workbook))
     is_1904 = any(kind == _Record.PROPERTIES and data[0] & 1 for kind, data in records)
     shared = _records(package, package.related(package.workbook, "sharedStrings"))
-    strings = [_string(data, 1) for kind, data in shared if kind == _Record.SHARED_STRING]
+    styles = _records(package, package.related(package.workbook, "styles"))
+    positions = dict(enumerate(data[6] for kind, data in styles if kind == _Record.FONT))
+    strings = [
+        _rich_string(data, positions) for kind, data in shared if kind == _Record.SHARED_STRING
+    ]
     codes = _format_codes(package)
     related = package.relationships(package.workbook)
     for kind, data in records:
@@ -206,6 +217,16 @@ def _double(data: bytes) -> float:
 
 def _integer(data: bytes) -> int:
     return int.from_bytes(data, "little")
+
+
+def _rich_string(data: bytes, positions: dict[int, int]) -> str:
+    """Decode a RichStr, given the position of each font."""
+    text = _string(data, 1)
+    if not data[0] & 1:
+        return text
+    start = 9 + 2 * _integer(data[1:5])
+    runs = struct.iter_unpack("<HH", data[start : start + 4 * _integer(data[start - 4 : start])])
+    return with_positions(text, [(at, positions.get(font, LEVEL)) for at, font in runs])
 
 
 def _string(data: bytes, offset: int) -> str:

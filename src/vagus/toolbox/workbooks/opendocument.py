@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, iterparse
 from vagus.toolbox.workbooks import formats
 from vagus.toolbox.workbooks.grid import NO_RESULT, STALE, Area, Grid
 from vagus.toolbox.workbooks.package import attributes, local_name
+from vagus.toolbox.workbooks.rich_text import LEVEL, LOWERED, RAISED, join_runs
 
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 _DURATION = re.compile(r"(-?)P(?:0+Y)?(?:0+M)?(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
@@ -24,8 +25,14 @@ class _Time(NamedTuple):
 def read_opendocument(content: IO[bytes]) -> Iterator[Grid]:
     grid, row = Grid(None), 0
     times: list[_Time] = []
+    positions: dict[str, int] = {}  # by the name of a style
     for _, element in iterparse(content):
-        if element.tag.endswith("}table-row"):
+        if element.tag.endswith("}style"):
+            if position := _position(element):
+                positions[attributes(element).get("name", "")] = position
+        elif element.tag.endswith("}table-row"):
+            if positions:
+                _flatten_runs(element, positions)
             settings = attributes(element)
             rows = range(row, row + int(settings.get("number-rows-repeated", 1)))
             if (
@@ -41,6 +48,25 @@ def read_opendocument(content: IO[bytes]) -> Iterator[Grid]:
             _mark_durations(grid, times)
             yield grid
             grid, row, times = Grid(None), 0, []
+
+
+def _position(style: Element) -> int:
+    for properties in style.iterfind("{*}text-properties"):
+        shift = attributes(properties).get("text-position", "0%").partition(" ")[0]
+        if shift != "0%":
+            return LOWERED if shift.startswith(("sub", "-")) else RAISED
+    return LEVEL
+
+
+def _flatten_runs(row: Element, positions: dict[str, int]) -> None:
+    """Replace the runs of each paragraph by their text, with raised digits written as such."""
+    for paragraph in row.findall("*/{*}p"):
+        runs = [(paragraph.text or "", LEVEL)]
+        for child in paragraph:
+            position = positions.get(attributes(child).get("style-name", ""), LEVEL)
+            runs += [(_text(child), position), (child.tail or "", LEVEL)]
+        paragraph.clear()
+        paragraph.text = join_runs(run for run in runs if run[0])
 
 
 def _mark_durations(grid: Grid, times: list[_Time]) -> None:

@@ -20,10 +20,11 @@ from vagus.toolbox.workbooks.grid import (
     column_number,
 )
 from vagus.toolbox.workbooks.package import Package, attributes
+from vagus.toolbox.workbooks.rich_text import LEVEL, LOWERED, RAISED, join_runs
 
 TRUE = ("1", "true")
 _ESCAPE = re.compile("_x((?![dD][89a-fA-F])[0-9a-fA-F]{4})_")
-_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_POSITIONS = {"superscript": RAISED, "subscript": LOWERED}
 _CELL_COLUMN = re.compile(r"\b([A-Z]{1,3})\$?\d+\b(?!\()")
 _COLUMN_SUM = re.compile(r"(?:SUM\(|SUBTOTAL\(\d+,)\$?([A-Z]+)\$?\d+[:,]\$?\1\$?\d+[^!]*\)")
 
@@ -189,16 +190,18 @@ def _formula_kind(formula: str | None, column: int) -> str | None:
 
 
 def _rich_text(item: Element) -> str:
-    """Return a string's text, without the phonetic guides in it. Raised digits stay raised."""
-    parts = []
+    """Return a string's text, without the phonetic guides in it."""
+    if len(item) == 1 and item[0].tag.endswith("}t"):
+        return _unescape(item[0].text or "")
+    runs = []
     for child in item:
         if child.tag.endswith("}t"):
-            parts.append(child.text or "")
+            runs.append((child.text or "", LEVEL))
         elif child.tag.endswith("}r"):
-            text = child.findtext("{*}t", "")
-            is_raised = child.find("{*}rPr/{*}vertAlign[@val='superscript']") is not None
-            parts.append(text.translate(_RAISED) if is_raised else text)
-    return _unescape("".join(parts))
+            alignment = child.find("{*}rPr/{*}vertAlign")
+            name = "" if alignment is None else alignment.get("val", "")
+            runs.append((child.findtext("{*}t", ""), _POSITIONS.get(name, LEVEL)))
+    return _unescape(join_runs(runs))
 
 
 def _unescape(text: str) -> str:
