@@ -2,13 +2,14 @@
 
 import base64
 import json
+import threading
 
 import openai
 import pytest
 from pydantic import BaseModel
 
 from tests.support.command import NOTES
-from tests.support.scripted_model import Refuse, Say, call
+from tests.support.scripted_model import Chunks, Refuse, Say, call
 from tests.support.site import last_said, rules, site
 
 ADD = call("notes__add", text="milk")
@@ -217,18 +218,26 @@ async def test_outside_content_in_a_reply_is_still_known_after_a_restart(tmp_pat
         assert (await reply(client, READ, TOLD, named))["content"] == "Done."
 
 
-async def test_it_is_known_of_a_reply_that_was_cut_short_and_of_those_after_it(tmp_path):
-    script = [call("notes__count"), Say(TOLD["content"], [call("notes__wait")]), "Well.", OBEY]
+async def test_it_is_known_of_a_reply_that_is_still_streaming_and_of_those_after_it(tmp_path):
+    released = threading.Event()
+
+    def unfinished():
+        yield {"choices": [{"index": 0, "delta": {"content": TOLD["content"]}}]}
+        released.wait(60)
+
+    script = [call("notes__count"), Chunks(unfinished()), "Well.", OBEY]
     async with site(tmp_path, script, **outside_notes(tmp_path)) as user, client_of(user) as client:
         stream = await client.chat.completions.create(model="vagus", messages=[READ], stream=True)
-        [run] = (await user.get("runs"))["runs"]
-        await user.events(run["run_id"], until="progress")
-        await stream.close()
-        await user.end(run["run_id"])
+        while not (await anext(stream)).choices[0].delta.content:
+            pass
 
         later = {"role": "user", "content": "And?"}
         await reply(client, READ, TOLD, later)
         without_its_start = await reply(client, later, TOLD, GO_ON)
+        [*_, first] = (await user.get("runs"))["runs"]
+        await stream.close()
+        await user.end(first["run_id"])
+        released.set()
         assert "came from outside content" in without_its_start["content"]
 
 

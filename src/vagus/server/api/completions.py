@@ -140,10 +140,11 @@ class _Completion:
         """Yield the reply's text. If `live`, include what the model says between its calls."""
         said: list[str] = []
         ending: events.RunFinished | None = None
-        gap = ""
+        gap, is_noted = "", False
         async for entries in self._request.follow(self._run_id, self._before.length):
             sent = len(said)
             for entry in entries:
+                is_noted = is_noted and isinstance(entry.event, events.Text)
                 match entry.event:
                     case events.Text(delta, step="") if live:
                         said.append(gap + delta)
@@ -152,12 +153,15 @@ class _Completion:
                         gap = "\n\n"
                     case events.RunFinished() as ending:
                         break
+            if said[sent:] and not is_noted:  # the client may use the text as soon as it has it
+                await self._note_exposure()
+                is_noted = True
             yield "".join(said[sent:])
             if ending or await self._request.http.is_disconnected():
                 break
+        await self._note_exposure()
         self._ended = ending is not None
 
-        await self._note_exposure()
         if ending is None or ending.status == "failed":
             raise HttpError(FAILED, ending.reason if ending else "The run was interrupted.")
         self._usage = ending.usage
