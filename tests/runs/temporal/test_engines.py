@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks import engines, scale
+from benchmarks import engines
 
 pytestmark = pytest.mark.full
 
@@ -11,6 +11,8 @@ async def test_each_engine_is_measured(cluster, tmp_path):
 
 
 async def test_a_call_is_measured_in_each_part(cluster, tmp_path):
+    from benchmarks import scale  # it needs psycopg, which the plain run lacks
+
     rates, costs = await scale.gateways(cluster, tmp_path, [scale.LIMITED], seconds=0.3, rounds=1)
     assert rates[scale.LIMITED][0] > 0
     assert costs[scale.LIMITED]["vagus"] > 0
