@@ -258,7 +258,8 @@ _WITH_BOTH = CompletionRequest(
 
 def examples_for(request: CompletionRequest) -> tuple[CompletionRequest, ...]:
     """Return the worked examples for a request. The last one influences the model most."""
-    has_files, has_services = "files" in _servers(request), _servers(request) - _BUNDLED
+    servers = _servers(request)
+    has_files, has_services = "files" in servers, servers - _BUNDLED
     return (
         *(_WITH_FILES if has_files else ()),
         *([_WITH_A_TABLE] if "rows) has the columns:" in request.pinned else ()),
@@ -273,7 +274,7 @@ def goals_for(request: CompletionRequest) -> tuple[str, ...]:
     Unless it decides at the start that it is only asked a question, the model saves its answer.
     """
     is_new = any(isinstance(message, UserTurn) for message in request.history[-1:])
-    if is_new and "files" in _servers(request) and _servers(request) <= _BUNDLED:
+    if is_new and {"files"} <= _servers(request) <= _BUNDLED:
         return " Goal: tell the user", " Goal: save", " Goal: change"
     return ()
 

@@ -83,8 +83,7 @@ class TemplateProvider:
         parsed = await self._engine.ask(
             "/tokenize", content=text, parse_special=True, with_pieces=True
         )
-        plain = await self._engine.ask("/tokenize", content=text, parse_special=False)
-        ordinary = set(plain["tokens"])
+        ordinary = set(await self._engine.tokenize(text))
         return {
             piece
             for token in parsed["tokens"]
