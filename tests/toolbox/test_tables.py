@@ -300,6 +300,12 @@ async def test_time_and_rows_are_limited(tmp_path):
     assert "stopped after 0.5 s" in await tables.error("query", paths=[], sql=endless)
 
 
+async def test_a_table_of_another_file_is_asked_for_by_its_path(read, tables):
+    await read(SALES)
+    error = await tables.error("query", paths=["t.csv"], sql="SELECT * FROM orders")
+    assert "add that to paths" in error and "pg_" not in error
+
+
 async def test_an_sql_error_shows_the_columns_and_their_values(read, tables):
     await read(SALES, "sales.csv")
     for sql in ["SELECT town FROM sales", "SELECT city FROM sheet1", "SELEC 1"]:

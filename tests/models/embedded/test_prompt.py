@@ -10,6 +10,7 @@ from vagus.models.embedded.actions import (
     parse_reply,
     without_variants,
 )
+from vagus.models.embedded.examples import goals_for
 from vagus.models.embedded.prompt import build_prefix, build_prompt
 from vagus.models.model import CompletionRequest, ToolReturn, ToolSpec, UserTurn
 from vagus.protocol.schemas import plain_schema
@@ -140,3 +141,26 @@ def test_only_a_table_in_view_adds_an_example_and_it_comes_after_the_others(tmp_
     *saved, last = build_prefix(request).turns
     assert saved == more
     assert "Rex" not in last
+
+
+def asking(*names, then=()):
+    tools = tuple(ToolSpec(name, "", FIND.schema) for name in names)
+    return CompletionRequest(tools=tools, history=(UserTurn("Go"), *then))
+
+
+def test_examples_are_of_the_kinds_of_tool_that_are_offered():
+    def shown(*names):
+        examples = "".join(build_prompt(asking(*names)).turns[:-1])
+        return [word for word in ("bill.txt", "postage", "tide.md") if word in examples]
+
+    assert shown("files__read_file") == ["bill.txt"]
+    assert shown("shop__find") == shown("find") == ["postage"]
+    assert shown("files__read_file", "shop__find") == ["bill.txt", "postage", "tide.md"]
+
+
+def test_the_goal_is_chosen_first_only_for_a_new_request_about_files():
+    step = (Reply(calls=(CALL,)), ToolReturn("1", FIND.name, "tea"))
+    assert " Goal: tell the user" in goals_for(asking("files__read_file", "tables__query"))
+    assert not goals_for(asking("files__read_file", then=step))
+    assert not goals_for(asking("files__read_file", "mail__send"))
+    assert not goals_for(asking("tables__query"))
